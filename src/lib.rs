@@ -1,0 +1,4 @@
+mod error;
+mod text;
+
+pub use error::Error;
