@@ -1,0 +1,232 @@
+//! `bench-serving sim`: serves the simulator until it is killed.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use clap::{ValueEnum, value_parser};
+
+use crate::error::{Error, Result};
+use crate::sim::{self, Config, Engine, Fault, Simulator};
+
+/// Flags that are left out keep the preset's value.
+#[derive(Debug, clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub(crate) struct SimArgs {
+    /// The settings to start from; flags override them
+    #[arg(default_value = "default", value_parser = PossibleValuesParser::new(sim::preset_names()))]
+    preset: String,
+    /// The IP address to listen on
+    #[arg(long, default_value = "127.0.0.1", value_parser = host)]
+    host: IpAddr,
+    /// The port to listen on; 0 takes a free one
+    #[arg(long, default_value_t = 8000)]
+    port: u16,
+    /// Whose dialect to speak
+    #[arg(long)]
+    engine: Option<Engine>,
+    /// The name of the model that is served
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    /// Tokens that a prompt and its reply may hold together
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..))]
+    context: Option<u32>,
+    /// Require this bearer token on the /v1 routes
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
+    api_key: Option<String>,
+    /// Answer 503 for this long after starting
+    #[arg(long, value_name = "SECONDS", value_parser = amount)]
+    loading_seconds: Option<f64>,
+    /// Seeds the replies and everything that is drawn at random
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// Requests that run at once; the rest queue
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Speed")]
+    slots: Option<u32>,
+    /// The fixed part of the time to the first token
+    #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
+    prefill_ms: Option<f64>,
+    /// How fast uncached prompt tokens are read; 0 makes them free
+    #[arg(long, value_name = "N", help_heading = "Speed")]
+    prefill_tokens_per_s: Option<u32>,
+    /// The fixed part of a decoding step
+    #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
+    step_ms: Option<f64>,
+    /// What each running request adds to a step
+    #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
+    step_ms_per_request: Option<f64>,
+    /// Read every prompt in full
+    #[arg(long, help_heading = "Speed")]
+    no_prefix_cache: bool,
+    /// Use the prefix cache whatever cache_salt and cache_prompt say
+    #[arg(long, help_heading = "Speed")]
+    ignore_cache_switch: bool,
+
+    /// The natural length of every answer, instead of one that the prompt decides
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Replies")]
+    reply_tokens: Option<u32>,
+    /// Tokens of reasoning before each chat answer
+    #[arg(long, value_name = "N", help_heading = "Replies")]
+    reasoning_tokens: Option<u32>,
+    /// Tokens in each chunk after the first
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Replies")]
+    stream_interval: Option<u32>,
+    /// Never send usage
+    #[arg(long, help_heading = "Replies")]
+    no_usage: bool,
+    /// Leave cached tokens out of usage
+    #[arg(long, help_heading = "Replies")]
+    no_cache_report: bool,
+
+    /// Spoil a share of the requests, such as reset=0.05; repeatable
+    #[arg(long, value_name = "KIND=SHARE", value_parser = fault, help_heading = "Faults",
+        long_help = format!("Spoil a share of the requests, such as reset=0.05; repeatable. Kinds: {}", fault_names()))]
+    fault: Vec<(Fault, f64)>,
+    /// Spare the first N generation requests
+    #[arg(long, value_name = "N", help_heading = "Faults")]
+    faults_after: Option<u64>,
+    /// Reset new connections while N are open
+    #[arg(long, value_name = "N", help_heading = "Faults")]
+    max_connections: Option<u32>,
+}
+
+pub(crate) fn run(args: SimArgs) -> Result<()> {
+    let address = SocketAddr::new(args.host, args.port);
+    let config = args.config()?;
+    let model = config.model.clone();
+    // Each stream holds a socket. A limit that cannot be raised still serves a small load.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let simulator = Simulator::start(config, address).map_err(|error| {
+        Error::System(format!("cannot listen on {address}: {error}; choose another --host or --port"))
+    })?;
+    let url = simulator.url();
+    // A closed pipe is no reason to stop serving.
+    let _ = writeln!(io::stdout(), "{url}");
+    let _ = writeln!(io::stderr(), "Simulating the model {model:?} at {url}. Press Ctrl-C to stop.");
+    loop {
+        std::thread::park();
+    }
+}
+
+impl SimArgs {
+    fn config(self) -> Result<Config> {
+        let preset = Config::preset(&self.preset)
+            .ok_or_else(|| Error::Input(format!("there is no preset {:?}", self.preset)))?;
+        Ok(Config {
+            engine: self.engine.unwrap_or(preset.engine),
+            model: self.model.unwrap_or(preset.model),
+            context: self.context.unwrap_or(preset.context),
+            api_key: self.api_key.or(preset.api_key),
+            loading: self.loading_seconds.map_or(preset.loading, Duration::from_secs_f64),
+            seed: self.seed.unwrap_or(preset.seed),
+            slots: self.slots.unwrap_or(preset.slots),
+            prefill_ms: self.prefill_ms.unwrap_or(preset.prefill_ms),
+            prefill_tokens_per_s: self.prefill_tokens_per_s.map_or(preset.prefill_tokens_per_s, f64::from),
+            step_ms: self.step_ms.unwrap_or(preset.step_ms),
+            step_ms_per_request: self.step_ms_per_request.unwrap_or(preset.step_ms_per_request),
+            prefix_cache: preset.prefix_cache && !self.no_prefix_cache,
+            cache_switch: preset.cache_switch && !self.ignore_cache_switch,
+            reply_tokens: self.reply_tokens.or(preset.reply_tokens),
+            reasoning_tokens: self.reasoning_tokens.unwrap_or(preset.reasoning_tokens),
+            stream_interval: self.stream_interval.unwrap_or(preset.stream_interval),
+            usage: preset.usage && !self.no_usage,
+            cache_report: preset.cache_report && !self.no_cache_report,
+            faults: merged_faults(preset.faults, self.fault)?,
+            faults_after: self.faults_after.unwrap_or(preset.faults_after),
+            max_connections: self.max_connections.or(preset.max_connections),
+        })
+    }
+}
+
+/// A flag replaces the preset's share of its kind and leaves the other kinds alone.
+fn merged_faults(mut faults: Vec<(Fault, f64)>, flags: Vec<(Fault, f64)>) -> Result<Vec<(Fault, f64)>> {
+    for (kind, share) in flags {
+        faults.retain(|&(other, _)| other != kind);
+        faults.push((kind, share));
+    }
+    let total: f64 = faults.iter().map(|(_, share)| share).sum();
+    // Shares that add up to exactly 1 in decimal may come to slightly more in binary.
+    if total > 1.0 + 1e-9 {
+        return Err(Error::Input(format!(
+            "the shares of --fault, with the preset's, add up to {total:.3}; a request gets one fault at \
+             most, so keep them within 1"
+        )));
+    }
+    Ok(faults)
+}
+
+fn host(text: &str) -> Result<IpAddr, &'static str> {
+    if text == "localhost" {
+        return Ok(Ipv4Addr::LOCALHOST.into());
+    }
+    text.parse().map_err(|_| "expected an IP address, such as 127.0.0.1 or 0.0.0.0")
+}
+
+/// The upper bound keeps every deadline within what a clock can hold.
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1e6).contains(value)).ok_or("expected a number from 0 to 1000000")
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let share = text.trim().parse().ok().filter(|value| (0.0..=1.0).contains(value));
+    share.ok_or_else(|| format!("{text:?} is not a share from 0 to 1"))
+}
+
+fn fault(text: &str) -> Result<(Fault, f64), String> {
+    let (kind, value) = text.split_once('=').ok_or("expected KIND=SHARE, such as reset=0.05")?;
+    let kind = Fault::from_str(&kind.replace('-', "_"), true)
+        .map_err(|_| format!("there is no fault {kind:?}; the kinds are {}", fault_names()))?;
+    Ok((kind, share(value)?))
+}
+
+fn fault_names() -> String {
+    let values = Fault::value_variants().iter().filter_map(Fault::to_possible_value);
+    values.map(|value| value.get_name().to_owned()).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: SimArgs,
+    }
+
+    fn config(line: &str) -> Result<Config, String> {
+        let command = Command::try_parse_from(line.split(' ')).map_err(|error| error.to_string())?;
+        command.args.config().map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn flags_override_the_preset_and_leave_the_rest() {
+        let config = config("sim flaky --slots 3 --fault reset=0.5 --engine llama-server").unwrap();
+        assert_eq!((config.slots, config.engine), (3, Engine::LlamaServer));
+        assert!(
+            config.faults.contains(&(Fault::Reset, 0.5)) && !config.faults.contains(&(Fault::Reset, 0.02))
+        );
+        assert!(config.faults.contains(&(Fault::Http5xx, 0.02)));
+    }
+
+    #[test]
+    fn bad_values_are_explained() {
+        for (line, hint) in [
+            ("sim fast", "instant"),
+            ("sim --slots 0", "--slots"),
+            ("sim --step-ms -1", "from 0 to"),
+            ("sim --step-ms NaN", "from 0 to"),
+            ("sim --fault reset", "KIND=SHARE"),
+            ("sim --fault oops=0.1", "http_5xx"),
+            ("sim --fault reset=5", "from 0 to 1"),
+            ("sim --fault reset=0.6 --fault empty=0.6", "add up to 1.200"),
+        ] {
+            let message = config(line).unwrap_err();
+            assert!(message.contains(hint), "{line}: {message}");
+        }
+    }
+}

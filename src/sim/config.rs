@@ -1,0 +1,148 @@
+//! What the simulated server is like, and the presets.
+
+use std::time::Duration;
+
+use super::{Engine, Fault};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) engine: Engine,
+    pub(crate) model: String,
+    /// Tokens that a prompt and its reply may hold together.
+    pub(crate) context: u32,
+    pub(crate) api_key: Option<String>,
+    pub(crate) loading: Duration,
+    pub(crate) seed: u64,
+
+    pub(crate) slots: u32,
+    pub(crate) prefill_ms: f64,
+    /// Zero makes the prompt's length cost nothing.
+    pub(crate) prefill_tokens_per_s: f64,
+    pub(crate) step_ms: f64,
+    pub(crate) step_ms_per_request: f64,
+    pub(crate) prefix_cache: bool,
+    /// Whether `cache_salt` and `cache_prompt` work in the dialects that have them.
+    pub(crate) cache_switch: bool,
+
+    /// The answer's natural length; by default the prompt decides it.
+    pub(crate) reply_tokens: Option<u32>,
+    pub(crate) reasoning_tokens: u32,
+    pub(crate) stream_interval: u32,
+    pub(crate) usage: bool,
+    /// Whether usage says how many prompt tokens were cached, in the dialects that can.
+    pub(crate) cache_report: bool,
+
+    /// Each kind with its share of the requests. The shares add up to 1 at most.
+    pub(crate) faults: Vec<(Fault, f64)>,
+    pub(crate) faults_after: u64,
+    pub(crate) max_connections: Option<u32>,
+}
+
+impl Default for Config {
+    /// Like a small model on a GPU.
+    fn default() -> Self {
+        Self {
+            engine: Engine::Vllm,
+            model: "sim".to_owned(),
+            context: 262_144,
+            api_key: None,
+            loading: Duration::ZERO,
+            seed: 0,
+            slots: 64,
+            prefill_ms: 10.0,
+            prefill_tokens_per_s: 40_000.0,
+            step_ms: 5.0,
+            step_ms_per_request: 0.06,
+            prefix_cache: true,
+            cache_switch: true,
+            reply_tokens: None,
+            reasoning_tokens: 0,
+            stream_interval: 1,
+            usage: true,
+            cache_report: true,
+            faults: Vec::new(),
+            faults_after: 0,
+            max_connections: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn preset(name: &str) -> Option<Self> {
+        presets().into_iter().find(|(known, _)| *known == name).map(|(_, config)| config)
+    }
+
+    pub(super) fn prefill_time(&self, uncached_tokens: u32) -> Duration {
+        let reading_s = if self.prefill_tokens_per_s > 0.0 {
+            f64::from(uncached_tokens) / self.prefill_tokens_per_s
+        } else {
+            0.0
+        };
+        Duration::from_secs_f64(self.prefill_ms / 1e3 + reading_s)
+    }
+
+    pub(super) fn step_time(&self, running: u32) -> Duration {
+        Duration::from_secs_f64((self.step_ms + self.step_ms_per_request * f64::from(running)) / 1e3)
+    }
+}
+
+pub(crate) fn preset_names() -> Vec<&'static str> {
+    presets().into_iter().map(|(name, _)| name).collect()
+}
+
+fn presets() -> Vec<(&'static str, Config)> {
+    vec![
+        ("default", Config::default()),
+        ("instant", instant()),
+        ("reasoning", Config { reasoning_tokens: 64, ..Config::default() }),
+        ("flaky", flaky()),
+    ]
+}
+
+fn instant() -> Config {
+    Config {
+        slots: 1_000_000,
+        prefill_ms: 0.0,
+        prefill_tokens_per_s: 0.0,
+        step_ms: 0.0,
+        step_ms_per_request: 0.0,
+        ..Config::default()
+    }
+}
+
+/// Only faults that end at once, so that a short run stays short.
+fn flaky() -> Config {
+    let kinds = [Fault::Reset, Fault::Truncated, Fault::RateLimited, Fault::Http5xx, Fault::StreamError];
+    Config {
+        faults: kinds.map(|kind| (kind, 0.02)).to_vec(),
+        faults_after: PREFLIGHT_REQUESTS,
+        ..Config::default()
+    }
+}
+
+/// Presets spare this many requests, so that a client's first checks pass.
+const PREFLIGHT_REQUESTS: u64 = 4;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefill_grows_with_the_prompt_and_a_step_with_the_batch() {
+        let config = Config {
+            prefill_ms: 250.0,
+            prefill_tokens_per_s: 1000.0,
+            step_ms: 125.0,
+            step_ms_per_request: 62.5,
+            ..Config::default()
+        };
+        assert_eq!(config.prefill_time(500), Duration::from_millis(750));
+        assert_eq!(config.step_time(6), Duration::from_millis(500));
+    }
+
+    #[test]
+    fn the_instant_preset_takes_no_time() {
+        let config = Config::preset("instant").unwrap();
+        assert_eq!(config.prefill_time(100_000) + config.step_time(1000), Duration::ZERO);
+    }
+}
