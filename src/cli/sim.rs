@@ -8,7 +8,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::{ValueEnum, value_parser};
 
 use crate::error::{Error, Result};
-use crate::sim::{self, Config, Engine, Fault, Simulator};
+use crate::sim::{self, Config, Engine, Fault, Simulator, Speculation};
 
 /// Flags that are left out keep the preset's value.
 #[derive(Debug, clap::Args)]
@@ -90,6 +90,25 @@ pub(crate) struct SimArgs {
     /// Reset new connections while N are open
     #[arg(long, value_name = "N", help_heading = "Faults")]
     max_connections: Option<u32>,
+
+    #[command(flatten)]
+    speculation: SpeculationArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct SpeculationArgs {
+    /// Speculate: for each draft position, the share of all steps that accept it, such as 0.7,0.35,0.15
+    #[arg(long, value_name = "SHARES", value_parser = share, value_delimiter = ',', help_heading = "Speculation")]
+    acceptance: Option<Vec<f64>>,
+    /// Divide each share by 1 + X times the other running requests
+    #[arg(long, value_name = "X", value_parser = amount, help_heading = "Speculation")]
+    acceptance_load_penalty: Option<f64>,
+    /// Halve each share this often, counted from the first draft; 0 for never
+    #[arg(long, value_name = "SECONDS", value_parser = amount, help_heading = "Speculation")]
+    acceptance_half_life: Option<f64>,
+    /// Put each request's speculation figures in its stream (vllm and trtllm)
+    #[arg(long, help_heading = "Speculation")]
+    per_request_spec: bool,
 }
 
 pub(crate) fn run(args: SimArgs) -> Result<()> {
@@ -128,6 +147,7 @@ impl SimArgs {
             step_ms_per_request: self.step_ms_per_request.unwrap_or(preset.step_ms_per_request),
             prefix_cache: preset.prefix_cache && !self.no_prefix_cache,
             cache_switch: preset.cache_switch && !self.ignore_cache_switch,
+            speculation: self.speculation.over(preset.speculation)?,
             reply_tokens: self.reply_tokens.or(preset.reply_tokens),
             reasoning_tokens: self.reasoning_tokens.unwrap_or(preset.reasoning_tokens),
             stream_interval: self.stream_interval.unwrap_or(preset.stream_interval),
@@ -137,6 +157,28 @@ impl SimArgs {
             faults_after: self.faults_after.unwrap_or(preset.faults_after),
             max_connections: self.max_connections.or(preset.max_connections),
         })
+    }
+}
+
+impl SpeculationArgs {
+    fn over(self, preset: Speculation) -> Result<Speculation> {
+        let half_life = self.acceptance_half_life.map(Duration::from_secs_f64).or(preset.half_life);
+        let speculation = Speculation {
+            acceptance: self.acceptance.unwrap_or(preset.acceptance),
+            load_penalty: self.acceptance_load_penalty.unwrap_or(preset.load_penalty),
+            half_life: half_life.filter(|time| !time.is_zero()),
+            per_request: preset.per_request || self.per_request_spec,
+        };
+        let is_tuned =
+            speculation.load_penalty > 0.0 || speculation.half_life.is_some() || speculation.per_request;
+        let mistake = if is_tuned && speculation.acceptance.is_empty() {
+            "speculation is off, so its other flags would do nothing; add --acceptance 0.7,0.35,0.15"
+        } else if !speculation.acceptance.is_sorted_by(|earlier, later| earlier >= later) {
+            "the shares of --acceptance cannot rise: a draft token is accepted only after those before it"
+        } else {
+            return Ok(speculation);
+        };
+        Err(Error::Input(mistake.to_owned()))
     }
 }
 
@@ -224,6 +266,9 @@ mod tests {
             ("sim --fault oops=0.1", "http_5xx"),
             ("sim --fault reset=5", "from 0 to 1"),
             ("sim --fault reset=0.6 --fault empty=0.6", "add up to 1.200"),
+            ("sim --acceptance 0.3,0.5", "cannot rise"),
+            ("sim --acceptance 70,35", "from 0 to 1"),
+            ("sim --acceptance-half-life 60", "add --acceptance"),
         ] {
             let message = config(line).unwrap_err();
             assert!(message.contains(hint), "{line}: {message}");

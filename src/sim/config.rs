@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Engine, Fault};
+use super::{Engine, Fault, Speculation};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -23,6 +23,7 @@ pub(crate) struct Config {
     pub(crate) prefix_cache: bool,
     /// Whether `cache_salt` and `cache_prompt` work in the dialects that have them.
     pub(crate) cache_switch: bool,
+    pub(crate) speculation: Speculation,
 
     /// The answer's natural length; by default the prompt decides it.
     pub(crate) reply_tokens: Option<u32>,
@@ -55,6 +56,7 @@ impl Default for Config {
             step_ms_per_request: 0.06,
             prefix_cache: true,
             cache_switch: true,
+            speculation: Speculation::default(),
             reply_tokens: None,
             reasoning_tokens: 0,
             stream_interval: 1,

@@ -14,8 +14,8 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep_until};
 
 use super::batch::Slot;
@@ -24,6 +24,7 @@ use super::refusal::Refusal;
 use super::reply::{Ending, Reply};
 use super::request::{Endpoint, Request};
 use super::server::Server;
+use super::speculation::Drafts;
 use super::truth::{Entry, Outcome};
 use super::wire::{Channel, Finish, Wire};
 use super::{Engine, Fault, hash};
@@ -67,6 +68,8 @@ pub(super) async fn respond(
         generated: 0,
         sent: 0,
         text: String::new(),
+        drafts: Drafts::default(),
+        random,
         hangup,
         entry,
         request,
@@ -88,6 +91,8 @@ struct Generation {
     prefilled: Instant,
     generated: u32,
     sent: u32,
+    drafts: Drafts,
+    random: ChaCha8Rng,
     /// The text of the event being written; kept for its allocation.
     text: String,
 }
@@ -149,7 +154,23 @@ impl Generation {
     async fn step(&mut self) {
         self.deadline += self.server.config.step_time(self.server.batch.running());
         wait_until(self.deadline).await;
-        self.generated += 1;
+        // A draft that runs past the end of the reply still counts in full, as it does on vLLM.
+        let yielded = 1 + self.verify_draft() as u32;
+        self.generated += yielded.min(self.reply.tokens - self.generated);
+    }
+
+    /// Returns how many drafted tokens this step accepted.
+    fn verify_draft(&mut self) -> usize {
+        let speculation = &self.server.config.speculation;
+        let drafted = speculation.draft_length();
+        if drafted == 0 {
+            return 0;
+        }
+        let age = self.deadline.duration_since(*self.server.first_draft.get_or_init(|| self.deadline));
+        let accepted = speculation.accepted(self.random.random(), self.server.batch.running(), age);
+        self.drafts.add_step(drafted, accepted);
+        self.server.truth().count(|totals| totals.drafts.add_step(drafted, accepted));
+        accepted
     }
 
     /// Writes the tokens that have not left yet and, after the last of them, the ending.
@@ -184,10 +205,13 @@ impl Generation {
 
     /// The tokens of the next event, which never mixes reasoning with the answer.
     fn next_event(&self) -> (Channel, Range<u32>) {
+        let config = &self.server.config;
+        let one_by_one = config.engine == Engine::LlamaServer && config.stream_interval == 1;
+        let end = if one_by_one { self.sent + 1 } else { self.generated };
         if self.sent < self.reply.reasoning_tokens {
-            (Channel::Reasoning, self.sent..self.generated.min(self.reply.reasoning_tokens))
+            (Channel::Reasoning, self.sent..end.min(self.reply.reasoning_tokens))
         } else {
-            (Channel::Answer, self.sent..self.generated)
+            (Channel::Answer, self.sent..end)
         }
     }
 
@@ -202,6 +226,7 @@ impl Generation {
             reasoning_tokens: self.reply.reasoning_tokens,
             prefill: self.prefilled - slot.since,
             decode: self.prefilled.elapsed(),
+            drafts: (self.request.report_drafts && self.drafts.steps > 0).then(|| self.drafts.clone()),
         })
     }
 

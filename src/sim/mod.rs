@@ -16,6 +16,7 @@ mod reply;
 mod request;
 mod routes;
 mod server;
+mod speculation;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
@@ -33,6 +34,7 @@ use tokio::sync::oneshot;
 pub(crate) use config::{Config, preset_names};
 pub(crate) use engine::Engine;
 pub(crate) use fault::Fault;
+pub(crate) use speculation::Speculation;
 
 use connection::{Hangup, Listener};
 use server::Server;

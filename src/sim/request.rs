@@ -26,6 +26,8 @@ pub(super) struct Request {
     pub(super) continuous_usage: bool,
     pub(super) cache_salt: u64,
     pub(super) reuse_cache: bool,
+    /// Whether the stream is to report its own speculation figures.
+    pub(super) report_drafts: bool,
 }
 
 const COMMON_FIELDS: &str = "model stream stream_options max_tokens temperature top_p n stop seed user \
@@ -71,6 +73,11 @@ impl Request {
                 && options.is_true("continuous_usage_stats")?,
             cache_salt: fields.get_if(salt_works, "cache_salt")?.map_or(0, hash::of_text),
             reuse_cache: fields.get_if(cache_prompt_works, "cache_prompt")?.unwrap_or(true),
+            report_drafts: match engine {
+                Engine::Vllm | Engine::Trtllm => config.speculation.per_request && !trtllm_harmony,
+                Engine::Sglang => fields.is_true("return_spec_tokens_details")?,
+                _ => engine == Engine::LlamaServer,
+            },
         };
         request.check_context(config)?;
         if !fields.is_true("stream")? {

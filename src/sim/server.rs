@@ -1,7 +1,7 @@
 //! The state that all connections share.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
@@ -20,6 +20,8 @@ pub(super) struct Server {
     pub(super) batch: Batch,
     /// How many valid generation requests have arrived. Unlike the truth, it is never reset.
     pub(super) accepted: AtomicU64,
+    /// Acceptance decays from here, so that it does not matter how long the server stood idle before.
+    pub(super) first_draft: OnceLock<Instant>,
     cache: Mutex<PrefixCache>,
     vocabulary: Mutex<Vocabulary>,
     truth: Mutex<Truth>,
@@ -32,6 +34,7 @@ impl Server {
             started_unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             batch: Batch::new(config.slots),
             accepted: AtomicU64::new(0),
+            first_draft: OnceLock::new(),
             cache: Mutex::default(),
             vocabulary: Mutex::default(),
             truth: Mutex::default(),

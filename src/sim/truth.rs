@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::Fault;
 use super::server::Server;
+use super::speculation::Drafts;
 
 const KEPT_REQUESTS: usize = 200_000;
 
@@ -32,6 +33,8 @@ pub(super) struct Totals {
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
     pub(super) output_tokens: u64,
+    #[serde(flatten)]
+    pub(super) drafts: Drafts,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]

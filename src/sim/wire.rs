@@ -11,8 +11,20 @@ use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, 
 use super::refusal::Refusal;
 use super::request::{Endpoint, Request};
 use super::server::Server;
+use super::speculation::Drafts;
 
 const DONE: &str = "data: [DONE]\n\n";
+
+const VLLM_DRAFT_KEYS: [&str; 4] =
+    ["num_spec_steps", "num_draft_tokens", "num_accepted_draft_tokens", "acceptance_histogram"];
+const TRTLLM_DRAFT_KEYS: [&str; 4] =
+    ["num_spec_steps", "total_draft_tokens", "total_accepted_draft_tokens", "acceptance_histogram"];
+const SGLANG_DRAFT_KEYS: [&str; 4] = [
+    "spec_verify_ct",
+    "spec_num_proposed_drafts",
+    "spec_num_correct_drafts",
+    "spec_correct_drafts_histogram",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Channel {
@@ -28,6 +40,8 @@ pub(super) struct Finish {
     pub(super) reasoning_tokens: u32,
     pub(super) prefill: Duration,
     pub(super) decode: Duration,
+    /// Present if something was drafted and the stream is to say so.
+    pub(super) drafts: Option<Drafts>,
 }
 
 pub(super) struct Wire {
@@ -147,8 +161,14 @@ impl Wire {
             out.extend([&self.head, r#"{"index":0,"#, nothing]);
             self.end_event(out, finish.output_tokens, Some(finish));
         }
+        if self.engine == Sglang && finish.drafts.is_some() {
+            out.extend([&self.head, "]", &self.draft_fields(finish), "}\n\n"]);
+        }
         if self.usage == UsagePlace::OwnEvent {
-            let usage = field("usage", self.final_usage(finish));
+            let mut usage = field("usage", self.final_usage(finish));
+            if self.engine == Vllm {
+                usage += &self.draft_fields(finish);
+            }
             out.extend([&self.head, "]", &usage, &self.closing_fields(finish), "}\n\n"]);
         }
         out.push_str(DONE);
@@ -184,7 +204,7 @@ impl Wire {
         out.push_str(r#","logprobs":null,"finish_reason":"#);
         match finish {
             None => out.push_str("null"),
-            Some(finish) => out.extend(["\"", finish.reason, "\"", &self.finish_choice_fields()]),
+            Some(finish) => out.extend(["\"", finish.reason, "\"", &self.finish_choice_fields(finish)]),
         }
         out.push_str("}]");
         self.write_running_usage(out, tokens_so_far);
@@ -235,9 +255,10 @@ impl Wire {
     }
 
     /// What stands beside the finish reason.
-    fn finish_choice_fields(&self) -> String {
+    fn finish_choice_fields(&self, finish: &Finish) -> String {
         match self.engine {
-            Vllm | Trtllm => field("stop_reason", Value::Null),
+            Vllm => field("stop_reason", Value::Null),
+            Trtllm => field("stop_reason", Value::Null) + &self.draft_fields(finish),
             Sglang => field("matched_stop", Value::Null),
             _ => String::new(),
         }
@@ -264,7 +285,30 @@ impl Wire {
             timings[format!("{phase}_per_token_ms")] = json!(seconds * 1e3 / f64::from(tokens));
             timings[format!("{phase}_per_second")] = json!(f64::from(tokens) / seconds);
         }
+        if let Some(drafts) = &finish.drafts {
+            timings["draft_n"] = json!(drafts.drafted);
+            timings["draft_n_accepted"] = json!(drafts.accepted);
+        }
         timings
+    }
+
+    /// The request's own speculation figures, for the engines that send them apart from timings.
+    fn draft_fields(&self, finish: &Finish) -> String {
+        let Some(drafts) = &finish.drafts else { return String::new() };
+        let figures = |[steps, drafted, accepted, histogram]: [&str; 4]| {
+            json!({
+                steps: drafts.steps,
+                drafted: drafts.drafted,
+                accepted: drafts.accepted,
+                histogram: drafts.histogram(),
+            })
+        };
+        match self.engine {
+            Vllm => field("metrics", json!({"speculative_decoding": figures(VLLM_DRAFT_KEYS)})),
+            Trtllm => field("speculative_decoding", figures(TRTLLM_DRAFT_KEYS)),
+            Sglang => field("sglext", json!({"spec_tokens_details": figures(SGLANG_DRAFT_KEYS)})),
+            _ => String::new(),
+        }
     }
 }
 

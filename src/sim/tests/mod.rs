@@ -3,6 +3,7 @@
 mod dialects;
 mod faults;
 mod model;
+mod speculation;
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -18,6 +19,12 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 fn instant(engine: Engine) -> Config {
     Config { engine, reply_tokens: Some(12), ..Config::preset("instant").unwrap() }
+}
+
+fn speculating(engine: Engine) -> Config {
+    let mut config = Config { reply_tokens: Some(100), ..instant(engine) };
+    config.speculation.acceptance = vec![0.7, 0.35, 0.15];
+    config
 }
 
 fn start(config: Config) -> Simulator {
