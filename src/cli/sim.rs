@@ -41,6 +41,12 @@ pub(crate) struct SimArgs {
     /// Seeds the replies and everything that is drawn at random
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Behave as the engine does when its metrics are off
+    #[arg(long)]
+    no_metrics: bool,
+    /// With --engine trtllm, serve /prometheus/metrics and leave /metrics empty
+    #[arg(long, conflicts_with = "no_metrics")]
+    trtllm_prometheus: bool,
 
     /// Requests that run at once; the rest queue
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Speed")]
@@ -133,13 +139,19 @@ impl SimArgs {
     fn config(self) -> Result<Config> {
         let preset = Config::preset(&self.preset)
             .ok_or_else(|| Error::Input(format!("there is no preset {:?}", self.preset)))?;
+        let engine = self.engine.unwrap_or(preset.engine);
+        if self.trtllm_prometheus && engine != Engine::Trtllm {
+            return Err(Error::Input("--trtllm-prometheus needs --engine trtllm".to_owned()));
+        }
         Ok(Config {
-            engine: self.engine.unwrap_or(preset.engine),
+            engine,
             model: self.model.unwrap_or(preset.model),
             context: self.context.unwrap_or(preset.context),
             api_key: self.api_key.or(preset.api_key),
             loading: self.loading_seconds.map_or(preset.loading, Duration::from_secs_f64),
             seed: self.seed.unwrap_or(preset.seed),
+            metrics: preset.metrics && !self.no_metrics,
+            trtllm_prometheus: preset.trtllm_prometheus || self.trtllm_prometheus,
             slots: self.slots.unwrap_or(preset.slots),
             prefill_ms: self.prefill_ms.unwrap_or(preset.prefill_ms),
             prefill_tokens_per_s: self.prefill_tokens_per_s.map_or(preset.prefill_tokens_per_s, f64::from),
@@ -266,6 +278,7 @@ mod tests {
             ("sim --fault oops=0.1", "http_5xx"),
             ("sim --fault reset=5", "from 0 to 1"),
             ("sim --fault reset=0.6 --fault empty=0.6", "add up to 1.200"),
+            ("sim --trtllm-prometheus", "--engine trtllm"),
             ("sim --acceptance 0.3,0.5", "cannot rise"),
             ("sim --acceptance 70,35", "from 0 to 1"),
             ("sim --acceptance-half-life 60", "add --acceptance"),

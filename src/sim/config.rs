@@ -13,6 +13,8 @@ pub(crate) struct Config {
     pub(crate) api_key: Option<String>,
     pub(crate) loading: Duration,
     pub(crate) seed: u64,
+    pub(crate) metrics: bool,
+    pub(crate) trtllm_prometheus: bool,
 
     pub(crate) slots: u32,
     pub(crate) prefill_ms: f64,
@@ -49,6 +51,8 @@ impl Default for Config {
             api_key: None,
             loading: Duration::ZERO,
             seed: 0,
+            metrics: true,
+            trtllm_prometheus: false,
             slots: 64,
             prefill_ms: 10.0,
             prefill_tokens_per_s: 40_000.0,

@@ -87,6 +87,11 @@ impl Engine {
         !matches!(self, Ollama | Generic)
     }
 
+    /// Whether its metrics describe recent iterations, so that a log of them must be kept.
+    pub(super) fn logs_iterations(self) -> bool {
+        matches!(self, Trtllm | Sglang)
+    }
+
     /// Whether an error after the 200 reaches the client with its message.
     pub(super) fn has_error_events(self) -> bool {
         !matches!(self, Trtllm | Ollama)

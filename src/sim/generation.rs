@@ -139,6 +139,7 @@ impl Generation {
         drop(prompt);
 
         let record = &mut self.entry.record;
+        slot.kv_tokens.add(record.prompt_tokens.into());
         record.slot_us = Some(self.server.micros_at(slot.since));
         record.cached_tokens = if self.request.reuse_cache { found } else { 0 };
         self.prefilled = slot.since + config.prefill_time(record.prompt_tokens - record.cached_tokens);
@@ -170,12 +171,16 @@ impl Generation {
         let accepted = speculation.accepted(self.random.random(), self.server.batch.running(), age);
         self.drafts.add_step(drafted, accepted);
         self.server.truth().count(|totals| totals.drafts.add_step(drafted, accepted));
+        if self.server.config.engine.logs_iterations() {
+            self.server.iterations().at(self.deadline, &self.server.batch).drafts.add_step(drafted, accepted);
+        }
         accepted
     }
 
     /// Writes the tokens that have not left yet and, after the last of them, the ending.
     fn send_generated(&mut self, frame: &mut String) {
         let tokens = self.sent..self.generated;
+        self.count_output(tokens.len() as u64);
         let finish = self.finish();
         let mut has_text = false;
         while self.sent < tokens.end {
@@ -194,12 +199,22 @@ impl Generation {
         if self.sent == self.reply.tokens {
             self.end(frame, finish);
         }
-        self.server.truth().count(|totals| totals.output_tokens += tokens.len() as u64);
         let record = &mut self.entry.record;
         record.output_tokens = self.sent;
         if has_text {
             record.last_token_us = Some(self.server.micros_at(Instant::now()));
             record.first_token_us = record.first_token_us.or(record.last_token_us);
+        }
+    }
+
+    fn count_output(&mut self, tokens: u64) {
+        self.server.truth().count(|totals| totals.output_tokens += tokens);
+        if let Some(slot) = &mut self.slot {
+            slot.kv_tokens.add(tokens);
+        }
+        // Iterations are logged without speculation too, for the load that they report.
+        if self.server.config.engine.logs_iterations() {
+            self.server.iterations().at(self.deadline, &self.server.batch);
         }
     }
 
@@ -240,6 +255,9 @@ impl Generation {
             _ => {}
         }
         self.slot = None;
+        if !self.request.trtllm_harmony {
+            self.server.truth().finished_drafts.add(&self.drafts);
+        }
         self.entry.record.outcome = match self.reply.ending {
             Ending::Finish("stop" | "length") => Outcome::Completed,
             _ => Outcome::Failed,

@@ -11,6 +11,8 @@ mod engine;
 mod fault;
 mod generation;
 mod hash;
+mod iterations;
+mod metrics;
 mod refusal;
 mod reply;
 mod request;

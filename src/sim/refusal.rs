@@ -26,6 +26,7 @@ pub(super) enum Cause {
     UnknownRoute,
     RateLimited,
     Internal,
+    Unsupported,
     Loading,
 }
 
@@ -41,6 +42,7 @@ impl Cause {
             Self::UnknownModel | Self::UnknownRoute => StatusCode::NOT_FOUND,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Unsupported => StatusCode::NOT_IMPLEMENTED,
             Self::Loading => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -59,6 +61,7 @@ impl Cause {
             }
             Self::RateLimited => ("RateLimitError", "unavailable_error", "rate_limit_error"),
             Self::Internal => ("InternalServerError", "server_error", "api_error"),
+            Self::Unsupported => ("NotImplementedError", "not_supported_error", "api_error"),
             Self::Loading => ("ServiceUnavailableError", "unavailable_error", "api_error"),
         };
         match engine {

@@ -13,7 +13,7 @@ use super::refusal::{Cause, Refusal, json_response};
 use super::request::{Endpoint, Request};
 use super::server::Server;
 use super::truth::{self, Entry, Outcome};
-use super::{Engine, discovery, generation};
+use super::{Engine, discovery, generation, metrics};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -51,6 +51,7 @@ async fn route(server: &Arc<Server>, hangup: Hangup, request: extract::Request) 
             server.truth().reset();
             Ok(StatusCode::NO_CONTENT.into_response())
         }
+        (&Method::GET, path @ ("/metrics" | "/prometheus/metrics")) => metrics::get(server, path),
         (&Method::GET, path) => discovery::get(server, path),
         (&Method::POST, path) => discovery::post(server, path, &read(body).await?),
         _ => Err(discovery::not_found()),

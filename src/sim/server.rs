@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::Config;
 use super::batch::Batch;
 use super::cache::PrefixCache;
+use super::iterations::Iterations;
 use super::tokenizer::Vocabulary;
 use super::truth::Truth;
 
@@ -23,6 +24,7 @@ pub(super) struct Server {
     /// Acceptance decays from here, so that it does not matter how long the server stood idle before.
     pub(super) first_draft: OnceLock<Instant>,
     cache: Mutex<PrefixCache>,
+    iterations: Mutex<Iterations>,
     vocabulary: Mutex<Vocabulary>,
     truth: Mutex<Truth>,
 }
@@ -36,6 +38,7 @@ impl Server {
             accepted: AtomicU64::new(0),
             first_draft: OnceLock::new(),
             cache: Mutex::default(),
+            iterations: Mutex::default(),
             vocabulary: Mutex::default(),
             truth: Mutex::default(),
             config,
@@ -52,6 +55,10 @@ impl Server {
 
     pub(super) fn cache(&self) -> MutexGuard<'_, PrefixCache> {
         lock(&self.cache)
+    }
+
+    pub(super) fn iterations(&self) -> MutexGuard<'_, Iterations> {
+        lock(&self.iterations)
     }
 
     pub(super) fn vocabulary(&self) -> MutexGuard<'_, Vocabulary> {

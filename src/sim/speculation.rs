@@ -49,6 +49,17 @@ impl Drafts {
         self.accepted_per_position[..accepted].iter_mut().for_each(|count| *count += 1);
     }
 
+    pub(super) fn add(&mut self, other: &Self) {
+        self.steps += other.steps;
+        self.drafted += other.drafted;
+        self.accepted += other.accepted;
+        let positions = self.accepted_per_position.len().max(other.accepted_per_position.len());
+        self.accepted_per_position.resize(positions, 0);
+        for (count, more) in self.accepted_per_position.iter_mut().zip(&other.accepted_per_position) {
+            *count += more;
+        }
+    }
+
     /// At index j, the steps that accepted exactly j tokens.
     pub(super) fn histogram(&self) -> Vec<u64> {
         let at_least = once(&self.steps).chain(&self.accepted_per_position);

@@ -14,7 +14,12 @@ const KEPT_REQUESTS: usize = 200_000;
 
 #[derive(Default)]
 pub(super) struct Truth {
+    /// Since the last reset.
     totals: Totals,
+    /// Never reset, as an engine's counters are not.
+    pub(super) lifetime: Totals,
+    /// Never reset either. Some engines count a request's drafts only when it ends.
+    pub(super) finished_drafts: Drafts,
     in_flight: u64,
     peak_in_flight: u64,
     requests: VecDeque<Record>,
@@ -81,6 +86,7 @@ struct Report<'a> {
 impl Truth {
     pub(super) fn count(&mut self, add: impl Fn(&mut Totals)) {
         add(&mut self.totals);
+        add(&mut self.lifetime);
     }
 
     /// Requests in flight stay, as if they had just been received, so that the counts still add up.

@@ -2,6 +2,7 @@
 
 mod dialects;
 mod faults;
+mod metrics;
 mod model;
 mod speculation;
 

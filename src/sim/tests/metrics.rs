@@ -1,0 +1,130 @@
+use super::*;
+
+/// The values of the series with exactly this name.
+fn values(page: &Answer, name: &str) -> Vec<f64> {
+    let lines = page.body.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+}
+
+fn numbers(value: &Value) -> Vec<f64> {
+    let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    list.iter().map(|number| number.as_f64().unwrap()).collect()
+}
+
+/// A simulator that has served the same prompt of 40 tokens twice.
+fn used(config: Config) -> Simulator {
+    let simulator = start(config);
+    for _ in 0..2 {
+        simulator.post(COMPLETIONS, &completion(json!("word ".repeat(39)), json!({})));
+    }
+    simulator
+}
+
+fn assert_equal_to_truth(simulator: &Simulator, path: &str, series: &[(&str, &str)]) {
+    let (page, truth) = (simulator.get(path), simulator.truth());
+    for (name, key) in series {
+        assert!(numbers(&truth[key])[0] > 0.0, "{key}");
+        assert_eq!(values(&page, name), numbers(&truth[key]), "{name}");
+    }
+}
+
+#[test]
+fn vllms_counters_equal_the_truth_and_outlive_its_reset() {
+    let simulator = used(speculating(Engine::Vllm));
+    let series = [
+        ("vllm:spec_decode_num_drafts_total", "steps"),
+        ("vllm:spec_decode_num_draft_tokens_total", "drafted"),
+        ("vllm:spec_decode_num_accepted_tokens_total", "accepted"),
+        ("vllm:spec_decode_num_accepted_tokens_per_pos_total", "accepted_per_position"),
+        ("vllm:prompt_tokens_total", "prompt_tokens"),
+        ("vllm:prefix_cache_hits_total", "cached_tokens"),
+        ("vllm:generation_tokens_total", "output_tokens"),
+    ];
+    assert_equal_to_truth(&simulator, "/metrics", &series);
+    Answer::read(simulator.send_with("DELETE", "/truth", "connection: close\r\n", ""));
+    let page = simulator.get("/metrics");
+    assert_eq!(values(&page, "vllm:generation_tokens_total"), [200.0]);
+    assert!(values(&page, "vllm:spec_decode_num_drafts_created")[0] > 1e9);
+    assert!(!used(instant(Engine::Vllm)).get("/metrics").body.contains("spec_decode"));
+}
+
+#[test]
+fn gauges_follow_the_queue_and_return_to_zero() {
+    let simulator = start(Config { slots: 2, step_ms: 1e6, ..instant(Engine::Vllm) });
+    let gauges = || {
+        let page = simulator.get("/metrics");
+        ["vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:kv_cache_usage_perc"]
+            .map(|name| values(&page, name)[0])
+    };
+    let sockets: Vec<_> = (0..5).map(|_| simulator.send(CHAT, &chat(json!({})))).collect();
+    simulator.wait_for("in_flight", 5);
+    // Two prompts of 16 tokens and two first tokens take three blocks.
+    assert_eq!(gauges(), [2.0, 3.0, 3.0 / 65_536.0]);
+    drop(sockets);
+    simulator.wait_for("in_flight", 0);
+    assert_eq!(gauges(), [0.0; 3]);
+}
+
+#[test]
+fn llama_server_leaves_cached_tokens_out_of_its_prompt_counter() {
+    let simulator = used(speculating(Engine::LlamaServer));
+    assert_eq!(values(&simulator.get("/metrics"), "llamacpp:prompt_tokens_total"), [48.0]);
+    let series = [
+        ("llamacpp:spec_decode_num_drafts_total", "steps"),
+        ("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "accepted_per_position"),
+    ];
+    assert_equal_to_truth(&simulator, "/metrics", &series);
+}
+
+#[test]
+fn sglangs_acceptance_length_includes_the_bonus_token() {
+    let mut config = instant(Engine::Sglang);
+    config.speculation.acceptance = vec![1.0, 0.0];
+    let simulator = used(config);
+    let page = simulator.get("/metrics");
+    assert_eq!(values(&page, "sglang:spec_accept_length"), [2.0]);
+    assert_eq!(values(&page, "sglang:spec_accept_rate"), [0.5]);
+    assert_equal_to_truth(&simulator, "/metrics", &[("sglang:spec_verify_calls_total", "steps")]);
+}
+
+#[test]
+fn trtllms_records_add_up_to_the_truth_and_are_gone_once_read() {
+    let simulator = used(Config { step_ms: 0.5, ..speculating(Engine::Trtllm) });
+    let records = simulator.get("/metrics").json();
+    for (field, key) in [
+        ("numRequestsWithDraftTokens", "steps"),
+        ("numDraftTokens", "drafted"),
+        ("numAcceptedTokens", "accepted"),
+    ] {
+        let counts = records
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|record| record["specDecodingStats"][field].as_u64());
+        assert_eq!(counts.sum::<u64>(), simulator.truth()[key]);
+    }
+    assert_eq!(simulator.get("/metrics").json(), json!([]));
+    assert_eq!(simulator.get("/prometheus/metrics").status, 404);
+}
+
+#[test]
+fn trtllms_exporter_has_two_families_and_empties_the_records() {
+    let simulator = used(Config { trtllm_prometheus: true, ..speculating(Engine::Trtllm) });
+    assert_eq!(simulator.get("/metrics").json(), json!([]));
+    let series = [
+        ("trtllm_spec_decode_num_draft_tokens_total", "drafted"),
+        ("trtllm_spec_decode_num_accepted_tokens_total", "accepted"),
+        ("trtllm_spec_decode_accepted_tokens_total", "accepted_per_position"),
+    ];
+    assert_equal_to_truth(&simulator, "/prometheus/metrics", &series);
+}
+
+#[test]
+fn metrics_that_are_off_look_as_they_do_on_the_engine() {
+    for (engine, status) in [(Engine::Vllm, 404), (Engine::LlamaServer, 501), (Engine::Trtllm, 200)] {
+        let page = used(Config { metrics: false, ..instant(engine) }).get("/metrics");
+        assert_eq!(page.status, status);
+        assert_eq!(page.body == "[]", engine == Engine::Trtllm);
+    }
+    assert_eq!(start(instant(Engine::Ollama)).get("/metrics").status, 404);
+}
