@@ -102,6 +102,11 @@ fn presets() -> Vec<(&'static str, Config)> {
         ("instant", instant()),
         ("reasoning", Config { reasoning_tokens: 64, ..Config::default() }),
         ("flaky", flaky()),
+        ("speculative", speculative()),
+        ("weak-draft", weak_draft()),
+        ("few-slots", Config { slots: 4, ..Config::default() }),
+        ("coarse-stream", Config { stream_interval: 20, ..Config::default() }),
+        ("warm-cache", Config { cache_switch: false, ..Config::default() }),
     ]
 }
 
@@ -123,6 +128,31 @@ fn flaky() -> Config {
         faults: kinds.map(|kind| (kind, 0.02)).to_vec(),
         faults_after: PREFLIGHT_REQUESTS,
         ..Config::default()
+    }
+}
+
+/// Drafting makes a step dearer, and a good draft more than pays for it.
+fn speculative() -> Config {
+    Config {
+        step_ms: 7.0,
+        speculation: Speculation { acceptance: vec![0.8, 0.6, 0.45], ..Speculation::default() },
+        ..Config::default()
+    }
+}
+
+/// A draft that barely pays for itself alone, and costs throughput under load.
+fn weak_draft() -> Config {
+    Config {
+        model: "openai/gpt-oss-20b".to_owned(),
+        reasoning_tokens: 64,
+        speculation: Speculation {
+            acceptance: vec![0.35, 0.12, 0.04],
+            load_penalty: 0.1,
+            ..Speculation::default()
+        },
+        faults: vec![(Fault::Harmony, 0.05), (Fault::LeakedTokens, 0.02), (Fault::Degenerate, 0.02)],
+        faults_after: PREFLIGHT_REQUESTS,
+        ..speculative()
     }
 }
 
