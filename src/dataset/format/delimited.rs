@@ -1,0 +1,89 @@
+//! Splits one record of CSV or its relatives into cells.
+//!
+//! The `csv` crate never rejects quoting: after a quote that is not closed it merges rows into one cell, and
+//! it takes a quote after `, ` literally. Either would change the prompts without a word.
+
+use memchr::{memchr, memchr2};
+
+pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
+/// The separator of a table with one column, in which commas are just text.
+pub(super) const NO_SEPARATOR: u8 = b'\n';
+
+pub(super) struct Record {
+    /// Or why they cannot be told apart.
+    pub cells: Result<Vec<Vec<u8>>, &'static str>,
+    /// In bytes, with the line end.
+    pub length: usize,
+}
+
+/// The offset of a quote that opens a cell and has no partner.
+pub(super) struct UnclosedQuote(pub usize);
+
+pub(super) fn leading_record(bytes: &[u8], separator: u8) -> Result<Record, UnclosedQuote> {
+    let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
+    let (mut cells, mut at) = (Vec::new(), 0);
+    loop {
+        let start = after_spaces(at);
+        if bytes.get(start) == Some(&b'"') {
+            let (cell, length) = unquoted(&bytes[start..]).ok_or(UnclosedQuote(start))?;
+            cells.push(cell);
+            at = after_spaces(start + length);
+        } else {
+            at = memchr2(separator, b'\n', &bytes[start..]).map_or(bytes.len(), |length| start + length);
+            cells.push(bytes[start..at].to_vec());
+        }
+        match bytes.get(at) {
+            None | Some(b'\n') => return Ok(Record { cells: Ok(cells), length: bytes.len().min(at + 1) }),
+            Some(byte) if *byte == separator => at += 1,
+            // What seemed to close the cell is the opening quote of a later row.
+            Some(_) if bytes[start..at].contains(&b'\n') => return Err(UnclosedQuote(start)),
+            Some(_) => {
+                let length = memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |rest| at + rest + 1);
+                let cells =
+                    Err("text after a closing quote; quote the whole cell and double the quotes in it");
+                return Ok(Record { cells, length });
+            }
+        }
+    }
+}
+
+/// The text of the quoted cell at the start of `bytes`, and its length with the quotes.
+fn unquoted(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
+    let (mut cell, mut at) = (Vec::new(), 1);
+    loop {
+        let quote = at + memchr(b'"', &bytes[at..])?;
+        cell.extend_from_slice(&bytes[at..quote]);
+        if bytes.get(quote + 1) != Some(&b'"') {
+            return Some((cell, quote + 1));
+        }
+        cell.push(b'"');
+        at = quote + 2;
+    }
+}
+
+/// The first records that are not blank, for recognising a table. One that cannot be split has no cells.
+pub(super) fn first_records(mut bytes: &[u8], separator: u8) -> Vec<Vec<String>> {
+    let mut records = Vec::new();
+    while !bytes.is_empty()
+        && records.len() < 20
+        && let Ok(record) = leading_record(bytes, separator)
+    {
+        bytes = &bytes[record.length..];
+        if !record.is_blank() {
+            let cells = record.cells.unwrap_or_default();
+            records.push(cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect());
+        }
+    }
+    records
+}
+
+impl Record {
+    pub fn is_blank(&self) -> bool {
+        self.cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim_ascii().is_empty()))
+    }
+}
+
+/// Prose puts a space after its commas and semicolons; programs that write tables do not.
+pub(super) fn is_spaced_like_prose(line: &[u8], separator: u8) -> bool {
+    line.windows(2).any(|pair| pair == [separator, b' '])
+}

@@ -1,0 +1,73 @@
+//! Files that are handed over by mistake, and would otherwise be sent to the server line by line.
+
+use super::{Format, first_lines};
+use crate::dataset::input::Input;
+use crate::error::Result;
+
+const UNPACK: &str = "this is compressed with something other than gzip; unpack it first";
+const EXPORT: &str = "this is an Arrow file or a database; export the prompts as JSON Lines or CSV";
+
+const SIGNATURES: &[(&[u8], &str)] = &[
+    (
+        b"PAR1\x15",
+        "this is a Parquet file; convert it to JSON Lines, for example with \
+         pandas.read_parquet(FILE).to_json(\"prompts.jsonl\", orient=\"records\", lines=True)",
+    ),
+    (b"PK\x03\x04", "this is a zip archive or an Excel workbook; unpack it, or save the sheet as CSV UTF-8"),
+    (b"\xd0\xcf\x11\xe0", "this is an old Excel or Word file; save it as CSV UTF-8 or as plain text"),
+    (b"\x28\xb5\x2f\xfd", UNPACK),
+    (b"\xfd7zXZ\0", UNPACK),
+    (b"BZh91AY", UNPACK),
+    (b"7z\xbc\xaf", UNPACK),
+    (b"\x1f\x8b", "this was gzipped twice; unpack it once"),
+    (b"ARROW1\0", EXPORT),
+    (b"\xff\xff\xff\xff", EXPORT),
+    (b"SQLite format 3\0", EXPORT),
+    (b"%PDF-", "this is a PDF; save the prompts as plain text"),
+    (b"{\\rtf", "this is rich text; save it as plain text"),
+    (
+        b"version https://git-lfs",
+        "this is a Git LFS pointer, not the data; run `git lfs pull`, or download the file itself",
+    ),
+];
+
+pub(super) fn refuse(input: &mut Input, _column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
+    match problem(input.pending(), input.at_end()) {
+        Some(problem) => Err(input.refuse(problem)),
+        None => Ok(None),
+    }
+}
+
+fn problem(head: &[u8], is_whole: bool) -> Option<&'static str> {
+    if let Some((_, problem)) = SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
+        return Some(problem);
+    }
+    if head.get(257..).is_some_and(|rest| rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar  \0")) {
+        return Some("this is a tar archive; unpack it first");
+    }
+    if is_binary(head) {
+        return Some(
+            "this is binary data, or UTF-16 without a byte-order mark; save the prompts as UTF-8 text",
+        );
+    }
+    let Some((_, first)) = first_lines(head).next() else {
+        return is_whole.then_some("the file is empty");
+    };
+    let first = first.to_ascii_lowercase();
+    if [&b"<!doctype html"[..], b"<html", b"<?xml"].iter().any(|tag| first.starts_with(tag)) {
+        return Some(
+            "this is an HTML or XML page, perhaps an error page that a download saved; \
+             download the raw file (on Hugging Face, the address with /resolve/ in place of /blob/)",
+        );
+    }
+    if first.strip_prefix(b"```").is_some_and(|language| language.iter().all(u8::is_ascii_alphanumeric)) {
+        return Some("this starts with a Markdown code fence; remove the lines with ``` around the data");
+    }
+    None
+}
+
+/// About a tenth of compressed or random bytes are control codes; text has at most a stray few.
+fn is_binary(head: &[u8]) -> bool {
+    let controls = head.iter().filter(|byte| **byte < b' ' && !b"\t\n\x0c\x1b".contains(byte)).count();
+    controls > 2 && controls * 25 > head.len()
+}

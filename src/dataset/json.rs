@@ -1,0 +1,69 @@
+//! Looks into JSON one level at a time, so that text which is not needed is never unescaped or copied.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// An object whose values are valid JSON but still unparsed.
+#[derive(Deserialize)]
+pub(super) struct Object<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+
+impl<'a> Object<'a> {
+    pub fn of(value: &'a RawValue) -> Option<Self> {
+        serde_json::from_str(value.get()).ok()
+    }
+
+    /// The value of `key` in any letter case, the exact spelling first.
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        let loosely = || self.0.iter().find(|(name, _)| same_name(name, key)).map(|(_, value)| value);
+        self.0.get(key).or_else(loosely).copied()
+    }
+
+    /// The first of `keys` that has a value other than `null`.
+    pub fn first_of(&self, keys: &[&str]) -> Option<&'a RawValue> {
+        keys.iter().filter_map(|key| self.get(key)).find(|value| value.get() != "null")
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+/// Whether two keys or column names differ only in letter case and surrounding space.
+pub(super) fn same_name(one: &str, other: &str) -> bool {
+    let folded = |name| str::trim(name).chars().flat_map(char::to_lowercase);
+    folded(one).eq(folded(other))
+}
+
+/// The value at the start of `bytes`, and how many bytes it takes.
+pub(super) fn leading<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> serde_json::Result<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
+    // Where there is only white space, the second parse supplies the error.
+    let value = values.next().unwrap_or_else(|| serde_json::from_slice(bytes))?;
+    Ok((value, values.byte_offset()))
+}
+
+/// The items of an array. Unlike a `Vec`, it does not look at those after the last one taken.
+pub(super) fn items(array: &RawValue) -> Option<impl Iterator<Item = &RawValue>> {
+    let mut rest = array.get().strip_prefix('[')?.as_bytes();
+    Some(std::iter::from_fn(move || {
+        let (item, length) = leading(rest).ok()?;
+        rest = rest[length..].trim_ascii_start().strip_prefix(b",").unwrap_or_default();
+        Some(item)
+    }))
+}
+
+/// The text of a string, or why there is none.
+pub(super) fn text(value: &RawValue) -> Result<String, &'static str> {
+    if !value.get().starts_with('"') {
+        return Err("something other than text where the prompt should be");
+    }
+    serde_json::from_str(value.get()).map_err(|_| "half of a character in a \\u escape")
+}
+
+/// A string or a number, as ids and categories are written.
+pub(super) fn label(value: &RawValue) -> Option<String> {
+    let is_number = value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    if is_number { Some(value.get().to_owned()) } else { text(value).ok() }
+}

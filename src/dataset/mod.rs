@@ -1,0 +1,115 @@
+//! Reads prompts from a file without ever holding the whole of it.
+//!
+//! `input` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
+//! a JSON row, and `sample` or `vllm` chooses among the prompts.
+
+mod format;
+mod input;
+pub(crate) mod inspect;
+mod json;
+mod layout;
+pub(crate) mod render;
+mod sample;
+mod scan;
+mod skipped;
+#[cfg(test)]
+mod tests;
+mod vllm;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::text::printable;
+pub(crate) use skipped::Skipped;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Message {
+    pub role: String,
+    pub content: String,
+}
+
+impl Message {
+    fn user(content: String) -> Self {
+        Self { role: "user".to_owned(), content }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Prompt {
+    /// The row's own id, else its number, counted from 1.
+    pub id: String,
+    pub category: Option<String>,
+    /// Never empty, and ends with a user message.
+    pub messages: Vec<Message>,
+    /// The length of the recorded reply. Only vLLM's sampling sets it, unless the length is overridden.
+    pub reply_tokens: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    /// JSON Lines that are embedded in the binary.
+    BuiltIn(&'static str),
+    File(PathBuf),
+}
+
+impl Source {
+    fn name(&self) -> String {
+        match self {
+            Self::BuiltIn(_) => "the built-in dataset".to_owned(),
+            Self::File(path) => printable(&path.to_string_lossy()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sampling {
+    /// The first prompts of the file
+    InOrder,
+    /// A seeded random sample of the whole file
+    Shuffled,
+    /// The ShareGPT prompts that `vllm bench serve` picks with the same seed
+    Vllm,
+}
+
+pub(crate) struct Selection<'a> {
+    pub sampling: Sampling,
+    pub seed: u64,
+    /// The most prompts to keep.
+    pub limit: usize,
+    /// `--prompt-column`.
+    pub column: Option<&'a str>,
+    /// The user set the output length, so vLLM's sampling does not filter on the recorded reply.
+    pub output_overridden: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Dataset {
+    /// Never empty.
+    pub prompts: Vec<Prompt>,
+    pub layout: String,
+    /// Rows with and without a prompt; blank lines and headers are not rows.
+    pub rows_read: u64,
+    /// False if reading stopped at the limit, or if the memory cap left prompts out.
+    pub read_to_end: bool,
+    pub skipped: Vec<Skipped>,
+}
+
+/// Chooses prompts from `source`. Only [`Sampling::Vllm`] calls `count_tokens`, and to agree with vLLM the
+/// count must include the special tokens that the tokenizer adds by default.
+pub(crate) fn load(
+    source: &Source,
+    selection: &Selection,
+    count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
+) -> Result<Dataset> {
+    if selection.limit == 0 {
+        return Err(Error::Input("at least one prompt must be asked for".to_owned()));
+    }
+    match selection.sampling {
+        Sampling::InOrder => sample::in_order(source, selection, sample::MAX_KEPT_BYTES),
+        Sampling::Shuffled => sample::shuffled(source, selection, sample::MAX_KEPT_BYTES),
+        Sampling::Vllm => vllm::sample(source, selection, sample::MAX_KEPT_BYTES, count_tokens),
+    }
+}
