@@ -1,0 +1,149 @@
+//! `dataset inspect` and `dataset fetch`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::dataset::{Source, inspect, render};
+use crate::download::{download, hub_token, hub_url, sha256_of};
+use crate::error::{Error, Result};
+use crate::text::printable;
+use crate::tokenizer::LocalTokenizer;
+
+const SHAREGPT: Published = Published {
+    repo_path: "datasets/anon8231489123/ShareGPT_Vicuna_unfiltered",
+    revision: "192ab2185289094fc556ec8ce5ce1e8e587154ca",
+    file: "ShareGPT_V3_unfiltered_cleaned_split.json",
+    sha256: "35f0e213ce091ed9b9af2a1f0755e9d39f9ccec34ab281cd4ca60d70f6479ba4",
+};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum DatasetCommand {
+    /// Show a file's layout, prompt lengths and skipped rows
+    Inspect(InspectArgs),
+    /// Download a public dataset at a pinned revision, and check it
+    Fetch(FetchArgs),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct InspectArgs {
+    /// ShareGPT, OpenAI messages, JSON or CSV with a prompt column, or one prompt a line; gzipped or not
+    file: PathBuf,
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+    /// The column or key that holds the prompts, if it is not recognised
+    #[arg(long, value_name = "NAME")]
+    prompt_column: Option<String>,
+    /// How many of the first prompts to show
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    show: usize,
+    /// What counts the tokens: a tokenizer.json, its folder, a Hub id or a tiktoken name
+    #[arg(long, default_value = "o200k_base")]
+    tokenizer: String,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct FetchArgs {
+    /// Which dataset
+    #[arg(value_enum, ignore_case = true)]
+    name: Name,
+    /// The file to write, or a folder for it [default: the published name, in the current folder]
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Markdown,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Name {
+    /// ShareGPT_V3_unfiltered_cleaned_split.json, 673 MB
+    Sharegpt,
+}
+
+/// A file on the Hugging Face Hub.
+struct Published<'a> {
+    repo_path: &'a str,
+    revision: &'a str,
+    file: &'a str,
+    sha256: &'a str,
+}
+
+pub(crate) fn run(command: DatasetCommand) -> Result<()> {
+    let output = match command {
+        DatasetCommand::Inspect(args) => describe(args)?,
+        DatasetCommand::Fetch(FetchArgs { name: Name::Sharegpt, out }) => {
+            format!("{}\n", fetch(&SHAREGPT, out)?.display())
+        }
+    };
+    match io::stdout().write_all(output.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::System(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn describe(args: InspectArgs) -> Result<String> {
+    let tokenizer = LocalTokenizer::load(&args.tokenizer)?;
+    let (source, column) = (Source::File(args.file), args.prompt_column.as_deref());
+    let inspection =
+        inspect::inspect(&source, column, args.show, &args.tokenizer, &mut |text| tokenizer.count(text))?;
+    Ok(match args.format {
+        Format::Table => render::table(&inspection),
+        Format::Markdown => render::markdown(&inspection),
+        Format::Json => render::json(&inspection),
+        Format::Csv => render::csv(&inspection),
+    })
+}
+
+/// Returns where the file is.
+fn fetch(published: &Published, out: Option<PathBuf>) -> Result<PathBuf> {
+    let path = match out {
+        Some(out) if out.is_dir() || out.to_string_lossy().ends_with('/') => out.join(published.file),
+        out => out.unwrap_or_else(|| published.file.into()),
+    };
+    if path.exists() {
+        check_present(&path, published)?;
+        let _ = writeln!(io::stderr(), "{} is already here, with the right checksum", published.file);
+    } else {
+        let _ = writeln!(io::stderr(), "downloading {}", published.file);
+        let url = hub_url(published.repo_path, published.revision, published.file);
+        download(&url, &path, Some(published.sha256), hub_token().as_deref())?;
+    }
+    Ok(path)
+}
+
+/// A file with other contents may be the user's own work, so it is never replaced.
+fn check_present(path: &Path, published: &Published) -> Result<()> {
+    let name = printable(&path.to_string_lossy());
+    let unreadable = |cause| Error::Input(format!("cannot read {name}: {cause}"));
+    if path.is_file() && sha256_of(path).map_err(unreadable)? == published.sha256 {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{name} exists and does not have the pinned checksum; remove it, or choose another --out"
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_present_file_counts_only_with_the_pinned_checksum() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("abc.txt");
+        std::fs::write(&path, "abc").unwrap();
+        let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        assert!(check_present(&path, &Published { sha256, ..SHAREGPT }).is_ok());
+        assert!(check_present(&path, &SHAREGPT).is_err());
+    }
+}
