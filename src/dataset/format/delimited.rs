@@ -5,7 +5,6 @@
 
 use memchr::{memchr, memchr2};
 
-pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The separator of a table with one column, in which commas are just text.
 pub(super) const NO_SEPARATOR: u8 = b'\n';
 
@@ -61,29 +60,8 @@ fn unquoted(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-/// The first records that are not blank, for recognising a table. One that cannot be split has no cells.
-pub(super) fn first_records(mut bytes: &[u8], separator: u8) -> Vec<Vec<String>> {
-    let mut records = Vec::new();
-    while !bytes.is_empty()
-        && records.len() < 20
-        && let Ok(record) = leading_record(bytes, separator)
-    {
-        bytes = &bytes[record.length..];
-        if !record.is_blank() {
-            let cells = record.cells.unwrap_or_default();
-            records.push(cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect());
-        }
-    }
-    records
-}
-
 impl Record {
     pub fn is_blank(&self) -> bool {
         self.cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim_ascii().is_empty()))
     }
-}
-
-/// Prose puts a space after its commas and semicolons; programs that write tables do not.
-pub(super) fn is_spaced_like_prose(line: &[u8], separator: u8) -> bool {
-    line.windows(2).any(|pair| pair == [separator, b' '])
 }

@@ -4,21 +4,25 @@ use serde::de::IgnoredAny;
 
 use super::{Content, Format, Visit, after_comments, first_lines};
 use crate::dataset::input::Input;
-use crate::dataset::json;
+use crate::dataset::{json, layout};
 use crate::error::Result;
 
 struct JsonLines;
 
-pub(super) fn recognise(input: &mut Input, _column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
+/// Claims a file whose first line is a row with a prompt, or one that is damaged or too long to see whole.
+pub(super) fn recognise(input: &mut Input, column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
     let start = after_comments(input.pending());
-    if !first_lines(&input.pending()[start..]).next().is_some_and(|(_, line)| is_row(line)) {
+    let has_no_prompt =
+        |line| json::leading(line).is_ok_and(|(row, _)| layout::recognise(&row, column).is_none());
+    let first = first_lines(&input.pending()[start..]).next();
+    if !first.is_some_and(|(_, line)| is_row(line) && !has_no_prompt(line)) {
         return Ok(None);
     }
     input.consume(start);
     Ok(Some(Box::new(JsonLines)))
 }
 
-/// For a file whose first line is a title, or the tail of a row that was cut in two.
+/// For a file whose first line settles nothing: a title, or an object with no prompt in sight.
 pub(super) fn recognise_by_majority(
     input: &mut Input,
     _column: Option<&str>,
@@ -31,7 +35,7 @@ pub(super) fn recognise_by_majority(
 fn is_row(line: &[u8]) -> bool {
     match json::leading::<IgnoredAny>(line) {
         Ok((_, length)) => line.starts_with(b"{") && !is_prose(&line[length..]),
-        Err(_) => opens_object(line),
+        Err(error) => opens_object(line) && (error.is_eof() || !is_prose(&line[line.len() - 1..])),
     }
 }
 

@@ -51,6 +51,7 @@ fn is_array(text: &[u8]) -> bool {
 fn is_object_of_several_lines(text: &[u8]) -> bool {
     match json::leading::<IgnoredAny>(text) {
         Ok((_, length)) => text[..length].contains(&b'\n'),
+        Err(error) if error.is_eof() => opens_object(text) && text.trim_ascii_end().contains(&b'\n'),
         Err(_) => opens_object(text) && first_lines(text).next().is_some_and(|(_, line)| line == b"{"),
     }
 }

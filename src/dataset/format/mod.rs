@@ -6,6 +6,7 @@ mod json_lines;
 mod json_values;
 mod lines;
 mod table;
+mod table_start;
 mod unlabelled_table;
 
 use std::ops::ControlFlow;
@@ -25,6 +26,8 @@ const FORMATS: &[Recognise] = &[
     json_lines::recognise_by_majority,
     unlabelled_table::refuse,
 ];
+
+const SAMPLED_LINES: usize = 20;
 
 /// Looks at the start of the input, given `--prompt-column`. It consumes nothing unless it claims the
 /// input, and then only what precedes the first row.
@@ -98,11 +101,14 @@ fn first_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
         next_offset += line.len() + 1;
         (offset, line.trim_ascii())
     });
-    lines.filter(|(_, line)| !line.is_empty()).take(20)
+    lines.filter(|(_, line)| !line.is_empty()).take(SAMPLED_LINES)
 }
 
 /// The offset of the first line that is neither blank nor a comment.
 fn after_comments(text: &[u8]) -> usize {
-    let is_comment = |line: &[u8]| line.starts_with(b"//") || line.starts_with(b"#");
     first_lines(text).find(|(_, line)| !is_comment(line)).map_or(0, |(offset, _)| offset)
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    line.starts_with(b"//") || line.starts_with(b"#")
 }

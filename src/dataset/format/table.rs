@@ -1,9 +1,8 @@
 //! CSV and its relatives, with a header row that names the prompt column.
 
-use super::delimited::{
-    NO_SEPARATOR, Record, SEPARATORS, UnclosedQuote, first_records, is_spaced_like_prose, leading_record,
-};
-use super::{Content, Format, Visit, first_lines};
+use super::delimited::{NO_SEPARATOR, Record, UnclosedQuote, leading_record};
+use super::table_start::{TableStart, table_starts};
+use super::{Content, Format, Visit, is_comment};
 use crate::dataset::input::{Input, NOT_UTF8, TOO_LONG, count_lines};
 use crate::dataset::json::same_name;
 use crate::dataset::layout::column::Column;
@@ -16,10 +15,16 @@ struct Table {
     names: Vec<String>,
     header_cells: usize,
     prompt: Column,
+    /// Set if text above the header is passed over.
+    header_line: Option<u64>,
 }
 
 pub(super) fn recognise(input: &mut Input, column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
-    let Some((offset, table)) = find_header(input.pending(), column) else {
+    let found = table_starts(input.pending()).find_map(|start| {
+        let table = Table::at(&start, column)?;
+        (column.is_some() || table.is_believable(&start)).then_some((start.above.len(), table))
+    });
+    let Some((offset, table)) = found else {
         return Ok(None);
     };
     input.consume(offset);
@@ -30,51 +35,36 @@ pub(super) fn recognise(input: &mut Input, column: Option<&str>) -> Result<Optio
     Ok(Some(Box::new(table)))
 }
 
-/// Looks past titles and export details for the header, and returns its offset.
-fn find_header(head: &[u8], column: Option<&str>) -> Option<(usize, Table)> {
-    let declared = first_lines(head).next().and_then(|(offset, _)| declared_separator(&head[offset..]));
-    let mut separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
-    separators.push(NO_SEPARATOR);
-    first_lines(head).enumerate().find_map(|(index, (offset, line))| {
-        let opens_file = index == usize::from(declared.is_some());
-        separators.iter().find_map(|&separator| {
-            let records = first_records(&head[offset..], separator);
-            let (header, rows) = records.split_first()?;
-            let table = Table::with_header(header, separator, column)?;
-            // A sentence can hold the word "text" between commas, so the name alone is not enough.
-            let is_header = if separator == NO_SEPARATOR {
-                opens_file || column.is_some() || head[..offset].ends_with(b"\n\n")
-            } else if header.len() < 2 || !line.contains(&separator) && separator != b'\t' {
-                false
-            } else if column.is_some() || (opens_file && !is_spaced_like_prose(line, separator)) {
-                true
-            } else {
-                let fitting = rows.iter().filter(|row| table.fits(row)).count();
-                header.iter().all(|name| is_name(name)) && fitting * 2 > rows.len()
-            };
-            is_header.then_some((offset, table))
-        })
-    })
-}
-
-/// Excel's `sep=;` line.
-fn declared_separator(text: &[u8]) -> Option<u8> {
-    match text.strip_prefix(b"\"").unwrap_or(text).split_at_checked(4)? {
-        (key, [separator, b'"' | b'\n', ..]) if key.eq_ignore_ascii_case(b"sep=") => Some(*separator),
-        _ => None,
-    }
-}
-
-/// Whether a cell could name a column, as opposed to being part of a sentence.
-pub(super) fn is_name(cell: &str) -> bool {
-    cell.len() <= 64 && cell.split_whitespace().count() <= 4 && !cell.ends_with(['.', '?', '!'])
+/// Whether the text is a few lines at most, and ends with an empty row or a comment.
+fn is_title(text: &[u8]) -> bool {
+    let last = text.split(|byte| *byte == b'\n').rev().nth(1).unwrap_or_default().trim_ascii();
+    count_lines(text) <= 5 && (last.is_empty() || last == b"\"\"" || is_comment(last))
 }
 
 impl Table {
-    fn with_header(header: &[String], separator: u8, column: Option<&str>) -> Option<Self> {
-        let names = &header[..=header.iter().rposition(|name| !name.is_empty())?];
-        let prompt = Column::among(&names.iter().map(String::as_str).collect::<Vec<_>>(), column)?;
-        Some(Self { separator, names: names.to_vec(), header_cells: header.len(), prompt })
+    fn at(start: &TableStart, column: Option<&str>) -> Option<Self> {
+        let names = &start.cells[..=start.cells.iter().rposition(|name| !name.is_empty())?];
+        Some(Self {
+            separator: start.separator,
+            names: names.to_vec(),
+            header_cells: start.cells.len(),
+            prompt: Column::among(&names.iter().map(String::as_str).collect::<Vec<_>>(), column)?,
+            header_line: (!start.opens_file).then(|| 1 + count_lines(start.above)),
+        })
+    }
+
+    /// A sentence can hold the word "text" between commas, so a known name alone does not make a header.
+    fn is_believable(&self, start: &TableStart) -> bool {
+        if self.separator == NO_SEPARATOR {
+            return start.opens_file || is_title(start.above);
+        }
+        let fitting = start.rows.iter().filter(|row| self.fits(row)).count();
+        let is_regular = start.has_only_names() && fitting * 2 > start.rows.len();
+        if start.is_spaced_like_prose() {
+            start.names_id_or_category() || (start.opens_file && is_regular)
+        } else {
+            start.opens_file || is_regular
+        }
     }
 
     /// With too many or too few cells, the prompt may be the wrong cell or only a part of one.
@@ -116,7 +106,8 @@ impl Format for Table {
             b'\t' => "TSV".to_owned(),
             other => format!("CSV separated by \"{}\"", other.escape_ascii()),
         };
-        format!("{kind}, {}", self.prompt.description())
+        let header = self.header_line.map_or_else(String::new, |line| format!(", header on line {line}"));
+        format!("{kind}{header}, {}", self.prompt.description())
     }
 
     fn read(&self, input: &mut Input, visit: &mut Visit) -> Result<()> {

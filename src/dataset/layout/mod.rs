@@ -7,7 +7,7 @@ pub(super) mod sharegpt;
 use serde_json::value::RawValue;
 
 use super::Message;
-use super::json::Object;
+use super::json::{self, Object};
 use crate::text::{printable, shortened};
 
 /// Tried in this order.
@@ -44,10 +44,16 @@ pub(super) fn unrecognised(row: &Object, column: Option<&str>) -> String {
         return format!("no key \"{}\", which --prompt-column names, among {keys}", printable(name));
     }
     let mut reason = format!("no known prompt key among {keys}; name one with --prompt-column");
-    if row.keys().any(|key| row.get(key).is_some_and(|value| value.get().starts_with('['))) {
+    if row.keys().any(|key| row.get(key).is_some_and(could_list_rows)) {
         reason.push_str(", or if one key holds the list of rows, save that list by itself");
     }
     reason
+}
+
+fn could_list_rows(value: &RawValue) -> bool {
+    json::items(value)
+        .and_then(|mut items| items.next())
+        .is_some_and(|item| item.get().starts_with(['{', '"']))
 }
 
 /// Names from a file, fit for a message.
