@@ -1,0 +1,104 @@
+use super::*;
+
+#[test]
+fn sharegpt_gives_only_a_persons_words() {
+    let dataset = read(
+        r#"[
+        {"id": "a", "conversations": [{"from": "human", "value": "one"}, {"from": "gpt", "value": "x"}]},
+        {"id": "b", "conversations": [{"from": "gpt", "value": "x"}, {"from": "human", "value": "two"},
+                                      {"from": "gpt", "value": "x"}]},
+        {"id": "c", "conversations": [{"from": "system", "value": "x"}, {"from": "user", "value": "three"},
+                                      {"from": "chatgpt", "value": "x"}]},
+        {"id": "d", "conversations": []},
+        {"id": "e", "conversations": [{"from": "gpt", "value": "x"}]},
+        {"id": "f", "conversations": [null]}
+        ]"#,
+    );
+    assert_eq!((texts(&dataset), ids(&dataset)), (vec!["one", "two", "three"], vec!["a", "b", "c"]));
+    assert!(dataset.prompts.iter().all(|prompt| prompt.messages.len() == 1));
+    assert_eq!((&*dataset.layout, dataset.rows_read, dataset.read_to_end), ("JSON array, ShareGPT", 6, true));
+    assert_eq!(
+        skips(&dataset),
+        [
+            "Skipped the row on line 7: an empty conversation.",
+            "Skipped 2 rows, the first on line 8: no turn with text by human or user."
+        ]
+    );
+}
+
+#[test]
+fn sharegpt_passes_over_blank_turns_and_keeps_the_text_as_it_is() {
+    let row =
+        r#"{"Conversations": [{"from": "human", "value": " \n"}, {"From": "Human", "Value": " \u00e9\n"}]}"#;
+    assert_eq!(texts(&read(row)), [" é\n"]);
+}
+
+#[test]
+fn messages_end_at_the_last_user_message() {
+    let row = serde_json::json!({"custom_id": "r1", "body": {"messages": [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Hello"},
+        {"role": "User", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
+        {"role": "assistant", "content": null},
+    ]}});
+    let dataset = read(row.to_string());
+    let sent: Vec<_> = dataset.prompts[0].messages.iter().map(|it| (&*it.role, &*it.content)).collect();
+    assert_eq!(sent, [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "a\nb")]);
+    assert_eq!((ids(&dataset), &*dataset.layout), (vec!["r1"], "JSON Lines, OpenAI messages"));
+}
+
+#[test]
+fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
+    let dataset = read(
+        r#"{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}
+        {"messages": [{"role": "tool", "content": "4"}, {"role": "user", "content": "So?"}]}
+        {"messages": [{"role": "system", "content": "Be brief."}]}
+        {"messages": [{"role": "user", "content": "Fine"}]}"#,
+    );
+    assert_eq!((texts(&dataset), ids(&dataset)), (vec!["Fine"], vec!["4"]));
+    assert_eq!(
+        skips(&dataset),
+        [
+            "Skipped the row on line 1: an image or another part that is not text.",
+            "Skipped the row on line 2: a tool call, or a role other than system, developer, user and assistant.",
+            "Skipped the row on line 3: no user message."
+        ]
+    );
+}
+
+#[test]
+fn a_column_holds_text_turns_or_messages() {
+    for value in
+        [r#""Hi""#, r#"["Hi", "More"]"#, r#"[{"content": "Hi"}]"#, r#"[{"role": "user", "content": "Hi"}]"#]
+    {
+        let dataset = read(format!(r#"{{"question_id": 81, "category": "chat", "turns": {value}}}"#));
+        assert_eq!((texts(&dataset), ids(&dataset)), (vec!["Hi"], vec!["81"]));
+        assert_eq!(dataset.prompts[0].category.as_deref(), Some("chat"));
+    }
+}
+
+#[test]
+fn the_choice_between_columns_is_stated_and_holds_for_every_row() {
+    let rows = "{\"text\": \"t1\", \"prompt\": \"p1\"}\n{\"text\": \"t2\"}";
+    let dataset = read(rows);
+    assert_eq!(texts(&dataset), ["p1"]);
+    assert_eq!(dataset.layout, r#"JSON Lines, column "prompt" (not "text"; see --prompt-column)"#);
+    assert_eq!(texts(&select(rows, &Selection { column: Some("TEXT"), ..ALL }).unwrap()), ["t1", "t2"]);
+}
+
+#[test]
+fn an_unknown_column_is_refused_until_it_is_named() {
+    for file in ["{\"n\": 1, \"Frage\": \"Wie?\"}", "n,Frage\n1,Wie?\n"] {
+        assert_refused(select(file, &ALL), "Frage");
+        assert_refused(select(file, &Selection { column: Some("other"), ..ALL }), "--prompt-column names");
+        assert_eq!(texts(&select(file, &Selection { column: Some("frage"), ..ALL }).unwrap()), ["Wie?"]);
+    }
+    assert_refused(select("Hello\n", &Selection { column: Some("prompt"), ..ALL }), "no header row");
+}
+
+#[test]
+fn built_in_text_is_read_like_a_file() {
+    let dataset = load(&Source::BuiltIn("{\"prompt\": \"Hi\"}\n"), &ALL, &mut |_| unreachable!()).unwrap();
+    assert_eq!(texts(&dataset), ["Hi"]);
+}
