@@ -1,16 +1,16 @@
 //! Downloads one file, so that it appears under its name only when it is whole and checked.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{Client, Response, StatusCode, redirect};
-use sha2::{Digest, Sha256};
 use url::{Host, Url};
 
+use crate::digest;
 use crate::error::{Error, Result, with_sources};
 use crate::text::printable;
 
@@ -46,17 +46,6 @@ pub(crate) fn download(url: &str, to: &Path, sha256: Option<&str>, bearer: Optio
     Download { url, bearer, stall_timeout: STALL_TIMEOUT }.save(to, sha256)
 }
 
-/// A file's SHA-256 in hexadecimal.
-pub(crate) fn sha256_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
-}
-
 struct Download<'a> {
     url: Url,
     bearer: Option<&'a str>,
@@ -86,7 +75,8 @@ impl Download<'_> {
             let resumed = part.length > 0;
             block_on(self.fetch_rest(part))?;
             let Some(expected) = sha256 else { return Ok(()) };
-            let found = sha256_of(&part.path).map_err(|cause| Error::cannot_write(&part.path, cause))?;
+            let found =
+                digest::of_path(&part.path).map_err(|cause| Error::cannot_write(&part.path, cause))?;
             if found.eq_ignore_ascii_case(expected) {
                 return Ok(());
             }
@@ -279,6 +269,7 @@ impl Progress {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::io::Read;
 
     #[test]
     fn a_server_that_falls_silent_times_out_and_the_part_is_kept() {

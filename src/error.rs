@@ -19,9 +19,6 @@ pub enum Error {
     /// An archive or a run folder cannot be read.
     #[error("{0}")]
     Damaged(String),
-    /// The command was stopped before it had measured anything.
-    #[error("interrupted before any load was sent")]
-    Interrupted,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

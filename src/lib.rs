@@ -1,4 +1,75 @@
-mod error;
-mod text;
+//! Benchmarks OpenAI-compatible LLM servers, and seals each run in an archive from which every
+//! number can be recomputed.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let out = folder.path().to_str().unwrap();
+//! let summary = bench_serving::run(["--simulate", "instant", "--num-prompts", "8", "--out", out])?;
+//! assert_eq!(summary.points[0].requests.ok, 8);
+//!
+//! let archive = summary.archive.as_ref().unwrap();
+//! assert_eq!(bench_serving::open(&archive.path)?, summary);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod analysis;
+mod archive;
+#[cfg(test)]
+mod cases;
+mod cli;
+mod client;
+mod clock;
+mod dataset;
+mod digest;
+mod download;
+mod driver;
+mod engine;
+mod error;
+mod interrupt;
+mod plan;
+mod probe;
+mod progress;
+mod record;
+mod recorder;
+mod report;
+mod runtime;
+mod session;
+mod sim;
+mod text;
+mod tokenizer;
+mod workload;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+pub use analysis::{
+    ArchiveId, Distribution, Finding, Latencies, PointSummary, Rates, Requests, Round, Severity, Steady,
+    Summary, Window,
+};
+#[doc(hidden)]
+pub use cli::main;
 pub use error::Error;
+pub use plan::Workload;
+
+/// Runs a benchmark, given the flags of `bench-serving run`, and seals its archive.
+///
+/// It blocks until the run has ended, so async code must call it through `spawn_blocking`. It shows
+/// no progress and leaves signals alone. A run that was cut short after it had begun, as by a dead
+/// server, is sealed too and comes back as a [`Summary`] marked `partial`.
+pub fn run(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Summary, Error> {
+    let options = plan::parse(&flags.into_iter().map(Into::into).collect::<Vec<_>>())?;
+    if options.dry_run {
+        return Err(Error::Input("--dry-run gives no summary: use the command line for it".to_owned()));
+    }
+    let finished =
+        session::run(plan::Job::new(options)?, &interrupt::Interrupt::default(), &mut progress::Silent)?;
+    match finished.fault {
+        Some(unsealed) if finished.summary.archive.is_none() => Err(unsealed),
+        _ => Ok(finished.summary),
+    }
+}
+
+/// Computes a run's figures from the records in its archive, or in its unfinished folder.
+pub fn open(archive: impl AsRef<Path>) -> Result<Summary, Error> {
+    archive::Stored::open(archive.as_ref())?.summary()
+}

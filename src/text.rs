@@ -1,4 +1,15 @@
-//! Keeps text from users and servers short and harmless.
+//! Reads text from users and servers, and keeps it short and harmless.
+
+use std::io;
+use std::path::Path;
+
+/// A file in UTF-8, or in UTF-16 with its byte-order mark.
+pub(crate) fn read_file(path: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not text in UTF-8 or UTF-16")),
+    }
+}
 
 /// One line with no control characters, so that no escape code reaches a terminal.
 pub(crate) fn printable(text: &str) -> String {
@@ -22,6 +33,34 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     format!("{}…", &text[..text.floor_char_boundary(limit)])
+}
+
+/// Cuts `text` into pieces of at most `limit` bytes, before a space where there is one.
+pub(crate) fn pieces(mut text: &str, limit: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let most = text.floor_char_boundary(limit);
+        let space = text[..most].rfind(' ').filter(|&at| at > 0 && most < text.len());
+        let piece;
+        (piece, text) = text.split_at(space.unwrap_or(most));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// Text must not end its cell, or turn into a link, an image or HTML.
+pub(crate) fn markdown_escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if "\\|`*_[]<>&~$".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// A spreadsheet runs a cell that starts with one of these characters, unless an apostrophe comes first.
+pub(crate) fn never_a_formula(cell: &str) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.to_owned() }
 }
 
 /// `1 request`, `2 requests`.

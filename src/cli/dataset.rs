@@ -1,13 +1,15 @@
 //! `dataset inspect` and `dataset fetch`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::console;
 use crate::dataset::{Source, inspect, render};
-use crate::download::{download, hub_token, hub_url, sha256_of};
+use crate::digest;
+use crate::download::{download, hub_token, hub_url};
 use crate::error::{Error, Result};
+use crate::report::Format;
 use crate::text::printable;
 use crate::tokenizer::LocalTokenizer;
 
@@ -55,14 +57,6 @@ pub(crate) struct FetchArgs {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
-    Table,
-    Markdown,
-    Json,
-    Csv,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Name {
     /// ShareGPT_V3_unfiltered_cleaned_split.json, 673 MB
     Sharegpt,
@@ -83,12 +77,7 @@ pub(crate) fn run(command: DatasetCommand) -> Result<()> {
             format!("{}\n", fetch(&SHAREGPT, out)?.display())
         }
     };
-    match io::stdout().write_all(output.as_bytes()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::System(format!("cannot write to standard output: {cause}")))
-        }
-        _ => Ok(()),
-    }
+    console::print(&output)
 }
 
 fn describe(args: InspectArgs) -> Result<String> {
@@ -112,9 +101,9 @@ fn fetch(published: &Published, out: Option<PathBuf>) -> Result<PathBuf> {
     };
     if path.exists() {
         check_present(&path, published)?;
-        let _ = writeln!(io::stderr(), "{} is already here, with the right checksum", published.file);
+        console::say(&format!("{} is already here, with the right checksum", published.file));
     } else {
-        let _ = writeln!(io::stderr(), "downloading {}", published.file);
+        console::say(&format!("downloading {}", published.file));
         let url = hub_url(published.repo_path, published.revision, published.file);
         download(&url, &path, Some(published.sha256), hub_token().as_deref())?;
     }
@@ -125,7 +114,7 @@ fn fetch(published: &Published, out: Option<PathBuf>) -> Result<PathBuf> {
 fn check_present(path: &Path, published: &Published) -> Result<()> {
     let name = printable(&path.to_string_lossy());
     let unreadable = |cause| Error::Input(format!("cannot read {name}: {cause}"));
-    if path.is_file() && sha256_of(path).map_err(unreadable)? == published.sha256 {
+    if path.is_file() && digest::of_path(path).map_err(unreadable)? == published.sha256 {
         return Ok(());
     }
     Err(Error::Input(format!(

@@ -3,6 +3,7 @@
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 
 use super::inspect::{Inspection, Lengths};
+use crate::text::{markdown_escaped, never_a_formula};
 
 /// JSON and CSV list them all.
 const MAX_CATEGORIES_SHOWN: usize = 20;
@@ -18,7 +19,7 @@ pub(crate) fn table(inspection: &Inspection) -> String {
     let tables = sections(inspection).into_iter().map(|section| {
         let mut table = section.into_table();
         table.load_style(presets::UTF8_FULL_CONDENSED);
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(100);
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(80);
         format!("{table}\n")
     });
     tables.collect()
@@ -137,21 +138,4 @@ impl Section {
         }
         table
     }
-}
-
-/// A prompt must not end its cell, or turn into a link, an image or HTML.
-fn markdown_escaped(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if "\\|`*_[]<>&~$".contains(character) {
-            escaped.push('\\');
-        }
-        escaped.push(character);
-    }
-    escaped
-}
-
-/// A spreadsheet runs a cell that starts with one of these characters, unless an apostrophe comes first.
-fn never_a_formula(cell: &str) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.to_owned() }
 }

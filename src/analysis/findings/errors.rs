@@ -1,0 +1,139 @@
+//! Requests that failed, look corrupt or were cut off.
+
+use std::cmp::Reverse;
+
+use super::{Facts, Remark, out_of, percent};
+use crate::analysis::evidence::Kinds;
+use crate::clock::seconds;
+use crate::record::StopReason;
+use crate::text::{counted, shortened};
+
+const EXAMPLE_BYTES: usize = 160;
+
+/// The kinds with their counts, most frequent first; then the first kind, and its example quoted.
+struct Breakdown<'a> {
+    counts: String,
+    commonest: &'a str,
+    example: &'a str,
+    quoted: String,
+}
+
+fn breakdown(kinds: &Kinds) -> Option<Breakdown<'_>> {
+    let mut sorted: Vec<_> = kinds.0.iter().collect();
+    sorted.sort_by_key(|(_, (count, _))| Reverse(*count));
+    let counts: Vec<String> = sorted.iter().map(|(kind, (count, _))| format!("{count} {kind}")).collect();
+    let (commonest, (_, example)) = sorted.first()?;
+    let quoted =
+        example.as_ref().map(|example| format!(" For example: \"{}\"", shortened(example, EXAMPLE_BYTES)));
+    Some(Breakdown {
+        counts: counts.join(", "),
+        commonest,
+        example: example.as_deref().unwrap_or_default(),
+        quoted: quoted.unwrap_or_default(),
+    })
+}
+
+pub(super) fn failures(facts: &Facts<'_>) -> Option<Remark> {
+    let Breakdown { counts, commonest, quoted, .. } = breakdown(&facts.evidence.failures)?;
+    let requests = facts.point.requests;
+    let (ended, stale) = (requests.ok + requests.failed, facts.evidence.stale_connections);
+    let share = requests.failed as f64 / ended as f64;
+    let mut message =
+        format!("{} ({}) failed: {counts}.", out_of(requests.failed, ended, "requests"), percent(share));
+    if stale > 0 {
+        message += &format!(" {} came on a reused connection before any response.", counted(stale, "reset"));
+    }
+    // The finding on Harmony errors quotes those.
+    if commonest != "harmony" {
+        message += &quoted;
+    }
+    let advice = match commonest {
+        "reset" if stale * 2 > requests.failed => {
+            "If the server closes connections that it says it keeps, pass --header 'Connection: close'."
+        }
+        "connect" | "reset" | "truncated" => {
+            "Look for a crash in the server's log, and for a limit on connections or time in any proxy before it."
+        }
+        "timeout" | "stalled" => {
+            "The server is overloaded or stuck. Lower the load, or raise the timeouts if it is only slow."
+        }
+        "rate_limited" => "The server turns load away. Lower --concurrency, or raise its limit.",
+        "context_overflow" => {
+            "Use shorter prompts or a lower --max-tokens, or give the server a longer context."
+        }
+        _ => {
+            "Failed requests are in no latency and no throughput. The server's log should say why they failed."
+        }
+    };
+    Some(Remark::warning(share, message, advice))
+}
+
+pub(super) fn harmony_errors(facts: &Facts<'_>) -> Option<Remark> {
+    let Breakdown { counts, commonest, example, quoted } = breakdown(&facts.evidence.harmony)?;
+    let errors: u64 = facts.evidence.harmony.counts().values().sum();
+    let forced = facts.run.plan.request.fields.get("ignore_eos").is_some_and(|forced| *forced == true);
+    let token = example.split_once("Unexpected token ").and_then(|(_, rest)| rest.split(' ').next());
+    let advice = match token {
+        _ if token == Some("0") || example.contains("!!!") => {
+            "Token 0, which is `!`, suggests a numerical fault in the engine rather than a weak draft. \
+             Compare with speculation off."
+        }
+        _ if forced => {
+            "--ignore-eos makes the model write past the end of its turn, which the parser refuses. \
+             Drop it, or use --endpoint completions for replies of fixed length."
+        }
+        Some("200002" | "200007" | "200012" | "199999") => {
+            "The model wrote on past the end of its turn. Check the server's stop tokens, and compare with speculation off."
+        }
+        _ if commonest == "eos_in_header" => {
+            "A reply ended inside a header. If --max-tokens cut it there, raise that."
+        }
+        _ => "The model wrote what the server's parser could not read. Compare with speculation off.",
+    };
+    let message =
+        format!("The server's reply parser failed on {}: {counts}.{quoted}", counted(errors, "request"));
+    Some(Remark::warning(errors as f64 / facts.point.requests.sent as f64, message, advice))
+}
+
+pub(super) fn suspect_output(facts: &Facts<'_>) -> Option<Remark> {
+    let Breakdown { counts, commonest, quoted, .. } = breakdown(&facts.evidence.suspects)?;
+    let requests = facts.point.requests;
+    let advice = match commonest {
+        "degenerate" => {
+            "A run of `!` is token 0, which suggests a numerical fault in the engine. Compare with speculation off."
+        }
+        "leaked_stripped" => {
+            "No Harmony parser seems to run on this server. Turn on its reasoning parser for gpt-oss."
+        }
+        "leaked_tokens" => {
+            "The server passed on what its parser could not read. Compare with speculation off."
+        }
+        "silent_drop" if facts.run.plan.request.exact_output => {
+            "Tokens were billed and never streamed, as happens past the end of a turn under --ignore-eos."
+        }
+        "silent_drop" => {
+            "Tokens were billed and never streamed, so TPOT is too low. Look for parser errors in the server's log."
+        }
+        _ => {
+            "Empty replies have no latency. Check the chat template, and that --max-tokens leaves room for text."
+        }
+    };
+    let replies = out_of(requests.suspect, requests.ok, "replies");
+    let message = format!("{replies} ended normally but look wrong: {counts}.{quoted}");
+    Some(Remark::warning(requests.suspect as f64 / requests.ok as f64, message, advice))
+}
+
+pub(super) fn censored_latency(facts: &Facts<'_>) -> Option<Remark> {
+    let requests = Some(facts.point.requests).filter(|requests| requests.cut_off > 0)?;
+    let message = format!(
+        "{} were cut off, the oldest after {:.1} s. They are in no percentile, so the upper ones are lower bounds.",
+        out_of(requests.cut_off, requests.sent, "requests"),
+        seconds(facts.evidence.longest_cut_off_us),
+    );
+    let advice = match facts.point.stop_reason {
+        StopReason::TotalSeconds => "Raise --total-seconds to let them finish.",
+        reason if reason.is_complete() => "Raise --drain-seconds to let them finish.",
+        _ => "Run the point again to its end.",
+    };
+    Some(Remark::warning(requests.cut_off as f64 / requests.sent as f64, message, advice))
+}

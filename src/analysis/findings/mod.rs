@@ -1,0 +1,140 @@
+//! Findings: small pure rules over a point's figures, or over a sweep's. A false alarm is a bug.
+
+mod errors;
+mod lengths;
+mod load;
+mod stream;
+mod sweep;
+
+use std::cmp::Reverse;
+
+use super::evidence::Evidence;
+use super::{Finding, PointSummary, Severity};
+use crate::record::RunInfo;
+
+/// Every rule, most important first.
+const RULES: [(&str, Rule); 18] = [
+    ("failures", Rule::Point(errors::failures)),
+    ("harmony_errors", Rule::Point(errors::harmony_errors)),
+    ("suspect_output", Rule::Point(errors::suspect_output)),
+    ("censored_latency", Rule::Point(errors::censored_latency)),
+    ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
+    ("buffered_stream", Rule::Point(stream::buffered_stream)),
+    ("coarse_chunks", Rule::Point(stream::coarse_chunks)),
+    ("input_mismatch", Rule::Point(lengths::input_mismatch)),
+    ("output_overrun", Rule::Point(lengths::output_overrun)),
+    ("output_shortfall", Rule::Point(lengths::output_shortfall)),
+    ("estimated_tokens", Rule::Point(lengths::estimated_tokens)),
+    ("queueing", Rule::Point(load::queueing)),
+    ("throughput_drop", Rule::Sweep(sweep::throughput_drop)),
+    ("single_wave", Rule::Point(load::single_wave)),
+    ("no_answer", Rule::Point(stream::no_answer)),
+    ("unequal_prompts", Rule::Sweep(sweep::unequal_prompts)),
+    ("lockstep", Rule::Point(load::lockstep)),
+    ("few_samples", Rule::Point(load::few_samples)),
+];
+
+enum Rule {
+    Point(fn(&Facts<'_>) -> Option<Remark>),
+    Sweep(fn(&RunInfo, &[PointSummary]) -> Option<RemarkOn>),
+}
+
+/// A remark, and the ids of the points that it concerns.
+type RemarkOn = (Remark, Vec<String>);
+
+struct Facts<'a> {
+    run: &'a RunInfo,
+    point: &'a PointSummary,
+    evidence: &'a Evidence,
+}
+
+/// What a rule has to say.
+struct Remark {
+    severity: Severity,
+    /// Of several points with the same finding, the one with the greatest weight speaks for all.
+    weight: f64,
+    message: String,
+    advice: String,
+}
+
+impl Remark {
+    fn warning(weight: f64, message: String, advice: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, weight, message, advice: advice.into() }
+    }
+
+    fn note(weight: f64, message: String, advice: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::warning(weight, message, advice) }
+    }
+
+    /// A note instead, if the matter is `slight`.
+    fn unless(self, slight: bool) -> Self {
+        Self { severity: if slight { Severity::Note } else { self.severity }, ..self }
+    }
+
+    fn raise(self, code: &str, points: Vec<String>) -> Raised {
+        let Self { severity, weight, message, advice } = self;
+        Raised { weight, finding: Finding { code: code.to_owned(), severity, message, advice, points } }
+    }
+}
+
+pub(super) struct Raised {
+    pub finding: Finding,
+    weight: f64,
+}
+
+pub(super) fn of_point(run: &RunInfo, point: &PointSummary, evidence: &Evidence) -> Vec<Raised> {
+    let facts = Facts { run, point, evidence };
+    let apply = |(code, rule): &(&str, Rule)| match rule {
+        Rule::Point(rule) => Some(rule(&facts)?.raise(code, vec![point.id.clone()])),
+        Rule::Sweep(_) => None,
+    };
+    let mut raised: Vec<Raised> = RULES.iter().filter_map(apply).collect();
+    raised.sort_by_key(|raised| Reverse(raised.finding.severity));
+    raised
+}
+
+/// The sweep's own findings, and one for each code that its points raised.
+pub(super) fn of_run(run: &RunInfo, points: &[PointSummary], of_points: Vec<Raised>) -> Vec<Finding> {
+    let apply = |(code, rule): &(&str, Rule)| match rule {
+        Rule::Sweep(rule) => rule(run, points).map(|(remark, points)| remark.raise(code, points).finding),
+        Rule::Point(_) => {
+            merged(of_points.iter().filter(|raised| raised.finding.code == *code).collect(), points.len())
+        }
+    };
+    let mut findings: Vec<Finding> = RULES.iter().filter_map(apply).collect();
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    findings
+}
+
+fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {
+    let gravest = raised
+        .iter()
+        .rev()
+        .max_by(|a, b| a.finding.severity.cmp(&b.finding.severity).then(a.weight.total_cmp(&b.weight)))?;
+    let mut finding = gravest.finding.clone();
+    let at = finding.points.concat();
+    let place = match raised.len() {
+        _ if all_points == 1 => String::new(),
+        1 => format!("At {at}: "),
+        count if count == all_points => format!("At every point, as at {at}: "),
+        count => format!("At {count} of {all_points} points, as at {at}: "),
+    };
+    finding.message.insert_str(0, &place);
+    finding.points = raised.iter().flat_map(|raised| raised.finding.points.clone()).collect();
+    Some(finding)
+}
+
+/// `6.1%`, `40%`; a share that is neither none nor all never rounds to either.
+fn percent(share: f64) -> String {
+    match share * 100.0 {
+        tiny if tiny > 0.0 && tiny < 0.1 => "under 0.1%".to_owned(),
+        nearly if nearly > 99.0 && nearly < 100.0 => "over 99%".to_owned(),
+        small if small < 10.0 => format!("{small:.1}%"),
+        large => format!("{large:.0}%"),
+    }
+}
+
+/// `3 of 40 replies`.
+fn out_of(part: u64, whole: u64, plural: &str) -> String {
+    format!("{part} of {whole} {plural}")
+}

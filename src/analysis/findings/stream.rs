@@ -1,0 +1,45 @@
+//! Replies whose shape blurs their timing.
+
+use super::{Facts, Remark, out_of};
+use crate::analysis::stats::ratio;
+
+/// Speculative decoding puts up to about six tokens in a chunk, and that is no fault.
+const COARSE_TOKENS: f64 = 8.0;
+
+pub(super) fn buffered_stream(facts: &Facts<'_>) -> Option<Remark> {
+    let (buffered, long) = (facts.evidence.buffered_replies, facts.evidence.long_replies);
+    let share = ratio(buffered as f64, long as f64).filter(|&share| share >= 0.25)?;
+    let message = format!(
+        "{} came all at once. For those, TTFT is the time of the whole reply, and TPOT is not known.",
+        out_of(buffered, long, "replies")
+    );
+    Some(Remark::warning(
+        share,
+        message,
+        "Turn off response buffering in any proxy, or go to the server directly.",
+    ))
+}
+
+pub(super) fn coarse_chunks(facts: &Facts<'_>) -> Option<Remark> {
+    let evidence = facts.evidence;
+    // Tokens that the text could not hold were dropped, not batched.
+    let tokens = evidence.streamed_tokens.min(evidence.streamed_bytes);
+    let per_chunk =
+        ratio(tokens as f64, evidence.streamed_chunks as f64).filter(|&tokens| tokens > COARSE_TOKENS)?;
+    let message = format!("A chunk held {per_chunk:.0} tokens on average, which blurs TTFT and TPOT.");
+    Some(Remark::warning(
+        per_chunk,
+        message,
+        "Set the server's stream interval to 1, or judge by E2E and throughput.",
+    ))
+}
+
+pub(super) fn no_answer(facts: &Facts<'_>) -> Option<Remark> {
+    let (without, ok) =
+        (Some(facts.evidence.without_answer).filter(|&count| count > 0)?, facts.point.requests.ok);
+    let message =
+        format!("{} were all reasoning, so they have no time to answer.", out_of(without, ok, "replies"));
+    let advice =
+        "Raise --max-tokens or lower --reasoning-effort to reach the answer. TTFT and TPOT hold as they are.";
+    Some(Remark::note(without as f64 / ok as f64, message, advice))
+}

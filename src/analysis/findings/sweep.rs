@@ -1,0 +1,52 @@
+//! What only shows across the points of a sweep.
+
+use super::{Remark, RemarkOn, percent};
+use crate::analysis::PointSummary;
+use crate::record::RunInfo;
+
+/// Run-to-run noise seldom reaches this.
+const CLEAR_DROP: f64 = 0.15;
+
+/// The steady rate, because a point's tail of stragglers weighs more at higher load.
+fn sustained_rate(point: &PointSummary) -> Option<f64> {
+    let enough = point.requests.ok >= 2 * u64::from(point.concurrency?) && point.requests.ok >= 8;
+    point.steady.as_ref().filter(|_| enough)?.rates.output_tokens_per_s
+}
+
+pub(super) fn throughput_drop(_: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
+    let drop_at = |point: &PointSummary| {
+        let lighter = points.iter().filter(|other| {
+            (other.workload, other.repeat) == (point.workload, point.repeat)
+                && other.concurrency < point.concurrency
+        });
+        let (best, best_rate) = lighter
+            .filter_map(|other| Some((other, sustained_rate(other)?)))
+            .max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let rate = sustained_rate(point)?;
+        let loss = Some(1.0 - rate / best_rate).filter(|&loss| loss >= CLEAR_DROP)?;
+        let message = format!(
+            "More load gave {} less steady output: {rate:.0} tokens/s at {}, after {best_rate:.0} at {}.",
+            percent(loss),
+            point.id,
+            best.id
+        );
+        let advice = "The server is past its best load. Look for preemption or a full KV cache, and cap its batch size.";
+        Some((Remark::warning(loss, message, advice), point.id.clone()))
+    };
+    let (remarks, ids): (Vec<Remark>, Vec<String>) = points.iter().filter_map(drop_at).unzip();
+    Some((remarks.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight))?, ids))
+}
+
+pub(super) fn unequal_prompts(run: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
+    let available = run.dataset.prompts?;
+    let reach = |point: &PointSummary| point.requests.sent.min(available);
+    let most = points.iter().map(reach).max()?;
+    let behind: Vec<&PointSummary> =
+        points.iter().filter(|point| point.hit_time_cap && reach(point) < most).collect();
+    let fewest = behind.iter().map(|point| reach(point)).min()?;
+    let message = format!(
+        "The time cap gave the points different prompts: from the first {fewest} to the first {most}."
+    );
+    let remark = Remark::note(0.0, message, "For the same prompts at every point, give --num-prompts alone.");
+    Some((remark, behind.iter().map(|point| point.id.clone()).collect()))
+}

@@ -1,0 +1,120 @@
+//! The first reading of a point's records: when its rounds and its steady state began and ended.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::plan::{Plan, Point};
+use crate::record::{Event, Outcome, Record, StopReason};
+
+/// A stretch of the run's clock, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Span {
+    pub from_us: u64,
+    pub to_us: u64,
+}
+
+impl Span {
+    pub fn length_us(self) -> u64 {
+        self.to_us.saturating_sub(self.from_us)
+    }
+
+    pub fn holds(self, at_us: u64) -> bool {
+        (self.from_us..=self.to_us).contains(&at_us)
+    }
+}
+
+pub(super) struct Outline {
+    pub point: Point,
+    pub attempt: u32,
+    pub stop_reason: StopReason,
+    pub rounds: BTreeMap<u32, RoundOutline>,
+    pub sent: u64,
+    pub ok: usize,
+    pub ok_input_tokens: u64,
+    sending_stopped_us: HashMap<u32, u64>,
+}
+
+pub(super) struct RoundOutline {
+    pub span: Span,
+    last_send_us: u64,
+    /// By shard and worker.
+    first_finish_us: HashMap<(u32, u32), u64>,
+}
+
+impl Outline {
+    /// The latest attempt of each point that was started, in the plan's order.
+    pub fn of_started_points(plan: &Plan, events: &[Event]) -> Vec<Self> {
+        let planned: HashMap<&str, &Point> =
+            plan.points.iter().map(|point| (point.id.as_str(), point)).collect();
+        let mut started: HashMap<&str, Self> = HashMap::new();
+        for event in events {
+            match event {
+                Event::PointStarted { point, attempt, .. } => {
+                    started.extend(
+                        planned.get(point.as_str()).map(|plan| (point.as_str(), Self::new(plan, *attempt))),
+                    );
+                }
+                Event::SendingStopped { point, round, at_us, .. } => {
+                    if let Some(outline) = started.get_mut(point.as_str()) {
+                        outline.sending_stopped_us.insert(*round, *at_us);
+                    }
+                }
+                Event::PointEnded { point, stop_reason, .. } => {
+                    started.entry(point).and_modify(|outline| outline.stop_reason = *stop_reason);
+                }
+                _ => {}
+            }
+        }
+        plan.points.iter().filter_map(|point| started.remove(point.id.as_str())).collect()
+    }
+
+    fn new(point: &Point, attempt: u32) -> Self {
+        Self {
+            point: point.clone(),
+            attempt,
+            stop_reason: StopReason::Unfinished,
+            rounds: BTreeMap::new(),
+            sent: 0,
+            ok: 0,
+            ok_input_tokens: 0,
+            sending_stopped_us: HashMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        let round = self.rounds.entry(record.round).or_insert_with(|| RoundOutline {
+            span: Span { from_us: record.sent_us, to_us: record.end_us },
+            last_send_us: record.sent_us,
+            first_finish_us: HashMap::new(),
+        });
+        round.span.from_us = round.span.from_us.min(record.sent_us);
+        round.span.to_us = round.span.to_us.max(record.end_us);
+        round.last_send_us = round.last_send_us.max(record.sent_us);
+        if record.outcome != Outcome::CutOff {
+            let first = round.first_finish_us.entry((record.shard, record.worker)).or_insert(record.end_us);
+            *first = record.end_us.min(*first);
+        }
+        self.sent += 1;
+        if record.outcome == Outcome::Ok {
+            self.ok += 1;
+            self.ok_input_tokens = self.ok_input_tokens.saturating_add(record.input_tokens.unwrap_or(0));
+        }
+    }
+
+    /// From the first send to the last end, with any pauses between rounds.
+    pub fn whole_span(&self) -> Option<Span> {
+        let spans = || self.rounds.values().map(|round| round.span);
+        Some(Span {
+            from_us: spans().map(|span| span.from_us).min()?,
+            to_us: spans().map(|span| span.to_us).max()?,
+        })
+    }
+
+    /// From when every worker has finished one request of the round until its sending stops.
+    pub fn steady_span(&self, number: u32) -> Option<Span> {
+        let round = self.rounds.get(&number)?;
+        let everyone_finished = round.first_finish_us.len() >= self.point.concurrency as usize;
+        let from_us = round.first_finish_us.values().copied().max().filter(|_| everyone_finished)?;
+        let stopped_us = self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us);
+        Some(Span { from_us, to_us: stopped_us.min(round.span.to_us) }).filter(|span| span.length_us() > 0)
+    }
+}

@@ -1,0 +1,195 @@
+//! The summary: what `--format json` prints. A figure that was not measured is `None`, never 0.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::plan::Workload;
+use crate::record::{RunInfo, StopReason};
+
+/// Every figure of a run. It serialises to the object that `--format json` prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    pub format_version: u32,
+    /// Whether the plan was not finished.
+    pub partial: bool,
+    pub partial_reason: Option<String>,
+    /// Whether the server was the built-in simulator.
+    pub simulated: bool,
+    pub(crate) run: RunInfo,
+    /// Absent for a run that is not sealed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<ArchiveId>,
+    /// One for each code, for all the points that it concerns, most important first.
+    pub findings: Vec<Finding>,
+    pub points: Vec<PointSummary>,
+    pub(crate) capacity: Option<Value>,
+}
+
+/// Where an archive is, and its hash.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ArchiveId {
+    pub path: String,
+    pub sha256: String,
+}
+
+/// The figures of one combination of load, lengths and repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PointSummary {
+    pub id: String,
+    pub concurrency: Option<u32>,
+    pub rate: Option<f64>,
+    /// From 1.
+    pub repeat: u32,
+    pub workload: Workload,
+    /// From the first send to the last end; for fixed rounds, the sum of the rounds.
+    pub duration_s: Option<f64>,
+    pub(crate) stop_reason: StopReason,
+    /// Whether the time cap passed with requests still to send.
+    pub hit_time_cap: bool,
+    pub mean_in_flight: Option<f64>,
+    pub requests: Requests,
+    /// ok / (ok + failed).
+    pub success_rate: Option<f64>,
+    /// Counts by kind.
+    pub failures: BTreeMap<String, u64>,
+    /// Absent on the completions endpoint, where no parser runs.
+    pub harmony: Option<BTreeMap<String, u64>>,
+    pub suspects: BTreeMap<String, u64>,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The share of `output_tokens` that was counted here and not by the server.
+    pub estimated_share: Option<f64>,
+    #[serde(flatten)]
+    pub rates: Rates,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+    pub chunk_gap_ms: Option<Distribution>,
+    pub steady: Option<Steady>,
+    /// Empty unless the point ran in fixed rounds.
+    pub rounds: Vec<Round>,
+    pub windows: Vec<Window>,
+    pub(crate) spec_decode: Option<Value>,
+    pub(crate) slo: Option<Value>,
+    pub findings: Vec<Finding>,
+}
+
+/// Every request that was sent is exactly one of `ok`, `failed` and `cut_off`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Requests {
+    pub sent: u64,
+    pub ok: u64,
+    pub failed: u64,
+    pub cut_off: u64,
+    /// Those of the `ok` ones whose output looks corrupt or is empty.
+    pub suspect: u64,
+}
+
+/// Throughput. Failed requests add nothing to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rates {
+    pub input_tokens_per_s: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    pub requests_per_s: Option<f64>,
+}
+
+/// Over `ok` requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Latencies {
+    /// To the first output chunk.
+    pub ttft_ms: Option<Distribution>,
+    /// To the first output chunk that is not reasoning.
+    pub answer_ms: Option<Distribution>,
+    /// Per output token after the first.
+    pub tpot_ms: Option<Distribution>,
+    /// To the last output chunk.
+    pub e2e_ms: Option<Distribution>,
+}
+
+/// Percentiles are interpolated as NumPy does; `std` is the population's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Distribution {
+    pub n: u64,
+    pub mean: f64,
+    pub std: f64,
+    pub min: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+/// From when every worker has finished a request until sending stops.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Steady {
+    pub duration_s: f64,
+    /// Absent if the span is shorter than half of a typical request.
+    #[serde(flatten)]
+    pub rates: Rates,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+    pub chunk_gap_ms: Option<Distribution>,
+}
+
+/// One of a point's fixed rounds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Round {
+    /// From 1.
+    pub round: u32,
+    pub duration_s: f64,
+    pub requests: Requests,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    #[serde(flatten)]
+    pub rates: Rates,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+}
+
+/// A slice of a point's time: the tokens that arrived in it, and the requests that ended in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Window {
+    /// From the point's first send.
+    pub start_s: f64,
+    pub duration_s: f64,
+    pub ok: u64,
+    pub failed: u64,
+    pub suspect: u64,
+    #[serde(flatten)]
+    pub rates: Rates,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+}
+
+/// The sentence that a careful colleague would add under the table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    pub code: String,
+    pub severity: Severity,
+    pub message: String,
+    pub advice: String,
+    /// The ids of the points that it concerns.
+    pub points: Vec<String>,
+}
+
+/// A healthy run has no warnings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Severity {
+    Note,
+    Warning,
+}

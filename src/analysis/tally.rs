@@ -1,0 +1,137 @@
+//! The second reading of a point's records: everything is added to its round, window and steady state.
+
+use std::collections::BTreeMap;
+
+use super::Requests;
+use super::evidence::Evidence;
+use super::outline::{Outline, Span};
+use super::stats::Gaps;
+use super::timing::{Timing, token_arrivals};
+use crate::record::{Outcome, Record, RunInfo};
+
+const MOST_WINDOWS: u64 = 30;
+const WINDOW_SECONDS: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
+
+pub(super) struct Tally {
+    pub outline: Outline,
+    pub rounds: BTreeMap<u32, RoundTally>,
+    pub windows: Vec<Slice>,
+    pub timings: Vec<Timing>,
+    pub gaps: Gaps,
+    pub steady_gaps: Gaps,
+    pub busy_us: u128,
+    pub evidence: Evidence,
+}
+
+pub(super) struct RoundTally {
+    pub span: Span,
+    pub requests: Requests,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub steady: Option<Slice>,
+}
+
+/// What arrived and ended within a span of time.
+#[derive(Clone, Copy)]
+pub(super) struct Slice {
+    pub span: Span,
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+    pub ended: Requests,
+}
+
+impl Slice {
+    fn new(span: Span) -> Self {
+        Self { span, input_tokens: 0.0, output_tokens: 0.0, ended: Requests::default() }
+    }
+}
+
+impl Requests {
+    fn count(&mut self, record: &Record) {
+        self.sent += 1;
+        self.suspect += u64::from(!record.suspects.is_empty());
+        match record.outcome {
+            Outcome::Ok => self.ok += 1,
+            Outcome::Failed => self.failed += 1,
+            Outcome::CutOff => self.cut_off += 1,
+        }
+    }
+}
+
+impl Tally {
+    pub fn new(outline: Outline, run: &RunInfo) -> Self {
+        let round = |(&number, span): (&u32, Span)| {
+            let steady = outline.steady_span(number).map(Slice::new);
+            (
+                number,
+                RoundTally { span, requests: Requests::default(), input_tokens: 0, output_tokens: 0, steady },
+            )
+        };
+        Self {
+            rounds: outline.rounds.iter().map(|(number, outline)| round((number, outline.span))).collect(),
+            windows: outline.whole_span().map(windows).unwrap_or_default(),
+            timings: Vec::with_capacity(outline.ok),
+            gaps: Gaps::default(),
+            steady_gaps: Gaps::default(),
+            busy_us: 0,
+            evidence: Evidence::new(&outline, run),
+            outline,
+        }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        // A running folder may have grown since the first reading.
+        let Some(round) = self.rounds.get_mut(&record.round).filter(|_| self.outline.sent > 0) else {
+            return;
+        };
+        self.outline.sent -= 1;
+        round.requests.count(record);
+        self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
+
+        let mut in_slices = |at_us: u64, add: &dyn Fn(&mut Slice)| {
+            round.steady.iter_mut().filter(|slice| slice.span.holds(at_us)).for_each(add);
+            let window = self.windows.partition_point(|window| window.span.to_us < at_us);
+            self.windows.get_mut(window).into_iter().for_each(add);
+        };
+        in_slices(record.end_us, &|slice| slice.ended.count(record));
+        let delivered = match record.outcome {
+            Outcome::Ok => true,
+            // Until there is output, nothing shows that the prompt was even read.
+            Outcome::CutOff => !record.chunk_after_us.is_empty(),
+            Outcome::Failed => false,
+        };
+        if delivered {
+            let (input, output) = (record.input_tokens.unwrap_or(0), record.output_tokens.unwrap_or(0));
+            let read_us = token_arrivals(record).next().map_or(record.end_us, |(at_us, _)| at_us);
+            in_slices(read_us, &|slice| slice.input_tokens += input as f64);
+            for (at_us, tokens) in token_arrivals(record) {
+                in_slices(at_us, &|slice| slice.output_tokens += tokens);
+            }
+            if record.chunk_after_us.is_empty() {
+                in_slices(record.end_us, &|slice| slice.output_tokens += output as f64);
+            }
+            round.input_tokens = round.input_tokens.saturating_add(input);
+            round.output_tokens = round.output_tokens.saturating_add(output);
+        }
+
+        let timing = Timing::of(record).filter(|_| record.outcome == Outcome::Ok);
+        if let Some(timing) = timing {
+            self.timings.push(timing);
+            self.gaps.add_between(&record.chunk_after_us);
+            if round.steady.is_some_and(|steady| steady.span.holds(record.sent_us)) {
+                self.steady_gaps.add_between(&record.chunk_after_us);
+            }
+        }
+        self.evidence.add(record, timing, delivered);
+    }
+}
+
+/// Windows of a round length. A short remainder joins the last one, where it cannot pass for a drop.
+fn windows(whole: Span) -> Vec<Slice> {
+    let fits = |seconds: &u64| whole.length_us() <= seconds * 1_000_000 * MOST_WINDOWS;
+    let longest = whole.length_us().div_ceil(MOST_WINDOWS);
+    let width_us = WINDOW_SECONDS.into_iter().find(fits).map_or(longest, |seconds| seconds * 1_000_000);
+    let count = (whole.length_us().saturating_add(width_us / 2) / width_us).max(1);
+    let edge_us = |index: u64| if index == count { whole.to_us } else { whole.from_us + index * width_us };
+    (0..count).map(|index| Slice::new(Span { from_us: edge_us(index), to_us: edge_us(index + 1) })).collect()
+}

@@ -1,0 +1,28 @@
+//! Standard output and standard error. Neither panics when the terminal is gone.
+
+use std::io::{self, ErrorKind, Write};
+
+use crate::error::{Error, Result};
+use crate::text::printable;
+
+/// A result. A reader who has left is no fault; a full disk is.
+pub(super) fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe && error.raw_os_error() != Some(libc::EIO) => {
+            Err(Error::System(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// One line for a person. It may hold text from anywhere.
+pub(super) fn say(line: &str) {
+    say_block(&format!("{}\n", printable(line)));
+}
+
+/// Lines that are already safe to show.
+pub(super) fn say_block(text: &str) {
+    // There is nowhere left to tell of a failure to write here.
+    let _ = io::stderr().write_all(text.as_bytes());
+}

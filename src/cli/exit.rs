@@ -1,0 +1,45 @@
+//! Exit codes. Scripts depend on them.
+
+use std::process::ExitCode;
+
+use super::console;
+use crate::error::Error;
+use crate::interrupt::Signal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Exit {
+    Done = 0,
+    /// An archive is damaged, or no request succeeded.
+    Negative = 1,
+    BadInput = 2,
+    CouldNotRun = 3,
+    Interrupted = 130,
+    Terminated = 143,
+}
+
+impl Exit {
+    pub fn after_saying(error: &Error) -> Self {
+        console::say(&format!("error: {error}"));
+        match error {
+            Error::Damaged(_) => Self::Negative,
+            Error::Input(_) => Self::BadInput,
+            Error::Server(_) | Error::System(_) => Self::CouldNotRun,
+        }
+    }
+}
+
+impl From<Signal> for Exit {
+    fn from(signal: Signal) -> Self {
+        match signal {
+            Signal::Interrupt => Self::Interrupted,
+            Signal::Terminate => Self::Terminated,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -1,0 +1,66 @@
+//! The command line: one thin file for each subcommand.
+
+mod console;
+mod dataset;
+mod display;
+mod exit;
+mod legacy;
+mod report;
+mod run;
+mod signals;
+mod sim;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::exit::Exit;
+use crate::error::Result;
+use crate::plan::RunOptions;
+
+const EXAMPLES: &str = "\
+Examples:
+  bench-serving run --simulate --profile quick-start
+  bench-serving run --base-url localhost:8000 --concurrency 1,4,16
+  bench-serving run --base-url localhost:8000 --profile sustained-sweep
+
+With flags and no command, it stands in for the bench-serving.py script.";
+
+/// Benchmarks an OpenAI-compatible LLM server, and seals each run in an archive from which every number can be recomputed
+#[derive(Parser)]
+#[command(name = "bench-serving", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Sweep closed-loop load, show the result and seal it in an archive
+    Run(Box<RunOptions>),
+    /// Compute a run's figures again from its archive or its unfinished folder
+    Report(report::ReportArgs),
+    /// Inspect a file of prompts, or download one
+    #[command(subcommand)]
+    Dataset(dataset::DatasetCommand),
+    /// Serve the simulator
+    Sim(Box<sim::SimArgs>),
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let exit = if legacy::is_meant(&arguments) { legacy::run(&arguments) } else { dispatch(&arguments) };
+    exit.unwrap_or_else(|error| Exit::after_saying(&error)).into()
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<Exit> {
+    match Cli::parse_from(arguments).command {
+        // Parsed again, with the profile's flags before the typed ones.
+        Command::Run(_) => run::run(crate::plan::parse(&arguments[2..])?),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
+        Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),
+    }
+}

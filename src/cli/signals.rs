@@ -1,0 +1,51 @@
+//! Ctrl-C and SIGTERM seal what was measured. A lost terminal changes nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::exit::Exit;
+use crate::error::{Error, Result};
+use crate::interrupt::{Interrupt, Signal};
+use crate::runtime;
+
+/// `timeout` and process managers send one signal twice, to the process and to its group.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
+
+/// Until `measuring` is set there is nothing to seal, and a signal ends the process at once.
+/// So does a second one, which leaves the run's folder.
+pub(super) fn watch(measuring: Arc<AtomicBool>) -> Result<Interrupt> {
+    let event_loop = runtime::single_threaded()?;
+    let listen = |kind| {
+        let _inside = event_loop.enter();
+        signal(kind).map_err(|error| Error::System(format!("cannot listen for signals: {error}")))
+    };
+    let (mut interrupts, mut terminations) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    // Once listened for, a signal no longer ends the process, even with nobody listening.
+    drop(listen(SignalKind::hangup())?);
+    // A file size limit then fails the write, as a full disk does.
+    drop(listen(SignalKind::from_raw(libc::SIGXFSZ))?);
+
+    let interrupt = Interrupt::default();
+    let raised = interrupt.clone();
+    let relay = async move {
+        let mut first: Option<Instant> = None;
+        loop {
+            let signal = tokio::select! {
+                _ = interrupts.recv() => Signal::Interrupt,
+                _ = terminations.recv() => Signal::Terminate,
+            };
+            if !measuring.load(SeqCst)
+                || first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL_WITHIN
+            {
+                std::process::exit(Exit::from(signal) as i32);
+            }
+            raised.raise(signal);
+        }
+    };
+    runtime::thread("signals", move || event_loop.block_on(relay))?;
+    Ok(interrupt)
+}

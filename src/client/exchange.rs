@@ -1,0 +1,202 @@
+//! Sends one request and sees it to its end, whatever the server does.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt};
+use reqwest::{Request, Response};
+use tokio_util::sync::CancellationToken;
+
+use super::failure::{self, FailureKind, Fault};
+use super::{Connection, Reply, read_bounded};
+use crate::clock::{earliest, seconds};
+use crate::error::with_sources;
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const ERROR_BODY_LIMIT: Duration = Duration::from_secs(2);
+/// A body must be read to its end for the connection to be reused, but that is not worth a long wait.
+const LINGER_LIMIT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub request_us: u64,
+    pub idle_us: u64,
+    /// When to cut the request off, on the run's clock.
+    pub cut_at_us: Option<u64>,
+    /// Whether a request that is still silent by then has had its fair wait, and so has timed out.
+    pub silence_fails: bool,
+}
+
+/// One worker's signs of life, for its timeouts and the progress display. Only that worker writes it.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct Pulse {
+    /// Zero until the current request has output.
+    last_output_us: AtomicU64,
+    chunks: AtomicU64,
+}
+
+impl Pulse {
+    pub(super) fn beat(&self, at_us: u64) {
+        self.last_output_us.store(at_us, Relaxed);
+        self.chunks.store(self.chunks() + 1, Relaxed);
+    }
+
+    pub fn chunks(&self) -> u64 {
+        self.chunks.load(Relaxed)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Ending {
+    #[default]
+    Ok,
+    Failed(Fault),
+    CutOff,
+    /// The request never left: this machine had no socket for it.
+    Unsent(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Exchange {
+    pub sent_us: u64,
+    pub connected_us: Option<u64>,
+    pub headers_us: Option<u64>,
+    pub end_us: u64,
+    pub status: Option<u16>,
+    pub reply: Reply,
+    pub ending: Ending,
+}
+
+impl Connection {
+    /// `turn` is held until the request has been written, so that whoever waits for it does not
+    /// start a clock while this request is still in a queue on this side.
+    pub async fn exchange(
+        &self,
+        request: Request,
+        limits: Limits,
+        pulse: &Pulse,
+        cut: &CancellationToken,
+        turn: impl Send,
+    ) -> Exchange {
+        pulse.last_output_us.store(0, Relaxed);
+        let sent_us = self.clock.now_us();
+        let mut exchange = Exchange { sent_us, ..Exchange::default() };
+        let ending = tokio::select! {
+            biased;
+            ending = self.converse(request, &mut exchange, pulse, turn) => ending,
+            ending = self.watch(sent_us, limits, pulse) => ending,
+            () = cut.cancelled() => Ending::CutOff,
+        };
+        if exchange.end_us == 0 {
+            exchange.end_us = self.clock.now_us();
+            exchange.settle(ending);
+        }
+        exchange.connected_us = Some(self.connected_us.load(Relaxed)).filter(|&at_us| at_us > sent_us);
+        exchange
+    }
+
+    async fn converse(
+        &self,
+        request: Request,
+        exchange: &mut Exchange,
+        pulse: &Pulse,
+        turn: impl Send,
+    ) -> Ending {
+        let mut sending = pin!(self.send(request).map(|response| (self.clock.now_us(), response)));
+        let early = tokio::select! {
+            biased;
+            answer = &mut sending => Some(answer),
+            // The connection's own task does the writing; yielding lets it run.
+            () = tokio::task::yield_now() => None,
+        };
+        drop(turn);
+        let (headers_us, response) = match early {
+            Some(answer) => answer,
+            None => sending.await,
+        };
+        let response = match response {
+            Ok(response) => response,
+            Err(error) if failure::is_local_shortage(&error) => {
+                return Ending::Unsent(with_sources(&error.without_url()));
+            }
+            Err(error) => return Ending::Failed(failure::transport(error, false)),
+        };
+        exchange.headers_us = Some(headers_us);
+        exchange.status = Some(response.status().as_u16());
+        if !response.status().is_success() {
+            return Ending::Failed(refusal(response).await);
+        }
+
+        let mut reads = response.bytes_stream().map(|read| {
+            let at_us = self.clock.now_us();
+            read.map(|bytes| (at_us, bytes)).map_err(|error| failure::transport(error, true))
+        });
+        let read = exchange.reply.read(&mut reads, pulse).await;
+        exchange.end_us = self.clock.now_us();
+        exchange.settle(read.map_or_else(Ending::Failed, |()| Ending::Ok));
+        if exchange.ending == Ending::Ok {
+            let rest = async { while let Some(Ok(_)) = reads.next().await {} };
+            // Giving up only costs a reconnect.
+            let _ = tokio::time::timeout(LINGER_LIMIT, rest).await;
+        }
+        exchange.ending.clone()
+    }
+
+    /// Ends when a limit has passed. It sleeps through chunks, so that none resets a timer.
+    async fn watch(&self, sent_us: u64, limits: Limits, pulse: &Pulse) -> Ending {
+        let timeout_at_us = sent_us + limits.request_us;
+        loop {
+            let now_us = self.clock.now_us();
+            let last_output_us = Some(pulse.last_output_us.load(Relaxed)).filter(|&at_us| at_us > 0);
+            let stall_at_us = last_output_us.unwrap_or(now_us) + limits.idle_us;
+            let cut = limits.cut_at_us.is_some_and(|at_us| now_us >= at_us);
+            if now_us >= stall_at_us {
+                let message =
+                    format!("no output for {} s after the reply had begun", seconds(limits.idle_us));
+                return Ending::Failed(FailureKind::Stalled.fault(message));
+            } else if now_us >= timeout_at_us {
+                let message =
+                    format!("not finished within the request timeout of {} s", seconds(limits.request_us));
+                return Ending::Failed(FailureKind::Timeout.fault(message));
+            } else if cut && limits.silence_fails && last_output_us.is_none() {
+                return Ending::Failed(FailureKind::Timeout.fault("no output by the end of the drain"));
+            } else if cut {
+                return Ending::CutOff;
+            }
+            let next_us = stall_at_us.min(timeout_at_us);
+            self.clock.sleep_until(earliest(Some(next_us), limits.cut_at_us).unwrap_or(next_us)).await;
+        }
+    }
+}
+
+impl Exchange {
+    /// Decides the ending from how the reading stopped and from what the reply had said by then.
+    pub fn settle(&mut self, stopped: Ending) {
+        use FailureKind::{Reset, Stalled, Timeout, Truncated};
+        let only_the_trailer_is_lost = self.reply.is_finished()
+            && match &stopped {
+                Ending::Failed(fault) => matches!(fault.kind, Reset | Stalled | Timeout | Truncated),
+                _ => true,
+            };
+        self.ending = if stopped == Ending::Ok || only_the_trailer_is_lost {
+            self.reply.verdict().map_or_else(Ending::Failed, |()| Ending::Ok)
+        } else {
+            stopped
+        };
+    }
+}
+
+async fn refusal(response: Response) -> Fault {
+    let status = response.status();
+    if status.is_redirection() {
+        let location = response.headers().get(http::header::LOCATION).and_then(|value| value.to_str().ok());
+        let location = location.unwrap_or("nowhere").split('?').next().unwrap_or_default();
+        return FailureKind::Malformed.fault(format!("HTTP {}: redirected to {location}", status.as_u16()));
+    }
+    // The status alone still tells the kind, should the body break off or never end.
+    let body = tokio::time::timeout(ERROR_BODY_LIMIT, read_bounded(response, MAX_ERROR_BYTES)).await;
+    let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    failure::reported(Some(status.as_u16()), &String::from_utf8_lossy(&body))
+}

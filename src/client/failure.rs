@@ -1,0 +1,270 @@
+//! Sorts whatever went wrong into one failure kind.
+
+use std::error::Error as _;
+use std::io;
+
+use serde_json::Value;
+
+use super::Secrets;
+use crate::error::with_sources;
+use crate::record::Failure;
+use crate::text::shortened;
+
+const MAX_MESSAGE_BYTES: usize = 600;
+
+/// Errors of the Harmony parser, first match first. They quote model output, so they are tested
+/// before any other pattern.
+const HARMONY: [(&str, &str); 16] = [
+    ("while expecting start token", "unexpected_token"),
+    ("Unknown role: ", "unknown_role"),
+    ("message header did not contain a role", "missing_role"),
+    ("channel marker present but no channel value found in header", "missing_channel"),
+    ("unexpected tokens remaining in message header", "header_leftover"),
+    ("Unexpected EOS while waiting for message header to complete", "eos_in_header"),
+    ("could not decode header", "decode"),
+    ("Invalid token for decoding: ", "decode"),
+    ("Could not decode tokens: ", "decode"),
+    ("does not match the expected peg-native format", "format_mismatch"),
+    ("Failed to parse input at pos ", "format_mismatch"),
+    ("error parsing tool call: raw='", "tool_call_json"),
+    ("Failed to parse reasoning content", "reasoning_parser"),
+    ("HarmonyError", "other"),
+    ("Harmony parsing failed", "other"),
+    ("Failed to parse harmony", "other"),
+];
+
+/// A vocabulary that fails to load is raised as a `HarmonyError` too, but nothing was parsed.
+const HARMONY_SETUP: [&str; 8] = [
+    "vocab file",
+    "hash mismatch for remote file",
+    "TIKTOKEN_ENCODINGS_BASE",
+    "unknown encoding name",
+    "failed to create CoreBPE",
+    "failed to extend encoding",
+    "an underlying IO error occurred while",
+    "formatting token",
+];
+
+const CONTEXT_OVERFLOW: [&str; 13] = [
+    "maximum context length",
+    "maximum model length",
+    "'max_completion_tokens' is too large",
+    "should not exceed max_num_tokens",
+    "exceeds the available context size",
+    "exceed_context_size_error",
+    "larger than the max context size",
+    "Context size has been exceeded",
+    "is longer than the model's context length",
+    "exceeds the maximum allowed length",
+    "the prompt is longer than the context length",
+    "the input length exceeds the context length",
+    "context_length_exceeded",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    Connect,
+    Reset,
+    Timeout,
+    Stalled,
+    Truncated,
+    Malformed,
+    Aborted,
+    RateLimited,
+    ContextOverflow,
+    Harmony(&'static str),
+    Http4xx,
+    Http5xx,
+    StreamError,
+}
+
+impl FailureKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connect => "connect",
+            Self::Reset => "reset",
+            Self::Timeout => "timeout",
+            Self::Stalled => "stalled",
+            Self::Truncated => "truncated",
+            Self::Malformed => "malformed",
+            Self::Aborted => "aborted",
+            Self::RateLimited => "rate_limited",
+            Self::ContextOverflow => "context_overflow",
+            Self::Harmony(_) => "harmony",
+            Self::Http4xx => "http_4xx",
+            Self::Http5xx => "http_5xx",
+            Self::StreamError => "stream_error",
+        }
+    }
+
+    /// Whether a server that has died or hung fails its requests this way.
+    pub fn suggests_outage(self) -> bool {
+        matches!(
+            self,
+            Self::Connect | Self::Reset | Self::Timeout | Self::Stalled | Self::Truncated | Self::Http5xx
+        )
+    }
+
+    pub fn fault(self, message: impl Into<String>) -> Fault {
+        Fault { kind: self, message: message.into() }
+    }
+}
+
+/// A failure as it happened. Its message may still hold a secret that the server echoed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fault {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn safe_message(&self, secrets: &Secrets) -> String {
+        shortened(&secrets.strike(&self.message), MAX_MESSAGE_BYTES)
+    }
+
+    /// `chat` tells whether a reply parser ran at all.
+    pub fn to_record(&self, chat: bool, status: Option<u16>, secrets: &Secrets) -> Failure {
+        let (kind, harmony) = match self.kind {
+            FailureKind::Harmony(which) if chat => (self.kind, Some(which.to_owned())),
+            FailureKind::Harmony(_) => (by_status(status.filter(|status| *status >= 300)), None),
+            kind => (kind, None),
+        };
+        Failure { kind: kind.name().to_owned(), harmony, message: self.safe_message(secrets) }
+    }
+}
+
+/// An error that the server reported, with an error `status` or inside a 200.
+pub(crate) fn reported(status: Option<u16>, body: &str) -> Fault {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let error = if json["error"].is_null() { &json } else { &json["error"] };
+    let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
+    let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
+    let labels = format!("{said} {} {}", error["type"], error["code"]);
+
+    let kind = if let Some(which) = harmony_kind(said) {
+        FailureKind::Harmony(which)
+    } else if CONTEXT_OVERFLOW.iter().any(|pattern| labels.contains(pattern)) {
+        FailureKind::ContextOverflow
+    } else if status == Some(429)
+        || error["code"] == 429
+        || said.contains("maximum pending requests exceeded")
+    {
+        FailureKind::RateLimited
+    } else {
+        by_status(status)
+    };
+    match status {
+        Some(status) if said.is_empty() => kind.fault(format!("HTTP {status}")),
+        Some(status) => kind.fault(format!("HTTP {status}: {said}")),
+        None => kind.fault(said),
+    }
+}
+
+pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
+    let (_, which) = HARMONY.iter().find(|(pattern, _)| message.contains(pattern))?;
+    (*which != "other" || !HARMONY_SETUP.iter().any(|pattern| message.contains(pattern))).then_some(which)
+}
+
+fn by_status(status: Option<u16>) -> FailureKind {
+    match status {
+        None => FailureKind::StreamError,
+        Some(400..=499) => FailureKind::Http4xx,
+        Some(500..) => FailureKind::Http5xx,
+        Some(_) => FailureKind::Malformed,
+    }
+}
+
+fn io_causes(error: &reqwest::Error) -> impl Iterator<Item = &io::Error> {
+    std::iter::successors(error.source(), |&cause| cause.source()).filter_map(|cause| cause.downcast_ref())
+}
+
+/// Whether this machine ran out of sockets or ports, which is no failure of the server's.
+pub(crate) fn is_local_shortage(error: &reqwest::Error) -> bool {
+    const SHORTAGES: [i32; 5] =
+        [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM, libc::EADDRNOTAVAIL];
+    io_causes(error).filter_map(io::Error::raw_os_error).any(|code| SHORTAGES.contains(&code))
+}
+
+/// An error of the connection, before the response's headers or (`in_body`) after them.
+pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> Fault {
+    use io::ErrorKind::{
+        BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, InvalidInput, UnexpectedEof,
+    };
+    let cause = io_causes(&error).last().map(io::Error::kind);
+    let connecting = error.is_connect();
+    let message =
+        error.without_url().source().map_or_else(|| "the connection failed".to_owned(), with_sources);
+    let kind = match cause {
+        Some(ConnectionReset | ConnectionAborted | BrokenPipe) => FailureKind::Reset,
+        _ if connecting => FailureKind::Connect,
+        Some(UnexpectedEof) if in_body => FailureKind::Truncated,
+        Some(InvalidData | InvalidInput) => FailureKind::Malformed,
+        None if message.contains("invalid HTTP") => FailureKind::Malformed,
+        _ => FailureKind::Reset,
+    };
+    kind.fault(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_engines_error_shape_gives_its_message() {
+        for body in [
+            r#"{"error":{"message":"no","type":"BadRequestError","param":null,"code":400}}"#,
+            r#"{"error":{"message":"no","type":"api_error","param":null,"code":null}}"#,
+            r#"{"error":{"message":"no","code":"invalid_value"}}"#,
+            r#"{"object":"error","message":"no","type":"internal_error","param":null,"code":400}"#,
+            r#"{"error":"no"}"#,
+            r#"{"detail":"no"}"#,
+            "no\n",
+        ] {
+            assert_eq!(reported(Some(400), body), FailureKind::Http4xx.fault("HTTP 400: no"), "{body}");
+            assert_eq!(reported(None, body), FailureKind::StreamError.fault("no"), "{body}");
+        }
+        assert_eq!(reported(Some(503), ""), FailureKind::Http5xx.fault("HTTP 503"));
+    }
+
+    #[test]
+    fn overflow_and_overload_are_told_apart_from_their_status() {
+        let kind = |status, body| reported(Some(status), body).kind;
+        let by_code = r#"{"error":{"message":"Too long.","code":"context_length_exceeded"}}"#;
+        assert_eq!(kind(400, by_code), FailureKind::ContextOverflow);
+        assert_eq!(kind(500, "Context size has been exceeded."), FailureKind::ContextOverflow);
+        assert_eq!(
+            kind(400, "prompt length (9000) should not exceed max_num_tokens"),
+            FailureKind::ContextOverflow
+        );
+        assert_eq!(kind(429, ""), FailureKind::RateLimited);
+        let ollama = "server busy, please try again.  maximum pending requests exceeded";
+        assert_eq!(kind(503, ollama), FailureKind::RateLimited);
+    }
+
+    #[test]
+    fn harmony_errors_are_named_whatever_they_quote() {
+        for (message, which) in [
+            ("Unexpected token 0 while expecting start token 200006", "unexpected_token"),
+            ("Unknown role: assistant<|end|>!!!<|end|><|start|>!!", "unknown_role"),
+            ("Unknown role: the maximum context length is", "unknown_role"),
+            ("Unexpected EOS while waiting for message header to complete", "eos_in_header"),
+            (r#"unexpected tokens remaining in message header: Some("to")"#, "header_leftover"),
+            ("Could not decode tokens: Invalid utf-8 sequence: x", "decode"),
+            ("HarmonyError: something new", "other"),
+        ] {
+            assert_eq!(reported(Some(500), message).kind, FailureKind::Harmony(which));
+            assert_eq!(reported(None, message).kind, FailureKind::Harmony(which));
+        }
+    }
+
+    #[test]
+    fn errors_that_only_mention_harmony_are_not_parse_errors() {
+        for message in [
+            "HarmonyError: error downloading or loading vocab file",
+            "reasoning_effort 'none' is not supported by Harmony",
+            "unknown role: critic",
+        ] {
+            assert_eq!(harmony_kind(message), None, "{message}");
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! One request becomes one record: HTTP, server-sent events, chunks, failure kinds and output checks.
+
+mod access;
+pub(crate) mod checks;
+mod chunk;
+mod connection;
+mod exchange;
+pub(crate) mod failure;
+mod reply;
+mod sse;
+mod target;
+mod tls;
+
+pub(crate) use access::{Access, Secrets};
+pub(crate) use connection::{Connection, Connector, read_bounded};
+pub(crate) use exchange::{Ending, Exchange, Limits, Pulse};
+pub(crate) use failure::FailureKind;
+pub(crate) use reply::Reply;
+pub(crate) use target::Target;

@@ -1,0 +1,153 @@
+//! Where the server's routes are, from whichever of its URLs the user had at hand.
+
+use std::fmt;
+
+use url::{Host, Url};
+
+use crate::error::{Error, Result};
+use crate::plan::Endpoint;
+
+/// Query keys whose values are shown. Any other may be a credential.
+const PUBLIC_QUERY_KEYS: [&str; 2] = ["api-version", "model"];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    /// The parent of `models` and `completions`, with the query and without user or password.
+    api: Url,
+    /// The endpoint that the URL ended in, if any.
+    pub endpoint: Option<Endpoint>,
+}
+
+impl Target {
+    /// Also returns the URL's `user:password`, if it had one.
+    pub fn parse(text: &str) -> Result<(Self, Option<String>)> {
+        let text = text.trim();
+        let with_scheme = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let refuse = |why: &dyn fmt::Display| {
+            Error::Input(format!("--base-url: {why}. Write it like http://localhost:8000"))
+        };
+        let mut api = Url::parse(&with_scheme).map_err(|error| refuse(&error))?;
+        if !matches!(api.scheme(), "http" | "https") {
+            return Err(refuse(&"only http and https are spoken"));
+        }
+        let login = (!api.username().is_empty() || api.password().is_some()).then(|| {
+            let encoded = format!("{}:{}", api.username(), api.password().unwrap_or_default());
+            percent_encoding::percent_decode_str(&encoded).decode_utf8_lossy().into_owned()
+        });
+        api.set_username("").and(api.set_password(None)).map_err(|()| refuse(&"it has no host"))?;
+        api.set_fragment(None);
+
+        let path = api.path().trim_end_matches('/').to_owned();
+        let named = [Endpoint::Chat, Endpoint::Completions]
+            .into_iter()
+            .find_map(|endpoint| Some((endpoint, path.strip_suffix(endpoint.path())?.strip_suffix('/')?)));
+        match named {
+            Some((_, parent)) => api.set_path(parent),
+            None if path.ends_with("/v1/models") => api.set_path(path.trim_end_matches("/models")),
+            None if ends_in_version(&path) => api.set_path(&path),
+            None => api.set_path(&format!("{path}/v1")),
+        }
+        Ok((Self { api, endpoint: named.map(|(endpoint, _)| endpoint) }, login))
+    }
+
+    /// A route of the OpenAI API, such as `models`.
+    pub fn api(&self, route: &str) -> Url {
+        self.under(self.api.path(), route)
+    }
+
+    /// A route of the engine's own, beside `/v1`, such as `tokenize`.
+    pub fn root(&self, route: &str) -> Url {
+        self.under(self.api.path().strip_suffix("/v1").unwrap_or(self.api.path()), route)
+    }
+
+    fn under(&self, parent: &str, route: &str) -> Url {
+        let mut url = self.api.clone();
+        url.set_path(&format!("{}/{route}", parent.trim_end_matches('/')));
+        url
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.api.scheme() == "https"
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        match self.api.host() {
+            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+            // Servers print 0.0.0.0 as their address, and connecting to it reaches this machine.
+            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+            None => false,
+        }
+    }
+
+    pub fn query_secrets(&self) -> impl Iterator<Item = String> {
+        let secret = self.api.query_pairs().filter(|(key, _)| !PUBLIC_QUERY_KEYS.contains(&key.as_ref()));
+        secret.map(|(_, value)| value.into_owned())
+    }
+
+    /// `url` as it may be shown and stored.
+    pub fn shown(url: &Url) -> String {
+        let mut shown = url.clone();
+        if url.query().is_some() {
+            let pairs = url.query_pairs().map(|(key, value)| {
+                let value = if PUBLIC_QUERY_KEYS.contains(&key.as_ref()) { value } else { "REDACTED".into() };
+                (key, value)
+            });
+            shown.query_pairs_mut().clear().extend_pairs(pairs);
+        }
+        shown.into()
+    }
+}
+
+/// Such as `/v1`, `/api/v3` or `/v1beta/openai`.
+fn ends_in_version(path: &str) -> bool {
+    let last = path.trim_end_matches("/openai").rsplit('/').next().unwrap_or_default();
+    last.strip_prefix('v').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&Self::shown(&self.api))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_server_gives_the_same_routes() {
+        for tail in ["", "/", "/v1", "/v1/", "/v1/models", "/v1/completions", "/v1/chat/completions/"] {
+            let (target, _) = Target::parse(&format!("localhost:8000{tail}")).unwrap();
+            assert_eq!(target.api("chat/completions").as_str(), "http://localhost:8000/v1/chat/completions");
+            assert_eq!(target.root("tokenize").as_str(), "http://localhost:8000/tokenize");
+        }
+    }
+
+    #[test]
+    fn a_gateways_prefix_and_query_are_kept() {
+        for (base, completions) in [
+            ("https://h/team/llm?tenant=a", "https://h/team/llm/v1/completions?tenant=a"),
+            ("https://h/v1beta/openai/", "https://h/v1beta/openai/completions"),
+            (
+                "https://h/deploy/x/chat/completions?api-version=1",
+                "https://h/deploy/x/completions?api-version=1",
+            ),
+            ("https://h/chat/completions", "https://h/completions"),
+        ] {
+            assert_eq!(Target::parse(base).unwrap().0.api("completions").as_str(), completions);
+        }
+    }
+
+    #[test]
+    fn credentials_are_never_shown() {
+        let (target, login) = Target::parse("https://ann:p%40ss@h/v1?key=hunter22&api-version=1").unwrap();
+        assert_eq!(target.to_string(), "https://h/v1?key=REDACTED&api-version=1");
+        assert_eq!(login.as_deref(), Some("ann:p@ss"));
+    }
+
+    #[test]
+    fn other_schemes_are_refused() {
+        assert!(Target::parse("grpc://h:9000").is_err() && Target::parse("http://").is_err());
+    }
+}

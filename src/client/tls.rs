@@ -1,0 +1,106 @@
+//! The TLS settings, built once: loading the system's roots for each worker would take minutes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls_platform_verifier::Verifier;
+
+use super::Access;
+use crate::error::{Error, Result};
+
+pub(super) fn config(access: &Access) -> Result<ClientConfig> {
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let own = access.ca_cert.as_deref().map(read_certificates).transpose()?.unwrap_or_default();
+    let chain = match Verifier::new_with_extra_roots(own.clone(), provider.clone()) {
+        Err(error) if access.target.is_https() && !access.insecure => {
+            let fix = "install the system's CA certificates, or pass --ca-cert";
+            return Err(Error::Input(format!("no certificate can be checked ({error}): {fix}")));
+        }
+        // Plain HTTP must work in a container that has no root certificates.
+        chain => chain.ok(),
+    };
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::System(format!("cannot set up TLS: {error}")))?;
+    let trust = Trust { anything: access.insecure, own, chain, provider };
+    let mut config =
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(trust)).with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let refuse = |why: String| Error::Input(format!("--ca-cert {}: {why}", path.display()));
+    let text = crate::text::read_file(path).map_err(|error| refuse(error.to_string()))?;
+    match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(refuse("it holds no PEM certificate (-----BEGIN CERTIFICATE-----)".into())),
+    }
+}
+
+#[derive(Debug)]
+struct Trust {
+    anything: bool,
+    /// From `--ca-cert`.
+    own: Vec<CertificateDer<'static>>,
+    chain: Option<Verifier>,
+    provider: Arc<CryptoProvider>,
+}
+
+impl ServerCertVerifier for Trust {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        // `openssl req -x509` marks a self-signed certificate as a CA, which a chain may not end in.
+        // A user who names that very certificate has pinned it.
+        if self.anything || self.own.contains(certificate) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        match &self.chain {
+            Some(chain) => chain.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            None => Err(rustls::CertificateError::UnknownIssuer.into()),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(
+            message,
+            certificate,
+            signed,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(
+            message,
+            certificate,
+            signed,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,45 @@
+//! The threads that send and receive. Each has its own event loop, and a worker stays on one.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::error::Result;
+use crate::runtime;
+
+pub(crate) struct Crew {
+    seats: Vec<Seat>,
+    _dismissal: DropGuard,
+}
+
+/// A worker's place on one thread.
+#[derive(Clone)]
+pub(super) struct Seat {
+    pub runtime: Handle,
+    /// The thread's workers take turns from reading the clock to having written the request.
+    /// Otherwise all of a wave would read the clock first, and the last would time the others' writes.
+    pub turn: Arc<Mutex<()>>,
+}
+
+impl Crew {
+    pub fn start(threads: u32) -> Result<Self> {
+        let dismissed = CancellationToken::new();
+        let dismissal = dismissed.clone().drop_guard();
+        let start_thread = |index: u32| {
+            let (event_loop, dismissed) = (runtime::single_threaded()?, dismissed.clone());
+            let seat = Seat { runtime: event_loop.handle().clone(), turn: Arc::default() };
+            runtime::thread(&format!("load-{index}"), move || event_loop.block_on(dismissed.cancelled()))?;
+            Ok(seat)
+        };
+        Ok(Self {
+            seats: (0..threads.max(1)).map(start_thread).collect::<Result<_>>()?,
+            _dismissal: dismissal,
+        })
+    }
+
+    pub(super) fn seat(&self, worker: u32) -> Seat {
+        self.seats[worker as usize % self.seats.len()].clone()
+    }
+}

@@ -1,0 +1,230 @@
+//! Runs one point: a warm-up, then the closed loop, round by round.
+
+mod crew;
+mod feeder;
+mod stage;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+pub(crate) use self::crew::Crew;
+use self::feeder::Feeder;
+use self::stage::{Rule, Stage, Stopped};
+use self::worker::Worker;
+use crate::client::{Connector, Limits};
+use crate::clock::{Clock, earliest, micros, seconds};
+use crate::error::{Error, Result};
+use crate::interrupt::Interrupt;
+use crate::plan::{Plan, Point};
+use crate::progress::{Live, Observer};
+use crate::record::{Event, Phase, StopReason};
+use crate::recorder::{Labels, Recorder};
+use crate::workload::Prompts;
+
+const TICK: Duration = Duration::from_millis(100);
+/// Fewer than a server's usual listen backlog.
+const CONNECTS_AT_ONCE: usize = 100;
+/// Below the time after which an idle connection is dropped again.
+const CONNECT_ALL_US: u64 = 3_000_000;
+
+pub(crate) struct Driver<'a> {
+    pub plan: &'a Plan,
+    pub prompts: Arc<Prompts>,
+    pub connector: Connector,
+    pub crew: &'a Crew,
+    pub recorder: &'a Recorder,
+    pub interrupt: &'a Interrupt,
+}
+
+/// How a point went, as far as the next one is concerned.
+#[derive(Debug)]
+pub(crate) struct PointRun {
+    /// False if it was stopped in its warm-up, and so has no measurement.
+    pub started: bool,
+    pub stop_reason: StopReason,
+    /// What went wrong, for a dead server or a fault on this side.
+    pub cause: Option<String>,
+    /// The last failure of a kind that a dead server gives.
+    pub outage_sign: Option<String>,
+    /// Whether requests were dropped that the server may still be working on.
+    pub abandoned_requests: bool,
+}
+
+impl Driver<'_> {
+    /// Writes every event of the point but its end, which the caller decides.
+    pub fn run(&self, point: &Point, attempt: u32, observer: &mut dyn Observer) -> Result<PointRun> {
+        let workers = (0..point.concurrency)
+            .map(|index| {
+                Worker::new(index, &self.connector, self.plan.endpoint, self.crew.seat(index)).map(Arc::new)
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let labels = |phase, round| Labels { point: point.id.clone(), attempt, phase, round };
+        let feeder = |phase, count| Feeder::start(self.prompts.clone(), point, attempt, phase, count);
+
+        let warmups = point.warmup.unwrap_or(point.concurrency.into());
+        if warmups > 0 {
+            let feeder = feeder(Phase::Warmup, Some(warmups))?;
+            let limit_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
+            let rule = self.rule(Some(warmups), Some(limit_us), 0.0);
+            let stopped =
+                self.stage(&workers, &feeder, rule, labels(Phase::Warmup, 1), Live::default(), observer)?;
+            if !stopped.reason.is_complete() {
+                return Ok(stopped.into_point_run(false));
+            }
+            if stopped.abandoned_requests {
+                self.let_server_settle();
+            }
+        }
+
+        let wanted = self.plan.most_requests(point);
+        let available = earliest(wanted, self.prompts.supply());
+        let feeder = feeder(Phase::Measured, available)?;
+        feeder.wait_until_stocked(|| self.interrupt.is_raised() || self.is_out_of_time());
+        self.open_connections(&workers);
+
+        let started_us = self.clock().now_us();
+        self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
+        let cap_us = self.plan.max_seconds.map(|cap| self.clock().now_us() + micros(cap));
+        let mut so_far = Live::default();
+        let mut round = 1;
+        loop {
+            let rule = self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds);
+            let mut stopped =
+                self.stage(&workers, &feeder, rule, labels(Phase::Measured, round), so_far, observer)?;
+            if let Some(at_us) = stopped.sending_stopped_us {
+                self.recorder.event(&Event::SendingStopped {
+                    point: point.id.clone(),
+                    attempt,
+                    round,
+                    at_us,
+                })?;
+            }
+            if stopped.reason != StopReason::NumPrompts || round == self.plan.round_count() {
+                if stopped.reason == StopReason::NumPrompts && available != wanted {
+                    stopped.reason = StopReason::DatasetEnd;
+                }
+                return Ok(stopped.into_point_run(true));
+            }
+            so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
+            round += 1;
+        }
+    }
+
+    /// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
+    pub fn let_server_settle(&self) {
+        let until_us = self.clock().now_us() + 1_200_000;
+        while self.clock().now_us() < until_us && !self.interrupt.is_raised() && !self.is_out_of_time() {
+            std::thread::sleep(TICK);
+        }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.job_end_us().is_some_and(|at_us| self.clock().now_us() >= at_us)
+    }
+
+    fn clock(&self) -> Clock {
+        self.connector.clock
+    }
+
+    fn job_end_us(&self) -> Option<u64> {
+        self.plan.total_seconds.map(micros)
+    }
+
+    fn rule(&self, count: Option<u64>, cap_us: Option<u64>, drain_seconds: f64) -> Rule {
+        let drained_us = cap_us.map(|at_us| at_us + micros(drain_seconds));
+        let cut_at_us = earliest(drained_us, self.job_end_us());
+        let limits = Limits {
+            request_us: micros(self.plan.request_timeout),
+            idle_us: micros(self.plan.idle_timeout),
+            cut_at_us,
+            silence_fails: cut_at_us == drained_us && drain_seconds >= self.plan.idle_timeout,
+        };
+        Rule { count, cap_us, job_end_us: self.job_end_us(), limits }
+    }
+
+    /// A failure here is left for the measured request to meet and record.
+    fn open_connections(&self, workers: &[Arc<Worker>]) {
+        if !self.connector.reuse {
+            return;
+        }
+        let clock = self.clock();
+        let give_up_us = self.job_end_us().unwrap_or(u64::MAX).min(clock.now_us() + CONNECT_ALL_US);
+        let permits = Arc::new(Semaphore::new(CONNECTS_AT_ONCE));
+        let open = |worker: Arc<Worker>| {
+            let (permits, interrupted) = (permits.clone(), self.interrupt.token());
+            async move {
+                let ping = async {
+                    let _permit = permits.acquire().await;
+                    worker.connection.ping().await
+                };
+                tokio::select! {
+                    _ = ping => {}
+                    () = clock.sleep_until(give_up_us) => {}
+                    () = interrupted.cancelled() => {}
+                }
+            }
+        };
+        run_all(workers, open, || {});
+    }
+
+    /// Lets every worker loop until the rule stops it.
+    fn stage(
+        &self,
+        workers: &[Arc<Worker>],
+        feeder: &Feeder,
+        rule: Rule,
+        labels: Labels,
+        before: Live,
+        observer: &mut dyn Observer,
+    ) -> Result<Stopped> {
+        let warming_up = labels.phase == Phase::Warmup;
+        let (clock, inbox) = (self.clock(), self.recorder.inbox());
+        let stage =
+            Arc::new(Stage::new(rule, labels, workers.len(), clock, feeder.outlet(), inbox, self.interrupt));
+        let chunks = || workers.iter().map(|worker| worker.pulse.chunks()).sum::<u64>();
+        let (started_us, chunks_before) = (clock.now_us(), chunks());
+        let live = || {
+            let counts = stage.counts();
+            let tokens = (chunks() - chunks_before) as f64 * self.recorder.tokens_per_chunk();
+            Live {
+                warming_up,
+                elapsed_s: before.elapsed_s + seconds(clock.now_us() - started_us),
+                ok: before.ok + counts.ok,
+                failed: before.failed + counts.failed,
+                in_flight: counts.in_flight,
+                output_tokens: before.output_tokens + tokens,
+            }
+        };
+        let supervise = || {
+            if let Some(error) = self.recorder.failure() {
+                stage.abort(StopReason::ClientFault, error);
+            }
+            observer.tick(live());
+        };
+        run_all(workers, |worker| worker.work(stage.clone()), supervise);
+        stage.stopped(live()).ok_or_else(|| Error::System("a worker crashed; please report this".to_owned()))
+    }
+}
+
+/// Runs a task for each worker, on that worker's thread, and calls `tick` until all have ended.
+fn run_all<F>(workers: &[Arc<Worker>], task: impl Fn(Arc<Worker>) -> F, mut tick: impl FnMut())
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (running, all_ended) = mpsc::channel::<()>();
+    for worker in workers {
+        let (running, task) = (running.clone(), task(worker.clone()));
+        worker.seat.runtime.spawn(async move {
+            task.await;
+            drop(running);
+        });
+    }
+    drop(running);
+    while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+        tick();
+    }
+}

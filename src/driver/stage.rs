@@ -1,0 +1,198 @@
+//! What the workers of one warm-up or round share: the stop rule and the server's health.
+//! It is touched once or twice a request, never per chunk.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use super::PointRun;
+use super::feeder::Outlet;
+use crate::client::{Ending, FailureKind, Limits};
+use crate::clock::{Clock, earliest};
+use crate::interrupt::Interrupt;
+use crate::progress::Live;
+use crate::record::StopReason;
+use crate::recorder::{Inbox, Labels};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rule {
+    pub count: Option<u64>,
+    pub cap_us: Option<u64>,
+    pub job_end_us: Option<u64>,
+    pub limits: Limits,
+}
+
+impl Rule {
+    pub fn stop_at_us(&self) -> Option<u64> {
+        earliest(self.cap_us, self.job_end_us)
+    }
+}
+
+pub(super) struct Stage {
+    pub rule: Rule,
+    pub labels: Labels,
+    pub clock: Clock,
+    pub requests: Outlet,
+    pub records: Inbox,
+    /// Cuts off every request in flight.
+    pub cut: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counts {
+    pub ok: u64,
+    pub failed: u64,
+    pub cut_off: u64,
+    pub in_flight: u64,
+}
+
+#[derive(Default)]
+struct State {
+    claimed: u64,
+    counts: Counts,
+    working: usize,
+    /// Of the working ones, those that have given up on the server.
+    despairing: usize,
+    outage_sign: Option<String>,
+    timed_out: bool,
+    /// When a cut was first noticed.
+    cut_us: Option<u64>,
+    aborted: Option<(StopReason, String)>,
+}
+
+pub(super) struct Stopped {
+    pub reason: StopReason,
+    /// Absent if every request was sent.
+    pub sending_stopped_us: Option<u64>,
+    pub abandoned_requests: bool,
+    pub live: Live,
+    cause: Option<String>,
+    outage_sign: Option<String>,
+}
+
+impl Stopped {
+    pub fn into_point_run(self, started: bool) -> PointRun {
+        let Self { reason, cause, outage_sign, abandoned_requests, .. } = self;
+        PointRun { started, stop_reason: reason, cause, outage_sign, abandoned_requests }
+    }
+}
+
+impl Stage {
+    pub fn new(
+        rule: Rule,
+        labels: Labels,
+        workers: usize,
+        clock: Clock,
+        requests: Outlet,
+        records: Inbox,
+        interrupt: &Interrupt,
+    ) -> Self {
+        let state = Mutex::new(State { working: workers, ..State::default() });
+        Self { rule, labels, clock, requests, records, cut: interrupt.token(), state }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.state().counts
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.cut.is_cancelled() || self.rule.stop_at_us().is_some_and(|at_us| self.clock.now_us() >= at_us)
+    }
+
+    pub fn has_more_to_send(&self) -> bool {
+        !self.is_stopped() && self.rule.count.is_none_or(|count| self.state().claimed < count)
+    }
+
+    /// Reserves one of the counted requests.
+    pub fn claim(&self) -> bool {
+        let mut state = self.state();
+        let granted = !self.is_stopped() && self.rule.count.is_none_or(|count| state.claimed < count);
+        state.claimed += u64::from(granted);
+        granted
+    }
+
+    /// The last word before a claimed request is sent.
+    pub fn may_send(&self) -> bool {
+        let allowed = !self.is_stopped();
+        self.state().counts.in_flight += u64::from(allowed);
+        allowed
+    }
+
+    pub fn ended(&self, ending: &Ending) {
+        let mut state = self.state();
+        state.counts.in_flight -= 1;
+        match ending {
+            Ending::Ok => state.counts.ok += 1,
+            Ending::CutOff => state.counts.cut_off += 1,
+            Ending::Failed(fault) => {
+                state.counts.failed += 1;
+                state.timed_out |= matches!(fault.kind, FailureKind::Timeout | FailureKind::Stalled);
+                if fault.kind.suggests_outage() {
+                    state.outage_sign = Some(fault.message.clone());
+                }
+            }
+            Ending::Unsent(why) => {
+                drop(state);
+                let fix = "Lower --concurrency, or raise `ulimit -n` and net.ipv4.ip_local_port_range";
+                self.abort(StopReason::ClientFault, format!("this machine ran out of sockets: {why}. {fix}"));
+            }
+        }
+    }
+
+    /// A worker has given up on the server, or has taken that back. When all have, the server is dead.
+    pub fn despair(&self, despairs: bool) {
+        let mut state = self.state();
+        state.despairing = if despairs { state.despairing + 1 } else { state.despairing - 1 };
+        if state.despairing == state.working {
+            let last_failure = state.outage_sign.clone().unwrap_or_default();
+            drop(state);
+            self.abort(StopReason::ServerDown, last_failure);
+        }
+    }
+
+    pub fn leave(&self, despaired: bool) {
+        let mut state = self.state();
+        state.working -= 1;
+        state.despairing -= usize::from(despaired);
+        if self.cut.is_cancelled() {
+            state.cut_us.get_or_insert(self.clock.now_us());
+        }
+    }
+
+    pub fn abort(&self, reason: StopReason, cause: String) {
+        if !self.cut.is_cancelled() {
+            self.state().aborted.get_or_insert((reason, cause));
+            self.cut.cancel();
+        }
+    }
+
+    /// Why the stage ended; `None` if a worker never left it.
+    pub fn stopped(&self, live: Live) -> Option<Stopped> {
+        let mut state = self.state();
+        let Counts { ok, failed, cut_off, .. } = state.counts;
+        let all_sent = self.rule.count == Some(ok + failed + cut_off);
+        let Rule { job_end_us, limits, .. } = self.rule;
+        let job_ended_it = (!all_sent && self.rule.stop_at_us() == job_end_us)
+            || (cut_off > 0 && limits.cut_at_us == job_end_us);
+        let (reason, cause) = match state.aborted.take() {
+            Some((reason, cause)) => (reason, Some(cause)),
+            None if state.cut_us.is_some() => (StopReason::Signal, None),
+            None if job_ended_it && job_end_us.is_some() => (StopReason::TotalSeconds, None),
+            None if all_sent => (StopReason::NumPrompts, None),
+            None => (StopReason::MaxSeconds, None),
+        };
+        (state.working == 0).then(|| Stopped {
+            reason,
+            sending_stopped_us: earliest(self.rule.stop_at_us(), state.cut_us).filter(|_| !all_sent),
+            abandoned_requests: cut_off > 0 || state.timed_out,
+            live,
+            cause,
+            outage_sign: state.outage_sign.take(),
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! The one worker loop: a simulated user who sends the next request the moment the last one ends.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::crew::Seat;
+use super::stage::Stage;
+use crate::client::{Connection, Connector, Ending, Exchange, FailureKind, Pulse};
+use crate::error::Result;
+use crate::plan::Endpoint;
+use crate::recorder::Finished;
+
+const FIRST_BACKOFF_US: u64 = 10_000;
+const LONGEST_BACKOFF_US: u64 = 1_000_000;
+/// A worker gives up on the server after this many signs of an outage in a row, over this long.
+const OUTAGE_SIGNS: u32 = 3;
+const OUTAGE_US: u64 = 3_000_000;
+
+pub(super) struct Worker {
+    pub connection: Connection,
+    pub pulse: Pulse,
+    pub seat: Seat,
+    index: u32,
+    url: Url,
+}
+
+/// A worker's failures since it last got any output.
+#[derive(Debug, Default)]
+struct Streak {
+    backoff_us: u64,
+    outage_signs: u32,
+    outage_since_us: u64,
+    despairs: bool,
+}
+
+impl Worker {
+    pub fn new(index: u32, connector: &Connector, endpoint: Endpoint, seat: Seat) -> Result<Self> {
+        let url = connector.access.target.api(endpoint.path());
+        Ok(Self { connection: connector.connection()?, pulse: Pulse::default(), seat, index, url })
+    }
+
+    pub async fn work(self: Arc<Self>, stage: Arc<Stage>) {
+        // Its own token, because waiting on a shared one takes that one's lock at every chunk.
+        let cut = stage.cut.child_token();
+        let mut streak = Streak::default();
+        let mut free_us = stage.clock.now_us();
+        while stage.claim()
+            && let Some(ready) = stage.requests.take().await
+        {
+            let request = self.connection.request(self.url.clone(), Some(ready.body));
+            let turn = self.seat.turn.lock().await;
+            if !stage.may_send() {
+                break;
+            }
+            let exchange =
+                self.connection.exchange(request, stage.rule.limits, &self.pulse, &cut, turn).await;
+            stage.ended(&exchange.ending);
+            let refusal = refusal(&exchange);
+            let scheduled_us = std::mem::replace(&mut free_us, exchange.end_us);
+            let labels = stage.labels.clone();
+            stage.records.add(Finished {
+                labels,
+                worker: self.index,
+                ticket: ready.ticket,
+                scheduled_us,
+                exchange,
+            });
+
+            streak.note(refusal, &stage);
+            if let Some(kind) = refusal {
+                self.recover(kind, &mut streak, &stage, &cut).await;
+                free_us = stage.clock.now_us();
+            } else {
+                // Lets the connection return to its pool; the next request would otherwise open a second one.
+                tokio::task::yield_now().await;
+            }
+        }
+        stage.leave(streak.despairs);
+    }
+
+    /// Backs off, so that a refusing server does not eat the prompts. While nothing listens at all,
+    /// only cheap GETs are tried.
+    async fn recover(&self, kind: FailureKind, streak: &mut Streak, stage: &Stage, cut: &CancellationToken) {
+        let wait = async {
+            while stage.has_more_to_send() {
+                stage.clock.sleep_until(stage.clock.now_us() + streak.backoff_us).await;
+                if kind != FailureKind::Connect || self.connection.ping().await {
+                    break;
+                }
+                streak.note(Some(kind), stage);
+            }
+        };
+        let stop_at_us = stage.rule.stop_at_us();
+        tokio::select! {
+            () = wait => {}
+            () = cut.cancelled() => {}
+            () = stage.clock.sleep_until(stop_at_us.unwrap_or(0)), if stop_at_us.is_some() => {}
+        }
+    }
+}
+
+/// The kind of a failure that gave no output.
+fn refusal(exchange: &Exchange) -> Option<FailureKind> {
+    match &exchange.ending {
+        Ending::Failed(fault) if exchange.reply.chunks.is_empty() => Some(fault.kind),
+        _ => None,
+    }
+}
+
+impl Streak {
+    fn note(&mut self, refusal: Option<FailureKind>, stage: &Stage) {
+        let despaired = self.despairs;
+        self.update(refusal, stage.clock.now_us());
+        if despaired != self.despairs {
+            stage.despair(self.despairs);
+        }
+    }
+
+    fn update(&mut self, refusal: Option<FailureKind>, now_us: u64) {
+        let Some(kind) = refusal else { return *self = Self::default() };
+        self.backoff_us = (self.backoff_us * 2).clamp(FIRST_BACKOFF_US, LONGEST_BACKOFF_US);
+        self.outage_signs = if kind.suggests_outage() { self.outage_signs + 1 } else { 0 };
+        if self.outage_signs <= 1 {
+            self.outage_since_us = now_us;
+        }
+        self.despairs = self.outage_signs >= OUTAGE_SIGNS && now_us - self.outage_since_us >= OUTAGE_US;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backoff_doubles_from_10_ms_to_a_second_and_output_resets_it() {
+        let mut streak = Streak::default();
+        let mut waits_ms = Vec::new();
+        for _ in 0..9 {
+            streak.update(Some(FailureKind::RateLimited), 0);
+            waits_ms.push(streak.backoff_us / 1000);
+        }
+        assert_eq!(waits_ms, [10, 20, 40, 80, 160, 320, 640, 1000, 1000]);
+        streak.update(None, 0);
+        assert_eq!(streak.backoff_us, 0);
+    }
+
+    #[test]
+    fn only_a_long_unbroken_outage_brings_despair() {
+        let despairs = |failures: &[(FailureKind, u64)]| {
+            let mut streak = Streak::default();
+            failures.iter().for_each(|&(kind, at_s)| streak.update(Some(kind), at_s * 1_000_000));
+            streak.despairs
+        };
+        let (dead, busy) = (FailureKind::Connect, FailureKind::RateLimited);
+        assert!(despairs(&[(dead, 0), (dead, 1), (dead, 3)]));
+        assert!(!despairs(&[(dead, 0), (dead, 1), (dead, 2)]));
+        assert!(!despairs(&[(dead, 0), (dead, 600)]));
+        assert!(!despairs(&[(dead, 0), (busy, 1), (dead, 3), (dead, 4), (dead, 5)]));
+    }
+}

@@ -1,0 +1,23 @@
+//! Ollama. It ignores `max_completion_tokens`, which would leave replies unlimited, and `ignore_eos`.
+
+use super::{Engine, Fetch, GENERIC, Support, text};
+use crate::record::ServerInfo;
+
+pub(super) const ENGINE: Engine = Engine {
+    name: "ollama",
+    recognises: |clues| clues.front_page.trim() == "Ollama is running",
+    describe,
+    ignore_eos: Support::No,
+    ..GENERIC
+};
+
+fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {
+    server.version = text(&fetch("api/version")["version"]);
+    // Only a loaded model is listed here.
+    let running = fetch("api/ps");
+    let names = [server.model.clone(), format!("{}:latest", server.model)];
+    let mut models = running["models"].as_array().into_iter().flatten();
+    let ours =
+        models.find(|model| names.iter().any(|name| model["name"] == **name || model["model"] == **name));
+    server.context_length = ours.and_then(|model| model["context_length"].as_u64());
+}

@@ -1,0 +1,222 @@
+//! Checks the flags against each other and gives them their defaults.
+
+use std::collections::HashSet;
+
+use super::values::List;
+use super::{Cache, Endpoint, Plan, Point, RunOptions, Workload};
+use crate::client::Access;
+use crate::dataset::Sampling;
+use crate::error::{Error, Result};
+
+const MAX_POINTS: usize = 10_000;
+const MAX_CONCURRENCY: u32 = 1_000_000;
+const MAX_INPUT_TOKENS: u32 = 16_000_000;
+
+/// Fields of a request that the measurement depends on, and the way to set each.
+const OWNED_FIELDS: [(&str, &str); 6] = [
+    ("model", "use --model"),
+    ("messages", "use --dataset"),
+    ("prompt", "use --dataset"),
+    ("max_tokens", "use --max-tokens"),
+    ("max_completion_tokens", "use --max-tokens"),
+    ("stream", "replies must be streamed to be timed"),
+];
+
+/// A run that is ready to meet its server. The plan's request shape is settled then.
+pub(crate) struct Job {
+    pub plan: Plan,
+    /// Absent for a simulated run, whose server does not exist yet.
+    pub access: Option<Access>,
+    pub options: RunOptions,
+}
+
+impl Job {
+    pub fn new(options: RunOptions) -> Result<Self> {
+        check(&options)?;
+        let access = options.base_url.as_deref().map(|url| Access::new(url, &options)).transpose()?;
+        let synthetic = !options.input_tokens.is_empty();
+        let usual_endpoint = if synthetic { Endpoint::Completions } else { Endpoint::Chat };
+        let endpoint_in_url = access.as_ref().and_then(|access| access.target.endpoint);
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let plan = Plan {
+            base_url: access.as_ref().map(|access| access.target.to_string()).unwrap_or_default(),
+            simulate: options.simulate.clone(),
+            profile: options.profile.clone(),
+            header_names: access.as_ref().map(Access::header_names).unwrap_or_default(),
+            endpoint: options.endpoint.or(endpoint_in_url).unwrap_or(usual_endpoint),
+            dataset: options.dataset.as_ref().map(|path| path.display().to_string()),
+            sampling: (!synthetic).then(|| options.sampling.unwrap_or(Sampling::InOrder)),
+            prompt_column: options.prompt_column.clone(),
+            tokenizer: options.tokenizer.clone(),
+            corpus: options.corpus.clone(),
+            seed: options.seed.unwrap_or(0),
+            nonce: options.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
+            reuse_prompts: !options.single_pass,
+            cache: options.cache.unwrap_or_default(),
+            request: Default::default(),
+            points: points(&options)?,
+            rounds: options.rounds,
+            max_seconds: options.max_seconds.or(options.num_prompts.is_none().then_some(60.0)),
+            total_seconds: options.total_seconds,
+            drain_seconds: options.drain_seconds.unwrap_or(120.0),
+            request_timeout: options.request_timeout.unwrap_or(600.0),
+            idle_timeout: options.idle_timeout.unwrap_or(120.0),
+            threads: options.threads.unwrap_or(cores),
+            save_text: options.save_text.unwrap_or_default(),
+        };
+        Ok(Self { plan, access, options })
+    }
+}
+
+fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Input(message.into()))
+}
+
+fn check(options: &RunOptions) -> Result<()> {
+    if options.base_url.is_none() && options.simulate.is_none() {
+        return refuse("name a server with --base-url http://localhost:8000, or try --simulate");
+    }
+    if options.rounds.is_some() && options.num_prompts.is_none() {
+        return refuse("--rounds needs --num-prompts, the number of requests in a round");
+    }
+    if options.corpus.is_some() && options.input_tokens.is_empty() {
+        return refuse("--corpus needs --input-tokens; for a file of whole prompts use --dataset");
+    }
+    let Some(extra) = &options.extra_body else { return Ok(()) };
+    if let Some((field, fix)) = OWNED_FIELDS.iter().find(|(field, _)| extra.contains_key(*field)) {
+        return refuse(format!("--extra-body cannot set `{field}`: {fix}"));
+    }
+    if extra.get("n").is_some_and(|n| *n != 1) {
+        return refuse(
+            "--extra-body cannot set `n`: several replies in one stream have no single TTFT or TPOT",
+        );
+    }
+    let cache_field = ["cache_salt", "cache_prompt"].into_iter().find(|field| extra.contains_key(*field));
+    match cache_field {
+        Some(field) if options.cache != Some(Cache::Keep) => {
+            refuse(format!("--extra-body sets `{field}`, which a cold run sets itself: add --cache keep"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The values of one list flag, or `None` alone if it was not given.
+fn axis(flag: &str, lists: &[List], most: u32) -> Result<Vec<Option<u32>>> {
+    let values: Vec<u32> = lists.iter().flat_map(|list| list.0.iter().copied()).collect();
+    let mut seen = HashSet::new();
+    if let Some(twice) = values.iter().find(|&&value| !seen.insert(value)) {
+        return refuse(format!("{flag} lists {twice} twice: to measure a point again, use --repeats"));
+    }
+    if let Some(huge) = values.iter().find(|&&value| value > most) {
+        return refuse(format!("{flag} {huge} is past the limit of {most}"));
+    }
+    Ok(if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() })
+}
+
+fn points(options: &RunOptions) -> Result<Vec<Point>> {
+    let inputs = axis("--input-tokens", &options.input_tokens, MAX_INPUT_TOKENS)?;
+    let outputs = axis("--max-tokens", &options.max_tokens, u32::MAX)?;
+    let loads = axis("--concurrency", &options.concurrency, MAX_CONCURRENCY)?;
+    let repeats = options.repeats.unwrap_or(1);
+    let total =
+        [inputs.len(), outputs.len(), loads.len()].into_iter().fold(repeats as usize, usize::saturating_mul);
+    if total > MAX_POINTS {
+        return refuse(format!("the sweep has {total} points, past the limit of {MAX_POINTS}: split it"));
+    }
+    // vLLM's sampling takes each reply's length from the dataset.
+    let usual_output = (options.sampling != Some(Sampling::Vllm)).then_some(256);
+
+    let mut points = Vec::with_capacity(total);
+    for repeat in 1..=repeats {
+        for (&input_tokens, &max_tokens) in inputs.iter().flat_map(|i| outputs.iter().map(move |o| (i, o))) {
+            let workload = Workload { input_tokens, max_tokens: max_tokens.or(usual_output), depth: None };
+            points.extend(loads.iter().map(|load| load.unwrap_or(1)).map(|concurrency| Point {
+                id: point_id(workload, concurrency, (repeats > 1).then_some(repeat)),
+                concurrency,
+                repeat,
+                workload,
+                num_prompts: options.num_prompts.map(|count| count.at(concurrency)),
+                warmup: options.warmup.map(|count| count.at(concurrency)),
+            }));
+        }
+    }
+    Ok(points)
+}
+
+fn point_id(workload: Workload, concurrency: u32, repeat: Option<u32>) -> String {
+    let parts = [
+        ("in", workload.input_tokens),
+        ("out", workload.max_tokens),
+        ("c", Some(concurrency)),
+        ("r", repeat),
+    ];
+    let named: Vec<String> =
+        parts.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
+    named.join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+
+    fn plan(flags: &str) -> Result<Plan> {
+        let arguments: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
+        Ok(Job::new(crate::plan::parse(&arguments)?)?.plan)
+    }
+
+    #[test]
+    fn a_repeat_is_the_whole_sweep_again() {
+        let plan =
+            plan("--simulate --input-tokens 64,128 --concurrency 1 2 --repeats 2 --num-prompts 4x").unwrap();
+        let ids: Vec<&str> = plan.points.iter().map(|point| point.id.as_str()).collect();
+        assert_eq!(ids[..3], ["in64-out256-c1-r1", "in64-out256-c2-r1", "in128-out256-c1-r1"]);
+        assert_eq!((ids.len(), ids[4]), (8, "in64-out256-c1-r2"));
+        assert_eq!(plan.points[1].num_prompts, Some(8));
+    }
+
+    #[test]
+    fn only_the_given_cap_applies() {
+        assert_eq!(plan("--simulate").unwrap().max_seconds, Some(60.0));
+        assert_eq!(plan("--simulate --num-prompts 5").unwrap().max_seconds, None);
+        assert_eq!(plan("--simulate --max-seconds 5").unwrap().points[0].num_prompts, None);
+    }
+
+    #[test]
+    fn the_endpoint_follows_the_flag_then_the_url_then_the_prompts() {
+        let endpoint = |flags| plan(flags).unwrap().endpoint;
+        assert_eq!(endpoint("--base-url h"), Endpoint::Chat);
+        assert_eq!(endpoint("--base-url h --input-tokens 64"), Endpoint::Completions);
+        assert_eq!(endpoint("--base-url h/v1/chat/completions --input-tokens 64"), Endpoint::Chat);
+        assert_eq!(
+            endpoint("--base-url h/v1/chat/completions --endpoint completions"),
+            Endpoint::Completions
+        );
+    }
+
+    #[test]
+    fn the_longest_time_counts_warm_up_cap_and_drain() {
+        let longest = |flags| plan(flags).unwrap().longest_seconds();
+        assert_eq!(longest("--simulate --concurrency 1,2 --max-seconds 10 --drain-seconds 5"), 50.0);
+        assert_eq!(
+            longest("--simulate --concurrency 4 --num-prompts 5 --warmup 0 --request-timeout 7"),
+            14.0
+        );
+        assert_eq!(longest("--simulate --total-seconds 30"), 30.0);
+    }
+
+    #[test]
+    fn flags_that_contradict_each_other_are_refused_with_the_fix() {
+        for (flags, fix) in [
+            ("--concurrency 2", "--base-url"),
+            ("--simulate --rounds 3", "--num-prompts"),
+            ("--simulate --concurrency 2,2", "--repeats"),
+            ("--simulate --repeats 20000", "split it"),
+            (r#"--simulate --extra-body {"max_tokens":5}"#, "--max-tokens"),
+            (r#"--simulate --extra-body {"cache_prompt":true}"#, "--cache keep"),
+        ] {
+            assert!(plan(flags).unwrap_err().to_string().contains(fix), "{flags}");
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Flags and a profile become one validated list of points, before any load is sent.
+
+mod job;
+mod options;
+mod profile;
+pub(crate) mod values;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub(crate) use self::job::Job;
+pub(crate) use self::options::RunOptions;
+pub(crate) use self::profile::parse;
+use crate::dataset::Sampling;
+
+/// All that decides what is sent and for how long. It is saved, so it holds no secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// Without credentials.
+    pub base_url: String,
+    pub simulate: Option<String>,
+    pub profile: Option<String>,
+    pub header_names: Vec<String>,
+    pub endpoint: Endpoint,
+
+    pub dataset: Option<String>,
+    /// Absent for synthetic prompts.
+    pub sampling: Option<Sampling>,
+    pub prompt_column: Option<String>,
+    pub tokenizer: Option<String>,
+    pub corpus: Option<String>,
+    pub seed: u64,
+    /// Synthetic prompts, cache markers and cache salts all derive from it.
+    pub nonce: String,
+    pub reuse_prompts: bool,
+    pub cache: Cache,
+    pub request: RequestShape,
+
+    pub points: Vec<Point>,
+    pub rounds: Option<u32>,
+    pub max_seconds: Option<f64>,
+    pub total_seconds: Option<f64>,
+    pub drain_seconds: f64,
+    pub request_timeout: f64,
+    pub idle_timeout: f64,
+    pub threads: u32,
+    pub save_text: SaveText,
+}
+
+/// What each request carries besides its prompt, once the engine is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RequestShape {
+    /// The fields that are the same in every request.
+    pub fields: Map<String, Value>,
+    /// `max_tokens` or `max_completion_tokens`.
+    pub limit_field: String,
+    /// Whether replies are meant to be exactly as long as their limit.
+    pub exact_output: bool,
+    pub token_ids: bool,
+    /// How requests are kept out of the prefix cache; absent when they are not.
+    pub cold_by: Option<ColdBy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ColdBy {
+    /// A few words before the prompt, different in every request.
+    Marker,
+    /// vLLM's `cache_salt`, different in every request.
+    CacheSalt,
+    /// llama-server's `cache_prompt: false`.
+    CachePrompt,
+}
+
+/// One combination of load, lengths and repeat.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Point {
+    pub id: String,
+    pub concurrency: u32,
+    /// From 1.
+    pub repeat: u32,
+    pub workload: Workload,
+    /// Per round.
+    pub num_prompts: Option<u64>,
+    /// Full-size requests; absent for the default of one short request per worker.
+    pub warmup: Option<u64>,
+}
+
+/// The lengths that a point asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Workload {
+    /// The length of every prompt; absent for a dataset.
+    pub input_tokens: Option<u32>,
+    /// The limit of every reply; absent where each prompt has its own.
+    pub max_tokens: Option<u32>,
+    /// The context before the prompt, if any.
+    pub depth: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Endpoint {
+    #[default]
+    Chat,
+    Completions,
+}
+
+impl Endpoint {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "chat/completions",
+            Self::Completions => "completions",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cache {
+    #[default]
+    Cold,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SaveText {
+    #[default]
+    Samples,
+    All,
+    None,
+}
+
+impl Plan {
+    pub fn is_synthetic(&self) -> bool {
+        self.sampling.is_none()
+    }
+
+    pub fn round_count(&self) -> u32 {
+        self.rounds.unwrap_or(1)
+    }
+
+    pub fn top_concurrency(&self) -> u32 {
+        self.points.iter().map(|point| point.concurrency).max().unwrap_or(1)
+    }
+
+    /// The most requests that a point measures, if it has a count cap.
+    pub fn most_requests(&self, point: &Point) -> Option<u64> {
+        point.num_prompts.map(|count| count.saturating_mul(self.round_count().into()))
+    }
+
+    /// The longest that a point's warm-up may take before it is cut off.
+    pub fn warmup_seconds(&self, point: &Point) -> f64 {
+        let uncapped = match point.warmup {
+            Some(count) => self.waves_seconds(count, point),
+            None => self.request_timeout.min(self.idle_timeout),
+        };
+        self.max_seconds.map_or(uncapped, |cap| cap.min(uncapped))
+    }
+
+    /// The longest that all points can take, if every request runs into a limit.
+    pub fn longest_seconds(&self) -> f64 {
+        let longest = |point: &Point| {
+            let by_time = self.max_seconds.map(|cap| cap + self.drain_seconds.min(self.request_timeout));
+            let by_count = point
+                .num_prompts
+                .map(|count| self.waves_seconds(count, point) * f64::from(self.round_count()));
+            self.warmup_seconds(point) + by_time.into_iter().chain(by_count).fold(f64::INFINITY, f64::min)
+        };
+        let all_points: f64 = self.points.iter().map(longest).sum();
+        self.total_seconds.map_or(all_points, |cap| cap.min(all_points))
+    }
+
+    fn waves_seconds(&self, count: u64, point: &Point) -> f64 {
+        count.div_ceil(point.concurrency.into()) as f64 * self.request_timeout
+    }
+}

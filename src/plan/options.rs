@@ -1,0 +1,165 @@
+//! The flags of `run`, as typed. Defaults that depend on other flags are left to the plan.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, value_parser};
+use serde_json::{Map, Value};
+
+use super::values::{self, Count, List};
+use super::{Cache, Endpoint, SaveText};
+use crate::dataset::Sampling;
+use crate::report::Format;
+use crate::{engine, sim};
+
+const SERVER: &str = "Server";
+const PROMPTS: &str = "Prompts";
+const REQUEST: &str = "Request";
+const LOAD: &str = "Load";
+const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
+const OUTPUT: &str = "Output";
+
+#[derive(Clone, Debug, Default, Parser)]
+#[command(name = "run", args_override_self = true)]
+pub(crate) struct RunOptions {
+    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds) or a TOML file with these flags' names; flags win
+    #[arg(long, value_name = "NAME|FILE")]
+    pub profile: Option<String>,
+    /// Show the points, a request body and the longest the run can take; send no load
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// The server, with or without /v1 or the endpoint's path
+    #[arg(long, value_name = "URL", help_heading = SERVER, conflicts_with = "simulate")]
+    pub base_url: Option<String>,
+    /// Use the built-in simulator instead of a server
+    #[arg(long, value_name = "PRESET", help_heading = SERVER, num_args = 0..=1, default_missing_value = "default",
+          value_parser = PossibleValuesParser::new(sim::preset_names()))]
+    pub simulate: Option<String>,
+    /// The model to ask for [default: the one that the server lists]
+    #[arg(long, value_name = "NAME", help_heading = SERVER)]
+    pub model: Option<String>,
+    /// Whose dialect to speak [default: recognised]
+    #[arg(long, help_heading = SERVER, value_parser = PossibleValuesParser::new(engine::names()))]
+    pub engine: Option<String>,
+    /// [default: chat for datasets, completions for synthetic prompts]
+    #[arg(long, help_heading = SERVER)]
+    pub endpoint: Option<Endpoint>,
+    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    #[arg(long, value_name = "KEY", help_heading = SERVER)]
+    pub api_key: Option<String>,
+    /// An extra request header; repeatable
+    #[arg(long, value_name = "'K: V'", help_heading = SERVER)]
+    pub header: Vec<String>,
+    /// PEM certificates to trust, besides the system's
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    pub ca_cert: Option<PathBuf>,
+    /// Accept any TLS certificate
+    #[arg(long, help_heading = SERVER)]
+    pub insecure: bool,
+    /// Wait this long for a server that is still starting
+    #[arg(long, value_name = "TIME", help_heading = SERVER, value_parser = values::time_or_zero)]
+    pub wait_ready: Option<f64>,
+
+    /// ShareGPT, OpenAI messages, JSON Lines, CSV or one prompt a line [default: the built-in set]
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub dataset: Option<PathBuf>,
+    /// Which of the dataset's prompts to take [default: in-order]
+    #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub sampling: Option<Sampling>,
+    /// The dataset's column or key that holds the prompt [default: recognised]
+    #[arg(long, value_name = "NAME", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub prompt_column: Option<String>,
+    /// Synthetic prompts of exactly these lengths, chat template included
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list)]
+    pub input_tokens: Vec<List>,
+    /// A tokenizer.json, its folder, a Hugging Face id or a tiktoken name [default: the server's]
+    #[arg(long, value_name = "NAME|PATH", help_heading = PROMPTS)]
+    pub tokenizer: Option<String>,
+    /// The text that synthetic prompts are cut from, or `random` for unrelated words [default: built-in prose]
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
+    pub corpus: Option<String>,
+    /// Whether a request may profit from the server's prefix cache [default: cold]
+    #[arg(long, help_heading = PROMPTS)]
+    pub cache: Option<Cache>,
+    /// Seeds the sampling of the dataset [default: 0]
+    #[arg(long, value_name = "N", help_heading = PROMPTS)]
+    pub seed: Option<u64>,
+    /// An archive's nonce, to send its very prompts again; the server may have them cached [default: fresh]
+    #[arg(long, help_heading = PROMPTS)]
+    pub nonce: Option<String>,
+
+    /// The most tokens of a reply [default: 256]
+    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::list)]
+    pub max_tokens: Vec<List>,
+    /// Force every reply to --max-tokens [default: only for synthetic completions]
+    #[arg(long, help_heading = REQUEST, conflicts_with = "no_ignore_eos")]
+    pub ignore_eos: bool,
+    /// Let replies end by themselves
+    #[arg(long, help_heading = REQUEST)]
+    pub no_ignore_eos: bool,
+    /// [default: 0]
+    #[arg(long, value_name = "T", help_heading = REQUEST, value_parser = values::temperature)]
+    pub temperature: Option<f64>,
+    /// Such as low, medium or high [default: medium for gpt-oss chat, else unset]
+    #[arg(long, value_name = "EFFORT", help_heading = REQUEST)]
+    pub reasoning_effort: Option<String>,
+    /// A JSON object merged into every request; null removes a field
+    #[arg(long, value_name = "JSON", help_heading = REQUEST, value_parser = values::json_object)]
+    pub extra_body: Option<Map<String, Value>>,
+
+    /// Requests in flight, a point for each: 1,2,4 or 1 2 4 [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::list)]
+    pub concurrency: Vec<List>,
+    /// Requests per point, or like 4x for four per worker
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
+    pub num_prompts: Option<Count>,
+    /// Send --num-prompts this many times, waiting for each round to end
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub rounds: Option<u32>,
+    /// Run the whole sweep this many times [default: 1]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..))]
+    pub repeats: Option<u32>,
+    /// Unmeasured requests before each point [default: one short one per worker]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count_or_zero)]
+    pub warmup: Option<Count>,
+    /// Threads that send and receive [default: one per core]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..=1024))]
+    pub threads: Option<u32>,
+
+    /// Start no request after this long in a point [default: 60, unless --num-prompts is given]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
+    pub max_seconds: Option<f64>,
+    /// End the whole job after this long, and seal what was measured
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
+    pub total_seconds: Option<f64>,
+    /// Wait this long for requests in flight at --max-seconds [default: 120]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time_or_zero)]
+    pub drain_seconds: Option<f64>,
+    /// Fail a request that takes longer [default: 600]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
+    pub request_timeout: Option<f64>,
+    /// Fail a reply that has begun and then gives no output for this long [default: 120]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
+    pub idle_timeout: Option<f64>,
+
+    /// What standard output shows [default: table]
+    #[arg(long, help_heading = OUTPUT)]
+    pub format: Option<Format>,
+    /// The folder that receives the archive [default: results]
+    #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
+    pub out: Option<PathBuf>,
+    /// Names the run and its archive [default: the model]
+    #[arg(long, help_heading = OUTPUT)]
+    pub label: Option<String>,
+    /// A fact to keep with the run; repeatable
+    #[arg(long, value_name = "K=V", help_heading = OUTPUT, value_parser = values::pair)]
+    pub meta: Vec<(String, String)>,
+    /// Which prompts and replies the archive keeps [default: samples]
+    #[arg(long, help_heading = OUTPUT)]
+    pub save_text: Option<SaveText>,
+
+    /// Stop at the dataset's end instead of starting it again.
+    #[arg(skip)]
+    pub single_pass: bool,
+}

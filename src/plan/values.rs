@@ -1,0 +1,120 @@
+//! The small languages of flag values: times, lists, counts and pairs.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const YEAR_SECONDS: f64 = 365.0 * 86_400.0;
+
+/// Seconds, from `90`, `0.5`, `90s`, `10m` or `1h 30m`.
+pub(crate) fn time_or_zero(text: &str) -> Result<f64, String> {
+    let seconds =
+        text.trim().parse::<f64>().or_else(|_| humantime::parse_duration(text).map(|t| t.as_secs_f64()));
+    match seconds {
+        Ok(seconds) if (0.0..=YEAR_SECONDS).contains(&seconds) => Ok(seconds),
+        Ok(_) => Err("a time lies between zero and a year".to_owned()),
+        Err(_) => Err("write a time as seconds or like 90s, 10m or 2h".to_owned()),
+    }
+}
+
+pub(crate) fn time(text: &str) -> Result<f64, String> {
+    match time_or_zero(text)? {
+        seconds if seconds < 0.001 => Err("the shortest time is 1ms".to_owned()),
+        seconds => Ok(seconds),
+    }
+}
+
+/// Whole numbers from 1, as one argument gave them.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct List(pub Vec<u32>);
+
+pub(crate) fn list(text: &str) -> Result<List, String> {
+    let items = text.split([',', ' ']).filter(|item| !item.is_empty());
+    let numbers: Option<Vec<u32>> =
+        items.map(|item| item.parse().ok().filter(|&number| number > 0)).collect();
+    match numbers {
+        Some(numbers) if !numbers.is_empty() => Ok(List(numbers)),
+        _ => Err("write whole numbers from 1, like 1,2,4".to_owned()),
+    }
+}
+
+/// How many requests a point sends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Count {
+    Total(u32),
+    PerWorker(u32),
+}
+
+impl Count {
+    pub fn at(self, concurrency: u32) -> u64 {
+        match self {
+            Self::Total(count) => count.into(),
+            Self::PerWorker(count) => u64::from(count) * u64::from(concurrency),
+        }
+    }
+}
+
+pub(crate) fn count_or_zero(text: &str) -> Result<Count, String> {
+    let count = match text.trim().strip_suffix(['x', 'X']) {
+        Some(each) => each.parse().map(Count::PerWorker),
+        None => text.trim().parse().map(Count::Total),
+    };
+    count.map_err(|_| "write a number of requests, or like 4x for four per worker".to_owned())
+}
+
+pub(crate) fn count(text: &str) -> Result<Count, String> {
+    match count_or_zero(text)? {
+        count if count.at(1) == 0 => Err("a point needs at least one request".to_owned()),
+        count => Ok(count),
+    }
+}
+
+pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().to_owned(), value.to_owned())),
+        _ => Err("write KEY=VALUE, like gpu=H100".to_owned()),
+    }
+}
+
+pub(crate) fn json_object(text: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!(r#"write a JSON object, like '{{"top_p":0.9}}' ({error})"#))
+}
+
+pub(crate) fn temperature(text: &str) -> Result<f64, String> {
+    let value = text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
+    value.ok_or_else(|| "write a number from 0, like 0.7".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_seconds_or_have_units() {
+        for (text, seconds) in [("90", 90.0), ("0.5", 0.5), ("90s", 90.0), ("10m", 600.0), ("1.5h", 5400.0)] {
+            assert_eq!(time(text), Ok(seconds), "{text}");
+        }
+        for text in ["0", "-1", "NaN", "inf", "1e30", "soon", ""] {
+            assert!(time(text).is_err(), "{text}");
+        }
+        assert_eq!(time_or_zero("0"), Ok(0.0));
+    }
+
+    #[test]
+    fn lists_take_commas_or_spaces() {
+        for text in ["1,2,4", "1 2 4", "1, 2, 4,"] {
+            assert_eq!(list(text), Ok(List(vec![1, 2, 4])));
+        }
+        for text in ["", "0", "1,two", "1.5"] {
+            assert!(list(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn counts_may_be_per_worker() {
+        assert_eq!(count("4x").unwrap().at(8), 32);
+        assert_eq!(count("4").unwrap().at(8), 4);
+        assert!(count("0x").is_err());
+    }
+}

@@ -1,0 +1,178 @@
+//! Decides which fields each request carries, so that an engine gets only what it accepts.
+
+use serde_json::{Map, Value, json};
+
+use crate::engine::{Engine, Support};
+use crate::plan::{Cache, ColdBy, Endpoint, Job, RequestShape, RunOptions};
+use crate::progress::Observer;
+use crate::record::ServerInfo;
+
+pub(super) fn settle(
+    job: &Job,
+    engine: &Engine,
+    server: &ServerInfo,
+    observer: &mut dyn Observer,
+) -> RequestShape {
+    let (plan, options) = (&job.plan, &job.options);
+    let chat = plan.endpoint == Endpoint::Chat;
+    let mut fields = Map::new();
+    let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
+    set("model", json!(server.model));
+    set("stream", json!(true));
+    set("stream_options", json!({"include_usage": true}));
+    set("temperature", json!(options.temperature.unwrap_or(0.0)));
+
+    // On chat, generating past the end of the turn breaks gpt-oss's parser, so it is never the default.
+    let exact_output = options.ignore_eos || (plan.is_synthetic() && !chat && !options.no_ignore_eos);
+    match engine.ignore_eos {
+        Support::Yes if exact_output => drop(set("ignore_eos", json!(true))),
+        Support::Unknown if options.ignore_eos => drop(set("ignore_eos", json!(true))),
+        Support::No if exact_output => {
+            observer
+                .note(&format!("{} cannot force a reply's length, so replies may end early.", engine.name));
+        }
+        _ => {}
+    }
+
+    // Engines' defaults differ for gpt-oss, and the effort decides how long it thinks.
+    let usual_effort = (chat && server.serves_gpt_oss()).then_some("medium");
+    if let Some(effort) = options.reasoning_effort.as_deref().or(usual_effort) {
+        if !chat {
+            observer.note("--reasoning-effort is not sent: the completions endpoint has no such field.");
+        } else {
+            set("reasoning_effort", json!(effort));
+            if engine.effort_in_template {
+                set("chat_template_kwargs", json!({"reasoning_effort": effort}));
+            }
+        }
+    }
+
+    let cold_by =
+        (plan.cache == Cache::Cold).then(|| (engine.cache_switch)(server).unwrap_or(ColdBy::Marker));
+    if cold_by == Some(ColdBy::CachePrompt) {
+        set("cache_prompt", json!(false));
+    }
+    if let Some(extra) = &options.extra_body {
+        merge(&mut fields, extra);
+    }
+    RequestShape {
+        exact_output: fields.get("ignore_eos").and_then(Value::as_bool).unwrap_or(exact_output),
+        fields,
+        limit_field: if chat { engine.chat_limit_field } else { "max_tokens" }.to_owned(),
+        token_ids: plan.is_synthetic() && !chat && engine.takes_token_ids,
+        cold_by,
+    }
+}
+
+/// Objects merge key by key, and `null` removes, as in a JSON merge patch.
+fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (fields.get_mut(name), value) {
+            (_, Value::Null) => drop(fields.shift_remove(name)),
+            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// Gives up a default that the server has refused by name, and says what changed.
+/// What the user asked for is never given up.
+pub(super) fn adapt(shape: &mut RequestShape, refusal: &str, options: &RunOptions) -> Option<String> {
+    if shape.limit_field == "max_tokens" && refusal.contains("'max_tokens' is not supported") {
+        "max_completion_tokens".clone_into(&mut shape.limit_field);
+        return Some("The server refuses max_tokens; sending max_completion_tokens.".to_owned());
+    }
+    let switch = match shape.cold_by {
+        Some(ColdBy::CacheSalt) => Some("cache_salt"),
+        Some(ColdBy::CachePrompt) => Some("cache_prompt"),
+        _ => None,
+    };
+    if let Some(switch) = switch.filter(|switch| refusal.contains(switch)) {
+        shape.fields.shift_remove(switch);
+        shape.cold_by = Some(ColdBy::Marker);
+        return Some(format!(
+            "The server refuses {switch}; a marker before each prompt keeps the cache cold."
+        ));
+    }
+    let in_extra_body =
+        |name: &str| options.extra_body.as_ref().is_some_and(|extra| extra.contains_key(name));
+    let defaults = [
+        ("stream_options", false),
+        ("ignore_eos", options.ignore_eos),
+        ("reasoning_effort", options.reasoning_effort.is_some()),
+        ("temperature", options.temperature.is_some()),
+    ];
+    // Some validators quote the whole request, and a name after a quote and before a colon is part of that.
+    let is_blamed = |name: &str| {
+        refusal
+            .match_indices(name)
+            .any(|(at, _)| !["':", "\":"].iter().any(|key| refusal[at + name.len()..].starts_with(key)))
+    };
+    let (name, _) = defaults.into_iter().find(|&(name, asked)| {
+        !asked && !in_extra_body(name) && shape.fields.contains_key(name) && is_blamed(name)
+    })?;
+    shape.fields.shift_remove(name);
+    Some(format!("The server refuses {name}; leaving it out."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+    use crate::progress::Silent;
+
+    fn job(flags: &str) -> Job {
+        let arguments: Vec<OsString> =
+            format!("--simulate {flags}").split_whitespace().map(Into::into).collect();
+        Job::new(crate::plan::parse(&arguments).unwrap()).unwrap()
+    }
+
+    fn shape(engine: &str, model: &str, flags: &str) -> RequestShape {
+        let server =
+            ServerInfo { model: model.into(), version: Some("0.32.0".into()), ..ServerInfo::default() };
+        settle(&job(flags), crate::engine::named(engine).unwrap(), &server, &mut Silent)
+    }
+
+    #[test]
+    fn an_unknown_server_gets_the_common_request() {
+        let shape = shape("generic", "m", "--input-tokens 64");
+        let common = json!({"model": "m", "stream": true, "stream_options": {"include_usage": true}, "temperature": 0.0});
+        assert_eq!(Value::Object(shape.fields), common);
+        assert_eq!((shape.limit_field.as_str(), shape.token_ids), ("max_tokens", false));
+        assert_eq!(shape.cold_by, Some(ColdBy::Marker));
+    }
+
+    #[test]
+    fn gpt_oss_chat_ends_its_turn_unless_asked() {
+        let chat = shape("vllm", "openai/gpt-oss-20b", "--input-tokens 64 --endpoint chat");
+        assert!(!chat.fields.contains_key("ignore_eos") && !chat.exact_output);
+        assert_eq!(chat.fields["reasoning_effort"], "medium");
+        assert_eq!(shape("vllm", "gpt-oss", "--ignore-eos").fields["ignore_eos"], true);
+        let completions = shape("vllm", "gpt-oss", "--input-tokens 64");
+        assert!(
+            completions.fields["ignore_eos"] == true && !completions.fields.contains_key("reasoning_effort")
+        );
+    }
+
+    #[test]
+    fn extra_body_merges_and_removes() {
+        let extra = r#"--extra-body {"temperature":null,"chat_template_kwargs":{"a":1}}"#;
+        let fields = shape("llama-server", "gpt-oss", extra).fields;
+        assert!(!fields.contains_key("temperature"));
+        assert_eq!(fields["chat_template_kwargs"], json!({"reasoning_effort": "medium", "a": 1}));
+    }
+
+    #[test]
+    fn only_a_blamed_default_is_given_up() {
+        let refusal = "Unsupported value: 'temperature' does not support 0 with this model.";
+        let mut usual = shape("openai", "m", "");
+        assert_eq!(adapt(&mut usual, "bad top_k in {'temperature': 0.0}", &job("").options), None);
+        assert!(
+            adapt(&mut usual, refusal, &job("").options).is_some()
+                && !usual.fields.contains_key("temperature")
+        );
+        let asked = "--temperature 0";
+        assert_eq!(adapt(&mut shape("openai", "m", asked), refusal, &job(asked).options), None);
+    }
+}

@@ -1,0 +1,33 @@
+//! What a run tells whoever watches it. Nothing here feeds a reported figure.
+
+use crate::analysis::PointSummary;
+use crate::plan::Point;
+use crate::record::RunInfo;
+
+pub(crate) trait Observer {
+    /// Something that the user should know, in a sentence.
+    fn note(&mut self, _text: &str) {}
+    /// From here on there is a run, which an interruption must seal.
+    fn run_started(&mut self, _run: &RunInfo) {}
+    fn point_started(&mut self, _point: &Point) {}
+    fn tick(&mut self, _live: Live) {}
+    /// The figures are absent for the last point, whose are about to be shown anyway.
+    fn point_ended(&mut self, _figures: Option<&PointSummary>) {}
+}
+
+pub(crate) struct Silent;
+
+impl Observer for Silent {}
+
+/// The current point, a few times a second.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Live {
+    pub warming_up: bool,
+    /// Since the first measured request.
+    pub elapsed_s: f64,
+    pub ok: u64,
+    pub failed: u64,
+    pub in_flight: u64,
+    /// Estimated from the chunks so far, those of unfinished replies included.
+    pub output_tokens: f64,
+}

@@ -1,0 +1,69 @@
+//! One line of `events.jsonl`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// The wall time at which the monotonic clock read zero, for the events that follow.
+    Anchor {
+        utc: String,
+    },
+    DatasetHashed {
+        sha256: String,
+    },
+    PointStarted {
+        point: String,
+        attempt: u32,
+        at_us: u64,
+    },
+    /// From here on no request of this round was started.
+    SendingStopped {
+        point: String,
+        attempt: u32,
+        round: u32,
+        at_us: u64,
+    },
+    PointEnded {
+        point: String,
+        attempt: u32,
+        at_us: u64,
+        stop_reason: StopReason,
+    },
+    Signal {
+        name: String,
+        at_us: u64,
+    },
+    /// `cut_short` says why, if the plan was not finished.
+    RunEnded {
+        at_us: u64,
+        cut_short: Option<String>,
+    },
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StopReason {
+    NumPrompts,
+    MaxSeconds,
+    /// Every prompt was sent, and prompts were not to be reused.
+    DatasetEnd,
+    TotalSeconds,
+    Signal,
+    ServerDown,
+    /// This machine could not go on: no disk space or no sockets.
+    ClientFault,
+    /// The point has no recorded end: it is still running, or its process was killed.
+    #[serde(other)]
+    Unfinished,
+}
+
+impl StopReason {
+    /// Whether the point ran as planned.
+    pub fn is_complete(self) -> bool {
+        matches!(self, Self::NumPrompts | Self::MaxSeconds | Self::DatasetEnd)
+    }
+}

@@ -1,0 +1,14 @@
+//! The flat, versioned types that a run saves and that everything else reads.
+//!
+//! Readers ignore unknown keys and take a missing key as absent, so a key may be added without a
+//! new format version. Times named `_us` are whole microseconds since the latest clock anchor.
+
+mod event;
+mod request;
+mod run;
+
+pub(crate) use event::{Event, StopReason};
+pub(crate) use request::{ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
+pub(crate) use run::{DatasetInfo, Host, RunInfo, ServerInfo, TokenizerInfo, Tool};
+
+pub(crate) const FORMAT_VERSION: u32 = 1;

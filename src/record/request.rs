@@ -1,0 +1,168 @@
+//! One line of `requests.jsonl`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub point: String,
+    pub attempt: u32,
+    pub phase: Phase,
+    pub round: u32,
+    pub shard: u32,
+    pub replica: u32,
+    pub worker: u32,
+
+    pub prompt_id: String,
+    /// Of the prompt without its cache marker, so it is equal across points.
+    pub prompt_hash: String,
+    pub category: Option<String>,
+    pub conversation: Option<String>,
+    pub turn: Option<u32>,
+    pub asked_input_tokens: Option<u32>,
+    pub max_tokens: u32,
+
+    /// When the request was due: in a closed loop, when its worker became free.
+    pub scheduled_us: u64,
+    pub sent_us: u64,
+    /// Absent when an open connection was reused.
+    pub connected_us: Option<u64>,
+    pub headers_us: Option<u64>,
+    pub first_event_us: Option<u64>,
+    pub end_us: u64,
+    /// Each output chunk's arrival, counted from `sent_us`.
+    pub chunk_after_us: Vec<u64>,
+    pub chunk_bytes: Vec<u32>,
+    /// One letter a chunk: see [`ChunkKind`].
+    pub chunk_kinds: String,
+
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub counts_from: Option<CountSource>,
+    /// The server's last `usage`, as sent.
+    pub usage: Option<Value>,
+    /// The server's own timings and statistics, as sent, under their own keys.
+    #[serde(default)]
+    pub server_stats: BTreeMap<String, Value>,
+
+    pub status: Option<u16>,
+    pub finish_reason: Option<String>,
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
+    #[serde(default)]
+    pub suspects: Vec<String>,
+    pub score: Option<f64>,
+    pub text: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Warmup,
+    #[default]
+    Measured,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outcome {
+    #[default]
+    Ok,
+    Failed,
+    CutOff,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub kind: String,
+    /// Which parser error, when the kind is `harmony`.
+    pub harmony: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CountSource {
+    /// The server's own count. All others are estimates.
+    Usage,
+    /// The text, counted with the model's tokenizer.
+    Tokenizer,
+    /// The chunks, at the tokens per chunk of the replies that had usage.
+    Chunks,
+    /// The text, counted with o200k_base, which is probably not the model's tokenizer.
+    StandIn,
+}
+
+/// A sample of what was asked and answered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Text {
+    pub prompt: String,
+    pub reasoning: String,
+    pub answer: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum ChunkKind {
+    Content = b'c',
+    Reasoning = b'r',
+    ToolCall = b't',
+    /// Reasoning and the start of the answer in one chunk.
+    Mixed = b'm',
+}
+
+/// The figures of a `usage` object, wherever each engine puts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+}
+
+impl Usage {
+    pub fn read(usage: &Value) -> Self {
+        // Far above any context length, and low enough that no total overflows.
+        let count = |value: &Value| value.as_u64().filter(|&count| count <= u64::from(u32::MAX));
+        Self {
+            input_tokens: count(&usage["prompt_tokens"]),
+            output_tokens: count(&usage["completion_tokens"]),
+            reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"])
+                .or(count(&usage["reasoning_tokens"])),
+            cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]),
+        }
+    }
+}
+
+impl Record {
+    pub fn reported(&self) -> Usage {
+        let mut usage = self.usage.as_ref().map(Usage::read).unwrap_or_default();
+        if usage.cached_tokens.is_none() {
+            usage.cached_tokens =
+                self.server_stats.get("timings").and_then(|timings| timings["cache_n"].as_u64());
+        }
+        usage
+    }
+
+    /// Reasoning that was billed but never streamed, as hosted reasoning models do.
+    pub fn hidden_reasoning_tokens(&self) -> u64 {
+        if self.streamed_reasoning() { 0 } else { self.reported().reasoning_tokens.unwrap_or(0) }
+    }
+
+    pub fn streamed_reasoning(&self) -> bool {
+        self.chunk_kinds
+            .bytes()
+            .any(|kind| kind == ChunkKind::Reasoning as u8 || kind == ChunkKind::Mixed as u8)
+    }
+
+    /// The output tokens that the chunks carried.
+    pub fn streamed_tokens(&self) -> Option<u64> {
+        Some(self.output_tokens?.saturating_sub(self.hidden_reasoning_tokens()))
+    }
+
+    pub fn streamed_bytes(&self) -> u64 {
+        self.chunk_bytes.iter().map(|&bytes| u64::from(bytes)).sum()
+    }
+}

@@ -1,0 +1,148 @@
+//! Writes records as the run goes, on a thread of its own, away from the timing path.
+
+mod scribe;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+pub(crate) use self::scribe::Scribe;
+use crate::archive::{self, Journal, RunFolder};
+use crate::client::{Ending, Exchange};
+use crate::error::{Error, Result};
+use crate::record::{Event, Phase};
+use crate::runtime;
+use crate::workload::Ticket;
+
+/// Records are collected in batches, so that handing one over wakes no thread.
+const WRITE_EVERY: Duration = Duration::from_millis(50);
+const SYNC_EVERY: Duration = Duration::from_millis(800);
+
+/// Where in the run a request belongs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Labels {
+    pub point: String,
+    pub attempt: u32,
+    pub phase: Phase,
+    pub round: u32,
+}
+
+/// A request as its worker left it.
+#[derive(Debug, Default)]
+pub(crate) struct Finished {
+    pub labels: Labels,
+    pub worker: u32,
+    pub ticket: Ticket,
+    pub scheduled_us: u64,
+    pub exchange: Exchange,
+}
+
+enum Message {
+    Request(Box<Finished>),
+    /// Answered once all before it is on disk.
+    Flush(Sender<()>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Inbox(Sender<Message>);
+
+impl Inbox {
+    pub fn add(&self, finished: Finished) {
+        if !matches!(finished.exchange.ending, Ending::Unsent(_)) {
+            // If the writer has failed, the run is already being stopped for that.
+            let _ = self.0.send(Message::Request(Box::new(finished)));
+        }
+    }
+}
+
+pub(crate) struct Recorder {
+    inbox: Inbox,
+    writer: Thread,
+    events: Mutex<Journal>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    failure: OnceLock<String>,
+    /// The bits of an `f64`.
+    tokens_per_chunk: AtomicU64,
+}
+
+impl Recorder {
+    pub fn start(folder: &RunFolder, scribe: Scribe) -> Result<Self> {
+        let (requests, events) = (folder.journal(archive::REQUESTS)?, folder.journal(archive::EVENTS)?);
+        let (sender, receiver) = mpsc::channel();
+        let shared = Arc::new(Shared { tokens_per_chunk: 1f64.to_bits().into(), ..Shared::default() });
+        let theirs = shared.clone();
+        let writer = runtime::thread("recorder", move || {
+            if let Err(error) = write_all(&receiver, scribe, requests, &theirs) {
+                theirs.failure.get_or_init(|| error.to_string());
+            }
+        })?;
+        Ok(Self { inbox: Inbox(sender), writer: writer.thread().clone(), events: Mutex::new(events), shared })
+    }
+
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    pub fn event(&self, event: &Event) -> Result<()> {
+        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        events.append(event)?;
+        events.flush()
+    }
+
+    /// Waits until every record and event so far is on disk.
+    pub fn flush(&self) -> Result<()> {
+        let (done, flushed) = mpsc::channel();
+        let asked = self.inbox.0.send(Message::Flush(done)).is_ok();
+        self.writer.unpark();
+        if !asked || flushed.recv().is_err() {
+            return Err(Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())));
+        }
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).sync()
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.shared.failure.get().cloned()
+    }
+
+    /// For the progress display; 1 until a reply has told otherwise.
+    pub fn tokens_per_chunk(&self) -> f64 {
+        f64::from_bits(self.shared.tokens_per_chunk.load(Relaxed))
+    }
+}
+
+fn write_all(
+    receiver: &Receiver<Message>,
+    mut scribe: Scribe,
+    mut requests: Journal,
+    shared: &Shared,
+) -> Result<()> {
+    let mut synced = Instant::now();
+    loop {
+        match receiver.try_recv() {
+            Ok(Message::Request(finished)) => requests.append(&scribe.record(*finished))?,
+            Ok(Message::Flush(done)) => match requests.sync() {
+                Ok(()) => drop(done.send(())),
+                // The cause must be there by the time the asker sees `done` dropped.
+                Err(error) => {
+                    return Err(Error::System(shared.failure.get_or_init(|| error.to_string()).clone()));
+                }
+            },
+            Err(TryRecvError::Empty) => {
+                requests.flush()?;
+                shared.tokens_per_chunk.store(scribe.tokens_per_chunk().unwrap_or(1.0).to_bits(), Relaxed);
+                std::thread::park_timeout(WRITE_EVERY);
+            }
+            Err(TryRecvError::Disconnected) => return requests.sync(),
+        }
+        if synced.elapsed() >= SYNC_EVERY {
+            requests.sync()?;
+            synced = Instant::now();
+        }
+    }
+}

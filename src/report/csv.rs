@@ -1,0 +1,81 @@
+//! One row a point, for spreadsheets and data frames. A figure that was not measured is an empty cell.
+
+use serde_json::{Value, json};
+
+use crate::analysis::{PointSummary, Summary};
+use crate::text::{never_a_formula, printable};
+
+/// Columns that are keys of a point in the summary, or paths to one.
+const FIGURES: [(&str, &str); 25] = [
+    ("id", "/id"),
+    ("concurrency", "/concurrency"),
+    ("rate", "/rate"),
+    ("repeat", "/repeat"),
+    ("asked_input_tokens", "/workload/input_tokens"),
+    ("max_tokens", "/workload/max_tokens"),
+    ("depth", "/workload/depth"),
+    ("duration_s", "/duration_s"),
+    ("stop_reason", "/stop_reason"),
+    ("hit_time_cap", "/hit_time_cap"),
+    ("mean_in_flight", "/mean_in_flight"),
+    ("sent", "/requests/sent"),
+    ("ok", "/requests/ok"),
+    ("failed", "/requests/failed"),
+    ("cut_off", "/requests/cut_off"),
+    ("suspect", "/requests/suspect"),
+    ("success_rate", "/success_rate"),
+    ("input_tokens", "/input_tokens"),
+    ("output_tokens", "/output_tokens"),
+    ("estimated_share", "/estimated_share"),
+    ("input_tokens_per_s", "/input_tokens_per_s"),
+    ("output_tokens_per_s", "/output_tokens_per_s"),
+    ("requests_per_s", "/requests_per_s"),
+    ("steady_output_tokens_per_s", "/steady/output_tokens_per_s"),
+    ("steady_requests_per_s", "/steady/requests_per_s"),
+];
+const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
+const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];
+const CONTEXT: [&str; 7] = ["findings", "label", "model", "engine", "started", "simulated", "partial"];
+
+pub(super) fn csv(summary: &Summary) -> String {
+    let mut figures: Vec<(String, String)> =
+        FIGURES.map(|(name, path)| (name.to_owned(), path.to_owned())).into();
+    for name in DISTRIBUTIONS {
+        figures.extend(
+            STATISTICS.map(|statistic| (format!("{name}_{statistic}_ms"), format!("/{name}_ms/{statistic}"))),
+        );
+    }
+    let header = figures.iter().map(|(name, _)| name.as_str()).chain(CONTEXT).map(str::to_owned).collect();
+    let row = |point: &PointSummary| -> Vec<String> {
+        let (all, run) = (json!(point), &summary.run);
+        let codes: Vec<&str> = point.findings.iter().map(|finding| finding.code.as_str()).collect();
+        let context = json!([
+            codes.join(" "),
+            run.label,
+            run.server.model,
+            run.server.engine,
+            run.started,
+            summary.simulated,
+            summary.partial
+        ]);
+        let figures = figures.iter().map(|(_, path)| all.pointer(path).unwrap_or(&Value::Null));
+        figures.chain(context.as_array().into_iter().flatten()).map(cell).collect()
+    };
+    rows(std::iter::once(header).chain(summary.points.iter().map(row)))
+}
+
+pub(super) fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => never_a_formula(&printable(text)),
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn rows(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row).expect("rows of one length always fit in memory");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("memory needs no flush")).into_owned()
+}

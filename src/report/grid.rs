@@ -1,0 +1,114 @@
+//! The points as rows of text, one grid for each workload, for the table, Markdown and HTML to lay out.
+
+use super::phrases::{self, number};
+use crate::analysis::{Distribution, Latencies, PointSummary, Rates, Requests, Summary};
+
+pub(super) struct Grid {
+    pub title: String,
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<String>>,
+}
+
+/// A heading in two parts, such as `TTFT` and `p50 ms`.
+pub(super) struct Column {
+    pub name: &'static str,
+    pub detail: String,
+}
+
+impl Column {
+    pub fn heading(&self) -> String {
+        format!("{} {}", self.name, self.detail).trim().to_owned()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Width {
+    /// Fits a terminal of 80 columns.
+    Narrow,
+    Wide,
+}
+
+/// A point or one of its rounds.
+struct Line {
+    label: String,
+    requests: Requests,
+    rates: Rates,
+    latencies: Latencies,
+}
+
+type Cell = Box<dyn Fn(&Line) -> String>;
+type Percentile = (&'static str, fn(Distribution) -> f64);
+type Latency = (&'static str, &'static str, f64, fn(&Latencies) -> Option<Distribution>);
+
+const PERCENTILES: [Percentile; 3] = [("p50", |of| of.p50), ("p95", |of| of.p95), ("p99", |of| of.p99)];
+/// With each one's unit, and the milliseconds in it.
+const LATENCIES: [Latency; 3] = [
+    ("TTFT", "ms", 1.0, |all| all.ttft_ms),
+    ("TPOT", "ms", 1.0, |all| all.tpot_ms),
+    ("E2E", "s", 1e3, |all| all.e2e_ms),
+];
+
+pub(super) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
+    let mut workloads = Vec::new();
+    for point in &summary.points {
+        if !workloads.contains(&point.workload) {
+            workloads.push(point.workload);
+        }
+    }
+    let repeated = summary.run.plan.points.iter().any(|point| point.repeat > 1);
+    let grid = |workload| {
+        let mut points: Vec<&PointSummary> =
+            summary.points.iter().filter(|point| point.workload == workload).collect();
+        points.sort_by_key(|point| (point.concurrency, point.repeat));
+        let lines: Vec<Line> = points.into_iter().flat_map(|point| lines(point, repeated)).collect();
+        let (columns, cells): (Vec<Column>, Vec<Cell>) = columns(&lines, width).into_iter().unzip();
+        let rows = lines.iter().map(|line| cells.iter().map(|cell| cell(line)).collect()).collect();
+        Grid { title: phrases::workload(&summary.run, workload), columns, rows }
+    };
+    workloads.into_iter().map(grid).collect()
+}
+
+fn lines(point: &PointSummary, repeated: bool) -> impl Iterator<Item = Line> {
+    let mut label = point.concurrency.map_or_else(|| phrases::ABSENT.to_owned(), |users| users.to_string());
+    if repeated {
+        label += &format!(" #{}", point.repeat);
+    }
+    let rounds = point.rounds.iter().map(|round| Line {
+        label: format!("round {}", round.round),
+        requests: round.requests,
+        rates: round.rates,
+        latencies: round.latencies,
+    });
+    std::iter::once(Line { label, requests: point.requests, rates: point.rates, latencies: point.latencies })
+        .chain(rounds)
+}
+
+fn columns(lines: &[Line], width: Width) -> Vec<(Column, Cell)> {
+    let mut columns: Vec<(Column, Cell)> = Vec::new();
+    let mut add =
+        |name, detail: &str, cell: Cell| columns.push((Column { name, detail: detail.to_owned() }, cell));
+    add("", "Users", Box::new(|line| line.label.clone()));
+    add("", "OK", Box::new(|line| line.requests.ok.to_string()));
+    add("", "Fail", Box::new(|line| line.requests.failed.to_string()));
+    if lines.iter().any(|line| line.requests.cut_off > 0) {
+        add("Cut", "off", Box::new(|line| line.requests.cut_off.to_string()));
+    }
+    add("", "Req/s", Box::new(|line| number(line.rates.requests_per_s)));
+    if width == Width::Wide {
+        add("Input", "tok/s", Box::new(|line| number(line.rates.input_tokens_per_s)));
+    }
+    add("Output", "tok/s", Box::new(|line| number(line.rates.output_tokens_per_s)));
+    let percentiles = &PERCENTILES[..if width == Width::Wide { 3 } else { 2 }];
+    for (name, unit, unit_ms, latency) in LATENCIES {
+        for &(label, percentile) in percentiles {
+            let cell = move |line: &Line| number(latency(&line.latencies).map(|of| percentile(of) / unit_ms));
+            add(name, &format!("{label} {unit}"), Box::new(cell));
+        }
+    }
+    let reasoned =
+        |line: &Line| line.latencies.answer_ms.is_some_and(|answer| Some(answer) != line.latencies.ttft_ms);
+    if width == Width::Wide && lines.iter().any(reasoned) {
+        add("Answer", "p50 ms", Box::new(|line| number(line.latencies.answer_ms.map(|of| of.p50))));
+    }
+    columns
+}

@@ -1,0 +1,110 @@
+//! The words and numbers that every format for people shares. Nothing here is escaped.
+
+use crate::analysis::{Severity, Summary};
+use crate::plan::{Cache, Endpoint, Workload};
+use crate::record::RunInfo;
+
+pub(crate) const ABSENT: &str = "-";
+
+/// At least three significant digits, and no more decimals than those take.
+pub(crate) fn number(value: Option<f64>) -> String {
+    match value {
+        None => ABSENT.to_owned(),
+        Some(0.0) => "0".to_owned(),
+        Some(value) if value >= 99.95 => format!("{value:.0}"),
+        Some(value) if value >= 9.995 => format!("{value:.1}"),
+        Some(value) if value >= 0.9995 => format!("{value:.2}"),
+        Some(value) => format!("{value:.3}"),
+    }
+}
+
+/// `45s`, `12m 5s`, `2h 3m`.
+pub(crate) fn duration(seconds: f64) -> String {
+    let whole = seconds.ceil() as u64;
+    let (large, small) = match whole {
+        ..60 => return format!("{whole}s"),
+        60..3600 => ((whole / 60, 'm'), (whole % 60, 's')),
+        3600.. => ((whole.div_ceil(60) / 60, 'h'), (whole.div_ceil(60) % 60, 'm')),
+    };
+    if small.0 == 0 {
+        format!("{}{}", large.0, large.1)
+    } else {
+        format!("{}{} {}{}", large.0, large.1, small.0, small.1)
+    }
+}
+
+/// What was measured.
+pub(crate) fn headline(run: &RunInfo) -> String {
+    let server = &run.server;
+    let engine = match (&run.plan.simulate, &server.version) {
+        (Some(preset), _) => format!("the simulator ({preset})"),
+        (None, Some(version)) => format!("{} {version}", server.engine),
+        (None, None) if server.engine == "generic" => "an unrecognised engine".to_owned(),
+        (None, None) => server.engine.clone(),
+    };
+    let label = if run.label == server.model { String::new() } else { format!("{}: ", run.label) };
+    format!("{label}{} on {engine}", server.model)
+}
+
+/// How it was measured.
+pub(crate) fn setting(run: &RunInfo) -> String {
+    let endpoint = if run.plan.endpoint == Endpoint::Chat { "Chat" } else { "Completions" };
+    let cache = if run.plan.cache == Cache::Cold { "cold cache" } else { "cache kept" };
+    format!("{endpoint}, closed loop, {cache}, {}", run.started)
+}
+
+pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
+    let input = match workload.input_tokens {
+        Some(tokens) => format!("{tokens} tokens in"),
+        None => run.dataset.name.rsplit('/').next().unwrap_or_default().to_owned(),
+    };
+    match workload.max_tokens {
+        Some(tokens) if run.plan.request.exact_output => format!("{input}, {tokens} tokens out"),
+        Some(tokens) => format!("{input}, up to {tokens} tokens out"),
+        None => format!("{input}, up to the dataset's reply lengths out"),
+    }
+}
+
+/// What a reader must know before reading any figure.
+pub(crate) fn caveats(summary: &Summary) -> Vec<String> {
+    let simulated =
+        summary.simulated.then(|| "SIMULATED: these figures are not those of a real server.".to_owned());
+    let partial = summary.partial_reason.as_ref().map(|reason| {
+        let finished = summary.points.iter().filter(|point| point.stop_reason.is_complete()).count();
+        let planned = summary.run.plan.points.len();
+        format!("PARTIAL, {finished} of {planned} points finished: {}.", reason.trim_end_matches('.'))
+    });
+    simulated.into_iter().chain(partial).collect()
+}
+
+pub(super) fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Note => "Note",
+        Severity::Warning => "Warning",
+    }
+}
+
+pub(super) fn tool(run: &RunInfo) -> String {
+    let commit = run.tool.git_sha.as_ref().map(|sha| {
+        let edited = if sha.ends_with("-dirty") { "-dirty" } else { "" };
+        format!(" ({}{edited})", &sha[..sha.floor_char_boundary(12)])
+    });
+    format!("bench-serving {}{}", run.tool.version, commit.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits_and_absence() {
+        let shown =
+            [None, Some(0.0), Some(0.0421), Some(5.126), Some(9.999), Some(99.96), Some(12345.6)].map(number);
+        assert_eq!(shown, ["-", "0", "0.042", "5.13", "10.0", "100", "12346"]);
+    }
+
+    #[test]
+    fn durations_round_up() {
+        assert_eq!([0.2, 60.0, 725.0, 7321.0].map(duration), ["1s", "1m", "12m 5s", "2h 3m"]);
+    }
+}

@@ -1,0 +1,76 @@
+//! What `--dry-run` shows.
+
+use serde_json::{Value, json};
+
+use super::{Format, csv, phrases};
+use crate::plan::Point;
+use crate::record::RunInfo;
+use crate::text::{counted, printable};
+
+pub(crate) struct Preview {
+    pub run: RunInfo,
+    /// Where requests go, without credentials.
+    pub url: String,
+    /// The first request, whole.
+    pub request: Value,
+}
+
+pub(crate) fn render(preview: &Preview, format: Format) -> String {
+    let plan = &preview.run.plan;
+    match format {
+        Format::Table => text(preview),
+        Format::Markdown => {
+            text(preview).lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect()
+        }
+        Format::Json => super::json(&json!({
+            "dry_run": true,
+            "simulated": plan.simulate.is_some(),
+            "run": preview.run,
+            "points": plan.points,
+            "longest_seconds": plan.longest_seconds(),
+            "url": preview.url,
+            "request": preview.request,
+        })),
+        Format::Csv => {
+            let header =
+                "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated";
+            let row = |point: &Point| {
+                let Point { id, concurrency, repeat, workload, num_prompts, .. } = point;
+                let (input, output, simulated) =
+                    (workload.input_tokens, workload.max_tokens, plan.simulate.is_some());
+                let cells =
+                    json!([id, concurrency, repeat, input, output, num_prompts, plan.max_seconds, simulated]);
+                cells.as_array().into_iter().flatten().map(csv::cell).collect()
+            };
+            csv::rows(
+                std::iter::once(header.split(' ').map(str::to_owned).collect())
+                    .chain(plan.points.iter().map(row)),
+            )
+        }
+    }
+}
+
+fn text(preview: &Preview) -> String {
+    let (run, plan) = (&preview.run, &preview.run.plan);
+    let id_width = plan.points.iter().map(|point| point.id.len()).max().unwrap_or(0);
+    let describe = |point: &Point| {
+        let rounds =
+            plan.rounds.map(|rounds| format!("{} of ", counted(rounds.into(), "round"))).unwrap_or_default();
+        let count = point.num_prompts.map(|count| format!("{rounds}{}", counted(count, "request")));
+        let caps: Vec<String> = count.into_iter().chain(plan.max_seconds.map(phrases::duration)).collect();
+        let warmup = match point.warmup {
+            Some(count) => counted(count, "warm-up"),
+            None => counted(point.concurrency.into(), "short warm-up"),
+        };
+        format!("  {:id_width$}  {warmup}, then {}\n", point.id, caps.join(" or "))
+    };
+    format!(
+        "Dry run: no load was sent.\n{}\n\n{}, taking at most {}:\n{}\nPOST {}\n{}",
+        printable(&phrases::headline(run)),
+        counted(plan.points.len() as u64, "point"),
+        phrases::duration(plan.longest_seconds()),
+        plan.points.iter().map(describe).collect::<String>(),
+        printable(&preview.url),
+        super::json(&run.example_request),
+    )
+}

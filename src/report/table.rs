@@ -1,0 +1,51 @@
+//! The result for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::grid::{Grid, Width, grids};
+use super::phrases;
+use crate::analysis::{Finding, Summary};
+use crate::text::printable;
+
+const WIDTH: usize = 80;
+
+pub(super) fn table(summary: &Summary) -> String {
+    let run = &summary.run;
+    let opening =
+        [phrases::headline(run), phrases::setting(run)].into_iter().chain(phrases::caveats(summary));
+    let mut blocks = vec![opening.map(|line| wrapped(&line, "")).collect::<String>()];
+    blocks.extend(grids(summary, Width::Narrow).iter().map(grid_text));
+    blocks.push(findings_text(&summary.findings));
+    if let Some(archive) = &summary.archive {
+        blocks.push(format!("Archive  {}\nSHA-256  {}\n", printable(&archive.path), archive.sha256));
+    }
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+fn grid_text(grid: &Grid) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(grid.columns.iter().map(|column| format!("{}\n{}", column.name, column.detail)));
+    table.add_rows(&grid.rows);
+    let content: usize = table.column_max_content_widths().into_iter().map(usize::from).sum();
+    let gap = if content + 2 * (grid.columns.len() - 1) <= WIDTH { 2 } else { 1 };
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { 0 } else { gap }, 0));
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    format!("{}\n{}\n", printable(&grid.title), table.trim_fmt())
+}
+
+pub(crate) fn findings_text(findings: &[Finding]) -> String {
+    let paragraph = |finding: &Finding| {
+        let Finding { code, severity, message, advice, .. } = finding;
+        wrapped(&format!("{} ({code}): {message} {advice}", phrases::severity(*severity)), "  ")
+    };
+    findings.iter().map(paragraph).collect()
+}
+
+fn wrapped(text: &str, indent: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).subsequent_indent(indent).break_words(false);
+    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+}

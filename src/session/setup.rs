@@ -1,0 +1,145 @@
+//! Everything that is settled before any load is sent.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::client::{Access, Connector, Target};
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::plan::{Job, Plan, SaveText};
+use crate::probe::{Control, Server};
+use crate::progress::Observer;
+use crate::record::{FORMAT_VERSION, Host, Phase, RunInfo, Tool};
+use crate::report::preview::Preview;
+use crate::sim::{self, Simulator};
+use crate::tokenizer::LocalTokenizer;
+use crate::workload::{Inputs, Place, Prepared, Prompts};
+use crate::{digest, text};
+
+/// A larger dataset is hashed after the last point, so that the first need not wait for it.
+const HASH_FIRST_BYTES: u64 = 32 << 20;
+/// For the archive's files, the event loops and the like.
+const SPARE_FILES: u64 = 64;
+const EXAMPLE_BYTES: usize = 600;
+const EXAMPLE_IDS: usize = 8;
+
+pub(super) struct Setup {
+    pub run: RunInfo,
+    pub server: Server,
+    pub prompts: Arc<Prompts>,
+    pub tokenizer: Option<Arc<LocalTokenizer>>,
+    pub dataset_to_hash: Option<PathBuf>,
+    _simulator: Option<Simulator>,
+}
+
+impl Setup {
+    pub fn new(mut job: Job, observer: &mut dyn Observer) -> Result<Self> {
+        let clock = Clock::start();
+        allow_sockets(&job.plan)?;
+        let inputs = Inputs::read(&job)?;
+        let (access, simulator) = match job.access.clone() {
+            Some(access) => (access, None),
+            None => simulate(&mut job)?,
+        };
+        let control = Control::new(Connector::new(access, clock)?, &job.plan)?;
+        let server = Server::meet(control, &job, observer)?;
+        let Prepared { prompts, mut dataset, tokenizer_info, tokenizer } =
+            inputs.prepare(&mut job, &server, observer)?;
+
+        let Job { plan, options, .. } = job;
+        let mut dataset_to_hash = options.dataset;
+        let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
+        if let Some(path) = dataset_to_hash.take_if(is_small) {
+            dataset.sha256 = digest::of_file(&path);
+        }
+        let mut example_request = first_request(&prompts, &plan);
+        shorten_prompt(&mut example_request, plan.save_text != SaveText::None || options.dry_run);
+        server.control.connector.access.secrets.strike_json(&mut example_request);
+        let run = RunInfo {
+            format_version: FORMAT_VERSION,
+            tool: Tool::this(),
+            started: format!("{:.0}", clock.anchor),
+            label: options.label.unwrap_or_else(|| server.info.model.clone()),
+            meta: options.meta.into_iter().collect(),
+            plan,
+            server: server.info.clone(),
+            dataset,
+            tokenizer: tokenizer_info,
+            host: Host::this(),
+            example_request,
+        };
+        Ok(Self {
+            run,
+            server,
+            prompts: Arc::new(prompts),
+            tokenizer,
+            dataset_to_hash,
+            _simulator: simulator,
+        })
+    }
+
+    pub fn preview(self) -> Preview {
+        let url = self.server.control.connector.access.target.api(self.run.plan.endpoint.path());
+        Preview {
+            url: Target::shown(&url),
+            request: first_request(&self.prompts, &self.run.plan),
+            run: self.run,
+        }
+    }
+}
+
+fn simulate(job: &mut Job) -> Result<(Access, Option<Simulator>)> {
+    let preset = job.plan.simulate.as_deref().unwrap_or_default();
+    let mut config =
+        sim::Config::preset(preset).ok_or_else(|| Error::Input(format!("there is no preset {preset}")))?;
+    config.model = job.options.model.clone().unwrap_or(config.model);
+    let dialect = job.options.engine.as_deref().and_then(|name| clap::ValueEnum::from_str(name, false).ok());
+    config.engine = dialect.unwrap_or(config.engine);
+    let simulator = Simulator::start(config, (Ipv4Addr::LOCALHOST, 0).into())
+        .map_err(|error| Error::System(format!("cannot start the simulator: {error}")))?;
+    let access = Access::new(&simulator.url(), &job.options)?;
+    job.plan.base_url = access.target.to_string();
+    Ok((access, Some(simulator)))
+}
+
+/// A shortage met halfway would look like the server's failure.
+fn allow_sockets(plan: &Plan) -> Result<()> {
+    let ends_here = if plan.simulate.is_some() { 2 } else { 1 };
+    let needed = u64::from(plan.top_concurrency()) * ends_here + 4 * u64::from(plan.threads) + SPARE_FILES;
+    match rlimit::increase_nofile_limit(u64::MAX) {
+        Ok(allowed) if allowed < needed => Err(Error::System(format!(
+            "--concurrency {} needs {needed} open files, and this shell allows {allowed}. \
+             Raise the hard limit: sudo prlimit --pid $$ --nofile={needed}:{needed}, or as root ulimit -n {needed}",
+            plan.top_concurrency()
+        ))),
+        // Where the limit cannot even be read, a shortage is still told apart when it comes.
+        _ => Ok(()),
+    }
+}
+
+fn first_request(prompts: &Prompts, plan: &Plan) -> Value {
+    let request =
+        prompts.request(Place { point: &plan.points[0], attempt: 1, phase: Phase::Measured, index: 0 });
+    serde_json::from_slice(&request.body).unwrap_or_default()
+}
+
+fn shorten_prompt(request: &mut Value, keep_start: bool) {
+    let shorten = |prompt: &mut Value| {
+        *prompt = match &*prompt {
+            _ if !keep_start => "…".into(),
+            Value::Array(ids) if ids.len() > EXAMPLE_IDS => ids[..EXAMPLE_IDS]
+                .iter()
+                .cloned()
+                .chain([format!("… {} ids in all", ids.len()).into()])
+                .collect(),
+            Value::String(words) => text::shortened(words, EXAMPLE_BYTES).into(),
+            short => short.clone(),
+        };
+    };
+    request.get_mut("prompt").into_iter().for_each(shorten);
+    let messages = request.get_mut("messages").and_then(Value::as_array_mut);
+    messages.into_iter().flatten().filter_map(|message| message.get_mut("content")).for_each(shorten);
+}

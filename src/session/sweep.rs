@@ -1,0 +1,120 @@
+//! Measures the plan's points in order, and decides after each whether to go on.
+
+use super::setup::Setup;
+use crate::analysis::{self, PointSummary};
+use crate::archive::{self, RunFolder, Stored};
+use crate::driver::{Crew, Driver, PointRun};
+use crate::error::{Error, Result};
+use crate::interrupt::Interrupt;
+use crate::plan::Point;
+use crate::progress::Observer;
+use crate::record::{Event, StopReason};
+use crate::recorder::{Recorder, Scribe};
+use crate::{digest, text};
+
+const FIRST_ATTEMPT: u32 = 1;
+
+pub(super) struct Sweep<'a> {
+    pub setup: &'a Setup,
+    pub folder: &'a RunFolder,
+    pub interrupt: &'a Interrupt,
+}
+
+impl Sweep<'_> {
+    /// An error means that the sweep could not finish. What it had measured is in the folder.
+    pub fn run(&self, observer: &mut dyn Observer) -> Result<()> {
+        let Setup { run, server, prompts, tokenizer, dataset_to_hash, .. } = self.setup;
+        let mut connector = server.control.connector.clone();
+        connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
+        let clock = connector.clock;
+        let scribe = Scribe::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
+        let recorder = Recorder::start(self.folder, scribe)?;
+        recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
+
+        let crew = Crew::start(run.plan.threads.min(run.plan.top_concurrency()))?;
+        let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
+        let driver = Driver { plan, prompts, connector, crew: &crew, recorder: &recorder, interrupt };
+        let measured = self.measure_all(&driver, observer);
+
+        if let Some(signal) = self.interrupt.signal() {
+            recorder.event(&Event::Signal { name: signal.name().to_owned(), at_us: clock.now_us() })?;
+        }
+        if let Some(sha256) = dataset_to_hash.as_deref().and_then(digest::of_file) {
+            recorder.event(&Event::DatasetHashed { sha256 })?;
+        }
+        let cut_short = measured.as_ref().map_or_else(|error| Some(error.to_string()), Clone::clone);
+        let ended = recorder.event(&Event::RunEnded { at_us: clock.now_us(), cut_short });
+        measured.and(ended).and(recorder.flush())
+    }
+
+    /// Gives the reason if the user's own wish ended the sweep early.
+    fn measure_all(&self, driver: &Driver<'_>, observer: &mut dyn Observer) -> Result<Option<String>> {
+        let interrupted =
+            || self.interrupt.signal().map(|signal| format!("it was interrupted by {}", signal.name()));
+        let out_of_time = || "--total-seconds ran out".to_owned();
+        let mut points = driver.plan.points.iter().peekable();
+        while let Some(point) = points.next() {
+            if let Some(reason) = interrupted().or_else(|| driver.is_out_of_time().then(out_of_time)) {
+                return Ok(Some(reason));
+            }
+            observer.point_started(point);
+            let records_from = self.folder.length_of(archive::REQUESTS);
+            let outcome = self.measure(driver, point, observer);
+            let goes_on =
+                points.peek().is_some() && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
+            let figures = goes_on.then(|| self.figures(point, records_from)).transpose();
+            observer.point_ended(figures.as_ref().ok().and_then(|figures| figures.as_ref()?.as_ref()));
+
+            let PointRun { stop_reason, cause, abandoned_requests, .. } = outcome?;
+            let cause =
+                text::shortened(&driver.connector.access.secrets.strike(&cause.unwrap_or_default()), 400);
+            match stop_reason {
+                StopReason::Signal => return Ok(interrupted()),
+                StopReason::TotalSeconds => return Ok(Some(out_of_time())),
+                StopReason::ServerDown => {
+                    return Err(Error::Server(format!(
+                        "the server stopped serving during {} ({cause})",
+                        point.id
+                    )));
+                }
+                StopReason::ClientFault => return Err(Error::System(cause)),
+                _ if goes_on && abandoned_requests => driver.let_server_settle(),
+                _ => {}
+            }
+            figures?;
+        }
+        Ok(None)
+    }
+
+    fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
+        let mut run = driver.run(point, FIRST_ATTEMPT, observer)?;
+        let at_us = driver.connector.clock.now_us();
+        // A point can run out of prompts or time before its workers have given up on a dead server.
+        if run.stop_reason.is_complete() && run.outage_sign.is_some() && !self.setup.server.control.is_alive()
+        {
+            (run.stop_reason, run.cause) = (StopReason::ServerDown, run.outage_sign.take());
+        }
+        // The end is written only once the records are safe, so that a finished point is always whole.
+        driver.recorder.flush()?;
+        if run.started {
+            let (point, stop_reason) = (point.id.clone(), run.stop_reason);
+            driver.recorder.event(&Event::PointEnded {
+                point,
+                attempt: FIRST_ATTEMPT,
+                at_us,
+                stop_reason,
+            })?;
+        }
+        Ok(run)
+    }
+
+    /// The figures of one point, from the records that were saved since it began.
+    fn figures(&self, point: &Point, records_from: u64) -> Result<Option<PointSummary>> {
+        let stored = Stored::open(&self.folder.path)?;
+        let mut run = stored.run.clone();
+        run.plan.points = vec![point.clone()];
+        Ok(analysis::summarise(&run, &stored.events, &|visit| stored.each_record(records_from, visit))?
+            .points
+            .pop())
+    }
+}

@@ -1,0 +1,233 @@
+//! Measures the parts of synthetic prompts, and what the server adds to them.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+
+use super::synthetic::{LEAD, Part, Synthetic};
+use super::{Content, words};
+use crate::error::{Error, Result};
+use crate::plan::{Endpoint, Plan};
+use crate::probe::Server;
+use crate::progress::Observer;
+use crate::tokenizer::LocalTokenizer;
+
+const WORDS_PER_GROUP: usize = 16;
+const SHORT_PROBE_TOKENS: usize = 16;
+const CORRECTIONS: usize = 3;
+
+/// Whatever can tell how many tokens a text has.
+#[derive(Clone, Copy)]
+pub(super) enum Counter<'a> {
+    Local(&'a LocalTokenizer),
+    /// The engine's tokenize route.
+    Route(&'a Server),
+    /// The `usage` of one-token generations.
+    Usage(&'a Server),
+}
+
+impl Counter<'_> {
+    fn count_all(self, texts: &[String], observer: &mut dyn Observer) -> Result<Vec<(usize, Vec<u32>)>> {
+        let with_count = |ids: Vec<u32>| (ids.len(), ids);
+        let lost = |what: &str| {
+            Error::Server(format!("the server stopped {what}. Name a tokenizer with --tokenizer"))
+        };
+        match self {
+            Self::Local(tokenizer) => {
+                texts.iter().map(|text| tokenizer.encode(text).map(with_count)).collect()
+            }
+            Self::Route(server) => Ok(server
+                .tokenize(texts, false)
+                .ok_or_else(|| lost("tokenizing"))?
+                .into_iter()
+                .map(with_count)
+                .collect()),
+            Self::Usage(server) => texts
+                .iter()
+                .map(|text| {
+                    let count = server.input_tokens(&Content::Text(text.clone()), observer)?;
+                    Ok((count.ok_or_else(|| lost("reporting usage"))? as usize, Vec::new()))
+                })
+                .collect(),
+        }
+    }
+
+    /// Each text is measured behind the lead, as it will stand: alone, some tokenizers add a prefix.
+    fn parts(self, texts: Vec<String>, observer: &mut dyn Observer) -> Result<Vec<Part>> {
+        let behind_lead: Vec<String> = std::iter::once("")
+            .chain(texts.iter().map(String::as_str))
+            .map(|text| [LEAD, text].concat())
+            .collect();
+        let mut counts = self.count_all(&behind_lead, observer)?.into_iter();
+        let lead = counts.next().map_or(0, |(tokens, _)| tokens);
+        let part = |(text, (tokens, ids)): (String, (usize, Vec<u32>))| Part {
+            text,
+            tokens: tokens.saturating_sub(lead),
+            ids: ids.into_iter().skip(lead).collect(),
+        };
+        Ok(texts.into_iter().zip(counts).map(part).filter(|part| part.tokens > 0).collect())
+    }
+
+    /// The sentences, grouped into as many passages as this counter can afford to measure.
+    fn passages(self, sentences: &[String]) -> Vec<String> {
+        let (most, sizes): (usize, &[usize]) = match self {
+            Self::Local(_) => (usize::MAX, &[1]),
+            Self::Route(_) => (2000, &[1]),
+            Self::Usage(_) => (24, &[1, 1, 3, 8]),
+        };
+        let mut rest = sentences;
+        let passage = |&size: &usize| {
+            let taken = rest.split_off(..size.min(rest.len())).filter(|taken| !taken.is_empty())?;
+            Some(format!(" {}", taken.join(" ")))
+        };
+        sizes.iter().cycle().map_while(passage).take(most).collect()
+    }
+
+    /// Words are measured in groups, to save calls; a group with a longer word in it is dropped.
+    fn single_token_words(self, observer: &mut dyn Observer) -> Result<Vec<Part>> {
+        let all = words::all();
+        for group_size in [all.len(), WORDS_PER_GROUP] {
+            let groups = all.chunks(group_size).map(|group| format!(" {}", group.join(" "))).collect();
+            let mut groups = self.parts(groups, observer)?;
+            groups.retain(|group| group.tokens == group.text.split_whitespace().count());
+            if !groups.is_empty() {
+                return Ok(groups.iter().flat_map(split_words).collect());
+            }
+        }
+        // With ids, any token will do. As text, lengths will be a little off, and a finding will say so.
+        let everything = self.parts(vec![format!(" {}", all.join(" "))], observer)?;
+        let words: Vec<Part> = everything
+            .iter()
+            .flat_map(split_words)
+            .take(everything.first().map_or(0, |all| all.tokens))
+            .collect();
+        if words.is_empty() {
+            return Err(Error::Input("prompts of exact length cannot be made: the token count does not grow with the text. Name the model's tokenizer with --tokenizer".into()));
+        }
+        Ok(words)
+    }
+}
+
+fn split_words(group: &Part) -> impl Iterator<Item = Part> {
+    group.text.split_whitespace().enumerate().map(|(index, word)| Part {
+        text: format!(" {word}"),
+        tokens: 1,
+        ids: group.ids.get(index).copied().into_iter().collect(),
+    })
+}
+
+pub(super) fn measure_parts(
+    sentences: &[String],
+    counter: Counter<'_>,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<Synthetic> {
+    Ok(Synthetic {
+        words: counter.single_token_words(observer)?,
+        passages: counter.parts(counter.passages(sentences), observer)?,
+        tail: if server.endpoint == Endpoint::Chat { " Continue" } else { " The" },
+        as_ids: server.shape.token_ids && !matches!(counter, Counter::Usage(_)),
+    })
+}
+
+/// By input length, the tokens that the server counts beyond ours; empty if it reports no usage.
+///
+/// Each length is tried once for real, which also shows that it fits the server's context.
+pub(super) fn added_tokens(
+    synthetic: &mut Synthetic,
+    plan: &Plan,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<BTreeMap<u32, i64>> {
+    let mut short = surplus(synthetic, SHORT_PROBE_TOKENS, server, observer);
+    if let (Err(refusal), true) = (&short, synthetic.as_ids) {
+        observer.note(&format!("Sending text, since token ids did not work: {refusal}."));
+        synthetic.as_ids = false;
+        short = surplus(synthetic, SHORT_PROBE_TOKENS, server, observer);
+    }
+    let mut by_length = BTreeMap::new();
+    let Some(usual) = short? else {
+        observer.note(
+            "The server reports no usage, so the tokens that it adds to a prompt cannot be allowed for.",
+        );
+        return Ok(by_length);
+    };
+    for length in plan.points.iter().filter_map(|point| point.workload.input_tokens) {
+        if let Entry::Vacant(entry) = by_length.entry(length) {
+            entry.insert(added_at(length, usual, synthetic, server, observer)?);
+        }
+    }
+    Ok(by_length)
+}
+
+fn added_at(
+    length: u32,
+    usual: i64,
+    synthetic: &Synthetic,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<i64> {
+    let least = synthetic.least_tokens() as i64;
+    if i64::from(length) - usual < least {
+        return Err(Error::Input(format!(
+            "--input-tokens {length} is too short: the server adds {usual} tokens to every prompt. \
+             Ask for at least {}, or use --endpoint completions",
+            usual + least
+        )));
+    }
+    let mut added = usual;
+    for _ in 0..CORRECTIONS {
+        match surplus(synthetic, (i64::from(length) - added) as usize, server, observer)? {
+            // A count this far off is a truncated prompt or a wrong tokenizer. Chasing it would hide that.
+            Some(found) if (found - usual).abs() > i64::from(length) / 4 => return Ok(usual),
+            Some(found) if found != added && i64::from(length) - found >= least => added = found,
+            _ => break,
+        }
+    }
+    Ok(added)
+}
+
+fn surplus(
+    synthetic: &Synthetic,
+    tokens: usize,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<Option<i64>> {
+    // Its own fresh words, so that it leaves nothing in the cache that a measured prompt could use.
+    let random = || ChaCha8Rng::seed_from_u64(rand::random());
+    let probe = synthetic.compose(tokens, &mut random(), &mut random());
+    Ok(server.input_tokens(&probe.content, observer)?.map(|counted| counted as i64 - tokens as i64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::progress::Silent;
+    use crate::workload::corpus;
+
+    #[test]
+    fn composed_prompts_have_exactly_the_asked_length() {
+        for name in ["o200k_harmony", "r50k_base"] {
+            let tokenizer = LocalTokenizer::embedded(name).unwrap();
+            let counter = Counter::Local(&tokenizer);
+            let mut synthetic = Synthetic {
+                words: counter.single_token_words(&mut Silent).unwrap(),
+                passages: counter.parts(counter.passages(&corpus::built_in()), &mut Silent).unwrap(),
+                tail: " Continue",
+                as_ids: false,
+            };
+            for (seed, tokens) in (3..80).chain([1024, 8192]).enumerate() {
+                let compose = |synthetic: &Synthetic| {
+                    let random = || ChaCha8Rng::seed_from_u64(seed as u64);
+                    synthetic.compose(tokens, &mut random(), &mut random()).content
+                };
+                synthetic.as_ids = false;
+                assert_eq!(tokenizer.count(&compose(&synthetic).text()).unwrap(), tokens, "{name}");
+                synthetic.as_ids = true;
+                assert!(matches!(compose(&synthetic), Content::Ids(ids) if ids.len() == tokens), "{name}");
+            }
+        }
+    }
+}

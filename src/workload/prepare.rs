@@ -1,0 +1,218 @@
+//! Reads the prompts' files, chooses a tokenizer, and makes the run's source of requests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::corpus::Corpus;
+use super::fit::{self, Counter};
+use super::{Prompts, Source};
+use crate::dataset::{self, Dataset, Sampling, Selection};
+use crate::error::{Error, Result};
+use crate::plan::Job;
+use crate::probe::Server;
+use crate::progress::Observer;
+use crate::record::{DatasetInfo, TokenizerInfo};
+use crate::tokenizer::LocalTokenizer;
+use crate::{digest, text};
+
+const BUILT_IN_PROMPTS: &str = include_str!("../../datasets/prompts.jsonl");
+/// How many prompts a point with only a time cap can draw on before they repeat.
+const POOL_WITHOUT_COUNT: u64 = 100_000;
+const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
+
+/// The user's files. They are read before the server is met, so that a bad one is reported at once.
+pub(crate) struct Inputs {
+    tokenizer: Option<LocalTokenizer>,
+    material: Material,
+}
+
+enum Material {
+    Corpus(Corpus),
+    Dataset(Dataset),
+    /// vLLM's sampling counts tokens, which may take the server.
+    DatasetToSample,
+}
+
+pub(crate) struct Prepared {
+    pub prompts: Prompts,
+    pub dataset: DatasetInfo,
+    pub tokenizer_info: Option<TokenizerInfo>,
+    /// The model's tokenizer, if it runs here.
+    pub tokenizer: Option<Arc<LocalTokenizer>>,
+}
+
+impl Inputs {
+    pub fn read(job: &Job) -> Result<Self> {
+        let material = match job.plan.sampling {
+            None => Material::Corpus(Corpus::load(job.plan.corpus.as_deref())?),
+            Some(Sampling::Vllm) => Material::DatasetToSample,
+            Some(sampling) => Material::Dataset(load_dataset(job, sampling, &mut |_| Ok(0))?),
+        };
+        Ok(Self { tokenizer: job.plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, material })
+    }
+
+    /// Also settles whether the plan's prompts go as token ids.
+    pub fn prepare(self, job: &mut Job, server: &Server, observer: &mut dyn Observer) -> Result<Prepared> {
+        let given = self.tokenizer.is_some();
+        let tokenizer = self.tokenizer.or_else(|| LocalTokenizer::for_model(&server.info));
+        let counter =
+            |observer: &mut dyn Observer| choose_counter(tokenizer.as_ref(), given, server, observer);
+        let mut tokenizer_info = tokenizer.as_ref().map(|local| describe(Counter::Local(local), given));
+        let (source, dataset) = match self.material {
+            Material::Dataset(dataset) => from_dataset(dataset, job, observer),
+            Material::DatasetToSample => {
+                let counter = counter(observer)?;
+                tokenizer_info = Some(describe(counter, given));
+                let dataset = load_dataset(job, Sampling::Vllm, &mut |text| count(counter, text))?;
+                from_dataset(dataset, job, observer)
+            }
+            Material::Corpus(corpus) => {
+                let (source, info) = from_corpus(&corpus, counter(observer)?, given, job, server, observer)?;
+                tokenizer_info = Some(info);
+                (source, corpus.info)
+            }
+        };
+        job.plan.request = server.shape.clone();
+        job.plan.request.token_ids = matches!(&source, Source::Synthetic { parts, .. } if parts.as_ids);
+        let prompts = Prompts::new(source, &job.plan);
+        Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
+    }
+}
+
+fn load_dataset(
+    job: &Job,
+    sampling: Sampling,
+    count: &mut dyn FnMut(&str) -> Result<usize>,
+) -> Result<Dataset> {
+    let plan = &job.plan;
+    let needed =
+        plan.points.iter().map(|point| plan.most_requests(point).unwrap_or(POOL_WITHOUT_COUNT)).max();
+    let selection = Selection {
+        sampling,
+        seed: plan.seed,
+        limit: usize::try_from(needed.unwrap_or(1)).unwrap_or(usize::MAX),
+        column: plan.prompt_column.as_deref(),
+        output_overridden: !job.options.max_tokens.is_empty(),
+    };
+    let source =
+        job.options.dataset.clone().map_or(dataset::Source::BuiltIn(BUILT_IN_PROMPTS), dataset::Source::File);
+    dataset::load(&source, &selection, count)
+}
+
+fn from_dataset(dataset: Dataset, job: &Job, observer: &mut dyn Observer) -> (Source, DatasetInfo) {
+    let (plan, available) = (&job.plan, dataset.prompts.len() as u64);
+    let name = plan.dataset.clone().unwrap_or_else(|| "built-in prompts".to_owned());
+    if plan.dataset.is_some() {
+        observer.note(&format!(
+            "{name}: {} taken; read as {}.",
+            text::counted(available, "prompt"),
+            dataset.layout
+        ));
+    }
+    for skipped in &dataset.skipped {
+        observer.note(&format!("{name}: {skipped}"));
+    }
+    if plan.points.iter().filter_map(|point| plan.most_requests(point)).any(|wanted| wanted > available) {
+        let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
+        observer.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
+    }
+    let info = DatasetInfo {
+        name,
+        layout: dataset.layout,
+        sha256: plan.dataset.is_none().then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
+        prompts: Some(available),
+        rows_read: Some(dataset.rows_read),
+        read_to_end: Some(dataset.read_to_end),
+        skipped: dataset.skipped,
+    };
+    (Source::Dataset(dataset.prompts), info)
+}
+
+fn from_corpus(
+    corpus: &Corpus,
+    counter: Counter<'_>,
+    given: bool,
+    job: &Job,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<(Source, TokenizerInfo)> {
+    let stand_in = LocalTokenizer::stand_in();
+    let mut info = describe(counter, given);
+    if job.options.dry_run {
+        observer.note("A dry run generates nothing, so this prompt is not yet fitted to the server's count.");
+        let counter = if matches!(counter, Counter::Usage(_)) { Counter::Local(&stand_in) } else { counter };
+        let mut parts = fit::measure_parts(&corpus.sentences, counter, server, observer)?;
+        parts.as_ids &= info.source != "usage";
+        return Ok((Source::Synthetic { parts, added: BTreeMap::new() }, info));
+    }
+    if matches!(counter, Counter::Usage(_)) {
+        if server.info.preflight_input_tokens.is_none() {
+            return Err(no_tokenizer("--input-tokens"));
+        }
+        observer.note(
+            "No tokenizer is at hand: fitting prompts to the server's usage with about 30 small requests.",
+        );
+    }
+    let mut parts = fit::measure_parts(&corpus.sentences, counter, server, observer)?;
+    info.added_tokens = fit::added_tokens(&mut parts, &job.plan, server, observer)?;
+    Ok((Source::Synthetic { parts, added: info.added_tokens.clone() }, info))
+}
+
+/// The user's tokenizer, else the server's, else an embedded one, else the server's usage.
+fn choose_counter<'a>(
+    local: Option<&'a LocalTokenizer>,
+    given: bool,
+    server: &'a Server,
+    observer: &mut dyn Observer,
+) -> Result<Counter<'a>> {
+    let theirs = server.tokenize(&[SAMPLE.to_owned()], false).and_then(|mut all| all.pop());
+    Ok(match (local, theirs) {
+        (Some(local), theirs) if given => {
+            let ours = local.encode(SAMPLE)?;
+            if theirs.is_some_and(|theirs| !theirs.ends_with(&ours)) {
+                observer
+                    .note(&format!("--tokenizer {} is not the server's: it gives other tokens.", local.name));
+            }
+            Counter::Local(local)
+        }
+        (_, Some(_)) => Counter::Route(server),
+        (Some(local), None) => Counter::Local(local),
+        (None, None) => Counter::Usage(server),
+    })
+}
+
+fn describe(counter: Counter<'_>, given: bool) -> TokenizerInfo {
+    let (source, local) = match counter {
+        Counter::Local(local) => (if given { "flag" } else { "embedded" }, Some(local)),
+        Counter::Route(_) => ("server", None),
+        Counter::Usage(_) => ("usage", None),
+    };
+    TokenizerInfo {
+        source: source.to_owned(),
+        name: local.map(|local| local.name.clone()),
+        sha256: local.and_then(|local| local.sha256.clone()),
+        added_tokens: BTreeMap::new(),
+    }
+}
+
+/// As vLLM's sampling counts.
+fn count(counter: Counter<'_>, text: &str) -> Result<usize> {
+    match counter {
+        Counter::Local(local) => local.count_with_special_tokens(text),
+        Counter::Route(_) if text.is_empty() => Ok(0),
+        Counter::Route(server) => {
+            match server.tokenize(&[text.to_owned()], true).and_then(|mut all| all.pop()) {
+                Some(ids) => Ok(ids.len()),
+                None => Err(no_tokenizer("--sampling vllm")),
+            }
+        }
+        Counter::Usage(_) => Err(no_tokenizer("--sampling vllm")),
+    }
+}
+
+fn no_tokenizer(flag: &str) -> Error {
+    Error::Input(format!(
+        "{flag} needs to count tokens, and this server offers no way to. Name the model's tokenizer with \
+         --tokenizer: a tokenizer.json, its folder, a Hugging Face id or a tiktoken name"
+    ))
+}
