@@ -58,7 +58,7 @@ pub(crate) fn summarise(run: &RunInfo, events: &[Event], records: Records<'_>) -
         format_version: run.format_version,
         partial: cut_short.is_some(),
         partial_reason: cut_short,
-        simulated: run.plan.simulate.is_some(),
+        simulated: run.server.simulated,
         run: with_dataset_hash(run, events),
         archive: None,
         findings: findings::of_run(run, &points, raised),

@@ -17,6 +17,11 @@ impl Span {
         self.to_us.saturating_sub(self.from_us)
     }
 
+    /// What arrives at the very start is the work of an earlier time.
+    pub fn receives(self, at_us: u64) -> bool {
+        self.from_us < at_us && at_us <= self.to_us
+    }
+
     pub fn holds(self, at_us: u64) -> bool {
         (self.from_us..=self.to_us).contains(&at_us)
     }

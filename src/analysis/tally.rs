@@ -89,7 +89,7 @@ impl Tally {
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
 
         let mut in_slices = |at_us: u64, add: &dyn Fn(&mut Slice)| {
-            round.steady.iter_mut().filter(|slice| slice.span.holds(at_us)).for_each(add);
+            round.steady.iter_mut().filter(|slice| slice.span.receives(at_us)).for_each(add);
             let window = self.windows.partition_point(|window| window.span.to_us < at_us);
             self.windows.get_mut(window).into_iter().for_each(add);
         };

@@ -58,6 +58,7 @@ pub(super) fn discover(
         engine: engine.name.to_owned(),
         model_root: entry["root"].as_str().filter(|root| *root != model).map(str::to_owned),
         model,
+        simulated: page.headers.contains_key(crate::sim::SIMULATED_HEADER),
         context_length: entry["max_model_len"].as_u64(),
         ..ServerInfo::default()
     };

@@ -45,6 +45,8 @@ impl Tool {
 pub(crate) struct ServerInfo {
     pub engine: String,
     pub version: Option<String>,
+    /// Whether it is this project's simulator, in this process or another.
+    pub simulated: bool,
     pub model: String,
     /// The weights behind a served name, where the server tells.
     pub model_root: Option<String>,

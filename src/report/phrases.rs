@@ -38,6 +38,7 @@ pub(crate) fn headline(run: &RunInfo) -> String {
     let server = &run.server;
     let engine = match (&run.plan.simulate, &server.version) {
         (Some(preset), _) => format!("the simulator ({preset})"),
+        (None, _) if server.simulated => format!("the simulator ({})", server.engine),
         (None, Some(version)) => format!("{} {version}", server.engine),
         (None, None) if server.engine == "generic" => "an unrecognised engine".to_owned(),
         (None, None) => server.engine.clone(),

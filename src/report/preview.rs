@@ -24,7 +24,7 @@ pub(crate) fn render(preview: &Preview, format: Format) -> String {
         }
         Format::Json => super::json(&json!({
             "dry_run": true,
-            "simulated": plan.simulate.is_some(),
+            "simulated": preview.run.server.simulated,
             "run": preview.run,
             "points": plan.points,
             "longest_seconds": plan.longest_seconds(),
@@ -37,7 +37,7 @@ pub(crate) fn render(preview: &Preview, format: Format) -> String {
             let row = |point: &Point| {
                 let Point { id, concurrency, repeat, workload, num_prompts, .. } = point;
                 let (input, output, simulated) =
-                    (workload.input_tokens, workload.max_tokens, plan.simulate.is_some());
+                    (workload.input_tokens, workload.max_tokens, preview.run.server.simulated);
                 let cells =
                     json!([id, concurrency, repeat, input, output, num_prompts, plan.max_seconds, simulated]);
                 cells.as_array().into_iter().flatten().map(csv::cell).collect()

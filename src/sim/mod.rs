@@ -41,6 +41,9 @@ pub(crate) use speculation::Speculation;
 use connection::{Hangup, Listener};
 use server::Server;
 
+/// Every response carries it.
+pub(crate) const SIMULATED_HEADER: &str = "x-bench-serving-simulated";
+
 /// A running server. Dropping it stops it and closes its connections.
 #[derive(Debug)]
 pub(crate) struct Simulator {

@@ -31,6 +31,8 @@ async fn handle(
     let mut response =
         route(&server, hangup, request).await.unwrap_or_else(|refusal| refusal.response(engine));
     let headers = response.headers_mut();
+    // So that no run against it can pass for a real one.
+    headers.insert(super::SIMULATED_HEADER, HeaderValue::from_static("true"));
     if let Some(name) = engine.server_header() {
         headers.insert(header::SERVER, HeaderValue::from_static(name));
     }

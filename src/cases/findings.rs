@@ -1,0 +1,146 @@
+//! Each finding about load, with a case that raises it and a near miss that does not.
+
+use super::*;
+use crate::analysis::Severity;
+
+fn message<'a>(point: &'a PointSummary, code: &str) -> Option<&'a str> {
+    point.findings.iter().find(|finding| finding.code == code).map(|finding| finding.message.as_str())
+}
+
+fn run_codes(summary: &Summary) -> Vec<&str> {
+    summary.findings.iter().map(|finding| finding.code.as_str()).collect()
+}
+
+/// A server with `slots` that serves a closed loop in order, each request in 50 + 200 ms.
+fn through_slots(slots: u32, workers: u32, requests: u32) -> Vec<Record> {
+    let start = |index: u32| u64::from(index / slots) * 250;
+    let request = |index: u32| {
+        let sent = index.checked_sub(workers).map_or(0, |earlier| start(earlier) + 250);
+        served(index % workers, sent, start(index) - sent + 50, 10, 21)
+    };
+    (0..requests).map(request).collect()
+}
+
+#[test]
+fn a_healthy_point_has_no_findings() {
+    assert_eq!(figures(&planned("--concurrency 4"), closed_loop(4, 30, 60, 50, 10, 20)).findings, []);
+}
+
+#[test]
+fn four_slots_behind_32_workers_queue() {
+    let point = figures(&planned("--concurrency 32"), through_slots(4, 32, 128));
+    assert!(message(&point, "queueing").unwrap().contains("about 4 of the 32"));
+    assert_eq!(message(&figures(&planned("--concurrency 32"), through_slots(32, 32, 128)), "queueing"), None);
+}
+
+#[test]
+fn long_prompts_are_not_a_queue() {
+    let equal = closed_loop(8, 10, 130, 1000, 5, 10);
+    let mut uneven = equal.clone();
+    uneven[0] = Record { input_tokens: Some(2), ..served(0, 0, 20, 5, 10) };
+    for records in [equal, uneven] {
+        assert_eq!(message(&figures(&planned("--concurrency 8"), records), "queueing"), None);
+    }
+}
+
+#[test]
+fn known_slots_name_the_queue_however_short() {
+    let mut run = planned("--concurrency 5");
+    run.server.slots = Some(4);
+    assert!(
+        message(&figures(&run, through_slots(4, 5, 20)), "queueing").unwrap().contains("about 4 of the 5")
+    );
+    run.server.slots = Some(5);
+    assert_eq!(message(&figures(&run, through_slots(5, 5, 20)), "queueing"), None);
+}
+
+#[test]
+fn workers_that_send_together_are_in_lockstep() {
+    let run = planned("--concurrency 8");
+    assert_eq!(codes(&figures(&run, closed_loop(8, 5, 1, 50, 10, 76))), ["lockstep"]);
+    assert_eq!(codes(&figures(&run, closed_loop(8, 5, 100, 50, 10, 76))), [""; 0]);
+}
+
+#[test]
+fn p99_needs_a_hundred_requests() {
+    let has_few =
+        |count| message(&figures(&planned(""), closed_loop(1, count, 0, 5, 5, 2)), "few_samples").is_some();
+    assert!(has_few(99) && !has_few(100));
+}
+
+#[test]
+fn cache_hits_beyond_the_template_spoil_only_a_cold_run() {
+    let hits = |flags, cached: u64| {
+        let mut run = planned(flags);
+        run.server.preflight_input_tokens = Some(30);
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": cached}});
+        codes(&figures(&run, vec![Record { usage: Some(usage), ..served(0, 0, 10, 10, 10) }]))
+            == ["prefix_cache_hits"]
+    };
+    assert!(hits("", 96) && !hits("", 24) && !hits("--cache keep", 96));
+}
+
+#[test]
+fn a_slight_estimate_is_only_a_note() {
+    let severity = |tokens| {
+        let mut records = closed_loop(1, 10, 0, 10, 1, 100);
+        records.push(Record {
+            counts_from: Some(CountSource::Chunks),
+            usage: None,
+            ..served(0, 2000, 10, 1, tokens)
+        });
+        figures(&planned(""), records)
+            .findings
+            .iter()
+            .find(|finding| finding.code == "estimated_tokens")
+            .unwrap()
+            .severity
+    };
+    assert_eq!((severity(5), severity(50)), (Severity::Note, Severity::Warning));
+}
+
+#[test]
+fn resets_on_a_reused_connection_are_told_apart() {
+    let reset = failed("reset", served(0, 0, 0, 0, 0));
+    let advice = |record| figures(&planned(""), vec![record]).findings.remove(0).advice;
+    assert!(advice(reset.clone()).contains("Connection: close"));
+    assert!(!advice(Record { connected_us: Some(1), ..reset }).contains("Connection: close"));
+}
+
+#[test]
+fn less_output_under_more_load_is_a_drop() {
+    let drops = |tpot| {
+        let points =
+            vec![(closed_loop(1, 20, 0, 10, 10, 20), None), (closed_loop(2, 20, 100, tpot, tpot, 20), None)];
+        run_codes(&sweep(&planned("--concurrency 1,2"), points)).contains(&"throughput_drop")
+    };
+    assert!(drops(30) && !drops(21));
+}
+
+#[test]
+fn a_time_cap_can_give_points_unequal_prompts() {
+    let unequal = |prompts| {
+        let mut run = planned("--concurrency 1,2");
+        run.dataset.prompts = prompts;
+        let points = [1, 2].map(|workers| (closed_loop(workers, 10, 100, 10, 10, 20), Some(1900)));
+        run_codes(&sweep(&run, points.into())).contains(&"unequal_prompts")
+    };
+    assert!(unequal(Some(500)) && !unequal(Some(10)) && !unequal(None));
+}
+
+#[test]
+fn one_remark_covers_its_points_and_warnings_come_first() {
+    let with_failures = |count: usize| {
+        let mut records = closed_loop(1, 10, 0, 10, 10, 10);
+        records[..count].iter_mut().for_each(|record| *record = failed("http_5xx", record.clone()));
+        (records, None)
+    };
+    let summary = sweep(&planned("--repeats 3"), vec![with_failures(1), with_failures(4), with_failures(0)]);
+    assert_eq!(run_codes(&summary), ["failures", "few_samples"]);
+    assert_eq!(summary.findings[0].points, ["out256-c1-r1", "out256-c1-r2"]);
+    assert!(
+        summary.findings[0]
+            .message
+            .starts_with("At 2 of 3 points, as at out256-c1-r2: 4 of 10 requests (40%)")
+    );
+}

@@ -1,0 +1,285 @@
+//! The closed loop and its limits, on real sockets. No test depends on how fast this machine is.
+
+mod common;
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
+use common::mock::Mock;
+use common::*;
+use serde_json::json;
+
+#[test]
+fn a_slow_request_holds_up_only_its_own_worker() {
+    let others = AtomicUsize::new(0);
+    let server = Mock::measuring(move |number, request, responder| {
+        if number == 0 {
+            wait_until("the other worker has sent twenty", || others.load(SeqCst) == 20);
+        } else {
+            others.fetch_add(1, SeqCst);
+        }
+        responder.as_usual(request)
+    });
+    let run = run(&server.url, "--concurrency 2 --num-prompts 21").exits(0);
+    let by_worker =
+        |worker| run.records("measured").iter().filter(|record| record["worker"] == worker).count();
+    assert_eq!((by_worker(0).min(by_worker(1)), by_worker(0).max(by_worker(1))), (1, 20));
+}
+
+#[test]
+fn no_pool_limit_hides_behind_the_concurrency() {
+    let all_open = Barrier::new(256);
+    let server = Mock::measuring(move |_, request, responder| {
+        all_open.wait();
+        responder.as_usual(request)
+    });
+    assert_eq!(
+        run(&server.url, "--concurrency 256 --num-prompts 256").exits(0).points()[0]["requests"]["ok"],
+        256
+    );
+}
+
+#[test]
+fn each_worker_keeps_the_one_connection_that_a_get_opened() {
+    let server = Mock::healthy();
+    let run = run(&server.url, "--concurrency 4 --num-prompts 200 --warmup 0").exits(0);
+    let used: HashSet<usize> = server.measured().iter().map(|request| request.connection).collect();
+    let opener =
+        |connection| server.seen().into_iter().find(|request| request.connection == connection).unwrap();
+    assert!(used.len() <= 4 && used.into_iter().all(|connection| opener(connection).path() == "/v1/models"));
+    assert!(run.records("measured").iter().all(|record| record["connected_us"].is_null()));
+}
+
+#[test]
+fn a_reconnect_is_inside_the_request_and_recorded() {
+    let server = Mock::healthy();
+    let run = run(&server.url, "--num-prompts 5 --header Connection:close").exits(0);
+    for record in run.records("measured") {
+        let [sent, connected, headers] =
+            ["sent_us", "connected_us", "headers_us"].map(|key| count(&record[key]));
+        assert!(sent < connected && connected <= headers);
+    }
+}
+
+#[test]
+fn without_a_drain_the_cap_cuts_requests_off_and_keeps_their_tokens() {
+    let server = Mock::measuring(|number, request, responder| {
+        responder.begin()?;
+        (0..10).try_for_each(|_| responder.token())?;
+        if number < 4 { responder.finish(request, 10) } else { responder.hang() }
+    });
+    let point =
+        run(&server.url, "--concurrency 4 --max-seconds 2 --drain-seconds 0").exits(0).points().remove(0);
+    assert_eq!(point["requests"], json!({"sent": 8, "ok": 4, "failed": 0, "cut_off": 4, "suspect": 0}));
+    assert_eq!((&point["output_tokens"], &point["estimated_share"]), (&json!(80), &json!(0.5)));
+    assert!(
+        point["hit_time_cap"] == true && findings(&point, "warning").contains(&"censored_latency".into())
+    );
+}
+
+#[test]
+fn requests_that_are_never_answered_fail_when_the_drain_ends() {
+    let server =
+        Mock::measuring(
+            |number, request, responder| {
+                if number % 4 == 3 { responder.hang() } else { responder.as_usual(request) }
+            },
+        );
+    let flags = "--concurrency 4 --max-seconds 2 --drain-seconds 1 --idle-timeout 1";
+    let point = run(&server.url, flags).exits(0).points().remove(0);
+    assert_eq!((&point["failures"], &point["success_rate"]), (&json!({"timeout": 4}), &json!(0.75)));
+}
+
+#[test]
+fn a_reply_that_falls_silent_stalls_whatever_pings_follow() {
+    let server = Mock::measuring(|number, request, responder| {
+        if number > 0 {
+            return responder.as_usual(request);
+        }
+        responder.begin()?;
+        responder.token()?;
+        loop {
+            responder.chunk(": ping\n\n")?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    });
+    let point = run(&server.url, "--num-prompts 3 --idle-timeout 1").exits(0).points().remove(0);
+    assert_eq!((&point["failures"], &point["requests"]["ok"]), (&json!({"stalled": 1}), &json!(2)));
+}
+
+#[test]
+fn a_reply_without_end_meets_the_request_timeout() {
+    let server = Mock::measuring(|_, _, responder| {
+        responder.begin()?;
+        loop {
+            responder.token()?;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    });
+    let run = run(&server.url, "--num-prompts 1 --request-timeout 1").exits(1).says("no request succeeded");
+    assert_eq!(run.points()[0]["failures"], json!({"timeout": 1}));
+}
+
+#[test]
+fn a_finished_reply_is_ok_even_if_the_stream_never_closes() {
+    let server = Mock::measuring(|number, _, responder| {
+        responder.begin()?;
+        responder.token()?;
+        let finish = "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n";
+        responder.chunk(if number == 0 { finish } else { "data: [DONE]\n\n" })?;
+        responder.hang()
+    });
+    assert_eq!(
+        run(&server.url, "--num-prompts 2 --idle-timeout 1").exits(0).points()[0]["requests"]["ok"],
+        2
+    );
+}
+
+#[test]
+fn a_connection_limit_gives_resets_and_no_busy_loop() {
+    let sim = Sim::start("--max-connections 32 --step-ms 20");
+    let point = run(&sim.url, "--concurrency 64 --max-seconds 2 --max-tokens 16 --warmup 0")
+        .exits(0)
+        .points()
+        .remove(0);
+    let resets = count(&point["failures"]["reset"]);
+    // Backing off from 10 ms, a worker fails at most nine times in two seconds.
+    assert!((32..=32 * 9 + 32).contains(&resets) && count(&point["requests"]["ok"]) >= 32, "{point}");
+    assert_eq!(point["requests"]["failed"], resets);
+}
+
+#[test]
+fn a_dead_server_stops_the_sweep_without_eating_the_prompts() {
+    let sim = Sim::start("");
+    let running = start(run_command(&sim.url, "--concurrency 4,8 --num-prompts 5000 --max-tokens 16"));
+    running.wait_for_record_of("out16-c4");
+    drop(sim);
+    let run = running.finish().exits(3).says("the server stopped serving during out16-c4");
+    let points = run.points();
+    assert_eq!(
+        (points.len(), &points[0]["stop_reason"], &run.json()["partial"]),
+        (1, &json!("server_down"), &json!(true))
+    );
+    assert!(count(&points[0]["requests"]["failed"]) <= 4 * 3, "{}", points[0]["failures"]);
+    assert!(run.archive().exists());
+}
+
+#[test]
+fn a_server_that_dies_on_a_points_last_requests_is_noticed() {
+    let dead = AtomicBool::new(false);
+    let server = Mock::start(move |request, responder| {
+        dead.fetch_or(request.number == Some(2), SeqCst);
+        if dead.load(SeqCst) { responder.plain(502, "Bad Gateway") } else { responder.as_usual(request) }
+    });
+    let run = run(&server.url, "--concurrency 1,2 --num-prompts 3").exits(3).says("Bad Gateway");
+    assert_eq!((run.points().len(), server.measured().len()), (1, 3));
+}
+
+#[test]
+fn the_whole_job_has_a_cap() {
+    let server = Mock::measuring(
+        |number, request, responder| if number < 2 { responder.as_usual(request) } else { responder.hang() },
+    );
+    let run = run(&server.url, "--concurrency 1,2,4 --num-prompts 2 --total-seconds 3").exits(0);
+    let reasons: Vec<_> = run.points().iter().map(|point| point["stop_reason"].clone()).collect();
+    assert_eq!(
+        (reasons, &run.json()["partial"]),
+        (vec![json!("num_prompts"), json!("total_seconds")], &json!(true))
+    );
+}
+
+#[test]
+fn a_warm_up_that_hangs_does_not_hang_the_run() {
+    let server = Mock::start(|request, responder| {
+        match request.body["max_tokens"] == 8 && request.prompt().starts_with('[') {
+            true => responder.hang(),
+            false => responder.as_usual(request),
+        }
+    });
+    let run = run(&server.url, "--max-seconds 1 --num-prompts 2").exits(0);
+    assert_eq!(
+        (&run.records("warmup")[0]["outcome"], &run.points()[0]["requests"]["ok"]),
+        (&json!("cut_off"), &json!(2))
+    );
+}
+
+#[test]
+fn fixed_rounds_wait_for_each_other_after_a_warm_up_with_other_prompts() {
+    let sim = Sim::start("");
+    let run = run(&sim.url, "--concurrency 4 --num-prompts 8 --rounds 3 --warmup 4 --max-tokens 4").exits(0);
+    let (warmups, records) = (run.records("warmup"), run.records("measured"));
+    let hashes: HashSet<_> =
+        warmups.iter().chain(&records).map(|record| record["prompt_hash"].to_string()).collect();
+    assert_eq!((warmups.len(), records.len(), hashes.len()), (4, 24, 28));
+    for (earlier, later) in
+        [(&warmups[..], &records[..8]), (&records[..8], &records[8..16]), (&records[8..16], &records[16..])]
+    {
+        assert!(earlier.iter().all(|record| count(&record["end_us"]) <= count(&later[0]["sent_us"])));
+    }
+    let rounds = run.points()[0]["rounds"].as_array().unwrap().clone();
+    assert_eq!(rounds.iter().map(|round| count(&round["output_tokens"])).collect::<Vec<_>>(), [32; 3]);
+}
+
+#[test]
+fn every_injected_fault_is_counted_under_its_kind() {
+    let kinds = "reset timeout stalled truncated malformed aborted rate_limited context_overflow harmony http_4xx http_5xx \
+        stream_error leaked_tokens leaked_stripped degenerate silent_drop empty";
+    let faults: String = kinds.split(' ').map(|kind| format!("--fault {kind}=0.02 ")).collect();
+    let sim =
+        Sim::start(&format!("--slots 1000 --step-ms 1 --step-ms-per-request 0 --faults-after 1 {faults}"));
+    let flags =
+        "--concurrency 16 --num-prompts 400 --max-tokens 40 --warmup 0 --idle-timeout 2 --request-timeout 4";
+    let point = run(&sim.url, flags).exits(0).points().remove(0);
+    let mut found = point["failures"].as_object().unwrap().clone();
+    found.extend(point["suspects"].as_object().unwrap().clone());
+    assert_eq!((found.len(), json!(found)), (17, sim.truth()["faults"].clone()));
+}
+
+#[test]
+fn a_signal_seals_what_was_measured() {
+    for (signal, code) in [("INT", 130), ("TERM", 143)] {
+        let server = Mock::measuring(
+            |number, request, responder| {
+                if number < 5 { responder.as_usual(request) } else { responder.hang() }
+            },
+        );
+        let running = start(run_command(&server.url, "--concurrency 1,2,4 --num-prompts 4"));
+        wait_until("both workers hang", || server.measured().len() == 7);
+        running.signal(signal);
+        let run = running.finish().exits(code);
+        let last = run.points().pop().unwrap();
+        assert_eq!(last["requests"], json!({"sent": 3, "ok": 1, "failed": 0, "cut_off": 2, "suspect": 0}));
+        assert_eq!((&last["stop_reason"], &run.json()["partial"]), (&json!("signal"), &json!(true)));
+        assert!(run.file("events.jsonl").contains(&format!("SIG{signal}")));
+    }
+}
+
+#[test]
+fn a_lost_terminal_does_not_end_the_run() {
+    let hung_up = Arc::new(AtomicBool::new(false));
+    let theirs = hung_up.clone();
+    let server = Mock::measuring(move |_, request, responder| {
+        wait_until("the terminal is gone", || theirs.load(SeqCst));
+        responder.as_usual(request)
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut command = run_command(&server.url, "--concurrency 1,2 --num-prompts 4");
+    let child = command
+        .current_dir(folder.path())
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .unwrap();
+    let running = Running { process: Process(child), folder };
+    wait_until("the run has begun", || !server.measured().is_empty());
+    drop(reader);
+    running.signal("HUP");
+    hung_up.store(true, SeqCst);
+    for name in ["stdout", "stderr"] {
+        std::fs::write(running.folder.path().join(name), "").unwrap();
+    }
+    assert!(running.finish().exits(0).file("summary.json").contains(r#""partial": false"#));
+}
