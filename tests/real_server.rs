@@ -1,0 +1,110 @@
+//! Against a real llama-server. `scripts/real-server test` installs one and runs these.
+
+mod common;
+
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use common::*;
+use serde_json::{Value, json};
+
+struct Llama {
+    url: String,
+    _process: Process,
+}
+
+impl Llama {
+    /// Four slots of 2,048 tokens, unless the flags say otherwise.
+    fn start(flags: &str) -> Self {
+        assert!(std::env::var_os("REAL_SERVER_HOME").is_some(), "run these with scripts/real-server test");
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-server"));
+        command.args(["serve", "--port", &port.to_string()]).args(flags.split_whitespace());
+        let process = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        Self { url: format!("http://127.0.0.1:{port}"), _process: process }
+    }
+
+    fn run(&self, flags: &str) -> Run {
+        run(&self.url, &format!("--wait-ready 1m {flags}"))
+    }
+
+    /// The server's own totals of prompt and generated tokens.
+    fn counters(&self) -> [u64; 2] {
+        let page = get(&self.url, "/metrics");
+        ["llamacpp:prompt_tokens_total ", "llamacpp:tokens_predicted_total "]
+            .map(|name| page.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap())
+    }
+
+    /// The points of a run, and what the counters gained by them alone.
+    fn counted(&self, flags: &str) -> (Run, [u64; 2]) {
+        // A run of one known request shows what the pre-flight checks cost.
+        self.run("--dry-run").exits(0);
+        let start = self.counters();
+        let one = totals(&self.run(&format!("{flags} --warmup 0 --num-prompts 1")).exits(0).points());
+        let before = self.counters();
+        let run = self.run(&format!("{flags} --warmup 0 --num-prompts 6 --concurrency 1,4")).exits(0);
+        let after = self.counters();
+        (run, [0, 1].map(|index| after[index] - before[index] - (before[index] - start[index] - one[index])))
+    }
+}
+
+fn totals(points: &[Value]) -> [u64; 2] {
+    ["input_tokens", "output_tokens"].map(|key| points.iter().map(|point| count(&point[key])).sum())
+}
+
+fn assert_exact_lengths(run: &Run) {
+    let records = run.records("measured");
+    let lengths: Vec<_> =
+        records.iter().map(|record| json!([record["input_tokens"], record["output_tokens"]])).collect();
+    assert!(!lengths.is_empty() && lengths.iter().all(|found| *found == json!([128, 32])), "{lengths:?}");
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn a_dataset_sweep_counts_what_the_server_counts() {
+    let (run, counted) = Llama::start("").counted("--max-tokens 24");
+    // The prompt counter leaves cached tokens out, so this also shows that both points were cold.
+    assert_eq!(totals(&run.points()), counted);
+    assert!(run.points().iter().all(|point| point["requests"]["ok"] == 6));
+    let server = &run.json()["run"]["server"];
+    assert_eq!(
+        json!([server["engine"], server["slots"], server["context_length"]]),
+        json!(["llama-server", 4, 2048])
+    );
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn synthetic_lengths_are_exact_on_both_endpoints() {
+    let llama = Llama::start("");
+    for endpoint in ["--endpoint completions", "--endpoint chat --ignore-eos"] {
+        let (run, counted) = llama.counted(&format!("--input-tokens 128 --max-tokens 32 {endpoint}"));
+        assert_exact_lengths(&run);
+        assert_eq!((totals(&run.points()), counted), ([12 * 128, 12 * 32], [12 * 128, 12 * 32]));
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn lengths_are_exact_with_a_local_tokenizer_and_with_none() {
+    let llama = Llama::start("");
+    let folder = format!("{}/SmolLM2-135M-Instruct", std::env::var("REAL_SERVER_HOME").unwrap());
+    for (source, flags) in [
+        ("flag", format!("--tokenizer {folder}")),
+        ("usage", "--engine generic --header Connection:close".to_owned()),
+    ] {
+        let run = llama.run(&format!(
+            "--input-tokens 128 --max-tokens 32 --endpoint chat --ignore-eos --num-prompts 4 {flags}"
+        ));
+        assert_exact_lengths(&run);
+        assert_eq!(run.json()["run"]["tokenizer"]["source"], source);
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn mistakes_are_caught_before_measuring() {
+    let llama = Llama::start("--api-key sesame-123");
+    llama.run("").exits(3).says("--api-key");
+    llama.run("--api-key sesame-123 --input-tokens 2000").exits(2).says("context length is 2048");
+}
