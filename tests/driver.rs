@@ -131,10 +131,8 @@ fn a_finished_reply_is_ok_even_if_the_stream_never_closes() {
         responder.chunk(if number == 0 { finish } else { "data: [DONE]\n\n" })?;
         responder.hang()
     });
-    assert_eq!(
-        run(&server.url, "--num-prompts 2 --idle-timeout 1").exits(0).points()[0]["requests"]["ok"],
-        2
-    );
+    let point = run(&server.url, "--num-prompts 2").exits(0).points().remove(0);
+    assert!(point["requests"]["ok"] == 2 && findings(&point, "warning").contains(&"slow_trailer".into()));
 }
 
 #[test]
@@ -178,6 +176,41 @@ fn a_server_that_dies_on_a_points_last_requests_is_noticed() {
 }
 
 #[test]
+fn a_dead_engine_behind_a_live_front_end_stops_the_sweep() {
+    for as_event in [true, false] {
+        let dead = AtomicBool::new(false);
+        let server = Mock::start(move |request, responder| {
+            dead.fetch_or(request.number == Some(2), SeqCst);
+            let error = r#"{"object":"error","message":"engine is dead"}"#;
+            match dead.load(SeqCst) && request.head.starts_with("POST") {
+                true if as_event => responder.plain(200, &format!("data: {error}\n\ndata: [DONE]\n\n")),
+                true => responder.plain(400, error),
+                false => responder.as_usual(request),
+            }
+        });
+        let run = run(&server.url, "--concurrency 1,2 --num-prompts 4").exits(3).says("engine is dead");
+        assert_eq!(run.points().len(), 1);
+    }
+}
+
+#[test]
+fn a_body_that_ends_late_does_not_hold_up_its_worker() {
+    let next_has_come = AtomicBool::new(false);
+    let server = Mock::measuring(move |number, request, responder| {
+        if number == 1 {
+            next_has_come.store(true, SeqCst);
+            return responder.as_usual(request);
+        }
+        responder.begin()?;
+        responder.token()?;
+        responder.chunk("data: [DONE]\n\n")?;
+        wait_until("the next request has come", || next_has_come.load(SeqCst));
+        responder.chunk("")
+    });
+    assert_eq!(run(&server.url, "--num-prompts 2").exits(0).points()[0]["requests"]["ok"], 2);
+}
+
+#[test]
 fn the_whole_job_has_a_cap() {
     let server = Mock::measuring(
         |number, request, responder| if number < 2 { responder.as_usual(request) } else { responder.hang() },
@@ -198,7 +231,7 @@ fn a_warm_up_that_hangs_does_not_hang_the_run() {
             false => responder.as_usual(request),
         }
     });
-    let run = run(&server.url, "--max-seconds 1 --num-prompts 2").exits(0);
+    let run = run(&server.url, "--max-seconds 1 --num-prompts 2").exits(0).says("1 ran out of time");
     assert_eq!(
         (&run.records("warmup")[0]["outcome"], &run.points()[0]["requests"]["ok"]),
         (&json!("cut_off"), &json!(2))

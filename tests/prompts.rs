@@ -83,6 +83,22 @@ fn without_a_tokenizer_prompts_are_fitted_to_the_usage() {
 }
 
 #[test]
+fn a_count_that_no_tokenizer_gives_is_met_roughly_within_a_small_context() {
+    let server = Mock::start(|request, responder| match request.prompt().len() / 4 {
+        _ if request.head.starts_with("GET") => responder.as_usual(request),
+        100.. => responder.plain(400, "maximum context length is 100"),
+        tokens => {
+            let usage = json!({"prompt_tokens": tokens, "completion_tokens": 1});
+            let chunk = json!({"choices": [{"text": "a", "finish_reason": "length"}], "usage": usage});
+            responder.plain(200, &format!("data: {chunk}\n\n"))
+        }
+    });
+    let point =
+        run(&server.url, "--input-tokens 48 --max-tokens 1 --num-prompts 20").exits(0).points().remove(0);
+    assert!((20 * 40..=20 * 56).contains(&count(&point["input_tokens"])), "{point}");
+}
+
+#[test]
 fn a_tokenizer_is_never_guessed() {
     let sim = Sim::start("instant --engine generic --no-usage");
     run(&sim.url, "--input-tokens 64").exits(2).says("--tokenizer");

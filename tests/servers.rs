@@ -158,7 +158,7 @@ fn a_server_that_is_still_loading_can_be_waited_for() {
 fn a_gateways_prefix_query_and_headers_reach_every_request_and_no_file() {
     let server = Mock::measuring(|_, request, responder| responder.plain(400, &request.head));
     let url = format!("{}/team/v1/chat/completions?sig=query-secret", server.url);
-    let run = run(&url, "--num-prompts 1 --api-key bearer-secret --header X-Team:header-secret").exits(1);
+    let run = run(&url, "--num-prompts 1 --api-key bearer-secret --header X-Team:header-secret --extra-body {\"api_key\":\"body-secret\"}").exits(1);
     for request in server.seen() {
         let parts = [" /team/", "?sig=query-secret", "Bearer bearer-secret", "x-team: header-secret"];
         assert!(parts.iter().all(|part| request.head.contains(part)), "{}", request.head);

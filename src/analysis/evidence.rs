@@ -32,6 +32,8 @@ pub(super) struct Evidence {
     /// Cached prompt tokens that the chat template does not explain.
     pub cached_tokens: u64,
 
+    /// The time from last output to end, over `ok` requests.
+    pub trailer_us: u128,
     pub long_replies: u64,
     pub buffered_replies: u64,
     /// Of the long replies that were not buffered.
@@ -139,6 +141,7 @@ impl Evidence {
         {
             self.inputs_off.add(asked, found);
         }
+        let estimate = record.output_tokens.unwrap_or(0);
         match reported.output_tokens {
             Some(found) if found > record.max_tokens.into() => {
                 self.outputs_over.add(record.max_tokens, found)
@@ -147,8 +150,10 @@ impl Evidence {
                 self.outputs_short.add(record.max_tokens, found)
             }
             // An estimate is too rough to compare, but a reply that stopped by itself is short.
-            None if record.finish_reason.as_deref() == Some("stop") => {
-                self.outputs_short.add(record.max_tokens, record.output_tokens.unwrap_or(0));
+            None if record.finish_reason.as_deref() == Some("stop")
+                && estimate < record.max_tokens.into() =>
+            {
+                self.outputs_short.add(record.max_tokens, estimate);
             }
             _ => {}
         }
@@ -164,6 +169,8 @@ impl Evidence {
     }
 
     fn add_stream(&mut self, record: &Record, timing: Timing) {
+        self.trailer_us +=
+            u128::from(record.end_us.saturating_sub(record.sent_us).saturating_sub(timing.e2e_us));
         // At worst, reading a prompt takes time in proportion to its uncached length.
         let uncached =
             record.input_tokens.unwrap_or(0).saturating_sub(record.reported().cached_tokens.unwrap_or(0));
@@ -174,8 +181,7 @@ impl Evidence {
             return;
         };
         self.long_replies += 1;
-        // No engine makes 5,000 tokens a second for one user after so long a wait.
-        if timing.tpot_ms().is_none_or(|tpot_ms| tpot_ms < 0.2 && timing.ttft_ms() > 0.95 * timing.e2e_ms()) {
+        if timing.tpot_ms().is_none() {
             self.buffered_replies += 1;
         } else {
             self.streamed_tokens = self.streamed_tokens.saturating_add(tokens);

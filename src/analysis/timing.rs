@@ -20,15 +20,22 @@ impl Timing {
         let (&ttft_us, &e2e_us) = (record.chunk_after_us.first()?, record.chunk_after_us.last()?);
         let first_answer = record.chunk_kinds.bytes().position(|kind| kind != ChunkKind::Reasoning as u8);
         let answer_us = first_answer.and_then(|index| record.chunk_after_us.get(index));
-        // Chunks that came in one read are as good as one chunk: no time between tokens was seen.
-        let tokens = record.streamed_tokens().filter(|&tokens| tokens >= 2 && e2e_us > ttft_us);
+        let streaming_us = e2e_us.saturating_sub(ttft_us);
+        let tokens = record.streamed_tokens().filter(|&tokens| tokens >= 2);
+        let tpot_us = tokens.map(|tokens| streaming_us as f64 / (tokens - 1) as f64);
+        // Chunks that were held back and then came at once are as good as one chunk. No engine
+        // makes 5,000 tokens a second for one user after a wait twenty times as long as they take.
+        let came_at_once =
+            |tpot_us: f64| streaming_us == 0 || (tpot_us < 200.0 && streaming_us < e2e_us / 20);
         Some(Self {
             sent_us: record.sent_us,
             end_us: record.end_us,
             ttft_us,
             e2e_us,
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
-            tpot_ms: tokens.map_or(f64::NAN, |tokens| (e2e_us - ttft_us) as f64 / 1e3 / (tokens - 1) as f64),
+            tpot_ms: tpot_us
+                .filter(|&tpot_us| !came_at_once(tpot_us))
+                .map_or(f64::NAN, |tpot_us| tpot_us / 1e3),
         })
     }
 

@@ -56,6 +56,14 @@ fn the_usage_trailer_does_not_extend_the_reply() {
 }
 
 #[test]
+fn a_stream_that_stays_open_long_after_its_output_is_remarked_on() {
+    let ending_at =
+        |at_ms| [words(&["content"], 10, 100, 100), ending(at_ms, "stop", Some((9, 10)))].concat();
+    assert_eq!(codes(&one_stream("", ending_at(3000))), ["slow_trailer"]);
+    assert_eq!(codes(&one_stream("", ending_at(1300))), NONE);
+}
+
+#[test]
 fn reasoning_that_was_never_streamed_is_left_out_of_tpot() {
     let usage = json!({"prompt_tokens": 9, "completion_tokens": 511, "completion_tokens_details": {"reasoning_tokens": 500}});
     let trailer = vec![event(1100, json!({"choices": [], "usage": usage}))];
@@ -97,6 +105,12 @@ fn a_reply_that_comes_at_once_has_no_tpot() {
     let choice = json!({"message": {"content": text}, "finish_reason": "stop"});
     let whole = json!({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 32}});
     let not_streamed = vec![(500, serde_json::to_vec_pretty(&whole).unwrap())];
+    let held_back = [
+        words(&["content"], 16, 499, 0),
+        words(&["content"], 16, 500, 0),
+        ending(500, "stop", Some((9, 32))),
+    ];
+    assert_eq!(medians(&one_stream("", held_back.concat()))[2], None);
     for reads in [one_chunk, one_read, not_streamed] {
         let point = one_stream("", reads);
         assert_eq!(medians(&point), [Some(500.0), Some(500.0), None, Some(500.0)]);
@@ -107,7 +121,7 @@ fn a_reply_that_comes_at_once_has_no_tpot() {
 #[test]
 fn the_servers_counts_win_over_what_was_asked() {
     let reply = |tokens, input| {
-        [words(&["content"], tokens, 10, 10), ending(1000, "stop", Some((input, tokens)))].concat()
+        [words(&["content"], tokens, 10, 10), ending(510, "stop", Some((input, tokens)))].concat()
     };
     let short = one_stream("--ignore-eos --max-tokens 512", reply(51, 9));
     assert_eq!((short.output_tokens, codes(&short)), (51, vec!["output_shortfall"]));
@@ -115,7 +129,7 @@ fn the_servers_counts_win_over_what_was_asked() {
     assert_eq!(codes(&one_stream("--max-tokens 32", reply(51, 9))), ["output_overrun"]);
 
     let long = one_stream("--input-tokens 1024 --max-tokens 51", reply(51, 1091));
-    assert_eq!((long.rates.input_tokens_per_s, codes(&long)), (Some(1091.0), vec!["input_mismatch"]));
+    assert_eq!((long.rates.input_tokens_per_s, codes(&long)), (Some(1091.0 / 0.51), vec!["input_mismatch"]));
     assert_eq!(codes(&one_stream("--input-tokens 1024 --max-tokens 51", reply(51, 1024))), NONE);
 }
 
@@ -125,6 +139,8 @@ fn without_usage_tokens_are_counted_here() {
     let point = one_stream("", [pairs, ending(100, "stop", None)].concat());
     assert_eq!((point.input_tokens, point.output_tokens, point.estimated_share), (3, 20, Some(1.0)));
     assert_eq!(codes(&point), ["estimated_tokens"]);
+    let full = [words(&["content"], 16, 10, 10), ending(160, "stop", None)].concat();
+    assert_eq!(codes(&one_stream("--ignore-eos --max-tokens 16", full)), ["estimated_tokens"]);
 }
 
 #[test]

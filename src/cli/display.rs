@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::plan::{Plan, Point};
 use crate::progress::{Live, Observer};
 use crate::record::RunInfo;
-use crate::report::phrases::{self, duration, number};
+use crate::report::phrases::{duration, number};
 use crate::runtime;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
@@ -85,7 +85,6 @@ impl Observer for Display {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
-        self.note(&format!("Measuring {}", phrases::headline(run)));
     }
 
     fn point_started(&mut self, _: &Point) {

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Target;
 use crate::error::{Error, Result};
@@ -40,6 +40,8 @@ impl Access {
                 [value.trim(), value.split_whitespace().last().unwrap_or_default()].map(str::to_owned),
             );
         }
+
+        options.extra_body.iter().for_each(|extra| credentials_in(extra, &mut secrets));
 
         let from_environment = || std::env::var("OPENAI_API_KEY").ok().filter(|_| login.is_none());
         let key = options.api_key.clone().or_else(from_environment).map(|key| key.trim().to_owned());
@@ -84,6 +86,21 @@ impl Access {
             headers.entry(name).or_insert(HeaderValue::from_static(value));
         }
         headers
+    }
+}
+
+/// Some gateways take a key in the request's body.
+fn credentials_in(fields: &Map<String, Value>, secrets: &mut Vec<String>) {
+    for (name, value) in fields {
+        let name = name.to_lowercase();
+        let endings = ["key", "secret", "password", "authorization", "access_token", "auth_token"];
+        match value {
+            Value::Object(inner) => credentials_in(inner, secrets),
+            Value::String(text) if name == "token" || endings.iter().any(|ending| name.ends_with(ending)) => {
+                secrets.push(text.clone());
+            }
+            _ => {}
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Sends one request and sees it to its end, whatever the server does.
 
+use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
@@ -15,8 +17,12 @@ use crate::error::with_sources;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_BODY_LIMIT: Duration = Duration::from_secs(2);
-/// A body must be read to its end for the connection to be reused, but that is not worth a long wait.
-const LINGER_LIMIT: Duration = Duration::from_millis(100);
+/// How long after the finish reason the usage and `[DONE]` may take.
+const TRAILER_LIMIT: Duration = Duration::from_secs(2);
+/// A body must be read to its end for its connection to be reused. The worker waits for that only
+/// briefly; after it, the rest is read in the background and the worker takes another connection.
+const BODY_END_WAIT: Duration = Duration::from_millis(2);
+const BODY_END_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -35,12 +41,18 @@ pub(crate) struct Pulse {
     /// Zero until the current request has output.
     last_output_us: AtomicU64,
     chunks: AtomicU64,
+    /// Whether the current request has had its finish reason.
+    finished: AtomicBool,
 }
 
 impl Pulse {
     pub(super) fn beat(&self, at_us: u64) {
         self.last_output_us.store(at_us, Relaxed);
         self.chunks.store(self.chunks() + 1, Relaxed);
+    }
+
+    pub(super) fn finish(&self) {
+        self.finished.store(true, Relaxed);
     }
 
     pub fn chunks(&self) -> u64 {
@@ -81,12 +93,14 @@ impl Connection {
         turn: impl Send,
     ) -> Exchange {
         pulse.last_output_us.store(0, Relaxed);
+        pulse.finished.store(false, Relaxed);
         let sent_us = self.clock.now_us();
         let mut exchange = Exchange { sent_us, ..Exchange::default() };
         let ending = tokio::select! {
             biased;
             ending = self.converse(request, &mut exchange, pulse, turn) => ending,
             ending = self.watch(sent_us, limits, pulse) => ending,
+            () = trailer_is_overdue(pulse) => Ending::Ok,
             () = cut.cancelled() => Ending::CutOff,
         };
         if exchange.end_us == 0 {
@@ -129,17 +143,19 @@ impl Connection {
             return Ending::Failed(refusal(response).await);
         }
 
-        let mut reads = response.bytes_stream().map(|read| {
-            let at_us = self.clock.now_us();
+        let clock = self.clock;
+        let mut reads = response.bytes_stream().map(move |read| {
+            let at_us = clock.now_us();
             read.map(|bytes| (at_us, bytes)).map_err(|error| failure::transport(error, true))
         });
         let read = exchange.reply.read(&mut reads, pulse).await;
         exchange.end_us = self.clock.now_us();
         exchange.settle(read.map_or_else(Ending::Failed, |()| Ending::Ok));
         if exchange.ending == Ending::Ok {
-            let rest = async { while let Some(Ok(_)) = reads.next().await {} };
-            // Giving up only costs a reconnect.
-            let _ = tokio::time::timeout(LINGER_LIMIT, rest).await;
+            let mut rest = Box::pin(async move { while let Some(Ok(_)) = reads.next().await {} });
+            if tokio::time::timeout(BODY_END_WAIT, &mut rest).await.is_err() {
+                tokio::spawn(tokio::time::timeout(BODY_END_LIMIT, rest));
+            }
         }
         exchange.ending.clone()
     }
@@ -186,6 +202,12 @@ impl Exchange {
             stopped
         };
     }
+}
+
+async fn trailer_is_overdue(pulse: &Pulse) {
+    // No waker is needed: the same task sets the flag, and polls this right afterwards.
+    poll_fn(|_| if pulse.finished.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }).await;
+    tokio::time::sleep(TRAILER_LIMIT).await;
 }
 
 async fn refusal(response: Response) -> Fault {

@@ -97,12 +97,10 @@ impl FailureKind {
         }
     }
 
-    /// Whether a server that has died or hung fails its requests this way.
+    /// Whether a server whose engine has died or hung may fail a request this way. TensorRT-LLM
+    /// reports even its own faults as 400, and vLLM as events inside a 200.
     pub fn suggests_outage(self) -> bool {
-        matches!(
-            self,
-            Self::Connect | Self::Reset | Self::Timeout | Self::Stalled | Self::Truncated | Self::Http5xx
-        )
+        !matches!(self, Self::RateLimited | Self::ContextOverflow | Self::Harmony(_))
     }
 
     pub fn fault(self, message: impl Into<String>) -> Fault {

@@ -124,6 +124,7 @@ impl Reply {
     fn add_choice(&mut self, choice: Choice<'_>, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
         let finish_reason = bytes(&choice.finish_reason);
         if !finish_reason.is_empty() {
+            pulse.finish();
             self.finish_reason =
                 Some(String::from_utf8_lossy(&finish_reason[..finish_reason.len().min(64)]).into());
         }

@@ -102,7 +102,7 @@ impl Target {
 /// Such as `/v1`, `/api/v3` or `/v1beta/openai`.
 fn ends_in_version(path: &str) -> bool {
     let last = path.trim_end_matches("/openai").rsplit('/').next().unwrap_or_default();
-    last.strip_prefix('v').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+    matches!(last.as_bytes(), [b'v', b'0'..=b'9'] | [b'v', b'0'..=b'9', b'a' | b'b', ..])
 }
 
 impl fmt::Display for Target {
@@ -128,6 +128,7 @@ mod tests {
     fn a_gateways_prefix_and_query_are_kept() {
         for (base, completions) in [
             ("https://h/team/llm?tenant=a", "https://h/team/llm/v1/completions?tenant=a"),
+            ("https://h/v100", "https://h/v100/v1/completions"),
             ("https://h/v1beta/openai/", "https://h/v1beta/openai/completions"),
             (
                 "https://h/deploy/x/chat/completions?api-version=1",

@@ -20,6 +20,7 @@ use crate::clock::{Clock, earliest, micros, seconds};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::plan::{Plan, Point};
+use crate::probe::Server;
 use crate::progress::{Live, Observer};
 use crate::record::{Event, Phase, StopReason};
 use crate::recorder::{Labels, Recorder};
@@ -30,9 +31,11 @@ const TICK: Duration = Duration::from_millis(100);
 const CONNECTS_AT_ONCE: usize = 100;
 /// Below the time after which an idle connection is dropped again.
 const CONNECT_ALL_US: u64 = 3_000_000;
+const HEALTH_CHECK_EVERY_US: u64 = 10_000_000;
 
 pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
+    pub server: &'a Server,
     pub prompts: Arc<Prompts>,
     pub connector: Connector,
     pub crew: &'a Crew,
@@ -48,53 +51,88 @@ pub(crate) struct PointRun {
     pub stop_reason: StopReason,
     /// What went wrong, for a dead server or a fault on this side.
     pub cause: Option<String>,
-    /// The last failure of a kind that a dead server gives.
-    pub outage_sign: Option<String>,
     /// Whether requests were dropped that the server may still be working on.
     pub abandoned_requests: bool,
 }
 
 impl Driver<'_> {
-    /// Writes every event of the point but its end, which the caller decides.
+    /// Writes every event of the point but its end, which waits until the records are on disk.
     pub fn run(&self, point: &Point, attempt: u32, observer: &mut dyn Observer) -> Result<PointRun> {
         let workers = (0..point.concurrency)
             .map(|index| {
                 Worker::new(index, &self.connector, self.plan.endpoint, self.crew.seat(index)).map(Arc::new)
             })
             .collect::<Result<Vec<_>>>()?;
-        let labels = |phase, round| Labels { point: point.id.clone(), attempt, phase, round };
-        let feeder = |phase, count| Feeder::start(self.prompts.clone(), point, attempt, phase, count);
-
-        let warmups = point.warmup.unwrap_or(point.concurrency.into());
-        if warmups > 0 {
-            let feeder = feeder(Phase::Warmup, Some(warmups))?;
-            let limit_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
-            let rule = self.rule(Some(warmups), Some(limit_us), 0.0);
-            let stopped =
-                self.stage(&workers, &feeder, rule, labels(Phase::Warmup, 1), Live::default(), observer)?;
-            if !stopped.reason.is_complete() {
-                return Ok(stopped.into_point_run(false));
-            }
-            if stopped.abandoned_requests {
-                self.let_server_settle();
-            }
+        if let Some(stopped) = self.warm_up(&workers, point, attempt, observer)? {
+            return Ok(stopped.into_point_run(false));
         }
+        let mut stopped = self.measure(&workers, point, attempt, observer)?;
+        drop(workers);
+        // A point can run out of prompts or time before its workers have given up on a dead server.
+        if stopped.reason.is_complete()
+            && stopped.outage_sign
+            && let Some(why) = self.server.outage(&self.interrupt.token())
+        {
+            (stopped.reason, stopped.cause) = (StopReason::ServerDown, Some(why));
+        }
+        Ok(stopped.into_point_run(true))
+    }
 
+    /// Gives the reason if the point cannot go on.
+    fn warm_up(
+        &self,
+        workers: &[Arc<Worker>],
+        point: &Point,
+        attempt: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Stopped>> {
+        let count = point.warmup.unwrap_or(point.concurrency.into());
+        if count == 0 {
+            return Ok(None);
+        }
+        let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Warmup, Some(count))?;
+        let limit_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
+        let labels = Labels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 };
+        let rule = self.rule(Some(count), Some(limit_us), 0.0);
+        let stopped = self.stage(workers, &feeder, rule, labels, Live::default(), observer)?;
+        if !stopped.reason.is_complete() {
+            return Ok(Some(stopped));
+        }
+        let Live { ok, failed, .. } = stopped.live;
+        if ok < count {
+            let late = count - ok - failed;
+            observer.note(&format!(
+                "{}: of {count} warm-ups, {failed} failed and {late} ran out of time.",
+                point.id
+            ));
+        }
+        if stopped.abandoned_requests {
+            self.let_server_settle();
+        }
+        Ok(None)
+    }
+
+    fn measure(
+        &self,
+        workers: &[Arc<Worker>],
+        point: &Point,
+        attempt: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Stopped> {
         let wanted = self.plan.most_requests(point);
         let available = earliest(wanted, self.prompts.supply());
-        let feeder = feeder(Phase::Measured, available)?;
+        let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         feeder.wait_until_stocked(|| self.interrupt.is_raised() || self.is_out_of_time());
-        self.open_connections(&workers);
+        self.open_connections(workers);
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
         let cap_us = self.plan.max_seconds.map(|cap| self.clock().now_us() + micros(cap));
-        let mut so_far = Live::default();
-        let mut round = 1;
+        let rule = self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds);
+        let (mut so_far, mut round) = (Live::default(), 1);
         loop {
-            let rule = self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds);
-            let mut stopped =
-                self.stage(&workers, &feeder, rule, labels(Phase::Measured, round), so_far, observer)?;
+            let labels = Labels { point: point.id.clone(), attempt, phase: Phase::Measured, round };
+            let mut stopped = self.stage(workers, &feeder, rule, labels, so_far, observer)?;
             if let Some(at_us) = stopped.sending_stopped_us {
                 self.recorder.event(&Event::SendingStopped {
                     point: point.id.clone(),
@@ -107,7 +145,7 @@ impl Driver<'_> {
                 if stopped.reason == StopReason::NumPrompts && available != wanted {
                     stopped.reason = StopReason::DatasetEnd;
                 }
-                return Ok(stopped.into_point_run(true));
+                return Ok(stopped);
             }
             so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
             round += 1;
@@ -199,9 +237,16 @@ impl Driver<'_> {
                 output_tokens: before.output_tokens + tokens,
             }
         };
+        let mut next_check_us = 0;
         let supervise = || {
             if let Some(error) = self.recorder.failure() {
                 stage.abort(StopReason::ClientFault, error);
+            }
+            if stage.all_despair() && clock.now_us() >= next_check_us {
+                match self.server.outage(&stage.cut) {
+                    Some(why) => stage.abort(StopReason::ServerDown, why),
+                    None => next_check_us = clock.now_us() + HEALTH_CHECK_EVERY_US,
+                }
             }
             observer.tick(live());
         };

@@ -54,7 +54,7 @@ struct State {
     working: usize,
     /// Of the working ones, those that have given up on the server.
     despairing: usize,
-    outage_sign: Option<String>,
+    outage_sign: bool,
     timed_out: bool,
     /// When a cut was first noticed.
     cut_us: Option<u64>,
@@ -67,14 +67,14 @@ pub(super) struct Stopped {
     pub sending_stopped_us: Option<u64>,
     pub abandoned_requests: bool,
     pub live: Live,
-    cause: Option<String>,
-    outage_sign: Option<String>,
+    pub cause: Option<String>,
+    pub outage_sign: bool,
 }
 
 impl Stopped {
     pub fn into_point_run(self, started: bool) -> PointRun {
-        let Self { reason, cause, outage_sign, abandoned_requests, .. } = self;
-        PointRun { started, stop_reason: reason, cause, outage_sign, abandoned_requests }
+        let Self { reason, cause, abandoned_requests, .. } = self;
+        PointRun { started, stop_reason: reason, cause, abandoned_requests }
     }
 }
 
@@ -132,9 +132,7 @@ impl Stage {
             Ending::Failed(fault) => {
                 state.counts.failed += 1;
                 state.timed_out |= matches!(fault.kind, FailureKind::Timeout | FailureKind::Stalled);
-                if fault.kind.suggests_outage() {
-                    state.outage_sign = Some(fault.message.clone());
-                }
+                state.outage_sign |= fault.kind.suggests_outage();
             }
             Ending::Unsent(why) => {
                 drop(state);
@@ -144,15 +142,15 @@ impl Stage {
         }
     }
 
-    /// A worker has given up on the server, or has taken that back. When all have, the server is dead.
+    /// A worker has given up on the server, or has taken that back.
     pub fn despair(&self, despairs: bool) {
         let mut state = self.state();
         state.despairing = if despairs { state.despairing + 1 } else { state.despairing - 1 };
-        if state.despairing == state.working {
-            let last_failure = state.outage_sign.clone().unwrap_or_default();
-            drop(state);
-            self.abort(StopReason::ServerDown, last_failure);
-        }
+    }
+
+    pub fn all_despair(&self) -> bool {
+        let state = self.state();
+        state.working > 0 && state.despairing == state.working
     }
 
     pub fn leave(&self, despaired: bool) {
@@ -192,7 +190,7 @@ impl Stage {
             abandoned_requests: cut_off > 0 || state.timed_out,
             live,
             cause,
-            outage_sign: state.outage_sign.take(),
+            outage_sign: state.outage_sign,
         })
     }
 }

@@ -14,9 +14,11 @@ use crate::recorder::Finished;
 
 const FIRST_BACKOFF_US: u64 = 10_000;
 const LONGEST_BACKOFF_US: u64 = 1_000_000;
-/// A worker gives up on the server after this many signs of an outage in a row, over this long.
+/// A worker despairs after this many signs of an outage in a row, over this long.
+/// A server that still answers may only be overloaded, and gets longer than one that is gone.
 const OUTAGE_SIGNS: u32 = 3;
-const OUTAGE_US: u64 = 3_000_000;
+const GONE_US: u64 = 3_000_000;
+const REFUSING_US: u64 = 10_000_000;
 
 pub(super) struct Worker {
     pub connection: Connection,
@@ -125,7 +127,8 @@ impl Streak {
         if self.outage_signs <= 1 {
             self.outage_since_us = now_us;
         }
-        self.despairs = self.outage_signs >= OUTAGE_SIGNS && now_us - self.outage_since_us >= OUTAGE_US;
+        let patience_us = if kind == FailureKind::Connect { GONE_US } else { REFUSING_US };
+        self.despairs = self.outage_signs >= OUTAGE_SIGNS && now_us - self.outage_since_us >= patience_us;
     }
 }
 
@@ -157,6 +160,8 @@ mod tests {
         assert!(despairs(&[(dead, 0), (dead, 1), (dead, 3)]));
         assert!(!despairs(&[(dead, 0), (dead, 1), (dead, 2)]));
         assert!(!despairs(&[(dead, 0), (dead, 600)]));
+        let refusing = |last_s| [0, 1, last_s].map(|at_s| (FailureKind::Http5xx, at_s));
+        assert!(despairs(&refusing(10)) && !despairs(&refusing(9)));
         assert!(!despairs(&[(dead, 0), (busy, 1), (dead, 3), (dead, 4), (dead, 5)]));
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::plan::ColdBy;
 use crate::record::ServerInfo;
 
-/// In the order of recognition. Ollama precedes OpenAI because it lists `openai/...` models as owned by `openai`.
+/// In the order of recognition.
 static ENGINES: [&Engine; 7] = [
     &vllm::ENGINE,
     &trtllm::ENGINE,
@@ -81,6 +81,8 @@ pub(crate) struct Clues {
     /// The answer to `GET /`.
     pub front_page: String,
     pub host: String,
+    pub model: String,
+    pub has_openai_header: bool,
 }
 
 pub(crate) fn names() -> Vec<&'static str> {
@@ -108,14 +110,22 @@ mod tests {
         let name = |owned_by: &str, server_header: &str, front_page: &str| {
             let (owned_by, server_header, front_page) =
                 (owned_by.into(), server_header.into(), front_page.into());
-            recognise(&Clues { owned_by, server_header, front_page, host: "h".into() }).name
+            recognise(&Clues {
+                owned_by,
+                server_header,
+                front_page,
+                model: "llama".into(),
+                ..Clues::default()
+            })
+            .name
         };
         assert_eq!(name("vllm", "uvicorn", ""), "vllm");
         assert_eq!(name("tensorrt_llm", "uvicorn", ""), "trtllm");
         assert_eq!(name("me", "llama.cpp", ""), "llama-server");
         assert_eq!(name("sglang", "uvicorn", ""), "sglang");
         assert_eq!(name("openai", "", "Ollama is running"), "ollama");
-        assert_eq!(name("system", "cloudflare", ""), "openai");
+        assert_eq!(name("openai", "uvicorn", ""), "generic");
+        assert_eq!(recognise(&Clues { host: "api.openai.com".into(), ..Clues::default() }).name, "openai");
         assert_eq!(name("acme", "nginx", "<html>"), "generic");
     }
 }

@@ -1,14 +1,19 @@
 //! OpenAI's hosted API. It refuses unknown fields, and its reasoning models refuse `max_tokens`.
 
-use super::{Engine, GENERIC, Support};
+use super::{Clues, Engine, GENERIC, Support};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "openai",
-    recognises: |clues| {
-        clues.host == "api.openai.com"
-            || matches!(clues.owned_by.as_str(), "openai" | "openai-internal" | "system")
-    },
+    recognises,
     chat_limit_field: "max_completion_tokens",
     ignore_eos: Support::No,
     ..GENERIC
 };
+
+/// Proxies list any model as owned by `openai`, so that alone proves nothing.
+fn recognises(clues: &Clues) -> bool {
+    let owned = matches!(clues.owned_by.as_str(), "openai" | "openai-internal" | "system");
+    let hosted_model =
+        ["gpt-3", "gpt-4", "gpt-5", "o1", "o3", "o4"].iter().any(|start| clues.model.starts_with(start));
+    clues.host == "api.openai.com" || clues.has_openai_header || (owned && hosted_model)
+}

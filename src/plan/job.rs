@@ -77,7 +77,9 @@ fn check(options: &RunOptions) -> Result<()> {
         return refuse("name a server with --base-url http://localhost:8000, or try --simulate");
     }
     if options.rounds.is_some() && options.num_prompts.is_none() {
-        return refuse("--rounds needs --num-prompts, the number of requests in a round");
+        return refuse(
+            "--rounds needs --num-prompts, the requests in a round; a typed --max-seconds replaces a profile's",
+        );
     }
     if options.corpus.is_some() && options.input_tokens.is_empty() {
         return refuse("--corpus needs --input-tokens; for a file of whole prompts use --dataset");

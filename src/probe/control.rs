@@ -17,6 +17,7 @@ use crate::plan::Plan;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
 const PAGE_SECONDS: f64 = 20.0;
+const LEAST_PATIENCE_SECONDS: f64 = 5.0;
 const CALLS_AT_ONCE: usize = 4;
 
 pub(crate) struct Control {
@@ -29,6 +30,7 @@ pub(crate) struct Control {
     deadline_us: Option<u64>,
 }
 
+#[derive(Default)]
 pub(crate) struct Page {
     pub status: u16,
     pub headers: http::HeaderMap,
@@ -100,26 +102,21 @@ impl Control {
         tokio::time::timeout(Duration::from_micros(limit_us), page).await.unwrap_or_else(|_| Err(late()))
     }
 
-    /// One unmeasured generation. Only a `long` prompt may take the whole request timeout.
-    pub fn generate(&self, url: Url, body: Bytes, long: bool) -> Exchange {
-        let request_us = if long { self.request_us } else { self.request_us.min(self.idle_us) };
+    /// One unmeasured generation, within the request timeout and `patience`, if that is given.
+    pub fn generate(
+        &self,
+        url: Url,
+        body: Bytes,
+        patience: Option<f64>,
+        cut: &CancellationToken,
+    ) -> Exchange {
+        // A short idle timeout is about gaps between tokens, and must not refuse a slow first one.
+        let patience_us =
+            patience.map(|most| self.idle_us.clamp(micros(LEAST_PATIENCE_SECONDS), micros(most)));
+        let request_us = self.request_us.min(patience_us.unwrap_or(u64::MAX));
         let limits =
             Limits { request_us, idle_us: self.idle_us, cut_at_us: self.deadline_us, silence_fails: false };
         let (request, pulse) = (self.connection.request(url, Some(body)), Pulse::default());
-        self.runtime.block_on(self.connection.exchange(
-            request,
-            limits,
-            &pulse,
-            &CancellationToken::new(),
-            (),
-        ))
-    }
-
-    /// Whether the server answers within a few tries.
-    pub fn is_alive(&self) -> bool {
-        (0..3).any(|attempt| {
-            std::thread::sleep(Duration::from_millis(500 * attempt));
-            self.is_out_of_time() || self.runtime.block_on(self.connection.ping())
-        })
+        self.runtime.block_on(self.connection.exchange(request, limits, &pulse, cut, ()))
     }
 }

@@ -73,6 +73,8 @@ fn clues(control: &Control, page: &Page, entry: Option<&Value>) -> Clues {
         owned_by: entry.and_then(|entry| entry["owned_by"].as_str()).unwrap_or_default().to_owned(),
         server_header: server_header.unwrap_or_default().to_owned(),
         host: front.host_str().unwrap_or_default().to_owned(),
+        model: entry.and_then(|entry| entry["id"].as_str()).unwrap_or_default().to_owned(),
+        has_openai_header: page.headers.contains_key("openai-version"),
         front_page: control.get(front).map(|page| page.body).unwrap_or_default(),
     }
 }
@@ -94,7 +96,15 @@ fn model_list(control: &Control, options: &RunOptions, observer: &mut dyn Observ
         // One lost connection does not make a server unreachable.
         let worth_another_try = fault.kind == FailureKind::Reset && attempt < 3;
         if control.is_out_of_time() || (clock.now_us() >= give_up_us && !worth_another_try) {
-            return Err(unreachable(access, &fault, options.wait_ready));
+            // Only the list may be broken; with a model to ask for, the pre-flight request will tell.
+            let answered = matches!(fault.kind, FailureKind::Reset | FailureKind::Http5xx);
+            let can_try =
+                answered && options.model.is_some() && options.wait_ready.is_none() && !options.dry_run;
+            return if can_try {
+                Ok(Page::default())
+            } else {
+                Err(unreachable(access, &fault, options.wait_ready))
+            };
         }
         if attempt == 1 && !worth_another_try {
             observer.note(&format!("Waiting for {}: {}", access.target, fault.safe_message(&access.secrets)));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::discover::{refused_key, some_of};
 use super::{Server, shape};
@@ -18,9 +19,14 @@ const PROMPT: &str = "Count from one to ten.";
 const REPLY_TOKENS: u32 = 8;
 /// A server that fails some requests is worth measuring, so bad luck gets further tries.
 const TRIES: u32 = 4;
+/// Ollama loads the model inside the first request. Only a long prompt may take longer.
+const PREFLIGHT_SECONDS: f64 = 600.0;
+const LONG_PROMPT_BYTES: usize = 16 << 10;
+const HEALTH_CHECK_SECONDS: f64 = 15.0;
 
 impl Server {
     pub(super) fn preflight(&mut self, job: &Job, observer: &mut dyn Observer) -> Result<()> {
+        observer.note(&format!("Checking {} on {}.", self.info.model, self.control.connector.access.target));
         let exchange = loop {
             let exchange = self.generate(&Content::Text(PROMPT.to_owned()), REPLY_TOKENS, observer)?;
             let Ending::Failed(fault) = &exchange.ending else { break exchange };
@@ -31,7 +37,7 @@ impl Server {
                 None => return Err(self.refusal(fault, exchange.status)),
             }
         };
-        self.info.preflight_input_tokens = input_tokens(&exchange);
+        self.info.preflight_input_tokens = input_tokens(&exchange).filter(|&count| count > 0);
         if !self.listed.is_empty() && !self.lists_the_model() {
             let (model, listed) = (&self.info.model, some_of(&self.listed));
             observer.note(&format!("The server answers for `{model}`, but it lists {listed}."));
@@ -54,6 +60,27 @@ impl Server {
         }
     }
 
+    /// Why the server no longer generates, if so. Its front end may well outlive its engine, so a GET cannot tell.
+    pub fn outage(&self, cut: &CancellationToken) -> Option<String> {
+        let url = self.control.connector.access.target.api(self.endpoint.path());
+        let body =
+            body::write(&self.shape, self.endpoint, &Content::Text(PROMPT.to_owned()), 1, "pre-flight");
+        let mut why = None;
+        for attempt in 0..TRIES {
+            std::thread::sleep(Duration::from_millis(250) * attempt);
+            let exchange = self.control.generate(url.clone(), body.clone(), Some(HEALTH_CHECK_SECONDS), cut);
+            match &exchange.ending {
+                Ending::Failed(fault)
+                    if fault.kind != FailureKind::RateLimited && !is_reply_fault(fault, &exchange) =>
+                {
+                    why = Some(fault.safe_message(&self.control.connector.access.secrets));
+                }
+                _ => return None,
+            }
+        }
+        why
+    }
+
     /// The ids that the engine's tokenize route gives each text; `None` if it has no working one.
     pub fn tokenize(&self, texts: &[String], special: bool) -> Option<Vec<Vec<u32>>> {
         let tokenize = self.engine.tokenize?;
@@ -71,10 +98,11 @@ impl Server {
         let access = &self.control.connector.access;
         let url = access.target.api(self.endpoint.path());
         let body = body::write(&self.shape, self.endpoint, content, max_tokens, "pre-flight");
-        let long = body.len() > 16 << 10;
+        let patience = (body.len() <= LONG_PROMPT_BYTES).then_some(PREFLIGHT_SECONDS);
         let mut tries_left = TRIES;
         loop {
-            let exchange = self.control.generate(url.clone(), body.clone(), long);
+            let exchange =
+                self.control.generate(url.clone(), body.clone(), patience, &CancellationToken::new());
             self.control.check_time()?;
             let fault = match &exchange.ending {
                 Ending::Unsent(why) => return Err(Error::System(format!("cannot open a connection: {why}"))),
@@ -118,6 +146,7 @@ impl Server {
             Some(400..=499) => {
                 "See the request with --dry-run; --engine generic sends the plainest one".to_owned()
             }
+            Some(502..=504) => "Pass --wait-ready 10m if it is still starting, or see its log".to_owned(),
             Some(200) if fault.kind == FailureKind::Malformed => {
                 "Check that --base-url is an OpenAI API".to_owned()
             }
@@ -140,7 +169,7 @@ fn is_reply_fault(fault: &Fault, exchange: &Exchange) -> bool {
 
 fn input_tokens(exchange: &Exchange) -> Option<u64> {
     let usage: Value = serde_json::from_str(exchange.reply.usage.as_ref()?.get()).ok()?;
-    Usage::read(&usage).input_tokens.filter(|&count| count > 0)
+    Usage::read(&usage).input_tokens
 }
 
 /// Servers cut such replies short and call it `length`, which would pass for a faster run.

@@ -65,7 +65,7 @@ fn text(preview: &Preview) -> String {
         format!("  {:id_width$}  {warmup}, then {}\n", point.id, caps.join(" or "))
     };
     format!(
-        "Dry run: no load was sent.\n{}\n\n{}, taking at most {}:\n{}\nPOST {}\n{}",
+        "Dry run: no load was sent.\n{}\n\n{}, taking at most {} after the pre-flight check:\n{}\nPOST {}\n{}",
         printable(&phrases::headline(run)),
         counted(plan.points.len() as u64, "point"),
         phrases::duration(plan.longest_seconds()),

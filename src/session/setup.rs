@@ -49,7 +49,7 @@ impl Setup {
         let Prepared { prompts, mut dataset, tokenizer_info, tokenizer } =
             inputs.prepare(&mut job, &server, observer)?;
 
-        let Job { plan, options, .. } = job;
+        let Job { mut plan, options, .. } = job;
         let mut dataset_to_hash = options.dataset;
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
         if let Some(path) = dataset_to_hash.take_if(is_small) {
@@ -57,7 +57,12 @@ impl Setup {
         }
         let mut example_request = first_request(&prompts, &plan);
         shorten_prompt(&mut example_request, plan.save_text != SaveText::None || options.dry_run);
-        server.control.connector.access.secrets.strike_json(&mut example_request);
+        let secrets = &server.control.connector.access.secrets;
+        plan.request
+            .fields
+            .values_mut()
+            .chain([&mut example_request])
+            .for_each(|value| secrets.strike_json(value));
         let run = RunInfo {
             format_version: FORMAT_VERSION,
             tool: Tool::this(),
@@ -83,11 +88,9 @@ impl Setup {
 
     pub fn preview(self) -> Preview {
         let url = self.server.control.connector.access.target.api(self.run.plan.endpoint.path());
-        Preview {
-            url: Target::shown(&url),
-            request: first_request(&self.prompts, &self.run.plan),
-            run: self.run,
-        }
+        let mut request = first_request(&self.prompts, &self.run.plan);
+        self.server.control.connector.access.secrets.strike_json(&mut request);
+        Preview { url: Target::shown(&url), request, run: self.run }
     }
 }
 

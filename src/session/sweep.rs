@@ -3,6 +3,7 @@
 use super::setup::Setup;
 use crate::analysis::{self, PointSummary};
 use crate::archive::{self, RunFolder, Stored};
+use crate::digest;
 use crate::driver::{Crew, Driver, PointRun};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
@@ -10,7 +11,6 @@ use crate::plan::Point;
 use crate::progress::Observer;
 use crate::record::{Event, StopReason};
 use crate::recorder::{Recorder, Scribe};
-use crate::{digest, text};
 
 const FIRST_ATTEMPT: u32 = 1;
 
@@ -33,7 +33,7 @@ impl Sweep<'_> {
 
         let crew = Crew::start(run.plan.threads.min(run.plan.top_concurrency()))?;
         let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
-        let driver = Driver { plan, prompts, connector, crew: &crew, recorder: &recorder, interrupt };
+        let driver = Driver { plan, server, prompts, connector, crew: &crew, recorder: &recorder, interrupt };
         let measured = self.measure_all(&driver, observer);
 
         if let Some(signal) = self.interrupt.signal() {
@@ -66,8 +66,7 @@ impl Sweep<'_> {
             observer.point_ended(figures.as_ref().ok().and_then(|figures| figures.as_ref()?.as_ref()));
 
             let PointRun { stop_reason, cause, abandoned_requests, .. } = outcome?;
-            let cause =
-                text::shortened(&driver.connector.access.secrets.strike(&cause.unwrap_or_default()), 400);
+            let cause = cause.unwrap_or_default();
             match stop_reason {
                 StopReason::Signal => return Ok(interrupted()),
                 StopReason::TotalSeconds => return Ok(Some(out_of_time())),
@@ -87,13 +86,8 @@ impl Sweep<'_> {
     }
 
     fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
-        let mut run = driver.run(point, FIRST_ATTEMPT, observer)?;
+        let run = driver.run(point, FIRST_ATTEMPT, observer)?;
         let at_us = driver.connector.clock.now_us();
-        // A point can run out of prompts or time before its workers have given up on a dead server.
-        if run.stop_reason.is_complete() && run.outage_sign.is_some() && !self.setup.server.control.is_alive()
-        {
-            (run.stop_reason, run.cause) = (StopReason::ServerDown, run.outage_sign.take());
-        }
         // The end is written only once the records are safe, so that a finished point is always whole.
         driver.recorder.flush()?;
         if run.started {

@@ -36,6 +36,9 @@ async fn handle(
     if let Some(name) = engine.server_header() {
         headers.insert(header::SERVER, HeaderValue::from_static(name));
     }
+    if engine == Engine::Openai {
+        headers.insert("openai-version", HeaderValue::from_static("2020-10-01"));
+    }
     if engine == Engine::LlamaServer {
         headers.insert("keep-alive", HeaderValue::from_static("timeout=5, max=100"));
     }

@@ -16,6 +16,8 @@ use crate::tokenizer::LocalTokenizer;
 
 const WORDS_PER_GROUP: usize = 16;
 const SHORT_PROBE_TOKENS: usize = 16;
+/// No generation that measures parts is longer. A plan with only shorter prompts may have a context to match.
+const SAFE_PROBE_TOKENS: usize = 400;
 const CORRECTIONS: usize = 3;
 
 /// Whatever can tell how many tokens a text has.
@@ -71,10 +73,11 @@ impl Counter<'_> {
     }
 
     /// The sentences, grouped into as many passages as this counter can afford to measure.
-    fn passages(self, sentences: &[String]) -> Vec<String> {
+    fn passages(self, sentences: &[String], longest: usize) -> Vec<String> {
         let (most, sizes): (usize, &[usize]) = match self {
             Self::Local(_) => (usize::MAX, &[1]),
             Self::Route(_) => (2000, &[1]),
+            Self::Usage(_) if longest < SAFE_PROBE_TOKENS => (24, &[1]),
             Self::Usage(_) => (24, &[1, 1, 3, 8]),
         };
         let mut rest = sentences;
@@ -86,9 +89,10 @@ impl Counter<'_> {
     }
 
     /// Words are measured in groups, to save calls; a group with a longer word in it is dropped.
-    fn single_token_words(self, observer: &mut dyn Observer) -> Result<Vec<Part>> {
+    fn single_token_words(self, longest: usize, observer: &mut dyn Observer) -> Result<Vec<Part>> {
         let all = words::all();
-        for group_size in [all.len(), WORDS_PER_GROUP] {
+        let small_context = matches!(self, Self::Usage(_)) && longest < SAFE_PROBE_TOKENS;
+        for group_size in [all.len(), WORDS_PER_GROUP].into_iter().skip(small_context.into()) {
             let groups = all.chunks(group_size).map(|group| format!(" {}", group.join(" "))).collect();
             let mut groups = self.parts(groups, observer)?;
             groups.retain(|group| group.tokens == group.text.split_whitespace().count());
@@ -97,14 +101,13 @@ impl Counter<'_> {
             }
         }
         // With ids, any token will do. As text, lengths will be a little off, and a finding will say so.
-        let everything = self.parts(vec![format!(" {}", all.join(" "))], observer)?;
-        let words: Vec<Part> = everything
-            .iter()
-            .flat_map(split_words)
-            .take(everything.first().map_or(0, |all| all.tokens))
-            .collect();
+        let some = self.parts(vec![format!(" {}", all[..4 * WORDS_PER_GROUP].join(" "))], observer)?;
+        let words: Vec<Part> = some.iter().flat_map(|group| split_words(group).take(group.tokens)).collect();
         if words.is_empty() {
-            return Err(Error::Input("prompts of exact length cannot be made: the token count does not grow with the text. Name the model's tokenizer with --tokenizer".into()));
+            let fix = "Name the model's tokenizer with --tokenizer";
+            return Err(Error::Input(format!(
+                "the server's token count does not grow with the prompt. {fix}"
+            )));
         }
         Ok(words)
     }
@@ -121,12 +124,15 @@ fn split_words(group: &Part) -> impl Iterator<Item = Part> {
 pub(super) fn measure_parts(
     sentences: &[String],
     counter: Counter<'_>,
+    plan: &Plan,
     server: &Server,
     observer: &mut dyn Observer,
 ) -> Result<Synthetic> {
+    let longest =
+        plan.points.iter().filter_map(|point| point.workload.input_tokens).max().unwrap_or(0) as usize;
     Ok(Synthetic {
-        words: counter.single_token_words(observer)?,
-        passages: counter.parts(counter.passages(sentences), observer)?,
+        words: counter.single_token_words(longest, observer)?,
+        passages: counter.parts(counter.passages(sentences, longest), observer)?,
         tail: if server.endpoint == Endpoint::Chat { " Continue" } else { " The" },
         as_ids: server.shape.token_ids && !matches!(counter, Counter::Usage(_)),
     })
@@ -148,7 +154,7 @@ pub(super) fn added_tokens(
         short = surplus(synthetic, SHORT_PROBE_TOKENS, server, observer);
     }
     let mut by_length = BTreeMap::new();
-    let Some(usual) = short? else {
+    let Some(usual) = short?.filter(|_| server.info.preflight_input_tokens.is_some()) else {
         observer.note(
             "The server reports no usage, so the tokens that it adds to a prompt cannot be allowed for.",
         );
@@ -213,8 +219,8 @@ mod tests {
             let tokenizer = LocalTokenizer::embedded(name).unwrap();
             let counter = Counter::Local(&tokenizer);
             let mut synthetic = Synthetic {
-                words: counter.single_token_words(&mut Silent).unwrap(),
-                passages: counter.parts(counter.passages(&corpus::built_in()), &mut Silent).unwrap(),
+                words: counter.single_token_words(8192, &mut Silent).unwrap(),
+                passages: counter.parts(counter.passages(&corpus::built_in(), 8192), &mut Silent).unwrap(),
                 tail: " Continue",
                 as_ids: false,
             };

@@ -141,7 +141,7 @@ fn from_corpus(
     if job.options.dry_run {
         observer.note("A dry run generates nothing, so this prompt is not yet fitted to the server's count.");
         let counter = if matches!(counter, Counter::Usage(_)) { Counter::Local(&stand_in) } else { counter };
-        let mut parts = fit::measure_parts(&corpus.sentences, counter, server, observer)?;
+        let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
         parts.as_ids &= info.source != "usage";
         return Ok((Source::Synthetic { parts, added: BTreeMap::new() }, info));
     }
@@ -150,10 +150,10 @@ fn from_corpus(
             return Err(no_tokenizer("--input-tokens"));
         }
         observer.note(
-            "No tokenizer is at hand: fitting prompts to the server's usage with about 30 small requests.",
+            "No tokenizer is at hand: fitting prompts to the server's usage with a few dozen small requests.",
         );
     }
-    let mut parts = fit::measure_parts(&corpus.sentences, counter, server, observer)?;
+    let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
     info.added_tokens = fit::added_tokens(&mut parts, &job.plan, server, observer)?;
     Ok((Source::Synthetic { parts, added: info.added_tokens.clone() }, info))
 }

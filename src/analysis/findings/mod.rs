@@ -13,7 +13,7 @@ use super::{Finding, PointSummary, Severity};
 use crate::record::RunInfo;
 
 /// Every rule, most important first.
-const RULES: [(&str, Rule); 18] = [
+const RULES: [(&str, Rule); 19] = [
     ("failures", Rule::Point(errors::failures)),
     ("harmony_errors", Rule::Point(errors::harmony_errors)),
     ("suspect_output", Rule::Point(errors::suspect_output)),
@@ -21,6 +21,7 @@ const RULES: [(&str, Rule); 18] = [
     ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
     ("buffered_stream", Rule::Point(stream::buffered_stream)),
     ("coarse_chunks", Rule::Point(stream::coarse_chunks)),
+    ("slow_trailer", Rule::Point(stream::slow_trailer)),
     ("input_mismatch", Rule::Point(lengths::input_mismatch)),
     ("output_overrun", Rule::Point(lengths::output_overrun)),
     ("output_shortfall", Rule::Point(lengths::output_shortfall)),

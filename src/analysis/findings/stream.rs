@@ -1,6 +1,6 @@
 //! Replies whose shape blurs their timing.
 
-use super::{Facts, Remark, out_of};
+use super::{Facts, Remark, out_of, percent};
 use crate::analysis::stats::ratio;
 
 /// Speculative decoding puts up to about six tokens in a chunk, and that is no fault.
@@ -32,6 +32,20 @@ pub(super) fn coarse_chunks(facts: &Facts<'_>) -> Option<Remark> {
         message,
         "Set the server's stream interval to 1, or judge by E2E and throughput.",
     ))
+}
+
+pub(super) fn slow_trailer(facts: &Facts<'_>) -> Option<Remark> {
+    let e2e = facts.point.latencies.e2e_ms?;
+    let trailer_ms = facts.evidence.trailer_us as f64 / 1e3 / e2e.n as f64;
+    let share =
+        Some(trailer_ms / (e2e.mean + trailer_ms)).filter(|&share| share >= 0.25 && trailer_ms >= 50.0)?;
+    let message = format!(
+        "Streams stayed open for {trailer_ms:.0} ms after their last output, {} of their time. \
+         That is in no latency, but it lowers throughput.",
+        percent(share)
+    );
+    let advice = "The server is slow to send its usage and [DONE], or makes tokens that give no text.";
+    Some(Remark::warning(share, message, advice).unless(share < 0.5))
 }
 
 pub(super) fn no_answer(facts: &Facts<'_>) -> Option<Remark> {
