@@ -1,22 +1,25 @@
-//! SHA-256 as lower-case hex.
+//! SHA-256, by the TLS library, whose assembly is several times as fast on processors without SHA instructions.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 
+pub(crate) fn raw(bytes: impl AsRef<[u8]>) -> [u8; 32] {
+    digest(&SHA256, bytes.as_ref()).as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+/// In lower-case hex, as are the others.
 pub(crate) fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(raw(bytes))
 }
 
 pub(crate) fn of_path(path: &Path) -> io::Result<String> {
-    let mut reader = File::open(path)?;
-    let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 1 << 16];
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Context::new(&SHA256), vec![0; 1 << 16]);
     loop {
-        match reader.read(&mut buffer) {
-            Ok(0) => return Ok(hex::encode(hasher.finalize())),
+        match file.read(&mut buffer) {
+            Ok(0) => return Ok(hex::encode(hasher.finish())),
             Ok(length) => hasher.update(&buffer[..length]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),

@@ -14,6 +14,7 @@
 
 mod analysis;
 mod archive;
+mod calibrate;
 #[cfg(test)]
 mod cases;
 mod cli;
@@ -43,8 +44,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    ArchiveId, Distribution, Finding, Latencies, PointSummary, Rates, Requests, Round, Severity, Steady,
-    Summary, Window,
+    ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
+    Severity, Steady, Summary, Window,
 };
 #[doc(hidden)]
 pub use cli::main;

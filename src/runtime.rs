@@ -6,9 +6,23 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::error::{Error, Result};
 
+/// Low, yet with a tenth of a core left when the server takes all the others.
+#[cfg(target_os = "linux")]
+const BACKGROUND_NICENESS: i32 = 10;
+
 pub(crate) fn single_threaded() -> Result<Runtime> {
     let runtime = Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| Error::System(format!("cannot start an event loop: {error}")))
+}
+
+/// A thread that gives way to those that read the clock, should they share a core.
+pub(crate) fn background_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    thread(name, || {
+        // Only Linux has a priority for each thread. Without one the run is timed a little less well.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(BACKGROUND_NICENESS);
+        work();
+    })
 }
 
 pub(crate) fn thread<T: Send + 'static>(

@@ -13,8 +13,8 @@ use std::collections::HashMap;
 
 use self::outline::Outline;
 pub use self::summary::{
-    ArchiveId, Distribution, Finding, Latencies, PointSummary, Rates, Requests, Round, Severity, Steady,
-    Summary, Window,
+    ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
+    Severity, Steady, Summary, Window,
 };
 use self::tally::Tally;
 use crate::error::Result;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::plan::{Plan, Point};
-use crate::record::{Event, Outcome, Record, StopReason};
+use crate::record::{ClientVitals, Event, Outcome, Record, StopReason};
 
 /// A stretch of the run's clock, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +32,7 @@ pub(super) struct Outline {
     pub attempt: u32,
     pub stop_reason: StopReason,
     pub rounds: BTreeMap<u32, RoundOutline>,
+    pub vitals: Option<ClientVitals>,
     pub sent: u64,
     pub ok: usize,
     pub ok_input_tokens: u64,
@@ -66,6 +67,9 @@ impl Outline {
                 Event::PointEnded { point, stop_reason, .. } => {
                     started.entry(point).and_modify(|outline| outline.stop_reason = *stop_reason);
                 }
+                Event::ClientVitals { point, vitals, .. } => {
+                    started.entry(point).and_modify(|outline| outline.vitals = Some(vitals.clone()));
+                }
                 _ => {}
             }
         }
@@ -78,6 +82,7 @@ impl Outline {
             attempt,
             stop_reason: StopReason::Unfinished,
             rounds: BTreeMap::new(),
+            vitals: None,
             sent: 0,
             ok: 0,
             ok_input_tokens: 0,
@@ -103,6 +108,13 @@ impl Outline {
             self.ok += 1;
             self.ok_input_tokens = self.ok_input_tokens.saturating_add(record.input_tokens.unwrap_or(0));
         }
+    }
+
+    /// Whether the record's worker had finished an earlier request of the round.
+    pub fn follows_another(&self, record: &Record) -> bool {
+        let round = self.rounds.get(&record.round);
+        let first_us = round.and_then(|round| round.first_finish_us.get(&(record.shard, record.worker)));
+        first_us.is_some_and(|&first_us| first_us <= record.sent_us)
     }
 
     /// From the first send to the last end, with any pauses between rounds.

@@ -5,7 +5,7 @@ use super::outline::Span;
 use super::stats::ratio;
 use super::tally::{RoundTally, Slice, Tally};
 use super::timing::{Timing, latencies};
-use super::{Latencies, PointSummary, Rates, Requests, Round, Steady, Window};
+use super::{ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, Steady, Window};
 use crate::clock::seconds;
 use crate::plan::Endpoint;
 use crate::record::{RunInfo, StopReason};
@@ -54,6 +54,7 @@ pub(super) fn figures(mut tally: Tally, run: &RunInfo) -> (PointSummary, Evidenc
         steady: steady(&tally, &all),
         rounds: in_rounds.map(|(&number, tallied)| round(number, tallied, &tally.timings)).collect(),
         windows,
+        client: client_health(&tally),
         spec_decode: None,
         slo: None,
         findings: Vec::new(),
@@ -69,6 +70,21 @@ fn rates(input_tokens: f64, output_tokens: f64, ok: u64, duration_us: u64) -> Ra
         input_tokens_per_s: per_second(input_tokens),
         output_tokens_per_s: per_second(output_tokens),
         requests_per_s: per_second(ok as f64),
+    }
+}
+
+fn client_health(tally: &Tally) -> ClientHealth {
+    let vitals = tally.outline.vitals.as_ref();
+    let share = |cpu_us: u64| ratio(cpu_us as f64, vitals?.watched_us as f64);
+    ClientHealth {
+        loop_lag_ms: vitals.map(|vitals| {
+            let [mean, p99, max] =
+                [vitals.lag_mean_us, vitals.lag_p99_us, vitals.lag_max_us].map(|us| us as f64 / 1e3);
+            Lag { n: vitals.lag_samples, mean, p99, max }
+        }),
+        send_delay_ms: tally.send_delays.distribution(),
+        cpu_cores: vitals.and_then(|vitals| share(vitals.process_cpu_us)),
+        busiest_thread_share: vitals.and_then(|vitals| share(*vitals.thread_cpu_us.iter().max()?)),
     }
 }
 

@@ -26,7 +26,7 @@ impl Distribution {
     }
 }
 
-/// Chunk gaps, which are too many to keep. Percentiles are within 0.1%; the rest is exact.
+/// Gaps between moments, which are too many to keep. Percentiles are within 0.1%; the rest is exact.
 pub(super) struct Gaps {
     histogram: Histogram<u64>,
     sum_us: u128,

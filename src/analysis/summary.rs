@@ -73,6 +73,7 @@ pub struct PointSummary {
     /// Empty unless the point ran in fixed rounds.
     pub rounds: Vec<Round>,
     pub windows: Vec<Window>,
+    pub client: ClientHealth,
     pub(crate) spec_decode: Option<Value>,
     pub(crate) slo: Option<Value>,
     pub findings: Vec<Finding>,
@@ -171,6 +172,30 @@ pub struct Window {
     pub rates: Rates,
     #[serde(flatten)]
     pub latencies: Latencies,
+}
+
+/// How the client itself fared. Nothing here is subtracted from any measurement.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClientHealth {
+    /// How late its event loops reacted, and so how late a chunk may have been stamped.
+    pub loop_lag_ms: Option<Lag>,
+    /// From the end of a worker's request to the sending of its next, without any back-off.
+    pub send_delay_ms: Option<Distribution>,
+    /// The CPU time of the whole process, over the wall time.
+    pub cpu_cores: Option<f64>,
+    /// The same for the busiest thread that sends and receives, which cannot go above 1.
+    pub busiest_thread_share: Option<f64>,
+}
+
+/// Sampled 50 times a second on each event loop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lag {
+    pub n: u64,
+    pub mean: f64,
+    pub p99: f64,
+    pub max: f64,
 }
 
 /// The sentence that a careful colleague would add under the table.

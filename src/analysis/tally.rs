@@ -19,6 +19,7 @@ pub(super) struct Tally {
     pub timings: Vec<Timing>,
     pub gaps: Gaps,
     pub steady_gaps: Gaps,
+    pub send_delays: Gaps,
     pub busy_us: u128,
     pub evidence: Evidence,
 }
@@ -73,6 +74,7 @@ impl Tally {
             timings: Vec::with_capacity(outline.ok),
             gaps: Gaps::default(),
             steady_gaps: Gaps::default(),
+            send_delays: Gaps::default(),
             busy_us: 0,
             evidence: Evidence::new(&outline, run),
             outline,
@@ -86,6 +88,9 @@ impl Tally {
         };
         self.outline.sent -= 1;
         round.requests.count(record);
+        if self.outline.follows_another(record) {
+            self.send_delays.add_between(&[record.scheduled_us, record.sent_us]);
+        }
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
 
         let mut in_slices = |at_us: u64, add: &dyn Fn(&mut Slice)| {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::analysis::Severity;
+use crate::record::ClientVitals;
 
 fn message<'a>(point: &'a PointSummary, code: &str) -> Option<&'a str> {
     point.findings.iter().find(|finding| finding.code == code).map(|finding| finding.message.as_str())
@@ -143,4 +144,43 @@ fn one_remark_covers_its_points_and_warnings_come_first() {
             .message
             .starts_with("At 2 of 3 points, as at out256-c1-r2: 4 of 10 requests (40%)")
     );
+}
+
+#[test]
+fn the_clients_own_delay_matters_only_beside_what_it_measured() {
+    let lags = |ttft, lag_mean_us, lag_p99_us, cpu_us| {
+        let thread_cpu_us = vec![0, cpu_us];
+        let vitals = ClientVitals {
+            watched_us: 100,
+            lag_samples: 500,
+            lag_mean_us,
+            lag_p99_us,
+            thread_cpu_us,
+            ..Default::default()
+        };
+        let event = Event::ClientVitals { point: "out256-c1".into(), attempt: 1, vitals };
+        let summary =
+            sweep_with(&planned(""), vec![(closed_loop(1, 10, 0, ttft, 10, 10), None)], vec![event]);
+        codes(&summary.points[0]) == ["client_lag"]
+    };
+    assert!(lags(50, 5000, 9000, 50) && !lags(500, 5000, 9000, 50) && !lags(5, 300, 4000, 50));
+    assert!(lags(50, 500, 30_000, 50) && !lags(500, 500, 30_000, 50));
+    assert!(lags(50, 100, 200, 95) && !lags(50, 100, 200, 80));
+}
+
+#[test]
+fn workers_that_are_slow_to_send_again_are_client_lag() {
+    let with_pauses = |pause_ms: u64| {
+        let request = |index: u64| {
+            let record = served(0, 1000 + index * (100 + pause_ms), 10, 10, 10);
+            Record {
+                scheduled_us: record.sent_us - if index == 0 { 900_000 } else { pause_ms * 1000 },
+                ..record
+            }
+        };
+        figures(&planned(""), (0..10).map(request).collect())
+    };
+    assert_eq!((codes(&with_pauses(10)), codes(&with_pauses(1))), (vec!["client_lag"], vec![]));
+    // The first wave's wait for its turn follows no request.
+    assert_eq!(with_pauses(1).client.send_delay_ms.map(|delay| (delay.n, delay.max)), Some((9, 1.0)));
 }

@@ -45,7 +45,7 @@ fn ending(at_ms: u64, reason: &str, usage: Option<(u64, u64)>) -> Vec<Read> {
 }
 
 /// The run that these flags plan, on a server that takes `ignore_eos`.
-fn planned(flags: &str) -> RunInfo {
+pub(crate) fn planned(flags: &str) -> RunInfo {
     let arguments: Vec<OsString> =
         format!("--base-url h {flags}").split_whitespace().map(Into::into).collect();
     let Job { mut plan, options, .. } = Job::new(crate::plan::parse(&arguments).unwrap()).unwrap();
@@ -113,7 +113,14 @@ fn failed(kind: &str, record: Record) -> Record {
 }
 
 /// Workers that each send `each` requests back to back, starting `stagger` milliseconds apart.
-fn closed_loop(workers: u32, each: u64, stagger: u64, ttft: u64, tpot: u64, tokens: u64) -> Vec<Record> {
+pub(crate) fn closed_loop(
+    workers: u32,
+    each: u64,
+    stagger: u64,
+    ttft: u64,
+    tpot: u64,
+    tokens: u64,
+) -> Vec<Record> {
     let e2e = ttft + (tokens - 1) * tpot;
     let of_worker = |worker: u32| {
         (0..each).map(move |n| served(worker, u64::from(worker) * stagger + n * e2e, ttft, tpot, tokens))
@@ -123,6 +130,10 @@ fn closed_loop(workers: u32, each: u64, stagger: u64, ttft: u64, tpot: u64, toke
 
 /// The summary of points that each had these records. A cap is when the time cap stopped the sending.
 fn sweep(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>) -> Summary {
+    sweep_with(run, points, Vec::new())
+}
+
+fn sweep_with(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>, more_events: Vec<Event>) -> Summary {
     let (mut events, mut all) = (Vec::new(), Vec::new());
     for (planned, (records, cap_ms)) in run.plan.points.iter().zip(points) {
         let (point, attempt) = (|| planned.id.clone(), 1);
@@ -137,6 +148,7 @@ fn sweep(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>) -> Summary {
         events.push(Event::PointEnded { point: point(), attempt, at_us: 0, stop_reason });
         all.extend(records.into_iter().map(|record| Record { point: point(), ..record }));
     }
+    events.extend(more_events);
     // Through JSON, as records always go.
     let lines: Vec<String> = all.iter().map(|record| serde_json::to_string(record).unwrap()).collect();
     let records = |visit: &mut dyn FnMut(Record)| {
@@ -146,7 +158,7 @@ fn sweep(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>) -> Summary {
     analysis::summarise(run, &events, &records).unwrap()
 }
 
-fn figures(run: &RunInfo, records: Vec<Record>) -> PointSummary {
+pub(crate) fn figures(run: &RunInfo, records: Vec<Record>) -> PointSummary {
     sweep(run, vec![(records, None)]).points.remove(0)
 }
 

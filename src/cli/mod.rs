@@ -1,5 +1,6 @@
 //! The command line: one thin file for each subcommand.
 
+mod calibrate;
 mod console;
 mod dataset;
 mod display;
@@ -44,6 +45,8 @@ enum Command {
     /// Inspect a file of prompts, or download one
     #[command(subcommand)]
     Dataset(dataset::DatasetCommand),
+    /// Measure this machine's own timing error, and the highest load that it can time
+    Calibrate(calibrate::CalibrateArgs),
     /// Serve the simulator
     Sim(Box<sim::SimArgs>),
 }
@@ -61,6 +64,7 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
         Command::Run(_) => run::run(crate::plan::parse(&arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
         Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
+        Command::Calibrate(arguments) => calibrate::run(arguments),
         Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),
     }
 }

@@ -23,6 +23,9 @@ pub(crate) struct SimArgs {
     /// The port to listen on; 0 takes a free one
     #[arg(long, default_value_t = 8000)]
     port: u16,
+    /// Stop when standard input is closed, and so never outlive the program that started it
+    #[arg(long)]
+    until_input_ends: bool,
     /// Whose dialect to speak
     #[arg(long)]
     engine: Option<Engine>,
@@ -54,6 +57,9 @@ pub(crate) struct SimArgs {
     /// The fixed part of the time to the first token
     #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
     prefill_ms: Option<f64>,
+    /// Up to this much more before the first token, at random, which keeps streams out of step
+    #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
+    prefill_jitter_ms: Option<f64>,
     /// How fast uncached prompt tokens are read; 0 makes them free
     #[arg(long, value_name = "N", help_heading = "Speed")]
     prefill_tokens_per_s: Option<u32>,
@@ -119,6 +125,7 @@ struct SpeculationArgs {
 
 pub(crate) fn run(args: SimArgs) -> Result<()> {
     let address = SocketAddr::new(args.host, args.port);
+    let until_input_ends = args.until_input_ends;
     let config = args.config()?;
     let model = config.model.clone();
     // Each stream holds a socket. A limit that cannot be raised still serves a small load.
@@ -130,6 +137,11 @@ pub(crate) fn run(args: SimArgs) -> Result<()> {
     // A closed pipe is no reason to stop serving.
     let _ = writeln!(io::stdout(), "{url}");
     let _ = writeln!(io::stderr(), "Simulating the model {model:?} at {url}. Press Ctrl-C to stop.");
+    if until_input_ends {
+        // A broken input has ended too.
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        return Ok(());
+    }
     loop {
         std::thread::park();
     }
@@ -154,6 +166,7 @@ impl SimArgs {
             trtllm_prometheus: preset.trtllm_prometheus || self.trtllm_prometheus,
             slots: self.slots.unwrap_or(preset.slots),
             prefill_ms: self.prefill_ms.unwrap_or(preset.prefill_ms),
+            prefill_jitter_ms: self.prefill_jitter_ms.unwrap_or(preset.prefill_jitter_ms),
             prefill_tokens_per_s: self.prefill_tokens_per_s.map_or(preset.prefill_tokens_per_s, f64::from),
             step_ms: self.step_ms.unwrap_or(preset.step_ms),
             step_ms_per_request: self.step_ms_per_request.unwrap_or(preset.step_ms_per_request),

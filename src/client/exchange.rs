@@ -10,6 +10,7 @@ use futures_util::{FutureExt, StreamExt};
 use reqwest::{Request, Response};
 use tokio_util::sync::CancellationToken;
 
+use super::drowsy::drowsy;
 use super::failure::{self, FailureKind, Fault};
 use super::{Connection, Reply, read_bounded};
 use crate::clock::{earliest, seconds};
@@ -96,12 +97,12 @@ impl Connection {
         pulse.finished.store(false, Relaxed);
         let sent_us = self.clock.now_us();
         let mut exchange = Exchange { sent_us, ..Exchange::default() };
+        let stopped = drowsy(cut.run_until_cancelled(self.watch(sent_us, limits, pulse)));
         let ending = tokio::select! {
             biased;
             ending = self.converse(request, &mut exchange, pulse, turn) => ending,
-            ending = self.watch(sent_us, limits, pulse) => ending,
+            ending = stopped => ending.unwrap_or(Ending::CutOff),
             () = trailer_is_overdue(pulse) => Ending::Ok,
-            () = cut.cancelled() => Ending::CutOff,
         };
         if exchange.end_us == 0 {
             exchange.end_us = self.clock.now_us();

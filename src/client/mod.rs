@@ -4,6 +4,7 @@ mod access;
 pub(crate) mod checks;
 mod chunk;
 mod connection;
+mod drowsy;
 mod exchange;
 pub(crate) mod failure;
 mod reply;

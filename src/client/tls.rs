@@ -16,13 +16,15 @@ use crate::error::{Error, Result};
 pub(super) fn config(access: &Access) -> Result<ClientConfig> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let own = access.ca_cert.as_deref().map(read_certificates).transpose()?.unwrap_or_default();
-    let chain = match Verifier::new_with_extra_roots(own.clone(), provider.clone()) {
-        Err(error) if access.target.is_https() && !access.insecure => {
+    // Only a proxy could need certificates for plain HTTP, and loopback has none.
+    let needed = access.target.is_https() || !access.target.is_loopback();
+    let chain = match needed.then(|| Verifier::new_with_extra_roots(own.clone(), provider.clone())) {
+        Some(Err(error)) if access.target.is_https() && !access.insecure => {
             let fix = "install the system's CA certificates, or pass --ca-cert";
             return Err(Error::Input(format!("no certificate can be checked ({error}): {fix}")));
         }
         // Plain HTTP must work in a container that has no root certificates.
-        chain => chain.ok(),
+        chain => chain.and_then(Result::ok),
     };
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()

@@ -39,6 +39,10 @@ impl Crew {
         })
     }
 
+    pub(super) fn event_loops(&self) -> impl Iterator<Item = &Handle> {
+        self.seats.iter().map(|seat| &seat.runtime)
+    }
+
     pub(super) fn seat(&self, worker: u32) -> Seat {
         self.seats[worker as usize % self.seats.len()].clone()
     }

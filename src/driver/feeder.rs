@@ -51,7 +51,7 @@ impl Feeder {
         let stocked = Arc::new(AtomicBool::new(false));
         let told = stocked.clone();
         let all = (0..count.unwrap_or(u64::MAX)).map(request);
-        let thread = runtime::thread("feeder", move || feed(all, &sender, stock, &told))?;
+        let thread = runtime::background_thread("feeder", move || feed(all, &sender, stock, &told))?;
         Ok(Self {
             outlet: Outlet { requests, feeder: thread.thread().clone(), low_mark: stock / 2 },
             stocked,

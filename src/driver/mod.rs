@@ -3,6 +3,7 @@
 mod crew;
 mod feeder;
 mod stage;
+mod vitals;
 mod worker;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tokio::sync::Semaphore;
 pub(crate) use self::crew::Crew;
 use self::feeder::Feeder;
 use self::stage::{Rule, Stage, Stopped};
+use self::vitals::Vitals;
 use self::worker::Worker;
 use crate::client::{Connector, Limits};
 use crate::clock::{Clock, earliest, micros, seconds};
@@ -127,6 +129,7 @@ impl Driver<'_> {
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
+        let vitals = Vitals::watch(self.crew.event_loops().take(workers.len()), self.clock())?;
         let cap_us = self.plan.max_seconds.map(|cap| self.clock().now_us() + micros(cap));
         let rule = self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds);
         let (mut so_far, mut round) = (Live::default(), 1);
@@ -144,6 +147,9 @@ impl Driver<'_> {
             if stopped.reason != StopReason::NumPrompts || round == self.plan.round_count() {
                 if stopped.reason == StopReason::NumPrompts && available != wanted {
                     stopped.reason = StopReason::DatasetEnd;
+                }
+                if let Some(vitals) = vitals.finish() {
+                    self.recorder.event(&Event::ClientVitals { point: point.id.clone(), attempt, vitals })?;
                 }
                 return Ok(stopped);
             }

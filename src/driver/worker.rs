@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::crew::Seat;
@@ -44,8 +43,6 @@ impl Worker {
     }
 
     pub async fn work(self: Arc<Self>, stage: Arc<Stage>) {
-        // Its own token, because waiting on a shared one takes that one's lock at every chunk.
-        let cut = stage.cut.child_token();
         let mut streak = Streak::default();
         let mut free_us = stage.clock.now_us();
         while stage.claim()
@@ -57,7 +54,7 @@ impl Worker {
                 break;
             }
             let exchange =
-                self.connection.exchange(request, stage.rule.limits, &self.pulse, &cut, turn).await;
+                self.connection.exchange(request, stage.rule.limits, &self.pulse, &stage.cut, turn).await;
             stage.ended(&exchange.ending);
             let refusal = refusal(&exchange);
             let scheduled_us = std::mem::replace(&mut free_us, exchange.end_us);
@@ -72,7 +69,7 @@ impl Worker {
 
             streak.note(refusal, &stage);
             if let Some(kind) = refusal {
-                self.recover(kind, &mut streak, &stage, &cut).await;
+                self.recover(kind, &mut streak, &stage).await;
                 free_us = stage.clock.now_us();
             } else {
                 // Lets the connection return to its pool; the next request would otherwise open a second one.
@@ -84,7 +81,7 @@ impl Worker {
 
     /// Backs off, so that a refusing server does not eat the prompts. While nothing listens at all,
     /// only cheap GETs are tried.
-    async fn recover(&self, kind: FailureKind, streak: &mut Streak, stage: &Stage, cut: &CancellationToken) {
+    async fn recover(&self, kind: FailureKind, streak: &mut Streak, stage: &Stage) {
         let wait = async {
             while stage.has_more_to_send() {
                 stage.clock.sleep_until(stage.clock.now_us() + streak.backoff_us).await;
@@ -97,7 +94,7 @@ impl Worker {
         let stop_at_us = stage.rule.stop_at_us();
         tokio::select! {
             () = wait => {}
-            () = cut.cancelled() => {}
+            () = stage.cut.cancelled() => {}
             () = stage.clock.sleep_until(stop_at_us.unwrap_or(0)), if stop_at_us.is_some() => {}
         }
     }

@@ -30,6 +30,12 @@ pub(crate) enum Event {
         at_us: u64,
         stop_reason: StopReason,
     },
+    ClientVitals {
+        point: String,
+        attempt: u32,
+        #[serde(flatten)]
+        vitals: ClientVitals,
+    },
     Signal {
         name: String,
         at_us: u64,
@@ -42,6 +48,20 @@ pub(crate) enum Event {
     /// Written by a later version.
     #[serde(other)]
     Unknown,
+}
+
+/// How the client itself fared during a point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ClientVitals {
+    pub watched_us: u64,
+    /// How late the event loops reacted.
+    pub lag_samples: u64,
+    pub lag_mean_us: u64,
+    pub lag_p99_us: u64,
+    pub lag_max_us: u64,
+    pub process_cpu_us: u64,
+    /// Of each thread that sends and receives.
+    pub thread_cpu_us: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ mod event;
 mod request;
 mod run;
 
-pub(crate) use event::{Event, StopReason};
+pub(crate) use event::{ClientVitals, Event, StopReason};
 pub(crate) use request::{ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
 pub(crate) use run::{DatasetInfo, Host, RunInfo, ServerInfo, TokenizerInfo, Tool};
 

@@ -77,7 +77,7 @@ impl Recorder {
         let (sender, receiver) = mpsc::channel();
         let shared = Arc::new(Shared { tokens_per_chunk: 1f64.to_bits().into(), ..Shared::default() });
         let theirs = shared.clone();
-        let writer = runtime::thread("recorder", move || {
+        let writer = runtime::background_thread("recorder", move || {
             if let Err(error) = write_all(&receiver, scribe, requests, &theirs) {
                 theirs.failure.get_or_init(|| error.to_string());
             }

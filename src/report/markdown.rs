@@ -27,7 +27,7 @@ pub(super) fn markdown(summary: &Summary) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn table(grid: &Grid) -> String {
+pub(super) fn table(grid: &Grid) -> String {
     let headings: Vec<String> = grid.columns.iter().map(Column::heading).collect();
     let rule = vec!["--:".to_owned(); headings.len()];
     let rows =

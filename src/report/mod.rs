@@ -1,5 +1,6 @@
 //! One file for each output format.
 
+pub(crate) mod calibration;
 mod csv;
 mod grid;
 mod html;

@@ -23,7 +23,7 @@ pub(super) fn table(summary: &Summary) -> String {
     blocks.join("\n")
 }
 
-fn grid_text(grid: &Grid) -> String {
+pub(super) fn grid_text(grid: &Grid) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(grid.columns.iter().map(|column| format!("{}\n{}", column.name, column.detail)));
@@ -45,7 +45,7 @@ pub(crate) fn findings_text(findings: &[Finding]) -> String {
     findings.iter().map(paragraph).collect()
 }
 
-fn wrapped(text: &str, indent: &str) -> String {
+pub(super) fn wrapped(text: &str, indent: &str) -> String {
     let options = textwrap::Options::new(WIDTH).subsequent_indent(indent).break_words(false);
     textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }

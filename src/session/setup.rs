@@ -119,7 +119,11 @@ fn allow_sockets(plan: &Plan) -> Result<()> {
             plan.top_concurrency()
         ))),
         // Where the limit cannot even be read, a shortage is still told apart when it comes.
-        _ => Ok(()),
+        _ => {
+            // Growing the table of open files stalls the process for milliseconds, so let it grow now.
+            let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), needed as i32 - 1);
+            Ok(())
+        }
     }
 }
 

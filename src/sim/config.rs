@@ -18,6 +18,8 @@ pub(crate) struct Config {
 
     pub(crate) slots: u32,
     pub(crate) prefill_ms: f64,
+    /// Up to this much more, drawn for each request.
+    pub(crate) prefill_jitter_ms: f64,
     /// Zero makes the prompt's length cost nothing.
     pub(crate) prefill_tokens_per_s: f64,
     pub(crate) step_ms: f64,
@@ -55,6 +57,7 @@ impl Default for Config {
             trtllm_prometheus: false,
             slots: 64,
             prefill_ms: 10.0,
+            prefill_jitter_ms: 0.0,
             prefill_tokens_per_s: 40_000.0,
             step_ms: 5.0,
             step_ms_per_request: 0.06,

@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header;
@@ -143,6 +144,10 @@ impl Generation {
         record.slot_us = Some(self.server.micros_at(slot.since));
         record.cached_tokens = if self.request.reuse_cache { found } else { 0 };
         self.prefilled = slot.since + config.prefill_time(record.prompt_tokens - record.cached_tokens);
+        if config.prefill_jitter_ms > 0.0 {
+            self.prefilled +=
+                Duration::from_secs_f64(self.random.random::<f64>() * config.prefill_jitter_ms / 1e3);
+        }
         self.deadline = self.prefilled;
         wait_until(self.deadline).await;
         self.generated = 1;

@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use sha2::{Digest, Sha256};
 
 pub(crate) use self::body::Content;
 pub(crate) use self::prepare::{Inputs, Prepared};
@@ -119,7 +118,7 @@ impl Prompts {
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
-        ChaCha8Rng::from_seed(Sha256::digest(format!("{} {purpose}", self.nonce)).into())
+        ChaCha8Rng::from_seed(digest::raw(format!("{} {purpose}", self.nonce)))
     }
 
     fn is_marked(&self) -> bool {

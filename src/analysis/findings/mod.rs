@@ -1,5 +1,6 @@
 //! Findings: small pure rules over a point's figures, or over a sweep's. A false alarm is a bug.
 
+mod client;
 mod errors;
 mod lengths;
 mod load;
@@ -13,10 +14,11 @@ use super::{Finding, PointSummary, Severity};
 use crate::record::RunInfo;
 
 /// Every rule, most important first.
-const RULES: [(&str, Rule); 19] = [
+const RULES: [(&str, Rule); 20] = [
     ("failures", Rule::Point(errors::failures)),
     ("harmony_errors", Rule::Point(errors::harmony_errors)),
     ("suspect_output", Rule::Point(errors::suspect_output)),
+    ("client_lag", Rule::Point(client::client_lag)),
     ("censored_latency", Rule::Point(errors::censored_latency)),
     ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
     ("buffered_stream", Rule::Point(stream::buffered_stream)),

@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""How soon 1,000 prompts of a 670 MB ShareGPT file are ready, beside Python's json.load.
+
+The file is generated on first use, in the real one's layout. Each time is a whole process's,
+with the file in the page cache, and the median of three.
+"""
+
+import json
+import random
+import statistics
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import BINARY, CACHE, ROOT, measure, print_table, simulator
+
+FILE_BYTES = 670_000_000
+
+
+def conversation(number: int, texts: Sequence[str], dice: random.Random) -> str:
+    def turn(index: int) -> dict[str, str]:
+        speaker, most_texts = ("human", 2) if index % 2 == 0 else ("gpt", 7)
+        value = "\n\n".join(dice.choices(texts, k=dice.randint(1, most_texts)))
+        return {"from": speaker, "value": value}
+
+    # Over a third of the real conversations open with the model's turn.
+    first = int(dice.random() < 0.35)
+    turns = [turn(index) for index in range(first, dice.randint(3, 12))]
+    return json.dumps({"id": f"c{number}", "conversations": turns}, indent=2)
+
+
+def sharegpt_file() -> Path:
+    path = CACHE / "sharegpt-670mb.json"
+    if path.exists():
+        return path
+    lines = (ROOT / "datasets/prompts.jsonl").read_text(encoding="utf-8").splitlines()
+    texts = [json.loads(line)["prompt"] for line in lines]
+    dice, written, number = random.Random(0), 0, 0
+    CACHE.mkdir(parents=True, exist_ok=True)
+    part = path.with_suffix(".part")
+    with part.open("w", encoding="ascii") as file:
+        while written < FILE_BYTES:
+            separator = ",\n" if number else "[\n"
+            written += file.write(separator + conversation(number, texts, dice))
+            number += 1
+        file.write("\n]\n")
+    return part.rename(path)
+
+
+def main() -> None:
+    path = sharegpt_file()
+    load = "import json, sys; json.load(open(sys.argv[1]))"
+    with simulator("") as url:
+        # A dry run ends when the prompts are loaded and the first request is built.
+        ours = [BINARY, "run", "--base-url", url, "--dry-run", "--dataset", path]
+        ours += ["--num-prompts", "1000", "--sampling"]
+        commands: dict[str, Sequence[object]] = {
+            "json.load": [sys.executable, "-c", load, path],
+            "in-order": [*ours, "in-order"],
+            "shuffled": [*ours, "shuffled"],
+        }
+        runs = {
+            name: [measure(command) for _ in range(3)]
+            for name, command in commands.items()
+        }
+    seconds = {
+        name: statistics.median(run.wall_s for run in runs[name]) for name in runs
+    }
+    print_table(
+        [
+            {
+                "Reader": name,
+                "Seconds": seconds[name],
+                "Share of json.load": f"{seconds[name] / seconds['json.load']:.3f}",
+                "Peak memory, MB": max(run.peak_bytes for run in runs[name]) / 1e6,
+            }
+            for name in runs
+        ]
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""Memory over a long run, many streams at once, and very long prompts."""
+
+from harness import print_table, run, simulator, truth
+
+
+def long_run() -> None:
+    """The whole process's peak, sealing and reporting included."""
+    short, long = 50_000, 500_000
+    flags = "--input-tokens 32 --max-tokens 8 --concurrency 16 --warmup 0"
+    with simulator("--prefill-ms 2") as url:
+        peaks = [
+            run(url, f"{flags} --num-prompts {n}")[0].peak_bytes for n in (short, long)
+        ]
+    row: dict[str, object] = {
+        f"Peak at {short:,} requests, MB": peaks[0] / 1e6,
+        f"Peak at {long:,}, MB": peaks[1] / 1e6,
+        "Bytes per extra request": (peaks[1] - peaks[0]) / (long - short),
+    }
+    print_table([row])
+
+
+def many_streams() -> None:
+    flags = "--input-tokens 128 --max-tokens 200 --concurrency 10000 --num-prompts 2x"
+    with simulator("--prefill-ms 100 --prefill-jitter-ms 100 --step-ms 100") as url:
+        measured, point = run(url, f"{flags} --endpoint chat --ignore-eos --warmup 0")
+        peak_in_flight = truth(url)["peak_in_flight"]
+    row: dict[str, object] = {
+        "Streams at once, as the server saw": peak_in_flight,
+        "Tokens/s a stream": 1000 / point["tpot_ms"]["p50"],
+        "Failed": point["requests"]["failed"],
+        "Peak memory, MB": measured.peak_bytes / 1e6,
+        "Findings": " ".join(finding["code"] for finding in point["findings"]),
+    }
+    print_table([row])
+
+
+def long_prompts() -> None:
+    """Send delay shows a worker kept waiting, and loop lag a disturbed clock."""
+    rows: list[dict[str, object]] = []
+    for tokens in (128, 8192, 128_000):
+        # Spread over seconds, since the simulator takes milliseconds to read each long prompt.
+        with simulator("--prefill-ms 500 --prefill-jitter-ms 4000 --step-ms 20") as url:
+            measured, point = run(
+                url,
+                f"--input-tokens {tokens} --max-tokens 100 --concurrency 256 "
+                "--num-prompts 5x --endpoint chat --ignore-eos --warmup 0",
+            )
+        client = point["client"]
+        rows.append(
+            {
+                "Prompt tokens": tokens,
+                "Send delay p50, ms": client["send_delay_ms"]["p50"],
+                "Send delay p99, ms": client["send_delay_ms"]["p99"],
+                "Loop lag mean, ms": client["loop_lag_ms"]["mean"],
+                "Loop lag p99, ms": client["loop_lag_ms"]["p99"],
+                "Peak memory, MB": measured.peak_bytes / 1e6,
+            }
+        )
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    long_run()
+    many_streams()
+    long_prompts()

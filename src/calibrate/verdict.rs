@@ -1,0 +1,121 @@
+//! Compares what the client reported with what the simulator did.
+
+use serde::Serialize;
+
+use super::server::Served;
+use crate::analysis::{Distribution, PointSummary};
+
+const MOST_MEDIAN_ERROR_MS: f64 = 1.0;
+const MOST_P99_ERROR_MS: f64 = 5.0;
+const MOST_TPOT_ERROR: f64 = 0.01;
+const LEAST_IN_FLIGHT: f64 = 0.97;
+/// A simulator that is this late with its tokens is also late to read requests, which would pass for our error.
+const MOST_SIMULATOR_LATENESS_MS: f64 = 5.0;
+
+/// An error is the client's figure minus the simulator's.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Load {
+    pub concurrency: u32,
+    pub ttft_p50_error_ms: Option<f64>,
+    pub ttft_p99_error_ms: Option<f64>,
+    pub tpot_p50_error_ms: Option<f64>,
+    /// As the simulator saw it.
+    pub mean_in_flight: Option<f64>,
+    pub cpu_cores: Option<f64>,
+    pub simulator_late_p99_ms: Option<f64>,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Faithful,
+    ClientLags,
+    /// The errors are too large, but the simulator fell behind too, so they may be its own.
+    Undecided,
+}
+
+pub(super) fn judge(
+    streams: u32,
+    point: &PointSummary,
+    served: &[Served],
+    first_token_ms: f64,
+    step_ms: f64,
+) -> Load {
+    let timed = served.iter().filter_map(|request| {
+        let after_ms = |at_us: Option<u64>| Some(at_us?.checked_sub(request.arrival_us)? as f64 / 1e3);
+        Some((
+            after_ms(request.first_token_us)?,
+            after_ms(request.last_token_us)?,
+            f64::from(request.output_tokens) - 1.0,
+        ))
+    });
+    let true_ttft = Distribution::of(timed.clone().map(|(ttft_ms, ..)| ttft_ms));
+    let true_tpot =
+        Distribution::of(timed.clone().map(|(ttft_ms, e2e_ms, steps)| (e2e_ms - ttft_ms) / steps));
+    let busy_ms: f64 = timed.map(|(_, e2e_ms, _)| e2e_ms).sum();
+    let first_us = served.iter().map(|request| request.arrival_us).min();
+    let last_us = served.iter().filter_map(|request| request.last_token_us).max();
+    let (ttft, tpot) = (point.latencies.ttft_ms.zip(true_ttft), point.latencies.tpot_ms.zip(true_tpot));
+    let mut load = Load {
+        concurrency: streams,
+        ttft_p50_error_ms: ttft.map(|(ours, theirs)| ours.p50 - theirs.p50),
+        ttft_p99_error_ms: ttft.map(|(ours, theirs)| ours.p99 - theirs.p99),
+        tpot_p50_error_ms: tpot.map(|(ours, theirs)| ours.p50 - theirs.p50),
+        mean_in_flight: first_us
+            .zip(last_us)
+            .map(|(first_us, last_us)| busy_ms * 1e3 / (last_us - first_us) as f64),
+        cpu_cores: point.client.cpu_cores,
+        // The jitter adds up to one step to the first token's time.
+        simulator_late_p99_ms: true_ttft.map(|ttft| (ttft.p99 - first_token_ms - step_ms).max(0.0)),
+        verdict: Verdict::Faithful,
+    };
+    load.verdict = load.weigh(point.requests.ok == point.requests.sent, step_ms);
+    load
+}
+
+impl Load {
+    fn weigh(&self, all_ok: bool, step_ms: f64) -> Verdict {
+        let within = |error: Option<f64>, most: f64| error.is_some_and(|error| error.abs() <= most);
+        let faithful = all_ok
+            && within(self.ttft_p50_error_ms, MOST_MEDIAN_ERROR_MS)
+            && within(self.ttft_p99_error_ms, MOST_P99_ERROR_MS)
+            && within(self.tpot_p50_error_ms, MOST_TPOT_ERROR * step_ms)
+            && self.mean_in_flight >= Some(LEAST_IN_FLIGHT * f64::from(self.concurrency));
+        match faithful {
+            true => Verdict::Faithful,
+            false if within(self.simulator_late_p99_ms, MOST_SIMULATOR_LATENESS_MS) => Verdict::ClientLags,
+            false => Verdict::Undecided,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cases::{closed_loop, figures, planned};
+
+    /// The client reports `reported_ms` for first tokens that left after `true_ms`.
+    fn judged(reported_ms: u64, true_ms: u64) -> Load {
+        let point = figures(&planned(""), closed_loop(1, 4, 0, reported_ms, 10, 101));
+        let served = |wave: u64| {
+            let arrival_us = wave * (reported_ms + 1000) * 1000;
+            let first_us = arrival_us + true_ms * 1000;
+            let (first_token_us, last_token_us) = (Some(first_us), Some(first_us + 1_000_000));
+            Served { max_tokens: Some(101), output_tokens: 101, arrival_us, first_token_us, last_token_us }
+        };
+        judge(1, &point, &[0, 1, 2, 3].map(served), 50.0, 10.0)
+    }
+
+    #[test]
+    fn an_error_is_the_clients_figure_minus_the_simulators() {
+        let late = judged(63, 55);
+        assert_eq!((late.ttft_p50_error_ms, late.tpot_p50_error_ms), (Some(8.0), Some(0.0)));
+        assert_eq!((late.verdict, judged(55, 55).verdict), (Verdict::ClientLags, Verdict::Faithful));
+    }
+
+    #[test]
+    fn the_client_is_not_blamed_when_the_simulator_falls_behind() {
+        assert_eq!((judged(98, 90).verdict, judged(90, 90).verdict), (Verdict::Undecided, Verdict::Faithful));
+    }
+}
