@@ -308,6 +308,30 @@ proptest! {
         prop_assert_eq!(receive(&run, reads), receive(&run, clean_stream()));
     }
 
+    /// Only events that end in bare line feeds are recognised by their bytes; the others are all parsed in full.
+    #[test]
+    fn recognising_an_event_by_its_bytes_gives_what_parsing_gives(events in prop::collection::vec((
+        prop::sample::select(vec![
+            r#"{"choices":[{"delta":{"content":"@"}}]}"#,
+            r#"{"choices":[{"delta":{"content":"@"}}]}"#,
+            r#"{"choices":[{"delta":{"reasoning":"@","content":""}}]} "#,
+            r#"{"choices":[{"delta":{"reasoning":"@","reasoning_content":"a"}}]}"#,
+            r#"{"choices":[{"delta":{"reasoning":"a","content":"@"}}]}"#,
+            r#"{"id":"@","choices":[{"text":"a"}]}"#,
+            r#"{"choices":[{"text":"@","finish_reason":"stop"}],"usage":{"prompt_tokens":3,"completion_tokens":9}}"#,
+            r#"{"choices":[{"text":"@"}],"usage":{"prompt_tokens":3,"completion_tokens":4}}"#,
+        ]),
+        prop::sample::select(vec!["a", "a", " b c", "", "🦀", r"\n", r#"\""#, r#"x","role":"y"#, r#"a"}}],"error":[{"m":{"":""#]),
+    ), 1..12)) {
+        let spelt = |end: &str| {
+            let event = |(index, (mould, text)): (usize, &(&str, &str))| (index as u64 + 1, format!("data: {}{end}", mould.replace('@', text)).into());
+            [events.iter().enumerate().map(event).collect(), vec![(20, "data: [DONE]\n\n".into())]].concat()
+        };
+        let mut run = planned("--save-text all");
+        run.plan.points[0].workload.input_tokens = Some(3);
+        prop_assert_eq!(receive(&run, spelt("\n\n")), receive(&run, spelt("\r\n\r\n")));
+    }
+
     #[test]
     fn no_bytes_can_crash_the_client(pieces in prop::collection::vec(prop::sample::select(vec![
         &b"data:"[..], b"error:", b"event:", b"\n", b"\r", b" ", b":", b"\xef\xbb\xbf", b"\xff", b"{", b"}", b"\"", b"\0",

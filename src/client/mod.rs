@@ -7,6 +7,7 @@ mod connection;
 mod drowsy;
 mod exchange;
 pub(crate) mod failure;
+mod mould;
 mod reply;
 mod sse;
 mod target;

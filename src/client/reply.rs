@@ -1,17 +1,17 @@
 //! Folds a response's events into a reply. This is the receive path: it only decodes and appends.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use eventsource_stream::{Event, EventStreamError, Eventsource};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use eventsource_stream::Event;
+use futures_util::{Stream, StreamExt};
 use serde_json::value::RawValue;
 
 use super::Pulse;
 use super::chunk::{Choice, Chunk, bytes};
 use super::failure::{self, FailureKind, Fault};
-use super::sse::{Broken, Guard, MAX_EVENT_BYTES, STRAY};
+use super::mould::Mould;
+use super::sse::{Guard, STRAY};
 use crate::record::ChunkKind;
 
 /// Each is far above a reply of a million tokens.
@@ -29,6 +29,9 @@ pub(crate) struct Reply {
     pub usage: Option<Box<RawValue>>,
     pub server_stats: BTreeMap<&'static str, Box<RawValue>>,
     done: bool,
+    /// JSON that stops short is a cut stream if nothing follows it, else a garbled one.
+    incomplete: Option<Fault>,
+    mould: Option<Mould>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,39 +42,52 @@ pub(crate) struct OutputChunk {
 }
 
 impl Reply {
-    /// Reads events until `[DONE]`, an error or the end of the body.
-    ///
-    /// Each read comes with its arrival time. The parser asks for a read only when it has no whole
-    /// event left, so an event's time is that of the latest read.
-    pub async fn read<S>(&mut self, reads: S, pulse: &Pulse) -> Result<(), Fault>
+    /// Reads events until `[DONE]`, an error or the end of the body. Each read comes with its
+    /// arrival time, which is that of every event that it completes.
+    pub async fn read<S>(&mut self, mut reads: S, pulse: &Pulse) -> Result<(), Fault>
     where
         S: Stream<Item = Result<(u64, Bytes), Fault>> + Unpin,
     {
-        let arrived_us = AtomicU64::new(0);
-        let reads = reads.map_ok(|(at_us, bytes)| {
-            arrived_us.store(at_us, Relaxed);
-            bytes
-        });
-        let mut events = Guard::new(reads).eventsource();
-        let mut unreadable = None;
-        while !self.done
-            && let Some(event) = events.next().await
-        {
-            let (event, at_us) = (event.map_err(broken)?, arrived_us.load(Relaxed));
-            if let Some(fault) = unreadable.take() {
-                return Err(fault);
+        let (mut guard, mut at_us) = (Guard::default(), 0);
+        while let Some(read) = reads.next().await {
+            let bytes;
+            (at_us, bytes) = read?;
+            guard.feed(bytes);
+            self.add_events(&mut guard, at_us, pulse)?;
+            if self.done {
+                return Ok(());
             }
-            match self.add(&event, at_us, pulse) {
-                // JSON that stops short is a cut stream if nothing follows it, else a garbled one.
-                Err(Unusable::Incomplete(fault)) => unreadable = Some(fault),
-                Err(Unusable::Fault(fault)) => return Err(fault),
-                Ok(()) => {}
+        }
+        guard.close();
+        self.add_events(&mut guard, at_us, pulse)?;
+        guard.take_stray().filter(|_| !self.done).map_or(Ok(()), |stray| self.add(&stray, at_us, pulse))
+    }
+
+    fn add_events(&mut self, guard: &mut Guard, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
+        while !self.done {
+            if let Some(unread) = guard.between_events() {
+                while self.add_moulded(unread, at_us, pulse)? {}
+                if unread.is_empty() {
+                    break;
+                }
             }
+            let Some(event) = guard.next_event()? else { break };
+            self.add(&event, at_us, pulse)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, event: &Event, at_us: u64, pulse: &Pulse) -> Result<(), Unusable> {
+    fn add_moulded(&mut self, unread: &mut Bytes, at_us: u64, pulse: &Pulse) -> Result<bool, Fault> {
+        let Some(mould) = self.mould.as_ref().filter(|_| self.incomplete.is_none()) else { return Ok(false) };
+        let output = if mould.kind == ChunkKind::Reasoning { &mut self.reasoning } else { &mut self.answer };
+        let Some(length) = mould.take(unread, output) else { return Ok(false) };
+        self.add_chunk(OutputChunk { at_us, bytes: length as u32, kind: mould.kind }, pulse).map(|()| true)
+    }
+
+    fn add(&mut self, event: &Event, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
+        if let Some(fault) = self.incomplete.take() {
+            return Err(fault);
+        }
         let data = event.data.trim();
         let after_events = event.event == STRAY && self.first_event_us.is_some();
         if data.is_empty() || matches!(event.event.as_str(), "ping" | "keepalive") {
@@ -83,7 +99,7 @@ impl Reply {
             return Ok(());
         }
         if event.event == "error" {
-            return Err(Unusable::Fault(failure::reported(None, data)));
+            return Err(failure::reported(None, data));
         }
         let chunk: Chunk = match serde_json::from_str(data) {
             Ok(chunk) => chunk,
@@ -92,17 +108,15 @@ impl Reply {
             Err(error) => {
                 let fault =
                     FailureKind::Malformed.fault(format!("not an OpenAI stream event ({error}): {data}"));
-                return Err(if error.is_eof() {
-                    Unusable::Incomplete(fault)
-                } else {
-                    Unusable::Fault(fault)
-                });
+                self.incomplete = Some(fault.clone());
+                return if error.is_eof() { Ok(()) } else { Err(fault) };
             }
         };
         let bare_json = event.event == STRAY && !after_events && chunk.choices.is_none();
         if chunk.error.is_some() || bytes(&chunk.object) == b"error" || bare_json {
-            return Err(Unusable::Fault(failure::reported(None, data)));
+            return Err(failure::reported(None, data));
         }
+        let mut only_output = chunk.usage.is_none() && event.event == "message";
         if let Some(usage) = chunk.usage {
             self.usage = Some(usage.to_owned());
         }
@@ -116,12 +130,22 @@ impl Reply {
         ] {
             if let Some(stats) = stats {
                 self.server_stats.insert(key, stats.to_owned());
+                only_output = false;
             }
         }
-        choice.map_or(Ok(()), |choice| self.add_choice(choice, at_us, pulse).map_err(Unusable::Fault))
+        choice.map_or(Ok(()), |choice| {
+            self.add_choice(choice, only_output.then_some(&event.data), at_us, pulse)
+        })
     }
 
-    fn add_choice(&mut self, choice: Choice<'_>, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
+    /// `plain_data` is the event's data, if it holds no usage and no statistics.
+    fn add_choice(
+        &mut self,
+        choice: Choice<'_>,
+        plain_data: Option<&str>,
+        at_us: u64,
+        pulse: &Pulse,
+    ) -> Result<(), Fault> {
         let finish_reason = bytes(&choice.finish_reason);
         if !finish_reason.is_empty() {
             pulse.finish();
@@ -155,8 +179,21 @@ impl Reply {
             (_, 0) => ChunkKind::Reasoning,
             _ => ChunkKind::Mixed,
         };
-        self.chunks.push(OutputChunk { at_us, bytes: (reasoning.len() + answer_bytes) as u32, kind });
-        pulse.beat(at_us);
+        let length = reasoning.len() + answer_bytes;
+        if let Some(data) = plain_data.filter(|_| finish_reason.is_empty() && kind != ChunkKind::ToolCall) {
+            let pieces =
+                [&choice.text, &delta.content, &delta.refusal, &delta.reasoning, &delta.reasoning_content];
+            let mut texts = pieces.into_iter().map(bytes).filter(|text| !text.is_empty());
+            if let (Some(text), None) = (texts.next().filter(|text| text.len() == length), texts.next()) {
+                self.mould = Mould::of(data, text, kind).or(self.mould.take());
+            }
+        }
+        self.add_chunk(OutputChunk { at_us, bytes: length as u32, kind }, pulse)
+    }
+
+    fn add_chunk(&mut self, chunk: OutputChunk, pulse: &Pulse) -> Result<(), Fault> {
+        self.chunks.push(chunk);
+        pulse.beat(chunk.at_us);
         if self.answer.len() + self.reasoning.len() > MAX_REPLY_BYTES || self.chunks.len() > MAX_REPLY_CHUNKS
         {
             let limit = format!("{} MiB or {MAX_REPLY_CHUNKS} chunks", MAX_REPLY_BYTES >> 20);
@@ -179,25 +216,6 @@ impl Reply {
             }
             _ if self.is_finished() => Ok(()),
             _ => Err(FailureKind::Truncated.fault("the stream ended with no finish reason and no [DONE]")),
-        }
-    }
-}
-
-enum Unusable {
-    Incomplete(Fault),
-    Fault(Fault),
-}
-
-fn broken(error: EventStreamError<Broken<Fault>>) -> Fault {
-    match error {
-        EventStreamError::Transport(Broken::Transport(fault)) => fault,
-        EventStreamError::Transport(Broken::TooLong) => FailureKind::Malformed
-            .fault(format!("an event ran past the limit of {} MiB", MAX_EVENT_BYTES >> 20)),
-        EventStreamError::Transport(Broken::NotUtf8) | EventStreamError::Utf8(_) => {
-            FailureKind::Malformed.fault("an event is not valid UTF-8")
-        }
-        EventStreamError::Parser(error) => {
-            FailureKind::Malformed.fault(format!("not server-sent events: {error}"))
         }
     }
 }

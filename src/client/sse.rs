@@ -1,56 +1,73 @@
-//! The guard in front of eventsource-stream.
+//! Server-sent events, parsed by eventsource-stream behind a guard.
 //!
 //! That crate is quadratic in long lines and in many events per read, panics on a byte-order mark,
 //! stalls on invalid UTF-8, has no size limit, and drops an unfinished last event and everything
-//! that is not a known field. So it is handed only whole, valid lines, one at a time.
+//! that is not a known field. So it is handed one event at a time, as whole and valid lines.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::convert::Infallible;
 
 use bytes::{Buf, Bytes};
-use futures_util::{Stream, StreamExt};
+use eventsource_stream::{Event, Eventsource};
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::failure::{FailureKind, Fault};
 
 /// Far above the longest real event, which lists the token ids of a million-token prompt.
-pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_EVENT_BYTES: usize = 16 << 20;
+/// An event of very many empty lines would take far more memory than bytes.
+const LINE_COST: usize = size_of::<Bytes>();
 /// The name of the event that carries, at the end, whatever was not server-sent events.
 pub(super) const STRAY: &str = "stray-text";
-
 const BOM: &[u8] = b"\xef\xbb\xbf";
-const BLANK_LINE: Bytes = Bytes::from_static(b"\n");
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Broken<E> {
-    Transport(E),
-    TooLong,
-    NotUtf8,
-}
-
-pub(super) struct Guard<S> {
-    reads: S,
+#[derive(Default)]
+pub(super) struct Guard {
     unread: Bytes,
     /// The start of a line whose end has not arrived.
     partial: Vec<u8>,
     /// A line feed that comes next belongs to the line that this carriage return ended.
     after_carriage_return: bool,
     past_first_line: bool,
+    /// Of the event that is not complete yet, each ending in one line feed.
+    lines: Vec<Bytes>,
     event_bytes: usize,
     stray: Vec<u8>,
-    /// Once the reads have ended, the lines still to hand over, last first.
-    closing: Option<Vec<Bytes>>,
 }
 
-impl<S> Guard<S> {
-    pub fn new(reads: S) -> Self {
-        Self {
-            reads,
-            unread: Bytes::new(),
-            partial: Vec::new(),
-            after_carriage_return: false,
-            past_first_line: false,
-            event_bytes: 0,
-            stray: Vec::new(),
-            closing: None,
+impl Guard {
+    /// All events of the earlier read must have been taken.
+    pub fn feed(&mut self, read: Bytes) {
+        self.unread = read;
+    }
+
+    /// Ends the last line and the last event.
+    pub fn close(&mut self) {
+        // A last line that was cut inside a character is a truncated stream, not a malformed one.
+        self.partial = String::from_utf8_lossy(&self.partial).into_owned().into_bytes();
+        self.feed(Bytes::from_static(b"\n\n\n"));
+    }
+
+    /// What is unread, if an event may start right there. The caller may take whole events off it.
+    pub fn between_events(&mut self) -> Option<&mut Bytes> {
+        (self.lines.is_empty() && self.partial.is_empty() && !self.after_carriage_return)
+            .then_some(&mut self.unread)
+    }
+
+    /// `None` once the read is used up.
+    pub fn next_event(&mut self) -> Result<Option<Event>, Fault> {
+        while let Some(line) = self.take_line() {
+            let ends_event = self.admit(line)?;
+            self.check_size()?;
+            if ends_event && let Some(event) = self.parse_lines()? {
+                return Ok(Some(event));
+            }
         }
+        self.check_size().map(|()| None)
+    }
+
+    pub fn take_stray(&mut self) -> Option<Event> {
+        let data = String::from_utf8_lossy(&std::mem::take(&mut self.stray)).into_owned();
+        (!data.is_empty()).then(|| Event { event: STRAY.to_owned(), data, ..Event::default() })
     }
 
     /// The next whole line of what was read, ending in one line feed.
@@ -71,76 +88,48 @@ impl<S> Guard<S> {
             return Some(line);
         }
         self.partial.extend_from_slice(&line[..end]);
-        Some(self.take_partial())
-    }
-
-    fn take_partial(&mut self) -> Bytes {
         self.partial.push(b'\n');
-        std::mem::take(&mut self.partial).into()
+        Some(std::mem::take(&mut self.partial).into())
     }
 
-    /// What to hand over for this line, if anything.
-    fn admit<E>(&mut self, mut line: Bytes) -> Result<Option<Bytes>, Broken<E>> {
+    /// Tells whether the line ends an event.
+    fn admit(&mut self, mut line: Bytes) -> Result<bool, Fault> {
         if !std::mem::replace(&mut self.past_first_line, true) && line.starts_with(BOM) {
             line.advance(BOM.len());
         }
-        if line.len() == 1 {
-            self.event_bytes = 0;
-            return Ok(Some(line));
+        // Older llama-server builds report errors in a field of their own.
+        if let Some(error) = line.strip_prefix(b"error:") {
+            self.lines = vec![Bytes::from_static(b"event:error\n")];
+            return self.admit([b"data:", error].concat().into()).map(|_| true);
         }
-        if line.starts_with(b"data:") || line.starts_with(b"event:") {
-            self.event_bytes += line.len();
-        } else if let Some(error) = line.strip_prefix(b"error:") {
-            // Older llama-server builds report errors in a field of their own.
-            line = [b"\nevent:error\ndata:", error, b"\n"].concat().into();
-        } else {
-            if ![&b":"[..], b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
-                self.stray.extend_from_slice(&line[..line.len() - 1]);
-                self.stray.push(b' ');
-            }
-            return if self.stray.len() > MAX_EVENT_BYTES { Err(Broken::TooLong) } else { Ok(None) };
+        let starts_with_any = |fields: &[&str]| fields.iter().any(|field| line.starts_with(field.as_bytes()));
+        if starts_with_any(&["data:", "event:"]) {
+            str::from_utf8(&line).map_err(|_| FailureKind::Malformed.fault("an event is not valid UTF-8"))?;
+            self.event_bytes += line.len() + LINE_COST;
+            self.lines.push(line);
+            return Ok(false);
         }
-        if self.event_bytes > MAX_EVENT_BYTES {
-            return Err(Broken::TooLong);
+        if !starts_with_any(&["\n", ":", "id:", "retry:"]) {
+            self.stray.extend_from_slice(&line[..line.len() - 1]);
+            self.stray.push(b' ');
         }
-        if !line.is_ascii() && str::from_utf8(&line).is_err() {
-            return Err(Broken::NotUtf8);
-        }
-        Ok(Some(line))
+        Ok(line.len() == 1)
     }
 
-    fn close<E>(&mut self) -> Result<(), Broken<E>> {
-        // A last line that was cut inside a character is a truncated stream, not a malformed one.
-        self.partial = String::from_utf8_lossy(&self.partial).into_owned().into_bytes();
-        let last_line = self.take_partial();
-        let last_line = self.admit(last_line)?;
-        let stray = (!self.stray.is_empty())
-            .then(|| format!("event:{STRAY}\ndata:{}\n\n", String::from_utf8_lossy(&self.stray)).into());
-        self.closing = Some([stray, Some(BLANK_LINE), last_line].into_iter().flatten().collect());
+    fn check_size(&self) -> Result<(), Fault> {
+        if self.event_bytes + self.partial.len() + self.stray.len() > MAX_EVENT_BYTES {
+            return Err(FailureKind::Malformed
+                .fault(format!("an event ran past the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
+        }
         Ok(())
     }
-}
 
-impl<S: Stream<Item = Result<Bytes, E>> + Unpin, E> Stream for Guard<S> {
-    type Item = Result<Bytes, Broken<E>>;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        loop {
-            if let Some(lines) = &mut self.closing {
-                return Poll::Ready(lines.pop().map(Ok));
-            }
-            while let Some(line) = self.take_line() {
-                if let Some(line) = self.admit(line)? {
-                    return Poll::Ready(Some(Ok(line)));
-                }
-            }
-            if self.partial.len() > MAX_EVENT_BYTES {
-                return Poll::Ready(Some(Err(Broken::TooLong)));
-            }
-            match ready!(self.reads.poll_next_unpin(context)) {
-                Some(read) => self.unread = read.map_err(Broken::Transport)?,
-                None => self.close()?,
-            }
-        }
+    fn parse_lines(&mut self) -> Result<Option<Event>, Fault> {
+        self.event_bytes = 0;
+        let lines = self.lines.drain(..).chain([Bytes::from_static(b"\n")]).map(Ok::<_, Infallible>);
+        let event = stream::iter(lines).eventsource().next().now_or_never().flatten();
+        event
+            .transpose()
+            .map_err(|error| FailureKind::Malformed.fault(format!("not server-sent events: {error}")))
     }
 }
