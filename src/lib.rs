@@ -36,6 +36,7 @@ mod report;
 mod runtime;
 mod session;
 mod sim;
+mod telemetry;
 mod text;
 mod tokenizer;
 mod workload;
@@ -44,8 +45,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
-    Severity, Steady, Summary, Window,
+    ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, Level, LoggedLine, PointSummary, Rates,
+    Requests, Resources, Round, ServerLog, ServerState, Severity, SpecDecode, Steady, Summary, Window,
 };
 #[doc(hidden)]
 pub use cli::main;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::outline::Outline;
+use super::silence::Silence;
 use super::timing::Timing;
+use crate::clock::seconds;
 use crate::record::{CountSource, Outcome, Record, RunInfo};
 
 /// A shorter reply says nothing about how the server streams.
@@ -31,6 +33,14 @@ pub(super) struct Evidence {
     pub without_answer: u64,
     /// Cached prompt tokens that the chat template does not explain.
     pub cached_tokens: u64,
+    pub all_cached_tokens: u64,
+    pub reports_cached_tokens: bool,
+    /// The token limits of the requests that failed or were cut off.
+    pub unfinished_budget: u64,
+
+    /// From the first send until no more were started.
+    pub sending_s: f64,
+    pub silence: Silence,
 
     /// The time from last output to end, over `ok` requests.
     pub trailer_us: u128,
@@ -49,6 +59,7 @@ pub(super) struct Evidence {
     pub bunched_share: Option<f64>,
 
     mean_input_tokens: f64,
+    most_input_tokens: u64,
     template_tokens: Option<u64>,
 }
 
@@ -94,6 +105,8 @@ impl Evidence {
     pub fn new(outline: &Outline, run: &RunInfo) -> Self {
         Self {
             mean_input_tokens: outline.ok_input_tokens as f64 / outline.ok.max(1) as f64,
+            sending_s: outline.sending_span().map_or(0.0, |span| seconds(span.length_us())),
+            silence: outline.sending_span().map(Silence::during).unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
             ..Self::default()
         }
@@ -105,6 +118,13 @@ impl Evidence {
             self.estimated_tokens = self.estimated_tokens.saturating_add(record.output_tokens.unwrap_or(0));
             self.estimated_ok += u64::from(record.outcome == Outcome::Ok);
             self.estimated_by = record.counts_from;
+        }
+        record
+            .chunk_after_us
+            .iter()
+            .for_each(|&after_us| self.silence.hear(record.sent_us.saturating_add(after_us)));
+        if record.outcome != Outcome::Ok {
+            self.unfinished_budget += u64::from(record.max_tokens);
         }
         match record.outcome {
             Outcome::Ok => self.add_ok(record, timing),
@@ -157,6 +177,9 @@ impl Evidence {
             }
             _ => {}
         }
+        self.most_input_tokens = self.most_input_tokens.max(record.input_tokens.unwrap_or(0));
+        self.reports_cached_tokens |= reported.cached_tokens.is_some();
+        self.all_cached_tokens = self.all_cached_tokens.saturating_add(reported.cached_tokens.unwrap_or(0));
         let beyond_template =
             reported.cached_tokens.unwrap_or(0).saturating_sub(self.template_tokens.unwrap_or(0));
         self.cached_tokens = self.cached_tokens.saturating_add(beyond_template);
@@ -188,6 +211,11 @@ impl Evidence {
             self.streamed_bytes += record.streamed_bytes();
             self.streamed_chunks += record.chunk_bytes.len() as u64;
         }
+    }
+
+    /// The longest prompt over the mean one.
+    pub fn longest_prompt_ratio(&self) -> f64 {
+        (self.most_input_tokens as f64 / self.mean_input_tokens.max(1.0)).max(1.0)
     }
 
     /// `timings` are in the order of sending.

@@ -126,6 +126,13 @@ impl Outline {
         })
     }
 
+    /// From the first send until no more were started.
+    pub fn sending_span(&self) -> Option<Span> {
+        let (whole, (number, last)) = (self.whole_span()?, self.rounds.last_key_value()?);
+        let stopped_us = self.sending_stopped_us.get(number).copied().unwrap_or(last.last_send_us);
+        Some(Span { to_us: stopped_us.min(whole.to_us), ..whole })
+    }
+
     /// From when every worker has finished one request of the round until its sending stops.
     pub fn steady_span(&self, number: u32) -> Option<Span> {
         let round = self.rounds.get(&number)?;

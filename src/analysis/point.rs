@@ -1,20 +1,28 @@
 //! Turns a point's tally into its figures.
 
-use super::evidence::Evidence;
+use super::acceptance::Acceptance;
+use super::activity::Activity;
 use super::outline::Span;
 use super::stats::ratio;
 use super::tally::{RoundTally, Slice, Tally};
 use super::timing::{Timing, latencies};
-use super::{ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, Steady, Window};
+use super::{
+    ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, ServerLog, ServerState, Steady,
+    Window,
+};
 use crate::clock::seconds;
+use crate::engine;
 use crate::plan::Endpoint;
 use crate::record::{RunInfo, StopReason};
 
 /// The findings are left for the caller to add.
-pub(super) fn figures(mut tally: Tally, run: &RunInfo) -> (PointSummary, Evidence) {
+pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
-    let windows = windows(&tally);
+    let windows = windows(tally);
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
+
+    tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.concurrency);
+    let tally = &*tally;
 
     let total = |of: fn(&RoundTally) -> u64| tally.rounds.values().map(of).fold(0, u64::saturating_add);
     let requests = Requests {
@@ -30,20 +38,24 @@ pub(super) fn figures(mut tally: Tally, run: &RunInfo) -> (PointSummary, Evidenc
     let all = latencies(tally.timings.iter());
     let (point, evidence) = (&tally.outline.point, &tally.evidence);
     let in_rounds = tally.rounds.iter().filter(|_| run.plan.rounds.is_some());
-    let figures = PointSummary {
+    let chat = run.plan.endpoint == Endpoint::Chat;
+    let hides_errors = engine::named(&run.server.engine).is_some_and(|engine| engine.hides_harmony_errors);
+    let (duration_s, telemetry) = ((requests.sent > 0).then(|| seconds(duration_us)), &tally.timeline.total);
+    PointSummary {
         id: point.id.clone(),
         concurrency: Some(point.concurrency),
         rate: None,
         repeat: point.repeat,
         workload: point.workload,
-        duration_s: (requests.sent > 0).then(|| seconds(duration_us)),
+        duration_s,
         stop_reason: tally.outline.stop_reason,
         hit_time_cap: tally.outline.stop_reason == StopReason::MaxSeconds,
         mean_in_flight: ratio(tally.busy_us as f64, duration_us as f64),
         requests,
         success_rate: ratio(requests.ok as f64, (requests.ok + requests.failed) as f64),
         failures: evidence.failures.counts(),
-        harmony: (run.plan.endpoint == Endpoint::Chat).then(|| evidence.harmony.counts()),
+        harmony: chat.then(|| evidence.harmony.counts()),
+        harmony_is_lower_bound: chat && hides_errors && run.server.serves_gpt_oss(),
         suspects: evidence.suspects.counts(),
         input_tokens,
         output_tokens,
@@ -51,17 +63,36 @@ pub(super) fn figures(mut tally: Tally, run: &RunInfo) -> (PointSummary, Evidenc
         rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, duration_us),
         latencies: all,
         chunk_gap_ms: tally.gaps.distribution(),
-        steady: steady(&tally, &all),
+        steady: steady(tally, &all),
         rounds: in_rounds.map(|(&number, tallied)| round(number, tallied, &tally.timings)).collect(),
         windows,
-        client: client_health(&tally),
-        spec_decode: None,
+        client: client_health(tally),
+        spec_decode: acceptance(tally).of_point(duration_s),
+        server: server_state(tally, telemetry),
+        resources: telemetry.resources(seconds(duration_us), output_tokens as f64),
+        server_log: telemetry
+            .server_log()
+            .map(|log| ServerLog { lines: tally.timeline.lines.clone(), ..log }),
         slo: None,
         findings: Vec::new(),
-    };
-    let mut evidence = tally.evidence;
-    evidence.weigh_overlap(&tally.timings, point.concurrency);
-    (figures, evidence)
+    }
+}
+
+fn acceptance(tally: &Tally) -> Acceptance<'_> {
+    Acceptance {
+        replies: &tally.drafts,
+        metrics: &tally.timeline.total,
+        metrics_are_whole: tally.timeline.counts_are_whole(),
+    }
+}
+
+/// Counts over only part of a point would pass for all of it.
+fn server_state(tally: &Tally, activity: &Activity) -> Option<ServerState> {
+    let state = activity.server()?;
+    Some(match tally.timeline.counts_are_whole() {
+        true => state,
+        false => ServerState { preemptions: None, input_tokens: None, output_tokens: None, ..state },
+    })
 }
 
 fn rates(input_tokens: f64, output_tokens: f64, ok: u64, duration_us: u64) -> Rates {
@@ -134,18 +165,27 @@ fn steady(tally: &Tally, all: &Latencies) -> Option<Steady> {
 fn windows(tally: &Tally) -> Vec<Window> {
     let origin_us = tally.windows.first().map_or(0, |window| window.span.from_us);
     let mut later = tally.timings.as_slice();
-    let window = |slice: &Slice| {
+    let window = |(index, slice): (usize, &Slice)| {
+        let (activity, duration_s) = (&tally.timeline.windows[index].1, seconds(slice.span.length_us()));
         let ended;
         (ended, later) = later.split_at(later.partition_point(|timing| timing.end_us <= slice.span.to_us));
         Window {
             start_s: seconds(slice.span.from_us - origin_us),
-            duration_s: seconds(slice.span.length_us()),
+            duration_s,
             ok: slice.ended.ok,
             failed: slice.ended.failed,
             suspect: slice.ended.suspect,
             rates: rates(slice.input_tokens, slice.output_tokens, slice.ended.ok, slice.span.length_us()),
             latencies: latencies(ended.iter()),
+            spec_decode: acceptance(tally).of_window(
+                tally.window_drafts[index].as_ref(),
+                activity,
+                duration_s,
+            ),
+            server: server_state(tally, activity),
+            resources: activity.resources(duration_s, slice.output_tokens),
+            server_log: activity.server_log(),
         }
     };
-    tally.windows.iter().map(window).collect()
+    tally.windows.iter().enumerate().map(window).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Resources, ServerLog, ServerState, SpecDecode};
 use crate::plan::Workload;
 use crate::record::{RunInfo, StopReason};
 
@@ -59,6 +60,8 @@ pub struct PointSummary {
     pub failures: BTreeMap<String, u64>,
     /// Absent on the completions endpoint, where no parser runs.
     pub harmony: Option<BTreeMap<String, u64>>,
+    /// Whether the engine keeps errors of its Harmony parser to its log, so that `harmony` may miss some.
+    pub harmony_is_lower_bound: bool,
     pub suspects: BTreeMap<String, u64>,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -74,7 +77,10 @@ pub struct PointSummary {
     pub rounds: Vec<Round>,
     pub windows: Vec<Window>,
     pub client: ClientHealth,
-    pub(crate) spec_decode: Option<Value>,
+    pub spec_decode: Option<SpecDecode>,
+    pub server: Option<ServerState>,
+    pub resources: Option<Resources>,
+    pub server_log: Option<ServerLog>,
     pub(crate) slo: Option<Value>,
     pub findings: Vec<Finding>,
 }
@@ -172,6 +178,10 @@ pub struct Window {
     pub rates: Rates,
     #[serde(flatten)]
     pub latencies: Latencies,
+    pub spec_decode: Option<SpecDecode>,
+    pub server: Option<ServerState>,
+    pub resources: Option<Resources>,
+    pub server_log: Option<ServerLog>,
 }
 
 /// How the client itself fared. Nothing here is subtracted from any measurement.

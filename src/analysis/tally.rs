@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::Requests;
+use super::acceptance::{Drafts, FromReplies};
 use super::evidence::Evidence;
 use super::outline::{Outline, Span};
 use super::stats::Gaps;
+use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
 use crate::record::{Outcome, Record, RunInfo};
 
@@ -21,6 +23,10 @@ pub(super) struct Tally {
     pub steady_gaps: Gaps,
     pub send_delays: Gaps,
     pub busy_us: u128,
+    pub drafts: FromReplies,
+    /// By window.
+    pub window_drafts: Vec<Option<Drafts>>,
+    pub timeline: Timeline,
     pub evidence: Evidence,
 }
 
@@ -68,9 +74,13 @@ impl Tally {
                 RoundTally { span, requests: Requests::default(), input_tokens: 0, output_tokens: 0, steady },
             )
         };
+        let windows = outline.whole_span().map(windows).unwrap_or_default();
         Self {
             rounds: outline.rounds.iter().map(|(number, outline)| round((number, outline.span))).collect(),
-            windows: outline.whole_span().map(windows).unwrap_or_default(),
+            drafts: FromReplies::default(),
+            window_drafts: vec![None; windows.len()],
+            timeline: Timeline::new(windows.iter().map(|window| window.span)),
+            windows,
             timings: Vec::with_capacity(outline.ok),
             gaps: Gaps::default(),
             steady_gaps: Gaps::default(),
@@ -128,6 +138,23 @@ impl Tally {
             }
         }
         self.evidence.add(record, timing, delivered);
+        self.add_drafts(record);
+    }
+
+    /// A reply's own figures are shared among the windows as its chunks are.
+    fn add_drafts(&mut self, record: &Record) {
+        let Some(drafts) = Drafts::of_reply(record) else { return };
+        self.drafts.add(&drafts, record.category.as_ref());
+        let window_of = |after_us: u64| {
+            self.windows.partition_point(|window| window.span.to_us < record.sent_us.saturating_add(after_us))
+        };
+        for chunks in record.chunk_after_us.chunk_by(|&a, &b| window_of(a) == window_of(b)) {
+            let share = chunks.len() as f64 / record.chunk_after_us.len() as f64;
+            self.window_drafts
+                .get_mut(window_of(chunks[0]))
+                .into_iter()
+                .for_each(|total| Drafts::add(total, &drafts, share));
+        }
     }
 }
 

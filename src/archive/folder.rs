@@ -64,10 +64,17 @@ impl RunFolder {
         Ok(Journal { file: BufWriter::with_capacity(1 << 16, file), path, unsynced: false })
     }
 
-    /// How far a journal has been written.
-    pub fn length_of(&self, name: &str) -> u64 {
-        fs::metadata(self.path.join(name)).map_or(0, |metadata| metadata.len())
+    pub fn position(&self) -> Position {
+        let length = |name| fs::metadata(self.path.join(name)).map_or(0, |metadata| metadata.len());
+        Position { requests: length(REQUESTS), telemetry: length(TELEMETRY) }
     }
+}
+
+/// How far a folder's journals had been written, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Position {
+    pub(super) requests: u64,
+    pub(super) telemetry: u64,
 }
 
 /// Makes new names durable. Not every file system can, and the files themselves are safe either way.

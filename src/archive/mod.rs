@@ -4,7 +4,7 @@ mod folder;
 mod read;
 mod seal;
 
-pub(crate) use folder::{Journal, RunFolder};
+pub(crate) use folder::{Journal, Position, RunFolder};
 pub(crate) use read::Stored;
 pub(crate) use seal::seal;
 

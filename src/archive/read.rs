@@ -8,11 +8,11 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{EVENTS, PLAN, REQUESTS};
-use crate::analysis::{self, ArchiveId, Summary};
+use super::{EVENTS, PLAN, Position, REQUESTS, TELEMETRY};
+use crate::analysis::{self, ArchiveId, Journals, Summary};
 use crate::digest;
 use crate::error::{Error, Result};
-use crate::record::{Event, FORMAT_VERSION, Record, RunInfo};
+use crate::record::{Event, FORMAT_VERSION, Record, RunInfo, Sample};
 
 /// A line with a reply of the greatest length, all escaped, still fits.
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -22,6 +22,7 @@ pub(crate) struct Stored {
     pub run: RunInfo,
     pub events: Vec<Event>,
     files: Files,
+    from: Position,
 }
 
 struct Files {
@@ -42,12 +43,12 @@ impl Stored {
         let run = files.run_info()?;
         let mut events = Vec::new();
         files.each_line(EVENTS, 0, &mut |event| events.push(event))?;
-        Ok(Self { run, events, files })
+        Ok(Self { run, events, files, from: Position::default() })
     }
 
     /// Computes every figure from the records.
     pub fn summary(&self) -> Result<Summary> {
-        let mut summary = analysis::summarise(&self.run, &self.events, &|visit| self.each_record(0, visit))?;
+        let mut summary = analysis::summarise(&self.run, &self.events, self)?;
         if self.files.sealed {
             let sha256 = digest::of_path(&self.files.path).map_err(|error| self.files.damaged(error))?;
             summary.archive = Some(ArchiveId { path: self.files.path.display().to_string(), sha256 });
@@ -55,9 +56,19 @@ impl Stored {
         Ok(summary)
     }
 
-    /// `from` skips that many bytes of a folder's records.
-    pub fn each_record(&self, from: u64, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        self.files.each_line(REQUESTS, from, visit)
+    /// Leaves out what a folder held before that.
+    pub fn starting_at(self, from: Position) -> Self {
+        Self { from, ..self }
+    }
+}
+
+impl Journals for Stored {
+    fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
+        self.files.each_line(REQUESTS, self.from.requests, visit)
+    }
+
+    fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
+        self.files.each_line(TELEMETRY, self.from.telemetry, visit)
     }
 }
 

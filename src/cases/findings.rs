@@ -4,11 +4,11 @@ use super::*;
 use crate::analysis::Severity;
 use crate::record::ClientVitals;
 
-fn message<'a>(point: &'a PointSummary, code: &str) -> Option<&'a str> {
+pub(super) fn message<'a>(point: &'a PointSummary, code: &str) -> Option<&'a str> {
     point.findings.iter().find(|finding| finding.code == code).map(|finding| finding.message.as_str())
 }
 
-fn run_codes(summary: &Summary) -> Vec<&str> {
+pub(super) fn run_codes(summary: &Summary) -> Vec<&str> {
     summary.findings.iter().map(|finding| finding.code.as_str()).collect()
 }
 
@@ -140,9 +140,7 @@ fn one_remark_covers_its_points_and_warnings_come_first() {
     assert_eq!(run_codes(&summary), ["failures", "few_samples"]);
     assert_eq!(summary.findings[0].points, ["out256-c1-r1", "out256-c1-r2"]);
     assert!(
-        summary.findings[0]
-            .message
-            .starts_with("At 2 of 3 points, as at out256-c1-r2: 4 of 10 requests (40%)")
+        summary.findings[0].message.starts_with("At 2 of 3 points. At out256-c1-r2, 4 of 10 requests (40%)")
     );
 }
 
@@ -159,8 +157,12 @@ fn the_clients_own_delay_matters_only_beside_what_it_measured() {
             ..Default::default()
         };
         let event = Event::ClientVitals { point: "out256-c1".into(), attempt: 1, vitals };
-        let summary =
-            sweep_with(&planned(""), vec![(closed_loop(1, 10, 0, ttft, 10, 10), None)], vec![event]);
+        let summary = sweep_with(
+            &planned(""),
+            vec![(closed_loop(1, 10, 0, ttft, 10, 10), None)],
+            vec![event],
+            Vec::new(),
+        );
         codes(&summary.points[0]) == ["client_lag"]
     };
     assert!(lags(50, 5000, 9000, 50) && !lags(500, 5000, 9000, 50) && !lags(5, 300, 4000, 50));

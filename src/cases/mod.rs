@@ -1,8 +1,10 @@
 //! Situations with a known right answer, on made-up timestamps: from bytes to a record to its figures.
 
 mod captures;
+mod counters;
 mod findings;
 mod outputs;
+mod over_time;
 mod run;
 mod stream;
 
@@ -12,10 +14,11 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::analysis::{self, PointSummary, Summary};
+use crate::analysis::{self, Journals, PointSummary, Summary};
 use crate::client::{Ending, Exchange, Pulse, Secrets};
+use crate::error::Result;
 use crate::plan::{Endpoint, Job};
-use crate::record::{CountSource, Event, Failure, Outcome, Record, RunInfo, StopReason};
+use crate::record::{CountSource, Event, Failure, Outcome, Record, RunInfo, Sample, StopReason};
 use crate::recorder::{Finished, Labels, Scribe};
 use crate::workload::Ticket;
 
@@ -130,10 +133,15 @@ pub(crate) fn closed_loop(
 
 /// The summary of points that each had these records. A cap is when the time cap stopped the sending.
 fn sweep(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>) -> Summary {
-    sweep_with(run, points, Vec::new())
+    sweep_with(run, points, Vec::new(), Vec::new())
 }
 
-fn sweep_with(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>, more_events: Vec<Event>) -> Summary {
+fn sweep_with(
+    run: &RunInfo,
+    points: Vec<(Vec<Record>, Option<u64>)>,
+    more_events: Vec<Event>,
+    samples: Vec<Sample>,
+) -> Summary {
     let (mut events, mut all) = (Vec::new(), Vec::new());
     for (planned, (records, cap_ms)) in run.plan.points.iter().zip(points) {
         let (point, attempt) = (|| planned.id.clone(), 1);
@@ -149,13 +157,31 @@ fn sweep_with(run: &RunInfo, points: Vec<(Vec<Record>, Option<u64>)>, more_event
         all.extend(records.into_iter().map(|record| Record { point: point(), ..record }));
     }
     events.extend(more_events);
-    // Through JSON, as records always go.
-    let lines: Vec<String> = all.iter().map(|record| serde_json::to_string(record).unwrap()).collect();
-    let records = |visit: &mut dyn FnMut(Record)| {
-        lines.iter().for_each(|line| visit(serde_json::from_str(line).unwrap()));
-        Ok(())
-    };
-    analysis::summarise(run, &events, &records).unwrap()
+    analysis::summarise(run, &events, &Saved { records: all, samples }).unwrap()
+}
+
+struct Saved {
+    records: Vec<Record>,
+    samples: Vec<Sample>,
+}
+
+/// Through JSON, as records and samples always go.
+fn reread<T: serde::Serialize + serde::de::DeserializeOwned>(
+    all: &[T],
+    visit: &mut dyn FnMut(T),
+) -> Result<()> {
+    all.iter().for_each(|one| visit(serde_json::from_str(&serde_json::to_string(one).unwrap()).unwrap()));
+    Ok(())
+}
+
+impl Journals for Saved {
+    fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
+        reread(&self.records, visit)
+    }
+
+    fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
+        reread(&self.samples, visit)
+    }
 }
 
 pub(crate) fn figures(run: &RunInfo, records: Vec<Record>) -> PointSummary {

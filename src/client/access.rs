@@ -8,6 +8,7 @@ use http::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
 };
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::Target;
 use crate::error::{Error, Result};
@@ -24,8 +25,23 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// A page that may lie at another origin, and so gets none of the server's credentials.
+    pub fn for_page(url: &str, options: &RunOptions) -> Result<(Url, Self)> {
+        let (mut url, login) = Target::parse_url(url, "--metrics-url")?;
+        if url.path() == "/" {
+            url.set_path("metrics");
+        }
+        let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
+        let own = RunOptions { api_key: Some(String::new()), ca_cert, insecure, ..RunOptions::default() };
+        Ok((url.clone(), Self::to(Target::at(url), login, &own)?))
+    }
+
     pub fn new(base_url: &str, options: &RunOptions) -> Result<Self> {
         let (target, login) = Target::parse(base_url)?;
+        Self::to(target, login, options)
+    }
+
+    fn to(target: Target, login: Option<String>, options: &RunOptions) -> Result<Self> {
         let mut secrets: Vec<String> = target.query_secrets().collect();
         let mut given_headers = HeaderMap::new();
         for header in &options.header {

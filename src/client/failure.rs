@@ -158,7 +158,7 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> Fault {
     }
 }
 
-fn harmony_kind(message: &str) -> Option<&'static str> {
+pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
     let (_, which) = HARMONY.iter().find(|(pattern, _)| message.contains(pattern))?;
     (*which != "other" || !HARMONY_SETUP.iter().any(|pattern| message.contains(pattern))).then_some(which)
 }

@@ -21,10 +21,14 @@ pub(crate) struct Target {
 impl Target {
     /// Also returns the URL's `user:password`, if it had one.
     pub fn parse(text: &str) -> Result<(Self, Option<String>)> {
+        Self::parse_url(text, "--base-url").map(|(url, login)| (Self::at(url), login))
+    }
+
+    pub fn parse_url(text: &str, flag: &str) -> Result<(Url, Option<String>)> {
         let text = text.trim();
         let with_scheme = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
         let refuse = |why: &dyn fmt::Display| {
-            Error::Input(format!("--base-url: {why}. Write it like http://localhost:8000"))
+            Error::Input(format!("{flag}: {why}. Write it like http://localhost:8000"))
         };
         let mut api = Url::parse(&with_scheme).map_err(|error| refuse(&error))?;
         if !matches!(api.scheme(), "http" | "https") {
@@ -36,7 +40,10 @@ impl Target {
         });
         api.set_username("").and(api.set_password(None)).map_err(|()| refuse(&"it has no host"))?;
         api.set_fragment(None);
+        Ok((api, login))
+    }
 
+    pub fn at(mut api: Url) -> Self {
         let path = api.path().trim_end_matches('/').to_owned();
         let named = [Endpoint::Chat, Endpoint::Completions]
             .into_iter()
@@ -47,7 +54,7 @@ impl Target {
             None if ends_in_version(&path) => api.set_path(&path),
             None => api.set_path(&format!("{path}/v1")),
         }
-        Ok((Self { api, endpoint: named.map(|(endpoint, _)| endpoint) }, login))
+        Self { api, endpoint: named.map(|(endpoint, _)| endpoint) }
     }
 
     /// A route of the OpenAI API, such as `models`.

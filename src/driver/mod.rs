@@ -26,6 +26,7 @@ use crate::probe::Server;
 use crate::progress::{Live, Observer};
 use crate::record::{Event, Phase, StopReason};
 use crate::recorder::{Labels, Recorder};
+use crate::telemetry::Telemetry;
 use crate::workload::Prompts;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -42,6 +43,7 @@ pub(crate) struct Driver<'a> {
     pub connector: Connector,
     pub crew: &'a Crew,
     pub recorder: &'a Recorder,
+    pub telemetry: &'a Telemetry,
     pub interrupt: &'a Interrupt,
 }
 
@@ -124,7 +126,9 @@ impl Driver<'_> {
         let wanted = self.plan.most_requests(point);
         let available = earliest(wanted, self.prompts.supply());
         let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
-        feeder.wait_until_stocked(|| self.interrupt.is_raised() || self.is_out_of_time());
+        let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
+        feeder.wait_until_stocked(must_stop);
+        let watch = self.telemetry.watch(&point.id, attempt, &must_stop)?;
         self.open_connections(workers);
 
         let started_us = self.clock().now_us();
@@ -151,6 +155,7 @@ impl Driver<'_> {
                 if let Some(vitals) = vitals.finish() {
                     self.recorder.event(&Event::ClientVitals { point: point.id.clone(), attempt, vitals })?;
                 }
+                watch.finish(&must_stop)?;
                 return Ok(stopped);
             }
             so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };

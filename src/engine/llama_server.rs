@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Engine, Fetch, GENERIC, Support, Tokenize, text};
+use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
 use crate::plan::ColdBy;
 use crate::record::ServerInfo;
 
@@ -22,8 +22,31 @@ pub(super) const ENGINE: Engine = Engine {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "content": text, "add_special": special}),
     }),
+    metrics_hint: Some("Start llama-server with --metrics."),
+    reply_drafts: Some(ReplyDrafts {
+        source: "llama_server_timings",
+        place: ("timings", ""),
+        steps: None,
+        drafted: "draft_n",
+        accepted: "draft_n_accepted",
+        histogram: None,
+    }),
+    metric_names: METRICS,
     ..GENERIC
 };
+
+const COUNTERS: &str = "llama_server_metrics";
+const METRICS: Names = &[
+    ("llamacpp:requests_processing", Signal::Running),
+    ("llamacpp:requests_deferred", Signal::Waiting),
+    ("llamacpp:prompt_tokens_total", Signal::UncachedInputTokens),
+    ("llamacpp:prompt_tokens_cached_total", Signal::CacheHits),
+    ("llamacpp:tokens_predicted_total", Signal::OutputTokens),
+    ("llamacpp:spec_decode_num_drafts_total", Signal::Spec(COUNTERS, Draft::Steps)),
+    ("llamacpp:spec_decode_num_draft_tokens_total", Signal::Spec(COUNTERS, Draft::Drafted)),
+    ("llamacpp:spec_decode_num_accepted_tokens_total", Signal::Spec(COUNTERS, Draft::Accepted)),
+    ("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", Signal::Spec(COUNTERS, Draft::AcceptedAt(0))),
+];
 
 fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {
     let properties = fetch("props");

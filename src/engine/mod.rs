@@ -4,11 +4,13 @@ mod llama_server;
 mod ollama;
 mod openai;
 mod sglang;
+mod signal;
 mod trtllm;
 mod vllm;
 
 use serde_json::Value;
 
+pub(crate) use self::signal::{Draft, Kind, Names, ReplyDrafts, Signal};
 use crate::plan::ColdBy;
 use crate::record::ServerInfo;
 
@@ -35,6 +37,12 @@ pub(crate) const GENERIC: Engine = Engine {
     keeps_connections: true,
     cache_switch: |_| None,
     tokenize: None,
+    metrics_routes: &["metrics"],
+    metrics_hint: None,
+    metric_names: &[],
+    reply_drafts: None,
+    asks_for_drafts: None,
+    hides_harmony_errors: false,
 };
 
 pub(crate) struct Engine {
@@ -52,6 +60,16 @@ pub(crate) struct Engine {
     /// The engine's own way to bypass its prefix cache, only where that is known to work.
     pub cache_switch: fn(&ServerInfo) -> Option<ColdBy>,
     pub tokenize: Option<Tokenize>,
+    /// Beside `/v1`. All that exist are read as one page.
+    pub metrics_routes: &'static [&'static str],
+    /// How to turn its metrics on.
+    pub metrics_hint: Option<&'static str>,
+    metric_names: Names,
+    reply_drafts: Option<ReplyDrafts>,
+    /// A request field that makes a reply carry its speculation figures.
+    pub asks_for_drafts: Option<&'static str>,
+    /// Whether it only logs the errors of its Harmony parser.
+    pub hides_harmony_errors: bool,
 }
 
 /// GETs a route beside `/v1`, and gives `null` if there is none.
@@ -91,6 +109,14 @@ pub(crate) fn names() -> Vec<&'static str> {
 
 pub(crate) fn named(name: &str) -> Option<&'static Engine> {
     ENGINES.into_iter().find(|engine| engine.name == name)
+}
+
+pub(crate) fn metric_names() -> impl Iterator<Item = &'static (&'static str, Signal)> {
+    ENGINES.into_iter().flat_map(|engine| engine.metric_names)
+}
+
+pub(crate) fn reply_drafts() -> impl Iterator<Item = ReplyDrafts> {
+    ENGINES.into_iter().filter_map(|engine| engine.reply_drafts)
 }
 
 pub(crate) fn recognise(clues: &Clues) -> &'static Engine {

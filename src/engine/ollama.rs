@@ -8,6 +8,7 @@ pub(super) const ENGINE: Engine = Engine {
     recognises: |clues| clues.front_page.trim() == "Ollama is running",
     describe,
     ignore_eos: Support::No,
+    metrics_routes: &[],
     ..GENERIC
 };
 

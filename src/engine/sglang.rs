@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Engine, Fetch, GENERIC, Support, Tokenize, text};
+use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
 use crate::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
@@ -17,8 +17,33 @@ pub(super) const ENGINE: Engine = Engine {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
     }),
+    metrics_hint: Some("Start SGLang with --enable-metrics."),
+    asks_for_drafts: Some("return_spec_tokens_details"),
+    reply_drafts: Some(ReplyDrafts {
+        source: "sglang_replies",
+        place: ("sglext", "/spec_tokens_details"),
+        steps: Some("spec_verify_ct"),
+        drafted: "spec_num_proposed_drafts",
+        accepted: "spec_num_correct_drafts",
+        histogram: Some("spec_correct_drafts_histogram"),
+    }),
+    metric_names: METRICS,
     ..GENERIC
 };
+
+const GAUGES: &str = "sglang_gauges";
+const METRICS: Names = &[
+    ("sglang:num_running_reqs", Signal::Running),
+    ("sglang:num_queue_reqs", Signal::Waiting),
+    ("sglang:token_usage", Signal::KvUse),
+    ("sglang:cached_tokens_total", Signal::CacheHits),
+    ("sglang:num_retracted_requests_total", Signal::Preemptions),
+    ("sglang:prompt_tokens_total", Signal::InputTokens),
+    ("sglang:generation_tokens_total", Signal::OutputTokens),
+    ("sglang:spec_verify_calls_total", Signal::Spec(GAUGES, Draft::Steps)),
+    ("sglang:spec_accept_rate", Signal::Spec(GAUGES, Draft::RateGauge)),
+    ("sglang:spec_accept_length", Signal::Spec(GAUGES, Draft::LengthGauge)),
+];
 
 fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {
     let Some(info) = ["server_info", "get_server_info"].into_iter().map(fetch).find(|info| info.is_object())

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Engine, GENERIC, Support, Tokenize, text};
+use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",
@@ -13,5 +13,46 @@ pub(super) const ENGINE: Engine = Engine {
     ignore_eos: Support::Yes,
     takes_token_ids: true,
     tokenize: Some(Tokenize { route: "_internal/tokenize", body: |_, text, _| json!({"prompt": text}) }),
+    metrics_routes: &["prometheus/metrics", "metrics"],
+    metrics_hint: Some(
+        "Set enable_iter_perf_stats: true and return_perf_metrics: true in TensorRT-LLM's options.",
+    ),
+    hides_harmony_errors: true,
+    reply_drafts: Some(ReplyDrafts {
+        source: "trtllm_replies",
+        place: ("speculative_decoding", ""),
+        steps: Some("num_spec_steps"),
+        drafted: "total_draft_tokens",
+        accepted: "total_accepted_draft_tokens",
+        histogram: Some("acceptance_histogram"),
+    }),
+    metric_names: METRICS,
     ..GENERIC
 };
+
+const BY_REQUEST: &str = "trtllm_request_metrics";
+const BY_ITERATION: &str = "trtllm_iteration_metrics";
+const STATISTICS: &str = "trtllm_iteration_stats";
+/// The `trtllm_stats_` names are ours, for what is summed from its JSON statistics.
+const METRICS: Names = &[
+    ("trtllm_num_requests_running", Signal::Running),
+    ("trtllm_num_requests_waiting", Signal::Waiting),
+    ("trtllm_kv_cache_utilization", Signal::KvUse),
+    ("trtllm_kv_cache_reused_blocks_total", Signal::CacheHits),
+    ("trtllm_kv_cache_missed_blocks_total", Signal::CacheMisses),
+    ("trtllm_prompt_tokens_total", Signal::InputTokens),
+    ("trtllm_generation_tokens_total", Signal::OutputTokens),
+    ("trtllm_spec_decode_drafted_tokens_total", Signal::Spec(BY_REQUEST, Draft::DraftedAt(0))),
+    ("trtllm_spec_decode_accepted_tokens_total", Signal::Spec(BY_REQUEST, Draft::AcceptedAt(0))),
+    ("trtllm_spec_decode_num_draft_tokens_total", Signal::Spec(BY_ITERATION, Draft::Drafted)),
+    ("trtllm_spec_decode_num_accepted_tokens_total", Signal::Spec(BY_ITERATION, Draft::Accepted)),
+    ("trtllm_spec_decode_acceptance_length", Signal::Spec(BY_ITERATION, Draft::LengthGauge)),
+    ("trtllm_stats_active_requests", Signal::Running),
+    ("trtllm_stats_queued_requests", Signal::Waiting),
+    ("trtllm_stats_kv_cache_use", Signal::KvUse),
+    ("trtllm_stats_reused_blocks_total", Signal::CacheHits),
+    ("trtllm_stats_missed_blocks_total", Signal::CacheMisses),
+    ("trtllm_stats_draft_steps_total", Signal::Spec(STATISTICS, Draft::Steps)),
+    ("trtllm_stats_draft_tokens_total", Signal::Spec(STATISTICS, Draft::Drafted)),
+    ("trtllm_stats_accepted_tokens_total", Signal::Spec(STATISTICS, Draft::Accepted)),
+];

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Engine, GENERIC, Support, Tokenize, text};
+use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
 use crate::plan::ColdBy;
 use crate::record::ServerInfo;
 
@@ -17,8 +17,40 @@ pub(super) const ENGINE: Engine = Engine {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
     }),
+    metrics_hint: Some(
+        "Start vLLM without --disable-log-stats, or give the page's address with --metrics-url.",
+    ),
+    reply_drafts: Some(ReplyDrafts {
+        source: "vllm_replies",
+        place: ("metrics", "/speculative_decoding"),
+        steps: Some("num_spec_steps"),
+        drafted: "num_draft_tokens",
+        accepted: "num_accepted_draft_tokens",
+        histogram: Some("acceptance_histogram"),
+    }),
+    metric_names: METRICS,
     ..GENERIC
 };
+
+const COUNTERS: &str = "vllm_metrics";
+const METRICS: Names = &[
+    ("vllm:num_requests_running", Signal::Running),
+    ("vllm:num_requests_waiting", Signal::Waiting),
+    ("vllm:kv_cache_usage_perc", Signal::KvUse),
+    ("vllm:gpu_cache_usage_perc", Signal::KvUse),
+    ("vllm:prefix_cache_queries_total", Signal::CacheQueries),
+    ("vllm:gpu_prefix_cache_queries_total", Signal::CacheQueries),
+    ("vllm:prefix_cache_hits_total", Signal::CacheHits),
+    ("vllm:gpu_prefix_cache_hits_total", Signal::CacheHits),
+    ("vllm:num_preemptions_total", Signal::Preemptions),
+    ("vllm:prompt_tokens_total", Signal::InputTokens),
+    ("vllm:generation_tokens_total", Signal::OutputTokens),
+    ("vllm:spec_decode_draft_acceptance_rate", Signal::Spec(COUNTERS, Draft::RateGauge)),
+    ("vllm:spec_decode_num_drafts_total", Signal::Spec(COUNTERS, Draft::Steps)),
+    ("vllm:spec_decode_num_draft_tokens_total", Signal::Spec(COUNTERS, Draft::Drafted)),
+    ("vllm:spec_decode_num_accepted_tokens_total", Signal::Spec(COUNTERS, Draft::Accepted)),
+    ("vllm:spec_decode_num_accepted_tokens_per_pos_total", Signal::Spec(COUNTERS, Draft::AcceptedAt(0))),
+];
 
 /// Old releases ignore a salt without a word, so one that is old or of unknown age gets the marker.
 fn cache_switch(server: &ServerInfo) -> Option<ColdBy> {

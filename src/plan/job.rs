@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::values::List;
 use super::{Cache, Endpoint, Plan, Point, RunOptions, Workload};
-use crate::client::Access;
+use crate::client::{Access, Target};
 use crate::dataset::Sampling;
 use crate::error::{Error, Result};
 
@@ -61,6 +61,11 @@ impl Job {
             drain_seconds: options.drain_seconds.unwrap_or(120.0),
             request_timeout: options.request_timeout.unwrap_or(600.0),
             idle_timeout: options.idle_timeout.unwrap_or(120.0),
+            metrics_urls: options
+                .metrics_url
+                .iter()
+                .map(|url| Ok(Target::shown(&Access::for_page(url, &options)?.0)))
+                .collect::<Result<_>>()?,
             threads: options.threads.unwrap_or(cores),
             save_text: options.save_text.unwrap_or_default(),
         };

@@ -44,6 +44,8 @@ pub(crate) struct Plan {
     pub drain_seconds: f64,
     pub request_timeout: f64,
     pub idle_timeout: f64,
+    /// Those that the user gave, without credentials.
+    pub metrics_urls: Vec<String>,
     pub threads: u32,
     pub save_text: SaveText,
 }

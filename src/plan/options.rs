@@ -17,6 +17,7 @@ const PROMPTS: &str = "Prompts";
 const REQUEST: &str = "Request";
 const LOAD: &str = "Load";
 const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
+const TELEMETRY: &str = "Telemetry";
 const OUTPUT: &str = "Output";
 
 #[derive(Clone, Debug, Default, Parser)]
@@ -142,6 +143,19 @@ pub(crate) struct RunOptions {
     /// Fail a reply that has begun and then gives no output for this long [default: 120]
     #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
     pub idle_timeout: Option<f64>,
+
+    /// A page of an engine's or a DCGM exporter's metrics; repeatable [default: the engine's own]
+    #[arg(long, value_name = "URL", help_heading = TELEMETRY)]
+    pub metrics_url: Vec<String>,
+    /// The server's log, followed for Harmony errors, lack of memory and crashes; repeatable
+    #[arg(long, value_name = "FILE", help_heading = TELEMETRY)]
+    pub server_log: Vec<PathBuf>,
+    /// The server's process on this machine, whose memory is sampled with its children's; repeatable
+    #[arg(long, value_name = "PID", help_heading = TELEMETRY)]
+    pub server_pid: Vec<u32>,
+    /// Read no metrics and sample nothing
+    #[arg(long, help_heading = TELEMETRY, conflicts_with_all = ["metrics_url", "server_log", "server_pid"])]
+    pub no_telemetry: bool,
 
     /// What standard output shows [default: table]
     #[arg(long, help_heading = OUTPUT)]

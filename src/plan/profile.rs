@@ -21,16 +21,18 @@ const BUILT_IN: [(&str, &str); 4] = [
 ];
 
 /// Typing any flag on the left also sets aside the profile's keys on the right.
-const DISPLACES: [(&[&str], &[&str]); 5] = [
+const DISPLACES: [(&[&str], &[&str]); 7] = [
     (&["num_prompts", "max_seconds"], &["num_prompts", "max_seconds"]),
     (&["base_url", "simulate"], &["base_url", "simulate"]),
     (&["ignore_eos", "no_ignore_eos"], &["ignore_eos", "no_ignore_eos"]),
+    (&["no_telemetry"], &["metrics_url", "server_log", "server_pid"]),
+    (&["metrics_url", "server_log", "server_pid"], &["no_telemetry"]),
     (&["dataset"], &["input_tokens", "corpus"]),
     (&["input_tokens"], &["dataset", "sampling", "prompt_column"]),
 ];
 
 /// Keys whose value may be a file that lies beside the profile.
-const FILE_KEYS: [&str; 4] = ["dataset", "corpus", "tokenizer", "ca_cert"];
+const FILE_KEYS: [&str; 5] = ["dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
 
 /// Parses the flags of `run`, filling in what their profile gives.
 pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {

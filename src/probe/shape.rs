@@ -47,6 +47,9 @@ pub(super) fn settle(
         }
     }
 
+    if let Some(field) = engine.asks_for_drafts {
+        set(field, json!(true));
+    }
     let cold_by =
         (plan.cache == Cache::Cold).then(|| (engine.cache_switch)(server).unwrap_or(ColdBy::Marker));
     if cold_by == Some(ColdBy::CachePrompt) {
@@ -98,6 +101,7 @@ pub(super) fn adapt(shape: &mut RequestShape, refusal: &str, options: &RunOption
         |name: &str| options.extra_body.as_ref().is_some_and(|extra| extra.contains_key(name));
     let defaults = [
         ("stream_options", false),
+        ("return_spec_tokens_details", false),
         ("ignore_eos", options.ignore_eos),
         ("reasoning_effort", options.reasoning_effort.is_some()),
         ("temperature", options.temperature.is_some()),

@@ -6,9 +6,11 @@
 mod event;
 mod request;
 mod run;
+mod sample;
 
 pub(crate) use event::{ClientVitals, Event, StopReason};
 pub(crate) use request::{ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
-pub(crate) use run::{DatasetInfo, Host, RunInfo, ServerInfo, TokenizerInfo, Tool};
+pub(crate) use run::{DatasetInfo, Host, MetricsSource, RunInfo, ServerInfo, TokenizerInfo, Tool};
+pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;

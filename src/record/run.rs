@@ -21,6 +21,7 @@ pub(crate) struct RunInfo {
     /// The prompts' file, or the text that synthetic prompts are cut from.
     pub dataset: DatasetInfo,
     pub tokenizer: Option<TokenizerInfo>,
+    pub metrics: Vec<MetricsSource>,
     pub host: Host,
     /// The body of the first request, with a long prompt shortened.
     pub example_request: Value,
@@ -87,6 +88,14 @@ pub(crate) struct TokenizerInfo {
     /// By input length: the tokens that the server adds to a prompt, which were left out of it.
     #[serde(default)]
     pub added_tokens: BTreeMap<u32, i64>,
+}
+
+/// A metrics endpoint, as it was found before any load.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MetricsSource {
+    /// Without credentials.
+    pub url: String,
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use crate::analysis::{PointSummary, Summary};
 use crate::text::{never_a_formula, printable};
 
 /// Columns that are keys of a point in the summary, or paths to one.
-const FIGURES: [(&str, &str); 25] = [
+const FIGURES: &[(&str, &str)] = &[
     ("id", "/id"),
     ("concurrency", "/concurrency"),
     ("rate", "/rate"),
@@ -32,6 +32,25 @@ const FIGURES: [(&str, &str); 25] = [
     ("requests_per_s", "/requests_per_s"),
     ("steady_output_tokens_per_s", "/steady/output_tokens_per_s"),
     ("steady_requests_per_s", "/steady/requests_per_s"),
+    ("spec_source", "/spec_decode/source"),
+    ("spec_steps", "/spec_decode/steps"),
+    ("spec_drafted", "/spec_decode/drafted"),
+    ("spec_accepted", "/spec_decode/accepted"),
+    ("acceptance_rate", "/spec_decode/acceptance_rate"),
+    ("acceptance_length", "/spec_decode/acceptance_length"),
+    ("acceptance_per_position", "/spec_decode/per_position"),
+    ("server_running_mean", "/server/running/mean"),
+    ("server_waiting_mean", "/server/waiting/mean"),
+    ("kv_cache_use_max", "/server/kv_cache_use/max"),
+    ("prefix_cache_hit_rate", "/server/prefix_cache_hit_rate"),
+    ("preemptions", "/server/preemptions"),
+    ("gpu_memory_peak_bytes", "/resources/gpu_memory_peak_bytes"),
+    ("gpu_utilization", "/resources/gpu_utilization"),
+    ("gpu_power_mean_w", "/resources/gpu_power_w/mean"),
+    ("joules_per_output_token", "/resources/joules_per_output_token"),
+    ("process_memory_peak_bytes", "/resources/process_memory_peak_bytes"),
+    ("host_memory_peak_bytes", "/resources/host_memory_peak_bytes"),
+    ("client_lag_p99_ms", "/client/loop_lag_ms/p99"),
 ];
 const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
 const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];
@@ -39,7 +58,7 @@ const CONTEXT: [&str; 7] = ["findings", "label", "model", "engine", "started", "
 
 pub(super) fn csv(summary: &Summary) -> String {
     let mut figures: Vec<(String, String)> =
-        FIGURES.map(|(name, path)| (name.to_owned(), path.to_owned())).into();
+        FIGURES.iter().map(|&(name, path)| (name.to_owned(), path.to_owned())).collect();
     for name in DISTRIBUTIONS {
         figures.extend(
             STATISTICS.map(|statistic| (format!("{name}_{statistic}_ms"), format!("/{name}_ms/{statistic}"))),

@@ -1,6 +1,7 @@
 //! The points as rows of text, one grid for each workload, for the table, Markdown and HTML to lay out.
 
 use super::phrases::{self, number};
+use super::server_grids::server_grids;
 use crate::analysis::{Distribution, Latencies, PointSummary, Rates, Requests, Summary};
 
 pub(super) struct Grid {
@@ -60,19 +61,23 @@ pub(super) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
         let mut points: Vec<&PointSummary> =
             summary.points.iter().filter(|point| point.workload == workload).collect();
         points.sort_by_key(|point| (point.concurrency, point.repeat));
-        let lines: Vec<Line> = points.into_iter().flat_map(|point| lines(point, repeated)).collect();
+        let lines: Vec<Line> = points.iter().flat_map(|point| lines(point, repeated)).collect();
         let (columns, cells): (Vec<Column>, Vec<Cell>) = columns(&lines, width).into_iter().unzip();
         let rows = lines.iter().map(|line| cells.iter().map(|cell| cell(line)).collect()).collect();
-        Grid { title: phrases::workload(&summary.run, workload), columns, rows }
+        let main = Grid { title: phrases::workload(&summary.run, workload), columns, rows };
+        std::iter::once(main).chain(server_grids(&points, repeated, width))
     };
-    workloads.into_iter().map(grid).collect()
+    workloads.into_iter().flat_map(grid).collect()
+}
+
+/// A point's load, and its repeat if there are several.
+pub(super) fn label(point: &PointSummary, repeated: bool) -> String {
+    let load = point.concurrency.map_or_else(|| phrases::ABSENT.to_owned(), |users| users.to_string());
+    if repeated { format!("{load} #{}", point.repeat) } else { load }
 }
 
 fn lines(point: &PointSummary, repeated: bool) -> impl Iterator<Item = Line> {
-    let mut label = point.concurrency.map_or_else(|| phrases::ABSENT.to_owned(), |users| users.to_string());
-    if repeated {
-        label += &format!(" #{}", point.repeat);
-    }
+    let label = label(point, repeated);
     let rounds = point.rounds.iter().map(|round| Line {
         label: format!("round {}", round.round),
         requests: round.requests,

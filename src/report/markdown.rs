@@ -29,9 +29,10 @@ pub(super) fn markdown(summary: &Summary) -> String {
 
 pub(super) fn table(grid: &Grid) -> String {
     let headings: Vec<String> = grid.columns.iter().map(Column::heading).collect();
+    let rows: Vec<Vec<String>> =
+        grid.rows.iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
     let rule = vec!["--:".to_owned(); headings.len()];
-    let rows =
-        [&headings, &rule].into_iter().chain(&grid.rows).map(|cells| format!("| {} |", cells.join(" | ")));
+    let rows = [&headings, &rule].into_iter().chain(&rows).map(|cells| format!("| {} |", cells.join(" | ")));
     format!("**{}**\n\n{}", plain(&grid.title), rows.collect::<Vec<_>>().join("\n"))
 }
 

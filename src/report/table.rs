@@ -8,6 +8,8 @@ use crate::analysis::{Finding, Summary};
 use crate::text::printable;
 
 const WIDTH: usize = 80;
+/// More would be a wall of text, which nobody reads.
+const MOST_FINDINGS: usize = 5;
 
 pub(super) fn table(summary: &Summary) -> String {
     let run = &summary.run;
@@ -27,14 +29,14 @@ pub(super) fn grid_text(grid: &Grid) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(grid.columns.iter().map(|column| format!("{}\n{}", column.name, column.detail)));
-    table.add_rows(&grid.rows);
+    table.add_rows(grid.rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
     let content: usize = table.column_max_content_widths().into_iter().map(usize::from).sum();
     let gap = if content + 2 * (grid.columns.len() - 1) <= WIDTH { 2 } else { 1 };
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((if index == 0 { 0 } else { gap }, 0));
         column.set_cell_alignment(CellAlignment::Right);
     }
-    format!("{}\n{}\n", printable(&grid.title), table.trim_fmt())
+    format!("{}{}\n", wrapped(&grid.title, ""), table.trim_fmt())
 }
 
 pub(crate) fn findings_text(findings: &[Finding]) -> String {
@@ -42,7 +44,14 @@ pub(crate) fn findings_text(findings: &[Finding]) -> String {
         let Finding { code, severity, message, advice, .. } = finding;
         wrapped(&format!("{} ({code}): {message} {advice}", phrases::severity(*severity)), "  ")
     };
-    findings.iter().map(paragraph).collect()
+    let (shown, others) = findings.split_at(findings.len().min(MOST_FINDINGS));
+    let codes: Vec<String> = others
+        .iter()
+        .map(|finding| format!("{} ({})", finding.code, phrases::severity(finding.severity).to_lowercase()))
+        .collect();
+    let rest = (!codes.is_empty())
+        .then(|| wrapped(&format!("Also: {}. --format markdown has them in full.", codes.join(", ")), "  "));
+    shown.iter().map(paragraph).chain(rest).collect()
 }
 
 pub(super) fn wrapped(text: &str, indent: &str) -> String {

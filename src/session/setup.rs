@@ -15,6 +15,7 @@ use crate::progress::Observer;
 use crate::record::{FORMAT_VERSION, Host, Phase, RunInfo, Tool};
 use crate::report::preview::Preview;
 use crate::sim::{self, Simulator};
+use crate::telemetry::Sources;
 use crate::tokenizer::LocalTokenizer;
 use crate::workload::{Inputs, Place, Prepared, Prompts};
 use crate::{digest, text};
@@ -31,6 +32,7 @@ pub(super) struct Setup {
     pub server: Server,
     pub prompts: Arc<Prompts>,
     pub tokenizer: Option<Arc<LocalTokenizer>>,
+    pub sources: Sources,
     pub dataset_to_hash: Option<PathBuf>,
     _simulator: Option<Simulator>,
 }
@@ -40,6 +42,7 @@ impl Setup {
         let clock = Clock::start();
         allow_sockets(&job.plan)?;
         let inputs = Inputs::read(&job)?;
+        let mut sources = Sources::named_by(&job)?;
         let (access, simulator) = match job.access.clone() {
             Some(access) => (access, None),
             None => simulate(&mut job)?,
@@ -48,6 +51,10 @@ impl Setup {
         let server = Server::meet(control, &job, observer)?;
         let Prepared { prompts, mut dataset, tokenizer_info, tokenizer } =
             inputs.prepare(&mut job, &server, observer)?;
+
+        if !job.options.dry_run {
+            sources.discover(&job, &server)?;
+        }
 
         let Job { mut plan, options, .. } = job;
         let mut dataset_to_hash = options.dataset;
@@ -73,6 +80,7 @@ impl Setup {
             server: server.info.clone(),
             dataset,
             tokenizer: tokenizer_info,
+            metrics: sources.metrics.clone(),
             host: Host::this(),
             example_request,
         };
@@ -81,6 +89,7 @@ impl Setup {
             server,
             prompts: Arc::new(prompts),
             tokenizer,
+            sources,
             dataset_to_hash,
             _simulator: simulator,
         })
@@ -111,7 +120,9 @@ fn simulate(job: &mut Job) -> Result<(Access, Option<Simulator>)> {
 /// A shortage met halfway would look like the server's failure.
 fn allow_sockets(plan: &Plan) -> Result<()> {
     let ends_here = if plan.simulate.is_some() { 2 } else { 1 };
-    let needed = u64::from(plan.top_concurrency()) * ends_here + 4 * u64::from(plan.threads) + SPARE_FILES;
+    let needed = u64::from(plan.top_concurrency()) * ends_here
+        + 4 * (u64::from(plan.threads) + plan.metrics_urls.len() as u64)
+        + SPARE_FILES;
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(allowed) if allowed < needed => Err(Error::System(format!(
             "--concurrency {} needs {needed} open files, and this shell allows {allowed}. \

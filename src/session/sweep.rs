@@ -1,8 +1,8 @@
 //! Measures the plan's points in order, and decides after each whether to go on.
 
 use super::setup::Setup;
-use crate::analysis::{self, PointSummary};
-use crate::archive::{self, RunFolder, Stored};
+use crate::analysis::PointSummary;
+use crate::archive::{self, Position, RunFolder, Stored};
 use crate::digest;
 use crate::driver::{Crew, Driver, PointRun};
 use crate::error::{Error, Result};
@@ -11,6 +11,7 @@ use crate::plan::Point;
 use crate::progress::Observer;
 use crate::record::{Event, StopReason};
 use crate::recorder::{Recorder, Scribe};
+use crate::telemetry::Telemetry;
 
 const FIRST_ATTEMPT: u32 = 1;
 
@@ -23,7 +24,7 @@ pub(super) struct Sweep<'a> {
 impl Sweep<'_> {
     /// An error means that the sweep could not finish. What it had measured is in the folder.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<()> {
-        let Setup { run, server, prompts, tokenizer, dataset_to_hash, .. } = self.setup;
+        let Setup { run, server, prompts, tokenizer, sources, dataset_to_hash, .. } = self.setup;
         let mut connector = server.control.connector.clone();
         connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
         let clock = connector.clock;
@@ -31,9 +32,24 @@ impl Sweep<'_> {
         let recorder = Recorder::start(self.folder, scribe)?;
         recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
 
+        let telemetry = Telemetry::new(
+            sources,
+            self.folder.journal(archive::TELEMETRY)?,
+            clock,
+            connector.access.secrets.clone(),
+        );
         let crew = Crew::start(run.plan.threads.min(run.plan.top_concurrency()))?;
         let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
-        let driver = Driver { plan, server, prompts, connector, crew: &crew, recorder: &recorder, interrupt };
+        let driver = Driver {
+            plan,
+            server,
+            prompts,
+            connector,
+            crew: &crew,
+            recorder: &recorder,
+            telemetry: &telemetry,
+            interrupt,
+        };
         let measured = self.measure_all(&driver, observer);
 
         if let Some(signal) = self.interrupt.signal() {
@@ -58,11 +74,11 @@ impl Sweep<'_> {
                 return Ok(Some(reason));
             }
             observer.point_started(point);
-            let records_from = self.folder.length_of(archive::REQUESTS);
+            let from = self.folder.position();
             let outcome = self.measure(driver, point, observer);
             let goes_on =
                 points.peek().is_some() && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
-            let figures = goes_on.then(|| self.figures(point, records_from)).transpose();
+            let figures = goes_on.then(|| self.figures(point, from)).transpose();
             observer.point_ended(figures.as_ref().ok().and_then(|figures| figures.as_ref()?.as_ref()));
 
             let PointRun { stop_reason, cause, abandoned_requests, .. } = outcome?;
@@ -103,12 +119,9 @@ impl Sweep<'_> {
     }
 
     /// The figures of one point, from the records that were saved since it began.
-    fn figures(&self, point: &Point, records_from: u64) -> Result<Option<PointSummary>> {
-        let stored = Stored::open(&self.folder.path)?;
-        let mut run = stored.run.clone();
-        run.plan.points = vec![point.clone()];
-        Ok(analysis::summarise(&run, &stored.events, &|visit| stored.each_record(records_from, visit))?
-            .points
-            .pop())
+    fn figures(&self, point: &Point, from: Position) -> Result<Option<PointSummary>> {
+        let mut stored = Stored::open(&self.folder.path)?.starting_at(from);
+        stored.run.plan.points = vec![point.clone()];
+        Ok(stored.summary()?.points.pop())
     }
 }

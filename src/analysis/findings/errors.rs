@@ -23,14 +23,17 @@ fn breakdown(kinds: &Kinds) -> Option<Breakdown<'_>> {
     sorted.sort_by_key(|(_, (count, _))| Reverse(*count));
     let counts: Vec<String> = sorted.iter().map(|(kind, (count, _))| format!("{count} {kind}")).collect();
     let (commonest, (_, example)) = sorted.first()?;
-    let quoted =
-        example.as_ref().map(|example| format!(" For example: \"{}\"", shortened(example, EXAMPLE_BYTES)));
     Some(Breakdown {
         counts: counts.join(", "),
         commonest,
         example: example.as_deref().unwrap_or_default(),
-        quoted: quoted.unwrap_or_default(),
+        quoted: quote(example.as_deref()),
     })
+}
+
+fn quote(example: Option<&str>) -> String {
+    let example = example.map(|example| shortened(example.trim_end_matches('.'), EXAMPLE_BYTES));
+    example.map(|example| format!(" For example: \"{example}\".")).unwrap_or_default()
 }
 
 pub(super) fn failures(facts: &Facts<'_>) -> Option<Remark> {
@@ -57,6 +60,7 @@ pub(super) fn failures(facts: &Facts<'_>) -> Option<Remark> {
         "timeout" | "stalled" => {
             "The server is overloaded or stuck. Lower the load, or raise the timeouts if it is only slow."
         }
+        "harmony" => "Failed requests are in no latency and no throughput.",
         "rate_limited" => "The server turns load away. Lower --concurrency, or raise its limit.",
         "context_overflow" => {
             "Use shorter prompts or a lower --max-tokens, or give the server a longer context."
@@ -69,11 +73,53 @@ pub(super) fn failures(facts: &Facts<'_>) -> Option<Remark> {
 }
 
 pub(super) fn harmony_errors(facts: &Facts<'_>) -> Option<Remark> {
-    let Breakdown { counts, commonest, example, quoted } = breakdown(&facts.evidence.harmony)?;
-    let errors: u64 = facts.evidence.harmony.counts().values().sum();
+    let failed: u64 = facts.evidence.harmony.counts().values().sum();
+    let log = facts.point.server_log.as_ref();
+    let logged = log.and_then(|log| log.counts.get("harmony").copied()).unwrap_or(0);
+    let in_log =
+        format!("The server's log has {} about errors of its reply parser.", counted(logged, "line"));
+    let (message, example) = match breakdown(&facts.evidence.harmony) {
+        Some(Breakdown { counts, example, quoted, .. }) => {
+            let bound = if facts.point.harmony_is_lower_bound { "at least " } else { "" };
+            let also = if logged > 0 { format!(" {in_log}") } else { String::new() };
+            (
+                format!(
+                    "The server's reply parser failed on {bound}{}: {counts}.{quoted}{also}",
+                    counted(failed, "request")
+                ),
+                example,
+            )
+        }
+        None if logged > 0 => {
+            let line = log?.lines.iter().find(|line| line.kind == "harmony").map(|line| line.text.as_str());
+            (
+                format!(
+                    "{in_log} No request failed for them, so replies lost text unnoticed.{}",
+                    quote(line)
+                ),
+                line.unwrap_or_default(),
+            )
+        }
+        None => return None,
+    };
+    Some(Remark::warning(
+        failed.max(logged) as f64 / facts.point.requests.sent as f64,
+        message,
+        harmony_advice(example, facts),
+    ))
+}
+
+pub(super) fn harmony_lower_bound(facts: &Facts<'_>) -> Option<Remark> {
+    let message =
+        "This engine only logs the errors of its Harmony parser, so their count here is a lower bound.";
+    let unseen = facts.point.harmony_is_lower_bound && facts.point.server_log.is_none();
+    unseen.then(|| Remark::note(0.0, message.to_owned(), "Pass --server-log FILE to count those too."))
+}
+
+fn harmony_advice(example: &str, facts: &Facts<'_>) -> &'static str {
     let forced = facts.run.plan.request.fields.get("ignore_eos").is_some_and(|forced| *forced == true);
     let token = example.split_once("Unexpected token ").and_then(|(_, rest)| rest.split(' ').next());
-    let advice = match token {
+    match token {
         _ if token == Some("0") || example.contains("!!!") => {
             "Token 0, which is `!`, suggests a numerical fault in the engine rather than a weak draft. \
              Compare with speculation off."
@@ -85,14 +131,11 @@ pub(super) fn harmony_errors(facts: &Facts<'_>) -> Option<Remark> {
         Some("200002" | "200007" | "200012" | "199999") => {
             "The model wrote on past the end of its turn. Check the server's stop tokens, and compare with speculation off."
         }
-        _ if commonest == "eos_in_header" => {
+        _ if example.contains("Unexpected EOS") => {
             "A reply ended inside a header. If --max-tokens cut it there, raise that."
         }
         _ => "The model wrote what the server's parser could not read. Compare with speculation off.",
-    };
-    let message =
-        format!("The server's reply parser failed on {}: {counts}.{quoted}", counted(errors, "request"));
-    Some(Remark::warning(errors as f64 / facts.point.requests.sent as f64, message, advice))
+    }
 }
 
 pub(super) fn suspect_output(facts: &Facts<'_>) -> Option<Remark> {

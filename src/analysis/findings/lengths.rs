@@ -68,7 +68,13 @@ pub(super) fn estimated_tokens(facts: &Facts<'_>) -> Option<Remark> {
 }
 
 pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
-    let share = ratio(facts.evidence.cached_tokens as f64, facts.point.input_tokens as f64)?;
+    let share_of = |tokens: u64| ratio(tokens as f64, facts.point.input_tokens as f64);
+    let share = if facts.evidence.reports_cached_tokens {
+        share_of(facts.evidence.cached_tokens)?
+    } else {
+        let templates = facts.run.server.preflight_input_tokens?.saturating_mul(facts.point.requests.sent);
+        facts.point.server.as_ref()?.prefix_cache_hit_rate? - share_of(templates)?
+    };
     if facts.run.plan.cache != Cache::Cold || share < 0.02 {
         return None;
     }

@@ -11,22 +11,31 @@ fn offered(facts: &Facts<'_>) -> Option<u64> {
 
 pub(super) fn queueing(facts: &Facts<'_>) -> Option<Remark> {
     let offered = offered(facts)?;
-    let (ttft, e2e) = (facts.point.latencies.ttft_ms?, facts.point.latencies.e2e_ms?);
-    let at_once = match facts.run.server.slots.filter(|&slots| slots > 0 && slots < offered) {
-        Some(slots) => slots,
-        None => {
-            // Few streams at once may just be long prompts. A queue also shows as a wait that those cannot explain.
-            let unqueued_ms = facts.evidence.unqueued_ttft_ms?;
-            let waited = ttft.p50 - unqueued_ms >= unqueued_ms.max(e2e.p50 / 4.0).max(10.0);
-            let generating = facts.evidence.most_generating as u64;
-            Some(generating).filter(|&count| waited && count > 0 && count * 4 <= offered * 3)?
-        }
-    };
+    let by_slots = facts.run.server.slots.filter(|&slots| slots > 0 && slots < offered);
+    let at_once =
+        by_slots.or_else(|| queue_in_metrics(facts, offered)).or_else(|| queue_in_timings(facts, offered))?;
     let message = format!(
         "The server worked on about {at_once} of the {offered} requests at a time. The others waited, and TTFT includes that."
     );
     let advice = "More load only lengthens the queue. Give the server more slots or memory, or stay at that concurrency.";
     Some(Remark::warning(offered as f64 / at_once as f64, message, advice))
+}
+
+/// Requests also wait for a moment behind others' prefill, but then all of them run in the end.
+fn queue_in_metrics(facts: &Facts<'_>, offered: u64) -> Option<u64> {
+    let server = facts.point.server.as_ref()?;
+    let (running, waiting) = (server.running?, server.waiting?);
+    let stands = waiting.n >= 3 && waiting.mean >= (offered as f64 / 10.0).max(0.5);
+    Some(running.max as u64).filter(|&most| stands && most > 0 && most * 10 <= offered * 9)
+}
+
+/// Few streams at once may just be long prompts. A queue also shows as a wait that those cannot explain.
+fn queue_in_timings(facts: &Facts<'_>, offered: u64) -> Option<u64> {
+    let (ttft, e2e) = (facts.point.latencies.ttft_ms?, facts.point.latencies.e2e_ms?);
+    let unqueued_ms = facts.evidence.unqueued_ttft_ms?;
+    let waited = ttft.p50 - unqueued_ms >= unqueued_ms.max(e2e.p50 / 4.0).max(10.0);
+    Some(facts.evidence.most_generating as u64)
+        .filter(|&count| waited && count > 0 && count * 4 <= offered * 3)
 }
 
 pub(super) fn single_wave(facts: &Facts<'_>) -> Option<Remark> {

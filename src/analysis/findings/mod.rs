@@ -4,21 +4,29 @@ mod client;
 mod errors;
 mod lengths;
 mod load;
+mod server;
+mod speculation;
 mod stream;
 mod sweep;
+mod time;
 
 use std::cmp::Reverse;
 
 use super::evidence::Evidence;
+use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity};
 use crate::record::RunInfo;
 
 /// Every rule, most important first.
-const RULES: [(&str, Rule); 20] = [
+const RULES: &[(&str, Rule)] = &[
+    ("server_log", Rule::Point(server::server_log)),
     ("failures", Rule::Point(errors::failures)),
     ("harmony_errors", Rule::Point(errors::harmony_errors)),
     ("suspect_output", Rule::Point(errors::suspect_output)),
+    ("counter_reset", Rule::Point(server::counter_reset)),
     ("client_lag", Rule::Point(client::client_lag)),
+    ("foreign_traffic", Rule::Point(server::foreign_traffic)),
+    ("stall", Rule::Point(time::stall)),
     ("censored_latency", Rule::Point(errors::censored_latency)),
     ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
     ("buffered_stream", Rule::Point(stream::buffered_stream)),
@@ -28,10 +36,21 @@ const RULES: [(&str, Rule); 20] = [
     ("output_overrun", Rule::Point(lengths::output_overrun)),
     ("output_shortfall", Rule::Point(lengths::output_shortfall)),
     ("estimated_tokens", Rule::Point(lengths::estimated_tokens)),
+    ("synthetic_speculation", Rule::Point(speculation::synthetic_speculation)),
+    ("low_acceptance", Rule::Point(speculation::low_acceptance)),
+    ("acceptance_falls", Rule::Sweep(speculation::acceptance_falls_with_load)),
+    ("acceptance_falls", Rule::Point(speculation::acceptance_falls_with_time)),
     ("queueing", Rule::Point(load::queueing)),
+    ("preemptions", Rule::Point(server::preemptions)),
     ("throughput_drop", Rule::Sweep(sweep::throughput_drop)),
+    ("drift", Rule::Point(time::drift)),
+    ("error_burst", Rule::Point(time::error_burst)),
     ("single_wave", Rule::Point(load::single_wave)),
+    ("harmony_lower_bound", Rule::Point(errors::harmony_lower_bound)),
     ("no_answer", Rule::Point(stream::no_answer)),
+    ("gpu_throttled", Rule::Point(server::gpu_throttled)),
+    ("no_metrics", Rule::Point(server::no_metrics)),
+    ("partial_counters", Rule::Point(server::partial_counters)),
     ("unequal_prompts", Rule::Sweep(sweep::unequal_prompts)),
     ("lockstep", Rule::Point(load::lockstep)),
     ("few_samples", Rule::Point(load::few_samples)),
@@ -49,6 +68,7 @@ struct Facts<'a> {
     run: &'a RunInfo,
     point: &'a PointSummary,
     evidence: &'a Evidence,
+    timeline: &'a Timeline,
 }
 
 /// What a rule has to say.
@@ -85,8 +105,13 @@ pub(super) struct Raised {
     weight: f64,
 }
 
-pub(super) fn of_point(run: &RunInfo, point: &PointSummary, evidence: &Evidence) -> Vec<Raised> {
-    let facts = Facts { run, point, evidence };
+pub(super) fn of_point(
+    run: &RunInfo,
+    point: &PointSummary,
+    evidence: &Evidence,
+    timeline: &Timeline,
+) -> Vec<Raised> {
+    let facts = Facts { run, point, evidence, timeline };
     let apply = |(code, rule): &(&str, Rule)| match rule {
         Rule::Point(rule) => Some(rule(&facts)?.raise(code, vec![point.id.clone()])),
         Rule::Sweep(_) => None,
@@ -118,10 +143,20 @@ fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {
     let at = finding.points.concat();
     let place = match raised.len() {
         _ if all_points == 1 => String::new(),
-        1 => format!("At {at}: "),
-        count if count == all_points => format!("At every point, as at {at}: "),
-        count => format!("At {count} of {all_points} points, as at {at}: "),
+        count
+            if count == all_points && raised.iter().all(|other| other.finding.message == finding.message) =>
+        {
+            String::new()
+        }
+        1 => format!("At {at}, "),
+        count if count == all_points => format!("At every point. At {at}, "),
+        count => format!("At {count} of {all_points} points. At {at}, "),
     };
+    let starts_a_sentence =
+        finding.message.as_bytes().get(1).is_some_and(|second| !second.is_ascii_uppercase());
+    if let Some(first) = finding.message.get_mut(..1).filter(|_| starts_a_sentence && !place.is_empty()) {
+        first.make_ascii_lowercase();
+    }
     finding.message.insert_str(0, &place);
     finding.points = raised.iter().flat_map(|raised| raised.finding.points.clone()).collect();
     Some(finding)

@@ -15,11 +15,7 @@ fn sustained_rate(point: &PointSummary) -> Option<f64> {
 
 pub(super) fn throughput_drop(_: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
     let drop_at = |point: &PointSummary| {
-        let lighter = points.iter().filter(|other| {
-            (other.workload, other.repeat) == (point.workload, point.repeat)
-                && other.concurrency < point.concurrency
-        });
-        let (best, best_rate) = lighter
+        let (best, best_rate) = lighter_than(point, points)
             .filter_map(|other| Some((other, sustained_rate(other)?)))
             .max_by(|a, b| a.1.total_cmp(&b.1))?;
         let rate = sustained_rate(point)?;
@@ -33,7 +29,23 @@ pub(super) fn throughput_drop(_: &RunInfo, points: &[PointSummary]) -> Option<Re
         let advice = "The server is past its best load. Look for preemption or a full KV cache, and cap its batch size.";
         Some((Remark::warning(loss, message, advice), point.id.clone()))
     };
-    let (remarks, ids): (Vec<Remark>, Vec<String>) = points.iter().filter_map(drop_at).unzip();
+    gravest(points.iter().filter_map(drop_at))
+}
+
+/// The points of the same curve at lower load.
+pub(super) fn lighter_than<'a>(
+    point: &PointSummary,
+    all: &'a [PointSummary],
+) -> impl Iterator<Item = &'a PointSummary> {
+    all.iter().filter(|other| {
+        (other.workload, other.repeat) == (point.workload, point.repeat)
+            && other.concurrency < point.concurrency
+    })
+}
+
+/// One remark for several points, each given with its id.
+pub(super) fn gravest(remarks: impl Iterator<Item = (Remark, String)>) -> Option<RemarkOn> {
+    let (remarks, ids): (Vec<Remark>, Vec<String>) = remarks.unzip();
     Some((remarks.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight))?, ids))
 }
 

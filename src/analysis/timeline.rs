@@ -1,0 +1,215 @@
+//! Lays a point's telemetry on the client's timeline, one sample at a time.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::LoggedLine;
+use super::activity::Activity;
+use super::outline::Span;
+use crate::clock::seconds;
+use crate::engine::{Draft, Kind, Signal};
+use crate::record::{Sample, Series, When};
+use crate::telemetry::names::meaning;
+
+/// The power cap, and the slowdowns for heat or power. The other bits are idleness and settings.
+const THROTTLING: u64 = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
+const LINES_PER_KIND: usize = 5;
+const MOST_POSITIONS: u8 = 64;
+const MOST_SOURCES: usize = 1000;
+
+#[derive(Debug, Default)]
+pub(super) struct Timeline {
+    pub total: Activity,
+    pub windows: Vec<(Span, Activity)>,
+    pub sources: BTreeMap<String, SourceState>,
+    pub lines: Vec<LoggedLine>,
+    /// The greatest value of a token counter, which bounds what rounding it can have cost.
+    pub greatest_count: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct SourceState {
+    /// Whether it was read both before and after the point.
+    pub bracketed: bool,
+    pub has_engine_counters: bool,
+    pub has_series: bool,
+    pub error: Option<String>,
+    read_before: bool,
+    latest_us: Option<u64>,
+    counters: HashMap<(String, BTreeMap<String, String>), f64>,
+    /// The sum over its series, and their number.
+    gauges: BTreeMap<Signal, (f64, f64)>,
+}
+
+impl Timeline {
+    pub fn new(windows: impl Iterator<Item = Span>) -> Self {
+        Self { windows: windows.map(|span| (span, Activity::default())).collect(), ..Self::default() }
+    }
+
+    fn span(&self) -> Option<Span> {
+        Some(Span { from_us: self.windows.first()?.0.from_us, to_us: self.windows.last()?.0.to_us })
+    }
+
+    /// Whether the engine's counters cover the whole point, and nothing else of ours.
+    pub fn counts_are_whole(&self) -> bool {
+        self.sources.values().all(|source| source.bracketed || !source.has_engine_counters)
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        let Some(span) = self.span().filter(|_| self.sources.len() < MOST_SOURCES) else { return };
+        let source = self.sources.entry(sample.source.clone()).or_default();
+        if let Some(error) = &sample.reading.error {
+            source.error = Some(error.clone());
+            return source.gauges.clear();
+        }
+        source.read_before |= sample.when == When::Before;
+        source.bracketed = source.read_before && sample.when == When::After;
+        let since_us = source.latest_us.replace(sample.at_us);
+        let series = meaningful(&sample.reading.series);
+        let gains = source.advance(&series);
+        let shown: Vec<Signal> = source.gauges.keys().copied().collect();
+
+        let counts = series
+            .iter()
+            .filter(|(signal, _)| matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens));
+        self.greatest_count = counts.fold(self.greatest_count, |most, (_, series)| most.max(series.value));
+        shown.into_iter().for_each(|signal| self.show(signal, sample, span));
+        if let Some(from_us) = since_us {
+            self.spread(&gains, Span { from_us, to_us: sample.at_us }, span);
+            self.keep_lines(sample, span);
+        }
+    }
+
+    /// Notes a gauge's value over all sources, each at its latest reading.
+    fn show(&mut self, signal: Signal, sample: &Sample, span: Span) {
+        let readings = self.sources.values().filter_map(|source| source.gauges.get(&signal));
+        let (sum, count) = readings.fold((0.0, 0.0), |(sum, count), (more, of)| (sum + more, count + of));
+        let value = if signal.kind() == Kind::Share { sum / count } else { sum };
+        let counts = match signal {
+            // Only their peak is used, and memory that is held outlasts the requests.
+            Signal::GpuMemoryMib | Signal::ProcessBytes | Signal::HostBytes | Signal::GpuCount => true,
+            // These describe the engine's latest work, which after a short point is that point.
+            Signal::Spec(..) if sample.when == When::After => self.total.level(signal).is_none(),
+            _ => sample.when == When::During && span.holds(sample.at_us),
+        };
+        if counts {
+            self.total.show(signal, value);
+            if let Some((_, window)) = self.windows.iter_mut().find(|(window, _)| window.holds(sample.at_us))
+            {
+                window.show(signal, value);
+            }
+        }
+    }
+
+    /// Shares what was gained between two readings among the windows that lie between them.
+    fn spread(&mut self, gains: &Gains, between: Span, span: Span) {
+        let clamp = |at_us: u64| at_us.clamp(span.from_us, span.to_us.max(span.from_us));
+        let inside = Span { from_us: clamp(between.from_us), to_us: clamp(between.to_us) };
+        // Tokens are made only during the point, but a GPU also burns energy just before and after it.
+        let energy_share = inside.length_us() as f64 / between.length_us().max(1) as f64;
+        let add = |activity: &mut Activity, share: f64| {
+            activity.reset |= gains.reset;
+            for (&signal, &gain) in &gains.by_signal {
+                activity.gain(
+                    signal,
+                    gain * share * if signal == Signal::GpuMillijoules { energy_share } else { 1.0 },
+                );
+            }
+        };
+        add(&mut self.total, 1.0);
+        for (window, activity) in &mut self.windows {
+            let overlap_us =
+                window.to_us.min(inside.to_us).saturating_sub(window.from_us.max(inside.from_us));
+            if overlap_us > 0 {
+                add(activity, overlap_us as f64 / inside.length_us() as f64);
+            } else if inside.length_us() == 0 && window.holds(inside.to_us) {
+                return add(activity, 1.0);
+            }
+        }
+    }
+
+    fn keep_lines(&mut self, sample: &Sample, span: Span) {
+        for line in &sample.reading.lines {
+            let kept = self.lines.iter().filter(|kept| kept.kind == line.kind).count();
+            if kept < LINES_PER_KIND && self.lines.len() < 3 * LINES_PER_KIND {
+                let at_s = seconds(sample.at_us.saturating_sub(span.from_us));
+                self.lines.push(LoggedLine { at_s, kind: line.kind.clone(), text: line.text.clone() });
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Gains {
+    by_signal: BTreeMap<Signal, f64>,
+    reset: bool,
+}
+
+impl SourceState {
+    /// Takes in a reading, and gives what its counters gained. Each series is compared with its
+    /// own earlier value, so that one engine's restart cannot hide behind another's progress.
+    fn advance(&mut self, series: &[(Signal, &Series)]) -> Gains {
+        let mut gains = Gains::default();
+        self.gauges.clear();
+        for &(signal, series) in series {
+            self.has_series = true;
+            if signal.kind() != Kind::Counter {
+                self.note_gauge(signal, series.value);
+                continue;
+            }
+            self.has_engine_counters |= signal.is_engines();
+            // Some series appear only once they are above zero.
+            let earlier = self.counters.insert((series.name.clone(), series.labels.clone()), series.value);
+            let gain = series.value - earlier.unwrap_or(0.0);
+            gains.reset |= gain < 0.0 && signal.is_engines();
+            *gains.by_signal.entry(signal).or_default() += gain.max(0.0);
+        }
+        gains
+    }
+
+    fn note_gauge(&mut self, signal: Signal, value: f64) {
+        let value = match signal {
+            Signal::GpuThrottleReasons => f64::from(value as u64 & THROTTLING != 0),
+            // Zero here means that nothing was drafted lately, or that speculation is off.
+            Signal::Spec(..) if value <= 0.0 => return,
+            _ => value,
+        };
+        if signal == Signal::GpuBusyPercent {
+            self.note_gauge(Signal::GpuCount, 1.0);
+        }
+        let (sum, count) = self.gauges.entry(signal).or_default();
+        (*sum, *count) = (*sum + value, *count + 1.0);
+    }
+}
+
+/// The series that count, with their meanings.
+fn meaningful(all: &[Series]) -> Vec<(Signal, &Series)> {
+    let known = || {
+        all.iter()
+            .filter(|series| !is_copy(series))
+            .filter_map(|series| Some((meaning(&series.name)?, series)))
+    };
+    let mut best_rank = BTreeMap::new();
+    for ((signal, rank), _) in known() {
+        best_rank.entry(signal).and_modify(|best: &mut usize| *best = rank.min(*best)).or_insert(rank);
+    }
+    let preferred = known().filter(|((signal, rank), _)| best_rank[signal] == *rank);
+    preferred.filter_map(|((signal, _), series)| Some((with_position(signal, series)?, series))).collect()
+}
+
+/// SGLang's tensor-parallel and pipeline ranks each repeat their replica's figures.
+fn is_copy(series: &Series) -> bool {
+    let is_later = |rank: &str| series.labels.get(rank).is_some_and(|value| value != "0");
+    is_later("pp_rank") || (is_later("tp_rank") && !series.labels.contains_key("dp_rank"))
+}
+
+fn with_position(signal: Signal, series: &Series) -> Option<Signal> {
+    let position = || {
+        let label = series.labels.get("position").or(series.labels.get("token_position"))?;
+        label.parse().ok().filter(|&position| position < MOST_POSITIONS)
+    };
+    Some(match signal {
+        Signal::Spec(family, Draft::DraftedAt(_)) => Signal::Spec(family, Draft::DraftedAt(position()?)),
+        Signal::Spec(family, Draft::AcceptedAt(_)) => Signal::Spec(family, Draft::AcceptedAt(position()?)),
+        other => other,
+    })
+}

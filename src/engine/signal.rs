@@ -1,0 +1,87 @@
+//! What a metric means, whatever its engine calls it.
+
+/// Names and their meanings. Where two names have one meaning, the first that a page holds is
+/// used: engines have exported old and new names side by side.
+pub(crate) type Names = &'static [(&'static str, Signal)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Signal {
+    Running,
+    Waiting,
+    /// From 0 to 1.
+    KvUse,
+    /// In tokens or blocks, like the next two.
+    CacheQueries,
+    CacheHits,
+    CacheMisses,
+    Preemptions,
+    InputTokens,
+    UncachedInputTokens,
+    OutputTokens,
+    /// Of one family of speculation metrics, by name. Families are never added to each other.
+    Spec(&'static str, Draft),
+
+    GpuMemoryMib,
+    GpuBusyPercent,
+    GpuWatts,
+    GpuMillijoules,
+    /// NVML's bit mask.
+    GpuThrottleReasons,
+    /// Not a metric: how many GPUs the others cover.
+    GpuCount,
+    ProcessBytes,
+    HostBytes,
+    LogLines(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Draft {
+    Steps,
+    Drafted,
+    Accepted,
+    /// By position, which a label gives; a table of names has 0 here.
+    DraftedAt(u8),
+    AcceptedAt(u8),
+    RateGauge,
+    LengthGauge,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Counter,
+    /// A gauge that adds up over engines, workers or GPUs.
+    Amount,
+    /// A gauge that is averaged over them.
+    Share,
+}
+
+impl Signal {
+    pub fn kind(self) -> Kind {
+        use Signal::*;
+        match self {
+            Running | Waiting | GpuMemoryMib | GpuWatts | GpuCount | ProcessBytes | HostBytes => Kind::Amount,
+            KvUse | GpuBusyPercent | GpuThrottleReasons | Spec(_, Draft::RateGauge | Draft::LengthGauge) => {
+                Kind::Share
+            }
+            _ => Kind::Counter,
+        }
+    }
+
+    /// Whether the engine itself reports it.
+    pub fn is_engines(self) -> bool {
+        self < Self::GpuMemoryMib
+    }
+}
+
+/// Where a reply carries its own speculation figures, and their keys.
+#[derive(Clone, Copy)]
+pub(crate) struct ReplyDrafts {
+    pub source: &'static str,
+    /// A key of the record's `server_stats`, and a JSON pointer into it.
+    pub place: (&'static str, &'static str),
+    pub steps: Option<&'static str>,
+    pub drafted: &'static str,
+    pub accepted: &'static str,
+    /// Entry j counts the steps that accepted exactly j tokens.
+    pub histogram: Option<&'static str>,
+}

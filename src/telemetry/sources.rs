@@ -1,0 +1,153 @@
+//! Finds out, before any load, what can be sampled.
+
+use std::sync::{Arc, Mutex};
+
+use url::Url;
+
+use super::gpu::Gpus;
+use super::log::Log;
+use super::memory::Memory;
+use super::scrape::Scraper;
+use super::{Source, Watched};
+use crate::client::{Access, Connector, Target};
+use crate::error::{Error, Result};
+use crate::plan::{Job, SaveText};
+use crate::probe::Server;
+use crate::record::{MetricsSource, Reading};
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub(super) watched: Vec<Arc<Watched>>,
+    /// Every metrics URL that was meant to be read, and whether it could be.
+    pub metrics: Vec<MetricsSource>,
+    /// The user's metrics URLs, each with its own login if it has one.
+    given: Vec<(Url, Access)>,
+    has_gpu_exporter: bool,
+}
+
+impl Sources {
+    /// Checks what the flags name, without the server.
+    pub fn named_by(job: &Job) -> Result<Self> {
+        let (options, mut sources) = (&job.options, Self::default());
+        for text in &options.metrics_url {
+            let (url, access) = Access::for_page(text, options)?;
+            if sources.given.iter().any(|(earlier, _)| *earlier == url) {
+                let shown = Target::shown(&url);
+                return Err(Error::Input(format!(
+                    "--metrics-url {shown} is given twice, which would double its counts"
+                )));
+            }
+            sources.given.push((url, access));
+        }
+        for (index, path) in options.server_log.iter().enumerate() {
+            let log = Log::open(path, job.plan.save_text != SaveText::None)?;
+            sources.add(if index == 0 { "log".to_owned() } else { format!("log {}", index + 1) }, log, true);
+        }
+        if !options.server_pid.is_empty() {
+            sources.add("memory".to_owned(), Memory::new(options.server_pid.clone())?, true);
+        }
+        Ok(sources)
+    }
+
+    /// Tries each metrics URL once, and looks at this machine if the server is on it.
+    pub fn discover(&mut self, job: &Job, server: &Server) -> Result<()> {
+        if job.options.no_telemetry {
+            return Ok(());
+        }
+        let ours = &server.control.connector;
+        let mut scrapers = Vec::new();
+        for (url, access) in std::mem::take(&mut self.given) {
+            // The server's credentials go to no other origin.
+            let same_origin =
+                url.origin() == ours.access.target.root("").origin() && !access.has_credentials();
+            let connector = if same_origin { ours.clone() } else { Connector::new(access, ours.clock)? };
+            scrapers.push(Scraper::new(&connector, vec![url])?);
+        }
+        let mut trials = try_all(scrapers);
+        // An exporter for the GPUs alone is an addition to the engine's own page, not a replacement.
+        if trials.iter().all(Trial::is_gpu_exporter) && !server.engine.metrics_routes.is_empty() {
+            let urls =
+                server.engine.metrics_routes.iter().map(|route| ours.access.target.root(route)).collect();
+            trials.extend(try_all(vec![Scraper::new(ours, urls)?]));
+        }
+        trials.into_iter().for_each(|trial| self.add_scraper(trial));
+
+        let has_pid = !job.options.server_pid.is_empty();
+        if has_pid || (ours.access.target.is_loopback() && !server.info.simulated) {
+            if !has_pid {
+                self.add("memory".to_owned(), Memory::new(Vec::new())?, true);
+            }
+            if let Some(gpus) = Gpus::find().filter(|_| !self.has_gpu_exporter) {
+                self.add("gpu".to_owned(), gpus, true);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_counters(&self) -> bool {
+        self.metrics.iter().any(|source| source.error.is_none())
+    }
+
+    fn add_scraper(&mut self, trial: Trial) {
+        self.has_gpu_exporter |= trial.is_gpu_exporter();
+        let Trial { scraper, name, first } = trial;
+        let healthy = first.error.is_none();
+        self.metrics.push(MetricsSource { url: name.clone(), error: first.error });
+        if !scraper.urls.is_empty() {
+            self.add(name, scraper, healthy);
+        }
+    }
+
+    fn add(&mut self, name: String, source: impl Source + 'static, healthy: bool) {
+        self.watched.push(Arc::new(Watched {
+            name,
+            source: Mutex::new(Box::new(source)),
+            healthy: healthy.into(),
+        }));
+    }
+}
+
+/// A scraper after its first reading, without the routes that its server does not have.
+struct Trial {
+    scraper: Scraper,
+    name: String,
+    first: Reading,
+}
+
+impl Trial {
+    fn of(mut scraper: Scraper) -> Self {
+        let all = std::mem::take(&mut scraper.urls);
+        let (mut first, mut missing) = (Reading::default(), None);
+        for url in &all {
+            match scraper.read_page(url) {
+                Err(unread) if unread.for_good => {
+                    missing = Some(unread.why);
+                    continue;
+                }
+                Err(unread) => first.error = Some(unread.why),
+                Ok(page) => first.series.extend(page.series),
+            }
+            scraper.urls.push(url.clone());
+        }
+        first.error = first.error.or(missing.filter(|_| scraper.urls.is_empty()));
+        let name = scraper.urls.first().or(all.last()).map(Target::shown).unwrap_or_default();
+        Self { scraper, name, first }
+    }
+
+    fn is_gpu_exporter(&self) -> bool {
+        let series = &self.first.series;
+        !series.is_empty() && series.iter().all(|series| series.name.starts_with("DCGM_"))
+    }
+}
+
+/// All at once, so that several slow ones cost the time of one.
+fn try_all(scrapers: Vec<Scraper>) -> Vec<Trial> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            scrapers.into_iter().map(|scraper| scope.spawn(|| Trial::of(scraper))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
