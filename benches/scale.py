@@ -21,8 +21,11 @@ def long_run() -> None:
 
 
 def many_streams() -> None:
-    flags = "--input-tokens 128 --max-tokens 200 --concurrency 10000 --num-prompts 2x"
-    with simulator("--prefill-ms 100 --prefill-jitter-ms 100 --step-ms 100") as url:
+    """10 tokens a second each, five to a chunk: one core cannot send or read 100,000 chunks a second."""
+    flags = "--input-tokens 128 --max-tokens 100 --concurrency 10000 --num-prompts 2x"
+    with simulator(
+        "--prefill-ms 100 --prefill-jitter-ms 2000 --step-ms 100 --stream-interval 5"
+    ) as url:
         measured, point = run(url, f"{flags} --endpoint chat --ignore-eos --warmup 0")
         peak_in_flight = truth(url)["peak_in_flight"]
     row: dict[str, object] = {

@@ -10,8 +10,11 @@ use crate::error::{Error, Result};
 #[cfg(target_os = "linux")]
 const BACKGROUND_NICENESS: i32 = 10;
 
+/// A long wave of requests being sent must not keep a loop from its sockets for more than a few of them.
+const TASKS_BETWEEN_POLLS: u32 = 24;
+
 pub(crate) fn single_threaded() -> Result<Runtime> {
-    let runtime = Builder::new_current_thread().enable_all().build();
+    let runtime = Builder::new_current_thread().enable_all().event_interval(TASKS_BETWEEN_POLLS).build();
     runtime.map_err(|error| Error::System(format!("cannot start an event loop: {error}")))
 }
 

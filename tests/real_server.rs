@@ -103,6 +103,60 @@ fn lengths_are_exact_with_a_local_tokenizer_and_with_none() {
 
 #[test]
 #[ignore = "needs llama-server"]
+fn drafted_and_accepted_tokens_are_those_in_the_servers_own_log() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let speculation = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 3";
+    let llama = Llama::start(&format!("{speculation} --log-file {}", log.path().display()));
+    let prompts = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &prompts,
+        ["one two three ", "red green blue "].map(|words| words.repeat(8) + "\n").concat(),
+    )
+    .unwrap();
+    let flags = "--endpoint completions --max-tokens 32 --num-prompts 4 --concurrency 2 --warmup 0";
+    let spec = llama.run(&format!("--dataset {} {flags}", prompts.path().display())).exits(0).points()[0]["spec_decode"].clone();
+
+    // Lines like `draft acceptance rate = 0.5 (  3 accepted /   6 generated)`. The pre-flight's would come first.
+    let logged = || -> Vec<Vec<u64>> {
+        let log = std::fs::read_to_string(&log).unwrap();
+        let counts =
+            log.lines().filter(|line| line.contains(" accepted /")).filter_map(|line| line.rsplit_once('('));
+        counts
+            .map(|(_, counts)| counts.split_whitespace().filter_map(|word| word.parse().ok()).collect())
+            .collect()
+    };
+    wait_until("the log has every request", || logged().len() >= 4);
+    let total = |index: usize| logged().iter().rev().take(4).map(|counts| counts[index]).sum::<u64>();
+    assert_eq!(
+        json!([spec["source"], spec["accepted"], spec["drafted"]]),
+        json!(["llama_server_timings", total(0), total(1)])
+    );
+    assert!(total(0) > 0 && spec["steps"].is_null() && spec["per_position"].is_null(), "{spec}");
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn four_slots_behind_sixteen_workers_are_named() {
+    let llama = Llama::start("");
+    let prompts = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&prompts, "Tell a story.\n").unwrap();
+    // As a generic server its slots are not known, and the number has to come from what was seen.
+    for engine in ["", "--engine generic --header Connection:close --ignore-eos"] {
+        let run = llama.run(&format!(
+            "--concurrency 16 --num-prompts 16 --max-tokens 16 --warmup 0 --dataset {} {engine}",
+            prompts.path().display()
+        ));
+        let point = run.exits(0).points().remove(0);
+        assert!(point["findings"].to_string().contains("about 4 of the 16"), "{}", point["findings"]);
+        assert_eq!(
+            (&point["server"]["running"]["max"], &point["server"]["output_tokens"]),
+            (&json!(4.0), &point["output_tokens"])
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
 fn mistakes_are_caught_before_measuring() {
     let llama = Llama::start("--api-key sesame-123");
     llama.run("").exits(3).says("--api-key");

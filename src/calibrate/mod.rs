@@ -52,7 +52,10 @@ pub(crate) fn calibrate(
     let mut loads = Vec::new();
     for &streams in &settings.loads {
         starting(streams);
-        let measured = measure(streams, settings, scratch.path(), interrupt);
+        let attempt = || measure(streams, settings, scratch.path(), interrupt);
+        // One hiccup of a shared machine says nothing about a load, so a miss has to happen twice.
+        let measured =
+            attempt().and_then(|load| if load.verdict == Verdict::Faithful { Ok(load) } else { attempt() });
         if interrupt.is_raised() {
             break;
         }
@@ -87,6 +90,7 @@ fn measure(streams: u32, settings: &Settings, out: &Path, interrupt: &Interrupt)
         num_prompts: Some(Count::PerWorker(WAVES)),
         max_seconds: Some(60.0),
         threads: settings.threads,
+        no_telemetry: true,
         out: Some(out.to_owned()),
         ..RunOptions::default()
     };

@@ -123,8 +123,8 @@ impl Connection {
         let early = tokio::select! {
             biased;
             answer = &mut sending => Some(answer),
-            // The connection's own task does the writing; yielding lets it run.
-            () = tokio::task::yield_now() => None,
+            // The connection's own task does the writing, and is now ahead of us in the queue.
+            () = go_to_back_of_queue() => None,
         };
         drop(turn);
         let (headers_us, response) = match early {
@@ -203,6 +203,20 @@ impl Exchange {
             stopped
         };
     }
+}
+
+/// Unlike tokio's `yield_now`, this does not also wait for every socket that has become ready,
+/// which would let a wave of requests out only one for each turn of a busy event loop.
+async fn go_to_back_of_queue() {
+    let mut queued = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut queued, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 async fn trailer_is_overdue(pulse: &Pulse) {

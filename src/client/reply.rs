@@ -68,6 +68,8 @@ impl Reply {
             if let Some(unread) = guard.between_events() {
                 while self.add_moulded(unread, at_us, pulse)? {}
                 if unread.is_empty() {
+                    // Even empty, it pins the connection's buffer, and the next read would allocate another.
+                    *unread = Bytes::new();
                     break;
                 }
             }
