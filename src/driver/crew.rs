@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::Result;
 use crate::runtime;
+
+/// With fewer, requests queue behind chunks on a busy thread. Each more can add one write's time to a TTFT.
+const TURNS_AT_ONCE: usize = 4;
 
 pub(crate) struct Crew {
     seats: Vec<Seat>,
@@ -20,7 +23,7 @@ pub(super) struct Seat {
     pub runtime: Handle,
     /// The thread's workers take turns from reading the clock to having written the request.
     /// Otherwise all of a wave would read the clock first, and the last would time the others' writes.
-    pub turn: Arc<Mutex<()>>,
+    pub turns: Arc<Semaphore>,
 }
 
 impl Crew {
@@ -29,7 +32,8 @@ impl Crew {
         let dismissal = dismissed.clone().drop_guard();
         let start_thread = |index: u32| {
             let (event_loop, dismissed) = (runtime::single_threaded()?, dismissed.clone());
-            let seat = Seat { runtime: event_loop.handle().clone(), turn: Arc::default() };
+            let seat =
+                Seat { runtime: event_loop.handle().clone(), turns: Arc::new(Semaphore::new(TURNS_AT_ONCE)) };
             runtime::thread(&format!("load-{index}"), move || event_loop.block_on(dismissed.cancelled()))?;
             Ok(seat)
         };

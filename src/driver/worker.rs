@@ -49,7 +49,7 @@ impl Worker {
             && let Some(ready) = stage.requests.take().await
         {
             let request = self.connection.request(self.url.clone(), Some(ready.body));
-            let turn = self.seat.turn.lock().await;
+            let turn = self.seat.turns.acquire().await;
             if !stage.may_send() {
                 break;
             }
