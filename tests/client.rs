@@ -11,14 +11,16 @@ use common::*;
 #[test]
 fn a_client_that_is_frozen_for_a_while_says_so() {
     let sim = Sim::start("");
-    let running = start(run_command(&sim.url, "--concurrency 2 --max-tokens 8 --max-seconds 3"));
-    running.wait_for_record_of("out8-c2");
+    let running =
+        start(run_command(&sim.url, "--concurrency 2 --max-tokens 80 --max-seconds 5 --idle-timeout 2"));
+    running.wait_for_record_of("out80-c2");
     running.signal("STOP");
-    std::thread::sleep(Duration::from_secs(1));
+    std::thread::sleep(Duration::from_millis(2500));
     running.signal("CONT");
     let point = running.finish().exits(0).points().remove(0);
-    assert!(point["client"]["loop_lag_ms"]["max"].as_f64().unwrap() >= 900.0, "{}", point["client"]);
+    assert!(point["client"]["loop_lag_ms"]["max"].as_f64().unwrap() >= 2400.0, "{}", point["client"]);
     assert!(findings(&point, "warning").contains(&"client_lag".into()));
+    assert_eq!(point["requests"]["failed"], 0, "the server never paused");
 }
 
 #[test]

@@ -120,6 +120,27 @@ fn a_missing_slow_huge_or_broken_endpoint_harms_nothing() {
 }
 
 #[test]
+fn an_empty_page_is_no_starting_point_and_like_urls_are_kept_apart() {
+    let pages = AtomicU64::new(0);
+    let metrics = Mock::start(move |request, responder| {
+        let steps = match request.path() {
+            "/m?replica=a" => 1000,
+            "/m?replica=b" => 5,
+            _ if pages.fetch_add(1, SeqCst) == 1 => return responder.plain(200, ""),
+            _ => 3_000_000,
+        };
+        responder.plain(200, &format!("vllm:spec_decode_num_drafts_total {steps}\n"))
+    });
+    let server = Mock::healthy();
+    for paths in [&["flaky"][..], &["m?replica=a", "m?replica=b"]] {
+        let flags: String =
+            paths.iter().map(|path| format!(" --metrics-url {}/{path}", metrics.url)).collect();
+        let point = run(&server.url, &format!("--num-prompts 2 {flags}")).exits(0).points().remove(0);
+        assert_eq!((&point["spec_decode"], warnings(&point)), (&json!(null), vec![]), "{paths:?}");
+    }
+}
+
+#[test]
 fn the_summary_names_the_flag_that_turns_metrics_on() {
     for (engine, flag) in [
         ("vllm", "--disable-log-stats"),

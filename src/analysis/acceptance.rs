@@ -72,11 +72,13 @@ impl Drafts {
         let summed = |counts: &[f64]| (!drafted_at.is_empty()).then(|| counts.iter().sum());
         // The one engine that has both, vLLM's V0, over-counts in its counters.
         let rate = mean(Draft::RateGauge);
+        let drafted = gained(Draft::Drafted).or(summed(&drafted_at)).filter(|_| rate.is_none());
         Self {
             source,
             steps: gained(Draft::Steps).or(drafted_at.first().copied()),
-            drafted: gained(Draft::Drafted).or(summed(&drafted_at)).filter(|_| rate.is_none()),
-            accepted: gained(Draft::Accepted).or(summed(&accepted_at)).filter(|_| rate.is_none()),
+            drafted,
+            // A series may appear only once it is above zero.
+            accepted: drafted.map(|_| gained(Draft::Accepted).or(summed(&accepted_at)).unwrap_or(0.0)),
             accepted_at,
             rate,
             length: mean(Draft::LengthGauge),
@@ -120,6 +122,7 @@ impl Drafts {
                 .filter(|all| !all.is_empty()),
             drafted_per_s: count(self.drafted).and_then(|drafted| ratio(drafted, seconds?)),
             accepted_per_s: count(self.accepted).and_then(|accepted| ratio(accepted, seconds?)),
+            replies: None,
             by_category: BTreeMap::new(),
         }
     }
@@ -136,22 +139,20 @@ fn by_position(histogram: &Value) -> Vec<f64> {
 /// The figures that a point's replies carried.
 #[derive(Debug, Default)]
 pub(super) struct FromReplies {
+    replies: u64,
     total: Option<Drafts>,
     by_category: BTreeMap<String, Option<Drafts>>,
 }
 
 impl FromReplies {
     pub fn add(&mut self, drafts: &Drafts, category: Option<&String>) {
+        self.replies += 1;
         Drafts::add(&mut self.total, drafts, 1.0);
         if let Some(name) = category
             .filter(|name| self.by_category.len() < MOST_CATEGORIES || self.by_category.contains_key(*name))
         {
             Drafts::add(self.by_category.entry(name.clone()).or_default(), drafts, 1.0);
         }
-    }
-
-    fn total(&self) -> Option<&Drafts> {
-        self.total.as_ref().filter(|drafts| drafts.drafted > Some(0.0))
     }
 }
 
@@ -160,25 +161,38 @@ pub(super) struct Acceptance<'a> {
     pub replies: &'a FromReplies,
     pub metrics: &'a Activity,
     pub metrics_are_whole: bool,
+    pub sent: u64,
 }
 
 impl Acceptance<'_> {
-    /// Replies' own figures come first: they hold no other client's work.
+    /// Replies' own figures come first, since they hold no other client's work. But requests that
+    /// fail carry none, and are likely the worst drafted; if many are missing, the counters know more.
+    fn chosen_replies(&self) -> Option<&Drafts> {
+        let replies = self.replies.total.as_ref().filter(|drafts| drafts.drafted > Some(0.0))?;
+        let many_are_missing = self.replies.replies * 10 < self.sent * 9;
+        let counted_more =
+            || Drafts::of_metrics(self.metrics).is_some_and(|counted| counted.drafted > replies.drafted);
+        (!(many_are_missing && counted_more())).then_some(replies)
+    }
+
     pub fn of_point(&self, seconds: Option<f64>) -> Option<SpecDecode> {
         let counted = Drafts::of_metrics(self.metrics);
-        let Some(replies) = self.replies.total() else {
-            return Some(counted?.figures(seconds, self.metrics_are_whole));
+        let mut figures = match (self.chosen_replies(), counted) {
+            (None, counted) => counted?.figures(seconds, self.metrics_are_whole),
+            // llama-server's replies have no steps. Its counters may, and they are ours if they agree.
+            (Some(replies), Some(counted))
+                if replies.steps.is_none()
+                    && (counted.drafted, counted.accepted) == (replies.drafted, replies.accepted) =>
+            {
+                SpecDecode {
+                    source: format!("{}+{}", replies.source, counted.source),
+                    ..counted.figures(seconds, true)
+                }
+            }
+            (Some(replies), _) => {
+                SpecDecode { replies: Some(self.replies.replies), ..replies.figures(seconds, true) }
+            }
         };
-        let mut figures = replies.figures(seconds, true);
-        // llama-server's replies have no steps. Its counters may, and they are ours if they agree.
-        let agrees =
-            |counted: &Drafts| (counted.drafted, counted.accepted) == (replies.drafted, replies.accepted);
-        if let Some(counted) = counted.filter(|counted| replies.steps.is_none() && agrees(counted)) {
-            figures = SpecDecode {
-                source: format!("{}+{}", replies.source, counted.source),
-                ..counted.figures(seconds, true)
-            };
-        }
         let category = |(name, drafts): (&String, &Option<Drafts>)| {
             Some((name.clone(), drafts.as_ref()?.figures(None, true)))
         };
@@ -192,7 +206,7 @@ impl Acceptance<'_> {
         metrics: &Activity,
         seconds: f64,
     ) -> Option<SpecDecode> {
-        match self.replies.total() {
+        match self.chosen_replies() {
             Some(_) => Some(replies?.figures(Some(seconds), true)),
             None => Some(Drafts::of_metrics(metrics)?.figures(Some(seconds), self.metrics_are_whole)),
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::outline::Outline;
 use super::silence::Silence;
 use super::timing::Timing;
+use crate::client::checks;
 use crate::clock::seconds;
 use crate::record::{CountSource, Outcome, Record, RunInfo};
 
@@ -17,6 +18,8 @@ const MOST_KINDS: usize = 100;
 pub(super) struct Evidence {
     pub failures: Kinds,
     pub harmony: Kinds,
+    /// The same errors by [`harmony_cause`].
+    pub harmony_causes: Kinds,
     pub suspects: Kinds,
     /// Resets on a reused connection before any response byte.
     pub stale_connections: u64,
@@ -48,7 +51,6 @@ pub(super) struct Evidence {
     pub buffered_replies: u64,
     /// Of the long replies that were not buffered.
     pub streamed_tokens: u64,
-    pub streamed_bytes: u64,
     pub streamed_chunks: u64,
 
     /// The least that a prompt of mean length can have waited for its first token.
@@ -142,6 +144,7 @@ impl Evidence {
         self.failures.add(&failure.kind, message);
         if let Some(which) = &failure.harmony {
             self.harmony.add(which, message);
+            self.harmony_causes.add(harmony_cause(&failure.message), message);
         }
         let unanswered_on_old_socket = record.connected_us.is_none() && record.headers_us.is_none();
         self.stale_connections += u64::from(failure.kind == "reset" && unanswered_on_old_socket);
@@ -149,11 +152,10 @@ impl Evidence {
 
     fn add_ok(&mut self, record: &Record, timing: Option<Timing>) {
         for kind in &record.suspects {
-            let text = record
-                .text
-                .as_ref()
-                .map(|text| if text.answer.is_empty() { &text.reasoning } else { &text.answer });
-            self.suspects.add(kind, || text.filter(|text| !text.is_empty()).cloned());
+            let parts = record.text.iter().flat_map(|text| [&text.answer, &text.reasoning]);
+            self.suspects.add(kind, || {
+                parts.into_iter().find_map(|part| checks::from_corruption(part)).map(str::to_owned)
+            });
         }
         let reported = record.reported();
         if let (Some(asked), Some(found)) = (record.asked_input_tokens, reported.input_tokens)
@@ -200,7 +202,10 @@ impl Evidence {
         let scaled_ms = timing.ttft_ms() * (self.mean_input_tokens / uncached.max(1) as f64).max(1.0);
         self.unqueued_ttft_ms = Some(self.unqueued_ttft_ms.map_or(scaled_ms, |least| least.min(scaled_ms)));
 
-        let Some(tokens) = record.streamed_tokens().filter(|&tokens| tokens >= FEWEST_STREAM_TOKENS) else {
+        // Tokens that were dropped would pass for large chunks.
+        let tokens =
+            record.streamed_tokens().filter(|_| !record.suspects.iter().any(|kind| kind == "silent_drop"));
+        let Some(tokens) = tokens.filter(|&tokens| tokens >= FEWEST_STREAM_TOKENS) else {
             return;
         };
         self.long_replies += 1;
@@ -208,7 +213,6 @@ impl Evidence {
             self.buffered_replies += 1;
         } else {
             self.streamed_tokens = self.streamed_tokens.saturating_add(tokens);
-            self.streamed_bytes += record.streamed_bytes();
             self.streamed_chunks += record.chunk_bytes.len() as u64;
         }
     }
@@ -230,6 +234,16 @@ impl Evidence {
             later.windows(2).filter(|pair| ((pair[1].sent_us - pair[0].sent_us) as f64) < even_gap_us / 5.0);
         self.bunched_share =
             (later.len() >= concurrency as usize).then(|| bunched.count() as f64 / later.len() as f64);
+    }
+}
+
+/// What a parser error points to.
+pub(super) fn harmony_cause(message: &str) -> &'static str {
+    match message.split_once("Unexpected token ").and_then(|(_, rest)| rest.split(' ').next()) {
+        token if token == Some("0") || message.contains("!!!") => "token_zero",
+        Some("200002" | "200007" | "200012" | "199999") => "past_the_end",
+        _ if message.contains("Unexpected EOS") => "cut_in_header",
+        _ => "other",
     }
 }
 

@@ -83,6 +83,7 @@ fn acceptance(tally: &Tally) -> Acceptance<'_> {
         replies: &tally.drafts,
         metrics: &tally.timeline.total,
         metrics_are_whole: tally.timeline.counts_are_whole(),
+        sent: tally.rounds.values().map(|round| round.requests.sent).sum(),
     }
 }
 
@@ -114,6 +115,7 @@ fn client_health(tally: &Tally) -> ClientHealth {
             Lag { n: vitals.lag_samples, mean, p99, max }
         }),
         send_delay_ms: tally.send_delays.distribution(),
+        first_wave_ms: tally.first_wave_us.map(|us| us as f64 / 1e3),
         cpu_cores: vitals.and_then(|vitals| share(vitals.process_cpu_us)),
         busiest_thread_share: vitals.and_then(|vitals| share(*vitals.thread_cpu_us.iter().max()?)),
     }

@@ -21,6 +21,8 @@ pub struct SpecDecode {
     pub per_position: Option<Vec<f64>>,
     pub drafted_per_s: Option<f64>,
     pub accepted_per_s: Option<f64>,
+    /// How many replies a point's figures come from, if they come from replies alone.
+    pub replies: Option<u64>,
     /// By the dataset's category, where replies carry their own figures.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub by_category: BTreeMap<String, SpecDecode>,

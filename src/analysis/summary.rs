@@ -192,6 +192,8 @@ pub struct ClientHealth {
     pub loop_lag_ms: Option<Lag>,
     /// From the end of a worker's request to the sending of its next, without any back-off.
     pub send_delay_ms: Option<Distribution>,
+    /// How long it took until every worker had sent its first request; of fixed rounds, the longest.
+    pub first_wave_ms: Option<f64>,
     /// The CPU time of the whole process, over the wall time.
     pub cpu_cores: Option<f64>,
     /// The same for the busiest thread that sends and receives, which cannot go above 1.

@@ -22,6 +22,7 @@ pub(super) struct Tally {
     pub gaps: Gaps,
     pub steady_gaps: Gaps,
     pub send_delays: Gaps,
+    pub first_wave_us: Option<u64>,
     pub busy_us: u128,
     pub drafts: FromReplies,
     /// By window.
@@ -85,6 +86,7 @@ impl Tally {
             gaps: Gaps::default(),
             steady_gaps: Gaps::default(),
             send_delays: Gaps::default(),
+            first_wave_us: None,
             busy_us: 0,
             evidence: Evidence::new(&outline, run),
             outline,
@@ -100,6 +102,9 @@ impl Tally {
         round.requests.count(record);
         if self.outline.follows_another(record) {
             self.send_delays.add_between(&[record.scheduled_us, record.sent_us]);
+        } else {
+            self.first_wave_us =
+                self.first_wave_us.max(Some(record.sent_us.saturating_sub(round.span.from_us)));
         }
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
 

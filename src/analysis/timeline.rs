@@ -1,6 +1,6 @@
 //! Lays a point's telemetry on the client's timeline, one sample at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::LoggedLine;
 use super::activity::Activity;
@@ -35,7 +35,7 @@ pub(super) struct SourceState {
     pub error: Option<String>,
     read_before: bool,
     latest_us: Option<u64>,
-    counters: HashMap<(String, BTreeMap<String, String>), f64>,
+    counters: BTreeMap<(Signal, String, BTreeMap<String, String>), f64>,
     /// The sum over its series, and their number.
     gauges: BTreeMap<Signal, (f64, f64)>,
 }
@@ -51,7 +51,10 @@ impl Timeline {
 
     /// Whether the engine's counters cover the whole point, and nothing else of ours.
     pub fn counts_are_whole(&self) -> bool {
-        self.sources.values().all(|source| source.bracketed || !source.has_engine_counters)
+        let never_answered = |source: &SourceState| source.error.is_some() && source.latest_us.is_none();
+        self.sources
+            .values()
+            .all(|source| source.bracketed || !(source.has_engine_counters || never_answered(source)))
     }
 
     pub fn add(&mut self, sample: &Sample) {
@@ -65,7 +68,9 @@ impl Timeline {
         source.bracketed = source.read_before && sample.when == When::After;
         let since_us = source.latest_us.replace(sample.at_us);
         let series = meaningful(&sample.reading.series);
-        let gains = source.advance(&series);
+        let mut gains = source.advance(&series);
+        // A counter's first reading is only its starting point. A tally's covers the warm-up.
+        gains.by_signal.retain(|signal, _| since_us.is_some() || signal.kind() == Kind::Tally);
         let shown: Vec<Signal> = source.gauges.keys().copied().collect();
 
         let counts = series
@@ -73,10 +78,8 @@ impl Timeline {
             .filter(|(signal, _)| matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens));
         self.greatest_count = counts.fold(self.greatest_count, |most, (_, series)| most.max(series.value));
         shown.into_iter().for_each(|signal| self.show(signal, sample, span));
-        if let Some(from_us) = since_us {
-            self.spread(&gains, Span { from_us, to_us: sample.at_us }, span);
-            self.keep_lines(sample, span);
-        }
+        self.spread(&gains, Span { from_us: since_us.unwrap_or(sample.at_us), to_us: sample.at_us }, span);
+        self.keep_lines(sample, span);
     }
 
     /// Notes a gauge's value over all sources, each at its latest reading.
@@ -149,29 +152,37 @@ impl SourceState {
     /// own earlier value, so that one engine's restart cannot hide behind another's progress.
     fn advance(&mut self, series: &[(Signal, &Series)]) -> Gains {
         let mut gains = Gains::default();
+        let mut earlier = std::mem::take(&mut self.counters);
+        let is_drafting = series.iter().any(|(signal, series)| is_draft_gauge(*signal) && series.value > 0.0);
         self.gauges.clear();
         for &(signal, series) in series {
             self.has_series = true;
-            if signal.kind() != Kind::Counter {
-                self.note_gauge(signal, series.value);
-                continue;
+            match signal.kind() {
+                Kind::Counter => {
+                    let key = (signal, series.name.clone(), series.labels.clone());
+                    // Some series appear only once they are above zero.
+                    let gain = series.value - earlier.remove(&key).unwrap_or(0.0);
+                    self.counters.insert(key, series.value);
+                    self.has_engine_counters |= signal.is_engines();
+                    gains.reset |= gain < 0.0 && signal.is_engines();
+                    *gains.by_signal.entry(signal).or_default() += gain.max(0.0);
+                }
+                Kind::Tally => *gains.by_signal.entry(signal).or_default() += series.value,
+                // All at zero, they mean that nothing was drafted lately, or that speculation is off.
+                _ if is_draft_gauge(signal) && !is_drafting => {}
+                Kind::Amount | Kind::Share => self.note_gauge(signal, series.value),
             }
-            self.has_engine_counters |= signal.is_engines();
-            // Some series appear only once they are above zero.
-            let earlier = self.counters.insert((series.name.clone(), series.labels.clone()), series.value);
-            let gain = series.value - earlier.unwrap_or(0.0);
-            gains.reset |= gain < 0.0 && signal.is_engines();
-            *gains.by_signal.entry(signal).or_default() += gain.max(0.0);
         }
+        // For the same reason, a counter that is gone has fallen.
+        gains.reset |= earlier.iter().any(|((signal, ..), &value)| signal.is_engines() && value > 0.0);
         gains
     }
 
     fn note_gauge(&mut self, signal: Signal, value: f64) {
-        let value = match signal {
-            Signal::GpuThrottleReasons => f64::from(value as u64 & THROTTLING != 0),
-            // Zero here means that nothing was drafted lately, or that speculation is off.
-            Signal::Spec(..) if value <= 0.0 => return,
-            _ => value,
+        let value = if signal == Signal::GpuThrottleReasons {
+            f64::from(value as u64 & THROTTLING != 0)
+        } else {
+            value
         };
         if signal == Signal::GpuBusyPercent {
             self.note_gauge(Signal::GpuCount, 1.0);
@@ -179,6 +190,10 @@ impl SourceState {
         let (sum, count) = self.gauges.entry(signal).or_default();
         (*sum, *count) = (*sum + value, *count + 1.0);
     }
+}
+
+fn is_draft_gauge(signal: Signal) -> bool {
+    matches!(signal, Signal::Spec(_, Draft::RateGauge | Draft::LengthGauge))
 }
 
 /// The series that count, with their meanings.

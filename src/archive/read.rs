@@ -138,6 +138,12 @@ impl Files {
             }
             Err(io::Error::other("it is missing"))
         };
-        open_and_read().map_err(|error| self.damaged(format!("{name}: {error}")))
+        open_and_read().map_err(|error| match error.raw_os_error() {
+            // The system's refusal says nothing about the contents.
+            Some(_) if error.kind() != io::ErrorKind::NotFound => {
+                Error::System(format!("cannot read {}: {error}", self.path.display()))
+            }
+            _ => self.damaged(format!("{name}: {error}")),
+        })
     }
 }

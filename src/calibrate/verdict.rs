@@ -19,7 +19,7 @@ pub(crate) struct Load {
     pub ttft_p50_error_ms: Option<f64>,
     pub ttft_p99_error_ms: Option<f64>,
     pub tpot_p50_error_ms: Option<f64>,
-    /// As the simulator saw it.
+    /// As the simulator saw it, while requests were being sent.
     pub mean_in_flight: Option<f64>,
     pub cpu_cores: Option<f64>,
     pub simulator_late_p99_ms: Option<f64>,
@@ -51,20 +51,14 @@ pub(super) fn judge(
         ))
     });
     let true_ttft = Distribution::of(timed.clone().map(|(ttft_ms, ..)| ttft_ms));
-    let true_tpot =
-        Distribution::of(timed.clone().map(|(ttft_ms, e2e_ms, steps)| (e2e_ms - ttft_ms) / steps));
-    let busy_ms: f64 = timed.map(|(_, e2e_ms, _)| e2e_ms).sum();
-    let first_us = served.iter().map(|request| request.arrival_us).min();
-    let last_us = served.iter().filter_map(|request| request.last_token_us).max();
+    let true_tpot = Distribution::of(timed.map(|(ttft_ms, e2e_ms, steps)| (e2e_ms - ttft_ms) / steps));
     let (ttft, tpot) = (point.latencies.ttft_ms.zip(true_ttft), point.latencies.tpot_ms.zip(true_tpot));
     let mut load = Load {
         concurrency: streams,
         ttft_p50_error_ms: ttft.map(|(ours, theirs)| ours.p50 - theirs.p50),
         ttft_p99_error_ms: ttft.map(|(ours, theirs)| ours.p99 - theirs.p99),
         tpot_p50_error_ms: tpot.map(|(ours, theirs)| ours.p50 - theirs.p50),
-        mean_in_flight: first_us
-            .zip(last_us)
-            .map(|(first_us, last_us)| busy_ms * 1e3 / (last_us - first_us) as f64),
+        mean_in_flight: mean_in_flight(served),
         cpu_cores: point.client.cpu_cores,
         // The jitter adds up to one step to the first token's time.
         simulator_late_p99_ms: true_ttft.map(|ttft| (ttft.p99 - first_token_ms - step_ms).max(0.0)),
@@ -72,6 +66,16 @@ pub(super) fn judge(
     };
     load.verdict = load.weigh(point.requests.ok == point.requests.sent, step_ms);
     load
+}
+
+/// Until the last arrival: how raggedly the last wave ends is the simulator's doing.
+fn mean_in_flight(served: &[Served]) -> Option<f64> {
+    let arrivals = || served.iter().map(|request| request.arrival_us);
+    let (first_us, last_us) = (arrivals().min()?, arrivals().max()?);
+    let busy = served
+        .iter()
+        .filter_map(|request| request.last_token_us?.min(last_us).checked_sub(request.arrival_us));
+    (last_us > first_us).then(|| busy.sum::<u64>() as f64 / (last_us - first_us) as f64)
 }
 
 impl Load {
@@ -112,6 +116,18 @@ mod tests {
         let late = judged(63, 55);
         assert_eq!((late.ttft_p50_error_ms, late.tpot_p50_error_ms), (Some(8.0), Some(0.0)));
         assert_eq!((late.verdict, judged(55, 55).verdict), (Verdict::ClientLags, Verdict::Faithful));
+    }
+
+    #[test]
+    fn a_straggler_does_not_lower_the_streams_in_flight() {
+        let served = [(0, 100), (0, 100), (100, 200), (100, 900)].map(|(arrival_us, last_us)| Served {
+            max_tokens: None,
+            output_tokens: 2,
+            arrival_us,
+            first_token_us: None,
+            last_token_us: Some(last_us),
+        });
+        assert_eq!(mean_in_flight(&served), Some(2.0));
     }
 
     #[test]

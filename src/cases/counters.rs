@@ -390,10 +390,10 @@ fn the_log_tells_what_the_engine_keeps_from_its_clients() {
     let logged = |kind: &str, text: &str| {
         let page = |count: u32| {
             names::LOG_KINDS
-                .map(|(of, name)| format!("{name} {}\n", 5 + if of == kind { count } else { 0 }))
+                .map(|(of, name)| format!("{name} {}\n", if of == kind { count } else { 0 }))
                 .concat()
         };
-        let mut samples = scrapes("log", &[page(0), page(2), page(2)]);
+        let mut samples = scrapes("log", &[page(1), page(1), page(0)]);
         samples[1].reading.lines = vec![LogLine { kind: kind.into(), text: text.into() }];
         observed_in(&run, ten_seconds(), samples)
     };
@@ -409,4 +409,45 @@ fn the_log_tells_what_the_engine_keeps_from_its_clients() {
 
     let unseen = figures(&run, ten_seconds());
     assert!(unseen.harmony_is_lower_bound && codes(&unseen) == ["harmony_lower_bound"]);
+}
+
+#[test]
+fn a_counter_that_vanishes_has_fallen() {
+    let page = |drafted: &str| format!("trtllm_num_requests_running 1\n{drafted}");
+    let drafted = |count| page(&format!("trtllm_spec_decode_num_draft_tokens_total {count}"));
+    assert_eq!(codes(&observed(&[drafted(100), drafted(160), page("")])), ["counter_reset"]);
+}
+
+#[test]
+fn a_collapse_of_acceptance_is_zero_and_not_absent() {
+    let trtllm =
+        observed(&[0, 300].map(|count| format!("trtllm_spec_decode_num_draft_tokens_total {count}")));
+    assert_eq!(
+        (trtllm.spec_decode.as_ref().unwrap().acceptance_rate, codes(&trtllm)),
+        (Some(0.0), vec!["low_acceptance"])
+    );
+    let gauges =
+        |(length, rate)| format!("sglang:spec_accept_length {length}\nsglang:spec_accept_rate {rate}");
+    let sglang = observed(&[(0.0, 0.0), (3.4, 0.8), (1.0, 0.0), (1.0, 0.0)].map(gauges));
+    assert_eq!(sglang.spec_decode.unwrap().acceptance_rate, Some(0.4));
+}
+
+#[test]
+fn a_few_replies_do_not_outweigh_the_counters() {
+    let mut records = ten_seconds();
+    records[0].server_stats.insert("timings".into(), json!({"draft_n": 30, "draft_n_accepted": 25}));
+    let alone = figures(&planned(""), records.clone()).spec_decode.unwrap();
+    assert_eq!((alone.drafted, alone.replies), (Some(30), Some(1)));
+    let point =
+        observed_in(&planned(""), records, scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, 100, 300, &[90])]));
+    assert_eq!(point.spec_decode.unwrap().acceptance_rate, Some(0.3));
+}
+
+#[test]
+fn a_worker_that_never_answers_leaves_the_counts_unknown() {
+    let mut dead = scrapes("b", &[String::new(), String::new()]);
+    dead.iter_mut().for_each(|sample| sample.reading = Reading::failed("connection refused"));
+    let samples = [scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, 100, 200, &[90])]), dead].concat();
+    let spec = observed_in(&planned(""), ten_seconds(), samples).spec_decode.unwrap();
+    assert_eq!((spec.drafted, spec.acceptance_rate), (None, Some(0.45)));
 }

@@ -166,7 +166,9 @@ fn the_clients_own_delay_matters_only_beside_what_it_measured() {
         codes(&summary.points[0]) == ["client_lag"]
     };
     assert!(lags(50, 5000, 9000, 50) && !lags(500, 5000, 9000, 50) && !lags(5, 300, 4000, 50));
-    assert!(lags(50, 500, 30_000, 50) && !lags(500, 500, 30_000, 50));
+    assert!(lags(50, 500, 30_000, 50) && !lags(50, 500, 15_000, 50));
+    // However long TTFT is, this much lag ruins gaps of 10 ms.
+    assert!(lags(5000, 500, 30_000, 50));
     assert!(lags(50, 100, 200, 95) && !lags(50, 100, 200, 80));
 }
 
@@ -183,6 +185,7 @@ fn workers_that_are_slow_to_send_again_are_client_lag() {
         figures(&planned(""), (0..10).map(request).collect())
     };
     assert_eq!((codes(&with_pauses(10)), codes(&with_pauses(1))), (vec!["client_lag"], vec![]));
+    assert_eq!(with_pauses(1).client.first_wave_ms, Some(0.0));
     // The first wave's wait for its turn follows no request.
     assert_eq!(with_pauses(1).client.send_delay_ms.map(|delay| (delay.n, delay.max)), Some((9, 1.0)));
 }

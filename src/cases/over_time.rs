@@ -36,6 +36,8 @@ fn acceptance_that_slides_over_ten_windows_falls() {
         message(&observed(&pages.collect::<Vec<_>>()), "acceptance_falls").is_some()
     };
     assert!(over_windows(std::array::from_fn(|index| 3.0 - 1.5 * index as f64 / 9.0)));
+    let slow = (0..=10u64).map(|done| vllm(0, 20 * done, 60 * done, &[55 * done - 5 * done * done / 2]));
+    assert!(message(&observed(&slow.collect::<Vec<_>>()), "acceptance_falls").is_some());
     assert!(!over_windows([3.0, 2.0, 3.0, 3.0, 2.5, 2.0, 2.0, 2.6, 1.8, 1.9]));
 }
 

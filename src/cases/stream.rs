@@ -275,6 +275,28 @@ fn harmony_errors_get_their_kind_and_likely_cause() {
     assert_eq!(one_stream("--endpoint completions", ending(10, "stop", None)).harmony, None);
 }
 
+#[test]
+fn token_zero_is_blamed_even_among_commoner_errors() {
+    let run = planned("");
+    let failing = |token| {
+        let message = format!("Unexpected token {token} while expecting start token 200006");
+        receive(&run, vec![event(10, json!({"error": {"message": message}}))])
+    };
+    let point = figures(&run, [200002, 200002, 0].map(failing).into());
+    let finding = point.findings.iter().find(|finding| finding.code == "harmony_errors").unwrap();
+    assert!(
+        finding.advice.contains("numerical fault") && finding.message.contains("token 0 "),
+        "{finding:?}"
+    );
+}
+
+#[test]
+fn a_late_leak_is_quoted_where_it_happens() {
+    let leak = vec![delta(700, json!({"reasoning": "<|start|>"})), delta(710, json!({"content": "Fine."}))];
+    let reads = [words(&["reasoning"], 600, 10, 1), leak, ending(710, "stop", Some((9, 602)))].concat();
+    assert!(one_stream("--max-tokens 700", reads).findings[0].message.contains("word<|start|>"));
+}
+
 fn clean_stream() -> Vec<Read> {
     let texts = ["Héllo", " 🦀", "\n\ndata: no", "\u{feff}", " 世界"];
     let chunks =

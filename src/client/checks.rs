@@ -29,10 +29,10 @@ pub(crate) fn suspects(record: &Record, text: &Text, chat: bool) -> Vec<String> 
             .iter()
             .any(|needle| parts.iter().any(|part| part.contains(needle)) && !text.prompt.contains(needle))
     };
-    let glued_channel =
-        answer.strip_prefix("analysis").is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-    // No token is shorter than a byte.
-    let dropped = record.streamed_tokens().unwrap_or(0) > record.streamed_bytes() + UNSTREAMED_ALLOWANCE;
+    let glued_channel = answer.strip_prefix("analysis").is_some_and(starts_like_a_sentence);
+    let could_hold =
+        (most_tokens(&text.answer) + most_tokens(&text.reasoning)).max(record.chunk_bytes.len() as u64);
+    let dropped = record.streamed_tokens().unwrap_or(0) > could_hold + UNSTREAMED_ALLOWANCE;
     let empty = record.chunk_bytes.is_empty() && record.hidden_reasoning_tokens() == 0;
     let checks = [
         ("leaked_tokens", chat && leaks(&MARKERS)),
@@ -42,6 +42,32 @@ pub(crate) fn suspects(record: &Record, text: &Text, chat: bool) -> Vec<String> 
         ("empty", empty && !(chat && dropped)),
     ];
     checks.into_iter().filter(|(_, found)| *found).map(|(kind, _)| kind.to_owned()).collect()
+}
+
+/// The text from just before its first sign of corruption, if it has one.
+pub(crate) fn from_corruption(text: &str) -> Option<&str> {
+    let signs =
+        MARKERS.iter().chain(&STRIPPED_HEADERS).chain(&["!!!!!!!!"]).filter_map(|sign| text.find(sign));
+    let at = signs.chain(text.starts_with("analysis").then_some(0)).min()?;
+    Some(&text[text.floor_char_boundary(at.saturating_sub(40))..])
+}
+
+/// As `The user` does, and the rest of an identifier such as `analysisResult = 1` does not.
+fn starts_like_a_sentence(text: &str) -> bool {
+    let after_word = text.trim_start_matches(|letter: char| letter.is_alphabetic() || letter == '\'');
+    let goes_on = after_word
+        .trim_start_matches([',', ':'])
+        .strip_prefix(' ')
+        .is_some_and(|rest| !rest.starts_with(['=', '(', ':', '{']));
+    after_word.len() < text.len() && goes_on
+}
+
+/// A generous bound: a token for every two Latin letters of a word, and for every other byte.
+fn most_tokens(text: &str) -> u64 {
+    let runs = text.as_bytes().chunk_by(|before, next| {
+        next.is_ascii_alphabetic() && (before.is_ascii_alphabetic() || *before == b' ')
+    });
+    runs.map(|run| (run.len() - usize::from(run.len() > 1 && run[0] == b' ')).div_ceil(2) as u64).sum()
 }
 
 fn without_preambles(answer: &str) -> String {
@@ -75,6 +101,7 @@ mod tests {
         assert_eq!(check("", &"!".repeat(1000), 1000, true), ["degenerate"]);
         assert_eq!(check("", &format!("Sure{}", "!".repeat(40)), 41, false), ["degenerate"]);
         assert_eq!(check("", "Hi", 200, true), ["silent_drop"]);
+        assert_eq!(check("", &" word".repeat(50), 256, true), ["silent_drop"]);
         assert_eq!(check("", "", 200, true), ["silent_drop"]);
         assert_eq!(check("", "", 1, true), ["empty"]);
     }
@@ -87,10 +114,12 @@ mod tests {
             &"-".repeat(80),
             &banner,
             "analysis of the data shows",
+            "analysisResult = run()",
             "<|channel|>commentary<|message|>Let me look.<|end|>Here it is.",
         ] {
             assert_eq!(check("", answer, 5, true), [""; 0], "{answer}");
         }
+        assert_eq!(check("", &"1 2 a🦀".repeat(20), 160, true), [""; 0]);
         assert_eq!(check("What does <|end|> do?", "<|end|> closes a message.", 5, true), [""; 0]);
         assert_eq!(check("", "<|channel|>final<|message|>Hi", 5, false), [""; 0]);
     }

@@ -17,6 +17,8 @@ use crate::clock::{earliest, seconds};
 use crate::error::with_sources;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// If this process was paused, the output that seems overdue is waiting to be read.
+const SECOND_LOOK: Duration = Duration::from_millis(20);
 const ERROR_BODY_LIMIT: Duration = Duration::from_secs(2);
 /// How long after the finish reason the usage and `[DONE]` may take.
 const TRAILER_LIMIT: Duration = Duration::from_secs(2);
@@ -164,12 +166,17 @@ impl Connection {
     /// Ends when a limit has passed. It sleeps through chunks, so that none resets a timer.
     async fn watch(&self, sent_us: u64, limits: Limits, pulse: &Pulse) -> Ending {
         let timeout_at_us = sent_us + limits.request_us;
+        let mut was_overdue = false;
         loop {
             let now_us = self.clock.now_us();
             let last_output_us = Some(pulse.last_output_us.load(Relaxed)).filter(|&at_us| at_us > 0);
             let stall_at_us = last_output_us.unwrap_or(now_us) + limits.idle_us;
             let cut = limits.cut_at_us.is_some_and(|at_us| now_us >= at_us);
-            if now_us >= stall_at_us {
+            let is_overdue = now_us >= stall_at_us.min(timeout_at_us);
+            if !std::mem::replace(&mut was_overdue, is_overdue) && is_overdue {
+                tokio::time::sleep(SECOND_LOOK).await;
+                continue;
+            } else if now_us >= stall_at_us {
                 let message =
                     format!("no output for {} s after the reply had begun", seconds(limits.idle_us));
                 return Ending::Failed(FailureKind::Stalled.fault(message));

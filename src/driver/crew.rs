@@ -9,8 +9,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::error::Result;
 use crate::runtime;
 
-/// With fewer, requests queue behind chunks on a busy thread. Each more can add one write's time to a TTFT.
-const TURNS_AT_ONCE: usize = 4;
+/// With one, requests queue behind chunks on a busy thread. Each more can add one write's time to a TTFT.
+const TURNS_AT_ONCE: usize = 2;
 
 pub(crate) struct Crew {
     seats: Vec<Seat>,

@@ -57,15 +57,12 @@ impl Worker {
                 self.connection.exchange(request, stage.rule.limits, &self.pulse, &stage.cut, turn).await;
             stage.ended(&exchange.ending);
             let refusal = refusal(&exchange);
-            let scheduled_us = std::mem::replace(&mut free_us, exchange.end_us);
+            let scheduled_us = std::mem::replace(&mut free_us, stage.clock.now_us());
             let labels = stage.labels.clone();
-            stage.records.add(Finished {
-                labels,
-                worker: self.index,
-                ticket: ready.ticket,
-                scheduled_us,
-                exchange,
-            });
+            stage
+                .records
+                .add(Finished { labels, worker: self.index, ticket: ready.ticket, scheduled_us, exchange })
+                .await;
 
             streak.note(refusal, &stage);
             if let Some(kind) = refusal {

@@ -49,6 +49,8 @@ pub(crate) enum Draft {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Counter,
+    /// A count since the last reading.
+    Tally,
     /// A gauge that adds up over engines, workers or GPUs.
     Amount,
     /// A gauge that is averaged over them.
@@ -63,6 +65,7 @@ impl Signal {
             KvUse | GpuBusyPercent | GpuThrottleReasons | Spec(_, Draft::RateGauge | Draft::LengthGauge) => {
                 Kind::Share
             }
+            LogLines(_) => Kind::Tally,
             _ => Kind::Counter,
         }
     }

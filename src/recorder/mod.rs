@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
 pub(crate) use self::scribe::Scribe;
 use crate::archive::{self, Journal, RunFolder};
 use crate::client::{Ending, Exchange};
@@ -18,6 +20,7 @@ use crate::workload::Ticket;
 
 /// Records are collected in batches, so that handing one over wakes no thread.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
+const MOST_WAITING: usize = 16_384;
 const SYNC_EVERY: Duration = Duration::from_millis(800);
 
 /// Where in the run a request belongs.
@@ -40,19 +43,25 @@ pub(crate) struct Finished {
 }
 
 enum Message {
-    Request(Box<Finished>),
+    Request(Box<Finished>, OwnedSemaphorePermit),
     /// Answered once all before it is on disk.
     Flush(Sender<()>),
 }
 
 #[derive(Clone)]
-pub(crate) struct Inbox(Sender<Message>);
+pub(crate) struct Inbox {
+    messages: Sender<Message>,
+    room: Arc<Semaphore>,
+}
 
 impl Inbox {
-    pub fn add(&self, finished: Finished) {
-        if !matches!(finished.exchange.ending, Ending::Unsent(_)) {
+    /// Waits only if the writer is far behind. That shows as send delay, where a backlog would only eat memory.
+    pub async fn add(&self, finished: Finished) {
+        if !matches!(finished.exchange.ending, Ending::Unsent(_))
+            && let Ok(place) = self.room.clone().acquire_owned().await
+        {
             // If the writer has failed, the run is already being stopped for that.
-            let _ = self.0.send(Message::Request(Box::new(finished)));
+            let _ = self.messages.send(Message::Request(Box::new(finished), place));
         }
     }
 }
@@ -82,7 +91,12 @@ impl Recorder {
                 theirs.failure.get_or_init(|| error.to_string());
             }
         })?;
-        Ok(Self { inbox: Inbox(sender), writer: writer.thread().clone(), events: Mutex::new(events), shared })
+        Ok(Self {
+            inbox: Inbox { messages: sender, room: Arc::new(Semaphore::new(MOST_WAITING)) },
+            writer: writer.thread().clone(),
+            events: Mutex::new(events),
+            shared,
+        })
     }
 
     pub fn inbox(&self) -> Inbox {
@@ -98,7 +112,7 @@ impl Recorder {
     /// Waits until every record and event so far is on disk.
     pub fn flush(&self) -> Result<()> {
         let (done, flushed) = mpsc::channel();
-        let asked = self.inbox.0.send(Message::Flush(done)).is_ok();
+        let asked = self.inbox.messages.send(Message::Flush(done)).is_ok();
         self.writer.unpark();
         if !asked || flushed.recv().is_err() {
             return Err(Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())));
@@ -125,7 +139,7 @@ fn write_all(
     let mut synced = Instant::now();
     loop {
         match receiver.try_recv() {
-            Ok(Message::Request(finished)) => requests.append(&scribe.record(*finished))?,
+            Ok(Message::Request(finished, _place)) => requests.append(&scribe.record(*finished))?,
             Ok(Message::Flush(done)) => match requests.sync() {
                 Ok(()) => drop(done.send(())),
                 // The cause must be there by the time the asker sees `done` dropped.

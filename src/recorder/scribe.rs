@@ -183,10 +183,17 @@ impl Scribe {
             }
         };
         let keep = |text: &str| shortened(&self.secrets.strike(text), limit);
+        // A long reply may go wrong only late.
+        let keep_reply = |part: &str| match checks::from_corruption(part)
+            .filter(|rest| part.len() - rest.len() > limit / 2)
+        {
+            Some(rest) if !record.suspects.is_empty() => format!("…{}", keep(rest)),
+            _ => keep(part),
+        };
         Some(Text {
             prompt: keep(&text.prompt),
-            reasoning: keep(&text.reasoning),
-            answer: keep(&text.answer),
+            reasoning: keep_reply(&text.reasoning),
+            answer: keep_reply(&text.answer),
         })
     }
 }

@@ -122,8 +122,10 @@ impl Source for Log {
         if let Err(error) = self.read_new(&mut lines) {
             return Reading::failed(format!("cannot read {}: {error}", self.path.display()));
         }
-        let series =
-            LOG_KINDS.iter().zip(self.counts).map(|((_, name), count)| Series::new(name, count as f64));
+        let series = LOG_KINDS
+            .iter()
+            .zip(std::mem::take(&mut self.counts))
+            .map(|((_, name), count)| Series::new(name, count as f64));
         Reading { lines, ..Reading::of(series.collect()) }
     }
 }
@@ -152,8 +154,8 @@ mod tests {
         assert_eq!(counts(), [1, 1, 0]);
         std::fs::rename(&path, folder.path().join("old")).unwrap();
         std::fs::write(&path, format!("{}\nEngineDeadError\n", "x".repeat(100_000))).unwrap();
-        assert_eq!(counts(), [1, 1, 1]);
+        assert_eq!(counts(), [0, 0, 1]);
         std::fs::write(&path, "GGML_ASSERT(x) failed\n").unwrap();
-        assert_eq!(counts(), [1, 1, 2]);
+        assert_eq!(counts(), [0, 0, 1]);
     }
 }

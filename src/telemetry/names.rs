@@ -12,11 +12,11 @@ pub(super) const GPU_ENERGY: &str = "nvml_energy_millijoules_total";
 pub(super) const GPU_THROTTLE: &str = "nvml_throttle_reasons";
 pub(super) const PROCESS_MEMORY: &str = "process_tree_pss_bytes";
 pub(super) const HOST_MEMORY: &str = "host_memory_used_bytes";
-/// Each kind of line in the server's log, and the series that counts it.
+/// Each kind of line in the server's log, and the series that counts those since the last reading.
 pub(crate) const LOG_KINDS: [(&str, &str); 3] = [
-    ("harmony", "log_harmony_lines_total"),
-    ("out_of_memory", "log_out_of_memory_lines_total"),
-    ("crash", "log_crash_lines_total"),
+    ("harmony", "log_harmony_new_lines"),
+    ("out_of_memory", "log_out_of_memory_new_lines"),
+    ("crash", "log_crash_new_lines"),
 ];
 
 const MACHINE: Names = &[

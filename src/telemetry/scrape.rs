@@ -27,6 +27,7 @@ pub(super) struct Scraper {
     /// Absent only while it is being dropped.
     runtime: Option<Runtime>,
     stats: Stats,
+    pub has_had_series: bool,
 }
 
 /// Why a page could not be had.
@@ -41,7 +42,7 @@ impl Scraper {
         // An idle connection would take one of llama-server's few threads from the load.
         let connection = connector.clone().without_reuse().connection()?;
         let (secrets, runtime) = (connector.access.secrets.clone(), Some(runtime::single_threaded()?));
-        Ok(Self { urls, connection, secrets, runtime, stats: Stats::default() })
+        Ok(Self { urls, connection, secrets, runtime, stats: Stats::default(), has_had_series: false })
     }
 
     pub fn read_page(&mut self, url: &Url) -> Result<Reading, Unread> {
@@ -95,6 +96,10 @@ impl Source for Scraper {
                 Err(unread) => return Reading::failed(unread.why),
             }
         }
+        if whole.series.is_empty() && self.has_had_series {
+            return Reading::failed("the page was empty");
+        }
+        self.has_had_series |= !whole.series.is_empty();
         whole
     }
 }

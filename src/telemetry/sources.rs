@@ -1,13 +1,14 @@
 //! Finds out, before any load, what can be sampled.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use url::Url;
 
 use super::gpu::Gpus;
 use super::log::Log;
 use super::memory::Memory;
-use super::scrape::Scraper;
+use super::scrape::{Scraper, TIME_LIMIT};
 use super::{Source, Watched};
 use crate::client::{Access, Connector, Target};
 use crate::error::{Error, Result};
@@ -22,7 +23,8 @@ pub(crate) struct Sources {
     pub metrics: Vec<MetricsSource>,
     /// The user's metrics URLs, each with its own login if it has one.
     given: Vec<(Url, Access)>,
-    has_gpu_exporter: bool,
+    /// Then NVML is not read as well, which would count each GPU twice.
+    may_have_gpu_exporter: bool,
 }
 
 impl Sources {
@@ -64,6 +66,8 @@ impl Sources {
             scrapers.push(Scraper::new(&connector, vec![url])?);
         }
         let mut trials = try_all(scrapers);
+        self.may_have_gpu_exporter =
+            trials.iter().any(|trial| trial.first.error.is_some() && !trial.scraper.urls.is_empty());
         // An exporter for the GPUs alone is an addition to the engine's own page, not a replacement.
         if trials.iter().all(Trial::is_gpu_exporter) && !server.engine.metrics_routes.is_empty() {
             let urls =
@@ -77,7 +81,7 @@ impl Sources {
             if !has_pid {
                 self.add("memory".to_owned(), Memory::new(Vec::new())?, true);
             }
-            if let Some(gpus) = Gpus::find().filter(|_| !self.has_gpu_exporter) {
+            if let Some(gpus) = Gpus::find().filter(|_| !self.may_have_gpu_exporter) {
                 self.add("gpu".to_owned(), gpus, true);
             }
         }
@@ -89,8 +93,13 @@ impl Sources {
     }
 
     fn add_scraper(&mut self, trial: Trial) {
-        self.has_gpu_exporter |= trial.is_gpu_exporter();
-        let Trial { scraper, name, first } = trial;
+        self.may_have_gpu_exporter |= trial.is_gpu_exporter();
+        let Trial { mut scraper, mut name, first } = trial;
+        scraper.has_had_series = !first.series.is_empty();
+        // URLs that differ only in their query look alike once that is hidden.
+        if self.metrics.iter().any(|source| source.url == name) {
+            name += &format!(" #{}", self.metrics.len() + 1);
+        }
         let healthy = first.error.is_none();
         self.metrics.push(MetricsSource { url: name.clone(), error: first.error });
         if !scraper.urls.is_empty() {
@@ -119,7 +128,15 @@ impl Trial {
         let all = std::mem::take(&mut scraper.urls);
         let (mut first, mut missing) = (Reading::default(), None);
         for url in &all {
-            match scraper.read_page(url) {
+            let started = Instant::now();
+            // One hiccup would cost the first point its counts. A long wait is not sat through twice.
+            let page = scraper.read_page(url).or_else(|unread| {
+                match unread.for_good || started.elapsed() >= TIME_LIMIT {
+                    true => Err(unread),
+                    false => scraper.read_page(url),
+                }
+            });
+            match page {
                 Err(unread) if unread.for_good => {
                     missing = Some(unread.why);
                     continue;

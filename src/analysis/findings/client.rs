@@ -12,15 +12,23 @@ pub(super) fn client_lag(facts: &Facts<'_>) -> Option<Remark> {
 
 /// The floors keep the ordinary jitter of a shared machine from counting against a very fast server.
 fn late_stamps(facts: &Facts<'_>) -> Option<(f64, String)> {
-    let (lag, ttft) = (facts.point.client.loop_lag_ms?, facts.point.latencies.ttft_ms?);
-    let usually =
-        (lag.mean >= 2.0 && lag.mean >= 0.05 * ttft.p50).then_some((lag.mean, "on average", ttft.p50, "p50"));
-    let at_worst =
-        (lag.p99 >= 20.0 && lag.p99 >= 0.25 * ttft.p99).then_some((lag.p99, "at p99", ttft.p99, "p99"));
-    let (lag_ms, when, ttft_ms, which) = usually.or(at_worst)?;
+    let lag = facts.point.client.loop_lag_ms?;
+    let Some(ttft) = facts.point.latencies.ttft_ms else {
+        return (lag.p99 >= 100.0).then(|| (1.0, format!("it reacted {:.0} ms late at p99", lag.p99)));
+    };
+    let gap_ms = facts.point.chunk_gap_ms.map_or(f64::INFINITY, |gap| gap.p99);
+    // The lag, its floor, the figure, and the share of that at which the lag matters.
+    let comparisons = [
+        (lag.mean, "on average", 2.0, ttft.p50, "TTFT p50", 0.05),
+        (lag.p99, "at p99", 20.0, ttft.p99, "TTFT p99", 0.25),
+        (lag.p99, "at p99", 20.0, gap_ms, "chunk gap p99", 0.5),
+    ];
+    let (lag_ms, when, _, figure_ms, figure, _) = comparisons
+        .into_iter()
+        .find(|&(lag_ms, _, floor_ms, figure_ms, _, share)| lag_ms >= (share * figure_ms).max(floor_ms))?;
     Some((
-        lag_ms / ttft_ms,
-        format!("it reacted {lag_ms:.1} ms late {when}, beside a TTFT {which} of {ttft_ms:.1} ms"),
+        lag_ms / figure_ms,
+        format!("it reacted {lag_ms:.1} ms late {when}, beside a {figure} of {figure_ms:.1} ms"),
     ))
 }
 

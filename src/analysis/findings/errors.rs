@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Facts, Remark, out_of, percent};
-use crate::analysis::evidence::Kinds;
+use crate::analysis::evidence::{Kinds, harmony_cause};
 use crate::clock::seconds;
 use crate::record::StopReason;
 use crate::text::{counted, shortened};
@@ -14,7 +14,6 @@ const EXAMPLE_BYTES: usize = 160;
 struct Breakdown<'a> {
     counts: String,
     commonest: &'a str,
-    example: &'a str,
     quoted: String,
 }
 
@@ -23,12 +22,7 @@ fn breakdown(kinds: &Kinds) -> Option<Breakdown<'_>> {
     sorted.sort_by_key(|(_, (count, _))| Reverse(*count));
     let counts: Vec<String> = sorted.iter().map(|(kind, (count, _))| format!("{count} {kind}")).collect();
     let (commonest, (_, example)) = sorted.first()?;
-    Some(Breakdown {
-        counts: counts.join(", "),
-        commonest,
-        example: example.as_deref().unwrap_or_default(),
-        quoted: quote(example.as_deref()),
-    })
+    Some(Breakdown { counts: counts.join(", "), commonest, quoted: quote(example.as_deref()) })
 }
 
 fn quote(example: Option<&str>) -> String {
@@ -37,7 +31,7 @@ fn quote(example: Option<&str>) -> String {
 }
 
 pub(super) fn failures(facts: &Facts<'_>) -> Option<Remark> {
-    let Breakdown { counts, commonest, quoted, .. } = breakdown(&facts.evidence.failures)?;
+    let Breakdown { counts, commonest, quoted } = breakdown(&facts.evidence.failures)?;
     let requests = facts.point.requests;
     let (ended, stale) = (requests.ok + requests.failed, facts.evidence.stale_connections);
     let share = requests.failed as f64 / ended as f64;
@@ -78,35 +72,51 @@ pub(super) fn harmony_errors(facts: &Facts<'_>) -> Option<Remark> {
     let logged = log.and_then(|log| log.counts.get("harmony").copied()).unwrap_or(0);
     let in_log =
         format!("The server's log has {} about errors of its reply parser.", counted(logged, "line"));
-    let (message, example) = match breakdown(&facts.evidence.harmony) {
-        Some(Breakdown { counts, example, quoted, .. }) => {
+    let (message, cause) = match breakdown(&facts.evidence.harmony) {
+        Some(Breakdown { counts, .. }) => {
+            let (cause, example) = likeliest_cause(facts)?;
             let bound = if facts.point.harmony_is_lower_bound { "at least " } else { "" };
             let also = if logged > 0 { format!(" {in_log}") } else { String::new() };
+            let requests = counted(failed, "request");
             (
                 format!(
-                    "The server's reply parser failed on {bound}{}: {counts}.{quoted}{also}",
-                    counted(failed, "request")
+                    "The server's reply parser failed on {bound}{requests}: {counts}.{}{also}",
+                    quote(example)
                 ),
-                example,
+                cause,
             )
         }
         None if logged > 0 => {
-            let line = log?.lines.iter().find(|line| line.kind == "harmony").map(|line| line.text.as_str());
-            (
-                format!(
-                    "{in_log} No request failed for them, so replies lost text unnoticed.{}",
-                    quote(line)
-                ),
-                line.unwrap_or_default(),
-            )
+            let lines =
+                log?.lines.iter().filter(|line| line.kind == "harmony").map(|line| line.text.as_str());
+            let line = lines.min_by_key(|line| harmony_cause(line) != "token_zero");
+            let message = format!(
+                "{in_log} No request failed for them, so replies lost text unnoticed.{}",
+                quote(line)
+            );
+            (message, harmony_cause(line.unwrap_or_default()))
         }
         None => return None,
     };
     Some(Remark::warning(
         failed.max(logged) as f64 / facts.point.requests.sent as f64,
         message,
-        harmony_advice(example, facts),
+        harmony_advice(cause, facts),
     ))
+}
+
+fn forces_length(facts: &Facts<'_>) -> bool {
+    facts.run.plan.request.fields.get("ignore_eos").is_some_and(|forced| *forced == true)
+}
+
+/// Broken logits can produce every other kind of error too, so any sign of them comes first,
+/// unless the user's own flag explains most of the errors.
+fn likeliest_cause<'a>(facts: &Facts<'a>) -> Option<(&'a str, Option<&'a str>)> {
+    let causes = &facts.evidence.harmony_causes.0;
+    let commonest = causes.iter().max_by_key(|(_, (count, _))| *count)?;
+    let by_flag = commonest.0 == "past_the_end" && forces_length(facts);
+    let (cause, (_, example)) = causes.get_key_value("token_zero").filter(|_| !by_flag).unwrap_or(commonest);
+    Some((cause, example.as_deref()))
 }
 
 pub(super) fn harmony_lower_bound(facts: &Facts<'_>) -> Option<Remark> {
@@ -116,30 +126,26 @@ pub(super) fn harmony_lower_bound(facts: &Facts<'_>) -> Option<Remark> {
     unseen.then(|| Remark::note(0.0, message.to_owned(), "Pass --server-log FILE to count those too."))
 }
 
-fn harmony_advice(example: &str, facts: &Facts<'_>) -> &'static str {
-    let forced = facts.run.plan.request.fields.get("ignore_eos").is_some_and(|forced| *forced == true);
-    let token = example.split_once("Unexpected token ").and_then(|(_, rest)| rest.split(' ').next());
-    match token {
-        _ if token == Some("0") || example.contains("!!!") => {
+fn harmony_advice(cause: &str, facts: &Facts<'_>) -> &'static str {
+    match cause {
+        "token_zero" => {
             "Token 0, which is `!`, suggests a numerical fault in the engine rather than a weak draft. \
              Compare with speculation off."
         }
-        _ if forced => {
+        _ if forces_length(facts) => {
             "--ignore-eos makes the model write past the end of its turn, which the parser refuses. \
              Drop it, or use --endpoint completions for replies of fixed length."
         }
-        Some("200002" | "200007" | "200012" | "199999") => {
+        "past_the_end" => {
             "The model wrote on past the end of its turn. Check the server's stop tokens, and compare with speculation off."
         }
-        _ if example.contains("Unexpected EOS") => {
-            "A reply ended inside a header. If --max-tokens cut it there, raise that."
-        }
+        "cut_in_header" => "A reply ended inside a header. If --max-tokens cut it there, raise that.",
         _ => "The model wrote what the server's parser could not read. Compare with speculation off.",
     }
 }
 
 pub(super) fn suspect_output(facts: &Facts<'_>) -> Option<Remark> {
-    let Breakdown { counts, commonest, quoted, .. } = breakdown(&facts.evidence.suspects)?;
+    let Breakdown { counts, commonest, quoted } = breakdown(&facts.evidence.suspects)?;
     let requests = facts.point.requests;
     let advice = match commonest {
         "degenerate" => {

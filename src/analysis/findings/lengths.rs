@@ -79,7 +79,7 @@ pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
         return None;
     }
     let message = format!(
-        "{} of the prompt tokens came from the prefix cache in a run that was meant to be cold, so TTFT is too low.",
+        "{} of the prompt tokens came from the prefix cache, beyond the chat template, in a run that was meant to be cold, so TTFT is too low.",
         percent(share)
     );
     let advice = match facts.run.plan.request.cold_by {

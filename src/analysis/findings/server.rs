@@ -90,7 +90,8 @@ pub(super) fn no_metrics(facts: &Facts<'_>) -> Option<Remark> {
         let why = match facts.timeline.sources.get(&source.url) {
             Some(state) if state.bracketed && state.has_series => return None,
             Some(state) if state.has_series => {
-                let why = state.error.as_deref().unwrap_or("it did not answer in time");
+                let why =
+                    state.error.as_deref().unwrap_or("it was failing or slow as the point began or ended");
                 return Some(format!(
                     "{} was read for only part of the point ({why}), so its counts are left out.",
                     source.url
@@ -100,13 +101,18 @@ pub(super) fn no_metrics(facts: &Facts<'_>) -> Option<Remark> {
             None => source.error.as_deref().unwrap_or("it did not answer in time"),
         };
         Some(format!(
-            "Nothing could be read from {} ({why}), so the server's state is not known.",
+            "Nothing could be read from {} ({why}), so the server's figures lack whatever it holds.",
             source.url
         ))
     };
     let message =
         facts.run.metrics.iter().filter(|_| expected && facts.point.requests.sent > 0).find_map(problem)?;
-    Some(Remark::note(0.0, message, hint.unwrap_or("Check --metrics-url.")))
+    let any_was_read = facts.timeline.sources.values().any(|source| source.has_engine_counters);
+    Some(Remark::note(
+        0.0,
+        message,
+        hint.filter(|_| !any_was_read).unwrap_or("Check that this page is up, and quick."),
+    ))
 }
 
 pub(super) fn server_log(facts: &Facts<'_>) -> Option<Remark> {

@@ -13,9 +13,18 @@ const FEWEST_DRAFTED: u64 = 100;
 const CLEAR_FALL: f64 = 0.2;
 
 /// What a step gains from drafting, in whichever unit the source has.
+fn any_yield(spec: &SpecDecode) -> Option<f64> {
+    spec.acceptance_rate.or(spec.acceptance_length.map(|length| length - 1.0))
+}
+
 fn yield_of(spec: &SpecDecode) -> Option<f64> {
-    let enough = spec.drafted.is_none_or(|drafted| drafted >= FEWEST_DRAFTED);
-    spec.acceptance_rate.or(spec.acceptance_length.map(|length| length - 1.0)).filter(|_| enough)
+    any_yield(spec).filter(|_| spec.drafted.is_none_or(|drafted| drafted >= FEWEST_DRAFTED))
+}
+
+/// It must also exceed three standard errors of a share, allowing that a step's tokens stand or fall together.
+fn clear_fall(before: f64, after: f64, drafted: [Option<u64>; 2]) -> Option<f64> {
+    let variance: f64 = drafted.into_iter().flatten().map(|drafted| 0.75 / drafted as f64).sum();
+    Some(1.0 - after / before).filter(|&fall| fall >= CLEAR_FALL && before - after >= 3.0 * variance.sqrt())
 }
 
 fn shown(spec: &SpecDecode, yielded: f64) -> String {
@@ -54,9 +63,11 @@ pub(super) fn low_acceptance(facts: &Facts<'_>) -> Option<Remark> {
 }
 
 pub(super) fn acceptance_falls_with_time(facts: &Facts<'_>) -> Option<Remark> {
-    let Trend { early, late, .. } =
-        trend(&facts.point.windows, |window| yield_of(window.spec_decode.as_ref()?))?;
-    let fall = Some(1.0 - late / early).filter(|&fall| fall >= CLEAR_FALL)?;
+    // A few requests show only how their prompts differ.
+    let drafted = facts.point.spec_decode.as_ref().and_then(|spec| spec.drafted);
+    let windows = Some(&facts.point.windows).filter(|_| facts.point.requests.sent >= 8)?;
+    let Trend { early, late, .. } = trend(windows, |window| any_yield(window.spec_decode.as_ref()?))?;
+    let fall = clear_fall(early, late, [drafted.map(|drafted| drafted / 3); 2])?;
     let spec = facts.point.windows.iter().find_map(|window| window.spec_decode.as_ref())?;
     let message = format!(
         "Acceptance fell over time, from {} in the first third to {} in the last.",
@@ -79,16 +90,7 @@ pub(super) fn acceptance_falls_with_load(_: &RunInfo, points: &[PointSummary]) -
             .filter_map(|other| Some((other, yielded(other)?)))
             .min_by_key(|(other, _)| other.concurrency)?;
         let (spec, after) = (point.spec_decode.as_ref()?, yielded(point)?);
-        // Three standard errors of a share, allowing that a step's tokens stand or fall together.
-        let noise = |point: &PointSummary| {
-            point
-                .spec_decode
-                .as_ref()
-                .and_then(|spec| spec.drafted)
-                .map_or(0.0, |drafted| 0.75 / drafted as f64)
-        };
-        let beyond_noise = before - after >= 3.0 * (noise(base) + noise(point)).sqrt();
-        let fall = Some(1.0 - after / before).filter(|&fall| fall >= CLEAR_FALL && beyond_noise)?;
+        let fall = clear_fall(before, after, [base.spec_decode.as_ref()?.drafted, spec.drafted])?;
         let message = format!(
             "Acceptance fell with load, from {} at {} to {} at {}.",
             shown(spec, before),

@@ -22,10 +22,8 @@ pub(super) fn buffered_stream(facts: &Facts<'_>) -> Option<Remark> {
 
 pub(super) fn coarse_chunks(facts: &Facts<'_>) -> Option<Remark> {
     let evidence = facts.evidence;
-    // Tokens that the text could not hold were dropped, not batched.
-    let tokens = evidence.streamed_tokens.min(evidence.streamed_bytes);
-    let per_chunk =
-        ratio(tokens as f64, evidence.streamed_chunks as f64).filter(|&tokens| tokens > COARSE_TOKENS)?;
+    let per_chunk = ratio(evidence.streamed_tokens as f64, evidence.streamed_chunks as f64)
+        .filter(|&tokens| tokens > COARSE_TOKENS)?;
     let message = format!("A chunk held {per_chunk:.0} tokens on average, which blurs TTFT and TPOT.");
     Some(Remark::warning(
         per_chunk,
