@@ -1,6 +1,7 @@
 //! Measures this machine's own timing error: an ordinary run against the simulator in another
 //! process, compared with the times at which the simulator really read and wrote.
 
+mod cores;
 mod server;
 mod verdict;
 
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use self::cores::Cores;
 use self::server::SimProcess;
 pub(crate) use self::verdict::{Load, Verdict};
 use crate::error::{Error, Result};
@@ -49,10 +51,11 @@ pub(crate) fn calibrate(
     mut starting: impl FnMut(u32),
 ) -> Result<Calibration> {
     let scratch = tempfile::tempdir().map_err(|error| Error::cannot_write(&std::env::temp_dir(), error))?;
+    let (host, cores) = (Host::this(), Cores::allowed());
     let mut loads = Vec::new();
     for &streams in &settings.loads {
         starting(streams);
-        let attempt = || measure(streams, settings, scratch.path(), interrupt);
+        let attempt = || measure(streams, settings, &cores, scratch.path(), interrupt);
         // One hiccup of a shared machine says nothing about a load, so a miss has to happen twice.
         let measured =
             attempt().and_then(|load| if load.verdict == Verdict::Faithful { Ok(load) } else { attempt() });
@@ -67,7 +70,7 @@ pub(crate) fn calibrate(
     let faithful = loads.iter().take_while(|load| load.verdict == Verdict::Faithful);
     Ok(Calibration {
         tool: Tool::this(),
-        host: Host::this(),
+        host,
         tokens_per_s: settings.tokens_per_s,
         first_token_ms: FIRST_TOKEN_MS,
         highest_faithful: faithful.map(|load| load.concurrency).last(),
@@ -76,10 +79,16 @@ pub(crate) fn calibrate(
 }
 
 /// Each reply takes about a second.
-fn measure(streams: u32, settings: &Settings, out: &Path, interrupt: &Interrupt) -> Result<Load> {
+fn measure(
+    streams: u32,
+    settings: &Settings,
+    cores: &Cores,
+    out: &Path,
+    interrupt: &Interrupt,
+) -> Result<Load> {
     let (tokens, step_ms) =
         (settings.tokens_per_s.max(FEWEST_TOKENS), 1e3 / f64::from(settings.tokens_per_s));
-    let simulator = SimProcess::start(streams, FIRST_TOKEN_MS, step_ms)?;
+    let simulator = cores.start_apart(|| SimProcess::start(streams, FIRST_TOKEN_MS, step_ms))?;
     let options = RunOptions {
         base_url: Some(simulator.url.clone()),
         input_tokens: vec![List(vec![32])],

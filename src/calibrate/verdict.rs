@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::server::Served;
-use crate::analysis::{Distribution, PointSummary};
+use crate::analysis::{Distribution, Lag, PointSummary};
 
 const MOST_MEDIAN_ERROR_MS: f64 = 1.0;
 const MOST_P99_ERROR_MS: f64 = 5.0;
@@ -31,7 +31,7 @@ pub(crate) struct Load {
 pub(crate) enum Verdict {
     Faithful,
     ClientLags,
-    /// The errors are too large, but the simulator fell behind too, so they may be its own.
+    /// The errors are too large, but they may be the simulator's: it fell behind too, or the client saw no lag of its own.
     Undecided,
 }
 
@@ -64,7 +64,7 @@ pub(super) fn judge(
         simulator_late_p99_ms: true_ttft.map(|ttft| (ttft.p99 - first_token_ms - step_ms).max(0.0)),
         verdict: Verdict::Faithful,
     };
-    load.verdict = load.weigh(point.requests.ok == point.requests.sent, step_ms);
+    load.verdict = load.weigh(point, step_ms);
     load
 }
 
@@ -79,15 +79,19 @@ fn mean_in_flight(served: &[Served]) -> Option<f64> {
 }
 
 impl Load {
-    fn weigh(&self, all_ok: bool, step_ms: f64) -> Verdict {
+    fn weigh(&self, point: &PointSummary, step_ms: f64) -> Verdict {
         let within = |error: Option<f64>, most: f64| error.is_some_and(|error| error.abs() <= most);
-        let faithful = all_ok
+        let held_the_load = point.requests.ok == point.requests.sent
+            && self.mean_in_flight >= Some(LEAST_IN_FLIGHT * f64::from(self.concurrency));
+        let was_prompt =
+            |lag: Lag| lag.mean < MOST_MEDIAN_ERROR_MS / 2.0 && lag.p99 < MOST_P99_ERROR_MS / 2.0;
+        let faithful = held_the_load
             && within(self.ttft_p50_error_ms, MOST_MEDIAN_ERROR_MS)
             && within(self.ttft_p99_error_ms, MOST_P99_ERROR_MS)
-            && within(self.tpot_p50_error_ms, MOST_TPOT_ERROR * step_ms)
-            && self.mean_in_flight >= Some(LEAST_IN_FLIGHT * f64::from(self.concurrency));
+            && within(self.tpot_p50_error_ms, MOST_TPOT_ERROR * step_ms);
         match faithful {
             true => Verdict::Faithful,
+            false if held_the_load && point.client.loop_lag_ms.is_some_and(was_prompt) => Verdict::Undecided,
             false if within(self.simulator_late_p99_ms, MOST_SIMULATOR_LATENESS_MS) => Verdict::ClientLags,
             false => Verdict::Undecided,
         }

@@ -24,7 +24,7 @@ pub(super) struct CalibrateArgs {
     /// The speed of each stream
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=1000))]
     tokens_per_s: u32,
-    /// Threads that send and receive [default: one per core]
+    /// Threads that send and receive [default: one per core, less the simulator's]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     threads: Option<u32>,
     /// What standard output shows

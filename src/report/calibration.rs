@@ -74,7 +74,7 @@ fn conclusion(calibration: &Calibration) -> String {
     let beyond = match calibration.loads.iter().find(|load| load.verdict != Verdict::Faithful) {
         None => "No higher load was tried.".to_owned(),
         Some(Load { verdict: Verdict::Undecided, concurrency, .. }) => {
-            format!("At {concurrency} the simulator fell behind too, so the client alone may manage more.")
+            format!("At {concurrency} the error may be the simulator's, so the client alone may manage more.")
         }
         Some(Load { concurrency, .. }) => format!("At {concurrency} its own delay shows in the figures."),
     };

@@ -141,14 +141,11 @@ fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {
         .max_by(|a, b| a.finding.severity.cmp(&b.finding.severity).then(a.weight.total_cmp(&b.weight)))?;
     let mut finding = gravest.finding.clone();
     let at = finding.points.concat();
+    let all_alike = raised.iter().all(|other| other.finding.message == finding.message);
     let place = match raised.len() {
         _ if all_points == 1 => String::new(),
-        count
-            if count == all_points && raised.iter().all(|other| other.finding.message == finding.message) =>
-        {
-            String::new()
-        }
         1 => format!("At {at}, "),
+        count if count == all_points && all_alike => "At every point, ".to_owned(),
         count if count == all_points => format!("At every point. At {at}, "),
         count => format!("At {count} of {all_points} points. At {at}, "),
     };
