@@ -1,5 +1,6 @@
-//! Threads and runtimes.
+//! Threads, their locks and runtimes.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use tokio::runtime::{Builder, Runtime};
@@ -34,4 +35,9 @@ pub(crate) fn thread<T: Send + 'static>(
 ) -> Result<JoinHandle<T>> {
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
     thread.map_err(|error| Error::System(format!("cannot start the {name} thread: {error}")))
+}
+
+/// One thread's panic must not keep the others from saving what was measured.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

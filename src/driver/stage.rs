@@ -1,7 +1,7 @@
 //! What the workers of one warm-up or round share: the stop rule and the server's health.
 //! It is touched once or twice a request, never per chunk.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +13,7 @@ use crate::interrupt::Interrupt;
 use crate::progress::Live;
 use crate::record::StopReason;
 use crate::recorder::{Inbox, Labels};
+use crate::runtime::lock;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rule {
@@ -93,7 +94,7 @@ impl Stage {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn counts(&self) -> Counts {

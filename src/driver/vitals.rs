@@ -4,7 +4,7 @@
 //! time it got round to it. A chunk that arrived at that moment would have been stamped as late.
 //! The loops' own timers cannot do this, since they are only good to a millisecond or two.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::record::ClientVitals;
-use crate::runtime;
+use crate::runtime::{self, lock};
 
 /// A prime, so that the pokes do not keep step with a server's round intervals.
 const POKE_EVERY_US: u64 = 19_997;
@@ -94,10 +94,6 @@ async fn note_lag(
         }
         vitals.cpu_us = cpu_us(ClockId::ThreadCPUTime) - cpu_before_us;
     }
-}
-
-fn lock(vitals: &Mutex<LoopVitals>) -> MutexGuard<'_, LoopVitals> {
-    vitals.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cpu_us(whose: ClockId) -> u64 {

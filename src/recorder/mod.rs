@@ -4,7 +4,7 @@ mod scribe;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use crate::archive::{self, Journal, RunFolder};
 use crate::client::{Ending, Exchange};
 use crate::error::{Error, Result};
 use crate::record::{Event, Phase};
-use crate::runtime;
+use crate::runtime::{self, lock};
 use crate::workload::Ticket;
 
 /// Records are collected in batches, so that handing one over wakes no thread.
@@ -104,7 +104,7 @@ impl Recorder {
     }
 
     pub fn event(&self, event: &Event) -> Result<()> {
-        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut events = lock(&self.events);
         events.append(event)?;
         events.flush()
     }
@@ -117,7 +117,7 @@ impl Recorder {
         if !asked || flushed.recv().is_err() {
             return Err(Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())));
         }
-        self.events.lock().unwrap_or_else(PoisonError::into_inner).sync()
+        lock(&self.events).sync()
     }
 
     pub fn failure(&self) -> Option<String> {

@@ -13,7 +13,7 @@ mod trtllm_stats;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::sources::Sources;
@@ -22,7 +22,8 @@ use crate::client::Secrets;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::record::{Reading, Sample, When};
-use crate::{runtime, text};
+use crate::runtime::{self, lock};
+use crate::text;
 
 /// A short point needs a few samples too.
 const EARLY_INTERVAL: Duration = Duration::from_millis(250);
@@ -63,10 +64,6 @@ pub(crate) struct Watch<'a> {
     telemetry: &'a Telemetry,
     /// Dropping a sender asks for the last reading; the receiver tells of the first and the last.
     threads: Vec<(Option<Sender<()>>, Receiver<()>)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Telemetry {
