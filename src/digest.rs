@@ -15,8 +15,22 @@ pub(crate) fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(raw(bytes))
 }
 
+/// Of the parts, each followed by a zero byte.
+pub(crate) fn of_parts(parts: impl Iterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hasher = Context::new(&SHA256);
+    for part in parts {
+        hasher.update(part.as_ref());
+        hasher.update(&[0]);
+    }
+    hex::encode(hasher.finish())
+}
+
 pub(crate) fn of_path(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Context::new(&SHA256), vec![0; 1 << 16]);
+    of_reader(&mut File::open(path)?)
+}
+
+pub(crate) fn of_reader(file: &mut dyn Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Context::new(&SHA256), vec![0; 1 << 16]);
     loop {
         match file.read(&mut buffer) {
             Ok(0) => return Ok(hex::encode(hasher.finish())),

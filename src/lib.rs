@@ -30,6 +30,7 @@ mod interrupt;
 mod plan;
 mod probe;
 mod progress;
+mod provenance;
 mod record;
 mod recorder;
 mod report;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::plan::{Plan, Point};
-use crate::record::{ClientVitals, Event, Outcome, Record, StopReason};
+use crate::record::{ClientVitals, Event, Outcome, Phase, Record, StopReason};
 
 /// A stretch of the run's clock, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +37,34 @@ pub(super) struct Outline {
     pub ok: usize,
     pub ok_input_tokens: u64,
     sending_stopped_us: HashMap<u32, u64>,
+}
+
+/// Tells the records that count: the measured ones of each point's latest attempt.
+pub(crate) struct Counted(HashMap<String, (usize, u32)>);
+
+impl Counted {
+    /// A place is an index into the summary's points.
+    pub fn in_run(plan: &Plan, events: &[Event]) -> Self {
+        Self::of(&Outline::of_started_points(plan, events))
+    }
+
+    pub(super) fn of(outlines: &[Outline]) -> Self {
+        Self(
+            outlines
+                .iter()
+                .enumerate()
+                .map(|(index, one)| (one.point.id.clone(), (index, one.attempt)))
+                .collect(),
+        )
+    }
+
+    pub fn place_of(&self, record: &Record) -> Option<usize> {
+        self.place(&record.point, record.attempt).filter(|_| record.phase == Phase::Measured)
+    }
+
+    pub(super) fn place(&self, point: &str, attempt: u32) -> Option<usize> {
+        self.0.get(point).filter(|(_, latest)| *latest == attempt).map(|&(index, _)| index)
+    }
 }
 
 pub(super) struct RoundOutline {

@@ -9,19 +9,28 @@ pub(super) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
     (denominator > 0.0).then(|| numerator / denominator)
 }
 
+pub(crate) fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut sorted: Vec<f64> = values.collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted
+}
+
+/// Interpolated linearly, as NumPy does.
+pub(crate) fn percentile(sorted: &[f64], percent: f64) -> Option<f64> {
+    let rank = percent * sorted.len().checked_sub(1)? as f64 / 100.0;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    Some(below + (above - below) * rank.fract())
+}
+
 impl Distribution {
     /// Exact. `None` if there are no values.
     pub(crate) fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut sorted: Vec<f64> = values.collect();
-        sorted.sort_unstable_by(f64::total_cmp);
+        let sorted = sorted(values);
         let (&min, &max, n) = (sorted.first()?, sorted.last()?, sorted.len() as f64);
         let mean = sorted.iter().sum::<f64>() / n;
         let variance = sorted.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / n;
-        let [p50, p90, p95, p99] = [50.0, 90.0, 95.0, 99.0].map(|percent| {
-            let rank = percent * (n - 1.0) / 100.0;
-            let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
-            below + (above - below) * rank.fract()
-        });
+        let [p50, p90, p95, p99] =
+            [50.0, 90.0, 95.0, 99.0].map(|percent| percentile(&sorted, percent).unwrap_or(max));
         Some(Self { n: n as u64, mean, std: variance.sqrt(), min, p50, p90, p95, p99, max })
     }
 }

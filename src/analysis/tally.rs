@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::Requests;
 use super::acceptance::{Drafts, FromReplies};
 use super::evidence::Evidence;
 use super::outline::{Outline, Span};
 use super::stats::Gaps;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
+use super::{Details, Requests};
 use crate::record::{Outcome, Record, RunInfo};
 
 const MOST_WINDOWS: u64 = 30;
@@ -29,6 +29,7 @@ pub(super) struct Tally {
     pub window_drafts: Vec<Option<Drafts>>,
     pub timeline: Timeline,
     pub evidence: Evidence,
+    pub details: Details,
 }
 
 pub(super) struct RoundTally {
@@ -89,6 +90,7 @@ impl Tally {
             first_wave_us: None,
             busy_us: 0,
             evidence: Evidence::new(&outline, run),
+            details: Details::default(),
             outline,
         }
     }
@@ -143,6 +145,7 @@ impl Tally {
             }
         }
         self.evidence.add(record, timing, delivered);
+        self.details.add(record);
         self.add_drafts(record);
     }
 

@@ -5,7 +5,7 @@ use crate::record::{ChunkKind, Record};
 
 /// All that is kept of an `ok` request with output. It is small because a soak keeps millions.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
+pub(crate) struct Timing {
     pub sent_us: u64,
     pub end_us: u64,
     pub ttft_us: u64,

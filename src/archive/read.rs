@@ -48,12 +48,17 @@ impl Stored {
 
     /// Computes every figure from the records.
     pub fn summary(&self) -> Result<Summary> {
-        let mut summary = analysis::summarise(&self.run, &self.events, self)?;
+        Ok(self.analysis()?.summary)
+    }
+
+    pub fn analysis(&self) -> Result<analysis::Analysis> {
+        let mut analysis = analysis::analyse(&self.run, &self.events, self)?;
+        let summary = &mut analysis.summary;
         if self.files.sealed {
             let sha256 = digest::of_path(&self.files.path).map_err(|error| self.files.damaged(error))?;
             summary.archive = Some(ArchiveId { path: self.files.path.display().to_string(), sha256 });
         }
-        Ok(summary)
+        Ok(analysis)
     }
 
     /// Leaves out what a folder held before that.

@@ -51,7 +51,7 @@ pub(crate) fn calibrate(
     mut starting: impl FnMut(u32),
 ) -> Result<Calibration> {
     let scratch = tempfile::tempdir().map_err(|error| Error::cannot_write(&std::env::temp_dir(), error))?;
-    let (host, cores) = (Host::this(), Cores::allowed());
+    let (host, cores) = (crate::provenance::host(), Cores::allowed());
     let mut loads = Vec::new();
     for &streams in &settings.loads {
         starting(streams);

@@ -5,6 +5,7 @@ mod counters;
 mod findings;
 mod outputs;
 mod over_time;
+mod page;
 mod run;
 mod stream;
 
@@ -14,7 +15,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::analysis::{self, Journals, PointSummary, Summary};
+use crate::analysis::{self, Analysis, Journals, PointSummary, Summary};
 use crate::client::{Ending, Exchange, Pulse, Secrets};
 use crate::error::Result;
 use crate::plan::{Endpoint, Job};
@@ -142,6 +143,15 @@ fn sweep_with(
     more_events: Vec<Event>,
     samples: Vec<Sample>,
 ) -> Summary {
+    analysed(run, points, more_events, samples).summary
+}
+
+fn analysed(
+    run: &RunInfo,
+    points: Vec<(Vec<Record>, Option<u64>)>,
+    more_events: Vec<Event>,
+    samples: Vec<Sample>,
+) -> Analysis {
     let (mut events, mut all) = (Vec::new(), Vec::new());
     for (planned, (records, cap_ms)) in run.plan.points.iter().zip(points) {
         let (point, attempt) = (|| planned.id.clone(), 1);
@@ -157,7 +167,7 @@ fn sweep_with(
         all.extend(records.into_iter().map(|record| Record { point: point(), ..record }));
     }
     events.extend(more_events);
-    analysis::summarise(run, &events, &Saved { records: all, samples }).unwrap()
+    analysis::analyse(run, &events, &Saved { records: all, samples }).unwrap()
 }
 
 struct Saved {

@@ -13,14 +13,20 @@ use crate::report::{self, Format};
 #[derive(Args)]
 pub(super) struct ReportArgs {
     /// A sealed archive, or the folder of a run that is unfinished
-    archive: PathBuf,
+    #[arg(required = true)]
+    archives: Vec<PathBuf>,
     /// What standard output shows
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[arg(long, default_value = "table")]
+    format: String,
 }
 
 pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
-    let summary = Stored::open(&arguments.archive)?.summary()?;
-    console::print(&report::render(&summary, arguments.format))?;
+    let analyses =
+        arguments.archives.iter().map(|path| Stored::open(path)?.analysis()).collect::<Result<_>>()?;
+    let curves = crate::analysis::curves(analyses);
+    match <Format as clap::ValueEnum>::from_str(&arguments.format, false) {
+        Ok(format) => console::print(&report::render(&curves[0].joined, format))?,
+        Err(_) => console::print(&report::html(&curves))?,
+    }
     Ok(Exit::Done)
 }

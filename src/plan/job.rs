@@ -138,7 +138,7 @@ fn points(options: &RunOptions) -> Result<Vec<Point>> {
         for (&input_tokens, &max_tokens) in inputs.iter().flat_map(|i| outputs.iter().map(move |o| (i, o))) {
             let workload = Workload { input_tokens, max_tokens: max_tokens.or(usual_output), depth: None };
             points.extend(loads.iter().map(|load| load.unwrap_or(1)).map(|concurrency| Point {
-                id: point_id(workload, concurrency, (repeats > 1).then_some(repeat)),
+                id: String::new(),
                 concurrency,
                 repeat,
                 workload,
@@ -147,19 +147,8 @@ fn points(options: &RunOptions) -> Result<Vec<Point>> {
             }));
         }
     }
+    points.iter_mut().for_each(|point| point.id = point.name((repeats > 1).then_some(point.repeat)));
     Ok(points)
-}
-
-fn point_id(workload: Workload, concurrency: u32, repeat: Option<u32>) -> String {
-    let parts = [
-        ("in", workload.input_tokens),
-        ("out", workload.max_tokens),
-        ("c", Some(concurrency)),
-        ("r", repeat),
-    ];
-    let named: Vec<String> =
-        parts.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
-    named.join("-")
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod job;
 mod options;
 mod profile;
+pub(crate) mod settings;
 pub(crate) mod values;
 
 use clap::ValueEnum;
@@ -87,6 +88,17 @@ pub(crate) struct Point {
     pub num_prompts: Option<u64>,
     /// Full-size requests; absent for the default of one short request per worker.
     pub warmup: Option<u64>,
+}
+
+impl Point {
+    /// Like `in1024-out256-c8-r2`.
+    pub fn name(&self, repeat: Option<u32>) -> String {
+        let Workload { input_tokens, max_tokens, .. } = self.workload;
+        let parts = [("in", input_tokens), ("out", max_tokens), ("c", Some(self.concurrency)), ("r", repeat)];
+        let named: Vec<String> =
+            parts.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
+        named.join("-")
+    }
 }
 
 /// The lengths that a point asked for.

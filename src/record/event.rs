@@ -9,6 +9,7 @@ pub(crate) enum Event {
     Anchor {
         utc: String,
     },
+    Resumed(super::Resumed),
     DatasetHashed {
         sha256: String,
     },

@@ -4,13 +4,15 @@
 //! new format version. Times named `_us` are whole microseconds since the latest clock anchor.
 
 mod event;
+mod provenance;
 mod request;
 mod run;
 mod sample;
 
 pub(crate) use event::{ClientVitals, Event, StopReason};
+pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub(crate) use request::{ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
-pub(crate) use run::{DatasetInfo, Host, MetricsSource, RunInfo, ServerInfo, TokenizerInfo, Tool};
+pub(crate) use run::{DatasetInfo, MetricsSource, Resumed, RunInfo, ServerInfo, TokenizerInfo, Tool};
 pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;

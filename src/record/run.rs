@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Checkout, CiJob, Gpu, Host};
 use crate::dataset::Skipped;
 use crate::plan::Plan;
+use crate::plan::settings::Settings;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunInfo {
@@ -16,6 +18,9 @@ pub(crate) struct RunInfo {
     pub started: String,
     pub label: String,
     pub meta: BTreeMap<String, String>,
+    /// The flags that were given, typed or in a profile.
+    #[serde(default)]
+    pub settings: Settings,
     pub plan: Plan,
     pub server: ServerInfo,
     /// The prompts' file, or the text that synthetic prompts are cut from.
@@ -23,8 +28,13 @@ pub(crate) struct RunInfo {
     pub tokenizer: Option<TokenizerInfo>,
     pub metrics: Vec<MetricsSource>,
     pub host: Host,
+    pub checkout: Option<Checkout>,
+    pub ci: Option<CiJob>,
     /// The body of the first request, with a long prompt shortened.
     pub example_request: Value,
+    /// From the events, and so never in `plan.json`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<Resumed>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +63,9 @@ pub(crate) struct ServerInfo {
     pub model_root: Option<String>,
     pub context_length: Option<u64>,
     pub slots: Option<u64>,
+    /// Those that it uses, if it is on this machine or has an exporter.
+    #[serde(default)]
+    pub gpus: Vec<Gpu>,
     /// The length of the short pre-flight prompt, which bounds that of the chat template.
     pub preflight_input_tokens: Option<u64>,
 }
@@ -71,6 +84,8 @@ pub(crate) struct DatasetInfo {
     pub layout: String,
     /// Of the file as stored. Absent for a pipe, and in `plan.json` for a file that is hashed later.
     pub sha256: Option<String>,
+    /// Of the prompts that were taken from it, in order.
+    pub prompts_sha256: Option<String>,
     /// How many prompts were taken from it; absent for synthetic prompts, which never run out.
     pub prompts: Option<u64>,
     /// The rows that `skipped` is out of. Reading stops once there are enough prompts.
@@ -98,26 +113,14 @@ pub(crate) struct MetricsSource {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Host {
-    pub name: Option<String>,
-    pub os: String,
-    pub arch: String,
-    pub cpu: Option<String>,
-    /// The cores that this process may use.
-    pub cores: Option<usize>,
-}
-
-impl Host {
-    pub fn this() -> Self {
-        let cpu_info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let cpu = cpu_info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-        Self {
-            name: gethostname::gethostname().into_string().ok(),
-            os: std::env::consts::OS.to_owned(),
-            arch: std::env::consts::ARCH.to_owned(),
-            cpu: cpu.map(|(_, name)| name.trim().to_owned()),
-            cores: std::thread::available_parallelism().ok().map(usize::from),
-        }
-    }
+/// A later start of the process, which went on with the same plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Resumed {
+    /// RFC 3339, in UTC.
+    pub at: String,
+    pub tool: Tool,
+    pub host: Option<String>,
+    pub base_url: String,
+    /// The first of the points that were left to measure.
+    pub from_point: String,
 }

@@ -17,7 +17,7 @@ pub(super) fn markdown(summary: &Summary) -> String {
     blocks.extend(phrases::caveats(summary).iter().map(|caveat| format!("**{}**", plain(caveat))));
     blocks.extend(grids(summary, Width::Wide).iter().map(table));
     blocks.push(summary.findings.iter().map(remark).collect::<Vec<_>>().join("\n"));
-    let mut provenance = format!("Measured with {}.", plain(&phrases::tool(run)));
+    let mut provenance = format!("Measured with {}.", plain(&phrases::tool(&run.tool)));
     if let Some(archive) = &summary.archive {
         let name = Path::new(&archive.path).file_name().unwrap_or_default().to_string_lossy();
         provenance += &format!(" Raw archive: {}, SHA-256 `{}`", plain(&name), archive.sha256);

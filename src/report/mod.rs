@@ -8,6 +8,7 @@ pub(crate) mod legacy;
 mod markdown;
 pub(crate) mod phrases;
 pub(crate) mod preview;
+mod provenance;
 mod server_grids;
 mod table;
 

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Severity, Summary};
 use crate::plan::{Cache, Endpoint, Workload};
-use crate::record::RunInfo;
+use crate::record::{RunInfo, Tool};
 
 pub(crate) const ABSENT: &str = "-";
 
@@ -33,16 +33,20 @@ pub(crate) fn duration(seconds: f64) -> String {
     }
 }
 
-/// What was measured.
-pub(crate) fn headline(run: &RunInfo) -> String {
+pub(super) fn engine(run: &RunInfo) -> String {
     let server = &run.server;
-    let engine = match (&run.plan.simulate, &server.version) {
+    match (&run.plan.simulate, &server.version) {
         (Some(preset), _) => format!("the simulator ({preset})"),
         (None, _) if server.simulated => format!("the simulator ({})", server.engine),
         (None, Some(version)) => format!("{} {version}", server.engine),
         (None, None) if server.engine == "generic" => "an unrecognised engine".to_owned(),
         (None, None) => server.engine.clone(),
-    };
+    }
+}
+
+/// What was measured.
+pub(crate) fn headline(run: &RunInfo) -> String {
+    let (server, engine) = (&run.server, engine(run));
     let label = if run.label == server.model { String::new() } else { format!("{}: ", run.label) };
     format!("{label}{} on {engine}", server.model)
 }
@@ -85,12 +89,12 @@ pub(super) fn severity(severity: Severity) -> &'static str {
     }
 }
 
-pub(super) fn tool(run: &RunInfo) -> String {
-    let commit = run.tool.git_sha.as_ref().map(|sha| {
+pub(crate) fn tool(tool: &Tool) -> String {
+    let commit = tool.git_sha.as_ref().map(|sha| {
         let edited = if sha.ends_with("-dirty") { "-dirty" } else { "" };
         format!(" ({}{edited})", &sha[..sha.floor_char_boundary(12)])
     });
-    format!("bench-serving {}{}", run.tool.version, commit.unwrap_or_default())
+    format!("bench-serving {}{}", tool.version, commit.unwrap_or_default())
 }
 
 #[cfg(test)]

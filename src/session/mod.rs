@@ -44,8 +44,9 @@ pub(crate) fn run(job: Job, interrupt: &Interrupt, observer: &mut dyn Observer) 
     drop(setup);
 
     // From the files, not from memory: these are the figures that anyone else will get.
-    let mut summary = Stored::open(&folder.path)?.summary()?;
-    match seal(&folder, &summary) {
+    let curve = crate::analysis::Curve::from(Stored::open(&folder.path)?.analysis()?);
+    let mut summary = curve.joined.clone();
+    match seal(&folder, curve) {
         Ok(archive) => {
             summary.archive = Some(archive);
             Ok(Finished { summary, fault })
@@ -61,9 +62,10 @@ pub(crate) fn run(job: Job, interrupt: &Interrupt, observer: &mut dyn Observer) 
     }
 }
 
-fn seal(folder: &RunFolder, summary: &Summary) -> Result<crate::ArchiveId> {
+fn seal(folder: &RunFolder, curve: crate::analysis::Curve) -> Result<crate::ArchiveId> {
+    let summary = &curve.joined;
     folder.write(archive::SUMMARY_JSON, report::render(summary, Format::Json).as_bytes())?;
     folder.write(archive::SUMMARY_CSV, report::render(summary, Format::Csv).as_bytes())?;
-    folder.write(archive::REPORT, report::html(summary).as_bytes())?;
+    folder.write(archive::REPORT, report::html(&[curve]).as_bytes())?;
     archive::seal(folder)
 }

@@ -12,13 +12,13 @@ use crate::error::{Error, Result};
 use crate::plan::{Job, Plan, SaveText};
 use crate::probe::{Control, Server};
 use crate::progress::Observer;
-use crate::record::{FORMAT_VERSION, Host, Phase, RunInfo, Tool};
+use crate::record::{FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::report::preview::Preview;
 use crate::sim::{self, Simulator};
 use crate::telemetry::Sources;
 use crate::tokenizer::LocalTokenizer;
 use crate::workload::{Inputs, Place, Prepared, Prompts};
-use crate::{digest, text};
+use crate::{digest, provenance, text};
 
 /// A larger dataset is hashed after the last point, so that the first need not wait for it.
 const HASH_FIRST_BYTES: u64 = 32 << 20;
@@ -77,11 +77,15 @@ impl Setup {
             label: options.label.unwrap_or_else(|| server.info.model.clone()),
             meta: options.meta.into_iter().collect(),
             plan,
-            server: server.info.clone(),
+            server: ServerInfo { gpus: sources.gpus.clone(), ..server.info.clone() },
             dataset,
             tokenizer: tokenizer_info,
             metrics: sources.metrics.clone(),
-            host: Host::this(),
+            host: provenance::host(),
+            checkout: provenance::checkout(),
+            ci: provenance::ci_job(),
+            resumed: Vec::new(),
+            settings: Default::default(),
             example_request,
         };
         Ok(Self {

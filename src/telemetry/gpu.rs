@@ -1,9 +1,11 @@
 //! This machine's NVIDIA GPUs, through NVML, which is loaded at run time if it is there.
 
+use std::collections::BTreeMap;
+
 use nvml_wrapper::{Device, Nvml};
 
 use super::{Source, names};
-use crate::record::{Reading, Series};
+use crate::record::{Gpu, Reading, Series};
 
 pub(super) struct Gpus {
     nvml: Nvml,
@@ -25,6 +27,36 @@ impl Gpus {
         let indices = if used.is_empty() { all } else { used };
         (!indices.is_empty()).then_some(Self { nvml, indices })
     }
+
+    pub fn described(&self) -> Vec<Gpu> {
+        self.indices.iter().filter_map(|&index| describe(&self.nvml, index)).collect()
+    }
+}
+
+pub(crate) fn gpus_of_this_machine() -> Vec<Gpu> {
+    let Ok(nvml) = Nvml::init() else { return Vec::new() };
+    (0..nvml.device_count().unwrap_or(0)).filter_map(|index| describe(&nvml, index)).collect()
+}
+
+fn describe(nvml: &Nvml, index: u32) -> Option<Gpu> {
+    let device = nvml.device_by_index(index).ok()?;
+    Some(Gpu {
+        name: device.name().ok()?,
+        driver: nvml.sys_driver_version().ok(),
+        memory_bytes: device.memory_info().ok().map(|memory| memory.total),
+        power_limit_w: device.enforced_power_limit().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
+    })
+}
+
+/// The GPUs that a DCGM exporter's labels name.
+pub(super) fn exported(series: &[Series]) -> Vec<Gpu> {
+    let named = series.iter().filter(|series| series.name.starts_with("DCGM_")).filter_map(|series| {
+        let label = |name: &str| series.labels.get(name).cloned();
+        let gpu =
+            Gpu { name: label("modelName")?, driver: label("DCGM_FI_DRIVER_VERSION"), ..Gpu::default() };
+        Some(((label("UUID"), label("gpu")), gpu))
+    });
+    named.collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 impl Source for Gpus {

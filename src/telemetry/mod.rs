@@ -16,6 +16,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::gpu::gpus_of_this_machine;
 pub(crate) use self::sources::Sources;
 use crate::archive::Journal;
 use crate::client::Secrets;

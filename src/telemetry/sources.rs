@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use url::Url;
 
-use super::gpu::Gpus;
+use super::gpu::{self, Gpus};
 use super::log::Log;
 use super::memory::Memory;
 use super::scrape::{Scraper, TIME_LIMIT};
@@ -14,13 +14,15 @@ use crate::client::{Access, Connector, Target};
 use crate::error::{Error, Result};
 use crate::plan::{Job, SaveText};
 use crate::probe::Server;
-use crate::record::{MetricsSource, Reading};
+use crate::record::{Gpu, MetricsSource, Reading};
 
 #[derive(Default)]
 pub(crate) struct Sources {
     pub(super) watched: Vec<Arc<Watched>>,
     /// Every metrics URL that was meant to be read, and whether it could be.
     pub metrics: Vec<MetricsSource>,
+    /// The server's, as far as they can be seen.
+    pub gpus: Vec<Gpu>,
     /// The user's metrics URLs, each with its own login if it has one.
     given: Vec<(Url, Access)>,
     /// Then NVML is not read as well, which would count each GPU twice.
@@ -82,6 +84,7 @@ impl Sources {
                 self.add("memory".to_owned(), Memory::new(Vec::new())?, true);
             }
             if let Some(gpus) = Gpus::find().filter(|_| !self.may_have_gpu_exporter) {
+                self.gpus = gpus.described();
                 self.add("gpu".to_owned(), gpus, true);
             }
         }
@@ -95,6 +98,7 @@ impl Sources {
     fn add_scraper(&mut self, trial: Trial) {
         self.may_have_gpu_exporter |= trial.is_gpu_exporter();
         let Trial { mut scraper, mut name, first } = trial;
+        self.gpus.extend(gpu::exported(&first.series));
         scraper.has_had_series = !first.series.is_empty();
         // URLs that differ only in their query look alike once that is hidden.
         if self.metrics.iter().any(|source| source.url == name) {

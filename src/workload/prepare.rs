@@ -120,6 +120,9 @@ fn from_dataset(dataset: Dataset, job: &Job, observer: &mut dyn Observer) -> (So
         name,
         layout: dataset.layout,
         sha256: plan.dataset.is_none().then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
+        prompts_sha256: Some(digest::of_parts(
+            dataset.prompts.iter().flat_map(|prompt| &prompt.messages).map(|message| &message.content),
+        )),
         prompts: Some(available),
         rows_read: Some(dataset.rows_read),
         read_to_end: Some(dataset.read_to_end),

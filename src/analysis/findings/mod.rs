@@ -11,8 +11,10 @@ mod sweep;
 mod time;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use super::evidence::Evidence;
+use super::setup::{Aspect, Difference};
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity};
 use crate::record::RunInfo;
@@ -51,6 +53,7 @@ const RULES: &[(&str, Rule)] = &[
     ("gpu_throttled", Rule::Point(server::gpu_throttled)),
     ("no_metrics", Rule::Point(server::no_metrics)),
     ("partial_counters", Rule::Point(server::partial_counters)),
+    ("resumed", Rule::Sweep(sweep::resumed)),
     ("unequal_prompts", Rule::Sweep(sweep::unequal_prompts)),
     ("lockstep", Rule::Point(load::lockstep)),
     ("few_samples", Rule::Point(load::few_samples)),
@@ -122,7 +125,7 @@ pub(super) fn of_point(
 }
 
 /// The sweep's own findings, and one for each code that its points raised.
-pub(super) fn of_run(run: &RunInfo, points: &[PointSummary], of_points: Vec<Raised>) -> Vec<Finding> {
+pub(super) fn of_run(run: &RunInfo, points: &[PointSummary], of_points: &[Raised]) -> Vec<Finding> {
     let apply = |(code, rule): &(&str, Rule)| match rule {
         Rule::Sweep(rule) => rule(run, points).map(|(remark, points)| remark.raise(code, points).finding),
         Rule::Point(_) => {
@@ -132,6 +135,20 @@ pub(super) fn of_run(run: &RunInfo, points: &[PointSummary], of_points: Vec<Rais
     let mut findings: Vec<Finding> = RULES.iter().filter_map(apply).collect();
     findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
+}
+
+/// For runs that share a label, and so a curve, without being alike.
+pub(super) fn mixed_setup(mut differences: Vec<Difference>, points: &[PointSummary]) -> Option<Finding> {
+    differences.retain(|difference| difference.aspect != Aspect::Meta);
+    let mut named = HashSet::new();
+    differences.retain(|difference| named.insert(difference.what.clone()));
+    let listed: Vec<String> = differences.iter().map(Difference::to_string).collect();
+    let message = format!("These runs share a label, and so a curve, but differ in {}.", listed.join(", "));
+    let remark =
+        Remark::warning(0.0, message, "To keep them apart, give `report` a --label for each archive.")
+            .unless(differences.iter().all(|difference| difference.aspect == Aspect::Tuning));
+    let ids = points.iter().map(|point| point.id.clone()).collect();
+    (!listed.is_empty()).then(|| remark.raise("mixed_setup", ids).finding)
 }
 
 fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {

@@ -62,3 +62,16 @@ pub(super) fn unequal_prompts(run: &RunInfo, points: &[PointSummary]) -> Option<
     let remark = Remark::note(0.0, message, "For the same prompts at every point, give --num-prompts alone.");
     Some((remark, behind.iter().map(|point| point.id.clone()).collect()))
 }
+
+pub(super) fn resumed(run: &RunInfo, _: &[PointSummary]) -> Option<RemarkOn> {
+    let latest = run.resumed.last()?;
+    let times =
+        if run.resumed.len() > 1 { format!(" {} times, last", run.resumed.len()) } else { String::new() };
+    let message =
+        format!("The run was resumed{times} at {}, from the start of {}.", latest.at, latest.from_point);
+    let advice = "The server may have been restarted or retuned in between, which its version does not show.";
+    Some((
+        Remark::note(0.0, message, advice),
+        run.resumed.iter().map(|resumed| resumed.from_point.clone()).collect(),
+    ))
+}

@@ -4,7 +4,7 @@ use maud::{DOCTYPE, html};
 
 use super::grid::{Width, grids};
 use super::phrases;
-use crate::analysis::Summary;
+use crate::analysis::Curve;
 
 const STYLE: &str = ":root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
 body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
@@ -12,7 +12,8 @@ body { max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #8884 }";
 
-pub(crate) fn html(summary: &Summary) -> String {
+pub(crate) fn html(curves: &[Curve]) -> String {
+    let summary = &curves[0].joined;
     let run = &summary.run;
     let page = html! {
         (DOCTYPE)
@@ -38,7 +39,7 @@ pub(crate) fn html(summary: &Summary) -> String {
                     li { strong { (phrases::severity(finding.severity)) ": " } (finding.message) " " (finding.advice) }
                 } }
                 details { summary { "Plan and provenance" } pre { (super::json(run)) } }
-                p { "Measured with " (phrases::tool(run)) "." }
+                p { "Measured with " (phrases::tool(&run.tool)) "." }
             }
         }
     };

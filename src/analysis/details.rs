@@ -1,0 +1,77 @@
+//! What a page shows of a point beyond its summary: whole distributions, and sampled text.
+
+use super::stats::{percentile, sorted};
+use super::timing::Timing;
+use crate::record::{Failure, Outcome, Record, Text};
+use crate::text::shortened;
+
+const ORDINARY_EXAMPLES: usize = 3;
+const EXAMPLES_PER_TROUBLE: usize = 3;
+const MOST_EXAMPLES: usize = 60;
+const TEXT_BYTES: usize = 2000;
+const NAME_BYTES: usize = 100;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Details {
+    /// Each holds the percentiles 0 to 100, or nothing if the latency was not measured.
+    pub ttft_ms: Vec<f64>,
+    pub tpot_ms: Vec<f64>,
+    pub e2e_ms: Vec<f64>,
+    /// In the order of ending.
+    pub examples: Vec<Example>,
+}
+
+/// One request, with its texts shortened.
+#[derive(Clone, Debug)]
+pub(crate) struct Example {
+    /// The kind of failure or suspect; absent for an ordinary reply.
+    pub trouble: Option<String>,
+    /// The error, if it failed.
+    pub message: Option<String>,
+    pub prompt_id: String,
+    /// Absent if the archive kept none.
+    pub text: Option<Text>,
+}
+
+impl Details {
+    pub(super) fn add(&mut self, record: &Record) {
+        let trouble = match &record.failure {
+            Some(Failure { kind, harmony: Some(which), .. }) => Some(format!("{kind}: {which}")),
+            Some(Failure { kind, .. }) => Some(kind.clone()),
+            None => record.suspects.first().cloned(),
+        };
+        let trouble = trouble.map(|kind| shortened(&kind, NAME_BYTES));
+        let wanted = match trouble {
+            Some(_) => EXAMPLES_PER_TROUBLE,
+            None if record.outcome == Outcome::Ok && record.text.is_some() => ORDINARY_EXAMPLES,
+            None => return,
+        };
+        let taken = self.examples.iter().filter(|example| example.trouble == trouble).count();
+        if taken < wanted && self.examples.len() < MOST_EXAMPLES {
+            let short = |text: &str| shortened(text, TEXT_BYTES);
+            self.examples.push(Example {
+                trouble,
+                message: record.failure.as_ref().map(|failure| short(&failure.message)),
+                prompt_id: shortened(&record.prompt_id, NAME_BYTES),
+                text: record.text.as_ref().map(|text| Text {
+                    prompt: short(&text.prompt),
+                    reasoning: short(&text.reasoning),
+                    answer: short(&text.answer),
+                }),
+            });
+        }
+    }
+
+    pub(super) fn with_distributions(self, timings: &[Timing]) -> Self {
+        let percentiles = |latency: fn(&Timing) -> Option<f64>| {
+            let values = sorted(timings.iter().filter_map(latency));
+            (0..=100).filter_map(|percent| percentile(&values, percent.into())).collect()
+        };
+        Self {
+            ttft_ms: percentiles(|timing| Some(timing.ttft_ms())),
+            tpot_ms: percentiles(Timing::tpot_ms),
+            e2e_ms: percentiles(|timing| Some(timing.e2e_ms())),
+            ..self
+        }
+    }
+}
