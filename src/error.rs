@@ -24,6 +24,13 @@ pub enum Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    pub(crate) fn map(mut self, change: impl FnOnce(&str) -> String) -> Self {
+        let (Self::Input(message) | Self::Server(message) | Self::System(message) | Self::Damaged(message)) =
+            &mut self;
+        *message = change(message);
+        self
+    }
+
     pub(crate) fn cannot_write(path: &Path, cause: impl Display) -> Self {
         Self::System(format!("cannot write {}: {cause}", path.display()))
     }

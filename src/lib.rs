@@ -40,6 +40,7 @@ mod sim;
 mod telemetry;
 mod text;
 mod tokenizer;
+mod verify;
 mod workload;
 
 use std::ffi::OsString;

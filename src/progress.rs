@@ -19,6 +19,15 @@ pub(crate) struct Silent;
 
 impl Observer for Silent {}
 
+/// Passes on the notes, which are all that there is to tell before a run has started.
+pub(crate) struct Notes<F>(pub F);
+
+impl<F: FnMut(&str)> Observer for Notes<F> {
+    fn note(&mut self, text: &str) {
+        self.0(text);
+    }
+}
+
 /// The current point, a few times a second.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Live {

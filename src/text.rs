@@ -11,16 +11,18 @@ pub(crate) fn read_file(path: &Path) -> io::Result<String> {
     }
 }
 
+/// Also those that reorder the text around them, or break its line.
+pub(crate) fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// One line with no control characters, so that no escape code reaches a terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
             '\n' | '\r' | '\t' => line.push(' '),
-            // The second and third ranges reorder the text around them.
-            '\0'..='\u{1f}' | '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                line.extend(character.escape_unicode());
-            }
+            _ if is_control(character) => line.extend(character.escape_unicode()),
             _ => line.push(character),
         }
     }
@@ -53,9 +55,13 @@ pub(crate) fn markdown_escaped(text: &str) -> String {
         if "\\|`*_[]<>&~$".contains(character) {
             escaped.push('\\');
         }
+        // GitHub notifies whoever is named after an at sign, unless a word joiner comes between.
+        let mentions = character == '@' && !escaped.ends_with(char::is_alphanumeric);
         escaped.push(character);
+        escaped.extend(mentions.then_some('\u{2060}'));
     }
-    escaped
+    // Forums make links of bare addresses.
+    escaped.replace("://", "\\://").replace("www.", "www\\.")
 }
 
 /// A spreadsheet runs a cell that starts with one of these characters, unless an apostrophe comes first.
@@ -85,6 +91,11 @@ mod tests {
     #[test]
     fn escape_codes_are_shown_not_run() {
         assert_eq!(printable("a\u{1b}[2Jb\nc\u{9b}"), "a\\u{1b}[2Jb c\\u{9b}");
+    }
+
+    #[test]
+    fn markdown_gets_no_link_and_calls_nobody() {
+        assert_eq!(markdown_escaped("http://a www.b @c d@e"), "http\\://a www\\.b @\u{2060}c d@e");
     }
 
     #[test]

@@ -3,13 +3,9 @@
 mod common;
 
 use common::mock::Mock;
+use common::packing::sha256;
 use common::*;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
 
 #[test]
 fn the_quick_start_shows_a_table_and_seals_an_archive() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Analysis, Details, PointSummary, Summary, findings, setup};
+use super::{ANALYSIS_VERSION, Analysis, Details, PointSummary, Summary, Sweep, findings, setup};
 use crate::plan::Point;
 
 /// The runs of one label.
@@ -65,12 +65,13 @@ fn join(mut group: Vec<Analysis>) -> Curve {
     let differences = runs.iter().flat_map(|other| setup::differences(&runs[0].run, &other.run)).collect();
     let mixed = findings::mixed_setup(differences, &points);
     let partial_reason = runs.iter().find_map(|summary| summary.partial_reason.clone());
+    let sweep = Sweep { run: &run, points: &points, version: ANALYSIS_VERSION };
     let joined = Summary {
         format_version: run.format_version,
         partial: partial_reason.is_some(),
         partial_reason,
         simulated: runs.iter().any(|summary| summary.simulated),
-        findings: mixed.into_iter().chain(findings::of_run(&run, &points, &raised)).collect(),
+        findings: mixed.into_iter().chain(findings::of_run(&sweep, &raised)).collect(),
         run,
         archive: None,
         points,

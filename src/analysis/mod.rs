@@ -19,7 +19,7 @@ mod timing;
 
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
-use self::findings::Raised;
+use self::findings::{Raised, Sweep};
 pub(crate) use self::outline::Counted;
 use self::outline::Outline;
 pub use self::server_figures::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
@@ -32,8 +32,15 @@ pub(crate) use self::timing::Timing;
 use crate::error::Result;
 use crate::record::{Event, Record, RunInfo, Sample};
 
-/// Raised whenever the same records would give other figures.
-pub(crate) const ANALYSIS_VERSION: u32 = 1;
+/// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
+/// of the version, so that `verify` can tell an old archive from an edited one.
+const CORRECTIONS: [&str; 1] = ["throughput_drop allows for the noise of a small sample"];
+/// Raised whenever the same records would give other figures or findings.
+pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
+
+pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
+    CORRECTIONS.get(version.saturating_sub(1) as usize..).unwrap_or_default()
+}
 
 /// A tally takes up to a few megabytes, so a sweep of more points is read in several goes.
 const POINTS_AT_ONCE: usize = 250;
@@ -52,7 +59,12 @@ pub(crate) struct Analysis {
     raised: Vec<Raised>,
 }
 
-pub(crate) fn analyse(run: &RunInfo, events: &[Event], journals: &dyn Journals) -> Result<Analysis> {
+pub(crate) fn analyse(
+    run: &RunInfo,
+    events: &[Event],
+    journals: &dyn Journals,
+    version: u32,
+) -> Result<Analysis> {
     let run = with_later_facts(run, events);
     let (mut points, mut details, mut raised) = (Vec::new(), Vec::new(), Vec::new());
     let mut outlines = Outline::of_started_points(&run.plan, events).into_iter().peekable();
@@ -74,7 +86,7 @@ pub(crate) fn analyse(run: &RunInfo, events: &[Event], journals: &dyn Journals) 
         partial_reason: cut_short,
         simulated: run.server.simulated,
         archive: None,
-        findings: findings::of_run(&run, &points, &raised),
+        findings: findings::of_run(&Sweep { run: &run, points: &points, version }, &raised),
         run,
         points,
         capacity: None,

@@ -1,25 +1,35 @@
 //! The folder of a run that is not sealed yet.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::ffi::OsStr;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::de::IgnoredAny;
 
-use super::{EVENTS, PLAN, REQUESTS, TELEMETRY};
+use super::journal::{self, Journal};
+use super::{JOURNALS, PLAN, REQUESTS, Stored, TELEMETRY};
 use crate::error::{Error, Result};
 use crate::record::RunInfo;
+
+/// Says where the run's relative paths start. It is not sealed, since it is of no use elsewhere.
+pub(super) const WORKING_FOLDER: &str = "working-folder";
+pub(super) const DRAFT: &str = "draft";
+pub(super) const LOCK: &str = "lock";
 
 pub(crate) struct RunFolder {
     pub path: PathBuf,
     /// `<UTC time>-<label>`, which the archive's name starts with too.
     pub(super) stem: String,
+    /// Keeps a second process out, until this one ends in whatever way.
+    _lock: File,
 }
 
 impl RunFolder {
     /// Refuses a parent that a run could not be written to, and leaves nothing in it.
     pub fn check_parent(parent: &Path) -> Result<()> {
-        let trial = parent.join(format!(".trial-{:08x}", rand::random::<u32>()));
+        let trial = hidden_in(parent, "trial");
         let tried = fs::create_dir_all(parent).and_then(|()| fs::write(&trial, "trial"));
         tried.and(fs::remove_file(&trial)).map_err(|error| {
             Error::Input(format!(
@@ -30,38 +40,92 @@ impl RunFolder {
     }
 
     pub fn create(parent: &Path, run: &RunInfo) -> Result<Self> {
-        let time: String = run.started.chars().filter(char::is_ascii_alphanumeric).collect();
-        let stem = format!("{time}-{}", file_name_part(&run.label));
+        Self::filled(parent, run, |folder| {
+            JOURNALS.into_iter().try_for_each(|name| folder.write(name, b""))?;
+            let plan = serde_json::to_string_pretty(run).expect("maps with string keys always serialise");
+            folder.write(PLAN, (plan + "\n").as_bytes())
+        })
+    }
+
+    /// A new folder that holds what a stored run had measured. The stored run stays as it is.
+    pub fn copy_of(stored: &Stored, parent: &Path) -> Result<Self> {
+        Self::filled(parent, &stored.run, |folder| {
+            for name in JOURNALS.into_iter().chain([PLAN]) {
+                stored.container.with_file(name, 0, |file| Ok(folder.write_from(name, file)))??;
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes over the folder of a run whose process has ended.
+    pub fn reopen(path: &Path, run: &RunInfo) -> Result<Self> {
+        // Such as `.`, which has no parent to seal into.
+        let nameless = path.file_name().is_none() || path.is_symlink();
+        let path = if nameless {
+            path.canonicalize().map_err(|error| Error::cannot_write(path, error))?
+        } else {
+            path.to_owned()
+        };
+        Ok(Self { _lock: lock(&path)?, path, stem: stem(run) })
+    }
+
+    /// The folder gets its name only once it is whole.
+    fn filled(parent: &Path, run: &RunInfo, fill: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
+        let (draft, stem) = (hidden_in(parent, "starting"), stem(run));
         let path = parent.join(format!("{stem}-unfinished-{:08x}", rand::random::<u32>()));
-        fs::create_dir(&path).map_err(|error| Error::cannot_write(&path, error))?;
-        let folder = Self { path, stem };
-        for name in [EVENTS, REQUESTS, TELEMETRY] {
-            folder.write(name, b"")?;
-        }
-        let plan = serde_json::to_string_pretty(run).expect("maps with string keys always serialise");
-        folder.write(PLAN, (plan + "\n").as_bytes())?;
-        sync_folder(&folder.path);
-        sync_folder(parent);
-        Ok(folder)
+        let make = || {
+            fs::create_dir(&draft).map_err(|error| Error::cannot_write(&draft, error))?;
+            let folder = Self { _lock: lock(&draft)?, path: draft.clone(), stem };
+            fill(&folder)?;
+            folder
+                .write(WORKING_FOLDER, std::env::current_dir().unwrap_or_default().as_os_str().as_bytes())?;
+            sync_folder(&draft);
+            fs::rename(&draft, &path).map_err(|error| Error::cannot_write(&path, error))?;
+            sync_folder(parent);
+            Ok(Self { path, ..folder })
+        };
+        make().inspect_err(|_| drop(fs::remove_dir_all(&draft)))
+    }
+
+    pub fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
     /// The file is whole or absent, whenever the process dies.
-    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        let (draft, path) = (self.path.join("draft"), self.path.join(name));
-        let write = || {
+    pub fn write(&self, name: &str, mut contents: &[u8]) -> Result<()> {
+        self.write_from(name, &mut contents)
+    }
+
+    fn write_from(&self, name: &str, contents: &mut dyn Read) -> Result<()> {
+        let (draft, path) = (self.path.join(DRAFT), self.path.join(name));
+        let mut write = || {
             let mut file = File::create(&draft)?;
-            file.write_all(contents)?;
+            io::copy(contents, &mut file)?;
             file.sync_data()?;
             fs::rename(&draft, &path)
         };
-        write().map_err(|error| Error::cannot_write(&path, error))
+        write().map_err(|error| {
+            // On a full disk a half-written draft only takes up room.
+            let _ = fs::remove_file(&draft);
+            Error::cannot_write(&path, error)
+        })
     }
 
     pub fn journal(&self, name: &str) -> Result<Journal> {
-        let path = self.path.join(name);
-        let file =
-            File::options().append(true).open(&path).map_err(|error| Error::cannot_write(&path, error))?;
-        Ok(Journal { file: BufWriter::with_capacity(1 << 16, file), path, unsynced: false })
+        Journal::open(self.path.join(name))
+    }
+
+    /// Cuts off what a crash or a full disk left torn, so that the journals can be continued or sealed.
+    pub fn mend(&self) -> Result<()> {
+        for path in JOURNALS.map(|name| self.path.join(name)) {
+            let mend = || {
+                let mut file = File::options().read(true).write(true).open(&path)?;
+                let whole_bytes = journal::each_line(&mut file, true, &mut |_: IgnoredAny| {})?;
+                file.set_len(whole_bytes).and_then(|()| file.sync_data())
+            };
+            mend().map_err(|error| Error::cannot_write(&path, error))?;
+        }
+        Ok(())
     }
 
     pub fn position(&self) -> Position {
@@ -77,45 +141,42 @@ pub(crate) struct Position {
     pub(super) telemetry: u64,
 }
 
+/// Where the run in this folder was started.
+pub(crate) fn working_folder(folder: &Path) -> Option<PathBuf> {
+    Some(OsStr::from_bytes(&fs::read(folder.join(WORKING_FOLDER)).ok()?).into())
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    let path = folder.join(LOCK);
+    let file = File::create(&path).map_err(|error| Error::cannot_write(&path, error))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(Error::Input(format!(
+            "the run in {} is still going. `bench-serving report` shows it so far",
+            folder.display()
+        ))),
+        // Some network file systems have no locks.
+        _ => Ok(file),
+    }
+}
+
+pub(super) fn hidden_in(parent: &Path, purpose: &str) -> PathBuf {
+    parent.join(format!(".{purpose}-{:08x}", rand::random::<u32>()))
+}
+
 /// Makes new names durable. Not every file system can, and the files themselves are safe either way.
 pub(super) fn sync_folder(path: &Path) {
-    let _ = File::open(path).and_then(|folder| folder.sync_all());
+    let _ = File::open(Path::new(".").join(path)).and_then(|folder| folder.sync_all());
+}
+
+fn stem(run: &RunInfo) -> String {
+    let time: String = run.started.chars().filter(char::is_ascii_alphanumeric).take(16).collect();
+    format!("{time}-{}", file_name_part(&run.label))
 }
 
 fn file_name_part(label: &str) -> String {
     let words = label.split(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter));
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     if name.is_empty() { "run".to_owned() } else { name[..name.floor_char_boundary(80)].to_owned() }
-}
-
-/// A JSON Lines file that is only appended to.
-pub(crate) struct Journal {
-    file: BufWriter<File>,
-    path: PathBuf,
-    unsynced: bool,
-}
-
-impl Journal {
-    pub fn append(&mut self, line: &impl Serialize) -> Result<()> {
-        self.unsynced = true;
-        serde_json::to_writer(&mut self.file, line)
-            .map_err(|error| Error::cannot_write(&self.path, error))?;
-        self.file.write_all(b"\n").map_err(|error| Error::cannot_write(&self.path, error))
-    }
-
-    /// From here on the lines survive the process.
-    pub fn flush(&mut self) -> Result<()> {
-        self.file.flush().map_err(|error| Error::cannot_write(&self.path, error))
-    }
-
-    /// From here on they survive the machine.
-    pub fn sync(&mut self) -> Result<()> {
-        self.flush()?;
-        if std::mem::take(&mut self.unsynced) {
-            self.file.get_ref().sync_data().map_err(|error| Error::cannot_write(&self.path, error))?;
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

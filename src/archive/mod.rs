@@ -1,10 +1,19 @@
 //! A run on disk: a folder that is only appended to, then a sealed `.tar.gz`.
 
+mod container;
+mod find;
 mod folder;
+mod journal;
+mod limits;
+mod manifest;
 mod read;
 mod seal;
 
-pub(crate) use folder::{Journal, Position, RunFolder};
+pub(crate) use container::{Container, Form};
+pub(crate) use find::{checksum_file, find, open_all};
+pub(crate) use folder::{Position, RunFolder, working_folder};
+pub(crate) use journal::Journal;
+pub(crate) use manifest::{Contents, Manifest};
 pub(crate) use read::Stored;
 pub(crate) use seal::seal;
 
@@ -16,3 +25,7 @@ pub(crate) const TELEMETRY: &str = "telemetry.jsonl";
 pub(crate) const SUMMARY_JSON: &str = "summary.json";
 pub(crate) const SUMMARY_CSV: &str = "summary.csv";
 pub(crate) const REPORT: &str = "report.html";
+
+const JOURNALS: [&str; 3] = [EVENTS, REQUESTS, TELEMETRY];
+/// All but the manifest. The large ones come last, so that a reader who streams finds the small ones at once.
+const FILES: [&str; 7] = [PLAN, EVENTS, SUMMARY_JSON, SUMMARY_CSV, REPORT, TELEMETRY, REQUESTS];

@@ -1,59 +1,66 @@
 //! Packs a run's folder into an archive that is named after its own hash.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read};
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde::{Deserialize, Serialize};
 
-use super::folder::sync_folder;
-use super::{EVENTS, MANIFEST, PLAN, REPORT, REQUESTS, RunFolder, SUMMARY_CSV, SUMMARY_JSON, TELEMETRY};
+use super::folder::{DRAFT, LOCK, WORKING_FOLDER, hidden_in, sync_folder};
+use super::{FILES, MANIFEST, Manifest, RunFolder, checksum_file};
 use crate::analysis::{ANALYSIS_VERSION, ArchiveId};
 use crate::digest;
 use crate::error::{Error, Result};
-use crate::record::FORMAT_VERSION;
+use crate::record::{FORMAT_VERSION, Tool};
 
-/// The large files come last, so that a reader who streams finds the small ones at once.
-const FILES: [&str; 7] = [PLAN, EVENTS, SUMMARY_JSON, SUMMARY_CSV, REPORT, TELEMETRY, REQUESTS];
+const ARCHIVE_DRAFT: &str = "archive.draft";
+const CHECKSUM_DRAFT: &str = "checksum.draft";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Manifest {
-    pub format_version: u32,
-    pub analysis_version: u32,
-    /// Each file's SHA-256.
-    pub files: BTreeMap<String, String>,
+/// The archive appears whole or not at all, and the folder goes only after that.
+pub(crate) fn seal(folder: &RunFolder) -> Result<ArchiveId> {
+    let draft = folder.path.join(ARCHIVE_DRAFT);
+    let place = || {
+        let packed = pack(&folder.path, &draft).and_then(|()| digest::of_path(&draft));
+        let sha256 = packed.map_err(|error| Error::cannot_write(&draft, error))?;
+        let name = format!("{}-{}.tar.gz", folder.stem, &sha256[..12]);
+        let path = folder.parent().join(&name);
+        folder.write(CHECKSUM_DRAFT, format!("{sha256}  {name}\n").as_bytes())?;
+        fs::rename(&draft, &path)
+            .and_then(|()| fs::rename(folder.path.join(CHECKSUM_DRAFT), checksum_file(&path)))
+            .map_err(|error| Error::cannot_write(&path, error))?;
+        Ok(ArchiveId { path: path.display().to_string(), sha256 })
+    };
+    // On a full disk the draft only takes up room.
+    let archive = place().inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    sync_folder(folder.parent());
+    // A folder that will not go away holds nothing that the archive lacks.
+    let _ = remove(folder);
+    Ok(archive)
 }
 
-/// The folder is removed only once the archive is safely in its place.
-pub(crate) fn seal(folder: &RunFolder) -> Result<ArchiveId> {
-    let draft = folder.path.join("archive.draft");
-    let packed = pack(&folder.path, &draft).and_then(|()| digest::of_path(&draft));
-    let sha256 = packed.map_err(|error| {
-        // On a full disk the half-written draft only takes up room.
-        let _ = fs::remove_file(&draft);
-        Error::cannot_write(&draft, error)
-    })?;
-
-    let parent = folder.path.parent().unwrap_or(Path::new("."));
-    let name = format!("{}-{}.tar.gz", folder.stem, &sha256[..12]);
-    let path = parent.join(&name);
-    folder.write("archive.sha256", format!("{sha256}  {name}\n").as_bytes())?;
-    fs::rename(folder.path.join("archive.sha256"), parent.join(format!("{name}.sha256")))
-        .and_then(|()| fs::rename(&draft, &path))
-        .map_err(|error| Error::cannot_write(&path, error))?;
-    sync_folder(parent);
-    // A folder that will not go away holds nothing that the archive lacks.
-    let _ = fs::remove_dir_all(&folder.path);
-    Ok(ArchiveId { path: path.display().to_string(), sha256 })
+/// It leaves in one step, so that nobody finds half a run. Files that a user put there stay.
+fn remove(folder: &RunFolder) -> io::Result<()> {
+    let ours = || FILES.into_iter().chain([DRAFT, LOCK, WORKING_FOLDER]);
+    let is_ours = |entry: io::Result<fs::DirEntry>| {
+        entry.is_ok_and(|entry| ours().any(|name| entry.file_name() == name))
+    };
+    if fs::read_dir(&folder.path)?.all(is_ours) {
+        let leaving = hidden_in(folder.parent(), "sealed");
+        return fs::rename(&folder.path, &leaving).and_then(|()| fs::remove_dir_all(&leaving));
+    }
+    ours().map(|name| folder.path.join(name)).filter(|path| path.exists()).try_for_each(fs::remove_file)
 }
 
 fn pack(folder: &Path, draft: &Path) -> io::Result<()> {
     let hash = |name: &str| Ok((name.to_owned(), digest::of_path(&folder.join(name))?));
     let files = FILES.into_iter().map(hash).collect::<io::Result<_>>()?;
-    let manifest = Manifest { format_version: FORMAT_VERSION, analysis_version: ANALYSIS_VERSION, files };
+    let manifest = Manifest {
+        format_version: FORMAT_VERSION,
+        analysis_version: ANALYSIS_VERSION,
+        tool: Some(Tool::this()),
+        files,
+    };
     let manifest = serde_json::to_string_pretty(&manifest)? + "\n";
 
     // Records are mostly digits, on which higher levels take far longer and gain little.

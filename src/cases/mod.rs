@@ -2,6 +2,7 @@
 
 mod captures;
 mod counters;
+mod curves;
 mod findings;
 mod outputs;
 mod over_time;
@@ -163,11 +164,11 @@ fn analysed(
             at_us: at_ms * 1000,
         }));
         let stop_reason = if cap_ms.is_some() { StopReason::MaxSeconds } else { StopReason::NumPrompts };
-        events.push(Event::PointEnded { point: point(), attempt, at_us: 0, stop_reason });
+        events.push(Event::PointEnded { point: point(), attempt, at_us: 0, stop_reason, records: None });
         all.extend(records.into_iter().map(|record| Record { point: point(), ..record }));
     }
     events.extend(more_events);
-    analysis::analyse(run, &events, &Saved { records: all, samples }).unwrap()
+    analysis::analyse(run, &events, &Saved { records: all, samples }, analysis::ANALYSIS_VERSION).unwrap()
 }
 
 struct Saved {

@@ -5,7 +5,7 @@ use crate::analysis::ArchiveId;
 use crate::report::{self, Format, legacy};
 
 fn summary(label: &str) -> Summary {
-    let mut run = planned("--concurrency 1,4 --max-tokens 20");
+    let mut run = planned("--concurrency 1,4 --max-tokens 20 --nonce 1f2e");
     run.tool.version = "1.2.3".into();
     (run.started, run.label, run.dataset.name) =
         ("2026-01-02T03:04:05Z".into(), label.into(), "data/chat.json".into());

@@ -16,6 +16,27 @@ pub(super) fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Prints a long result in pieces.
+#[derive(Default)]
+pub(super) struct Printer {
+    waiting: String,
+    failure: Option<Error>,
+}
+
+impl Printer {
+    pub fn add(&mut self, text: &str) {
+        self.waiting.push_str(text);
+        if self.waiting.len() >= 1 << 16 {
+            let piece = std::mem::take(&mut self.waiting);
+            self.failure = self.failure.take().or_else(|| print(&piece).err());
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.failure.map_or_else(|| print(&self.waiting), Err)
+    }
+}
+
 /// One line for a person. It may hold text from anywhere.
 pub(super) fn say(line: &str) {
     say_block(&format!("{}\n", printable(line)));

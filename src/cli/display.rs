@@ -87,8 +87,8 @@ impl Observer for Display {
         self.plan = run.plan.clone();
     }
 
-    fn point_started(&mut self, _: &Point) {
-        self.point_number += 1;
+    fn point_started(&mut self, point: &Point) {
+        self.point_number = 1 + self.plan.points.iter().take_while(|other| other.id != point.id).count();
         self.recent.clear();
     }
 

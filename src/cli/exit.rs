@@ -10,10 +10,11 @@ use crate::interrupt::Signal;
 #[repr(u8)]
 pub(super) enum Exit {
     Done = 0,
-    /// An archive is damaged, or no request succeeded.
+    /// A negative verdict, a damaged archive, or no request that succeeded.
     Negative = 1,
     BadInput = 2,
     CouldNotRun = 3,
+    NoVerdict = 4,
     Interrupted = 130,
     Terminated = 143,
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::plan::values::{self, Count, List};
 use crate::plan::{Cache, Endpoint, Job, RunOptions};
 use crate::report::legacy;
-use crate::session;
+use crate::session::{self, Finished};
 
 /// Stands in for the bench-serving.py script: its flags, its defaults, and its RESULT and JSON lines.
 /// For everything else, see `bench-serving run --help`
@@ -61,15 +61,15 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
         Ok(script) => script,
         Err(error) if error.kind() == ErrorKind::DisplayHelp => error.exit(),
         Err(error) => {
-            console::say_block(&error.render().to_string());
+            console::say_block(&crate::plan::without_stray_values(error).render().to_string());
             console::say(
                 "With no command, only the flags of bench-serving.py apply. Did you mean `bench-serving run`?",
             );
             return Ok(Exit::BadInput);
         }
     };
-    let measured = run::measure(Job::new(script.into_options())?, |summary| {
-        run::say_remarks(summary);
+    let measured = run::measure(Job::new(script.into_options())?, |Finished { summary, .. }| {
+        super::report::say_remarks(summary);
         console::print(&legacy::lines(summary.points.first()))
     });
     // A wrapper looks for this line when the server is down, too.

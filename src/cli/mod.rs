@@ -10,6 +10,7 @@ mod report;
 mod run;
 mod signals;
 mod sim;
+mod verify;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -18,13 +19,14 @@ use clap::{Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::error::Result;
-use crate::plan::RunOptions;
+use crate::plan::{RunOptions, without_stray_values};
 
 const EXAMPLES: &str = "\
 Examples:
   bench-serving run --simulate --profile quick-start
   bench-serving run --base-url localhost:8000 --concurrency 1,4,16
   bench-serving run --base-url localhost:8000 --profile sustained-sweep
+  bench-serving report results/ --format html > report.html
 
 With flags and no command, it stands in for the bench-serving.py script.";
 
@@ -40,8 +42,10 @@ struct Cli {
 enum Command {
     /// Sweep closed-loop load, show the result and seal it in an archive
     Run(Box<RunOptions>),
-    /// Compute a run's figures again from its archive or its unfinished folder
+    /// Compute runs' figures again from their archives: as a table, a page with charts, or an export
     Report(report::ReportArgs),
+    /// Check an archive's hashes, and its figures against its records
+    Verify(verify::VerifyArgs),
     /// Inspect a file of prompts, or download one
     #[command(subcommand)]
     Dataset(dataset::DatasetCommand),
@@ -59,10 +63,11 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<Exit> {
-    match Cli::parse_from(arguments).command {
+    match Cli::try_parse_from(arguments).unwrap_or_else(|error| without_stray_values(error).exit()).command {
         // Parsed again, with the profile's flags before the typed ones.
         Command::Run(_) => run::run(crate::plan::parse(&arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Verify(arguments) => verify::run(&arguments),
         Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
         Command::Calibrate(arguments) => calibrate::run(arguments),
         Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),

@@ -3,11 +3,12 @@
 use super::display::Display;
 use super::exit::Exit;
 use super::{console, signals};
-use crate::analysis::Summary;
+use crate::archive::Stored;
 use crate::error::Result;
 use crate::plan::{Job, RunOptions};
-use crate::report::{self, Format, phrases, preview};
+use crate::report::{self, RunFormat, preview};
 use crate::session::{self, Finished};
+use crate::text::shell_quoted;
 
 pub(super) fn run(options: RunOptions) -> Result<Exit> {
     let format = options.format.unwrap_or_default();
@@ -16,28 +17,39 @@ pub(super) fn run(options: RunOptions) -> Result<Exit> {
         let mut display = Display::start()?;
         let preview = session::preview(job, &mut display);
         display.finish();
-        console::print(&preview::render(&preview?, format))?;
+        console::print(&preview::render(&preview?, format.nearest()))?;
         return Ok(Exit::Done);
     }
-    measure(job, |summary| {
-        // A row has no room for sentences, nor for the hash of the archive that holds it.
-        if format == Format::Csv {
-            say_remarks(summary);
+    measure(job, |finished| present(finished, format))
+}
+
+fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Result<()> {
+    match format {
+        RunFormat::Table | RunFormat::Markdown | RunFormat::Json => {
+            console::print(&report::render(summary, format.nearest()))?
         }
-        console::print(&report::render(summary, format))
-    })
+        _ => super::report::show(&[Stored::open(path)?], format)?,
+    }
+    let path = shell_quoted(&path.to_string_lossy());
+    if summary.partial && summary.archive.is_some() {
+        console::say(&format!("To finish it: bench-serving run --resume {path}"));
+    } else if format == RunFormat::Table {
+        console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
+    }
+    Ok(())
 }
 
 /// Runs the job, has `present` show the result, and decides the exit code.
-pub(super) fn measure(job: Job, present: impl FnOnce(&Summary) -> Result<()>) -> Result<Exit> {
+pub(super) fn measure(job: Job, present: impl FnOnce(&Finished) -> Result<()>) -> Result<Exit> {
     let mut display = Display::start()?;
     let interrupt = signals::watch(display.measuring.clone())?;
     let finished = session::run(job, &interrupt, &mut display);
     display.finish();
-    let Finished { summary, fault } = finished?;
+    let finished = finished?;
     console::say_block("\n");
-    let presented = present(&summary);
+    let presented = present(&finished);
 
+    let Finished { summary, fault, .. } = finished;
     let exit = match fault.or(presented.err()) {
         Some(error) => Exit::after_saying(&error),
         None if summary.points.iter().all(|point| point.requests.ok == 0) && !interrupt.is_raised() => {
@@ -47,14 +59,4 @@ pub(super) fn measure(job: Job, present: impl FnOnce(&Summary) -> Result<()>) ->
         None => Exit::Done,
     };
     Ok(interrupt.signal().map_or(exit, Exit::from))
-}
-
-/// What an output without sentences leaves out.
-pub(super) fn say_remarks(summary: &Summary) {
-    phrases::caveats(summary).iter().for_each(|caveat| console::say(caveat));
-    console::say_block(&report::findings_text(&summary.findings));
-    if let Some(archive) = &summary.archive {
-        console::say(&format!("Archive  {}", archive.path));
-        console::say(&format!("SHA-256  {}", archive.sha256));
-    }
 }

@@ -1,4 +1,4 @@
-//! What it takes to be let in, and keeping that out of everything that is shown or saved.
+//! What it takes to be let in.
 
 use std::path::PathBuf;
 
@@ -7,10 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
 };
-use serde_json::{Map, Value};
 use url::Url;
 
-use super::Target;
+use super::{Secrets, Target};
 use crate::error::{Error, Result};
 use crate::plan::RunOptions;
 
@@ -33,7 +32,7 @@ impl Access {
         }
         let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
         let own = RunOptions { api_key: Some(String::new()), ca_cert, insecure, ..RunOptions::default() };
-        Ok((url.clone(), Self::to(Target::at(url), login, &own)?))
+        Ok((url.clone(), Self { secrets: Secrets::of(options), ..Self::to(Target::at(url), login, &own)? }))
     }
 
     pub fn new(base_url: &str, options: &RunOptions) -> Result<Self> {
@@ -42,7 +41,6 @@ impl Access {
     }
 
     fn to(target: Target, login: Option<String>, options: &RunOptions) -> Result<Self> {
-        let mut secrets: Vec<String> = target.query_secrets().collect();
         let mut given_headers = HeaderMap::new();
         for header in &options.header {
             let (name, value) = header.split_once(':').unwrap_or_default();
@@ -51,13 +49,7 @@ impl Access {
             })?;
             let parsed = sensitive(value.trim(), &format!("--header {name}"))?;
             given_headers.append(name, parsed);
-            // A server may echo the token without its scheme.
-            secrets.extend(
-                [value.trim(), value.split_whitespace().last().unwrap_or_default()].map(str::to_owned),
-            );
         }
-
-        options.extra_body.iter().for_each(|extra| credentials_in(extra, &mut secrets));
 
         let from_environment = || std::env::var("OPENAI_API_KEY").ok().filter(|_| login.is_none());
         let key = options.api_key.clone().or_else(from_environment).map(|key| key.trim().to_owned());
@@ -70,11 +62,9 @@ impl Access {
             given_headers
                 .entry(AUTHORIZATION)
                 .or_insert(sensitive(&format!("{scheme} {token}"), "the API key")?);
-            secrets.push(token);
         }
-        secrets.extend(login.iter().flat_map(|login| login.split(':')).map(str::to_owned));
         let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
-        Ok(Self { target, ca_cert, insecure, secrets: Secrets::new(secrets), given_headers })
+        Ok(Self { target, ca_cert, insecure, secrets: Secrets::of(options), given_headers })
     }
 
     pub fn header_names(&self) -> Vec<String> {
@@ -105,21 +95,6 @@ impl Access {
     }
 }
 
-/// Some gateways take a key in the request's body.
-fn credentials_in(fields: &Map<String, Value>, secrets: &mut Vec<String>) {
-    for (name, value) in fields {
-        let name = name.to_lowercase();
-        let endings = ["key", "secret", "password", "authorization", "access_token", "auth_token"];
-        match value {
-            Value::Object(inner) => credentials_in(inner, secrets),
-            Value::String(text) if name == "token" || endings.iter().any(|ending| name.ends_with(ending)) => {
-                secrets.push(text.clone());
-            }
-            _ => {}
-        }
-    }
-}
-
 fn sensitive(value: &str, what: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(value).map_err(|_| {
         Error::Input(format!("{what} holds a line break or another character that HTTP forbids"))
@@ -128,49 +103,17 @@ fn sensitive(value: &str, what: &str) -> Result<HeaderValue> {
     Ok(value)
 }
 
-/// Values to strike from whatever a server says, since some echo the request in their errors.
-#[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
-
-impl Secrets {
-    /// Striking a shorter value, such as `1` or `close`, would mangle ordinary messages.
-    const SHORTEST: usize = 6;
-
-    fn new(mut values: Vec<String>) -> Self {
-        values.retain(|value| value.len() >= Self::SHORTEST);
-        // One secret may hold another.
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self(values)
-    }
-
-    pub fn strike(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "REDACTED"))
-    }
-
-    pub fn strike_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.strike(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.strike_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.strike_json(field)),
-            _ => {}
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn echoed_credentials_are_struck() {
-        let options = RunOptions {
-            api_key: Some("sk-123456\n".into()),
-            header: vec!["X-Auth: Token abcdefgh".into()],
-            ..Default::default()
-        };
-        let access = Access::new("http://ann:hunter22@h?sig=zyxwvu", &options).unwrap();
-        assert_eq!(access.headers()[AUTHORIZATION], "Bearer sk-123456");
-        assert_eq!(access.secrets.strike("sk-123456 abcdefgh hunter22 zyxwvu"), ["REDACTED"; 4].join(" "));
+    fn a_key_wins_over_a_login_and_loses_its_line_end() {
+        let options = RunOptions { api_key: Some("sk-123456\n".into()), ..Default::default() };
+        assert_eq!(
+            Access::new("http://ann:pw@h", &options).unwrap().headers()[AUTHORIZATION],
+            "Bearer sk-123456"
+        );
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::record::ChunkKind;
 
 /// Each is far above a reply of a million tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
-const MAX_REPLY_CHUNKS: usize = 4 << 20;
+const MAX_REPLY_CHUNKS: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reply {

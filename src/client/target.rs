@@ -4,6 +4,7 @@ use std::fmt;
 
 use url::{Host, Url};
 
+use super::REDACTED;
 use crate::error::{Error, Result};
 use crate::plan::Endpoint;
 
@@ -87,18 +88,20 @@ impl Target {
         }
     }
 
-    pub fn query_secrets(&self) -> impl Iterator<Item = String> {
-        let secret = self.api.query_pairs().filter(|(key, _)| !PUBLIC_QUERY_KEYS.contains(&key.as_ref()));
-        secret.map(|(_, value)| value.into_owned())
+    /// A key without a value may itself be the credential.
+    pub fn query_secrets(url: &Url) -> Vec<String> {
+        let secret = url.query_pairs().filter(|(key, _)| !PUBLIC_QUERY_KEYS.contains(&key.as_ref()));
+        secret.map(|(key, value)| if value.is_empty() { key } else { value }.into_owned()).collect()
     }
 
     /// `url` as it may be shown and stored.
     pub fn shown(url: &Url) -> String {
         let mut shown = url.clone();
         if url.query().is_some() {
-            let pairs = url.query_pairs().map(|(key, value)| {
-                let value = if PUBLIC_QUERY_KEYS.contains(&key.as_ref()) { value } else { "REDACTED".into() };
-                (key, value)
+            let pairs = url.query_pairs().map(|(key, value)| match &*value {
+                _ if PUBLIC_QUERY_KEYS.contains(&key.as_ref()) => (key, value),
+                "" => (REDACTED.into(), value),
+                _ => (key, REDACTED.into()),
             });
             shown.query_pairs_mut().clear().extend_pairs(pairs);
         }

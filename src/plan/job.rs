@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use super::settings::{self, Settings};
 use super::values::List;
-use super::{Cache, Endpoint, Plan, Point, RunOptions, Workload};
+use super::{Cache, Endpoint, MAX_POINTS, Plan, Point, RunOptions, Workload};
 use crate::client::{Access, Target};
 use crate::dataset::Sampling;
 use crate::error::{Error, Result};
 
-const MAX_POINTS: usize = 10_000;
 const MAX_CONCURRENCY: u32 = 1_000_000;
 const MAX_INPUT_TOKENS: u32 = 16_000_000;
 
@@ -28,6 +28,8 @@ pub(crate) struct Job {
     /// Absent for a simulated run, whose server does not exist yet.
     pub access: Option<Access>,
     pub options: RunOptions,
+    /// The options as the archive keeps them.
+    pub settings: Settings,
 }
 
 impl Job {
@@ -69,7 +71,7 @@ impl Job {
             threads: options.threads.unwrap_or(cores),
             save_text: options.save_text.unwrap_or_default(),
         };
-        Ok(Self { plan, access, options })
+        Ok(Self { plan, access, settings: settings::of(&options), options })
     }
 }
 

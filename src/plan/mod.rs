@@ -1,19 +1,25 @@
 //! Flags and a profile become one validated list of points, before any load is sent.
 
+mod earlier;
 mod job;
 mod options;
 mod profile;
 pub(crate) mod settings;
 pub(crate) mod values;
 
+use std::collections::HashSet;
+
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::earlier::Earlier;
 pub(crate) use self::job::Job;
 pub(crate) use self::options::RunOptions;
-pub(crate) use self::profile::parse;
+pub(crate) use self::profile::{parse, without_stray_values};
 use crate::dataset::Sampling;
+
+const MAX_POINTS: usize = 10_000;
 
 /// All that decides what is sent and for how long. It is saved, so it holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,6 +154,21 @@ pub(crate) enum SaveText {
 }
 
 impl Plan {
+    /// A plan from a file may be anything.
+    pub fn check_stored(&self) -> Result<(), String> {
+        let ids: HashSet<&str> = self.points.iter().map(|point| point.id.as_str()).collect();
+        match self.points.len() {
+            count if count > MAX_POINTS => {
+                Err(format!("it has {count} points, past the limit of {MAX_POINTS}"))
+            }
+            count if count > ids.len() => Err("two points have one id".to_owned()),
+            _ if self.points.iter().any(|point| point.concurrency == 0) => {
+                Err("a point has no workers".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn is_synthetic(&self) -> bool {
         self.sampling.is_none()
     }

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::values::{self, Count, List};
-use super::{Cache, Endpoint, SaveText};
+use super::{Cache, Earlier, Endpoint, SaveText, settings};
 use crate::dataset::Sampling;
-use crate::report::Format;
+use crate::report::RunFormat;
 use crate::{engine, sim};
 
 const SERVER: &str = "Server";
@@ -20,14 +21,22 @@ const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
 const TELEMETRY: &str = "Telemetry";
 const OUTPUT: &str = "Output";
 
-#[derive(Clone, Debug, Default, Parser)]
+// What is not skipped is stored, under the name of its flag.
+#[derive(Clone, Debug, Default, Parser, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[command(name = "run", args_override_self = true)]
 pub(crate) struct RunOptions {
-    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds) or a TOML file with these flags' names; flags win
+    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds), a TOML file with these flags' names, or an archive to repeat; flags win
     #[arg(long, value_name = "NAME|FILE")]
+    #[serde(skip)]
     pub profile: Option<String>,
+    /// Finish the run in this unfinished folder or partial archive, without redoing its finished points
+    #[arg(long, value_name = "DIR|ARCHIVE")]
+    #[serde(skip)]
+    pub resume: Option<PathBuf>,
     /// Show the points, a request body and the longest the run can take; send no load
     #[arg(long)]
+    #[serde(skip)]
     pub dry_run: bool,
 
     /// The server, with or without /v1 or the endpoint's path
@@ -48,12 +57,15 @@ pub(crate) struct RunOptions {
     pub endpoint: Option<Endpoint>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]
     #[arg(long, value_name = "KEY", help_heading = SERVER)]
+    #[serde(skip)]
     pub api_key: Option<String>,
     /// An extra request header; repeatable
     #[arg(long, value_name = "'K: V'", help_heading = SERVER)]
+    #[serde(skip)]
     pub header: Vec<String>,
     /// PEM certificates to trust, besides the system's
     #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    #[serde(serialize_with = "settings::path")]
     pub ca_cert: Option<PathBuf>,
     /// Accept any TLS certificate
     #[arg(long, help_heading = SERVER)]
@@ -64,15 +76,21 @@ pub(crate) struct RunOptions {
 
     /// ShareGPT, OpenAI messages, JSON Lines, CSV or one prompt a line [default: the built-in set]
     #[arg(long, value_name = "FILE", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    #[serde(serialize_with = "settings::path")]
     pub dataset: Option<PathBuf>,
     /// Which of the dataset's prompts to take [default: in-order]
     #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    #[serde(serialize_with = "settings::choice")]
     pub sampling: Option<Sampling>,
     /// The dataset's column or key that holds the prompt [default: recognised]
     #[arg(long, value_name = "NAME", help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub prompt_column: Option<String>,
+    /// End a point at the dataset's end instead of starting the dataset again
+    #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub single_pass: bool,
     /// Synthetic prompts of exactly these lengths, chat template included
     #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
     pub input_tokens: Vec<List>,
     /// A tokenizer.json, its folder, a Hugging Face id or a tiktoken name [default: the server's]
     #[arg(long, value_name = "NAME|PATH", help_heading = PROMPTS)]
@@ -92,6 +110,7 @@ pub(crate) struct RunOptions {
 
     /// The most tokens of a reply [default: 256]
     #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
     pub max_tokens: Vec<List>,
     /// Force every reply to --max-tokens [default: only for synthetic completions]
     #[arg(long, help_heading = REQUEST, conflicts_with = "no_ignore_eos")]
@@ -111,6 +130,7 @@ pub(crate) struct RunOptions {
 
     /// Requests in flight, a point for each: 1,2,4 or 1 2 4 [default: 1]
     #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
     pub concurrency: Vec<List>,
     /// Requests per point, or like 4x for four per worker
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
@@ -149,6 +169,7 @@ pub(crate) struct RunOptions {
     pub metrics_url: Vec<String>,
     /// The server's log, followed for Harmony errors, lack of memory and crashes; repeatable
     #[arg(long, value_name = "FILE", help_heading = TELEMETRY)]
+    #[serde(serialize_with = "settings::paths")]
     pub server_log: Vec<PathBuf>,
     /// The server's process on this machine, whose memory is sampled with its children's; repeatable
     #[arg(long, value_name = "PID", help_heading = TELEMETRY)]
@@ -159,21 +180,25 @@ pub(crate) struct RunOptions {
 
     /// What standard output shows [default: table]
     #[arg(long, help_heading = OUTPUT)]
-    pub format: Option<Format>,
+    #[serde(skip)]
+    pub format: Option<RunFormat>,
     /// The folder that receives the archive [default: results]
     #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
+    #[serde(skip)]
     pub out: Option<PathBuf>,
     /// Names the run and its archive [default: the model]
     #[arg(long, help_heading = OUTPUT)]
     pub label: Option<String>,
     /// A fact to keep with the run; repeatable
     #[arg(long, value_name = "K=V", help_heading = OUTPUT, value_parser = values::pair)]
+    #[serde(serialize_with = "settings::pairs")]
     pub meta: Vec<(String, String)>,
     /// Which prompts and replies the archive keeps [default: samples]
     #[arg(long, help_heading = OUTPUT)]
     pub save_text: Option<SaveText>,
 
-    /// Stop at the dataset's end instead of starting it again.
+    /// The stored run that `--profile` names.
     #[arg(skip)]
-    pub single_pass: bool,
+    #[serde(skip)]
+    pub repeats_earlier: Option<Box<Earlier>>,
 }

@@ -5,11 +5,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
-use toml::{Table, Value};
+use serde_json::Value;
 
-use super::RunOptions;
+use super::settings::{Settings, plain};
+use super::{Earlier, RunOptions};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -28,42 +30,101 @@ const DISPLACES: [(&[&str], &[&str]); 7] = [
     (&["no_telemetry"], &["metrics_url", "server_log", "server_pid"]),
     (&["metrics_url", "server_log", "server_pid"], &["no_telemetry"]),
     (&["dataset"], &["input_tokens", "corpus"]),
-    (&["input_tokens"], &["dataset", "sampling", "prompt_column"]),
+    (&["input_tokens"], &["dataset", "sampling", "prompt_column", "single_pass"]),
 ];
 
 /// Keys whose value may be a file that lies beside the profile.
 const FILE_KEYS: [&str; 5] = ["dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
 
-/// Parses the flags of `run`, filling in what their profile gives.
+/// Parses the flags of `run`, filling in what their profile gives, and then what a resumed run had.
 pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
-    let refused = |error: clap::Error| Error::Input(first_paragraph(&error));
-    let typed = command().try_get_matches_from(arguments).map_err(refused)?;
-    let options = RunOptions::from_arg_matches(&typed).map_err(refused)?;
-    let Some(name) = &options.profile else { return Ok(options) };
+    let mut layers = Layers::of(arguments.to_vec()).map_err(Error::Input)?;
+    let mut repeated = None;
+    if let Some(name) = layers.options.profile.clone() {
+        let path = Path::new(&name);
+        let (settings, folder) = if built_in(&name).is_none() && Earlier::is_at(path) {
+            let earlier = repeated.insert(Box::new(Earlier::open(path, &layers.options)?));
+            (earlier.settings(&layers.options)?, earlier.working_folder.as_deref())
+        } else {
+            read(&name)?
+        };
+        layers = layers
+            .over(&settings, folder)
+            .map_err(|problem| Error::Input(format!("profile {name}: {problem}")))?;
+    }
+    if let Some(path) = layers.options.resume.clone() {
+        let earlier = Earlier::open(&path, &layers.options)?;
+        let stored = layers.over(&earlier.settings(&layers.options)?, earlier.working_folder.as_deref());
+        layers = stored.map_err(|problem| Error::Input(format!("--resume {}: {problem}", path.display())))?;
+    }
+    Ok(RunOptions { repeats_earlier: repeated, ..layers.options })
+}
 
-    let in_profile = |problem: String| Error::Input(format!("profile {name}: {problem}"));
-    let (source, folder) = read(name)?;
-    let table: Table = source.parse().map_err(|error| in_profile(syntax_problem(&source, &error)))?;
-    let mut combined = to_flags(&table, &typed, folder).map_err(in_profile)?;
-    combined.extend_from_slice(arguments);
-    let parsed = command().try_get_matches_from(combined).and_then(|all| RunOptions::from_arg_matches(&all));
-    parsed.map_err(|error| in_profile(first_paragraph(&error)))
+/// The flags so far, from all their sources.
+struct Layers {
+    arguments: Vec<OsString>,
+    matches: ArgMatches,
+    options: RunOptions,
+}
+
+impl Layers {
+    fn of(arguments: Vec<OsString>) -> Result<Self, String> {
+        let refused = |error: clap::Error| first_paragraph(&without_stray_values(error));
+        let matches = command().try_get_matches_from(&arguments).map_err(refused)?;
+        Ok(Self { options: RunOptions::from_arg_matches(&matches).map_err(refused)?, arguments, matches })
+    }
+
+    /// With `settings` for whatever these leave open. Files that they name may lie in `folder`.
+    fn over(&self, settings: &Settings, folder: Option<&Path>) -> Result<Self, String> {
+        let mut combined = to_flags(settings, &self.matches, folder)?;
+        combined.extend_from_slice(&self.arguments);
+        Self::of(combined)
+    }
+}
+
+/// A word that belongs to no flag is often a credential that lost its quotes, so it is not repeated.
+pub(crate) fn without_stray_values(mut error: clap::Error) -> clap::Error {
+    let is_a_value = matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
+    if error.kind() == ErrorKind::UnknownArgument && is_a_value {
+        let described = "a value without a flag; one that has spaces needs quotes";
+        error.insert(ContextKind::InvalidArg, ContextValue::String(described.to_owned()));
+    }
+    error
 }
 
 fn command() -> Command {
     RunOptions::command().no_binary_name(true)
 }
 
-fn read(name: &str) -> Result<(String, Option<&Path>)> {
-    if let Some((_, source)) = BUILT_IN.iter().find(|(built_in, _)| *built_in == name) {
-        return Ok(((*source).to_owned(), None));
-    }
-    let path = Path::new(name);
-    let source = text::read_file(path).map_err(|error| {
+fn built_in(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, source)| *source)
+}
+
+/// Also gives the folder of a profile that is a file.
+fn read(name: &str) -> Result<(Settings, Option<&Path>)> {
+    let unreadable = |error| {
         let names = BUILT_IN.map(|(name, _)| name).join(", ");
-        Error::Input(format!("cannot read the profile {name}: {error}. Give a TOML file or one of {names}"))
-    })?;
-    Ok((source, path.parent()))
+        Error::Input(format!(
+            "cannot read the profile {name}: {error}. Give a TOML file, an archive or one of {names}"
+        ))
+    };
+    let (source, folder) = match built_in(name) {
+        Some(source) => (source.to_owned(), None),
+        None => (text::read_file(Path::new(name)).map_err(unreadable)?, Path::new(name).parent()),
+    };
+    let table: toml::Table = source
+        .parse()
+        .map_err(|error| Error::Input(format!("profile {name}: {}", syntax_problem(&source, &error))))?;
+    Ok((table.into_iter().map(|(key, value)| (key, as_json(value))).collect(), folder))
+}
+
+fn as_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(as_json).collect(),
+        toml::Value::Table(fields) => fields.into_iter().map(|(key, value)| (key, as_json(value))).collect(),
+        plain => serde_json::json!(plain),
+    }
 }
 
 /// Names the line without quoting it, since it may hold a key.
@@ -79,14 +140,15 @@ fn first_paragraph(error: &clap::Error) -> String {
     paragraph.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn to_flags(table: &Table, typed: &ArgMatches, folder: Option<&Path>) -> Result<Vec<OsString>, String> {
+fn to_flags(table: &Settings, typed: &ArgMatches, folder: Option<&Path>) -> Result<Vec<OsString>, String> {
     let command = command();
     let was_typed = |id: &str| typed.value_source(id) == Some(ValueSource::CommandLine);
     let mut flags = Vec::new();
     for (key, value) in table {
         let id = key.to_lowercase().replace('-', "_");
-        let Some(argument) =
-            command.get_arguments().find(|argument| argument.get_id() == &id && id != "profile")
+        let Some(argument) = command
+            .get_arguments()
+            .find(|argument| argument.get_id() == &id && id != "profile" && id != "resume")
         else {
             return Err(format!("unknown key `{key}`. The keys are the flags of `bench-serving run --help`"));
         };
@@ -113,29 +175,23 @@ fn push_flag(
     let with = |value: &str| OsString::from(format!("--{long}={value}"));
     let is_switch = matches!(argument.get_action(), ArgAction::SetTrue) || long == "simulate";
     match value {
-        Value::Boolean(false) if long == "ignore-eos" => flags.push("--no-ignore-eos".into()),
-        Value::Boolean(on) if is_switch => flags.extend(on.then(|| format!("--{long}").into())),
+        Value::Bool(false) if long == "ignore-eos" => flags.push("--no-ignore-eos".into()),
+        Value::Bool(on) if is_switch => flags.extend(on.then(|| format!("--{long}").into())),
         Value::Array(items) if matches!(argument.get_action(), ArgAction::Append) => {
-            flags.extend(items.iter().map(|item| with(&plain(item))));
+            items.iter().try_for_each(|item| push_flag(flags, argument, item, beside))?;
         }
-        Value::Table(fields) if long == "extra-body" => {
-            flags.push(with(&serde_json::to_string(fields).map_err(|error| error.to_string())?));
-        }
-        Value::Table(pairs) if long == "meta" || long == "header" => {
+        Value::Object(_) if long == "extra-body" => flags.push(with(&plain(value))),
+        Value::Object(pairs) if long == "meta" || long == "header" => {
             let separator = if long == "meta" { "=" } else { ": " };
             flags.extend(pairs.iter().map(|(key, value)| with(&format!("{key}{separator}{}", plain(value)))));
         }
-        Value::Array(_) | Value::Table(_) => return Err(format!("`{long}` takes a single value")),
+        Value::Array(_) | Value::Object(_) => return Err(format!("`{long}` takes a single value")),
         _ => match beside.map(|folder| folder.join(plain(value))).filter(|path| path.exists()) {
             Some(path) => flags.extend([format!("--{long}").into(), path.into()]),
             None => flags.push(with(&plain(value))),
         },
     }
     Ok(())
-}
-
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

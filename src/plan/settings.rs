@@ -1,8 +1,63 @@
 //! The flags of a run as its archive keeps them: a profile in JSON, without secrets.
 
-use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::RunOptions;
+use super::values::List;
+use crate::client::{Secrets, Target};
 
 pub(crate) type Settings = Map<String, Value>;
+
+pub(super) fn of(options: &RunOptions) -> Settings {
+    let shown =
+        |url: &String| Target::parse_url(url, "").map(|(url, _)| Target::shown(&url)).unwrap_or_default();
+    let base_url = options.base_url.as_ref().map(shown);
+    let stored = RunOptions {
+        base_url,
+        metrics_url: options.metrics_url.iter().map(shown).collect(),
+        ..options.clone()
+    };
+    let mut settings = json!(stored).as_object().cloned().unwrap_or_default();
+    settings.retain(|_, value| ![Value::Null, json!(false), json!([]), json!({})].contains(value));
+    let secrets = Secrets::of(options);
+    let free_text =
+        settings.iter_mut().filter(|(key, _)| ["label", "meta", "extra-body"].contains(&key.as_str()));
+    free_text.for_each(|(_, value)| secrets.strike_json(value));
+    settings
+}
+
+pub(super) fn path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
+}
+
+pub(super) fn paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+pub(super) fn lists<S: Serializer>(lists: &[List], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(lists.iter().flat_map(|list| &list.0))
+}
+
+pub(super) fn pairs<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    pairs.iter().cloned().collect::<BTreeMap<_, _>>().serialize(serializer)
+}
+
+pub(super) fn choice<S: Serializer>(
+    choice: &Option<impl ValueEnum>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    choice
+        .as_ref()
+        .and_then(ValueEnum::to_possible_value)
+        .as_ref()
+        .map(|value| value.get_name())
+        .serialize(serializer)
+}
 
 /// For a POSIX shell.
 pub(crate) fn command_line(command: &str, settings: &Settings) -> String {

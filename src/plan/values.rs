@@ -1,6 +1,6 @@
 //! The small languages of flag values: times, lists, counts and pairs.
 
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 const YEAR_SECONDS: f64 = 365.0 * 86_400.0;
@@ -38,11 +38,20 @@ pub(crate) fn list(text: &str) -> Result<List, String> {
 }
 
 /// How many requests a point sends.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Count {
     Total(u32),
     PerWorker(u32),
+}
+
+/// As it is typed.
+impl Serialize for Count {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Total(count) => serializer.serialize_u32(count),
+            Self::PerWorker(count) => serializer.serialize_str(&format!("{count}x")),
+        }
+    }
 }
 
 impl Count {

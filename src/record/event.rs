@@ -30,6 +30,8 @@ pub(crate) enum Event {
         attempt: u32,
         at_us: u64,
         stop_reason: StopReason,
+        /// How many measured records were written, so that a reader can tell if some are gone.
+        records: Option<u64>,
     },
     ClientVitals {
         point: String,

@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The recorder keeps far less of a server's own JSON than this.
+const MAX_SERVER_JSON_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -42,9 +47,10 @@ pub(crate) struct Record {
     pub output_tokens: Option<u64>,
     pub counts_from: Option<CountSource>,
     /// The server's last `usage`, as sent.
+    #[serde(default, deserialize_with = "bounded")]
     pub usage: Option<Value>,
     /// The server's own timings and statistics, as sent, under their own keys.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "bounded")]
     pub server_stats: BTreeMap<String, Value>,
 
     pub status: Option<u16>,
@@ -55,6 +61,15 @@ pub(crate) struct Record {
     pub suspects: Vec<String>,
     pub score: Option<f64>,
     pub text: Option<Text>,
+}
+
+/// Parsed JSON takes up to fifty times the memory of its text.
+fn bounded<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let json = <&RawValue>::deserialize(deserializer)?.get();
+    if json.len() > MAX_SERVER_JSON_BYTES {
+        return Err(de::Error::custom("the server's own figures are past their limit of 2 MiB"));
+    }
+    serde_json::from_str(json).map_err(de::Error::custom)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

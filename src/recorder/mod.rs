@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -21,7 +21,6 @@ use crate::workload::Ticket;
 /// Records are collected in batches, so that handing one over wakes no thread.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 const MOST_WAITING: usize = 16_384;
-const SYNC_EVERY: Duration = Duration::from_millis(800);
 
 /// Where in the run a request belongs.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +44,7 @@ pub(crate) struct Finished {
 enum Message {
     Request(Box<Finished>, OwnedSemaphorePermit),
     /// Answered once all before it is on disk.
-    Flush(Sender<()>),
+    Flush(Sender<u64>),
 }
 
 #[derive(Clone)]
@@ -103,21 +102,22 @@ impl Recorder {
         self.inbox.clone()
     }
 
+    /// It is on disk at once, since records count only if their point's start is.
     pub fn event(&self, event: &Event) -> Result<()> {
         let mut events = lock(&self.events);
         events.append(event)?;
-        events.flush()
+        events.sync()
     }
 
-    /// Waits until every record and event so far is on disk.
-    pub fn flush(&self) -> Result<()> {
+    /// Waits until every record so far is on disk, and gives the number of measured ones since the last call.
+    pub fn flush(&self) -> Result<u64> {
         let (done, flushed) = mpsc::channel();
-        let asked = self.inbox.messages.send(Message::Flush(done)).is_ok();
+        // A writer that has failed drops the message, and with it `done`.
+        drop(self.inbox.messages.send(Message::Flush(done)));
         self.writer.unpark();
-        if !asked || flushed.recv().is_err() {
-            return Err(Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())));
-        }
-        lock(&self.events).sync()
+        flushed
+            .recv()
+            .map_err(|_| Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())))
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -136,12 +136,15 @@ fn write_all(
     mut requests: Journal,
     shared: &Shared,
 ) -> Result<()> {
-    let mut synced = Instant::now();
+    let mut measured = 0;
     loop {
         match receiver.try_recv() {
-            Ok(Message::Request(finished, _place)) => requests.append(&scribe.record(*finished))?,
+            Ok(Message::Request(finished, _place)) => {
+                measured += u64::from(finished.labels.phase == Phase::Measured);
+                requests.append(&scribe.record(*finished))?;
+            }
             Ok(Message::Flush(done)) => match requests.sync() {
-                Ok(()) => drop(done.send(())),
+                Ok(()) => drop(done.send(std::mem::take(&mut measured))),
                 // The cause must be there by the time the asker sees `done` dropped.
                 Err(error) => {
                     return Err(Error::System(shared.failure.get_or_init(|| error.to_string()).clone()));
@@ -153,10 +156,6 @@ fn write_all(
                 std::thread::park_timeout(WRITE_EVERY);
             }
             Err(TryRecvError::Disconnected) => return requests.sync(),
-        }
-        if synced.elapsed() >= SYNC_EVERY {
-            requests.sync()?;
-            synced = Instant::now();
         }
     }
 }

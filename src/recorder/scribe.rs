@@ -16,6 +16,8 @@ use crate::tokenizer::LocalTokenizer;
 const ORDINARY_SAMPLES: u32 = 3;
 const SAMPLES_PER_TROUBLE: u32 = 5;
 const SAMPLE_BYTES: usize = 2000;
+/// About half a million tokens. Three such texts fit in an archive's line even if every byte is escaped.
+const WHOLE_TEXT_BYTES: usize = 2 << 20;
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
 
@@ -68,9 +70,9 @@ impl Scribe {
             phase: labels.phase,
             round: labels.round,
             worker,
-            prompt_id: ticket.prompt_id,
+            prompt_id: shortened(&ticket.prompt_id, SAMPLE_BYTES),
             prompt_hash: ticket.prompt_hash,
-            category: ticket.category,
+            category: ticket.category.map(|name| shortened(&name, SAMPLE_BYTES)),
             asked_input_tokens: ticket.asked_input_tokens,
             max_tokens: ticket.max_tokens,
             scheduled_us,
@@ -85,7 +87,9 @@ impl Scribe {
             usage: reply.usage.and_then(|usage| self.as_sent(&usage)),
             server_stats: stats.collect(),
             status: exchange.status,
-            finish_reason: reply.finish_reason.map(|reason| self.secrets.strike(&reason)),
+            finish_reason: reply
+                .finish_reason
+                .map(|reason| shortened(&self.secrets.strike(&reason), SAMPLE_BYTES)),
             outcome,
             failure,
             ..Record::default()
@@ -168,7 +172,7 @@ impl Scribe {
         };
         let limit = match self.save_text {
             SaveText::None => return None,
-            SaveText::All => usize::MAX,
+            SaveText::All => WHOLE_TEXT_BYTES,
             SaveText::Samples if record.phase == Phase::Warmup || record.outcome == Outcome::CutOff => {
                 return None;
             }

@@ -56,7 +56,7 @@ const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
 const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];
 const CONTEXT: [&str; 7] = ["findings", "label", "model", "engine", "started", "simulated", "partial"];
 
-pub(super) fn csv(summary: &Summary) -> String {
+pub(super) fn csv<'a>(summaries: impl Iterator<Item = &'a Summary>) -> String {
     let mut figures: Vec<(String, String)> =
         FIGURES.iter().map(|&(name, path)| (name.to_owned(), path.to_owned())).collect();
     for name in DISTRIBUTIONS {
@@ -65,7 +65,7 @@ pub(super) fn csv(summary: &Summary) -> String {
         );
     }
     let header = figures.iter().map(|(name, _)| name.as_str()).chain(CONTEXT).map(str::to_owned).collect();
-    let row = |point: &PointSummary| -> Vec<String> {
+    let row = |(summary, point): (&Summary, &PointSummary)| -> Vec<String> {
         let (all, run) = (json!(point), &summary.run);
         let codes: Vec<&str> = point.findings.iter().map(|finding| finding.code.as_str()).collect();
         let context = json!([
@@ -80,7 +80,14 @@ pub(super) fn csv(summary: &Summary) -> String {
         let figures = figures.iter().map(|(_, path)| all.pointer(path).unwrap_or(&Value::Null));
         figures.chain(context.as_array().into_iter().flatten()).map(cell).collect()
     };
-    rows(std::iter::once(header).chain(summary.points.iter().map(row)))
+    let points = summaries.flat_map(|summary| summary.points.iter().map(move |point| (summary, point)));
+    rows(std::iter::once(header).chain(points.map(row)))
+}
+
+/// `header` has the columns' names between spaces, and each row is an array.
+pub(super) fn table(header: &str, values: impl Iterator<Item = Value>) -> String {
+    let cells = values.map(|row| row.as_array().into_iter().flatten().map(cell).collect());
+    rows(std::iter::once(header.split(' ').map(str::to_owned).collect()).chain(cells))
 }
 
 pub(super) fn cell(value: &Value) -> String {

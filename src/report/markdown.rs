@@ -1,30 +1,42 @@
 //! The result for a forum post or a pull request.
 
-use std::path::Path;
-
 use super::grid::{Column, Grid, Width, grids};
-use super::phrases;
+use super::{phrases, provenance};
 use crate::analysis::{Finding, Summary};
+use crate::record::RunInfo;
 use crate::text::{markdown_escaped, printable};
 
-fn plain(text: &str) -> String {
+/// What other lines say, and the names of machines, which do not belong in a public post.
+const LEFT_OUT: [&str; 7] = ["Engine", "Started", "Tool", "Server", "Client", "Client's GPU", "Resumed"];
+
+pub(super) fn plain(text: &str) -> String {
     markdown_escaped(&printable(text))
 }
 
-pub(super) fn markdown(summary: &Summary) -> String {
+/// `runs` are those that the summary joins.
+pub(super) fn markdown(summary: &Summary, runs: &[Summary]) -> String {
     let run = &summary.run;
     let mut blocks = vec![format!("### {}", plain(&phrases::headline(run))), plain(&phrases::setting(run))];
     blocks.extend(phrases::caveats(summary).iter().map(|caveat| format!("**{}**", plain(caveat))));
     blocks.extend(grids(summary, Width::Wide).iter().map(table));
     blocks.push(summary.findings.iter().map(remark).collect::<Vec<_>>().join("\n"));
-    let mut provenance = format!("Measured with {}.", plain(&phrases::tool(&run.tool)));
-    if let Some(archive) = &summary.archive {
-        let name = Path::new(&archive.path).file_name().unwrap_or_default().to_string_lossy();
-        provenance += &format!(" Raw archive: {}, SHA-256 `{}`", plain(&name), archive.sha256);
-    }
-    blocks.push(provenance);
+    blocks.push(set_up(run));
+    blocks.extend(runs.iter().map(source));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
+}
+
+fn set_up(run: &RunInfo) -> String {
+    let facts = provenance::facts(run)
+        .into_iter()
+        .filter(|(name, _)| run.meta.contains_key(name) || !LEFT_OUT.contains(&name.as_str()));
+    plain(&facts.map(|(name, value)| format!("{name}: {value}.")).collect::<Vec<_>>().join(" "))
+}
+
+fn source(summary: &Summary) -> String {
+    let archive = provenance::archive(summary)
+        .map(|(name, sha256)| format!(" Raw archive SHA256: `{sha256}` ({}).", plain(&name)));
+    format!("Measured with {}.{}", plain(&phrases::tool(&summary.run.tool)), archive.unwrap_or_default())
 }
 
 pub(super) fn table(grid: &Grid) -> String {

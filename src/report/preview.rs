@@ -38,14 +38,9 @@ pub(crate) fn render(preview: &Preview, format: Format) -> String {
                 let Point { id, concurrency, repeat, workload, num_prompts, .. } = point;
                 let (input, output, simulated) =
                     (workload.input_tokens, workload.max_tokens, preview.run.server.simulated);
-                let cells =
-                    json!([id, concurrency, repeat, input, output, num_prompts, plan.max_seconds, simulated]);
-                cells.as_array().into_iter().flatten().map(csv::cell).collect()
+                json!([id, concurrency, repeat, input, output, num_prompts, plan.max_seconds, simulated])
             };
-            csv::rows(
-                std::iter::once(header.split(' ').map(str::to_owned).collect())
-                    .chain(plan.points.iter().map(row)),
-            )
+            csv::table(header, plan.points.iter().map(row))
         }
     }
 }

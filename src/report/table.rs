@@ -11,16 +11,18 @@ const WIDTH: usize = 80;
 /// More would be a wall of text, which nobody reads.
 const MOST_FINDINGS: usize = 5;
 
-pub(super) fn table(summary: &Summary) -> String {
+/// `runs` are those that the summary joins.
+pub(super) fn table(summary: &Summary, runs: &[Summary]) -> String {
     let run = &summary.run;
     let opening =
         [phrases::headline(run), phrases::setting(run)].into_iter().chain(phrases::caveats(summary));
     let mut blocks = vec![opening.map(|line| wrapped(&line, "")).collect::<String>()];
     blocks.extend(grids(summary, Width::Narrow).iter().map(grid_text));
     blocks.push(findings_text(&summary.findings));
-    if let Some(archive) = &summary.archive {
-        blocks.push(format!("Archive  {}\nSHA-256  {}\n", printable(&archive.path), archive.sha256));
-    }
+    let archives = runs.iter().filter_map(|run| run.archive.as_ref());
+    blocks.push(
+        archives.map(|one| format!("Archive  {}\nSHA-256  {}\n", printable(&one.path), one.sha256)).collect(),
+    );
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }

@@ -6,26 +6,25 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::client::{Access, Connector, Target};
+use super::describe;
+use crate::client::{Access, Connector, Secrets, Target};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::plan::{Job, Plan, SaveText};
 use crate::probe::{Control, Server};
-use crate::progress::Observer;
+use crate::progress::{Notes, Observer};
 use crate::record::{FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::report::preview::Preview;
 use crate::sim::{self, Simulator};
 use crate::telemetry::Sources;
 use crate::tokenizer::LocalTokenizer;
 use crate::workload::{Inputs, Place, Prepared, Prompts};
-use crate::{digest, provenance, text};
+use crate::{digest, provenance};
 
 /// A larger dataset is hashed after the last point, so that the first need not wait for it.
 const HASH_FIRST_BYTES: u64 = 32 << 20;
 /// For the archive's files, the event loops and the like.
 const SPARE_FILES: u64 = 64;
-const EXAMPLE_BYTES: usize = 600;
-const EXAMPLE_IDS: usize = 8;
 
 pub(super) struct Setup {
     pub run: RunInfo,
@@ -38,7 +37,15 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn new(mut job: Job, observer: &mut dyn Observer) -> Result<Self> {
+    /// Notes and errors quote the server, which may echo a secret anywhere.
+    pub fn new(job: Job, observer: &mut dyn Observer) -> Result<Self> {
+        let secrets = Secrets::of(&job.options);
+        let mut discreet = Notes(|text: &str| observer.note(&secrets.strike(text)));
+        Self::settle(job, &secrets, &mut discreet)
+            .map_err(|error| error.map(|message| secrets.strike(message)))
+    }
+
+    fn settle(mut job: Job, secrets: &Secrets, observer: &mut dyn Observer) -> Result<Self> {
         let clock = Clock::start();
         allow_sockets(&job.plan)?;
         let inputs = Inputs::read(&job)?;
@@ -56,21 +63,19 @@ impl Setup {
             sources.discover(&job, &server)?;
         }
 
-        let Job { mut plan, options, .. } = job;
+        let Job { plan, options, settings, .. } = job;
         let mut dataset_to_hash = options.dataset;
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
-        if let Some(path) = dataset_to_hash.take_if(is_small) {
+        if let Some(path) =
+            dataset_to_hash.take_if(|path| is_small(path) || options.repeats_earlier.is_some())
+        {
             dataset.sha256 = digest::of_file(&path);
         }
         let mut example_request = first_request(&prompts, &plan);
-        shorten_prompt(&mut example_request, plan.save_text != SaveText::None || options.dry_run);
-        let secrets = &server.control.connector.access.secrets;
-        plan.request
-            .fields
-            .values_mut()
-            .chain([&mut example_request])
-            .for_each(|value| secrets.strike_json(value));
-        let run = RunInfo {
+        // Before it is shortened, which could leave the start of a secret.
+        secrets.strike_json(&mut example_request);
+        describe::shorten_prompt(&mut example_request, plan.save_text != SaveText::None || options.dry_run);
+        let mut run = RunInfo {
             format_version: FORMAT_VERSION,
             tool: Tool::this(),
             started: format!("{:.0}", clock.anchor),
@@ -85,9 +90,13 @@ impl Setup {
             checkout: provenance::checkout(),
             ci: provenance::ci_job(),
             resumed: Vec::new(),
-            settings: Default::default(),
+            settings,
             example_request,
         };
+        describe::strike_secrets(&mut run, secrets);
+        if let Some(earlier) = &options.repeats_earlier {
+            describe::against_earlier(&run, earlier)?.iter().for_each(|remark| observer.note(remark));
+        }
         Ok(Self {
             run,
             server,
@@ -146,22 +155,4 @@ fn first_request(prompts: &Prompts, plan: &Plan) -> Value {
     let request =
         prompts.request(Place { point: &plan.points[0], attempt: 1, phase: Phase::Measured, index: 0 });
     serde_json::from_slice(&request.body).unwrap_or_default()
-}
-
-fn shorten_prompt(request: &mut Value, keep_start: bool) {
-    let shorten = |prompt: &mut Value| {
-        *prompt = match &*prompt {
-            _ if !keep_start => "…".into(),
-            Value::Array(ids) if ids.len() > EXAMPLE_IDS => ids[..EXAMPLE_IDS]
-                .iter()
-                .cloned()
-                .chain([format!("… {} ids in all", ids.len()).into()])
-                .collect(),
-            Value::String(words) => text::shortened(words, EXAMPLE_BYTES).into(),
-            short => short.clone(),
-        };
-    };
-    request.get_mut("prompt").into_iter().for_each(shorten);
-    let messages = request.get_mut("messages").and_then(Value::as_array_mut);
-    messages.into_iter().flatten().filter_map(|message| message.get_mut("content")).for_each(shorten);
 }

@@ -1,5 +1,6 @@
 //! Measures the plan's points in order, and decides after each whether to go on.
 
+use super::resume::Sitting;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
 use crate::archive::{self, Position, RunFolder, Stored};
@@ -13,24 +14,27 @@ use crate::record::{Event, StopReason};
 use crate::recorder::{Recorder, Scribe};
 use crate::telemetry::Telemetry;
 
-const FIRST_ATTEMPT: u32 = 1;
-
 pub(super) struct Sweep<'a> {
-    pub setup: &'a Setup,
+    pub setup: Setup,
+    pub sitting: Sitting,
     pub folder: &'a RunFolder,
     pub interrupt: &'a Interrupt,
 }
 
 impl Sweep<'_> {
     /// An error means that the sweep could not finish. What it had measured is in the folder.
-    pub fn run(&self, observer: &mut dyn Observer) -> Result<()> {
-        let Setup { run, server, prompts, tokenizer, sources, dataset_to_hash, .. } = self.setup;
+    pub fn run(self, observer: &mut dyn Observer) -> Result<()> {
+        let Setup { run, server, prompts, tokenizer, sources, dataset_to_hash, .. } = &self.setup;
         let mut connector = server.control.connector.clone();
         connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
         let clock = connector.clock;
         let scribe = Scribe::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
         let recorder = Recorder::start(self.folder, scribe)?;
         recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
+        self.sitting
+            .resumed
+            .iter()
+            .try_for_each(|resumed| recorder.event(&Event::Resumed(resumed.clone())))?;
 
         let telemetry = Telemetry::new(
             sources,
@@ -60,7 +64,7 @@ impl Sweep<'_> {
         }
         let cut_short = measured.as_ref().map_or_else(|error| Some(error.to_string()), Clone::clone);
         let ended = recorder.event(&Event::RunEnded { at_us: clock.now_us(), cut_short });
-        measured.and(ended).and(recorder.flush())
+        measured.and(ended).and(recorder.flush().map(drop))
     }
 
     /// Gives the reason if the user's own wish ended the sweep early.
@@ -68,7 +72,7 @@ impl Sweep<'_> {
         let interrupted =
             || self.interrupt.signal().map(|signal| format!("it was interrupted by {}", signal.name()));
         let out_of_time = || "--total-seconds ran out".to_owned();
-        let mut points = driver.plan.points.iter().peekable();
+        let mut points = self.sitting.points.iter().peekable();
         while let Some(point) = points.next() {
             if let Some(reason) = interrupted().or_else(|| driver.is_out_of_time().then(out_of_time)) {
                 return Ok(Some(reason));
@@ -102,17 +106,18 @@ impl Sweep<'_> {
     }
 
     fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
-        let run = driver.run(point, FIRST_ATTEMPT, observer)?;
+        let run = driver.run(point, self.sitting.attempt, observer)?;
         let at_us = driver.connector.clock.now_us();
         // The end is written only once the records are safe, so that a finished point is always whole.
-        driver.recorder.flush()?;
+        let records = Some(driver.recorder.flush()?);
         if run.started {
             let (point, stop_reason) = (point.id.clone(), run.stop_reason);
             driver.recorder.event(&Event::PointEnded {
                 point,
-                attempt: FIRST_ATTEMPT,
+                attempt: self.sitting.attempt,
                 at_us,
                 stop_reason,
+                records,
             })?;
         }
         Ok(run)

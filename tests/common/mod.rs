@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod mock;
+pub mod packing;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -79,9 +80,12 @@ impl Running {
     }
 }
 
-fn results_in(folder: &Path) -> Vec<PathBuf> {
+/// What `ls` shows.
+pub fn results_in(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder.join("results")).into_iter().flatten();
-    entries.map(|entry| entry.unwrap().path()).collect()
+    let shown =
+        entries.map(Result::unwrap).filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    shown.map(|entry| entry.path()).collect()
 }
 
 pub struct Run {
@@ -93,6 +97,13 @@ pub struct Run {
 
 pub fn execute(arguments: &str) -> Run {
     start(binary(arguments)).finish()
+}
+
+/// A command with a path after its other arguments.
+pub fn on(arguments: &str, path: &Path) -> Run {
+    let mut command = binary(arguments);
+    command.arg(path);
+    start(command).finish()
 }
 
 pub fn run_command(url: &str, flags: &str) -> Command {
@@ -114,6 +125,13 @@ impl Run {
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         assert!(self.stderr.contains(words), "no {words:?} in: {}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn shows(self, words: &str) -> Self {
+        let unwrapped = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(unwrapped.contains(words), "no {words:?} in: {}", self.stdout);
         self
     }
 
@@ -140,13 +158,7 @@ impl Run {
 
     /// The archive's files, in order.
     pub fn files(&self) -> Vec<(String, String)> {
-        let mut tar = tar::Archive::new(flate2::read::GzDecoder::new(File::open(self.archive()).unwrap()));
-        let entries = tar.entries().unwrap().map(Result::unwrap);
-        entries
-            .map(|entry| {
-                (entry.path().unwrap().display().to_string(), std::io::read_to_string(entry).unwrap())
-            })
-            .collect()
+        packing::unpack(&self.archive())
     }
 
     pub fn file(&self, name: &str) -> String {

@@ -61,7 +61,7 @@ const RULES: &[(&str, Rule)] = &[
 
 enum Rule {
     Point(fn(&Facts<'_>) -> Option<Remark>),
-    Sweep(fn(&RunInfo, &[PointSummary]) -> Option<RemarkOn>),
+    Sweep(fn(&Sweep<'_>) -> Option<RemarkOn>),
 }
 
 /// A remark, and the ids of the points that it concerns.
@@ -72,6 +72,14 @@ struct Facts<'a> {
     point: &'a PointSummary,
     evidence: &'a Evidence,
     timeline: &'a Timeline,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sweep<'a> {
+    pub run: &'a RunInfo,
+    pub points: &'a [PointSummary],
+    /// Of the analysis.
+    pub version: u32,
 }
 
 /// What a rule has to say.
@@ -125,12 +133,13 @@ pub(super) fn of_point(
 }
 
 /// The sweep's own findings, and one for each code that its points raised.
-pub(super) fn of_run(run: &RunInfo, points: &[PointSummary], of_points: &[Raised]) -> Vec<Finding> {
+pub(super) fn of_run(sweep: &Sweep<'_>, of_points: &[Raised]) -> Vec<Finding> {
     let apply = |(code, rule): &(&str, Rule)| match rule {
-        Rule::Sweep(rule) => rule(run, points).map(|(remark, points)| remark.raise(code, points).finding),
-        Rule::Point(_) => {
-            merged(of_points.iter().filter(|raised| raised.finding.code == *code).collect(), points.len())
-        }
+        Rule::Sweep(rule) => rule(sweep).map(|(remark, points)| remark.raise(code, points).finding),
+        Rule::Point(_) => merged(
+            of_points.iter().filter(|raised| raised.finding.code == *code).collect(),
+            sweep.points.len(),
+        ),
     };
     let mut findings: Vec<Finding> = RULES.iter().filter_map(apply).collect();
     findings.sort_by_key(|finding| Reverse(finding.severity));

@@ -1,9 +1,8 @@
 //! Speculative decoding that does not pay, or was measured on the wrong text.
 
 use super::time::{Trend, trend};
-use super::{Facts, Remark, RemarkOn, percent};
+use super::{Facts, Remark, RemarkOn, Sweep, percent};
 use crate::analysis::{PointSummary, SpecDecode};
-use crate::record::RunInfo;
 
 const LOW_RATE: f64 = 0.3;
 const LOW_LENGTH: f64 = 1.5;
@@ -78,7 +77,7 @@ pub(super) fn acceptance_falls_with_time(facts: &Facts<'_>) -> Option<Remark> {
     Some(Remark::warning(fall, message, advice))
 }
 
-pub(super) fn acceptance_falls_with_load(_: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
+pub(super) fn acceptance_falls_with_load(&Sweep { points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     // Acceptance differs much from prompt to prompt, so a few requests say little unless they were the same ones.
     let comparable = |a: &PointSummary, b: &PointSummary| {
         a.requests.sent == b.requests.sent || a.requests.ok.min(b.requests.ok) >= 16

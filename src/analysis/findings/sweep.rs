@@ -1,8 +1,7 @@
 //! What only shows across the points of a sweep.
 
-use super::{Remark, RemarkOn, percent};
+use super::{Remark, RemarkOn, Sweep, percent};
 use crate::analysis::PointSummary;
-use crate::record::RunInfo;
 
 /// Run-to-run noise seldom reaches this.
 const CLEAR_DROP: f64 = 0.15;
@@ -13,13 +12,21 @@ fn sustained_rate(point: &PointSummary) -> Option<f64> {
     point.steady.as_ref().filter(|_| enough)?.rates.output_tokens_per_s
 }
 
-pub(super) fn throughput_drop(_: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
+/// Of a point's rate. Requests that ran together fare alike, so each wave of them counts once.
+fn relative_error(point: &PointSummary) -> f64 {
+    let Some(pace) = point.latencies.tpot_ms.or(point.latencies.e2e_ms) else { return 0.0 };
+    let waves = pace.n as f64 / f64::from(point.concurrency.unwrap_or(1));
+    pace.std / pace.mean / waves.sqrt()
+}
+
+pub(super) fn throughput_drop(&Sweep { points, version, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let drop_at = |point: &PointSummary| {
         let (best, best_rate) = lighter_than(point, points)
             .filter_map(|other| Some((other, sustained_rate(other)?)))
             .max_by(|a, b| a.1.total_cmp(&b.1))?;
         let rate = sustained_rate(point)?;
-        let loss = Some(1.0 - rate / best_rate).filter(|&loss| loss >= CLEAR_DROP)?;
+        let noise = if version < 2 { 0.0 } else { 3.0 * relative_error(point).hypot(relative_error(best)) };
+        let loss = Some(1.0 - rate / best_rate).filter(|&loss| loss >= CLEAR_DROP.max(noise))?;
         let message = format!(
             "More load gave {} less steady output: {rate:.0} tokens/s at {}, after {best_rate:.0} at {}.",
             percent(loss),
@@ -49,7 +56,7 @@ pub(super) fn gravest(remarks: impl Iterator<Item = (Remark, String)>) -> Option
     Some((remarks.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight))?, ids))
 }
 
-pub(super) fn unequal_prompts(run: &RunInfo, points: &[PointSummary]) -> Option<RemarkOn> {
+pub(super) fn unequal_prompts(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let available = run.dataset.prompts?;
     let reach = |point: &PointSummary| point.requests.sent.min(available);
     let most = points.iter().map(reach).max()?;
@@ -63,7 +70,7 @@ pub(super) fn unequal_prompts(run: &RunInfo, points: &[PointSummary]) -> Option<
     Some((remark, behind.iter().map(|point| point.id.clone()).collect()))
 }
 
-pub(super) fn resumed(run: &RunInfo, _: &[PointSummary]) -> Option<RemarkOn> {
+pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let latest = run.resumed.last()?;
     let times =
         if run.resumed.len() > 1 { format!(" {} times, last", run.resumed.len()) } else { String::new() };

@@ -1,0 +1,49 @@
+//! `verify`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::console;
+use super::exit::Exit;
+use crate::archive;
+use crate::error::{Error, Result};
+use crate::report::{Format, verification};
+use crate::verify::{Verdict, verify};
+
+#[derive(Args)]
+pub(super) struct VerifyArgs {
+    /// Archives, or folders of them
+    #[arg(required = true, value_name = "ARCHIVE")]
+    archives: Vec<PathBuf>,
+    /// The hash that was published with the figures, or at least its first 12 digits
+    #[arg(long, value_name = "HASH", value_parser = hash)]
+    sha256: Option<String>,
+    /// What standard output shows
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+fn hash(text: &str) -> Result<String, &'static str> {
+    let digits = text.trim().trim_start_matches("sha256:");
+    let is_hash = (12..=64).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then(|| digits.to_owned()).ok_or("write 12 to 64 hexadecimal digits")
+}
+
+pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
+    let paths = archive::find(&arguments.archives)?;
+    if paths.len() > 1 && arguments.sha256.is_some() {
+        return Err(Error::Input(format!(
+            "--sha256 is the hash of one archive, and there are {}: name one",
+            paths.len()
+        )));
+    }
+    let all =
+        paths.iter().map(|path| verify(path, arguments.sha256.as_deref())).collect::<Result<Vec<_>>>()?;
+    console::print(&verification::render(&all, arguments.format))?;
+    Ok(match all.iter().map(|one| one.verdict).max() {
+        Some(Verdict::Failed) => Exit::Negative,
+        Some(Verdict::Undecided) => Exit::NoVerdict,
+        _ => Exit::Done,
+    })
+}

@@ -1,0 +1,74 @@
+//! What `verify` shows.
+
+use serde_json::json;
+
+use super::table::wrapped;
+use super::{Format, csv, markdown};
+use crate::text::printable;
+use crate::verify::{Check, Mismatch, Status, Verdict, Verification};
+
+pub(crate) fn render(all: &[Verification], format: Format) -> String {
+    match (format, all) {
+        (Format::Table, _) => all.iter().map(text).collect::<Vec<_>>().join("\n"),
+        (Format::Markdown, _) => all.iter().map(list).collect::<Vec<_>>().join("\n"),
+        (Format::Json, [one]) => super::json(one),
+        (Format::Json, _) => super::json(&json!({"archives": all})),
+        (Format::Csv, _) => {
+            let rows = all.iter().flat_map(|one| {
+                one.checks.iter().map(|check| {
+                    json!([one.path, one.sha256, one.verdict, check.name, check.status, check.message])
+                })
+            });
+            csv::table("path sha256 verdict check status message", rows)
+        }
+    }
+}
+
+fn text(verification: &Verification) -> String {
+    let mut text = format!("Archive  {}\n", printable(&verification.path));
+    text.extend(verification.sha256.iter().map(|sha256| format!("SHA-256  {sha256}\n")));
+    text.push('\n');
+    let indent = " ".repeat(11);
+    for check in &verification.checks {
+        text += &wrapped(&format!("{:10} {}: {}", status(check), check.name, check.message), &indent);
+        text.extend(check.differences.iter().map(|one| format!("{indent}{}\n", printable(&difference(one)))));
+    }
+    text + "\n" + &wrapped(conclusion(verification.verdict), "")
+}
+
+fn list(verification: &Verification) -> String {
+    let plain = markdown::plain;
+    let mut text = format!("**{}**\n\n{}", conclusion(verification.verdict), plain(&verification.path));
+    text.extend(verification.sha256.iter().map(|sha256| format!(", SHA-256 `{sha256}`")));
+    text += "\n\n";
+    for check in &verification.checks {
+        text += &format!("- {}, {}: {}\n", check.name, status(check), plain(&check.message));
+        text.extend(check.differences.iter().map(|one| format!("  - at {}\n", plain(&difference(one)))));
+    }
+    text
+}
+
+fn status(check: &Check) -> &'static str {
+    match check.status {
+        Status::Ok => "ok",
+        Status::Skipped => "skipped",
+        Status::Outdated => "outdated",
+        Status::Undecided => "UNDECIDED",
+        Status::Failed => "FAILED",
+    }
+}
+
+fn difference(Mismatch { at, stored, recomputed }: &Mismatch) -> String {
+    format!("{at}: stored {stored}, recomputed {recomputed}")
+}
+
+fn conclusion(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Verified => "Verified: its summary is what its records give.",
+        Verdict::Outdated => {
+            "Verified: its summary is what its records gave in its own version, which has since been corrected."
+        }
+        Verdict::Undecided => "No verdict: it could not be checked in full.",
+        Verdict::Failed => "FAILED: the archive is damaged, or was changed after it was sealed.",
+    }
+}

@@ -1,0 +1,190 @@
+//! Recomputes the derived files from the records, with the arithmetic of the version that sealed them.
+
+use std::io::Read;
+
+use serde_json::{Value, json};
+
+use super::{Check, Mismatch, Status};
+use crate::analysis::{self, ANALYSIS_VERSION, Curve, Summary};
+use crate::archive::{Manifest, REPORT, SUMMARY_CSV, SUMMARY_JSON, Stored};
+use crate::error::Result;
+use crate::record::Tool;
+use crate::report;
+use crate::text::{counted, shortened};
+
+const MOST_LISTED: usize = 20;
+/// Far below any printed digit, and above what two platforms' arithmetic can differ by.
+const RELATIVE_TOLERANCE: f64 = 1e-9;
+const SHOWN_BYTES: usize = 200;
+
+pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> {
+    let version = manifest.analysis_version;
+    let is_known = (1..=ANALYSIS_VERSION).contains(&version);
+    let curve = Curve::from(stored.analysis_as(if is_known { version } else { ANALYSIS_VERSION })?);
+    let same_build =
+        version == ANALYSIS_VERSION && manifest.tool.as_ref().unwrap_or(&stored.run.tool) == &Tool::this();
+
+    let mut checks = Vec::new();
+    for (name, ours) in report::derived_files(&curve) {
+        // No more is held than the records explain.
+        let most = 4 * ours.len() as u64 + (1 << 20);
+        let theirs = stored.container.with_file(name, 0, |file| {
+            let mut bytes = Vec::new();
+            file.take(most).read_to_end(&mut bytes).map(|_| bytes)
+        })?;
+        let mut check = match name {
+            SUMMARY_JSON => {
+                compare(name, serde_json::from_slice(&theirs).ok(), &json!(curve.joined), same_build)
+            }
+            SUMMARY_CSV => {
+                compare(name, cells(&theirs), &cells(ours.as_bytes()).unwrap_or_default(), same_build)
+            }
+            _ => page(theirs == ours.as_bytes(), same_build),
+        };
+        if check.status == Status::Failed && !is_known {
+            check.status = Status::Undecided;
+            check.message += &format!(
+                ". It says that analysis version {version} made it, and this build has 1 to {ANALYSIS_VERSION}: upgrade bench-serving"
+            );
+        }
+        checks.push(check);
+    }
+    if is_known && version < ANALYSIS_VERSION {
+        checks.extend(corrections(version, &curve.joined, &stored.analysis_as(ANALYSIS_VERSION)?.summary));
+    }
+    Ok(checks)
+}
+
+fn compare(name: &'static str, stored: Option<Value>, recomputed: &Value, same_build: bool) -> Check {
+    let Some(stored) = stored else { return Check::new(name, Status::Failed, "it cannot be parsed") };
+    let mut comparison = Comparison { same_build, ..Comparison::default() };
+    comparison.walk("", &stored, recomputed);
+    let Comparison { agreeing, differing, passed_over, listed, .. } = comparison;
+    if differing > 0 {
+        let message = format!("the records do not give {}", counted(differing, "value"));
+        return Check { differences: listed, ..Check::new(name, Status::Failed, message) };
+    }
+    let rest = match passed_over {
+        0 => String::new(),
+        count => format!("; another build wrote it, so {count} that are new or reworded were not compared"),
+    };
+    Check::new(name, Status::Ok, format!("the records give all {}{rest}", counted(agreeing, "value")))
+}
+
+fn page(is_the_same: bool, same_build: bool) -> Check {
+    match (is_the_same, same_build) {
+        (true, _) => Check::new(REPORT, Status::Ok, "the records give the same page"),
+        (false, true) => Check::new(REPORT, Status::Failed, "the records give another page"),
+        (false, false) => {
+            let message = "another build drew it, so its figures cannot be compared. `report --format html` draws it anew";
+            Check::new(REPORT, Status::Skipped, message)
+        }
+    }
+}
+
+fn corrections(version: u32, then: &Summary, now: &Summary) -> Option<Check> {
+    let mut comparison = Comparison { same_build: true, ..Comparison::default() };
+    comparison.walk("", &json!(then), &json!(now));
+    let message = format!(
+        "version {version} made it, and this has been corrected since: {}. `report` shows today's result",
+        analysis::corrections_since(version).join("; ")
+    );
+    (comparison.differing > 0).then(|| Check {
+        differences: comparison.listed,
+        ..Check::new("analysis", Status::Outdated, message)
+    })
+}
+
+/// A CSV file as an array of objects, with its numbers as numbers.
+fn cells(csv: &[u8]) -> Option<Value> {
+    let mut reader = csv::Reader::from_reader(csv);
+    let header = reader.headers().ok()?.clone();
+    let cell = |text: &str| {
+        text.parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite())
+            .map_or_else(|| json!(text), |number| json!(number))
+    };
+    let row = |row: csv::Result<csv::StringRecord>| {
+        Some(header.iter().zip(&row.ok()?).map(|(name, text)| (name, cell(text))).collect::<Value>())
+    };
+    reader.records().map(row).collect()
+}
+
+#[derive(Default)]
+struct Comparison {
+    /// Another build may have more or fewer keys, and word its sentences otherwise.
+    same_build: bool,
+    agreeing: u64,
+    differing: u64,
+    passed_over: u64,
+    listed: Vec<Mismatch>,
+}
+
+impl Comparison {
+    fn walk(&mut self, at: &str, stored: &Value, recomputed: &Value) {
+        let is_prose = [".message", ".advice", "partial_reason"].iter().any(|end| at.ends_with(end));
+        match (stored, recomputed) {
+            (Value::Object(theirs), Value::Object(ours)) => {
+                for key in ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key))) {
+                    let at = if at.is_empty() {
+                        key.clone()
+                    } else {
+                        format!("{at}.{}", shortened(key, SHOWN_BYTES))
+                    };
+                    match (theirs.get(key), ours.get(key)) {
+                        (Some(stored), Some(recomputed)) => self.walk(&at, stored, recomputed),
+                        _ if !self.same_build && !holds_data_keys(&at) => self.passed_over += 1,
+                        (stored, recomputed) => self.differ(
+                            &at,
+                            stored.unwrap_or(&Value::Null),
+                            recomputed.unwrap_or(&Value::Null),
+                        ),
+                    }
+                }
+            }
+            (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => {
+                for (index, (stored, recomputed)) in theirs.iter().zip(ours).enumerate() {
+                    let name = recomputed["id"].as_str().map_or_else(|| index.to_string(), str::to_owned);
+                    self.walk(&format!("{at}[{name}]"), stored, recomputed);
+                }
+            }
+            _ if stored == recomputed || are_close(stored, recomputed) => self.agreeing += 1,
+            (Value::String(_), Value::String(_)) if is_prose && !self.same_build => self.passed_over += 1,
+            _ => self.differ(at, stored, recomputed),
+        }
+    }
+
+    fn differ(&mut self, at: &str, stored: &Value, recomputed: &Value) {
+        self.differing += 1;
+        if self.listed.len() < MOST_LISTED {
+            let at = if at.is_empty() { "the whole".to_owned() } else { shortened(at, SHOWN_BYTES) };
+            self.listed.push(Mismatch { at, stored: brief(stored), recomputed: brief(recomputed) });
+        }
+    }
+}
+
+/// Whether the key is a kind or a name in a map, where a missing one is a missing fact and not a matter of version.
+fn holds_data_keys(at: &str) -> bool {
+    [".failures.", ".harmony.", ".suspects.", ".counts.", ".meta.", ".settings.", ".fields."]
+        .iter()
+        .any(|map| at.contains(map))
+}
+
+fn are_close(a: &Value, b: &Value) -> bool {
+    a.as_f64()
+        .zip(b.as_f64())
+        .is_some_and(|(a, b)| (a - b).abs() <= RELATIVE_TOLERANCE * a.abs().max(b.abs()))
+}
+
+/// A list of findings or of points is told by its codes or ids.
+fn brief(value: &Value) -> Value {
+    let names = |items: &Vec<Value>| {
+        items.iter().map(|item| item.get("code").or(item.get("id"))?.as_str().map(Value::from)).collect()
+    };
+    let value: Value = value.as_array().and_then(names).unwrap_or_else(|| value.clone());
+    match value.to_string() {
+        long if long.len() > SHOWN_BYTES => shortened(&long, SHOWN_BYTES).into(),
+        _ => value,
+    }
+}

@@ -1,0 +1,154 @@
+//! What an archive says about where it was made, and what it must never say.
+
+mod common;
+
+use std::fs;
+use std::process::Command;
+
+use common::mock::Mock;
+use common::*;
+use serde_json::json;
+
+#[test]
+fn the_checkout_the_ci_job_and_the_servers_gpus_are_noted_unasked() {
+    let repository = tempfile::tempdir().unwrap();
+    let git = |arguments: &str| {
+        let mut git = Command::new("git");
+        git.args("-c user.name=a -c user.email=a@b -c commit.gpgsign=false".split(' '))
+            .args(arguments.split(' '));
+        String::from_utf8(git.current_dir(&repository).output().unwrap().stdout).unwrap()
+    };
+    fs::write(repository.path().join("file"), "1").unwrap();
+    for step in ["init -b tuning", "add file", "commit -m first"] {
+        git(step);
+    }
+    fs::write(repository.path().join("file"), "2").unwrap();
+
+    let gpu = |index| {
+        format!(
+            "DCGM_FI_DEV_GPU_UTIL{{gpu=\"{index}\",modelName=\"NVIDIA L4\",DCGM_FI_DRIVER_VERSION=\"580.1\"}} 5\n"
+        )
+    };
+    let exporter = Mock::start(move |_, responder| responder.plain(200, &(gpu(0) + &gpu(1))));
+    let mut command = binary(&format!(
+        "run --simulate instant --num-prompts 2 --format markdown --meta tp=2 --metrics-url {}",
+        exporter.url
+    ));
+    let job = [
+        ("GITHUB_RUN_ID", "42"),
+        ("GITHUB_JOB", "gate"),
+        ("GITHUB_SERVER_URL", "https://ann:pw@hub"),
+        ("GITHUB_REPOSITORY", "a/b"),
+    ];
+    let shown =
+        String::from_utf8(command.envs(job).current_dir(&repository).output().unwrap().stdout).unwrap();
+    assert!(
+        ["GPU: 2 x NVIDIA L4, driver 580.1.", "tp: 2.", "Raw archive SHA256: `"]
+            .iter()
+            .all(|part| shown.contains(part)),
+        "{shown}"
+    );
+
+    let run = &on("report --format json", &repository.path().join("results")).exits(0).json()["run"];
+    assert_eq!(
+        run["checkout"],
+        json!({"commit": git("rev-parse HEAD").trim(), "branch": "tuning", "dirty": true})
+    );
+    assert_eq!(
+        run["ci"],
+        json!({"system": "GitHub Actions", "id": "42", "name": "gate", "url": "https://hub/a/b/actions/runs/42"})
+    );
+}
+
+/// Every one of them starts with `s3cr`.
+const CREDENTIALS: [&str; 5] = [
+    "--api-key=s3cr/key+1",
+    "--header=X-Auth: Token s3cr-header",
+    r#"--extra-body={"api_key":"s3cr-body"}"#,
+    "--meta=flags=--port 1 --api-key s3cr/key+1 --hf-token s3cr-hub",
+    "--label=with s3cr-header",
+];
+
+fn with_credentials(url: &str, flags: &str) -> Run {
+    let mut command =
+        binary(&format!("run --base-url {}?sig=s3cr-query {flags}", url.replace("//", "//ann:s3cr%40pw@")));
+    command.args(CREDENTIALS);
+    start(command).finish()
+}
+
+#[track_caller]
+fn assert_no_secret(run: &Run) {
+    let mut outputs =
+        vec![("stdout".to_owned(), run.stdout.clone()), ("stderr".to_owned(), run.stderr.clone())];
+    outputs.extend(run.results().iter().map(|path| ("a name".to_owned(), path.display().to_string())));
+    outputs.extend(if run.results().is_empty() { Vec::new() } else { run.files() });
+    for (name, text) in outputs {
+        assert_eq!(
+            text.find("s3cr").map(|at| &text[text.floor_char_boundary(at.saturating_sub(60))..][..70]),
+            None,
+            "in {name}"
+        );
+    }
+}
+
+#[test]
+fn no_secret_is_kept_although_the_server_echoes_them_everywhere() {
+    let server = Mock::start(|request, responder| {
+        let echo = format!("{} {}", request.head, request.body["api_key"]);
+        match (request.path().split('?').next().unwrap(), request.number) {
+            ("/v1/models", _) => responder.plain(
+                200,
+                &json!({"data": [{"id": echo, "root": echo.repeat(2), "owned_by": "vllm"}]}).to_string(),
+            ),
+            ("/version", _) => responder.plain(200, &json!({"version": echo}).to_string()),
+            ("/metrics", _) => {
+                responder.plain(200, &format!("vllm:num_requests_running{{a={}}} 1\n", json!(echo)))
+            }
+            (_, Some(0)) => responder.plain(500, &json!({"unusual": echo}).to_string().replace('/', "\\/")),
+            (_, Some(_)) => {
+                let choice = json!({"delta": {"content": echo, "reasoning": echo}, "finish_reason": echo});
+                let usage = json!({"prompt_tokens": 1, "completion_tokens": 1, &echo: echo});
+                responder.begin()?;
+                responder.chunk(&format!(
+                    "data: {}\n\ndata: [DONE]\n\n",
+                    json!({"choices": [choice], "usage": usage, "timings": usage})
+                ))?;
+                responder.chunk("")
+            }
+            _ => responder.as_usual(request),
+        }
+    });
+    let run = with_credentials(&server.url, "--num-prompts 3 --format json --save-text all").exits(0);
+    assert_no_secret(&run);
+    assert!(
+        run.file("requests.jsonl").contains("x-auth: REDACTED")
+            && run.file("telemetry.jsonl").contains("REDACTED")
+    );
+    assert_no_secret(&with_credentials(&server.url, "--dry-run --format json").exits(0));
+    on("run --profile", &run.archive()).exits(2).says("held a secret");
+}
+
+#[test]
+fn no_secret_is_in_an_error() {
+    let refusing = Mock::start(|request, responder| responder.plain(401, &request.head));
+    assert_no_secret(&with_credentials(&refusing.url, "").exits(3).says("REDACTED"));
+    for mistake in ["run --header X-Auth: s3cr-header", "run http://ann:s3cr-pw@h", "--model m s3cr-key"] {
+        assert_no_secret(&execute(mistake).exits(2).says("a value without a flag"));
+    }
+}
+
+#[test]
+fn credentials_go_to_no_other_origin() {
+    let other = Mock::start(|_, responder| responder.plain(200, "vllm:num_requests_running 1\n"));
+    let moved = format!("HTTP/1.1 307 X\r\nlocation: {}/moved\r\ncontent-length: 0\r\n\r\n", other.url);
+    let server = Mock::measuring(move |number, request, responder| {
+        if number == 0 { responder.0.write_all(moved.as_bytes()) } else { responder.as_usual(request) }
+    });
+    with_credentials(&server.url, &format!("--num-prompts 2 --metrics-url {}", other.url)).exits(0);
+    let heads: Vec<String> = other.seen().into_iter().map(|request| request.head).collect();
+    assert!(
+        !heads.is_empty()
+            && heads.iter().all(|head| head.starts_with("GET /metrics ") && !head.contains("auth")),
+        "{heads:?}"
+    );
+}
