@@ -1,0 +1,78 @@
+//! Charts with a line for each point, in groups small enough to read.
+
+use maud::{Markup, html};
+
+use super::chart::{Key, Line, Mark, Pen, RAMP_STEPS, legend};
+use super::series::{MOST_CHARTED, Point, Series};
+
+const MOST_GROUPS: usize = 6;
+
+pub(super) struct Group<'a> {
+    title: Option<&'a str>,
+    members: Vec<Member<'a>>,
+}
+
+struct Member<'a> {
+    point: &'a Point<'a>,
+    series: &'a str,
+    /// Its name in the legend.
+    key: String,
+    pen: Pen,
+}
+
+/// One group of all, if each series is a single point; else one for each series.
+pub(super) fn groups<'a>(all: &[&'a Series<'a>], has_title: bool) -> Vec<Group<'a>> {
+    if all.iter().all(|series| series.points.len() == 1) {
+        let member = |series: &&'a Series<'a>| {
+            let point = &series.points[0];
+            Member {
+                point,
+                series: &series.name,
+                key: format!("{}, {}", series.name, point.name),
+                pen: series.pen.clone(),
+            }
+        };
+        return vec![Group { title: None, members: all.iter().take(MOST_CHARTED).map(member).collect() }];
+    }
+    let group = |series: &&'a Series<'a>| {
+        let points = series.sample(RAMP_STEPS);
+        let member = |(index, point): (usize, &&'a Point<'a>)| Member {
+            point,
+            series: &series.name,
+            key: point.name.clone(),
+            pen: Pen::ranked(index, points.len()),
+        };
+        Group {
+            title: has_title.then_some(&series.name),
+            members: points.iter().enumerate().map(member).collect(),
+        }
+    };
+    all.iter().take(MOST_GROUPS).map(group).collect()
+}
+
+impl<'a> Group<'a> {
+    pub fn points(&self) -> impl Iterator<Item = &'a Point<'a>> {
+        self.members.iter().map(|member| member.point)
+    }
+
+    pub fn lines(&self, marks: impl Fn(&Point<'_>) -> Vec<Option<Mark>>) -> Vec<Line> {
+        let line = |member: &Member<'_>| Line {
+            name: member.series.to_owned(),
+            pen: member.pen.clone(),
+            marks: marks(member.point),
+        };
+        self.members.iter().map(line).collect()
+    }
+
+    /// Its title and legend.
+    pub fn heading(&self) -> Markup {
+        let key = |member: &Member<'_>| {
+            let sign = if member.point.doubts().is_some() { " ⚠" } else { "" };
+            Key::marked(&format!("{}{sign}", member.key), member.pen.clone())
+        };
+        html! {
+            @if let Some(title) = self.title { h3 { (title) } }
+            (legend(self.members.iter().map(key)))
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Wraps the body in a file that can fetch nothing, and can run no script but its own.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::words::without_controls;
+
+/// These are the only text that is not escaped, and no data ever goes into them.
+const STYLE: &str = concat!(include_str!("page.css"), include_str!("chart/chart.css"));
+const SCRIPT: &str = include_str!("chart/hover.js");
+
+pub(super) fn document(title: &str, body: Markup) -> String {
+    let hash = |text: &str| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes()));
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
+        hash(STYLE),
+        hash(SCRIPT)
+    );
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { (body) script { (PreEscaped(SCRIPT)) } }
+        }
+    };
+    // Over the whole page, so that no section can forget it.
+    without_controls(&page.into_string()) + "\n"
+}

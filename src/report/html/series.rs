@@ -1,0 +1,134 @@
+//! Sorts the points into series: one for each label and workload.
+
+use std::collections::BTreeMap;
+
+use super::chart::{Marker, Pen};
+use super::words;
+use crate::analysis::{Curve, Details, PointSummary, Severity};
+use crate::report::phrases;
+
+/// More lines than this cannot be told apart.
+pub(super) const MOST_CHARTED: usize = 12;
+
+pub(super) struct Series<'a> {
+    /// Tells it from the page's other series.
+    pub name: String,
+    pub label: String,
+    pub workload: String,
+    pub pen: Pen,
+    /// By load, then by repeat. Never empty.
+    pub points: Vec<Point<'a>>,
+}
+
+pub(super) struct Point<'a> {
+    pub figures: &'a PointSummary,
+    pub details: Option<&'a Details>,
+    /// `8 users`, with the repeat if there are several.
+    pub name: String,
+    /// The codes of its own warnings and of the sweep's that concern it.
+    pub warnings: Vec<&'a str>,
+}
+
+pub(super) fn of(curves: &[Curve]) -> Vec<Series<'_>> {
+    let mut all: Vec<Series<'_>> = Vec::new();
+    for curve in curves {
+        let run = &curve.joined.run;
+        let mut places = BTreeMap::new();
+        for point in points(curve) {
+            let asked = point.figures.workload;
+            let place =
+                *places.entry((asked.input_tokens, asked.max_tokens, asked.depth)).or_insert(all.len());
+            if place == all.len() {
+                let (label, workload) =
+                    (words::name(&run.label), words::name(&phrases::workload(run, asked)));
+                all.push(Series {
+                    name: String::new(),
+                    label,
+                    workload,
+                    pen: Pen::nth(place),
+                    points: Vec::new(),
+                });
+            }
+            all[place].points.push(point);
+        }
+    }
+    let one_workload = all.iter().all(|series| series.workload == all[0].workload);
+    for series in &mut all {
+        series.points.sort_by_key(|point| (point.figures.concurrency, point.figures.repeat));
+        series.name = match (curves.len(), one_workload) {
+            (1, _) => series.workload.clone(),
+            (_, true) => series.label.clone(),
+            (_, false) => format!("{} ({})", series.label, series.workload),
+        };
+    }
+    all
+}
+
+fn points(curve: &Curve) -> Vec<Point<'_>> {
+    let summary = &curve.joined;
+    let of_points = summary.points.iter().flat_map(|point| &point.findings);
+    // A sweep's finding that sums up its points' also lists those where it was only a note.
+    let is_sweeps = |code: &String| of_points.clone().all(|finding| finding.code != *code);
+    let of_sweep = summary.findings.iter().filter(|finding| is_sweeps(&finding.code));
+    let mut warnings: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for finding in of_points.clone().chain(of_sweep).filter(|finding| finding.severity == Severity::Warning) {
+        finding.points.iter().for_each(|id| warnings.entry(id).or_default().push(&finding.code));
+    }
+    let repeated = summary.points.iter().any(|point| point.repeat > 1);
+    let points = summary.points.iter().enumerate().map(|(index, figures)| {
+        let load = figures.concurrency.map_or_else(|| words::name(&figures.id), words::users);
+        Point {
+            figures,
+            details: curve.details.get(index),
+            name: if repeated { format!("{load}, repeat {}", figures.repeat) } else { load },
+            warnings: warnings.remove(figures.id.as_str()).unwrap_or_default(),
+        }
+    });
+    points.collect()
+}
+
+impl<'a> Series<'a> {
+    /// At most `most` points, in order: evenly spread over the loads, from the earliest repeats.
+    pub fn sample(&self, most: usize) -> Vec<&Point<'a>> {
+        let mut repeats: Vec<u32> = self.points.iter().map(|point| point.figures.repeat).collect();
+        repeats.sort_unstable();
+        let last = repeats.get(most).map_or(u32::MAX, |beyond| beyond.saturating_sub(1).max(repeats[0]));
+        let points: Vec<_> = self.points.iter().filter(|point| point.figures.repeat <= last).collect();
+        if points.len() <= most {
+            return points;
+        }
+        (0..most).map(|index| points[index * (points.len() - 1) / (most - 1).max(1)]).collect()
+    }
+}
+
+pub(super) fn count_points(all: &[Series<'_>]) -> usize {
+    all.iter().map(|series| series.points.len()).sum()
+}
+
+impl Point<'_> {
+    pub fn is_finished(&self) -> bool {
+        self.figures.stop_reason.is_complete()
+    }
+
+    /// Why its figures need care, if they do.
+    pub fn doubts(&self) -> Option<String> {
+        let unfinished = (!self.is_finished()).then_some("unfinished");
+        let doubts: Vec<&str> = unfinished.into_iter().chain(self.warnings.iter().copied()).collect();
+        (!doubts.is_empty()).then(|| doubts.join(", "))
+    }
+
+    pub fn marker(&self) -> Marker {
+        if self.doubts().is_some() { Marker::Hollow } else { Marker::Solid }
+    }
+
+    /// What hovering shows: the point, a value of it, and any doubts.
+    pub fn tip(&self, value: &str) -> String {
+        let doubts = self.doubts().map(|doubts| format!("\n⚠ {doubts}")).unwrap_or_default();
+        format!("{}\n{value}{doubts}", self.name)
+    }
+
+    /// The tokens a second that the median request got after its first.
+    pub fn user_speed(&self) -> Option<f64> {
+        Some(1e3 / self.figures.latencies.tpot_ms?.p50).filter(|speed| speed.is_finite())
+    }
+}

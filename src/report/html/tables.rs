@@ -1,0 +1,130 @@
+//! The figures of every point.
+
+use maud::{Markup, html};
+
+use super::series::{self, Point};
+use super::words::{self, left_out};
+use crate::analysis::Curve;
+use crate::record::StopReason;
+use crate::report::grid::{self, Column, Grid, Width};
+use crate::report::phrases::{ABSENT, number};
+
+const MOST_ROWS: usize = 3000;
+const MOST_COLUMNS: usize = 24;
+
+/// A workload's main table, and those that say more about the same points.
+struct Tables {
+    main: Grid,
+    more: Vec<Grid>,
+}
+
+pub(super) fn section(curves: &[Curve]) -> Option<Markup> {
+    let mut all: Vec<Tables> = curves.iter().flat_map(|curve| of_curve(curve, curves.len() > 1)).collect();
+    let (mains, more): (Vec<_>, Vec<_>) =
+        all.iter_mut().map(|tables| (&mut tables.main, &mut tables.more)).unzip();
+    // The main tables get their rows first.
+    let (mut room, mut rows) = (MOST_ROWS, 0);
+    for grid in mains.into_iter().chain(more.into_iter().flatten()) {
+        rows += grid.rows.len();
+        grid.rows.truncate(room);
+        room -= grid.rows.len();
+    }
+    all.iter_mut().for_each(|tables| tables.more.retain(|grid| !grid.rows.is_empty()));
+    all.retain(|tables| !tables.main.rows.is_empty());
+    (!all.is_empty()).then(|| {
+        html! {
+            @for Tables { main, more } in &all {
+                h3 { (crate::text::shortened(&main.title, 250)) }
+                (table(main))
+                @if !more.is_empty() { details open[all.len() == 1] {
+                    summary { "More about these points" }
+                    .tables { @for grid in more { div { h4 { (words::name(&grid.title)) } (table(grid)) } } }
+                } }
+            }
+            (left_out(MOST_ROWS, rows, "rows"))
+        }
+    })
+}
+
+fn of_curve(curve: &Curve, has_label: bool) -> Vec<Tables> {
+    let repeated = curve.joined.run.plan.points.iter().any(|point| point.repeat > 1);
+    // Both lists have the workloads in the order in which they first appear.
+    let mut series = series::of(std::slice::from_ref(curve)).into_iter();
+    let mut all: Vec<Tables> = Vec::new();
+    for mut grid in grid::grids(&curve.joined, Width::Wide) {
+        let is_main = grid.columns.iter().any(|column| column.detail == "OK");
+        if !is_main {
+            all.last_mut().into_iter().zip([grid]).for_each(|(tables, grid)| tables.more.push(grid));
+        } else if let Some(series) = series.next() {
+            if has_label {
+                grid.title = format!("{}: {}", series.label, grid.title);
+            }
+            flag_doubts(&mut grid, &series.points);
+            all.push(Tables { main: grid, more: vec![course(&series.points, repeated)] });
+        }
+    }
+    all
+}
+
+/// A point's row is followed by one for each of its rounds.
+fn flag_doubts(main: &mut Grid, points: &[Point<'_>]) {
+    let mut row = 0;
+    for point in points {
+        if let Some(label) =
+            main.rows.get_mut(row).and_then(|cells| cells.first_mut()).filter(|_| point.doubts().is_some())
+        {
+            label.insert_str(0, "⚠ ");
+        }
+        row += 1 + point.figures.rounds.len();
+    }
+}
+
+fn course(points: &[Point<'_>], repeated: bool) -> Grid {
+    let headings = [
+        ("", "Users"),
+        ("Duration", "s"),
+        ("In flight", "mean"),
+        ("Steady", "tok/s"),
+        ("", "Ended by"),
+        ("", "Warnings"),
+    ];
+    let row = |point: &Point<'_>| {
+        let figures = point.figures;
+        vec![
+            grid::label(figures, repeated),
+            number(figures.duration_s),
+            number(figures.mean_in_flight),
+            number(figures.steady.as_ref().and_then(|steady| steady.rates.output_tokens_per_s)),
+            ending(figures.stop_reason).to_owned(),
+            point.doubts().unwrap_or_else(|| ABSENT.to_owned()),
+        ]
+    };
+    Grid {
+        title: "How each point went".to_owned(),
+        columns: headings.map(|(name, detail)| Column { name, detail: detail.to_owned() }).into(),
+        rows: points.iter().map(row).collect(),
+    }
+}
+
+fn ending(reason: StopReason) -> &'static str {
+    match reason {
+        StopReason::NumPrompts => "request count",
+        StopReason::MaxSeconds => "time cap",
+        StopReason::DatasetEnd => "end of the dataset",
+        StopReason::TotalSeconds => "the job's time cap",
+        StopReason::Signal => "a signal",
+        StopReason::ServerDown => "a dead server",
+        StopReason::ClientFault => "a fault of the client",
+        StopReason::Unfinished => "no recorded end",
+    }
+}
+
+fn table(grid: &Grid) -> Markup {
+    html! {
+        .scroll tabindex="0" { table {
+            thead { tr { @for column in grid.columns.iter().take(MOST_COLUMNS) { th { (column.name) " " span { (column.detail) } } } } }
+            tbody { @for row in &grid.rows { tr { @for cell in row.iter().take(MOST_COLUMNS) { td { (cell) } } } } }
+        } }
+        (left_out(MOST_COLUMNS, grid.columns.len(), "columns"))
+    }
+}

@@ -1,0 +1,169 @@
+//! What happened during the points: a stack of strips for each series, on one horizontal axis.
+//!
+//! A single point has an axis of time. Several lie side by side, each in a slot of its own.
+
+use maud::{Markup, html};
+
+use super::chart::{Chart, Line, Mark, Pen, Scale};
+use super::series::{Point, Series, count_points};
+use super::words::{amount, left_out};
+use crate::analysis::Window;
+
+const MOST_STACKS: usize = 4;
+const MOST_SLOTS: usize = 10;
+
+struct Strip {
+    title: &'static str,
+    unit: &'static str,
+    scale: Scale,
+    /// Whether all zeros are worth a strip.
+    shows_zeros: bool,
+    /// The first is drawn solid and a second dashed.
+    figures: &'static [Figure],
+}
+
+/// A name, a colour, and the value in a window.
+type Figure = (&'static str, &'static str, fn(&Window) -> Option<f64>);
+
+const fn strip(title: &'static str, unit: &'static str, scale: Scale, figures: &'static [Figure]) -> Strip {
+    Strip { title, unit, scale, shows_zeros: true, figures }
+}
+
+fn strips() -> [Strip; 7] {
+    let unless_zero = |strip| Strip { shows_zeros: false, ..strip };
+    [
+        unless_zero(strip(
+            "Output",
+            "tokens/s",
+            Scale::Linear,
+            &[("output", "", |of| of.rates.output_tokens_per_s)],
+        )),
+        strip(
+            "TTFT",
+            "ms",
+            Scale::Wide,
+            &[
+                ("p50", "", |of| Some(of.latencies.ttft_ms?.p50)),
+                ("p95", "", |of| Some(of.latencies.ttft_ms?.p95)),
+            ],
+        ),
+        strip(
+            "TPOT",
+            "ms",
+            Scale::Wide,
+            &[
+                ("p50", "", |of| Some(of.latencies.tpot_ms?.p50)),
+                ("p95", "", |of| Some(of.latencies.tpot_ms?.p95)),
+            ],
+        ),
+        strip(
+            "On the server",
+            "requests",
+            Scale::Count,
+            &[
+                ("running", "", |of| Some(of.server.as_ref()?.running?.mean)),
+                ("waiting", "ink", |of| Some(of.server.as_ref()?.waiting?.mean)),
+            ],
+        ),
+        strip(
+            "KV cache",
+            "% in use",
+            Scale::Linear,
+            &[("peak", "", |of| Some(100.0 * of.server.as_ref()?.kv_cache_use?.max))],
+        ),
+        strip(
+            "Acceptance",
+            "% of drafted tokens",
+            Scale::Percent,
+            &[("accepted", "", |of| Some(100.0 * of.spec_decode.as_ref()?.acceptance_rate?))],
+        ),
+        unless_zero(strip(
+            "Failures",
+            "requests a window",
+            Scale::Count,
+            &[
+                ("failed", "bad", |of| Some(of.failed as f64)),
+                ("suspect", "ink", |of| Some(of.suspect as f64)),
+            ],
+        )),
+    ]
+}
+
+pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
+    let shown: Vec<_> =
+        all.iter().take(MOST_STACKS).map(|series| (series, series.sample(MOST_SLOTS))).collect();
+    let stacks: Vec<Markup> =
+        shown.iter().filter_map(|(series, points)| stack(series, points, all.len() > 1)).collect();
+    (!stacks.is_empty()).then(|| {
+        html! {
+            p.hint {
+                "Each value covers a window of time: the tokens that arrived and the requests that ended in it. "
+                "Warm-ups are left out, and a gap means that nothing was measured."
+            }
+            .stacks { @for stack in stacks { (stack) } }
+            (left_out(shown.iter().map(|(_, points)| points.len()).sum(), count_points(all), "points"))
+        }
+    })
+}
+
+fn stack(series: &Series<'_>, points: &[&Point<'_>], has_title: bool) -> Option<Markup> {
+    if points.iter().all(|point| point.figures.windows.len() < 2) {
+        return None;
+    }
+    let (x_title, x, x_also) = match points {
+        [only] => (format!("Time since the first request, {}", only.name), Scale::Time, vec![length_s(only)]),
+        _ => {
+            let names = points.iter().map(|point| slot_name(point)).collect();
+            (
+                "Concurrent users; each point from its start to its end".to_owned(),
+                Scale::Slots(names),
+                Vec::new(),
+            )
+        }
+    };
+    let draw = |strip: Strip| {
+        let line = |(index, &(name, colour, value)): (usize, &Figure)| {
+            let pen = if colour.is_empty() { series.pen.clone() } else { Pen::named(colour) };
+            let pen = if index > 0 { pen.dashed() } else { pen };
+            Line { name: name.to_owned(), pen, marks: marks(points, value, strip.unit) }
+        };
+        let lines: Vec<Line> = strip.figures.iter().enumerate().map(line).collect();
+        let is_telling =
+            strip.shows_zeros || lines.iter().flat_map(|line| &line.marks).flatten().any(|mark| mark.y > 0.0);
+        let chart = Chart::new(strip.title, (strip.unit, strip.scale), (&x_title, x.clone()), lines);
+        is_telling.then(|| Chart { x_also: x_also.clone(), is_strip: true, ..chart }.draw())?
+    };
+    let drawn: Vec<Markup> = strips().into_iter().filter_map(draw).collect();
+    (!drawn.is_empty())
+        .then(|| html! { div { @if has_title { h3 { (series.name) } } @for strip in drawn { (strip) } } })
+}
+
+fn slot_name(point: &Point<'_>) -> String {
+    let load = point.figures.concurrency.map(|users| users.to_string()).unwrap_or_default();
+    if point.doubts().is_some() { load + "⚠" } else { load }
+}
+
+fn length_s(point: &Point<'_>) -> f64 {
+    point.figures.windows.last().map_or(0.0, |last| last.start_s + last.duration_s)
+}
+
+fn marks(points: &[&Point<'_>], value: fn(&Window) -> Option<f64>, unit: &str) -> Vec<Option<Mark>> {
+    let mut marks = Vec::new();
+    let space = if unit.starts_with('%') { "" } else { " " };
+    for (slot, point) in points.iter().enumerate() {
+        let mark = |window: &Window| {
+            let (y, middle_s) = (value(window)?, window.start_s + window.duration_s / 2.0);
+            let x = if points.len() == 1 { middle_s } else { slot as f64 + middle_s / length_s(point) };
+            let (from, to) = (brief(window.start_s), brief(window.start_s + window.duration_s));
+            let tip = format!("{}, {from}–{to} s\n{}{space}{unit}", point.name, brief(y));
+            Some(Mark { x, y, tip: Some(tip), ..Mark::default() })
+        };
+        marks.extend(point.figures.windows.iter().map(mark).chain([None]));
+    }
+    marks
+}
+
+/// A whole number has no decimals.
+fn brief(value: f64) -> String {
+    if value.fract() == 0.0 { value.to_string() } else { amount(value) }
+}

@@ -1,0 +1,106 @@
+//! The top of the page: what was measured, the caveats, the result and the findings.
+
+use maud::{Markup, html};
+
+use super::opening;
+use super::series::{Point, Series};
+use super::words::{self, amount, left_out, passage, time};
+use crate::analysis::{Curve, Distribution, Finding, Severity};
+use crate::report::{phrases, provenance};
+
+const MOST_NAMED: usize = 4;
+const MOST_FINDINGS: usize = 60;
+
+pub(super) fn title(curves: &[Curve]) -> String {
+    match curves {
+        [] => "No runs".to_owned(),
+        [only] => crate::text::shortened(&phrases::headline(&only.joined.run), 200),
+        _ if curves.len() > MOST_NAMED => format!("{} configurations compared", curves.len()),
+        _ => curves.iter().map(label).collect::<Vec<_>>().join(" vs "),
+    }
+}
+
+fn label(curve: &Curve) -> String {
+    words::name(&curve.joined.run.label)
+}
+
+pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
+    html! {
+        header {
+            h1 { (title(curves)) }
+            @for run in curves.iter().map(|curve| &curve.joined.run).filter(|_| curves.len() <= MOST_NAMED) {
+                p.setting {
+                    @if curves.len() > 1 { (passage(&phrases::headline(run))) " · " }
+                    @if let [only] = all { (only.workload) " · " }
+                    (passage(&phrases::setting(run)))
+                }
+            }
+            @for caveat in caveats(curves) { p.caveat { (caveat) } }
+            .result { @for paragraph in opening::paragraphs(curves, all) {
+                p { @if let Some(subject) = paragraph.subject { b { (subject) ": " } } (paragraph.text) }
+            } }
+            @if let [Series { points, .. }] = all { @if let [only] = points.as_slice() { (tiles(only)) } }
+            @if let [only] = curves { @if let Some((_, sha256)) = provenance::archive(&only.joined) {
+                p.setting { "Raw archive SHA-256: " code { (sha256) } }
+            } }
+        }
+    }
+}
+
+/// One that holds for every label is said once.
+fn caveats(curves: &[Curve]) -> Vec<String> {
+    let of_each: Vec<Vec<String>> = curves.iter().map(|curve| phrases::caveats(&curve.joined)).collect();
+    let mut lines = Vec::new();
+    for (index, (curve, caveats)) in curves.iter().zip(&of_each).enumerate() {
+        for caveat in caveats {
+            if !of_each.iter().all(|others| others.contains(caveat)) {
+                lines.push(format!("{}: {}", label(curve), passage(caveat)));
+            } else if index == 0 {
+                lines.push(passage(caveat));
+            }
+        }
+    }
+    lines
+}
+
+/// A single point has no curve to look at, so its main figures stand here instead.
+fn tiles(point: &Point<'_>) -> Markup {
+    let (rates, latencies) = (point.figures.rates, point.figures.latencies);
+    let output =
+        rates.output_tokens_per_s.zip(rates.requests_per_s).filter(|_| point.figures.requests.ok > 0);
+    let latency =
+        |name, of: Option<Distribution>| of.map(|of| (name, time(of.p50), format!("p95 {}", time(of.p95))));
+    let tiles = [
+        output.map(|(tokens, requests)| {
+            ("Output tokens/s", amount(tokens), format!("{} requests/s", amount(requests)))
+        }),
+        latency("Median TTFT", latencies.ttft_ms),
+        latency("Median TPOT", latencies.tpot_ms),
+        latency("Median E2E", latencies.e2e_ms),
+    ];
+    html! {
+        .tiles { @for (name, value, more) in tiles.into_iter().flatten() { div { span { (name) } b { (value) } span { (more) } } } }
+    }
+}
+
+pub(super) fn findings(curves: &[Curve]) -> Option<Markup> {
+    let mut all: Vec<(&Curve, &Finding)> = curves
+        .iter()
+        .flat_map(|curve| curve.joined.findings.iter().map(move |finding| (curve, finding)))
+        .collect();
+    all.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
+    (!all.is_empty()).then(|| {
+        html! {
+            ul.findings { @for (curve, finding) in all.iter().take(MOST_FINDINGS) {
+                li.warning[finding.severity == Severity::Warning] {
+                    .kind { b { (phrases::severity(finding.severity)) } " " code { (finding.code) } }
+                    p {
+                        @if curves.len() > 1 { b { (label(curve)) ": " } }
+                        (passage(&finding.message)) " " span.advice { (passage(&finding.advice)) }
+                    }
+                }
+            } }
+            (left_out(MOST_FINDINGS, all.len(), "findings"))
+        }
+    })
+}

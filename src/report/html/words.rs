@@ -1,0 +1,79 @@
+//! Figures and foreign text as the page writes them.
+
+use maud::{Markup, html};
+
+use crate::report::phrases::number;
+use crate::text::{counted, shortened};
+
+/// For a name that the page repeats, such as a label.
+pub(super) fn name(text: &str) -> String {
+    shortened(text, 100)
+}
+
+/// For any other text from an archive.
+pub(super) fn passage(text: &str) -> String {
+    shortened(text, 4000)
+}
+
+/// Spells out the characters that are invisible, or that reorder the text around them.
+pub(super) fn without_controls(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' => plain.push(character),
+            '\0'..='\u{1f}'
+            | '\u{7f}'..='\u{9f}'
+            | '\u{61c}'
+            | '\u{200b}'
+            | '\u{200e}'..='\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}'
+            | '\u{feff}' => plain.extend(character.escape_unicode()),
+            _ => plain.push(character),
+        }
+    }
+    plain
+}
+
+pub(super) fn amount(value: f64) -> String {
+    number(Some(value).filter(|value| value.is_finite()))
+}
+
+/// `439 ms`, `1.56 s`.
+pub(super) fn time(ms: f64) -> String {
+    if ms < 999.5 { format!("{} ms", amount(ms)) } else { format!("{} s", amount(ms / 1e3)) }
+}
+
+pub(super) fn users(count: u32) -> String {
+    counted(count.into(), "user")
+}
+
+/// The least and the greatest, or one figure if they read the same. `None` if there are none.
+pub(super) fn range(values: impl Iterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<String> {
+    let values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
+    let least = write(values.iter().copied().reduce(f64::min)?);
+    let most = write(values.iter().copied().reduce(f64::max)?);
+    Some(if least == most { least } else { format!("{least}–{most}") })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub(super) fn listed(parts: &[String]) -> String {
+    match parts {
+        [] => String::new(),
+        [only] => only.clone(),
+        [others @ .., last] => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+pub(super) fn total(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
+}
+
+/// Says what the page leaves out to stay small, if it does.
+pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Markup {
+    html! {
+        @if shown < all {
+            p.left-out { "To keep the page small, this shows " (shown) " of " (all) " " (things) ". The archive has them all." }
+        }
+    }
+}
