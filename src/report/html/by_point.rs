@@ -1,6 +1,6 @@
 //! Charts with a line for each point, in groups small enough to read.
 
-use maud::{Markup, html};
+use maud::Markup;
 
 use super::chart::{Key, Line, Mark, Pen, RAMP_STEPS, legend};
 use super::series::{MOST_CHARTED, Point, Series};
@@ -8,7 +8,9 @@ use super::series::{MOST_CHARTED, Point, Series};
 const MOST_GROUPS: usize = 6;
 
 pub(super) struct Group<'a> {
-    title: Option<&'a str>,
+    pub title: Option<&'a str>,
+    /// Absent if its points are of several series.
+    pub workload: Option<&'a str>,
     members: Vec<Member<'a>>,
 }
 
@@ -32,7 +34,11 @@ pub(super) fn groups<'a>(all: &[&'a Series<'a>], has_title: bool) -> Vec<Group<'
                 pen: series.pen.clone(),
             }
         };
-        return vec![Group { title: None, members: all.iter().take(MOST_CHARTED).map(member).collect() }];
+        return vec![Group {
+            title: None,
+            workload: None,
+            members: all.iter().take(MOST_CHARTED).map(member).collect(),
+        }];
     }
     let group = |series: &&'a Series<'a>| {
         let points = series.sample(RAMP_STEPS);
@@ -44,6 +50,7 @@ pub(super) fn groups<'a>(all: &[&'a Series<'a>], has_title: bool) -> Vec<Group<'
         };
         Group {
             title: has_title.then_some(&series.name),
+            workload: Some(&series.workload),
             members: points.iter().enumerate().map(member).collect(),
         }
     };
@@ -64,15 +71,12 @@ impl<'a> Group<'a> {
         self.members.iter().map(line).collect()
     }
 
-    /// Its title and legend.
-    pub fn heading(&self) -> Markup {
+    pub fn legend(&self) -> Markup {
         let key = |member: &Member<'_>| {
-            let sign = if member.point.doubts().is_some() { " ⚠" } else { "" };
+            let warned = (!member.point.warnings.is_empty()).then_some(" ⚠");
+            let sign = if member.point.is_finished() { warned.unwrap_or_default() } else { ", unfinished" };
             Key::marked(&format!("{}{sign}", member.key), member.pen.clone())
         };
-        html! {
-            @if let Some(title) = self.title { h3 { (title) } }
-            (legend(self.members.iter().map(key)))
-        }
+        legend(self.members.iter().map(key))
     }
 }

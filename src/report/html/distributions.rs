@@ -17,12 +17,14 @@ const WITH_TIPS: [usize; 9] = [0, 10, 25, 50, 75, 90, 95, 99, 100];
 
 pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
     let groups = groups(&all.iter().collect::<Vec<_>>(), all.len() > 1);
-    let points = || groups.iter().flat_map(Group::points);
+
     let chart = |group: &Group<'_>, (name, of): Latency| {
         let lines =
             group.lines(|point| point.details.map(|details| marks(point, of(details))).unwrap_or_default());
+        // Groups of one workload share an axis, since they are there to be compared.
+        let alike = groups.iter().filter(|other| other.workload == group.workload).flat_map(Group::points);
         Chart {
-            x_also: points().filter_map(|point| point.details).flat_map(of).copied().collect(),
+            x_also: alike.filter_map(|point| point.details).flat_map(of).copied().collect(),
             ..Chart::new(
                 name,
                 ("requests at or below", Scale::Percent),
@@ -31,14 +33,20 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
             )
         }
     };
-    let draw =
-        |group: &Group<'_>| Some((group.heading(), gallery(LATENCIES.map(|latency| chart(group, latency)))?));
-    let drawn: Vec<(Markup, Markup)> = groups.iter().filter_map(draw).collect();
+    let charts = |group| gallery(LATENCIES.map(|latency| chart(group, latency)));
+    let drawn: Vec<_> = groups.iter().filter_map(|group| Some((group, charts(group)?))).collect();
     (!drawn.is_empty()).then(|| {
         html! {
-            p.hint { "Over the requests that succeeded. A steep curve is a consistent latency, and the marker is the median." }
-            @for (heading, charts) in drawn { (heading) (charts) }
-            (left_out(points().count(), count_points(all), "points"))
+            p.hint {
+                "Over the requests that succeeded. A steep curve is a consistent latency. "
+                "The marker is the median, and is hollow if the point has a warning or is unfinished."
+            }
+            @for (group, charts) in drawn {
+                @if let Some(title) = group.title { h3 { (title) } }
+                (group.legend())
+                (charts)
+            }
+            (left_out(groups.iter().flat_map(Group::points).count(), count_points(all), "points"))
         }
     })
 }

@@ -52,13 +52,13 @@ fn prompts(run: &RunInfo) -> String {
         Some(Sampling::Shuffled) => format!("shuffled with seed {}", plan.seed),
         Some(Sampling::Vllm) => format!("picked as vllm bench serve does with seed {}", plan.seed),
     };
-    let count = run.dataset.prompts.map_or_else(|| "Prompts".to_owned(), |count| counted(count, "prompt"));
+    let count = run.dataset.prompts.map_or_else(|| "prompts".to_owned(), |count| counted(count, "prompt"));
     let reuse = if plan.reuse_prompts { "starts over if it runs out" } else { "ends if it runs out" };
     let skipped = match total(run.dataset.skipped.iter().map(|skipped| skipped.rows)) {
         0 => String::new(),
         rows => format!(" {} of the file could not be used.", counted(rows, "row")),
     };
-    format!("{count} from {name}, {order}. Each point starts at the first, and {reuse}.{skipped}")
+    format!("From {name}: {count}, {order}. Each point starts at the first, and {reuse}.{skipped}")
 }
 
 fn replies(plan: &Plan) -> String {

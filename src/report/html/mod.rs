@@ -34,7 +34,7 @@ pub(crate) fn html(curves: &[Curve]) -> String {
         ("speculation", "Speculative decoding", speculation::section(&all)),
         ("failures", "Failures", samples::failures(&all)),
         ("replies", "Sample replies", samples::replies(&all)),
-        ("points", "All points", tables::section(curves)),
+        ("points", "All points", tables::section(curves, &all)),
         ("method", "Method", origin::method(curves)),
         ("provenance", "Provenance", origin::provenance(curves)),
     ];

@@ -31,7 +31,7 @@ pub(super) fn paragraphs(curves: &[Curve], all: &[Series<'_>]) -> Vec<Paragraph>
         closing.push(format!("The other {} series are in the tables below.", all.len() - MOST_DESCRIBED));
     }
     if all.iter().take(MOST_DESCRIBED).flat_map(loads).any(|load| load.points.len() > 1) {
-        closing.push("A range spans the repeats of a point.".to_owned());
+        closing.push("Repeats are given as a range, and never averaged.".to_owned());
     }
     closing.push(outcomes(curves));
     paragraphs.push(general(closing.join(" ")));
@@ -132,7 +132,9 @@ fn latency_between(first: &Load<'_>, last: &Load<'_>) -> Option<String> {
 fn acceptance(loads: &[Load<'_>]) -> Option<String> {
     let points = loads.iter().flat_map(|load| &load.points);
     let rates = points.filter_map(|point| Some(100.0 * point.figures.spec_decode.as_ref()?.acceptance_rate?));
-    Some(format!("Of the drafted tokens, {}% were accepted.", range(rates, amount)?))
+    let percent = range(rates, amount)?;
+    let varying = if percent.contains('–') { ", depending on the point" } else { "" };
+    Some(format!("Of the drafted tokens, {percent}% were accepted{varying}."))
 }
 
 /// The loads that the sentences before it pass over, since nothing succeeded there.

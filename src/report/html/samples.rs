@@ -27,9 +27,17 @@ struct Trouble<'a> {
     samples: Vec<Sample<'a>>,
 }
 
-fn samples<'a>(series: &'a Series<'_>, point: &'a Point<'_>) -> impl Iterator<Item = Sample<'a>> {
+fn place(all: &[Series<'_>], series: &Series<'_>, point: &Point<'_>) -> String {
+    if all.len() > 1 { format!("{}, {}", series.name, point.name) } else { point.name.clone() }
+}
+
+fn samples<'a>(
+    all: &'a [Series<'_>],
+    series: &'a Series<'_>,
+    point: &'a Point<'_>,
+) -> impl Iterator<Item = Sample<'a>> {
     let examples = point.details.into_iter().flat_map(|details| &details.examples);
-    examples.map(|example| Sample { place: format!("{}, {}", series.name, point.name), example })
+    examples.map(|example| Sample { place: place(all, series, point), example })
 }
 
 pub(super) fn failures(all: &[Series<'_>]) -> Option<Markup> {
@@ -42,7 +50,9 @@ pub(super) fn failures(all: &[Series<'_>]) -> Option<Markup> {
                 trouble.requests = trouble.requests.saturating_add(count);
                 trouble.points += 1;
                 let room = SAMPLES_A_KIND - trouble.samples.len();
-                trouble.samples.extend(samples(series, point).filter(|sample| sample.is_of(kind)).take(room));
+                trouble
+                    .samples
+                    .extend(samples(all, series, point).filter(|sample| sample.is_of(kind)).take(room));
             }
         }
     }
@@ -85,7 +95,7 @@ fn server_log(all: &[Series<'_>]) -> Option<Markup> {
         html! {
             h3 { "From the server's log" }
             @for (series, point, line) in lines.iter().take(MOST_LOG_LINES) {
-                p.hint { (series.name) ", " (point.name) ", at " (words::amount(line.at_s)) " s" }
+                p.hint { (place(all, series, point)) ", at " (words::amount(line.at_s)) " s" }
                 pre { (passage(&line.text)) }
             }
             (left_out(MOST_LOG_LINES, lines.len(), "sampled lines"))
@@ -99,7 +109,7 @@ pub(super) fn replies(all: &[Series<'_>]) -> Option<Markup> {
     let mut chosen = Vec::new();
     for series in all.iter().take(MOST_REPLIES) {
         let mut prompts = BTreeSet::new();
-        let ordinary = series.points.iter().rev().flat_map(|point| samples(series, point));
+        let ordinary = series.points.iter().rev().flat_map(|point| samples(all, series, point));
         let ordinary = ordinary.filter(|sample| sample.example.trouble.is_none());
         chosen.extend(ordinary.filter(|sample| prompts.insert(&sample.example.prompt_id)).take(each));
     }

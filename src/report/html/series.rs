@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chart::{Marker, Pen};
 use super::words;
-use crate::analysis::{Curve, Details, PointSummary, Severity};
+use crate::analysis::{Curve, Details, Finding, PointSummary, Severity};
 use crate::report::phrases;
 
 /// More lines than this cannot be told apart.
@@ -66,13 +66,9 @@ pub(super) fn of(curves: &[Curve]) -> Vec<Series<'_>> {
 
 fn points(curve: &Curve) -> Vec<Point<'_>> {
     let summary = &curve.joined;
-    let of_points = summary.points.iter().flat_map(|point| &point.findings);
-    // A sweep's finding that sums up its points' also lists those where it was only a note.
-    let is_sweeps = |code: &String| of_points.clone().all(|finding| finding.code != *code);
-    let of_sweep = summary.findings.iter().filter(|finding| is_sweeps(&finding.code));
-    let mut warnings: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for finding in of_points.clone().chain(of_sweep).filter(|finding| finding.severity == Severity::Warning) {
-        finding.points.iter().for_each(|id| warnings.entry(id).or_default().push(&finding.code));
+    let mut of_sweep: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
+    for finding in &summary.findings {
+        finding.points.iter().for_each(|id| of_sweep.entry(id).or_default().push(finding));
     }
     let repeated = summary.points.iter().any(|point| point.repeat > 1);
     let points = summary.points.iter().enumerate().map(|(index, figures)| {
@@ -81,10 +77,17 @@ fn points(curve: &Curve) -> Vec<Point<'_>> {
             figures,
             details: curve.details.get(index),
             name: if repeated { format!("{load}, repeat {}", figures.repeat) } else { load },
-            warnings: warnings.remove(figures.id.as_str()).unwrap_or_default(),
+            warnings: warnings(figures, of_sweep.remove(figures.id.as_str()).unwrap_or_default()),
         }
     });
     points.collect()
+}
+
+/// The point's own severity counts, since a sweep's warning also lists the points where it was a note.
+fn warnings<'a>(point: &'a PointSummary, mut of_sweep: Vec<&'a Finding>) -> Vec<&'a str> {
+    of_sweep.retain(|finding| point.findings.iter().all(|own| own.code != finding.code));
+    let all = point.findings.iter().chain(of_sweep);
+    all.filter(|finding| finding.severity == Severity::Warning).map(|finding| finding.code.as_str()).collect()
 }
 
 impl<'a> Series<'a> {

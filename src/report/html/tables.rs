@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::series::{self, Point};
+use super::series::{self, Point, Series};
 use super::words::{self, left_out};
 use crate::analysis::Curve;
 use crate::record::StopReason;
@@ -18,7 +18,8 @@ struct Tables {
     more: Vec<Grid>,
 }
 
-pub(super) fn section(curves: &[Curve]) -> Option<Markup> {
+pub(super) fn section(curves: &[Curve], series: &[Series<'_>]) -> Option<Markup> {
+    let is_flagged = series.iter().flat_map(|series| &series.points).any(|point| point.doubts().is_some());
     let mut all: Vec<Tables> = curves.iter().flat_map(|curve| of_curve(curve, curves.len() > 1)).collect();
     let (mains, more): (Vec<_>, Vec<_>) =
         all.iter_mut().map(|tables| (&mut tables.main, &mut tables.more)).unzip();
@@ -41,6 +42,7 @@ pub(super) fn section(curves: &[Curve]) -> Option<Markup> {
                     .tables { @for grid in more { div { h4 { (words::name(&grid.title)) } (table(grid)) } } }
                 } }
             }
+            @if is_flagged { p.hint { "⚠ marks a point that has a warning or is unfinished." } }
             (left_out(MOST_ROWS, rows, "rows"))
         }
     })
@@ -54,7 +56,9 @@ fn of_curve(curve: &Curve, has_label: bool) -> Vec<Tables> {
     for mut grid in grid::grids(&curve.joined, Width::Wide) {
         let is_main = grid.columns.iter().any(|column| column.detail == "OK");
         if !is_main {
-            all.last_mut().into_iter().zip([grid]).for_each(|(tables, grid)| tables.more.push(grid));
+            if let Some(tables) = all.last_mut() {
+                tables.more.push(grid);
+            }
         } else if let Some(series) = series.next() {
             if has_label {
                 grid.title = format!("{}: {}", series.label, grid.title);

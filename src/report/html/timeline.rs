@@ -22,71 +22,54 @@ struct Strip {
     figures: &'static [Figure],
 }
 
-/// A name, a colour, and the value in a window.
-type Figure = (&'static str, &'static str, fn(&Window) -> Option<f64>);
+/// A name, a colour other than the series', and the value in a window.
+type Figure = (&'static str, Option<&'static str>, fn(&Window) -> Option<f64>);
 
-const fn strip(title: &'static str, unit: &'static str, scale: Scale, figures: &'static [Figure]) -> Strip {
-    Strip { title, unit, scale, shows_zeros: true, figures }
+const fn strip(
+    title: &'static str,
+    unit: &'static str,
+    scale: Scale,
+    figures: &'static [Figure],
+    shows_zeros: bool,
+) -> Strip {
+    Strip { title, unit, scale, shows_zeros, figures }
 }
 
-fn strips() -> [Strip; 7] {
-    let unless_zero = |strip| Strip { shows_zeros: false, ..strip };
-    [
-        unless_zero(strip(
-            "Output",
-            "tokens/s",
-            Scale::Linear,
-            &[("output", "", |of| of.rates.output_tokens_per_s)],
-        )),
-        strip(
-            "TTFT",
-            "ms",
-            Scale::Wide,
-            &[
-                ("p50", "", |of| Some(of.latencies.ttft_ms?.p50)),
-                ("p95", "", |of| Some(of.latencies.ttft_ms?.p95)),
-            ],
-        ),
-        strip(
-            "TPOT",
-            "ms",
-            Scale::Wide,
-            &[
-                ("p50", "", |of| Some(of.latencies.tpot_ms?.p50)),
-                ("p95", "", |of| Some(of.latencies.tpot_ms?.p95)),
-            ],
-        ),
-        strip(
-            "On the server",
-            "requests",
-            Scale::Count,
-            &[
-                ("running", "", |of| Some(of.server.as_ref()?.running?.mean)),
-                ("waiting", "ink", |of| Some(of.server.as_ref()?.waiting?.mean)),
-            ],
-        ),
-        strip(
-            "KV cache",
-            "% in use",
-            Scale::Linear,
-            &[("peak", "", |of| Some(100.0 * of.server.as_ref()?.kv_cache_use?.max))],
-        ),
-        strip(
-            "Acceptance",
-            "% of drafted tokens",
-            Scale::Percent,
-            &[("accepted", "", |of| Some(100.0 * of.spec_decode.as_ref()?.acceptance_rate?))],
-        ),
-        unless_zero(strip(
-            "Failures",
-            "requests a window",
-            Scale::Count,
-            &[
-                ("failed", "bad", |of| Some(of.failed as f64)),
-                ("suspect", "ink", |of| Some(of.suspect as f64)),
-            ],
-        )),
-    ]
+const OUTPUT: [Figure; 1] = [("output", None, |of| of.rates.output_tokens_per_s)];
+const TTFT: [Figure; 2] = [
+    ("p50", None, |of| Some(of.latencies.ttft_ms?.p50)),
+    ("p95", None, |of| Some(of.latencies.ttft_ms?.p95)),
+];
+const TPOT: [Figure; 2] = [
+    ("p50", None, |of| Some(of.latencies.tpot_ms?.p50)),
+    ("p95", None, |of| Some(of.latencies.tpot_ms?.p95)),
+];
+const QUEUE: [Figure; 2] = [
+    ("running", None, |of| Some(of.server.as_ref()?.running?.mean)),
+    ("waiting", Some("ink"), |of| Some(of.server.as_ref()?.waiting?.mean)),
+];
+const KV_USE: [Figure; 1] = [("peak", None, |of| Some(100.0 * of.server.as_ref()?.kv_cache_use?.max))];
+const ACCEPTANCE: [Figure; 1] =
+    [("accepted", None, |of| Some(100.0 * of.spec_decode.as_ref()?.acceptance_rate?))];
+const FAILURES: [Figure; 2] = [
+    ("failed", Some("bad"), |of| percent_of_ended(of.failed, of)),
+    ("suspect", Some("ink"), |of| percent_of_ended(of.suspect, of)),
+];
+
+const STRIPS: [Strip; 7] = [
+    strip("Output", "tokens/s", Scale::Linear, &OUTPUT, false),
+    strip("TTFT", "ms", Scale::Wide, &TTFT, true),
+    strip("TPOT", "ms", Scale::Wide, &TPOT, true),
+    strip("Server queue", "requests", Scale::Count, &QUEUE, true),
+    strip("KV cache", "% in use", Scale::Linear, &KV_USE, true),
+    strip("Acceptance", "% of drafted tokens", Scale::Linear, &ACCEPTANCE, true),
+    strip("Failures", "% of requests", Scale::Linear, &FAILURES, false),
+];
+
+/// A share, since windows differ in length and points in their number of requests.
+fn percent_of_ended(count: u64, window: &Window) -> Option<f64> {
+    let ended = window.ok.saturating_add(window.failed);
+    (ended > 0).then(|| 100.0 * count as f64 / ended as f64)
 }
 
 pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
@@ -98,7 +81,7 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
         html! {
             p.hint {
                 "Each value covers a window of time: the tokens that arrived and the requests that ended in it. "
-                "Warm-ups are left out, and a gap means that nothing was measured."
+                "Warm-ups are left out, and a gap has no measurement, as when no request ended."
             }
             .stacks { @for stack in stacks { (stack) } }
             (left_out(shown.iter().map(|(_, points)| points.len()).sum(), count_points(all), "points"))
@@ -114,16 +97,12 @@ fn stack(series: &Series<'_>, points: &[&Point<'_>], has_title: bool) -> Option<
         [only] => (format!("Time since the first request, {}", only.name), Scale::Time, vec![length_s(only)]),
         _ => {
             let names = points.iter().map(|point| slot_name(point)).collect();
-            (
-                "Concurrent users; each point from its start to its end".to_owned(),
-                Scale::Slots(names),
-                Vec::new(),
-            )
+            ("Users; each point from start to end".to_owned(), Scale::Slots(names), Vec::new())
         }
     };
     let draw = |strip: Strip| {
         let line = |(index, &(name, colour, value)): (usize, &Figure)| {
-            let pen = if colour.is_empty() { series.pen.clone() } else { Pen::named(colour) };
+            let pen = colour.map_or_else(|| series.pen.clone(), Pen::named);
             let pen = if index > 0 { pen.dashed() } else { pen };
             Line { name: name.to_owned(), pen, marks: marks(points, value, strip.unit) }
         };
@@ -133,7 +112,7 @@ fn stack(series: &Series<'_>, points: &[&Point<'_>], has_title: bool) -> Option<
         let chart = Chart::new(strip.title, (strip.unit, strip.scale), (&x_title, x.clone()), lines);
         is_telling.then(|| Chart { x_also: x_also.clone(), is_strip: true, ..chart }.draw())?
     };
-    let drawn: Vec<Markup> = strips().into_iter().filter_map(draw).collect();
+    let drawn: Vec<Markup> = STRIPS.into_iter().filter_map(draw).collect();
     (!drawn.is_empty())
         .then(|| html! { div { @if has_title { h3 { (series.name) } } @for strip in drawn { (strip) } } })
 }

@@ -22,6 +22,8 @@ pub(super) struct Chart {
     /// More values for the horizontal axis to hold, so that several charts can share one.
     pub x_also: Vec<f64>,
     pub lines: Vec<Line>,
+    /// Shown under it, unless a legend elsewhere serves several charts.
+    pub legend: Option<Markup>,
     /// Whether it is a low strip in a stack, with its own legend.
     pub is_strip: bool,
 }
@@ -63,7 +65,7 @@ struct Placed<'a> {
 impl Chart {
     pub fn new(title: &str, (unit, y): (&str, Scale), (x_title, x): (&str, Scale), lines: Vec<Line>) -> Self {
         let [title, unit, x_title] = [title, unit, x_title].map(str::to_owned);
-        Self { title, unit, y, x_title, x, x_also: Vec::new(), lines, is_strip: false }
+        Self { title, unit, y, x_title, x, x_also: Vec::new(), lines, legend: None, is_strip: false }
     }
 
     /// `None` if there is nothing to draw.
@@ -92,6 +94,7 @@ impl Chart {
                     (labels(lines.iter().flat_map(|(_, stretches)| stretches.iter().flatten())))
                 } }
                 .x-title { (noted(&self.x_title, &x)) }
+                @if let Some(legend) = &self.legend { (legend) }
             }
         })
     }
