@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import Page, sync_playwright
 
 WIDTHS = (360, 800, 2000)
-FOREIGN = "a, img, iframe, object, embed, link, form, [onerror], [onload], [style]"
+FOREIGN = "a, img, iframe, object, embed, link, form, [onerror], [onload]"
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
 

@@ -118,7 +118,7 @@ fn a_run_without_a_success_has_failures_and_no_latencies() {
     let page = page(one_point((0..4).map(|n| failed("reset", served(0, n * 1000, 50, 50, 20))).collect()));
     assert_eq!(opening(&page), "No request succeeded, so there are no latencies: of 4 sent, 4 failed.");
     assert_eq!(charts(&page), ["Failures"]);
-    assert_eq!(all_between(&page, r#"<span class="gist">"#, "<"), ["no luck"; 3]);
+    assert_eq!(all_between(&page, r#"<span class="gist">"#, "<"), ["no luck"]);
 }
 
 #[test]

@@ -166,7 +166,9 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
     Some(html! {
         (sweep.legend(tail))
         (charts)
-        @if sweep.points().any(|point| point.figures.repeat > 1) { p.hint { "Each repeat has its own line." } }
+        @if sweep.points().any(|point| point.figures.repeat > 1) {
+            p.hint { "Each repeat has its own line." }
+        }
         (left_out(sweep.points().count(), sweep.all_points, "points"))
     })
 }

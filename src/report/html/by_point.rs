@@ -71,12 +71,13 @@ impl<'a> Group<'a> {
         self.members.iter().map(line).collect()
     }
 
-    pub fn legend(&self) -> Markup {
+    /// Of the points that `is_drawn`.
+    pub fn legend(&self, is_drawn: impl Fn(&Point<'_>) -> bool) -> Markup {
         let key = |member: &Member<'_>| {
             let warned = (!member.point.warnings.is_empty()).then_some(" ⚠");
             let sign = if member.point.is_finished() { warned.unwrap_or_default() } else { ", unfinished" };
             Key::marked(&format!("{}{sign}", member.key), member.pen.clone())
         };
-        legend(self.members.iter().map(key))
+        legend(self.members.iter().filter(|member| is_drawn(member.point)).map(key))
     }
 }

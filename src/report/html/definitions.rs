@@ -62,6 +62,8 @@ pub(super) fn list(curves: &[Curve]) -> Markup {
     let is_shown =
         |has: fn(&PointSummary) -> bool| curves.iter().flat_map(|curve| &curve.joined.points).any(has);
     html! {
-        dl { @for (term, meaning, has) in DEFINITIONS { @if is_shown(has) { dt { (term) } dd { (meaning) } } } }
+        dl {
+            @for (term, meaning, has) in DEFINITIONS { @if is_shown(has) { dt { (term) } dd { (meaning) } } }
+        }
     }
 }

@@ -43,7 +43,7 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
             }
             @for (group, charts) in drawn {
                 @if let Some(title) = group.title { h3 { (title) } }
-                (group.legend())
+                (group.legend(|point| point.figures.latencies.e2e_ms.is_some()))
                 (charts)
             }
             (left_out(groups.iter().flat_map(Group::points).count(), count_points(all), "points"))

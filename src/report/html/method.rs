@@ -89,7 +89,8 @@ fn cache(plan: &Plan) -> &'static str {
         (_, Some(ColdBy::CacheSalt)) => "Kept cold by a new cache_salt in each request.",
         (_, Some(ColdBy::CachePrompt)) => "Kept cold by cache_prompt: false in each request.",
         (_, Some(ColdBy::Marker)) => {
-            "Kept cold by a few different words before each prompt. The start of a chat template can still be cached."
+            "Kept cold by a few different words before each prompt. \
+             The start of a chat template can still be cached."
         }
         (Cache::Cold, None) => "Meant to be cold, but the plan records no method.",
         (Cache::Keep, None) => {
@@ -150,7 +151,8 @@ fn caps(plan: &Plan) -> String {
 
 fn failures(plan: &Plan) -> String {
     format!(
-        "No measured request was retried. One failed if it took over {}, or was silent for {} once its output had begun.",
+        "No measured request was retried. One failed if it took over {}, \
+         or was silent for {} once its output had begun.",
         span(plan.request_timeout),
         span(plan.idle_timeout)
     )
@@ -164,7 +166,11 @@ fn token_counts(summary: &Summary) -> Option<String> {
     (all > 0.0).then(|| match 100.0 * estimated / all {
         0.0 => "All from the server's own usage reports.".to_owned(),
         100.0.. => "All estimated by the client, since the server reported no usage.".to_owned(),
-        percent => format!("From the server's own usage reports; for {}% of the output tokens there was none, and the client estimated them.", amount(percent)),
+        percent => format!(
+            "From the server's own usage reports; for {}% of the output tokens there was none, \
+             and the client estimated them.",
+            amount(percent)
+        ),
     })
 }
 

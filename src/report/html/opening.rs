@@ -28,7 +28,7 @@ pub(super) fn paragraphs(curves: &[Curve], all: &[Series<'_>]) -> Vec<Paragraph>
     }
     let mut closing = Vec::new();
     if all.len() > MOST_DESCRIBED {
-        closing.push(format!("The other {} series are in the tables below.", all.len() - MOST_DESCRIBED));
+        closing.push(format!("The tables below have all {} series.", all.len()));
     }
     if all.iter().take(MOST_DESCRIBED).flat_map(loads).any(|load| load.points.len() > 1) {
         closing.push("Repeats are given as a range, and never averaged.".to_owned());

@@ -38,7 +38,11 @@ fn take_common(of_each: &mut [Facts]) -> Facts {
 }
 
 fn list(facts: &Facts) -> Markup {
-    html! { @if !facts.is_empty() { dl { @for (name, value) in facts { dt { (words::name(name)) } dd { (passage(value)) } } } } }
+    html! {
+        @if !facts.is_empty() {
+            dl { @for (name, value) in facts { dt { (words::name(name)) } dd { (passage(value)) } } }
+        }
+    }
 }
 
 pub(super) fn method(curves: &[Curve]) -> Option<Markup> {
@@ -49,7 +53,9 @@ pub(super) fn method(curves: &[Curve]) -> Option<Markup> {
     (!runs.is_empty()).then(|| {
         html! {
             (list(&common))
-            @for (run, facts) in shown.iter().zip(&own).filter(|(_, facts)| !facts.is_empty()) { h3 { (run.name) } (list(facts)) }
+            @for (run, facts) in shown.iter().zip(&own).filter(|(_, facts)| !facts.is_empty()) {
+                h3 { (run.name) } (list(facts))
+            }
             (left_out(MOST_RUNS, runs.len(), "runs"))
             h3 { "Definitions" }
             (definitions::list(curves))
@@ -89,12 +95,22 @@ fn evidence(summary: &Summary) -> Markup {
             dt { "To verify" }
             dd {
                 pre { "bench-serving verify " (file) }
-                span.hint { "Checks a sealed archive's hashes, and recomputes every figure from its records." }
+                span.hint {
+                    "Checks a sealed archive's hashes, and recomputes every figure from its records."
+                }
             }
-            @if let Some(command) = provenance::command(run) { dt { "To repeat" } dd { pre { (passage(&command)) } } }
+            @if let Some(command) = provenance::command(run) {
+                dt { "To repeat" } dd { pre { (passage(&command)) } }
+            }
             @if !run.example_request.is_null() {
                 dt { "Example request" }
-                dd { details { summary { "The first request's body" } pre { (passage(json(&run.example_request).trim_end())) } } }
+                dd {
+                    details {
+                        summary { "The first request's body" } pre {
+                            (passage(json(&run.example_request).trim_end()))
+                        }
+                    }
+                }
             }
         }
     }

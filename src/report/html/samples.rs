@@ -27,6 +27,17 @@ struct Trouble<'a> {
     samples: Vec<Sample<'a>>,
 }
 
+impl<'a> Trouble<'a> {
+    /// The same error again would tell nothing new.
+    fn offer(&mut self, sample: Sample<'a>) {
+        let message = &sample.example.message;
+        let is_new = message.is_none() || self.samples.iter().all(|kept| kept.example.message != *message);
+        if is_new && self.samples.len() < SAMPLES_A_KIND {
+            self.samples.push(sample);
+        }
+    }
+}
+
 fn place(all: &[Series<'_>], series: &Series<'_>, point: &Point<'_>) -> String {
     if all.len() > 1 { format!("{}, {}", series.name, point.name) } else { point.name.clone() }
 }
@@ -49,10 +60,9 @@ pub(super) fn failures(all: &[Series<'_>]) -> Option<Markup> {
                 let trouble = troubles.entry((outcome, &series.label, kind)).or_default();
                 trouble.requests = trouble.requests.saturating_add(count);
                 trouble.points += 1;
-                let room = SAMPLES_A_KIND - trouble.samples.len();
-                trouble
-                    .samples
-                    .extend(samples(all, series, point).filter(|sample| sample.is_of(kind)).take(room));
+                samples(all, series, point)
+                    .filter(|sample| sample.is_of(kind))
+                    .for_each(|sample| trouble.offer(sample));
             }
         }
     }
@@ -73,7 +83,10 @@ pub(super) fn failures(all: &[Series<'_>]) -> Option<Markup> {
                 h3 {
                     @if has_labels { (label) ": " }
                     code { (words::name(kind)) } " "
-                    span.hint { (trouble.requests) " of " (sent(label)) " " (outcome) ", at " (counted(trouble.points, "point")) }
+                    span.hint {
+                        (trouble.requests) " of " (sent(label)) " " (outcome)
+                        ", at " (counted(trouble.points, "point"))
+                    }
                 }
                 @for sample in &trouble.samples { (sample.render()) }
             }
@@ -115,7 +128,9 @@ pub(super) fn replies(all: &[Series<'_>]) -> Option<Markup> {
     }
     (!chosen.is_empty()).then(|| {
         html! {
-            p.hint { "A few ordinary replies, to check that the server wrote sense. Long texts are shortened." }
+            p.hint {
+                "A few ordinary replies, to check that the server wrote sense. Long texts are shortened."
+            }
             @for sample in chosen { (sample.render()) }
         }
     })

@@ -46,7 +46,7 @@ fn by_position(all: &[Series<'_>]) -> (Vec<Chart>, Markup) {
         let unit =
             group.title.map_or_else(|| "of all steps".to_owned(), |title| format!("of all steps; {title}"));
         let chart = Chart::new("Acceptance by position", (&unit, Scale::Percent), x, group.lines(marks));
-        Chart { legend: Some(group.legend()), ..chart }
+        Chart { legend: Some(group.legend(|point| !positions(point).is_empty())), ..chart }
     };
     let all_points = drafting.iter().map(|series| series.points.len()).sum();
     let omissions = html! {

@@ -126,8 +126,16 @@ fn ending(reason: StopReason) -> &'static str {
 fn table(grid: &Grid) -> Markup {
     html! {
         .scroll tabindex="0" { table {
-            thead { tr { @for column in grid.columns.iter().take(MOST_COLUMNS) { th { (column.name) " " span { (column.detail) } } } } }
-            tbody { @for row in &grid.rows { tr { @for cell in row.iter().take(MOST_COLUMNS) { td { (cell) } } } } }
+            thead {
+                tr {
+                    @for column in grid.columns.iter().take(MOST_COLUMNS) {
+                        th { (column.name) " " span { (column.detail) } }
+                    }
+                }
+            }
+            tbody {
+                @for row in &grid.rows { tr { @for cell in row.iter().take(MOST_COLUMNS) { td { (cell) } } } }
+            }
         } }
         (left_out(MOST_COLUMNS, grid.columns.len(), "columns"))
     }

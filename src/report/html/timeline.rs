@@ -75,8 +75,15 @@ fn percent_of_ended(count: u64, window: &Window) -> Option<f64> {
 pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
     let shown: Vec<_> =
         all.iter().take(MOST_STACKS).map(|series| (series, series.sample(MOST_SLOTS))).collect();
-    let stacks: Vec<Markup> =
-        shown.iter().filter_map(|(series, points)| stack(series, points, all.len() > 1)).collect();
+    let stack_of = |(series, points): &(&Series<'_>, Vec<&Point<'_>>)| {
+        // Stacks of one workload share their vertical axes, since they are there to be compared.
+        let alike = shown.iter().filter(|(other, _)| other.workload == series.workload);
+        let alike: Vec<&Window> =
+            alike.flat_map(|(_, points)| points).flat_map(|point| &point.figures.windows).collect();
+        let strips = stack(series, points, &alike)?;
+        Some(html! { div { @if all.len() > 1 { h3 { (series.name) } } (strips) } })
+    };
+    let stacks: Vec<Markup> = shown.iter().filter_map(stack_of).collect();
     (!stacks.is_empty()).then(|| {
         html! {
             p.hint {
@@ -89,7 +96,7 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
     })
 }
 
-fn stack(series: &Series<'_>, points: &[&Point<'_>], has_title: bool) -> Option<Markup> {
+fn stack(series: &Series<'_>, points: &[&Point<'_>], alike: &[&Window]) -> Option<Markup> {
     if points.iter().all(|point| point.figures.windows.len() < 2) {
         return None;
     }
@@ -110,11 +117,12 @@ fn stack(series: &Series<'_>, points: &[&Point<'_>], has_title: bool) -> Option<
         let is_telling =
             strip.shows_zeros || lines.iter().flat_map(|line| &line.marks).flatten().any(|mark| mark.y > 0.0);
         let chart = Chart::new(strip.title, (strip.unit, strip.scale), (&x_title, x.clone()), lines);
-        is_telling.then(|| Chart { x_also: x_also.clone(), is_strip: true, ..chart }.draw())?
+        let y_also =
+            strip.figures.iter().flat_map(|(.., value)| alike.iter().filter_map(|of| value(of))).collect();
+        is_telling.then(|| Chart { x_also: x_also.clone(), y_also, is_strip: true, ..chart }.draw())?
     };
     let drawn: Vec<Markup> = STRIPS.into_iter().filter_map(draw).collect();
-    (!drawn.is_empty())
-        .then(|| html! { div { @if has_title { h3 { (series.name) } } @for strip in drawn { (strip) } } })
+    (!drawn.is_empty()).then(|| html! { @for strip in drawn { (strip) } })
 }
 
 fn slot_name(point: &Point<'_>) -> String {

@@ -25,13 +25,17 @@ fn label(curve: &Curve) -> String {
 }
 
 pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
+    let only_workload = all
+        .first()
+        .map(|first| &first.workload)
+        .filter(|&first| all.iter().all(|other| other.workload == *first));
     html! {
         header {
             h1 { (title(curves)) }
             @for run in curves.iter().map(|curve| &curve.joined.run).filter(|_| curves.len() <= MOST_NAMED) {
                 p.setting {
                     @if curves.len() > 1 { (passage(&phrases::headline(run))) " · " }
-                    @if let [only] = all { (only.workload) " · " }
+                    @if let Some(workload) = only_workload { (workload) " · " }
                     (passage(&phrases::setting(run)))
                 }
             }
@@ -79,7 +83,11 @@ fn tiles(point: &Point<'_>) -> Markup {
         latency("Median E2E", latencies.e2e_ms),
     ];
     html! {
-        .tiles { @for (name, value, more) in tiles.into_iter().flatten() { div { span { (name) } b { (value) } span { (more) } } } }
+        .tiles {
+            @for (name, value, more) in tiles.into_iter().flatten() {
+                div { span { (name) } b { (value) } span { (more) } }
+            }
+        }
     }
 }
 

@@ -53,7 +53,9 @@ pub(super) fn range(values: impl Iterator<Item = f64>, write: impl Fn(f64) -> St
     let values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
     let least = write(values.iter().copied().reduce(f64::min)?);
     let most = write(values.iter().copied().reduce(f64::max)?);
-    Some(if least == most { least } else { format!("{least}–{most}") })
+    // A unit that both have is written once.
+    let shared_unit = most.rfind(' ').and_then(|space| least.strip_suffix(&most[space..]));
+    Some(if least == most { most } else { format!("{}–{most}", shared_unit.unwrap_or(&least)) })
 }
 
 /// `a`, `a and b`, `a, b and c`.
@@ -73,7 +75,22 @@ pub(super) fn total(counts: impl Iterator<Item = u64>) -> u64 {
 pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Markup {
     html! {
         @if shown < all {
-            p.left-out { "To keep the page small, this shows " (shown) " of " (all) " " (things) ". The archive has them all." }
+            p.left-out {
+                "To keep the page small, this shows " (shown) " of " (all) " " (things) ". "
+                "The archive has them all."
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_repeats_only_units_that_differ() {
+        let ranges =
+            [[13.4, 13.0], [900.0, 1200.0], [500.1, 500.2]].map(|ms| range(ms.into_iter(), time).unwrap());
+        assert_eq!(ranges, ["13.0–13.4 ms", "900 ms–1.20 s", "500 ms"]);
     }
 }

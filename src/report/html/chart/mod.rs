@@ -4,12 +4,14 @@
 //! and markers keep their size.
 
 mod axis;
+mod legend;
 mod pen;
 
 use maud::{Markup, html};
 
 use self::axis::Axis;
 pub(super) use self::axis::Scale;
+pub(super) use self::legend::{Key, legend};
 pub(super) use self::pen::{Pen, RAMP_STEPS, markers};
 
 pub(super) struct Chart {
@@ -19,8 +21,9 @@ pub(super) struct Chart {
     pub y: Scale,
     pub x_title: String,
     pub x: Scale,
-    /// More values for the horizontal axis to hold, so that several charts can share one.
+    /// More values for each axis to hold, so that several charts can share one.
     pub x_also: Vec<f64>,
+    pub y_also: Vec<f64>,
     pub lines: Vec<Line>,
     /// Shown under it, unless a legend elsewhere serves several charts.
     pub legend: Option<Markup>,
@@ -62,17 +65,33 @@ struct Placed<'a> {
     mark: &'a Mark,
 }
 
+/// A part of a line between its gaps.
+type Stretch<'a> = Vec<Placed<'a>>;
+
 impl Chart {
     pub fn new(title: &str, (unit, y): (&str, Scale), (x_title, x): (&str, Scale), lines: Vec<Line>) -> Self {
         let [title, unit, x_title] = [title, unit, x_title].map(str::to_owned);
-        Self { title, unit, y, x_title, x, x_also: Vec::new(), lines, legend: None, is_strip: false }
+        Self {
+            title,
+            unit,
+            y,
+            x_title,
+            x,
+            x_also: Vec::new(),
+            y_also: Vec::new(),
+            lines,
+            legend: None,
+            is_strip: false,
+        }
     }
 
     /// `None` if there is nothing to draw.
     pub fn draw(&self) -> Option<Markup> {
         let marks =
             || self.lines.iter().flat_map(|line| line.marks.iter().filter_map(|mark| self.shown(mark)));
-        let y = self.y.fit(marks().map(|mark| mark.y), if self.is_strip { 3 } else { 6 })?;
+        marks().next()?;
+        let heights = marks().map(|mark| mark.y).chain(self.y_also.iter().copied());
+        let y = self.y.fit(heights, if self.is_strip { 3 } else { 6 })?;
         let x = self.x.fit(marks().map(|mark| mark.x).chain(self.x_also.iter().copied()), 5)?;
         let lines = self.lines.iter().map(|line| (line, self.stretches(line, &x, &y)));
         let lines: Vec<_> = lines.filter(|(_, stretches)| !stretches.is_empty()).collect();
@@ -91,7 +110,7 @@ impl Chart {
                 .plot tabindex="0" role="img" aria-label={ (self.title) ", by " (self.x_title) } { svg {
                     (frame(&x, &y))
                     @for (line, stretches) in &lines { (trace(line, stretches)) }
-                    (labels(lines.iter().flat_map(|(_, stretches)| stretches.iter().flatten())))
+                    (labels(&lines))
                 } }
                 .x-title { (noted(&self.x_title, &x)) }
                 @if let Some(legend) = &self.legend { (legend) }
@@ -103,8 +122,7 @@ impl Chart {
         mark.as_ref().filter(|mark| self.x.can_show(mark.x) && self.y.can_show(mark.y))
     }
 
-    /// The parts of a line between its gaps.
-    fn stretches<'a>(&self, line: &'a Line, x: &Axis, y: &Axis) -> Vec<Vec<Placed<'a>>> {
+    fn stretches<'a>(&self, line: &'a Line, x: &Axis, y: &Axis) -> Vec<Stretch<'a>> {
         let place = |mark: &'a Mark| Placed { left: x.percent(mark.x), top: 100.0 - y.percent(mark.y), mark };
         let parts = line.marks.split(|mark| self.shown(mark).is_none()).filter(|part| !part.is_empty());
         parts.map(|part| part.iter().flatten().map(place).collect()).collect()
@@ -118,17 +136,27 @@ fn at(percent: f64) -> String {
 fn frame(x: &Axis, y: &Axis) -> Markup {
     html! {
         g.rules {
-            @for left in x.rules.iter().map(|&value| at(x.percent(value))) { line x1=(left) x2=(left) y2="100%" {} }
-            @for top in y.rules.iter().map(|&value| at(100.0 - y.percent(value))) { line y1=(top) y2=(top) x2="100%" {} }
+            @for left in x.rules.iter().map(|&value| at(x.percent(value))) {
+                line x1=(left) x2=(left) y2="100%" {}
+            }
+            @for top in y.rules.iter().map(|&value| at(100.0 - y.percent(value))) {
+                line y1=(top) y2=(top) x2="100%" {}
+            }
             line.base y1="100%" y2="100%" x2="100%" {}
         }
-        g.x-ticks { @for (value, label) in &x.ticks { text x=(at(x.percent(*value))) y="100%" dy="17" { (label) } } }
-        g.y-ticks { @for (value, label) in &y.ticks { text x="-7" y=(at(100.0 - y.percent(*value))) dy="4" { (label) } } }
+        g.x-ticks {
+            @for (value, label) in &x.ticks { text x=(at(x.percent(*value))) y="100%" dy="17" { (label) } }
+        }
+        g.y-ticks {
+            @for (value, label) in &y.ticks {
+                text x="-7" y=(at(100.0 - y.percent(*value))) dy="4" { (label) }
+            }
+        }
     }
 }
 
-fn trace(line: &Line, stretches: &[Vec<Placed<'_>>]) -> Markup {
-    let path = |stretch: &Vec<Placed<'_>>| {
+fn trace(line: &Line, stretches: &[Stretch<'_>]) -> Markup {
+    let path = |stretch: &Stretch<'_>| {
         let corners: Vec<String> = stretch.iter().map(|at| format!("{:.1} {:.1}", at.left, at.top)).collect();
         format!("M{}", corners.join(" "))
     };
@@ -143,56 +171,40 @@ fn trace(line: &Line, stretches: &[Vec<Placed<'_>>]) -> Markup {
                     Marker::Solid => (line.pen.marker(), None),
                     Marker::Hollow => (line.pen.marker(), Some("hollow")),
                 };
-                @if let Some(tip) = &mark.tip { use href=(shape) class=[class] x=(at(*left)) y=(at(*top)) data-tip=(tip) {} }
+                @if let Some(tip) = &mark.tip {
+                    use href=(shape) class=[class] x=(at(*left)) y=(at(*top)) data-tip=(tip) {}
+                }
             } }
         }
     }
 }
 
-/// Leaves out those that would touch an earlier one in a narrow window.
-fn labels<'a>(marks: impl Iterator<Item = &'a Placed<'a>>) -> Markup {
-    let mut written: Vec<&Placed<'_>> = Vec::new();
-    for mark in marks.filter(|placed| placed.mark.label.is_some()) {
-        if written
-            .iter()
-            .all(|other| (other.left - mark.left).abs() > 7.0 || (other.top - mark.top).abs() > 7.0)
-        {
-            written.push(mark);
-        }
-    }
-    html! {
-        @for Placed { left, top, mark } in written {
-            text.label x=(at(*left)) y=(at(*top)) dx="6" dy="-6" { (mark.label.as_deref().unwrap_or_default()) }
-        }
-    }
-}
-
-/// An entry of a legend.
-pub(super) struct Key {
-    pub name: String,
-    pub pen: Pen,
-    pub marker: Marker,
-}
-
-impl Key {
-    pub fn line(name: &str, pen: Pen) -> Self {
-        Self { name: name.to_owned(), pen, marker: Marker::Quiet }
-    }
-
-    pub fn marked(name: &str, pen: Pen) -> Self {
-        Self { marker: Marker::Solid, ..Self::line(name, pen) }
-    }
-}
-
-pub(super) fn legend(keys: impl Iterator<Item = Key>) -> Markup {
-    html! {
-        ul.legend { @for Key { name, pen, marker } in keys { li {
-            svg class=(pen.class()) aria-hidden="true" {
-                @if marker != Marker::Hollow { path d="M0 7H26" {} }
-                @if marker != Marker::Quiet { use.hollow[marker == Marker::Hollow] href=(pen.marker()) x="13" y="7" {} }
+/// The outermost line's labels go above it and the others' below, so that none lands on a neighbour.
+/// Those that would touch an earlier one in a narrow window are left out.
+fn labels(lines: &[(&Line, Vec<Stretch<'_>>)]) -> Markup {
+    let reach = |stretches: &[Stretch<'_>]| {
+        stretches.iter().flatten().map(|at| at.left - at.top).fold(f64::MIN, f64::max)
+    };
+    let outermost = lines.iter().max_by(|a, b| reach(&a.1).total_cmp(&reach(&b.1)));
+    let mut written: Vec<(&Placed<'_>, &Line, bool)> = Vec::new();
+    for (line, stretches) in lines {
+        let is_below = outermost.is_some_and(|(outer, _)| outer.pen != line.pen);
+        for at in stretches.iter().flatten().filter(|at| at.mark.label.is_some()) {
+            let touches =
+                |other: &Placed<'_>| (other.left - at.left).abs().max((other.top - at.top).abs()) < 6.0;
+            if !written.iter().any(|&(other, _, other_is_below)| other_is_below == is_below && touches(other))
+            {
+                written.push((at, line, is_below));
             }
-            span { (name) }
-        } } }
+        }
+    }
+    html! {
+        @for (Placed { left, top, mark }, line, is_below) in written {
+            @let side = if is_below { "below" } else { "above" };
+            text class={ "label " (side) " " (line.pen.class()) } x=(at(*left)) y=(at(*top)) {
+                (mark.label.as_deref().unwrap_or_default())
+            }
+        }
     }
 }
 
