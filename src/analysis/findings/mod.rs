@@ -171,7 +171,7 @@ fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {
     let place = match raised.len() {
         _ if all_points == 1 => String::new(),
         1 => format!("At {at}, "),
-        count if count == all_points && all_alike => "At every point, ".to_owned(),
+        count if count == all_points && all_alike => "At each point, ".to_owned(),
         count if count == all_points => format!("At every point. At {at}, "),
         count => format!("At {count} of {all_points} points. At {at}, "),
     };
