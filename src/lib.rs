@@ -20,6 +20,7 @@ mod cases;
 mod cli;
 mod client;
 mod clock;
+mod comparison;
 mod dataset;
 mod digest;
 mod download;
@@ -48,7 +49,8 @@ use std::path::Path;
 
 pub use analysis::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, Level, LoggedLine, PointSummary, Rates,
-    Requests, Resources, Round, ServerLog, ServerState, Severity, SpecDecode, Steady, Summary, Window,
+    Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult, SloTarget, SpecDecode, Steady,
+    Summary, Window,
 };
 #[doc(hidden)]
 pub use cli::main;

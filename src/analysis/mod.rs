@@ -11,6 +11,7 @@ mod point;
 mod server_figures;
 pub(crate) mod setup;
 mod silence;
+mod slo;
 pub(crate) mod stats;
 mod summary;
 mod tally;
@@ -23,6 +24,7 @@ use self::findings::{Raised, Sweep};
 pub(crate) use self::outline::Counted;
 use self::outline::Outline;
 pub use self::server_figures::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
+pub use self::slo::{SloResult, SloTarget};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
     Severity, Steady, Summary, Window,

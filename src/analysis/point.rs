@@ -41,7 +41,7 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     let chat = run.plan.endpoint == Endpoint::Chat;
     let hides_errors = engine::named(&run.server.engine).is_some_and(|engine| engine.hides_harmony_errors);
     let (duration_s, telemetry) = ((requests.sent > 0).then(|| seconds(duration_us)), &tally.timeline.total);
-    PointSummary {
+    let figures = PointSummary {
         id: point.id.clone(),
         concurrency: Some(point.concurrency),
         rate: None,
@@ -75,7 +75,8 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
             .map(|log| ServerLog { lines: tally.timeline.lines.clone(), ..log }),
         slo: None,
         findings: Vec::new(),
-    }
+    };
+    PointSummary { slo: tally.slos.result(&figures, &tally.timings), ..figures }
 }
 
 fn acceptance(tally: &Tally) -> Acceptance<'_> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Resources, ServerLog, ServerState, SpecDecode};
+use super::{Resources, ServerLog, ServerState, SloResult, SpecDecode};
 use crate::plan::Workload;
 use crate::record::{RunInfo, StopReason};
 
@@ -81,7 +81,8 @@ pub struct PointSummary {
     pub server: Option<ServerState>,
     pub resources: Option<Resources>,
     pub server_log: Option<ServerLog>,
-    pub(crate) slo: Option<Value>,
+    /// Absent unless an SLO holds for it.
+    pub slo: Option<SloResult>,
     pub findings: Vec<Finding>,
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::acceptance::{Drafts, FromReplies};
 use super::evidence::Evidence;
 use super::outline::{Outline, Span};
+use super::slo::SloTally;
 use super::stats::Gaps;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
@@ -30,6 +31,7 @@ pub(super) struct Tally {
     pub timeline: Timeline,
     pub evidence: Evidence,
     pub details: Details,
+    pub slos: SloTally,
 }
 
 pub(super) struct RoundTally {
@@ -91,6 +93,7 @@ impl Tally {
             busy_us: 0,
             evidence: Evidence::new(&outline, run),
             details: Details::default(),
+            slos: SloTally::new(&run.plan.slos, outline.point.workload),
             outline,
         }
     }
@@ -146,6 +149,7 @@ impl Tally {
         }
         self.evidence.add(record, timing, delivered);
         self.details.add(record);
+        self.slos.add(record);
         self.add_drafts(record);
     }
 

@@ -1,6 +1,7 @@
 //! The latencies of one request, and when its tokens arrived. Each is defined here and nowhere else.
 
 use super::{Distribution, Latencies};
+use crate::plan::slo::Latency;
 use crate::record::{ChunkKind, Record};
 
 /// All that is kept of an `ok` request with output. It is small because a soak keeps millions.
@@ -37,6 +38,15 @@ impl Timing {
                 .filter(|&tpot_us| !came_at_once(tpot_us))
                 .map_or(f64::NAN, |tpot_us| tpot_us / 1e3),
         })
+    }
+
+    pub fn latency_ms(&self, latency: Latency) -> Option<f64> {
+        match latency {
+            Latency::Ttft => Some(self.ttft_ms()),
+            Latency::Answer => self.answer_ms(),
+            Latency::Tpot => self.tpot_ms(),
+            Latency::E2e => Some(self.e2e_ms()),
+        }
     }
 
     pub fn ttft_ms(&self) -> f64 {

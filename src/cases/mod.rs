@@ -1,6 +1,7 @@
 //! Situations with a known right answer, on made-up timestamps: from bytes to a record to its figures.
 
 mod captures;
+mod comparisons;
 mod counters;
 mod curves;
 mod findings;

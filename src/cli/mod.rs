@@ -1,10 +1,12 @@
 //! The command line: one thin file for each subcommand.
 
 mod calibrate;
+mod compare;
 mod console;
 mod dataset;
 mod display;
 mod exit;
+mod gate;
 mod legacy;
 mod report;
 mod run;
@@ -46,6 +48,10 @@ enum Command {
     Report(report::ReportArgs),
     /// Check an archive's hashes, and its figures against its records
     Verify(verify::VerifyArgs),
+    /// Show how runs differ, and which differences are beyond noise
+    Compare(compare::CompareArgs),
+    /// Judge a run against a baseline and SLOs, for CI: exit 0 passes, 1 fails, 4 has no verdict
+    Gate(gate::GateArgs),
     /// Inspect a file of prompts, or download one
     #[command(subcommand)]
     Dataset(dataset::DatasetCommand),
@@ -68,6 +74,8 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
         Command::Run(_) => run::run(crate::plan::parse(&arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Gate(arguments) => gate::run(&arguments),
         Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
         Command::Calibrate(arguments) => calibrate::run(arguments),
         Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),

@@ -70,6 +70,7 @@ impl Job {
                 .collect::<Result<_>>()?,
             threads: options.threads.unwrap_or(cores),
             save_text: options.save_text.unwrap_or_default(),
+            slos: options.slo.clone(),
         };
         Ok(Self { plan, access, settings: settings::of(&options), options })
     }

@@ -5,6 +5,7 @@ mod job;
 mod options;
 mod profile;
 pub(crate) mod settings;
+pub(crate) mod slo;
 pub(crate) mod values;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ pub(crate) use self::earlier::Earlier;
 pub(crate) use self::job::Job;
 pub(crate) use self::options::RunOptions;
 pub(crate) use self::profile::{parse, without_stray_values};
+use self::slo::Slo;
 use crate::dataset::Sampling;
 
 const MAX_POINTS: usize = 10_000;
@@ -55,6 +57,8 @@ pub(crate) struct Plan {
     pub metrics_urls: Vec<String>,
     pub threads: u32,
     pub save_text: SaveText,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slos: Vec<Slo>,
 }
 
 /// What each request carries besides its prompt, once the engine is known.

@@ -7,6 +7,7 @@ use clap::{Parser, value_parser};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::slo::Slo;
 use super::values::{self, Count, List};
 use super::{Cache, Earlier, Endpoint, SaveText, settings};
 use crate::dataset::Sampling;
@@ -18,6 +19,7 @@ const PROMPTS: &str = "Prompts";
 const REQUEST: &str = "Request";
 const LOAD: &str = "Load";
 const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
+const VERDICT: &str = "Verdict";
 const TELEMETRY: &str = "Telemetry";
 const OUTPUT: &str = "Output";
 
@@ -163,6 +165,10 @@ pub(crate) struct RunOptions {
     /// Fail a reply that has begun and then gives no output for this long [default: 120]
     #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = values::time)]
     pub idle_timeout: Option<f64>,
+
+    /// A target for every point, such as 'ttft_p95<=2s', 'success>=99%' or 'in8192:e2e_p95<=25s'; repeatable
+    #[arg(long, value_name = "TARGET", help_heading = VERDICT)]
+    pub slo: Vec<Slo>,
 
     /// A page of an engine's or a DCGM exporter's metrics; repeatable [default: the engine's own]
     #[arg(long, value_name = "URL", help_heading = TELEMETRY)]

@@ -15,10 +15,11 @@ use super::{Earlier, RunOptions};
 use crate::error::{Error, Result};
 use crate::text;
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
     ("sharegpt-sweep", include_str!("../../profiles/sharegpt-sweep.toml")),
     ("sustained-sweep", include_str!("../../profiles/sustained-sweep.toml")),
+    ("ci-gate", include_str!("../../profiles/ci-gate.toml")),
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),
 ];
 

@@ -23,6 +23,17 @@ pub(crate) fn time(text: &str) -> Result<f64, String> {
     }
 }
 
+/// From 0 to 1, from `5%` or `0.05`.
+pub(crate) fn share(text: &str) -> Result<f64, String> {
+    // Through the text, since 99.9 / 100 is not the nearest number to 0.999.
+    let decimal = text
+        .trim()
+        .strip_suffix('%')
+        .map_or(text.trim().to_owned(), |percent| format!("{}e-2", percent.trim()));
+    let share = decimal.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| "write a share like 5% or 99%, or from 0 to 1".to_owned())
+}
+
 /// Whole numbers from 1, as one argument gave them.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct List(pub Vec<u32>);

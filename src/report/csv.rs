@@ -51,6 +51,8 @@ const FIGURES: &[(&str, &str)] = &[
     ("process_memory_peak_bytes", "/resources/process_memory_peak_bytes"),
     ("host_memory_peak_bytes", "/resources/host_memory_peak_bytes"),
     ("client_lag_p99_ms", "/client/loop_lag_ms/p99"),
+    ("slo_met", "/slo/met"),
+    ("goodput_per_s", "/slo/goodput_per_s"),
 ];
 const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
 const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];

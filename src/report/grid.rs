@@ -65,7 +65,9 @@ pub(super) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
         let (columns, cells): (Vec<Column>, Vec<Cell>) = columns(&lines, width).into_iter().unzip();
         let rows = lines.iter().map(|line| cells.iter().map(|cell| cell(line)).collect()).collect();
         let main = Grid { title: phrases::workload(&summary.run, workload), columns, rows };
-        std::iter::once(main).chain(server_grids(&points, repeated, width))
+        std::iter::once(main)
+            .chain(super::slo::grid(&points, repeated))
+            .chain(server_grids(&points, repeated, width))
     };
     workloads.into_iter().flat_map(grid).collect()
 }

@@ -1,6 +1,7 @@
 //! One file for each output format.
 
 pub(crate) mod calibration;
+pub(crate) mod comparison;
 mod csv;
 mod grid;
 mod html;
@@ -11,6 +12,7 @@ pub(crate) mod preview;
 mod provenance;
 pub(crate) mod requests;
 mod server_grids;
+pub(crate) mod slo;
 mod table;
 pub(crate) mod verification;
 pub(crate) mod vllm;

@@ -18,6 +18,12 @@ pub(crate) fn number(value: Option<f64>) -> String {
     }
 }
 
+/// `439 ms`, `1.56 s`.
+pub(crate) fn latency(ms: f64) -> String {
+    let amount = |value: f64| number(Some(value).filter(|value| value.is_finite()));
+    if ms < 999.5 { format!("{} ms", amount(ms)) } else { format!("{} s", amount(ms / 1e3)) }
+}
+
 /// `45s`, `12m 5s`, `2h 3m`.
 pub(crate) fn duration(seconds: f64) -> String {
     let whole = seconds.ceil() as u64;

@@ -80,7 +80,7 @@ pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras) -> 
         "total_input_tokens": point.input_tokens,
         "total_output_tokens": point.output_tokens,
         "request_throughput": rates.requests_per_s,
-        "request_goodput": null,
+        "request_goodput": point.slo.as_ref().and_then(|slo| slo.goodput_per_s),
         "output_throughput": rates.output_tokens_per_s,
         "total_token_throughput": rates.input_tokens_per_s.zip(rates.output_tokens_per_s).map(|(input, output)| input + output),
         "latencies": extras.latencies,

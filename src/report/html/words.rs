@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+pub(super) use crate::report::phrases::latency as time;
 use crate::report::phrases::number;
 use crate::text::{counted, shortened};
 
@@ -37,11 +38,6 @@ pub(super) fn without_controls(text: &str) -> String {
 
 pub(super) fn amount(value: f64) -> String {
     number(Some(value).filter(|value| value.is_finite()))
-}
-
-/// `439 ms`, `1.56 s`.
-pub(super) fn time(ms: f64) -> String {
-    if ms < 999.5 { format!("{} ms", amount(ms)) } else { format!("{} s", amount(ms / 1e3)) }
 }
 
 pub(super) fn users(count: u32) -> String {

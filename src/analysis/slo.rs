@@ -1,0 +1,161 @@
+//! Judges a point by its SLOs. A slow request must not vanish by failing or by being cut off.
+
+use serde::{Deserialize, Serialize};
+
+use super::PointSummary;
+use super::stats::{percentile, ratio, sorted};
+use super::timing::Timing;
+use crate::plan::Workload;
+use crate::plan::slo::{Figure, Latency, Slo, Statistic};
+use crate::record::{Outcome, Record};
+
+/// A point against the SLOs that hold for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SloResult {
+    /// Whether every target is.
+    pub met: bool,
+    /// Requests a second that were ok, not suspect, and within every latency limit.
+    pub goodput_per_s: Option<f64>,
+    pub targets: Vec<SloTarget>,
+}
+
+/// One SLO at one point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SloTarget {
+    pub(crate) target: Slo,
+    /// In milliseconds for a latency, and from 0 to 1 for a share. It is absent if it was not
+    /// measured, or falls among the requests that never got there, and then the target is missed.
+    pub value: Option<f64>,
+    pub met: bool,
+    /// For a latency: the failed, cut-off or answerless requests that count as slower than the limit.
+    pub counted_as_misses: u64,
+}
+
+impl SloTarget {
+    /// Such as `ttft_p95<=2s`.
+    pub fn target(&self) -> String {
+        self.target.to_string()
+    }
+}
+
+impl SloResult {
+    pub(crate) fn missed(&self) -> impl Iterator<Item = &SloTarget> {
+        self.targets.iter().filter(|target| !target.met)
+    }
+
+    /// Whether it missed a target that more load would miss too.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        self.missed().any(|missed| !missed.target.figure.grows_with_load())
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct SloTally {
+    good: u64,
+    targets: Vec<(Slo, Misses)>,
+}
+
+/// The requests that a latency's percentiles leave out, and that an SLO must not.
+#[derive(Debug, Default)]
+struct Misses {
+    never: u64,
+    /// Of cut-off requests that were already past the limit: how far they had got.
+    at_least_ms: Vec<f64>,
+}
+
+impl SloTally {
+    pub fn new(slos: &[Slo], workload: Workload) -> Self {
+        let applying = slos.iter().filter(|slo| slo.holds_for(workload));
+        Self { good: 0, targets: applying.map(|slo| (slo.clone(), Misses::default())).collect() }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        let timing = Timing::of(record);
+        let mut is_good = record.outcome == Outcome::Ok && record.suspects.is_empty();
+        for (slo, misses) in &mut self.targets {
+            let Figure::Latency(latency, _) = slo.figure else { continue };
+            let value = timing.and_then(|timing| timing.latency_ms(latency));
+            match record.outcome {
+                Outcome::Failed => misses.never += 1,
+                Outcome::CutOff => misses
+                    .at_least_ms
+                    .extend(so_far_ms(record, latency, value).filter(|&ms| !slo.is_met_by(ms))),
+                Outcome::Ok => {
+                    misses.never += u64::from(value.is_none() && latency == Latency::Answer);
+                    // A reply of one token has no pace to be slow at.
+                    let is_exempt = latency == Latency::Tpot && record.streamed_tokens() == Some(1);
+                    is_good &= is_exempt || value.is_some_and(|ms| slo.is_met_by(ms));
+                }
+            }
+        }
+        self.good += u64::from(is_good);
+    }
+
+    /// `timings` are those of the `ok` requests.
+    pub fn result(&self, point: &PointSummary, timings: &[Timing]) -> Option<SloResult> {
+        let goodput_per_s = point.duration_s.and_then(|seconds| ratio(self.good as f64, seconds));
+        let judge = |(slo, misses): &(Slo, Misses)| {
+            let value = match slo.figure {
+                Figure::Latency(latency, statistic) => {
+                    misses.among(timings.iter().filter_map(|timing| timing.latency_ms(latency)), statistic)
+                }
+                Figure::Goodput => goodput_per_s,
+                figure => plain_figure(point, figure),
+            };
+            let counted_as_misses = misses.never + misses.at_least_ms.len() as u64;
+            SloTarget {
+                target: slo.clone(),
+                value,
+                met: value.is_some_and(|value| slo.is_met_by(value)),
+                counted_as_misses,
+            }
+        };
+        let targets: Vec<SloTarget> = self.targets.iter().map(judge).collect();
+        (!targets.is_empty()).then(|| SloResult {
+            met: targets.iter().all(|target| target.met),
+            goodput_per_s,
+            targets,
+        })
+    }
+}
+
+impl Misses {
+    fn among(&self, measured_ms: impl Iterator<Item = f64>, statistic: Statistic) -> Option<f64> {
+        let endless = std::iter::repeat_n(f64::INFINITY, self.never as usize);
+        let all = sorted(measured_ms.chain(self.at_least_ms.iter().copied()).chain(endless));
+        let value = match statistic {
+            Statistic::Mean => ratio(all.iter().sum(), all.len() as f64),
+            Statistic::Percentile(percent) => percentile(&all, percent),
+        };
+        value.filter(|value| value.is_finite())
+    }
+}
+
+/// What a cut-off request's latency is known to be at least; for TPOT, its pace until then.
+fn so_far_ms(record: &Record, latency: Latency, measured_ms: Option<f64>) -> Option<f64> {
+    let waited_ms = record.end_us.saturating_sub(record.sent_us) as f64 / 1e3;
+    match latency {
+        Latency::Ttft | Latency::Answer => measured_ms.or(Some(waited_ms)),
+        Latency::E2e => Some(waited_ms),
+        Latency::Tpot => measured_ms,
+    }
+}
+
+fn plain_figure(point: &PointSummary, figure: Figure) -> Option<f64> {
+    // With no request that ended, a count of zero says nothing.
+    let count = |count: u64| point.success_rate.map(|_| count as f64);
+    match figure {
+        Figure::Success => point.success_rate,
+        Figure::Failed => count(point.requests.failed),
+        Figure::Harmony => count(point.harmony.as_ref()?.values().sum()),
+        Figure::Suspect => count(point.requests.suspect),
+        Figure::OutputRate => point.rates.output_tokens_per_s,
+        Figure::InputRate => point.rates.input_tokens_per_s,
+        Figure::RequestRate => point.rates.requests_per_s,
+        Figure::AcceptanceLength => point.spec_decode.as_ref()?.acceptance_length,
+        Figure::AcceptanceRate => point.spec_decode.as_ref()?.acceptance_rate,
+        Figure::Latency(..) | Figure::Goodput => None,
+    }
+}

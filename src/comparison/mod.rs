@@ -1,0 +1,1 @@
+//! Differences between runs, with their uncertainty, and the verdict of the gate.

@@ -1,0 +1,1 @@
+//! What `compare` and `gate` show.
