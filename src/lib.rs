@@ -28,6 +28,7 @@ mod driver;
 mod engine;
 mod error;
 mod interrupt;
+mod json;
 mod plan;
 mod probe;
 mod progress;
@@ -48,9 +49,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, Level, LoggedLine, PointSummary, Rates,
-    Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult, SloTarget, SpecDecode, Steady,
-    Summary, Window,
+    ArchiveId, Capacity, ClientHealth, Distance, Distribution, Drift, Finding, Gap, Lag, Latencies, Level,
+    LoggedLine, PointSummary, Rates, Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult,
+    SloTarget, SoakResult, SoakVerdict, SpecDecode, Steady, Summary, Trouble, Window,
 };
 #[doc(hidden)]
 pub use cli::main;

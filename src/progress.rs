@@ -36,7 +36,10 @@ pub(crate) struct Live {
     pub elapsed_s: f64,
     pub ok: u64,
     pub failed: u64,
+    /// Those of the failures that could not connect.
+    pub unreachable: u64,
     pub in_flight: u64,
+    pub chunks: u64,
     /// Estimated from the chunks so far, those of unfinished replies included.
     pub output_tokens: f64,
 }

@@ -88,6 +88,13 @@ fn archives_with_one_label_become_one_table() {
     assert_eq!((curves(""), curves("--label c")), (json!([["a", 2], ["b", 1]]), json!([["c", 3]])));
     let table = on("report", out.path()).exits(0).stdout;
     assert_eq!((table.matches("up to 256 tokens out").count(), table.matches("SHA-256").count()), (2, 3));
-    assert_eq!(rows(&on("report --format csv", out.path()).stdout).len(), 3);
-    on("report --label x --label y", out.path()).exits(2).says("2 of --label for 3 runs");
+    on("run --simulate instant --num-prompts 8 --label a --model other --meta build=2 --out", out.path())
+        .exits(0);
+    let csv = rows(&on("report --format csv", out.path()).stdout);
+    let mut ids: Vec<&str> =
+        csv.iter().filter(|row| row["findings"].contains("mixed_setup")).map(|row| &*row["id"]).collect();
+    ids.sort_unstable();
+    assert_eq!(ids, ["out256-c1-r1", "out256-c1-r2", "out256-c4-r1"]);
+    on("report --format markdown", out.path()).shows("Users: 1. Model: other.");
+    on("report --label x --label y", out.path()).exits(2).says("2 of --label for 4 runs");
 }

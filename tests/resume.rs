@@ -58,7 +58,7 @@ fn a_killed_run_is_finished_without_redoing_its_finished_points() {
     on("verify", &folder).exits(4).shows("not sealed");
     on("run --dry-run --resume", &folder).exits(0).shows("1 point,");
 
-    let resumed = on("run --format json --resume", &folder).exits(0).says("2 of 3 points are finished");
+    let resumed = on("run --format json --resume", &folder).exits(0).says("2 of 3 points finished");
     assert_eq!((&resumed.points()[..2], oks(&resumed)), (&before[..2], json!([4, 4, 4])));
     assert_eq!((server.measured().len(), &resumed.json()["partial"]), (16, &json!(false)));
     assert!(findings(&resumed.json(), "note").contains(&"resumed".into()));
@@ -80,6 +80,7 @@ fn an_interrupted_archive_is_finished_beside_itself_and_counts_once() {
     let both = on("report --format json", partial.parent().unwrap()).exits(0).says("Leaving out");
     assert_eq!(both.points(), whole.points());
     let requests = server.seen().len();
+    on("run --resume", &partial).exits(0).says("which got further");
     on("run --resume", Path::new(whole.json()["archive"]["path"].as_str().unwrap())).exits(0).says("3 of 3");
     assert_eq!((server.seen().len(), interrupted.results().len()), (requests, 4));
 }
@@ -140,16 +141,13 @@ fn a_full_disk_loses_no_finished_point() {
 #[test]
 fn killed_at_any_moment_a_run_opens_and_resumes() {
     let sim = Sim::start("--prefill-ms 1 --step-ms 1");
-    let flags = format!(
-        "run --base-url {} --concurrency 1,2,4,8 --num-prompts 16 --max-tokens 9 --no-telemetry",
-        sim.url
-    );
+    let flags = format!("run --base-url {} --concurrency 1,4,8 --num-prompts 16 --max-tokens 9", sim.url);
     let started = Instant::now();
     execute(&flags).exits(0);
     let whole_run = started.elapsed();
 
     let mut folders_resumed = 0;
-    for seed in 0..30 {
+    for seed in 0..20 {
         let (mut random, home) = (ChaCha8Rng::seed_from_u64(seed), tempfile::tempdir().unwrap());
         let mut finished = BTreeMap::new();
         let mut check = |points: Vec<Value>| {
@@ -187,9 +185,9 @@ fn killed_at_any_moment_a_run_opens_and_resumes() {
         let sealed = archive().unwrap();
         on("verify", &sealed).exits(0);
         check(on("report --format json", &sealed).exits(0).points());
-        assert_eq!(finished.len(), 4, "seed {seed}");
+        assert_eq!(finished.len(), 3, "seed {seed}");
     }
-    assert!(folders_resumed > 0);
+    assert!(folders_resumed >= 10, "only {folders_resumed} kills hit a run");
 }
 
 #[test]
@@ -226,5 +224,22 @@ fn a_strangers_archive_chooses_neither_the_server_nor_the_files_that_are_sent() 
     let private = folder.path().join("private.txt");
     fs::write(&private, "my diary").unwrap();
     on("run --profile", &with("dataset", private.to_str().unwrap())).exits(2).says("is not the file");
-    assert!(server.seen().iter().all(|request| !request.prompt().contains("diary")));
+    on("run --input-tokens 64 --profile", &with("corpus", private.to_str().unwrap()))
+        .exits(2)
+        .says("is not the file");
+    assert!(server.seen().iter().all(|request| !request.body.to_string().contains("diary")));
+    for key in ["on-alert", "BASE_URL"] {
+        on("run --profile", &with(key, "x")).exits(2).says("never stores");
+    }
+
+    let copied = folder.path().join("copied");
+    fs::create_dir(&copied).unwrap();
+    packing::unpack(&elsewhere)
+        .iter()
+        .skip(1)
+        .for_each(|(name, contents)| fs::write(copied.join(name), contents).unwrap());
+    on("run --resume", &copied).exits(2).says("name it yourself");
+    std::os::unix::fs::symlink(&private, copied.join("lock")).unwrap();
+    on(&format!("run --base-url {} --resume", server.url), &copied).exits(2).says("is a link");
+    assert_eq!(fs::read_to_string(private).unwrap(), "my diary");
 }

@@ -101,11 +101,43 @@ fn claiming_another_version_does_not_pass_an_edited_figure() {
 }
 
 #[test]
+fn nothing_can_be_hidden_behind_another_builds_keys_or_words() {
+    let as_another_build = |name: &str, change: &dyn Fn(&str) -> String| {
+        on_forged("verify", |files| {
+            edit(files, name, change);
+            edit_json(files, "manifest.json", |manifest| manifest["tool"]["version"] = json!("9"));
+        })
+    };
+    let replaced =
+        |name: &str, old: &str, new: &str| as_another_build(name, &|text| text.replacen(old, new, 1));
+    as_another_build("summary.json", &|_| "{}".into()).exits(1);
+    replaced("summary.json", "\"simulated\": true,", "").exits(1).shows("simulated: stored null");
+    replaced("summary.json", "\"simulated\":", "\"simulated\": false, \"simulated\":")
+        .exits(1)
+        .shows("a name twice");
+    replaced("summary.json", "\"simulated\":", "\"speedup\": 9, \"simulated\":")
+        .exits(4)
+        .shows("does not know 1 key");
+    replaced("summary.json", "p95 needs 20", "p95 needs 2").exits(1);
+    replaced("summary.json", "p95 needs 20", "p95 takes 20").exits(0).shows("that another build worded");
+    replaced("summary.csv", ",output_tokens_per_s,", ",output_tokens_per_s ,").exits(1);
+    replaced("summary.csv", ",rate,", ",output_tokens_per_s,").exits(1).shows("a name twice");
+    replaced("report.html", "SIMULATED", "REAL").exits(0).shows("The page inside it was not checked");
+}
+
+#[test]
+fn a_kept_unfinished_run_opens() {
+    let points = on("report --format json", &kept("unfinished")).exits(0).points();
+    assert_eq!(json!([points[0]["requests"]["ok"], points[1]["stop_reason"]]), json!([8, "unfinished"]));
+    on("report", &kept("")).exits(0).says("unfinished: name it");
+}
+
+#[test]
 fn every_kept_archive_opens_and_verifies() {
     let archives = on("verify --format json", &kept("")).exits(0).json();
     assert!(archives["archives"].as_array().unwrap().len() >= 2);
     for format in ["table", "markdown", "json", "csv", "requests-csv", "vllm-json", "html"] {
-        on(&format!("report --format {format}"), &kept("")).exits(0).shows("smollm2");
+        on(&format!("report --format {format}"), &kept("")).exits(0).shows("resumed");
     }
 }
 
@@ -158,7 +190,8 @@ fn hostile_archives_are_refused_by_name_and_write_nothing() {
     let many = FILES.iter().cloned().chain((0..70).map(|index| (index.to_string(), String::new()))).collect();
     for (bytes, why) in [
         (ending_in("summary.json", Regular, 0), "summary.json twice"),
-        (ending_in("../../escape", Regular, 0), "escape is not in the manifest"),
+        (ending_in("../../escape", Regular, 0), "leads out of its folder"),
+        (ending_in("index.html", Regular, 0), "index.html is not in the manifest"),
         (ending_in("link", Symlink, 0), "not a plain file"),
         (ending_in("bomb", Regular, 1 << 40), "unpacks to far more"),
         (ending_in("plan.json", Regular, 17 << 20), "plan.json is past its limit of 16 MiB"),
@@ -175,6 +208,11 @@ fn hostile_archives_are_refused_by_name_and_write_nothing() {
     on_forged("report", |files| edit(files, "requests.jsonl", |all| all.replacen("\"usage\":{", &usage, 1)))
         .exits(1)
         .says("2 MiB");
+    let with_plan = |key: &'static str, value: Value| {
+        on_forged("report", |files| edit_json(files, "plan.json", |run| run[key] = value))
+    };
+    with_plan("example_request", json!(vec![[0]; 300_000])).exits(1).says("500000 values");
+    with_plan("label", json!("a".repeat(2000))).exits(1).says("1024 bytes");
 }
 
 fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {

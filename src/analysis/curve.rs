@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{ANALYSIS_VERSION, Analysis, Details, PointSummary, Summary, Sweep, findings, setup};
+use super::{ANALYSIS_VERSION, Analysis, Details, Finding, PointSummary, Summary, Sweep, findings, setup};
 use crate::plan::Point;
 
 /// The runs of one label.
@@ -26,6 +26,14 @@ pub(crate) fn curves(analyses: Vec<Analysis>) -> Vec<Curve> {
         }
     }
     groups.into_iter().map(join).collect()
+}
+
+impl Curve {
+    /// Each run, with its points as the curve names them.
+    pub fn parts(&self) -> impl Iterator<Item = (&Summary, &[PointSummary])> {
+        let mut rest = self.joined.points.as_slice();
+        self.runs.iter().map(move |run| (run, rest.split_off(..run.points.len()).unwrap_or_default()))
+    }
 }
 
 impl From<Analysis> for Curve {
@@ -61,9 +69,13 @@ fn join(mut group: Vec<Analysis>) -> Curve {
 
     let mut run = runs[0].run.clone();
     run.plan.points = renamed.into_iter().flatten().map(|(_, point)| point).collect();
+    (run.plan.search, run.plan.soak) = (None, None);
     run.resumed = runs.iter().flat_map(|summary| summary.run.resumed.clone()).collect();
     let differences = runs.iter().flat_map(|other| setup::differences(&runs[0].run, &other.run)).collect();
     let mixed = findings::mixed_setup(differences, &points);
+    points.iter_mut().for_each(|point| {
+        point.findings.extend(mixed.clone().map(|mixed| Finding { points: vec![point.id.clone()], ..mixed }))
+    });
     let partial_reason = runs.iter().find_map(|summary| summary.partial_reason.clone());
     let sweep = Sweep { run: &run, points: &points, version: ANALYSIS_VERSION };
     let joined = Summary {
@@ -76,6 +88,7 @@ fn join(mut group: Vec<Analysis>) -> Curve {
         archive: None,
         points,
         capacity: None,
+        soak: None,
     };
     Curve { joined, details, runs }
 }

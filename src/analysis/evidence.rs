@@ -1,6 +1,6 @@
 //! What the findings need to know about a point beyond its figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::Outline;
 use super::silence::Silence;
@@ -23,6 +23,8 @@ pub(super) struct Evidence {
     pub suspects: Kinds,
     /// Resets on a reused connection before any response byte.
     pub stale_connections: u64,
+    /// When connections were refused, to a tenth of a second.
+    pub unreachable_us: BTreeSet<u64>,
     pub longest_cut_off_us: u64,
 
     pub estimated_tokens: u64,
@@ -60,6 +62,8 @@ pub(super) struct Evidence {
     /// After the first wave, the share of requests that were sent right behind another.
     pub bunched_share: Option<f64>,
 
+    /// By the power of two of a prompt's length: the least TTFT for each of its tokens, in milliseconds.
+    quickest_reading: BTreeMap<u32, f64>,
     mean_input_tokens: f64,
     most_input_tokens: u64,
     template_tokens: Option<u64>,
@@ -146,6 +150,9 @@ impl Evidence {
             self.harmony.add(which, message);
             self.harmony_causes.add(harmony_cause(&failure.message), message);
         }
+        if failure.kind == "connect" {
+            self.unreachable_us.insert(record.end_us - record.end_us % 100_000);
+        }
         let unanswered_on_old_socket = record.connected_us.is_none() && record.headers_us.is_none();
         self.stale_connections += u64::from(failure.kind == "reset" && unanswered_on_old_socket);
     }
@@ -202,6 +209,9 @@ impl Evidence {
         let scaled_ms = timing.ttft_ms() * (self.mean_input_tokens / uncached.max(1) as f64).max(1.0);
         self.unqueued_ttft_ms = Some(self.unqueued_ttft_ms.map_or(scaled_ms, |least| least.min(scaled_ms)));
 
+        let per_token_ms = timing.ttft_ms() / uncached.max(1) as f64;
+        self.quickest_reading.entry(uncached.max(1).ilog2()).and_modify(|least| *least = least.min(per_token_ms)).or_insert(per_token_ms);
+
         // Tokens that were dropped would pass for large chunks.
         let tokens =
             record.streamed_tokens().filter(|_| !record.suspects.iter().any(|kind| kind == "silent_drop"));
@@ -215,6 +225,11 @@ impl Evidence {
             self.streamed_tokens = self.streamed_tokens.saturating_add(tokens);
             self.streamed_chunks += record.chunk_bytes.len() as u64;
         }
+    }
+
+    /// How long the longest prompt takes to read, going by the quickest of about its length.
+    pub fn longest_prefill_ms(&self) -> Option<f64> {
+        Some(self.quickest_reading.last_key_value()?.1 * self.most_input_tokens as f64)
     }
 
     /// The longest prompt over the mean one.

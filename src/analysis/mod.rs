@@ -2,29 +2,39 @@
 
 mod acceptance;
 mod activity;
+pub(crate) mod course;
 mod curve;
 mod details;
 mod evidence;
 mod findings;
 mod outline;
 mod point;
+mod search;
 mod server_figures;
 pub(crate) mod setup;
 mod silence;
 mod slo;
+mod soak;
 pub(crate) mod stats;
 mod summary;
 mod tally;
 mod timeline;
 mod timing;
 
+use std::collections::HashSet;
+
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
 use self::findings::{Raised, Sweep};
-pub(crate) use self::outline::Counted;
-use self::outline::Outline;
+use self::outline::{Counted, Outline};
+pub use self::search::Capacity;
+use self::search::Step;
 pub use self::server_figures::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
+pub(crate) use self::silence::{SHORTEST_STALL_S, ordinary_silence_s};
 pub use self::slo::{SloResult, SloTarget};
+use self::soak::splice::Spliced;
+pub use self::soak::{Distance, Drift, Gap, SoakResult, SoakVerdict, Trouble};
+pub(crate) use self::soak::{baseline_figures, bursts, drifts};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
     Severity, Steady, Summary, Window,
@@ -32,6 +42,7 @@ pub use self::summary::{
 use self::tally::Tally;
 pub(crate) use self::timing::Timing;
 use crate::error::Result;
+use crate::plan::MAX_POINTS;
 use crate::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
@@ -68,12 +79,18 @@ pub(crate) fn analyse(
     version: u32,
 ) -> Result<Analysis> {
     let run = with_later_facts(run, events);
+    let spliced = spliced(&run, events, journals)?;
+    let (events, journals) =
+        spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
+    let mut soak = None;
     let (mut points, mut details, mut raised) = (Vec::new(), Vec::new(), Vec::new());
     let mut outlines = Outline::of_started_points(&run.plan, events).into_iter().peekable();
     while outlines.peek().is_some() {
         for mut tally in tally_all(outlines.by_ref().take(POINTS_AT_ONCE).collect(), &run, journals)? {
             let mut figures = point::figures(&mut tally, &run);
-            let of_point = findings::of_point(&run, &figures, &tally.evidence, &tally.timeline);
+            let gaps = || spliced.iter().flat_map(|spliced| spliced.gaps.clone()).collect();
+            soak = run.plan.soak.as_ref().map(|plan| soak::judge(&run.plan, plan, &figures, &tally, gaps()));
+            let of_point = findings::of_point(&run, &figures, &tally, soak.as_ref());
             figures.findings = of_point.iter().map(|raised| raised.finding.clone()).collect();
             raised.extend(of_point);
             points.push(figures);
@@ -89,11 +106,39 @@ pub(crate) fn analyse(
         simulated: run.server.simulated,
         archive: None,
         findings: findings::of_run(&Sweep { run: &run, points: &points, version }, &raised),
+        capacity: match run.plan.search.map(|range| search::step(range, &points)) {
+            Some(Step::Done(capacity)) => capacity,
+            _ => None,
+        },
+        soak,
         run,
         points,
-        capacity: None,
     };
     Ok(Analysis { summary, details, raised })
+}
+
+/// Visits the records that the summary is made of, each with the index of its point.
+pub(crate) fn each_counted(
+    run: &RunInfo,
+    events: &[Event],
+    journals: &dyn Journals,
+    visit: &mut dyn FnMut(usize, Record),
+) -> Result<()> {
+    let run = with_later_facts(run, events);
+    let spliced = spliced(&run, events, journals)?;
+    let (events, journals) =
+        spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
+    let counted = Counted::of(&Outline::of_started_points(&run.plan, events));
+    journals.each_record(&mut |record| {
+        if let Some(index) = counted.place_of(&record) {
+            visit(index, record);
+        }
+    })
+}
+
+/// A sweep's point is measured anew when it is resumed, and a soak's goes on.
+fn spliced<'a>(run: &RunInfo, events: &[Event], journals: &'a dyn Journals) -> Result<Option<Spliced<'a>>> {
+    if run.plan.soak.is_some() { Spliced::of(events, journals) } else { Ok(None) }
 }
 
 fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
@@ -101,6 +146,9 @@ fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals)
     journals.each_record(&mut |record| {
         counted.place_of(&record).into_iter().for_each(|index| outlines[index].add(&record))
     })?;
+    if run.plan.soak.is_some() {
+        outlines.iter_mut().for_each(Outline::last_until_sending_stopped);
+    }
     let mut tallies: Vec<Tally> = outlines.into_iter().map(|outline| Tally::new(outline, run)).collect();
     journals.each_record(&mut |record| {
         counted.place_of(&record).into_iter().for_each(|index| tallies[index].add(&record))
@@ -122,8 +170,7 @@ fn cut_short(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option
                 _ => None,
             }
         });
-    let all_done =
-        points.len() == run.plan.points.len() && points.iter().all(|point| point.stop_reason.is_complete());
+    let all_done = course::next(&run.plan, points).is_none();
     ending
         .flatten()
         .or_else(|| (!all_done).then(|| "it is still running, or its process was killed".to_owned()))
@@ -132,8 +179,17 @@ fn cut_short(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option
 /// What became known only after `plan.json` was written.
 pub(crate) fn with_later_facts(run: &RunInfo, events: &[Event]) -> RunInfo {
     let mut run = RunInfo { resumed: Vec::new(), ..run.clone() };
+    let mut probed = HashSet::new();
+    if run.plan.search.is_some() {
+        run.plan.points.clear();
+    }
     for event in events {
         match event {
+            Event::Probe { point }
+                if run.plan.search.is_some() && probed.len() < MAX_POINTS && probed.insert(&point.id) =>
+            {
+                run.plan.points.push(point.clone());
+            }
             Event::DatasetHashed { sha256 } => run.dataset.sha256 = Some(sha256.clone()),
             Event::Resumed(resumed) => run.resumed.push(resumed.clone()),
             _ => {}

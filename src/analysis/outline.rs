@@ -40,15 +40,10 @@ pub(super) struct Outline {
 }
 
 /// Tells the records that count: the measured ones of each point's latest attempt.
-pub(crate) struct Counted(HashMap<String, (usize, u32)>);
+pub(super) struct Counted(HashMap<String, (usize, u32)>);
 
 impl Counted {
-    /// A place is an index into the summary's points.
-    pub fn in_run(plan: &Plan, events: &[Event]) -> Self {
-        Self::of(&Outline::of_started_points(plan, events))
-    }
-
-    pub(super) fn of(outlines: &[Outline]) -> Self {
+    pub fn of(outlines: &[Outline]) -> Self {
         Self(
             outlines
                 .iter()
@@ -62,7 +57,7 @@ impl Counted {
         self.place(&record.point, record.attempt).filter(|_| record.phase == Phase::Measured)
     }
 
-    pub(super) fn place(&self, point: &str, attempt: u32) -> Option<usize> {
+    pub fn place(&self, point: &str, attempt: u32) -> Option<usize> {
         self.0.get(point).filter(|(_, latest)| *latest == attempt).map(|&(index, _)| index)
     }
 }
@@ -136,6 +131,18 @@ impl Outline {
             self.ok += 1;
             self.ok_input_tokens = self.ok_input_tokens.saturating_add(record.input_tokens.unwrap_or(0));
         }
+    }
+
+    /// Workers send nothing to a server that is gone, and that time must not drop out of a soak.
+    pub fn last_until_sending_stopped(&mut self) {
+        for (number, round) in &mut self.rounds {
+            round.span.to_us =
+                round.span.to_us.max(self.sending_stopped_us.get(number).copied().unwrap_or(0));
+        }
+    }
+
+    pub fn stopped_sending(&self, round: u32) -> bool {
+        self.sending_stopped_us.contains_key(&round)
     }
 
     /// Whether the record's worker had finished an earlier request of the round.

@@ -18,7 +18,9 @@ use crate::record::{RunInfo, StopReason};
 /// The findings are left for the caller to add.
 pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
-    let windows = windows(tally);
+    let mut windows = windows(tally);
+    // The last of a soak's is its drain.
+    windows.pop_if(|_| run.plan.soak.is_some());
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
 
     tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.concurrency);

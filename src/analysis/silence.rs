@@ -1,7 +1,9 @@
-//! Finds the longest time in which no stream had any output.
+//! Finds the times in which no stream had any output.
 
+use super::PointSummary;
 use super::outline::Span;
 
+pub(crate) const SHORTEST_STALL_S: f64 = 3.0;
 const SLOT_US: u64 = 100_000;
 /// A day takes under a million.
 const MOST_SLOTS: u64 = 1 << 20;
@@ -9,7 +11,7 @@ const MOST_SLOTS: u64 = 1 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Silence {
     from_us: u64,
-    slot_us: u64,
+    pub slot_us: u64,
     heard: Vec<bool>,
 }
 
@@ -32,13 +34,18 @@ impl Silence {
     }
 
     /// Counted from the first send. The wait for the very first output is a TTFT, not a silence.
-    pub fn longest(&self) -> Option<Span> {
-        let mut next_slot = self.heard.iter().position(|&heard| heard)? as u64;
-        let silences = self.heard[next_slot as usize..].split(|&heard| heard).map(|silent| {
+    pub fn all(&self) -> impl Iterator<Item = Span> {
+        let first = self.heard.iter().position(|&heard| heard).unwrap_or(self.heard.len());
+        let mut next_slot = first as u64;
+        self.heard[first..].split(|&heard| heard).map(move |silent| {
             let from = next_slot;
             next_slot += silent.len() as u64 + 1;
             Span { from_us: from * self.slot_us, to_us: (next_slot - 1) * self.slot_us }
-        });
-        silences.max_by_key(|silence| silence.length_us())
+        })
     }
+}
+
+/// A silence is a stall from this length on. Reading one long prompt silences every stream on some engines.
+pub(crate) fn ordinary_silence_s(point: &PointSummary, longest_prefill_ms: f64) -> Option<f64> {
+    Some(((3.0 * longest_prefill_ms).max(20.0 * point.chunk_gap_ms?.p50) / 1e3).max(SHORTEST_STALL_S))
 }

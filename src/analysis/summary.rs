@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Resources, ServerLog, ServerState, SloResult, SpecDecode};
+use super::{Capacity, Resources, ServerLog, ServerState, SloResult, SoakResult, SpecDecode};
 use crate::plan::Workload;
 use crate::record::{RunInfo, StopReason};
 
@@ -26,7 +25,11 @@ pub struct Summary {
     /// One for each code, for all the points that it concerns, most important first.
     pub findings: Vec<Finding>,
     pub points: Vec<PointSummary>,
-    pub(crate) capacity: Option<Value>,
+    /// From `search`; absent if no load met the SLOs.
+    pub capacity: Option<Capacity>,
+    /// From `soak`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<SoakResult>,
 }
 
 /// Where an archive is, and its hash.
@@ -183,6 +186,34 @@ pub struct Window {
     pub server: Option<ServerState>,
     pub resources: Option<Resources>,
     pub server_log: Option<ServerLog>,
+}
+
+impl Window {
+    /// A window that has just ended. Replies in flight have no record yet, so its tokens are estimated from the `chunks` that arrived.
+    pub(crate) fn live(start_s: f64, duration_s: f64, chunks: u64, ended: Option<&PointSummary>) -> Self {
+        let tokens_per_chunk = ended.and_then(|ended| {
+            let chunks = ended.latencies.ttft_ms?.n + ended.chunk_gap_ms.map_or(0, |gaps| gaps.n);
+            Some(ended.output_tokens as f64 / chunks as f64)
+        });
+        let tokens = tokens_per_chunk.map(|each| each * chunks as f64).or((chunks == 0).then_some(0.0));
+        let Requests { ok, failed, suspect, .. } = ended.map(|ended| ended.requests).unwrap_or_default();
+        Self {
+            start_s,
+            duration_s,
+            ok,
+            failed,
+            suspect,
+            rates: Rates {
+                output_tokens_per_s: tokens.map(|tokens| tokens / duration_s),
+                ..Rates::default()
+            },
+            latencies: ended.map(|ended| ended.latencies).unwrap_or_default(),
+            spec_decode: ended.and_then(|ended| ended.spec_decode.clone()),
+            server: None,
+            resources: ended.and_then(|ended| ended.resources.clone()),
+            server_log: None,
+        }
+    }
 }
 
 /// How the client itself fared. Nothing here is subtracted from any measurement.

@@ -10,6 +10,8 @@ use super::stats::Gaps;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
 use super::{Details, Requests};
+use crate::clock::micros;
+use crate::plan::MOST_SOAK_WINDOWS;
 use crate::record::{Outcome, Record, RunInfo};
 
 const MOST_WINDOWS: u64 = 30;
@@ -78,7 +80,10 @@ impl Tally {
                 RoundTally { span, requests: Requests::default(), input_tokens: 0, output_tokens: 0, steady },
             )
         };
-        let windows = outline.whole_span().map(windows).unwrap_or_default();
+        let windows = match (&run.plan.soak, outline.whole_span(), outline.sending_span()) {
+            (Some(soak), Some(whole), Some(sending)) => soak_windows(sending, whole, micros(soak.window_s)),
+            (_, whole, _) => whole.map(|whole| windows(whole, round_width_us(whole))).unwrap_or_default(),
+        };
         Self {
             rounds: outline.rounds.iter().map(|(number, outline)| round((number, outline.span))).collect(),
             drafts: FromReplies::default(),
@@ -170,11 +175,23 @@ impl Tally {
     }
 }
 
-/// Windows of a round length. A short remainder joins the last one, where it cannot pass for a drop.
-fn windows(whole: Span) -> Vec<Slice> {
+fn round_width_us(whole: Span) -> u64 {
     let fits = |seconds: &u64| whole.length_us() <= seconds * 1_000_000 * MOST_WINDOWS;
     let longest = whole.length_us().div_ceil(MOST_WINDOWS);
-    let width_us = WINDOW_SECONDS.into_iter().find(fits).map_or(longest, |seconds| seconds * 1_000_000);
+    WINDOW_SECONDS.into_iter().find(fits).map_or(longest, |seconds| seconds * 1_000_000)
+}
+
+/// The drain gets a last window of its own, where it cannot pass for a drop.
+fn soak_windows(sending: Span, whole: Span, width_us: u64) -> Vec<Slice> {
+    let width_us = width_us.max(sending.length_us() / (2 * MOST_SOAK_WINDOWS)).max(1);
+    windows(sending, width_us)
+        .into_iter()
+        .chain([Slice::new(Span { from_us: sending.to_us, ..whole })])
+        .collect()
+}
+
+/// A short remainder joins the last one.
+fn windows(whole: Span, width_us: u64) -> Vec<Slice> {
     let count = (whole.length_us().saturating_add(width_us / 2) / width_us).max(1);
     let edge_us = |index: u64| if index == count { whole.to_us } else { whole.from_us + index * width_us };
     (0..count).map(|index| Slice::new(Span { from_us: edge_us(index), to_us: edge_us(index + 1) })).collect()

@@ -22,6 +22,10 @@ pub(super) struct Timeline {
     pub windows: Vec<(Span, Activity)>,
     pub sources: BTreeMap<String, SourceState>,
     pub lines: Vec<LoggedLine>,
+    /// The times between two readings in which an engine's counter fell.
+    pub resets: Vec<Span>,
+    /// Whether a soak was resumed, so that the counters also ran through a gap.
+    has_gap: bool,
     /// The greatest value of a token counter, which bounds what rounding it can have cost.
     pub greatest_count: f64,
 }
@@ -52,14 +56,19 @@ impl Timeline {
     /// Whether the engine's counters cover the whole point, and nothing else of ours.
     pub fn counts_are_whole(&self) -> bool {
         let never_answered = |source: &SourceState| source.error.is_some() && source.latest_us.is_none();
-        self.sources
-            .values()
-            .all(|source| source.bracketed || !(source.has_engine_counters || never_answered(source)))
+        !self.has_gap
+            && self
+                .sources
+                .values()
+                .all(|source| source.bracketed || !(source.has_engine_counters || never_answered(source)))
     }
 
     pub fn add(&mut self, sample: &Sample) {
         let Some(span) = self.span().filter(|_| self.sources.len() < MOST_SOURCES) else { return };
         let source = self.sources.entry(sample.source.clone()).or_default();
+        if sample.when == When::Before && source.latest_us.is_some() {
+            (*source, self.has_gap) = (SourceState::default(), true);
+        }
         if let Some(error) = &sample.reading.error {
             source.error = Some(error.clone());
             return source.gauges.clear();
@@ -78,7 +87,9 @@ impl Timeline {
             .filter(|(signal, _)| matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens));
         self.greatest_count = counts.fold(self.greatest_count, |most, (_, series)| most.max(series.value));
         shown.into_iter().for_each(|signal| self.show(signal, sample, span));
-        self.spread(&gains, Span { from_us: since_us.unwrap_or(sample.at_us), to_us: sample.at_us }, span);
+        let between = Span { from_us: since_us.unwrap_or(sample.at_us), to_us: sample.at_us };
+        self.resets.extend(gains.reset.then_some(between));
+        self.spread(&gains, between, span);
         self.keep_lines(sample, span);
     }
 
@@ -96,7 +107,9 @@ impl Timeline {
         };
         if counts {
             self.total.show(signal, value);
-            if let Some((_, window)) = self.windows.iter_mut().find(|(window, _)| window.holds(sample.at_us))
+            let first = self.windows.partition_point(|(window, _)| window.to_us < sample.at_us);
+            if let Some((_, window)) =
+                self.windows.get_mut(first).filter(|(window, _)| window.holds(sample.at_us))
             {
                 window.show(signal, value);
             }
@@ -119,7 +132,10 @@ impl Timeline {
             }
         };
         add(&mut self.total, 1.0);
-        for (window, activity) in &mut self.windows {
+        let first = self.windows.partition_point(|(window, _)| window.to_us < inside.from_us);
+        for (window, activity) in
+            self.windows[first..].iter_mut().take_while(|(window, _)| window.from_us <= inside.to_us)
+        {
             let overlap_us =
                 window.to_us.min(inside.to_us).saturating_sub(window.from_us.max(inside.from_us));
             if overlap_us > 0 {

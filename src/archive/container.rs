@@ -46,7 +46,10 @@ impl Container {
         } else if !metadata.is_dir() {
             return refuse("is a pipe or a device, which cannot be read twice");
         } else if !path.join(PLAN).exists() {
-            return refuse(&format!("holds no {PLAN}"));
+            let inside = super::find::unfinished_in(path)
+                .pop()
+                .map(|folder| format!(", but {} does", folder.display()));
+            return refuse(&format!("holds no {PLAN}{}", inside.unwrap_or_default()));
         } else if path.join(MANIFEST).exists() {
             Form::Unpacked
         } else {
@@ -150,6 +153,9 @@ impl Container {
                 continue;
             }
             let path = long_path.take().unwrap_or_else(|| entry.path_bytes().into_owned());
+            if path.split(|&byte| byte == b'/').any(|part| part == b"..") {
+                return Err(io::Error::other("an entry's path leads out of its folder"));
+            }
             // An archive that was packed again may have gained a folder, and on macOS a `._` twin of each file.
             let name = String::from_utf8_lossy(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
             if (kind.is_dir() && entry.size() == 0) || (kind.is_file() && name.starts_with("._")) {

@@ -1,11 +1,14 @@
 //! Which stored runs the paths on a command line mean.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{PLAN, Stored};
+use super::folder::stem;
+use super::{MANIFEST, PLAN, Stored};
 use crate::error::{Error, Result};
+use crate::record::Event;
 
 pub(crate) fn checksum_file(archive: &Path) -> PathBuf {
     archive.with_added_extension("sha256")
@@ -29,50 +32,87 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Leaves out a run that another of them repeats or continues, whose points would count twice.
+/// Of the copies and continuations of one run, whose points would count twice, only the furthest.
 pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<Stored>> {
-    let mut runs: Vec<Stored> = Vec::new();
-    for path in find(paths)? {
+    let (mut runs, found): (Vec<Stored>, _) = (Vec::new(), find(paths)?);
+    tell_of_unfinished(paths, note);
+    for path in found {
         let mut stored = Stored::open(&path)?;
-        let continues = |later: &Stored, earlier: &Stored| {
-            later.run == earlier.run && later.events.starts_with(&earlier.events)
-        };
-        let Some(kept) = runs.iter_mut().find(|kept| continues(kept, &stored) || continues(&stored, kept))
-        else {
+        let Some(kept) = runs.iter_mut().find(|kept| kept.run == stored.run) else {
             runs.push(stored);
             continue;
         };
-        if stored.events.len() > kept.events.len() {
+        if reach(&stored) > reach(kept) {
             std::mem::swap(kept, &mut stored);
         }
-        note(&format!(
-            "Leaving out {}: all of it is in {}.",
-            stored.container.path.display(),
-            kept.container.path.display()
-        ));
+        let (left_out, kept) = (stored.container.path.display(), kept.container.path.display());
+        note(&format!("Leaving out {left_out}: {kept} is the same run, and got at least as far."));
     }
     Ok(runs)
 }
 
-/// In the order of their names, which is that of their times.
+/// A folder of archives does not stand for the runs that are still going in it, or were killed.
+pub(crate) fn tell_of_unfinished(paths: &[PathBuf], note: &mut dyn FnMut(&str)) {
+    for folder in paths.iter().flat_map(|path| unfinished_in(path)).filter(|folder| !paths.contains(folder)) {
+        note(&format!("Leaving out {}, which is unfinished: name it to include it.", folder.display()));
+    }
+}
+
+/// The run at `path`, or a continuation of it that lies beside it or in `out`.
+pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<Stored> {
+    let named = Stored::open(path)?;
+    let (run, start) = (named.run.clone(), stem(&named.run));
+    let near = path.parent().into_iter().chain(out).flat_map(entries);
+    let alike =
+        near.filter(|path| file_name(path).starts_with(&start) && (path.is_dir() || is_archive(path)));
+    let others = alike.filter_map(|path| Stored::open(&path).ok()).filter(|other| other.run == run);
+    Ok(others.fold(named, |best, other| if reach(&other) > reach(&best) { other } else { best }))
+}
+
+/// The points that were finished, and then all that happened.
+fn reach(stored: &Stored) -> (usize, usize) {
+    let finishes =
+        |event: &&Event| matches!(event, Event::PointEnded { stop_reason, .. } if stop_reason.is_complete());
+    (stored.events.iter().filter(finishes).count(), stored.events.len())
+}
+
 fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> =
-        listed.map_err(|error| Error::Input(format!("cannot open {}: {error}", folder.display())))?;
-    paths.sort();
-    let unfinished = paths
-        .iter()
-        .rfind(|path| path.join(PLAN).exists())
-        .map(|path| format!(", such as {}", path.display()));
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !name.starts_with('.') && [".tar.gz", ".tgz", ".tar"].iter().any(|end| name.ends_with(end))
-    });
-    if paths.is_empty() {
-        let (folder, example) = (folder.display(), unfinished.unwrap_or_default());
+    fs::read_dir(folder)
+        .map_err(|error| Error::Input(format!("cannot open {}: {error}", folder.display())))?;
+    let archives: Vec<PathBuf> = entries(folder).into_iter().filter(|path| is_archive(path)).collect();
+    if archives.is_empty() {
+        let example = unfinished_in(folder)
+            .pop()
+            .map(|path| format!(", such as {}", path.display()))
+            .unwrap_or_default();
+        let folder = folder.display();
         return Err(Error::Input(format!(
             "{folder} holds no archive: name one (.tar.gz), or the folder of an unfinished run{example}"
         )));
     }
-    Ok(paths)
+    Ok(archives)
+}
+
+pub(super) fn unfinished_in(folder: &Path) -> Vec<PathBuf> {
+    entries(folder)
+        .into_iter()
+        .filter(|path| path.join(PLAN).exists() && !path.join(MANIFEST).exists())
+        .collect()
+}
+
+/// Those that are not hidden, in the order of their names, which is that of their times.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listed = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = listed.map(|entry| folder.join(entry.file_name())).collect();
+    paths.retain(|path| !file_name(path).starts_with('.'));
+    paths.sort();
+    paths
+}
+
+fn file_name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+fn is_archive(path: &Path) -> bool {
+    [".tar.gz", ".tgz", ".tar"].iter().any(|end| file_name(path).ends_with(end))
 }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
@@ -13,7 +14,7 @@ use super::{JOURNALS, PLAN, REQUESTS, Stored, TELEMETRY};
 use crate::error::{Error, Result};
 use crate::record::RunInfo;
 
-/// Says where the run's relative paths start. It is not sealed, since it is of no use elsewhere.
+/// Says where the run's relative paths start. It is not sealed, and holds only in the folder that it was written in.
 pub(super) const WORKING_FOLDER: &str = "working-folder";
 pub(super) const DRAFT: &str = "draft";
 pub(super) const LOCK: &str = "lock";
@@ -66,6 +67,19 @@ impl RunFolder {
         } else {
             path.to_owned()
         };
+        // Writing would follow a link to any file of this machine.
+        if let Some(link) = fs::read_dir(&path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|path| path.is_symlink())
+        {
+            return Err(Error::Input(format!(
+                "{} is a link, which a run's folder does not have: remove it",
+                link.display()
+            )));
+        }
         Ok(Self { _lock: lock(&path)?, path, stem: stem(run) })
     }
 
@@ -77,8 +91,11 @@ impl RunFolder {
             fs::create_dir(&draft).map_err(|error| Error::cannot_write(&draft, error))?;
             let folder = Self { _lock: lock(&draft)?, path: draft.clone(), stem };
             fill(&folder)?;
-            folder
-                .write(WORKING_FOLDER, std::env::current_dir().unwrap_or_default().as_os_str().as_bytes())?;
+            let here = std::env::current_dir().unwrap_or_default();
+            folder.write(
+                WORKING_FOLDER,
+                &[identity(&draft).as_bytes(), here.as_os_str().as_bytes()].concat(),
+            )?;
             sync_folder(&draft);
             fs::rename(&draft, &path).map_err(|error| Error::cannot_write(&path, error))?;
             sync_folder(parent);
@@ -127,11 +144,6 @@ impl RunFolder {
         }
         Ok(())
     }
-
-    pub fn position(&self) -> Position {
-        let length = |name| fs::metadata(self.path.join(name)).map_or(0, |metadata| metadata.len());
-        Position { requests: length(REQUESTS), telemetry: length(TELEMETRY) }
-    }
 }
 
 /// How far a folder's journals had been written, in bytes.
@@ -141,9 +153,31 @@ pub(crate) struct Position {
     pub(super) telemetry: u64,
 }
 
-/// Where the run in this folder was started.
+impl Position {
+    pub(super) const END: Self = Self { requests: u64::MAX, telemetry: u64::MAX };
+
+    /// Up to the last whole lines.
+    pub fn of(folder: &Path) -> Self {
+        let length = |name| journal::whole_lines_end(&folder.join(name)).unwrap_or(0);
+        Self { requests: length(REQUESTS), telemetry: length(TELEMETRY) }
+    }
+
+    pub fn with_telemetry_of(self, other: Self) -> Self {
+        Self { telemetry: other.telemetry, ..self }
+    }
+}
+
+/// Where the run in this folder was started, unless the folder is a copy, and so may be a stranger's.
 pub(crate) fn working_folder(folder: &Path) -> Option<PathBuf> {
-    Some(OsStr::from_bytes(&fs::read(folder.join(WORKING_FOLDER)).ok()?).into())
+    let note = Some(folder.join(WORKING_FOLDER))
+        .filter(|path| path.is_file())
+        .and_then(|path| fs::read(path).ok())?;
+    Some(OsStr::from_bytes(note.strip_prefix(identity(folder).as_bytes())?).into())
+}
+
+/// It survives a restart of the machine, and no copying.
+fn identity(folder: &Path) -> String {
+    format!("{:?}\n", fs::metadata(folder.join(PLAN)).map(|plan| plan.ino()).ok())
 }
 
 fn lock(folder: &Path) -> Result<File> {
@@ -168,7 +202,7 @@ pub(super) fn sync_folder(path: &Path) {
     let _ = File::open(Path::new(".").join(path)).and_then(|folder| folder.sync_all());
 }
 
-fn stem(run: &RunInfo) -> String {
+pub(super) fn stem(run: &RunInfo) -> String {
     let time: String = run.started.chars().filter(char::is_ascii_alphanumeric).take(16).collect();
     format!("{time}-{}", file_name_part(&run.label))
 }

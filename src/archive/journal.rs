@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -71,6 +72,22 @@ impl Journal {
         }
         self.file.as_ref().map(drop).map_err(|why| Error::cannot_write(&self.path, why))
     }
+}
+
+/// The length of a file that is being written, without a line that is not whole yet.
+pub(super) fn whole_lines_end(path: &Path) -> io::Result<u64> {
+    let (file, mut block) = (File::open(path)?, [0; 4096]);
+    let mut end = file.metadata()?.len();
+    while end > 0 {
+        let from = end.saturating_sub(block.len() as u64);
+        let block = &mut block[..(end - from) as usize];
+        file.read_exact_at(block, from)?;
+        if let Some(at) = memchr::memrchr(b'\n', block) {
+            return Ok(from + at as u64 + 1);
+        }
+        end = from;
+    }
+    Ok(0)
 }
 
 /// Visits each line, and gives the bytes that they take.

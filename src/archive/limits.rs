@@ -3,6 +3,8 @@
 use super::{EVENTS, MANIFEST, PLAN, REQUESTS, TELEMETRY};
 
 pub(super) const ENTRIES: usize = 64;
+/// In a file that is parsed whole. A plan of the most points has a quarter of that.
+pub(super) const JSON_VALUES: usize = 500_000;
 /// A long name or a set of attributes, which a tar keeps in an entry of its own.
 pub(super) const EXTENSION_BYTES: u64 = 64 << 10;
 /// The recorder cuts text short of this.

@@ -6,11 +6,11 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Container, FILES, MANIFEST};
-use crate::digest;
+use super::{Container, FILES, MANIFEST, limits};
 use crate::error::{Error, Result};
 use crate::record::{FORMAT_VERSION, Tool};
 use crate::text::shortened;
+use crate::{digest, json};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -47,6 +47,7 @@ impl Contents {
         let fault = |name: &str| match (manifest.files.get(name), found.get(name)) {
             (_, None) => Some("is missing"),
             (None, _) => Some("is not in the manifest"),
+            _ if !FILES.contains(&name) => Some("is no file of this format"),
             (Some(listed), Some(hash)) if !listed.eq_ignore_ascii_case(hash) => {
                 Some("does not have the manifest's SHA-256")
             }
@@ -65,6 +66,9 @@ pub(super) fn read_versioned<T: DeserializeOwned>(container: &Container, name: &
         format_version: u32,
     }
     let json = container.read(name)?;
+    if json::weight(&json) > limits::JSON_VALUES {
+        return Err(container.damaged(format!("{name} has over {} values, the limit", limits::JSON_VALUES)));
+    }
     let unreadable = |error: serde_json::Error| {
         container.damaged(format!("{name}: {}", shortened(&error.to_string(), 300)))
     };

@@ -10,7 +10,7 @@ mod read;
 mod seal;
 
 pub(crate) use container::{Container, Form};
-pub(crate) use find::{checksum_file, find, open_all};
+pub(crate) use find::{checksum_file, find, furthest, open_all, tell_of_unfinished};
 pub(crate) use folder::{Position, RunFolder, working_folder};
 pub(crate) use journal::Journal;
 pub(crate) use manifest::{Contents, Manifest};

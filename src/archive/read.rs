@@ -1,13 +1,15 @@
 //! A stored run: a sealed archive, or an unfinished folder.
 
 use std::collections::HashMap;
+use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
 use super::manifest::read_versioned;
 use super::{Container, Contents, EVENTS, Form, JOURNALS, PLAN, Position, REQUESTS, TELEMETRY, journal};
-use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Counted, Journals, Summary};
+use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Journals, Summary};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::record::{Event, Record, RunInfo, Sample};
@@ -16,7 +18,7 @@ pub(crate) struct Stored {
     pub run: RunInfo,
     pub events: Vec<Event>,
     pub container: Container,
-    from: Position,
+    part: Range<Position>,
 }
 
 impl Stored {
@@ -37,10 +39,11 @@ impl Stored {
 
     pub fn unchecked(container: Container) -> Result<Self> {
         let run: RunInfo = read_versioned(&container, PLAN)?;
-        run.plan.check_stored().map_err(|why| container.damaged(format!("{PLAN}: {why}")))?;
-        let mut stored = Self { run, events: Vec::new(), container, from: Position::default() };
+        run.check_stored().map_err(|why| container.damaged(format!("{PLAN}: {why}")))?;
+        let mut stored =
+            Self { run, events: Vec::new(), container, part: Position::default()..Position::END };
         let mut events = Vec::new();
-        stored.each_line(EVENTS, 0, &mut |event| events.push(event))?;
+        stored.each_line(EVENTS, 0..u64::MAX, &mut |event| events.push(event))?;
         stored.events = events;
         Ok(stored)
     }
@@ -68,50 +71,59 @@ impl Stored {
 
     /// Visits the records that the summary is made of, each with the index of its point.
     pub fn each_counted(&self, visit: &mut dyn FnMut(usize, Record)) -> Result<()> {
-        let counted = Counted::in_run(&self.run.plan, &self.events);
-        self.each_record(&mut |record| {
-            if let Some(index) = counted.place_of(&record) {
-                visit(index, record);
-            }
-        })
+        analysis::each_counted(&self.run, &self.events, self, visit)
     }
 
-    /// Leaves out what a folder held before that.
-    pub fn starting_at(self, from: Position) -> Self {
-        Self { from, ..self }
+    /// Leaves out the rest of a folder's records and telemetry.
+    pub fn only(self, part: Range<Position>) -> Self {
+        Self { part, ..self }
     }
 
     /// A point that ended without some of its records would pass for a whole one.
     fn check_counts(&self, summary: &Summary) -> Result<(), Error> {
-        let mut written = HashMap::new();
+        // Every attempt of a soak counts, and one that was killed left no number.
+        let is_soak = self.run.plan.soak.is_some();
+        let mut written: HashMap<&String, u64> = HashMap::new();
         for event in &self.events {
             match event {
-                Event::PointStarted { point, .. } => written.remove(point),
-                Event::PointEnded { point, records: Some(count), .. } => written.insert(point, *count),
-                _ => None,
-            };
+                Event::PointStarted { point, .. } if !is_soak => drop(written.remove(point)),
+                Event::PointEnded { point, records: Some(count), .. } => {
+                    written
+                        .entry(point)
+                        .and_modify(|sum| *sum = sum.saturating_add(*count))
+                        .or_insert(*count);
+                }
+                _ => {}
+            }
         }
-        summary.points.iter().try_for_each(|point| match written.get(&point.id) {
-            Some(&count) if count != point.requests.sent => Err(self.container.damaged(format!(
-                "{} ended with {count} records, and {REQUESTS} has {}",
-                point.id, point.requests.sent
-            ))),
+        summary.points.iter().try_for_each(|point| match (written.get(&point.id), point.requests.sent) {
+            (Some(&count), found) if found < count || (found > count && !is_soak) => Err(self
+                .container
+                .damaged(format!("{} ended with {count} records, and {REQUESTS} has {found}", point.id))),
             _ => Ok(()),
         })
     }
 
-    fn each_line<T: DeserializeOwned>(&self, name: &str, from: u64, visit: &mut dyn FnMut(T)) -> Result<()> {
+    fn each_line<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        bytes: Range<u64>,
+        visit: &mut dyn FnMut(T),
+    ) -> Result<()> {
         let may_be_torn = self.container.form == Form::Unfinished;
-        self.container.with_file(name, from, |file| journal::each_line(file, may_be_torn, visit).map(drop))
+        let length = bytes.end.saturating_sub(bytes.start);
+        self.container.with_file(name, bytes.start, |file| {
+            journal::each_line(&mut file.take(length), may_be_torn, visit).map(drop)
+        })
     }
 }
 
 impl Journals for Stored {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        self.each_line(REQUESTS, self.from.requests, visit)
+        self.each_line(REQUESTS, self.part.start.requests..self.part.end.requests, visit)
     }
 
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
-        self.each_line(TELEMETRY, self.from.telemetry, visit)
+        self.each_line(TELEMETRY, self.part.start.telemetry..self.part.end.telemetry, visit)
     }
 }

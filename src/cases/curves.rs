@@ -75,7 +75,7 @@ fn vllms_peaks_are_those_of_whole_seconds() {
     let (summary, mut extras) = (sweep(&planned(""), vec![(records.clone(), None)]), vllm::Extras::default());
     records.iter().for_each(|record| extras.find_start(record));
     records.iter().for_each(|record| extras.add(record));
-    let line: Value = serde_json::from_str(&vllm::line(&summary, &summary.points[0], &extras)).unwrap();
+    let line: Value = serde_json::from_str(&vllm::line(&summary, &summary.points[0], &extras, &[])).unwrap();
     let found = json!([line["max_output_tokens_per_s"], line["max_concurrent_requests"], line["latencies"]]);
     assert_eq!(found, json!([4.0, 2, [1.7, 0.25, null]]));
 }

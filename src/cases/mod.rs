@@ -9,6 +9,8 @@ mod outputs;
 mod over_time;
 mod page;
 mod run;
+mod slos;
+mod soaks;
 mod stream;
 
 use std::ffi::OsString;

@@ -15,10 +15,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::console;
 use crate::analysis::PointSummary;
 use crate::error::Result;
-use crate::plan::{Plan, Point};
+use crate::plan::{Mode, Plan, Point};
 use crate::progress::{Live, Observer};
 use crate::record::RunInfo;
 use crate::report::phrases::{duration, number};
+use crate::report::slo::with_value;
 use crate::runtime;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
@@ -27,7 +28,13 @@ const BAR_STEPS: u64 = 1000;
 
 enum Update {
     Line(String),
-    Status { point: String, done: f64, text: String },
+    /// Without a terminal it becomes a line now and then, unless progress `is_told_otherwise`.
+    Status {
+        point: String,
+        done: f64,
+        text: String,
+        is_told_otherwise: bool,
+    },
     Clear,
 }
 
@@ -36,8 +43,7 @@ pub(super) struct Display {
     painter: JoinHandle<()>,
     pub measuring: Arc<AtomicBool>,
     plan: Plan,
-    /// From 1.
-    point_number: usize,
+    point: Point,
     /// Seconds and output tokens at the latest ticks.
     recent: VecDeque<(f64, f64)>,
 }
@@ -47,7 +53,7 @@ impl Display {
         let (updates, received) = mpsc::channel();
         let painter = runtime::thread("display", move || paint(&received))?;
         let (plan, recent) = (Plan::default(), VecDeque::new());
-        Ok(Self { updates, painter, measuring: Arc::default(), plan, point_number: 0, recent })
+        Ok(Self { updates, painter, measuring: Arc::default(), plan, point: Point::default(), recent })
     }
 
     /// Waits until all is written, so that the result comes after it.
@@ -61,12 +67,12 @@ impl Display {
         let _ = self.updates.send(update);
     }
 
-    fn point(&self) -> &Point {
-        &self.plan.points[self.point_number - 1]
-    }
-
     fn point_name(&self) -> String {
-        format!("[{}/{}] {}", self.point_number, self.plan.points.len(), self.point().id)
+        let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
+        match Mode::of(&self.plan) {
+            Mode::Run => format!("[{place}/{}] {}", self.plan.points.len(), self.point.id),
+            mode => format!("[{}] {}", mode.name(), self.point.id),
+        }
     }
 
     fn recent_rate(&mut self, live: Live) -> Option<f64> {
@@ -88,7 +94,7 @@ impl Observer for Display {
     }
 
     fn point_started(&mut self, point: &Point) {
-        self.point_number = 1 + self.plan.points.iter().take_while(|other| other.id != point.id).count();
+        self.point = point.clone();
         self.recent.clear();
     }
 
@@ -96,10 +102,10 @@ impl Observer for Display {
         let point = self.point_name();
         if live.warming_up {
             let text = format!("warming up, {} done", live.ok + live.failed);
-            return self.show(Update::Status { point, done: 0.0, text });
+            return self.show(Update::Status { point, done: 0.0, text, is_told_otherwise: false });
         }
         let by_count =
-            self.plan.most_requests(self.point()).map(|all| (live.ok + live.failed) as f64 / all as f64);
+            self.plan.most_requests(&self.point).map(|all| (live.ok + live.failed) as f64 / all as f64);
         let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
         let done = by_count.into_iter().chain(by_time).fold(0.0, f64::max);
         let left = match done {
@@ -109,16 +115,24 @@ impl Observer for Display {
         };
         let rate = number(self.recent_rate(live));
         let text = format!("{rate} tok/s, {} ok, {} failed, {left}", live.ok, live.failed);
-        self.show(Update::Status { point, done, text });
+        self.show(Update::Status { point, done, text, is_told_otherwise: self.plan.soak.is_some() });
     }
 
     fn point_ended(&mut self, figures: Option<&PointSummary>) {
         self.show(Update::Clear);
-        let Some(PointSummary { requests, rates, latencies, .. }) = figures else { return };
+        let Some(PointSummary { requests, rates, latencies, slo, .. }) = figures else { return };
         let (rate, ttft) =
             (number(rates.output_tokens_per_s), number(latencies.ttft_ms.map(|ttft| ttft.p50)));
         let (point, ok, failed) = (self.point_name(), requests.ok, requests.failed);
-        self.note(&format!("{point}: {rate} tok/s, TTFT p50 {ttft} ms, {ok} ok, {failed} failed"));
+        let verdict = slo.as_ref().map(|slo| {
+            slo.missed()
+                .next()
+                .map_or_else(|| ", SLOs met".to_owned(), |missed| format!(", missed {}", with_value(missed)))
+        });
+        self.note(&format!(
+            "{point}: {rate} tok/s, TTFT p50 {ttft} ms, {ok} ok, {failed} failed{}",
+            verdict.unwrap_or_default()
+        ));
     }
 }
 
@@ -135,13 +149,13 @@ fn paint(updates: &Receiver<Update>) {
                 }
                 last_line = Instant::now();
             }
-            Update::Status { point, done, text } => {
+            Update::Status { point, done, text, is_told_otherwise } => {
                 let bar = bar.get_or_insert_with(new_bar);
                 if !bar.is_hidden() {
                     bar.set_prefix(point);
                     bar.set_message(text);
                     bar.set_position((done * BAR_STEPS as f64) as u64);
-                } else if last_line.elapsed() >= PLAIN_LINE_EVERY {
+                } else if last_line.elapsed() >= PLAIN_LINE_EVERY && !is_told_otherwise {
                     console::say(&format!("{point}: {text}"));
                     last_line = Instant::now();
                 }

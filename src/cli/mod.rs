@@ -17,11 +17,11 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::error::Result;
-use crate::plan::{RunOptions, without_stray_values};
+use crate::plan::{Mode, RunOptions, parse_as, without_stray_values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,6 +44,10 @@ struct Cli {
 enum Command {
     /// Sweep closed-loop load, show the result and seal it in an archive
     Run(Box<RunOptions>),
+    /// Find the highest load that meets the SLOs
+    Search(Box<RunOptions>),
+    /// Hold one load for a long time, and judge drift, stalls, error bursts and restarts
+    Soak(Box<RunOptions>),
     /// Compute runs' figures again from their archives: as a table, a page with charts, or an export
     Report(report::ReportArgs),
     /// Check an archive's hashes, and its figures against its records
@@ -69,9 +73,17 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<Exit> {
-    match Cli::try_parse_from(arguments).unwrap_or_else(|error| without_stray_values(error).exit()).command {
+    let adapt = |all: clap::Command, mode: Mode| all.mut_subcommand(mode.name(), |own| mode.adapt(own));
+    let matches = Mode::ALL.into_iter().fold(Cli::command(), adapt).try_get_matches_from(arguments);
+    match matches
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .unwrap_or_else(|error| without_stray_values(error).exit())
+        .command
+    {
         // Parsed again, with the profile's flags before the typed ones.
-        Command::Run(_) => run::run(crate::plan::parse(&arguments[2..])?),
+        Command::Run(_) => run::run(parse_as(Mode::Run, &arguments[2..])?),
+        Command::Search(_) => run::run(parse_as(Mode::Search, &arguments[2..])?),
+        Command::Soak(_) => run::run(parse_as(Mode::Soak, &arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),

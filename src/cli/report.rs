@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::console::{self, Printer};
 use super::exit::Exit;
-use crate::analysis::{self, Analysis, Summary};
+use crate::analysis::{self, Finding, PointSummary, Summary};
 use crate::archive::{self, Stored};
 use crate::error::{Error, Result};
 use crate::report::{self, RunFormat, phrases, requests, vllm};
@@ -38,22 +38,24 @@ pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
 }
 
 pub(super) fn show(runs: &[Stored], format: RunFormat) -> Result<()> {
-    let analyses: Vec<Analysis> = runs.iter().map(Stored::analysis).collect::<Result<_>>()?;
-    let summaries = || runs.iter().zip(analyses.iter().map(|analysis| &analysis.summary));
-    match format {
-        RunFormat::RequestsCsv => {
-            console::print(&requests::header())?;
-            summaries().try_for_each(|(stored, summary)| print_requests(stored, summary))?;
-        }
-        RunFormat::VllmJson => summaries().try_for_each(|(stored, summary)| print_vllm(stored, summary))?,
-        _ => {}
-    }
-    let curves = analysis::curves(analyses);
+    let curves = analysis::curves(runs.iter().map(Stored::analysis).collect::<Result<_>>()?);
     if matches!(format, RunFormat::Csv | RunFormat::RequestsCsv | RunFormat::VllmJson) {
         curves.iter().for_each(|curve| say_remarks(&curve.joined));
     }
+    // Joining puts the runs in another order.
+    let stored = |run: &Summary| {
+        runs.iter().find(|stored| analysis::with_later_facts(&stored.run, &stored.events) == run.run)
+    };
+    let parts = curves.iter().flat_map(|curve| curve.parts().map(move |(run, points)| (curve, run, points)));
+    let mut parts = parts.filter_map(|(curve, run, points)| Some((stored(run)?, curve, run, points)));
     match format {
-        RunFormat::RequestsCsv | RunFormat::VllmJson => Ok(()),
+        RunFormat::RequestsCsv => {
+            console::print(&requests::header())?;
+            parts.try_for_each(|(stored, _, _, points)| print_requests(stored, points))
+        }
+        RunFormat::VllmJson => parts.try_for_each(|(stored, curve, run, points)| {
+            print_vllm(stored, run, points, &curve.joined.findings)
+        }),
         RunFormat::Html => console::print(&report::html(&curves)),
         plain => console::print(&report::render_curves(&curves, plain.nearest())),
     }
@@ -63,27 +65,27 @@ pub(super) fn show(runs: &[Stored], format: RunFormat) -> Result<()> {
 pub(super) fn say_remarks(summary: &Summary) {
     phrases::caveats(summary).iter().for_each(|caveat| console::say(caveat));
     console::say_block(&report::findings_text(&summary.findings));
+    report::verdict::sentences(summary).iter().for_each(|sentence| console::say(sentence));
     if let Some(archive) = &summary.archive {
         console::say(&format!("Archive  {}", archive.path));
         console::say(&format!("SHA-256  {}", archive.sha256));
     }
 }
 
-fn print_requests(stored: &Stored, summary: &Summary) -> Result<()> {
+fn print_requests(stored: &Stored, points: &[PointSummary]) -> Result<()> {
     let mut printer = Printer::default();
     stored.each_counted(&mut |index, record| {
-        printer.add(&requests::row(&summary.run, summary.points[index].concurrency, &record));
+        printer.add(&requests::row(&stored.run, &points[index], &record))
     })?;
     printer.finish()
 }
 
-fn print_vllm(stored: &Stored, summary: &Summary) -> Result<()> {
-    let mut extras: Vec<vllm::Extras> = summary.points.iter().map(|_| vllm::Extras::default()).collect();
+fn print_vllm(stored: &Stored, run: &Summary, points: &[PointSummary], findings: &[Finding]) -> Result<()> {
+    let mut extras: Vec<vllm::Extras> = points.iter().map(|_| vllm::Extras::default()).collect();
     stored.each_counted(&mut |index, record| extras[index].find_start(&record))?;
     stored.each_counted(&mut |index, record| extras[index].add(&record))?;
-    summary
-        .points
+    points
         .iter()
         .zip(&extras)
-        .try_for_each(|(point, extras)| console::print(&vllm::line(summary, point, extras)))
+        .try_for_each(|(point, extras)| console::print(&vllm::line(run, point, extras, findings)))
 }

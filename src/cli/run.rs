@@ -1,11 +1,12 @@
-//! `run`.
+//! `run`, `search` and `soak`.
 
 use super::display::Display;
 use super::exit::Exit;
 use super::{console, signals};
+use crate::analysis::{SoakVerdict, Summary};
 use crate::archive::Stored;
 use crate::error::Result;
-use crate::plan::{Job, RunOptions};
+use crate::plan::{Job, Mode, RunOptions};
 use crate::report::{self, RunFormat, preview};
 use crate::session::{self, Finished};
 use crate::text::shell_quoted;
@@ -32,7 +33,10 @@ fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Resu
     }
     let path = shell_quoted(&path.to_string_lossy());
     if summary.partial && summary.archive.is_some() {
-        console::say(&format!("To finish it: bench-serving run --resume {path}"));
+        console::say(&format!(
+            "To finish it: bench-serving {} --resume {path}",
+            Mode::of(&summary.run.plan).name()
+        ));
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
     }
@@ -56,7 +60,18 @@ pub(super) fn measure(job: Job, present: impl FnOnce(&Finished) -> Result<()>) -
             console::say("error: no request succeeded");
             Exit::Negative
         }
-        None => Exit::Done,
+        None => verdict(&summary),
     };
     Ok(interrupt.signal().map_or(exit, Exit::from))
+}
+
+/// A sweep only marks its SLOs, since it is meant to go past them.
+fn verdict(summary: &Summary) -> Exit {
+    match (Mode::of(&summary.run.plan), summary.soak.as_ref().map(|soak| soak.verdict)) {
+        (Mode::Run, _) | (Mode::Soak, Some(SoakVerdict::Pass)) => Exit::Done,
+        (Mode::Search, _) if summary.capacity.is_some() => Exit::Done,
+        (Mode::Search, _) if !summary.partial => Exit::Negative,
+        (Mode::Soak, Some(SoakVerdict::Fail)) => Exit::Negative,
+        _ => Exit::NoVerdict,
+    }
 }

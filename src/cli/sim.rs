@@ -8,7 +8,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::{ValueEnum, value_parser};
 
 use crate::error::{Error, Result};
-use crate::sim::{self, Config, Engine, Fault, Simulator, Speculation};
+use crate::sim::{self, Config, Engine, Fault, Simulator, Slide, Speculation};
 
 /// Flags that are left out keep the preset's value.
 #[derive(Debug, clap::Args)]
@@ -69,6 +69,9 @@ pub(crate) struct SimArgs {
     /// What each running request adds to a step
     #[arg(long, value_name = "MS", value_parser = amount, help_heading = "Speed")]
     step_ms_per_request: Option<f64>,
+    /// Lose a share of the decoding speed between two times after the first step, such as 0.2@60..300
+    #[arg(long, value_name = "SHARE@FROM..TO", value_parser = slide, help_heading = "Speed")]
+    slide: Option<Slide>,
     /// Read every prompt in full
     #[arg(long, help_heading = "Speed")]
     no_prefix_cache: bool,
@@ -170,6 +173,7 @@ impl SimArgs {
             prefill_tokens_per_s: self.prefill_tokens_per_s.map_or(preset.prefill_tokens_per_s, f64::from),
             step_ms: self.step_ms.unwrap_or(preset.step_ms),
             step_ms_per_request: self.step_ms_per_request.unwrap_or(preset.step_ms_per_request),
+            slide: self.slide.or(preset.slide),
             prefix_cache: preset.prefix_cache && !self.no_prefix_cache,
             cache_switch: preset.cache_switch && !self.ignore_cache_switch,
             speculation: self.speculation.over(preset.speculation)?,
@@ -239,6 +243,15 @@ fn amount(text: &str) -> Result<f64, &'static str> {
 fn share(text: &str) -> Result<f64, String> {
     let share = text.trim().parse().ok().filter(|value| (0.0..=1.0).contains(value));
     share.ok_or_else(|| format!("{text:?} is not a share from 0 to 1"))
+}
+
+fn slide(text: &str) -> Result<Slide, String> {
+    let parts = text.split_once('@').and_then(|(share, times)| Some((share, times.split_once("..")?)));
+    let (lost, (from, to)) = parts.ok_or("expected a share and two times in seconds, such as 0.2@60..300")?;
+    let slide = Slide { share: share(lost)?, from_s: amount(from)?, to_s: amount(to)? };
+    Some(slide)
+        .filter(|slide| slide.share <= 0.99)
+        .ok_or_else(|| "at most 0.99 of the speed can be lost".to_owned())
 }
 
 fn fault(text: &str) -> Result<(Fault, f64), String> {

@@ -32,6 +32,7 @@ fn hash(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
     let paths = archive::find(&arguments.archives)?;
+    archive::tell_of_unfinished(&arguments.archives, &mut console::say);
     if paths.len() > 1 && arguments.sha256.is_some() {
         return Err(Error::Input(format!(
             "--sha256 is the hash of one archive, and there are {}: name one",

@@ -16,18 +16,10 @@ pub(crate) const REDACTED: &str = "REDACTED";
 const SHORTEST: usize = 3;
 /// A shorter value is struck only where it stands as a word of its own.
 const SHORTEST_ANYWHERE: usize = 6;
-const SECRET_NAME_ENDINGS: [&str; 10] = [
-    "api_key",
-    "apikey",
-    "access_key",
-    "secret_key",
-    "secret",
-    "password",
-    "authorization",
-    "access_token",
-    "auth_token",
-    "hf_token",
-];
+const SECRET_NAME_ENDINGS: [&str; 6] = ["api_key", "apikey", "secret", "password", "passwd", "authorization"];
+/// These also end names such as `cache_key` and `eos_token`, whose values are short or are no words.
+const DOUBTFUL_NAME_ENDINGS: [&str; 2] = ["key", "token"];
+const SHORTEST_DOUBTFUL: usize = 8;
 
 /// Servers echo requests in their errors, and users paste a server's flags into `--meta`.
 #[derive(Clone, Default)]
@@ -38,14 +30,30 @@ impl Secrets {
         let keys = options.api_key.clone().into_iter().chain(std::env::var("OPENAI_API_KEY").ok());
         let mut values: Vec<String> = keys.map(|key| key.trim().to_owned()).collect();
         values.extend(options.base_url.iter().chain(&options.metrics_url).flat_map(|url| in_url(url)));
-        values.extend(options.header.iter().flat_map(|header| in_header(header)));
-        values.extend(options.extra_body.iter().flat_map(in_fields));
-        values.extend(options.meta.iter().flat_map(|(key, value)| in_meta(key, value)));
+        // A gateway may want in a header what the run says openly anyway.
+        let is_stated = |value: &String| {
+            [&options.model, &options.label, &options.reasoning_effort]
+                .iter()
+                .any(|flag| flag.as_ref() == Some(value))
+        };
+        values.extend(
+            options.header.iter().flat_map(|header| in_header(header)).filter(|value| !is_stated(value)),
+        );
+        values.extend(options.extra_body.iter().flatten().flat_map(|(name, value)| in_json(name, value)));
+        for (key, value) in &options.meta {
+            values.extend(in_text(value).into_iter().chain(is_secret(key, value).then(|| value.clone())));
+        }
+        Self::from_values(values)
+    }
 
-        // Ollama's manual has its users send `ollama` as the key, and some gateways want the model in a header.
-        let is_public =
-            |value: &String| options.model.as_ref() == Some(value) || engine::named(value).is_some();
-        values.retain(|value| value.len() >= SHORTEST && !is_public(value));
+    /// For a line of the server's log, which may hold secrets that this run was never given.
+    pub fn named_in(line: &str) -> Self {
+        Self::from_values(in_text(line))
+    }
+
+    fn from_values(mut values: Vec<String>) -> Self {
+        // Ollama's manual has its users send `ollama` as the key.
+        values.retain(|value| value.len() >= SHORTEST && engine::named(value).is_none());
         let mut spelled: Vec<String> = values.iter().flat_map(|value| spellings(value)).collect();
         // One secret may hold another.
         spelled.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
@@ -93,12 +101,23 @@ fn strike_word(text: &str, word: &str) -> String {
     struck + &text[copied..]
 }
 
-/// As it was given, and as it looks inside a URL or inside JSON.
-fn spellings(secret: &str) -> [String; 5] {
+/// As it was given, and as it looks inside a URL, JSON or HTML.
+fn spellings(secret: &str) -> Vec<String> {
     let in_form: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let quoted = Value::from(secret).to_string();
     let in_json = quoted[1..quoted.len() - 1].to_owned();
-    [secret.to_owned(), in_form.replace('+', "%20"), in_form, in_json.replace('/', "\\/"), in_json]
+    let in_html =
+        secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
+    let with_apostrophes = ["&#39;", "&#x27;"].map(|entity| in_html.replace('\'', entity));
+    let plainer = [
+        secret.to_owned(),
+        in_form.replace('+', "%20"),
+        in_form,
+        in_json.replace('/', "\\/"),
+        in_json,
+        in_html,
+    ];
+    plainer.into_iter().chain(with_apostrophes).collect()
 }
 
 fn in_url(text: &str) -> Vec<String> {
@@ -128,45 +147,52 @@ fn in_header(header: &str) -> Vec<String> {
     values
 }
 
-fn names_a_secret(name: &str) -> bool {
-    let name = name.trim_start_matches('-').to_lowercase().replace('-', "_");
-    name == "token" || SECRET_NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
+fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase().replace('-', "_");
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    ends_in(&SECRET_NAME_ENDINGS)
+        || (ends_in(&DOUBTFUL_NAME_ENDINGS) && value.len() >= SHORTEST_DOUBTFUL && !value.starts_with('<'))
 }
 
 /// Some gateways take a key in the request's body.
-fn in_fields(fields: &Map<String, Value>) -> Vec<String> {
-    let in_field = |(name, value): (&String, &Value)| match value {
-        Value::Object(inner) => in_fields(inner),
-        Value::String(text) if names_a_secret(name) || name.to_lowercase().ends_with("key") => {
-            vec![text.clone()]
-        }
+fn in_json(name: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(fields) => fields.iter().flat_map(|(name, value)| in_json(name, value)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| in_json(name, item)).collect(),
+        Value::String(text) if is_secret(name, text) => vec![text.clone()],
         _ => Vec::new(),
-    };
-    fields.iter().flat_map(in_field).collect()
+    }
 }
 
-/// Such as `flags=--api-key abc`, `env=HF_TOKEN=abc` and `registry=https://ann:abc@host`.
-fn in_meta(key: &str, value: &str) -> Vec<String> {
-    if names_a_secret(key) {
-        return vec![value.to_owned()];
+/// Such as `--api-key abc def`, `HF_TOKEN=abc`, `{"api_key": "abc"}`, `?token=abc` and `https://ann:abc@host`.
+fn in_text(text: &str) -> Vec<String> {
+    let marked = text.replace(['=', ':'], " = ");
+    let words: Vec<&str> = marked
+        .split(|letter: char| letter.is_whitespace() || "\"'{}[],&?;".contains(letter))
+        .filter(|word| !word.is_empty())
+        .collect();
+    let mut found = Vec::new();
+    for (index, name) in words.iter().enumerate() {
+        let values = match &words[index + 1..] {
+            ["=", "Bearer" | "Basic", value, ..] | ["=", value, ..] => vec![*value],
+            rest if name.starts_with("--") => {
+                rest.iter().copied().take_while(|word| !word.starts_with('-') && *word != "=").collect()
+            }
+            _ => Vec::new(),
+        };
+        // What follows a flag's first value may be the rest of a sentence.
+        let is_value = |(place, value): &(usize, &str)| {
+            is_secret(name, value) && (*place == 0 || value.len() >= SHORTEST_DOUBTFUL)
+        };
+        found.extend(values.into_iter().enumerate().filter(is_value).map(|(_, value)| value));
     }
-    let words: Vec<&str> = value.split_whitespace().collect();
-    let after_flags = words
-        .windows(2)
-        .filter(|pair| pair[0].starts_with("--") && names_a_secret(pair[0]))
-        .map(|pair| pair[1]);
-    let assigned = words
-        .iter()
-        .filter_map(|word| word.split_once('='))
-        .filter(|(name, _)| names_a_secret(name))
-        .map(|(_, value)| value);
-    let passwords = words.iter().filter_map(|word| {
-        word.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.rsplit(':').next()
-    });
-    after_flags
-        .chain(assigned)
-        .chain(passwords)
-        .map(|value| value.trim_matches(['"', '\'']).to_owned())
+    let logins = text
+        .split_whitespace()
+        .filter_map(|word| word.split_once("://")?.1.split('/').next()?.rsplit_once('@'));
+    found
+        .into_iter()
+        .chain(logins.filter_map(|(login, _)| login.rsplit(':').next()))
+        .map(str::to_owned)
         .collect()
 }
 
@@ -194,6 +220,12 @@ mod tests {
             "--meta=hf_token=hunter22",
             "--meta=flags=--port 1 --api-key 'hunter22'",
             "--meta=env=A=1 HF_TOKEN=hunter22",
+            "--meta=license_key=hunter22",
+            "--meta=env=GITHUB_TOKEN=hunter22",
+            "--meta=flags=--api-key first hunter22 --port 1",
+            r#"--meta=config={"api_key": "hunter22"}"#,
+            "--meta=url=https://h/x?a=1&token=hunter22",
+            r#"--extra-body={"auth":[{"api_token":"hunter22"}]}"#,
             "--meta=hub=https://ann:hunter22@h/x",
         ] {
             assert_eq!(secrets(&[flag]).strike("bad key hunter22!"), "bad key REDACTED!", "{flag}");
@@ -204,6 +236,7 @@ mod tests {
     fn an_echo_is_struck_in_any_spelling_and_as_a_key() {
         let secrets = secrets(&["--api-key=a/b+c\"d="]);
         assert_eq!(secrets.strike(r#"a%2Fb%2Bc%22d%3D a\/b+c\"d= a/b+c\"d="#), [REDACTED; 3].join(" "));
+        assert_eq!(secrets.strike("a/b+c&quot;d="), REDACTED);
         let mut usage = serde_json::json!({"by": {"a/b+c\"d=": 5}});
         secrets.strike_json(&mut usage);
         assert_eq!(usage, serde_json::json!({"by": {"REDACTED": 5}}));
@@ -216,7 +249,13 @@ mod tests {
             "--header=Connection: close",
             "--header=X-N: 1",
             "--meta=flags=--max-tokens 512",
+            "--meta=cache_key=main",
+            "--header=X-Run: base",
+            "--label=base",
         ]);
-        assert_eq!(secrets.strike("latest key `test`, 1 close 512"), "latest key `REDACTED`, 1 close 512");
+        assert_eq!(
+            secrets.strike("latest key `test`, 1 close 512 main base"),
+            "latest key `REDACTED`, 1 close 512 main base"
+        );
     }
 }

@@ -75,6 +75,7 @@ impl Driver<'_> {
         // A point can run out of prompts or time before its workers have given up on a dead server.
         if stopped.reason.is_complete()
             && stopped.outage_sign
+            && self.plan.soak.is_none()
             && let Some(why) = self.server.outage(&self.interrupt.token())
         {
             (stopped.reason, stopped.cause) = (StopReason::ServerDown, Some(why));
@@ -238,28 +239,38 @@ impl Driver<'_> {
         let (started_us, chunks_before) = (clock.now_us(), chunks());
         let live = || {
             let counts = stage.counts();
-            let tokens = (chunks() - chunks_before) as f64 * self.recorder.tokens_per_chunk();
+            let new_chunks = chunks() - chunks_before;
+            let tokens = new_chunks as f64 * self.recorder.tokens_per_chunk();
             Live {
                 warming_up,
                 elapsed_s: before.elapsed_s + seconds(clock.now_us() - started_us),
                 ok: before.ok + counts.ok,
                 failed: before.failed + counts.failed,
+                unreachable: before.unreachable + counts.unreachable,
                 in_flight: counts.in_flight,
+                chunks: before.chunks + new_chunks,
                 output_tokens: before.output_tokens + tokens,
             }
         };
-        let mut next_check_us = 0;
+        let (mut next_check_us, mut heard) = (0, Live::default());
+        let max_outage_s = self.plan.soak.as_ref().filter(|_| !warming_up).map(|soak| soak.max_outage_s);
         let supervise = || {
             if let Some(error) = self.recorder.failure() {
                 stage.abort(StopReason::ClientFault, error);
             }
-            if stage.all_despair() && clock.now_us() >= next_check_us {
+            let now = live();
+            heard = if now.chunks > heard.chunks { now } else { heard };
+            if let Some(limit_s) = max_outage_s {
+                if now.elapsed_s - heard.elapsed_s >= limit_s {
+                    stage.abort(StopReason::ServerDown, format!("no output for --max-outage, {limit_s} s"));
+                }
+            } else if stage.all_despair() && clock.now_us() >= next_check_us {
                 match self.server.outage(&stage.cut) {
                     Some(why) => stage.abort(StopReason::ServerDown, why),
                     None => next_check_us = clock.now_us() + HEALTH_CHECK_EVERY_US,
                 }
             }
-            observer.tick(live());
+            observer.tick(now);
         };
         run_all(workers, |worker| worker.work(stage.clone()), supervise);
         stage.stopped(live()).ok_or_else(|| Error::System("a worker crashed; please report this".to_owned()))

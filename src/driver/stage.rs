@@ -44,6 +44,7 @@ pub(super) struct Stage {
 pub(super) struct Counts {
     pub ok: u64,
     pub failed: u64,
+    pub unreachable: u64,
     pub cut_off: u64,
     pub in_flight: u64,
 }
@@ -132,6 +133,7 @@ impl Stage {
             Ending::CutOff => state.counts.cut_off += 1,
             Ending::Failed(fault) => {
                 state.counts.failed += 1;
+                state.counts.unreachable += u64::from(fault.kind == FailureKind::Connect);
                 state.timed_out |= matches!(fault.kind, FailureKind::Timeout | FailureKind::Stalled);
                 state.outage_sign |= fault.kind.suggests_outage();
             }

@@ -124,7 +124,7 @@ pub(crate) fn recognise(clues: &Clues) -> &'static Engine {
 }
 
 fn text(value: &Value) -> Option<String> {
-    value.as_str().map(|text| crate::text::shortened(text, 100))
+    value.as_str().map(str::to_owned)
 }
 
 #[cfg(test)]

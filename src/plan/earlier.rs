@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::RunOptions;
-use super::settings::{Settings, plain};
+use super::settings::{self, Settings, plain};
+use super::{Mode, RunOptions};
 use crate::analysis;
 use crate::archive::{self, Form, Stored};
 use crate::client::{REDACTED, Target};
+use crate::digest;
 use crate::error::{Error, Result};
 use crate::record::RunInfo;
 
@@ -20,10 +21,8 @@ pub(crate) struct Earlier {
     pub run: RunInfo,
     /// Where its relative paths start, if that is known.
     pub working_folder: Option<PathBuf>,
-    /// Whether the new run takes its prompts from the file that this one names.
-    pub names_the_prompts: bool,
-    /// An archive may be a stranger's. A folder is this machine's own.
-    sealed: bool,
+    /// Whether it is an unfinished folder that was made where it lies. Anything else may be a stranger's.
+    is_own: bool,
 }
 
 impl Earlier {
@@ -32,7 +31,7 @@ impl Earlier {
         path.is_dir() || [".gz", ".tgz", ".tar"].iter().any(|end| name.ends_with(end))
     }
 
-    pub fn open(path: &Path, given: &RunOptions) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let Stored { run, events, container, .. } = Stored::open(path)?;
         if run.settings.is_empty() {
             return Err(Error::Input(format!(
@@ -40,28 +39,43 @@ impl Earlier {
                 path.display()
             )));
         }
-        let here = std::env::current_dir().ok();
+        let working_folder = archive::working_folder(path).filter(|_| container.form == Form::Unfinished);
         Ok(Self {
             run: analysis::with_later_facts(&run, &events),
-            working_folder: archive::working_folder(path).filter(|folder| Some(folder) != here.as_ref()),
-            names_the_prompts: given.dataset.is_none()
-                && given.corpus.is_none()
-                && given.input_tokens.is_empty(),
-            sealed: container.form != Form::Unfinished,
+            is_own: working_folder.is_some(),
+            working_folder: working_folder
+                .filter(|folder| std::env::current_dir().ok().as_ref() != Some(folder)),
         })
+    }
+
+    pub fn for_a_repeat(self, given: &RunOptions) -> Result<Self> {
+        let mode = Mode::of(&self.run.plan);
+        if mode != given.mode {
+            return Err(Error::Input(format!(
+                "the stored run was made by `bench-serving {}`: repeat it with that",
+                mode.name()
+            )));
+        }
+        Ok(self)
     }
 
     /// Its flags, less those that are no longer true or are not its to give.
     pub fn settings(&self, given: &RunOptions) -> Result<Settings> {
         let (mut settings, resuming) = (self.run.settings.clone(), given.resume.is_some());
+        // An edited archive could name `on-alert`, or spell a key in a way that the checks below miss.
+        if let Some(key) = settings.keys().find(|key| !settings::is_ever_stored(key)) {
+            return Err(Error::Input(format!(
+                "the stored run has the setting `{key}`, which this version never stores: upgrade, or type its flags"
+            )));
+        }
         // The process may have ended, and its id gone to another.
-        let mut dropped = vec!["server-pid", "api-key", "header", "out", "format", "dry-run"];
+        let mut dropped = vec!["server-pid"];
         if !resuming {
             dropped.push("meta");
         }
         if given.base_url.is_some() || given.simulate.is_some() {
             dropped.push("base-url");
-            match (resuming, self.sealed) {
+            match (resuming, !self.is_own) {
                 (false, _) => dropped.extend(OF_THE_SERVER),
                 (true, true) => dropped.extend(["insecure", "ca-cert"]),
                 (true, false) => {}
@@ -69,6 +83,9 @@ impl Earlier {
         }
         dropped.extend((!given.metrics_url.is_empty() || given.no_telemetry).then_some("metrics-url"));
         dropped.extend(given.extra_body.is_some().then_some("extra-body"));
+        dropped.extend((!self.is_own).then_some("server-log"));
+        dropped.extend((given.dataset.is_some() || !given.input_tokens.is_empty()).then_some("dataset"));
+        dropped.extend((given.dataset.is_some() || given.corpus.is_some()).then_some("corpus"));
         settings.retain(|key, _| !dropped.contains(&key.as_str()));
 
         for key in ["base-url", "metrics-url", "extra-body"] {
@@ -77,7 +94,23 @@ impl Earlier {
                 .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
             values.iter().try_for_each(|value| self.check_usable(key, value))?;
         }
+        for key in ["dataset", "corpus"].into_iter().filter(|_| !self.is_own) {
+            settings
+                .get(key)
+                .filter(|name| key != "corpus" || *name != "random")
+                .map_or(Ok(()), |name| self.check_file(key, &plain(name)))?;
+        }
         Ok(settings)
+    }
+
+    /// Before a word of it is sent, since an archive may name any file of this machine.
+    fn check_file(&self, key: &str, name: &str) -> Result<()> {
+        let why = match digest::of_file(Path::new(name)) {
+            None => "cannot be read here",
+            hash if hash == self.run.dataset.sha256 => return Ok(()),
+            Some(_) => "is not the file that the stored run had",
+        };
+        Err(Error::Input(format!("{name} {why}. Name the file to use with --{key}")))
     }
 
     fn check_usable(&self, key: &str, value: &Value) -> Result<()> {
@@ -86,7 +119,7 @@ impl Earlier {
             || key != "extra-body" && !Target::parse(&value).is_ok_and(|(target, _)| target.is_loopback());
         let why = if value.contains(REDACTED) {
             "held a secret, which was not stored. Give it again"
-        } else if self.sealed && is_elsewhere() {
+        } else if !self.is_own && is_elsewhere() {
             "is another machine. An archive does not choose where load and keys go, so name it yourself"
         } else {
             return Ok(());

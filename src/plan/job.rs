@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::settings::{self, Settings};
-use super::values::List;
-use super::{Cache, Endpoint, MAX_POINTS, Plan, Point, RunOptions, Workload};
+use super::slo::Figure;
+use super::values::{Count, List};
+use super::{Cache, Endpoint, MAX_POINTS, Mode, Plan, Point, RunOptions, SearchPlan, SoakPlan, Workload};
 use crate::client::{Access, Target};
 use crate::dataset::Sampling;
 use crate::error::{Error, Result};
@@ -33,8 +34,14 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(options: RunOptions) -> Result<Self> {
+    pub fn new(mut options: RunOptions) -> Result<Self> {
+        let (mode, settings) = (options.mode, settings::of(&options));
+        mode.complete(&mut options, &settings)?;
         check(&options)?;
+        let search = (mode == Mode::Search).then(|| SearchPlan::of(&options)).transpose()?;
+        if let Some(range) = search {
+            options.concurrency = vec![List(vec![range.highest])];
+        }
         let access = options.base_url.as_deref().map(|url| Access::new(url, &options)).transpose()?;
         let synthetic = !options.input_tokens.is_empty();
         let usual_endpoint = if synthetic { Endpoint::Completions } else { Endpoint::Chat };
@@ -71,9 +78,49 @@ impl Job {
             threads: options.threads.unwrap_or(cores),
             save_text: options.save_text.unwrap_or_default(),
             slos: options.slo.clone(),
+            stop_on_miss: options.stop_on_miss,
+            search,
+            soak: (mode == Mode::Soak).then(|| SoakPlan::of(&options)).transpose()?,
         };
-        Ok(Self { plan, access, settings: settings::of(&options), options })
+        check_slos(&plan)?;
+        Ok(Self { plan, access, settings, options })
     }
+}
+
+impl RunOptions {
+    /// The id names the repeat if it `is_one_of_several`.
+    pub fn point_at(
+        &self,
+        workload: Workload,
+        concurrency: u32,
+        repeat: u32,
+        is_one_of_several: bool,
+    ) -> Point {
+        let at = |count: Count| count.at(concurrency);
+        let point = Point {
+            id: String::new(),
+            concurrency,
+            repeat,
+            workload,
+            num_prompts: self.num_prompts.map(at),
+            warmup: self.warmup.map(at),
+        };
+        Point { id: point.name(is_one_of_several.then_some(repeat)), ..point }
+    }
+}
+
+/// A target that can never apply, or never be met, would be found out only after the run.
+fn check_slos(plan: &Plan) -> Result<()> {
+    plan.check_stored().map_err(|why| Error::Input(format!("the plan cannot be run: {why}")))?;
+    for slo in &plan.slos {
+        if !plan.points.iter().any(|point| slo.holds_for(point.workload)) {
+            return refuse(format!("--slo {slo} holds for no point: add its length to --input-tokens"));
+        }
+        if slo.figure == Figure::Harmony && plan.endpoint == Endpoint::Completions {
+            return refuse(format!("--slo {slo} needs --endpoint chat: no reply parser runs on completions"));
+        }
+    }
+    Ok(())
 }
 
 fn refuse<T>(message: impl Into<String>) -> Result<T> {
@@ -140,17 +187,11 @@ fn points(options: &RunOptions) -> Result<Vec<Point>> {
     for repeat in 1..=repeats {
         for (&input_tokens, &max_tokens) in inputs.iter().flat_map(|i| outputs.iter().map(move |o| (i, o))) {
             let workload = Workload { input_tokens, max_tokens: max_tokens.or(usual_output), depth: None };
-            points.extend(loads.iter().map(|load| load.unwrap_or(1)).map(|concurrency| Point {
-                id: String::new(),
-                concurrency,
-                repeat,
-                workload,
-                num_prompts: options.num_prompts.map(|count| count.at(concurrency)),
-                warmup: options.warmup.map(|count| count.at(concurrency)),
-            }));
+            points.extend(
+                loads.iter().map(|load| options.point_at(workload, load.unwrap_or(1), repeat, repeats > 1)),
+            );
         }
     }
-    points.iter_mut().for_each(|point| point.id = point.name((repeats > 1).then_some(point.repeat)));
     Ok(points)
 }
 

@@ -2,6 +2,7 @@
 
 mod earlier;
 mod job;
+mod mode;
 mod options;
 mod profile;
 pub(crate) mod settings;
@@ -16,12 +17,14 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::earlier::Earlier;
 pub(crate) use self::job::Job;
+pub(crate) use self::mode::{Baseline, MOST_SOAK_WINDOWS, Mode, SearchPlan, SoakPlan};
 pub(crate) use self::options::RunOptions;
-pub(crate) use self::profile::{parse, without_stray_values};
+pub(crate) use self::profile::{parse, parse_as, without_stray_values};
 use self::slo::Slo;
 use crate::dataset::Sampling;
 
-const MAX_POINTS: usize = 10_000;
+const MAX_SLOS: usize = 100;
+pub(crate) const MAX_POINTS: usize = 10_000;
 
 /// All that decides what is sent and for how long. It is saved, so it holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +62,12 @@ pub(crate) struct Plan {
     pub save_text: SaveText,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slos: Vec<Slo>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stop_on_miss: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchPlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<SoakPlan>,
 }
 
 /// What each request carries besides its prompt, once the engine is known.
@@ -165,6 +174,8 @@ impl Plan {
             count if count > MAX_POINTS => {
                 Err(format!("it has {count} points, past the limit of {MAX_POINTS}"))
             }
+            0 => Err("it has no points".to_owned()),
+            _ if self.slos.len() > MAX_SLOS => Err(format!("it has over {MAX_SLOS} SLOs, the limit")),
             count if count > ids.len() => Err("two points have one id".to_owned()),
             _ if self.points.iter().any(|point| point.concurrency == 0) => {
                 Err("a point has no workers".to_owned())
@@ -208,7 +219,9 @@ impl Plan {
                 .map(|count| self.waves_seconds(count, point) * f64::from(self.round_count()));
             self.warmup_seconds(point) + by_time.into_iter().chain(by_count).fold(f64::INFINITY, f64::min)
         };
-        let all_points: f64 = self.points.iter().map(longest).sum();
+        // Doubling and bisecting take a probe for each binary digit, and two more confirm the edge.
+        let times = self.search.map_or(1, |range| 2 * (range.highest.max(1).ilog2() + 2));
+        let all_points = f64::from(times) * self.points.iter().map(longest).sum::<f64>();
         self.total_seconds.map_or(all_points, |cap| cap.min(all_points))
     }
 

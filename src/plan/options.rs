@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::slo::Slo;
 use super::values::{self, Count, List};
-use super::{Cache, Earlier, Endpoint, SaveText, settings};
+use super::{Cache, Earlier, Endpoint, Mode, SaveText, settings};
 use crate::dataset::Sampling;
 use crate::report::RunFormat;
 use crate::{engine, sim};
@@ -28,7 +28,7 @@ const OUTPUT: &str = "Output";
 #[serde(rename_all = "kebab-case")]
 #[command(name = "run", args_override_self = true)]
 pub(crate) struct RunOptions {
-    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds), a TOML file with these flags' names, or an archive to repeat; flags win
+    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds, ci-gate, capacity-search, soak), a TOML file with these flags' names, or an archive to repeat; flags win
     #[arg(long, value_name = "NAME|FILE")]
     #[serde(skip)]
     pub profile: Option<String>,
@@ -169,6 +169,26 @@ pub(crate) struct RunOptions {
     /// A target for every point, such as 'ttft_p95<=2s', 'success>=99%' or 'in8192:e2e_p95<=25s'; repeatable
     #[arg(long, value_name = "TARGET", help_heading = VERDICT)]
     pub slo: Vec<Slo>,
+    /// Skip the higher loads once one has missed a target that more load cannot meet
+    #[arg(long, help_heading = VERDICT)]
+    pub stop_on_miss: bool,
+    /// The length of the windows that are judged [default: a twentieth of the soak, and at most 5m]
+    #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = values::time)]
+    pub window: Option<f64>,
+    /// How much worse than at the start throughput, latency, acceptance and memory may get [default: 10%]
+    #[arg(long, value_name = "SHARE", help_heading = VERDICT, value_parser = values::share)]
+    pub max_drift: Option<f64>,
+    /// Give up once the server has given no output for this long [default: 10m]
+    #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = values::time)]
+    pub max_outage: Option<f64>,
+    /// A short run with this load, to say how far the soak is from it
+    #[arg(long, value_name = "ARCHIVE", help_heading = VERDICT)]
+    #[serde(skip)]
+    pub baseline: Option<PathBuf>,
+    /// A shell command to run when trouble starts, with the details in $BENCH_SERVING_ALERT_*
+    #[arg(long, value_name = "COMMAND", help_heading = VERDICT)]
+    #[serde(skip)]
+    pub on_alert: Option<String>,
 
     /// A page of an engine's or a DCGM exporter's metrics; repeatable [default: the engine's own]
     #[arg(long, value_name = "URL", help_heading = TELEMETRY)]
@@ -203,6 +223,9 @@ pub(crate) struct RunOptions {
     #[arg(long, help_heading = OUTPUT)]
     pub save_text: Option<SaveText>,
 
+    #[arg(skip)]
+    #[serde(skip)]
+    pub mode: Mode,
     /// The stored run that `--profile` names.
     #[arg(skip)]
     #[serde(skip)]

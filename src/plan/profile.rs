@@ -11,15 +11,17 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use serde_json::Value;
 
 use super::settings::{Settings, plain};
-use super::{Earlier, RunOptions};
+use super::{Earlier, Mode, RunOptions};
 use crate::error::{Error, Result};
 use crate::text;
 
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
     ("sharegpt-sweep", include_str!("../../profiles/sharegpt-sweep.toml")),
     ("sustained-sweep", include_str!("../../profiles/sustained-sweep.toml")),
     ("ci-gate", include_str!("../../profiles/ci-gate.toml")),
+    ("capacity-search", include_str!("../../profiles/capacity-search.toml")),
+    ("soak", include_str!("../../profiles/soak.toml")),
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),
 ];
 
@@ -35,16 +37,29 @@ const DISPLACES: [(&[&str], &[&str]); 7] = [
 ];
 
 /// Keys whose value may be a file that lies beside the profile.
-const FILE_KEYS: [&str; 5] = ["dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
+const FILE_KEYS: [&str; 6] = ["baseline", "dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
 
-/// Parses the flags of `run`, filling in what their profile gives, and then what a resumed run had.
 pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
-    let mut layers = Layers::of(arguments.to_vec()).map_err(Error::Input)?;
+    parse_as(Mode::Run, arguments)
+}
+
+/// Parses a command's flags, filling in what their profile gives, and then what a resumed run had.
+pub(crate) fn parse_as(mode: Mode, arguments: &[OsString]) -> Result<RunOptions> {
+    let mut layers = Layers::of(mode, arguments.to_vec()).map_err(Error::Input)?;
+    let resumed = layers
+        .options
+        .resume
+        .clone()
+        .map(|path| Earlier::open(&path).map(|earlier| (earlier, path)))
+        .transpose()?;
+    // Any of the commands finishes a run as what it was.
+    layers.options.mode = resumed.as_ref().map_or(mode, |(earlier, _)| Mode::of(&earlier.run.plan));
+
     let mut repeated = None;
     if let Some(name) = layers.options.profile.clone() {
         let path = Path::new(&name);
         let (settings, folder) = if built_in(&name).is_none() && Earlier::is_at(path) {
-            let earlier = repeated.insert(Box::new(Earlier::open(path, &layers.options)?));
+            let earlier = repeated.insert(Box::new(Earlier::open(path)?.for_a_repeat(&layers.options)?));
             (earlier.settings(&layers.options)?, earlier.working_folder.as_deref())
         } else {
             read(&name)?
@@ -53,8 +68,7 @@ pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
             .over(&settings, folder)
             .map_err(|problem| Error::Input(format!("profile {name}: {problem}")))?;
     }
-    if let Some(path) = layers.options.resume.clone() {
-        let earlier = Earlier::open(&path, &layers.options)?;
+    if let Some((earlier, path)) = resumed {
         let stored = layers.over(&earlier.settings(&layers.options)?, earlier.working_folder.as_deref());
         layers = stored.map_err(|problem| Error::Input(format!("--resume {}: {problem}", path.display())))?;
     }
@@ -69,17 +83,18 @@ struct Layers {
 }
 
 impl Layers {
-    fn of(arguments: Vec<OsString>) -> Result<Self, String> {
+    fn of(mode: Mode, arguments: Vec<OsString>) -> Result<Self, String> {
         let refused = |error: clap::Error| first_paragraph(&without_stray_values(error));
-        let matches = command().try_get_matches_from(&arguments).map_err(refused)?;
-        Ok(Self { options: RunOptions::from_arg_matches(&matches).map_err(refused)?, arguments, matches })
+        let matches = mode.adapt(command()).try_get_matches_from(&arguments).map_err(refused)?;
+        let options = RunOptions { mode, ..RunOptions::from_arg_matches(&matches).map_err(refused)? };
+        Ok(Self { arguments, matches, options })
     }
 
     /// With `settings` for whatever these leave open. Files that they name may lie in `folder`.
     fn over(&self, settings: &Settings, folder: Option<&Path>) -> Result<Self, String> {
         let mut combined = to_flags(settings, &self.matches, folder)?;
         combined.extend_from_slice(&self.arguments);
-        Self::of(combined)
+        Self::of(self.options.mode, combined)
     }
 }
 
@@ -257,7 +272,8 @@ mod tests {
     #[test]
     fn every_built_in_profile_is_a_valid_plan() {
         for (name, _) in BUILT_IN {
-            let options = parse(&["--profile".into(), name.into(), "--simulate".into()]).unwrap();
+            let mode = Mode::ALL.into_iter().find(|mode| name.ends_with(mode.name())).unwrap_or_default();
+            let options = parse_as(mode, &["--profile".into(), name.into(), "--simulate".into()]).unwrap();
             assert!(!Job::new(options).unwrap().plan.points.is_empty(), "{name}");
         }
     }

@@ -31,6 +31,10 @@ pub(super) fn of(options: &RunOptions) -> Settings {
     settings
 }
 
+pub(super) fn is_ever_stored(key: &str) -> bool {
+    json!(RunOptions::default()).get(key).is_some()
+}
+
 pub(super) fn path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }

@@ -44,8 +44,19 @@ pub(crate) fn list(text: &str) -> Result<List, String> {
         items.map(|item| item.parse().ok().filter(|&number| number > 0)).collect();
     match numbers {
         Some(numbers) if !numbers.is_empty() => Ok(List(numbers)),
+        _ if text.contains("..") => {
+            Err("list the numbers, like 1,2,4; a range is for `bench-serving search`".to_owned())
+        }
         _ => Err("write whole numbers from 1, like 1,2,4".to_owned()),
     }
+}
+
+/// The two ends of `1..256`. A single number is the upper one.
+pub(crate) fn range(text: &str) -> Result<List, String> {
+    list(&text.replace("..=", ",").replace("..", ",").replace('-', ","))
+        .ok()
+        .filter(|_| !text.trim().starts_with('-') && !text.trim().ends_with(['.', '-']))
+        .ok_or_else(|| "write a range of whole numbers from 1, like 1..256".to_owned())
 }
 
 /// How many requests a point sends.

@@ -13,6 +13,10 @@ pub(crate) enum Event {
     DatasetHashed {
         sha256: String,
     },
+    /// A search chose this point.
+    Probe {
+        point: crate::plan::Point,
+    },
     PointStarted {
         point: String,
         attempt: u32,

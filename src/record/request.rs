@@ -57,7 +57,7 @@ pub(crate) struct Record {
     pub finish_reason: Option<String>,
     pub outcome: Outcome,
     pub failure: Option<Failure>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "bounded")]
     pub suspects: Vec<String>,
     pub score: Option<f64>,
     pub text: Option<Text>,
@@ -67,7 +67,7 @@ pub(crate) struct Record {
 fn bounded<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let json = <&RawValue>::deserialize(deserializer)?.get();
     if json.len() > MAX_SERVER_JSON_BYTES {
-        return Err(de::Error::custom("the server's own figures are past their limit of 2 MiB"));
+        return Err(de::Error::custom("a field is past its limit of 2 MiB"));
     }
     serde_json::from_str(json).map_err(de::Error::custom)
 }

@@ -10,6 +10,8 @@ use crate::dataset::Skipped;
 use crate::plan::Plan;
 use crate::plan::settings::Settings;
 
+const MOST_NAME_BYTES: usize = 1024;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunInfo {
     pub format_version: u32,
@@ -35,6 +37,20 @@ pub(crate) struct RunInfo {
     /// From the events, and so never in `plan.json`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resumed: Vec<Resumed>,
+}
+
+impl RunInfo {
+    /// One from a file may be anything. Its names are repeated in every row of an export.
+    pub fn check_stored(&self) -> Result<(), String> {
+        let Self { label, started, server, plan, .. } = self;
+        let mut names = [label, started, &server.model, &server.engine]
+            .into_iter()
+            .chain(plan.points.iter().map(|point| &point.id));
+        if names.any(|name| name.len() > MOST_NAME_BYTES) {
+            return Err(format!("a name is past the limit of {MOST_NAME_BYTES} bytes"));
+        }
+        plan.check_stored()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

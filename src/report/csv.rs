@@ -58,7 +58,7 @@ const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
 const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];
 const CONTEXT: [&str; 7] = ["findings", "label", "model", "engine", "started", "simulated", "partial"];
 
-pub(super) fn csv<'a>(summaries: impl Iterator<Item = &'a Summary>) -> String {
+pub(super) fn csv<'a>(runs: impl Iterator<Item = (&'a Summary, &'a [PointSummary])>) -> String {
     let mut figures: Vec<(String, String)> =
         FIGURES.iter().map(|&(name, path)| (name.to_owned(), path.to_owned())).collect();
     for name in DISTRIBUTIONS {
@@ -82,7 +82,7 @@ pub(super) fn csv<'a>(summaries: impl Iterator<Item = &'a Summary>) -> String {
         let figures = figures.iter().map(|(_, path)| all.pointer(path).unwrap_or(&Value::Null));
         figures.chain(context.as_array().into_iter().flatten()).map(cell).collect()
     };
-    let points = summaries.flat_map(|summary| summary.points.iter().map(move |point| (summary, point)));
+    let points = runs.flat_map(|(summary, points)| points.iter().map(move |point| (summary, point)));
     rows(std::iter::once(header).chain(points.map(row)))
 }
 

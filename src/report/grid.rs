@@ -69,7 +69,7 @@ pub(super) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
             .chain(super::slo::grid(&points, repeated))
             .chain(server_grids(&points, repeated, width))
     };
-    workloads.into_iter().flat_map(grid).collect()
+    workloads.into_iter().flat_map(grid).chain(super::soak::grids(summary)).collect()
 }
 
 /// A point's load, and its repeat if there are several.

@@ -1,7 +1,9 @@
 //! The result for a forum post or a pull request.
 
+use std::collections::BTreeSet;
+
 use super::grid::{Column, Grid, Width, grids};
-use super::{phrases, provenance};
+use super::{phrases, provenance, verdict};
 use crate::analysis::{Finding, Summary};
 use crate::record::RunInfo;
 use crate::text::{markdown_escaped, printable};
@@ -18,19 +20,44 @@ pub(super) fn markdown(summary: &Summary, runs: &[Summary]) -> String {
     let run = &summary.run;
     let mut blocks = vec![format!("### {}", plain(&phrases::headline(run))), plain(&phrases::setting(run))];
     blocks.extend(phrases::caveats(summary).iter().map(|caveat| format!("**{}**", plain(caveat))));
+    for sentences in runs.iter().map(verdict::sentences) {
+        blocks.extend(sentences.first().map(|answer| format!("**{}**", plain(answer))));
+        blocks.push(
+            sentences
+                .iter()
+                .skip(1)
+                .map(|sentence| format!("- {}", plain(sentence)))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
+    }
     blocks.extend(grids(summary, Width::Wide).iter().map(table));
     blocks.push(summary.findings.iter().map(remark).collect::<Vec<_>>().join("\n"));
-    blocks.push(set_up(run));
-    blocks.extend(runs.iter().map(source));
+    blocks.extend(sources(runs));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
 }
 
-fn set_up(run: &RunInfo) -> String {
+fn set_up(run: &RunInfo) -> Vec<String> {
     let facts = provenance::facts(run)
         .into_iter()
         .filter(|(name, _)| run.meta.contains_key(name) || !LEFT_OUT.contains(&name.as_str()));
-    plain(&facts.map(|(name, value)| format!("{name}: {value}.")).collect::<Vec<_>>().join(" "))
+    facts.map(|(name, value)| plain(&format!("{name}: {value}."))).collect()
+}
+
+/// What all the runs have in common, and then each with what is its own.
+fn sources(runs: &[Summary]) -> Vec<String> {
+    let each: Vec<Vec<String>> = runs.iter().map(|summary| set_up(&summary.run)).collect();
+    let is_common = |fact: &&String| each.iter().all(|facts| facts.contains(fact));
+    let common: Vec<&str> = each.iter().take(1).flatten().filter(is_common).map(String::as_str).collect();
+    let own = runs.iter().zip(&each).map(|(summary, facts)| {
+        let loads: BTreeSet<u32> = summary.points.iter().filter_map(|point| point.concurrency).collect();
+        let loads = (runs.len() > 1)
+            .then(|| format!("Users: {}.", loads.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")));
+        let facts = facts.iter().filter(|fact| !is_common(fact)).cloned();
+        loads.into_iter().chain(facts).chain([source(summary)]).collect::<Vec<_>>().join(" ")
+    });
+    std::iter::once(common.join(" ")).chain(own).collect()
 }
 
 fn source(summary: &Summary) -> String {

@@ -13,7 +13,9 @@ mod provenance;
 pub(crate) mod requests;
 mod server_grids;
 pub(crate) mod slo;
+pub(crate) mod soak;
 mod table;
+pub(crate) mod verdict;
 pub(crate) mod verification;
 pub(crate) mod vllm;
 
@@ -74,7 +76,7 @@ pub(crate) fn render(summary: &Summary, format: Format) -> String {
         Format::Table => table::table(summary, runs),
         Format::Markdown => markdown::markdown(summary, runs),
         Format::Json => json(summary),
-        Format::Csv => csv::csv(runs.iter()),
+        Format::Csv => csv::csv(std::iter::once((summary, summary.points.as_slice()))),
     }
 }
 
@@ -94,7 +96,7 @@ pub(crate) fn render_curves(curves: &[Curve], format: Format) -> String {
         Format::Json => json(
             &json!({"format_version": FORMAT_VERSION, "curves": curves.iter().map(object).collect::<Vec<_>>()}),
         ),
-        Format::Csv => csv::csv(curves.iter().flat_map(|curve| &curve.runs)),
+        Format::Csv => csv::csv(curves.iter().flat_map(Curve::parts)),
     }
 }
 

@@ -1,8 +1,9 @@
 //! The words and numbers that every format for people shares. Nothing here is escaped.
 
 use crate::analysis::{Severity, Summary};
-use crate::plan::{Cache, Endpoint, Workload};
+use crate::plan::{Cache, Endpoint, Mode, Workload};
 use crate::record::{RunInfo, Tool};
+use crate::text::counted;
 
 pub(crate) const ABSENT: &str = "-";
 
@@ -22,6 +23,14 @@ pub(crate) fn number(value: Option<f64>) -> String {
 pub(crate) fn latency(ms: f64) -> String {
     let amount = |value: f64| number(Some(value).filter(|value| value.is_finite()));
     if ms < 999.5 { format!("{} ms", amount(ms)) } else { format!("{} s", amount(ms / 1e3)) }
+}
+
+/// A time since the start, to the second: `0:45`, `12:05`, `2:03:10`.
+pub(crate) fn moment(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        whole @ ..3600 => format!("{}:{:02}", whole / 60, whole % 60),
+        whole => format!("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60),
+    }
 }
 
 /// `45s`, `12m 5s`, `2h 3m`.
@@ -76,15 +85,28 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
     }
 }
 
+/// How far a run has got.
+pub(crate) fn progress(summary: &Summary) -> String {
+    let (plan, finished) =
+        (&summary.run.plan, summary.points.iter().filter(|point| point.stop_reason.is_complete()).count());
+    match Mode::of(plan) {
+        Mode::Run => format!("{finished} of {} points finished", plan.points.len()),
+        Mode::Search => format!("{} finished", counted(finished as u64, "probe")),
+        Mode::Soak => {
+            let elapsed_s = summary.soak.as_ref().map_or(0.0, |soak| soak.elapsed_s);
+            format!("{} of {} done", moment(elapsed_s), moment(plan.max_seconds.unwrap_or_default()))
+        }
+    }
+}
+
 /// What a reader must know before reading any figure.
 pub(crate) fn caveats(summary: &Summary) -> Vec<String> {
     let simulated =
         summary.simulated.then(|| "SIMULATED: these figures are not those of a real server.".to_owned());
-    let partial = summary.partial_reason.as_ref().map(|reason| {
-        let finished = summary.points.iter().filter(|point| point.stop_reason.is_complete()).count();
-        let planned = summary.run.plan.points.len();
-        format!("PARTIAL, {finished} of {planned} points finished: {}.", reason.trim_end_matches('.'))
-    });
+    let partial = summary
+        .partial_reason
+        .as_ref()
+        .map(|reason| format!("PARTIAL, {}: {}.", progress(summary), reason.trim_end_matches('.')));
     simulated.into_iter().chain(partial).collect()
 }
 

@@ -62,7 +62,11 @@ fn text(preview: &Preview) -> String {
     format!(
         "Dry run: no load was sent.\n{}\n\n{}, taking at most {} after the pre-flight check:\n{}\nPOST {}\n{}",
         printable(&phrases::headline(run)),
-        counted(plan.points.len() as u64, "point"),
+        match plan.search {
+            Some(range) =>
+                format!("A search from {} to {} users, with probes like this", range.lowest, range.highest),
+            None => counted(plan.points.len() as u64, "point"),
+        },
         phrases::duration(plan.longest_seconds()),
         plan.points.iter().map(describe).collect::<String>(),
         printable(&preview.url),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::phrases;
 use crate::analysis::Summary;
-use crate::plan::settings;
+use crate::plan::{Mode, settings};
 use crate::record::{Gpu, Host, RunInfo};
 use crate::text::counted;
 
@@ -58,7 +58,7 @@ pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
 
 /// A command line that makes such a run, without its credentials.
 pub(super) fn command(run: &RunInfo) -> Option<String> {
-    (!run.settings.is_empty()).then(|| settings::command_line("run", &run.settings))
+    (!run.settings.is_empty()).then(|| settings::command_line(Mode::of(&run.plan).name(), &run.settings))
 }
 
 /// The file's name and its SHA-256. The folder is left out, since it is the reader's own.

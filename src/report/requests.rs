@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use super::csv;
-use crate::analysis::Timing;
+use crate::analysis::{PointSummary, Timing};
 use crate::clock::seconds;
 use crate::record::{Record, RunInfo};
 
 type Column = (&'static str, fn(&Record) -> Value);
 
 const COLUMNS: &[Column] = &[
-    ("point", |record| json!(record.point)),
     ("attempt", |record| json!(record.attempt)),
     ("round", |record| json!(record.round)),
     ("worker", |record| json!(record.worker)),
@@ -43,12 +42,18 @@ const CONTEXT: [&str; 4] = ["concurrency", "label", "started", "simulated"];
 
 pub(crate) fn header() -> String {
     csv::rows(std::iter::once(
-        COLUMNS.iter().map(|(name, _)| *name).chain(CONTEXT).map(str::to_owned).collect(),
+        ["point"]
+            .into_iter()
+            .chain(COLUMNS.iter().map(|(name, _)| *name))
+            .chain(CONTEXT)
+            .map(str::to_owned)
+            .collect(),
     ))
 }
 
-pub(crate) fn row(run: &RunInfo, concurrency: Option<u32>, record: &Record) -> String {
-    let context = [json!(concurrency), json!(run.label), json!(run.started), json!(run.server.simulated)];
-    let cells = COLUMNS.iter().map(|(_, of)| of(record)).chain(context);
+pub(crate) fn row(run: &RunInfo, point: &PointSummary, record: &Record) -> String {
+    let context =
+        [json!(point.concurrency), json!(run.label), json!(run.started), json!(run.server.simulated)];
+    let cells = [json!(point.id)].into_iter().chain(COLUMNS.iter().map(|(_, of)| of(record))).chain(context);
     csv::rows(std::iter::once(cells.map(|value| csv::cell(&value)).collect()))
 }

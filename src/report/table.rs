@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::grid::{Grid, Width, grids};
-use super::phrases;
+use super::{phrases, verdict};
 use crate::analysis::{Finding, Summary};
 use crate::text::printable;
 
@@ -19,6 +19,10 @@ pub(super) fn table(summary: &Summary, runs: &[Summary]) -> String {
     let mut blocks = vec![opening.map(|line| wrapped(&line, "")).collect::<String>()];
     blocks.extend(grids(summary, Width::Narrow).iter().map(grid_text));
     blocks.push(findings_text(&summary.findings));
+    blocks.extend(
+        runs.iter()
+            .map(|run| verdict::sentences(run).iter().map(|sentence| wrapped(sentence, "  ")).collect()),
+    );
     let archives = runs.iter().filter_map(|run| run.archive.as_ref());
     blocks.push(
         archives.map(|one| format!("Archive  {}\nSHA-256  {}\n", printable(&one.path), one.sha256)).collect(),

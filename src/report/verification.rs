@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::table::wrapped;
 use super::{Format, csv, markdown};
+use crate::archive::REPORT;
 use crate::text::printable;
 use crate::verify::{Check, Mismatch, Status, Verdict, Verification};
 
@@ -33,12 +34,12 @@ fn text(verification: &Verification) -> String {
         text += &wrapped(&format!("{:10} {}: {}", status(check), check.name, check.message), &indent);
         text.extend(check.differences.iter().map(|one| format!("{indent}{}\n", printable(&difference(one)))));
     }
-    text + "\n" + &wrapped(conclusion(verification.verdict), "")
+    text + "\n" + &wrapped(&conclusion(verification), "")
 }
 
 fn list(verification: &Verification) -> String {
     let plain = markdown::plain;
-    let mut text = format!("**{}**\n\n{}", conclusion(verification.verdict), plain(&verification.path));
+    let mut text = format!("**{}**\n\n{}", conclusion(verification), plain(&verification.path));
     text.extend(verification.sha256.iter().map(|sha256| format!(", SHA-256 `{sha256}`")));
     text += "\n\n";
     for check in &verification.checks {
@@ -62,13 +63,16 @@ fn difference(Mismatch { at, stored, recomputed }: &Mismatch) -> String {
     format!("{at}: stored {stored}, recomputed {recomputed}")
 }
 
-fn conclusion(verdict: Verdict) -> &'static str {
-    match verdict {
+fn conclusion(verification: &Verification) -> String {
+    let skipped_page =
+        verification.checks.iter().any(|check| check.name == REPORT && check.status == Status::Skipped);
+    let sentence = match verification.verdict {
         Verdict::Verified => "Verified: its summary is what its records give.",
         Verdict::Outdated => {
             "Verified: its summary is what its records gave in its own version, which has since been corrected."
         }
         Verdict::Undecided => "No verdict: it could not be checked in full.",
         Verdict::Failed => "FAILED: the archive is damaged, or was changed after it was sealed.",
-    }
+    };
+    format!("{sentence}{}", if skipped_page { " The page inside it was not checked." } else { "" })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::analysis::{Distribution, PointSummary, Summary, Timing};
+use crate::analysis::{Distribution, Finding, PointSummary, Summary, Timing};
 use crate::clock::seconds;
 use crate::plan::Endpoint;
 use crate::record::{Outcome, Record};
@@ -55,7 +55,8 @@ impl Extras {
     }
 }
 
-pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras) -> String {
+/// `findings` are those of the whole sweep.
+pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras, findings: &[Finding]) -> String {
     let (run, rates) = (&summary.run, point.rates);
     let backend = if run.plan.endpoint == Endpoint::Chat { "openai-chat" } else { "openai" };
     let date: String = run.started.replace(['-', ':', 'Z'], "").replace('T', "-");
@@ -118,7 +119,7 @@ pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras) -> 
         "stop_reason": point.stop_reason,
         "simulated": summary.simulated,
         "partial": summary.partial,
-        "findings": summary.findings.iter().filter(|finding| finding.points.contains(&point.id)).map(|finding| &finding.code).collect::<Vec<_>>(),
+        "findings": findings.iter().filter(|finding| finding.points.contains(&point.id)).map(|finding| &finding.code).collect::<Vec<_>>(),
         "archive_sha256": summary.archive.as_ref().map(|archive| &archive.sha256),
     }}));
     super::harmless_json(Value::Object(result).to_string())

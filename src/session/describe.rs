@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use crate::analysis::setup::{self, Difference};
 use crate::client::Secrets;
-use crate::error::{Error, Result};
 use crate::plan::Earlier;
 use crate::record::RunInfo;
 use crate::text;
@@ -13,18 +12,18 @@ const EXAMPLE_BYTES: usize = 600;
 const EXAMPLE_IDS: usize = 8;
 /// For a name that a server gives.
 const NAME_BYTES: usize = 1000;
+const VERSION_BYTES: usize = 100;
 
 /// Covers every text that comes from the user or from a server. The settings and the example come without secrets.
 pub(super) fn strike_secrets(run: &mut RunInfo, secrets: &Secrets) {
     secrets.strike_fields(&mut run.plan.request.fields);
     run.meta.values_mut().for_each(|value| *value = secrets.strike(value));
     let server = &mut run.server;
+    server.version =
+        server.version.as_ref().map(|version| text::shortened(&secrets.strike(version), VERSION_BYTES));
     let gpus = server.gpus.iter_mut().flat_map(|gpu| gpu.driver.iter_mut().chain([&mut gpu.name]));
     let errors = run.metrics.iter_mut().flat_map(|source| &mut source.error);
-    let names = [&mut run.label, &mut server.model]
-        .into_iter()
-        .chain(&mut server.model_root)
-        .chain(&mut server.version);
+    let names = [&mut run.label, &mut server.model].into_iter().chain(&mut server.model_root);
     names
         .chain(gpus)
         .chain(errors)
@@ -50,23 +49,8 @@ pub(super) fn shorten_prompt(request: &mut Value, keep_start: bool) {
 }
 
 /// What a run that repeats an earlier one must say about itself.
-///
-/// An archive may name any file of this machine as its dataset, so the file must be the one that it had.
-pub(super) fn against_earlier(run: &RunInfo, earlier: &Earlier) -> Result<Option<String>> {
-    let (now, then) = (&run.dataset, &earlier.run.dataset);
-    let names_a_file = earlier.names_the_prompts
-        && (run.plan.dataset.is_some() || run.plan.corpus.as_ref().is_some_and(|corpus| corpus != "random"));
-    let is_the_same = (now.sha256.is_some() && now.sha256 == then.sha256)
-        || (now.prompts_sha256.is_some() && now.prompts_sha256 == then.prompts_sha256);
-    if names_a_file && !is_the_same {
-        let flag = if run.plan.is_synthetic() { "--corpus" } else { "--dataset" };
-        return Err(Error::Input(format!(
-            "{} is not the file that the stored run had. Name the right one with {flag}, or this one to use it anyway",
-            now.name
-        )));
-    }
+pub(super) fn against_earlier(run: &RunInfo, earlier: &Earlier) -> Option<String> {
     let listed: Vec<String> =
         setup::differences(&earlier.run, run).iter().map(Difference::to_string).collect();
-    Ok((!listed.is_empty())
-        .then(|| format!("The stored run differs from this one in {}.", listed.join(", "))))
+    (!listed.is_empty()).then(|| format!("The stored run differs from this one in {}.", listed.join(", ")))
 }

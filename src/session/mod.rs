@@ -1,23 +1,29 @@
 //! A run from start to end: meet the server, measure every point, seal the result.
 
+mod alarm;
+mod baseline;
 mod describe;
+mod part;
 mod resume;
 mod setup;
 mod sweep;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
+use self::alarm::Alarm;
 use self::resume::{Resumption, Sitting};
 use self::setup::Setup;
 use self::sweep::Sweep;
-use crate::analysis::{ArchiveId, Curve, Summary};
+use self::watch::Watch;
+use crate::analysis::{ArchiveId, Curve, Summary, course};
 use crate::archive::{self, RunFolder, Stored};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::plan::Job;
 use crate::progress::Observer;
-use crate::report;
 use crate::report::preview::Preview;
+use crate::report::{self, phrases};
 use crate::text::shell_quoted;
 
 const DEFAULT_OUT: &str = "results";
@@ -36,7 +42,8 @@ pub(crate) fn preview(mut job: Job, observer: &mut dyn Observer) -> Result<Previ
     let resumption = job.options.resume.clone().map(|path| Resumption::open(&path, &mut job)).transpose()?;
     let mut preview = Setup::new(job, observer)?.preview();
     if let Some(resumption) = resumption {
-        preview.run.plan.points = resumption.left;
+        preview.run.plan.points =
+            course::left(&resumption.stored.run.plan, &resumption.so_far.points).cloned().collect();
     }
     Ok(preview)
 }
@@ -54,32 +61,43 @@ pub(crate) fn run(job: Job, interrupt: &Interrupt, observer: &mut dyn Observer) 
     let setup = Setup::new(job, observer)?;
     observer.run_started(&setup.run);
     let folder = RunFolder::create(&out, &setup.run)?;
-    let sitting = Sitting::first(&setup.run);
-    let fault = Sweep { setup, sitting, folder: &folder, interrupt }.run(observer).err();
-    conclude(&folder, fault)
+    measure(Sweep { setup, sitting: Sitting::FIRST, folder: &folder, interrupt }, None, observer)
 }
 
 fn resume(path: &Path, mut job: Job, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<Finished> {
     let resumption = Resumption::open(path, &mut job)?;
-    let (planned, left) = (job.plan.points.len(), resumption.left.len());
-    observer.note(&format!("Resuming: {} of {planned} points are finished.", planned - left));
-    if left == 0 && resumption.is_sealed() {
-        return Ok(Finished { summary: resumption.stored.summary()?, path: path.to_owned(), fault: None });
+    let furthest = resumption.stored.container.path.clone();
+    let from = if furthest == path {
+        String::new()
+    } else {
+        format!(" from {}, which got further", furthest.display())
+    };
+    observer.note(&format!("Resuming{from}: {}.", phrases::progress(&resumption.so_far)));
+    let is_done = resumption.next_id().is_none();
+    if is_done && resumption.is_sealed() {
+        return Ok(Finished { summary: resumption.so_far, path: furthest, fault: None });
     }
     let out = resumption.out(job.options.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;
-    if left == 0 {
+    if is_done {
         return conclude(&resumption.into_folder(&out)?, None);
     }
-    if resumption.stored.run.settings.contains_key("server-pid") && job.options.server_pid.is_empty() {
-        observer.note("The server's memory is not sampled, since its process may have changed: give --server-pid again.");
-    }
+    resumption.reminders(&job.options).for_each(|reminder| observer.note(reminder));
     let setup = Setup::new(job, observer)?;
-    let sitting = resumption.sitting(&setup.run)?;
+    let (sitting, so_far) = (resumption.sitting(&setup.run)?, resumption.so_far.clone());
     observer.run_started(&setup.run);
     let folder = resumption.into_folder(&out)?;
-    let fault = Sweep { setup, sitting, folder: &folder, interrupt }.run(observer).err();
-    conclude(&folder, fault)
+    measure(Sweep { setup, sitting, folder: &folder, interrupt }, Some(&so_far), observer)
+}
+
+fn measure(sweep: Sweep<'_>, so_far: Option<&Summary>, observer: &mut dyn Observer) -> Result<Finished> {
+    let (folder, Setup { run, options, .. }) = (sweep.folder, &sweep.setup);
+    let Some(soak) = &run.plan.soak else { return conclude(folder, sweep.run(observer).err()) };
+    let alarm = Alarm::new(options.on_alert.clone(), run, &folder.path);
+    let mut watch = Watch::new(run, soak, so_far, folder.path.clone(), alarm, observer);
+    let finished = conclude(folder, sweep.run(&mut watch).err())?;
+    watch.finish(&finished);
+    Ok(finished)
 }
 
 fn conclude(folder: &RunFolder, fault: Option<Error>) -> Result<Finished> {

@@ -1,17 +1,19 @@
 //! Goes on with a stored run, provided that it stays one run.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::out_folder;
+use crate::analysis::course::{self, Next};
 use crate::analysis::setup::{self, Difference};
-use crate::archive::{Form, RunFolder, Stored};
+use crate::analysis::{PointSummary, Summary};
+use crate::archive::{self, Form, RunFolder, Stored};
 use crate::error::{Error, Result};
-use crate::plan::{Job, Point};
+use crate::plan::{Job, Point, RunOptions};
 use crate::record::{Event, Resumed, RunInfo};
 
 /// How the server is reached and watched, where files lie now, and how long this sitting may take.
-const MAY_CHANGE: [&str; 12] = [
+const MAY_CHANGE: [&str; 13] = [
     "base-url",
     "ca-cert",
     "insecure",
@@ -23,46 +25,76 @@ const MAY_CHANGE: [&str; 12] = [
     "corpus",
     "tokenizer",
     "total-seconds",
+    "max-outage",
     "threads",
 ];
+const SHORTEST_SITTING_S: f64 = 0.1;
 const START_ANEW: &str = "Measure the rest in a new run with the same --label; `report` joins the two";
 
-/// One start of the process, and what it is to measure.
+/// One start of the process, and where it takes over.
 pub(super) struct Sitting {
     /// From 1. It keeps the records and the cache markers of each start apart.
     pub attempt: u32,
-    pub points: Vec<Point>,
+    pub finished: Vec<PointSummary>,
     pub resumed: Option<Resumed>,
 }
 
 impl Sitting {
-    pub fn first(run: &RunInfo) -> Self {
-        Self { attempt: 1, points: run.plan.points.clone(), resumed: None }
-    }
+    pub const FIRST: Self = Self { attempt: 1, finished: Vec::new(), resumed: None };
 }
 
 pub(super) struct Resumption {
     pub stored: Stored,
-    /// The points that did not finish. Each is measured again from its start.
-    pub left: Vec<Point>,
+    pub so_far: Summary,
     folder: Option<RunFolder>,
 }
 
 impl Resumption {
     /// Also gives the job the stored run's nonce, and so its prompts.
     pub fn open(path: &Path, job: &mut Job) -> Result<Self> {
-        let stored = Stored::open(path)?;
+        let stored = archive::furthest(path, job.options.out.as_deref())?;
+        let path = &stored.container.path;
         let takes_over = stored.container.form == Form::Unfinished && !job.options.dry_run;
         let folder = takes_over.then(|| RunFolder::reopen(path, &stored.run)).transpose()?;
         check_flags(&stored.run, job)?;
         job.plan.nonce.clone_from(&stored.run.plan.nonce);
 
-        let points = stored.summary()?.points.into_iter();
-        let finished: HashSet<String> =
-            points.filter(|point| point.stop_reason.is_complete()).map(|point| point.id).collect();
-        let left =
-            stored.run.plan.points.iter().filter(|point| !finished.contains(&point.id)).cloned().collect();
-        Ok(Self { stored, left, folder })
+        let so_far = stored.summary()?;
+        if let Some(soak) = &so_far.soak {
+            // One that was killed while it drained still needs a moment, to come to an end.
+            job.plan.max_seconds = Some((soak.planned_s - soak.elapsed_s).max(SHORTEST_SITTING_S));
+        }
+        Ok(Self { stored, so_far, folder })
+    }
+
+    pub fn finished(&self) -> impl Iterator<Item = &PointSummary> {
+        self.so_far.points.iter().filter(|point| point.stop_reason.is_complete())
+    }
+
+    /// The id of the point that comes next. One that did not finish is measured again from its start, unless it is a soak.
+    pub fn next_id(&self) -> Option<String> {
+        let plan = &self.stored.run.plan;
+        Some(match course::next(plan, &self.so_far.points)? {
+            Next::Planned(point) => point.id.clone(),
+            Next::Probe { concurrency, repeat } => {
+                Point { concurrency, ..plan.points.first()?.clone() }.name((repeat > 1).then_some(repeat))
+            }
+        })
+    }
+
+    /// What has to be typed again, and is not needed to go on.
+    pub fn reminders(&self, given: &RunOptions) -> impl Iterator<Item = &'static str> {
+        let run = &self.stored.run;
+        let lacks_pid = run.settings.contains_key("server-pid") && given.server_pid.is_empty();
+        let lacks_alert = run.plan.soak.as_ref().is_some_and(|soak| soak.alerts) && given.on_alert.is_none();
+        let pid = "The server's memory is not sampled, since its process may have changed: give --server-pid again.";
+        let alert = "No command is run on an alert, since it was not stored: give --on-alert again.";
+        let lacks_log = run.settings.contains_key("server-log") && given.server_log.is_empty();
+        let log =
+            "The server's log is not followed, since an archive chooses no files: give --server-log again.";
+        [lacks_pid.then_some(pid), lacks_log.then_some(log), lacks_alert.then_some(alert)]
+            .into_iter()
+            .flatten()
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -77,17 +109,21 @@ impl Resumption {
 
     /// `now` is the run as it would be if it started anew.
     pub fn sitting(&self, now: &RunInfo) -> Result<Sitting> {
-        check_setup(&crate::analysis::with_later_facts(&self.stored.run, &self.stored.events), now)?;
+        check_setup(&self.so_far.run, now)?;
         let earlier_starts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
-        let resumed = self.left.first().map(|point| Resumed {
+        let resumed = self.next_id().map(|from_point| Resumed {
             at: now.started.clone(),
             tool: now.tool.clone(),
             host: now.host.name.clone(),
             base_url: now.plan.base_url.clone(),
-            from_point: point.id.clone(),
+            from_point,
         });
-        Ok(Sitting { attempt: earlier_starts as u32 + 1, points: self.left.clone(), resumed })
+        Ok(Sitting {
+            attempt: earlier_starts as u32 + 1,
+            finished: self.finished().cloned().collect(),
+            resumed,
+        })
     }
 
     /// The run's own folder, or a copy if it is sealed or is to move.

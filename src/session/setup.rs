@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::describe;
+use super::{baseline, describe};
 use crate::client::{Access, Connector, Secrets, Target};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::plan::{Job, Plan, SaveText};
+use crate::plan::{Job, Plan, RunOptions, SaveText};
 use crate::probe::{Control, Server};
 use crate::progress::{Notes, Observer};
 use crate::record::{FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
@@ -28,6 +28,7 @@ const SPARE_FILES: u64 = 64;
 
 pub(super) struct Setup {
     pub run: RunInfo,
+    pub options: RunOptions,
     pub server: Server,
     pub prompts: Arc<Prompts>,
     pub tokenizer: Option<Arc<LocalTokenizer>>,
@@ -49,6 +50,8 @@ impl Setup {
         let clock = Clock::start();
         allow_sockets(&job.plan)?;
         let inputs = Inputs::read(&job)?;
+        let wanted = job.options.baseline.as_ref().filter(|_| job.options.resume.is_none());
+        let short_run = wanted.map(|path| baseline::read(path, &job.plan.points[0])).transpose()?;
         let mut sources = Sources::named_by(&job)?;
         let (access, simulator) = match job.access.clone() {
             Some(access) => (access, None),
@@ -64,7 +67,7 @@ impl Setup {
         }
 
         let Job { plan, options, settings, .. } = job;
-        let mut dataset_to_hash = options.dataset;
+        let mut dataset_to_hash = options.dataset.clone();
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
         if let Some(path) =
             dataset_to_hash.take_if(|path| is_small(path) || options.repeats_earlier.is_some())
@@ -79,8 +82,8 @@ impl Setup {
             format_version: FORMAT_VERSION,
             tool: Tool::this(),
             started: format!("{:.0}", clock.anchor),
-            label: options.label.unwrap_or_else(|| server.info.model.clone()),
-            meta: options.meta.into_iter().collect(),
+            label: options.label.clone().unwrap_or_else(|| server.info.model.clone()),
+            meta: options.meta.iter().cloned().collect(),
             plan,
             server: ServerInfo { gpus: sources.gpus.clone(), ..server.info.clone() },
             dataset,
@@ -94,11 +97,14 @@ impl Setup {
             example_request,
         };
         describe::strike_secrets(&mut run, secrets);
+        let baseline = short_run.map(|short| baseline::describe(&short, &run));
+        run.plan.soak.iter_mut().for_each(|soak| soak.baseline.clone_from(&baseline));
         if let Some(earlier) = &options.repeats_earlier {
-            describe::against_earlier(&run, earlier)?.iter().for_each(|remark| observer.note(remark));
+            describe::against_earlier(&run, earlier).iter().for_each(|remark| observer.note(remark));
         }
         Ok(Self {
             run,
+            options,
             server,
             prompts: Arc::new(prompts),
             tokenizer,

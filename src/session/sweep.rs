@@ -1,9 +1,11 @@
-//! Measures the plan's points in order, and decides after each whether to go on.
+//! Measures one point after another, and decides after each whether to go on.
 
+use super::part;
 use super::resume::Sitting;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
-use crate::archive::{self, Position, RunFolder, Stored};
+use crate::analysis::course::{self, Next};
+use crate::archive::{self, Position, RunFolder};
 use crate::digest;
 use crate::driver::{Crew, Driver, PointRun};
 use crate::error::{Error, Result};
@@ -72,18 +74,24 @@ impl Sweep<'_> {
         let interrupted =
             || self.interrupt.signal().map(|signal| format!("it was interrupted by {}", signal.name()));
         let out_of_time = || "--total-seconds ran out".to_owned();
-        let mut points = self.sitting.points.iter().peekable();
-        while let Some(point) = points.next() {
+        let mut measured = self.sitting.finished.clone();
+        let mut next = self.next_point(&measured);
+        while let Some(point) = next.take() {
             if let Some(reason) = interrupted().or_else(|| driver.is_out_of_time().then(out_of_time)) {
                 return Ok(Some(reason));
             }
-            observer.point_started(point);
-            let from = self.folder.position();
-            let outcome = self.measure(driver, point, observer);
-            let goes_on =
-                points.peek().is_some() && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
-            let figures = goes_on.then(|| self.figures(point, from)).transpose();
-            observer.point_ended(figures.as_ref().ok().and_then(|figures| figures.as_ref()?.as_ref()));
+            if driver.plan.search.is_some() {
+                driver.recorder.event(&Event::Probe { point: point.clone() })?;
+            }
+            observer.point_started(&point);
+            let from = Position::of(&self.folder.path);
+            let outcome = self.measure(driver, &point, observer);
+            let is_last =
+                driver.plan.search.is_none() && course::left(driver.plan, &measured).nth(1).is_none();
+            let may_go_on = !is_last && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
+            let whole = from..Position::of(&self.folder.path);
+            let figures = if may_go_on { part::figures(&self.folder.path, &point, whole) } else { Ok(None) };
+            observer.point_ended(figures.as_ref().ok().and_then(Option::as_ref));
 
             let PointRun { stop_reason, cause, abandoned_requests, .. } = outcome?;
             let cause = cause.unwrap_or_default();
@@ -97,12 +105,28 @@ impl Sweep<'_> {
                     )));
                 }
                 StopReason::ClientFault => return Err(Error::System(cause)),
-                _ if goes_on && abandoned_requests => driver.let_server_settle(),
                 _ => {}
             }
-            figures?;
+            if let Some(figures) = figures? {
+                // A sweep may have thousands of points, and its course needs none of their windows.
+                measured.push(PointSummary { windows: Vec::new(), ..figures });
+                next = self.next_point(&measured);
+            }
+            if next.is_some() && abandoned_requests {
+                driver.let_server_settle();
+            }
         }
         Ok(None)
+    }
+
+    fn next_point(&self, measured: &[PointSummary]) -> Option<Point> {
+        let Setup { run, options, .. } = &self.setup;
+        Some(match course::next(&run.plan, measured)? {
+            Next::Planned(point) => point.clone(),
+            Next::Probe { concurrency, repeat } => {
+                options.point_at(run.plan.points[0].workload, concurrency, repeat, repeat > 1)
+            }
+        })
     }
 
     fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
@@ -121,12 +145,5 @@ impl Sweep<'_> {
             })?;
         }
         Ok(run)
-    }
-
-    /// The figures of one point, from the records that were saved since it began.
-    fn figures(&self, point: &Point, from: Position) -> Result<Option<PointSummary>> {
-        let mut stored = Stored::open(&self.folder.path)?.starting_at(from);
-        stored.run.plan.points = vec![point.clone()];
-        Ok(stored.summary()?.points.pop())
     }
 }

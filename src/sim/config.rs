@@ -24,6 +24,7 @@ pub(crate) struct Config {
     pub(crate) prefill_tokens_per_s: f64,
     pub(crate) step_ms: f64,
     pub(crate) step_ms_per_request: f64,
+    pub(crate) slide: Option<Slide>,
     pub(crate) prefix_cache: bool,
     /// Whether `cache_salt` and `cache_prompt` work in the dialects that have them.
     pub(crate) cache_switch: bool,
@@ -61,6 +62,7 @@ impl Default for Config {
             prefill_tokens_per_s: 40_000.0,
             step_ms: 5.0,
             step_ms_per_request: 0.06,
+            slide: None,
             prefix_cache: true,
             cache_switch: true,
             speculation: Speculation::default(),
@@ -92,6 +94,21 @@ impl Config {
 
     pub(super) fn step_time(&self, running: u32) -> Duration {
         Duration::from_secs_f64((self.step_ms + self.step_ms_per_request * f64::from(running)) / 1e3)
+    }
+}
+
+/// Decoding loses a share of its speed, evenly between two times after the first step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slide {
+    pub(crate) share: f64,
+    pub(crate) from_s: f64,
+    pub(crate) to_s: f64,
+}
+
+impl Slide {
+    pub(super) fn speed(self, age: Duration) -> f64 {
+        let done = (age.as_secs_f64() - self.from_s) / (self.to_s - self.from_s).max(1e-6);
+        1.0 - self.share * done.clamp(0.0, 1.0)
     }
 }
 

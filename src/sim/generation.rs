@@ -158,7 +158,10 @@ impl Generation {
     }
 
     async fn step(&mut self) {
-        self.deadline += self.server.config.step_time(self.server.batch.running());
+        let (config, usual) =
+            (&self.server.config, self.server.config.step_time(self.server.batch.running()));
+        let age = || self.deadline.duration_since(*self.server.first_step.get_or_init(|| self.deadline));
+        self.deadline += config.slide.map_or(usual, |slide| usual.div_f64(slide.speed(age())));
         wait_until(self.deadline).await;
         // A draft that runs past the end of the reply still counts in full, as it does on vLLM.
         let yielded = 1 + self.verify_draft() as u32;

@@ -33,7 +33,7 @@ use std::thread::{self, JoinHandle};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
-pub(crate) use config::{Config, preset_names};
+pub(crate) use config::{Config, Slide, preset_names};
 pub(crate) use engine::Engine;
 pub(crate) use fault::Fault;
 pub(crate) use speculation::Speculation;

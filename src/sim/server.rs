@@ -23,6 +23,8 @@ pub(super) struct Server {
     pub(super) accepted: AtomicU64,
     /// Acceptance decays from here, so that it does not matter how long the server stood idle before.
     pub(super) first_draft: OnceLock<Instant>,
+    /// Likewise for a slide in speed.
+    pub(super) first_step: OnceLock<Instant>,
     cache: Mutex<PrefixCache>,
     iterations: Mutex<Iterations>,
     vocabulary: Mutex<Vocabulary>,
@@ -37,6 +39,7 @@ impl Server {
             batch: Batch::new(config.slots),
             accepted: AtomicU64::new(0),
             first_draft: OnceLock::new(),
+            first_step: OnceLock::new(),
             cache: Mutex::default(),
             iterations: Mutex::default(),
             vocabulary: Mutex::default(),

@@ -167,6 +167,9 @@ fn sample_point(watched: &Watched, store: &Store, blank: &Sample, stopped: &Rece
 impl Store {
     fn add(&self, mut sample: Sample) {
         let Reading { series, lines, error, .. } = &mut sample.reading;
+        lines.iter_mut().for_each(|line| {
+            line.text = Secrets::named_in(&line.text).strike(&self.secrets.strike(&line.text))
+        });
         let labels = series.iter_mut().flat_map(|series| series.labels.values_mut());
         for text in labels.chain(lines.iter_mut().map(|line| &mut line.text)).chain(error) {
             *text = text::shortened(&self.secrets.strike(text), MAX_TEXT_BYTES);

@@ -1,5 +1,6 @@
 //! Recomputes the derived files from the records, with the arithmetic of the version that sealed them.
 
+use std::collections::HashSet;
 use std::io::Read;
 
 use serde_json::{Value, json};
@@ -33,9 +34,7 @@ pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> 
             file.take(most).read_to_end(&mut bytes).map(|_| bytes)
         })?;
         let mut check = match name {
-            SUMMARY_JSON => {
-                compare(name, serde_json::from_slice(&theirs).ok(), &json!(curve.joined), same_build)
-            }
+            SUMMARY_JSON => compare(name, without_twins(&theirs), &json!(curve.joined), same_build),
             SUMMARY_CSV => {
                 compare(name, cells(&theirs), &cells(ours.as_bytes()).unwrap_or_default(), same_build)
             }
@@ -44,7 +43,7 @@ pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> 
         if check.status == Status::Failed && !is_known {
             check.status = Status::Undecided;
             check.message += &format!(
-                ". It says that analysis version {version} made it, and this build has 1 to {ANALYSIS_VERSION}: upgrade bench-serving"
+                ". It says that analysis version {version} made it, and this build has 1 to {ANALYSIS_VERSION}. Only a build that has that version can tell"
             );
         }
         checks.push(check);
@@ -56,19 +55,40 @@ pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> 
 }
 
 fn compare(name: &'static str, stored: Option<Value>, recomputed: &Value, same_build: bool) -> Check {
-    let Some(stored) = stored else { return Check::new(name, Status::Failed, "it cannot be parsed") };
+    let Some(stored) = stored else {
+        return Check::new(name, Status::Failed, "it cannot be parsed, or has a name twice");
+    };
     let mut comparison = Comparison { same_build, ..Comparison::default() };
     comparison.walk("", &stored, recomputed);
-    let Comparison { agreeing, differing, passed_over, listed, .. } = comparison;
-    if differing > 0 {
-        let message = format!("the records do not give {}", counted(differing, "value"));
-        return Check { differences: listed, ..Check::new(name, Status::Failed, message) };
-    }
-    let rest = match passed_over {
-        0 => String::new(),
-        count => format!("; another build wrote it, so {count} that are new or reworded were not compared"),
+    let Comparison { agreeing, differing, unknown, reworded, listed, .. } = comparison;
+    let (status, message) = match (differing, reworded) {
+        (0, 0) => (Status::Ok, format!("the records give all {}", counted(agreeing, "value"))),
+        (0, _) => {
+            let sentences = counted(reworded, "sentence");
+            (
+                Status::Ok,
+                format!(
+                    "the records give all {}, and the figures of {sentences} that another build worded",
+                    counted(agreeing, "value")
+                ),
+            )
+        }
+        _ if differing == unknown => (
+            Status::Undecided,
+            format!(
+                "this build does not know {} that another wrote: upgrade bench-serving",
+                counted(unknown, "key")
+            ),
+        ),
+        _ => (Status::Failed, format!("the records do not give {}", counted(differing, "value"))),
     };
-    Check::new(name, Status::Ok, format!("the records give all {}{rest}", counted(agreeing, "value")))
+    Check { differences: listed, ..Check::new(name, status, message) }
+}
+
+/// Of two equal keys, a parser takes the last and a reader may see the first.
+fn without_twins(json: &[u8]) -> Option<Value> {
+    let value: Value = serde_json::from_slice(json).ok()?;
+    (crate::json::weight(json) == crate::json::weight(value.to_string().as_bytes())).then_some(value)
 }
 
 fn page(is_the_same: bool, same_build: bool) -> Check {
@@ -98,7 +118,11 @@ fn corrections(version: u32, then: &Summary, now: &Summary) -> Option<Check> {
 /// A CSV file as an array of objects, with its numbers as numbers.
 fn cells(csv: &[u8]) -> Option<Value> {
     let mut reader = csv::Reader::from_reader(csv);
-    let header = reader.headers().ok()?.clone();
+    let header = reader
+        .headers()
+        .ok()
+        .filter(|header| header.iter().collect::<HashSet<_>>().len() == header.len())?
+        .clone();
     let cell = |text: &str| {
         text.parse::<f64>()
             .ok()
@@ -113,17 +137,20 @@ fn cells(csv: &[u8]) -> Option<Value> {
 
 #[derive(Default)]
 struct Comparison {
-    /// Another build may have more or fewer keys, and word its sentences otherwise.
+    /// Another build may know more keys, and word its sentences otherwise.
     same_build: bool,
     agreeing: u64,
     differing: u64,
-    passed_over: u64,
+    /// Those of the differing ones that are keys which this build does not have.
+    unknown: u64,
+    reworded: u64,
     listed: Vec<Mismatch>,
 }
 
 impl Comparison {
     fn walk(&mut self, at: &str, stored: &Value, recomputed: &Value) {
-        let is_prose = [".message", ".advice", "partial_reason"].iter().any(|end| at.ends_with(end));
+        let is_prose =
+            [".message", ".advice", "partial_reason", "soak.reason"].iter().any(|end| at.ends_with(end));
         match (stored, recomputed) {
             (Value::Object(theirs), Value::Object(ours)) => {
                 for key in ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key))) {
@@ -134,12 +161,16 @@ impl Comparison {
                     };
                     match (theirs.get(key), ours.get(key)) {
                         (Some(stored), Some(recomputed)) => self.walk(&at, stored, recomputed),
-                        _ if !self.same_build && !holds_data_keys(&at) => self.passed_over += 1,
-                        (stored, recomputed) => self.differ(
-                            &at,
-                            stored.unwrap_or(&Value::Null),
-                            recomputed.unwrap_or(&Value::Null),
-                        ),
+                        // A key that was added later hides nothing while it is empty.
+                        (None, Some(recomputed)) if is_empty(recomputed) => {}
+                        (stored, recomputed) => {
+                            self.unknown += u64::from(recomputed.is_none() && !self.same_build);
+                            self.differ(
+                                &at,
+                                stored.unwrap_or(&Value::Null),
+                                recomputed.unwrap_or(&Value::Null),
+                            );
+                        }
                     }
                 }
             }
@@ -150,7 +181,11 @@ impl Comparison {
                 }
             }
             _ if stored == recomputed || are_close(stored, recomputed) => self.agreeing += 1,
-            (Value::String(_), Value::String(_)) if is_prose && !self.same_build => self.passed_over += 1,
+            (Value::String(theirs), Value::String(ours))
+                if is_prose && !self.same_build && digits(theirs).eq(digits(ours)) =>
+            {
+                self.reworded += 1;
+            }
             _ => self.differ(at, stored, recomputed),
         }
     }
@@ -164,11 +199,12 @@ impl Comparison {
     }
 }
 
-/// Whether the key is a kind or a name in a map, where a missing one is a missing fact and not a matter of version.
-fn holds_data_keys(at: &str) -> bool {
-    [".failures.", ".harmony.", ".suspects.", ".counts.", ".meta.", ".settings.", ".fields."]
-        .iter()
-        .any(|map| at.contains(map))
+fn is_empty(value: &Value) -> bool {
+    [Value::Null, json!(""), json!([]), json!({})].contains(value)
+}
+
+fn digits(sentence: &str) -> impl Iterator<Item = &str> {
+    sentence.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty())
 }
 
 fn are_close(a: &Value, b: &Value) -> bool {

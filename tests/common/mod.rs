@@ -30,6 +30,13 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 /// A child that does not outlive its test.
 pub struct Process(pub Child);
 
+impl Process {
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.0.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill();
@@ -58,8 +65,7 @@ pub fn start(mut command: Command) -> Running {
 
 impl Running {
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.process.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.process.signal(name);
     }
 
     /// Waits until a record of that point's measurement is on disk, and returns the run's folder.
@@ -197,12 +203,13 @@ pub fn get(url: &str, path: &str) -> String {
 /// The simulator in a process of its own.
 pub struct Sim {
     pub url: String,
-    _process: Process,
+    process: Process,
 }
 
 impl Sim {
     pub fn start(flags: &str) -> Self {
-        let mut child = binary(&format!("sim --port 0 {flags}"))
+        let port = if flags.contains("--port") { "" } else { "--port 0" };
+        let mut child = binary(&format!("sim {port} {flags}"))
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
@@ -212,7 +219,11 @@ impl Sim {
             .next()
             .expect("the simulator starts")
             .unwrap();
-        Self { url, _process: Process(child) }
+        Self { url, process: Process(child) }
+    }
+
+    pub fn signal(&self, name: &str) {
+        self.process.signal(name);
     }
 
     pub fn truth(&self) -> Value {

@@ -1,6 +1,8 @@
 //! The load was not what its number suggests, or was too little to judge by.
 
 use super::{Facts, Remark};
+use crate::analysis::SloTarget;
+use crate::plan::slo::{Figure, Statistic};
 use crate::text::counted;
 
 /// How many requests were offered at once.
@@ -78,5 +80,11 @@ pub(super) fn few_samples(facts: &Facts<'_>) -> Option<Remark> {
     };
     let message =
         format!("With {} measured, {unsupported} little more than the maximum.", counted(n, "request"));
-    Some(Remark::note(1.0 / n as f64, message, "p95 needs 20 requests and p99 needs 100."))
+    let lacks_support = |target: &SloTarget| matches!(target.target.figure, Figure::Latency(_, Statistic::Percentile(percent)) if percent < 100.0 && n as f64 * (100.0 - percent) < 100.0);
+    let decides = facts.point.slo.iter().flat_map(|slo| &slo.targets).any(lacks_support);
+    let advice = format!(
+        "{}p95 needs 20 requests and p99 needs 100.",
+        if decides { "An SLO rests on one of them, and " } else { "" }
+    );
+    Some(Remark::warning(1.0 / n as f64, message, advice).unless(!decides))
 }

@@ -5,6 +5,7 @@ mod errors;
 mod lengths;
 mod load;
 mod server;
+mod soak;
 mod speculation;
 mod stream;
 mod sweep;
@@ -15,8 +16,9 @@ use std::collections::HashSet;
 
 use super::evidence::Evidence;
 use super::setup::{Aspect, Difference};
+use super::tally::Tally;
 use super::timeline::Timeline;
-use super::{Finding, PointSummary, Severity};
+use super::{Finding, PointSummary, Severity, SoakResult};
 use crate::record::RunInfo;
 
 /// Every rule, most important first.
@@ -28,7 +30,7 @@ const RULES: &[(&str, Rule)] = &[
     ("counter_reset", Rule::Point(server::counter_reset)),
     ("client_lag", Rule::Point(client::client_lag)),
     ("foreign_traffic", Rule::Point(server::foreign_traffic)),
-    ("stall", Rule::Point(time::stall)),
+    ("stall", Rule::OverTime(time::stall, soak::stall)),
     ("censored_latency", Rule::Point(errors::censored_latency)),
     ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
     ("buffered_stream", Rule::Point(stream::buffered_stream)),
@@ -41,18 +43,19 @@ const RULES: &[(&str, Rule)] = &[
     ("synthetic_speculation", Rule::Point(speculation::synthetic_speculation)),
     ("low_acceptance", Rule::Point(speculation::low_acceptance)),
     ("acceptance_falls", Rule::Sweep(speculation::acceptance_falls_with_load)),
-    ("acceptance_falls", Rule::Point(speculation::acceptance_falls_with_time)),
+    ("acceptance_falls", Rule::OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
     ("queueing", Rule::Point(load::queueing)),
     ("preemptions", Rule::Point(server::preemptions)),
     ("throughput_drop", Rule::Sweep(sweep::throughput_drop)),
-    ("drift", Rule::Point(time::drift)),
-    ("error_burst", Rule::Point(time::error_burst)),
+    ("drift", Rule::OverTime(time::drift, soak::drift)),
+    ("error_burst", Rule::OverTime(time::error_burst, soak::error_burst)),
     ("single_wave", Rule::Point(load::single_wave)),
     ("harmony_lower_bound", Rule::Point(errors::harmony_lower_bound)),
     ("no_answer", Rule::Point(stream::no_answer)),
     ("gpu_throttled", Rule::Point(server::gpu_throttled)),
     ("no_metrics", Rule::Point(server::no_metrics)),
     ("partial_counters", Rule::Point(server::partial_counters)),
+    ("skipped_points", Rule::Sweep(sweep::skipped_points)),
     ("resumed", Rule::Sweep(sweep::resumed)),
     ("unequal_prompts", Rule::Sweep(sweep::unequal_prompts)),
     ("lockstep", Rule::Point(load::lockstep)),
@@ -60,10 +63,13 @@ const RULES: &[(&str, Rule)] = &[
 ];
 
 enum Rule {
-    Point(fn(&Facts<'_>) -> Option<Remark>),
+    Point(PointRule),
+    /// One for an ordinary point, and one for a soak.
+    OverTime(PointRule, PointRule),
     Sweep(fn(&Sweep<'_>) -> Option<RemarkOn>),
 }
 
+type PointRule = fn(&Facts<'_>) -> Option<Remark>;
 /// A remark, and the ids of the points that it concerns.
 type RemarkOn = (Remark, Vec<String>);
 
@@ -72,6 +78,7 @@ struct Facts<'a> {
     point: &'a PointSummary,
     evidence: &'a Evidence,
     timeline: &'a Timeline,
+    soak: Option<&'a SoakResult>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,12 +126,15 @@ pub(super) struct Raised {
 pub(super) fn of_point(
     run: &RunInfo,
     point: &PointSummary,
-    evidence: &Evidence,
-    timeline: &Timeline,
+    tally: &Tally,
+    soak: Option<&SoakResult>,
 ) -> Vec<Raised> {
-    let facts = Facts { run, point, evidence, timeline };
+    let facts = Facts { run, point, evidence: &tally.evidence, timeline: &tally.timeline, soak };
     let apply = |(code, rule): &(&str, Rule)| match rule {
-        Rule::Point(rule) => Some(rule(&facts)?.raise(code, vec![point.id.clone()])),
+        Rule::OverTime(_, rule) if soak.is_some() => Some(rule(&facts)?.raise(code, vec![point.id.clone()])),
+        Rule::Point(rule) | Rule::OverTime(rule, _) => {
+            Some(rule(&facts)?.raise(code, vec![point.id.clone()]))
+        }
         Rule::Sweep(_) => None,
     };
     let mut raised: Vec<Raised> = RULES.iter().filter_map(apply).collect();
@@ -136,7 +146,7 @@ pub(super) fn of_point(
 pub(super) fn of_run(sweep: &Sweep<'_>, of_points: &[Raised]) -> Vec<Finding> {
     let apply = |(code, rule): &(&str, Rule)| match rule {
         Rule::Sweep(rule) => rule(sweep).map(|(remark, points)| remark.raise(code, points).finding),
-        Rule::Point(_) => merged(
+        Rule::Point(_) | Rule::OverTime(..) => merged(
             of_points.iter().filter(|raised| raised.finding.code == *code).collect(),
             sweep.points.len(),
         ),

@@ -2,6 +2,7 @@
 
 use super::{Facts, Remark, out_of, percent};
 use crate::analysis::stats::ratio;
+use crate::plan::slo::{Figure, Latency};
 
 /// Speculative decoding puts up to about six tokens in a chunk, and that is no fault.
 const COARSE_TOKENS: f64 = 8.0;
@@ -53,5 +54,7 @@ pub(super) fn no_answer(facts: &Facts<'_>) -> Option<Remark> {
         format!("{} were all reasoning, so they have no time to answer.", out_of(without, ok, "replies"));
     let advice =
         "Raise --max-tokens or lower --reasoning-effort to reach the answer. TTFT and TPOT hold as they are.";
-    Some(Remark::note(without as f64 / ok as f64, message, advice))
+    let decides =
+        facts.run.plan.slos.iter().any(|slo| matches!(slo.figure, Figure::Latency(Latency::Answer, _)));
+    Some(Remark::warning(without as f64 / ok as f64, message, advice).unless(!decides))
 }

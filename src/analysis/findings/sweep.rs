@@ -1,7 +1,8 @@
 //! What only shows across the points of a sweep.
 
 use super::{Remark, RemarkOn, Sweep, percent};
-use crate::analysis::PointSummary;
+use crate::analysis::{PointSummary, course};
+use crate::text::counted;
 
 /// Run-to-run noise seldom reaches this.
 const CLEAR_DROP: f64 = 0.15;
@@ -71,7 +72,8 @@ pub(super) fn unequal_prompts(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<
 }
 
 pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<RemarkOn> {
-    let latest = run.resumed.last()?;
+    // A soak marks its gaps itself.
+    let latest = run.resumed.last().filter(|_| run.plan.soak.is_none())?;
     let times =
         if run.resumed.len() > 1 { format!(" {} times, last", run.resumed.len()) } else { String::new() };
     let message =
@@ -81,4 +83,15 @@ pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<RemarkOn> {
         Remark::note(0.0, message, advice),
         run.resumed.iter().map(|resumed| resumed.from_point.clone()).collect(),
     ))
+}
+
+pub(super) fn skipped_points(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
+    let finished = points.iter().filter(|point| point.stop_reason.is_complete()).count();
+    let left = Some(course::left(&run.plan, points).count()).filter(|_| run.plan.stop_on_miss)?;
+    let skipped = run.plan.points.len().checked_sub(finished + left).filter(|&count| count > 0)?;
+    let message = format!(
+        "{} of higher load went unmeasured, since a lower one had missed its SLOs.",
+        counted(skipped as u64, "point")
+    );
+    Some((Remark::note(0.0, message, "Leave out --stop-on-miss for the whole curve."), Vec::new()))
 }

@@ -1,12 +1,11 @@
 //! What changed while a point ran.
 
 use super::{Facts, Remark, percent};
-use crate::analysis::Window;
+use crate::analysis::{Window, ordinary_silence_s};
 use crate::clock::seconds;
 
 const FEWEST_WINDOWS: usize = 6;
 const CLEAR_DRIFT: f64 = 0.15;
-const SHORTEST_STALL_MS: f64 = 3000.0;
 const FEWEST_IN_BURST: u64 = 5;
 
 /// The means of a figure in the first and the last third of some windows.
@@ -66,11 +65,9 @@ pub(super) fn drift(facts: &Facts<'_>) -> Option<Remark> {
 
 pub(super) fn stall(facts: &Facts<'_>) -> Option<Remark> {
     let (evidence, point) = (facts.evidence, facts.point);
-    let silence = evidence.silence.longest()?;
-    // Reading one long prompt silences every stream on some engines, and that is no stall.
-    let prefill_ms = point.latencies.ttft_ms?.p50 * evidence.longest_prompt_ratio();
-    let ordinary_ms = (3.0 * prefill_ms).max(20.0 * point.chunk_gap_ms?.p50).max(SHORTEST_STALL_MS);
-    let length_s = Some(seconds(silence.length_us())).filter(|&length_s| length_s * 1e3 >= ordinary_ms)?;
+    let silence = evidence.silence.all().max_by_key(|silence| silence.length_us())?;
+    let ordinary_s = ordinary_silence_s(point, point.latencies.ttft_ms?.p50 * evidence.longest_prompt_ratio())?;
+    let length_s = Some(seconds(silence.length_us())).filter(|&length_s| length_s >= ordinary_s)?;
     let message = format!(
         "No stream had any output for {length_s:.1} s, from {:.1} s into the point.",
         seconds(silence.from_us)

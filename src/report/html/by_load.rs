@@ -48,7 +48,10 @@ impl<'a> Sweep<'a> {
     }
 
     fn loads(&self) -> BTreeSet<u32> {
-        self.points().filter_map(|point| point.figures.concurrency).collect()
+        self.points()
+            .filter(|point| point.figures.requests.sent > 0)
+            .filter_map(|point| point.figures.concurrency)
+            .collect()
     }
 
     /// A line for each repeat of each series.
@@ -110,6 +113,13 @@ impl<'a> Sweep<'a> {
         })
     }
 
+    fn goodput(&self) -> Chart {
+        self.chart("Goodput", ("requests/s within the SLOs", Scale::Linear), |point| {
+            let rate = point.figures.slo.as_ref()?.goodput_per_s?;
+            Some((rate, format!("{} good requests/s", amount(rate))))
+        })
+    }
+
     fn latency(&self, (short, long, of): Latency, name: &str, percentile: fn(Distribution) -> f64) -> Chart {
         self.chart(long, (&format!("{short} {name}, ms"), Scale::Wide), |point| {
             let all = of(&point.figures.latencies)?;
@@ -159,7 +169,10 @@ impl<'a> Sweep<'a> {
 pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
     let sweep = Sweep::of(all).filter(|sweep| sweep.points().any(|point| point.figures.requests.ok > 0))?;
     let charts = gallery(
-        [sweep.throughput(), sweep.trade_off(), sweep.request_rate()].into_iter().chain(sweep.latencies()),
+        [sweep.throughput(), sweep.trade_off(), sweep.request_rate()]
+            .into_iter()
+            .chain(sweep.latencies())
+            .chain([sweep.goodput()]),
     )?;
     let tail =
         sweep.has_few_series().then(|| Key::line("dashed: p95; solid: median", Pen::named("muted").dashed()));

@@ -13,6 +13,7 @@ pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
     let (run, plan) = (&summary.run, &summary.run.plan);
     let all = [
         ("Load", Some(load(plan))),
+        ("Verdict", verdict(plan)),
         ("Prompts", Some(prompts(run))),
         ("Replies", Some(replies(plan))),
         ("Sampling", Some(sampling(plan))),
@@ -32,7 +33,12 @@ fn span(seconds: f64) -> String {
 }
 
 fn load(plan: &Plan) -> String {
-    let repeats = plan.points.iter().map(|point| point.repeat).max().filter(|&repeats| repeats > 1);
+    let repeats = plan
+        .points
+        .iter()
+        .map(|point| point.repeat)
+        .max()
+        .filter(|&repeats| repeats > 1 && plan.search.is_none());
     let repeats = repeats
         .map(|repeats| format!(" The plan has {repeats} repeats of the sweep, which are never averaged."));
     format!(
@@ -42,6 +48,25 @@ fn load(plan: &Plan) -> String {
         plan.endpoint.path(),
         repeats.unwrap_or_default()
     )
+}
+
+fn verdict(plan: &Plan) -> Option<String> {
+    let search = plan.search.map(|range| {
+        format!("The load was doubled from {} towards {} and then bisected, and both sides of the edge were measured again.", range.lowest, range.highest)
+    });
+    let soak = plan.soak.as_ref().map(|soak| {
+        format!(
+            "Windows of {} were held against the first steady ones, and may be up to {}% worse.",
+            span(soak.window_s),
+            amount(100.0 * soak.max_drift)
+        )
+    });
+    let targets: Vec<String> = plan.slos.iter().map(ToString::to_string).collect();
+    let slos = (!targets.is_empty()).then(|| {
+        format!("The SLOs are {}. For a latency, failed requests count as misses, and so do cut-off ones that were past the limit.", listed(&targets))
+    });
+    Some([search, soak, slos].into_iter().flatten().collect::<Vec<_>>().join(" "))
+        .filter(|words| !words.is_empty())
 }
 
 fn prompts(run: &RunInfo) -> String {

@@ -85,7 +85,10 @@ pub(super) fn provenance(curves: &[Curve]) -> Option<Markup> {
 /// What it takes to check a run or to repeat it.
 fn evidence(summary: &Summary) -> Markup {
     let (run, archive) = (&summary.run, provenance::archive(summary));
-    let file = archive.as_ref().map_or_else(|| "ARCHIVE".to_owned(), |(name, _)| argument(name));
+    let file = archive.as_ref().map_or_else(
+        || "ARCHIVE".to_owned(),
+        |(name, sha256)| format!("{} --sha256 {sha256}", argument(name)),
+    );
     html! {
         dl {
             @if let Some((name, sha256)) = &archive {

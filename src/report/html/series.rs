@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::chart::{Marker, Pen};
 use super::words;
 use crate::analysis::{Curve, Details, Finding, PointSummary, Severity};
-use crate::report::phrases;
+use crate::report::{phrases, slo};
 
 /// More lines than this cannot be told apart.
 pub(super) const MOST_CHARTED: usize = 12;
@@ -127,7 +127,13 @@ impl Point<'_> {
     /// What hovering shows: the point, a value of it, and any doubts.
     pub fn tip(&self, value: &str) -> String {
         let doubts = self.doubts().map(|doubts| format!("\n⚠ {doubts}")).unwrap_or_default();
-        format!("{}\n{value}{doubts}", self.name)
+        let missed = self
+            .figures
+            .slo
+            .iter()
+            .flat_map(|slo| slo.missed())
+            .map(|target| format!("\nmissed {}", words::name(&slo::with_value(target))));
+        format!("{}\n{value}{}{doubts}", self.name, missed.collect::<String>())
     }
 
     /// The tokens a second that the median request got after its first.

@@ -54,7 +54,7 @@ fn of_curve(curve: &Curve, has_label: bool) -> Vec<Tables> {
     let mut series = series::of(std::slice::from_ref(curve)).into_iter();
     let mut all: Vec<Tables> = Vec::new();
     for mut grid in grid::grids(&curve.joined, Width::Wide) {
-        let is_main = grid.columns.iter().any(|column| column.detail == "OK");
+        let is_main = grid.columns.iter().any(|column| column.detail == "Req/s");
         if !is_main {
             if let Some(tables) = all.last_mut() {
                 tables.more.push(grid);

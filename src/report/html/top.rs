@@ -5,8 +5,9 @@ use maud::{Markup, html};
 use super::opening;
 use super::series::{Point, Series};
 use super::words::{self, amount, left_out, passage, time};
-use crate::analysis::{Curve, Distribution, Finding, Severity};
-use crate::report::{phrases, provenance};
+use crate::analysis::setup::{self, Aspect};
+use crate::analysis::{Curve, Distribution, Finding, Severity, SoakVerdict, Summary};
+use crate::report::{phrases, provenance, verdict};
 
 const MOST_NAMED: usize = 4;
 const MOST_FINDINGS: usize = 60;
@@ -40,6 +41,8 @@ pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
                 }
             }
             @for caveat in caveats(curves) { p.caveat { (caveat) } }
+            @for curve in curves { @for run in &curve.runs { (verdict(run, (curves.len() > 1).then(|| label(curve)))) } }
+            @if let Some(sentence) = unlike_work(curves) { p.caveat { (passage(&sentence)) } }
             .result { @for paragraph in opening::paragraphs(curves, all) {
                 p { @if let Some(subject) = paragraph.subject { b { (subject) ": " } } (paragraph.text) }
             } }
@@ -49,6 +52,39 @@ pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
             } }
         }
     }
+}
+
+/// Of a search or a soak.
+fn verdict(run: &Summary, label: Option<String>) -> Markup {
+    let sentences = verdict::sentences(run);
+    let is_good =
+        run.capacity.is_some() || run.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass);
+    html! {
+        @if let Some((answer, more)) = sentences.split_first() {
+            .verdict.bad[!is_good] {
+                b { @if let Some(label) = label { (label) ": " } (passage(answer)) }
+                @for sentence in more { p { (passage(sentence)) } }
+            }
+        }
+    }
+}
+
+/// Lines side by side invite a comparison, which is unfair if their servers were asked for other work.
+fn unlike_work(curves: &[Curve]) -> Option<String> {
+    let (first, others) = curves.split_first()?;
+    others.iter().find_map(|other| {
+        let differences = setup::differences(&first.joined.run, &other.joined.run);
+        let of_work: Vec<String> =
+            differences.iter().filter(|one| one.aspect == Aspect::Work).map(ToString::to_string).collect();
+        (!of_work.is_empty()).then(|| {
+            format!(
+                "{} and {} did not do the same work: they differ in {}.",
+                label(first),
+                label(other),
+                of_work.join(", ")
+            )
+        })
+    })
 }
 
 /// One that holds for every label is said once.

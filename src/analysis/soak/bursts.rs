@@ -1,0 +1,52 @@
+//! Windows in which far more requests went wrong than usual.
+
+use super::Trouble;
+use crate::analysis::Window;
+use crate::analysis::stats::ratio;
+
+const FEWEST_IN_BURST: f64 = 5.0;
+
+/// The requests that failed or look corrupt, and all that ended.
+fn counts<'a>(windows: impl IntoIterator<Item = &'a Window>) -> (f64, f64) {
+    let add = |(bad, ended): (f64, f64), window: &Window| {
+        (bad + window.failed as f64 + window.suspect as f64, ended + window.failed as f64 + window.ok as f64)
+    };
+    windows.into_iter().fold((0.0, 0.0), add)
+}
+
+fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
+    let (bad, ended) = counts(windows);
+    ratio(bad, ended).unwrap_or(0.0)
+}
+
+pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
+    let overall = bad_share(windows);
+    // Leaving out the worst windows understates an even rate, which the wide margins below allow for.
+    let mut calmest: Vec<&Window> =
+        windows.iter().filter(|window| window.ok > 0 || window.failed > 0).collect();
+    calmest.sort_by(|a, b| bad_share([*a]).total_cmp(&bad_share([*b])));
+    calmest.truncate((3 * calmest.len()).div_ceil(4).min(calmest.len().saturating_sub(1)));
+    let usual = bad_share(calmest.iter().copied());
+
+    // A burst may be spread thinly over neighbouring windows.
+    let is_raised = |window: &Window| bad_share([window]) > overall;
+    let stretches =
+        windows.chunk_by(|a, b| is_raised(a) == is_raised(b)).filter(|stretch| is_raised(&stretch[0]));
+    let burst = |stretch: &[Window]| {
+        let (bad, ended) = counts(stretch);
+        let if_spread_evenly = overall * ended;
+        let deviation = (if_spread_evenly * (1.0 - ended / counts(windows).1)).sqrt();
+        let is_burst =
+            bad >= FEWEST_IN_BURST.max(4.0 * usual * ended) && bad - if_spread_evenly >= 5.0 * deviation;
+        let (first, last) = (stretch.first()?, stretch.last().filter(|_| is_burst)?);
+        let what = if stretch.iter().any(|window| window.suspect > 0) {
+            "failed or looked corrupt"
+        } else {
+            "failed"
+        };
+        let message =
+            format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * usual);
+        Some(Trouble::new("error_burst", first.start_s, Some(last.start_s + last.duration_s), message))
+    };
+    stretches.filter_map(burst).collect()
+}

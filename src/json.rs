@@ -1,0 +1,24 @@
+//! What has to be known of JSON from elsewhere before it is parsed.
+
+/// About the number of values in it, which decides the memory that it takes. Spacing does not change it.
+pub(crate) fn weight(json: &[u8]) -> usize {
+    let (mut weight, mut in_string, mut escaped) = (0, false, false);
+    for &byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_string,
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => weight += 1,
+            _ => {}
+        }
+    }
+    weight
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn punctuation_in_strings_weighs_nothing() {
+        assert_eq!(super::weight(br#"{"a,[": ["\",{", "\\", 1]}"#), 4);
+    }
+}
