@@ -43,7 +43,9 @@ fn a_search_tells_no_capacity_from_no_verdict_and_resumes() {
         .exits(1);
     assert_eq!((none.points().len(), &none.json()["capacity"]), (2, &Value::Null));
 
-    execute("search --simulate --max-tokens 4 --slo failed<=0 --no-telemetry --total-seconds 4").exits(4).shows("did not finish");
+    execute("search --simulate --max-tokens 4 --slo failed<=0 --no-telemetry --total-seconds 4")
+        .exits(4)
+        .shows("did not finish");
 
     let sim = Sim::start(FIVE_SLOTS);
     let running = start(binary(&format!("search --base-url {} --concurrency 4..6 {PROBES}", sim.url)));

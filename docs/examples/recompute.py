@@ -29,7 +29,8 @@ def tpot_us(record: Record) -> float | None:
 
 
 def figures(records: list[Record]) -> dict[str, float]:
-    rounds = [[r for r in records if r["round"] == n] for n in {r["round"] for r in records}]
+    keys = {(r["attempt"], r["round"]) for r in records}
+    rounds = [[r for r in records if (r["attempt"], r["round"]) == key] for key in keys]
     seconds = sum(max(r["end_us"] for r in rs) - min(r["sent_us"] for r in rs) for rs in rounds) / 1e6
     ok = [r for r in records if r["outcome"] == "ok"]
     delivered = ok + [r for r in records if r["outcome"] == "cut_off" and r["chunk_after_us"]]
@@ -56,9 +57,11 @@ def agrees(path: str) -> bool:
     latest = {event["point"]: event["attempt"] for event in events if event["event"] == "point_started"}
     records = [r for r in map(json.loads, files["requests.jsonl"].splitlines()) if r["phase"] == "measured"]
 
+    summary = json.loads(files["summary.json"])
     verdicts = []
-    for point in json.loads(files["summary.json"])["points"]:
-        own = [r for r in records if r["point"] == point["id"] and r["attempt"] == latest[point["id"]]]
+    for point in summary["points"]:
+        own = [r for r in records if r["point"] == point["id"]]
+        own = own if "soak" in summary else [r for r in own if r["attempt"] == latest[point["id"]]]
         for name, value in (figures(own) if own else {}).items():
             key, _, percentile = name.partition(".")
             stored = point[key][percentile] if percentile else point[key]

@@ -210,7 +210,10 @@ impl Evidence {
         self.unqueued_ttft_ms = Some(self.unqueued_ttft_ms.map_or(scaled_ms, |least| least.min(scaled_ms)));
 
         let per_token_ms = timing.ttft_ms() / uncached.max(1) as f64;
-        self.quickest_reading.entry(uncached.max(1).ilog2()).and_modify(|least| *least = least.min(per_token_ms)).or_insert(per_token_ms);
+        self.quickest_reading
+            .entry(uncached.max(1).ilog2())
+            .and_modify(|least| *least = least.min(per_token_ms))
+            .or_insert(per_token_ms);
 
         // Tokens that were dropped would pass for large chunks.
         let tokens =

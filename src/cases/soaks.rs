@@ -183,7 +183,8 @@ fn alarms(windows: u32, noise: f64, loss: f64) -> usize {
             Window { ok: 60 - failed, failed, rates, ..Window::live(15.0 * f64::from(index), 15.0, 0, None) }
         };
         let all: Vec<Window> = (0..windows).map(window).collect();
-        let (_, drifts) = analysis::drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
+        let (_, drifts) =
+            analysis::drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
         !drifts.is_empty() || !analysis::bursts(&all).is_empty()
     };
     (0..1000).filter(has_trouble).count()
@@ -192,9 +193,13 @@ fn alarms(windows: u32, noise: f64, loss: f64) -> usize {
 /// The manual states these rates.
 #[test]
 fn noise_alone_seldom_fails_a_soak_and_does_not_hide_a_slide() {
-    let rates = [(20, 0.03), (20, 0.1), (60, 0.03), (60, 0.1)].map(|(windows, noise)| [0.0, 0.2].map(|loss| alarms(windows, noise, loss)));
+    let rates = [(20, 0.03), (20, 0.1), (60, 0.03), (60, 0.1)]
+        .map(|(windows, noise)| [0.0, 0.2].map(|loss| alarms(windows, noise, loss)));
     println!("{rates:?}");
-    assert!(rates.iter().all(|[steady, _]| *steady <= 10) && rates[0][1] >= 750 && rates[2][1] >= 990, "{rates:?}");
+    assert!(
+        rates.iter().all(|[steady, _]| *steady <= 10) && rates[0][1] >= 950 && rates[2][1] >= 990,
+        "{rates:?}"
+    );
 }
 
 #[test]

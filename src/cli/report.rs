@@ -9,6 +9,7 @@ use super::exit::Exit;
 use crate::analysis::{self, Finding, PointSummary, Summary};
 use crate::archive::{self, Stored};
 use crate::error::{Error, Result};
+use crate::plan::slo::Slo;
 use crate::report::{self, RunFormat, phrases, requests, vllm};
 
 #[derive(Args)]
@@ -22,6 +23,9 @@ pub(super) struct ReportArgs {
     /// Use this label instead of the stored one: once for all runs, or once for each in order
     #[arg(long)]
     label: Vec<String>,
+    /// Judge a sweep's points by this target instead of the stored ones, such as 'ttft_p95<=2s'; repeatable
+    #[arg(long, value_name = "TARGET")]
+    slo: Vec<Slo>,
 }
 
 pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
@@ -34,6 +38,22 @@ pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
         )));
     }
     runs.iter_mut().zip(labels.iter().cycle()).for_each(|(stored, label)| stored.run.label.clone_from(label));
+    for stored in runs.iter_mut().filter(|_| !arguments.slo.is_empty()) {
+        let plan = &mut stored.run.plan;
+        if plan.search.is_some() || plan.stop_on_miss {
+            let path = stored.container.path.display();
+            return Err(Error::Input(format!(
+                "{path} chose its points by its own SLOs, so others cannot judge it: leave out --slo"
+            )));
+        }
+        plan.slos.clone_from(&arguments.slo);
+    }
+    let applies = |slo: &&Slo| {
+        runs.iter().flat_map(|stored| &stored.run.plan.points).any(|point| slo.holds_for(point.workload))
+    };
+    if let Some(idle) = arguments.slo.iter().find(|slo| !applies(slo)) {
+        return Err(Error::Input(format!("--slo {idle} holds for no point: none has that input length")));
+    }
     show(&runs, arguments.format).map(|()| Exit::Done)
 }
 

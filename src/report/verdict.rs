@@ -44,7 +44,7 @@ fn search(summary: &Summary, range: SearchPlan) -> Vec<String> {
         None => Some("That is the top of the range: widen --concurrency to find the edge.".to_owned()),
     };
     let met = format!(
-        "That load met the SLOs {confirmed}, lastly at {output} output tokens/s and a goodput of {goodput} requests/s."
+        "That load met the SLOs {confirmed}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
     );
     [format!("Capacity: {at_least}{}.", users(edge)), met].into_iter().chain(above).collect()
 }

@@ -142,13 +142,13 @@ impl<'a> Watch<'a> {
         );
         self.observer.note(&window_line(&window, self.planned_s));
         let silence_s = figures.as_ref().and_then(|figures| {
-let ttft = figures.latencies.ttft_ms?;
-analysis::ordinary_silence_s(figures, ttft.p50.max(ttft.max / 2.0))
-});
+            let ttft = figures.latencies.ttft_ms?;
+            analysis::ordinary_silence_s(figures, ttft.p50.max(ttft.max / 2.0))
+        });
         // A stall must not teach that stalls are ordinary.
-if !["restart", "stall"].into_iter().any(|kind| self.was_lately_seen(kind)) {
-self.ordinary_silence_s = silence_s.into_iter().chain(self.ordinary_silence_s).reduce(f64::max);
-}
+        if !["restart", "stall"].into_iter().any(|kind| self.was_lately_seen(kind)) {
+            self.ordinary_silence_s = silence_s.into_iter().chain(self.ordinary_silence_s).reduce(f64::max);
+        }
 
         if figures.iter().flat_map(|figures| &figures.findings).any(|finding| finding.code == "counter_reset")
         {

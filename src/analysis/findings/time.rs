@@ -66,7 +66,8 @@ pub(super) fn drift(facts: &Facts<'_>) -> Option<Remark> {
 pub(super) fn stall(facts: &Facts<'_>) -> Option<Remark> {
     let (evidence, point) = (facts.evidence, facts.point);
     let silence = evidence.silence.all().max_by_key(|silence| silence.length_us())?;
-    let ordinary_s = ordinary_silence_s(point, point.latencies.ttft_ms?.p50 * evidence.longest_prompt_ratio())?;
+    let ordinary_s =
+        ordinary_silence_s(point, point.latencies.ttft_ms?.p50 * evidence.longest_prompt_ratio())?;
     let length_s = Some(seconds(silence.length_us())).filter(|&length_s| length_s >= ordinary_s)?;
     let message = format!(
         "No stream had any output for {length_s:.1} s, from {:.1} s into the point.",

@@ -21,7 +21,7 @@ fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
 
 pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
     let overall = bad_share(windows);
-    // Leaving out the worst windows understates an even rate, which the wide margins below allow for.
+    // Leaving out the worst windows understates an even rate, so this only keeps small rises out.
     let mut calmest: Vec<&Window> =
         windows.iter().filter(|window| window.ok > 0 || window.failed > 0).collect();
     calmest.sort_by(|a, b| bad_share([*a]).total_cmp(&bad_share([*b])));
@@ -35,9 +35,10 @@ pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
     let burst = |stretch: &[Window]| {
         let (bad, ended) = counts(stretch);
         let if_spread_evenly = overall * ended;
-        let deviation = (if_spread_evenly * (1.0 - ended / counts(windows).1)).sqrt();
-        let is_burst =
-            bad >= FEWEST_IN_BURST.max(4.0 * usual * ended) && bad - if_spread_evenly >= 5.0 * deviation;
+        // Chance gives as many with a probability below e to the minus this (Chernoff's bound on a Poisson count).
+        let surprise = bad * (bad / if_spread_evenly).ln() - bad + if_spread_evenly;
+        let is_burst = bad >= FEWEST_IN_BURST.max(4.0 * usual * ended)
+            && surprise >= (500.0 * windows.len() as f64).ln();
         let (first, last) = (stretch.first()?, stretch.last().filter(|_| is_burst)?);
         let what = if stretch.iter().any(|window| window.suspect > 0) {
             "failed or looked corrupt"

@@ -31,9 +31,16 @@ pub(super) fn of(point: &PointSummary, tally: &Tally) -> Incidents {
         .map(|span| Span { from_us: relative(span.from_us), to_us: relative(span.to_us) })
         .collect();
     // Workers that move in step all wait for their first token at once.
-    let prefill_ms = point.latencies.ttft_ms.zip(tally.evidence.longest_prefill_ms()).map(|(ttft, longest_ms)| longest_ms.max(ttft.p50));
+    let prefill_ms = point
+        .latencies
+        .ttft_ms
+        .zip(tally.evidence.longest_prefill_ms())
+        .map(|(ttft, longest_ms)| longest_ms.max(ttft.p50));
     // Replies that come in one chunk have no gaps, and may be silent for as long as they take.
-    let ordinary_s = prefill_ms.and_then(|prefill_ms| ordinary_silence_s(point, prefill_ms).or(Some((3e-3 * point.latencies.e2e_ms?.p95).max(SHORTEST_STALL_S))));
+    let ordinary_s = prefill_ms.and_then(|prefill_ms| {
+        ordinary_silence_s(point, prefill_ms)
+            .or(Some((3e-3 * point.latencies.e2e_ms?.p95).max(SHORTEST_STALL_S)))
+    });
     let paused_s = point.client.loop_lag_ms.map_or(0.0, |lag| lag.max / 1e3);
 
     let mut incidents = Incidents::default();

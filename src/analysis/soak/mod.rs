@@ -79,7 +79,8 @@ pub(super) fn judge(
 
 /// Whether even three times the allowed drift could have hidden in the noise of both measures of speed.
 fn is_blind(drift: &[Drift], soak: &SoakPlan) -> bool {
-    let mut of_speed = drift.iter().filter(|one| ["output_tokens_per_s", "tpot_p50_ms"].contains(&one.figure.as_str()));
+    let mut of_speed =
+        drift.iter().filter(|one| ["output_tokens_per_s", "tpot_p50_ms"].contains(&one.figure.as_str()));
     of_speed.all(|one| one.detectable > 3.0 * soak.max_drift.max(0.1))
 }
 
