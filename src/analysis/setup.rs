@@ -110,6 +110,21 @@ pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> 
     found
 }
 
+/// How long each point was measured. It leaves the work the same, but start-up weighs more in a short one.
+pub(crate) fn differences_in_limits(first: &RunInfo, second: &RunInfo) -> Vec<Difference> {
+    let of_flag = |flag: &str| {
+        let [first, second] =
+            [first, second].map(|run| Some(run.settings.get(flag)?.to_string().replace('"', "")));
+        (first != second).then(|| Difference {
+            aspect: Aspect::Tuning,
+            what: format!("--{flag}"),
+            first,
+            second,
+        })
+    };
+    ["num-prompts", "max-seconds", "warmup"].into_iter().filter_map(of_flag).collect()
+}
+
 /// A request's field, without the copy of the reasoning effort that some engines need in their template.
 fn asked_for(run: &RunInfo, name: &str) -> Option<String> {
     let fields = &run.plan.request.fields;

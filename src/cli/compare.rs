@@ -1,13 +1,40 @@
 //! `compare`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 
 use super::exit::Exit;
-use crate::error::{Error, Result};
+use super::{console, signals};
+use crate::comparison::{compare, load, sides};
+use crate::error::Result;
+use crate::report::Format;
+use crate::report::comparison::compare::{remarks, render};
 
 #[derive(Args)]
-pub(super) struct CompareArgs {}
+pub(super) struct CompareArgs {
+    /// Archives, result files of `vllm bench serve`, or folders of either. Each side is compared with the first
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// A name for a side: once for each, in order
+    #[arg(long)]
+    label: Vec<String>,
+    /// Show changes even where the sides did other work
+    #[arg(long)]
+    allow_different: bool,
+    /// What standard output shows
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub(super) fn run(_: &CompareArgs) -> Result<Exit> {
-    Err(Error::Input("compare is not built yet".to_owned()))
+pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
+    signals::watch(Default::default())?;
+    let found = load::arguments(&arguments.runs, &mut console::say)?;
+    let sides = sides::sides(found, &arguments.label, &mut console::say)?;
+    let comparisons = compare::compare(&sides, arguments.allow_different);
+    console::print(&render(&comparisons, arguments.format))?;
+    if arguments.format == Format::Csv {
+        console::say_block(&remarks(&comparisons));
+    }
+    Ok(if comparisons.is_whole() { Exit::Done } else { Exit::NoVerdict })
 }

@@ -1,0 +1,123 @@
+//! All that the gate asks before it looks at the figures.
+
+use std::collections::BTreeMap;
+
+use super::{Check, Verdict};
+use crate::analysis::setup::Difference;
+use crate::comparison::faults::{self, Fault, Trend};
+use crate::comparison::pairing::{Pair, only_in};
+use crate::comparison::remarks::listed;
+use crate::comparison::{PointKey, Run, likeness};
+use crate::report::slo::with_value;
+use crate::text::counted;
+
+pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<Check> {
+    let unfinished = |run: &Run| {
+        let why = run.partial.as_ref()?.trim_end_matches('.');
+        let message = format!("{} is partial: {why}. Finish it with `run --resume`.", run.path);
+        Some(Check::new("complete", Verdict::NoVerdict, message))
+    };
+    or_pass(
+        sides.into_iter().flatten().filter_map(unfinished).collect(),
+        "complete",
+        "Every run was finished.",
+    )
+}
+
+/// A server that serves nothing fails, however badly the baseline did.
+pub(super) fn served(candidates: &[Run]) -> Option<Check> {
+    let unserved = candidates.iter().flat_map(|run| &run.points).filter(|one| one.is_complete && one.ok == 0);
+    let points = listed(unserved.map(|one| one.id.clone()))?;
+    Some(Check::new("served", Verdict::Fail, format!("No request of the candidate succeeded at {points}.")))
+}
+
+pub(super) fn real(sides: [&[Run]; 2]) -> Option<Check> {
+    let message = "Not comparable: a simulated run can be compared only with another.";
+    likeness::mixes_simulated_and_real(sides).then(|| Check::new("real", Verdict::NoVerdict, message))
+}
+
+pub(super) fn faults(pairs: &[Pair<'_>]) -> Vec<Check> {
+    let check = |fault: Fault| {
+        let (name, slo) = match fault {
+            Fault::Failure => ("failures", "failed<=0"),
+            Fault::Harmony => ("harmony", "harmony<=0"),
+            Fault::Suspect => ("suspects", "suspect<=0"),
+        };
+        let change = faults::change(fault, pairs)?;
+        let counts = fault.sentence(&change, ["the baseline", "The candidate"]);
+        Some(match change.trend {
+            Trend::NoWorse => Check::new(name, Verdict::Pass, format!("{counts}.")),
+            Trend::Worse => Check::new(name, Verdict::Fail, format!("{counts}.")),
+            Trend::Unclear => Check::new(
+                name,
+                Verdict::NoVerdict,
+                format!(
+                    "{counts}: too few to tell from chance. Send more requests, or forbid any with --slo '{slo}'."
+                ),
+            ),
+        })
+    };
+    Fault::ALL.into_iter().filter_map(check).collect()
+}
+
+/// One for each target. `are_typed` tells `--slo` from the candidate's own.
+pub(super) fn slos(candidates: &[Run], are_typed: bool) -> Vec<Check> {
+    let mut targets: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for run in candidates {
+        run.info.plan.slos.iter().for_each(|slo| _ = targets.entry(slo.to_string()).or_default());
+        for point in run.points.iter().filter(|point| point.is_complete) {
+            for target in point.slo.iter().flat_map(|slo| &slo.targets) {
+                targets.entry(target.target()).or_default().push((&point.id, target));
+            }
+        }
+    }
+    let whose =
+        if are_typed { "" } else { " It is the candidate's own; --slo replaces it, and --no-slo drops it." };
+    let check = |(text, judged): (String, Vec<(&String, &crate::analysis::SloTarget)>)| {
+        let (all, missed) =
+            (counted(judged.len() as u64, "point"), judged.iter().filter(|(_, one)| !one.met));
+        let (verdict, message) = match missed.clone().next() {
+            _ if judged.is_empty() => {
+                (Verdict::NoVerdict, format!("{text} holds for no finished point.{whose}"))
+            }
+            None => (Verdict::Pass, format!("{text} is met at {all}.")),
+            Some((id, first)) => {
+                let (value, count) = (with_value(first), missed.count());
+                (Verdict::Fail, format!("Missed at {count} of {all}. At {id}: {value}.{whose}"))
+            }
+        };
+        Check { subject: Some(text), ..Check::new("slo", verdict, message) }
+    };
+    targets.into_iter().map(check).collect()
+}
+
+pub(super) fn same_work(barring: &[&Difference], unlike: &[(PointKey, String)], is_allowed: bool) -> Check {
+    let set_up = listed(barring.iter().map(ToString::to_string))
+        .map(|all| format!("The baseline and the candidate differ in {all}."));
+    let reasons: Vec<String> = set_up.into_iter().chain(likeness::lengths_sentence(unlike)).collect();
+    let (verdict, message) = match (reasons.join(" "), is_allowed) {
+        (none, _) if none.is_empty() => {
+            (Verdict::Pass, "Nothing shows other work or other hardware.".to_owned())
+        }
+        (reasons, true) => (Verdict::Pass, format!("Allowed by --allow-different. {reasons}")),
+        (reasons, false) => {
+            (Verdict::NoVerdict, format!("Not comparable. {reasons} --allow-different judges them anyway."))
+        }
+    };
+    Check::new("same_work", verdict, message)
+}
+
+pub(super) fn points(pairs: &[Pair<'_>]) -> Vec<Check> {
+    let opening =
+        if pairs.iter().any(Pair::is_shared) { "" } else { "Not comparable: no point is on both sides. " };
+    let lacks = [(0, "candidate"), (1, "baseline")]
+        .into_iter()
+        .filter_map(|(side, other)| Some(format!("The {other} has no finished {}.", only_in(pairs, side)?)));
+    let message = format!("{opening}{}", lacks.collect::<Vec<_>>().join(" "));
+    let missing = (!message.is_empty()).then(|| Check::new("points", Verdict::NoVerdict, message));
+    or_pass(missing.into_iter().collect(), "points", "Both sides have the same points.")
+}
+
+pub(super) fn or_pass(troubles: Vec<Check>, name: &'static str, message: &str) -> Vec<Check> {
+    if troubles.is_empty() { vec![Check::new(name, Verdict::Pass, message)] } else { troubles }
+}

@@ -1,0 +1,71 @@
+//! What makes two measurements the same point.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::analysis::PointSummary;
+use crate::plan::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct PointKey {
+    #[serde(flatten)]
+    pub load: Load,
+    pub workload: Workload,
+}
+
+/// With neither, every request was sent at once, as vLLM's client does by default.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Load {
+    pub concurrency: Option<u32>,
+    pub rate: Option<f64>,
+}
+
+impl PointKey {
+    pub fn of(point: &PointSummary) -> Self {
+        Self { load: Load { concurrency: point.concurrency, rate: point.rate }, workload: point.workload }
+    }
+
+    /// By workload, then closed loops before arrival rates, each by rising load.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let rank = |Self { load, workload }: &Self| {
+            let lengths = (workload.input_tokens, workload.max_tokens, workload.depth);
+            (lengths, load.rate, load.concurrency.unwrap_or(u32::MAX))
+        };
+        rank(self).partial_cmp(&rank(other)).unwrap_or(Ordering::Equal)
+    }
+
+    /// Whether the two lie on one curve.
+    pub fn shares_curve_with(&self, other: &Self) -> bool {
+        self.workload == other.workload && self.load.rate.is_some() == other.load.rate.is_some()
+    }
+}
+
+/// Like a point's id: `in1024-out256-c8`.
+impl fmt::Display for PointKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Workload { input_tokens, max_tokens, depth } = self.workload;
+        let whole =
+            [("in", input_tokens), ("out", max_tokens), ("depth", depth), ("c", self.load.concurrency)];
+        let mut parts: Vec<String> =
+            whole.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
+        match self.load {
+            Load { rate: Some(rate), .. } => parts.push(format!("rate{rate}")),
+            Load { concurrency: None, .. } => parts.push("unlimited".to_owned()),
+            _ => {}
+        }
+        formatter.write_str(&parts.join("-"))
+    }
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.rate, self.concurrency) {
+            (Some(rate), Some(most)) => write!(formatter, "{rate} requests/s, {most} at once"),
+            (Some(rate), None) => write!(formatter, "{rate} requests/s"),
+            (None, Some(users)) => write!(formatter, "concurrency {users}"),
+            (None, None) => formatter.write_str("unlimited concurrency"),
+        }
+    }
+}

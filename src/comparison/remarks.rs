@@ -1,0 +1,86 @@
+//! What a reader must know before trusting a comparison.
+
+use super::noise::LEAST_FREEDOM_OF_RUNS;
+use super::pairing::Row;
+use super::{NoiseSource, Run};
+use crate::analysis::{Finding, Severity};
+use crate::text::counted;
+
+const MOST_LISTED: usize = 6;
+/// The findings that say that a run's figures are not those of the server alone, doing the work asked.
+const UNDERMINING: [&str; 8] = [
+    "client_lag",
+    "foreign_traffic",
+    "counter_reset",
+    "censored_latency",
+    "prefix_cache_hits",
+    "buffered_stream",
+    "estimated_tokens",
+    "gpu_throttled",
+];
+
+/// `a, b, c and 4 more`.
+pub(super) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+    let items: Vec<String> = items.collect();
+    let (shown, others) = items.split_at(items.len().min(MOST_LISTED));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    (!shown.is_empty()).then(|| shown.join(", ") + &more)
+}
+
+pub(super) fn note(code: &str, message: impl Into<String>, advice: &str) -> Finding {
+    let (code, message, advice) = (code.to_owned(), message.into(), advice.to_owned());
+    Finding { code, severity: Severity::Note, message, advice, points: Vec::new() }
+}
+
+pub(super) fn warning(code: &str, message: impl Into<String>, advice: &str) -> Finding {
+    Finding { severity: Severity::Warning, ..note(code, message, advice) }
+}
+
+/// A side's own warnings that bear on the comparison, one for each code.
+pub(super) fn undermining(side: &str, runs: &[Run]) -> Vec<Finding> {
+    let of_code = |code: &str| {
+        let is_it = |finding: &&Finding| finding.code == code && finding.severity == Severity::Warning;
+        let raised: Vec<&Finding> = runs.iter().filter_map(|run| run.findings.iter().find(is_it)).collect();
+        let latest = *raised.last()?;
+        let share = match runs.len() {
+            1 => String::new(),
+            all => format!(", in {} of its {all} runs", raised.len()),
+        };
+        let message = format!("The figures of {side} are in doubt{share}. {}", latest.message);
+        Some(Finding { message, ..latest.clone() })
+    };
+    UNDERMINING.into_iter().filter_map(of_code).collect()
+}
+
+/// Where the noise came from, and what that cannot see.
+pub(super) fn on_noise(rows: &[Row]) -> Vec<Finding> {
+    let noises = || rows.iter().filter_map(|row| row.change?.noise);
+    let from = |source: NoiseSource| noises().find(|noise| noise.source == source);
+    let within = from(NoiseSource::WithinRun).map(|_| {
+        note(
+            "noise_within_run",
+            "With one measurement a side, the noise comes from how the stretches of each differ. That cannot \
+             see what changes between runs, such as a restart, a warmer GPU or a busy neighbour, and that is \
+             often larger.",
+            "Measure with --repeats 5, or give several archives a side.",
+        )
+    });
+    let repeats = from(NoiseSource::Repeats).map(|_| {
+        note(
+            "noise_from_repeats",
+            "The noise comes from repeats, which cannot see what changes between starts of the server or \
+             between nights.",
+            "Several archives on a side would show that.",
+        )
+    });
+    let runs = from(NoiseSource::Runs).map(|noise| {
+        let [first, second] = noise.sides.map(|side| side.runs);
+        let message = format!(
+            "The noise comes from how separate runs differ: {} against {second}.",
+            counted(first as u64, "run")
+        );
+        let is_thin = first + second - 2.0 < LEAST_FREEDOM_OF_RUNS;
+        note("noise_from_runs", message, if is_thin { "So few give only a rough idea of it." } else { "" })
+    });
+    [within, repeats, runs].into_iter().flatten().collect()
+}
