@@ -3,14 +3,17 @@
 mod common;
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use common::*;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 struct Llama {
     url: String,
-    _process: Process,
+    process: Process,
 }
 
 impl Llama {
@@ -21,11 +24,24 @@ impl Llama {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-server"));
         command.args(["serve", "--port", &port.to_string()]).args(flags.split_whitespace());
         let process = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        Self { url: format!("http://127.0.0.1:{port}"), _process: process }
+        Self { url: format!("http://127.0.0.1:{port}"), process }
     }
 
     fn run(&self, flags: &str) -> Run {
         run(&self.url, &format!("--wait-ready 1m {flags}"))
+    }
+
+    /// A run during which the server is paused 19 parts in 20 of the time.
+    fn run_slowed(&self, flags: &str) -> Run {
+        let mut running = start(run_command(&self.url, flags));
+        let server = Pid::from_child(&self.process.0);
+        wait_until("the slowed run has ended", || {
+            kill_process(server, Signal::STOP).unwrap();
+            std::thread::sleep(Duration::from_millis(190));
+            kill_process(server, Signal::CONT).unwrap();
+            running.process.0.try_wait().unwrap().is_some()
+        });
+        running.finish()
     }
 
     /// The server's own totals of prompt and generated tokens.
@@ -161,4 +177,34 @@ fn mistakes_are_caught_before_measuring() {
     let llama = Llama::start("--api-key sesame-123");
     llama.run("").exits(3).says("--api-key");
     llama.run("--api-key sesame-123 --input-tokens 2000").exits(2).says("context length is 2048");
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn the_gate_fails_a_paused_server_and_not_the_same_one() {
+    let llama = Llama::start("");
+    let folder = tempfile::tempdir().unwrap();
+    let [baseline, same, slowed] = ["baseline", "same", "slowed"].map(|name| folder.path().join(name));
+    let flags = |out: &Path| {
+        format!(
+            "--input-tokens 8 --max-tokens 4 --num-prompts 1 --warmup 0 --repeats 2 --out {}",
+            out.display()
+        )
+    };
+    // In turns, so that a shared machine's changing speed is noise on both sides.
+    for out in [&baseline, &same].repeat(4) {
+        llama.run(&flags(out)).exits(0);
+    }
+    llama.run_slowed(&flags(&slowed)).exits(0);
+    let gate = |candidate: &Path, baselines: &[&Path]| {
+        let mut command = binary("gate --format json --tolerance 50%");
+        command.arg(candidate).env_remove("GITHUB_STEP_SUMMARY");
+        command.args(baselines.iter().flat_map(|path| [Path::new("--baseline"), path]));
+        start(command).finish().json()
+    };
+    let itself = gate(&same, &[&baseline]);
+    assert!(itself["verdict"] == "pass" || itself["verdict"] == "no_verdict", "{itself}");
+    assert!(itself["checks"].as_array().unwrap().iter().all(|check| check["verdict"] == "pass"), "{itself}");
+    let slower = gate(&slowed, &[&baseline, &same]);
+    assert!(slower["figures"].as_array().unwrap().iter().any(|one| one["verdict"] == "fail"), "{slower}");
 }

@@ -17,7 +17,7 @@ mod run;
 pub(crate) mod select;
 pub(crate) mod settle;
 pub(crate) mod sides;
-mod stretches;
+pub(crate) mod stretches;
 pub(crate) mod vllm;
 
 pub(crate) use self::figure::Figure;

@@ -147,15 +147,26 @@ pub(super) fn estimate(points: &[&[Sample; 2]]) -> Vec<Option<Noise>> {
 /// Each side's spread at one point, pooled over the points with like noise, and with the other side
 /// unless it is the noisier. A side with a single run or repeat so takes the other's.
 fn shared(points: &[[Spread; 2]], index: usize) -> [Spread; 2] {
-    let own = Spread::pooled(points[index]);
-    let is_alike = |sides: &&[Spread; 2]| {
-        let other = Spread::pooled(**sides);
-        !own.exceeds(other, UNLIKE_POINTS) && !other.exceeds(own, UNLIKE_POINTS)
-    };
-    let alike: Vec<&[Spread; 2]> = points.iter().filter(is_alike).collect();
-    let [a, b] = [0, 1].map(|side| Spread::pooled(alike.iter().map(|sides| sides[side])));
-    [(a, b), (b, a)]
-        .map(|(side, other)| if side.exceeds(other, NOISIER_SIDE) { side } else { Spread::pooled([a, b]) })
+    let alike = pooled_with_alike(points, index, Spread::pooled);
+    let overall = [0, 1].map(|side| Spread::pooled(points.iter().map(|sides| sides[side])));
+    [0, 1].map(|side| {
+        let is_noisier = |sides: [Spread; 2]| sides[side].exceeds(sides[1 - side], NOISIER_SIDE);
+        let here = if is_noisier(alike) { alike[side] } else { Spread::pooled(alike) };
+        // A few repeats of a noisy side may agree by luck, and pass for those of the quiet one.
+        let alone = is_noisier(overall).then(|| pooled_with_alike(points, index, |sides| sides[side])[side]);
+        alone.filter(|alone| alone.variance > here.variance).unwrap_or(here)
+    })
+}
+
+fn pooled_with_alike(
+    points: &[[Spread; 2]],
+    index: usize,
+    by: impl Fn([Spread; 2]) -> Spread,
+) -> [Spread; 2] {
+    let own = by(points[index]);
+    let is_alike = |other: Spread| !own.exceeds(other, UNLIKE_POINTS) && !other.exceeds(own, UNLIKE_POINTS);
+    let alike: Vec<&[Spread; 2]> = points.iter().filter(|sides| is_alike(by(**sides))).collect();
+    [0, 1].map(|side| Spread::pooled(alike.iter().map(|sides| sides[side])))
 }
 
 /// Runs' means differ partly by the luck of their repeats. What that leaves is the runs' own.

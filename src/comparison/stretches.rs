@@ -15,7 +15,7 @@ use crate::record::{Outcome, Record, RunInfo};
 
 const FEWEST_STRETCHES: usize = 3;
 /// Few and long, so that slow swings of the server show between them.
-const MOST_STRETCHES: usize = 6;
+const MOST_STRETCHES: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
@@ -61,7 +61,7 @@ impl Requests {
 }
 
 /// `requests` are in the order of sending. No stretch is shorter than the `at_once` that overlap.
-pub(super) fn of_requests(figure: Figure, requests: &[Request], at_once: usize) -> Spread {
+pub(crate) fn of_requests(figure: Figure, requests: &[Request], at_once: usize) -> Spread {
     jackknife(requests, at_once, |rest| figure.log(value(figure, rest)?))
 }
 
@@ -78,7 +78,7 @@ pub(super) fn of_windows(figure: Figure, windows: &[Window]) -> Spread {
 
 /// For throughput, the tokens per second of a worker's time. The whole is that times the workers,
 /// and a stretch of it has no edges to cut through replies.
-pub(super) fn value(figure: Figure, requests: &[Request]) -> Option<f64> {
+pub(crate) fn value(figure: Figure, requests: &[Request]) -> Option<f64> {
     let at = |percent, of: fn(&Request) -> Option<f64>| {
         percentile(&sorted(requests.iter().filter_map(of)), percent)
     };

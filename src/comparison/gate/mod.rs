@@ -124,6 +124,8 @@ fn against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules
     let unlike = likeness::unlike_lengths(&pairs);
     judgement.checks.push(checks::same_work(&barring, &unlike, rules.allow_different));
     judgement.checks.extend(checks::points(&pairs));
+    let allowed = likeness::lengths_sentence(&unlike).filter(|_| rules.allow_different);
+    judgement.findings.extend(allowed.map(|lengths| remarks::note("different_work", lengths, "")));
 
     let is_comparable =
         |key| rules.allow_different || (barring.is_empty() && unlike.iter().all(|(other, _)| *other != key));

@@ -33,9 +33,7 @@ fn blocks(judgement: &Judgement, with_details: bool) -> Vec<Block> {
     if with_details {
         let sides = [("Candidate", &judgement.candidates), ("Baseline", &judgement.baselines)];
         blocks.push(Block::List(sides.map(|(tag, runs)| (tag.to_owned(), words::origins(runs))).into()));
-        let check =
-            |check: &Check| (word(check.verdict).to_owned(), format!("{}: {}", check.name, check.message));
-        blocks.push(Block::List(judgement.checks.iter().map(check).collect()));
+        blocks.push(checks(judgement));
         let lines: Vec<Line> = judgement.figures.iter().map(line).collect();
         blocks.extend(words::grids(
             &lines,
@@ -45,6 +43,21 @@ fn blocks(judgement: &Judgement, with_details: bool) -> Vec<Block> {
     blocks.extend(words::differences(&judgement.differences));
     blocks.push(Block::Findings(judgement.findings.clone()));
     blocks
+}
+
+/// Those that passed share a line, and the one that the conclusion gives is not said twice.
+fn checks(judgement: &Judgement) -> Block {
+    let (passed, others): (Vec<&Check>, Vec<&Check>) =
+        judgement.checks.iter().partition(|check| check.verdict == Verdict::Pass);
+    let deciding = others.iter().position(|check| check.verdict == judgement.verdict);
+    let item = |(index, check): (usize, &&Check)| {
+        let message = if Some(index) == deciding { "see above" } else { &check.message };
+        (word(check.verdict).to_owned(), format!("{}: {message}", check.name))
+    };
+    let names: Vec<&str> =
+        passed.iter().map(|check| check.subject.as_deref().unwrap_or(check.name)).collect();
+    let passed = (!names.is_empty()).then(|| (word(Verdict::Pass).to_owned(), names.join(", ")));
+    Block::List(passed.into_iter().chain(others.iter().enumerate().map(item)).collect())
 }
 
 fn word(verdict: Verdict) -> &'static str {
