@@ -35,12 +35,13 @@ impl Llama {
     fn run_slowed(&self, flags: &str) -> Run {
         let mut running = start(run_command(&self.url, flags));
         let server = Pid::from_child(&self.process.0);
-        wait_until("the slowed run has ended", || {
+        // The run's own timeouts end this, however slow the machine is.
+        while running.process.0.try_wait().unwrap().is_none() {
             kill_process(server, Signal::STOP).unwrap();
             std::thread::sleep(Duration::from_millis(190));
             kill_process(server, Signal::CONT).unwrap();
-            running.process.0.try_wait().unwrap().is_some()
-        });
+            std::thread::sleep(Duration::from_millis(10));
+        }
         running.finish()
     }
 
@@ -187,7 +188,7 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
     let [baseline, same, slowed] = ["baseline", "same", "slowed"].map(|name| folder.path().join(name));
     let flags = |out: &Path| {
         format!(
-            "--input-tokens 8 --max-tokens 4 --num-prompts 1 --warmup 0 --repeats 2 --out {}",
+            "--input-tokens 8 --max-tokens 6 --num-prompts 1 --warmup 0 --out {}",
             out.display()
         )
     };

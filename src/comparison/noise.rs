@@ -9,10 +9,10 @@ use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
 use super::run::Reading;
 
-/// Points share their noise unless it differs by more than chance would make it this often.
-const UNLIKE_POINTS: f64 = 0.025;
-/// The same for a side that looks noisier than the other. It is lax, as overlooking that cries wolf.
-const NOISIER_SIDE: f64 = 0.05;
+/// Points and sides share their noise, unless one looks noisier by more than chance makes it this often.
+const NOISIER: f64 = 0.05;
+/// Taking a point for quieter than the others cries wolf if it is wrong, and so needs far more evidence.
+const QUIETER: f64 = 0.001;
 /// With fewer, Student's t is so wide that a second baseline run would let a halved throughput by.
 pub(super) const LEAST_FREEDOM_OF_RUNS: f64 = 3.0;
 /// 0.01%. Measurements that agree exactly are still no finer than their clocks.
@@ -150,7 +150,7 @@ fn shared(points: &[[Spread; 2]], index: usize) -> [Spread; 2] {
     let alike = pooled_with_alike(points, index, Spread::pooled);
     let overall = [0, 1].map(|side| Spread::pooled(points.iter().map(|sides| sides[side])));
     [0, 1].map(|side| {
-        let is_noisier = |sides: [Spread; 2]| sides[side].exceeds(sides[1 - side], NOISIER_SIDE);
+        let is_noisier = |sides: [Spread; 2]| sides[side].exceeds(sides[1 - side], NOISIER);
         let here = if is_noisier(alike) { alike[side] } else { Spread::pooled(alike) };
         // A few repeats of a noisy side may agree by luck, and pass for those of the quiet one.
         let alone = is_noisier(overall).then(|| pooled_with_alike(points, index, |sides| sides[side])[side]);
@@ -164,7 +164,7 @@ fn pooled_with_alike(
     by: impl Fn([Spread; 2]) -> Spread,
 ) -> [Spread; 2] {
     let own = by(points[index]);
-    let is_alike = |other: Spread| !own.exceeds(other, UNLIKE_POINTS) && !other.exceeds(own, UNLIKE_POINTS);
+    let is_alike = |other: Spread| !own.exceeds(other, NOISIER) && !other.exceeds(own, QUIETER);
     let alike: Vec<&[Spread; 2]> = points.iter().filter(|sides| is_alike(by(**sides))).collect();
     [0, 1].map(|side| Spread::pooled(alike.iter().map(|sides| sides[side])))
 }
