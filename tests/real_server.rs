@@ -187,10 +187,7 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
     let folder = tempfile::tempdir().unwrap();
     let [baseline, same, slowed] = ["baseline", "same", "slowed"].map(|name| folder.path().join(name));
     let flags = |out: &Path| {
-        format!(
-            "--input-tokens 8 --max-tokens 6 --num-prompts 1 --warmup 0 --out {}",
-            out.display()
-        )
+        format!("--input-tokens 8 --max-tokens 6 --num-prompts 1 --warmup 0 --out {}", out.display())
     };
     // In turns, so that a shared machine's changing speed is noise on both sides.
     for out in [&baseline, &same].repeat(4) {

@@ -70,7 +70,7 @@ fn half_as_fast_under_a_time_cap_fails_and_is_comparable() {
 fn other_reply_lengths_are_not_comparable() {
     let run = |tpot, tokens| run_of("--max-tokens 1024", in_turn(tpot, [tokens; 6].into_iter()), None);
     let judgement = judged(run(10, 1024), run(20, 63));
-    assert_eq!(judgement.verdict, Verdict::NoVerdict);
+    assert_eq!(judgement.verdict, Verdict::Undecided);
     assert!(judgement.figures.iter().all(|figure| figure.change.is_none() && figure.at_worst.is_none()));
     insta::assert_snapshot!(render(&judgement, Format::Table));
 
@@ -96,7 +96,7 @@ fn replies_of_one_token_have_no_tpot_to_miss() {
 fn a_single_wave_does_not_show_its_noise() {
     let run = || run_of("--concurrency 32", closed_loop(32, 1, 1, 100, 10, 20), None);
     let judgement = judged(run(), run());
-    assert_eq!((judgement.verdict, judgement.settle.unwrap().count), (Verdict::NoVerdict, Some(5)));
+    assert_eq!((judgement.verdict, judgement.settle.unwrap().count), (Verdict::Undecided, Some(5)));
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -26,8 +25,8 @@ pub(super) struct GateArgs {
     #[arg(long, value_name = "PATH")]
     baseline: Vec<PathBuf>,
     /// Use only the N baselines that started last
-    #[arg(long, value_name = "N", requires = "baseline")]
-    last: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", requires = "baseline", value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
     /// How much worse a figure may get: 5% (the default) for all, or ttft_p95=10% for one; repeatable
     #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
@@ -55,7 +54,7 @@ pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
         slos: (arguments.no_slo || !arguments.slo.is_empty()).then(|| arguments.slo.clone()),
         allow_different: arguments.allow_different,
     };
-    let last = arguments.last.map(NonZeroUsize::get);
+    let last = arguments.last.map(|count| count as usize);
     let evidence = select::evidence(&arguments.candidates, &arguments.baseline, last, &rules)?;
     check_flags(arguments, &evidence)?;
     let judgement = gate::judge(evidence, &rules);
@@ -73,7 +72,7 @@ pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
     Ok(match judgement.verdict {
         Verdict::Pass => Exit::Done,
         Verdict::Fail => Exit::Negative,
-        Verdict::NoVerdict => Exit::NoVerdict,
+        Verdict::Undecided => Exit::NoVerdict,
     })
 }
 

@@ -54,7 +54,7 @@ pub(crate) fn evidence(
 
 fn no_baseline(why: &str) -> Check {
     let message = format!("There is no baseline yet: {why}. Keep this run as the first.");
-    Check::new("baseline", Verdict::NoVerdict, message)
+    Check::new("baseline", Verdict::Undecided, message)
 }
 
 /// A job's first night has an empty folder or none, which is no mistake. An archive that is not there is one.
@@ -180,7 +180,7 @@ impl Head {
             return Ok(None);
         };
         if let Some(check) = with(Status::Undecided) {
-            report(Verdict::NoVerdict, format!("{path} cannot be verified: {}.", check.message));
+            report(Verdict::Undecided, format!("{path} cannot be verified: {}.", check.message));
         }
         load::run_of(stored).map(Some)
     }

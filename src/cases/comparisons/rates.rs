@@ -24,7 +24,7 @@ struct Rates {
 fn rates_of(name: &str, usual_trials: u64, mut trial: impl FnMut(&mut Dice) -> Option<Verdict>) -> Rates {
     let verdicts: Vec<Verdict> =
         (0..trials(usual_trials)).filter_map(|seed| trial(&mut Dice::new(seed))).collect();
-    let [pass, none, fail] = [Verdict::Pass, Verdict::NoVerdict, Verdict::Fail].map(|wanted| {
+    let [pass, none, fail] = [Verdict::Pass, Verdict::Undecided, Verdict::Fail].map(|wanted| {
         100.0 * verdicts.iter().filter(|&&verdict| verdict == wanted).count() as f64 / verdicts.len() as f64
     });
     println!("{name}: pass {pass:.1}%, no verdict {none:.1}%, fail {fail:.1}%, of {}", verdicts.len());
@@ -101,7 +101,7 @@ fn uneven_noise_does_not_cry_wolf() {
     assert!(equal.fail <= 1.0 && lost.fail >= 99.0);
 
     let top = Build { noise: |_, users| if users == 64 { 0.1 } else { 0.02 }, ..USUAL };
-    let [equal, lost, _] = three_rates("a point of 10%", 100, top, top);
+    let [equal, lost, _] = three_rates("a point of 10%", 500, top, top);
     assert!(equal.fail <= 1.0 && lost.fail >= 95.0);
 
     let noisier = Build { repeats: 3, noise: |_, _| 0.08, ..USUAL };

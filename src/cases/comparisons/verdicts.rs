@@ -43,14 +43,14 @@ fn what_is_missing_is_never_a_pass_and_hides_no_failure() {
     ];
     assert_eq!(judged(QUIET.once(1), QUIET.once(2)).verdict, Verdict::Pass);
     for gap in gaps {
-        assert_eq!(judged(QUIET.once(1), changed(QUIET.once(2), gap)).verdict, Verdict::NoVerdict);
-        assert_eq!(judged(changed(QUIET.once(1), gap), QUIET.once(2)).verdict, Verdict::NoVerdict);
+        assert_eq!(judged(QUIET.once(1), changed(QUIET.once(2), gap)).verdict, Verdict::Undecided);
+        assert_eq!(judged(changed(QUIET.once(1), gap), QUIET.once(2)).verdict, Verdict::Undecided);
         assert_eq!(judged(QUIET.once(1), changed(SLOW.once(2), gap)).verdict, Verdict::Fail);
     }
     let one_repeat = changed(QUIET.once(2), |run| _ = run.points[0].readings.remove(&Figure::TpotP50));
-    assert_eq!(judged(QUIET.once(1), one_repeat).verdict, Verdict::NoVerdict);
+    assert_eq!(judged(QUIET.once(1), one_repeat).verdict, Verdict::Undecided);
     let [a, b] = [1, 2].map(|seed| without(Figure::TtftP95, QUIET.once(seed)));
-    assert_eq!(judged(a, b).verdict, Verdict::NoVerdict);
+    assert_eq!(judged(a, b).verdict, Verdict::Undecided);
 }
 
 #[test]
@@ -59,11 +59,11 @@ fn acceptance_is_judged_where_the_baseline_has_it() {
         let speculating = |value| with(figure, value, QUIET.once(1));
         assert_eq!(judged(speculating(usual), speculating(usual)).verdict, Verdict::Pass);
         assert_eq!(judged(speculating(usual), speculating(usual * 0.9)).verdict, Verdict::Fail);
-        assert_eq!(judged(speculating(usual), QUIET.once(2)).verdict, Verdict::NoVerdict);
+        assert_eq!(judged(speculating(usual), QUIET.once(2)).verdict, Verdict::Undecided);
         assert_eq!(judged(QUIET.once(2), speculating(usual)).verdict, Verdict::Pass);
     }
     let expected = judged_by(&tolerating("acceptance_length=3%"), vec![QUIET.once(1)], vec![QUIET.once(2)]);
-    assert_eq!(expected.verdict, Verdict::NoVerdict);
+    assert_eq!(expected.verdict, Verdict::Undecided);
 }
 
 #[test]
@@ -102,11 +102,11 @@ fn other_work_or_hardware_gets_no_percentage() {
     for other in others {
         let candidate = changed(SLOW.once(2), other);
         let judgement = judged(QUIET.once(1), candidate.clone());
-        assert_eq!(judgement.verdict, Verdict::NoVerdict);
+        assert_eq!(judgement.verdict, Verdict::Undecided);
         assert!(
             judgement.figures.iter().all(|one| one.reason == Reason::NotComparable && one.change.is_none())
         );
-        let allowed = if candidate.info.server.simulated { Verdict::NoVerdict } else { Verdict::Fail };
+        let allowed = if candidate.info.server.simulated { Verdict::Undecided } else { Verdict::Fail };
         assert_eq!(judged_by(&anyway, vec![QUIET.once(1)], vec![candidate]).verdict, allowed);
     }
     let new_build = changed(QUIET.once(2), |run| run.info.server.version = Some("2".into()));
@@ -120,7 +120,7 @@ fn new_faults_are_never_a_pass_and_outrank_other_work() {
             (run.points[0].harmony, run.points[0].suspect) = (Some(harmony), Some(suspect))
         })
     };
-    assert_eq!(check(&judged(QUIET.once(1), with_faults(1, 0)), "harmony"), Verdict::NoVerdict);
+    assert_eq!(check(&judged(QUIET.once(1), with_faults(1, 0)), "harmony"), Verdict::Undecided);
     assert_eq!(check(&judged(QUIET.once(1), with_faults(0, 9)), "suspects"), Verdict::Fail);
     assert_eq!(judged(with_faults(9, 9), with_faults(9, 9)).verdict, Verdict::Pass);
     let elsewhere = changed(with_faults(9, 0), |run| run.info.server.model = "another".into());
@@ -149,7 +149,7 @@ fn a_loss_at_the_tolerance_is_not_promised_a_verdict() {
                 .for_each(|one| one.readings.get_mut(&Figure::Throughput).unwrap().log += 1e-6)
         }),
     );
-    assert_eq!((judgement.verdict, judgement.settle.unwrap().count), (Verdict::NoVerdict, None));
+    assert_eq!((judgement.verdict, judgement.settle.unwrap().count), (Verdict::Undecided, None));
 }
 
 fn shown(text: &str) -> Judgement {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Check, Verdict};
+use crate::analysis::SloTarget;
 use crate::analysis::setup::Difference;
 use crate::comparison::faults::{self, Fault, Trend};
 use crate::comparison::pairing::{Pair, only_in};
@@ -15,7 +16,7 @@ pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<Check> {
     let unfinished = |run: &Run| {
         let why = run.partial.as_ref()?.trim_end_matches('.');
         let message = format!("{} is partial: {why}. Finish it with `run --resume`.", run.path);
-        Some(Check::new("complete", Verdict::NoVerdict, message))
+        Some(Check::new("complete", Verdict::Undecided, message))
     };
     or_pass(
         sides.into_iter().flatten().filter_map(unfinished).collect(),
@@ -33,7 +34,7 @@ pub(super) fn served(candidates: &[Run]) -> Option<Check> {
 
 pub(super) fn real(sides: [&[Run]; 2]) -> Option<Check> {
     let message = "Not comparable: a simulated run can be compared only with another.";
-    likeness::mixes_simulated_and_real(sides).then(|| Check::new("real", Verdict::NoVerdict, message))
+    likeness::mixes_simulated_and_real(sides).then(|| Check::new("real", Verdict::Undecided, message))
 }
 
 pub(super) fn faults(pairs: &[Pair<'_>]) -> Vec<Check> {
@@ -50,7 +51,7 @@ pub(super) fn faults(pairs: &[Pair<'_>]) -> Vec<Check> {
             Trend::Worse => Check::new(name, Verdict::Fail, format!("{counts}.")),
             Trend::Unclear => Check::new(
                 name,
-                Verdict::NoVerdict,
+                Verdict::Undecided,
                 format!(
                     "{counts}: too few to tell from chance. Send more requests, or forbid any with --slo '{slo}'."
                 ),
@@ -73,12 +74,12 @@ pub(super) fn slos(candidates: &[Run], are_typed: bool) -> Vec<Check> {
     }
     let whose =
         if are_typed { "" } else { " It is the candidate's own; --slo replaces it, and --no-slo drops it." };
-    let check = |(text, judged): (String, Vec<(&String, &crate::analysis::SloTarget)>)| {
+    let check = |(text, judged): (String, Vec<(&String, &SloTarget)>)| {
         let (all, missed) =
             (counted(judged.len() as u64, "point"), judged.iter().filter(|(_, one)| !one.met));
         let (verdict, message) = match missed.clone().next() {
             _ if judged.is_empty() => {
-                (Verdict::NoVerdict, format!("{text} holds for no finished point.{whose}"))
+                (Verdict::Undecided, format!("{text} holds for no finished point.{whose}"))
             }
             None => (Verdict::Pass, format!("{text} is met at {all}.")),
             Some((id, first)) => {
@@ -101,7 +102,7 @@ pub(super) fn same_work(barring: &[&Difference], unlike: &[(PointKey, String)], 
         }
         (reasons, true) => (Verdict::Pass, format!("Allowed by --allow-different. {reasons}")),
         (reasons, false) => {
-            (Verdict::NoVerdict, format!("Not comparable. {reasons} --allow-different judges them anyway."))
+            (Verdict::Undecided, format!("Not comparable. {reasons} --allow-different judges them anyway."))
         }
     };
     Check::new("same_work", verdict, message)
@@ -114,7 +115,7 @@ pub(super) fn points(pairs: &[Pair<'_>]) -> Vec<Check> {
         .into_iter()
         .filter_map(|(side, other)| Some(format!("The {other} has no finished {}.", only_in(pairs, side)?)));
     let message = format!("{opening}{}", lacks.collect::<Vec<_>>().join(" "));
-    let missing = (!message.is_empty()).then(|| Check::new("points", Verdict::NoVerdict, message));
+    let missing = (!message.is_empty()).then(|| Check::new("points", Verdict::Undecided, message));
     or_pass(missing.into_iter().collect(), "points", "Both sides have the same points.")
 }
 

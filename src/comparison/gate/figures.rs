@@ -81,7 +81,7 @@ pub(super) fn judge(rows: &[Row], tolerances: &[Tolerance]) -> Vec<Judged> {
             verdict: match reason {
                 Reason::WithinTolerance => Verdict::Pass,
                 Reason::Worse => Verdict::Fail,
-                _ => Verdict::NoVerdict,
+                _ => Verdict::Undecided,
             },
             reason,
         }

@@ -46,7 +46,8 @@ pub(crate) struct Evidence {
 pub(crate) enum Verdict {
     Pass,
     #[default]
-    NoVerdict,
+    #[serde(rename = "no_verdict")]
+    Undecided,
     Fail,
 }
 
@@ -110,7 +111,7 @@ pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
     let of_checks = judgement.checks.iter().map(|check| check.verdict);
     judgement.verdict =
         of_checks.chain(judgement.figures.iter().map(|one| one.verdict)).max().unwrap_or_default();
-    judgement.settle = judgement.settle.filter(|_| judgement.verdict == Verdict::NoVerdict);
+    judgement.settle = judgement.settle.filter(|_| judgement.verdict == Verdict::Undecided);
     judgement
 }
 

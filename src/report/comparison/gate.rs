@@ -63,7 +63,7 @@ fn checks(judgement: &Judgement) -> Block {
 fn word(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Pass => "pass",
-        Verdict::NoVerdict => "NO VERDICT",
+        Verdict::Undecided => "NO VERDICT",
         Verdict::Fail => "FAIL",
     }
 }
@@ -139,9 +139,13 @@ pub(super) fn sentence(one: &Judged) -> String {
 
 fn advice(Settle { count, of, assumes_change, is_lower_bound }: Settle) -> String {
     let Some(count) = count else {
-        let why =
-            if assumes_change { "the change is too near the tolerance" } else { "the noise is too large" };
-        return format!("No likely number of repeats would settle it, as {why}: choose another --tolerance.");
+        let why = match assumes_change {
+            true => "the change is too near the tolerance: choose another --tolerance",
+            false => {
+                "the noise is too large: measure longer points, use a quieter machine or widen --tolerance"
+            }
+        };
+        return format!("No likely number of repeats would settle it, as {why}.");
     };
     let effort = match of {
         Effort::RepeatsEachSide => format!("{count} repeats a side (--repeats {count})"),

@@ -32,7 +32,7 @@ fn case(class: &str, name: &str, verdict: Verdict, message: &str) -> TestCase {
     let message = for_xml(&printable(message));
     let mut status = match verdict {
         Verdict::Pass => TestCaseStatus::success(),
-        Verdict::NoVerdict => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),
         Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
     };
     status.set_type(if verdict == Verdict::Fail { "fail" } else { "no_verdict" });

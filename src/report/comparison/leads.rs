@@ -1,9 +1,9 @@
 //! The answer of a comparison, in sentences: who leads where, and where speculation pays.
 
 use super::words;
-use crate::comparison::Figure;
 use crate::comparison::compare::{Comparison, Outcome, Which};
 use crate::comparison::leads::{Curve, Span};
+use crate::comparison::{Figure, PointKey};
 use crate::report::phrases::number;
 
 pub(super) fn sentences(comparison: &Comparison) -> Vec<String> {
@@ -63,7 +63,7 @@ fn speculation(comparison: &Comparison, curve: &Curve, side: Which) -> String {
 /// At the two ends of the span.
 fn acceptance(comparison: &Comparison, curve: &Curve, span: &Span) -> Option<String> {
     let [(figure, from), (_, to)] = [span.from, span.to].map(|load| {
-        let here = |key: crate::comparison::PointKey| key.load == load && key.workload == curve.workload;
+        let here = |key: PointKey| key.load == load && key.workload == curve.workload;
         let row = comparison.changes.iter().find(|row| row.figure.is_acceptance() && here(row.key));
         (row.map(|row| row.figure), number(row.and_then(|row| row.first.or(row.second))))
     });
@@ -77,9 +77,10 @@ fn acceptance(comparison: &Comparison, curve: &Curve, span: &Span) -> Option<Str
 
 fn clauses(curve: &Curve, clause: impl Fn(&Span, String) -> String) -> String {
     let last = curve.spans.len() - 1;
-    let place = |index: usize, Span { from, to, .. }: &Span| match index {
+    let place = |index: usize, Span { from, to, outcome }: &Span| match index {
         _ if from == to => format!("at {from}"),
-        0 if last == 0 => "at every load".to_owned(),
+        0 if last == 0 && matches!(outcome, Outcome::Better | Outcome::Worse) => "at every load".to_owned(),
+        0 if last == 0 => "at any load".to_owned(),
         0 => format!("up to {to}"),
         _ if index == last => format!("from {from}"),
         _ => format!("from {from} to {to}"),
