@@ -101,7 +101,7 @@ fn uneven_noise_does_not_cry_wolf() {
     assert!(equal.fail <= 1.0 && lost.fail >= 99.0);
 
     let top = Build { noise: |_, users| if users == 64 { 0.1 } else { 0.02 }, ..USUAL };
-    let [equal, lost, _] = three_rates("a point of 10%", 500, top, top);
+    let [equal, lost, _] = three_rates("a point of 10%", 1000, top, top);
     assert!(equal.fail <= 1.0 && lost.fail >= 95.0);
 
     let noisier = Build { repeats: 3, noise: |_, _| 0.08, ..USUAL };
