@@ -12,6 +12,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod accuracy;
 mod analysis;
 mod archive;
 mod calibrate;
@@ -49,9 +50,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    ArchiveId, Capacity, ClientHealth, Distance, Distribution, Drift, Finding, Gap, Lag, Latencies, Level,
-    LoggedLine, PointSummary, Rates, Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult,
-    SloTarget, SoakResult, SoakVerdict, SpecDecode, Steady, Summary, Trouble, Window,
+    Accuracy, AccuracyVerdict, ArchiveId, Capacity, ClientHealth, Distance, Distribution, Drift, Finding,
+    Gap, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, PointSummary, PrefixSharing, Rates,
+    ReferenceTest, Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult, SloTarget,
+    SoakResult, SoakVerdict, SpecDecode, Speeds, Steady, Summary, Trouble, Turn, Window,
 };
 #[doc(hidden)]
 pub use cli::main;

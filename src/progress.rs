@@ -43,3 +43,10 @@ pub(crate) struct Live {
     /// Estimated from the chunks so far, those of unfinished replies included.
     pub output_tokens: f64,
 }
+
+impl Live {
+    /// Whether output has come since then; or, in a load that `has_pauses`, nothing was asked.
+    pub fn is_alive_since(self, then: Self, has_pauses: bool) -> bool {
+        self.chunks > then.chunks || (has_pauses && self.in_flight == 0 && self.failed == then.failed)
+    }
+}

@@ -6,20 +6,20 @@ use std::collections::HashSet;
 
 use super::PointSummary;
 use super::search::{self, Step};
-use crate::plan::{Plan, Point};
+use crate::plan::{Load, Plan, Point};
 
 pub(crate) enum Next<'a> {
     Planned(&'a Point),
     /// Of a search. `repeat` counts the measurements at that load.
     Probe {
-        concurrency: u32,
+        load: Load,
         repeat: u32,
     },
 }
 
 pub(crate) fn next<'a>(plan: &'a Plan, measured: &[PointSummary]) -> Option<Next<'a>> {
     match plan.search.map(|range| search::step(range, measured)) {
-        Some(Step::Probe { concurrency, repeat }) => Some(Next::Probe { concurrency, repeat }),
+        Some(Step::Probe { load, repeat }) => Some(Next::Probe { load, repeat }),
         Some(Step::Done(_)) => None,
         None => left(plan, measured).next().map(Next::Planned),
     }
@@ -35,8 +35,7 @@ pub(crate) fn left<'a>(plan: &'a Plan, measured: &[PointSummary]) -> impl Iterat
     let overloaded: Vec<&PointSummary> = finished().filter(is_overloaded).collect();
     plan.points.iter().filter(move |point| {
         let is_beyond = |missed: &&PointSummary| {
-            (missed.workload, missed.repeat) == (point.workload, point.repeat)
-                && missed.concurrency < Some(point.concurrency)
+            (missed.workload, missed.repeat) == (point.workload, point.repeat) && missed.load() < point.load()
         };
         !done.contains(point.id.as_str()) && !overloaded.iter().any(is_beyond)
     })

@@ -43,7 +43,9 @@ impl Details {
         let trouble = trouble.map(|kind| shortened(&kind, NAME_BYTES));
         let wanted = match trouble {
             Some(_) => EXAMPLES_PER_TROUBLE,
-            None if record.outcome == Outcome::Ok && record.text.is_some() => ORDINARY_EXAMPLES,
+            None if record.outcome == Outcome::Ok && record.text.is_some() && record.score != Some(0.0) => {
+                ORDINARY_EXAMPLES
+            }
             None => return,
         };
         let taken = self.examples.iter().filter(|example| example.trouble == trouble).count();

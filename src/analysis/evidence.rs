@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::Outline;
 use super::silence::Silence;
+use super::stats::{percentile, sorted};
 use super::timing::Timing;
 use crate::client::checks;
 use crate::clock::seconds;
+use crate::plan::Load;
 use crate::record::{CountSource, Outcome, Record, RunInfo};
 
 /// A shorter reply says nothing about how the server streams.
@@ -62,6 +64,9 @@ pub(super) struct Evidence {
     /// After the first wave, the share of requests that were sent right behind another.
     pub bunched_share: Option<f64>,
 
+    /// In an open loop, the medians of the first and of the last third of the requests.
+    pub first_and_last_e2e_ms: Option<(f64, f64)>,
+
     /// By the power of two of a prompt's length: the least TTFT for each of its tokens, in milliseconds.
     quickest_reading: BTreeMap<u32, f64>,
     mean_input_tokens: f64,
@@ -112,7 +117,10 @@ impl Evidence {
         Self {
             mean_input_tokens: outline.ok_input_tokens as f64 / outline.ok.max(1) as f64,
             sending_s: outline.sending_span().map_or(0.0, |span| seconds(span.length_us())),
-            silence: outline.sending_span().map(Silence::during).unwrap_or_default(),
+            silence: outline
+                .sending_span()
+                .map(|span| Silence::during(span, run.plan.has_pauses()))
+                .unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
             ..Self::default()
         }
@@ -129,6 +137,7 @@ impl Evidence {
             .chunk_after_us
             .iter()
             .for_each(|&after_us| self.silence.hear(record.sent_us.saturating_add(after_us)));
+        self.silence.expect(record.sent_us, record.end_us);
         if record.outcome != Outcome::Ok {
             self.unfinished_budget += u64::from(record.max_tokens);
         }
@@ -189,8 +198,11 @@ impl Evidence {
         self.most_input_tokens = self.most_input_tokens.max(record.input_tokens.unwrap_or(0));
         self.reports_cached_tokens |= reported.cached_tokens.is_some();
         self.all_cached_tokens = self.all_cached_tokens.saturating_add(reported.cached_tokens.unwrap_or(0));
-        let beyond_template =
-            reported.cached_tokens.unwrap_or(0).saturating_sub(self.template_tokens.unwrap_or(0));
+        let beyond_template = reported
+            .cached_tokens
+            .unwrap_or(0)
+            .saturating_sub(self.template_tokens.unwrap_or(0))
+            .saturating_sub(record.reusable_tokens.unwrap_or(0));
         self.cached_tokens = self.cached_tokens.saturating_add(beyond_template);
         let reasoned = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
         self.without_answer +=
@@ -241,8 +253,17 @@ impl Evidence {
     }
 
     /// `timings` are in the order of sending.
-    pub fn weigh_overlap(&mut self, timings: &[Timing], concurrency: u32) {
+    pub fn weigh_overlap(&mut self, timings: &[Timing], load: Load) {
         self.most_generating = most_generating(timings);
+        let Load::Users(concurrency) = load else {
+            let (third, median) = (timings.len() / 3, |part: &[Timing]| {
+                percentile(&sorted(part.iter().map(Timing::e2e_ms)), 50.0)
+            });
+            self.first_and_last_e2e_ms = median(&timings[..third])
+                .zip(median(&timings[timings.len() - third..]))
+                .filter(|_| third >= 5);
+            return;
+        };
         let later = timings.get(concurrency as usize..).unwrap_or_default();
         let mean_e2e_us =
             timings.iter().map(|timing| timing.e2e_us as f64).sum::<f64>() / timings.len() as f64;

@@ -20,6 +20,7 @@ mod summary;
 mod tally;
 mod timeline;
 mod timing;
+mod workloads;
 
 use std::collections::HashSet;
 
@@ -41,6 +42,10 @@ pub use self::summary::{
 };
 use self::tally::Tally;
 pub(crate) use self::timing::Timing;
+pub(crate) use self::workloads::Discord;
+pub use self::workloads::{
+    Accuracy, AccuracyVerdict, Marks, OpenLoop, PrefixSharing, ReferenceTest, Speeds, Turn,
+};
 use crate::error::Result;
 use crate::plan::MAX_POINTS;
 use crate::record::{Event, Record, RunInfo, Sample};

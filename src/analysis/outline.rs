@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::plan::{Plan, Point};
+use crate::plan::{Load, Plan, Point};
 use crate::record::{ClientVitals, Event, Outcome, Phase, Record, StopReason};
 
 /// A stretch of the run's clock, both ends included.
@@ -33,6 +33,7 @@ pub(super) struct Outline {
     pub stop_reason: StopReason,
     pub rounds: BTreeMap<u32, RoundOutline>,
     pub vitals: Option<ClientVitals>,
+    pub unsent: u64,
     pub sent: u64,
     pub ok: usize,
     pub ok_input_tokens: u64,
@@ -90,6 +91,11 @@ impl Outline {
                 Event::PointEnded { point, stop_reason, .. } => {
                     started.entry(point).and_modify(|outline| outline.stop_reason = *stop_reason);
                 }
+                Event::Backlog { point, unsent, .. } => {
+                    started
+                        .entry(point)
+                        .and_modify(|outline| outline.unsent = outline.unsent.saturating_add(*unsent));
+                }
                 Event::ClientVitals { point, vitals, .. } => {
                     started.entry(point).and_modify(|outline| outline.vitals = Some(vitals.clone()));
                 }
@@ -106,6 +112,7 @@ impl Outline {
             stop_reason: StopReason::Unfinished,
             rounds: BTreeMap::new(),
             vitals: None,
+            unsent: 0,
             sent: 0,
             ok: 0,
             ok_input_tokens: 0,
@@ -168,11 +175,14 @@ impl Outline {
         Some(Span { to_us: stopped_us.min(whole.to_us), ..whole })
     }
 
-    /// From when every worker has finished one request of the round until its sending stops.
+    /// From when every worker has finished one request of the round, or in an open loop any has, until its sending stops.
     pub fn steady_span(&self, number: u32) -> Option<Span> {
         let round = self.rounds.get(&number)?;
-        let everyone_finished = round.first_finish_us.len() >= self.point.concurrency as usize;
-        let from_us = round.first_finish_us.values().copied().max().filter(|_| everyone_finished)?;
+        let finishes = round.first_finish_us.values().copied();
+        let from_us = match self.point.load() {
+            Load::Users(users) => finishes.max().filter(|_| round.first_finish_us.len() >= users as usize)?,
+            _ => finishes.min()?,
+        };
         let stopped_us = self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us);
         Some(Span { from_us, to_us: stopped_us.min(round.span.to_us) }).filter(|span| span.length_us() > 0)
     }

@@ -23,7 +23,7 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     windows.pop_if(|_| run.plan.soak.is_some());
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
 
-    tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.concurrency);
+    tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.load());
     let tally = &*tally;
 
     let total = |of: fn(&RoundTally) -> u64| tally.rounds.values().map(of).fold(0, u64::saturating_add);
@@ -45,8 +45,9 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     let (duration_s, telemetry) = ((requests.sent > 0).then(|| seconds(duration_us)), &tally.timeline.total);
     let figures = PointSummary {
         id: point.id.clone(),
-        concurrency: Some(point.concurrency),
-        rate: None,
+        concurrency: point.concurrency,
+        rate: point.rate,
+        trace_speed: point.trace_speed,
         repeat: point.repeat,
         workload: point.workload,
         duration_s,
@@ -76,9 +77,15 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
             .server_log()
             .map(|log| ServerLog { lines: tally.timeline.lines.clone(), ..log }),
         slo: None,
+        open_loop: None,
+        prefix_sharing: None,
+        speeds: None,
+        turns: Vec::new(),
+        accuracy: None,
         findings: Vec::new(),
     };
-    PointSummary { slo: tally.slos.result(&figures, &tally.timings), ..figures }
+    let slo = tally.slos.result(&figures, tally.workload.timings_from_schedule().unwrap_or(&tally.timings));
+    tally.workload.added_to(PointSummary { slo, ..figures }, &tally.outline, run)
 }
 
 fn acceptance(tally: &Tally) -> Acceptance<'_> {

@@ -1,11 +1,12 @@
 //! Finds the highest load that meets the SLOs: double, bisect, then measure both sides of the edge again.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
-use crate::plan::SearchPlan;
+use crate::plan::{Load, SearchPlan};
+
+/// The edge among rates is found to within this share.
+const RATE_PRECISION: f64 = 0.05;
 
 /// The highest load that met the SLOs, twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +21,7 @@ pub struct Capacity {
 }
 
 pub(super) enum Step {
-    Probe { concurrency: u32, repeat: u32 },
+    Probe { load: Load, repeat: u32 },
     Done(Option<Capacity>),
 }
 
@@ -32,13 +33,16 @@ enum Side {
     Disputed,
 }
 
-/// The measurements at one load, each with whether it was too much.
-struct Load<'a>(Vec<(&'a PointSummary, bool)>);
+struct Tried<'a> {
+    at: f64,
+    /// The measurements at that load, each with whether it was too much.
+    trials: Vec<(&'a PointSummary, bool)>,
+}
 
-impl Load<'_> {
+impl Tried<'_> {
     /// A pass that does not repeat is a miss. A miss that does not repeat may have been a hiccup, and a third decides.
     fn side(&self) -> Side {
-        match self.0[..] {
+        match self.trials[..] {
             [(_, true), (_, false)] => Side::Disputed,
             [.., (_, true)] => Side::Above,
             _ => Side::Below,
@@ -52,42 +56,59 @@ fn is_met(point: &PointSummary) -> bool {
 
 pub(super) fn step(range: SearchPlan, measured: &[PointSummary]) -> Step {
     let loads = by_load(measured);
-    let probe = |concurrency: u32| Step::Probe {
-        concurrency,
-        repeat: 1 + loads.get(&concurrency).map_or(0, |load| load.0.len() as u32),
+    let probe = |at: f64| {
+        let earlier = loads.iter().find(|load| load.at == at).map_or(0, |load| load.trials.len() as u32);
+        Step::Probe { load: range.load(at), repeat: 1 + earlier }
     };
-    if let Some((&disputed, _)) = loads.iter().find(|(_, load)| load.side() == Side::Disputed) {
-        return probe(disputed);
+    if let Some(disputed) = loads.iter().find(|load| load.side() == Side::Disputed) {
+        return probe(disputed.at);
     }
-    let above = loads.iter().find(|(_, load)| load.side() == Side::Above);
-    let below = loads.iter().rfind(|(at, _)| above.is_none_or(|(limit, _)| *at < limit));
-    match (below, above) {
-        (None, None) => probe(range.lowest),
-        (Some((&low, _)), None) if low < range.highest => probe(low.saturating_mul(2).min(range.highest)),
-        (Some((&low, _)), Some((&high, _))) if high - low > 1 => probe(low + (high - low) / 2),
-        _ => match [above, below].into_iter().flatten().find(|(_, load)| load.0.len() < 2) {
-            Some((&unconfirmed, _)) => probe(unconfirmed),
-            None => Step::Done(below.and_then(|(&at, load)| capacity(at, load, above.map(|(_, load)| load)))),
-        },
-    }
+    let edge = loads.iter().position(|load| load.side() == Side::Above).unwrap_or(loads.len());
+    let (below, above) = (loads[..edge].last(), loads.get(edge));
+    let untried = match (below, above) {
+        (None, None) => Some(range.lowest),
+        (Some(low), None) => (low.at < range.highest).then(|| (2.0 * low.at).min(range.highest)),
+        (Some(low), Some(high)) => between(low.at, high.at, range.by_rate),
+        (None, Some(_)) => None,
+    };
+    let unconfirmed =
+        || [above, below].into_iter().flatten().find(|load| load.trials.len() < 2).map(|load| load.at);
+    untried
+        .or_else(unconfirmed)
+        .map_or_else(|| Step::Done(below.and_then(|load| capacity(load, above))), probe)
 }
 
-/// Too little throughput calls for more load, unless less load had enough.
-fn by_load(measured: &[PointSummary]) -> BTreeMap<u32, Load<'_>> {
-    let finished = || measured.iter().filter(|point| point.stop_reason.is_complete());
-    let lowest_met = finished().filter(|point| is_met(point)).filter_map(|point| point.concurrency).min();
-    let mut loads = BTreeMap::new();
-    for (point, at) in finished().filter_map(|point| Some((point, point.concurrency?))) {
+/// Absent once the edge is as sharp as it gets.
+fn between(low: f64, high: f64, by_rate: bool) -> Option<f64> {
+    let middle = (low + high) / 2.0;
+    // A rate keeps three digits, to be fit for a table.
+    let rounded = if by_rate { format!("{middle:.2e}").parse().ok()? } else { middle.floor() };
+    (rounded > low && (!by_rate || high > low * (1.0 + RATE_PRECISION))).then_some(rounded)
+}
+
+/// By rising load. Too little throughput calls for more load, unless less load had enough.
+fn by_load(measured: &[PointSummary]) -> Vec<Tried<'_>> {
+    let mut finished: Vec<&PointSummary> =
+        measured.iter().filter(|point| point.stop_reason.is_complete()).collect();
+    finished.sort_by(|a, b| a.load().order(b.load()));
+    let lowest_met = finished.iter().find(|point| is_met(point)).map(|point| point.load());
+    let is_too_much = |point: &PointSummary| {
         let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded());
-        let is_too_much = is_overloaded || (!is_met(point) && lowest_met.is_some_and(|lowest| lowest < at));
-        loads.entry(at).or_insert(Load(Vec::new())).0.push((point, is_too_much));
-    }
-    loads
+        is_overloaded || (!is_met(point) && lowest_met.is_some_and(|lowest| lowest < point.load()))
+    };
+    let alike = finished.chunk_by(|a, b| a.load() == b.load());
+    alike
+        .map(|points| Tried {
+            at: points[0].load().value(),
+            trials: points.iter().map(|&point| (point, is_too_much(point))).collect(),
+        })
+        .collect()
 }
 
-fn capacity(concurrency: u32, load: &Load<'_>, above: Option<&Load<'_>>) -> Option<Capacity> {
-    let met_by: Vec<String> =
-        load.0.iter().filter(|(point, _)| is_met(point)).map(|(point, _)| point.id.clone()).collect();
-    let missed_by = above.and_then(|load| load.0.last()).map(|(point, _)| point.id.clone());
-    (met_by.len() >= 2).then_some(Capacity { concurrency: Some(concurrency), rate: None, met_by, missed_by })
+fn capacity(load: &Tried<'_>, above: Option<&Tried<'_>>) -> Option<Capacity> {
+    let met: Vec<&PointSummary> =
+        load.trials.iter().map(|(point, _)| *point).filter(|point| is_met(point)).collect();
+    let missed_by = above.and_then(|load| load.trials.last()).map(|(point, _)| point.id.clone());
+    let (confirmed, met_by) = (met.get(1)?, met.iter().map(|point| point.id.clone()).collect());
+    Some(Capacity { concurrency: confirmed.users(), rate: confirmed.rate, met_by, missed_by })
 }

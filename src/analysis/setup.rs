@@ -73,6 +73,18 @@ const FACTS: &[Fact] = &[
         Some(format!("{}, seed {}", serde_json::json!(run.plan.sampling?).as_str()?, run.plan.seed))
     }),
     (Aspect::Work, "prompt column", |run| run.plan.prompt_column.clone()),
+    (Aspect::Work, "arrivals", |run| Some(run.plan.shaping.arrivals?.to_string())),
+    (Aspect::Work, "shared prefix", |run| {
+        run.plan.shaping.shared_prefix.map(|prefix| format!("{} x {} tokens", prefix.groups, prefix.tokens))
+    }),
+    (Aspect::Work, "length jitter", |run| Some(run.plan.shaping.length_jitter?.to_string())),
+    (Aspect::Work, "turns", |run| {
+        run.plan.shaping.conversations.map(|all| format!("{}, {} s apart", all.turns, all.think_s))
+    }),
+    (Aspect::Work, "rows replayed", |run| {
+        Some(run.plan.shaping.trace.as_ref().and(run.dataset.prompts)?.to_string())
+    }),
+    (Aspect::Work, "examples before a question", |run| Some(run.plan.accuracy?.few_shot.to_string())),
     (Aspect::Work, "rounds", |run| Some(run.plan.rounds?.to_string())),
 ];
 
@@ -92,7 +104,9 @@ pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> 
 
     // A file's name may change and its contents stay. A pipe, or a large file in a killed run, has no hash.
     let hashes = first.dataset.sha256.as_ref().zip(second.dataset.sha256.as_ref());
-    if hashes.is_none_or(|(first, second)| first != second) {
+    let same_prompts = first.dataset.prompts_sha256.is_some()
+        && first.dataset.prompts_sha256 == second.dataset.prompts_sha256;
+    if !same_prompts && hashes.is_none_or(|(first, second)| first != second) {
         compare(Aspect::Work, "dataset", &|run| {
             let name = run.dataset.name.rsplit('/').next()?;
             let hash = run.dataset.sha256.as_deref().filter(|_| hashes.is_some());

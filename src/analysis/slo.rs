@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
+use super::outline::Outline;
 use super::stats::{percentile, ratio, sorted};
 use super::timing::Timing;
-use crate::plan::Workload;
 use crate::plan::slo::{Figure, Latency, Slo, Statistic};
 use crate::record::{Outcome, Record};
 
@@ -29,7 +29,7 @@ pub struct SloTarget {
     /// measured, or falls among the requests that never got there, and then the target is missed.
     pub value: Option<f64>,
     pub met: bool,
-    /// For a latency: the failed, cut-off or answerless requests that count as slower than the limit.
+    /// For a latency: the failed, unsent, cut-off or answerless requests that count as slower than the limit.
     pub counted_as_misses: u64,
 }
 
@@ -54,6 +54,8 @@ impl SloResult {
 #[derive(Debug, Default)]
 pub(super) struct SloTally {
     good: u64,
+    /// In an open loop a latency counts from when the request was due.
+    counts_wait: bool,
     targets: Vec<(Slo, Misses)>,
 }
 
@@ -66,22 +68,31 @@ struct Misses {
 }
 
 impl SloTally {
-    pub fn new(slos: &[Slo], workload: Workload) -> Self {
-        let applying = slos.iter().filter(|slo| slo.holds_for(workload));
-        Self { good: 0, targets: applying.map(|slo| (slo.clone(), Misses::default())).collect() }
+    pub fn new(slos: &[Slo], outline: &Outline) -> Self {
+        let applying = slos.iter().filter(|slo| slo.holds_for(outline.point.workload));
+        let misses = |slo: &Slo| Misses {
+            never: if matches!(slo.figure, Figure::Latency(..)) { outline.unsent } else { 0 },
+            ..Misses::default()
+        };
+        Self {
+            good: 0,
+            counts_wait: outline.point.load().is_open(),
+            targets: applying.map(|slo| (slo.clone(), misses(slo))).collect(),
+        }
     }
 
     pub fn add(&mut self, record: &Record) {
-        let timing = Timing::of(record);
+        let wait_us = if self.counts_wait { record.wait_us() } else { 0 };
+        let timing = Timing::of(record).map(|timing| timing.with_wait(wait_us));
         let mut is_good = record.outcome == Outcome::Ok && record.suspects.is_empty();
         for (slo, misses) in &mut self.targets {
             let Figure::Latency(latency, _) = slo.figure else { continue };
             let value = timing.and_then(|timing| timing.latency_ms(latency));
             match record.outcome {
-                Outcome::Failed => misses.never += 1,
+                Outcome::Failed => misses.never = misses.never.saturating_add(1),
                 Outcome::CutOff => misses
                     .at_least_ms
-                    .extend(so_far_ms(record, latency, value).filter(|&ms| !slo.is_met_by(ms))),
+                    .extend(so_far_ms(record, wait_us, latency, value).filter(|&ms| !slo.is_met_by(ms))),
                 Outcome::Ok => {
                     misses.never += u64::from(value.is_none() && latency == Latency::Answer);
                     // A reply of one token has no pace to be slow at.
@@ -104,7 +115,7 @@ impl SloTally {
                 Figure::Goodput => goodput_per_s,
                 figure => plain_figure(point, figure),
             };
-            let counted_as_misses = misses.never + misses.at_least_ms.len() as u64;
+            let counted_as_misses = misses.never.saturating_add(misses.at_least_ms.len() as u64);
             SloTarget {
                 target: slo.clone(),
                 value,
@@ -123,8 +134,9 @@ impl SloTally {
 
 impl Misses {
     fn among(&self, measured_ms: impl Iterator<Item = f64>, statistic: Statistic) -> Option<f64> {
-        let endless = std::iter::repeat_n(f64::INFINITY, self.never as usize);
-        let all = sorted(measured_ms.chain(self.at_least_ms.iter().copied()).chain(endless));
+        let mut all = sorted(measured_ms.chain(self.at_least_ms.iter().copied()));
+        // A hundred for each that was measured are past any percentile, and a backlog may hold far more.
+        all.extend(std::iter::repeat_n(f64::INFINITY, self.never.min(100 * all.len() as u64) as usize));
         let value = match statistic {
             Statistic::Mean => ratio(all.iter().sum(), all.len() as f64),
             Statistic::Percentile(percent) => percentile(&all, percent),
@@ -134,8 +146,8 @@ impl Misses {
 }
 
 /// What a cut-off request's latency is known to be at least; for TPOT, its pace until then.
-fn so_far_ms(record: &Record, latency: Latency, measured_ms: Option<f64>) -> Option<f64> {
-    let waited_ms = record.end_us.saturating_sub(record.sent_us) as f64 / 1e3;
+fn so_far_ms(record: &Record, wait_us: u64, latency: Latency, measured_ms: Option<f64>) -> Option<f64> {
+    let waited_ms = record.end_us.saturating_sub(record.sent_us - wait_us) as f64 / 1e3;
     match latency {
         Latency::Ttft | Latency::Answer => measured_ms.or(Some(waited_ms)),
         Latency::E2e => Some(waited_ms),

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Capacity, Resources, ServerLog, ServerState, SloResult, SoakResult, SpecDecode};
-use crate::plan::Workload;
+use super::{
+    Accuracy, Capacity, OpenLoop, PrefixSharing, Resources, ServerLog, ServerState, SloResult, SoakResult,
+    SpecDecode, Speeds, Turn,
+};
+use crate::plan::{Load, Workload};
 use crate::record::{RunInfo, StopReason};
 
 /// Every figure of a run. It serialises to the object that `--format json` prints.
@@ -45,8 +48,12 @@ pub struct ArchiveId {
 #[non_exhaustive]
 pub struct PointSummary {
     pub id: String,
+    /// In an open loop it is a cap, and may be absent.
     pub concurrency: Option<u32>,
+    /// The arrivals a second that were asked for.
     pub rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_speed: Option<f64>,
     /// From 1.
     pub repeat: u32,
     pub workload: Workload,
@@ -86,7 +93,28 @@ pub struct PointSummary {
     pub server_log: Option<ServerLog>,
     /// Absent unless an SLO holds for it.
     pub slo: Option<SloResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_loop: Option<OpenLoop>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix_sharing: Option<PrefixSharing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speeds: Option<Speeds>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<Accuracy>,
     pub findings: Vec<Finding>,
+}
+
+impl PointSummary {
+    pub(crate) fn load(&self) -> Load {
+        Load::of(self.concurrency, self.rate, self.trace_speed)
+    }
+
+    /// The number of users, in a closed loop.
+    pub(crate) fn users(&self) -> Option<u32> {
+        self.concurrency.filter(|_| !self.load().is_open())
+    }
 }
 
 /// Every request that was sent is exactly one of `ok`, `failed` and `cut_off`.

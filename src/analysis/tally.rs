@@ -9,6 +9,7 @@ use super::slo::SloTally;
 use super::stats::Gaps;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
+use super::workloads::WorkloadTally;
 use super::{Details, Requests};
 use crate::clock::micros;
 use crate::plan::MOST_SOAK_WINDOWS;
@@ -34,6 +35,7 @@ pub(super) struct Tally {
     pub evidence: Evidence,
     pub details: Details,
     pub slos: SloTally,
+    pub workload: WorkloadTally,
 }
 
 pub(super) struct RoundTally {
@@ -60,7 +62,7 @@ impl Slice {
 }
 
 impl Requests {
-    fn count(&mut self, record: &Record) {
+    pub(super) fn count(&mut self, record: &Record) {
         self.sent += 1;
         self.suspect += u64::from(!record.suspects.is_empty());
         match record.outcome {
@@ -98,7 +100,8 @@ impl Tally {
             busy_us: 0,
             evidence: Evidence::new(&outline, run),
             details: Details::default(),
-            slos: SloTally::new(&run.plan.slos, outline.point.workload),
+            slos: SloTally::new(&run.plan.slos, &outline),
+            workload: WorkloadTally::new(&outline, run),
             outline,
         }
     }
@@ -110,7 +113,9 @@ impl Tally {
         };
         self.outline.sent -= 1;
         round.requests.count(record);
-        if self.outline.follows_another(record) {
+        if self.outline.point.load().is_open() {
+            // Its waits are figures of their own.
+        } else if self.outline.follows_another(record) {
             self.send_delays.add_between(&[record.scheduled_us, record.sent_us]);
         } else {
             self.first_wave_us =
@@ -155,6 +160,7 @@ impl Tally {
         self.evidence.add(record, timing, delivered);
         self.details.add(record);
         self.slos.add(record);
+        self.workload.add(record, timing);
         self.add_drafts(record);
     }
 

@@ -40,6 +40,17 @@ impl Timing {
         })
     }
 
+    /// As if the request had been sent that much earlier.
+    pub fn with_wait(self, wait_us: u64) -> Self {
+        Self {
+            sent_us: self.sent_us.saturating_sub(wait_us),
+            ttft_us: self.ttft_us.saturating_add(wait_us),
+            e2e_us: self.e2e_us.saturating_add(wait_us),
+            answer_ms: self.answer_ms + wait_us as f64 / 1e3,
+            ..self
+        }
+    }
+
     pub fn latency_ms(&self, latency: Latency) -> Option<f64> {
         match latency {
             Latency::Ttft => Some(self.ttft_ms()),

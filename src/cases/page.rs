@@ -9,7 +9,8 @@ fn measured(label: &str, flags: &str, tpots: &[u64]) -> Analysis {
     let mut run = RunInfo { label: label.into(), ..planned(flags) };
     run.dataset.name = "chats".into();
     let points = run.plan.points.iter().zip(tpots);
-    let points = points.map(|(point, &tpot)| (closed_loop(point.concurrency, 10, 0, 50, tpot, 20), None));
+    let points =
+        points.map(|(point, &tpot)| (closed_loop(point.concurrency.unwrap(), 10, 0, 50, tpot, 20), None));
     analysed(&run, points.collect(), Vec::new(), Vec::new())
 }
 
@@ -178,7 +179,7 @@ fn absurd_figures_are_not_drawn() {
         }
         curve.details.truncate(1);
         curve.details[0].e2e_ms.fill(odd);
-        curve.runs[0].run.plan.points[0].concurrency = 0;
+        curve.runs[0].run.plan.points[0].concurrency = Some(0);
         curve.runs[0].run.plan.max_seconds = Some(odd);
         let page = report::html(&[curve]);
         let drawn = all_between(&page, "<figure", "</figure>").concat();

@@ -3,7 +3,7 @@
 use super::*;
 use crate::analysis::course::{self, Next};
 use crate::analysis::{Severity, SloResult};
-use crate::plan::SearchPlan;
+use crate::plan::{Load, SearchPlan};
 
 fn judged(slos: &str, records: Vec<Record>) -> SloResult {
     figures(&planned(&format!("--slo {}", slos.replace(' ', " --slo "))), records).slo.unwrap()
@@ -94,7 +94,7 @@ fn search(range: (u32, u32), slos: &str, ttft: impl Fn(u32, u32) -> u64) -> (Vec
     let (mut measured, mut events) = (Vec::new(), Vec::new());
     loop {
         let plan = crate::plan::Plan {
-            search: Some(SearchPlan { lowest: range.0, highest: range.1 }),
+            search: Some(SearchPlan { lowest: range.0.into(), highest: range.1.into(), by_rate: false }),
             ..run.plan.clone()
         };
         let summary = sweep_with(
@@ -103,14 +103,20 @@ fn search(range: (u32, u32), slos: &str, ttft: impl Fn(u32, u32) -> u64) -> (Vec
             events.clone(),
             Vec::new(),
         );
-        let Some(Next::Probe { concurrency, repeat }) = course::next(&plan, &summary.points) else {
+        let Some(Next::Probe { load: Load::Users(concurrency), repeat }) =
+            course::next(&plan, &summary.points)
+        else {
             assert!(!summary.partial);
             let loads = summary.points.iter().filter_map(|point| point.concurrency).collect();
             return (loads, summary.capacity.and_then(|capacity| capacity.concurrency));
         };
         assert!(summary.partial && summary.capacity.is_none() && measured.len() < 40);
-        let point =
-            crate::plan::Point { id: measured.len().to_string(), concurrency, repeat, ..pattern.clone() };
+        let point = crate::plan::Point {
+            id: measured.len().to_string(),
+            concurrency: Some(concurrency),
+            repeat,
+            ..pattern.clone()
+        };
         let ttft = ttft(concurrency, repeat);
         measured.push((
             closed_loop(concurrency, 1, 0, ttft, 1000 - ttft, 2)

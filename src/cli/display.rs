@@ -70,7 +70,7 @@ impl Display {
     fn point_name(&self) -> String {
         let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
         match Mode::of(&self.plan) {
-            Mode::Run => format!("[{place}/{}] {}", self.plan.points.len(), self.point.id),
+            Mode::Run | Mode::Accuracy => format!("[{place}/{}] {}", self.plan.points.len(), self.point.id),
             mode => format!("[{}] {}", mode.name(), self.point.id),
         }
     }
@@ -104,8 +104,11 @@ impl Observer for Display {
             let text = format!("warming up, {} done", live.ok + live.failed);
             return self.show(Update::Status { point, done: 0.0, text, is_told_otherwise: false });
         }
-        let by_count =
-            self.plan.most_requests(&self.point).map(|all| (live.ok + live.failed) as f64 / all as f64);
+        let turns = self.plan.shaping.conversations.map_or(1, |conversations| conversations.turns);
+        let by_count = self
+            .plan
+            .most_requests(&self.point)
+            .map(|all| (live.ok + live.failed) as f64 / all as f64 / f64::from(turns));
         let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
         let done = by_count.into_iter().chain(by_time).fold(0.0, f64::max);
         let left = match done {

@@ -30,6 +30,9 @@ pub(super) struct GateArgs {
     /// How much worse a figure may get: 5% (the default) for all, or ttft_p95=10% for one; repeatable
     #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
+    /// How many points of accuracy may be lost, on the questions that both sides answered
+    #[arg(long, value_name = "POINTS", default_value_t = 3.0, requires = "baseline", value_parser = points)]
+    accuracy_tolerance: f64,
     /// A target that every point must meet, like 'ttft_p95<=2s'; repeatable. Default: the candidate's own
     #[arg(long, value_name = "TARGET")]
     slo: Vec<Slo>,
@@ -47,12 +50,20 @@ pub(super) struct GateArgs {
     format: Format,
 }
 
+fn points(text: &str) -> Result<f64, String> {
+    let points = text.trim().trim_end_matches('%').parse().ok();
+    points
+        .filter(|points| (0.0..=100.0).contains(points))
+        .ok_or("give points of the score from 0 to 100, like 3".to_owned())
+}
+
 pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
     let rules = Rules {
         tolerances: arguments.tolerance.clone(),
         slos: (arguments.no_slo || !arguments.slo.is_empty()).then(|| arguments.slo.clone()),
         allow_different: arguments.allow_different,
+        accuracy_tolerance: arguments.accuracy_tolerance,
     };
     let last = arguments.last.map(|count| count as usize);
     let evidence = select::evidence(&arguments.candidates, &arguments.baseline, last, &rules)?;

@@ -8,6 +8,7 @@ mod display;
 mod exit;
 mod gate;
 mod legacy;
+mod peers;
 mod report;
 mod run;
 mod signals;
@@ -42,12 +43,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Sweep closed-loop load, show the result and seal it in an archive
+    /// Sweep load, show the result and seal it in an archive
     Run(Box<RunOptions>),
     /// Find the highest load that meets the SLOs
     Search(Box<RunOptions>),
     /// Hold one load for a long time, and judge drift, stalls, error bursts and restarts
     Soak(Box<RunOptions>),
+    /// Ask questions with known answers at each load, and test the score against a reference
+    Accuracy(Box<RunOptions>),
     /// Compute runs' figures again from their archives: as a table, a page with charts, or an export
     Report(report::ReportArgs),
     /// Check an archive's hashes, and its figures against its records
@@ -69,21 +72,36 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let exit = if legacy::is_meant(&arguments) { legacy::run(&arguments) } else { dispatch(&arguments) };
-    exit.unwrap_or_else(|error| Exit::after_saying(&error)).into()
+    let exit = exit.unwrap_or_else(|error| Exit::after_saying(&error));
+    if exit == Exit::BadInput && may_send_load(&arguments) {
+        peers::hints(&arguments).iter().for_each(|hint| console::say(&format!("tip: {hint}")));
+    }
+    exit.into()
+}
+
+/// The other commands have flags of their own, such as `--port`.
+fn may_send_load(arguments: &[OsString]) -> bool {
+    let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
+    !Command::has_subcommand(name) || Mode::ALL.iter().any(|mode| mode.name() == name)
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     let adapt = |all: clap::Command, mode: Mode| all.mut_subcommand(mode.name(), |own| mode.adapt(own));
     let matches = Mode::ALL.into_iter().fold(Cli::command(), adapt).try_get_matches_from(arguments);
-    match matches
-        .and_then(|matches| Cli::from_arg_matches(&matches))
-        .unwrap_or_else(|error| without_stray_values(error).exit())
-        .command
-    {
+    let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(Cli { command }) => command,
+        Err(error) if error.use_stderr() => {
+            let _ = without_stray_values(error).print();
+            return Ok(Exit::BadInput);
+        }
+        Err(help) => help.exit(),
+    };
+    match command {
         // Parsed again, with the profile's flags before the typed ones.
         Command::Run(_) => run::run(parse_as(Mode::Run, &arguments[2..])?),
         Command::Search(_) => run::run(parse_as(Mode::Search, &arguments[2..])?),
         Command::Soak(_) => run::run(parse_as(Mode::Soak, &arguments[2..])?),
+        Command::Accuracy(_) => run::run(parse_as(Mode::Accuracy, &arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),

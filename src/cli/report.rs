@@ -76,6 +76,16 @@ pub(super) fn show(runs: &[Stored], format: RunFormat) -> Result<()> {
         RunFormat::VllmJson => parts.try_for_each(|(stored, curve, run, points)| {
             print_vllm(stored, run, points, &curve.joined.findings)
         }),
+        RunFormat::PpTg => match runs
+            .iter()
+            .find(|stored| stored.run.plan.points.iter().all(|point| point.workload.depth.is_none()))
+        {
+            Some(stored) => Err(Error::Input(format!(
+                "{} was run without --depth, so it has no pp and tg: choose another --format",
+                stored.container.path.display()
+            ))),
+            None => console::print(&report::pp_tg::render(&curves)),
+        },
         RunFormat::Html => console::print(&report::html(&curves)),
         plain => console::print(&report::render_curves(&curves, plain.nearest())),
     }

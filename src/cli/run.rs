@@ -1,9 +1,9 @@
-//! `run`, `search` and `soak`.
+//! `run`, `search`, `soak` and `accuracy`.
 
 use super::display::Display;
 use super::exit::Exit;
 use super::{console, signals};
-use crate::analysis::{SoakVerdict, Summary};
+use crate::analysis::{AccuracyVerdict, SoakVerdict, Summary};
 use crate::archive::Stored;
 use crate::error::Result;
 use crate::plan::{Job, Mode, RunOptions};
@@ -72,6 +72,19 @@ fn verdict(summary: &Summary) -> Exit {
         (Mode::Search, _) if summary.capacity.is_some() => Exit::Done,
         (Mode::Search, _) if !summary.partial => Exit::Negative,
         (Mode::Soak, Some(SoakVerdict::Fail)) => Exit::Negative,
+        (Mode::Accuracy, _) => match report::verdict::of_accuracy(summary).map(|(worst, _)| worst) {
+            Some(AccuracyVerdict::Fail) => Exit::Negative,
+            Some(AccuracyVerdict::Undecided) => Exit::NoVerdict,
+            _ if summary.partial
+                || summary
+                    .points
+                    .iter()
+                    .any(|point| point.accuracy.as_ref().is_none_or(|all| all.marks.percent.is_none())) =>
+            {
+                Exit::NoVerdict
+            }
+            _ => Exit::Done,
+        },
         _ => Exit::NoVerdict,
     }
 }

@@ -102,6 +102,9 @@ pub(crate) struct SimArgs {
     /// Spare the first N generation requests
     #[arg(long, value_name = "N", help_heading = "Faults")]
     faults_after: Option<u64>,
+    /// Spare a request unless N others are running
+    #[arg(long, value_name = "N", help_heading = "Faults")]
+    faults_from_load: Option<u32>,
     /// Reset new connections while N are open
     #[arg(long, value_name = "N", help_heading = "Faults")]
     max_connections: Option<u32>,
@@ -184,6 +187,7 @@ impl SimArgs {
             cache_report: preset.cache_report && !self.no_cache_report,
             faults: merged_faults(preset.faults, self.fault)?,
             faults_after: self.faults_after.unwrap_or(preset.faults_after),
+            faults_from_load: self.faults_from_load.unwrap_or(preset.faults_from_load),
             max_connections: self.max_connections.or(preset.max_connections),
         })
     }

@@ -12,7 +12,7 @@ use super::chunk::{Choice, Chunk, bytes};
 use super::failure::{self, FailureKind, Fault};
 use super::mould::Mould;
 use super::sse::{Guard, STRAY};
-use crate::record::ChunkKind;
+use crate::record::{ChunkKind, Usage};
 
 /// Each is far above a reply of a million tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -42,6 +42,13 @@ pub(crate) struct OutputChunk {
 }
 
 impl Reply {
+    /// As far as the server has reported them.
+    pub fn counts(&self) -> Usage {
+        let parsed = |json: &RawValue| serde_json::from_str(json.get()).ok();
+        let timings = self.server_stats.get("timings").and_then(|timings| parsed(timings));
+        Usage::of(self.usage.as_deref().and_then(parsed).as_ref(), timings.as_ref())
+    }
+
     /// Reads events until `[DONE]`, an error or the end of the body. Each read comes with its
     /// arrival time, which is that of every event that it completes.
     pub async fn read<S>(&mut self, mut reads: S, pulse: &Pulse) -> Result<(), Fault>

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::answers::{self, Answers};
 use super::faults::{self, Fault, Trend};
 use super::leads::{self, Curve};
 use super::pairing::{self, Pair, Row, only_in};
@@ -39,6 +40,9 @@ pub(crate) struct Comparison {
     pub not_comparable: Vec<String>,
     pub differences: Vec<Difference>,
     pub changes: Vec<Compared>,
+    /// For runs of `accuracy`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answers>,
     pub curves: Vec<Curve>,
     /// `first` or `second`, if that side alone reports speculation.
     pub speculation_in: Option<Which>,
@@ -153,6 +157,12 @@ fn of_two(first: &Side, second: &Side, allow_different: bool) -> Comparison {
         second: second.name.clone(),
         not_comparable,
         differences,
+        // Other lengths do not stop this: a broken server often has them too.
+        answers: if !is_unreal && (allow_different || other_work.is_none()) {
+            answers::paired(&pairs)
+        } else {
+            Vec::new()
+        },
         curves: leads::curves(&changes),
         changes,
         speculation_in: match speculates {

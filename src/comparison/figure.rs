@@ -72,7 +72,9 @@ impl Figure {
         match self {
             Self::Throughput => point.rates.output_tokens_per_s,
             _ if self.is_acceptance() => self.of_speculation(point.spec_decode.as_ref()?),
-            _ => self.of_latencies(&point.latencies),
+            // A wait for a free worker must not hide a slower server.
+            _ => self
+                .of_latencies(point.open_loop.as_ref().map_or(&point.latencies, |open| &open.from_schedule)),
         }
     }
 

@@ -15,30 +15,41 @@ pub(crate) struct PointKey {
     pub workload: Workload,
 }
 
-/// With neither, every request was sent at once, as vLLM's client does by default.
+/// With none of them, every request was sent at once, as vLLM's client does by default.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Load {
     pub concurrency: Option<u32>,
     pub rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_speed: Option<f64>,
 }
 
 impl PointKey {
     pub fn of(point: &PointSummary) -> Self {
-        Self { load: Load { concurrency: point.concurrency, rate: point.rate }, workload: point.workload }
+        Self {
+            load: Load { concurrency: point.concurrency, rate: point.rate, trace_speed: point.trace_speed },
+            workload: point.workload,
+        }
     }
 
     /// By workload, then closed loops before arrival rates, each by rising load.
     pub fn order(&self, other: &Self) -> Ordering {
         let rank = |Self { load, workload }: &Self| {
             let lengths = (workload.input_tokens, workload.max_tokens, workload.depth);
-            (lengths, load.rate, load.concurrency.unwrap_or(u32::MAX))
+            (lengths, load.trace_speed, load.rate, load.concurrency.unwrap_or(u32::MAX))
         };
         rank(self).partial_cmp(&rank(other)).unwrap_or(Ordering::Equal)
     }
 
     /// Whether the two lie on one curve.
     pub fn shares_curve_with(&self, other: &Self) -> bool {
-        self.workload == other.workload && self.load.rate.is_some() == other.load.rate.is_some()
+        self.workload == other.workload && self.load.heading() == other.load.heading()
+    }
+}
+
+impl Load {
+    pub fn heading(self) -> &'static str {
+        crate::plan::Load::of(self.concurrency, self.rate, self.trace_speed).heading()
     }
 }
 
@@ -52,6 +63,7 @@ impl fmt::Display for PointKey {
             whole.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
         match self.load {
             Load { rate: Some(rate), .. } => parts.push(format!("rate{rate}")),
+            Load { trace_speed: Some(speed), .. } => parts.push(format!("speed{speed}")),
             Load { concurrency: None, .. } => parts.push("unlimited".to_owned()),
             _ => {}
         }
@@ -61,6 +73,9 @@ impl fmt::Display for PointKey {
 
 impl fmt::Display for Load {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(speed) = self.trace_speed {
+            return write!(formatter, "{speed}x trace speed");
+        }
         match (self.rate, self.concurrency) {
             (Some(rate), Some(most)) => write!(formatter, "{rate} requests/s, {most} at once"),
             (Some(rate), None) => write!(formatter, "{rate} requests/s"),

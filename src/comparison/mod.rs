@@ -2,6 +2,7 @@
 //!
 //! `load` and `select` read files into [`Run`]s. Everything else is a pure function of those.
 
+pub(crate) mod answers;
 pub(crate) mod compare;
 mod faults;
 mod figure;

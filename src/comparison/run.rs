@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::noise::Spread;
 use super::stretches::{self, Requests};
 use super::{Figure, PointKey};
-use crate::analysis::{Finding, PointSummary, SloResult, Summary};
+use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, Summary};
 use crate::record::RunInfo;
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,7 @@ pub(crate) struct Measurement {
     /// Empty for a result file.
     pub by_prompt: BTreeMap<String, Delivered>,
     pub slo: Option<SloResult>,
+    pub accuracy: Option<Accuracy>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +118,7 @@ impl Run {
 impl Measurement {
     fn new((point, mut requests): (PointSummary, Requests)) -> Self {
         let key = PointKey::of(&point);
-        let at_once = point.concurrency.map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
+        let at_once = point.users().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
         requests.all.sort_by(|a, b| a.sent_s.total_cmp(&b.sent_s));
         let read = |figure: Figure| {
             let log = figure.log(figure.of_point(&point)?)?;
@@ -140,6 +141,7 @@ impl Measurement {
             by_prompt: requests.by_prompt,
             id: point.id,
             slo: point.slo,
+            accuracy: point.accuracy,
         }
     }
 }

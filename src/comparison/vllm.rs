@@ -99,7 +99,7 @@ fn measurement(result: &Value) -> Result<Measurement, String> {
     let [input_tokens, max_tokens] = [0, 1].map(|part| Some(delivered.mean_lengths()?[part].round() as u32));
     let concurrency = positive(&result["max_concurrency"]).map(|users| users as u32);
     let key = PointKey {
-        load: Load { concurrency, rate: positive(&result["request_rate"]) },
+        load: Load { concurrency, rate: positive(&result["request_rate"]), trace_speed: None },
         workload: asked.unwrap_or(Workload { input_tokens, max_tokens, depth: None }),
     };
 
@@ -130,6 +130,7 @@ fn measurement(result: &Value) -> Result<Measurement, String> {
         delivered,
         by_prompt: Default::default(),
         slo: None,
+        accuracy: None,
     })
 }
 

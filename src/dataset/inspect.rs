@@ -67,7 +67,7 @@ pub(crate) fn inspect(
 ) -> Result<Inspection> {
     let (mut characters, mut tokens, mut first_prompts) = (Vec::new(), Vec::new(), Vec::new());
     let (mut hashes, mut categories) = (HashSet::new(), BTreeMap::new());
-    let scan = scan(source, column, |prompt| {
+    let scan = scan(source, column, None, |prompt| {
         let contents = || prompt.messages.iter().map(|message| message.content.as_str());
         characters.push(contents().map(|text| text.chars().count()).sum());
         tokens.push(contents().map(&mut *count_tokens).sum::<Result<usize>>()?);

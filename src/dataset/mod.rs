@@ -3,6 +3,7 @@
 //! `input` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
 //! a JSON row, and `sample` or `vllm` chooses among the prompts.
 
+pub(crate) mod fields;
 mod format;
 mod input;
 pub(crate) mod inspect;
@@ -14,12 +15,14 @@ mod scan;
 mod skipped;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 mod vllm;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::accuracy::Expected;
 use crate::error::{Error, Result};
 use crate::text::printable;
 pub(crate) use skipped::Skipped;
@@ -31,12 +34,16 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    fn user(content: String) -> Self {
+    pub fn user(content: String) -> Self {
         Self { role: "user".to_owned(), content }
+    }
+
+    pub fn assistant(content: String) -> Self {
+        Self { role: "assistant".to_owned(), content }
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Prompt {
     /// The row's own id, else its number, counted from 1.
     pub id: String,
@@ -45,6 +52,9 @@ pub(crate) struct Prompt {
     pub messages: Vec<Message>,
     /// The length of the recorded reply. Only vLLM's sampling sets it, unless the length is overridden.
     pub reply_tokens: Option<u32>,
+    /// What the user says after each reply, if conversations are played.
+    pub later_turns: Vec<String>,
+    pub expected: Option<Expected>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +65,7 @@ pub(crate) enum Source {
 }
 
 impl Source {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::BuiltIn(_) => "the built-in dataset".to_owned(),
             Self::File(path) => printable(&path.to_string_lossy()),
@@ -83,6 +93,8 @@ pub(crate) struct Selection<'a> {
     pub column: Option<&'a str>,
     /// The user set the output length, so vLLM's sampling does not filter on the recorded reply.
     pub output_overridden: bool,
+    /// `--turns`: a conversation is then taken from its first user message on, and not up to its last.
+    pub turns: Option<u32>,
 }
 
 #[derive(Debug)]

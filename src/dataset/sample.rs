@@ -17,12 +17,12 @@ pub(super) const MAX_KEPT_BYTES: usize = 128 << 20;
 pub(super) fn weight(prompt: &Prompt) -> usize {
     let labels = prompt.id.len() + prompt.category.as_ref().map_or(0, String::len);
     let messages: usize = prompt.messages.iter().map(|message| 100 + message.content.len()).sum();
-    200 + labels + messages
+    200 + labels + messages + prompt.later_turns.iter().map(|turn| 100 + turn.len()).sum::<usize>()
 }
 
 pub(super) fn in_order(source: &Source, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let (mut prompts, mut bytes, mut stopped) = (Vec::new(), 0, false);
-    let scan = scan(source, selection.column, |prompt| {
+    let scan = scan(source, selection.column, selection.turns, |prompt| {
         bytes += weight(&prompt);
         if bytes <= max_bytes || prompts.is_empty() {
             prompts.push(prompt);
@@ -39,7 +39,7 @@ pub(super) fn shuffled(source: &Source, selection: &Selection, max_bytes: usize)
     let mut random = ChaCha8Rng::seed_from_u64(selection.seed);
     let mut lowest = Lowest::new(selection.limit, max_bytes);
     let mut seen = 0;
-    let scan = scan(source, selection.column, |prompt| {
+    let scan = scan(source, selection.column, selection.turns, |prompt| {
         seen += 1;
         lowest.offer((random.next_u64(), seen), weight(&prompt), prompt);
         Ok(ControlFlow::Continue(()))

@@ -36,11 +36,12 @@ impl Scan {
 pub(super) fn scan(
     source: &Source,
     column: Option<&str>,
+    turns: Option<u32>,
     mut visit: impl FnMut(Prompt) -> Result<ControlFlow<()>>,
 ) -> Result<Scan> {
     let rows = Rows::open(source, column)?;
     let format = rows.description();
-    let mut finder = PromptFinder { column, layout: None, no_layout: None };
+    let mut finder = PromptFinder { column, turns, layout: None, no_layout: None };
     let (mut rows_read, mut found_any, mut skipped) = (0, false, Vec::new());
     rows.read(&mut |line, content| {
         rows_read += 1;
@@ -65,6 +66,7 @@ pub(super) fn scan(
 
 struct PromptFinder<'a> {
     column: Option<&'a str>,
+    turns: Option<u32>,
     /// Fixed by the first row that has one: a row that lacks its prompt must not pass off another field.
     layout: Option<Box<dyn Layout>>,
     /// The reason for skipping the rows before that one.
@@ -75,14 +77,17 @@ impl PromptFinder<'_> {
     fn prompt(&mut self, content: Content, row_number: u64) -> Result<Prompt, &str> {
         match content {
             Content::Unreadable(reason) => Err(reason),
-            Content::Text { id, category, text } => {
+            Content::Text { id, category, text, .. } => {
                 Ok(labelled(layout::user_prompt(text)?, id, category, row_number))
             }
-            Content::Object(row) => Ok(labelled_from(&row, self.messages(&row)?, row_number)),
+            Content::Object(row) => {
+                let (messages, later_turns) = self.messages(&row)?;
+                Ok(Prompt { later_turns, ..labelled_from(&row, messages, row_number) })
+            }
         }
     }
 
-    fn messages(&mut self, row: &Object) -> Result<Vec<Message>, &str> {
+    fn messages(&mut self, row: &Object) -> Result<(Vec<Message>, Vec<String>), &str> {
         // A batch file wraps each request in `body`.
         let body = row.get("body").and_then(Object::of);
         if self.layout.is_none() {
@@ -92,7 +97,12 @@ impl PromptFinder<'_> {
             return Err(self.no_layout.get_or_insert_with(|| layout::unrecognised(row, self.column)));
         };
         let found = body.iter().chain([row]).find_map(|fields| layout.field(fields));
-        layout.messages(found.ok_or("no prompt where other rows have theirs")?)
+        let field = found.ok_or("no prompt where other rows have theirs")?;
+        let Some(turns) = self.turns else { return Ok((layout.messages(field)?, Vec::new())) };
+        let (opening, mut later) = layout.conversation(field)?;
+        later.retain(|turn| !turn.trim().is_empty());
+        later.truncate(turns as usize - 1);
+        Ok((opening, later))
     }
 }
 
@@ -108,6 +118,6 @@ fn labelled(messages: Vec<Message>, id: Option<String>, category: Option<String>
         id: id.and_then(tidy).unwrap_or_else(|| row_number.to_string()),
         category: category.and_then(tidy),
         messages,
-        reply_tokens: None,
+        ..Prompt::default()
     }
 }

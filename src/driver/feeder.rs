@@ -43,15 +43,20 @@ impl Feeder {
     ) -> Result<Self> {
         let point = point.clone();
         // One wave to start with, and one for when all of it ends at once.
-        let two_waves = 2 * point.concurrency as usize;
-        let request = move |index| prompts.request(Place { point: &point, attempt, phase, index });
-        let stock = two_waves + SPARE_REQUESTS.min(SPARE_BYTES / request(0).body.len());
-
+        let two_waves = 2 * point.busy_workers() as usize;
         let (sender, requests) = async_channel::unbounded();
         let stocked = Arc::new(AtomicBool::new(false));
         let told = stocked.clone();
-        let all = (0..count.unwrap_or(u64::MAX)).map(request);
-        let thread = runtime::background_thread("feeder", move || feed(all, &sender, stock, &told))?;
+        let first = prompts.request(Place { point: &point, attempt, phase, index: 0 });
+        let stock = two_waves + SPARE_REQUESTS.min(SPARE_BYTES / first.body.len());
+        let thread = runtime::background_thread("feeder", move || {
+            let mut schedule = prompts.schedule(&point).take_while(|_| phase == Phase::Measured);
+            let request = |index| Ready {
+                due_us: schedule.next(),
+                ..prompts.request(Place { point: &point, attempt, phase, index })
+            };
+            feed((0..count.unwrap_or(u64::MAX)).map(request), &sender, stock, &told);
+        })?;
         Ok(Self {
             outlet: Outlet { requests, feeder: thread.thread().clone(), low_mark: stock / 2 },
             stocked,

@@ -1,5 +1,6 @@
 //! Runs one point: a warm-up, then the closed loop, round by round.
 
+mod baton;
 mod crew;
 mod feeder;
 mod stage;
@@ -34,6 +35,10 @@ const TICK: Duration = Duration::from_millis(100);
 const CONNECTS_AT_ONCE: usize = 100;
 /// Below the time after which an idle connection is dropped again.
 const CONNECT_ALL_US: u64 = 3_000_000;
+/// Time for all workers of an open loop to get in line, before its first request is due.
+const SCHEDULE_LEAD_US: u64 = 50_000;
+/// An open loop asks whether the server lives after this many failures and this long without output.
+const OPEN_LOOP_DESPAIR: (u64, f64) = (3, 10.0);
 const HEALTH_CHECK_EVERY_US: u64 = 10_000_000;
 
 pub(crate) struct Driver<'a> {
@@ -62,12 +67,14 @@ pub(crate) struct PointRun {
 impl Driver<'_> {
     /// Writes every event of the point but its end, which waits until the records are on disk.
     pub fn run(&self, point: &Point, attempt: u32, observer: &mut dyn Observer) -> Result<PointRun> {
-        let workers = (0..point.concurrency)
-            .map(|index| {
-                Worker::new(index, &self.connector, self.plan.endpoint, self.crew.seat(index)).map(Arc::new)
-            })
-            .collect::<Result<Vec<_>>>()?;
-        if let Some(stopped) = self.warm_up(&workers, point, attempt, observer)? {
+        let connector = Arc::new(self.connector.clone());
+        let worker = |index| {
+            Arc::new(Worker::new(index, connector.clone(), self.plan.endpoint, self.crew.seat(index)))
+        };
+        let workers: Vec<Arc<Worker>> = (0..point.workers()).map(worker).collect();
+        let busy = &workers[..point.busy_workers() as usize];
+        busy.iter().try_for_each(|worker| worker.connection().map(drop))?;
+        if let Some(stopped) = self.warm_up(busy, point, attempt, observer)? {
             return Ok(stopped.into_point_run(false));
         }
         let mut stopped = self.measure(&workers, point, attempt, observer)?;
@@ -91,7 +98,7 @@ impl Driver<'_> {
         attempt: u32,
         observer: &mut dyn Observer,
     ) -> Result<Option<Stopped>> {
-        let count = point.warmup.unwrap_or(point.concurrency.into());
+        let count = point.warmup_requests() + self.plan.primers(point);
         if count == 0 {
             return Ok(None);
         }
@@ -130,13 +137,18 @@ impl Driver<'_> {
         let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
         feeder.wait_until_stocked(must_stop);
         let watch = self.telemetry.watch(&point.id, attempt, &must_stop)?;
-        self.open_connections(workers);
+        self.open_connections(&workers[..point.busy_workers() as usize]);
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
         let vitals = Vitals::watch(self.crew.event_loops().take(workers.len()), self.clock())?;
-        let cap_us = self.plan.max_seconds.map(|cap| self.clock().now_us() + micros(cap));
-        let rule = self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds);
+        let origin_us = point.load().is_open().then(|| self.clock().now_us() + SCHEDULE_LEAD_US);
+        let cap_us =
+            self.plan.max_seconds.map(|cap| origin_us.unwrap_or(self.clock().now_us()) + micros(cap));
+        let rule = Rule {
+            origin_us,
+            ..self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds)
+        };
         let (mut so_far, mut round) = (Live::default(), 1);
         loop {
             let labels = Labels { point: point.id.clone(), attempt, phase: Phase::Measured, round };
@@ -148,6 +160,9 @@ impl Driver<'_> {
                     round,
                     at_us,
                 })?;
+            }
+            if let Some(unsent) = self.backlog(point, rule, &stopped) {
+                self.recorder.event(&Event::Backlog { point: point.id.clone(), attempt, unsent })?;
             }
             if stopped.reason != StopReason::NumPrompts || round == self.plan.round_count() {
                 if stopped.reason == StopReason::NumPrompts && available != wanted {
@@ -162,6 +177,13 @@ impl Driver<'_> {
             so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
             round += 1;
         }
+    }
+
+    /// Arrivals that were due well before sending stopped, and were never sent.
+    fn backlog(&self, point: &Point, rule: Rule, stopped: &Stopped) -> Option<u64> {
+        let until_us = stopped.sending_stopped_us?.checked_sub(rule.origin_us? + SCHEDULE_LEAD_US)?;
+        let due = self.prompts.schedule(point).take_while(|&due_us| due_us <= until_us).count() as u64;
+        due.min(rule.count.unwrap_or(u64::MAX)).checked_sub(stopped.begun).filter(|&unsent| unsent > 0)
     }
 
     /// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
@@ -193,7 +215,9 @@ impl Driver<'_> {
             cut_at_us,
             silence_fails: cut_at_us == drained_us && drain_seconds >= self.plan.idle_timeout,
         };
-        Rule { count, cap_us, job_end_us: self.job_end_us(), limits }
+        let think_us =
+            self.plan.shaping.conversations.map_or(0, |conversations| micros(conversations.think_s));
+        Rule { count, cap_us, job_end_us: self.job_end_us(), limits, origin_us: None, think_us }
     }
 
     /// A failure here is left for the measured request to meet and record.
@@ -209,7 +233,7 @@ impl Driver<'_> {
             async move {
                 let ping = async {
                     let _permit = permits.acquire().await;
-                    worker.connection.ping().await
+                    Some(worker.connection().ok()?.ping().await)
                 };
                 tokio::select! {
                     _ = ping => {}
@@ -259,12 +283,17 @@ impl Driver<'_> {
                 stage.abort(StopReason::ClientFault, error);
             }
             let now = live();
-            heard = if now.chunks > heard.chunks { now } else { heard };
+            heard = if now.is_alive_since(heard, self.plan.has_pauses()) { now } else { heard };
+            let (failures, silent_s) = (now.failed - heard.failed, now.elapsed_s - heard.elapsed_s);
+            let despairs = stage.all_despair()
+                || (rule.origin_us.is_some()
+                    && failures >= OPEN_LOOP_DESPAIR.0
+                    && silent_s >= OPEN_LOOP_DESPAIR.1);
             if let Some(limit_s) = max_outage_s {
-                if now.elapsed_s - heard.elapsed_s >= limit_s {
+                if silent_s >= limit_s {
                     stage.abort(StopReason::ServerDown, format!("no output for --max-outage, {limit_s} s"));
                 }
-            } else if stage.all_despair() && clock.now_us() >= next_check_us {
+            } else if despairs && clock.now_us() >= next_check_us {
                 match self.server.outage(&stage.cut) {
                     Some(why) => stage.abort(StopReason::ServerDown, why),
                     None => next_check_us = clock.now_us() + HEALTH_CHECK_EVERY_US,

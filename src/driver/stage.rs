@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::PointRun;
+use super::baton::Baton;
 use super::feeder::Outlet;
 use crate::client::{Ending, FailureKind, Limits};
 use crate::clock::{Clock, earliest};
@@ -21,6 +22,10 @@ pub(super) struct Rule {
     pub cap_us: Option<u64>,
     pub job_end_us: Option<u64>,
     pub limits: Limits,
+    /// In an open loop, when its schedule starts.
+    pub origin_us: Option<u64>,
+    /// Between the turns of a conversation.
+    pub think_us: u64,
 }
 
 impl Rule {
@@ -37,6 +42,7 @@ pub(super) struct Stage {
     pub records: Inbox,
     /// Cuts off every request in flight.
     pub cut: CancellationToken,
+    pub baton: Baton,
     state: Mutex<State>,
 }
 
@@ -52,6 +58,10 @@ pub(super) struct Counts {
 #[derive(Default)]
 struct State {
     claimed: u64,
+    /// Of the claimed ones, those that were sent.
+    begun: u64,
+    /// Whether the stop kept a claimed request or a later turn from being sent.
+    held_back: bool,
     counts: Counts,
     working: usize,
     /// Of the working ones, those that have given up on the server.
@@ -67,6 +77,7 @@ pub(super) struct Stopped {
     pub reason: StopReason,
     /// Absent if every request was sent.
     pub sending_stopped_us: Option<u64>,
+    pub begun: u64,
     pub abandoned_requests: bool,
     pub live: Live,
     pub cause: Option<String>,
@@ -91,11 +102,25 @@ impl Stage {
         interrupt: &Interrupt,
     ) -> Self {
         let state = Mutex::new(State { working: workers, ..State::default() });
-        Self { rule, labels, clock, requests, records, cut: interrupt.token(), state }
+        Self {
+            rule,
+            labels,
+            clock,
+            requests,
+            records,
+            cut: interrupt.token(),
+            baton: Baton::default(),
+            state,
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    /// On the run's clock. A trace may have a request that is due in a thousand years.
+    pub fn due_us(&self, after_us: Option<u64>) -> Option<u64> {
+        Some(self.rule.origin_us? + after_us?.min(1 << 50))
     }
 
     pub fn counts(&self) -> Counts {
@@ -119,10 +144,22 @@ impl Stage {
     }
 
     /// The last word before a claimed request is sent.
-    pub fn may_send(&self) -> bool {
-        let allowed = !self.is_stopped();
-        self.state().counts.in_flight += u64::from(allowed);
+    pub fn may_send(&self, is_first_turn: bool) -> bool {
+        let (allowed, mut state) = (!self.is_stopped(), self.state());
+        state.counts.in_flight += u64::from(allowed);
+        state.begun += u64::from(allowed && is_first_turn);
+        state.held_back |= !allowed;
         allowed
+    }
+
+    /// Until `done`, or until no more is to be sent.
+    pub async fn wait(&self, done: impl Future<Output = ()>) {
+        let stop_at_us = self.rule.stop_at_us();
+        tokio::select! {
+            () = done => {}
+            () = self.cut.cancelled() => {}
+            () = self.clock.sleep_until(stop_at_us.unwrap_or(0)), if stop_at_us.is_some() => {}
+        }
     }
 
     pub fn ended(&self, ending: &Ending) {
@@ -175,8 +212,8 @@ impl Stage {
     /// Why the stage ended; `None` if a worker never left it.
     pub fn stopped(&self, live: Live) -> Option<Stopped> {
         let mut state = self.state();
-        let Counts { ok, failed, cut_off, .. } = state.counts;
-        let all_sent = self.rule.count == Some(ok + failed + cut_off);
+        let Counts { cut_off, .. } = state.counts;
+        let all_sent = self.rule.count == Some(state.begun) && !state.held_back;
         let Rule { job_end_us, limits, .. } = self.rule;
         let job_ended_it = (!all_sent && self.rule.stop_at_us() == job_end_us)
             || (cut_off > 0 && limits.cut_at_us == job_end_us);
@@ -190,6 +227,7 @@ impl Stage {
         (state.working == 0).then(|| Stopped {
             reason,
             sending_stopped_us: earliest(self.rule.stop_at_us(), state.cut_us).filter(|_| !all_sent),
+            begun: state.begun,
             abandoned_requests: cut_off > 0 || state.timed_out,
             live,
             cause,

@@ -1,6 +1,7 @@
-//! The one worker loop: a simulated user who sends the next request the moment the last one ends.
+//! The one worker loop: a simulated user who sends the next request the moment the last one ends,
+//! or in an open loop when it is due.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use url::Url;
 
@@ -9,7 +10,9 @@ use super::stage::Stage;
 use crate::client::{Connection, Connector, Ending, Exchange, FailureKind, Pulse};
 use crate::error::Result;
 use crate::plan::Endpoint;
+use crate::record::StopReason;
 use crate::recorder::Finished;
+use crate::workload::Ready;
 
 const FIRST_BACKOFF_US: u64 = 10_000;
 const LONGEST_BACKOFF_US: u64 = 1_000_000;
@@ -20,7 +23,8 @@ const GONE_US: u64 = 3_000_000;
 const REFUSING_US: u64 = 10_000_000;
 
 pub(super) struct Worker {
-    pub connection: Connection,
+    connector: Arc<Connector>,
+    connection: OnceLock<Connection>,
     pub pulse: Pulse,
     pub seat: Seat,
     index: u32,
@@ -37,27 +41,44 @@ struct Streak {
 }
 
 impl Worker {
-    pub fn new(index: u32, connector: &Connector, endpoint: Endpoint, seat: Seat) -> Result<Self> {
+    pub fn new(index: u32, connector: Arc<Connector>, endpoint: Endpoint, seat: Seat) -> Self {
         let url = connector.access.target.api(endpoint.path());
-        Ok(Self { connection: connector.connection()?, pulse: Pulse::default(), seat, index, url })
+        Self { connector, connection: OnceLock::new(), pulse: Pulse::default(), seat, index, url }
+    }
+
+    /// Made when it is first needed, since most workers of an open loop never are.
+    pub fn connection(&self) -> Result<&Connection> {
+        match self.connection.get() {
+            Some(connection) => Ok(connection),
+            None => self.connector.connection().map(|made| self.connection.get_or_init(|| made)),
+        }
     }
 
     pub async fn work(self: Arc<Self>, stage: Arc<Stage>) {
         let mut streak = Streak::default();
-        let mut free_us = stage.clock.now_us();
-        while stage.claim()
-            && let Some(ready) = stage.requests.take().await
-        {
-            let request = self.connection.request(self.url.clone(), Some(ready.body));
+        let (mut free_us, mut later_turn) = (stage.clock.now_us(), None);
+        loop {
+            let is_first_turn = later_turn.is_none();
+            let next = match later_turn.take() {
+                None => self.next_request(&stage).await,
+                turn => turn,
+            };
+            let Some((ready, connection)) = next.zip(self.connection.get()) else { break };
+            let request = connection.request(self.url.clone(), Some(ready.body));
             let turn = self.seat.turns.acquire().await;
-            if !stage.may_send() {
+            if !stage.may_send(is_first_turn) {
                 break;
             }
             let exchange =
-                self.connection.exchange(request, stage.rule.limits, &self.pulse, &stage.cut, turn).await;
+                connection.exchange(request, stage.rule.limits, &self.pulse, &stage.cut, turn).await;
             stage.ended(&exchange.ending);
             let refusal = refusal(&exchange);
-            let scheduled_us = std::mem::replace(&mut free_us, stage.clock.now_us());
+            let was_free_us = std::mem::replace(&mut free_us, stage.clock.now_us());
+            let scheduled_us = stage.due_us(ready.due_us).unwrap_or(was_free_us);
+            later_turn = ready
+                .sequel
+                .filter(|_| exchange.ending == Ending::Ok)
+                .and_then(|sequel| sequel.after(&exchange.reply));
             let labels = stage.labels.clone();
             stage
                 .records
@@ -65,9 +86,13 @@ impl Worker {
                 .await;
 
             streak.note(refusal, &stage);
-            if let Some(kind) = refusal {
-                self.recover(kind, &mut streak, &stage).await;
+            // Arrivals do not wait for a server that refuses them.
+            if let Some(kind) = refusal.filter(|_| stage.rule.origin_us.is_none()) {
+                stage.wait(recover(connection, kind, &mut streak, &stage)).await;
                 free_us = stage.clock.now_us();
+            } else if later_turn.is_some() && stage.rule.think_us > 0 {
+                free_us += stage.rule.think_us;
+                stage.wait(stage.clock.sleep_until(free_us)).await;
             } else {
                 // Lets the connection return to its pool; the next request would otherwise open a second one.
                 tokio::task::yield_now().await;
@@ -76,24 +101,33 @@ impl Worker {
         stage.leave(streak.despairs);
     }
 
-    /// Backs off, so that a refusing server does not eat the prompts. While nothing listens at all,
-    /// only cheap GETs are tried.
-    async fn recover(&self, kind: FailureKind, streak: &mut Streak, stage: &Stage) {
-        let wait = async {
-            while stage.has_more_to_send() {
-                stage.clock.sleep_until(stage.clock.now_us() + streak.backoff_us).await;
-                if kind != FailureKind::Connect || self.connection.ping().await {
-                    break;
-                }
-                streak.note(Some(kind), stage);
-            }
+    /// In an open loop, once it is due.
+    async fn next_request(&self, stage: &Stage) -> Option<Ready> {
+        let _baton = match stage.rule.origin_us {
+            Some(_) => Some(stage.baton.take(self.index).await),
+            None => None,
         };
-        let stop_at_us = stage.rule.stop_at_us();
-        tokio::select! {
-            () = wait => {}
-            () = stage.cut.cancelled() => {}
-            () = stage.clock.sleep_until(stop_at_us.unwrap_or(0)), if stop_at_us.is_some() => {}
+        let ready = if stage.claim() { stage.requests.take().await? } else { return None };
+        self.connection()
+            .inspect_err(|error| stage.abort(StopReason::ClientFault, error.to_string()))
+            .ok()?;
+        // A timer takes until the next millisecond even for a time that has passed.
+        if let Some(due_us) = stage.due_us(ready.due_us).filter(|&due_us| due_us > stage.clock.now_us()) {
+            stage.wait(stage.clock.sleep_until(due_us)).await;
         }
+        Some(ready)
+    }
+}
+
+/// Backs off, so that a refusing server does not eat the prompts. While nothing listens at all,
+/// only cheap GETs are tried.
+async fn recover(connection: &Connection, kind: FailureKind, streak: &mut Streak, stage: &Stage) {
+    while stage.has_more_to_send() {
+        stage.clock.sleep_until(stage.clock.now_us() + streak.backoff_us).await;
+        if kind != FailureKind::Connect || connection.ping().await {
+            break;
+        }
+        streak.note(Some(kind), stage);
     }
 }
 

@@ -86,6 +86,7 @@ impl Earlier {
         dropped.extend((!self.is_own).then_some("server-log"));
         dropped.extend((given.dataset.is_some() || !given.input_tokens.is_empty()).then_some("dataset"));
         dropped.extend((given.dataset.is_some() || given.corpus.is_some()).then_some("corpus"));
+        dropped.extend(given.trace.is_some().then_some("trace"));
         settings.retain(|key, _| !dropped.contains(&key.as_str()));
 
         for key in ["base-url", "metrics-url", "extra-body"] {
@@ -94,7 +95,7 @@ impl Earlier {
                 .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
             values.iter().try_for_each(|value| self.check_usable(key, value))?;
         }
-        for key in ["dataset", "corpus"].into_iter().filter(|_| !self.is_own) {
+        for key in ["dataset", "corpus", "trace"].into_iter().filter(|_| !self.is_own) {
             settings
                 .get(key)
                 .filter(|name| key != "corpus" || *name != "random")

@@ -4,11 +4,15 @@ use std::collections::HashSet;
 
 use super::settings::{self, Settings};
 use super::slo::Figure;
-use super::values::{Count, List};
-use super::{Cache, Endpoint, MAX_POINTS, Mode, Plan, Point, RunOptions, SearchPlan, SoakPlan, Workload};
+use super::values::{Count, List, Paces};
+use super::{
+    AccuracyPlan, Cache, Endpoint, Load, MAX_POINTS, Mode, Plan, Point, RunOptions, SearchPlan, Shaping,
+    SoakPlan, Workload,
+};
 use crate::client::{Access, Target};
 use crate::dataset::Sampling;
 use crate::error::{Error, Result};
+use crate::report::RunFormat;
 
 const MAX_CONCURRENCY: u32 = 1_000_000;
 const MAX_INPUT_TOKENS: u32 = 16_000_000;
@@ -39,11 +43,19 @@ impl Job {
         mode.complete(&mut options, &settings)?;
         check(&options)?;
         let search = (mode == Mode::Search).then(|| SearchPlan::of(&options)).transpose()?;
-        if let Some(range) = search {
-            options.concurrency = vec![List(vec![range.highest])];
+        match search.map(|range| range.load(range.highest)) {
+            Some(Load::Users(users)) => options.concurrency = vec![List(vec![users])],
+            Some(rate) => options.rate = vec![Paces(vec![rate.value()])],
+            None => {}
         }
+        if options.format == Some(RunFormat::PpTg) && options.depth.is_empty() {
+            return refuse(
+                "--format pp-tg needs --depth, such as 0,4096, and --input-tokens; or try --profile context-depth",
+            );
+        }
+        let shaping = Shaping::of(&options)?;
         let access = options.base_url.as_deref().map(|url| Access::new(url, &options)).transpose()?;
-        let synthetic = !options.input_tokens.is_empty();
+        let synthetic = !options.input_tokens.is_empty() || options.trace.is_some();
         let usual_endpoint = if synthetic { Endpoint::Completions } else { Endpoint::Chat };
         let endpoint_in_url = access.as_ref().and_then(|access| access.target.endpoint);
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
@@ -60,12 +72,14 @@ impl Job {
             corpus: options.corpus.clone(),
             seed: options.seed.unwrap_or(0),
             nonce: options.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
-            reuse_prompts: !options.single_pass,
+            reuse_prompts: !options.single_pass && options.trace.is_none(),
             cache: options.cache.unwrap_or_default(),
             request: Default::default(),
             points: points(&options)?,
             rounds: options.rounds,
-            max_seconds: options.max_seconds.or(options.num_prompts.is_none().then_some(60.0)),
+            max_seconds: options
+                .max_seconds
+                .or((options.num_prompts.is_none() && options.trace.is_none()).then_some(60.0)),
             total_seconds: options.total_seconds,
             drain_seconds: options.drain_seconds.unwrap_or(120.0),
             request_timeout: options.request_timeout.unwrap_or(600.0),
@@ -80,38 +94,55 @@ impl Job {
             slos: options.slo.clone(),
             stop_on_miss: options.stop_on_miss,
             search,
+            shaping,
+            accuracy: (mode == Mode::Accuracy).then(|| AccuracyPlan {
+                few_shot: options.few_shot.unwrap_or(0),
+                reference: options.reference,
+            }),
             soak: (mode == Mode::Soak).then(|| SoakPlan::of(&options)).transpose()?,
         };
-        check_slos(&plan)?;
+        check_plan(&plan)?;
         Ok(Self { plan, access, settings, options })
     }
 }
 
 impl RunOptions {
+    pub(super) fn rates(&self) -> Vec<f64> {
+        self.rate.iter().flat_map(|rates| rates.0.clone()).collect()
+    }
+
     /// The id names the repeat if it `is_one_of_several`.
-    pub fn point_at(
-        &self,
-        workload: Workload,
-        concurrency: u32,
-        repeat: u32,
-        is_one_of_several: bool,
-    ) -> Point {
-        let at = |count: Count| count.at(concurrency);
+    pub fn point_at(&self, workload: Workload, load: Load, repeat: u32, is_one_of_several: bool) -> Point {
+        let cap = self.concurrency.iter().flat_map(|list| &list.0).next().copied();
+        let (concurrency, rate, trace_speed) = match load {
+            Load::Users(users) => (Some(users), None, None),
+            Load::Rate(rate) => (cap, Some(rate), None),
+            Load::Speed(speed) => (cap, None, Some(speed)),
+        };
+        let [num_prompts, warmup] =
+            [self.num_prompts, self.warmup].map(|count| Some(count?.at(concurrency.unwrap_or(1))));
         let point = Point {
             id: String::new(),
             concurrency,
+            rate,
+            trace_speed,
             repeat,
             workload,
-            num_prompts: self.num_prompts.map(at),
-            warmup: self.warmup.map(at),
+            num_prompts,
+            warmup,
         };
         Point { id: point.name(is_one_of_several.then_some(repeat)), ..point }
     }
 }
 
-/// A target that can never apply, or never be met, would be found out only after the run.
-fn check_slos(plan: &Plan) -> Result<()> {
+/// A target that can never apply, or never be met, would otherwise be found out only after the run.
+fn check_plan(plan: &Plan) -> Result<()> {
     plan.check_stored().map_err(|why| Error::Input(format!("the plan cannot be run: {why}")))?;
+    if plan.endpoint == Endpoint::Completions
+        && (plan.accuracy.is_some() || plan.shaping.conversations.is_some())
+    {
+        return refuse("turns and questions need chat: leave /completions out of --base-url");
+    }
     for slo in &plan.slos {
         if !plan.points.iter().any(|point| slo.holds_for(point.workload)) {
             return refuse(format!("--slo {slo} holds for no point: add its length to --input-tokens"));
@@ -170,27 +201,59 @@ fn axis(flag: &str, lists: &[List], most: u32) -> Result<Vec<Option<u32>>> {
     Ok(if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() })
 }
 
+fn loads(options: &RunOptions) -> Result<Vec<Load>> {
+    let users = axis("--concurrency", &options.concurrency, MAX_CONCURRENCY)?;
+    let speeds: Vec<f64> = options.trace_speed.iter().flat_map(|speeds| speeds.0.clone()).collect();
+    let loads: Vec<Load> = match (options.rates(), &options.trace) {
+        (_, Some(_)) if speeds.is_empty() => vec![Load::Speed(1.0)],
+        (_, Some(_)) => speeds.into_iter().map(Load::Speed).collect(),
+        (rates, None) if !rates.is_empty() => rates.into_iter().map(Load::Rate).collect(),
+        _ => return Ok(users.into_iter().map(|users| Load::Users(users.unwrap_or(1))).collect()),
+    };
+    if users == [None]
+        && [options.num_prompts, options.warmup]
+            .iter()
+            .any(|count| matches!(count, Some(Count::PerWorker(_))))
+    {
+        return refuse(
+            "an open loop has no number of workers to multiply: give --num-prompts and --warmup as plain numbers",
+        );
+    }
+    match loads.iter().enumerate().find(|(index, load)| loads[..*index].contains(load)) {
+        Some((_, twice)) => {
+            refuse(format!("{twice} is listed twice: to measure a point again, use --repeats"))
+        }
+        None => Ok(loads),
+    }
+}
+
 fn points(options: &RunOptions) -> Result<Vec<Point>> {
     let inputs = axis("--input-tokens", &options.input_tokens, MAX_INPUT_TOKENS)?;
     let outputs = axis("--max-tokens", &options.max_tokens, u32::MAX)?;
-    let loads = axis("--concurrency", &options.concurrency, MAX_CONCURRENCY)?;
-    let repeats = options.repeats.unwrap_or(1);
-    let total =
-        [inputs.len(), outputs.len(), loads.len()].into_iter().fold(repeats as usize, usize::saturating_mul);
+    let depths = axis("--depth", &options.depth, MAX_INPUT_TOKENS)?;
+    let (loads, repeats) = (loads(options)?, options.repeats.unwrap_or(1));
+    let total = [inputs.len(), outputs.len(), depths.len(), loads.len()]
+        .into_iter()
+        .fold(repeats as usize, usize::saturating_mul);
     if total > MAX_POINTS {
         return refuse(format!("the sweep has {total} points, past the limit of {MAX_POINTS}: split it"));
     }
-    // vLLM's sampling takes each reply's length from the dataset.
-    let usual_output = (options.sampling != Some(Sampling::Vllm)).then_some(256);
+    // vLLM's sampling and a trace have a length for each reply.
+    let usual_output = (options.sampling != Some(Sampling::Vllm) && options.trace.is_none()).then_some(256);
 
+    let mut workloads = Vec::new();
+    for (&input_tokens, &max_tokens) in inputs.iter().flat_map(|i| outputs.iter().map(move |o| (i, o))) {
+        workloads.extend(depths.iter().map(|&depth| Workload {
+            input_tokens,
+            max_tokens: max_tokens.or(usual_output),
+            depth,
+        }));
+    }
     let mut points = Vec::with_capacity(total);
-    for repeat in 1..=repeats {
-        for (&input_tokens, &max_tokens) in inputs.iter().flat_map(|i| outputs.iter().map(move |o| (i, o))) {
-            let workload = Workload { input_tokens, max_tokens: max_tokens.or(usual_output), depth: None };
-            points.extend(
-                loads.iter().map(|load| options.point_at(workload, load.unwrap_or(1), repeat, repeats > 1)),
-            );
-        }
+    for (repeat, &workload) in
+        (1..=repeats).flat_map(|repeat| workloads.iter().map(move |workload| (repeat, workload)))
+    {
+        points.extend(loads.iter().map(|&load| options.point_at(workload, load, repeat, repeats > 1)));
     }
     Ok(points)
 }

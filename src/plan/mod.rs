@@ -2,10 +2,12 @@
 
 mod earlier;
 mod job;
+mod load;
 mod mode;
 mod options;
 mod profile;
 pub(crate) mod settings;
+mod shaping;
 pub(crate) mod slo;
 pub(crate) mod values;
 
@@ -17,12 +19,18 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::earlier::Earlier;
 pub(crate) use self::job::Job;
-pub(crate) use self::mode::{Baseline, MOST_SOAK_WINDOWS, Mode, SearchPlan, SoakPlan};
+pub(crate) use self::load::{Arrivals, Load, Pattern};
+pub(crate) use self::mode::{AccuracyPlan, Baseline, MOST_SOAK_WINDOWS, Mode, SearchPlan, SoakPlan};
 pub(crate) use self::options::RunOptions;
 pub(crate) use self::profile::{parse, parse_as, without_stray_values};
+pub(crate) use self::shaping::Shaping;
 use self::slo::Slo;
 use crate::dataset::Sampling;
 
+/// The requests that an open loop may have in flight without `--concurrency`.
+const MOST_OPEN_REQUESTS: u32 = 4096;
+/// Those of its workers that are warmed up and connected beforehand.
+const WARM_OPEN_WORKERS: u32 = 4;
 const MAX_SLOS: usize = 100;
 pub(crate) const MAX_POINTS: usize = 10_000;
 
@@ -68,6 +76,10 @@ pub(crate) struct Plan {
     pub search: Option<SearchPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<SoakPlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<AccuracyPlan>,
+    #[serde(flatten)]
+    pub shaping: Shaping,
 }
 
 /// What each request carries besides its prompt, once the engine is known.
@@ -99,7 +111,12 @@ pub(crate) enum ColdBy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Point {
     pub id: String,
-    pub concurrency: u32,
+    /// In an open loop it is a cap, and may be absent.
+    pub concurrency: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_speed: Option<f64>,
     /// From 1.
     pub repeat: u32,
     pub workload: Workload,
@@ -112,11 +129,40 @@ pub(crate) struct Point {
 impl Point {
     /// Like `in1024-out256-c8-r2`.
     pub fn name(&self, repeat: Option<u32>) -> String {
-        let Workload { input_tokens, max_tokens, .. } = self.workload;
-        let parts = [("in", input_tokens), ("out", max_tokens), ("c", Some(self.concurrency)), ("r", repeat)];
-        let named: Vec<String> =
-            parts.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
-        named.join("-")
+        let Workload { input_tokens, max_tokens, depth } = self.workload;
+        let counts = [("in", input_tokens), ("out", max_tokens), ("depth", depth), ("c", self.concurrency)];
+        let counts = counts.map(|(name, count)| (name, count.map(f64::from)));
+        let parts = counts.into_iter().chain([
+            ("rate", self.rate),
+            ("speed", self.trace_speed),
+            ("r", repeat.map(f64::from)),
+        ]);
+        parts.filter_map(|(name, value)| Some(format!("{name}{}", value?))).collect::<Vec<_>>().join("-")
+    }
+
+    pub fn load(&self) -> Load {
+        Load::of(self.concurrency, self.rate, self.trace_speed)
+    }
+
+    pub fn workers(&self) -> u32 {
+        let needed = || self.num_prompts.unwrap_or(u64::MAX).clamp(1, MOST_OPEN_REQUESTS.into()) as u32;
+        self.concurrency.unwrap_or_else(needed)
+    }
+
+    /// Those that are sure to be used.
+    pub fn busy_workers(&self) -> u32 {
+        if self.load().is_open() { self.workers().min(WARM_OPEN_WORKERS) } else { self.workers() }
+    }
+
+    pub fn warmup_requests(&self) -> u64 {
+        self.warmup.unwrap_or(self.busy_workers().into())
+    }
+}
+
+impl Workload {
+    /// Of a synthetic prompt, with its context.
+    pub(crate) fn prompt_tokens(self) -> Option<u32> {
+        Some(self.input_tokens?.saturating_add(self.depth.unwrap_or(0)))
     }
 }
 
@@ -177,7 +223,7 @@ impl Plan {
             0 => Err("it has no points".to_owned()),
             _ if self.slos.len() > MAX_SLOS => Err(format!("it has over {MAX_SLOS} SLOs, the limit")),
             count if count > ids.len() => Err("two points have one id".to_owned()),
-            _ if self.points.iter().any(|point| point.concurrency == 0) => {
+            _ if self.points.iter().any(|point| point.concurrency == Some(0)) => {
                 Err("a point has no workers".to_owned())
             }
             _ => Ok(()),
@@ -193,12 +239,17 @@ impl Plan {
     }
 
     pub fn top_concurrency(&self) -> u32 {
-        self.points.iter().map(|point| point.concurrency).max().unwrap_or(1)
+        self.points.iter().map(Point::busy_workers).max().unwrap_or(1)
     }
 
     /// The most requests that a point measures, if it has a count cap.
     pub fn most_requests(&self, point: &Point) -> Option<u64> {
         point.num_prompts.map(|count| count.saturating_mul(self.round_count().into()))
+    }
+
+    /// The requests at the end of a point's warm-up, which put its shared prefixes into the cache.
+    pub fn primers(&self, point: &Point) -> u64 {
+        self.prefix_of(point).map_or(0, |prefix| prefix.groups.into())
     }
 
     /// The longest that a point's warm-up may take before it is cut off.
@@ -207,25 +258,32 @@ impl Plan {
             Some(count) => self.waves_seconds(count, point),
             None => self.request_timeout.min(self.idle_timeout),
         };
-        self.max_seconds.map_or(uncapped, |cap| cap.min(uncapped))
+        let priming = self.waves_seconds(self.primers(point), point);
+        self.max_seconds.map_or(uncapped, |cap| cap.min(uncapped)) + priming
     }
 
     /// The longest that all points can take, if every request runs into a limit.
     pub fn longest_seconds(&self) -> f64 {
         let longest = |point: &Point| {
             let by_time = self.max_seconds.map(|cap| cap + self.drain_seconds.min(self.request_timeout));
-            let by_count = point
-                .num_prompts
-                .map(|count| self.waves_seconds(count, point) * f64::from(self.round_count()));
+            let by_count = point.num_prompts.filter(|_| point.trace_speed.is_none()).map(|count| {
+                let (turns, think_s) =
+                    self.shaping.conversations.map_or((1, 0.0), |all| (all.turns, all.think_s));
+                let waves_s = self.waves_seconds(count, point) * f64::from(self.round_count());
+                point.rate.map_or(0.0, |rate| count as f64 / rate)
+                    + waves_s * f64::from(turns) * (1.0 + think_s / self.request_timeout)
+            });
             self.warmup_seconds(point) + by_time.into_iter().chain(by_count).fold(f64::INFINITY, f64::min)
         };
         // Doubling and bisecting take a probe for each binary digit, and two more confirm the edge.
-        let times = self.search.map_or(1, |range| 2 * (range.highest.max(1).ilog2() + 2));
+        let times = self
+            .search
+            .map_or(1, |range| 2 * ((range.highest / range.lowest.min(1.0)).max(1.0).log2() as u32 + 2));
         let all_points = f64::from(times) * self.points.iter().map(longest).sum::<f64>();
         self.total_seconds.map_or(all_points, |cap| cap.min(all_points))
     }
 
     fn waves_seconds(&self, count: u64, point: &Point) -> f64 {
-        count.div_ceil(point.concurrency.into()) as f64 * self.request_timeout
+        count.div_ceil(point.workers().into()) as f64 * self.request_timeout
     }
 }

@@ -8,10 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::settings::Settings;
 use super::slo::Figure;
 use super::values::{self, Count, List};
-use super::{Plan, RunOptions};
+use super::{Endpoint, Load, Plan, RunOptions};
+use crate::dataset::Sampling;
 use crate::error::{Error, Result};
 
 const USUAL_SOAK_SECONDS: f64 = 600.0;
+const USUAL_QUESTIONS: u32 = 500;
+/// Room for a reasoning model to think.
+const USUAL_ANSWER_TOKENS: u32 = 8192;
 const USUAL_WINDOWS: f64 = 20.0;
 pub(crate) const MOST_SOAK_WINDOWS: u64 = 3000;
 
@@ -21,14 +25,22 @@ pub(crate) enum Mode {
     Run,
     Search,
     Soak,
+    Accuracy,
 }
 
 /// The flags that only some of the commands take.
-const OWN_FLAGS: [(&str, &[Mode]); 10] = [
+const OWN_FLAGS: [(&str, &[Mode]); 17] = [
+    ("trace", &[Mode::Run]),
+    ("rate", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("turns", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("input-tokens", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("ignore-eos", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("few-shot", &[Mode::Accuracy]),
+    ("reference", &[Mode::Accuracy]),
     ("stop-on-miss", &[Mode::Run]),
-    ("repeats", &[Mode::Run]),
+    ("repeats", &[Mode::Run, Mode::Accuracy]),
     ("rounds", &[Mode::Run, Mode::Search]),
-    ("num-prompts", &[Mode::Run, Mode::Search]),
+    ("num-prompts", &[Mode::Run, Mode::Search, Mode::Accuracy]),
     ("single-pass", &[Mode::Run]),
     ("window", &[Mode::Soak]),
     ("max-drift", &[Mode::Soak]),
@@ -40,8 +52,17 @@ const OWN_FLAGS: [(&str, &[Mode]); 10] = [
 /// The loads among which a search looks. Its plan has one point, at the highest, as a pattern for the probes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SearchPlan {
-    pub lowest: u32,
-    pub highest: u32,
+    pub lowest: f64,
+    pub highest: f64,
+    /// Whether those are arrival rates, and not numbers of users.
+    pub by_rate: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AccuracyPlan {
+    pub few_shot: u32,
+    /// In percent.
+    pub reference: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,13 +86,14 @@ pub(crate) struct Baseline {
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::Run, Self::Search, Self::Soak];
+    pub const ALL: [Self; 4] = [Self::Run, Self::Search, Self::Soak, Self::Accuracy];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Run => "run",
             Self::Search => "search",
             Self::Soak => "soak",
+            Self::Accuracy => "accuracy",
         }
     }
 
@@ -79,6 +101,7 @@ impl Mode {
         match (&plan.search, &plan.soak) {
             (Some(_), _) => Self::Search,
             (_, Some(_)) => Self::Soak,
+            _ if plan.accuracy.is_some() => Self::Accuracy,
             _ => Self::Run,
         }
     }
@@ -94,6 +117,20 @@ impl Mode {
                     .value_parser(values::range)
                     .value_name("LOW..HIGH")
                     .help("The loads to search among [default: 1..256]"),
+                (Self::Search, "rate") => flag
+                    .value_parser(values::pace_range)
+                    .value_name("LOW..HIGH")
+                    .help("Search among arrival rates instead; --concurrency is then a cap"),
+                (Self::Accuracy, "dataset") => flag.help(
+                    "Questions with answers, as GSM8K or MMLU-Pro has them [default: built-in arithmetic]",
+                ),
+                (Self::Accuracy, "max-tokens") => flag.help("The most tokens of a reply [default: 8192]"),
+                (Self::Accuracy, "num-prompts") => {
+                    flag.help("How many questions to ask at each load [default: 500]")
+                }
+                (Self::Accuracy, "sampling") => {
+                    flag.help("Which questions to take [default: shuffled, and spread over the categories]")
+                }
                 (Self::Soak, "concurrency") => flag.value_name("N").help("Requests in flight [default: 1]"),
                 (Self::Soak, "max-seconds") => flag.help("How long to hold the load [default: 10m]"),
                 _ => flag,
@@ -115,9 +152,13 @@ impl Mode {
             ));
         }
         let is_list = |lists: &[List]| lists.iter().map(|list| list.0.len()).sum::<usize>() > 1;
-        if self != Self::Run && (is_list(&options.input_tokens) || is_list(&options.max_tokens)) {
+        if self != Self::Run
+            && [&options.input_tokens, &options.max_tokens, &options.depth]
+                .into_iter()
+                .any(|lists| is_list(lists))
+        {
             return refuse(format!(
-                "{} takes one workload: give one --input-tokens and one --max-tokens",
+                "{} takes one workload: give one --input-tokens, --max-tokens and --depth at most",
                 self.name()
             ));
         }
@@ -125,9 +166,12 @@ impl Mode {
             let what = if options.stop_on_miss { "--stop-on-miss" } else { "search" };
             return refuse(format!("{what} needs a target to miss, such as --slo 'ttft_p95<=2s'"));
         }
+        if self == Self::Accuracy {
+            complete_accuracy(options)?;
+        }
         if self == Self::Soak {
-            if is_list(&options.concurrency) {
-                return refuse("a soak holds one load: give one --concurrency");
+            if is_list(&options.concurrency) || options.rates().len() > 1 {
+                return refuse("a soak holds one load: give one --concurrency or one --rate");
             }
             options.max_seconds.get_or_insert(USUAL_SOAK_SECONDS);
             if !options.slo.iter().any(|slo| matches!(slo.figure, Figure::Success | Figure::Failed)) {
@@ -138,25 +182,47 @@ impl Mode {
     }
 }
 
+fn complete_accuracy(options: &mut RunOptions) -> Result<()> {
+    if matches!(options.num_prompts, Some(Count::PerWorker(_))) {
+        return refuse("every load must get the same questions: give --num-prompts as a plain number");
+    }
+    if options.endpoint == Some(Endpoint::Completions) || options.sampling == Some(Sampling::Vllm) {
+        return refuse("accuracy asks on --endpoint chat, with --sampling shuffled or in-order");
+    }
+    options.num_prompts.get_or_insert(Count::Total(USUAL_QUESTIONS));
+    options.sampling.get_or_insert(Sampling::Shuffled);
+    options.single_pass = true;
+    if options.max_tokens.is_empty() {
+        options.max_tokens = vec![List(vec![USUAL_ANSWER_TOKENS])];
+    }
+    Ok(())
+}
+
 fn refuse<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Input(message.into()))
 }
 
 impl SearchPlan {
     pub(super) fn of(options: &RunOptions) -> Result<Self> {
-        let loads: Vec<u32> = options.concurrency.iter().flat_map(|list| list.0.clone()).collect();
+        let (users, rates) = (options.concurrency.iter().flat_map(|list| &list.0), options.rates());
+        let by_rate = !rates.is_empty();
+        let loads: Vec<f64> = if by_rate { rates } else { users.map(|&users| users.into()).collect() };
         let (lowest, highest) = match loads[..] {
-            [] => (1, 256),
-            [highest] => (1, highest),
+            [] => (1.0, 256.0),
+            [highest] if !by_rate => (1.0, highest),
             [lowest, highest] if lowest <= highest => (lowest, highest),
-            _ => return refuse("search takes a range of loads, like --concurrency 1..256"),
+            _ => return refuse("search takes a range of loads, like --concurrency 1..256 or --rate 0.5..50"),
         };
         match options.num_prompts {
-            Some(Count::Total(count)) if count < highest => refuse(format!(
+            Some(Count::Total(count)) if !by_rate && f64::from(count) < highest => refuse(format!(
                 "--num-prompts {count} can never keep {highest} workers busy: give it per worker, like 4x"
             )),
-            _ => Ok(Self { lowest, highest }),
+            _ => Ok(Self { lowest, highest, by_rate }),
         }
+    }
+
+    pub fn load(self, value: f64) -> Load {
+        if self.by_rate { Load::Rate(value) } else { Load::Users(value as u32) }
     }
 }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::slo::Slo;
-use super::values::{self, Count, List};
-use super::{Cache, Earlier, Endpoint, Mode, SaveText, settings};
+use super::values::{self, Count, List, Paces};
+use super::{Cache, Earlier, Endpoint, Mode, Pattern, SaveText, settings};
 use crate::dataset::Sampling;
 use crate::report::RunFormat;
 use crate::{engine, sim};
@@ -28,7 +28,7 @@ const OUTPUT: &str = "Output";
 #[serde(rename_all = "kebab-case")]
 #[command(name = "run", args_override_self = true)]
 pub(crate) struct RunOptions {
-    /// A ready plan (quick-start, sharegpt-sweep, sustained-sweep, fixed-rounds, ci-gate, capacity-search, soak), a TOML file with these flags' names, or an archive to repeat; flags win
+    /// A ready plan such as quick-start or sustained-sweep, a TOML file with these flags' names, or an archive to repeat; flags win
     #[arg(long, value_name = "NAME|FILE")]
     #[serde(skip)]
     pub profile: Option<String>,
@@ -94,6 +94,32 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list)]
     #[serde(serialize_with = "settings::lists")]
     pub input_tokens: Vec<List>,
+    /// Tokens of context before each prompt; read anew, or with --cache keep already cached
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list_from_zero)]
+    #[serde(serialize_with = "settings::lists")]
+    pub depth: Vec<List>,
+    /// The first N of each prompt's --input-tokens are the same within its group
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    pub shared_prefix: Option<u32>,
+    /// How many different shared prefixes there are [default: 1]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=100_000))]
+    pub prefix_groups: Option<u32>,
+    /// Draw each request's --input-tokens and --max-tokens evenly from within this share of them, like 20%
+    #[arg(long, value_name = "SHARE", help_heading = PROMPTS, value_parser = values::share)]
+    pub length_jitter: Option<f64>,
+    /// Play up to N turns of each of the dataset's conversations, with the model's replies as history
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1000))]
+    pub turns: Option<u32>,
+    /// The pause between a reply and the next turn [default: 0]
+    #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = values::time_or_zero)]
+    pub think_time: Option<f64>,
+    /// Replay the times and lengths of a Mooncake, BurstGPT or Azure trace
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
+    #[serde(serialize_with = "settings::path")]
+    pub trace: Option<PathBuf>,
+    /// Show this many of the questions with their answers before each one that is asked [default: 0]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(..=100))]
+    pub few_shot: Option<u32>,
     /// A tokenizer.json, its folder, a Hugging Face id or a tiktoken name [default: the server's]
     #[arg(long, value_name = "NAME|PATH", help_heading = PROMPTS)]
     pub tokenizer: Option<String>,
@@ -134,7 +160,21 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::list)]
     #[serde(serialize_with = "settings::lists")]
     pub concurrency: Vec<List>,
-    /// Requests per point, or like 4x for four per worker
+    /// An open loop: requests a second, a point for each. --concurrency then caps those in flight
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
+    #[serde(serialize_with = "settings::paces")]
+    pub rate: Vec<Paces>,
+    /// How the gaps between arrivals are spread [default: poisson]
+    #[arg(long, help_heading = LOAD)]
+    pub arrivals: Option<Pattern>,
+    /// The shape of gamma arrivals: 1 is Poisson, less is burstier, more is more even
+    #[arg(long, value_name = "X", help_heading = LOAD, value_parser = values::positive)]
+    pub burstiness: Option<f64>,
+    /// Replay the trace this many times as fast, a point for each [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
+    #[serde(serialize_with = "settings::paces")]
+    pub trace_speed: Vec<Paces>,
+    /// Requests per point, or like 4x for four per worker; with --turns, conversations
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
     pub num_prompts: Option<Count>,
     /// Send --num-prompts this many times, waiting for each round to end
@@ -172,6 +212,15 @@ pub(crate) struct RunOptions {
     /// Skip the higher loads once one has missed a target that more load cannot meet
     #[arg(long, help_heading = VERDICT)]
     pub stop_on_miss: bool,
+    /// First ask a few easy sums, and send no load if the answers are nonsense
+    #[arg(long, help_heading = VERDICT, conflicts_with = "no_smoke")]
+    pub smoke: bool,
+    /// Skip a profile's smoke check
+    #[arg(long, help_heading = VERDICT)]
+    pub no_smoke: bool,
+    /// The score that this model should have, in percent, like 90.3
+    #[arg(long, value_name = "SCORE", help_heading = VERDICT, value_parser = values::score)]
+    pub reference: Option<f64>,
     /// The length of the windows that are judged [default: a twentieth of the soak, and at most 5m]
     #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = values::time)]
     pub window: Option<f64>,

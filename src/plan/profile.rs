@@ -15,18 +15,28 @@ use super::{Earlier, Mode, RunOptions};
 use crate::error::{Error, Result};
 use crate::text;
 
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 13] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
     ("sharegpt-sweep", include_str!("../../profiles/sharegpt-sweep.toml")),
     ("sustained-sweep", include_str!("../../profiles/sustained-sweep.toml")),
     ("ci-gate", include_str!("../../profiles/ci-gate.toml")),
     ("capacity-search", include_str!("../../profiles/capacity-search.toml")),
+    ("context-depth", include_str!("../../profiles/context-depth.toml")),
+    ("shared-prefix", include_str!("../../profiles/shared-prefix.toml")),
+    ("open-loop", include_str!("../../profiles/open-loop.toml")),
+    ("conversations", include_str!("../../profiles/conversations.toml")),
+    ("trace-replay", include_str!("../../profiles/trace-replay.toml")),
+    ("accuracy", include_str!("../../profiles/accuracy.toml")),
     ("soak", include_str!("../../profiles/soak.toml")),
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),
 ];
 
 /// Typing any flag on the left also sets aside the profile's keys on the right.
-const DISPLACES: [(&[&str], &[&str]); 7] = [
+const DISPLACES: [(&[&str], &[&str]); 11] = [
+    (&["smoke", "no_smoke"], &["smoke", "no_smoke"]),
+    (&["arrivals", "burstiness"], &["arrivals", "burstiness"]),
+    (&["rate"], &["concurrency"]),
+    (&["trace"], &["dataset", "sampling", "input_tokens", "concurrency", "rate", "arrivals"]),
     (&["num_prompts", "max_seconds"], &["num_prompts", "max_seconds"]),
     (&["base_url", "simulate"], &["base_url", "simulate"]),
     (&["ignore_eos", "no_ignore_eos"], &["ignore_eos", "no_ignore_eos"]),
@@ -37,7 +47,7 @@ const DISPLACES: [(&[&str], &[&str]); 7] = [
 ];
 
 /// Keys whose value may be a file that lies beside the profile.
-const FILE_KEYS: [&str; 6] = ["baseline", "dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
+const FILE_KEYS: [&str; 7] = ["baseline", "trace", "dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
 
 pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
     parse_as(Mode::Run, arguments)
@@ -273,7 +283,14 @@ mod tests {
     fn every_built_in_profile_is_a_valid_plan() {
         for (name, _) in BUILT_IN {
             let mode = Mode::ALL.into_iter().find(|mode| name.ends_with(mode.name())).unwrap_or_default();
-            let options = parse_as(mode, &["--profile".into(), name.into(), "--simulate".into()]).unwrap();
+            let needed = match name {
+                "conversations" => "--dataset=a",
+                "trace-replay" => "--trace=a",
+                _ => "--seed=0",
+            };
+            let options =
+                parse_as(mode, &["--profile".into(), name.into(), "--simulate".into(), needed.into()])
+                    .unwrap();
             assert!(!Job::new(options).unwrap().plan.points.is_empty(), "{name}");
         }
     }

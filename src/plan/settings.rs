@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::RunOptions;
-use super::values::List;
+use super::values::{List, Paces};
 use crate::client::{Secrets, Target};
 
 pub(crate) type Settings = Map<String, Value>;
@@ -45,6 +45,10 @@ pub(super) fn paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S
 
 pub(super) fn lists<S: Serializer>(lists: &[List], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(lists.iter().flat_map(|list| &list.0))
+}
+
+pub(super) fn paces<S: Serializer>(paces: &[Paces], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paces.iter().flat_map(|paces| &paces.0))
 }
 
 pub(super) fn pairs<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {

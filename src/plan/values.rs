@@ -51,6 +51,56 @@ pub(crate) fn list(text: &str) -> Result<List, String> {
     }
 }
 
+/// Like a list, and 0 is allowed.
+pub(crate) fn list_from_zero(text: &str) -> Result<List, String> {
+    let numbers: Option<Vec<u32>> =
+        text.split([',', ' ']).filter(|item| !item.is_empty()).map(|item| item.parse().ok()).collect();
+    numbers
+        .filter(|all| !all.is_empty())
+        .map(List)
+        .ok_or_else(|| "write whole numbers, like 0,4096,16000".to_owned())
+}
+
+pub(crate) fn positive(text: &str) -> Result<f64, String> {
+    let number =
+        text.trim().trim_end_matches('x').parse().ok().filter(|number| (1e-3..=1e6).contains(number));
+    number.ok_or_else(|| "write a number from 0.001 to 1000000".to_owned())
+}
+
+/// Rates or speeds, as one argument gave them.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Paces(pub Vec<f64>);
+
+pub(crate) fn paces(text: &str) -> Result<Paces, String> {
+    match text.split([',', ' ']).filter(|item| !item.is_empty()).map(positive).collect() {
+        Ok(numbers) if !text.trim_matches([',', ' ']).is_empty() => Ok(Paces(numbers)),
+        _ if text.trim() == "inf" => {
+            Err("without a rate the load is a closed loop: give only --concurrency".to_owned())
+        }
+        _ if text.contains("..") => {
+            Err("list the numbers, like 0.5,1,2; a range is for `bench-serving search`".to_owned())
+        }
+        _ => Err("write numbers from 0.001, like 0.5,1,2".to_owned()),
+    }
+}
+
+pub(crate) fn pace_range(text: &str) -> Result<Paces, String> {
+    paces(&text.replace("..", ",")).map_err(|_| "write a range of rates, like 0.5..50".to_owned())
+}
+
+/// A published score, in percent.
+pub(crate) fn score(text: &str) -> Result<f64, String> {
+    // 0.9 would be taken for under one percent, which everything passes.
+    let is_clear =
+        |percent: &f64| *percent <= 100.0 && (*percent > 1.0 || (*percent > 0.0 && text.ends_with('%')));
+    text.trim_end_matches('%')
+        .trim()
+        .parse()
+        .ok()
+        .filter(is_clear)
+        .ok_or_else(|| "write the score in percent, like 90.3".to_owned())
+}
+
 /// The two ends of `1..256`. A single number is the upper one.
 pub(crate) fn range(text: &str) -> Result<List, String> {
     list(&text.replace("..=", ",").replace("..", ",").replace('-', ","))

@@ -4,6 +4,7 @@ mod control;
 mod discover;
 mod preflight;
 mod shape;
+mod trials;
 
 pub(crate) use control::Control;
 
@@ -32,6 +33,10 @@ impl Server {
         let mut server = Self { control, engine, info, endpoint: job.plan.endpoint, shape, listed };
         if !job.options.dry_run {
             server.preflight(job, observer)?;
+            server.info.smoke = job.options.smoke.then(|| server.smoke(observer)).transpose()?;
+            if !job.options.depth.is_empty() {
+                server.info.overhead = server.overhead(observer)?;
+            }
         }
         Ok(server)
     }

@@ -10,9 +10,9 @@ use super::{Server, shape};
 use crate::client::failure::Fault;
 use crate::client::{Ending, Exchange, FailureKind, Target};
 use crate::error::{Error, Result};
-use crate::plan::{Job, Plan};
+use crate::plan::{Job, Plan, RequestShape};
 use crate::progress::Observer;
-use crate::record::{ServerInfo, Usage};
+use crate::record::ServerInfo;
 use crate::workload::{Content, body};
 
 const PROMPT: &str = "Count from one to ten.";
@@ -28,7 +28,8 @@ impl Server {
     pub(super) fn preflight(&mut self, job: &Job, observer: &mut dyn Observer) -> Result<()> {
         observer.note(&format!("Checking {} on {}.", self.info.model, self.control.connector.access.target));
         let exchange = loop {
-            let exchange = self.generate(&Content::Text(PROMPT.to_owned()), REPLY_TOKENS, observer)?;
+            let exchange =
+                self.generate(&self.shape, &Content::Text(PROMPT.to_owned()), REPLY_TOKENS, observer)?;
             let Ending::Failed(fault) = &exchange.ending else { break exchange };
             match shape::adapt(&mut self.shape, &fault.message, &job.options) {
                 Some(change) => observer.note(&change),
@@ -37,7 +38,7 @@ impl Server {
                 None => return Err(self.refusal(fault, exchange.status)),
             }
         };
-        self.info.preflight_input_tokens = input_tokens(&exchange).filter(|&count| count > 0);
+        self.info.preflight_input_tokens = exchange.reply.counts().input_tokens.filter(|&count| count > 0);
         if !self.listed.is_empty() && !self.lists_the_model() {
             let (model, listed) = (&self.info.model, some_of(&self.listed));
             observer.note(&format!("The server answers for `{model}`, but it lists {listed}."));
@@ -51,12 +52,12 @@ impl Server {
 
     /// The prompt's length as the server's `usage` gives it, if it does.
     pub fn input_tokens(&self, content: &Content, observer: &mut dyn Observer) -> Result<Option<u64>> {
-        let exchange = self.generate(content, 1, observer)?;
+        let exchange = self.generate(&self.shape, content, 1, observer)?;
         match &exchange.ending {
             Ending::Failed(fault) if !is_reply_fault(fault, &exchange) => {
                 Err(self.refusal(fault, exchange.status))
             }
-            _ => Ok(input_tokens(&exchange)),
+            _ => Ok(exchange.reply.counts().input_tokens),
         }
     }
 
@@ -94,10 +95,16 @@ impl Server {
         pages.iter().map(|page| ids(page.json())).collect()
     }
 
-    fn generate(&self, content: &Content, max_tokens: u32, observer: &mut dyn Observer) -> Result<Exchange> {
+    pub(super) fn generate(
+        &self,
+        shape: &RequestShape,
+        content: &Content,
+        max_tokens: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Exchange> {
         let access = &self.control.connector.access;
         let url = access.target.api(self.endpoint.path());
-        let body = body::write(&self.shape, self.endpoint, content, max_tokens, "pre-flight");
+        let body = body::write(shape, self.endpoint, content, max_tokens, "pre-flight");
         let patience = (body.len() <= LONG_PROMPT_BYTES).then_some(PREFLIGHT_SECONDS);
         let mut tries_left = TRIES;
         loop {
@@ -167,21 +174,24 @@ fn is_reply_fault(fault: &Fault, exchange: &Exchange) -> bool {
     }
 }
 
-fn input_tokens(exchange: &Exchange) -> Option<u64> {
-    let usage: Value = serde_json::from_str(exchange.reply.usage.as_ref()?.get()).ok()?;
-    Usage::read(&usage).input_tokens
-}
-
 /// Servers cut such replies short and call it `length`, which would pass for a faster run.
 pub(super) fn check_context(plan: &Plan, server: &ServerInfo) -> Result<()> {
     let Some(context) = server.context_length else { return Ok(()) };
     for workload in plan.points.iter().map(|point| point.workload) {
         let Some(output) = workload.max_tokens else { continue };
-        let needed = u64::from(workload.input_tokens.unwrap_or(1)) + u64::from(output);
+        let longest =
+            |tokens: u32| (f64::from(tokens) * (1.0 + plan.shaping.length_jitter.unwrap_or(0.0))) as u64;
+        let needed = workload.input_tokens.map_or(1, longest)
+            + longest(output)
+            + u64::from(workload.depth.unwrap_or(0));
         if needed > context {
             let asked = match workload.input_tokens {
                 Some(input) => {
-                    format!("--input-tokens {input} and --max-tokens {output} need {needed} tokens")
+                    let depth = workload.depth.map(|depth| format!("--depth {depth}, ")).unwrap_or_default();
+                    let jitter = if plan.shaping.length_jitter.is_some() { " with their jitter" } else { "" };
+                    format!(
+                        "{depth}--input-tokens {input} and --max-tokens {output} need {needed} tokens{jitter}"
+                    )
                 }
                 None => format!("--max-tokens {output} leaves no room for a prompt"),
             };

@@ -50,8 +50,9 @@ pub(super) fn settle(
     if let Some(field) = engine.asks_for_drafts {
         set(field, json!(true));
     }
-    let cold_by =
-        (plan.cache == Cache::Cold).then(|| (engine.cache_switch)(server).unwrap_or(ColdBy::Marker));
+    // A switch would also keep out the hits that the workload is meant to have.
+    let switch = (engine.cache_switch)(server).filter(|_| !plan.shares_prefixes());
+    let cold_by = (plan.cache == Cache::Cold).then(|| switch.unwrap_or(ColdBy::Marker));
     if cold_by == Some(ColdBy::CachePrompt) {
         set("cache_prompt", json!(false));
     }

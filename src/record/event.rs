@@ -29,6 +29,12 @@ pub(crate) enum Event {
         round: u32,
         at_us: u64,
     },
+    /// Arrivals of an open loop that were still waiting for a worker when sending stopped.
+    Backlog {
+        point: String,
+        attempt: u32,
+        unsent: u64,
+    },
     PointEnded {
         point: String,
         attempt: u32,

@@ -11,8 +11,10 @@ mod sample;
 
 pub(crate) use event::{ClientVitals, Event, StopReason};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
-pub(crate) use request::{ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
-pub(crate) use run::{DatasetInfo, MetricsSource, Resumed, RunInfo, ServerInfo, TokenizerInfo, Tool};
+pub(crate) use request::{Answer, ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
+pub(crate) use run::{
+    DatasetInfo, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
+};
 pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;

@@ -27,6 +27,9 @@ pub(crate) struct Record {
     pub conversation: Option<String>,
     pub turn: Option<u32>,
     pub asked_input_tokens: Option<u32>,
+    /// The tokens at the prompt's start that the workload had sent before, on purpose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
 
     /// When the request was due: in a closed loop, when its worker became free.
@@ -59,7 +62,10 @@ pub(crate) struct Record {
     pub failure: Option<Failure>,
     #[serde(default, deserialize_with = "bounded")]
     pub suspects: Vec<String>,
+    /// 1 for a right answer and 0 for a wrong one; absent without a mark.
     pub score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
     pub text: Option<Text>,
 }
 
@@ -110,6 +116,14 @@ pub(crate) enum CountSource {
     StandIn,
 }
 
+/// What a score was given for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub expected: String,
+    /// Absent if the reply held none.
+    pub given: Option<String>,
+}
+
 /// A sample of what was asked and answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Text {
@@ -138,6 +152,12 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    /// llama-server may have its cached tokens only in its `timings`.
+    pub fn of(usage: Option<&Value>, timings: Option<&Value>) -> Self {
+        let usage = usage.map(Self::read).unwrap_or_default();
+        Self { cached_tokens: usage.cached_tokens.or_else(|| timings?["cache_n"].as_u64()), ..usage }
+    }
+
     pub fn read(usage: &Value) -> Self {
         // Far above any context length, and low enough that no total overflows.
         let count = |value: &Value| value.as_u64().filter(|&count| count <= u64::from(u32::MAX));
@@ -153,12 +173,12 @@ impl Usage {
 
 impl Record {
     pub fn reported(&self) -> Usage {
-        let mut usage = self.usage.as_ref().map(Usage::read).unwrap_or_default();
-        if usage.cached_tokens.is_none() {
-            usage.cached_tokens =
-                self.server_stats.get("timings").and_then(|timings| timings["cache_n"].as_u64());
-        }
-        usage
+        Usage::of(self.usage.as_ref(), self.server_stats.get("timings"))
+    }
+
+    /// From when it was due until it was sent.
+    pub fn wait_us(&self) -> u64 {
+        self.sent_us.saturating_sub(self.scheduled_us)
     }
 
     /// Reasoning that was billed but never streamed, as hosted reasoning models do.

@@ -84,6 +84,23 @@ pub(crate) struct ServerInfo {
     pub gpus: Vec<Gpu>,
     /// The length of the short pre-flight prompt, which bounds that of the chat template.
     pub preflight_input_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub smoke: Option<Smoke>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overhead: Option<Overhead>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Smoke {
+    pub asked: u32,
+    pub right: u32,
+}
+
+/// The median TTFT of a tiny prompt on an idle server, and its tokens that were not cached.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Overhead {
+    pub ttft_ms: f64,
+    pub input_tokens: Option<u64>,
 }
 
 impl ServerInfo {

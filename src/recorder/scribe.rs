@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::Finished;
 use crate::client::{Ending, Secrets, checks};
 use crate::plan::{Endpoint, Plan, SaveText};
-use crate::record::{CountSource, Outcome, Phase, Record, Text};
+use crate::record::{Answer, CountSource, Outcome, Phase, Record, Text};
 use crate::text::shortened;
 use crate::tokenizer::LocalTokenizer;
 
@@ -73,6 +73,9 @@ impl Scribe {
             prompt_id: shortened(&ticket.prompt_id, SAMPLE_BYTES),
             prompt_hash: ticket.prompt_hash,
             category: ticket.category.map(|name| shortened(&name, SAMPLE_BYTES)),
+            conversation: ticket.conversation,
+            turn: ticket.turn,
+            reusable_tokens: ticket.reusable_tokens,
             asked_input_tokens: ticket.asked_input_tokens,
             max_tokens: ticket.max_tokens,
             scheduled_us,
@@ -103,6 +106,16 @@ impl Scribe {
         self.count(&mut record, &text);
         if outcome == Outcome::Ok {
             record.suspects = checks::suspects(&record, &text, self.chat);
+        }
+        // A reply that ran into its limit may not have reached its answer.
+        if let Some(expected) = ticket
+            .expected
+            .filter(|_| outcome == Outcome::Ok && record.finish_reason.as_deref() != Some("length"))
+        {
+            let (given, is_right) = expected.mark(&self.secrets.strike(&text.answer));
+            record.score = Some(f64::from(is_right));
+            let expected = shortened(&expected.to_string(), SAMPLE_BYTES);
+            record.answer = (self.save_text != SaveText::None).then_some(Answer { expected, given });
         }
         record.text = self.sample(&record, &text);
         record
@@ -166,9 +179,10 @@ impl Scribe {
     }
 
     fn sample(&mut self, record: &Record, text: &Text) -> Option<Text> {
+        let wrong = "wrong_answer".to_owned();
         let trouble = match &record.failure {
             Some(failure) => Some(failure.harmony.as_ref().unwrap_or(&failure.kind)),
-            None => record.suspects.first(),
+            None => record.suspects.first().or((record.score == Some(0.0)).then_some(&wrong)),
         };
         let limit = match self.save_text {
             SaveText::None => return None,

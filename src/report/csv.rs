@@ -53,6 +53,20 @@ const FIGURES: &[(&str, &str)] = &[
     ("client_lag_p99_ms", "/client/loop_lag_ms/p99"),
     ("slo_met", "/slo/met"),
     ("goodput_per_s", "/slo/goodput_per_s"),
+    ("trace_speed", "/trace_speed"),
+    ("offered_per_s", "/open_loop/offered_per_s"),
+    ("unsent", "/open_loop/unsent"),
+    ("ttft_from_schedule_p50_ms", "/open_loop/from_schedule/ttft_ms/p50"),
+    ("ttft_from_schedule_p95_ms", "/open_loop/from_schedule/ttft_ms/p95"),
+    ("e2e_from_schedule_p50_ms", "/open_loop/from_schedule/e2e_ms/p50"),
+    ("e2e_from_schedule_p95_ms", "/open_loop/from_schedule/e2e_ms/p95"),
+    ("intended_hit_rate", "/prefix_sharing/intended_hit_rate"),
+    ("achieved_hit_rate", "/prefix_sharing/hit_rate"),
+    ("prefill_tokens", "/speeds/prefill_tokens"),
+    ("prefill_tokens_per_s", "/speeds/prefill_tokens_per_s"),
+    ("generation_tokens_per_s", "/speeds/generation_tokens_per_s"),
+    ("accuracy_percent", "/accuracy/percent"),
+    ("accuracy_verdict", "/accuracy/test/verdict"),
 ];
 const DISTRIBUTIONS: [&str; 5] = ["ttft", "answer", "tpot", "e2e", "chunk_gap"];
 const STATISTICS: [&str; 8] = ["mean", "std", "min", "p50", "p90", "p95", "p99", "max"];

@@ -2,6 +2,7 @@
 
 use super::phrases::{self, number};
 use super::server_grids::server_grids;
+use super::workload_grids;
 use crate::analysis::{Distribution, Latencies, PointSummary, Rates, Requests, Summary};
 
 pub(super) struct Grid {
@@ -60,21 +61,28 @@ pub(super) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
     let grid = |workload| {
         let mut points: Vec<&PointSummary> =
             summary.points.iter().filter(|point| point.workload == workload).collect();
-        points.sort_by_key(|point| (point.concurrency, point.repeat));
+        points.sort_by(|a, b| a.load().order(b.load()).then(a.repeat.cmp(&b.repeat)));
         let lines: Vec<Line> = points.iter().flat_map(|point| lines(point, repeated)).collect();
-        let (columns, cells): (Vec<Column>, Vec<Cell>) = columns(&lines, width).into_iter().unzip();
+        let (columns, cells): (Vec<Column>, Vec<Cell>) =
+            columns(points[0].load().heading(), &lines, width).into_iter().unzip();
         let rows = lines.iter().map(|line| cells.iter().map(|cell| cell(line)).collect()).collect();
         let main = Grid { title: phrases::workload(&summary.run, workload), columns, rows };
         std::iter::once(main)
             .chain(super::slo::grid(&points, repeated))
+            .chain(workload_grids::all(&points, repeated))
             .chain(server_grids(&points, repeated, width))
     };
-    workloads.into_iter().flat_map(grid).chain(super::soak::grids(summary)).collect()
+    workloads
+        .into_iter()
+        .flat_map(grid)
+        .chain(super::soak::grids(summary))
+        .chain(super::pp_tg::grid(summary, width))
+        .collect()
 }
 
 /// A point's load, and its repeat if there are several.
 pub(super) fn label(point: &PointSummary, repeated: bool) -> String {
-    let load = point.concurrency.map_or_else(|| phrases::ABSENT.to_owned(), |users| users.to_string());
+    let load = point.load().value().to_string();
     if repeated { format!("{load} #{}", point.repeat) } else { load }
 }
 
@@ -90,11 +98,11 @@ fn lines(point: &PointSummary, repeated: bool) -> impl Iterator<Item = Line> {
         .chain(rounds)
 }
 
-fn columns(lines: &[Line], width: Width) -> Vec<(Column, Cell)> {
+fn columns(heading: &str, lines: &[Line], width: Width) -> Vec<(Column, Cell)> {
     let mut columns: Vec<(Column, Cell)> = Vec::new();
     let mut add =
         |name, detail: &str, cell: Cell| columns.push((Column { name, detail: detail.to_owned() }, cell));
-    add("", "Users", Box::new(|line| line.label.clone()));
+    add("", heading, Box::new(|line| line.label.clone()));
     add("", "OK", Box::new(|line| line.requests.ok.to_string()));
     add("", "Fail", Box::new(|line| line.requests.failed.to_string()));
     if lines.iter().any(|line| line.requests.cut_off > 0) {

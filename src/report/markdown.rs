@@ -1,6 +1,6 @@
 //! The result for a forum post or a pull request.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::grid::{Column, Grid, Width, grids};
 use super::{phrases, provenance, verdict};
@@ -17,6 +17,11 @@ pub(super) fn plain(text: &str) -> String {
 
 /// `runs` are those that the summary joins.
 pub(super) fn markdown(summary: &Summary, runs: &[Summary]) -> String {
+    around(summary, runs, grids(summary, Width::Wide))
+}
+
+/// The grids, with all that has to travel with them.
+pub(super) fn around(summary: &Summary, runs: &[Summary], grids: Vec<Grid>) -> String {
     let run = &summary.run;
     let mut blocks = vec![format!("### {}", plain(&phrases::headline(run))), plain(&phrases::setting(run))];
     blocks.extend(phrases::caveats(summary).iter().map(|caveat| format!("**{}**", plain(caveat))));
@@ -31,7 +36,7 @@ pub(super) fn markdown(summary: &Summary, runs: &[Summary]) -> String {
                 .join("\n"),
         );
     }
-    blocks.extend(grids(summary, Width::Wide).iter().map(table));
+    blocks.extend(grids.iter().map(table));
     blocks.push(summary.findings.iter().map(remark).collect::<Vec<_>>().join("\n"));
     blocks.extend(sources(runs));
     blocks.retain(|block| !block.is_empty());
@@ -51,9 +56,12 @@ fn sources(runs: &[Summary]) -> Vec<String> {
     let is_common = |fact: &&String| each.iter().all(|facts| facts.contains(fact));
     let common: Vec<&str> = each.iter().take(1).flatten().filter(is_common).map(String::as_str).collect();
     let own = runs.iter().zip(&each).map(|(summary, facts)| {
-        let loads: BTreeSet<u32> = summary.points.iter().filter_map(|point| point.concurrency).collect();
-        let loads = (runs.len() > 1)
-            .then(|| format!("Users: {}.", loads.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")));
+        let mut loads: Vec<String> =
+            summary.points.iter().map(|point| point.load().value().to_string()).collect();
+        let mut seen = HashSet::new();
+        loads.retain(|load| seen.insert(load.clone()));
+        let first = summary.points.first().filter(|_| runs.len() > 1);
+        let loads = first.map(|first| format!("{}: {}.", first.load().heading(), loads.join(", ")));
         let facts = facts.iter().filter(|fact| !is_common(fact)).cloned();
         loads.into_iter().chain(facts).chain([source(summary)]).collect::<Vec<_>>().join(" ")
     });

@@ -8,6 +8,7 @@ mod html;
 pub(crate) mod legacy;
 mod markdown;
 pub(crate) mod phrases;
+pub(crate) mod pp_tg;
 pub(crate) mod preview;
 mod provenance;
 pub(crate) mod requests;
@@ -18,6 +19,7 @@ mod table;
 pub(crate) mod verdict;
 pub(crate) mod verification;
 pub(crate) mod vllm;
+mod workload_grids;
 
 use clap::ValueEnum;
 use serde_json::json;
@@ -54,6 +56,8 @@ pub(crate) enum RunFormat {
     RequestsCsv,
     /// As `vllm bench serve --save-result` writes it, a line for each point
     VllmJson,
+    /// Prefill and generation speed by --depth, in Markdown
+    PpTg,
     /// A page with charts, which needs no other file
     Html,
 }
@@ -62,7 +66,7 @@ impl RunFormat {
     /// The format for a result that has no records, such as a dry run's.
     pub fn nearest(self) -> Format {
         match self {
-            Self::Table | Self::Html => Format::Table,
+            Self::Table | Self::Html | Self::PpTg => Format::Table,
             Self::Markdown => Format::Markdown,
             Self::Json | Self::VllmJson => Format::Json,
             Self::Csv | Self::RequestsCsv => Format::Csv,

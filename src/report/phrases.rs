@@ -69,8 +69,24 @@ pub(crate) fn headline(run: &RunInfo) -> String {
 /// How it was measured.
 pub(crate) fn setting(run: &RunInfo) -> String {
     let endpoint = if run.plan.endpoint == Endpoint::Chat { "Chat" } else { "Completions" };
-    let cache = if run.plan.cache == Cache::Cold { "cold cache" } else { "cache kept" };
-    format!("{endpoint}, closed loop, {cache}, {}", run.started)
+    let cache = if run.plan.cache == Cache::Cold {
+        if run.plan.shares_prefixes() { "cache cold but for what is shared" } else { "cold cache" }
+    } else {
+        "cache kept"
+    };
+    let cap = run
+        .plan
+        .points
+        .first()
+        .and_then(|point| point.concurrency)
+        .map(|cap| format!(", at most {cap} at once"))
+        .unwrap_or_default();
+    let load = match (run.plan.shaping.arrivals, &run.plan.shaping.trace) {
+        (Some(arrivals), _) => format!("{arrivals}{cap}"),
+        (_, Some(_)) => format!("a trace's arrivals{cap}"),
+        _ => "closed loop".to_owned(),
+    };
+    format!("{endpoint}, {load}, {cache}, {}", run.started)
 }
 
 pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
@@ -78,11 +94,26 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
         Some(tokens) => format!("{tokens} tokens in"),
         None => run.dataset.name.rsplit('/').next().unwrap_or_default().to_owned(),
     };
-    match workload.max_tokens {
-        Some(tokens) if run.plan.request.exact_output => format!("{input}, {tokens} tokens out"),
-        Some(tokens) => format!("{input}, up to {tokens} tokens out"),
-        None => format!("{input}, up to the dataset's reply lengths out"),
-    }
+    let shaping = &run.plan.shaping;
+    let output = match workload.max_tokens {
+        None if shaping.trace.is_some() => None,
+        None => Some("up to the dataset's reply lengths out".to_owned()),
+        Some(tokens) if run.plan.request.exact_output && shaping.trace.is_none() => {
+            Some(format!("{tokens} tokens out"))
+        }
+        Some(tokens) => Some(format!("up to {tokens} tokens out")),
+    };
+    let parts = [
+        Some(input),
+        shaping.shared_prefix.map(|prefix| {
+            format!("{} of them shared in {}", prefix.tokens, counted(prefix.groups.into(), "group"))
+        }),
+        shaping.conversations.map(|all| format!("up to {}", counted(all.turns.into(), "turn"))),
+        output,
+        shaping.length_jitter.map(|share| format!("lengths ±{}%", (share * 1e4).round() / 100.0)),
+        workload.depth.map(|depth| format!("at depth {depth}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// How far a run has got.
@@ -90,7 +121,7 @@ pub(crate) fn progress(summary: &Summary) -> String {
     let (plan, finished) =
         (&summary.run.plan, summary.points.iter().filter(|point| point.stop_reason.is_complete()).count());
     match Mode::of(plan) {
-        Mode::Run => format!("{finished} of {} points finished", plan.points.len()),
+        Mode::Run | Mode::Accuracy => format!("{finished} of {} points finished", plan.points.len()),
         Mode::Search => format!("{} finished", counted(finished as u64, "probe")),
         Mode::Soak => {
             let elapsed_s = summary.soak.as_ref().map_or(0.0, |soak| soak.elapsed_s);

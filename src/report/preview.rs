@@ -32,13 +32,24 @@ pub(crate) fn render(preview: &Preview, format: Format) -> String {
             "request": preview.request,
         })),
         Format::Csv => {
-            let header =
-                "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated";
+            let header = "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated rate trace_speed depth";
             let row = |point: &Point| {
                 let Point { id, concurrency, repeat, workload, num_prompts, .. } = point;
                 let (input, output, simulated) =
                     (workload.input_tokens, workload.max_tokens, preview.run.server.simulated);
-                json!([id, concurrency, repeat, input, output, num_prompts, plan.max_seconds, simulated])
+                json!([
+                    id,
+                    concurrency,
+                    repeat,
+                    input,
+                    output,
+                    num_prompts,
+                    plan.max_seconds,
+                    simulated,
+                    point.rate,
+                    point.trace_speed,
+                    workload.depth
+                ])
             };
             csv::table(header, plan.points.iter().map(row))
         }
@@ -55,19 +66,28 @@ fn text(preview: &Preview) -> String {
         let caps: Vec<String> = count.into_iter().chain(plan.max_seconds.map(phrases::duration)).collect();
         let warmup = match point.warmup {
             Some(count) => counted(count, "warm-up"),
-            None => counted(point.concurrency.into(), "short warm-up"),
+            None => counted(point.warmup_requests(), "short warm-up"),
         };
-        format!("  {:id_width$}  {warmup}, then {}\n", point.id, caps.join(" or "))
+        format!(
+            "  {:id_width$}  {warmup}, then {}\n",
+            point.id,
+            if caps.is_empty() { "the whole trace".to_owned() } else { caps.join(" or ") }
+        )
     };
     format!(
         "Dry run: no load was sent.\n{}\n\n{}, taking at most {} after the pre-flight check:\n{}\nPOST {}\n{}",
         printable(&phrases::headline(run)),
         match plan.search {
-            Some(range) =>
-                format!("A search from {} to {} users, with probes like this", range.lowest, range.highest),
+            Some(range) => format!(
+                "A search from {} to {}, with probes like this",
+                range.lowest,
+                range.load(range.highest)
+            ),
             None => counted(plan.points.len() as u64, "point"),
         },
-        phrases::duration(plan.longest_seconds()),
+        Some(plan.longest_seconds())
+            .filter(|seconds| seconds.is_finite())
+            .map_or("the trace's own time".to_owned(), phrases::duration),
         plan.points.iter().map(describe).collect::<String>(),
         printable(&preview.url),
         super::json(&run.example_request),

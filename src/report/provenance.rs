@@ -39,10 +39,18 @@ pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
         ("GPU", gpus(&server.gpus)),
         ("Server", Some(run.plan.base_url.clone()).filter(|_| run.plan.simulate.is_none())),
         (
-            if run.plan.is_synthetic() { "Corpus" } else { "Dataset" },
+            match (&run.plan.shaping.trace, run.plan.is_synthetic()) {
+                (Some(_), _) => "Trace",
+                (_, true) => "Corpus",
+                _ => "Dataset",
+            },
             listed([Some(dataset.name.clone()), hash(&dataset.sha256)]),
         ),
         ("Tokenizer", tokenizer),
+        (
+            "Smoke check",
+            server.smoke.map(|smoke| format!("{} of {} easy sums right", smoke.right, smoke.asked)),
+        ),
         ("Seed", Some(format!("{}, nonce {}", run.plan.seed, run.plan.nonce))),
         ("Client", host(&run.host)),
         ("Client's GPU", client_gpus),

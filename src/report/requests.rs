@@ -36,6 +36,13 @@ const COLUMNS: &[Column] = &[
     ("suspects", |record| json!(record.suspects.join(" "))),
     ("failure", |record| json!(record.failure.as_ref().map(|failure| &failure.kind))),
     ("harmony", |record| json!(record.failure.as_ref().map(|failure| &failure.harmony))),
+    ("wait_ms", |record| json!(record.wait_us() as f64 / 1e3)),
+    ("conversation", |record| json!(record.conversation)),
+    ("turn", |record| json!(record.turn)),
+    ("reusable_tokens", |record| json!(record.reusable_tokens)),
+    ("score", |record| json!(record.score)),
+    ("expected", |record| json!(record.answer.as_ref().map(|answer| &answer.expected))),
+    ("given", |record| json!(record.answer.as_ref().map(|answer| &answer.given))),
     ("message", |record| json!(record.failure.as_ref().map(|failure| &failure.message))),
 ];
 const CONTEXT: [&str; 4] = ["concurrency", "label", "started", "simulated"];

@@ -12,13 +12,13 @@ const NARROW_POSITIONS: usize = 6;
 const MOST_CATEGORIES: usize = 12;
 
 /// Rows of one kind of figures, to which columns are added.
-struct Builder<'a, T> {
+pub(super) struct Builder<'a, T> {
     figures: Vec<Option<&'a T>>,
     grid: Grid,
 }
 
 impl<'a, T> Builder<'a, T> {
-    fn new(title: String, first: &str, rows: impl Iterator<Item = (String, Option<&'a T>)>) -> Self {
+    pub fn new(title: String, first: &str, rows: impl Iterator<Item = (String, Option<&'a T>)>) -> Self {
         let (rows, figures) = rows.map(|(label, figures)| (vec![label], figures)).unzip();
         Self {
             figures,
@@ -26,7 +26,7 @@ impl<'a, T> Builder<'a, T> {
         }
     }
 
-    fn column(mut self, name: &'static str, detail: &str, cell: impl Fn(&T) -> Option<String>) -> Self {
+    pub fn column(mut self, name: &'static str, detail: &str, cell: impl Fn(&T) -> Option<String>) -> Self {
         let cells: Vec<Option<String>> = self.figures.iter().map(|figures| cell((*figures)?)).collect();
         if cells.iter().any(Option::is_some) {
             self.grid.columns.push(Column { name, detail: detail.to_owned() });
@@ -39,12 +39,12 @@ impl<'a, T> Builder<'a, T> {
         self
     }
 
-    fn finish(self) -> Option<Grid> {
+    pub fn finish(self) -> Option<Grid> {
         (self.grid.columns.len() > 1).then_some(self.grid)
     }
 }
 
-fn amount(value: Option<f64>) -> Option<String> {
+pub(super) fn amount(value: Option<f64>) -> Option<String> {
     value.map(|value| number(Some(value)))
 }
 
@@ -52,7 +52,7 @@ fn tenths(value: Option<f64>) -> Option<String> {
     value.map(|value| format!("{value:.1}"))
 }
 
-fn percent(share: Option<f64>) -> Option<String> {
+pub(super) fn percent(share: Option<f64>) -> Option<String> {
     tenths(share.map(|share| 100.0 * share))
 }
 
@@ -61,16 +61,21 @@ fn gibibytes(bytes: Option<u64>) -> Option<String> {
 }
 
 pub(super) fn server_grids(points: &[&PointSummary], repeated: bool, width: Width) -> Vec<Grid> {
+    let heading = points.first().map_or("", |point| point.load().heading());
     let labelled = || points.iter().map(|&point| (label(point, repeated), point));
     let speculation = labelled().map(|(label, point)| (label, point.spec_decode.as_ref()));
     let sources: BTreeSet<&str> =
         points.iter().filter_map(|point| Some(point.spec_decode.as_ref()?.source.as_str())).collect();
     let title = format!("Speculation, from {}", sources.into_iter().collect::<Vec<_>>().join(" and "));
     let grids = [
-        acceptance(Builder::new(title, "Users", speculation), width),
+        acceptance(Builder::new(title, heading, speculation), width),
         by_category(points, width),
-        state(labelled().map(|(label, point)| (label, point.server.as_ref()))),
-        resources(labelled().map(|(label, point)| (label, point.resources.as_ref())).collect(), width),
+        state(heading, labelled().map(|(label, point)| (label, point.server.as_ref()))),
+        resources(
+            heading,
+            labelled().map(|(label, point)| (label, point.resources.as_ref())).collect(),
+            width,
+        ),
     ];
     grids.into_iter().flatten().collect()
 }
@@ -103,8 +108,8 @@ fn by_category(points: &[&PointSummary], width: Width) -> Option<Grid> {
     acceptance(Builder::new(format!("Speculation by category, at {}", point.id), "Category", rows), width)
 }
 
-fn state<'a>(rows: impl Iterator<Item = (String, Option<&'a ServerState>)>) -> Option<Grid> {
-    Builder::new("The server's own view".to_owned(), "Users", rows)
+fn state<'a>(heading: &str, rows: impl Iterator<Item = (String, Option<&'a ServerState>)>) -> Option<Grid> {
+    Builder::new("The server's own view".to_owned(), heading, rows)
         .column("Running", "mean", |state| tenths(Some(state.running?.mean)))
         .column("Waiting", "mean", |state| tenths(Some(state.waiting?.mean)))
         .column("KV cache", "peak %", |state| percent(Some(state.kv_cache_use?.max)))
@@ -113,7 +118,7 @@ fn state<'a>(rows: impl Iterator<Item = (String, Option<&'a ServerState>)>) -> O
         .finish()
 }
 
-fn resources(rows: Vec<(String, Option<&Resources>)>, width: Width) -> Option<Grid> {
+fn resources(heading: &str, rows: Vec<(String, Option<&Resources>)>, width: Width) -> Option<Grid> {
     let about_the_server = |used: &Resources| {
         used.gpus.is_some() || used.gpu_memory_peak_bytes.or(used.process_memory_peak_bytes).is_some()
     };
@@ -123,7 +128,7 @@ fn resources(rows: Vec<(String, Option<&Resources>)>, width: Width) -> Option<Gr
     }
     Builder::new(
         "Resources; an engine's peak includes the KV cache that it reserves".to_owned(),
-        "Users",
+        heading,
         rows.into_iter(),
     )
     .column("GPU peak", "GiB", |used| gibibytes(used.gpu_memory_peak_bytes))

@@ -35,7 +35,7 @@ pub(super) fn grid(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         ]);
         rows.extend(missed.map(|target| vec![String::new(), String::new(), String::new(), target]));
     }
-    let headings = [("", "Users"), ("", "SLOs"), ("Goodput", "req/s"), ("", "Missed")];
+    let headings = [("", points[0].load().heading()), ("", "SLOs"), ("Goodput", "req/s"), ("", "Missed")];
     Some(Grid {
         title: format!("SLOs: {}", targets.iter().map(SloTarget::target).collect::<Vec<_>>().join(", ")),
         columns: headings.map(|(name, detail)| Column { name, detail: detail.to_owned() }).into(),

@@ -34,7 +34,7 @@ impl Extras {
     pub fn add(&mut self, record: &Record) {
         let timing = Timing::of(record).filter(|_| record.outcome == Outcome::Ok);
         self.latencies.push(timing.map(|timing| seconds(timing.e2e_us)));
-        self.queue_times.push(seconds(record.sent_us.saturating_sub(record.scheduled_us)));
+        self.queue_times.push(seconds(record.wait_us()));
         let Some((timing, origin_us)) = timing.zip(self.first_send_us) else { return };
         let second =
             |after_us: u64| record.sent_us.saturating_add(after_us).saturating_sub(origin_us) / 1_000_000;
@@ -65,32 +65,32 @@ pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras, fin
         run.meta.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
     let mut add = |object: Value| result.extend(object.as_object().cloned().unwrap_or_default());
     add(json!({
-        "date": date,
-        "endpoint_type": backend,
-        "backend": backend,
-        "label": run.label,
-        "model_id": run.server.model,
-        "tokenizer_id": tokenizer.unwrap_or(&run.server.model),
-        "num_prompts": point.requests.sent,
-        "request_rate": "inf",
-        "burstiness": 1.0,
-        "max_concurrency": point.concurrency,
-        "duration": point.duration_s,
-        "completed": point.requests.ok,
-        "failed": point.requests.failed,
-        "total_input_tokens": point.input_tokens,
-        "total_output_tokens": point.output_tokens,
-        "request_throughput": rates.requests_per_s,
-        "request_goodput": point.slo.as_ref().and_then(|slo| slo.goodput_per_s),
-        "output_throughput": rates.output_tokens_per_s,
-        "total_token_throughput": rates.input_tokens_per_s.zip(rates.output_tokens_per_s).map(|(input, output)| input + output),
-        "latencies": extras.latencies,
-        "queue_times": extras.queue_times,
-        "max_output_tokens_per_s": extras.chunks.values().max().map(|&chunks| chunks as f64),
-        "max_concurrent_requests": extras.most_requests_in_a_second(),
-        // Seconds of audio over seconds of work, and there is no audio.
-        "rtfx": 0.0,
-    }));
+           "date": date,
+           "endpoint_type": backend,
+           "backend": backend,
+           "label": run.label,
+           "model_id": run.server.model,
+           "tokenizer_id": tokenizer.unwrap_or(&run.server.model),
+           "num_prompts": point.requests.sent,
+           "request_rate": point.rate.or_else(|| point.open_loop.as_ref()?.offered_per_s).map_or(json!("inf"), Value::from),
+    "burstiness": run.plan.shaping.arrivals.map_or(Some(1.0), |arrivals| arrivals.burstiness),
+           "max_concurrency": point.concurrency,
+           "duration": point.duration_s,
+           "completed": point.requests.ok,
+           "failed": point.requests.failed,
+           "total_input_tokens": point.input_tokens,
+           "total_output_tokens": point.output_tokens,
+           "request_throughput": rates.requests_per_s,
+           "request_goodput": point.slo.as_ref().and_then(|slo| slo.goodput_per_s),
+           "output_throughput": rates.output_tokens_per_s,
+           "total_token_throughput": rates.input_tokens_per_s.zip(rates.output_tokens_per_s).map(|(input, output)| input + output),
+           "latencies": extras.latencies,
+           "queue_times": extras.queue_times,
+           "max_output_tokens_per_s": extras.chunks.values().max().map(|&chunks| chunks as f64),
+           "max_concurrent_requests": extras.most_requests_in_a_second(),
+           // Seconds of audio over seconds of work, and there is no audio.
+           "rtfx": 0.0,
+       }));
     let latencies = point.latencies;
     for (name, of) in [
         ("ttft", latencies.ttft_ms),

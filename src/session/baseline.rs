@@ -13,7 +13,7 @@ use crate::record::RunInfo;
 /// The latest run at `path` that has the soak's point, with only its repeats of that point.
 pub(super) fn read(path: &Path, soaked: &Point) -> Result<Summary> {
     let is_alike = |point: &PointSummary| {
-        (point.concurrency, point.workload) == (Some(soaked.concurrency), soaked.workload)
+        (point.concurrency, point.rate, point.workload) == (soaked.concurrency, soaked.rate, soaked.workload)
             && point.stop_reason.is_complete()
             && point.requests.ok > 0
     };

@@ -9,11 +9,11 @@ use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
 use crate::archive::{self, Form, RunFolder, Stored};
 use crate::error::{Error, Result};
-use crate::plan::{Job, Point, RunOptions};
+use crate::plan::{Job, RunOptions};
 use crate::record::{Event, Resumed, RunInfo};
 
 /// How the server is reached and watched, where files lie now, and how long this sitting may take.
-const MAY_CHANGE: [&str; 13] = [
+const MAY_CHANGE: [&str; 16] = [
     "base-url",
     "ca-cert",
     "insecure",
@@ -25,6 +25,9 @@ const MAY_CHANGE: [&str; 13] = [
     "corpus",
     "tokenizer",
     "total-seconds",
+    "trace",
+    "smoke",
+    "no-smoke",
     "max-outage",
     "threads",
 ];
@@ -71,14 +74,12 @@ impl Resumption {
         self.so_far.points.iter().filter(|point| point.stop_reason.is_complete())
     }
 
-    /// The id of the point that comes next. One that did not finish is measured again from its start, unless it is a soak.
+    /// Names the point that comes next. One that did not finish is measured again from its start, unless it is a soak.
     pub fn next_id(&self) -> Option<String> {
         let plan = &self.stored.run.plan;
         Some(match course::next(plan, &self.so_far.points)? {
             Next::Planned(point) => point.id.clone(),
-            Next::Probe { concurrency, repeat } => {
-                Point { concurrency, ..plan.points.first()?.clone() }.name((repeat > 1).then_some(repeat))
-            }
+            Next::Probe { load, .. } => format!("the probe with {load}"),
         })
     }
 
@@ -166,13 +167,7 @@ fn check_setup(stored: &RunInfo, now: &RunInfo) -> Result<()> {
             "{now} does not give the prompts that the run began with. Name the original {then} with --dataset"
         )));
     }
-    let same_prompts = stored.dataset.prompts_sha256.is_some();
-    let differences = setup::differences(stored, now);
-    let mut listed: Vec<String> = differences
-        .iter()
-        .filter(|difference| !(same_prompts && difference.what == "dataset"))
-        .map(Difference::to_string)
-        .collect();
+    let mut listed: Vec<String> = setup::differences(stored, now).iter().map(Difference::to_string).collect();
     let counting = |run: &RunInfo| {
         run.tokenizer.clone().map(|tokenizer| (tokenizer.source, tokenizer.sha256, tokenizer.added_tokens))
     };

@@ -23,6 +23,8 @@ use crate::{digest, provenance};
 
 /// A larger dataset is hashed after the last point, so that the first need not wait for it.
 const HASH_FIRST_BYTES: u64 = 32 << 20;
+/// How many an open loop without a cap will need is not known. A later shortage is still told apart.
+const OPEN_LOOP_SOCKETS: u32 = 256;
 /// For the archive's files, the event loops and the like.
 const SPARE_FILES: u64 = 64;
 
@@ -67,7 +69,7 @@ impl Setup {
         }
 
         let Job { plan, options, settings, .. } = job;
-        let mut dataset_to_hash = options.dataset.clone();
+        let mut dataset_to_hash = options.dataset.clone().or(options.trace.clone());
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
         if let Some(path) =
             dataset_to_hash.take_if(|path| is_small(path) || options.repeats_earlier.is_some())
@@ -139,14 +141,15 @@ fn simulate(job: &mut Job) -> Result<(Access, Option<Simulator>)> {
 /// A shortage met halfway would look like the server's failure.
 fn allow_sockets(plan: &Plan) -> Result<()> {
     let ends_here = if plan.simulate.is_some() { 2 } else { 1 };
-    let needed = u64::from(plan.top_concurrency()) * ends_here
+    let sockets =
+        plan.points.iter().map(|point| point.concurrency.unwrap_or(OPEN_LOOP_SOCKETS)).max().unwrap_or(1);
+    let needed = u64::from(sockets) * ends_here
         + 4 * (u64::from(plan.threads) + plan.metrics_urls.len() as u64)
         + SPARE_FILES;
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(allowed) if allowed < needed => Err(Error::System(format!(
-            "--concurrency {} needs {needed} open files, and this shell allows {allowed}. \
-             Raise the hard limit: sudo prlimit --pid $$ --nofile={needed}:{needed}, or as root ulimit -n {needed}",
-            plan.top_concurrency()
+            "--concurrency {sockets} needs {needed} open files, and this shell allows {allowed}. \
+             Raise the hard limit: sudo prlimit --pid $$ --nofile={needed}:{needed}, or as root ulimit -n {needed}"
         ))),
         // Where the limit cannot even be read, a shortage is still told apart when it comes.
         _ => {

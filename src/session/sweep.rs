@@ -44,7 +44,8 @@ impl Sweep<'_> {
             clock,
             connector.access.secrets.clone(),
         );
-        let crew = Crew::start(run.plan.threads.min(run.plan.top_concurrency()))?;
+        let crew =
+            Crew::start(run.plan.threads.min(run.plan.points.iter().map(Point::workers).max().unwrap_or(1)))?;
         let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
         let driver = Driver {
             plan,
@@ -123,8 +124,8 @@ impl Sweep<'_> {
         let Setup { run, options, .. } = &self.setup;
         Some(match course::next(&run.plan, measured)? {
             Next::Planned(point) => point.clone(),
-            Next::Probe { concurrency, repeat } => {
-                options.point_at(run.plan.points[0].workload, concurrency, repeat, repeat > 1)
+            Next::Probe { load, repeat } => {
+                options.point_at(run.plan.points[0].workload, load, repeat, repeat > 1)
             }
         })
     }

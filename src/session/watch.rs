@@ -105,10 +105,12 @@ impl<'a> Watch<'a> {
     }
 
     fn listen(&mut self, live: Live) {
-        if live.chunks > self.heard.chunks {
+        if live.is_alive_since(self.heard, self.run.plan.has_pauses()) {
+            self.heard = live;
+        }
+        if live.chunks > 0 {
             // Until a window has told more, the wait for the first output is the only measure of a prefill.
             self.ordinary_silence_s.get_or_insert((3.0 * live.elapsed_s).max(analysis::SHORTEST_STALL_S));
-            self.heard = live;
         }
         let (began_s, silent_s) =
             (self.offset_s + self.heard.elapsed_s, live.elapsed_s - self.heard.elapsed_s);

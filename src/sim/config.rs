@@ -41,6 +41,8 @@ pub(crate) struct Config {
     /// Each kind with its share of the requests. The shares add up to 1 at most.
     pub(crate) faults: Vec<(Fault, f64)>,
     pub(crate) faults_after: u64,
+    /// Faults strike only while this many other requests are running.
+    pub(crate) faults_from_load: u32,
     pub(crate) max_connections: Option<u32>,
 }
 
@@ -73,6 +75,7 @@ impl Default for Config {
             cache_report: true,
             faults: Vec::new(),
             faults_after: 0,
+            faults_from_load: 0,
             max_connections: None,
         }
     }

@@ -29,6 +29,7 @@ pub(crate) enum Fault {
     Degenerate,
     SilentDrop,
     Empty,
+    WrongAnswer,
 }
 
 impl Fault {

@@ -48,7 +48,7 @@ pub(super) async fn respond(
     let mut random = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, number));
     let mut reply = Reply::healthy(config, &request);
     let fault = Fault::draw(&config.faults, &mut random)
-        .filter(|_| number > config.faults_after)
+        .filter(|_| number > config.faults_after && server.batch.running() >= config.faults_from_load)
         .filter(|fault| request.endpoint == Endpoint::Chat || !fault.needs_chat());
     if let Some(fault) = fault {
         entry.inject(fault);

@@ -19,6 +19,7 @@ mod request;
 mod routes;
 mod server;
 mod speculation;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod tokenizer;

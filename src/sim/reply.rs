@@ -11,6 +11,8 @@ use super::{Config, Engine, Fault, hash};
 
 /// Nine in ten natural answers are longer than the usual limit of 256 tokens.
 const NATURAL_TOKENS: Range<u64> = 200..800;
+/// A few words, and then the result.
+const ANSWER_TOKENS: u32 = 8;
 /// A fault that breaks a stream strikes after at most this many tokens.
 const TOKENS_BEFORE_FAULT: u32 = 8;
 
@@ -39,6 +41,8 @@ pub(super) struct Reply {
     pub(super) ending: Ending,
     fault: Option<Fault>,
     seed: u64,
+    /// What it gives as the result of a sum.
+    pub(super) answer: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -57,12 +61,20 @@ impl Reply {
         let seed = hash::of_tokens(config.seed, &request.prompt);
         let drawn = NATURAL_TOKENS.start + seed % (NATURAL_TOKENS.end - NATURAL_TOKENS.start);
         let reasoning = if request.endpoint == Endpoint::Chat { config.reasoning_tokens } else { 0 };
-        let natural = reasoning.saturating_add(config.reply_tokens.unwrap_or(drawn as u32));
+        let usual = if request.sum.is_some() { ANSWER_TOKENS } else { drawn as u32 };
+        let natural = reasoning.saturating_add(config.reply_tokens.unwrap_or(usual));
         let wanted = if request.ignore_eos { u32::MAX } else { natural.max(request.min_tokens) };
         let limit = request.max_tokens.unwrap_or(u32::MAX).min(config.context - request.prompt_tokens());
         let tokens = wanted.min(limit);
         let ending = Ending::Finish(if wanted < limit { "stop" } else { "length" });
-        Self { tokens, reasoning_tokens: reasoning.min(tokens), ending, fault: None, seed }
+        Self {
+            tokens,
+            reasoning_tokens: reasoning.min(tokens),
+            ending,
+            fault: None,
+            seed,
+            answer: request.sum,
+        }
     }
 
     /// Spoils the reply, or refuses the request if the fault strikes before the stream.
@@ -90,6 +102,10 @@ impl Reply {
             Fault::Truncated => Some(Ending::Truncated),
             Fault::Stalled => Some(Ending::Stalled),
             Fault::Reset => Some(Ending::Reset),
+            Fault::WrongAnswer => {
+                self.answer = self.answer.map(|sum| sum + 1);
+                return Ok(self);
+            }
             Fault::Empty => {
                 self.tokens = 1;
                 self.ending = Ending::Finish("stop");
@@ -120,6 +136,9 @@ impl Reply {
                 // Split, so that only a client that looks across chunks finds it.
                 (Some(Fault::LeakedTokens), 0) => text.push_str("<|chan"),
                 (Some(Fault::LeakedTokens), 1) => text.push_str("nel|>"),
+                _ if self.answer.is_some() && index + 1 == self.tokens => {
+                    text.extend(self.answer.map(|sum| format!(" {sum}")))
+                }
                 _ => text.extend([" ", word(hash::mix(self.seed, index.into()))]),
             }
         }

@@ -19,6 +19,8 @@ pub(super) struct Request {
     /// TensorRT-LLM has separate code for gpt-oss chat, with habits of its own.
     pub(super) trtllm_harmony: bool,
     pub(super) prompt: Vec<u32>,
+    /// The result of the sum that the prompt asks for, if it does.
+    pub(super) sum: Option<i64>,
     pub(super) max_tokens: Option<u32>,
     pub(super) min_tokens: u32,
     pub(super) ignore_eos: bool,
@@ -56,12 +58,18 @@ impl Request {
         let include_usage = config.usage && options.is_true("include_usage")?;
         let salt_works = config.cache_switch && engine.honours_cache_salt() && !trtllm_harmony;
         let cache_prompt_works = config.cache_switch && engine == Engine::LlamaServer;
+        let chat = (endpoint == Endpoint::Chat).then(|| fields.chat_prompt()).transpose()?;
         let request = Self {
+            sum: chat
+                .clone()
+                .or_else(|| fields.get("prompt").ok()?)
+                .as_deref()
+                .and_then(super::sums::asked_in),
             endpoint,
             trtllm_harmony,
-            prompt: match endpoint {
-                Endpoint::Chat => tokenizer::encode(&fields.chat_prompt()?),
-                Endpoint::Completions => completion_prompt(engine, &fields)?,
+            prompt: match &chat {
+                Some(text) => tokenizer::encode(text),
+                None => completion_prompt(engine, &fields)?,
             },
             max_tokens: max_tokens(engine, endpoint, &fields)?,
             min_tokens: fields.get_if(engine.honours_min_tokens(), "min_tokens")?.unwrap_or(0),

@@ -121,6 +121,11 @@ fn split_words(group: &Part) -> impl Iterator<Item = Part> {
     })
 }
 
+/// A trace has too many lengths to try each.
+fn lengths(plan: &Plan) -> impl Iterator<Item = u32> {
+    plan.points.iter().map(|point| point.workload.prompt_tokens().unwrap_or(SAFE_PROBE_TOKENS as u32))
+}
+
 pub(super) fn measure_parts(
     sentences: &[String],
     counter: Counter<'_>,
@@ -128,8 +133,7 @@ pub(super) fn measure_parts(
     server: &Server,
     observer: &mut dyn Observer,
 ) -> Result<Synthetic> {
-    let longest =
-        plan.points.iter().filter_map(|point| point.workload.input_tokens).max().unwrap_or(0) as usize;
+    let longest = lengths(plan).max().unwrap_or(0) as usize;
     Ok(Synthetic {
         words: counter.single_token_words(longest, observer)?,
         passages: counter.parts(counter.passages(sentences, longest), observer)?,
@@ -160,7 +164,7 @@ pub(super) fn added_tokens(
         );
         return Ok(by_length);
     };
-    for length in plan.points.iter().filter_map(|point| point.workload.input_tokens) {
+    for length in lengths(plan) {
         if let Entry::Vacant(entry) = by_length.entry(length) {
             entry.insert(added_at(length, usual, synthetic, server, observer)?);
         }
@@ -203,7 +207,7 @@ fn surplus(
 ) -> Result<Option<i64>> {
     // Its own fresh words, so that it leaves nothing in the cache that a measured prompt could use.
     let random = || ChaCha8Rng::seed_from_u64(rand::random());
-    let probe = synthetic.compose(tokens, &mut random(), &mut random());
+    let probe = synthetic.compose(tokens, Vec::new(), &mut random(), &mut random());
     Ok(server.input_tokens(&probe.content, observer)?.map(|counted| counted as i64 - tokens as i64))
 }
 
@@ -227,7 +231,7 @@ mod tests {
             for (seed, tokens) in (3..80).chain([1024, 8192]).enumerate() {
                 let compose = |synthetic: &Synthetic| {
                     let random = || ChaCha8Rng::seed_from_u64(seed as u64);
-                    synthetic.compose(tokens, &mut random(), &mut random()).content
+                    synthetic.compose(tokens, Vec::new(), &mut random(), &mut random()).content
                 };
                 synthetic.as_ids = false;
                 assert_eq!(tokenizer.count(&compose(&synthetic).text()).unwrap(), tokens, "{name}");

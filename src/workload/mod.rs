@@ -1,26 +1,33 @@
-//! Turns a dataset or a corpus into ready requests.
+//! Turns a dataset, a corpus or a trace into ready requests.
 //!
 //! A request is a pure function of the plan, its nonce and the request's place in the run. So every
 //! point gets the same prompts, and an archive can give them again.
 
 pub(crate) mod body;
+mod conversation;
 mod corpus;
 mod fit;
+mod made_up;
 mod prepare;
+mod schedule;
 mod synthetic;
 mod words;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 pub(crate) use self::body::Content;
+use self::conversation::Sequel;
+use self::made_up::MadeUp;
 pub(crate) use self::prepare::{Inputs, Prepared};
-use self::synthetic::{Synthetic, below, pick};
+use self::synthetic::{below, pick};
+use crate::accuracy::Expected;
+use crate::clock::micros;
 use crate::dataset::Prompt;
-use crate::plan::{ColdBy, Endpoint, Plan, Point, RequestShape, SaveText};
+use crate::plan::{ColdBy, Plan, Point, RequestShape, SaveText};
 use crate::record::Phase;
 use crate::{digest, text};
 
@@ -31,6 +38,9 @@ const EXCERPT_BYTES: usize = 1000;
 pub(crate) struct Ready {
     pub body: Bytes,
     pub ticket: Ticket,
+    /// In an open loop, from the start of the point.
+    pub due_us: Option<u64>,
+    pub sequel: Option<Box<Sequel>>,
 }
 
 /// What a request's record says about its prompt.
@@ -39,19 +49,20 @@ pub(crate) struct Ticket {
     pub prompt_id: String,
     pub prompt_hash: String,
     pub category: Option<String>,
+    pub conversation: Option<String>,
+    pub turn: Option<u32>,
     pub asked_input_tokens: Option<u32>,
+    pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
+    pub expected: Option<Expected>,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
     pub text: String,
 }
 
 pub(crate) struct Prompts {
     source: Source,
-    shape: RequestShape,
-    endpoint: Endpoint,
-    nonce: String,
-    reuse: bool,
-    keep_whole_text: bool,
+    plan: Plan,
+    shape: Arc<RequestShape>,
     marker_words: Vec<&'static str>,
     /// For warm-up prompts, which must be other than the measured ones.
     prose: Vec<String>,
@@ -59,11 +70,7 @@ pub(crate) struct Prompts {
 
 enum Source {
     Dataset(Vec<Prompt>),
-    /// `added` holds, by input length, the tokens that the server adds.
-    Synthetic {
-        parts: Synthetic,
-        added: BTreeMap<u32, i64>,
-    },
+    MadeUp(MadeUp),
 }
 
 /// A request's place in the run.
@@ -79,11 +86,8 @@ impl Prompts {
     fn new(source: Source, plan: &Plan) -> Self {
         Self {
             source,
-            shape: plan.request.clone(),
-            endpoint: plan.endpoint,
-            nonce: plan.nonce.clone(),
-            reuse: plan.reuse_prompts,
-            keep_whole_text: plan.save_text == SaveText::All,
+            plan: plan.clone(),
+            shape: Arc::new(plan.request.clone()),
             marker_words: words::all(),
             prose: corpus::built_in(),
         }
@@ -92,8 +96,22 @@ impl Prompts {
     /// How many measured requests there are, if they run out.
     pub fn supply(&self) -> Option<u64> {
         match &self.source {
-            Source::Dataset(prompts) if !self.reuse => Some(prompts.len() as u64),
+            Source::Dataset(prompts) if !self.plan.reuse_prompts => Some(prompts.len() as u64),
+            Source::MadeUp(MadeUp { calls, .. }) if !calls.is_empty() => Some(calls.len() as u64),
             _ => None,
+        }
+    }
+
+    /// When each measured request is due, from the start of the point. Empty in a closed loop.
+    pub fn schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
+        match (point.rate.zip(self.plan.shaping.arrivals), point.trace_speed, &self.source) {
+            (Some((rate, arrivals)), ..) => {
+                Box::new(schedule::at_rate(rate, arrivals, self.plan.seed, point.repeat))
+            }
+            (_, Some(speed), Source::MadeUp(MadeUp { calls, .. })) => {
+                Box::new(calls.iter().map(move |call| micros(call.at_s / speed)))
+            }
+            _ => Box::new(std::iter::empty()),
         }
     }
 
@@ -101,24 +119,47 @@ impl Prompts {
         let Place { point, attempt, phase, index } = place;
         let mut own = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
         let salt = format!("{:032x}", own.random::<u128>());
-        let (content, mut ticket) = match (&self.source, phase) {
-            (_, Phase::Warmup) if point.warmup.is_none() => {
-                self.warmup_prose(0, SHORT_WARMUP_TOKENS, place, &mut own)
-            }
-            (Source::Synthetic { parts, added }, _) => self.synthetic(parts, added, place, &mut own),
-            (Source::Dataset(prompts), _) => {
-                self.listed(&prompts[(index % prompts.len() as u64) as usize], place, &mut own)
-            }
+        let listed = match &self.source {
+            Source::Dataset(prompts) => prompts.get((index % prompts.len() as u64) as usize),
+            Source::MadeUp(_) => None,
+        };
+        let is_short = phase == Phase::Warmup && point.warmup.is_none() && index < point.warmup_requests();
+        let (content, mut ticket) = match (&self.source, listed) {
+            (Source::MadeUp(source), _) if !is_short => self.made_up(source, place, &mut own),
+            (_, Some(prompt)) if !is_short => self.listed(prompt, place, &mut own),
+            _ => self.warmup_prose(0, SHORT_WARMUP_TOKENS, place, &mut own),
         };
         ticket.prompt_hash = digest::of_bytes(&ticket.text)[..16].to_owned();
-        if ticket.asked_input_tokens.is_some() && !self.keep_whole_text {
+        if ticket.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             ticket.text = text::shortened(&ticket.text, EXCERPT_BYTES);
         }
-        Ready { body: body::write(&self.shape, self.endpoint, &content, ticket.max_tokens, &salt), ticket }
+        let body = body::write(&self.shape, self.plan.endpoint, &content, ticket.max_tokens, &salt);
+        let sequel = match (content, listed) {
+            (Content::Messages(history), Some(prompt)) if !prompt.later_turns.is_empty() => {
+                let later_turns = prompt.later_turns.clone().into();
+                Some(Box::new(Sequel {
+                    shape: self.shape.clone(),
+                    history,
+                    later_turns,
+                    ticket: ticket.clone(),
+                }))
+            }
+            _ => None,
+        };
+        Ready { body, ticket, due_us: None, sequel }
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
-        ChaCha8Rng::from_seed(digest::raw(format!("{} {purpose}", self.nonce)))
+        ChaCha8Rng::from_seed(digest::raw(format!("{} {purpose}", self.plan.nonce)))
+    }
+
+    /// It goes by the seed and not the nonce, so that two runs do the same work.
+    fn jittered(&self, tokens: u32, purpose: &str, index: u64) -> u32 {
+        let Some(share) = self.plan.shaping.length_jitter else { return tokens };
+        let reach = (f64::from(tokens) * share) as u32;
+        let mut random =
+            ChaCha8Rng::from_seed(digest::raw(format!("jitter {} {purpose} {index}", self.plan.seed)));
+        random.random_range(tokens - reach..=tokens.saturating_add(reach))
     }
 
     fn is_marked(&self) -> bool {
@@ -131,7 +172,11 @@ impl Prompts {
     }
 
     fn listed(&self, prompt: &Prompt, place: Place<'_>, own: &mut ChaCha8Rng) -> (Content, Ticket) {
-        let max_tokens = place.point.workload.max_tokens.or(prompt.reply_tokens).unwrap_or(1);
+        let max_tokens = self.jittered(
+            place.point.workload.max_tokens.or(prompt.reply_tokens).unwrap_or(1),
+            "output",
+            place.index,
+        );
         let mut content = Content::Messages(prompt.messages.clone());
         let text = content.text().into_owned();
         if place.phase == Phase::Warmup {
@@ -142,33 +187,18 @@ impl Prompts {
         {
             messages[0].content.insert_str(0, &self.marker(own));
         }
-        let (prompt_id, category) = (prompt.id.clone(), prompt.category.clone());
-        (content, Ticket { prompt_id, category, max_tokens, text, ..Ticket::default() })
-    }
-
-    fn synthetic(
-        &self,
-        parts: &Synthetic,
-        added: &BTreeMap<u32, i64>,
-        place: Place<'_>,
-        own: &mut ChaCha8Rng,
-    ) -> (Content, Ticket) {
-        let (workload, index) = (place.point.workload, place.index);
-        let length = workload.input_tokens.unwrap_or(1);
-        let tokens = (i64::from(length) - added.get(&length).copied().unwrap_or(0)).max(1) as usize;
-        let name = if place.phase == Phase::Warmup { "warmup" } else { "synthetic" };
-        let mut body = self.random(&format!("{name} {length} {index}"));
-        // Without a marker the opening words belong to the prompt, and so repeat with it.
-        let mut opening = self.random(&format!("{name} opening {length} {index}"));
-        let composed = parts.compose(tokens, if self.is_marked() { own } else { &mut opening }, &mut body);
+        let conversation = self.plan.shaping.conversations.map(|_| prompt.id.clone());
         let ticket = Ticket {
-            prompt_id: format!("{name}-{index}"),
-            asked_input_tokens: Some(length),
-            max_tokens: workload.max_tokens.unwrap_or(1),
-            text: composed.unmarked,
+            prompt_id: prompt.id.clone(),
+            category: prompt.category.clone(),
+            turn: conversation.as_ref().map(|_| 1),
+            conversation,
+            max_tokens,
+            expected: prompt.expected.clone(),
+            text,
             ..Ticket::default()
         };
-        (composed.content, ticket)
+        (content, ticket)
     }
 
     /// At least one sentence, and about `bytes` in all.

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use super::corpus::Corpus;
 use super::fit::{self, Counter};
+use super::made_up::MadeUp;
 use super::{Prompts, Source};
+use crate::accuracy;
+use crate::dataset::trace::{self, Call, Trace};
 use crate::dataset::{self, Dataset, Sampling, Selection};
 use crate::error::{Error, Result};
 use crate::plan::Job;
 use crate::probe::Server;
 use crate::progress::Observer;
 use crate::record::{DatasetInfo, TokenizerInfo};
+use crate::report::phrases;
 use crate::tokenizer::LocalTokenizer;
 use crate::{digest, text};
 
@@ -27,7 +31,8 @@ pub(crate) struct Inputs {
 }
 
 enum Material {
-    Corpus(Corpus),
+    /// With the trace that its text is for, if any.
+    Corpus(Corpus, Option<Trace>),
     Dataset(Dataset),
     /// vLLM's sampling counts tokens, which may take the server.
     DatasetToSample,
@@ -44,7 +49,15 @@ pub(crate) struct Prepared {
 impl Inputs {
     pub fn read(job: &Job) -> Result<Self> {
         let material = match job.plan.sampling {
-            None => Material::Corpus(Corpus::load(job.plan.corpus.as_deref())?),
+            None => {
+                let trace = job
+                    .options
+                    .trace
+                    .clone()
+                    .map(|path| trace::read(&dataset::Source::File(path)))
+                    .transpose()?;
+                Material::Corpus(Corpus::load(job.plan.corpus.as_deref())?, trace)
+            }
             Some(Sampling::Vllm) => Material::DatasetToSample,
             Some(sampling) => Material::Dataset(load_dataset(job, sampling, &mut |_| Ok(0))?),
         };
@@ -66,14 +79,16 @@ impl Inputs {
                 let dataset = load_dataset(job, Sampling::Vllm, &mut |text| count(counter, text))?;
                 from_dataset(dataset, job, observer)
             }
-            Material::Corpus(corpus) => {
-                let (source, info) = from_corpus(&corpus, counter(observer)?, given, job, server, observer)?;
+            Material::Corpus(corpus, trace) => {
+                let replayed = trace.map(|trace| from_trace(trace, job, server, observer)).transpose()?;
+                let (made_up, info) = from_corpus(&corpus, counter(observer)?, given, job, server, observer)?;
                 tokenizer_info = Some(info);
-                (source, corpus.info)
+                let (calls, dataset) = replayed.unwrap_or((Vec::new(), corpus.info));
+                (Source::MadeUp(MadeUp { calls, ..made_up }), dataset)
             }
         };
         job.plan.request = server.shape.clone();
-        job.plan.request.token_ids = matches!(&source, Source::Synthetic { parts, .. } if parts.as_ids);
+        job.plan.request.token_ids = matches!(&source, Source::MadeUp(MadeUp { parts, .. }) if parts.as_ids);
         let prompts = Prompts::new(source, &job.plan);
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
@@ -93,15 +108,63 @@ fn load_dataset(
         limit: usize::try_from(needed.unwrap_or(1)).unwrap_or(usize::MAX),
         column: plan.prompt_column.as_deref(),
         output_overridden: !job.options.max_tokens.is_empty(),
+        turns: job.options.turns,
     };
+    if let Some(asked) = plan.accuracy {
+        return accuracy::load(
+            job.options.dataset.clone().map(dataset::Source::File).as_ref(),
+            &selection,
+            asked.few_shot as usize,
+        );
+    }
     let source =
         job.options.dataset.clone().map_or(dataset::Source::BuiltIn(BUILT_IN_PROMPTS), dataset::Source::File);
-    dataset::load(&source, &selection, count)
+    let dataset = dataset::load(&source, &selection, count)?;
+    if selection.turns > Some(1) && dataset.prompts.iter().all(|prompt| prompt.later_turns.is_empty()) {
+        let name = source.name();
+        return Err(Error::Input(format!(
+            "no prompt that was taken from {name} has a second turn: leave out --turns, or name a file of conversations"
+        )));
+    }
+    Ok(dataset)
+}
+
+fn from_trace(
+    trace: Trace,
+    job: &Job,
+    server: &Server,
+    observer: &mut dyn Observer,
+) -> Result<(Vec<Call>, DatasetInfo)> {
+    let source = dataset::Source::File(job.options.trace.clone().unwrap_or_default());
+    let limits = job.plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
+    let Trace { calls, layout, pass } = trace.within(server.info.context_length, limits.max(), &source)?;
+    let (name, length) = (source.name(), phrases::duration(calls.last().map_or(0.0, |last| last.at_s)));
+    observer.note(&format!(
+        "{name}: {} over {length}; read as {layout}.",
+        text::counted(calls.len() as u64, "request")
+    ));
+    pass.skipped.iter().for_each(|skipped| observer.note(&format!("{name}: {skipped}")));
+    let described = calls
+        .iter()
+        .map(|call| format!("{} {} {} {:?}", call.at_s, call.input_tokens, call.output_tokens, call.blocks));
+    let info = DatasetInfo {
+        name,
+        layout,
+        sha256: None,
+        prompts_sha256: Some(digest::of_parts(described)),
+        prompts: Some(calls.len() as u64),
+        rows_read: Some(pass.rows_read),
+        read_to_end: Some(pass.read_to_end),
+        skipped: pass.skipped,
+    };
+    Ok((calls, info))
 }
 
 fn from_dataset(dataset: Dataset, job: &Job, observer: &mut dyn Observer) -> (Source, DatasetInfo) {
     let (plan, available) = (&job.plan, dataset.prompts.len() as u64);
-    let name = plan.dataset.clone().unwrap_or_else(|| "built-in prompts".to_owned());
+    let name = plan.dataset.clone().unwrap_or_else(|| {
+        if plan.accuracy.is_some() { "built-in arithmetic" } else { "built-in prompts" }.to_owned()
+    });
     if plan.dataset.is_some() {
         observer.note(&format!(
             "{name}: {} taken; read as {}.",
@@ -112,17 +175,20 @@ fn from_dataset(dataset: Dataset, job: &Job, observer: &mut dyn Observer) -> (So
     for skipped in &dataset.skipped {
         observer.note(&format!("{name}: {skipped}"));
     }
-    if plan.points.iter().filter_map(|point| plan.most_requests(point)).any(|wanted| wanted > available) {
+    if plan.points.iter().filter_map(|point| plan.most_requests(point)).any(|wanted| wanted > available)
+        && plan.accuracy.is_none()
+    {
         let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
         observer.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
     }
     let info = DatasetInfo {
         name,
         layout: dataset.layout,
-        sha256: plan.dataset.is_none().then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
-        prompts_sha256: Some(digest::of_parts(
-            dataset.prompts.iter().flat_map(|prompt| &prompt.messages).map(|message| &message.content),
-        )),
+        sha256: (plan.dataset.is_none() && plan.accuracy.is_none())
+            .then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
+        prompts_sha256: Some(digest::of_parts(dataset.prompts.iter().flat_map(|prompt| {
+            prompt.messages.iter().map(|message| &message.content).chain(&prompt.later_turns)
+        }))),
         prompts: Some(available),
         rows_read: Some(dataset.rows_read),
         read_to_end: Some(dataset.read_to_end),
@@ -138,7 +204,7 @@ fn from_corpus(
     job: &Job,
     server: &Server,
     observer: &mut dyn Observer,
-) -> Result<(Source, TokenizerInfo)> {
+) -> Result<(MadeUp, TokenizerInfo)> {
     let stand_in = LocalTokenizer::stand_in();
     let mut info = describe(counter, given);
     if job.options.dry_run {
@@ -146,7 +212,7 @@ fn from_corpus(
         let counter = if matches!(counter, Counter::Usage(_)) { Counter::Local(&stand_in) } else { counter };
         let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
         parts.as_ids &= info.source != "usage";
-        return Ok((Source::Synthetic { parts, added: BTreeMap::new() }, info));
+        return Ok((MadeUp { parts, added: BTreeMap::new(), calls: Vec::new() }, info));
     }
     if matches!(counter, Counter::Usage(_)) {
         if server.info.preflight_input_tokens.is_none() {
@@ -158,7 +224,7 @@ fn from_corpus(
     }
     let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
     info.added_tokens = fit::added_tokens(&mut parts, &job.plan, server, observer)?;
-    Ok((Source::Synthetic { parts, added: info.added_tokens.clone() }, info))
+    Ok((MadeUp { parts, added: info.added_tokens.clone(), calls: Vec::new() }, info))
 }
 
 /// The user's tokenizer, else the server's, else an embedded one, else the server's usage.

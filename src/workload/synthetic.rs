@@ -34,9 +34,15 @@ pub(super) struct Synthetic {
     pub as_ids: bool,
 }
 
+/// Text that several prompts have in common.
+pub(super) struct Stretch {
+    pub tokens: usize,
+    pub random: ChaCha8Rng,
+}
+
 pub(super) struct Composed {
     pub content: Content,
-    /// The words after the marker, also for a prompt that is sent as ids.
+    /// The words after the shared text and the marker, also for a prompt that is sent as ids.
     pub unmarked: String,
 }
 
@@ -50,11 +56,23 @@ impl Synthetic {
         if self.as_ids { 0 } else { FRAME_TOKENS }
     }
 
-    /// `marker` draws the opening words and `body` the rest.
-    pub fn compose(&self, tokens: usize, marker: &mut ChaCha8Rng, body: &mut ChaCha8Rng) -> Composed {
-        let room = tokens.saturating_sub(self.frame_tokens());
-        let opening: Vec<&Part> = (0..room.min(MARKER_WORDS)).map(|_| pick(&self.words, marker)).collect();
-        let rest = self.fill(room - opening.len(), body);
+    /// After what is `shared`, as far as that fits, `marker` draws the opening words and `body` the rest.
+    pub fn compose(
+        &self,
+        tokens: usize,
+        shared: Vec<Stretch>,
+        marker: &mut ChaCha8Rng,
+        body: &mut ChaCha8Rng,
+    ) -> Composed {
+        let (mut room, mut opening) = (tokens.saturating_sub(self.frame_tokens()), Vec::new());
+        for stretch in shared {
+            let taken = stretch.tokens.min(room);
+            opening.extend(self.start_of(stretch, taken));
+            room -= taken;
+        }
+        let marked = room.min(MARKER_WORDS);
+        opening.extend((0..marked).map(|_| pick(&self.words, marker)));
+        let rest = self.fill(room - marked, body);
         let words = |parts: &[&Part]| parts.iter().map(|part| part.text.as_str()).collect::<String>();
         let unmarked = words(&rest);
         let content = if self.as_ids {
@@ -63,6 +81,23 @@ impl Synthetic {
             Content::Text([LEAD, &words(&opening), &unmarked, self.tail].concat())
         };
         Composed { content, unmarked }
+    }
+
+    /// It opens with words of its own, so that two stretches part at their first token.
+    fn start_of(&self, Stretch { tokens, mut random }: Stretch, mut room: usize) -> Vec<&Part> {
+        if room == 0 {
+            return Vec::new();
+        }
+        let mut parts: Vec<&Part> =
+            (0..tokens.min(MARKER_WORDS)).map(|_| pick(&self.words, &mut random)).collect();
+        parts.extend(self.fill(tokens - parts.len(), &mut random));
+        let fitting = parts
+            .iter()
+            .take_while(|part| room.checked_sub(part.tokens).map(|left| room = left).is_some())
+            .count();
+        parts.truncate(fitting);
+        parts.extend((0..room).map(|_| pick(&self.words, &mut random)));
+        parts
     }
 
     fn fill(&self, mut room: usize, random: &mut ChaCha8Rng) -> Vec<&Part> {

@@ -72,8 +72,9 @@ pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
     let share = if facts.evidence.reports_cached_tokens {
         share_of(facts.evidence.cached_tokens)?
     } else {
+        let intended = facts.point.prefix_sharing.as_ref().map_or(0.0, |sharing| sharing.intended_hit_rate);
         let templates = facts.run.server.preflight_input_tokens?.saturating_mul(facts.point.requests.sent);
-        facts.point.server.as_ref()?.prefix_cache_hit_rate? - share_of(templates)?
+        facts.point.server.as_ref()?.prefix_cache_hit_rate? - share_of(templates)? - intended
     };
     if facts.run.plan.cache != Cache::Cold || share < 0.02 {
         return None;

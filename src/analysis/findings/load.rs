@@ -8,7 +8,7 @@ use crate::text::counted;
 /// How many requests were offered at once.
 fn offered(facts: &Facts<'_>) -> Option<u64> {
     let per_round = facts.point.requests.sent.div_ceil(facts.point.rounds.len().max(1) as u64);
-    Some(u64::from(facts.point.concurrency?).min(per_round))
+    Some(u64::from(facts.point.users()?).min(per_round)).filter(|_| !facts.run.plan.has_pauses())
 }
 
 pub(super) fn queueing(facts: &Facts<'_>) -> Option<Remark> {
@@ -41,7 +41,7 @@ fn queue_in_timings(facts: &Facts<'_>, offered: u64) -> Option<u64> {
 }
 
 pub(super) fn single_wave(facts: &Facts<'_>) -> Option<Remark> {
-    let concurrency = u64::from(facts.point.concurrency?);
+    let concurrency = u64::from(facts.point.users()?);
     let rounds = facts.point.rounds.len().max(1) as u64;
     let sent = facts.point.requests.sent / rounds;
     if concurrency == 1 || sent == 0 || sent >= 2 * concurrency {
@@ -53,10 +53,10 @@ pub(super) fn single_wave(facts: &Facts<'_>) -> Option<Remark> {
         counted(sent, "request")
     );
     let advice = "For a sustained load, use --num-prompts 4x or more, or a longer --max-seconds.";
-    // Fixed rounds are bursts on purpose.
+    // Fixed rounds are bursts on purpose, and so are the points of a pp and tg table.
     Some(
         Remark::warning(concurrency as f64 / sent as f64, message, advice)
-            .unless(!facts.point.rounds.is_empty()),
+            .unless(!facts.point.rounds.is_empty() || facts.point.speeds.is_some()),
     )
 }
 
@@ -66,12 +66,18 @@ pub(super) fn lockstep(facts: &Facts<'_>) -> Option<Remark> {
     let message =
         "Workers moved in step, since their replies took equally long, so prompts arrived in bursts."
             .to_owned();
-    let advice = "Real users are spread out, and on a busy server they see a lower TTFT. Replies of varied length break the step.";
+    let advice = "Real users are spread out, and on a busy server they see a lower TTFT. --length-jitter breaks the step.";
     Some(Remark::note(share, message, advice))
 }
 
 pub(super) fn few_samples(facts: &Facts<'_>) -> Option<Remark> {
-    let n = facts.point.latencies.ttft_ms?.n;
+    // A pp and tg table has means over repeats, and no percentile.
+    let n = facts
+        .point
+        .latencies
+        .ttft_ms
+        .filter(|_| facts.point.speeds.is_none() || facts.point.slo.is_some())?
+        .n;
     let unsupported = match n {
         ..10 => "p90, p95 and p99 are",
         10..20 => "p95 and p99 are",

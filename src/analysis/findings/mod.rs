@@ -10,6 +10,7 @@ mod speculation;
 mod stream;
 mod sweep;
 mod time;
+mod workloads;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -27,12 +28,18 @@ const RULES: &[(&str, Rule)] = &[
     ("failures", Rule::Point(errors::failures)),
     ("harmony_errors", Rule::Point(errors::harmony_errors)),
     ("suspect_output", Rule::Point(errors::suspect_output)),
+    ("accuracy_falls", Rule::Sweep(workloads::accuracy_falls)),
+    ("unmarked_answers", Rule::Point(workloads::unmarked_answers)),
+    ("backlog", Rule::Point(workloads::backlog)),
+    ("overload", Rule::Point(workloads::overload)),
+    ("skipped_rows", Rule::Sweep(workloads::skipped_rows)),
     ("counter_reset", Rule::Point(server::counter_reset)),
     ("client_lag", Rule::Point(client::client_lag)),
     ("foreign_traffic", Rule::Point(server::foreign_traffic)),
     ("stall", Rule::OverTime(time::stall, soak::stall)),
     ("censored_latency", Rule::Point(errors::censored_latency)),
     ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
+    ("prefix_cache_misses", Rule::Point(workloads::prefix_cache_misses)),
     ("buffered_stream", Rule::Point(stream::buffered_stream)),
     ("coarse_chunks", Rule::Point(stream::coarse_chunks)),
     ("slow_trailer", Rule::Point(stream::slow_trailer)),

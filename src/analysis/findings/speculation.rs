@@ -87,7 +87,7 @@ pub(super) fn acceptance_falls_with_load(&Sweep { points, .. }: &Sweep<'_>) -> O
         let lighter = super::sweep::lighter_than(point, points).filter(|other| comparable(other, point));
         let (base, before) = lighter
             .filter_map(|other| Some((other, yielded(other)?)))
-            .min_by_key(|(other, _)| other.concurrency)?;
+            .min_by(|a, b| a.0.load().order(b.0.load()))?;
         let (spec, after) = (point.spec_decode.as_ref()?, yielded(point)?);
         let fall = clear_fall(before, after, [base.spec_decode.as_ref()?.drafted, spec.drafted])?;
         let message = format!(

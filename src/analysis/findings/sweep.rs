@@ -9,7 +9,7 @@ const CLEAR_DROP: f64 = 0.15;
 
 /// The steady rate, because a point's tail of stragglers weighs more at higher load.
 fn sustained_rate(point: &PointSummary) -> Option<f64> {
-    let enough = point.requests.ok >= 2 * u64::from(point.concurrency?) && point.requests.ok >= 8;
+    let enough = point.requests.ok >= 2 * u64::from(point.users()?) && point.requests.ok >= 8;
     point.steady.as_ref().filter(|_| enough)?.rates.output_tokens_per_s
 }
 
@@ -47,7 +47,8 @@ pub(super) fn lighter_than<'a>(
 ) -> impl Iterator<Item = &'a PointSummary> {
     all.iter().filter(|other| {
         (other.workload, other.repeat) == (point.workload, point.repeat)
-            && other.concurrency < point.concurrency
+            && other.load().heading() == point.load().heading()
+            && other.load() < point.load()
     })
 }
 

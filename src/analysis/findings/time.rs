@@ -39,16 +39,23 @@ fn windows_from<'a>(facts: &Facts<'a>, from_s: f64) -> &'a [Window] {
 }
 
 pub(super) fn drift(facts: &Facts<'_>) -> Option<Remark> {
-    let steady = facts.point.steady.as_ref().filter(|_| facts.point.rounds.is_empty())?;
+    let steady = facts
+        .point
+        .steady
+        .as_ref()
+        .filter(|_| facts.point.rounds.is_empty() && facts.point.trace_speed.is_none())?;
     let windows = windows_from(facts, facts.evidence.sending_s - steady.duration_s);
     // A third must hold several requests of each worker, or it shows only which prompts came when.
     let typical_s = facts.point.latencies.e2e_ms?.p50 / 1e3;
     let clear = |figure: fn(&Window) -> Option<f64>| {
         trend(windows, figure).filter(|trend| trend.third_s >= 2.0 * typical_s)
     };
-    let throughput = clear(|window| window.rates.output_tokens_per_s).map(|Trend { early, late, .. }| {
-        (1.0 - late / early, format!("Output fell from {early:.0} to {late:.0} tokens/s"))
-    });
+    // In an open loop the output follows the arrivals.
+    let throughput = clear(|window| window.rates.output_tokens_per_s)
+        .filter(|_| facts.point.open_loop.is_none())
+        .map(|Trend { early, late, .. }| {
+            (1.0 - late / early, format!("Output fell from {early:.0} to {late:.0} tokens/s"))
+        });
     let tpot = clear(|window| Some(window.latencies.tpot_ms?.p50)).map(|Trend { early, late, .. }| {
         (1.0 - early / late, format!("TPOT rose from {early:.1} to {late:.1} ms"))
     });

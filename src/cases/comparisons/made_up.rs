@@ -85,7 +85,7 @@ pub fn point(users: u32) -> Measurement {
     let workload = Workload { input_tokens: Some(512), max_tokens: Some(128), depth: None };
     Measurement {
         id: String::new(),
-        key: PointKey { load: Load { concurrency: Some(users), rate: None }, workload },
+        key: PointKey { load: Load { concurrency: Some(users), rate: None, trace_speed: None }, workload },
         workload_is_inferred: false,
         is_complete: true,
         ok: 100,
@@ -96,6 +96,7 @@ pub fn point(users: u32) -> Measurement {
         delivered: Delivered { requests: 100.0, input: 51_200.0, output: 12_800.0 },
         by_prompt: Default::default(),
         slo: None,
+        accuracy: None,
     }
 }
 

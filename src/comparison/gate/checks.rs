@@ -8,7 +8,7 @@ use crate::analysis::setup::Difference;
 use crate::comparison::faults::{self, Fault, Trend};
 use crate::comparison::pairing::{Pair, only_in};
 use crate::comparison::remarks::listed;
-use crate::comparison::{PointKey, Run, likeness};
+use crate::comparison::{PointKey, Run, answers, likeness};
 use crate::report::slo::with_value;
 use crate::text::counted;
 
@@ -59,6 +59,36 @@ pub(super) fn faults(pairs: &[Pair<'_>]) -> Vec<Check> {
         })
     };
     Fault::ALL.into_iter().filter_map(check).collect()
+}
+
+/// One for each point with questions. Answers without a mark may be lost ones, so they cannot help it pass.
+pub(super) fn accuracy(pairs: &[Pair<'_>], tolerance: f64) -> Vec<Check> {
+    let (asked, paired): (Vec<_>, _) =
+        (pairs.iter().filter(|pair| answers::were_asked(pair)).collect(), answers::paired(pairs));
+    let check = |pair: &&Pair<'_>| {
+        let (verdict, message) = match paired.iter().find(|answers| answers.key == pair.key) {
+            None => (Verdict::Undecided, format!("At {}, no question has a mark on both sides.", pair.key)),
+            Some(answers) => {
+                let at_worst = 100.0 * answers.unmarked as f64
+                    / (answers.discord.paired + answers.unmarked) as f64
+                    - answers.interval[0];
+                let is_clear = answers.discord.chance_of_loss() < super::FALSE_FAILS / asked.len() as f64;
+                match (is_clear && answers.first - answers.second > tolerance, at_worst <= tolerance) {
+                    (true, _) => (Verdict::Fail, answers.sentence()),
+                    (_, true) => (Verdict::Pass, answers.sentence()),
+                    _ => (
+                        Verdict::Undecided,
+                        format!(
+                            "{} Ask more questions to rule out a loss of {tolerance}.",
+                            answers.sentence()
+                        ),
+                    ),
+                }
+            }
+        };
+        Check { subject: Some(pair.key.to_string()), ..Check::new("accuracy", verdict, message) }
+    };
+    asked.iter().map(check).collect()
 }
 
 /// One for each target. `are_typed` tells `--slo` from the candidate's own.

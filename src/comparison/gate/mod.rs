@@ -26,6 +26,8 @@ pub(crate) struct Rules {
     /// In place of the candidate's own.
     pub slos: Option<Vec<Slo>>,
     pub allow_different: bool,
+    /// In points of the score.
+    pub accuracy_tolerance: f64,
 }
 
 /// The runs that could be read, the earliest first, and what reading them showed.
@@ -125,6 +127,9 @@ fn against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules
     let unlike = likeness::unlike_lengths(&pairs);
     judgement.checks.push(checks::same_work(&barring, &unlike, rules.allow_different));
     judgement.checks.extend(checks::points(&pairs));
+    if rules.allow_different || barring.is_empty() {
+        judgement.checks.extend(checks::accuracy(&pairs, rules.accuracy_tolerance));
+    }
     let allowed = likeness::lengths_sentence(&unlike).filter(|_| rules.allow_different);
     judgement.findings.extend(allowed.map(|lengths| remarks::note("different_work", lengths, "")));
 

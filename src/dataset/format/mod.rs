@@ -43,13 +43,15 @@ pub(super) enum Content<'a> {
         id: Option<String>,
         category: Option<String>,
         text: String,
+        /// A table's header, and the whole row.
+        cells: Option<(&'a [String], Vec<Vec<u8>>)>,
     },
     Unreadable(&'static str),
 }
 
 impl Content<'_> {
     fn bare(text: String) -> Self {
-        Self::Text { id: None, category: None, text }
+        Self::Text { id: None, category: None, text, cells: None }
     }
 }
 
@@ -81,6 +83,22 @@ impl Rows {
             );
         }
         Ok(Self { input, format: Box::new(lines::Lines) })
+    }
+
+    /// For a file whose rows have named fields. A table's header is known by one of these columns.
+    pub fn with_one_of(source: &Source, columns: &[&str]) -> Result<Self> {
+        let mut input = Input::open(source)?;
+        for recognise in &FORMATS[..FORMATS.len() - 1] {
+            for column in columns {
+                if let Some(format) = recognise(&mut input, Some(column))? {
+                    return Ok(Self { input, format });
+                }
+            }
+        }
+        Err(input.refuse(format!(
+            "it is not JSON, and has no header row with a column \"{}\"",
+            columns.join("\" or \"")
+        )))
     }
 
     pub fn description(&self) -> String {

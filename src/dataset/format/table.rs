@@ -79,11 +79,7 @@ impl Table {
     }
 
     /// `positions` are those of the prompt, the id and the category.
-    fn content(
-        &self,
-        record: Record,
-        positions: [Option<usize>; 3],
-    ) -> Result<Content<'static>, &'static str> {
+    fn content(&self, record: Record, positions: [Option<usize>; 3]) -> Result<Content<'_>, &'static str> {
         let cells = record.cells?;
         if cells.len() < self.names.len() {
             return Err("fewer cells than the header has");
@@ -95,7 +91,12 @@ impl Table {
             let cell = position.map(|position| str::from_utf8(&cells[position])).transpose();
             cell.map(|cell| cell.map(|cell| cell.trim().to_owned())).map_err(|_| NOT_UTF8)
         });
-        Ok(Content::Text { id: id?, category: category?, text: text?.unwrap_or_default() })
+        Ok(Content::Text {
+            id: id?,
+            category: category?,
+            text: text?.unwrap_or_default(),
+            cells: Some((&self.names, cells)),
+        })
     }
 }
 

@@ -55,6 +55,20 @@ impl Layout for Column {
         row.first_of(&[&self.name])
     }
 
+    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str> {
+        let turns: Vec<&RawValue> = json::items(field).into_iter().flatten().collect();
+        match turns.first().and_then(|first| Object::of(first)) {
+            Some(turn) if turn.get("role").is_some() => Messages.conversation(field),
+            Some(turn) if turn.get("from").is_some() => ShareGpt.conversation(field),
+            _ => {
+                let text = |turn: &&RawValue| {
+                    json::text(Object::of(turn).and_then(|turn| turn.get("content")).unwrap_or(turn))
+                };
+                Ok((self.messages(field)?, turns.iter().skip(1).map(text).collect::<Result<_, _>>()?))
+            }
+        }
+    }
+
     /// Takes text, the first of a list of turns, or a conversation in either of the other layouts.
     fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str> {
         let Some(mut turns) = json::items(field) else {

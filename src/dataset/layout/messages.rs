@@ -23,6 +23,13 @@ impl Layout for Messages {
         row.get("messages").filter(|list| json::items(list).is_some())
     }
 
+    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str> {
+        let mut messages = self.messages(field)?;
+        let first = messages.iter().position(|message| message.role == "user").unwrap_or(0);
+        let later = messages.split_off(first + 1).into_iter().filter(|message| message.role == "user");
+        Ok((messages, later.map(|message| message.content).collect()))
+    }
+
     fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str> {
         let mut turns: Vec<_> = json::items(field).into_iter().flatten().map(with_role).collect();
         let last = turns.iter().rposition(|turn| turn.as_ref().is_some_and(|(role, _)| role == "user"));

@@ -28,6 +28,9 @@ pub(super) trait Layout {
 
     /// The messages to send for that part, or why the row is skipped.
     fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str>;
+
+    /// The messages up to the user's first, and what the user says later.
+    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str>;
 }
 
 pub(super) fn recognise(row: &Object, column: Option<&str>) -> Option<Box<dyn Layout>> {

@@ -36,6 +36,14 @@ impl Layout for ShareGpt {
         turns(row)
     }
 
+    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str> {
+        let by_person = json::items(field).into_iter().flatten().filter_map(Object::of).filter(is_by_person);
+        let said = by_person
+            .filter_map(|turn| json::text(words(&turn)?).ok())
+            .filter(|text| !text.trim().is_empty());
+        Ok((self.messages(field)?, said.skip(1).collect()))
+    }
+
     fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str> {
         let mut reason = "an empty conversation";
         for turn in json::items(field).into_iter().flatten() {

@@ -2,6 +2,7 @@ mod download;
 mod formats;
 mod layouts;
 mod sampling;
+mod traces;
 
 use std::io::Write;
 
@@ -11,6 +12,7 @@ use tempfile::NamedTempFile;
 use super::*;
 
 const ALL: Selection = Selection {
+    turns: None,
     sampling: Sampling::InOrder,
     seed: 0,
     limit: usize::MAX,

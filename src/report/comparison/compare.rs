@@ -40,6 +40,12 @@ fn blocks(all: &Comparisons, with_grids: bool) -> Vec<Block> {
             comparison.not_comparable.iter().map(|why| Block::Strong(format!("NOT COMPARABLE. {why}"))),
         );
         blocks.extend(leads::sentences(comparison).into_iter().map(Block::Text));
+        blocks.extend(comparison.answers.iter().map(|answers| {
+            match answers.has_changed(0.05 / comparison.answers.len() as f64) {
+                true => Block::Strong(answers.sentence()),
+                false => Block::Text(format!("{} That is no change beyond chance.", answers.sentence())),
+            }
+        }));
         blocks.extend(words::differences(&comparison.differences));
         if with_grids {
             let lines: Vec<Line> = comparison.changes.iter().map(line).collect();

@@ -63,7 +63,7 @@ pub(super) fn grids(lines: &[Line], headings: &[&str]) -> Vec<Block> {
                 [if is_first { load(line.key.load) } else { String::new() }, figure(line.figure).to_owned()];
             names.into_iter().chain(line.values.map(number)).chain(line.cells.iter().cloned()).collect()
         };
-        let names = [if lines[0].key.load.rate.is_some() { "Req/s" } else { "Users" }, "Figure"];
+        let names = [lines[0].key.load.heading(), "Figure"];
         let column = |heading: &&str| Column { name: "", detail: (*heading).to_owned() };
         Block::Grid(Grid {
             title: workload(lines[0].key.workload),
@@ -75,7 +75,7 @@ pub(super) fn grids(lines: &[Line], headings: &[&str]) -> Vec<Block> {
 }
 
 fn load(load: Load) -> String {
-    match (load.rate, load.concurrency) {
+    match (load.rate.or(load.trace_speed), load.concurrency) {
         (Some(rate), Some(most)) => format!("{rate} c{most}"),
         (Some(rate), None) => rate.to_string(),
         (None, Some(users)) => users.to_string(),

@@ -7,7 +7,9 @@ use maud::{Markup, html};
 use super::chart::{Chart, Key, Line, Mark, Marker, Pen, Scale, gallery, legend};
 use super::series::{MOST_CHARTED, Point, Series, count_points};
 use super::words::{amount, left_out, time};
+use crate::analysis::stats::sorted;
 use crate::analysis::{Distribution, Latencies};
+use crate::plan::Load;
 
 const MOST_POINTS_A_SERIES: usize = 48;
 /// With more series than this, p95 gets charts of its own and marks get no labels.
@@ -47,11 +49,21 @@ impl<'a> Sweep<'a> {
         self.series.iter().flat_map(|(_, points)| points.iter().copied())
     }
 
-    fn loads(&self) -> BTreeSet<u32> {
-        self.points()
-            .filter(|point| point.figures.requests.sent > 0)
-            .filter_map(|point| point.figures.concurrency)
-            .collect()
+    /// That of the first point. Users and rates cannot share an axis.
+    fn heading(&self) -> &'static str {
+        self.points().next().map_or("", |point| point.figures.load().heading())
+    }
+
+    fn x(&self, point: &Point<'_>) -> Option<f64> {
+        Some(point.figures.load()).filter(|load| load.heading() == self.heading()).map(Load::value)
+    }
+
+    fn loads(&self) -> Vec<f64> {
+        let mut loads = sorted(
+            self.points().filter(|point| point.figures.requests.sent > 0).filter_map(|point| self.x(point)),
+        );
+        loads.dedup();
+        loads
     }
 
     /// A line for each repeat of each series.
@@ -79,11 +91,15 @@ impl<'a> Sweep<'a> {
         figure: impl Fn(&Point<'_>) -> Option<(f64, String)>,
     ) -> Chart {
         let lines = self.lines(|point| {
-            let ((y, words), x) = (figure(point)?, point.figures.concurrency?.into());
+            let ((y, words), x) = (figure(point)?, self.x(point)?);
             Some(Mark { x, y, marker: point.marker(), tip: Some(point.tip(&words)), label: None })
         });
-        let x_also = self.loads().into_iter().map(f64::from).collect();
-        Chart { x_also, ..Chart::new(title, y, ("Concurrent users", Scale::Log2), lines) }
+        let x_title = match self.points().next().map(|point| point.figures.load()) {
+            Some(Load::Rate(_)) => "Arrivals a second",
+            Some(Load::Speed(_)) => "Times the trace's speed",
+            _ => "Concurrent users",
+        };
+        Chart { x_also: self.loads(), ..Chart::new(title, y, (x_title, Scale::Log2), lines) }
     }
 
     pub fn legend(&self, more: impl IntoIterator<Item = Key>) -> Markup {
@@ -151,12 +167,11 @@ impl<'a> Sweep<'a> {
         let lines = self.lines(|point| {
             let (x, y) = (point.figures.rates.output_tokens_per_s?, point.user_speed()?);
             let tip = point.tip(&format!("{} tokens/s for each, {} in total", amount(y), amount(x)));
-            let label =
-                point.figures.concurrency.filter(|_| self.has_few_series()).map(|users| users.to_string());
+            let label = self.has_few_series().then(|| point.figures.load().value().to_string());
             Some(Mark { x, y, marker: point.marker(), tip: Some(tip), label })
         });
         let x_title =
-            format!("Total output tokens/s{}", if self.has_few_series() { "; labels are users" } else { "" });
+            format!("Total output tokens/s{}", if self.has_few_series() { "; labels are loads" } else { "" });
         Chart::new(
             "Speed per user",
             ("tokens/s, 1 / median TPOT", Scale::Linear),
@@ -182,6 +197,6 @@ pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
         @if sweep.points().any(|point| point.figures.repeat > 1) {
             p.hint { "Each repeat has its own line." }
         }
-        (left_out(sweep.points().count(), sweep.all_points, "points"))
+        (left_out(sweep.points().filter(|point| sweep.x(point).is_some()).count(), sweep.all_points, "points"))
     })
 }

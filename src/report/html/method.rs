@@ -15,6 +15,7 @@ pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
         ("Load", Some(load(plan))),
         ("Verdict", verdict(plan)),
         ("Prompts", Some(prompts(run))),
+        ("Workload", shaping(run)),
         ("Replies", Some(replies(plan))),
         ("Sampling", Some(sampling(plan))),
         ("Prefix cache", Some(cache(plan).to_owned())),
@@ -41,6 +42,18 @@ fn load(plan: &Plan) -> String {
         .filter(|&repeats| repeats > 1 && plan.search.is_none());
     let repeats = repeats
         .map(|repeats| format!(" The plan has {repeats} repeats of the sweep, which are never averaged."));
+    if plan.is_open_loop() {
+        let arrivals = plan
+            .shaping
+            .arrivals
+            .map_or_else(|| "at the trace's times".to_owned(), |arrivals| format!("as {arrivals}"));
+        return format!(
+            "An open loop of streamed requests to /v1/{}: they were due {arrivals}, whether or not earlier ones had ended. \
+             The opening and any SLO count latency from when a request was due; the charts by load and the main table count it from the send.{}",
+            plan.endpoint.path(),
+            repeats.unwrap_or_default()
+        );
+    }
     format!(
         "A closed loop of streamed requests to /v1/{}: each user sends its next request the moment its last one \
          ends. A slower server is therefore sent less, and these latencies understate what users who arrive \
@@ -52,7 +65,7 @@ fn load(plan: &Plan) -> String {
 
 fn verdict(plan: &Plan) -> Option<String> {
     let search = plan.search.map(|range| {
-        format!("The load was doubled from {} towards {} and then bisected, and both sides of the edge were measured again.", range.lowest, range.highest)
+        format!("The load was doubled from {} towards {} and then bisected, and both sides of the edge were measured again.", range.lowest, range.load(range.highest))
     });
     let soak = plan.soak.as_ref().map(|soak| {
         format!(
@@ -72,6 +85,9 @@ fn verdict(plan: &Plan) -> Option<String> {
 fn prompts(run: &RunInfo) -> String {
     let (plan, name) = (&run.plan, words::name(&run.dataset.name));
     let order = match plan.sampling {
+        None if plan.shaping.trace.is_some() => {
+            return format!("Synthetic, with the lengths and any shared blocks of {name}.");
+        }
         None => return format!("Synthetic, cut from {name} to the stated length as the server counts it."),
         Some(Sampling::InOrder) => "in order".to_owned(),
         Some(Sampling::Shuffled) => format!("shuffled with seed {}", plan.seed),
@@ -84,6 +100,25 @@ fn prompts(run: &RunInfo) -> String {
         rows => format!(" {} of the file could not be used.", counted(rows, "row")),
     };
     format!("From {name}: {count}, {order}. Each point starts at the first, and {reuse}.{skipped}")
+}
+
+fn shaping(run: &RunInfo) -> Option<String> {
+    let (plan, shaping) = (&run.plan, &run.plan.shaping);
+    let context = if plan.cache == Cache::Keep {
+        "each user's was put into the cache beforehand"
+    } else {
+        "it was read anew each time"
+    };
+    let sentences = [
+        plan.points.iter().any(|point| point.workload.depth > Some(0)).then(|| format!("Each prompt stood behind a context of the stated depth; {context}.")),
+        shaping.shared_prefix.map(|prefix| format!("Prompts began in turn with {} of {} tokens, each sent once beforehand.", counted(prefix.groups.into(), "shared text"), prefix.tokens)),
+        shaping.length_jitter.map(|share| format!("Each request's lengths were drawn evenly from within {}% of the stated ones.", amount(100.0 * share))),
+        shaping.conversations.map(|all| {
+            format!("Each prompt opened a conversation of up to {}, {} apart, with the model's own answers as history. Counts of prompts are of conversations.", counted(all.turns.into(), "turn"), span(all.think_s))
+        }),
+        plan.accuracy.map(|asked| format!("Each question came after {}. Only the answer was marked, not the reasoning; a reply that failed or was cut short has no mark.", counted(asked.few_shot.into(), "worked example"))),
+    ];
+    Some(sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|words| !words.is_empty())
 }
 
 fn replies(plan: &Plan) -> String {
@@ -113,6 +148,9 @@ fn cache(plan: &Plan) -> &'static str {
     match (plan.cache, plan.request.cold_by) {
         (_, Some(ColdBy::CacheSalt)) => "Kept cold by a new cache_salt in each request.",
         (_, Some(ColdBy::CachePrompt)) => "Kept cold by cache_prompt: false in each request.",
+        (_, Some(ColdBy::Marker)) if plan.shares_prefixes() => {
+            "Only what the workload shares within a point could be cached: the text opens with other words at each point."
+        }
         (_, Some(ColdBy::Marker)) => {
             "Kept cold by a few different words before each prompt. \
              The start of a chat template can still be cached."
@@ -138,7 +176,7 @@ fn warmup(plan: &Plan) -> Option<String> {
 
 fn request_cap(plan: &Plan) -> Option<String> {
     let counts: Vec<(u64, u64)> =
-        plan.points.iter().filter_map(|point| Some((point.num_prompts?, point.concurrency.into()))).collect();
+        plan.points.iter().filter_map(|point| Some((point.num_prompts?, point.workers().into()))).collect();
     let &(first, users) = counts.first()?;
     let each = first.checked_div(users).unwrap_or(0);
     let requests = if counts.iter().all(|&(count, _)| count == first) {

@@ -19,6 +19,7 @@ mod tables;
 mod timeline;
 mod top;
 mod words;
+mod workloads;
 
 use maud::html;
 
@@ -28,7 +29,12 @@ pub(crate) fn html(curves: &[Curve]) -> String {
     let all = series::of(curves);
     let sections = [
         ("findings", "Findings", top::findings(curves)),
+        ("accuracy", "Accuracy", workloads::accuracy(&all)),
+        ("depth", "Speed by context depth", workloads::depth(curves)),
         ("load", "Throughput and latency by load", by_load::section(&all)),
+        ("schedule", "Latency from the schedule", workloads::open_loop(&all)),
+        ("turns", "Conversations", workloads::turns(&all)),
+        ("sharing", "Shared prefixes", workloads::sharing(&all)),
         ("distributions", "Latency distributions", distributions::section(&all)),
         ("timeline", "Timeline", timeline::section(&all)),
         ("speculation", "Speculative decoding", speculation::section(&all)),

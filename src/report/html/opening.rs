@@ -1,8 +1,9 @@
 //! The result in a few plain sentences. Repeats give a range, never a mean.
 
 use super::series::{Point, Series};
-use super::words::{self, amount, listed, range, time, total, users};
+use super::words::{self, amount, listed, range, time, total};
 use crate::analysis::{Curve, Requests};
+use crate::plan;
 use crate::text::counted;
 
 const MOST_DESCRIBED: usize = 4;
@@ -15,7 +16,7 @@ pub(super) struct Paragraph {
 
 /// The repeats of one load.
 struct Load<'a> {
-    users: u32,
+    at: plan::Load,
     points: Vec<&'a Point<'a>>,
 }
 
@@ -45,10 +46,8 @@ fn loads<'a>(series: &'a Series<'a>) -> Vec<Load<'a>> {
     if points.iter().any(|point| point.is_finished()) {
         points.retain(|point| point.is_finished());
     }
-    let repeats = points.chunk_by(|a, b| a.figures.concurrency == b.figures.concurrency);
-    repeats
-        .filter_map(|points| Some(Load { users: points[0].figures.concurrency?, points: points.to_vec() }))
-        .collect()
+    let repeats = points.chunk_by(|a, b| a.figures.load() == b.figures.load());
+    repeats.map(|points| Load { at: points[0].figures.load(), points: points.to_vec() }).collect()
 }
 
 impl Load<'_> {
@@ -65,11 +64,11 @@ impl Load<'_> {
     }
 
     fn ttft(&self) -> Option<String> {
-        range(self.points.iter().filter_map(|point| Some(point.figures.latencies.ttft_ms?.p50)), time)
+        range(self.points.iter().filter_map(|point| Some(point.felt().ttft_ms?.p50)), time)
     }
 
     fn e2e(&self) -> Option<String> {
-        range(self.points.iter().filter_map(|point| Some(point.figures.latencies.e2e_ms?.p50)), time)
+        range(self.points.iter().filter_map(|point| Some(point.felt().e2e_ms?.p50)), time)
     }
 
     fn speed(&self) -> Option<String> {
@@ -91,7 +90,7 @@ fn result(series: &Series<'_>) -> Option<String> {
 }
 
 fn output_at(load: &Load<'_>) -> Option<String> {
-    Some(format!("With {}, the server produced {} output tokens/s.", users(load.users), load.output()?))
+    Some(format!("With {}, the server produced {} output tokens/s.", load.at, load.output()?))
 }
 
 fn latency_at(load: &Load<'_>) -> Option<String> {
@@ -107,10 +106,10 @@ fn latency_at(load: &Load<'_>) -> Option<String> {
 fn output_over(loads: &[Load<'_>]) -> Option<String> {
     let (first, last) = (loads.first()?, loads.last()?);
     let peak = loads.iter().rev().max_by(|a, b| a.best_output().total_cmp(&b.best_output()))?;
-    let at = |load: &Load<'_>| Some(format!("{} tokens/s with {}", load.output()?, users(load.users)));
-    Some(if peak.users == last.users {
+    let at = |load: &Load<'_>| Some(format!("{} tokens/s with {}", load.output()?, load.at));
+    Some(if peak.at == last.at {
         format!("Output went from {} to {}.", at(first)?, at(last)?)
-    } else if peak.users == first.users {
+    } else if peak.at == first.at {
         format!("Output was highest at the lowest load, {}, and was {}.", at(first)?, at(last)?)
     } else {
         format!("Output went from {} to a peak of {}, and was {}.", at(first)?, at(peak)?, at(last)?)
@@ -123,8 +122,8 @@ fn latency_between(first: &Load<'_>, last: &Load<'_>) -> Option<String> {
     let speed = speeds.map(|(from, to)| format!(", and each user's speed from {from} to {to} tokens/s"));
     Some(format!(
         "From {} to {}, the median time to the first token went from {from} to {to}{}.",
-        first.users,
-        users(last.users),
+        first.at.value(),
+        last.at,
         speed.unwrap_or_default()
     ))
 }
@@ -159,19 +158,19 @@ fn comparison(all: &[Series<'_>]) -> Option<String> {
     if !(2..=MOST_DESCRIBED).contains(&rivals.len()) {
         return None;
     }
-    let outputs_with = |shared: u32| -> Option<Vec<String>> {
+    let outputs_with = |shared: plan::Load| -> Option<Vec<String>> {
         let output = |(label, loads): &(&String, Vec<Load<'_>>)| {
-            let load = loads.iter().find(|load| load.users == shared && load.points[0].is_finished())?;
+            let load = loads.iter().find(|load| load.at == shared && load.points[0].is_finished())?;
             Some(format!("{} tokens/s for {label}", load.output()?))
         };
         rivals.iter().map(output).collect()
     };
     let (shared, outputs) =
-        rivals[0].1.iter().rev().find_map(|load| Some((load.users, outputs_with(load.users)?)))?;
+        rivals[0].1.iter().rev().find_map(|load| Some((load.at, outputs_with(load.at)?)))?;
     let place = if rivals.len() < all.len() { format!(" on {workload}") } else { String::new() };
     Some(format!(
         "With {}, the highest load that they share{place}, output was {}.",
-        users(shared),
+        shared,
         listed(&outputs)
     ))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chart::{Marker, Pen};
 use super::words;
-use crate::analysis::{Curve, Details, Finding, PointSummary, Severity};
+use crate::analysis::{Curve, Details, Finding, Latencies, PointSummary, Severity};
 use crate::report::{phrases, slo};
 
 /// More lines than this cannot be told apart.
@@ -54,7 +54,9 @@ pub(super) fn of(curves: &[Curve]) -> Vec<Series<'_>> {
     }
     let one_workload = all.iter().all(|series| series.workload == all[0].workload);
     for series in &mut all {
-        series.points.sort_by_key(|point| (point.figures.concurrency, point.figures.repeat));
+        series.points.sort_by(|Point { figures: a, .. }, Point { figures: b, .. }| {
+            a.load().order(b.load()).then(a.repeat.cmp(&b.repeat))
+        });
         series.name = match (curves.len(), one_workload) {
             (1, _) => series.workload.clone(),
             (_, true) => series.label.clone(),
@@ -72,7 +74,7 @@ fn points(curve: &Curve) -> Vec<Point<'_>> {
     }
     let repeated = summary.points.iter().any(|point| point.repeat > 1);
     let points = summary.points.iter().enumerate().map(|(index, figures)| {
-        let load = figures.concurrency.map_or_else(|| words::name(&figures.id), words::users);
+        let load = figures.load().to_string();
         Point {
             figures,
             details: curve.details.get(index),
@@ -134,6 +136,11 @@ impl Point<'_> {
             .flat_map(|slo| slo.missed())
             .map(|target| format!("\nmissed {}", words::name(&slo::with_value(target))));
         format!("{}\n{value}{}{doubts}", self.name, missed.collect::<String>())
+    }
+
+    /// The latencies as a user had them, who in an open loop may have waited before the send.
+    pub fn felt(&self) -> Latencies {
+        self.figures.open_loop.as_ref().map_or(self.figures.latencies, |open| open.from_schedule)
     }
 
     /// The tokens a second that the median request got after its first.

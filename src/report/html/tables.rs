@@ -85,7 +85,7 @@ fn flag_doubts(main: &mut Grid, points: &[Point<'_>]) {
 
 fn course(points: &[Point<'_>], repeated: bool) -> Grid {
     let headings = [
-        ("", "Users"),
+        ("", points.first().map_or("", |point| point.figures.load().heading())),
         ("Duration", "s"),
         ("In flight", "mean"),
         ("Steady", "tok/s"),
@@ -123,7 +123,7 @@ fn ending(reason: StopReason) -> &'static str {
     }
 }
 
-fn table(grid: &Grid) -> Markup {
+pub(super) fn table(grid: &Grid) -> Markup {
     html! {
         .scroll tabindex="0" { table {
             thead {

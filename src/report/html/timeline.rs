@@ -104,7 +104,11 @@ fn stack(series: &Series<'_>, points: &[&Point<'_>], alike: &[&Window]) -> Optio
         [only] => (format!("Time since the first request, {}", only.name), Scale::Time, vec![length_s(only)]),
         _ => {
             let names = points.iter().map(|point| slot_name(point)).collect();
-            ("Users; each point from start to end".to_owned(), Scale::Slots(names), Vec::new())
+            (
+                format!("{}; each point from start to end", points[0].figures.load().heading()),
+                Scale::Slots(names),
+                Vec::new(),
+            )
         }
     };
     let draw = |strip: Strip| {
@@ -126,7 +130,7 @@ fn stack(series: &Series<'_>, points: &[&Point<'_>], alike: &[&Window]) -> Optio
 }
 
 fn slot_name(point: &Point<'_>) -> String {
-    let load = point.figures.concurrency.map(|users| users.to_string()).unwrap_or_default();
+    let load = point.figures.load().value().to_string();
     if point.doubts().is_some() { load + "⚠" } else { load }
 }
 

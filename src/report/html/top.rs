@@ -6,7 +6,7 @@ use super::opening;
 use super::series::{Point, Series};
 use super::words::{self, amount, left_out, passage, time};
 use crate::analysis::setup::{self, Aspect};
-use crate::analysis::{Curve, Distribution, Finding, Severity, SoakVerdict, Summary};
+use crate::analysis::{AccuracyVerdict, Curve, Distribution, Finding, Severity, SoakVerdict, Summary};
 use crate::report::{phrases, provenance, verdict};
 
 const MOST_NAMED: usize = 4;
@@ -54,11 +54,12 @@ pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
     }
 }
 
-/// Of a search or a soak.
+/// Of a search, a soak or an accuracy test.
 fn verdict(run: &Summary, label: Option<String>) -> Markup {
     let sentences = verdict::sentences(run);
-    let is_good =
-        run.capacity.is_some() || run.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass);
+    let is_good = run.capacity.is_some()
+        || run.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass)
+        || verdict::of_accuracy(run).is_some_and(|(worst, _)| worst == AccuracyVerdict::Pass && !run.partial);
     html! {
         @if let Some((answer, more)) = sentences.split_first() {
             .verdict.bad[!is_good] {
@@ -105,7 +106,7 @@ fn caveats(curves: &[Curve]) -> Vec<String> {
 
 /// A single point has no curve to look at, so its main figures stand here instead.
 fn tiles(point: &Point<'_>) -> Markup {
-    let (rates, latencies) = (point.figures.rates, point.figures.latencies);
+    let (rates, latencies) = (point.figures.rates, point.felt());
     let output =
         rates.output_tokens_per_s.zip(rates.requests_per_s).filter(|_| point.figures.requests.ok > 0);
     let latency =

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 pub(super) use crate::report::phrases::latency as time;
 use crate::report::phrases::number;
-use crate::text::{counted, shortened};
+use crate::text::shortened;
 
 /// For a name that the page repeats, such as a label.
 pub(super) fn name(text: &str) -> String {
@@ -38,10 +38,6 @@ pub(super) fn without_controls(text: &str) -> String {
 
 pub(super) fn amount(value: f64) -> String {
     number(Some(value).filter(|value| value.is_finite()))
-}
-
-pub(super) fn users(count: u32) -> String {
-    counted(count.into(), "user")
 }
 
 /// The least and the greatest, or one figure if they read the same. `None` if there are none.

@@ -1,0 +1,68 @@
+//! Traces, clean and as spreadsheets save them.
+
+use crate::dataset::Source;
+use crate::dataset::trace::{self, Trace};
+
+fn read(contents: impl AsRef<[u8]>) -> crate::error::Result<Trace> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, contents).unwrap();
+    trace::read(&Source::File(file.path().into()))
+}
+
+fn calls(trace: &Trace) -> Vec<(f64, u32, u32)> {
+    trace.calls.iter().map(|call| (call.at_s, call.input_tokens, call.output_tokens)).collect()
+}
+
+#[test]
+fn every_layout_and_every_way_to_save_it_gives_the_same_calls() {
+    let utf16: Vec<u8> =
+        "\u{feff}Timestamp\tRequest tokens\tResponse tokens\r\n5\t1200\t18\r\n6,5\t472\t7\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+    let files = [
+        "{\"timestamp\": 1000, \"input_length\": 1200, \"output_length\": 18}\n{\"timestamp\": 2500, \"input_length\": 472, \"output_length\": 7}",
+        "Timestamp,Model,Request tokens,Response tokens,Log Type\n5,ChatGPT,1200,18,API log\n6.5,GPT-4,472,7,API log\n",
+        "\u{feff}\"Timestamp\",\"Request tokens\",\"Response tokens\",,\r\n\"1,006.5\",\"472.0\",\"7\",,\r\n,,,,\r\n\"1,005\",\"1,200\",\"18\",,\r\n",
+        "sep=;\nTimestamp;Request tokens;Response tokens\n5;1.200;18\n6,500;472;7,00\n",
+        "My trace\n\n timestamp , request_tokens , response_tokens\n 5 , 1.2E+03 , 18\n 6.5 , 472 , 7",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 23:59:59.6805900,1200,18\n2023-11-17 00:00:01.1805900,472,7\n",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-05-10 00:00:00.009930+00:00,1200,18\n2024-05-10T00:00:01.509930Z,472,7\n",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n11/16/2023 6:15:46 PM,1200,18\n11/16/2023 6:15:47.5 PM,472,7\n",
+        "TIMESTAMP;ContextTokens;GeneratedTokens\n16.11.2023 18:15:46,000;1200;18\n16.11.2023 18:15:47,500;472;7\n",
+    ];
+    for file in files.map(|file| file.as_bytes().to_vec()).into_iter().chain([utf16]) {
+        let trace = read(&file).unwrap();
+        assert_eq!(
+            (calls(&trace), trace.pass.skipped.len()),
+            (vec![(0.0, 1200, 18), (1.5, 472, 7)], 0),
+            "{}",
+            file.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn times_that_a_spreadsheet_shortened_are_refused_and_failures_are_counted() {
+    for time in ["15:46.7", "11/16/2023 18:15"] {
+        let message =
+            read(format!("TIMESTAMP,ContextTokens,GeneratedTokens\n{time},1,1\n")).err().unwrap().to_string();
+        assert!(message.contains("use the original file"), "{message}");
+    }
+    let trace = read("Timestamp,Request tokens,Response tokens\n1,5,0\n2,5,5\n3,x,5\n").unwrap();
+    assert_eq!(
+        (calls(&trace), trace.pass.skipped.iter().map(|skipped| skipped.first_line).collect()),
+        (vec![(0.0, 5, 5)], vec![2, 4])
+    );
+    assert!(read("a,b\n1,2\n").err().unwrap().to_string().contains("timestamp"));
+}
+
+#[test]
+fn only_calls_that_are_replayed_make_a_prefix_reusable() {
+    let file = "timestamp,input_length,output_length,hash_ids\n0,5000,9,\"[1, 2, 3]\"\n1,1100,9,\"[1, 2, 4]\"\n2,1000,9,\"[1, 2]\"\n3,1100,9,\"[1, 5, 4]\"\n";
+    let reusable = |trace: &Trace| trace.calls.iter().map(|call| call.reusable_tokens).collect::<Vec<_>>();
+    let whole = read(file).unwrap();
+    assert_eq!(reusable(&whole), [0, 1024, 1000, 512]);
+    let fitting = whole.within(Some(2048), None, &Source::BuiltIn("")).unwrap();
+    assert_eq!((reusable(&fitting), fitting.pass.skipped[0].rows), (vec![0, 1000, 512], 1));
+}

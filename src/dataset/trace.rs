@@ -1,0 +1,171 @@
+//! Traces of real traffic: when each request came and how long it was, without its text.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use jiff::civil::DateTime;
+use serde_json::Value;
+
+use super::fields::{Fields, Pass, each_row};
+use super::{Source, skipped};
+use crate::error::{Error, Result};
+
+/// Mooncake has one hash for each block of this many tokens.
+pub(crate) const BLOCK_TOKENS: u32 = 512;
+/// Days of a busy service, in about 150 MB.
+const MOST_ROWS: usize = 2_000_000;
+const MOST_TOKENS: f64 = 16e6;
+const SECONDS_A_DAY: f64 = 86_400.0;
+
+/// A layout's name, its columns for the two lengths, and the seconds in one unit of a time that is a number.
+const LAYOUTS: [(&str, [&str; 2], f64); 3] = [
+    ("Mooncake", ["input_length", "output_length"], 1e-3),
+    ("BurstGPT", ["Request tokens", "Response tokens"], 1.0),
+    // Its times are dates, which a spreadsheet may write as days.
+    ("Azure", ["ContextTokens", "GeneratedTokens"], SECONDS_A_DAY),
+];
+const DATE_FORMS: [&str; 6] = [
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y/%m/%d %H:%M:%S%.f",
+    "%m/%d/%Y %H:%M:%S%.f",
+    "%m/%d/%Y %I:%M:%S%.f %p",
+    "%d/%m/%Y %H:%M:%S%.f",
+    "%d.%m.%Y %H:%M:%S%.f",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Call {
+    pub line: u64,
+    /// From the first call.
+    pub at_s: f64,
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+    /// Calls with the same first hashes have the same first blocks.
+    pub blocks: Box<[u64]>,
+    /// The tokens at its start that an earlier call had too.
+    pub reusable_tokens: u32,
+}
+
+pub(crate) struct Trace {
+    /// In the order of their times. Never empty.
+    pub calls: Vec<Call>,
+    pub layout: String,
+    pub pass: Pass,
+}
+
+pub(crate) fn read(source: &Source) -> Result<Trace> {
+    let (mut calls, mut name) = (Vec::new(), None);
+    let pass = each_row(source, &["timestamp"], |row, line, format| {
+        let known = LAYOUTS.into_iter().find(|(_, columns, _)| row.get(columns).is_some());
+        let (layout, columns, unit_s) =
+            known.ok_or("no input_length (Mooncake), Request tokens (BurstGPT) or ContextTokens (Azure)")?;
+        name = Some(layout);
+        calls.push(call(row, line, columns, unit_s, format.contains(';'))?);
+        Ok(if calls.len() == MOST_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    calls.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
+    let layout = name.map_or(pass.format.clone(), |name| format!("{}, {name}", pass.format));
+    Trace { calls, layout, pass }.settled(source)
+}
+
+impl Trace {
+    /// Leaves out the calls that do not fit, once their replies are cut to `max_tokens`.
+    pub fn within(mut self, context: Option<u64>, max_tokens: Option<u32>, source: &Source) -> Result<Self> {
+        let Some(context) = context else { return Ok(self) };
+        let reason = format!("beyond the server's context length of {context}");
+        let needs = |call: &Call| {
+            u64::from(call.input_tokens) + u64::from(call.output_tokens.min(max_tokens.unwrap_or(u32::MAX)))
+        };
+        for call in self.calls.extract_if(.., |call| needs(call) > context) {
+            skipped::note(&mut self.pass.skipped, &reason, call.line);
+        }
+        self.settled(source)
+    }
+
+    fn settled(mut self, source: &Source) -> Result<Self> {
+        let Some(first_s) = self.calls.first().map(|call| call.at_s) else {
+            let reasons: String = self.pass.skipped.iter().map(|skipped| format!(" {skipped}")).collect();
+            return Err(Error::Input(format!(
+                "{} ({}) has no row to replay.{reasons}",
+                source.name(),
+                self.layout
+            )));
+        };
+        let mut seen = HashSet::new();
+        for call in &mut self.calls {
+            // To the microsecond, so that the way in which a time was written leaves no trace.
+            call.at_s = ((call.at_s - first_s) * 1e6).round() / 1e6;
+            let known = call.blocks.iter().take_while(|&hash| seen.contains(hash)).count() as u32;
+            call.reusable_tokens = known.saturating_mul(BLOCK_TOKENS).min(call.input_tokens);
+            seen.extend(call.blocks.iter().copied());
+        }
+        Ok(self)
+    }
+}
+
+fn call(
+    row: &Fields<'_>,
+    line: u64,
+    columns: [&str; 2],
+    unit_s: f64,
+    has_decimal_commas: bool,
+) -> Result<Call, &'static str> {
+    let count = |column: &str| {
+        let count = number(&row.text(&[column])?, has_decimal_commas)?;
+        (count.fract() == 0.0 && (0.0..=MOST_TOKENS).contains(&count)).then_some(count as u32)
+    };
+    let (input_tokens, output_tokens) =
+        count(columns[0]).zip(count(columns[1])).ok_or("a length that is no count of tokens")?;
+    if input_tokens == 0 || output_tokens == 0 {
+        return Err("no tokens, which marks a request that failed");
+    }
+    let time = row.text(&["timestamp"]).ok_or("no timestamp")?;
+    let at_s = number(&time, has_decimal_commas)
+        .map(|count| count * unit_s)
+        .or_else(|| date_seconds(&time))
+        .filter(|at_s| at_s.abs() < 1e12);
+    Ok(Call {
+        line,
+        at_s: at_s.ok_or("a time that is no number and no date with seconds; if a spreadsheet shortened it, use the original file")?,
+        input_tokens,
+        output_tokens,
+        blocks: hashes(row.get(&["hash_ids"])).ok_or("hash_ids that are no list of whole numbers")?,
+        reusable_tokens: 0,
+    })
+}
+
+/// As a spreadsheet may write it: `1,234.5`, `1.234,5`, `1 234`, `472.0` or `1.2E+05`.
+fn number(text: &str, has_decimal_commas: bool) -> Option<f64> {
+    let text: String =
+        text.chars().filter(|letter| !letter.is_whitespace() && !"'’".contains(*letter)).collect();
+    let (group, point) = if has_decimal_commas { ('.', ',') } else { (',', '.') };
+    let whole = text.split(point).next()?;
+    let is_grouped = whole
+        .split(group)
+        .enumerate()
+        .all(|(index, digits)| digits.len() == 3 || (index == 0 && digits.len() < 3 && digits != "0"));
+    let plain = if is_grouped { text.replace(group, "") } else { text };
+    plain.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+fn date_seconds(text: &str) -> Option<f64> {
+    let text = text.trim_end_matches('Z').trim_end_matches("+00:00").replacen('T', " ", 1).replace(',', ".");
+    let date = DATE_FORMS.iter().find_map(|form| DateTime::strptime(form, &text).ok())?;
+    // A near origin keeps the microseconds.
+    Some(date.duration_since(DateTime::constant(2023, 1, 1, 0, 0, 0, 0)).as_secs_f64())
+}
+
+fn hashes(cell: Option<Value>) -> Option<Box<[u64]>> {
+    match cell {
+        None => Some(Box::default()),
+        Some(Value::Array(items)) => {
+            items.iter().map(|item| item.as_u64().or(item.as_i64().map(i64::cast_unsigned))).collect()
+        }
+        Some(Value::String(text)) => text
+            .split(['[', ']', ',', ';', ' '])
+            .filter(|item| !item.is_empty())
+            .map(|item| item.parse().ok())
+            .collect(),
+        Some(single) => Some([single.as_u64()?].into()),
+    }
+}

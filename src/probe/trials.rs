@@ -1,0 +1,81 @@
+//! Two optional checks before any load: that the model makes sense, and how long a request takes at the least.
+
+use super::Server;
+use crate::accuracy::arithmetic::smoke_questions;
+use crate::analysis::stats::{percentile, sorted};
+use crate::client::{Ending, Exchange};
+use crate::error::{Error, Result};
+use crate::plan::{Endpoint, RequestShape};
+use crate::progress::Observer;
+use crate::record::{Overhead, Smoke};
+use crate::text::shortened;
+use crate::workload::Content;
+
+/// Enough for a reasoning model to add two digits. A completion never ends by itself, and needs few.
+const CHAT_TOKENS: u64 = 1024;
+const COMPLETION_TOKENS: u64 = 12;
+const OVERHEAD_TRIALS: usize = 5;
+
+impl Server {
+    /// Half of the answers must be right: it is there to catch a server that talks nonsense, not a small model's slip.
+    pub fn smoke(&self, observer: &mut dyn Observer) -> Result<Smoke> {
+        let mut shape = self.shape.clone();
+        shape.fields.retain(|name, _| !["ignore_eos", "min_tokens"].contains(&name.as_str()));
+        let is_chat = self.endpoint == Endpoint::Chat;
+        let tokens = (if is_chat { CHAT_TOKENS } else { COMPLETION_TOKENS })
+            .min(self.info.context_length.unwrap_or(u64::MAX) / 2)
+            .max(1);
+        let (questions, mut right, mut example) = (smoke_questions(), 0, None);
+        for question in &questions {
+            let prompt =
+                if is_chat { question.text.clone() } else { format!("Question: {}\nAnswer:", question.text) };
+            let exchange = self.generate(&shape, &Content::Text(prompt), tokens as u32, observer)?;
+            let (reply, secrets) = (&exchange.reply, &self.control.connector.access.secrets);
+            let said = match &exchange.ending {
+                Ending::Failed(fault) => fault.safe_message(secrets),
+                _ => secrets.strike(&String::from_utf8_lossy(if reply.answer.is_empty() {
+                    &reply.reasoning
+                } else {
+                    &reply.answer
+                })),
+            };
+            if exchange.ending == Ending::Ok && question.expected.is_mentioned_in(&said) {
+                right += 1;
+            } else {
+                example.get_or_insert_with(|| {
+                    format!("To \"{}\" it said \"{}\"", question.text, shortened(said.trim(), 200))
+                });
+            }
+        }
+        let asked = questions.len() as u32;
+        if 2 * right < asked {
+            return Err(Error::Server(format!(
+                "the smoke check failed: {right} of {asked} easy sums were right. {}. Check the weights, the chat template and speculation, or pass --no-smoke",
+                example.unwrap_or_default()
+            )));
+        }
+        observer.note(&format!("Smoke check: {right} of {asked} easy sums were right."));
+        Ok(Smoke { asked, right })
+    }
+
+    /// The part of a TTFT that is not prefill: the network, the scheduler and the first step.
+    pub fn overhead(&self, observer: &mut dyn Observer) -> Result<Option<Overhead>> {
+        let shape = RequestShape { cold_by: None, ..self.shape.clone() };
+        let trials = (0..OVERHEAD_TRIALS)
+            .map(|_| self.generate(&shape, &Content::Text("Hello".to_owned()), 4, observer));
+        let trials: Vec<Exchange> = trials.collect::<Result<_>>()?;
+        // Measured requests find their connection open, unless the engine closes each.
+        let from_us = |trial: &Exchange| {
+            trial.connected_us.filter(|_| self.engine.keeps_connections).unwrap_or(trial.sent_us)
+        };
+        let ttft_ms = |trial: &Exchange| {
+            Some(trial.reply.chunks.first()?.at_us.saturating_sub(from_us(trial)) as f64 / 1e3)
+        };
+        let Some(ttft_ms) = percentile(&sorted(trials.iter().filter_map(ttft_ms)), 50.0) else {
+            return Ok(None);
+        };
+        let usage = trials.last().map(|trial| trial.reply.counts()).unwrap_or_default();
+        let input_tokens = usage.input_tokens.map(|all| all.saturating_sub(usage.cached_tokens.unwrap_or(0)));
+        Ok(Some(Overhead { ttft_ms, input_tokens }))
+    }
+}

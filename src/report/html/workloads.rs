@@ -1,0 +1,188 @@
+//! A section for each of the figures that only some workloads have.
+
+use maud::{Markup, html};
+
+use super::by_load::Sweep;
+use super::by_point::groups;
+use super::chart::{Chart, Key, Line, Mark, Marker, Pen, Scale, gallery, legend};
+use super::series::{MOST_CHARTED, Point, Series};
+use super::tables::table;
+use super::words::{self, amount, time};
+use crate::analysis::{Curve, Distribution, PointSummary, Turn};
+use crate::report::grid::{Grid, Width};
+use crate::report::{pp_tg, workload_grids};
+
+const MOST_ROWS: usize = 400;
+
+fn titled(mut grid: Grid, owner: Option<&str>) -> Markup {
+    let all = grid.rows.len();
+    grid.rows.truncate(MOST_ROWS);
+    html! {
+        h4 { @if let Some(owner) = owner { (words::name(owner)) ": " } (words::passage(&grid.title)) }
+        .tables { div { (table(&grid)) } }
+        (words::left_out(MOST_ROWS, all, "rows"))
+    }
+}
+
+/// The charts, and under them each series' grid.
+fn section(
+    all: &[Series<'_>],
+    charts: Option<Markup>,
+    grid: fn(&[&PointSummary], bool) -> Option<Grid>,
+) -> Option<Markup> {
+    let of_series = |series: &Series<'_>| {
+        let points: Vec<&PointSummary> = series.points.iter().map(|point| point.figures).collect();
+        Some(titled(
+            grid(&points, points.iter().any(|point| point.repeat > 1))?,
+            (all.len() > 1).then_some(&series.name),
+        ))
+    };
+    let grids: Vec<Markup> = all.iter().take(MOST_CHARTED).filter_map(of_series).collect();
+    (!grids.is_empty())
+        .then(|| html! { @if let Some(charts) = charts { (charts) } @for grid in grids { (grid) } })
+}
+
+fn by_load<const N: usize>(all: &[Series<'_>], charts: impl Fn(&Sweep<'_>) -> [Chart; N]) -> Option<Markup> {
+    let sweep = Sweep::of(all)?;
+    let drawn = gallery(charts(&sweep))?;
+    Some(html! { (sweep.legend([])) (drawn) })
+}
+
+pub(super) fn open_loop(all: &[Series<'_>]) -> Option<Markup> {
+    let p95 = |sweep: &Sweep<'_>, title: &str, of: fn(&Point<'_>) -> Option<Distribution>| {
+        sweep.chart(title, ("p95, ms", Scale::Wide), |point| {
+            of(point).map(|of| (of.p95, format!("p50 {} · p95 {}", time(of.p50), time(of.p95))))
+        })
+    };
+    let charts = by_load(all, |sweep| {
+        [
+            p95(sweep, "Wait before sending", |point| point.figures.open_loop.as_ref()?.wait_ms),
+            p95(sweep, "TTFT from the schedule", |point| {
+                point.figures.open_loop.as_ref()?.from_schedule.ttft_ms
+            }),
+            p95(sweep, "E2E from the schedule", |point| {
+                point.figures.open_loop.as_ref()?.from_schedule.e2e_ms
+            }),
+        ]
+    });
+    section(all, charts, workload_grids::open_loop)
+}
+
+pub(super) fn sharing(all: &[Series<'_>]) -> Option<Markup> {
+    let charts = by_load(all, |sweep| {
+        [sweep.chart("Cache hits", ("of prompt tokens", Scale::Percent), |point| {
+            let sharing = point.figures.prefix_sharing.as_ref()?;
+            let percent = 100.0 * sharing.hit_rate?;
+            Some((
+                percent,
+                format!("{}%, of {}% intended", amount(percent), amount(100.0 * sharing.intended_hit_rate)),
+            ))
+        })]
+    });
+    section(all, charts, workload_grids::sharing)
+}
+
+pub(super) fn accuracy(all: &[Series<'_>]) -> Option<Markup> {
+    let charts = by_load(all, |sweep| {
+        [sweep.chart("Right answers", ("of those marked", Scale::Percent), |point| {
+            let accuracy = point.figures.accuracy.as_ref()?;
+            let (percent, [low, high]) = accuracy.marks.percent.zip(accuracy.interval)?;
+            Some((percent, format!("{percent:.1}%, within {low:.1} to {high:.1}")))
+        })]
+    });
+    let (scores, categories) =
+        (section(all, charts, workload_grids::accuracy)?, section(all, None, workload_grids::by_category));
+    Some(html! { (scores) @if let Some(categories) = categories { (categories) } })
+}
+
+pub(super) fn turns(all: &[Series<'_>]) -> Option<Markup> {
+    let talking: Vec<&Series<'_>> = all
+        .iter()
+        .filter(|series| series.points.iter().any(|point| !point.figures.turns.is_empty()))
+        .collect();
+    let figures: [(&str, &str, fn(&Turn) -> Option<f64>); 2] = [
+        ("TTFT by turn", "p50, ms", |turn| Some(turn.latencies.ttft_ms?.p50)),
+        ("Prompt by turn", "tokens", |turn| turn.mean_input_tokens),
+    ];
+    let charts = groups(&talking, all.len() > 1).into_iter().flat_map(|group| {
+        figures.map(|(title, unit, of)| {
+            let lines = group.lines(|point| {
+                let mark = |turn: &Turn| {
+                    let (y, marker) = (of(turn)?, point.marker());
+                    Some(Mark {
+                        x: turn.turn.into(),
+                        y,
+                        marker,
+                        tip: Some(point.tip(&format!("turn {}: {} ({unit})", turn.turn, amount(y)))),
+                        label: None,
+                    })
+                };
+                point.figures.turns.iter().map(mark).collect()
+            });
+            let title = group.title.map_or(title.to_owned(), |owner| format!("{title}, {owner}"));
+            Chart {
+                legend: Some(group.legend(|_| true)),
+                ..Chart::new(&title, (unit, Scale::Linear), ("Turn", Scale::Count), lines)
+            }
+        })
+    });
+    section(all, gallery(charts), workload_grids::turns)
+}
+
+pub(super) fn depth(curves: &[Curve]) -> Option<Markup> {
+    let grids = curves.iter().take(MOST_CHARTED).filter_map(|curve| {
+        Some(titled(
+            pp_tg::grid(&curve.joined, Width::Wide)?,
+            (curves.len() > 1).then_some(&curve.joined.run.label),
+        ))
+    });
+    let grids: Vec<Markup> = grids.collect();
+    let charts = [("Prefill speed", pp_tg::PREFILL), ("Generation speed", pp_tg::GENERATION)].map(
+        |(title, figure)| {
+            let lines = by_depth(curves, figure);
+            let legend = Some(legend(lines.iter().map(|line| Key::marked(&line.name, line.pen.clone()))));
+            Chart {
+                legend,
+                ..Chart::new(
+                    title,
+                    ("tokens/s", Scale::Linear),
+                    ("Context depth, tokens", Scale::Linear),
+                    lines,
+                )
+            }
+        },
+    );
+    (!grids.is_empty())
+        .then(|| html! { @if let Some(charts) = gallery(charts) { (charts) } @for grid in grids { (grid) } })
+}
+
+/// A line of means over the repeats for each label, pair of lengths and load that has several depths.
+fn by_depth(curves: &[Curve], figure: fn(&PointSummary) -> Option<f64>) -> Vec<Line> {
+    let mut lines: Vec<Line> = Vec::new();
+    for curve in curves {
+        let mut groups = pp_tg::repeats(&curve.joined);
+        groups.sort_by_key(|group| group[0].workload.depth);
+        for group in groups {
+            let (asked, label) = (group[0].workload, words::name(&curve.joined.run.label));
+            let name = format!(
+                "{label}, pp{} tg{}, {}",
+                asked.input_tokens.unwrap_or(0),
+                asked.max_tokens.unwrap_or(0),
+                group[0].load()
+            );
+            let depth = asked.depth.unwrap_or(0);
+            let mark = Distribution::of(group.iter().filter_map(|point| figure(point))).map(|all| Mark {
+                x: depth.into(),
+                y: all.mean,
+                marker: Marker::Solid,
+                tip: Some(format!("depth {depth}\n{} ± {} tokens/s", amount(all.mean), amount(all.std))),
+                label: None,
+            });
+            match lines.iter().position(|line| line.name == name) {
+                Some(place) => lines[place].marks.push(mark),
+                None => lines.push(Line { name, pen: Pen::nth(lines.len()), marks: vec![mark] }),
+            }
+        }
+    }
+    lines.into_iter().filter(|line| line.marks.len() > 1).take(MOST_CHARTED).collect()
+}
