@@ -51,12 +51,13 @@ pub(crate) fn pieces(mut text: &str, limit: usize) -> impl Iterator<Item = &str>
 /// Text must not end its cell, or turn into a link, an image or HTML.
 pub(crate) fn markdown_escaped(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
+    for (at, character) in text.char_indices() {
         if "\\|`*_[]<>&~$".contains(character) {
             escaped.push('\\');
         }
         // GitHub notifies whoever is named after an at sign, unless a word joiner comes between.
-        let mentions = character == '@' && !escaped.ends_with(char::is_alphanumeric);
+        let mentions =
+            character == '@' && !escaped.ends_with(char::is_alphanumeric) && !text[at + 1..].starts_with(' ');
         escaped.push(character);
         escaped.extend(mentions.then_some('\u{2060}'));
     }

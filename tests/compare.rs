@@ -40,7 +40,7 @@ fn two_archives_of_one_label_are_two_sides_in_every_format() {
         json!(["output_tokens_per_s", "repeats"])
     );
 
-    compare("--label one", &paths).exits(2).says("for 2 sides");
+    compare("--label one", &paths).exits(2).says("there are 2 sides");
     compare("", &[paths[0], paths[0]]).exits(2).says("only one side");
     compare("", &[paths[0], Path::new("missing.tar.gz")]).exits(2).says("cannot open");
     fs::write(paths[1], &fs::read(paths[1]).unwrap()[..200]).unwrap();

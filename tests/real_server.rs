@@ -206,3 +206,29 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
     let slower = gate(&slowed, &[&baseline, &same]);
     assert!(slower["figures"].as_array().unwrap().iter().any(|one| one["verdict"] == "fail"), "{slower}");
 }
+
+#[test]
+#[ignore = "needs llama-server"]
+fn prefill_and_generation_speed_agree_with_the_servers_own_timings() {
+    let llama = Llama::start("");
+    for (cache, read) in [("cold", 512.0), ("keep", 256.0)] {
+        let flags = "--profile context-depth --input-tokens 256 --depth 256 --ignore-eos --cache";
+        let run = llama.run(&format!("{flags} {cache}")).exits(0);
+        // Both clocks time the same request, so a busy machine slows both. The best of three repeats counts.
+        let mut errors = [1.0_f64; 2];
+        for (point, record) in run.points().iter().zip(run.records("measured")) {
+            let (ours, theirs) = (&point["speeds"], &record["server_stats"]["timings"]);
+            let [ours, theirs] =
+                [ours, theirs].map(|figures| move |key: &str| figures[key].as_f64().unwrap());
+            assert!(ours("prefill_tokens") == theirs("prompt_n") && (theirs("prompt_n") - read).abs() <= 8.0);
+            // It counts the first token, which the prefill made, in a time that starts after it.
+            let generation = 1e3 * (theirs("predicted_n") - 1.0) / theirs("predicted_ms");
+            let ratios = [
+                ours("prefill_tokens_per_s") / theirs("prompt_per_second"),
+                ours("generation_tokens_per_s") / generation,
+            ];
+            errors = [0, 1].map(|index| errors[index].min((ratios[index] - 1.0).abs()));
+        }
+        assert!(errors.iter().all(|&error| error < 0.05), "{cache}: {errors:?}");
+    }
+}

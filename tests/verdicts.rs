@@ -127,7 +127,7 @@ fn soaks_pass_when_steady_and_fail_on_what_goes_wrong_by_itself() {
     let baseline = format!("--baseline {}", short.archive().display());
     execute(&format!("soak --simulate {baseline}")).exits(2).says("(out12-c16)");
     let [steady, sliding, decaying, failing] = [0, 1, 2, 3]
-        .map(|index| soak(&sims[index].url, if index == 0 { &baseline } else { "" }))
+        .map(|index| soak(&sims[index].url, [&baseline, "--slo e2e_p50<=1ms", "", ""][index]))
         .map(Running::finish);
 
     let steady = steady.exits(0);
@@ -145,6 +145,7 @@ fn soaks_pass_when_steady_and_fail_on_what_goes_wrong_by_itself() {
         .clone();
     assert!(distance["change"].as_f64().unwrap().abs() < 0.1);
     on("verify", &steady.archive()).exits(0);
+    assert!(sliding.stderr.contains("The last 3 windows missed e2e_p50<=1ms."), "{}", sliding.stderr);
     assert_trouble(sliding, "tpot_p50_ms", 7.0..13.0);
     assert_trouble(decaying, "acceptance_length", 0.0..9.0);
     assert_trouble(failing, "success>=99%", 0.0..5.0);
@@ -163,8 +164,14 @@ fn a_soak_rides_out_a_stall_and_a_restart_and_gives_up_on_an_outage() {
     stalling.signal("CONT");
     let _back = Sim::start(&format!("{SLOW_STEPS} --port {port}"));
 
-    assert_trouble(stalled.finish(), "stall", 5.0..9.0);
+    let stalled = assert_trouble(stalled.finish(), "stall", 5.0..9.0);
+    assert!(!stalled.stderr.contains("ALERT (drift"), "{}", stalled.stderr);
     let restarted = assert_trouble(restarted.finish(), "restart", 5.0..9.0);
+    assert!(
+        restarted.stderr.find("ALERT (restart") < restarted.stderr.find("[0:14/"),
+        "{}",
+        restarted.stderr
+    );
     assert!(count(&restarted.points()[0]["windows"][9]["ok"]) > 0);
     let abandoned = abandoned.finish().exits(3).says("--max-outage");
     assert_eq!(

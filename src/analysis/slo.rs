@@ -29,7 +29,7 @@ pub struct SloTarget {
     /// measured, or falls among the requests that never got there, and then the target is missed.
     pub value: Option<f64>,
     pub met: bool,
-    /// For a latency: the failed, unsent, cut-off or answerless requests that count as slower than the limit.
+    /// For a latency: the failed, unsent, cut-off, empty or answerless requests that count as slower than the limit.
     pub counted_as_misses: u64,
 }
 
@@ -94,7 +94,8 @@ impl SloTally {
                     .at_least_ms
                     .extend(so_far_ms(record, wait_us, latency, value).filter(|&ms| !slo.is_met_by(ms))),
                 Outcome::Ok => {
-                    misses.never += u64::from(value.is_none() && latency == Latency::Answer);
+                    let is_empty = record.chunk_after_us.is_empty();
+                    misses.never += u64::from(value.is_none() && (is_empty || latency == Latency::Answer));
                     // A reply of one token has no pace to be slow at.
                     let is_exempt = latency == Latency::Tpot && record.streamed_tokens() == Some(1);
                     is_good &= is_exempt || value.is_some_and(|ms| slo.is_met_by(ms));

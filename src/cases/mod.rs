@@ -12,6 +12,7 @@ mod run;
 mod slos;
 mod soaks;
 mod stream;
+mod workloads;
 
 use std::ffi::OsString;
 

@@ -154,3 +154,10 @@ fn too_little_throughput_sends_a_search_upwards() {
     assert_eq!(search((1, 64), "--slo output_tokens_per_s>=70", edge_at(10)).1, Some(10));
     assert_eq!(search((1, 64), "--slo output_tokens_per_s>=200", edge_at(10)).1, None);
 }
+
+#[test]
+fn an_empty_reply_misses_every_latency_target() {
+    let reply = |n: u64| served(0, n * 1000, 100, 10, if n < 2 { 5 } else { 0 });
+    let slo = figures(&planned("--slo ttft_p95<=1s"), (0..20).map(reply).collect()).slo.unwrap();
+    assert_eq!((slo.met, slo.targets[0].counted_as_misses), (false, 18));
+}

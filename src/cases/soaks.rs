@@ -257,3 +257,26 @@ fn a_resumed_soak_is_one_point_with_its_gap_marked_and_left_out() {
     assert_eq!((soak.verdict, point.requests.ok, point.duration_s), (SoakVerdict::Pass, 1200, Some(301.5)));
     assert_eq!((soak.gaps[0].at_s, soak.gaps[0].length_s), (100.75, Some(3499.25)));
 }
+
+#[test]
+fn a_lasting_fall_within_the_first_windows_fails_at_its_true_size() {
+    let soak = result(|record, at_s| at_speed(if at_s < 30.0 { 1.0 } else { 0.77 }, record));
+    assert!(troubles(&soak).contains(&("output_tokens_per_s", 30)), "{soak:?}");
+    assert!(soak.troubles.iter().any(|trouble| trouble.message.starts_with("Output fell by 2")), "{soak:?}");
+}
+
+#[test]
+fn replies_that_are_corrupt_all_along_fail_and_a_rare_one_does_not() {
+    let one_in = |every: u32| {
+        let mut sent = 0;
+        result(|record, _| {
+            sent += 1;
+            Record {
+                suspects: (sent % every == 0).then(|| "degenerate".into()).into_iter().collect(),
+                ..record
+            }
+        })
+    };
+    assert_eq!(troubles(&one_in(1)), [("suspect", 15)]);
+    assert_eq!(one_in(50).verdict, SoakVerdict::Pass);
+}

@@ -246,5 +246,13 @@ fn on_side(side: &Side) -> Vec<Finding> {
         );
         note("result_file", message, "")
     });
-    [partial, mixed].into_iter().flatten().chain(remarks::undermining(name, runs)).chain(unverified).collect()
+    let unserved = runs.iter().flat_map(|run| &run.points).filter(|one| one.ok == 0 && one.failed > Some(0));
+    let unserved = listed(unserved.map(|one| one.id.clone()))
+        .map(|points| warning("failures", format!("Every request of {name} failed at {points}."), ""));
+    [partial, mixed, unserved]
+        .into_iter()
+        .flatten()
+        .chain(remarks::undermining(name, runs))
+        .chain(unverified)
+        .collect()
 }

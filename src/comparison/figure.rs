@@ -65,7 +65,7 @@ impl Figure {
 
     /// The loss of a figure that is worse by this share.
     pub fn loss_of(self, share: f64) -> f64 {
-        self.as_loss(self.as_loss(share).ln_1p())
+        self.as_loss(self.as_loss(share).max(-1.0).ln_1p())
     }
 
     pub fn of_point(self, point: &PointSummary) -> Option<f64> {

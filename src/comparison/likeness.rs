@@ -34,7 +34,10 @@ pub(super) fn differences([first, second]: [&[Run]; 2]) -> Vec<Difference> {
 fn between(first: &Run, second: &Run) -> Vec<Difference> {
     let mut found = setup::differences(&first.info, &second.info);
     if first.is_result_file || second.is_result_file {
-        found.retain(|one| one.aspect == Aspect::Meta || ["model", "endpoint"].contains(&one.what.as_str()));
+        let both_have_arrivals = [first, second].iter().all(|run| run.info.plan.shaping.arrivals.is_some());
+        let is_known =
+            |what: &str| ["model", "endpoint"].contains(&what) || (what == "arrivals" && both_have_arrivals);
+        found.retain(|one| one.aspect == Aspect::Meta || is_known(&one.what));
     } else {
         found.extend(setup::differences_in_limits(&first.info, &second.info));
     }

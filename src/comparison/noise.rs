@@ -127,7 +127,10 @@ pub(super) fn estimate(points: &[&[Sample; 2]]) -> Vec<Option<Noise>> {
 
     let at_point = |(index, sample): (usize, &&[Sample; 2])| {
         let (runs, repeats) = (shared(&of_runs, index), shared(&of_repeats, index));
-        let (source, repeats) = match (runs[0].is_known(), repeats[0].is_known()) {
+        // A search repeats only its edge, which is too little to speak for the other points.
+        let has_repeats =
+            Spread::pooled(of_repeats[index]).is_known() || repeats[0].freedom >= LEAST_FREEDOM_OF_RUNS;
+        let (source, repeats) = match (runs[0].is_known(), has_repeats) {
             (true, _) => (NoiseSource::Runs, repeats),
             (false, true) => (NoiseSource::Repeats, repeats),
             // Too short a point cannot borrow: a longer one's stretches say nothing of its few requests.

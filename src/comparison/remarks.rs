@@ -8,7 +8,7 @@ use crate::text::counted;
 
 const MOST_LISTED: usize = 6;
 /// The findings that say that a run's figures are not those of the server alone, doing the work asked.
-const UNDERMINING: [&str; 8] = [
+const UNDERMINING: [&str; 13] = [
     "client_lag",
     "foreign_traffic",
     "counter_reset",
@@ -17,6 +17,11 @@ const UNDERMINING: [&str; 8] = [
     "buffered_stream",
     "estimated_tokens",
     "gpu_throttled",
+    "suspect_output",
+    "output_shortfall",
+    "drift",
+    "stall",
+    "error_burst",
 ];
 
 /// `a, b, c and 4 more`.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::noise::Spread;
 use super::stretches::{self, Requests};
 use super::{Figure, PointKey};
-use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, Summary};
+use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, SoakResult, Summary};
 use crate::record::RunInfo;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub(crate) struct Run {
     pub is_result_file: bool,
     /// Why it was not finished.
     pub partial: Option<String>,
+    pub soak: Option<SoakResult>,
     pub findings: Vec<Finding>,
     pub points: Vec<Measurement>,
 }
@@ -98,6 +99,7 @@ impl Run {
             info: summary.run,
             is_result_file: false,
             partial: summary.partial_reason,
+            soak: summary.soak,
             findings: summary.findings,
             points: summary.points.into_iter().zip(requests).map(Measurement::new).collect(),
         }

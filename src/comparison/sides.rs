@@ -52,9 +52,7 @@ pub(crate) fn sides(
     } else if given > 0 && given != count {
         let labels =
             remarks::listed(groups.iter().map(|group| group.runs[0].info.label.clone())).unwrap_or_default();
-        return refuse(format!(
-            "there are {given} of --label for {count} sides ({labels}): give one for each"
-        ));
+        return refuse(format!("there are {count} sides ({labels}): give each a --label, or none"));
     }
     let names = if names.is_empty() { telling_names(&groups) } else { names.to_vec() };
     let side = |((group, name), letter): ((Group, String), char)| Side { letter, name, runs: group.runs };

@@ -5,7 +5,7 @@ use serde_json::{Deserializer, Value};
 use super::run::{Delivered, Measurement, Reading};
 use super::stretches::{self, Request};
 use super::{Figure, Load, PointKey, Run, remarks};
-use crate::plan::{Endpoint, Workload};
+use crate::plan::{Arrivals, Endpoint, Pattern, Workload};
 use crate::record::{RunInfo, StopReason};
 
 /// Any other key that holds text came from `--metadata`.
@@ -62,6 +62,11 @@ fn run_of(path: &str, result: &Value) -> Result<Run, String> {
     let is_chat =
         text("backend").or_else(|| text("endpoint_type")).is_some_and(|backend| backend.contains("chat"));
     info.plan.endpoint = if is_chat { Endpoint::Chat } else { Endpoint::Completions };
+    let burstiness = positive(&result["burstiness"]).filter(|_| positive(&result["request_rate"]).is_some());
+    info.plan.shaping.arrivals = burstiness.map(|shape| Arrivals {
+        pattern: if shape == 1.0 { Pattern::Poisson } else { Pattern::Gamma },
+        burstiness,
+    });
     let added =
         result.as_object().into_iter().flatten().filter(|(key, _)| !OWN_TEXT_KEYS.contains(&key.as_str()));
     info.meta = added.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect();
@@ -72,6 +77,7 @@ fn run_of(path: &str, result: &Value) -> Result<Run, String> {
         sha256: ours["archive_sha256"].as_str().map(str::to_owned),
         info,
         is_result_file: true,
+        soak: None,
         partial: (ours["partial"] == true).then(|| "its export says so".to_owned()),
         findings: codes.map(|code| remarks::warning(code, "Its export names this finding.", "")).collect(),
         points: vec![measurement(result)?],
@@ -97,9 +103,12 @@ fn measurement(result: &Value) -> Result<Measurement, String> {
     };
     let asked: Option<Workload> = serde_json::from_value(ours["workload"].clone()).ok();
     let [input_tokens, max_tokens] = [0, 1].map(|part| Some(delivered.mean_lengths()?[part].round() as u32));
-    let concurrency = positive(&result["max_concurrency"]).map(|users| users as u32);
+    let rate = positive(&result["request_rate"]);
+    // With neither a cap nor a rate, vLLM sends all prompts at once.
+    let all_at_once = positive(&result["num_prompts"]).filter(|_| rate.is_none());
+    let concurrency = positive(&result["max_concurrency"]).or(all_at_once).map(|users| users as u32);
     let key = PointKey {
-        load: Load { concurrency, rate: positive(&result["request_rate"]), trace_speed: None },
+        load: Load { concurrency, rate, trace_speed: None },
         workload: asked.unwrap_or(Workload { input_tokens, max_tokens, depth: None }),
     };
 

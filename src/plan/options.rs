@@ -225,7 +225,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = values::time)]
     pub window: Option<f64>,
     /// How much worse than at the start throughput, latency, acceptance and memory may get [default: 10%]
-    #[arg(long, value_name = "SHARE", help_heading = VERDICT, value_parser = values::share)]
+    #[arg(long, value_name = "SHARE", help_heading = VERDICT, value_parser = values::allowance)]
     pub max_drift: Option<f64>,
     /// Give up once the server has given no output for this long [default: 10m]
     #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = values::time)]

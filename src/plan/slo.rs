@@ -137,6 +137,9 @@ impl FromStr for Slo {
             typed.split_whitespace().collect::<String>().to_lowercase().replace('≤', "<=").replace('≥', ">=");
         // Without quotes the shell takes all from the sign on for a redirection.
         let at = text.find(['<', '>']).ok_or("write it in quotes, like 'ttft_p95<=2s' or 'success>=99%'")?;
+        if text.matches(['<', '>']).count() > 1 {
+            return Err("give each target an --slo of its own".to_owned());
+        }
         let (subject, bound) = text.split_at(at);
         let (length, name) =
             subject.split_once(':').map_or((None, subject), |(length, name)| (Some(length), name));

@@ -25,13 +25,24 @@ pub(crate) fn time(text: &str) -> Result<f64, String> {
 
 /// From 0 to 1, from `5%` or `0.05`.
 pub(crate) fn share(text: &str) -> Result<f64, String> {
+    let share = fraction(text).filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| "write a share like 5% or 99%, or from 0 to 1".to_owned())
+}
+
+/// How much worse a figure may get. A bare 1 or 5 could be meant as a percentage, and would let everything pass.
+pub(crate) fn allowance(text: &str) -> Result<f64, String> {
+    let most = if text.contains('%') { 100.0 } else { 1.0 };
+    let share = fraction(text).filter(|share| (0.0..most).contains(share));
+    share.ok_or_else(|| "write a percentage, like 5%, 1% or 100%, or a share below 1".to_owned())
+}
+
+fn fraction(text: &str) -> Option<f64> {
     // Through the text, since 99.9 / 100 is not the nearest number to 0.999.
     let decimal = text
         .trim()
         .strip_suffix('%')
         .map_or(text.trim().to_owned(), |percent| format!("{}e-2", percent.trim()));
-    let share = decimal.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or_else(|| "write a share like 5% or 99%, or from 0 to 1".to_owned())
+    decimal.parse().ok()
 }
 
 /// Whole numbers from 1, as one argument gave them.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{baseline, describe};
+use crate::analysis::FEWEST_JUDGED;
 use crate::client::{Access, Connector, Secrets, Target};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
@@ -51,6 +52,14 @@ impl Setup {
     fn settle(mut job: Job, secrets: &Secrets, observer: &mut dyn Observer) -> Result<Self> {
         let clock = Clock::start();
         allow_sockets(&job.plan)?;
+        if let Some((soak, length_s)) = job.plan.soak.as_ref().zip(job.plan.max_seconds)
+            && length_s / soak.window_s < (FEWEST_JUDGED + 1) as f64
+            && job.options.resume.is_none()
+        {
+            observer.note(&format!(
+                "A soak of {FEWEST_JUDGED} windows or fewer can fail, but never pass: shorten --window."
+            ));
+        }
         let inputs = Inputs::read(&job)?;
         let wanted = job.options.baseline.as_ref().filter(|_| job.options.resume.is_none());
         let short_run = wanted.map(|path| baseline::read(path, &job.plan.points[0])).transpose()?;

@@ -12,7 +12,7 @@ use super::{Finished, part};
 use crate::analysis::{self, PointSummary, Summary, Trouble, Window};
 use crate::archive::Position;
 use crate::error::{Error, Result};
-use crate::plan::slo::Figure;
+use crate::plan::slo::{Figure, Slo};
 use crate::plan::{Point, SoakPlan};
 use crate::progress::{Live, Observer};
 use crate::record::RunInfo;
@@ -41,6 +41,8 @@ pub(super) struct Watch<'a> {
     recent: VecDeque<(f64, Position)>,
     /// The latest tick that brought output.
     heard: Live,
+    /// The latest tick that brought a refused connection.
+    refused: Live,
     ordinary_silence_s: Option<f64>,
     /// By kind and figure: the number of the window in which that trouble was last seen.
     seen: HashMap<(String, Option<String>), usize>,
@@ -76,6 +78,7 @@ impl<'a> Watch<'a> {
             windows,
             recent: VecDeque::new(),
             heard: Live::default(),
+            refused: Live::default(),
             ordinary_silence_s: None,
             seen: known.collect(),
         }
@@ -94,6 +97,10 @@ impl<'a> Watch<'a> {
 
     /// A drift or a missed target is told once. The others are told again after a window without them.
     fn notice(&mut self, trouble: &Trouble) {
+        if trouble.figure.is_none() {
+            let ends_s = |window: &Window| window.start_s + window.duration_s;
+            self.steady.retain(|&index| Some(ends_s(&self.windows[index])) <= trouble.began_s);
+        }
         let last_seen = self.seen.insert((trouble.kind.clone(), trouble.figure.clone()), self.windows.len());
         if last_seen.is_none_or(|last| trouble.figure.is_none() && last + 1 < self.windows.len()) {
             self.alarm.raise(trouble, self.observer);
@@ -108,13 +115,19 @@ impl<'a> Watch<'a> {
         if live.is_alive_since(self.heard, self.run.plan.has_pauses()) {
             self.heard = live;
         }
+        if live.unreachable > self.refused.unreachable {
+            self.refused = live;
+        }
         if live.chunks > 0 {
             // Until a window has told more, the wait for the first output is the only measure of a prefill.
             self.ordinary_silence_s.get_or_insert((3.0 * live.elapsed_s).max(analysis::SHORTEST_STALL_S));
         }
         let (began_s, silent_s) =
             (self.offset_s + self.heard.elapsed_s, live.elapsed_s - self.heard.elapsed_s);
-        if live.unreachable > self.heard.unreachable && silent_s >= 0.3 {
+        // Each worker is refused once, often in the very tick of the last output.
+        let was_refused =
+            self.refused.unreachable > 0 && self.refused.elapsed_s + 0.5 >= self.heard.elapsed_s;
+        if was_refused && silent_s >= 0.3 {
             self.notice(&Trouble::new(
                 "restart",
                 began_s,
@@ -173,7 +186,12 @@ impl<'a> Watch<'a> {
             self.steady.push(self.windows.len() - 1);
         }
         let steady: Vec<&Window> = self.steady.iter().map(|&index| &self.windows[index]).collect();
-        let (_, mut troubles) = analysis::drifts(&steady, &self.plan, self.planned_s);
+        // A silence that goes on may yet turn out to be a stall.
+        let is_silent = live.elapsed_s - self.heard.elapsed_s > self.plan.window_s / 10.0;
+        let mut troubles =
+            if is_silent { Vec::new() } else { analysis::drifts(&steady, &self.plan, self.planned_s).1 };
+        troubles.extend(analysis::steady_suspects(&steady, &self.run.plan.slos));
+        troubles.extend(self.run.plan.slos.iter().filter_map(|slo| lasting_miss(&steady, slo)));
         troubles.extend(self.steady_failures(live).filter(|_| !is_troubled));
         troubles.iter().for_each(|trouble| self.notice(trouble));
         Ok(())
@@ -206,6 +224,15 @@ impl<'a> Watch<'a> {
         })?;
         receiver.recv().unwrap_or_else(|_| Err(Error::System("the reader crashed".to_owned())))
     }
+}
+
+/// A target holds for the whole soak, so one window that misses it says little. Failures have a rule of their own.
+fn lasting_miss(steady: &[&Window], slo: &Slo) -> Option<Trouble> {
+    let missing = steady.iter().rev().take_while(|window| analysis::misses(window, slo)).count();
+    let first =
+        steady.get(steady.len() - missing).filter(|_| missing >= 3 && slo.figure != Figure::Success)?;
+    let message = format!("The last {missing} windows missed {slo}.");
+    Some(Trouble { figure: Some(slo.to_string()), ..Trouble::new("slo", first.start_s, None, message) })
 }
 
 impl Observer for Watch<'_> {

@@ -25,7 +25,11 @@ pub(super) fn of_archive(container: &Container, sha256: Option<&str>, published:
     if !wrong.is_empty() {
         let said: Vec<String> =
             wrong.iter().map(|(source, claim)| format!("{source} says {claim}")).collect();
-        return Check::new(NAME, Status::Failed, format!("its SHA-256 is another: {}", said.join(", and ")));
+        return Check::new(
+            NAME,
+            Status::Failed,
+            format!("its SHA-256 does not match: {}", said.join(", and ")),
+        );
     }
     if right.is_empty() {
         return Check::new(

@@ -31,6 +31,7 @@ const RULES: &[(&str, Rule)] = &[
     ("accuracy_falls", Rule::Sweep(workloads::accuracy_falls)),
     ("unmarked_answers", Rule::Point(workloads::unmarked_answers)),
     ("backlog", Rule::Point(workloads::backlog)),
+    ("offered_rate", Rule::Point(workloads::offered_rate)),
     ("overload", Rule::Point(workloads::overload)),
     ("skipped_rows", Rule::Sweep(workloads::skipped_rows)),
     ("counter_reset", Rule::Point(server::counter_reset)),

@@ -6,6 +6,9 @@ use crate::analysis::{Discord, PointSummary};
 use crate::report::phrases::{latency, number};
 use crate::text::counted;
 
+/// Caches keep whole blocks, so each request misses up to one.
+const BLOCK_TOKENS: f64 = 16.0;
+
 pub(super) fn backlog(facts: &Facts<'_>) -> Option<Remark> {
     let (point, open) = (facts.point, facts.point.open_loop.as_ref()?);
     let wait = open.wait_ms?;
@@ -29,6 +32,15 @@ pub(super) fn backlog(facts: &Facts<'_>) -> Option<Remark> {
         }
     };
     Some(Remark::warning(wait.p95, message, advice))
+}
+
+pub(super) fn offered_rate(facts: &Facts<'_>) -> Option<Remark> {
+    let (asked, offered) = (facts.point.rate?, facts.point.open_loop.as_ref()?.offered_per_s?);
+    let error = (offered / asked - 1.0).abs();
+    (error > 0.1).then(|| {
+        let message = format!("By chance, {} requests a second arrived where {asked} were asked for.", number(Some(offered)));
+        Remark::note(error, message, "Random arrivals need about 400 requests to come within 10%: run longer, or use --arrivals constant.")
+    })
 }
 
 /// A server that cannot keep up has no latency of its own: it grows for as long as the point lasts.
@@ -56,7 +68,9 @@ pub(super) fn prefix_cache_misses(facts: &Facts<'_>) -> Option<Remark> {
             "On vLLM, pass --enable-prompt-tokens-details; or give --metrics-url.",
         ));
     };
-    (hit_rate < 0.8 * sharing.intended_hit_rate).then(|| {
+    let in_part_blocks =
+        BLOCK_TOKENS * facts.point.requests.ok as f64 / facts.point.input_tokens.max(1) as f64;
+    (hit_rate < 0.8 * sharing.intended_hit_rate - in_part_blocks).then(|| {
         let message = format!("Only {} of the prompt tokens came from the cache, where {intended} could have.", percent(hit_rate));
         let advice = "Its prefix cache is off or too small, or requests reached another replica or came before their prefix was read.";
         // Elsewhere the hit rate is a result. A context that was to be cached is a premise.
@@ -69,8 +83,12 @@ pub(super) fn skipped_rows(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<Rem
         (&run.dataset, run.plan.shaping.trace.is_some() || run.plan.accuracy.is_some());
     let skipped = Some(dataset.skipped.iter().map(|one| one.rows).fold(0, u64::saturating_add))
         .filter(|&rows| rows > 0 && is_all_meant)?;
-    let reasons: Vec<String> =
-        dataset.skipped.iter().take(5).map(|one| format!("{} for {}", one.rows, one.reason)).collect();
+    let reasons: Vec<String> = dataset
+        .skipped
+        .iter()
+        .take(5)
+        .map(|one| format!("{} ({})", one.reason, counted(one.rows, "row")))
+        .collect();
     let (rows, message) = (dataset.rows_read?, |rows| {
         format!("{} were left out: {}.", out_of(skipped, rows, "rows of the file"), reasons.join("; "))
     });

@@ -1,10 +1,13 @@
-//! Windows in which far more requests went wrong than usual.
+//! Requests that went wrong: far more than usual in some windows, or with corrupt replies all along.
 
 use super::Trouble;
 use crate::analysis::Window;
 use crate::analysis::stats::ratio;
+use crate::plan::slo::{Figure, Slo};
 
 const FEWEST_IN_BURST: f64 = 5.0;
+/// A sound model repeats itself now and then, so a few suspects are no fault of the server.
+const MOST_SUSPECT_SHARE: f64 = 0.05;
 
 /// The requests that failed or look corrupt, and all that ended.
 fn counts<'a>(windows: impl IntoIterator<Item = &'a Window>) -> (f64, f64) {
@@ -19,6 +22,20 @@ fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
     ratio(bad, ended).unwrap_or(0.0)
 }
 
+/// Such replies count as successes, so the default target does not see them. One for `suspect` takes this rule's place.
+pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Trouble> {
+    let total = |of: fn(&Window) -> u64| windows.iter().map(|&window| of(window) as f64).sum::<f64>();
+    let (suspect, ok) = (total(|window| window.suspect), total(|window| window.ok));
+    let is_too_many = suspect >= FEWEST_IN_BURST.max(MOST_SUSPECT_SHARE * ok)
+        && slos.iter().all(|slo| slo.figure != Figure::Suspect);
+    let first = windows.iter().find(|window| window.suspect > 0).filter(|_| is_too_many)?;
+    let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
+    Some(Trouble {
+        figure: Some("suspect".to_owned()),
+        ..Trouble::new("suspect_output", first.start_s, None, message)
+    })
+}
+
 pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
     let overall = bad_share(windows);
     // Leaving out the worst windows understates an even rate, so this only keeps small rises out.
@@ -30,6 +47,7 @@ pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
 
     // A burst may be spread thinly over neighbouring windows.
     let is_raised = |window: &Window| bad_share([window]) > overall;
+    let calm = bad_share(windows.iter().filter(|window| !is_raised(window)));
     let stretches =
         windows.chunk_by(|a, b| is_raised(a) == is_raised(b)).filter(|stretch| is_raised(&stretch[0]));
     let burst = |stretch: &[Window]| {
@@ -46,7 +64,7 @@ pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
             "failed"
         };
         let message =
-            format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * usual);
+            format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * calm);
         Some(Trouble::new("error_burst", first.start_s, Some(last.start_s + last.duration_s), message))
     };
     stretches.filter_map(burst).collect()

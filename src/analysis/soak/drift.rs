@@ -74,7 +74,8 @@ pub(crate) fn drifts(steady: &[&Window], plan: &SoakPlan, planned_s: f64) -> (Ve
     let opening = ((planned_s / plan.window_s / 5.0) as usize).clamp(2, 10);
     let (mut all, mut troubles) = (Vec::new(), Vec::new());
     for course in FOLLOWED.iter().filter_map(|figure| Course::of(figure, steady, opening)) {
-        let allowed = (plan.max_drift * course.start.abs()).max(course.figure.least);
+        let course = course.before_an_early_fall(plan);
+        let allowed = course.allowed(plan);
         let trouble = course.trouble(allowed);
         let end = mean(&course.values[course.values.len() - course.opening..]);
         let is_suspect = end - course.start > allowed.max(3.0 * course.error(course.opening));
@@ -103,6 +104,30 @@ impl<'a> Course<'a> {
         let opening = Some(opening.min(values.len() / 2)).filter(|_| values.len() >= FEWEST_JUDGED)?;
         let start = Some(mean(&values[..opening])).filter(|start| start.is_normal())?;
         Some(Self { figure, noise: noise(&values), windows, values, opening, start })
+    }
+
+    fn allowed(&self, plan: &SoakPlan) -> f64 {
+        (plan.max_drift * self.start.abs()).max(self.figure.least)
+    }
+
+    /// A lasting fall within the opening would pass for part of the start, so the start ends before it.
+    fn before_an_early_fall(self, plan: &SoakPlan) -> Self {
+        let shortened = |opening: usize| Self {
+            opening,
+            start: mean(&self.values[..opening]),
+            windows: self.windows.clone(),
+            values: self.values.clone(),
+            ..self
+        };
+        let clearness = |early: &Self| {
+            let (later, allowed) = (&self.values[early.opening..], early.allowed(plan));
+            let (fall, margin) = (mean(later) - early.start, early.margin(later.len()));
+            let is_early = mean(&self.values[early.opening..self.opening]) - early.start > allowed / 2.0;
+            (is_early && early.start.is_normal() && fall > allowed.max(margin))
+                .then(|| fall * (early.opening as f64).sqrt())
+        };
+        let falls = (1..self.opening).map(shortened).filter_map(|early| Some((clearness(&early)?, early)));
+        falls.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(self, |(_, early)| early)
     }
 
     /// Of the difference between the start and the mean of `count` later windows.

@@ -6,18 +6,18 @@ mod incidents;
 mod result;
 pub(super) mod splice;
 
-pub(crate) use self::bursts::bursts;
+pub(crate) use self::bursts::{bursts, steady_suspects};
 pub(crate) use self::drift::{baseline_figures, drifts};
 pub use self::result::{Distance, Drift, Gap, SoakResult, SoakVerdict, Trouble};
 use super::tally::Tally;
 use super::{PointSummary, SloTarget, Window};
 use crate::clock::seconds;
-use crate::plan::slo::{Figure, Latency, Statistic};
+use crate::plan::slo::{Figure, Latency, Slo, Statistic};
 use crate::plan::{Plan, SoakPlan};
 use crate::report::slo::with_value;
 
 /// With fewer, the start cannot be told from the end.
-const FEWEST_JUDGED: usize = 4;
+pub(crate) const FEWEST_JUDGED: usize = 4;
 
 pub(super) fn judge(
     plan: &Plan,
@@ -39,10 +39,13 @@ pub(super) fn judge(
     let judged = steady_windows(point, tally, &troubles);
     let (drift, drifting) = drifts(&judged, soak, planned_s);
     troubles.extend(drifting);
+    // With no output at all there is no steady window, and that is the worst case.
+    let calm = if judged.is_empty() { point.windows.iter().collect() } else { judged.clone() };
+    troubles.extend(steady_suspects(&calm, &plan.slos));
     troubles.extend(point.slo.iter().flat_map(|slo| slo.missed()).map(|missed| Trouble {
         kind: "slo".to_owned(),
         figure: Some(missed.target()),
-        began_s: point.windows.iter().find(|window| misses(window, missed)).map(|window| window.start_s),
+        began_s: first_miss(&point.windows, missed),
         ended_s: None,
         message: format!("The soak missed {}.", with_value(missed)),
     }));
@@ -107,9 +110,15 @@ fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, troubles: &[Troubl
     point.windows.iter().filter(is_steady).collect()
 }
 
+fn first_miss(windows: &[Window], target: &SloTarget) -> Option<f64> {
+    let is_by_failures = matches!(target.target.figure, Figure::Latency(..)) && target.value.is_none();
+    let shows_it = |window: &&Window| misses(window, &target.target) || (is_by_failures && window.failed > 0);
+    windows.iter().find(shows_it).map(|window| window.start_s)
+}
+
 /// Whether a window shows what the whole soak missed, as nearly as its own figures can.
-fn misses(window: &Window, target: &SloTarget) -> bool {
-    let (slo, ended) = (&target.target, window.ok + window.failed);
+pub(crate) fn misses(window: &Window, slo: &Slo) -> bool {
+    let ended = window.ok + window.failed;
     let value = match slo.figure {
         Figure::Success => (ended > 0).then(|| window.ok as f64 / ended as f64),
         Figure::Failed | Figure::Harmony => return window.failed > 0,
@@ -119,7 +128,6 @@ fn misses(window: &Window, target: &SloTarget) -> bool {
         Figure::RequestRate | Figure::Goodput => window.rates.requests_per_s,
         Figure::AcceptanceLength => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_length),
         Figure::AcceptanceRate => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_rate),
-        Figure::Latency(..) if window.failed > 0 && target.value.is_none() => return true,
         Figure::Latency(latency, statistic) => {
             let of = match latency {
                 Latency::Ttft => window.latencies.ttft_ms,

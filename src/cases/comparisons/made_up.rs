@@ -107,6 +107,7 @@ pub fn run_with(points: Vec<Measurement>) -> Run {
         info: RunInfo::default(),
         is_result_file: false,
         partial: None,
+        soak: None,
         findings: Vec::new(),
         points,
     }

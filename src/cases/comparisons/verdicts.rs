@@ -188,3 +188,30 @@ fn text_stays_text() {
     assert!(csv.contains("'=1+1"));
     assert!(xml.contains("&lt;b&gt;") && !xml.contains("<b>") && !xml.contains('\u{ffff}'));
 }
+
+#[test]
+fn one_odd_night_among_the_baselines_is_named_and_hides_no_loss() {
+    let slow = |mut run: Run| {
+        let readings = run.points.iter_mut().filter_map(|point| point.readings.get_mut(&Figure::Throughput));
+        readings.for_each(|reading| reading.log -= 0.3);
+        run
+    };
+    let failing = |mut run: Run| {
+        run.points.iter_mut().for_each(|point| point.failed = Some(15));
+        run
+    };
+    let curt = |mut run: Run| {
+        run.points.iter_mut().for_each(|point| point.delivered.output /= 10.0);
+        run
+    };
+    let spoilers: [(&dyn Fn(Run) -> Run, _); 3] =
+        [(&slow, Verdict::Fail), (&failing, Verdict::Fail), (&curt, Verdict::Undecided)];
+    for (spoil, verdict) in spoilers {
+        let mut nights: Vec<Run> = (0..6).map(|seed| USUAL.once(seed)).collect();
+        nights.insert(2, Run { path: "odd.tar.gz".into(), ..spoil(USUAL.once(6)) });
+        let judgement = judged_by(&Rules::default(), nights.clone(), vec![spoil(USUAL.once(7))]);
+        assert_eq!((judgement.verdict, judgement.baselines.len()), (verdict, 6));
+        assert!(render(&judgement, Format::Json).contains("Left out: odd.tar.gz (it"));
+        assert_eq!(judged_by(&Rules::default(), nights, vec![USUAL.once(7)]).verdict, Verdict::Pass);
+    }
+}

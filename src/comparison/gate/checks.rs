@@ -32,6 +32,18 @@ pub(super) fn served(candidates: &[Run]) -> Option<Check> {
     Some(Check::new("served", Verdict::Fail, format!("No request of the candidate succeeded at {points}.")))
 }
 
+/// A soak's mean may look well while it slid. Its targets are left to the gate's own.
+pub(super) fn soak(run: &Run) -> Option<Check> {
+    let soak = run.soak.as_ref()?;
+    let (verdict, message) = match (soak.troubles.iter().find(|trouble| trouble.kind != "slo"), &soak.reason)
+    {
+        (Some(trouble), _) => (Verdict::Fail, format!("The soak failed. {}", trouble.message)),
+        (_, Some(reason)) => (Verdict::Undecided, format!("The soak has no verdict: {reason}.")),
+        _ => (Verdict::Pass, "The soak found no drift, stall, restart or burst of errors.".to_owned()),
+    };
+    Some(Check { subject: Some(run.path.clone()), ..Check::new("soak", verdict, message) })
+}
+
 pub(super) fn real(sides: [&[Run]; 2]) -> Option<Check> {
     let message = "Not comparable: a simulated run can be compared only with another.";
     likeness::mixes_simulated_and_real(sides).then(|| Check::new("real", Verdict::Undecided, message))
@@ -102,8 +114,11 @@ pub(super) fn slos(candidates: &[Run], are_typed: bool) -> Vec<Check> {
             }
         }
     }
-    let whose =
-        if are_typed { "" } else { " It is the candidate's own; --slo replaces it, and --no-slo drops it." };
+    let whose = if are_typed {
+        ""
+    } else {
+        " It is the candidate's own; --slo replaces it, and with a baseline --no-slo drops it."
+    };
     let check = |(text, judged): (String, Vec<(&String, &SloTarget)>)| {
         let (all, missed) =
             (counted(judged.len() as u64, "point"), judged.iter().filter(|(_, one)| !one.met));

@@ -2,6 +2,7 @@
 
 mod checks;
 mod figures;
+mod odd_nights;
 mod tolerance;
 
 use serde::Serialize;
@@ -83,7 +84,8 @@ impl Check {
 }
 
 pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
-    let Evidence { candidates, baselines, unsound, absent, left_out } = evidence;
+    let Evidence { candidates, mut baselines, unsound, absent, mut left_out } = evidence;
+    left_out.splice(..0, odd_nights::take_out(&mut baselines, rules));
     let sides = [baselines.as_slice(), candidates.as_slice()];
     let mut judgement = Judgement {
         simulated: sides.into_iter().flatten().any(|run| run.info.server.simulated),
@@ -102,6 +104,7 @@ pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
         let can_compare = unreal.is_none() && !baselines.is_empty();
         judgement.checks.extend(checks::complete(sides));
         judgement.checks.extend(unreal.into_iter().chain(absent).chain(checks::served(&candidates)));
+        judgement.checks.extend(candidates.iter().filter_map(checks::soak));
         if can_compare {
             against_baseline(&mut judgement, sides, rules);
         }

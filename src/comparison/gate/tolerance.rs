@@ -26,11 +26,7 @@ impl FromStr for Tolerance {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, share) = text.split_once('=').map_or((None, text), |(name, share)| (Some(name), share));
-        // As a share it would be 100%, and let everything pass.
-        if share.trim().parse() == Ok(1.0) {
-            return Err("write 1% or 100%".to_owned());
-        }
-        Ok(Self { figure: name.map(named).transpose()?, share: values::share(share)? })
+        Ok(Self { figure: name.map(named).transpose()?, share: values::allowance(share)? })
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::document::{self, Block};
 use super::words::{self, KEY_COLUMNS, Line};
 use crate::analysis::Severity;
+use crate::comparison::Figure;
 use crate::comparison::gate::{Check, Judged, Judgement, Reason, Verdict};
 use crate::comparison::settle::{Effort, Settle};
 use crate::report::phrases::number;
@@ -118,8 +119,9 @@ pub(super) fn sentence(one: &Judged) -> String {
     let (subject, limit) =
         (format!("At {}, {}", one.point, one.figure.name()), words::percent(one.tolerance));
     let (change, at_worst) = (words::change(one.change), words::change(one.at_worst));
+    let unit = if one.figure == Figure::Throughput || one.figure.is_acceptance() { "" } else { " ms" };
     let went =
-        format!("{subject} went from {} to {} ({change})", number(one.baseline), number(one.candidate));
+        format!("{subject} went from {} to {}{unit} ({change})", number(one.baseline), number(one.candidate));
     match one.reason {
         Reason::WithinTolerance => format!("{went}, at worst {at_worst}: within the tolerance of {limit}."),
         Reason::Worse => format!("{went}: beyond the tolerance of {limit}, and beyond noise."),
