@@ -28,6 +28,9 @@ mod download;
 mod driver;
 mod engine;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod interrupt;
 mod json;
 mod plan;
@@ -39,6 +42,7 @@ mod recorder;
 mod report;
 mod runtime;
 mod session;
+mod shard;
 mod sim;
 mod telemetry;
 mod text;
@@ -51,7 +55,7 @@ use std::path::Path;
 
 pub use analysis::{
     Accuracy, AccuracyVerdict, ArchiveId, Capacity, ClientHealth, Distance, Distribution, Drift, Finding,
-    Gap, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, PointSummary, PrefixSharing, Rates,
+    Gap, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary, PrefixSharing, Rates,
     ReferenceTest, Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult, SloTarget,
     SoakResult, SoakVerdict, SpecDecode, Speeds, Steady, Summary, Trouble, Turn, Window,
 };

@@ -48,6 +48,15 @@ pub(crate) fn pieces(mut text: &str, limit: usize) -> impl Iterator<Item = &str>
     })
 }
 
+/// `a, b, c and 4 more`.
+pub(crate) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+    const MOST_LISTED: usize = 6;
+    let items: Vec<String> = items.collect();
+    let (shown, others) = items.split_at(items.len().min(MOST_LISTED));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    (!shown.is_empty()).then(|| shown.join(", ") + &more)
+}
+
 /// Text must not end its cell, or turn into a link, an image or HTML.
 pub(crate) fn markdown_escaped(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

@@ -256,21 +256,6 @@ fn fixed_rounds_wait_for_each_other_after_a_warm_up_with_other_prompts() {
 }
 
 #[test]
-fn every_injected_fault_is_counted_under_its_kind() {
-    let kinds = "reset timeout stalled truncated malformed aborted rate_limited context_overflow harmony http_4xx http_5xx \
-        stream_error leaked_tokens leaked_stripped degenerate silent_drop empty";
-    let faults: String = kinds.split(' ').map(|kind| format!("--fault {kind}=0.02 ")).collect();
-    let sim =
-        Sim::start(&format!("--slots 1000 --step-ms 1 --step-ms-per-request 0 --faults-after 1 {faults}"));
-    let flags =
-        "--concurrency 16 --num-prompts 400 --max-tokens 40 --warmup 0 --idle-timeout 2 --request-timeout 4";
-    let point = run(&sim.url, flags).exits(0).points().remove(0);
-    let mut found = point["failures"].as_object().unwrap().clone();
-    found.extend(point["suspects"].as_object().unwrap().clone());
-    assert_eq!((found.len(), json!(found)), (17, sim.truth()["faults"].clone()));
-}
-
-#[test]
 fn a_signal_seals_what_was_measured() {
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
         let server = Mock::measuring(

@@ -17,7 +17,9 @@ Record = dict[str, Any]
 def tpot_us(record: Record) -> float | None:
     first, last = record["chunk_after_us"][0], record["chunk_after_us"][-1]
     tokens = record["output_tokens"] or 0
-    if not set(record["chunk_kinds"]) & set("rm"):  # Reasoning that was billed and never streamed.
+    if not set(record["chunk_kinds"]) & set(
+        "rm"
+    ):  # Reasoning that was billed and never streamed.
         usage = record["usage"] or {}
         details = usage.get("completion_tokens_details") or {}
         tokens -= details.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0
@@ -31,9 +33,17 @@ def tpot_us(record: Record) -> float | None:
 def figures(records: list[Record]) -> dict[str, float]:
     keys = {(r["attempt"], r["round"]) for r in records}
     rounds = [[r for r in records if (r["attempt"], r["round"]) == key] for key in keys]
-    seconds = sum(max(r["end_us"] for r in rs) - min(r["sent_us"] for r in rs) for rs in rounds) / 1e6
+    seconds = (
+        sum(
+            max(r["end_us"] for r in rs) - min(r["sent_us"] for r in rs)
+            for rs in rounds
+        )
+        / 1e6
+    )
     ok = [r for r in records if r["outcome"] == "ok"]
-    delivered = ok + [r for r in records if r["outcome"] == "cut_off" and r["chunk_after_us"]]
+    delivered = ok + [
+        r for r in records if r["outcome"] == "cut_off" and r["chunk_after_us"]
+    ]
     found = {"requests_per_s": len(ok) / seconds}
     for tokens in ("input_tokens", "output_tokens"):
         found[f"{tokens}_per_s"] = sum(r[tokens] or 0 for r in delivered) / seconds
@@ -52,21 +62,39 @@ def figures(records: list[Record]) -> dict[str, float]:
 
 def agrees(path: str) -> bool:
     with tarfile.open(path) as archive:
-        files = {entry.name: file.read() for entry in archive if (file := archive.extractfile(entry))}
+        files = {
+            entry.name: file.read()
+            for entry in archive
+            if (file := archive.extractfile(entry))
+        }
     events = map(json.loads, files["events.jsonl"].splitlines())
-    latest = {event["point"]: event["attempt"] for event in events if event["event"] == "point_started"}
-    records = [r for r in map(json.loads, files["requests.jsonl"].splitlines()) if r["phase"] == "measured"]
+    latest = {
+        event["point"]: event["attempt"]
+        for event in events
+        if event["event"] == "point_started"
+    }
+    records = [
+        r
+        for r in map(json.loads, files["requests.jsonl"].splitlines())
+        if r["phase"] == "measured"
+    ]
 
     summary = json.loads(files["summary.json"])
     verdicts = []
     for point in summary["points"]:
         own = [r for r in records if r["point"] == point["id"]]
-        own = own if "soak" in summary else [r for r in own if r["attempt"] == latest[point["id"]]]
+        own = (
+            own
+            if "soak" in summary
+            else [r for r in own if r["attempt"] == latest[point["id"]]]
+        )
         for name, value in (figures(own) if own else {}).items():
             key, _, percentile = name.partition(".")
             stored = point[key][percentile] if percentile else point[key]
             verdicts.append(math.isclose(value, stored, rel_tol=1e-9))
-            print(f"{point['id']:24} {name:20} {value:12.3f} {'same' if verdicts[-1] else f'NOT {stored}'}")
+            print(
+                f"{point['id']:24} {name:20} {value:12.3f} {'same' if verdicts[-1] else f'NOT {stored}'}"
+            )
     return bool(verdicts) and all(verdicts)
 
 

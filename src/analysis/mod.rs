@@ -44,7 +44,7 @@ use self::tally::Tally;
 pub(crate) use self::timing::Timing;
 pub(crate) use self::workloads::Discord;
 pub use self::workloads::{
-    Accuracy, AccuracyVerdict, Marks, OpenLoop, PrefixSharing, ReferenceTest, Speeds, Turn,
+    Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
 };
 use crate::error::Result;
 use crate::plan::MAX_POINTS;

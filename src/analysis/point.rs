@@ -81,6 +81,8 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
         prefix_sharing: None,
         speeds: None,
         turns: Vec::new(),
+        replicas: Vec::new(),
+        shards: Vec::new(),
         accuracy: None,
         findings: Vec::new(),
     };

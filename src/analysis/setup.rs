@@ -85,6 +85,8 @@ const FACTS: &[Fact] = &[
         Some(run.plan.shaping.trace.as_ref().and(run.dataset.prompts)?.to_string())
     }),
     (Aspect::Work, "examples before a question", |run| Some(run.plan.accuracy?.few_shot.to_string())),
+    (Aspect::Work, "share of the load", |run| Some(format!("1/{}", run.plan.shard.as_ref()?.shard.count))),
+    (Aspect::Hardware, "replicas", |run| Some(run.plan.replicas.len().max(1).to_string())),
     (Aspect::Work, "rounds", |run| Some(run.plan.rounds?.to_string())),
 ];
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Accuracy, Capacity, OpenLoop, PrefixSharing, Resources, ServerLog, ServerState, SloResult, SoakResult,
-    SpecDecode, Speeds, Turn,
+    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult,
+    SoakResult, SpecDecode, Speeds, Turn,
 };
 use crate::plan::{Load, Workload};
 use crate::record::{RunInfo, StopReason};
@@ -103,6 +103,12 @@ pub struct PointSummary {
     pub turns: Vec<Turn>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Accuracy>,
+    /// With several `--base-url`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<Part>,
+    /// In a merged run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<Part>,
     pub findings: Vec<Finding>,
 }
 

@@ -90,7 +90,7 @@ fn measure(
         (settings.tokens_per_s.max(FEWEST_TOKENS), 1e3 / f64::from(settings.tokens_per_s));
     let simulator = cores.start_apart(|| SimProcess::start(streams, FIRST_TOKEN_MS, step_ms))?;
     let options = RunOptions {
-        base_url: Some(simulator.url.clone()),
+        base_url: vec![simulator.url.clone()],
         input_tokens: vec![List(vec![32])],
         endpoint: Some(crate::plan::Endpoint::Chat),
         ignore_eos: true,

@@ -36,7 +36,6 @@ fn an_open_loop_is_quiet_while_the_server_keeps_up() {
     };
     assert_eq!(arrivals("--rate 10", |_| 200), "");
     assert_eq!(arrivals("--rate 10", |n| 200 + n * 100), "overload");
-    assert_eq!(arrivals("--rate 7", |_| 200), "offered_rate");
 }
 
 #[test]

@@ -82,7 +82,7 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
 impl ScriptArgs {
     fn into_options(self) -> RunOptions {
         RunOptions {
-            base_url: Some(self.base_url),
+            base_url: vec![self.base_url],
             model: Some(self.model),
             endpoint: Some(Endpoint::Chat),
             api_key: self.api_key,

@@ -8,6 +8,7 @@ mod display;
 mod exit;
 mod gate;
 mod legacy;
+mod merge;
 mod peers;
 mod report;
 mod run;
@@ -59,6 +60,8 @@ enum Command {
     Compare(compare::CompareArgs),
     /// Judge a run against a baseline and SLOs, for CI: exit 0 passes, 1 fails, 4 has no verdict
     Gate(gate::GateArgs),
+    /// Join the shards of a run from several machines into one archive
+    Merge(merge::MergeArgs),
     /// Inspect a file of prompts, or download one
     #[command(subcommand)]
     Dataset(dataset::DatasetCommand),
@@ -66,6 +69,8 @@ enum Command {
     Calibrate(calibrate::CalibrateArgs),
     /// Serve the simulator
     Sim(Box<sim::SimArgs>),
+    /// Print the script with which a shell completes commands and flags
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The whole program.
@@ -85,9 +90,19 @@ fn may_send_load(arguments: &[OsString]) -> bool {
     !Command::has_subcommand(name) || Mode::ALL.iter().any(|mode| mode.name() == name)
 }
 
-fn dispatch(arguments: &[OsString]) -> Result<Exit> {
+fn all_commands() -> clap::Command {
     let adapt = |all: clap::Command, mode: Mode| all.mut_subcommand(mode.name(), |own| mode.adapt(own));
-    let matches = Mode::ALL.into_iter().fold(Cli::command(), adapt).try_get_matches_from(arguments);
+    Mode::ALL.into_iter().fold(Cli::command(), adapt)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut all_commands(), "bench-serving", &mut script);
+    console::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done)
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<Exit> {
+    let matches = all_commands().try_get_matches_from(arguments);
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(Cli { command }) => command,
         Err(error) if error.use_stderr() => {
@@ -106,8 +121,10 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Gate(arguments) => gate::run(&arguments),
+        Command::Merge(arguments) => merge::run(&arguments),
         Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
         Command::Calibrate(arguments) => calibrate::run(arguments),
+        Command::Completions { shell } => completions(shell),
         Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),
     }
 }

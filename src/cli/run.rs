@@ -24,7 +24,7 @@ pub(super) fn run(options: RunOptions) -> Result<Exit> {
     measure(job, |finished| present(finished, format))
 }
 
-fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Result<()> {
+pub(super) fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Result<()> {
     match format {
         RunFormat::Table | RunFormat::Markdown | RunFormat::Json => {
             console::print(&report::render(summary, format.nearest()))?
@@ -32,7 +32,9 @@ fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Resu
         _ => super::report::show(&[Stored::open(path)?], format)?,
     }
     let path = shell_quoted(&path.to_string_lossy());
-    if summary.partial && summary.archive.is_some() {
+    if summary.run.plan.shard.is_some() {
+        return Ok(());
+    } else if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
         console::say(&format!(
             "To finish it: bench-serving {} --resume {path}",
             Mode::of(&summary.run.plan).name()

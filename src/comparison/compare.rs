@@ -6,11 +6,12 @@ use super::answers::{self, Answers};
 use super::faults::{self, Fault, Trend};
 use super::leads::{self, Curve};
 use super::pairing::{self, Pair, Row, only_in};
-use super::remarks::{self, listed, note, warning};
+use super::remarks::{self, note, warning};
 use super::sides::Side;
 use super::{Figure, NoiseSource, Origin, PointKey, Run, likeness};
 use crate::analysis::Finding;
 use crate::analysis::setup::{Aspect, Difference};
+use crate::text::listed;
 
 /// The chance that any interval of a comparison misses. A table has dozens, and at 5% each, equal
 /// runs would show a change more often than not.

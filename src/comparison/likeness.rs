@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::noise::{Spread, mean};
 use super::pairing::Pair;
 use super::run::Delivered;
-use super::{PointKey, Run, remarks};
+use super::{PointKey, Run};
 use crate::analysis::setup::{self, Aspect, Difference};
 use crate::record::RunInfo;
+use crate::text::listed;
 
 /// Mean lengths within this share of each other are the same work.
 const LIKE_LENGTH: f64 = 0.1;
@@ -61,7 +62,7 @@ pub(super) fn unfit(baseline: &RunInfo, candidate: &RunInfo, allow_different: bo
     }
     let differences = setup::differences(baseline, candidate);
     let barring = differences.iter().filter(|one| !allow_different && bars_the_gate(one));
-    Some(format!("it differs in {}", remarks::listed(barring.map(Difference::to_string))?))
+    Some(format!("it differs in {}", listed(barring.map(Difference::to_string))?))
 }
 
 pub(super) fn mixes_simulated_and_real(sides: [&[Run]; 2]) -> bool {
@@ -82,7 +83,7 @@ pub(super) fn unlike_lengths(pairs: &[Pair<'_>]) -> Vec<(PointKey, String)> {
 /// One sentence for all such points.
 pub(super) fn lengths_sentence(unlike: &[(PointKey, String)]) -> Option<String> {
     let ((key, why), others) = unlike.split_first()?;
-    let others = remarks::listed(others.iter().map(|(key, _)| key.to_string()));
+    let others = listed(others.iter().map(|(key, _)| key.to_string()));
     Some(format!(
         "At {key}, {why}.{}",
         others.map(|keys| format!(" Likewise at {keys}.")).unwrap_or_default()

@@ -3,6 +3,7 @@
 use super::noise::{self, Noise, Sample};
 use super::run::Measurement;
 use super::{Figure, PointKey, Run};
+use crate::text::listed;
 
 /// A point that either side has.
 pub(super) struct Pair<'a> {
@@ -106,5 +107,5 @@ fn rows_of(figure: Figure, pairs: &[Pair<'_>], is_comparable: &dyn Fn(PointKey) 
 /// The points that only this side has, as words.
 pub(super) fn only_in(pairs: &[Pair<'_>], side: usize) -> Option<String> {
     let lone = pairs.iter().filter(|pair| pair.sides[1 - side].is_empty());
-    super::remarks::listed(lone.map(|pair| pair.key.to_string()))
+    listed(lone.map(|pair| pair.key.to_string()))
 }

@@ -6,9 +6,10 @@ use super::{NoiseSource, Run};
 use crate::analysis::{Finding, Severity};
 use crate::text::counted;
 
-const MOST_LISTED: usize = 6;
 /// The findings that say that a run's figures are not those of the server alone, doing the work asked.
-const UNDERMINING: [&str; 13] = [
+const UNDERMINING: [&str; 15] = [
+    "one_shard",
+    "shards_apart",
     "client_lag",
     "foreign_traffic",
     "counter_reset",
@@ -23,14 +24,6 @@ const UNDERMINING: [&str; 13] = [
     "stall",
     "error_burst",
 ];
-
-/// `a, b, c and 4 more`.
-pub(super) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
-    let items: Vec<String> = items.collect();
-    let (shown, others) = items.split_at(items.len().min(MOST_LISTED));
-    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    (!shown.is_empty()).then(|| shown.join(", ") + &more)
-}
 
 pub(super) fn note(code: &str, message: impl Into<String>, advice: &str) -> Finding {
     let (code, message, advice) = (code.to_owned(), message.into(), advice.to_owned());

@@ -1,10 +1,11 @@
 //! Which runs make up each side of `compare`.
 
+use super::Run;
 use super::likeness::are_like_lengths;
 use super::run::Measurement;
-use super::{Run, remarks};
 use crate::error::{Error, Result};
 use crate::plan::Workload;
+use crate::text::listed;
 
 const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
 
@@ -50,8 +51,7 @@ pub(crate) fn sides(
             "these runs make {count} sides: put each side's runs in a folder, and name those"
         ));
     } else if given > 0 && given != count {
-        let labels =
-            remarks::listed(groups.iter().map(|group| group.runs[0].info.label.clone())).unwrap_or_default();
+        let labels = listed(groups.iter().map(|group| group.runs[0].info.label.clone())).unwrap_or_default();
         return refuse(format!("there are {count} sides ({labels}): give each a --label, or none"));
     }
     let names = if names.is_empty() { telling_names(&groups) } else { names.to_vec() };

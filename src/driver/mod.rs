@@ -12,6 +12,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::crew::Crew;
 use self::feeder::Feeder;
@@ -27,6 +28,7 @@ use crate::probe::Server;
 use crate::progress::{Live, Observer};
 use crate::record::{Event, Phase, StopReason};
 use crate::recorder::{Labels, Recorder};
+use crate::shard::{Company, Meeting};
 use crate::telemetry::Telemetry;
 use crate::workload::Prompts;
 
@@ -43,9 +45,11 @@ const HEALTH_CHECK_EVERY_US: u64 = 10_000_000;
 
 pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
-    pub server: &'a Server,
+    /// One for each replica, like the connectors.
+    pub servers: &'a [Server],
+    pub company: &'a Company,
     pub prompts: Arc<Prompts>,
-    pub connector: Connector,
+    pub connectors: Arc<[Connector]>,
     pub crew: &'a Crew,
     pub recorder: &'a Recorder,
     pub telemetry: &'a Telemetry,
@@ -67,27 +71,58 @@ pub(crate) struct PointRun {
 impl Driver<'_> {
     /// Writes every event of the point but its end, which waits until the records are on disk.
     pub fn run(&self, point: &Point, attempt: u32, observer: &mut dyn Observer) -> Result<PointRun> {
-        let connector = Arc::new(self.connector.clone());
-        let worker = |index| {
-            Arc::new(Worker::new(index, connector.clone(), self.plan.endpoint, self.crew.seat(index)))
+        let (_, share) = self.prompts.whole(point);
+        let worker = |index: u32| {
+            let home = share.in_whole(index.into()) % self.connectors.len() as u64;
+            Arc::new(Worker::new(
+                index,
+                self.connectors.clone(),
+                home as usize,
+                self.plan.endpoint,
+                self.crew.seat(index),
+            ))
         };
         let workers: Vec<Arc<Worker>> = (0..point.workers()).map(worker).collect();
         let busy = &workers[..point.busy_workers() as usize];
-        busy.iter().try_for_each(|worker| worker.connection().map(drop))?;
-        if let Some(stopped) = self.warm_up(busy, point, attempt, observer)? {
+        busy.iter().try_for_each(|worker| worker.link(worker.home).map(drop))?;
+        if let Some(stopped) = self.meet(point, Meeting::Begin, observer) {
             return Ok(stopped.into_point_run(false));
         }
-        let mut stopped = self.measure(&workers, point, attempt, observer)?;
+        if let Some(stopped) = self
+            .warm_up(busy, point, attempt, observer)?
+            .or_else(|| self.meet(point, Meeting::Warm, observer))
+        {
+            return Ok(stopped.into_point_run(false));
+        }
+        let mut stopped = match self.measure(&workers, point, attempt, observer)? {
+            Ok(measured) => measured,
+            Err(unstarted) => return Ok(unstarted.into_point_run(false)),
+        };
         drop(workers);
         // A point can run out of prompts or time before its workers have given up on a dead server.
         if stopped.reason.is_complete()
             && stopped.outage_sign
             && self.plan.soak.is_none()
-            && let Some(why) = self.server.outage(&self.interrupt.token())
+            && let Some(why) = self.outage(&self.interrupt.token())
         {
             (stopped.reason, stopped.cause) = (StopReason::ServerDown, Some(why));
         }
         Ok(stopped.into_point_run(true))
+    }
+
+    /// Gives the reason if the point cannot go on.
+    fn meet(&self, point: &Point, meeting: Meeting, observer: &mut dyn Observer) -> Option<Stopped> {
+        let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
+        let cause = self.company.meet(point, meeting, &must_stop, observer).err()?;
+        Some(Stopped::before_sending(StopReason::MissingShard, cause))
+    }
+
+    /// One dead replica is enough: the rest would be measured under another load than the point says.
+    fn outage(&self, cut: &CancellationToken) -> Option<String> {
+        let named = |server: &Server, why| {
+            if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why }
+        };
+        self.servers.iter().find_map(|server| Some(named(server, server.outage(cut)?)))
     }
 
     /// Gives the reason if the point cannot go on.
@@ -98,7 +133,7 @@ impl Driver<'_> {
         attempt: u32,
         observer: &mut dyn Observer,
     ) -> Result<Option<Stopped>> {
-        let count = point.warmup_requests() + self.plan.primers(point);
+        let count = self.prompts.warmups(point);
         if count == 0 {
             return Ok(None);
         }
@@ -124,20 +159,25 @@ impl Driver<'_> {
         Ok(None)
     }
 
+    /// The inner error is for a point that never started.
     fn measure(
         &self,
         workers: &[Arc<Worker>],
         point: &Point,
         attempt: u32,
         observer: &mut dyn Observer,
-    ) -> Result<Stopped> {
+    ) -> Result<Result<Stopped, Stopped>> {
         let wanted = self.plan.most_requests(point);
-        let available = earliest(wanted, self.prompts.supply());
+        let available = earliest(wanted, self.prompts.supply(point));
         let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
         feeder.wait_until_stocked(must_stop);
         let watch = self.telemetry.watch(&point.id, attempt, &must_stop)?;
         self.open_connections(&workers[..point.busy_workers() as usize]);
+
+        if let Some(unstarted) = self.meet(point, Meeting::Ready, observer) {
+            return Ok(Err(unstarted));
+        }
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
@@ -171,8 +211,13 @@ impl Driver<'_> {
                 if let Some(vitals) = vitals.finish() {
                     self.recorder.event(&Event::ClientVitals { point: point.id.clone(), attempt, vitals })?;
                 }
+                if stopped.reason.is_complete()
+                    && let Some(Stopped { reason, cause, .. }) = self.meet(point, Meeting::Done, observer)
+                {
+                    (stopped.reason, stopped.cause) = (reason, cause);
+                }
                 watch.finish(&must_stop)?;
-                return Ok(stopped);
+                return Ok(Ok(stopped));
             }
             so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
             round += 1;
@@ -198,8 +243,8 @@ impl Driver<'_> {
         self.job_end_us().is_some_and(|at_us| self.clock().now_us() >= at_us)
     }
 
-    fn clock(&self) -> Clock {
-        self.connector.clock
+    pub fn clock(&self) -> Clock {
+        self.connectors[0].clock
     }
 
     fn job_end_us(&self) -> Option<u64> {
@@ -222,7 +267,7 @@ impl Driver<'_> {
 
     /// A failure here is left for the measured request to meet and record.
     fn open_connections(&self, workers: &[Arc<Worker>]) {
-        if !self.connector.reuse {
+        if !self.connectors[0].reuse {
             return;
         }
         let clock = self.clock();
@@ -233,7 +278,7 @@ impl Driver<'_> {
             async move {
                 let ping = async {
                     let _permit = permits.acquire().await;
-                    Some(worker.connection().ok()?.ping().await)
+                    Some(worker.link(worker.home).ok()?.connection.ping().await)
                 };
                 tokio::select! {
                     _ = ping => {}
@@ -294,7 +339,7 @@ impl Driver<'_> {
                     stage.abort(StopReason::ServerDown, format!("no output for --max-outage, {limit_s} s"));
                 }
             } else if despairs && clock.now_us() >= next_check_us {
-                match self.server.outage(&stage.cut) {
+                match self.outage(&stage.cut) {
                     Some(why) => stage.abort(StopReason::ServerDown, why),
                     None => next_check_us = clock.now_us() + HEALTH_CHECK_EVERY_US,
                 }

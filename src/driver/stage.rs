@@ -85,6 +85,18 @@ pub(super) struct Stopped {
 }
 
 impl Stopped {
+    pub fn before_sending(reason: StopReason, cause: String) -> Self {
+        Self {
+            reason,
+            cause: Some(cause),
+            sending_stopped_us: None,
+            begun: 0,
+            abandoned_requests: false,
+            live: Live::default(),
+            outage_sign: false,
+        }
+    }
+
     pub fn into_point_run(self, started: bool) -> PointRun {
         let Self { reason, cause, abandoned_requests, .. } = self;
         PointRun { started, stop_reason: reason, cause, abandoned_requests }
@@ -135,12 +147,12 @@ impl Stage {
         !self.is_stopped() && self.rule.count.is_none_or(|count| self.state().claimed < count)
     }
 
-    /// Reserves one of the counted requests.
-    pub fn claim(&self) -> bool {
+    /// Reserves one of the counted requests, and gives its number.
+    pub fn claim(&self) -> Option<u64> {
         let mut state = self.state();
         let granted = !self.is_stopped() && self.rule.count.is_none_or(|count| state.claimed < count);
         state.claimed += u64::from(granted);
-        granted
+        granted.then(|| state.claimed - 1)
     }
 
     /// The last word before a claimed request is sent.

@@ -23,12 +23,21 @@ const GONE_US: u64 = 3_000_000;
 const REFUSING_US: u64 = 10_000_000;
 
 pub(super) struct Worker {
-    connector: Arc<Connector>,
-    connection: OnceLock<Connection>,
+    /// For each replica.
+    connectors: Arc<[Connector]>,
+    links: Box<[OnceLock<Box<Link>>]>,
+    /// Its replica in a closed loop.
+    pub home: usize,
     pub pulse: Pulse,
     pub seat: Seat,
     index: u32,
+    endpoint: Endpoint,
+}
+
+pub(super) struct Link {
+    pub connection: Connection,
     url: Url,
+    replica: u32,
 }
 
 /// A worker's failures since it last got any output.
@@ -41,17 +50,25 @@ struct Streak {
 }
 
 impl Worker {
-    pub fn new(index: u32, connector: Arc<Connector>, endpoint: Endpoint, seat: Seat) -> Self {
-        let url = connector.access.target.api(endpoint.path());
-        Self { connector, connection: OnceLock::new(), pulse: Pulse::default(), seat, index, url }
+    pub fn new(
+        index: u32,
+        connectors: Arc<[Connector]>,
+        home: usize,
+        endpoint: Endpoint,
+        seat: Seat,
+    ) -> Self {
+        let links = connectors.iter().map(|_| OnceLock::new()).collect();
+        Self { connectors, links, home, pulse: Pulse::default(), seat, index, endpoint }
     }
 
-    /// Made when it is first needed, since most workers of an open loop never are.
-    pub fn connection(&self) -> Result<&Connection> {
-        match self.connection.get() {
-            Some(connection) => Ok(connection),
-            None => self.connector.connection().map(|made| self.connection.get_or_init(|| made)),
+    /// Made when it is first needed, since most never are.
+    pub fn link(&self, replica: usize) -> Result<&Link> {
+        if let Some(link) = self.links[replica].get() {
+            return Ok(link);
         }
+        let connector = &self.connectors[replica];
+        let (connection, url) = (connector.connection()?, connector.access.target.api(self.endpoint.path()));
+        Ok(self.links[replica].get_or_init(|| Box::new(Link { connection, url, replica: replica as u32 })))
     }
 
     pub async fn work(self: Arc<Self>, stage: Arc<Stage>) {
@@ -63,8 +80,8 @@ impl Worker {
                 None => self.next_request(&stage).await,
                 turn => turn,
             };
-            let Some((ready, connection)) = next.zip(self.connection.get()) else { break };
-            let request = connection.request(self.url.clone(), Some(ready.body));
+            let Some((ready, link @ Link { connection, url, replica })) = next else { break };
+            let request = connection.request(url.clone(), Some(ready.body));
             let turn = self.seat.turns.acquire().await;
             if !stage.may_send(is_first_turn) {
                 break;
@@ -78,11 +95,18 @@ impl Worker {
             later_turn = ready
                 .sequel
                 .filter(|_| exchange.ending == Ending::Ok)
-                .and_then(|sequel| sequel.after(&exchange.reply));
+                .and_then(|sequel| Some((sequel.after(&exchange.reply)?, link)));
             let labels = stage.labels.clone();
             stage
                 .records
-                .add(Finished { labels, worker: self.index, ticket: ready.ticket, scheduled_us, exchange })
+                .add(Finished {
+                    labels,
+                    worker: self.index,
+                    replica: *replica,
+                    ticket: ready.ticket,
+                    scheduled_us,
+                    exchange,
+                })
                 .await;
 
             streak.note(refusal, &stage);
@@ -102,20 +126,27 @@ impl Worker {
     }
 
     /// In an open loop, once it is due.
-    async fn next_request(&self, stage: &Stage) -> Option<Ready> {
+    async fn next_request(&self, stage: &Stage) -> Option<(Ready, &Link)> {
         let _baton = match stage.rule.origin_us {
             Some(_) => Some(stage.baton.take(self.index).await),
             None => None,
         };
-        let ready = if stage.claim() { stage.requests.take().await? } else { return None };
-        self.connection()
+        let (number, ready) = (stage.claim()?, stage.requests.take().await?);
+        // The first few workers get most arrivals, so those go round the replicas by themselves.
+        let replica = if stage.rule.origin_us.is_some() {
+            (number % self.links.len() as u64) as usize
+        } else {
+            self.home
+        };
+        let link = self
+            .link(replica)
             .inspect_err(|error| stage.abort(StopReason::ClientFault, error.to_string()))
             .ok()?;
         // A timer takes until the next millisecond even for a time that has passed.
         if let Some(due_us) = stage.due_us(ready.due_us).filter(|&due_us| due_us > stage.clock.now_us()) {
             stage.wait(stage.clock.sleep_until(due_us)).await;
         }
-        Some(ready)
+        Some((ready, link))
     }
 }
 

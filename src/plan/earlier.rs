@@ -73,7 +73,7 @@ impl Earlier {
         if !resuming {
             dropped.push("meta");
         }
-        if given.base_url.is_some() || given.simulate.is_some() {
+        if !given.base_url.is_empty() || given.simulate.is_some() {
             dropped.push("base-url");
             match (resuming, !self.is_own) {
                 (false, _) => dropped.extend(OF_THE_SERVER),

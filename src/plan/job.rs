@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::settings::{self, Settings};
+use super::shard;
 use super::slo::Figure;
 use super::values::{Count, List, Paces};
 use super::{
@@ -30,8 +31,8 @@ const OWNED_FIELDS: [(&str, &str); 6] = [
 /// A run that is ready to meet its server. The plan's request shape is settled then.
 pub(crate) struct Job {
     pub plan: Plan,
-    /// Absent for a simulated run, whose server does not exist yet.
-    pub access: Option<Access>,
+    /// For each replica. Empty for a simulated run, whose server does not exist yet.
+    pub accesses: Vec<Access>,
     pub options: RunOptions,
     /// The options as the archive keeps them.
     pub settings: Settings,
@@ -54,16 +55,27 @@ impl Job {
             );
         }
         let shaping = Shaping::of(&options)?;
-        let access = options.base_url.as_deref().map(|url| Access::new(url, &options)).transpose()?;
+        let accesses =
+            options.base_url.iter().map(|url| Access::new(url, &options)).collect::<Result<Vec<_>>>()?;
+        if accesses.iter().map(|access| access.target.api("")).collect::<HashSet<_>>().len() < accesses.len()
+        {
+            return refuse("--base-url names one server twice: give each replica once");
+        }
+        let access = accesses.first();
         let synthetic = !options.input_tokens.is_empty() || options.trace.is_some();
         let usual_endpoint = if synthetic { Endpoint::Completions } else { Endpoint::Chat };
-        let endpoint_in_url = access.as_ref().and_then(|access| access.target.endpoint);
+        let endpoint_in_url = access.and_then(|access| access.target.endpoint);
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let plan = Plan {
-            base_url: access.as_ref().map(|access| access.target.to_string()).unwrap_or_default(),
+            base_url: access.map(|access| access.target.to_string()).unwrap_or_default(),
+            replicas: accesses
+                .iter()
+                .filter(|_| accesses.len() > 1)
+                .map(|access| access.target.to_string())
+                .collect(),
             simulate: options.simulate.clone(),
             profile: options.profile.clone(),
-            header_names: access.as_ref().map(Access::header_names).unwrap_or_default(),
+            header_names: access.map(Access::header_names).unwrap_or_default(),
             endpoint: options.endpoint.or(endpoint_in_url).unwrap_or(usual_endpoint),
             dataset: options.dataset.as_ref().map(|path| path.display().to_string()),
             sampling: (!synthetic).then(|| options.sampling.unwrap_or(Sampling::InOrder)),
@@ -95,6 +107,7 @@ impl Job {
             stop_on_miss: options.stop_on_miss,
             search,
             shaping,
+            shard: None,
             accuracy: (mode == Mode::Accuracy).then(|| AccuracyPlan {
                 few_shot: options.few_shot.unwrap_or(0),
                 reference: options.reference,
@@ -102,7 +115,8 @@ impl Job {
             soak: (mode == Mode::Soak).then(|| SoakPlan::of(&options)).transpose()?,
         };
         check_plan(&plan)?;
-        Ok(Self { plan, access, settings, options })
+        shard::check(&options, &plan)?;
+        Ok(Self { plan, accesses, settings, options })
     }
 }
 
@@ -159,7 +173,7 @@ fn refuse<T>(message: impl Into<String>) -> Result<T> {
 }
 
 fn check(options: &RunOptions) -> Result<()> {
-    if options.base_url.is_none() && options.simulate.is_none() {
+    if options.base_url.is_empty() && options.simulate.is_none() {
         return refuse("name a server with --base-url http://localhost:8000, or try --simulate");
     }
     if options.rounds.is_some() && options.num_prompts.is_none() {

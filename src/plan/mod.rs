@@ -8,6 +8,7 @@ mod options;
 mod profile;
 pub(crate) mod settings;
 mod shaping;
+mod shard;
 pub(crate) mod slo;
 pub(crate) mod values;
 
@@ -24,6 +25,7 @@ pub(crate) use self::mode::{AccuracyPlan, Baseline, MOST_SOAK_WINDOWS, Mode, Sea
 pub(crate) use self::options::RunOptions;
 pub(crate) use self::profile::{parse, parse_as, without_stray_values};
 pub(crate) use self::shaping::Shaping;
+pub(crate) use self::shard::{Shard, Sharding, Share};
 use self::slo::Slo;
 use crate::dataset::Sampling;
 
@@ -31,6 +33,7 @@ use crate::dataset::Sampling;
 const MOST_OPEN_REQUESTS: u32 = 4096;
 /// Those of its workers that are warmed up and connected beforehand.
 const WARM_OPEN_WORKERS: u32 = 4;
+const MAX_REPLICAS: usize = 1024;
 const MAX_SLOS: usize = 100;
 pub(crate) const MAX_POINTS: usize = 10_000;
 
@@ -39,6 +42,9 @@ pub(crate) const MAX_POINTS: usize = 10_000;
 pub(crate) struct Plan {
     /// Without credentials.
     pub base_url: String,
+    /// All of them, if there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<String>,
     pub simulate: Option<String>,
     pub profile: Option<String>,
     pub header_names: Vec<String>,
@@ -78,6 +84,8 @@ pub(crate) struct Plan {
     pub soak: Option<SoakPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<AccuracyPlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Sharding>,
     #[serde(flatten)]
     pub shaping: Shaping,
 }
@@ -221,7 +229,13 @@ impl Plan {
                 Err(format!("it has {count} points, past the limit of {MAX_POINTS}"))
             }
             0 => Err("it has no points".to_owned()),
+            _ if self.replicas.len() > MAX_REPLICAS => {
+                Err(format!("it has over {MAX_REPLICAS} replicas, the limit"))
+            }
             _ if self.slos.len() > MAX_SLOS => Err(format!("it has over {MAX_SLOS} SLOs, the limit")),
+            _ if self.shard.as_ref().is_some_and(|sharding| !sharding.shard.is_valid()) => {
+                Err("its shard is none of its shards".to_owned())
+            }
             count if count > ids.len() => Err("two points have one id".to_owned()),
             _ if self.points.iter().any(|point| point.concurrency == Some(0)) => {
                 Err("a point has no workers".to_owned())
@@ -232,6 +246,28 @@ impl Plan {
 
     pub fn is_synthetic(&self) -> bool {
         self.sampling.is_none()
+    }
+
+    /// By key, all but what may differ between the machines of one run: paths, addresses, threads and the nonce.
+    pub fn common_to_shards(&self) -> Map<String, Value> {
+        const OWN: [&str; 13] = [
+            "base_url",
+            "replicas",
+            "metrics_urls",
+            "header_names",
+            "profile",
+            "dataset",
+            "tokenizer",
+            "corpus",
+            "trace",
+            "nonce",
+            "threads",
+            "save_text",
+            "total_seconds",
+        ];
+        let mut keys = serde_json::json!(self).as_object().cloned().unwrap_or_default();
+        keys.retain(|key, _| !OWN.contains(&key.as_str()));
+        keys
     }
 
     pub fn round_count(&self) -> u32 {

@@ -29,8 +29,12 @@ pub(crate) enum Mode {
 }
 
 /// The flags that only some of the commands take.
-const OWN_FLAGS: [(&str, &[Mode]); 17] = [
+const OWN_FLAGS: [(&str, &[Mode]); 21] = [
     ("trace", &[Mode::Run]),
+    ("shard", &[Mode::Run]),
+    ("sync", &[Mode::Run]),
+    ("shard-wait", &[Mode::Run]),
+    ("start-at", &[Mode::Run]),
     ("rate", &[Mode::Run, Mode::Search, Mode::Soak]),
     ("turns", &[Mode::Run, Mode::Search, Mode::Soak]),
     ("input-tokens", &[Mode::Run, Mode::Search, Mode::Soak]),
@@ -140,7 +144,11 @@ impl Mode {
 
     /// Checks the flags against the command, and fills in the command's own defaults.
     pub(super) fn complete(self, options: &mut RunOptions, settings: &Settings) -> Result<()> {
-        let unstored = [("baseline", options.baseline.is_some()), ("on-alert", options.on_alert.is_some())];
+        let unstored = [
+            ("shard", options.shard.is_some()),
+            ("baseline", options.baseline.is_some()),
+            ("on-alert", options.on_alert.is_some()),
+        ];
         let is_given = |name: &str| settings.contains_key(name) || unstored.contains(&(name, true));
         if let Some((flag, modes)) =
             OWN_FLAGS.iter().find(|(name, modes)| is_given(name) && !modes.contains(&self))

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::slo::Slo;
 use super::values::{self, Count, List, Paces};
-use super::{Cache, Earlier, Endpoint, Mode, Pattern, SaveText, settings};
+use super::{Cache, Earlier, Endpoint, Mode, Pattern, SaveText, Shard, settings};
 use crate::dataset::Sampling;
 use crate::report::RunFormat;
 use crate::{engine, sim};
@@ -20,6 +20,7 @@ const REQUEST: &str = "Request";
 const LOAD: &str = "Load";
 const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
 const VERDICT: &str = "Verdict";
+const SHARDS: &str = "Several machines";
 const TELEMETRY: &str = "Telemetry";
 const OUTPUT: &str = "Output";
 
@@ -41,9 +42,10 @@ pub(crate) struct RunOptions {
     #[serde(skip)]
     pub dry_run: bool,
 
-    /// The server, with or without /v1 or the endpoint's path
+    /// The server, with or without /v1 or the endpoint's path; repeat it for replicas without a balancer
     #[arg(long, value_name = "URL", help_heading = SERVER, conflicts_with = "simulate")]
-    pub base_url: Option<String>,
+    #[serde(serialize_with = "settings::one_or_many")]
+    pub base_url: Vec<String>,
     /// Use the built-in simulator instead of a server
     #[arg(long, value_name = "PRESET", help_heading = SERVER, num_args = 0..=1, default_missing_value = "default",
           value_parser = PossibleValuesParser::new(sim::preset_names()))]
@@ -252,6 +254,23 @@ pub(crate) struct RunOptions {
     /// Read no metrics and sample nothing
     #[arg(long, help_heading = TELEMETRY, conflicts_with_all = ["metrics_url", "server_log", "server_pid"])]
     pub no_telemetry: bool,
+
+    /// Send only share I (from 0) of N of the load; auto reads Slurm's or an Indexed Job's variables
+    #[arg(long, value_name = "I/N|auto", help_heading = SHARDS)]
+    #[serde(skip)]
+    pub shard: Option<Shard>,
+    /// A new folder that all shards can write to, by which they start each point together
+    #[arg(long, value_name = "DIR", help_heading = SHARDS)]
+    #[serde(skip)]
+    pub sync: Option<PathBuf>,
+    /// Give up on a shard that gives no sign of life in the folder for this long [default: 2m]
+    #[arg(long, value_name = "TIME", help_heading = SHARDS, value_parser = values::time)]
+    #[serde(skip)]
+    pub shard_wait: Option<f64>,
+    /// Without a folder: when the first point starts, like 2030-01-31T09:00:00Z or in seconds since 1970
+    #[arg(long, value_name = "WHEN", help_heading = SHARDS, value_parser = values::moment, conflicts_with_all = ["sync", "shard_wait"])]
+    #[serde(skip)]
+    pub start_at: Option<jiff::Timestamp>,
 
     /// What standard output shows [default: table]
     #[arg(long, help_heading = OUTPUT)]

@@ -16,9 +16,8 @@ pub(crate) type Settings = Map<String, Value>;
 pub(super) fn of(options: &RunOptions) -> Settings {
     let shown =
         |url: &String| Target::parse_url(url, "").map(|(url, _)| Target::shown(&url)).unwrap_or_default();
-    let base_url = options.base_url.as_ref().map(shown);
     let stored = RunOptions {
-        base_url,
+        base_url: options.base_url.iter().map(shown).collect(),
         metrics_url: options.metrics_url.iter().map(shown).collect(),
         ..options.clone()
     };
@@ -33,6 +32,13 @@ pub(super) fn of(options: &RunOptions) -> Settings {
 
 pub(super) fn is_ever_stored(key: &str) -> bool {
     json!(RunOptions::default()).get(key).is_some()
+}
+
+pub(super) fn one_or_many<S: Serializer>(values: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    match values {
+        [one] => one.serialize(serializer),
+        many => many.serialize(serializer),
+    }
 }
 
 pub(super) fn path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {

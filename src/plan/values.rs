@@ -29,6 +29,14 @@ pub(crate) fn share(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| "write a share like 5% or 99%, or from 0 to 1".to_owned())
 }
 
+pub(crate) fn moment(text: &str) -> Result<jiff::Timestamp, String> {
+    let since_1970 = text.trim_start_matches('@').parse().ok().map(|seconds: f64| (seconds * 1e3) as i64);
+    let moment = since_1970.map_or_else(|| text.parse(), jiff::Timestamp::from_millisecond);
+    moment.map_err(|_| {
+        "write a time with its zone, like 2030-01-31T09:00:00Z, or seconds since 1970".to_owned()
+    })
+}
+
 /// How much worse a figure may get. A bare 1 or 5 could be meant as a percentage, and would let everything pass.
 pub(crate) fn allowance(text: &str) -> Result<f64, String> {
     let most = if text.contains('%') { 100.0 } else { 1.0 };

@@ -9,7 +9,7 @@ mod trials;
 pub(crate) use control::Control;
 
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Endpoint, Job, RequestShape};
 use crate::progress::Observer;
 use crate::record::ServerInfo;
@@ -39,5 +39,29 @@ impl Server {
             }
         }
         Ok(server)
+    }
+
+    /// One request is written for all replicas, so they must be alike. Their slots add up.
+    pub fn take_on(&mut self, replica: &Self) -> Result<()> {
+        let described = |server: &Self| {
+            format!("{} serves {} with {}", server.url(), server.info.model, server.info.engine)
+        };
+        if (&self.info.model, &self.info.engine, self.info.simulated, &self.shape)
+            != (&replica.info.model, &replica.info.engine, replica.info.simulated, &replica.shape)
+        {
+            return Err(Error::Input(format!(
+                "{}, and {}. Replicas must be alike: measure these apart, and `compare` them",
+                described(self),
+                described(replica)
+            )));
+        }
+        self.info.slots = self.info.slots.zip(replica.info.slots).map(|(own, more)| own.saturating_add(more));
+        self.info.context_length =
+            self.info.context_length.into_iter().chain(replica.info.context_length).min();
+        Ok(())
+    }
+
+    pub fn url(&self) -> String {
+        self.control.connector.access.target.to_string()
     }
 }

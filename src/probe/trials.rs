@@ -2,7 +2,6 @@
 
 use super::Server;
 use crate::accuracy::arithmetic::smoke_questions;
-use crate::analysis::stats::{percentile, sorted};
 use crate::client::{Ending, Exchange};
 use crate::error::{Error, Result};
 use crate::plan::{Endpoint, RequestShape};
@@ -60,7 +59,9 @@ impl Server {
 
     /// The part of a TTFT that is not prefill: the network, the scheduler and the first step.
     pub fn overhead(&self, observer: &mut dyn Observer) -> Result<Option<Overhead>> {
-        let shape = RequestShape { cold_by: None, ..self.shape.clone() };
+        // From the cache if there is one: reading even a chat template takes a slow server long.
+        let mut shape = RequestShape { cold_by: None, ..self.shape.clone() };
+        shape.fields.remove("cache_prompt");
         let trials = (0..OVERHEAD_TRIALS)
             .map(|_| self.generate(&shape, &Content::Text("Hello".to_owned()), 4, observer));
         let trials: Vec<Exchange> = trials.collect::<Result<_>>()?;
@@ -71,10 +72,9 @@ impl Server {
         let ttft_ms = |trial: &Exchange| {
             Some(trial.reply.chunks.first()?.at_us.saturating_sub(from_us(trial)) as f64 / 1e3)
         };
-        let Some(ttft_ms) = percentile(&sorted(trials.iter().filter_map(ttft_ms)), 50.0) else {
-            return Ok(None);
-        };
-        let usage = trials.last().map(|trial| trial.reply.counts()).unwrap_or_default();
+        // The quickest, since one that a busy moment had slowed would make every prefill seem faster than it was.
+        let timed = trials.iter().filter_map(|trial| Some((ttft_ms(trial)?, trial.reply.counts())));
+        let Some((ttft_ms, usage)) = timed.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(None) };
         let input_tokens = usage.input_tokens.map(|all| all.saturating_sub(usage.cached_tokens.unwrap_or(0)));
         Ok(Some(Overhead { ttft_ms, input_tokens }))
     }

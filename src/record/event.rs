@@ -89,6 +89,8 @@ pub(crate) enum StopReason {
     ServerDown,
     /// This machine could not go on: no disk space or no sockets.
     ClientFault,
+    /// A shard that the point needs was not there, or did not finish it.
+    MissingShard,
     /// The point has no recorded end: it is still running, or its process was killed.
     #[serde(other)]
     Unfinished,

@@ -13,7 +13,8 @@ pub(crate) use event::{ClientVitals, Event, StopReason};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub(crate) use request::{Answer, ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text, Usage};
 pub(crate) use run::{
-    DatasetInfo, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
+    DatasetInfo, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo,
+    Tool,
 };
 pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
 

@@ -172,6 +172,17 @@ impl Usage {
 }
 
 impl Record {
+    /// On a clock that started this much earlier.
+    pub fn later_by(mut self, offset_us: u64) -> Self {
+        let always = [&mut self.scheduled_us, &mut self.sent_us, &mut self.end_us];
+        let sometimes = [&mut self.connected_us, &mut self.headers_us, &mut self.first_event_us];
+        always
+            .into_iter()
+            .chain(sometimes.into_iter().flatten())
+            .for_each(|at_us| *at_us = at_us.saturating_add(offset_us));
+        self
+    }
+
     pub fn reported(&self) -> Usage {
         Usage::of(self.usage.as_ref(), self.server_stats.get("timings"))
     }

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Checkout, CiJob, Gpu, Host};
 use crate::dataset::Skipped;
-use crate::plan::Plan;
 use crate::plan::settings::Settings;
+use crate::plan::{Plan, Shard};
 
 const MOST_NAME_BYTES: usize = 1024;
 
@@ -37,6 +37,20 @@ pub(crate) struct RunInfo {
     /// From the events, and so never in `plan.json`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resumed: Vec<Resumed>,
+    /// Those that it was merged from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<MergedShard>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MergedShard {
+    #[serde(flatten)]
+    pub shard: Shard,
+    pub host: Option<String>,
+    /// Of its own archive, if it was sealed.
+    pub sha256: Option<String>,
+    /// By point, on the merged clock.
+    pub started_us: BTreeMap<String, u64>,
 }
 
 impl RunInfo {
@@ -96,7 +110,7 @@ pub(crate) struct Smoke {
     pub right: u32,
 }
 
-/// The median TTFT of a tiny prompt on an idle server, and its tokens that were not cached.
+/// The least TTFT of a tiny prompt on an idle server, and its tokens that were not cached.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Overhead {
     pub ttft_ms: f64,

@@ -36,6 +36,7 @@ pub(crate) struct Labels {
 pub(crate) struct Finished {
     pub labels: Labels,
     pub worker: u32,
+    pub replica: u32,
     pub ticket: Ticket,
     pub scheduled_us: u64,
     pub exchange: Exchange,

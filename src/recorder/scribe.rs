@@ -23,6 +23,7 @@ const MAX_STATS_BYTES: usize = 64 << 10;
 
 pub(crate) struct Scribe {
     chat: bool,
+    shard: u32,
     save_text: SaveText,
     secrets: Secrets,
     tokenizer: Option<Arc<LocalTokenizer>>,
@@ -39,6 +40,7 @@ impl Scribe {
     pub fn new(plan: &Plan, secrets: Secrets, tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
         Self {
             chat: plan.endpoint == Endpoint::Chat,
+            shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
             secrets,
             tokenizer,
@@ -51,7 +53,7 @@ impl Scribe {
     }
 
     pub fn record(&mut self, finished: Finished) -> Record {
-        let Finished { labels, worker, ticket, scheduled_us, exchange } = finished;
+        let Finished { labels, worker, replica, ticket, scheduled_us, exchange } = finished;
         let reply = exchange.reply;
         let (outcome, failure) = match &exchange.ending {
             Ending::Ok => (Outcome::Ok, None),
@@ -69,6 +71,8 @@ impl Scribe {
             attempt: labels.attempt,
             phase: labels.phase,
             round: labels.round,
+            shard: self.shard,
+            replica,
             worker,
             prompt_id: shortened(&ticket.prompt_id, SAMPLE_BYTES),
             prompt_hash: ticket.prompt_hash,

@@ -9,7 +9,8 @@ use crate::record::RunInfo;
 use crate::text::{markdown_escaped, printable};
 
 /// What other lines say, and the names of machines, which do not belong in a public post.
-const LEFT_OUT: [&str; 7] = ["Engine", "Started", "Tool", "Server", "Client", "Client's GPU", "Resumed"];
+const LEFT_OUT: [&str; 8] =
+    ["Shards", "Engine", "Started", "Tool", "Server", "Client", "Client's GPU", "Resumed"];
 
 pub(super) fn plain(text: &str) -> String {
     markdown_escaped(&printable(text))

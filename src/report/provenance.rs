@@ -37,7 +37,12 @@ pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
         ("Context length", server.context_length.map(|tokens| counted(tokens, "token"))),
         ("Slots", server.slots.map(|slots| slots.to_string())),
         ("GPU", gpus(&server.gpus)),
-        ("Server", Some(run.plan.base_url.clone()).filter(|_| run.plan.simulate.is_none())),
+        (
+            "Server",
+            listed(run.plan.replicas.iter().cloned().map(Some))
+                .or(Some(run.plan.base_url.clone()))
+                .filter(|_| run.plan.simulate.is_none()),
+        ),
         (
             match (&run.plan.shaping.trace, run.plan.is_synthetic()) {
                 (Some(_), _) => "Trace",
@@ -53,6 +58,12 @@ pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
         ),
         ("Seed", Some(format!("{}, nonce {}", run.plan.seed, run.plan.nonce))),
         ("Client", host(&run.host)),
+        (
+            "Shards",
+            listed(
+                run.shards.iter().map(|one| Some(format!("{} on {}", one.shard.index, one.host.as_ref()?))),
+            ),
+        ),
         ("Client's GPU", client_gpus),
         ("Working folder", checkout),
         ("CI job", ci),

@@ -12,6 +12,8 @@ type Column = (&'static str, fn(&Record) -> Value);
 const COLUMNS: &[Column] = &[
     ("attempt", |record| json!(record.attempt)),
     ("round", |record| json!(record.round)),
+    ("shard", |record| json!(record.shard)),
+    ("replica", |record| json!(record.replica)),
     ("worker", |record| json!(record.worker)),
     ("prompt_id", |record| json!(record.prompt_id)),
     ("prompt_hash", |record| json!(record.prompt_hash)),

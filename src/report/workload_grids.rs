@@ -2,14 +2,14 @@
 
 use super::grid::{Grid, label};
 use super::server_grids::{Builder, amount, percent};
-use crate::analysis::{AccuracyVerdict, Marks, PointSummary};
+use crate::analysis::{AccuracyVerdict, Marks, Part, PointSummary};
 use crate::text::shortened;
 
 const MOST_CATEGORIES: usize = 20;
 
 /// `points` are those of one workload, by rising load.
 pub(super) fn all(points: &[&PointSummary], repeated: bool) -> Vec<Grid> {
-    [open_loop, sharing, turns, accuracy, by_category]
+    [open_loop, sharing, turns, accuracy, by_category, replicas, shards]
         .into_iter()
         .filter_map(|grid| grid(points, repeated))
         .collect()
@@ -60,6 +60,34 @@ pub(super) fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         .column("TTFT", "p50 ms", |turn| amount(Some(turn.latencies.ttft_ms?.p50)))
         .column("TTFT", "p95 ms", |turn| amount(Some(turn.latencies.ttft_ms?.p95)))
         .column("TPOT", "p50 ms", |turn| amount(Some(turn.latencies.tpot_ms?.p50)))
+        .finish()
+}
+
+pub(super) fn replicas(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    parts(("By replica, in the order of --base-url", "Replica"), points, repeated, |point| &point.replicas)
+}
+
+pub(super) fn shards(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    parts(("By shard", "Shard"), points, repeated, |point| &point.shards)
+}
+
+fn parts(
+    (title, name): (&str, &'static str),
+    points: &[&PointSummary],
+    repeated: bool,
+    of: fn(&PointSummary) -> &[Part],
+) -> Option<Grid> {
+    let rows = points
+        .iter()
+        .flat_map(|&point| of(point).iter().map(move |part| (label(point, repeated), Some(part))));
+    Builder::new(title.to_owned(), points.first()?.load().heading(), rows)
+        .column("", name, |part| Some(part.index.to_string()))
+        .column("", "OK", |part| Some(part.requests.ok.to_string()))
+        .column("", "Fail", |part| Some(part.requests.failed.to_string()))
+        .column("Output", "tok/s", |part| amount(part.output_tokens_per_s))
+        .column("TTFT", "p50 ms", |part| amount(Some(part.latencies.ttft_ms?.p50)))
+        .column("TTFT", "p95 ms", |part| amount(Some(part.latencies.ttft_ms?.p95)))
+        .column("TPOT", "p50 ms", |part| amount(Some(part.latencies.tpot_ms?.p50)))
         .finish()
 }
 

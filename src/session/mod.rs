@@ -100,7 +100,7 @@ fn measure(sweep: Sweep<'_>, so_far: Option<&Summary>, observer: &mut dyn Observ
     Ok(finished)
 }
 
-fn conclude(folder: &RunFolder, fault: Option<Error>) -> Result<Finished> {
+pub(crate) fn conclude(folder: &RunFolder, fault: Option<Error>) -> Result<Finished> {
     // From the files, not from memory: these are the figures that anyone else will get.
     let curve = Curve::from(Stored::open(&folder.path)?.analysis()?);
     // Only a failed write can have left a line torn.

@@ -59,6 +59,9 @@ impl Resumption {
         let path = &stored.container.path;
         let takes_over = stored.container.form == Form::Unfinished && !job.options.dry_run;
         let folder = takes_over.then(|| RunFolder::reopen(path, &stored.run)).transpose()?;
+        if stored.run.plan.shard.is_some() || !stored.run.shards.is_empty() {
+            return Err(Error::Input(format!("a run from several machines cannot be resumed. {START_ANEW}")));
+        }
         check_flags(&stored.run, job)?;
         job.plan.nonce.clone_from(&stored.run.plan.nonce);
 

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{baseline, describe};
 use crate::analysis::FEWEST_JUDGED;
@@ -16,6 +16,7 @@ use crate::probe::{Control, Server};
 use crate::progress::{Notes, Observer};
 use crate::record::{FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::report::preview::Preview;
+use crate::shard::Company;
 use crate::sim::{self, Simulator};
 use crate::telemetry::Sources;
 use crate::tokenizer::LocalTokenizer;
@@ -32,7 +33,9 @@ const SPARE_FILES: u64 = 64;
 pub(super) struct Setup {
     pub run: RunInfo,
     pub options: RunOptions,
-    pub server: Server,
+    /// One for each replica. The first speaks for all.
+    pub servers: Vec<Server>,
+    pub company: Company,
     pub prompts: Arc<Prompts>,
     pub tokenizer: Option<Arc<LocalTokenizer>>,
     pub sources: Sources,
@@ -51,7 +54,9 @@ impl Setup {
 
     fn settle(mut job: Job, secrets: &Secrets, observer: &mut dyn Observer) -> Result<Self> {
         let clock = Clock::start();
-        allow_sockets(&job.plan)?;
+        // First, so that the others learn at once if this shard gets no further.
+        let company = Company::join(&mut job, observer)?;
+        allow_sockets(&job.plan.of_shard(job.options.shard))?;
         if let Some((soak, length_s)) = job.plan.soak.as_ref().zip(job.plan.max_seconds)
             && length_s / soak.window_s < (FEWEST_JUDGED + 1) as f64
             && job.options.resume.is_none()
@@ -64,20 +69,24 @@ impl Setup {
         let wanted = job.options.baseline.as_ref().filter(|_| job.options.resume.is_none());
         let short_run = wanted.map(|path| baseline::read(path, &job.plan.points[0])).transpose()?;
         let mut sources = Sources::named_by(&job)?;
-        let (access, simulator) = match job.access.clone() {
-            Some(access) => (access, None),
-            None => simulate(&mut job)?,
-        };
-        let control = Control::new(Connector::new(access, clock)?, &job.plan)?;
-        let server = Server::meet(control, &job, observer)?;
+        let simulator = job.accesses.is_empty().then(|| simulate(&mut job)).transpose()?;
+        let servers = meet_all(&job, clock, observer)?;
+        let server = &servers[0];
         let Prepared { prompts, mut dataset, tokenizer_info, tokenizer } =
-            inputs.prepare(&mut job, &server, observer)?;
+            inputs.prepare(&mut job, server, observer)?;
 
         if !job.options.dry_run {
-            sources.discover(&job, &server)?;
+            sources.discover(&job, &servers)?;
         }
 
+        let work = json!([
+            job.options.shard.map(|shard| shard.count),
+            job.plan.common_to_shards(),
+            dataset.prompts_sha256
+        ]);
+        company.check_same(&digest::of_bytes(work.to_string()))?;
         let Job { plan, options, settings, .. } = job;
+        let plan = plan.of_shard(options.shard);
         let mut dataset_to_hash = options.dataset.clone().or(options.trace.clone());
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
         if let Some(path) =
@@ -104,6 +113,7 @@ impl Setup {
             checkout: provenance::checkout(),
             ci: provenance::ci_job(),
             resumed: Vec::new(),
+            shards: Vec::new(),
             settings,
             example_request,
         };
@@ -116,7 +126,8 @@ impl Setup {
         Ok(Self {
             run,
             options,
-            server,
+            servers,
+            company,
             prompts: Arc::new(prompts),
             tokenizer,
             sources,
@@ -126,14 +137,25 @@ impl Setup {
     }
 
     pub fn preview(self) -> Preview {
-        let url = self.server.control.connector.access.target.api(self.run.plan.endpoint.path());
+        let url = self.servers[0].control.connector.access.target.api(self.run.plan.endpoint.path());
         let mut request = first_request(&self.prompts, &self.run.plan);
-        self.server.control.connector.access.secrets.strike_json(&mut request);
+        self.servers[0].control.connector.access.secrets.strike_json(&mut request);
         Preview { url: Target::shown(&url), request, run: self.run }
     }
 }
 
-fn simulate(job: &mut Job) -> Result<(Access, Option<Simulator>)> {
+fn meet_all(job: &Job, clock: Clock, observer: &mut dyn Observer) -> Result<Vec<Server>> {
+    let mut servers: Vec<Server> = Vec::new();
+    for access in &job.accesses {
+        let server =
+            Server::meet(Control::new(Connector::new(access.clone(), clock)?, &job.plan)?, job, observer)?;
+        servers.first_mut().map_or(Ok(()), |first| first.take_on(&server))?;
+        servers.push(server);
+    }
+    Ok(servers)
+}
+
+fn simulate(job: &mut Job) -> Result<Simulator> {
     let preset = job.plan.simulate.as_deref().unwrap_or_default();
     let mut config =
         sim::Config::preset(preset).ok_or_else(|| Error::Input(format!("there is no preset {preset}")))?;
@@ -144,7 +166,8 @@ fn simulate(job: &mut Job) -> Result<(Access, Option<Simulator>)> {
         .map_err(|error| Error::System(format!("cannot start the simulator: {error}")))?;
     let access = Access::new(&simulator.url(), &job.options)?;
     job.plan.base_url = access.target.to_string();
-    Ok((access, Some(simulator)))
+    job.accesses.push(access);
+    Ok(simulator)
 }
 
 /// A shortage met halfway would look like the server's failure.
@@ -153,7 +176,7 @@ fn allow_sockets(plan: &Plan) -> Result<()> {
     let sockets =
         plan.points.iter().map(|point| point.concurrency.unwrap_or(OPEN_LOOP_SOCKETS)).max().unwrap_or(1);
     let needed = u64::from(sockets) * ends_here
-        + 4 * (u64::from(plan.threads) + plan.metrics_urls.len() as u64)
+        + 4 * (u64::from(plan.threads) + (plan.metrics_urls.len() + 2 * plan.replicas.len()) as u64)
         + SPARE_FILES;
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(allowed) if allowed < needed => Err(Error::System(format!(

@@ -1,16 +1,20 @@
 //! Measures one point after another, and decides after each whether to go on.
 
+use std::sync::Arc;
+
 use super::part;
 use super::resume::Sitting;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
 use crate::analysis::course::{self, Next};
 use crate::archive::{self, Position, RunFolder};
+use crate::client::Connector;
 use crate::digest;
 use crate::driver::{Crew, Driver, PointRun};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
 use crate::plan::Point;
+use crate::probe::Server;
 use crate::progress::Observer;
 use crate::record::{Event, StopReason};
 use crate::recorder::{Recorder, Scribe};
@@ -26,9 +30,14 @@ pub(super) struct Sweep<'a> {
 impl Sweep<'_> {
     /// An error means that the sweep could not finish. What it had measured is in the folder.
     pub fn run(self, observer: &mut dyn Observer) -> Result<()> {
-        let Setup { run, server, prompts, tokenizer, sources, dataset_to_hash, .. } = &self.setup;
-        let mut connector = server.control.connector.clone();
-        connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
+        let Setup { run, servers, company, prompts, tokenizer, sources, dataset_to_hash, .. } = &self.setup;
+        let for_load = |server: &Server| {
+            let mut connector = server.control.connector.clone();
+            connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
+            connector
+        };
+        let connectors: Arc<[Connector]> = servers.iter().map(for_load).collect();
+        let connector = &connectors[0];
         let clock = connector.clock;
         let scribe = Scribe::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
         let recorder = Recorder::start(self.folder, scribe)?;
@@ -49,9 +58,10 @@ impl Sweep<'_> {
         let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
         let driver = Driver {
             plan,
-            server,
+            servers,
+            company,
             prompts,
-            connector,
+            connectors,
             crew: &crew,
             recorder: &recorder,
             telemetry: &telemetry,
@@ -105,6 +115,12 @@ impl Sweep<'_> {
                         point.id
                     )));
                 }
+                StopReason::MissingShard => {
+                    return Err(Error::System(format!(
+                        "the shards could not go on with {}: {cause}",
+                        point.id
+                    )));
+                }
                 StopReason::ClientFault => return Err(Error::System(cause)),
                 _ => {}
             }
@@ -132,7 +148,7 @@ impl Sweep<'_> {
 
     fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
         let run = driver.run(point, self.sitting.attempt, observer)?;
-        let at_us = driver.connector.clock.now_us();
+        let at_us = driver.clock().now_us();
         // The end is written only once the records are safe, so that a finished point is always whole.
         let records = Some(driver.recorder.flush()?);
         if run.started {

@@ -29,10 +29,18 @@ pub(crate) struct Sources {
     may_have_gpu_exporter: bool,
 }
 
+/// Of several shards only the first looks at the server, or its counts would be there several times.
+fn is_wanted(job: &Job) -> bool {
+    !job.options.no_telemetry && job.options.shard.is_none_or(|shard| shard.index == 0)
+}
+
 impl Sources {
     /// Checks what the flags name, without the server.
     pub fn named_by(job: &Job) -> Result<Self> {
         let (options, mut sources) = (&job.options, Self::default());
+        if !is_wanted(job) {
+            return Ok(sources);
+        }
         for text in &options.metrics_url {
             let (url, access) = Access::for_page(text, options)?;
             if sources.given.iter().any(|(earlier, _)| *earlier == url) {
@@ -54,10 +62,8 @@ impl Sources {
     }
 
     /// Tries each metrics URL once, and looks at this machine if the server is on it.
-    pub fn discover(&mut self, job: &Job, server: &Server) -> Result<()> {
-        if job.options.no_telemetry {
-            return Ok(());
-        }
+    pub fn discover(&mut self, job: &Job, servers: &[Server]) -> Result<()> {
+        let Some(server) = servers.first().filter(|_| is_wanted(job)) else { return Ok(()) };
         let ours = &server.control.connector;
         let mut scrapers = Vec::new();
         for (url, access) in std::mem::take(&mut self.given) {
@@ -72,9 +78,19 @@ impl Sources {
             trials.iter().any(|trial| trial.first.error.is_some() && !trial.scraper.urls.is_empty());
         // An exporter for the GPUs alone is an addition to the engine's own page, not a replacement.
         if trials.iter().all(Trial::is_gpu_exporter) && !server.engine.metrics_routes.is_empty() {
-            let urls =
-                server.engine.metrics_routes.iter().map(|route| ours.access.target.root(route)).collect();
-            trials.extend(try_all(vec![Scraper::new(ours, urls)?]));
+            let own_page = |replica: &Server| {
+                let connector = &replica.control.connector;
+                Scraper::new(
+                    connector,
+                    server
+                        .engine
+                        .metrics_routes
+                        .iter()
+                        .map(|route| connector.access.target.root(route))
+                        .collect(),
+                )
+            };
+            trials.extend(try_all(servers.iter().map(own_page).collect::<Result<_>>()?));
         }
         trials.into_iter().for_each(|trial| self.add_scraper(trial));
 

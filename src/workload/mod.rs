@@ -13,6 +13,7 @@ mod schedule;
 mod synthetic;
 mod words;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -25,9 +26,9 @@ use self::made_up::MadeUp;
 pub(crate) use self::prepare::{Inputs, Prepared};
 use self::synthetic::{below, pick};
 use crate::accuracy::Expected;
-use crate::clock::micros;
+use crate::clock::{earliest, micros};
 use crate::dataset::Prompt;
-use crate::plan::{ColdBy, Plan, Point, RequestShape, SaveText};
+use crate::plan::{ColdBy, Plan, Point, RequestShape, SaveText, Shard, Share};
 use crate::record::Phase;
 use crate::{digest, text};
 
@@ -61,7 +62,10 @@ pub(crate) struct Ticket {
 
 pub(crate) struct Prompts {
     source: Source,
+    /// Of the whole run, even in a shard.
     plan: Plan,
+    places: HashMap<String, usize>,
+    shard: Shard,
     shape: Arc<RequestShape>,
     marker_words: Vec<&'static str>,
     /// For warm-up prompts, which must be other than the measured ones.
@@ -83,30 +87,60 @@ pub(crate) struct Place<'a> {
 }
 
 impl Prompts {
-    fn new(source: Source, plan: &Plan) -> Self {
+    fn new(source: Source, plan: &Plan, shard: Option<Shard>) -> Self {
         Self {
             source,
             plan: plan.clone(),
+            places: plan
+                .points
+                .iter()
+                .enumerate()
+                .filter(|_| shard.is_some())
+                .map(|(place, point)| (point.id.clone(), place))
+                .collect(),
+            shard: shard.unwrap_or(Shard::ALONE),
             shape: Arc::new(plan.request.clone()),
             marker_words: words::all(),
             prose: corpus::built_in(),
         }
     }
 
+    /// The point of the whole run, and this process's share of it.
+    pub fn whole<'a>(&'a self, own: &'a Point) -> (&'a Point, Share) {
+        let whole = self.places.get(&own.id).map_or(own, |&place| &self.plan.points[place]);
+        (whole, self.shard.share_of(whole))
+    }
+
+    pub fn warmups(&self, point: &Point) -> u64 {
+        let (whole, share) = self.whole(point);
+        share.count(whole.warmup_requests() + self.plan.primers(whole))
+    }
+
     /// How many measured requests there are, if they run out.
-    pub fn supply(&self) -> Option<u64> {
-        match &self.source {
+    pub fn supply(&self, point: &Point) -> Option<u64> {
+        let all = match &self.source {
             Source::Dataset(prompts) if !self.plan.reuse_prompts => Some(prompts.len() as u64),
             Source::MadeUp(MadeUp { calls, .. }) if !calls.is_empty() => Some(calls.len() as u64),
             _ => None,
-        }
+        };
+        all.map(|all| self.whole(point).1.count(all))
     }
 
     /// When each measured request is due, from the start of the point. Empty in a closed loop.
-    pub fn schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
+    pub fn schedule(&self, point: &Point) -> impl Iterator<Item = u64> + use<'_> {
+        let (whole, share) = self.whole(point);
+        self.whole_schedule(whole)
+            .zip(0..)
+            .filter(move |&(_, index)| share.owns(index))
+            .map(|(due_us, _)| due_us)
+    }
+
+    fn whole_schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
         match (point.rate.zip(self.plan.shaping.arrivals), point.trace_speed, &self.source) {
             (Some((rate, arrivals)), ..) => {
-                Box::new(schedule::at_rate(rate, arrivals, self.plan.seed, point.repeat))
+                let by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
+                let planned = earliest(point.num_prompts, by_time).unwrap_or(u64::MAX);
+                Box::new(schedule::at_rate(rate, arrivals, planned, self.plan.seed, point.repeat))
             }
             (_, Some(speed), Source::MadeUp(MadeUp { calls, .. })) => {
                 Box::new(calls.iter().map(move |call| micros(call.at_s / speed)))
@@ -116,7 +150,9 @@ impl Prompts {
     }
 
     pub fn request(&self, place: Place<'_>) -> Ready {
-        let Place { point, attempt, phase, index } = place;
+        let (point, share) = self.whole(place.point);
+        let place @ Place { attempt, phase, index, .. } =
+            Place { point, index: share.in_whole(place.index), ..place };
         let mut own = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
         let salt = format!("{:032x}", own.random::<u128>());
         let listed = match &self.source {

@@ -89,7 +89,7 @@ impl Inputs {
         };
         job.plan.request = server.shape.clone();
         job.plan.request.token_ids = matches!(&source, Source::MadeUp(MadeUp { parts, .. }) if parts.as_ids);
-        let prompts = Prompts::new(source, &job.plan);
+        let prompts = Prompts::new(source, &job.plan, job.options.shard);
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
 }

@@ -8,20 +8,29 @@ use crate::clock::micros;
 use crate::digest;
 use crate::plan::Arrivals;
 
+/// More arrivals than this have their rate to within a percent by themselves.
+const MOST_STRETCHED: u64 = 100_000;
+
 /// Microseconds from the start, for ever. It follows from the seed and the repeat alone, so that two
-/// runs meet the same bursts, and the rates of a sweep the same pattern at other speeds.
+/// runs meet the same bursts. It is stretched so that the `planned` arrivals have just the asked rate,
+/// which by chance thirty of them would miss by a fifth.
 pub(super) fn at_rate(
     rate: f64,
     arrivals: Arrivals,
+    planned: u64,
     seed: u64,
     repeat: u32,
 ) -> impl Iterator<Item = u64> + use<> {
+    let planned = planned.clamp(1, MOST_STRETCHED);
+    let drawn = in_mean_gaps(arrivals, seed, repeat).nth(planned as usize).filter(|&drawn| drawn > 0.0);
+    let stretch = drawn.map_or(1.0, |drawn| planned as f64 / drawn);
+    in_mean_gaps(arrivals, seed, repeat).map(move |at| micros(at * stretch / rate))
+}
+
+fn in_mean_gaps(arrivals: Arrivals, seed: u64, repeat: u32) -> impl Iterator<Item = f64> + use<> {
     let mut random = ChaCha8Rng::from_seed(digest::raw(format!("arrivals {seed} {repeat}")));
     let gaps = arrivals.burstiness.and_then(|shape| Gamma::new(shape, 1.0 / shape).ok());
-    let in_mean_gaps = std::iter::successors(Some(0.0), move |at| {
-        Some(at + gaps.map_or(1.0, |gaps| gaps.sample(&mut random)))
-    });
-    in_mean_gaps.map(move |at| micros(at / rate))
+    std::iter::successors(Some(0.0), move |at| Some(at + gaps.map_or(1.0, |gaps| gaps.sample(&mut random))))
 }
 
 #[cfg(test)]
@@ -31,11 +40,21 @@ mod tests {
     use crate::plan::Pattern;
 
     #[test]
+    fn a_short_point_has_the_asked_rate_whatever_the_seed() {
+        for seed in 0..20 {
+            let due =
+                at_rate(5.0, Arrivals { pattern: Pattern::Poisson, burstiness: Some(1.0) }, 20, seed, 1);
+            assert_eq!(due.take_while(|&due_us| due_us < 4_000_000).count(), 20);
+        }
+    }
+
+    #[test]
     fn gaps_have_the_asked_mean_and_spread() {
         // A gamma distribution's deviation is its mean over the root of its shape.
         for (burstiness, std_ms) in [(None, 0.0), (Some(1.0), 20.0), (Some(0.25), 40.0), (Some(4.0), 10.0)] {
-            let due: Vec<u64> =
-                at_rate(50.0, Arrivals { pattern: Pattern::Gamma, burstiness }, 0, 1).take(40_000).collect();
+            let due: Vec<u64> = at_rate(50.0, Arrivals { pattern: Pattern::Gamma, burstiness }, 40_000, 0, 1)
+                .take(40_000)
+                .collect();
             let gaps = Distribution::of(due.windows(2).map(|pair| (pair[1] - pair[0]) as f64 / 1e3)).unwrap();
             assert!(
                 (gaps.mean - 20.0).abs() < 0.6 && (gaps.std - std_ms).abs() <= 0.04 * std_ms,

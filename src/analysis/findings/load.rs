@@ -12,7 +12,7 @@ fn offered(facts: &Facts<'_>) -> Option<u64> {
 }
 
 pub(super) fn queueing(facts: &Facts<'_>) -> Option<Remark> {
-    let offered = offered(facts)?;
+    let offered = offered(facts).filter(|_| facts.run.plan.shard.is_none())?;
     let by_slots = facts.run.server.slots.filter(|&slots| slots > 0 && slots < offered);
     let at_once =
         by_slots.or_else(|| queue_in_metrics(facts, offered)).or_else(|| queue_in_timings(facts, offered))?;

@@ -4,6 +4,7 @@ mod client;
 mod errors;
 mod lengths;
 mod load;
+mod parts;
 mod server;
 mod soak;
 mod speculation;
@@ -24,6 +25,8 @@ use crate::record::RunInfo;
 
 /// Every rule, most important first.
 const RULES: &[(&str, Rule)] = &[
+    ("one_shard", Rule::Sweep(parts::one_shard)),
+    ("shards_apart", Rule::Point(parts::shards_apart)),
     ("server_log", Rule::Point(server::server_log)),
     ("failures", Rule::Point(errors::failures)),
     ("harmony_errors", Rule::Point(errors::harmony_errors)),
@@ -31,7 +34,6 @@ const RULES: &[(&str, Rule)] = &[
     ("accuracy_falls", Rule::Sweep(workloads::accuracy_falls)),
     ("unmarked_answers", Rule::Point(workloads::unmarked_answers)),
     ("backlog", Rule::Point(workloads::backlog)),
-    ("offered_rate", Rule::Point(workloads::offered_rate)),
     ("overload", Rule::Point(workloads::overload)),
     ("skipped_rows", Rule::Sweep(workloads::skipped_rows)),
     ("counter_reset", Rule::Point(server::counter_reset)),
@@ -53,6 +55,7 @@ const RULES: &[(&str, Rule)] = &[
     ("acceptance_falls", Rule::Sweep(speculation::acceptance_falls_with_load)),
     ("acceptance_falls", Rule::OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
     ("queueing", Rule::Point(load::queueing)),
+    ("uneven_replicas", Rule::Point(parts::uneven_replicas)),
     ("preemptions", Rule::Point(server::preemptions)),
     ("throughput_drop", Rule::Sweep(sweep::throughput_drop)),
     ("drift", Rule::OverTime(time::drift, soak::drift)),

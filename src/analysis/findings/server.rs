@@ -2,6 +2,7 @@
 
 use super::{Facts, Remark, percent};
 use crate::engine::{self, Signal};
+use crate::record::StopReason;
 use crate::text::{counted, shortened};
 
 /// Counters and usage differ by an end token here and there.
@@ -57,6 +58,10 @@ fn comparisons(facts: &Facts<'_>) -> Vec<Comparison> {
 }
 
 pub(super) fn foreign_traffic(facts: &Facts<'_>) -> Option<Remark> {
+    // The other shards' work is in the counters, and not in these records.
+    if facts.run.plan.shard.is_some() || facts.point.stop_reason == StopReason::MissingShard {
+        return None;
+    }
     let Comparison { what, theirs, ours, .. } = comparisons(facts)
         .into_iter()
         .find(|count| count.theirs > count.ours + count.unseen + count.tolerance)?;

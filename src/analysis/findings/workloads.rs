@@ -34,15 +34,6 @@ pub(super) fn backlog(facts: &Facts<'_>) -> Option<Remark> {
     Some(Remark::warning(wait.p95, message, advice))
 }
 
-pub(super) fn offered_rate(facts: &Facts<'_>) -> Option<Remark> {
-    let (asked, offered) = (facts.point.rate?, facts.point.open_loop.as_ref()?.offered_per_s?);
-    let error = (offered / asked - 1.0).abs();
-    (error > 0.1).then(|| {
-        let message = format!("By chance, {} requests a second arrived where {asked} were asked for.", number(Some(offered)));
-        Remark::note(error, message, "Random arrivals need about 400 requests to come within 10%: run longer, or use --arrivals constant.")
-    })
-}
-
 /// A server that cannot keep up has no latency of its own: it grows for as long as the point lasts.
 pub(super) fn overload(facts: &Facts<'_>) -> Option<Remark> {
     let (point, (early_ms, late_ms)) = (facts.point, facts.evidence.first_and_last_e2e_ms?);

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod open_loop;
+mod parts;
 mod sharing;
 mod speeds;
 mod turns;
@@ -11,6 +12,8 @@ pub(crate) use self::accuracy::Discord;
 pub use self::accuracy::{Accuracy, AccuracyVerdict, Marks, ReferenceTest};
 pub use self::open_loop::OpenLoop;
 use self::open_loop::OpenLoopTally;
+pub use self::parts::Part;
+use self::parts::PartTally;
 pub use self::sharing::PrefixSharing;
 use self::sharing::SharingTally;
 use self::speeds::SpeedTally;
@@ -27,6 +30,8 @@ pub(super) struct WorkloadTally {
     speeds: Option<SpeedTally>,
     turns: Option<TurnTally>,
     accuracy: Option<AccuracyTally>,
+    replicas: Option<PartTally>,
+    shards: Option<PartTally>,
 }
 
 impl WorkloadTally {
@@ -38,6 +43,8 @@ impl WorkloadTally {
             speeds: point.workload.depth.map(|_| SpeedTally::default()),
             turns: plan.shaping.conversations.map(|_| TurnTally::default()),
             accuracy: plan.accuracy.map(|_| AccuracyTally::default()),
+            replicas: (!plan.replicas.is_empty()).then(PartTally::default),
+            shards: (!run.shards.is_empty()).then(PartTally::default),
         }
     }
 
@@ -48,6 +55,8 @@ impl WorkloadTally {
         self.speeds.iter_mut().zip(timing).for_each(|(tally, timing)| tally.add(record, timing));
         self.turns.iter_mut().for_each(|tally| tally.add(record, timing));
         self.accuracy.iter_mut().for_each(|tally| tally.add(record));
+        self.replicas.iter_mut().for_each(|tally| tally.add(record.replica, record, timing));
+        self.shards.iter_mut().for_each(|tally| tally.add(record.shard, record, timing));
     }
 
     /// Of the `ok` requests of an open loop, counted from when each was due.
@@ -56,7 +65,12 @@ impl WorkloadTally {
     }
 
     pub fn added_to(&self, point: PointSummary, outline: &Outline, run: &RunInfo) -> PointSummary {
+        let from_us = outline.whole_span().map_or(0, |span| span.from_us);
+        let [replicas, shards] = [&self.replicas, &self.shards]
+            .map(|parts| parts.as_ref().map_or(Vec::new(), |tally| tally.figures(from_us, point.duration_s)));
         PointSummary {
+            replicas,
+            shards,
             open_loop: self.open_loop.as_ref().map(|tally| tally.figures(outline)),
             prefix_sharing: self.sharing.as_ref().and_then(|tally| tally.figures(&point)),
             speeds: self.speeds.as_ref().and_then(|tally| tally.figures(run.server.overhead)),

@@ -43,10 +43,17 @@ impl OpenLoopTally {
 
     pub fn figures(&self, outline: &Outline) -> OpenLoop {
         let gaps = self.waits_ms.len().saturating_sub(1) as f64;
+        // Under a time cap, the arrivals that were never sent were offered too.
+        let capped =
+            outline.sending_span().filter(|_| outline.stopped_sending(1) && outline.rounds.len() == 1);
+        let offered = |(first_us, last_us): (u64, u64)| match capped {
+            Some(sending) => {
+                ratio(gaps + 1.0 + outline.unsent as f64, seconds(sending.to_us.saturating_sub(first_us)))
+            }
+            None => ratio(gaps, seconds(last_us - first_us)),
+        };
         OpenLoop {
-            offered_per_s: self
-                .due_us
-                .and_then(|(first_us, last_us)| ratio(gaps, seconds(last_us - first_us))),
+            offered_per_s: self.due_us.and_then(offered),
             unsent: outline.unsent,
             wait_ms: Distribution::of(self.waits_ms.iter().copied()),
             from_schedule: latencies(self.timings.iter()),

@@ -7,10 +7,10 @@ use crate::analysis::SloTarget;
 use crate::analysis::setup::Difference;
 use crate::comparison::faults::{self, Fault, Trend};
 use crate::comparison::pairing::{Pair, only_in};
-use crate::comparison::remarks::listed;
 use crate::comparison::{PointKey, Run, answers, likeness};
 use crate::report::slo::with_value;
 use crate::text::counted;
+use crate::text::listed;
 
 pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<Check> {
     let unfinished = |run: &Run| {

@@ -5,6 +5,7 @@ mod figures;
 mod odd_nights;
 mod tolerance;
 
+use crate::text::listed;
 use serde::Serialize;
 
 pub(crate) use self::figures::{Judged, Reason};
@@ -110,7 +111,7 @@ pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
         }
         judgement.checks.extend(checks::slos(&candidates, rules.slos.is_some()));
     }
-    let left_out = remarks::listed(left_out.into_iter());
+    let left_out = listed(left_out.into_iter());
     judgement.findings.extend(left_out.map(|all| remarks::note("left_out", format!("Left out: {all}."), "")));
 
     let of_checks = judgement.checks.iter().map(|check| check.verdict);
@@ -150,7 +151,7 @@ fn against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules
 /// That neither side speculates goes without saying.
 fn not_judged(skipped: &[Row]) -> Option<Finding> {
     let notable = skipped.iter().filter(|row| !row.figure.is_acceptance() || row.values[1].is_some());
-    let all = remarks::listed(notable.map(|row| format!("{} at {}", row.figure.name(), row.key)))?;
+    let all = listed(notable.map(|row| format!("{} at {}", row.figure.name(), row.key)))?;
     Some(remarks::note(
         "not_judged",
         format!("The baseline has no {all}, so there is nothing to judge it by."),

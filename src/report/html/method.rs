@@ -13,6 +13,7 @@ pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
     let (run, plan) = (&summary.run, &summary.run.plan);
     let all = [
         ("Load", Some(load(plan))),
+        ("Machines", machines(run)),
         ("Verdict", verdict(plan)),
         ("Prompts", Some(prompts(run))),
         ("Workload", shaping(run)),
@@ -61,6 +62,22 @@ fn load(plan: &Plan) -> String {
         plan.endpoint.path(),
         repeats.unwrap_or_default()
     )
+}
+
+fn machines(run: &RunInfo) -> Option<String> {
+    let shards = run.shards.first().map(|first| {
+        format!(
+            "The load was split over {} processes, whose records were joined by their machines' clocks.",
+            first.shard.count
+        )
+    });
+    let replicas = Some(run.plan.replicas.len()).filter(|&count| count > 0).map(|count| {
+        format!(
+            "{} went to {count} replicas in turn.",
+            if run.plan.is_open_loop() { "The arrivals" } else { "The users" }
+        )
+    });
+    shards.into_iter().chain(replicas).reduce(|first, second| format!("{first} {second}"))
 }
 
 fn verdict(plan: &Plan) -> Option<String> {

@@ -35,6 +35,8 @@ pub(crate) fn html(curves: &[Curve]) -> String {
         ("schedule", "Latency from the schedule", workloads::open_loop(&all)),
         ("turns", "Conversations", workloads::turns(&all)),
         ("sharing", "Shared prefixes", workloads::sharing(&all)),
+        ("replicas", "Replicas", workloads::replicas(&all)),
+        ("shards", "Shards", workloads::shards(&all)),
         ("distributions", "Latency distributions", distributions::section(&all)),
         ("timeline", "Timeline", timeline::section(&all)),
         ("speculation", "Speculative decoding", speculation::section(&all)),

@@ -119,6 +119,7 @@ fn ending(reason: StopReason) -> &'static str {
         StopReason::Signal => "a signal",
         StopReason::ServerDown => "a dead server",
         StopReason::ClientFault => "a fault of the client",
+        StopReason::MissingShard => "a missing shard",
         StopReason::Unfinished => "no recorded end",
     }
 }

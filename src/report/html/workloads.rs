@@ -48,6 +48,14 @@ fn by_load<const N: usize>(all: &[Series<'_>], charts: impl Fn(&Sweep<'_>) -> [C
     Some(html! { (sweep.legend([])) (drawn) })
 }
 
+pub(super) fn replicas(all: &[Series<'_>]) -> Option<Markup> {
+    section(all, None, workload_grids::replicas)
+}
+
+pub(super) fn shards(all: &[Series<'_>]) -> Option<Markup> {
+    section(all, None, workload_grids::shards)
+}
+
 pub(super) fn open_loop(all: &[Series<'_>]) -> Option<Markup> {
     let p95 = |sweep: &Sweep<'_>, title: &str, of: fn(&Point<'_>) -> Option<Distribution>| {
         sweep.chart(title, ("p95, ms", Scale::Wide), |point| {

@@ -1,0 +1,206 @@
+"""Runs every `sh` block of the README and the manual, against the simulator: docs_test.py BINARY.
+
+Each runs in a folder that has the files which the examples name. Their `bench-serving` is this script, which
+puts the simulator in the place of their server and shortens their load, and fails them on exit code 2 or 3.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+MODEL = "openai/gpt-oss-20b"
+SIMULATOR = [
+    "sim",
+    "instant",
+    "--port=0",
+    "--until-input-ends",
+    f"--model={MODEL}",
+    "--reply-tokens=8",
+]
+# The reader's own programs, and those that other checks run for real.
+STAND_INS = [
+    "restart-server",
+    "mail",
+    "cargo",
+    "pip",
+    "uv",
+    "docker",
+    "sbatch",
+    "kubectl",
+]
+VERDICTS = ["search", "soak", "accuracy", "gate", "compare"]
+CAPS = {"--max-seconds": "1", "--window": "1", "--think-time": "0.1", "--repeats": "2"}
+
+
+def shortened(arguments: list[str]) -> list[str]:
+    command = arguments[0]
+    arguments = [
+        re.sub(r"(localhost|llm\w*):8000", os.environ["SIMULATOR"], word)
+        for word in arguments
+    ]
+    arguments = [
+        CAPS.get(before, word) for before, word in zip(["", *arguments], arguments)
+    ]
+    if command == "sim":
+        return [
+            *arguments,
+            "--until-input-ends",
+            *([] if "--port" in arguments else ["--port=0"]),
+        ]
+    if command == "calibrate":
+        return [*arguments, "--concurrency=1"]
+    is_open_ended = not {
+        "--max-seconds",
+        "--num-prompts",
+        "--resume",
+        "--profile",
+    } & set(arguments)
+    if command in ["run", "search"] and is_open_ended:
+        return [*arguments, "--max-seconds=0.5"]
+    return [*arguments, "--num-prompts=1x"] if "ci-gate" in arguments else arguments
+
+
+def stand_in_for_the_binary(arguments: list[str]) -> int:
+    code = subprocess.run(
+        [os.environ["BINARY"], *shortened(arguments)], check=False
+    ).returncode
+    return 0 if code in (1, 4) and arguments[0] in VERDICTS else code
+
+
+def write_examples(folder: Path, binary: str) -> dict[str, str]:
+    """Gives the values of the words that stand for the reader's own."""
+    turns = [
+        {"from": who, "value": f"Some words of the {who} here."}
+        for who in ["human", "gpt"] * 2
+    ]
+    files = {
+        "prompts.jsonl": {"prompt": "Name three rivers."},
+        "gsm8k.jsonl": {"question": "What is 2 + 3?", "answer": "#### 5"},
+        "mooncake.jsonl": {
+            "timestamp": 0,
+            "input_length": 600,
+            "output_length": 4,
+            "hash_ids": [1, 2],
+        },
+        "sharegpt.json": [{"conversations": turns}],
+        "ShareGPT_V3_unfiltered_cleaned_split.json": [{"conversations": turns}],
+    }
+    for name, contents in files.items():
+        (folder / name).write_text(json.dumps(contents))
+
+    def measure(out: str) -> dict[str, str]:
+        flags = [
+            "run",
+            "--simulate=instant",
+            "--num-prompts=4",
+            "--format=json",
+            f"--out={out}",
+        ]
+        done = subprocess.run(
+            [binary, *flags], cwd=folder, capture_output=True, check=True
+        )
+        archive: dict[str, str] = json.loads(done.stdout)["archive"]
+        return archive
+
+    for name in ["plain", "speculative", "tonight", "nights", "spec"]:
+        measure(f"results/{name}")
+    for name in ["baseline", "eagle3"]:
+        (folder / measure("made")["path"]).rename(folder / f"results/{name}.tar.gz")
+    archive = measure("made")
+    return {
+        "ARCHIVE": archive["path"],
+        "FOLDER": archive["path"],
+        "HASH": archive["sha256"],
+    }
+
+
+def write_programs(folder: Path) -> None:
+    folder.mkdir()
+    programs = dict.fromkeys(STAND_INS, "") | {
+        "bench-serving": f'exec "{sys.executable}" "{Path(__file__).resolve()}" --as-binary "$@"'
+    }
+    for name, line in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{line}\n")
+        (folder / name).chmod(0o755)
+
+
+def check_all(binary: str, scratch: Path, address: str, server_pid: int) -> int:
+    examples = scratch / "examples"
+    examples.mkdir()
+    words = write_examples(examples, binary)
+    write_programs(scratch / "bin")
+    path = f"{scratch / 'bin'}:{os.environ['PATH']}"
+    added = {
+        "PATH": path,
+        "BINARY": binary,
+        "SIMULATOR": address,
+        "SERVER_PID": str(server_pid),
+    }
+
+    def failure(page_and_block: tuple[Path, str]) -> str | None:
+        page, block = page_and_block
+        folder = shutil.copytree(
+            examples, tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True
+        )
+        script = re.sub(
+            r"\b(ARCHIVE|FOLDER|HASH)\b", lambda word: words[word[0]], block
+        )
+        done = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", script],
+            cwd=folder,
+            env=os.environ | added | {"HOME": str(folder)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+        return (
+            f"{page.name}: exit {done.returncode} of\n{block}{done.stderr[-1500:]}"
+            if done.returncode
+            else None
+        )
+
+    pages = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+    blocks = [
+        (page, block)
+        for page in pages
+        for block in re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text())
+    ]
+    with ThreadPoolExecutor(3) as pool:
+        failures = [found for found in pool.map(failure, blocks) if found]
+    print(
+        *failures,
+        f"{len(blocks) - len(failures)} of {len(blocks)} examples ran.",
+        sep="\n",
+    )
+    return int(bool(failures) or not blocks)
+
+
+def main(binary: str) -> int:
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen(
+            [binary, *SIMULATOR, "--context=131072"], stdin=pipe, stdout=pipe, text=True
+        ) as simulator,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        assert simulator.stdout
+        address = simulator.stdout.readline().strip().removeprefix("http://")
+        return check_all(binary, Path(scratch), address, simulator.pid)
+
+
+if __name__ == "__main__":
+    is_stand_in = sys.argv[1] == "--as-binary"
+    sys.exit(
+        stand_in_for_the_binary(sys.argv[2:])
+        if is_stand_in
+        else main(str(Path(sys.argv[1]).resolve()))
+    )
