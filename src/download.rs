@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{Client, Response, StatusCode, redirect};
-use url::{Host, Url};
+use url::Url;
 
+use crate::client::Target;
 use crate::digest;
 use crate::error::{Error, Result, with_sources};
 use crate::text::printable;
@@ -141,7 +142,7 @@ impl Download<'_> {
             .redirect(redirect::Policy::none())
             .connect_timeout(self.stall_timeout)
             .read_timeout(self.stall_timeout);
-        let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+        let builder = if Target::at(url.clone()).is_loopback() { builder.no_proxy() } else { builder };
         builder.build().map_err(|cause| Error::System(self.message(with_sources(&cause))))
     }
 
@@ -177,24 +178,13 @@ impl Download<'_> {
 
 /// Runs on a thread of its own, since a runtime cannot start within the caller's.
 fn block_on(work: impl Future<Output = Result<()>> + Send) -> Result<()> {
-    let run = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(|cause| Error::System(format!("cannot start a download: {cause}")))?.block_on(work)
-    };
+    let run = || crate::runtime::single_threaded()?.block_on(work);
     std::thread::scope(|scope| scope.spawn(run).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn header(response: &Response, name: reqwest::header::HeaderName) -> &str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 /// The file that holds what has arrived so far.

@@ -24,7 +24,7 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + std::
 
 /// A response means the same however it is split into reads, which also holds the fast path to the full parser.
 pub fn sse(data: &[u8]) {
-    let whole = received([data].into_iter());
+    let whole = received(data.chunks(usize::MAX));
     for size in [1, 2 + data.len() % 61] {
         assert_eq!(received(data.chunks(size)), whole, "in reads of {size}");
     }

@@ -110,9 +110,9 @@ struct Deaf(TcpStream, usize, Arc<AtomicBool>);
 
 impl Read for Deaf {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.1 > 64 << 10 {
+        if self.1 > 64 << 10 {
             self.2.store(true, Relaxed);
-            std::thread::park();
+            std::thread::sleep(Duration::MAX);
         }
         self.0.read(&mut buffer[..1]).inspect(|read| self.1 += read)
     }

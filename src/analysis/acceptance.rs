@@ -11,7 +11,7 @@ use super::stats::ratio;
 use crate::engine::{self, Draft, Signal};
 use crate::record::Record;
 
-const MOST_POSITIONS: usize = 64;
+pub(super) const MOST_POSITIONS: usize = 64;
 const MOST_CATEGORIES: usize = 100;
 
 /// Fractions arise where counts are shared among windows.

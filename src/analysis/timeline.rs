@@ -13,7 +13,6 @@ use crate::telemetry::names::meaning;
 /// The power cap, and the slowdowns for heat or power. The other bits are idleness and settings.
 const THROTTLING: u64 = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 const LINES_PER_KIND: usize = 5;
-const MOST_POSITIONS: u8 = 64;
 const MOST_SOURCES: usize = 1000;
 
 #[derive(Debug, Default)]
@@ -236,7 +235,7 @@ fn is_copy(series: &Series) -> bool {
 fn with_position(signal: Signal, series: &Series) -> Option<Signal> {
     let position = || {
         let label = series.labels.get("position").or(series.labels.get("token_position"))?;
-        label.parse().ok().filter(|&position| position < MOST_POSITIONS)
+        label.parse().ok().filter(|&position| usize::from(position) < super::acceptance::MOST_POSITIONS)
     };
     Some(match signal {
         Signal::Spec(family, Draft::DraftedAt(_)) => Signal::Spec(family, Draft::DraftedAt(position()?)),

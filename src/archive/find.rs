@@ -10,6 +10,13 @@ use super::{MANIFEST, PLAN, Stored};
 use crate::error::{Error, Result};
 use crate::record::Event;
 
+pub(crate) const ARCHIVE_ENDS: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
+
+/// Whether it is a folder of runs, and not the folder of one.
+pub(crate) fn is_collection(path: &Path) -> bool {
+    path.is_dir() && !path.join(PLAN).exists()
+}
+
 pub(crate) fn checksum_file(archive: &Path) -> PathBuf {
     archive.with_added_extension("sha256")
 }
@@ -19,7 +26,7 @@ pub(crate) fn checksum_file(archive: &Path) -> PathBuf {
 pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in paths {
-        if path.is_dir() && !path.join(PLAN).exists() {
+        if is_collection(path) {
             found.extend(archives_in(path)?);
         } else if path.extension().is_some_and(|end| end == "sha256") {
             found.push(path.with_extension(""));
@@ -63,8 +70,9 @@ pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<Stored> {
     let named = Stored::open(path)?;
     let (run, start) = (named.run.clone(), stem(&named.run));
     let near = path.parent().into_iter().chain(out).flat_map(entries);
-    let alike =
-        near.filter(|path| file_name(path).starts_with(&start) && (path.is_dir() || is_archive(path)));
+    let alike = near.filter(|path| {
+        file_name(path).starts_with(&start) && (path.is_dir() || has_an_end(path, &ARCHIVE_ENDS))
+    });
     let others = alike.filter_map(|path| Stored::open(&path).ok()).filter(|other| other.run == run);
     Ok(others.fold(named, |best, other| if reach(&other) > reach(&best) { other } else { best }))
 }
@@ -76,10 +84,15 @@ fn reach(stored: &Stored) -> (usize, usize) {
     (stored.events.iter().filter(finishes).count(), stored.events.len())
 }
 
-fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
+/// The files whose names have one of these ends.
+pub(crate) fn listing(folder: &Path, ends: &[&str]) -> Result<Vec<PathBuf>> {
     fs::read_dir(folder)
         .map_err(|error| Error::Input(format!("cannot open {}: {error}", folder.display())))?;
-    let archives: Vec<PathBuf> = entries(folder).into_iter().filter(|path| is_archive(path)).collect();
+    Ok(entries(folder).into_iter().filter(|path| has_an_end(path, ends)).collect())
+}
+
+fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let archives = listing(folder, &ARCHIVE_ENDS)?;
     if archives.is_empty() {
         let example = unfinished_in(folder)
             .pop()
@@ -113,6 +126,6 @@ fn file_name(path: &Path) -> Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }
 
-fn is_archive(path: &Path) -> bool {
-    [".tar.gz", ".tgz", ".tar"].iter().any(|end| file_name(path).ends_with(end))
+fn has_an_end(path: &Path, ends: &[&str]) -> bool {
+    ends.iter().any(|end| file_name(path).ends_with(end))
 }

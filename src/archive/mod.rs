@@ -10,7 +10,9 @@ mod read;
 mod seal;
 
 pub(crate) use container::{Container, Form};
-pub(crate) use find::{checksum_file, find, furthest, open_all, tell_of_unfinished};
+pub(crate) use find::{
+    ARCHIVE_ENDS, checksum_file, find, furthest, is_collection, listing, open_all, tell_of_unfinished,
+};
 pub(crate) use folder::{Position, RunFolder, working_folder};
 pub(crate) use journal::Journal;
 pub(crate) use manifest::{Contents, Manifest};

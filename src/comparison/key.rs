@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::analysis::PointSummary;
-use crate::plan::Workload;
+use crate::plan::{Point, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct PointKey {
@@ -56,18 +56,12 @@ impl Load {
 /// Like a point's id: `in1024-out256-c8`.
 impl fmt::Display for PointKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Workload { input_tokens, max_tokens, depth } = self.workload;
-        let whole =
-            [("in", input_tokens), ("out", max_tokens), ("depth", depth), ("c", self.load.concurrency)];
-        let mut parts: Vec<String> =
-            whole.iter().filter_map(|(name, value)| Some(format!("{name}{}", (*value)?))).collect();
-        match self.load {
-            Load { rate: Some(rate), .. } => parts.push(format!("rate{rate}")),
-            Load { trace_speed: Some(speed), .. } => parts.push(format!("speed{speed}")),
-            Load { concurrency: None, .. } => parts.push("unlimited".to_owned()),
-            _ => {}
-        }
-        formatter.write_str(&parts.join("-"))
+        let Load { concurrency, rate, trace_speed } = self.load;
+        let name =
+            Point { concurrency, rate, trace_speed, workload: self.workload, ..Point::default() }.name(None);
+        let is_unlimited = concurrency.is_none() && rate.or(trace_speed).is_none();
+        formatter
+            .write_str(if is_unlimited { format!("{name}-unlimited") } else { name }.trim_start_matches('-'))
     }
 }
 

@@ -1,13 +1,13 @@
 //! Reads archives and result files into runs.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::sides::Argument;
 use super::stretches::Requests;
 use super::{Run, vllm};
-use crate::archive::{self, PLAN, Stored};
+use crate::archive::{self, ARCHIVE_ENDS, Stored, is_collection, listing};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -27,7 +27,7 @@ pub(crate) fn arguments(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result
 
 fn argument(path: &Path, note: &mut dyn FnMut(&str)) -> Result<Argument> {
     let (archives, files) = match is_collection(path) {
-        true => (archives_in(path)?, listing(path, &[".json", ".jsonl"])?),
+        true => (listing(path, &ARCHIVE_ENDS)?, listing(path, &[".json", ".jsonl"])?),
         false if is_json(path) => (Vec::new(), vec![path.to_owned()]),
         false => (vec![path.to_owned()], Vec::new()),
     };
@@ -54,29 +54,6 @@ fn result_file(path: &Path) -> Result<Vec<Run>> {
     let name = path.display().to_string();
     let text = text::read_file(path).map_err(|error| Error::Input(format!("cannot read {name}: {error}")))?;
     vllm::read(&name, &text).map_err(|why| Error::Input(format!("{name} {why}")))
-}
-
-/// Whether it is a folder of runs, and not the folder of one.
-pub(super) fn is_collection(path: &Path) -> bool {
-    path.is_dir() && !path.join(PLAN).exists()
-}
-
-pub(super) const ARCHIVE_ENDS: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
-
-pub(super) fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    listing(folder, &ARCHIVE_ENDS)
-}
-
-fn listing(folder: &Path, ends: &[&str]) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> =
-        listed.map_err(|error| Error::Input(format!("cannot open {}: {error}", folder.display())))?;
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !name.starts_with('.') && ends.iter().any(|end| name.ends_with(end))
-    });
-    paths.sort();
-    Ok(paths)
 }
 
 /// By its name, or by its first sign in any encoding. Opening it as an archive reports any other trouble.

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::gate::{Check, Evidence, Rules, Verdict};
-use super::load::{self, ARCHIVE_ENDS};
-use super::{Run, likeness};
+use super::{Run, likeness, load};
 use crate::analysis::with_later_facts;
-use crate::archive::{self, Container, Stored};
+use crate::archive::{self, ARCHIVE_ENDS, Container, Stored};
 use crate::error::{Error, Result};
 use crate::record::{Event, RunInfo};
 use crate::verify::{self, Status};
@@ -63,8 +62,8 @@ fn split_absent(paths: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     for path in paths {
         let name = path.to_string_lossy();
         let names_a_file = ARCHIVE_ENDS.iter().chain(&[".sha256", ".json"]).any(|end| name.ends_with(end));
-        let is_absent = match load::is_collection(path) {
-            true => load::archives_in(path)?.is_empty(),
+        let is_absent = match archive::is_collection(path) {
+            true => archive::listing(path, &ARCHIVE_ENDS)?.is_empty(),
             false => !names_a_file && path.try_exists().is_ok_and(|exists| !exists),
         };
         if is_absent { &mut absent } else { &mut present }.push(path.clone());

@@ -24,13 +24,16 @@ const LAYOUTS: [(&str, [&str; 2], f64); 3] = [
     // Its times are dates, which a spreadsheet may write as days.
     ("Azure", ["ContextTokens", "GeneratedTokens"], SECONDS_A_DAY),
 ];
-const DATE_FORMS: [&str; 6] = [
+const DATE_FORMS: [&str; 9] = [
     "%Y-%m-%d %H:%M:%S%.f",
     "%Y/%m/%d %H:%M:%S%.f",
     "%m/%d/%Y %H:%M:%S%.f",
     "%m/%d/%Y %I:%M:%S%.f %p",
     "%d/%m/%Y %H:%M:%S%.f",
     "%d.%m.%Y %H:%M:%S%.f",
+    "%d %b %Y %H:%M:%S%.f",
+    "%d-%b-%Y %H:%M:%S%.f",
+    "%b %d. %Y %H:%M:%S%.f",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +124,12 @@ fn call(
     }
     let time = row.text(&["timestamp"]).ok_or("no timestamp")?;
     let at_s = number(&time, has_decimal_commas)
-        .map(|count| count * unit_s)
+        // A spreadsheet's days are exact only to the millisecond.
+        .map(
+            |count| {
+                if unit_s == SECONDS_A_DAY { (count * unit_s * 1e3).round() / 1e3 } else { count * unit_s }
+            },
+        )
         .or_else(|| date_seconds(&time))
         .filter(|at_s| at_s.abs() < 1e12);
     Ok(Call {
@@ -158,14 +166,19 @@ fn date_seconds(text: &str) -> Option<f64> {
 fn hashes(cell: Option<Value>) -> Option<Box<[u64]>> {
     match cell {
         None => Some(Box::default()),
-        Some(Value::Array(items)) => {
-            items.iter().map(|item| item.as_u64().or(item.as_i64().map(i64::cast_unsigned))).collect()
-        }
+        Some(Value::Array(items)) => items.iter().map(hash).collect(),
         Some(Value::String(text)) => text
             .split(['[', ']', ',', ';', ' '])
             .filter(|item| !item.is_empty())
-            .map(|item| item.parse().ok())
+            .map(|item| hash(&item.into()))
             .collect(),
-        Some(single) => Some([single.as_u64()?].into()),
+        Some(single) => Some([hash(&single)?].into()),
     }
+}
+
+/// A whole number, also as text or as `7.0`.
+fn hash(item: &Value) -> Option<u64> {
+    let text = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+    let digits = text.trim().trim_end_matches(".0");
+    digits.parse().ok().or_else(|| digits.parse().ok().map(i64::cast_unsigned))
 }

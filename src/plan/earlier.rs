@@ -28,7 +28,7 @@ pub(crate) struct Earlier {
 impl Earlier {
     pub fn is_at(path: &Path) -> bool {
         let name = path.to_string_lossy();
-        path.is_dir() || [".gz", ".tgz", ".tar"].iter().any(|end| name.ends_with(end))
+        path.is_dir() || archive::ARCHIVE_ENDS.iter().any(|end| name.ends_with(end))
     }
 
     pub fn open(path: &Path) -> Result<Self> {

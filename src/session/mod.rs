@@ -20,7 +20,7 @@ use crate::analysis::{ArchiveId, Curve, Summary, course};
 use crate::archive::{self, RunFolder, Stored};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupt;
-use crate::plan::Job;
+use crate::plan::{Job, Shard};
 use crate::progress::Observer;
 use crate::report::preview::Preview;
 use crate::report::{self, phrases};
@@ -40,6 +40,9 @@ pub(crate) struct Finished {
 /// Shows what would be sent, and generates nothing.
 pub(crate) fn preview(mut job: Job, observer: &mut dyn Observer) -> Result<Preview> {
     let resumption = job.options.resume.clone().map(|path| Resumption::open(&path, &mut job)).transpose()?;
+    if let Some(Shard { index, count }) = job.options.shard {
+        observer.note(&format!("These points are the share of shard {index} of {count}."));
+    }
     let mut preview = Setup::new(job, observer)?.preview();
     if let Some(resumption) = resumption {
         preview.run.plan.points =

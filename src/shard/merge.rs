@@ -1,23 +1,23 @@
 //! Joins the shards' records, on one clock, into the folder of an ordinary run. No figure is carried over.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use jiff::Timestamp;
 
-use crate::analysis::Journals;
-use crate::analysis::{setup, with_later_facts};
+use super::events;
+use crate::analysis::{Journals, setup, with_later_facts};
 use crate::archive::{self, RunFolder, Stored};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::plan::{Plan, Point, Shard, Sharding};
-use crate::record::{Event, MergedShard, Record, RunInfo, Sample, StopReason};
+use crate::record::{Event, MergedShard, Record, RunInfo, Sample};
 use crate::text::listed;
 
-struct Part<'a> {
-    stored: &'a Stored,
+pub(super) struct Part<'a> {
+    pub stored: &'a Stored,
     run: RunInfo,
-    shard: Shard,
+    pub shard: Shard,
     anchor: Timestamp,
     /// From the earliest shard's anchor to its own.
     offset_us: u64,
@@ -39,7 +39,7 @@ pub(crate) fn merge(shards: &[Stored], label: Option<&str>, out: &Path) -> Resul
     let folder = RunFolder::create(out, &run)?;
     let filled = write_records(&parts, &run.plan, &folder).and_then(|()| {
         let mut journal = folder.journal(archive::EVENTS)?;
-        events(&parts, &run.plan, anchor).iter().try_for_each(|event| journal.append(event))?;
+        events::joined(&parts, &run.plan, anchor).iter().try_for_each(|event| journal.append(event))?;
         journal.sync()
     });
     // The shards still hold all of it.
@@ -67,7 +67,7 @@ impl<'a> Part<'a> {
         Ok(Self { stored, run, shard, anchor, offset_us: 0 })
     }
 
-    fn shifted(&self, at_us: u64) -> u64 {
+    pub fn shifted(&self, at_us: u64) -> u64 {
         at_us.saturating_add(self.offset_us)
     }
 
@@ -103,7 +103,7 @@ fn check_same_plan(first: &Part<'_>, other: &Part<'_>) -> Result<()> {
     let [a, b] = [first, other].map(|part| part.run.plan.common_to_shards());
     let of_plan =
         a.iter().chain(&b).filter(|(key, _)| a.get(*key) != b.get(*key)).map(|(key, _)| key.clone());
-    let of_plan: std::collections::BTreeSet<String> = of_plan.collect();
+    let of_plan: BTreeSet<String> = of_plan.collect();
     let all = differences.iter().map(ToString::to_string).chain(of_plan);
     let counts = (first.shard.count != other.shard.count).then(|| "the number of shards".to_owned());
     let [a, b] = [first, other].map(|part| part.stored.container.path.display());
@@ -130,107 +130,4 @@ fn write_records(parts: &[Part<'_>], plan: &Plan, folder: &RunFolder) -> Result<
         })?;
     }
     requests.sync().and(telemetry.sync())
-}
-
-/// What the shards' events say of one point.
-#[derive(Default)]
-struct Course {
-    started_us: Option<u64>,
-    /// The load is no longer whole once the first shard stops sending.
-    sending_stopped_us: Option<u64>,
-    ended: Vec<(u64, StopReason, Option<u64>)>,
-    shards_started: usize,
-    unsent: u64,
-    /// Of the shard that lagged most.
-    vitals: Option<crate::record::ClientVitals>,
-}
-
-fn events(parts: &[Part<'_>], plan: &Plan, anchor: Timestamp) -> Vec<Event> {
-    let (mut courses, mut end_us) = (BTreeMap::<&str, Course>::new(), 0);
-    let mut reasons: Vec<String> = Vec::new();
-    let missing =
-        (0..parts[0].shard.count).filter(|&index| parts.iter().all(|part| part.shard.index != index));
-    reasons.extend(missing.map(|index| format!("shard {index} is missing")));
-    for part in parts {
-        let mut ending = Some("its process was killed, or still runs");
-        for event in &part.stored.events {
-            match event {
-                Event::RunEnded { at_us, cut_short } => {
-                    (end_us, ending) = (end_us.max(part.shifted(*at_us)), cut_short.as_deref())
-                }
-                _ => note(&mut courses, event, part),
-            }
-        }
-        reasons.extend(ending.map(|why| format!("shard {} did not finish ({why})", part.shard.index)));
-    }
-    let of_point = |point: &Point| {
-        let expected = parts[0].shard.share_of(point).shards as usize;
-        courses.remove(point.id.as_str()).map_or(Vec::new(), |course| course.events(&point.id, expected))
-    };
-    let of_points: Vec<Event> = plan.points.iter().flat_map(of_point).collect();
-    let ended = Event::RunEnded { at_us: end_us, cut_short: listed(reasons.into_iter()) };
-    [vec![Event::Anchor { utc: format!("{anchor:.6}") }], of_points, vec![ended]].concat()
-}
-
-fn note<'a>(courses: &mut BTreeMap<&'a str, Course>, event: &'a Event, part: &Part<'_>) {
-    let earlier = |known: Option<u64>, at_us: &u64| crate::clock::earliest(known, Some(part.shifted(*at_us)));
-    match event {
-        Event::PointStarted { point, at_us, .. } => {
-            let course = courses.entry(point).or_default();
-            (course.started_us, course.shards_started) =
-                (earlier(course.started_us, at_us), course.shards_started + 1);
-        }
-        Event::SendingStopped { point, at_us, .. } => {
-            let course = courses.entry(point).or_default();
-            course.sending_stopped_us = earlier(course.sending_stopped_us, at_us);
-        }
-        Event::Backlog { point, unsent, .. } => {
-            let course = courses.entry(point).or_default();
-            course.unsent = course.unsent.saturating_add(*unsent);
-        }
-        Event::ClientVitals { point, vitals, .. } => {
-            let known = &mut courses.entry(point).or_default().vitals;
-            *known = known.take().into_iter().chain([vitals.clone()]).max_by_key(|vitals| vitals.lag_mean_us);
-        }
-        Event::PointEnded { point, at_us, stop_reason, records, .. } => {
-            courses.entry(point).or_default().ended.push((part.shifted(*at_us), *stop_reason, *records));
-        }
-        _ => {}
-    }
-}
-
-impl Course {
-    fn events(self, id: &str, expected_shards: usize) -> Vec<Event> {
-        let (point, attempt) = (|| id.to_owned(), 1);
-        let gravity = |reason: &StopReason| (!reason.is_complete(), *reason != StopReason::NumPrompts);
-        let gravest = self.ended.iter().map(|(_, reason, _)| *reason).max_by_key(gravity);
-        let ended = Event::PointEnded {
-            point: point(),
-            attempt,
-            at_us: self.ended.iter().map(|(at_us, ..)| *at_us).max().or(self.started_us).unwrap_or(0),
-            stop_reason: gravest
-                .filter(|_| self.ended.len() >= expected_shards)
-                .unwrap_or(StopReason::MissingShard),
-            records: self
-                .ended
-                .iter()
-                .try_fold(0_u64, |sum, (.., records)| sum.checked_add((*records)?))
-                .filter(|_| self.ended.len() == self.shards_started),
-        };
-        [
-            self.started_us.map(|at_us| Event::PointStarted { point: point(), attempt, at_us }),
-            self.sending_stopped_us.map(|at_us| Event::SendingStopped {
-                point: point(),
-                attempt,
-                round: 1,
-                at_us,
-            }),
-            (self.unsent > 0).then(|| Event::Backlog { point: point(), attempt, unsent: self.unsent }),
-            self.vitals.map(|vitals| Event::ClientVitals { point: point(), attempt, vitals }),
-            Some(ended),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
-    }
 }

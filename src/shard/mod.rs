@@ -1,5 +1,6 @@
 //! Several processes as one run: keeping them in step, and joining their archives. There is no coordinator.
 
+mod events;
 mod folder;
 mod merge;
 mod timetable;

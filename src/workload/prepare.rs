@@ -32,7 +32,7 @@ pub(crate) struct Inputs {
 
 enum Material {
     /// With the trace that its text is for, if any.
-    Corpus(Corpus, Option<Trace>),
+    Corpus(Box<Corpus>, Option<Trace>),
     Dataset(Dataset),
     /// vLLM's sampling counts tokens, which may take the server.
     DatasetToSample,
@@ -56,7 +56,7 @@ impl Inputs {
                     .clone()
                     .map(|path| trace::read(&dataset::Source::File(path)))
                     .transpose()?;
-                Material::Corpus(Corpus::load(job.plan.corpus.as_deref())?, trace)
+                Material::Corpus(Box::new(Corpus::load(job.plan.corpus.as_deref())?), trace)
             }
             Some(Sampling::Vllm) => Material::DatasetToSample,
             Some(sampling) => Material::Dataset(load_dataset(job, sampling, &mut |_| Ok(0))?),

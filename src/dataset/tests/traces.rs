@@ -29,6 +29,9 @@ fn every_layout_and_every_way_to_save_it_gives_the_same_calls() {
         "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 23:59:59.6805900,1200,18\n2023-11-17 00:00:01.1805900,472,7\n",
         "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-05-10 00:00:00.009930+00:00,1200,18\n2024-05-10T00:00:01.509930Z,472,7\n",
         "TIMESTAMP,ContextTokens,GeneratedTokens\n11/16/2023 6:15:46 PM,1200,18\n11/16/2023 6:15:47.5 PM,472,7\n",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n45246.7609490741,1200,18\n45246.7609664352,472,7\n",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n16 Nov 2023 18:15:46,1200,18\n\"Nov 16, 2023 18:15:47.5\",472,7\n",
+        "{\"timestamp\": \"0\", \"input_length\": 1200.0, \"output_length\": 18, \"hash_ids\": [1.0, \"2\"]}\n{\"timestamp\": 1500, \"input_length\": 472, \"output_length\": 7}",
         "TIMESTAMP;ContextTokens;GeneratedTokens\n16.11.2023 18:15:46,000;1200;18\n16.11.2023 18:15:47,500;472;7\n",
     ];
     for file in files.map(|file| file.as_bytes().to_vec()).into_iter().chain([utf16]) {

@@ -108,7 +108,8 @@ pub(super) fn turns(all: &[Series<'_>]) -> Option<Markup> {
         .iter()
         .filter(|series| series.points.iter().any(|point| !point.figures.turns.is_empty()))
         .collect();
-    let figures: [(&str, &str, fn(&Turn) -> Option<f64>); 2] = [
+    type Of = fn(&Turn) -> Option<f64>;
+    let figures: [(&str, &str, Of); 2] = [
         ("TTFT by turn", "p50, ms", |turn| Some(turn.latencies.ttft_ms?.p50)),
         ("Prompt by turn", "tokens", |turn| turn.mean_input_tokens),
     ];
