@@ -21,6 +21,8 @@ srun --kill-on-bad-exit=0 --wait=0 --label --cpus-per-task="${SLURM_CPUS_PER_TAS
   bench-serving run "$@" --shard auto --sync "$shards/sync" --out "$shards" >/dev/null
 sent=$?
 
-bench-serving merge "$shards" --out results
+# A shard that was killed leaves a folder instead of an archive.
+shopt -s nullglob
+bench-serving merge "$shards"/*.tar.gz "$shards"/*-unfinished-* --out results
 merged=$?
 exit $((sent != 0 ? sent : merged))

@@ -15,6 +15,11 @@ pub(crate) fn weight(json: &[u8]) -> usize {
     weight
 }
 
+/// `None` also for JSON of over `most_values`, each of which takes up to 200 bytes once it is parsed.
+pub(crate) fn parse_within(json: &[u8], most_values: usize) -> Option<serde_json::Value> {
+    (weight(json) <= most_values).then(|| serde_json::from_slice(json).ok())?
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -66,6 +66,32 @@ fn a_flood_meets_a_limit_of_size() {
 }
 
 #[test]
+fn json_that_is_wide_does_not_bloat_the_run() {
+    let wide = |start: &str, end: &str| format!("{start}{}{{}}{end}", "{},".repeat(4 << 20));
+    for (event, exit) in [
+        (wide(r#"data: {"choices":[{"text":"a"},"#, "]}\n\ndata: [DONE]\n\n"), 0),
+        (wide(r#"data: {"choices":[{"delta":{"content":"a","tool_calls":["#, "]}}]}\n\ndata: [DONE]\n\n"), 0),
+        (wide(r#"data: {"error":["#, "]}\n\n"), 1),
+    ] {
+        let page = wide(r#"{"data":["#, "]}");
+        let server = Mock::start(move |request, to| match request.number {
+            Some(_) => to.begin().and_then(|()| to.chunk(&event)).and_then(|()| to.chunk("")),
+            None if request.path() == "/props" => to.plain(200, &page),
+            None => to.as_usual(request),
+        });
+        // Parsed whole, each of them takes more than the process is allowed.
+        let flags = format!("run --base-url {} --num-prompts 1 --warmup 0 --threads 1", server.url);
+        let mut shell = std::process::Command::new("sh");
+        shell.args([
+            "-c",
+            &format!("ulimit -d 280000 && exec \"$0\" {flags}"),
+            env!("CARGO_BIN_EXE_bench-serving"),
+        ]);
+        start(shell).finish().exits(exit);
+    }
+}
+
+#[test]
 fn a_drip_or_endless_chatter_meets_a_limit_of_time() {
     let misdeeds: [(Misdeed, &str); 5] = [
         (|to| drip(to, "HTTP/1.1 200 OK\r\nx-slow: "), "timeout"),

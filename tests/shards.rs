@@ -92,6 +92,7 @@ fn shards_together_send_what_one_process_would_and_merge_into_an_ordinary_archiv
         json!([partial.json()["partial_reason"], ends]),
         json!(["shard 2 is missing", ["num_prompts", "missing_shard"]])
     );
+    on("gate --slo failed<=0", &shards[0].archive()).exits(4).shows("is one shard of a run");
     on("run --resume", &partial.archive()).exits(2).says("cannot be resumed");
 }
 
@@ -115,7 +116,7 @@ fn shards_of_a_rate_make_one_schedule_from_a_shared_start_time() {
     };
     assert_eq!(gaps(&merged), gaps(&alone));
     assert_eq!(merged.points()[0]["prefix_sharing"], alone.points()[0]["prefix_sharing"]);
-    shard(&sim, "1/2", &format!("--start-at 2020-01-01T00:00:00Z {flags}"))
+    shard(&sim, "1/2", &format!("--start-at {} {flags}", start_at - 60))
         .finish()
         .exits(0)
         .says("late, and starts now");
@@ -175,6 +176,32 @@ fn merge_refuses_other_plans_and_warns_of_shards_that_ran_apart() {
 }
 
 #[test]
+fn the_exit_codes_are_those_of_the_whole_run_and_two_runs_are_not_merged() {
+    let (sim, broken) = (Sim::start("instant"), Sim::start("instant --fault truncated=1 --faults-after 2"));
+    let [first, second] = [(); 2].map(|()| {
+        let folder = tempfile::tempdir().unwrap();
+        all_shards(
+            &sim,
+            2,
+            &synced(folder.path(), "--rate 0.5 --arrivals constant --max-seconds 1 --max-tokens 2"),
+        )
+    });
+    assert_eq!(
+        (
+            merge(&archives(&first)).exits(0).points()[0]["requests"]["sent"].take(),
+            first[1].points()[0]["requests"]["sent"].take()
+        ),
+        (json!(1), json!(0))
+    );
+    merge([&first[0].archive(), &second[1].archive()]).exits(2).says("shards of two runs");
+
+    let folder = tempfile::tempdir().unwrap();
+    let flags = synced(folder.path(), "--concurrency 2 --num-prompts 2 --warmup 0");
+    let failed = ["0/2", "1/2"].map(|which| shard(&broken, which, &flags)).map(Running::finish);
+    merge(&archives(&failed)).exits(1).says("no request succeeded");
+}
+
+#[test]
 fn replicas_share_the_workers_or_the_arrivals_and_have_their_own_figures() {
     let (quick, slow) = (Sim::start("instant --slots 3"), Sim::start("--prefill-ms 200 --slots 3"));
     let both = |flags| {
@@ -207,6 +234,13 @@ fn replicas_share_the_workers_or_the_arrivals_and_have_their_own_figures() {
     );
     on("report", &closed.archive()).shows("By replica");
     assert_eq!(sent(&on("run --format json --profile", &closed.archive()).exits(0)).len(), 2);
+
+    let shared =
+        both("--concurrency 4 --num-prompts 12 --input-tokens 320 --shared-prefix 256 --prefix-groups 3");
+    assert_eq!(shared.points()[0]["prefix_sharing"]["hit_rate"], 0.8);
+    let paced_shards =
+        all_shards(&quick, 2, &format!("--base-url {} --rate 50 --num-prompts 6 --max-tokens 2", slow.url));
+    assert_eq!(sent(&merge(&archives(&paced_shards))), [3, 3]);
 
     let other = Sim::start("instant --model other");
     run(&quick.url, &format!("--base-url {}", other.url)).exits(2).says("Replicas must be alike");

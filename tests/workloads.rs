@@ -129,6 +129,23 @@ fn arrivals_that_a_cap_held_back_are_counted() {
 }
 
 #[test]
+fn the_rates_of_an_open_loop_count_the_time_in_which_nothing_was_due() {
+    let sim = Sim::start("instant");
+    let capped = run(&sim.url, "--rate 0.5 --arrivals constant --max-seconds 2 --max-tokens 2")
+        .exits(0)
+        .points()
+        .remove(0);
+    assert!(
+        [&capped["requests_per_s"], &capped["open_loop"]["offered_per_s"]]
+            .iter()
+            .all(|rate| (0.5..0.7).contains(&number(rate))),
+        "{capped}"
+    );
+    let counted = run(&sim.url, "--rate 20 --num-prompts 4 --max-tokens 2").exits(0).points().remove(0);
+    assert!((number(&counted["open_loop"]["offered_per_s"]) - 20.0).abs() < 0.01);
+}
+
+#[test]
 fn a_search_over_rates_finds_what_the_server_can_serve() {
     // It serves 10 a second. Of 12 arrivals at 20 a second the last waits 550 ms, and at 40 a second 825 ms.
     let sim = Sim::start("instant --slots 1 --prefill-ms 100");
@@ -161,6 +178,7 @@ fn a_conversation_carries_the_real_replies_and_waits_its_think_time() {
     assert!(
         number(&turns[0]["prefix_cache_hit_rate"]) == 0.0 && number(&turns[1]["prefix_cache_hit_rate"]) > 0.0
     );
+    assert!(!run.stdout.contains("prefix_cache_misses"), "{}", run.stdout);
     is_reported(&run, "Conversations");
 }
 
@@ -189,6 +207,8 @@ fn a_trace_keeps_its_times_lengths_and_shared_prefixes() {
     assert_eq!([&sharing["hit_rate"], &sharing["intended_hit_rate"]], [&json!(1536.0 / 3600.0); 2]);
     assert!(findings(&run.json(), "warning").contains(&"skipped_rows".into()));
     is_reported(&run, "Latency from the schedule");
+    assert!(!run.stdout.contains("prefix_cache_hits"));
+    self::run(&sim.url, &format!("{flags} --cache keep")).exits(0).shows("an earlier point had sent them");
 }
 
 #[test]

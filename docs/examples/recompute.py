@@ -30,16 +30,12 @@ def tpot_us(record: Record) -> float | None:
     return None if came_at_once else tpot
 
 
-def figures(records: list[Record]) -> dict[str, float]:
-    keys = {(r["attempt"], r["round"]) for r in records}
-    rounds = [[r for r in records if (r["attempt"], r["round"]) == key] for key in keys]
-    seconds = (
-        sum(
-            max(r["end_us"] for r in rs) - min(r["sent_us"] for r in rs)
-            for rs in rounds
-        )
-        / 1e6
-    )
+def figures(records: list[Record], lasts_until: dict[int, int]) -> dict[str, float]:
+    seconds = 0.0
+    for key in {(r["attempt"], r["round"]) for r in records}:
+        rs = [r for r in records if (r["attempt"], r["round"]) == key]
+        end_us = max(lasts_until.get(key[0], 0), *(r["end_us"] for r in rs))
+        seconds += (end_us - min(r["sent_us"] for r in rs)) / 1e6
     ok = [r for r in records if r["outcome"] == "ok"]
     delivered = ok + [
         r for r in records if r["outcome"] == "cut_off" and r["chunk_after_us"]
@@ -67,7 +63,7 @@ def agrees(path: str) -> bool:
             for entry in archive
             if (file := archive.extractfile(entry))
         }
-    events = map(json.loads, files["events.jsonl"].splitlines())
+    events = list(map(json.loads, files["events.jsonl"].splitlines()))
     latest = {
         event["point"]: event["attempt"]
         for event in events
@@ -88,7 +84,16 @@ def agrees(path: str) -> bool:
             if "soak" in summary
             else [r for r in own if r["attempt"] == latest[point["id"]]]
         )
-        for name, value in (figures(own) if own else {}).items():
+        # A soak or an open loop may be idle when its time is up.
+        may_idle = "soak" in summary or point.get("open_loop")
+        lasts_until = {
+            e["attempt"]: e["at_us"]
+            for e in events
+            if may_idle
+            and e["event"] == "sending_stopped"
+            and e["point"] == point["id"]
+        }
+        for name, value in (figures(own, lasts_until) if own else {}).items():
             key, _, percentile = name.partition(".")
             stored = point[key][percentile] if percentile else point[key]
             verdicts.append(math.isclose(value, stored, rel_tol=1e-9))

@@ -5,7 +5,11 @@ use std::fmt;
 use crate::text::shortened;
 
 /// What follows the last of these is the reply's answer.
-const MARKS: [&str; 5] = ["answer:", "answer**:", "answer is", "####", "\\boxed{"];
+const MARKS: [&str; 4] = ["answer:", "answer**:", "####", "\\boxed{"];
+/// It also opens remarks such as "this answer is based on", so it counts only without the others.
+const WEAK_MARK: &str = "answer is";
+/// After these, a capital "A" or "I" is no word.
+const AFTER_A_LETTER: [&str; 6] = ["because", "since", "as", "is", "which", "and"];
 const GIVEN_BYTES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,19 +43,9 @@ impl Expected {
     /// What the reply gave, if anything, and whether that is right.
     pub fn mark(&self, reply: &str) -> (Option<String>, bool) {
         // A server without a reasoning parser leaves the reasoning in the content.
-        let reply = reply.rsplit("</think>").next().unwrap_or_default().trim();
-        let lower = reply.to_ascii_lowercase();
-        let mut stated: Vec<usize> = MARKS
-            .iter()
-            .flat_map(|mark| lower.match_indices(mark).map(|(at, mark)| at + mark.len()))
-            .collect();
-        stated.sort_unstable();
-        // The last statement that has anything in it counts, since a reply may correct itself.
-        let mut statements = stated
-            .iter()
-            .rev()
-            .take(8)
-            .filter_map(|&at| reply[at..].lines().find(|line| line.contains(char::is_alphanumeric)));
+        let reply = reply.rsplit("</think>").next().and_then(|rest| rest.split("<think>").next());
+        let reply = reply.unwrap_or_default().trim();
+        let mut statements = statements(reply).into_iter();
         let (given, is_right) = match self {
             Self::Number(expected) => {
                 // In `Answer: 3 + 4 = 7`, the answer is what follows the last equals sign.
@@ -81,9 +75,25 @@ impl Expected {
     }
 }
 
+/// The lines that may state the answer, the likeliest first. A later one goes first, since a reply may correct itself.
+fn statements(reply: &str) -> Vec<&str> {
+    let lower = reply.to_ascii_lowercase();
+    let after = |marks: &[&str]| {
+        let last_few = marks.iter().flat_map(|mark| lower.rmatch_indices(mark).take(8));
+        let mut found: Vec<(usize, &str)> = last_few.collect();
+        found.sort_unstable_by(|a, b| b.cmp(a));
+        found.into_iter().filter_map(|(at, mark)| {
+            let line = reply[at + mark.len()..].lines().find(|line| line.contains(char::is_alphanumeric))?;
+            // In Markdown, four hashes before words make a heading.
+            (mark != "####" || line.matches(char::is_alphabetic).count() <= 1).then_some(line)
+        })
+    };
+    after(&MARKS).chain(after(&[WEAK_MARK])).collect()
+}
+
 /// All of the text as one number, such as `-1,200.5`.
 pub(super) fn plain_number(text: &str) -> Option<f64> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || b"-,.$".contains(&byte));
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || b"-,.$/".contains(&byte));
     Some(numbers(text).collect::<Vec<_>>()).filter(|all| is_plain && all.len() == 1)?.pop()
 }
 
@@ -93,21 +103,36 @@ fn numbers(text: &str) -> impl Iterator<Item = f64> + use<> {
         .replace("{,}", ",")
         .replace("\\,", ",")
         .replace(",\\!", ",")
+        .replace("}{", "/")
         .replace(['$', '\\'], "")
+        .replace("dfrac{", "")
+        .replace("frac{", "")
+        .replace(['\u{a0}', '\u{202f}', '\u{2009}'], " ")
         .replace('−', "-")
         .into_bytes();
     let mut at = 0;
     std::iter::from_fn(move || {
         let digits_at = |from: usize| text.iter().skip(from).take_while(|byte| byte.is_ascii_digit()).count();
-        let start = at + text[at..].iter().position(u8::is_ascii_digit)?;
+        let first = at + text[at..].iter().position(u8::is_ascii_digit)?;
+        // In `.5` the point is part of the number, and in `done.5` it is not.
+        let is_bare_fraction = matches!(&text[at..first], [b'.'] if at == 0)
+            || matches!(&text[at..first], [.., b' ' | b'-' | b'{' | b':' | b'(' | b'=' | b'*', b'.']);
+        let start = first - usize::from(is_bare_fraction);
         at = start + digits_at(start);
-        while text.get(at) == Some(&b',') && digits_at(at + 1) == 3 {
+        let may_be_grouped = (1..=3).contains(&(at - start));
+        while may_be_grouped && matches!(text.get(at), Some(b',' | b' ')) && digits_at(at + 1) == 3 {
             at += 4;
         }
         if text.get(at) == Some(&b'.') && digits_at(at + 1) > 0 {
             at += 1 + digits_at(at + 1);
         }
-        let number: f64 = String::from_utf8_lossy(&text[start..at]).replace(',', "").parse().ok()?;
+        let parsed =
+            |digits: &[u8]| String::from_utf8_lossy(digits).replace([',', ' '], "").parse::<f64>().ok();
+        let mut number = parsed(&text[start..at])?;
+        if text.get(at) == Some(&b'/') && digits_at(at + 1) > 0 {
+            let end = at + 1 + digits_at(at + 1);
+            (number, at) = (number / parsed(&text[at + 1..end])?, end);
+        }
         // In `10-3` the dash is no sign.
         let is_negative = matches!(&text[..start], [b'-'])
             || matches!(&text[..start], [.., before, b'-'] if !before.is_ascii_alphanumeric() && *before != b')');
@@ -123,7 +148,11 @@ fn choice(text: &str, of: usize, is_stated: bool) -> Option<char> {
     let words: Vec<&str> = words.take(if is_stated { 12 } else { 2 }).collect();
     let letter = |(index, word): (usize, &&str)| {
         let bare = word.trim_matches(|letter: char| !letter.is_alphanumeric());
-        let is_set_off = bare.len() < word.len() || index + 1 == words.len();
+        let starts_a_phrase = |next: &&str| {
+            next.starts_with(char::is_lowercase) && !(is_stated && AFTER_A_LETTER.contains(next))
+        };
+        let is_set_off = bare.len() < word.len()
+            || !words.get(index + 1).is_some_and(|next| starts_a_phrase(next) || !is_stated);
         let only = bare.chars().next().filter(|_| bare.len() == 1)?;
         let could_be_a_word = !is_stated || "AI".contains(only) || only.is_lowercase();
         let only = only.to_ascii_uppercase();
@@ -135,7 +164,8 @@ fn choice(text: &str, of: usize, is_stated: bool) -> Option<char> {
 
 /// Without case, spacing, and the marks that stand around an answer.
 fn normalised(text: &str) -> String {
-    let bare = text.trim_matches(|letter: char| letter.is_whitespace() || "*\"'`.:${}".contains(letter));
+    let text = text.replace("\\text{", "");
+    let bare = text.trim_matches(|letter: char| letter.is_whitespace() || "*\"'`.!:${}".contains(letter));
     bare.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
@@ -161,6 +191,8 @@ mod tests {
             "Answer: 2 * 600 = 1200",
             "From 1500-300 we get 1200.",
             "<think>Answer: 7</think>It is 1200",
+            "Answer: 1 200\n\nThis answer is based on 16 eggs.",
+            "#### Step 1: eggs\n#### Step 2: money\nShe makes 1200",
         ];
         let wrong = [
             "1200 is too much. Answer: 120",
@@ -169,9 +201,17 @@ mod tests {
             "Answer: 1200.5",
             "<think>Answer: 1200</think>No idea",
             "!!!",
+            "<think>maybe 1200",
+            "Answer: 1200/7",
             "",
         ];
         marks(&Expected::Number(1200.0), &right, &wrong);
+        marks(
+            &Expected::Number(0.5),
+            &["Answer: .5", ".5", "Answer: 1/2", "\\boxed{\\dfrac{1}{2}}"],
+            &["Answer: 5", "It is done.5"],
+        );
+        assert_eq!([".5", "1/2"].map(plain_number), [Some(0.5); 2]);
         marks(&Expected::Number(-3.0), &["Answer: −3", "Answer: -$3", "-3"], &["10-3"]);
     }
 
@@ -185,6 +225,7 @@ mod tests {
             "C",
             "C) Paris",
             "Answer: I think C is right",
+            "Answer: C\n\nNote: the answer is not B.",
         ];
         marks(
             &Expected::Choice { letter: 'C', of: 10 },
@@ -193,7 +234,7 @@ mod tests {
         );
         marks(
             &Expected::Choice { letter: 'A', of: 4 },
-            &["Answer: A", "Answer: A. Paris"],
+            &["Answer: A", "Answer: A. Paris", "Answer: A - Paris", "Answer: A because it fits"],
             &["A good guess is B", "The answer is a bit unclear"],
         );
     }
@@ -202,7 +243,12 @@ mod tests {
     fn exact_answers_ignore_case_and_framing() {
         marks(
             &Expected::Exact("New York".into()),
-            &["new  york.", "So:\nAnswer: **New York**"],
+            &[
+                "new  york.",
+                "So:\nAnswer: **New York**\nI hope this answer is helpful.",
+                "\\boxed{\\text{New York}}",
+                "The answer is: New York!",
+            ],
             &["Answer: New York City", "Not New York"],
         );
     }

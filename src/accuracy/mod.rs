@@ -124,6 +124,12 @@ mod tests {
         ] {
             assert_eq!(loaded(file, 9, 0).unwrap().prompts[0].expected.as_ref(), Some(expected), "{file}");
         }
+        assert!(
+            loaded(r#"{"question": "Q", "options": [2, 5, 7], "answer": "2"}"#, 9, 0)
+                .unwrap_err()
+                .to_string()
+                .contains("give its letter")
+        );
         assert!(loaded(r#"{"question": "Q"}"#, 9, 0).unwrap_err().to_string().contains("no answer"));
     }
 

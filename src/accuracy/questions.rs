@@ -57,8 +57,8 @@ fn question(row: &Fields<'_>, names: &[&str], line: u64) -> Result<Question, &'s
         plain_number(result).map_or_else(|| Expected::Exact(result.to_owned()), Expected::Number)
     } else {
         text.extend(LETTERS.chars().zip(&choices).map(|(letter, choice)| format!("\n{letter}. {choice}")));
-        let letter =
-            LETTERS.chars().nth(chosen(&answer, &choices).ok_or("an answer that is none of the choices")?);
+        let is_index = row.get(&ANSWER_NAMES).is_some_and(|answer| answer.is_number());
+        let letter = LETTERS.chars().nth(chosen(&answer, is_index, &choices)?);
         Expected::Choice { letter: letter.ok_or("over 26 choices")?, of: choices.len() }
     };
     let label = |names: &[&str]| row.text(names).map(|label| shortened(label.trim(), LABEL_BYTES));
@@ -82,11 +82,16 @@ fn choices(row: &Fields<'_>) -> Result<Vec<String>, &'static str> {
 }
 
 /// By its letter, its place from 0, or its own words.
-fn chosen(answer: &str, choices: &[String]) -> Option<usize> {
+fn chosen(answer: &str, is_index: bool, choices: &[String]) -> Result<usize, &'static str> {
     let bare = answer.trim().trim_matches(['(', ')', '.']).to_uppercase();
     let by_letter = LETTERS.find(&bare).filter(|_| bare.len() == 1);
     let by_place = by_letter.or(answer.trim().parse().ok()).filter(|&place| place < choices.len());
-    by_place.or_else(|| choices.iter().position(|choice| choice.trim() == answer.trim()))
+    match (by_place, choices.iter().position(|choice| choice.trim() == answer.trim())) {
+        (Some(place), Some(other)) if place != other && by_letter.is_none() && !is_index => {
+            Err("an answer that is one choice's text and another's place; give its letter")
+        }
+        (by_place, by_text) => by_place.or(by_text).ok_or("an answer that is none of the choices"),
+    }
 }
 
 /// GSM8K has `<<48/2=24>>` before each result.

@@ -40,6 +40,8 @@ pub(super) struct Evidence {
     pub without_answer: u64,
     /// Cached prompt tokens that the chat template does not explain.
     pub cached_tokens: u64,
+    /// Those that were meant to be. Of two requests that race, either may get the hit, so only the totals compare.
+    pub reusable_tokens: u64,
     pub all_cached_tokens: u64,
     pub reports_cached_tokens: bool,
     /// The token limits of the requests that failed or were cut off.
@@ -198,12 +200,13 @@ impl Evidence {
         self.most_input_tokens = self.most_input_tokens.max(record.input_tokens.unwrap_or(0));
         self.reports_cached_tokens |= reported.cached_tokens.is_some();
         self.all_cached_tokens = self.all_cached_tokens.saturating_add(reported.cached_tokens.unwrap_or(0));
-        let beyond_template = reported
-            .cached_tokens
-            .unwrap_or(0)
-            .saturating_sub(self.template_tokens.unwrap_or(0))
-            .saturating_sub(record.reusable_tokens.unwrap_or(0));
-        self.cached_tokens = self.cached_tokens.saturating_add(beyond_template);
+        // A later turn may have all of its history cached, the reply too.
+        if record.turn.unwrap_or(1) == 1 {
+            let beyond_template =
+                reported.cached_tokens.unwrap_or(0).saturating_sub(self.template_tokens.unwrap_or(0));
+            self.cached_tokens = self.cached_tokens.saturating_add(beyond_template);
+            self.reusable_tokens = self.reusable_tokens.saturating_add(record.reusable_tokens.unwrap_or(0));
+        }
         let reasoned = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
         self.without_answer +=
             u64::from(reasoned && timing.is_none_or(|timing| timing.answer_ms().is_none()));

@@ -151,7 +151,7 @@ fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals)
     journals.each_record(&mut |record| {
         counted.place_of(&record).into_iter().for_each(|index| outlines[index].add(&record))
     })?;
-    if run.plan.soak.is_some() {
+    if run.plan.soak.is_some() || run.plan.is_open_loop() {
         outlines.iter_mut().for_each(Outline::last_until_sending_stopped);
     }
     let mut tallies: Vec<Tally> = outlines.into_iter().map(|outline| Tally::new(outline, run)).collect();

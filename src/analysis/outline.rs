@@ -140,7 +140,7 @@ impl Outline {
         }
     }
 
-    /// Workers send nothing to a server that is gone, and that time must not drop out of a soak.
+    /// Nothing is sent to a server that is gone, or between arrivals, and that time must not drop out of a rate.
     pub fn last_until_sending_stopped(&mut self) {
         for (number, round) in &mut self.rounds {
             round.span.to_us =

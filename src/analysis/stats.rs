@@ -5,7 +5,7 @@ use hdrhistogram::Histogram;
 use super::Distribution;
 
 /// `None` for a zero or missing denominator, so that nothing unmeasured becomes 0 or NaN.
-pub(super) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+pub(crate) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
     (denominator > 0.0).then(|| numerator / denominator)
 }
 

@@ -39,6 +39,18 @@ fn an_open_loop_is_quiet_while_the_server_keeps_up() {
 }
 
 #[test]
+fn a_hit_that_the_other_of_two_racing_requests_got_is_no_alarm() {
+    let request = |worker, cached: u64, reusable| {
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": cached}});
+        Record { usage: Some(usage), reusable_tokens: Some(reusable), ..served(worker, 0, 50, 10, 5) }
+    };
+    let hits = |second| {
+        codes(&figures(&planned("--trace t"), vec![request(0, 64, 0), second])).contains(&"prefix_cache_hits")
+    };
+    assert!(!hits(request(1, 0, 64)) && hits(request(1, 64, 64)));
+}
+
+#[test]
 fn prefill_speed_covers_the_tokens_that_were_read_and_leaves_out_the_overhead() {
     let speeds = |cached: u64, ttft_ms| {
         let mut run = planned("--input-tokens 1010 --depth 4000 --max-tokens 41");

@@ -1,6 +1,6 @@
 //! Standard output and standard error. Neither panics when the terminal is gone.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use crate::error::{Error, Result};
 use crate::text::printable;
@@ -40,6 +40,16 @@ impl Printer {
 /// One line for a person. It may hold text from anywhere.
 pub(super) fn say(line: &str) {
     say_block(&format!("{}\n", printable(line)));
+}
+
+/// On a terminal, broken between words at 80 columns. A log keeps it as one line, to be searched for.
+pub(super) fn say_wrapped(line: &str) {
+    let width = if io::stderr().is_terminal() { 80 } else { usize::MAX };
+    let options = textwrap::Options::new(width)
+        .subsequent_indent("  ")
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    say_block(&(textwrap::fill(&printable(line), options) + "\n"));
 }
 
 /// Lines that are already safe to show.

@@ -21,7 +21,7 @@ pub(super) enum Exit {
 
 impl Exit {
     pub fn after_saying(error: &Error) -> Self {
-        console::say(&format!("error: {error}"));
+        console::say_wrapped(&format!("error: {error}"));
         match error {
             Error::Damaged(_) => Self::Negative,
             Error::Input(_) => Self::BadInput,

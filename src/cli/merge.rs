@@ -40,5 +40,6 @@ pub(super) fn run(arguments: &MergeArgs) -> Result<Exit> {
     }
     let finished = session::conclude(&shard::merge(&shards, arguments.label.as_deref(), out)?, None)?;
     run::present(&finished, arguments.format)?;
-    finished.fault.map_or(Ok(if finished.summary.partial { Exit::NoVerdict } else { Exit::Done }), Err)
+    let whole = if finished.summary.partial { Exit::NoVerdict } else { Exit::Done };
+    finished.fault.map_or_else(|| Ok(run::nothing_succeeded(&finished.summary).unwrap_or(whole)), Err)
 }

@@ -26,6 +26,11 @@ const FLAGS: &[(&str, &str, &str)] = &[
         "use --out and --label",
     ),
     (VLLM, "--endpoint=/", "use --endpoint chat or completions"),
+    (
+        SEVERAL,
+        "--trust-remote-code --no-adapt-prompt --post-run-cmd --num-dataset-entries",
+        "leave it out: there is none like it",
+    ),
     (VLLM, "--max-concurrency", "use --concurrency"),
     (VLLM, "--dataset-name", "use --input-tokens for random, or --dataset FILE --sampling vllm for sharegpt"),
     (VLLM, "--random-input-len --input-len", "use --input-tokens"),
@@ -87,8 +92,18 @@ const FLAGS: &[(&str, &str, &str)] = &[
     (GUIDELLM, "--config --scenario", "use --profile"),
 ];
 
-const COMMANDS: [(&str, &str); 5] =
-    [("bench", VLLM), ("serve", VLLM), ("perf", EVALSCOPE), ("profile", AIPERF), ("benchmark", GUIDELLM)];
+const COMMANDS: [(&str, &str); 10] = [
+    ("vllm", VLLM),
+    ("evalscope", EVALSCOPE),
+    (BENCHY, BENCHY),
+    (AIPERF, AIPERF),
+    (GUIDELLM, GUIDELLM),
+    ("bench", VLLM),
+    ("serve", VLLM),
+    ("perf", EVALSCOPE),
+    ("profile", AIPERF),
+    ("benchmark", GUIDELLM),
+];
 
 /// One line for each, so that a whole pasted command is translated at once. No value is repeated: it may be a key.
 pub(super) fn hints(arguments: &[OsString]) -> Vec<String> {

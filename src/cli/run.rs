@@ -58,13 +58,21 @@ pub(super) fn measure(job: Job, present: impl FnOnce(&Finished) -> Result<()>) -
     let Finished { summary, fault, .. } = finished;
     let exit = match fault.or(presented.err()) {
         Some(error) => Exit::after_saying(&error),
-        None if summary.points.iter().all(|point| point.requests.ok == 0) && !interrupt.is_raised() => {
-            console::say("error: no request succeeded");
-            Exit::Negative
-        }
-        None => verdict(&summary),
+        None if interrupt.is_raised() => verdict(&summary),
+        None => nothing_succeeded(&summary).unwrap_or_else(|| verdict(&summary)),
     };
     Ok(interrupt.signal().map_or(exit, Exit::from))
+}
+
+/// Says so, if it is so. A shard may rightly have been dealt no request at all.
+pub(super) fn nothing_succeeded(summary: &Summary) -> Option<Exit> {
+    let points = || summary.points.iter().map(|point| point.requests);
+    let was_idle =
+        summary.run.plan.shard.is_some() && !summary.partial && points().all(|requests| requests.sent == 0);
+    (points().all(|requests| requests.ok == 0) && !was_idle).then(|| {
+        console::say("error: no request succeeded");
+        Exit::Negative
+    })
 }
 
 /// A sweep only marks its SLOs, since it is meant to go past them.

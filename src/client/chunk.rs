@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Visitor};
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 #[derive(Deserialize)]
 pub(super) struct Chunk<'a> {
     #[serde(borrow)]
-    pub choices: Option<Vec<Choice<'a>>>,
+    pub choices: Option<Few<Choice<'a>, 1>>,
     pub usage: Option<&'a RawValue>,
     pub error: Option<&'a RawValue>,
     /// `error` on the engines whose error object is flat.
@@ -42,7 +43,7 @@ pub(super) struct Delta<'a> {
     pub refusal: Option<Piece<'a>>,
     pub reasoning: Option<Piece<'a>>,
     pub reasoning_content: Option<Piece<'a>>,
-    pub tool_calls: Option<Vec<ToolCall<'a>>>,
+    pub tool_calls: Option<Few<ToolCall<'a>, 1024>>,
     pub function_call: Option<Function<'a>>,
 }
 
@@ -57,6 +58,35 @@ pub(super) struct Function<'a> {
     #[serde(borrow)]
     pub name: Option<Piece<'a>>,
     pub arguments: Option<Piece<'a>>,
+}
+
+/// The first items of an array. Three bytes of `{},` would otherwise take hundreds, millions of times over.
+pub(super) struct Few<T, const MOST: usize>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Few<T, MOST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(FewVisitor(PhantomData))
+    }
+}
+
+struct FewVisitor<T, const MOST: usize>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>, const MOST: usize> Visitor<'de> for FewVisitor<T, MOST> {
+    type Value = Few<T, MOST>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let mut first = Vec::with_capacity(1);
+        while first.len() < MOST {
+            let Some(item) = items.next_element()? else { return Ok(Few(first)) };
+            first.push(item);
+        }
+        while items.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Few(first))
+    }
 }
 
 /// A JSON string as bytes, since a chunk may end in half of a surrogate pair.

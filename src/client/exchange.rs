@@ -235,8 +235,7 @@ async fn trailer_is_overdue(pulse: &Pulse) {
 async fn refusal(response: Response) -> Fault {
     let status = response.status();
     if status.is_redirection() {
-        let location = response.headers().get(http::header::LOCATION).and_then(|value| value.to_str().ok());
-        let location = location.unwrap_or("nowhere").split('?').next().unwrap_or_default();
+        let location = failure::redirected_to(response.headers()).unwrap_or("nowhere");
         return FailureKind::Malformed.fault(format!("HTTP {}: redirected to {location}", status.as_u16()));
     }
     // The status alone still tells the kind, should the body break off or never end.

@@ -11,6 +11,7 @@ use crate::record::Failure;
 use crate::text::shortened;
 
 const MAX_MESSAGE_BYTES: usize = 600;
+const MAX_ERROR_VALUES: usize = 50_000;
 
 /// Errors of the Harmony parser, first match first. They quote model output, so they are tested
 /// before any other pattern.
@@ -133,7 +134,7 @@ impl Fault {
 
 /// An error that the server reported, with an error `status` or inside a 200.
 pub(crate) fn reported(status: Option<u16>, body: &str) -> Fault {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let json = crate::json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
     let error = if json["error"].is_null() { &json } else { &json["error"] };
     let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
@@ -201,6 +202,11 @@ pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> Fault {
         _ => FailureKind::Reset,
     };
     kind.fault(message)
+}
+
+/// Without its query, which may hold a secret.
+pub(crate) fn redirected_to(headers: &http::HeaderMap) -> Option<&str> {
+    headers.get(http::header::LOCATION)?.to_str().ok()?.split('?').next()
 }
 
 #[cfg(test)]

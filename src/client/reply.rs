@@ -129,7 +129,7 @@ impl Reply {
         if let Some(usage) = chunk.usage {
             self.usage = Some(usage.to_owned());
         }
-        let choice = chunk.choices.and_then(|choices| choices.into_iter().next());
+        let choice = chunk.choices.and_then(|choices| choices.0.into_iter().next());
         let speculation = choice.as_ref().and_then(|choice| choice.speculative_decoding);
         for (key, stats) in [
             ("timings", chunk.timings),
@@ -174,7 +174,8 @@ impl Reply {
             self.answer.extend_from_slice(bytes(piece));
         }
         let has_content = self.answer.len() > before;
-        let calls = delta.tool_calls.iter().flatten().filter_map(|call| call.function.as_ref());
+        let calls =
+            delta.tool_calls.iter().flat_map(|calls| &calls.0).filter_map(|call| call.function.as_ref());
         for function in calls.chain(&delta.function_call) {
             self.answer.extend_from_slice(bytes(&function.name));
             self.answer.extend_from_slice(bytes(&function.arguments));

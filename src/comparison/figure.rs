@@ -7,6 +7,8 @@ use crate::analysis::{Latencies, PointSummary, SpecDecode};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Figure {
     Throughput,
+    Prefill,
+    Generation,
     TtftP50,
     TtftP95,
     TtftP99,
@@ -17,8 +19,10 @@ pub(crate) enum Figure {
 }
 
 impl Figure {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Throughput,
+        Self::Prefill,
+        Self::Generation,
         Self::TtftP50,
         Self::TtftP95,
         Self::TtftP99,
@@ -34,6 +38,8 @@ impl Figure {
     pub fn name(self) -> &'static str {
         match self {
             Self::Throughput => "output_tokens_per_s",
+            Self::Prefill => "prefill_tokens_per_s",
+            Self::Generation => "generation_tokens_per_s",
             Self::TtftP50 => "ttft_p50",
             Self::TtftP95 => "ttft_p95",
             Self::TtftP99 => "ttft_p99",
@@ -60,7 +66,11 @@ impl Figure {
 
     /// Turns the log of a ratio into a loss, which is positive for the worse; and a loss back again.
     pub fn as_loss(self, log_ratio: f64) -> f64 {
-        if self == Self::Throughput || self.is_acceptance() { -log_ratio } else { log_ratio }
+        if matches!(self, Self::Throughput | Self::Prefill | Self::Generation) || self.is_acceptance() {
+            -log_ratio
+        } else {
+            log_ratio
+        }
     }
 
     /// The loss of a figure that is worse by this share.
@@ -71,6 +81,8 @@ impl Figure {
     pub fn of_point(self, point: &PointSummary) -> Option<f64> {
         match self {
             Self::Throughput => point.rates.output_tokens_per_s,
+            Self::Prefill => point.speeds.as_ref()?.prefill_tokens_per_s,
+            Self::Generation => point.speeds.as_ref()?.generation_tokens_per_s,
             _ if self.is_acceptance() => self.of_speculation(point.spec_decode.as_ref()?),
             // A wait for a free worker must not hide a slower server.
             _ => self

@@ -50,7 +50,7 @@ pub(super) fn undermining(side: &str, runs: &[Run]) -> Vec<Finding> {
     UNDERMINING.into_iter().filter_map(of_code).collect()
 }
 
-/// Where the noise came from, and what that cannot see.
+/// Where the noise came from, what that cannot see, and from when the latencies count.
 pub(super) fn on_noise(rows: &[Row]) -> Vec<Finding> {
     let noises = || rows.iter().filter_map(|row| row.change?.noise);
     let from = |source: NoiseSource| noises().find(|noise| noise.source == source);
@@ -80,5 +80,13 @@ pub(super) fn on_noise(rows: &[Row]) -> Vec<Finding> {
         let is_thin = first + second - 2.0 < LEAST_FREEDOM_OF_RUNS;
         note("noise_from_runs", message, if is_thin { "So few give only a rough idea of it." } else { "" })
     });
-    [within, repeats, runs].into_iter().flatten().collect()
+    let is_open = |row: &Row| row.key.load.rate.or(row.key.load.trace_speed).is_some();
+    let waits = rows.iter().any(is_open).then(|| {
+        note(
+            "from_schedule",
+            "In an open loop, an archive's latencies count from when a request was due.",
+            "",
+        )
+    });
+    [within, repeats, runs, waits].into_iter().flatten().collect()
 }

@@ -90,7 +90,7 @@ pub(crate) fn value(figure: Figure, requests: &[Request]) -> Option<f64> {
         Figure::TtftP99 => at(99.0, |request| request.ttft_ms),
         Figure::TpotP50 => at(50.0, |request| request.tpot_ms),
         Figure::E2eP50 => at(50.0, |request| request.e2e_ms),
-        Figure::AcceptanceLength | Figure::AcceptanceRate => None,
+        Figure::Prefill | Figure::Generation | Figure::AcceptanceLength | Figure::AcceptanceRate => None,
     }
 }
 

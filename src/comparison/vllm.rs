@@ -147,6 +147,7 @@ fn stated(figure: Figure, result: &Value) -> Option<f64> {
     let any = |keys: &[&str]| keys.iter().find_map(|key| positive(&result[key]));
     match figure {
         Figure::Throughput => any(&["output_throughput"]),
+        Figure::Prefill | Figure::Generation => None,
         Figure::TtftP50 => any(&["median_ttft_ms", "p50_ttft_ms"]),
         Figure::TtftP95 => any(&["p95_ttft_ms"]),
         Figure::TtftP99 => any(&["p99_ttft_ms"]),

@@ -16,6 +16,7 @@ mod skipped;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trace;
+mod trace_times;
 mod vllm;
 
 use std::path::PathBuf;

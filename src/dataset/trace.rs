@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use jiff::civil::DateTime;
 use serde_json::Value;
 
 use super::fields::{Fields, Pass, each_row};
+use super::trace_times::{self, Times, number};
 use super::{Source, skipped};
 use crate::error::{Error, Result};
 
@@ -15,25 +15,12 @@ pub(crate) const BLOCK_TOKENS: u32 = 512;
 /// Days of a busy service, in about 150 MB.
 const MOST_ROWS: usize = 2_000_000;
 const MOST_TOKENS: f64 = 16e6;
-const SECONDS_A_DAY: f64 = 86_400.0;
 
 /// A layout's name, its columns for the two lengths, and the seconds in one unit of a time that is a number.
 const LAYOUTS: [(&str, [&str; 2], f64); 3] = [
     ("Mooncake", ["input_length", "output_length"], 1e-3),
     ("BurstGPT", ["Request tokens", "Response tokens"], 1.0),
-    // Its times are dates, which a spreadsheet may write as days.
-    ("Azure", ["ContextTokens", "GeneratedTokens"], SECONDS_A_DAY),
-];
-const DATE_FORMS: [&str; 9] = [
-    "%Y-%m-%d %H:%M:%S%.f",
-    "%Y/%m/%d %H:%M:%S%.f",
-    "%m/%d/%Y %H:%M:%S%.f",
-    "%m/%d/%Y %I:%M:%S%.f %p",
-    "%d/%m/%Y %H:%M:%S%.f",
-    "%d.%m.%Y %H:%M:%S%.f",
-    "%d %b %Y %H:%M:%S%.f",
-    "%d-%b-%Y %H:%M:%S%.f",
-    "%b %d. %Y %H:%M:%S%.f",
+    ("Azure", ["ContextTokens", "GeneratedTokens"], 1.0),
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,15 +44,26 @@ pub(crate) struct Trace {
 }
 
 pub(crate) fn read(source: &Source) -> Result<Trace> {
-    let (mut calls, mut name) = (Vec::new(), None);
-    let pass = each_row(source, &["timestamp"], |row, line, format| {
+    let (mut calls, mut times, mut name) = (Vec::new(), Times::default(), None);
+    let mut pass = each_row(source, &["timestamp"], |row, line, format| {
         let known = LAYOUTS.into_iter().find(|(_, columns, _)| row.get(columns).is_some());
         let (layout, columns, unit_s) =
             known.ok_or("no input_length (Mooncake), Request tokens (BurstGPT) or ContextTokens (Azure)")?;
         name = Some(layout);
-        calls.push(call(row, line, columns, unit_s, format.contains(';'))?);
+        let (call, time) = (
+            call(row, line, columns, format.contains(';'))?,
+            row.text(&["timestamp"]).ok_or("no timestamp")?,
+        );
+        times.add(&time, unit_s, format.contains(';'), layout == "Azure")?;
+        calls.push(call);
         Ok(if calls.len() == MOST_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
+    let mut seconds = times.seconds();
+    calls.retain_mut(|call| {
+        let at_s = seconds.next().flatten();
+        call.at_s = at_s.unwrap_or(0.0);
+        at_s.is_none().then(|| skipped::note(&mut pass.skipped, trace_times::UNLIKE, call.line)).is_none()
+    });
     calls.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
     let layout = name.map_or(pass.format.clone(), |name| format!("{}, {name}", pass.format));
     Trace { calls, layout, pass }.settled(source)
@@ -110,11 +108,11 @@ fn call(
     row: &Fields<'_>,
     line: u64,
     columns: [&str; 2],
-    unit_s: f64,
     has_decimal_commas: bool,
 ) -> Result<Call, &'static str> {
     let count = |column: &str| {
-        let count = number(&row.text(&[column])?, has_decimal_commas)?;
+        let text = row.text(&[column])?;
+        let count = number(&text, has_decimal_commas).or_else(|| number(&text, !has_decimal_commas))?;
         (count.fract() == 0.0 && (0.0..=MOST_TOKENS).contains(&count)).then_some(count as u32)
     };
     let (input_tokens, output_tokens) =
@@ -122,45 +120,14 @@ fn call(
     if input_tokens == 0 || output_tokens == 0 {
         return Err("no tokens, which marks a request that failed");
     }
-    let time = row.text(&["timestamp"]).ok_or("no timestamp")?;
-    let at_s = number(&time, has_decimal_commas)
-        // A spreadsheet's days are exact only to the millisecond.
-        .map(
-            |count| {
-                if unit_s == SECONDS_A_DAY { (count * unit_s * 1e3).round() / 1e3 } else { count * unit_s }
-            },
-        )
-        .or_else(|| date_seconds(&time))
-        .filter(|at_s| at_s.abs() < 1e12);
     Ok(Call {
         line,
-        at_s: at_s.ok_or("a time that is no number and no date with seconds; if a spreadsheet shortened it, use the original file")?,
+        at_s: 0.0,
         input_tokens,
         output_tokens,
         blocks: hashes(row.get(&["hash_ids"])).ok_or("hash_ids that are no list of whole numbers")?,
         reusable_tokens: 0,
     })
-}
-
-/// As a spreadsheet may write it: `1,234.5`, `1.234,5`, `1 234`, `472.0` or `1.2E+05`.
-fn number(text: &str, has_decimal_commas: bool) -> Option<f64> {
-    let text: String =
-        text.chars().filter(|letter| !letter.is_whitespace() && !"'’".contains(*letter)).collect();
-    let (group, point) = if has_decimal_commas { ('.', ',') } else { (',', '.') };
-    let whole = text.split(point).next()?;
-    let is_grouped = whole
-        .split(group)
-        .enumerate()
-        .all(|(index, digits)| digits.len() == 3 || (index == 0 && digits.len() < 3 && digits != "0"));
-    let plain = if is_grouped { text.replace(group, "") } else { text };
-    plain.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
-}
-
-fn date_seconds(text: &str) -> Option<f64> {
-    let text = text.trim_end_matches('Z').trim_end_matches("+00:00").replacen('T', " ", 1).replace(',', ".");
-    let date = DATE_FORMS.iter().find_map(|form| DateTime::strptime(form, &text).ok())?;
-    // A near origin keeps the microseconds.
-    Some(date.duration_since(DateTime::constant(2023, 1, 1, 0, 0, 0, 0)).as_secs_f64())
 }
 
 fn hashes(cell: Option<Value>) -> Option<Box<[u64]>> {

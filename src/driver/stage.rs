@@ -147,12 +147,12 @@ impl Stage {
         !self.is_stopped() && self.rule.count.is_none_or(|count| self.state().claimed < count)
     }
 
-    /// Reserves one of the counted requests, and gives its number.
-    pub fn claim(&self) -> Option<u64> {
+    /// Reserves one of the counted requests.
+    pub fn claim(&self) -> bool {
         let mut state = self.state();
         let granted = !self.is_stopped() && self.rule.count.is_none_or(|count| state.claimed < count);
         state.claimed += u64::from(granted);
-        granted.then(|| state.claimed - 1)
+        granted
     }
 
     /// The last word before a claimed request is sent.

@@ -131,15 +131,9 @@ impl Worker {
             Some(_) => Some(stage.baton.take(self.index).await),
             None => None,
         };
-        let (number, ready) = (stage.claim()?, stage.requests.take().await?);
-        // The first few workers get most arrivals, so those go round the replicas by themselves.
-        let replica = if stage.rule.origin_us.is_some() {
-            (number % self.links.len() as u64) as usize
-        } else {
-            self.home
-        };
+        let ready = if stage.claim() { stage.requests.take().await? } else { return None };
         let link = self
-            .link(replica)
+            .link(ready.replica.unwrap_or(self.home))
             .inspect_err(|error| stage.abort(StopReason::ClientFault, error.to_string()))
             .ok()?;
         // A timer takes until the next millisecond even for a time that has passed.

@@ -57,7 +57,12 @@ impl Job {
         let shaping = Shaping::of(&options)?;
         let accesses =
             options.base_url.iter().map(|url| Access::new(url, &options)).collect::<Result<Vec<_>>>()?;
-        if accesses.iter().map(|access| access.target.api("")).collect::<HashSet<_>>().len() < accesses.len()
+        if accesses
+            .iter()
+            .map(|access| access.target.api("").as_str().replace("//localhost", "//127.0.0.1"))
+            .collect::<HashSet<_>>()
+            .len()
+            < accesses.len()
         {
             return refuse("--base-url names one server twice: give each replica once");
         }

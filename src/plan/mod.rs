@@ -250,9 +250,8 @@ impl Plan {
 
     /// By key, all but what may differ between the machines of one run: paths, addresses, threads and the nonce.
     pub fn common_to_shards(&self) -> Map<String, Value> {
-        const OWN: [&str; 13] = [
+        const OWN: [&str; 12] = [
             "base_url",
-            "replicas",
             "metrics_urls",
             "header_names",
             "profile",
@@ -283,9 +282,13 @@ impl Plan {
         point.num_prompts.map(|count| count.saturating_mul(self.round_count().into()))
     }
 
-    /// The requests at the end of a point's warm-up, which put its shared prefixes into the cache.
+    /// The requests at the end of a point's warm-up, which put its shared prefixes into each replica's cache.
     pub fn primers(&self, point: &Point) -> u64 {
-        self.prefix_of(point).map_or(0, |prefix| prefix.groups.into())
+        self.prefix_of(point).map_or(0, |prefix| u64::from(prefix.groups) * self.replica_count())
+    }
+
+    pub fn replica_count(&self) -> u64 {
+        self.replicas.len().max(1) as u64
     }
 
     /// The longest that a point's warm-up may take before it is cut off.

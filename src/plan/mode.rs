@@ -29,7 +29,7 @@ pub(crate) enum Mode {
 }
 
 /// The flags that only some of the commands take.
-const OWN_FLAGS: [(&str, &[Mode]); 21] = [
+const OWN_FLAGS: [(&str, &[Mode]); 29] = [
     ("trace", &[Mode::Run]),
     ("shard", &[Mode::Run]),
     ("sync", &[Mode::Run]),
@@ -39,6 +39,14 @@ const OWN_FLAGS: [(&str, &[Mode]); 21] = [
     ("turns", &[Mode::Run, Mode::Search, Mode::Soak]),
     ("input-tokens", &[Mode::Run, Mode::Search, Mode::Soak]),
     ("ignore-eos", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("depth", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("shared-prefix", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("prefix-groups", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("think-time", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("arrivals", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("burstiness", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("corpus", &[Mode::Run, Mode::Search, Mode::Soak]),
+    ("trace-speed", &[Mode::Run]),
     ("few-shot", &[Mode::Accuracy]),
     ("reference", &[Mode::Accuracy]),
     ("stop-on-miss", &[Mode::Run]),
@@ -158,6 +166,9 @@ impl Mode {
                 self.name(),
                 modes[0].name()
             ));
+        }
+        if self != Self::Accuracy && options.profile.as_deref() == Some(Self::Accuracy.name()) {
+            return refuse("that profile is for questions: use `bench-serving accuracy --profile accuracy`");
         }
         let is_list = |lists: &[List]| lists.iter().map(|list| list.0.len()).sum::<usize>() > 1;
         if self != Self::Run

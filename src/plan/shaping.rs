@@ -115,7 +115,10 @@ fn check(options: &RunOptions) -> Result<()> {
             (paced || traced) && options.rounds.is_some(),
             "--rounds wait for each other, which an open loop never does: use --repeats",
         ),
-        (!options.trace_speed.is_empty() && !traced, "--trace-speed needs --trace"),
+        (
+            !options.trace_speed.is_empty() && !traced,
+            "there is no trace to replay at that --trace-speed: name one with --trace FILE",
+        ),
         (
             traced && paced,
             "a trace has its own arrivals: change their pace with --trace-speed instead of --rate",
@@ -153,7 +156,7 @@ impl Plan {
     pub fn prefix_of(&self, point: &Point) -> Option<SharedPrefix> {
         let context = point.workload.depth.filter(|&tokens| tokens > 0 && self.cache == Cache::Keep);
         context
-            .map(|tokens| SharedPrefix { tokens, groups: point.concurrency.unwrap_or(1) })
+            .map(|tokens| SharedPrefix { tokens, groups: point.busy_workers() })
             .or(self.shaping.shared_prefix)
     }
 

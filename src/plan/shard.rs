@@ -30,6 +30,8 @@ pub(crate) struct Shard {
 pub(crate) struct Sharding {
     #[serde(flatten)]
     pub shard: Shard,
+    /// Whether it had `--sync` or `--start-at`, and so the nonce of the run's other shards.
+    pub in_step: bool,
     pub whole_points: Vec<Point>,
 }
 
@@ -133,7 +135,7 @@ impl Plan {
         };
         Self {
             points: self.points.iter().filter_map(own).collect(),
-            shard: Some(Sharding { shard, whole_points: self.points.clone() }),
+            shard: Some(Sharding { shard, in_step: false, whole_points: self.points.clone() }),
             ..self.clone()
         }
     }
@@ -158,6 +160,10 @@ pub(super) fn check(options: &RunOptions, plan: &Plan) -> Result<()> {
         (
             options.resume.is_some(),
             "shards cannot be resumed: run the remaining points with the same --label, and `report` joins the two",
+        ),
+        (
+            options.shard_wait.is_some() && !synced,
+            "--shard-wait needs --sync: only a folder shows whether the others live",
         ),
         (options.rounds.is_some(), "shards do not wait for each other's --rounds: use --repeats"),
         (

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::plan::Plan;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
+const MAX_PAGE_VALUES: usize = 500_000;
 const PAGE_SECONDS: f64 = 20.0;
 const LEAST_PATIENCE_SECONDS: f64 = 5.0;
 const CALLS_AT_ONCE: usize = 4;
@@ -40,7 +41,9 @@ pub(crate) struct Page {
 impl Page {
     /// `null` unless the page is a success that holds JSON.
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.body).ok().filter(|_| self.status < 300).unwrap_or_default()
+        crate::json::parse_within(self.body.as_bytes(), MAX_PAGE_VALUES)
+            .filter(|_| self.status < 300)
+            .unwrap_or_default()
     }
 }
 

@@ -138,8 +138,7 @@ pub(super) fn refused_key(access: &Access, fault: &Fault) -> Error {
 
 fn no_model_list(access: &Access, page: &Page) -> Error {
     let url = Target::shown(&access.target.api("models"));
-    let location = page.headers.get(http::header::LOCATION).and_then(|value| value.to_str().ok());
-    let answer = match location.and_then(|location| location.split('?').next()) {
+    let answer = match failure::redirected_to(&page.headers) {
         Some(location) => format!("redirects to {}", access.secrets.strike(location)),
         None => format!("lists no model (HTTP {})", page.status),
     };

@@ -193,7 +193,9 @@ pub(super) fn check_context(plan: &Plan, server: &ServerInfo) -> Result<()> {
                         "{depth}--input-tokens {input} and --max-tokens {output} need {needed} tokens{jitter}"
                     )
                 }
-                None => format!("--max-tokens {output} leaves no room for a prompt"),
+                None => format!(
+                    "--max-tokens is {output}, by default or as given, which leaves no room for a prompt"
+                ),
             };
             return Err(Error::Input(format!(
                 "{asked}, but the server's context length is {context}. \

@@ -2,6 +2,7 @@
 
 use super::grid::{Column, Grid, Width};
 use super::{markdown, phrases};
+use crate::analysis::stats::ratio;
 use crate::analysis::{Curve, Distribution, PointSummary, Summary};
 use crate::plan::Cache;
 
@@ -10,6 +11,8 @@ type Figure = fn(&PointSummary) -> Option<f64>;
 pub(super) const PREFILL: Figure = |point| point.speeds.as_ref()?.prefill_tokens_per_s;
 pub(super) const GENERATION: Figure = |point| point.speeds.as_ref()?.generation_tokens_per_s;
 const PEAK: Figure = |point| point.speeds.as_ref()?.peak_tokens_per_s;
+const READ: Figure = |point| Some(point.speeds.as_ref()?.prefill_tokens);
+const WRITTEN: Figure = |point| ratio(point.output_tokens as f64, point.requests.ok as f64);
 const TIMES: [Figure; 3] = [
     |point| point.speeds.as_ref()?.first_response_ms,
     |point| point.speeds.as_ref()?.prefill_ms,
@@ -46,7 +49,7 @@ pub(super) fn repeats(summary: &Summary) -> Vec<Vec<&PointSummary>> {
 pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
     let groups = Some(repeats(summary)).filter(|groups| !groups.is_empty())?;
     let names_load = groups.iter().any(|group| group[0].concurrency != Some(1) || group[0].load().is_open());
-    let mut rows = Vec::new();
+    let (mut rows, most_repeats) = (Vec::new(), groups.iter().map(Vec::len).max()?);
     for group in &groups {
         let (workload, load) = (group[0].workload, group[0].load());
         let depth =
@@ -55,22 +58,23 @@ pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
         let test = |kind: &str, tokens: Option<u32>| {
             format!("{kind}{}{depth}{}", tokens.unwrap_or_default(), if names_load { &load } else { "" })
         };
-        let cell = |figure: Figure| over_repeats(group, figure, width);
-        let covered =
-            Distribution::of(group.iter().filter_map(|point| Some(point.speeds.as_ref()?.prefill_tokens)));
-        let covered =
-            covered.map_or_else(|| phrases::ABSENT.to_owned(), |tokens| format!("{:.0}", tokens.mean));
+        let cell = |figure: Figure| over_repeats(group, figure, most_repeats, width);
+        let covered = |figure: Figure| {
+            let tokens = Distribution::of(group.iter().filter_map(|point| figure(point)));
+            tokens.map_or_else(|| phrases::ABSENT.to_owned(), |tokens| format!("{:.0}", tokens.mean))
+        };
         rows.push(
             [test("pp", workload.input_tokens), cell(PREFILL), String::new()]
                 .into_iter()
                 .chain(TIMES.map(cell))
-                .chain([covered])
+                .chain([covered(READ)])
                 .collect::<Vec<_>>(),
         );
         rows.push(
             [test("tg", workload.max_tokens), cell(GENERATION), cell(PEAK)]
                 .into_iter()
-                .chain(vec![String::new(); 4])
+                .chain(vec![String::new(); 3])
+                .chain([covered(WRITTEN)])
                 .collect(),
         );
     }
@@ -81,7 +85,7 @@ pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
         ("ttfr", "(ms)"),
         ("est_ppt", "(ms)"),
         ("e2e_ttft", "(ms)"),
-        ("tokens", "read"),
+        ("tokens", "covered"),
     ];
     if width == Width::Narrow {
         // The tables above have the TTFT.
@@ -92,20 +96,18 @@ pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
     }
     let columns =
         headings.into_iter().map(|(name, detail)| Column { name, detail: detail.to_owned() }).collect();
-    Some(Grid { title: title(summary, groups.iter().map(Vec::len).max()?), columns, rows })
+    Some(Grid { title: title(summary, most_repeats), columns, rows })
 }
 
 /// The mean, and the population's deviation if there are several.
-fn over_repeats(group: &[&PointSummary], figure: Figure, width: Width) -> String {
+fn over_repeats(group: &[&PointSummary], figure: Figure, most_repeats: usize, width: Width) -> String {
     let Some(all) = Distribution::of(group.iter().filter_map(|point| figure(point))) else {
         return phrases::ABSENT.to_owned();
     };
     let decimals = if width == Width::Wide || all.mean < 100.0 { 2 } else { 0 };
-    if all.n == 1 {
-        format!("{:.decimals$}", all.mean)
-    } else {
-        format!("{:.decimals$} ± {:.decimals$}", all.mean, all.std)
-    }
+    let deviation = if all.n > 1 { format!(" ± {:.decimals$}", all.std) } else { String::new() };
+    let fewer = if all.n < most_repeats as u64 { format!(" (n={})", all.n) } else { String::new() };
+    format!("{:.decimals$}{deviation}{fewer}", all.mean)
 }
 
 fn title(summary: &Summary, repeats: usize) -> String {
@@ -124,8 +126,14 @@ fn title(summary: &Summary, repeats: usize) -> String {
         .overhead
         .map(|overhead| format!(", less {} of overhead", phrases::latency(overhead.ttft_ms)));
     let over = if repeats > 1 { format!(" Mean ± deviation of {repeats} repeats.") } else { String::new() };
+    let lacks_a_rate = summary
+        .points
+        .iter()
+        .any(|point| point.speeds.is_some() && PREFILL(point).and(GENERATION(point)).is_none());
+    let lacking =
+        if lacks_a_rate { " A prompt or a reply that was too short to time has no rate." } else { "" };
     format!(
-        "Prefill (pp) and generation (tg), for all users together. {context}{}.{over}",
+        "Prefill (pp) and generation (tg), for all users together. {context}{}.{over}{lacking}",
         overhead.unwrap_or_default()
     )
 }

@@ -62,11 +62,18 @@ fn text(preview: &Preview) -> String {
     let describe = |point: &Point| {
         let rounds =
             plan.rounds.map(|rounds| format!("{} of ", counted(rounds.into(), "round"))).unwrap_or_default();
-        let count = point.num_prompts.map(|count| format!("{rounds}{}", counted(count, "request")));
+        let supply =
+            run.dataset.prompts.filter(|_| !plan.reuse_prompts && plan.rounds.is_none()).unwrap_or(u64::MAX);
+        let count =
+            point.num_prompts.map(|count| format!("{rounds}{}", counted(count.min(supply), "request")));
         let caps: Vec<String> = count.into_iter().chain(plan.max_seconds.map(phrases::duration)).collect();
         let warmup = match point.warmup {
             Some(count) => counted(count, "warm-up"),
             None => counted(point.warmup_requests(), "short warm-up"),
+        };
+        let warmup = match plan.primers(point) {
+            0 => warmup,
+            primers => format!("{warmup} and {primers} to fill the cache"),
         };
         format!(
             "  {:id_width$}  {warmup}, then {}\n",

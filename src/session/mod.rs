@@ -41,7 +41,7 @@ pub(crate) struct Finished {
 pub(crate) fn preview(mut job: Job, observer: &mut dyn Observer) -> Result<Preview> {
     let resumption = job.options.resume.clone().map(|path| Resumption::open(&path, &mut job)).transpose()?;
     if let Some(Shard { index, count }) = job.options.shard {
-        observer.note(&format!("These points are the share of shard {index} of {count}."));
+        observer.note(&format!("These points are the share of shard {index} of {count}. Waiting for the others adds to their time."));
     }
     let mut preview = Setup::new(job, observer)?.preview();
     if let Some(resumption) = resumption {

@@ -84,9 +84,10 @@ impl Setup {
             job.plan.common_to_shards(),
             dataset.prompts_sha256
         ]);
-        company.check_same(&digest::of_bytes(work.to_string()))?;
+        company.gather(&digest::of_bytes(work.to_string()), &|| server.control.is_out_of_time(), observer)?;
         let Job { plan, options, settings, .. } = job;
-        let plan = plan.of_shard(options.shard);
+        let mut plan = plan.of_shard(options.shard);
+        plan.shard.iter_mut().for_each(|sharding| sharding.in_step = !matches!(company, Company::None));
         let mut dataset_to_hash = options.dataset.clone().or(options.trace.clone());
         let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
         if let Some(path) =

@@ -45,6 +45,7 @@ pub(crate) struct Folder {
     own: Arc<Mutex<(File, State)>>,
     /// By point: its place in the whole run, and the shards that take part in it.
     points: HashMap<String, (usize, u32)>,
+    count: u32,
     patience: Duration,
 }
 
@@ -89,6 +90,7 @@ impl Folder {
             path: path.to_owned(),
             own,
             points: plan.points.iter().enumerate().map(place).collect(),
+            count: shard.count,
             patience: Duration::from_secs_f64(wait_s.unwrap_or(USUAL_WAIT_S)),
         })
     }
@@ -112,9 +114,19 @@ impl Folder {
         }
     }
 
-    pub(super) fn check_same(&self, work: &str) -> Result<()> {
+    /// Waits for all shards, even those that sit the first point out: their checks of the server must not fall into it.
+    pub(super) fn gather(
+        &self,
+        work: &str,
+        must_stop: &dyn Fn() -> bool,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
         let message = "another shard in the --sync folder has another plan, model or dataset: give all the same flags and files";
-        if self.agreed("work", work)? == work { Ok(()) } else { Err(Error::Input(message.to_owned())) }
+        if self.agreed("work", work)? != work {
+            return Err(Error::Input(message.to_owned()));
+        }
+        let gathered = self.wait_for(self.count, 1, must_stop, observer);
+        gathered.map(drop).map_err(|why| Error::System(format!("the shards could not start: {why}")))
     }
 
     /// Gives the time to go on at, if that is not now.
@@ -126,7 +138,19 @@ impl Folder {
         observer: &mut dyn Observer,
     ) -> Result<Option<Timestamp>, String> {
         let (place, shards) = self.points[&point.id];
-        let (reached, arrived) = (4 * place + meeting as usize + 1, Instant::now());
+        let last = self.wait_for(shards, 2 + 4 * place + meeting as usize, must_stop, observer)?;
+        Ok(last.filter(|_| meeting == Meeting::Ready).map(|last| last + LEAD))
+    }
+
+    /// Until the first `shards` have all `reached` that meeting. Gives the time at which the last one did.
+    fn wait_for(
+        &self,
+        shards: u32,
+        reached: usize,
+        must_stop: &dyn Fn() -> bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Timestamp>, String> {
+        let arrived = Instant::now();
         update(&self.own, |state| {
             (state.reached, state.at_ms) = (reached, Timestamp::now().as_millisecond())
         })
@@ -165,11 +189,12 @@ impl Folder {
             }
             let Some(late) = named(&|_, _| true) else {
                 // A clock that is far ahead must not hold the others up.
-                let last = Timestamp::from_millisecond(last_ms).unwrap_or_default().min(Timestamp::now());
-                return Ok((meeting == Meeting::Ready).then(|| last + LEAD));
+                return Ok(Some(
+                    Timestamp::from_millisecond(last_ms).unwrap_or_default().min(Timestamp::now()),
+                ));
             };
             if arrived.elapsed() > TELL_AFTER && !std::mem::replace(&mut has_told, true) {
-                observer.note(&format!("{}: waiting for {late}.", point.id));
+                observer.note(&format!("Waiting for {late}."));
             }
             std::thread::sleep(LOOK_EVERY);
         }

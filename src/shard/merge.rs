@@ -18,6 +18,7 @@ pub(super) struct Part<'a> {
     pub stored: &'a Stored,
     run: RunInfo,
     pub shard: Shard,
+    in_step: bool,
     anchor: Timestamp,
     /// From the earliest shard's anchor to its own.
     offset_us: u64,
@@ -50,7 +51,7 @@ impl<'a> Part<'a> {
     fn of(stored: &'a Stored) -> Result<Self> {
         let (mut run, path) =
             (with_later_facts(&stored.run, &stored.events), stored.container.path.display());
-        let Some(Sharding { shard, whole_points }) = run.plan.shard.take() else {
+        let Some(Sharding { shard, in_step, whole_points }) = run.plan.shard.take() else {
             return Err(Error::Input(format!(
                 "{path} was not run with --shard. To show separate runs together, use `bench-serving report`"
             )));
@@ -64,7 +65,7 @@ impl<'a> Part<'a> {
         let anchor = anchor
             .or(run.started.parse().ok())
             .ok_or_else(|| stored.container.damaged("it has no start time"))?;
-        Ok(Self { stored, run, shard, anchor, offset_us: 0 })
+        Ok(Self { stored, run, shard, in_step, anchor, offset_us: 0 })
     }
 
     pub fn shifted(&self, at_us: u64) -> u64 {
@@ -98,6 +99,7 @@ fn check_apart(a: &Part<'_>, b: &Part<'_>) -> Result<()> {
 }
 
 fn check_same_plan(first: &Part<'_>, other: &Part<'_>) -> Result<()> {
+    let [path, other_path] = [first, other].map(|part| part.stored.container.path.display());
     let mut differences = setup::differences(&first.run, &other.run);
     differences.retain(|one| one.aspect == setup::Aspect::Work || one.what == "model");
     let [a, b] = [first, other].map(|part| part.run.plan.common_to_shards());
@@ -106,12 +108,14 @@ fn check_same_plan(first: &Part<'_>, other: &Part<'_>) -> Result<()> {
     let of_plan: BTreeSet<String> = of_plan.collect();
     let all = differences.iter().map(ToString::to_string).chain(of_plan);
     let counts = (first.shard.count != other.shard.count).then(|| "the number of shards".to_owned());
-    let [a, b] = [first, other].map(|part| part.stored.container.path.display());
-    listed(counts.into_iter().chain(all)).map_or(Ok(()), |all| {
-        Err(Error::Input(format!(
-            "{a} and {b} are shards of different plans: they differ in {all}. Name the archives of one run"
-        )))
-    })
+    let what = match listed(counts.into_iter().chain(all)) {
+        Some(all) => format!("different plans: they differ in {all}"),
+        None if first.in_step && other.in_step && first.run.plan.nonce != other.run.plan.nonce => {
+            "two runs, with another --sync or --start-at each".to_owned()
+        }
+        None => return Ok(()),
+    };
+    Err(Error::Input(format!("{path} and {other_path} are shards of {what}. Name the archives of one run")))
 }
 
 fn write_records(parts: &[Part<'_>], plan: &Plan, folder: &RunFolder) -> Result<()> {

@@ -61,9 +61,14 @@ impl Company {
     }
 
     /// Before any load: the shards must be about to do the same work, which `work` describes.
-    pub fn check_same(&self, work: &str) -> Result<()> {
+    pub fn gather(
+        &self,
+        work: &str,
+        must_stop: &dyn Fn() -> bool,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
         match self {
-            Self::Folder(folder) => folder.check_same(work),
+            Self::Folder(folder) => folder.gather(work, must_stop, observer),
             _ => Ok(()),
         }
     }

@@ -24,7 +24,7 @@ pub(crate) struct Timetable {
 
 impl Timetable {
     pub(super) fn new(start: Timestamp, shard: Shard, plan: &Plan) -> Result<Self> {
-        if start.duration_since(Timestamp::now()) > SignedDuration::from_hours(24) {
+        if start.duration_since(Timestamp::now()).abs() > SignedDuration::from_hours(24) {
             return Err(Error::Input(format!(
                 "--start-at {start} is over a day from now: check its date and zone"
             )));

@@ -18,6 +18,8 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(4);
 const MAX_PAGE_BYTES: usize = 32 << 20;
 /// A rack of engines has a few hundred.
 const MAX_SERIES: usize = 10_000;
+/// Of TensorRT-LLM's statistics, which have about a hundred for each of a few thousand steps.
+const MAX_VALUES: usize = 2_000_000;
 
 pub(super) struct Scraper {
     /// Routes of one server, read as one page.
@@ -64,6 +66,9 @@ impl Scraper {
             Ok(Ok((_, page))) => page,
         };
         if page.trim_ascii_start().starts_with(b"[") {
+            if crate::json::weight(&page) > MAX_VALUES {
+                return Err(failed(format!("the page has over {MAX_VALUES} values"), false));
+            }
             let iterations: Vec<Value> = serde_json::from_slice(&page)
                 .map_err(|error| failed(format!("broken JSON: {error}"), false))?;
             return Ok(Reading::of(self.stats.add(&iterations)));

@@ -25,15 +25,13 @@ impl Sequel {
         self.history.extend([Message::assistant(answer), Message::user(text.clone())]);
 
         let (counts, turn) = (reply.counts(), self.ticket.turn.unwrap_or(1) + 1);
-        let answer_tokens = counts
-            .output_tokens
-            .filter(|_| reply.reasoning.is_empty() && counts.reasoning_tokens.unwrap_or(0) == 0);
         self.ticket = Ticket {
             prompt_id: format!("{}#{turn}", self.ticket.conversation.as_deref().unwrap_or_default()),
             // Of the whole way there, since many conversations have a turn such as "continue".
             prompt_hash: digest::of_parts([&self.ticket.prompt_hash, &text].into_iter())[..16].to_owned(),
             turn: Some(turn),
-            reusable_tokens: counts.input_tokens.map(|input| input + answer_tokens.unwrap_or(0)),
+            // Not the reply, which as history is seldom the very tokens that were generated.
+            reusable_tokens: counts.input_tokens,
             text,
             ..self.ticket
         };
@@ -44,6 +42,6 @@ impl Sequel {
             self.ticket.max_tokens,
             "",
         );
-        Some(Ready { body, ticket: self.ticket.clone(), due_us: None, sequel: Some(self) })
+        Some(Ready { body, ticket: self.ticket.clone(), due_us: None, replica: None, sequel: Some(self) })
     }
 }

@@ -60,7 +60,10 @@ impl Prompts {
         let length = workload.depth.unwrap_or(0)
             + self.jittered(workload.input_tokens.unwrap_or(1), "input", place.index);
         // The end of the warm-up puts each prefix into the cache.
-        let primed = place.index.checked_sub(place.point.warmup_requests());
+        let primed = place
+            .index
+            .checked_sub(place.point.warmup_requests())
+            .map(|primer| primer / self.plan.replica_count());
         let number = if place.phase == Phase::Warmup { primed } else { Some(place.index) };
         let prefix = self.plan.prefix_of(place.point).zip(number);
         let is_primer = prefix.is_some() && place.phase == Phase::Warmup;

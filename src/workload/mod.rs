@@ -41,6 +41,8 @@ pub(crate) struct Ready {
     pub ticket: Ticket,
     /// In an open loop, from the start of the point.
     pub due_us: Option<u64>,
+    /// Unless it goes to its worker's own.
+    pub replica: Option<usize>,
     pub sequel: Option<Box<Sequel>>,
 }
 
@@ -139,7 +141,8 @@ impl Prompts {
         match (point.rate.zip(self.plan.shaping.arrivals), point.trace_speed, &self.source) {
             (Some((rate, arrivals)), ..) => {
                 let by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
-                let planned = earliest(point.num_prompts, by_time).unwrap_or(u64::MAX);
+                let planned = earliest(point.num_prompts.map(|count| count.saturating_sub(1)), by_time)
+                    .unwrap_or(u64::MAX);
                 Box::new(schedule::at_rate(rate, arrivals, planned, self.plan.seed, point.repeat))
             }
             (_, Some(speed), Source::MadeUp(MadeUp { calls, .. })) => {
@@ -182,7 +185,11 @@ impl Prompts {
             }
             _ => None,
         };
-        Ready { body, ticket, due_us: None, sequel }
+        // The first few workers get most arrivals, so those go round the replicas by themselves, as the primers do.
+        let goes_round =
+            point.load().is_open() || (phase == Phase::Warmup && index >= point.warmup_requests());
+        let replica = goes_round.then(|| (index % self.plan.replica_count()) as usize);
+        Ready { body, ticket, due_us: None, replica, sequel }
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {

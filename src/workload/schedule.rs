@@ -12,7 +12,7 @@ use crate::plan::Arrivals;
 const MOST_STRETCHED: u64 = 100_000;
 
 /// Microseconds from the start, for ever. It follows from the seed and the repeat alone, so that two
-/// runs meet the same bursts. It is stretched so that the `planned` arrivals have just the asked rate,
+/// runs meet the same bursts. It is stretched so that its `planned` gaps have just the asked rate,
 /// which by chance thirty of them would miss by a fifth.
 pub(super) fn at_rate(
     rate: f64,

@@ -70,12 +70,26 @@ pub(super) fn estimated_tokens(facts: &Facts<'_>) -> Option<Remark> {
 pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
     let share_of = |tokens: u64| ratio(tokens as f64, facts.point.input_tokens as f64);
     let share = if facts.evidence.reports_cached_tokens {
-        share_of(facts.evidence.cached_tokens)?
+        share_of(facts.evidence.cached_tokens.saturating_sub(facts.evidence.reusable_tokens))?
     } else {
         let intended = facts.point.prefix_sharing.as_ref().map_or(0.0, |sharing| sharing.intended_hit_rate);
         let templates = facts.run.server.preflight_input_tokens?.saturating_mul(facts.point.requests.sent);
-        facts.point.server.as_ref()?.prefix_cache_hit_rate? - share_of(templates)? - intended
+        facts.point.server.as_ref()?.prefix_cache_hit_rate?
+            - share_of(templates)?
+            - intended
+            - if facts.point.turns.is_empty() { 0.0 } else { share_of(facts.point.output_tokens)? }
     };
+    if facts.run.plan.cache == Cache::Keep && facts.run.plan.shaping.trace.is_some() && share >= 0.02 {
+        let message = format!(
+            "{} of the prompt tokens came from the cache beyond what the trace shares: an earlier point had sent them.",
+            percent(share)
+        );
+        return Some(Remark::warning(
+            share,
+            message,
+            "Leave out --cache keep. A cold run keeps the trace's own sharing.",
+        ));
+    }
     if facts.run.plan.cache != Cache::Cold || share < 0.02 {
         return None;
     }

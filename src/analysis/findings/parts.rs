@@ -16,7 +16,8 @@ pub(super) fn one_shard(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<Remark
 }
 
 pub(super) fn shards_apart(facts: &Facts<'_>) -> Option<Remark> {
-    let (point, duration_s) = (facts.point, facts.point.duration_s?);
+    let (point, duration_s) =
+        (facts.point, facts.point.duration_s.filter(|_| facts.point.stop_reason.is_complete())?);
     let starts = || facts.run.shards.iter().filter_map(|shard| shard.started_us.get(&point.id));
     let late_s = seconds(starts().max()? - starts().min()?);
     let first_end_s = point.shards.iter().map(|shard| shard.end_s).fold(duration_s, f64::min);

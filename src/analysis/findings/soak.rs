@@ -29,7 +29,7 @@ pub(super) fn acceptance_falls(facts: &Facts<'_>) -> Option<Remark> {
 }
 
 pub(super) fn stall(facts: &Facts<'_>) -> Option<Remark> {
-    first(facts, "See what the server's log says at that time: a compilation or a swap.", |trouble| {
+    first(facts, "See what the server's log says at that time: errors, a compilation or a swap.", |trouble| {
         trouble.kind == "stall"
     })
 }

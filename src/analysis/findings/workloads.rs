@@ -26,7 +26,7 @@ pub(super) fn backlog(facts: &Facts<'_>) -> Option<Remark> {
         latency(wait.p95)
     );
     let advice = match point.concurrency {
-        Some(_) => "They waited for the cap: raise --concurrency, or lower the rate.",
+        Some(_) => "They waited for the cap: lower the rate, or raise --concurrency if the server has room.",
         None => {
             "This machine fell behind, or 4096 requests were in flight: give a higher --concurrency, or lower the rate."
         }
@@ -98,14 +98,21 @@ pub(super) fn skipped_rows(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<Rem
 pub(super) fn unmarked_answers(facts: &Facts<'_>) -> Option<Remark> {
     let accuracy = facts.point.accuracy.as_ref()?;
     let (marks, [lowest, highest]) = (accuracy.marks, accuracy.bounds?);
-    let unmarked = Some(marks.failed + marks.cut_short).filter(|&count| count > 0)?;
+    let unmarked = Some(marks.failed + marks.cut_short + accuracy.unasked).filter(|&count| count > 0)?;
     let message = format!(
-        "{} have no mark: {} failed and {} were cut short. Over all questions the score lies between {lowest:.1} and {highest:.1}.",
-        out_of(unmarked, facts.point.requests.sent, "replies"),
+        "{} have no mark: {} failed, {} were cut short and {} never asked. Over all questions the score lies between {lowest:.1} and {highest:.1}.",
+        out_of(unmarked, facts.point.requests.sent + accuracy.unasked, "questions"),
         marks.failed,
-        marks.cut_short
+        marks.cut_short,
+        accuracy.unasked
     );
-    let advice = "Raise --max-tokens if the model needs more room. Replies that never end may also be a sign of a broken server.";
+    let advice = match marks.cut_short.max(marks.failed).max(accuracy.unasked) {
+        most if most == accuracy.unasked => "Give the point time for all of them.",
+        most if most == marks.failed => "See why they failed.",
+        _ => {
+            "Raise --max-tokens if the model needs more room. Replies that never end may also be a sign of a broken server."
+        }
+    };
     Some(Remark::warning(highest - lowest, message, advice).unless(highest - lowest < 1.0))
 }
 

@@ -40,8 +40,7 @@ impl SharingTally {
 
     pub fn figures(&self, point: &PointSummary) -> Option<PrefixSharing> {
         Some(PrefixSharing {
-            intended_hit_rate: ratio(self.reusable_tokens, self.input_tokens)
-                .filter(|_| point.workload.depth != Some(0))?,
+            intended_hit_rate: ratio(self.reusable_tokens, self.input_tokens).filter(|&share| share > 0.0)?,
             hit_rate: self.hit_rate().or_else(|| point.server.as_ref()?.prefix_cache_hit_rate),
         })
     }

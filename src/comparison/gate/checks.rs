@@ -14,8 +14,14 @@ use crate::text::listed;
 
 pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<Check> {
     let unfinished = |run: &Run| {
+        if run.info.plan.shard.as_ref().is_some_and(|sharding| sharding.shard.count > 1) {
+            let message =
+                format!("{} is one shard of a run. Judge what `merge` makes of them all.", run.path);
+            return Some(Check::new("complete", Verdict::Undecided, message));
+        }
         let why = run.partial.as_ref()?.trim_end_matches('.');
-        let message = format!("{} is partial: {why}. Finish it with `run --resume`.", run.path);
+        let fix = if run.info.shards.is_empty() { "Finish it with `run --resume`." } else { "Run it again." };
+        let message = format!("{} is partial: {why}. {fix}", run.path);
         Some(Check::new("complete", Verdict::Undecided, message))
     };
     or_pass(

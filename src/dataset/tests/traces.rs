@@ -46,6 +46,27 @@ fn every_layout_and_every_way_to_save_it_gives_the_same_calls() {
 }
 
 #[test]
+fn a_time_with_two_meanings_gets_the_one_that_fits_the_whole_file() {
+    let (burst, azure) =
+        ("Timestamp;Request tokens;Response tokens", "TIMESTAMP;ContextTokens;GeneratedTokens");
+    for (header, times, length_s) in [
+        (azure, "10/05/2024 23:59:58|11/05/2024 00:00:01", 3.0),
+        (azure, "12/05/2024 23:59:58|13/05/2024 00:00:01", 3.0),
+        (azure, "05/10/2024 23:59:58|05/11/2024 00:00:01", 3.0),
+        (azure, "2024-05-10 12:00:00+01:00|2024-05-10T11:00:03Z", 3.0),
+        (azure, "0|4.3|45000", 45000.0),
+        (azure, "1700000000|1700000004.5", 4.5),
+        (burst, "5.125|7.250|8.5", 3.375),
+        (&burst.replace(';', "\t"), "5,125|7,25|8,5", 3.375),
+    ] {
+        let apart = if header.contains(';') { ';' } else { '\t' };
+        let rows: String = times.split('|').map(|time| format!("{time}{apart}9{apart}9\n")).collect();
+        let trace = read(format!("{header}\n{rows}")).unwrap();
+        assert_eq!((trace.calls.last().unwrap().at_s, trace.pass.skipped.len()), (length_s, 0), "{times}");
+    }
+}
+
+#[test]
 fn times_that_a_spreadsheet_shortened_are_refused_and_failures_are_counted() {
     for time in ["15:46.7", "11/16/2023 18:15"] {
         let message =

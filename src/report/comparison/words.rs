@@ -14,6 +14,8 @@ use crate::report::phrases::{ABSENT, number};
 pub(super) fn figure(figure: Figure) -> &'static str {
     match figure {
         Figure::Throughput => "Output tok/s",
+        Figure::Prefill => "pp tok/s",
+        Figure::Generation => "tg tok/s",
         Figure::TtftP50 => "TTFT p50 ms",
         Figure::TtftP95 => "TTFT p95 ms",
         Figure::TtftP99 => "TTFT p99 ms",
@@ -44,7 +46,7 @@ pub(super) fn percent(share: f64) -> String {
 pub(super) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
     let input = input_tokens.map_or("Dataset prompts".to_owned(), |tokens| format!("{tokens} tokens in"));
     let output = max_tokens.map(|tokens| format!(", up to {tokens} tokens out")).unwrap_or_default();
-    input + &output + &depth.map(|tokens| format!(", after {tokens} of context")).unwrap_or_default()
+    input + &output + &depth.map(|tokens| format!(", at depth {tokens}")).unwrap_or_default()
 }
 
 pub(super) struct Line {

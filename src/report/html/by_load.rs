@@ -150,14 +150,8 @@ impl<'a> Sweep<'a> {
         if !self.has_few_series() {
             return medians.into_iter().chain(tails).collect();
         }
-        let quiet = |mark: Option<Mark>| mark.map(|mark| Mark { marker: Marker::Quiet, ..mark });
-        let dashed = |line: Line| Line {
-            pen: line.pen.dashed(),
-            marks: line.marks.into_iter().map(quiet).collect(),
-            ..line
-        };
         let both = |((median, tail), (short, ..)): ((Chart, Chart), Latency)| {
-            let lines = tail.lines.into_iter().map(dashed).chain(median.lines).collect();
+            let lines = tail.lines.into_iter().map(Line::secondary).chain(median.lines).collect();
             Chart { unit: format!("{short}, ms"), lines, ..median }
         };
         medians.into_iter().zip(tails).zip(LATENCIES).map(both).collect()

@@ -8,7 +8,11 @@ use crate::analysis::{Curve, PointSummary};
 type Definition = (&'static str, &'static str, fn(&PointSummary) -> bool);
 
 const DEFINITIONS: [Definition; 12] = [
-    ("Point", "One combination of load, lengths and repeat. Points are never averaged.", |_| true),
+    (
+        "Point",
+        "One combination of load, lengths and repeat. Only a table of pp and tg averages repeats.",
+        |_| true,
+    ),
     (
         "Throughput",
         "The tokens of successful requests, and those that cut-off requests had delivered, over the time from the \

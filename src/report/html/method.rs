@@ -42,7 +42,7 @@ fn load(plan: &Plan) -> String {
         .max()
         .filter(|&repeats| repeats > 1 && plan.search.is_none());
     let repeats = repeats
-        .map(|repeats| format!(" The plan has {repeats} repeats of the sweep, which are never averaged."));
+        .map(|repeats| format!(" The plan has {repeats} repeats of the sweep, each a point of its own."));
     if plan.is_open_loop() {
         let arrivals = plan
             .shaping

@@ -2,8 +2,9 @@
 
 use super::series::{Point, Series};
 use super::words::{self, amount, listed, range, time, total};
-use crate::analysis::{Curve, Requests};
+use crate::analysis::{Curve, PointSummary, Requests};
 use crate::plan;
+use crate::report::pp_tg::{GENERATION, PREFILL};
 use crate::text::counted;
 
 const MOST_DESCRIBED: usize = 4;
@@ -32,7 +33,7 @@ pub(super) fn paragraphs(curves: &[Curve], all: &[Series<'_>]) -> Vec<Paragraph>
         closing.push(format!("The tables below have all {} series.", all.len()));
     }
     if all.iter().take(MOST_DESCRIBED).flat_map(loads).any(|load| load.points.len() > 1) {
-        closing.push("Repeats are given as a range, and never averaged.".to_owned());
+        closing.push("Repeats are given here as a range, not as a mean.".to_owned());
     }
     closing.push(outcomes(curves));
     paragraphs.push(general(closing.join(" ")));
@@ -85,7 +86,15 @@ fn result(series: &Series<'_>) -> Option<String> {
     };
     let unfinished = (!loads[0].points[0].is_finished())
         .then(|| "These figures are from measurements that were cut short.".to_owned());
-    let more = [acceptance(&loads), fruitless(series), unfinished];
+    let more = [
+        from_schedule(&loads),
+        speeds(&loads),
+        score(&loads),
+        acceptance(&loads),
+        missed(series),
+        fruitless(series),
+        unfinished,
+    ];
     Some(sentences.into_iter().chain(more).flatten().collect::<Vec<_>>().join(" "))
 }
 
@@ -126,6 +135,35 @@ fn latency_between(first: &Load<'_>, last: &Load<'_>) -> Option<String> {
         last.at,
         speed.unwrap_or_default()
     ))
+}
+
+fn over(loads: &[Load<'_>], figure: impl Fn(&PointSummary) -> Option<f64>) -> Option<String> {
+    range(loads.iter().flat_map(|load| &load.points).filter_map(|point| figure(point.figures)), amount)
+}
+
+fn from_schedule(loads: &[Load<'_>]) -> Option<String> {
+    let open =
+        || loads.iter().flat_map(|load| &load.points).filter_map(|point| point.figures.open_loop.as_ref());
+    let unsent = match total(open().map(|open| open.unsent)) {
+        0 => String::new(),
+        count => format!(", and {} never got sent", counted(count, "arrival")),
+    };
+    open().next().map(|_| format!("These times count from when a request was due{unsent}."))
+}
+
+fn speeds(loads: &[Load<'_>]) -> Option<String> {
+    let (prefill, generation) = over(loads, PREFILL).zip(over(loads, GENERATION))?;
+    Some(format!("It read prompts at {prefill} tokens/s, and generated at {generation}."))
+}
+
+fn score(loads: &[Load<'_>]) -> Option<String> {
+    let percent = over(loads, |point| point.accuracy.as_ref()?.marks.percent)?;
+    Some(format!("Of the answers that could be marked, {percent}% were right."))
+}
+
+fn missed(series: &Series<'_>) -> Option<String> {
+    let first = series.points.iter().find(|point| point.figures.slo.as_ref().is_some_and(|slo| !slo.met))?;
+    Some(format!("The SLOs were first missed with {}.", first.name))
 }
 
 fn acceptance(loads: &[Load<'_>]) -> Option<String> {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 pub(super) use crate::report::phrases::latency as time;
 use crate::report::phrases::number;
-use crate::text::shortened;
+use crate::text::{is_control, shortened};
 
 /// For a name that the page repeats, such as a label.
 pub(super) fn name(text: &str) -> String {
@@ -22,14 +22,10 @@ pub(super) fn without_controls(text: &str) -> String {
     for character in text.chars() {
         match character {
             '\n' | '\t' => plain.push(character),
-            '\0'..='\u{1f}'
-            | '\u{7f}'..='\u{9f}'
-            | '\u{61c}'
-            | '\u{200b}'
-            | '\u{200e}'..='\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}'
-            | '\u{feff}' => plain.extend(character.escape_unicode()),
+            _ if is_control(character) => plain.extend(character.escape_unicode()),
+            '\u{61c}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{feff}' => {
+                plain.extend(character.escape_unicode())
+            }
             _ => plain.push(character),
         }
     }

@@ -8,11 +8,12 @@ use super::chart::{Chart, Key, Line, Mark, Marker, Pen, Scale, gallery, legend};
 use super::series::{MOST_CHARTED, Point, Series};
 use super::tables::table;
 use super::words::{self, amount, time};
-use crate::analysis::{Curve, Distribution, PointSummary, Turn};
+use crate::analysis::{Accuracy, Curve, Distribution, PointSummary, Turn};
 use crate::report::grid::{Grid, Width};
 use crate::report::{pp_tg, workload_grids};
 
 const MOST_ROWS: usize = 400;
+const MOST_NAMED_TURNS: u32 = 12;
 
 fn titled(mut grid: Grid, owner: Option<&str>) -> Markup {
     let all = grid.rows.len();
@@ -78,26 +79,56 @@ pub(super) fn open_loop(all: &[Series<'_>]) -> Option<Markup> {
 
 pub(super) fn sharing(all: &[Series<'_>]) -> Option<Markup> {
     let charts = by_load(all, |sweep| {
-        [sweep.chart("Cache hits", ("of prompt tokens", Scale::Percent), |point| {
-            let sharing = point.figures.prefix_sharing.as_ref()?;
-            let percent = 100.0 * sharing.hit_rate?;
-            Some((
-                percent,
-                format!("{}%, of {}% intended", amount(percent), amount(100.0 * sharing.intended_hit_rate)),
-            ))
-        })]
+        [
+            sweep.chart("Cache hits", ("of prompt tokens", Scale::Percent), |point| {
+                let sharing = point.figures.prefix_sharing.as_ref()?;
+                let percent = 100.0 * sharing.hit_rate?;
+                Some((
+                    percent,
+                    format!(
+                        "{}%, of {}% intended",
+                        amount(percent),
+                        amount(100.0 * sharing.intended_hit_rate)
+                    ),
+                ))
+            }),
+            sweep.chart("Intended cache hits", ("of prompt tokens", Scale::Percent), |point| {
+                let percent = 100.0 * point.figures.prefix_sharing.as_ref()?.intended_hit_rate;
+                Some((percent, format!("{}%", amount(percent))))
+            }),
+        ]
     });
     section(all, charts, workload_grids::sharing)
 }
 
+fn right_answers(sweep: &Sweep<'_>) -> Chart {
+    let of = |name: &str, percent: fn(&Accuracy) -> Option<f64>| {
+        sweep.chart("Right answers", ("of those marked", Scale::Percent), |point| {
+            let percent = percent(point.figures.accuracy.as_ref()?)?;
+            Some((percent, format!("{name}: {percent:.1}%")))
+        })
+    };
+    let score = of("right", |accuracy| accuracy.marks.percent);
+    let lows = of("lower end of the interval", |accuracy| Some(accuracy.interval?[0])).lines;
+    let highs = of("upper end of the interval", |accuracy| Some(accuracy.interval?[1])).lines;
+    let thresholds = of("least score that passes", |accuracy| Some(accuracy.test?.threshold)).lines;
+
+    let has_threshold = thresholds.iter().flat_map(|line| &line.marks).any(Option::is_some);
+    let keys = [
+        Some(Key::line("95% interval", Pen::named("muted").dashed())),
+        has_threshold.then(|| Key::line("least score that passes", Pen::named("bad").dashed())),
+    ];
+    let thresholds = thresholds.into_iter().map(|line| Line { pen: Pen::named("bad"), ..line });
+    let around = lows.into_iter().chain(highs).chain(thresholds).map(Line::secondary);
+    Chart {
+        lines: around.chain(score.lines).collect(),
+        legend: Some(legend(keys.into_iter().flatten())),
+        ..score
+    }
+}
+
 pub(super) fn accuracy(all: &[Series<'_>]) -> Option<Markup> {
-    let charts = by_load(all, |sweep| {
-        [sweep.chart("Right answers", ("of those marked", Scale::Percent), |point| {
-            let accuracy = point.figures.accuracy.as_ref()?;
-            let (percent, [low, high]) = accuracy.marks.percent.zip(accuracy.interval)?;
-            Some((percent, format!("{percent:.1}%, within {low:.1} to {high:.1}")))
-        })]
-    });
+    let charts = by_load(all, |sweep| [right_answers(sweep)]);
     let (scores, categories) =
         (section(all, charts, workload_grids::accuracy)?, section(all, None, workload_grids::by_category));
     Some(html! { (scores) @if let Some(categories) = categories { (categories) } })
@@ -113,13 +144,18 @@ pub(super) fn turns(all: &[Series<'_>]) -> Option<Markup> {
         ("TTFT by turn", "p50, ms", |turn| Some(turn.latencies.ttft_ms?.p50)),
         ("Prompt by turn", "tokens", |turn| turn.mean_input_tokens),
     ];
+    let turns = talking.iter().flat_map(|series| &series.points).flat_map(|point| &point.figures.turns);
+    let (scale, to_middle) = match turns.map(|turn| turn.turn).max()? {
+        last @ ..=MOST_NAMED_TURNS => (Scale::Slots((1..=last).map(|turn| turn.to_string()).collect()), -0.5),
+        _ => (Scale::Count, 0.0),
+    };
     let charts = groups(&talking, all.len() > 1).into_iter().flat_map(|group| {
         figures.map(|(title, unit, of)| {
             let lines = group.lines(|point| {
                 let mark = |turn: &Turn| {
                     let (y, marker) = (of(turn)?, point.marker());
                     Some(Mark {
-                        x: turn.turn.into(),
+                        x: f64::from(turn.turn) + to_middle,
                         y,
                         marker,
                         tip: Some(point.tip(&format!("turn {}: {} ({unit})", turn.turn, amount(y)))),
@@ -131,7 +167,7 @@ pub(super) fn turns(all: &[Series<'_>]) -> Option<Markup> {
             let title = group.title.map_or(title.to_owned(), |owner| format!("{title}, {owner}"));
             Chart {
                 legend: Some(group.legend(|_| true)),
-                ..Chart::new(&title, (unit, Scale::Linear), ("Turn", Scale::Count), lines)
+                ..Chart::new(&title, (unit, Scale::Linear), ("Turn", scale.clone()), lines)
             }
         })
     });

@@ -68,6 +68,14 @@ struct Placed<'a> {
 /// A part of a line between its gaps.
 type Stretch<'a> = Vec<Placed<'a>>;
 
+impl Line {
+    /// Dashed and without markers, to stand beside the line that it qualifies.
+    pub fn secondary(self) -> Self {
+        let quiet = |mark: Option<Mark>| mark.map(|mark| Mark { marker: Marker::Quiet, ..mark });
+        Self { pen: self.pen.dashed(), marks: self.marks.into_iter().map(quiet).collect(), ..self }
+    }
+}
+
 impl Chart {
     pub fn new(title: &str, (unit, y): (&str, Scale), (x_title, x): (&str, Scale), lines: Vec<Line>) -> Self {
         let [title, unit, x_title] = [title, unit, x_title].map(str::to_owned);
