@@ -121,4 +121,18 @@ mod tests {
             assert!(seeds.map(|seed| target(&std::fs::read(seed.unwrap().path()).unwrap())).count() > 0);
         }
     }
+
+    #[test]
+    fn a_soak_opens_whichever_time_in_it_is_absurd() {
+        let seed =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/archive/soak")).unwrap();
+        let times: Vec<usize> = seed.match_indices("_us\":").map(|(at, key)| at + key.len()).collect();
+        assert!(times.len() > 40);
+        for (before, rest) in times.into_iter().map(|at| seed.split_at(at)) {
+            let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            for absurd in [0, u64::MAX].into_iter().filter(|_| after != rest) {
+                archive(format!("{before}{absurd}{after}").as_bytes());
+            }
+        }
+    }
 }

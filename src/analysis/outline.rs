@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::plan::{Load, Plan, Point};
 use crate::record::{ClientVitals, Event, Outcome, Phase, Record, StopReason};
 
-/// A stretch of the run's clock, both ends included.
+/// A stretch of the run's clock, both ends included. It never runs backwards, even if a damaged file's times do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Span {
     pub from_us: u64,
@@ -121,17 +121,18 @@ impl Outline {
     }
 
     pub fn add(&mut self, record: &Record) {
+        let end_us = record.end_us.max(record.sent_us);
         let round = self.rounds.entry(record.round).or_insert_with(|| RoundOutline {
-            span: Span { from_us: record.sent_us, to_us: record.end_us },
+            span: Span { from_us: record.sent_us, to_us: end_us },
             last_send_us: record.sent_us,
             first_finish_us: HashMap::new(),
         });
         round.span.from_us = round.span.from_us.min(record.sent_us);
-        round.span.to_us = round.span.to_us.max(record.end_us);
+        round.span.to_us = round.span.to_us.max(end_us);
         round.last_send_us = round.last_send_us.max(record.sent_us);
         if record.outcome != Outcome::CutOff {
-            let first = round.first_finish_us.entry((record.shard, record.worker)).or_insert(record.end_us);
-            *first = record.end_us.min(*first);
+            let first = round.first_finish_us.entry((record.shard, record.worker)).or_insert(end_us);
+            *first = end_us.min(*first);
         }
         self.sent += 1;
         if record.outcome == Outcome::Ok {
@@ -172,7 +173,7 @@ impl Outline {
     pub fn sending_span(&self) -> Option<Span> {
         let (whole, (number, last)) = (self.whole_span()?, self.rounds.last_key_value()?);
         let stopped_us = self.sending_stopped_us.get(number).copied().unwrap_or(last.last_send_us);
-        Some(Span { to_us: stopped_us.min(whole.to_us), ..whole })
+        Some(Span { to_us: stopped_us.clamp(whole.from_us, whole.to_us), ..whole })
     }
 
     /// From when every worker has finished one request of the round, or in an open loop any has, until its sending stops.

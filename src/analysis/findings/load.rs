@@ -28,7 +28,7 @@ fn queue_in_metrics(facts: &Facts<'_>, offered: u64) -> Option<u64> {
     let server = facts.point.server.as_ref()?;
     let (running, waiting) = (server.running?, server.waiting?);
     let stands = waiting.n >= 3 && waiting.mean >= (offered as f64 / 10.0).max(0.5);
-    Some(running.max as u64).filter(|&most| stands && most > 0 && most * 10 <= offered * 9)
+    Some(running.max as u64).filter(|&most| stands && most > 0 && most.saturating_mul(10) <= offered * 9)
 }
 
 /// Few streams at once may just be long prompts. A queue also shows as a wait that those cannot explain.

@@ -53,7 +53,8 @@ pub(super) fn of(point: &PointSummary, tally: &Tally) -> Incidents {
             resets.extract_if(.., |reset| reset.from_us <= near.to_us && near.from_us <= reset.to_us).count()
                 > 0;
         let (began_s, length_s) = (seconds(silence.from_us), seconds(silence.length_us()));
-        let came_back = silence.to_us + 2 * tally.evidence.silence.slot_us <= sending.length_us();
+        let came_back =
+            silence.to_us.saturating_add(2 * tally.evidence.silence.slot_us) <= sending.length_us();
         let (ended_s, length) = (came_back.then_some(began_s + length_s), number(Some(length_s)));
         let (kind, message) = match (counters_fell, was_refused, came_back) {
             (true, ..) => (
