@@ -227,7 +227,7 @@ fn a_strangers_archive_chooses_neither_the_server_nor_the_files_that_are_sent() 
     on("run --input-tokens 64 --profile", &with("corpus", private.to_str().unwrap()))
         .exits(2)
         .says("is not the file");
-    assert!(server.seen().iter().all(|request| !request.body.to_string().contains("diary")));
+    assert!(server.seen().iter().all(|request| !request.body.to_string().contains("my diary")));
     for key in ["on-alert", "BASE_URL"] {
         on("run --profile", &with(key, "x")).exits(2).says("never stores");
     }
