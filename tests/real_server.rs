@@ -211,7 +211,8 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
 #[ignore = "needs llama-server"]
 fn prefill_and_generation_speed_agree_with_the_servers_own_timings() {
     let llama = Llama::start("");
-    for (cache, read) in [("cold", 512.0), ("keep", 256.0)] {
+    // The 25 tokens with which the chat template starts are cached with the context.
+    for (cache, read) in [("cold", 512.0), ("keep", 256.0 - 25.0)] {
         let flags = "--profile context-depth --input-tokens 256 --depth 256 --ignore-eos --cache";
         let run = llama.run(&format!("{flags} {cache}")).exits(0);
         // Both clocks time the same request, so a busy machine slows both. The best of three repeats counts.
@@ -220,7 +221,8 @@ fn prefill_and_generation_speed_agree_with_the_servers_own_timings() {
             let (ours, theirs) = (&point["speeds"], &record["server_stats"]["timings"]);
             let [ours, theirs] =
                 [ours, theirs].map(|figures| move |key: &str| figures[key].as_f64().unwrap());
-            assert!(ours("prefill_tokens") == theirs("prompt_n") && (theirs("prompt_n") - read).abs() <= 8.0);
+            assert_eq!(ours("prefill_tokens"), theirs("prompt_n"));
+            assert!((theirs("prompt_n") - read).abs() <= 8.0, "{cache}: {}", theirs("prompt_n"));
             // It counts the first token, which the prefill made, in a time that starts after it.
             let generation = 1e3 * (theirs("predicted_n") - 1.0) / theirs("predicted_ms");
             let ratios = [

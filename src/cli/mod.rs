@@ -98,7 +98,9 @@ fn all_commands() -> clap::Command {
 fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut all_commands(), "bench-serving", &mut script);
-    console::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done)
+    // For bash, clap_complete spells the name's hyphen in two ways, and then no command's flags are found.
+    let script = String::from_utf8_lossy(&script).replace("bench__subcmd__serving", "bench__serving");
+    console::print(&script).map(|()| Exit::Done)
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<Exit> {
