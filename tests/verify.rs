@@ -135,10 +135,17 @@ fn a_kept_unfinished_run_opens() {
 #[test]
 fn every_kept_archive_opens_and_verifies() {
     let archives = on("verify --format json", &kept("")).exits(0).json();
-    assert!(archives["archives"].as_array().unwrap().len() >= 2);
+    assert!(archives["archives"].as_array().unwrap().len() >= 11);
     for format in ["table", "markdown", "json", "csv", "requests-csv", "vllm-json", "html"] {
         on(&format!("report --format {format}"), &kept("")).exits(0).shows("resumed");
     }
+}
+
+#[test]
+fn a_soak_that_passed_says_what_its_noise_could_hide() {
+    on("report", &kept("20261226T083217Z-soak-cbce41df1077.tar.gz"))
+        .shows("Soak passed")
+        .shows("up to 16.5%");
 }
 
 #[test]

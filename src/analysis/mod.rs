@@ -35,7 +35,9 @@ pub(crate) use self::silence::{SHORTEST_STALL_S, ordinary_silence_s};
 pub use self::slo::{SloResult, SloTarget};
 use self::soak::splice::Spliced;
 pub use self::soak::{Distance, Drift, Gap, SoakResult, SoakVerdict, Trouble};
-pub(crate) use self::soak::{FEWEST_JUDGED, baseline_figures, bursts, drifts, misses, steady_suspects};
+pub(crate) use self::soak::{
+    FEWEST_JUDGED, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
+};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
     Severity, Steady, Summary, Window,

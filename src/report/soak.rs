@@ -2,7 +2,7 @@
 
 use super::grid::{Column, Grid};
 use super::phrases::{self, ABSENT, duration, moment, number};
-use crate::analysis::{SoakResult, SoakVerdict, Summary, Trouble, Window};
+use crate::analysis::{SoakResult, SoakVerdict, Summary, Trouble, Window, hidden_loss};
 use crate::text::counted;
 
 /// More windows than this are shown at even steps.
@@ -26,6 +26,7 @@ pub(super) fn sentences(summary: &Summary, soak: &SoakResult) -> Vec<String> {
             format!("The soak has no verdict{so_far}: {}.", soak.reason.as_deref().unwrap_or_default())
         }
     }];
+    sentences.extend(limit_of_a_pass(summary, soak));
     sentences.extend(soak.troubles.iter().take(MOST_TROUBLES).map(trouble));
     sentences.extend(
         (soak.troubles.len() > MOST_TROUBLES)
@@ -44,6 +45,17 @@ pub(super) fn sentences(summary: &Summary, soak: &SoakResult) -> Vec<String> {
         format!("The baseline differs from the soak in {}.", baseline.differences.join(", "))
     }));
     sentences
+}
+
+fn limit_of_a_pass(summary: &Summary, soak: &SoakResult) -> Option<String> {
+    let allowed = summary.run.plan.soak.as_ref()?.max_drift;
+    let hidden = hidden_loss(&soak.drift)?;
+    (soak.verdict == SoakVerdict::Pass && hidden > allowed).then(|| {
+        format!(
+            "Its noise could hide a loss of speed of up to {:.1}%, which is over --max-drift. Longer windows see more.",
+            100.0 * hidden
+        )
+    })
 }
 
 fn trouble(trouble: &Trouble) -> String {

@@ -82,9 +82,14 @@ pub(super) fn judge(
 
 /// Whether even three times the allowed drift could have hidden in the noise of both measures of speed.
 fn is_blind(drift: &[Drift], soak: &SoakPlan) -> bool {
-    let mut of_speed =
+    hidden_loss(drift).is_none_or(|hidden| hidden > 3.0 * soak.max_drift.max(0.1))
+}
+
+/// The largest loss of speed that neither of its measures would have shown.
+pub(crate) fn hidden_loss(drift: &[Drift]) -> Option<f64> {
+    let of_speed =
         drift.iter().filter(|one| ["output_tokens_per_s", "tpot_p50_ms"].contains(&one.figure.as_str()));
-    of_speed.all(|one| one.detectable > 3.0 * soak.max_drift.max(0.1))
+    of_speed.map(|one| one.detectable).min_by(f64::total_cmp)
 }
 
 /// Those that hold neither a start of the load, nor its end, nor a trouble or the recovery from one.
