@@ -1,5 +1,7 @@
-//! Stamps the binary with the commit that it was built from, where that is known.
+//! Stamps the binary with a hash of its source, and with its commit where that is known.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::path::Path;
 use std::process::Command;
 
@@ -24,9 +26,35 @@ fn checked_out_commit() -> Option<String> {
     Some(git(&["rev-parse", "HEAD"])? + if edited { "-dirty" } else { "" })
 }
 
-fn main() {
+fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    if !path.is_dir() {
+        std::fs::read(path)?.hash(hasher);
+        return Ok(());
+    }
+    let mut children =
+        std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    children.sort();
+    for child in children {
+        // Editors leave hidden files and dangling links beside the source.
+        if child.is_dir() || (child.is_file() && !is_hidden(&child)) {
+            hash_tree(&child, hasher)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
+    // A version and a commit do not tell builds apart: a checkout may be edited, and a copy has no commit.
+    let mut source = DefaultHasher::new();
+    hash_tree(Path::new("src"), &mut source)?;
+    println!("cargo::rustc-env=BENCH_SERVING_SOURCE_HASH={:016x}", source.finish());
     if let Some(commit) = packaged_commit().or_else(checked_out_commit) {
         println!("cargo::rustc-env=BENCH_SERVING_GIT_SHA={commit}");
     }
+    Ok(())
 }

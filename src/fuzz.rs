@@ -7,17 +7,19 @@ use bytes::Bytes;
 use futures_util::{FutureExt, stream};
 
 use crate::analysis::Curve;
-use crate::archive::{self, Stored};
-use crate::client::{Pulse, Reply};
-use crate::dataset::{self, Sampling, Selection, Source, trace};
-use crate::plan::slo::Slo;
-use crate::report::{self, Format};
+use crate::archive::{self, StoredRun};
+use crate::client::{Reply, StreamProgress};
+use crate::dataset::{self, Selection, Source, accuracy, trace};
+use crate::model::plan::Sampling;
+use crate::model::slo::Slo;
+use crate::render::{self, Format};
 use crate::telemetry::prometheus;
-use crate::{accuracy, verify};
+use crate::verify;
 
 fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + std::fmt::Debug {
     let (mut reply, reads) = (Reply::default(), reads.map(|read| Ok((0, Bytes::copy_from_slice(read)))));
-    let ending = reply.read(stream::iter(reads), &Pulse::default()).now_or_never().expect("no read waits");
+    let ending =
+        reply.read(stream::iter(reads), &StreamProgress::default()).now_or_never().expect("no read waits");
     let sizes: Vec<u32> = reply.chunks.iter().map(|chunk| chunk.bytes).collect();
     (ending.map_err(|fault| fault.kind), reply.counts().output_tokens, sizes, reply.reasoning, reply.answer)
 }
@@ -67,8 +69,9 @@ pub fn dataset(data: &[u8]) {
             taking(Sampling::Vllm, None),
         ] {
             if let Ok(found) = dataset::load(&source, &selection, &mut |text| Ok(text.len())) {
-                let is_sendable =
-                    |prompt: &dataset::Prompt| prompt.messages.last().is_some_and(|last| last.role == "user");
+                let is_sendable = |prompt: &dataset::Prompt| {
+                    prompt.messages.last().is_some_and(|last| last.role == crate::protocol::Role::User)
+                };
                 assert!(!found.prompts.is_empty() && found.prompts.iter().all(is_sendable));
             }
         }
@@ -91,11 +94,11 @@ pub fn archive(data: &[u8]) {
         std::fs::write(folder.path().join(name), parts.next().unwrap_or_default())
             .expect("room for a scratch file");
     }
-    if let Ok(analysis) = Stored::open(folder.path()).and_then(|stored| stored.analysis()) {
+    if let Ok(analysis) = StoredRun::open(folder.path()).and_then(|stored| stored.analysis()) {
         let curve = Curve::from(analysis);
-        report::derived_files(&curve);
-        report::render(&curve.joined, Format::Table);
-        report::render(&curve.joined, Format::Markdown);
+        render::derived_files(&curve);
+        render::render(&curve.joined, Format::Table);
+        render::render(&curve.joined, Format::Markdown);
     }
 }
 

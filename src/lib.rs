@@ -12,57 +12,61 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod accuracy;
-mod analysis;
-mod archive;
-mod calibrate;
-#[cfg(test)]
-mod cases;
-mod cli;
-mod client;
-mod clock;
-mod comparison;
+// A module imports only from the groups above its own: see docs/architecture.md.
+mod base;
+mod sim;
+
+mod protocol;
+
+mod model;
+
 mod dataset;
-mod digest;
-mod download;
-mod driver;
 mod engine;
-mod error;
+
+mod analysis;
+mod client;
+
+mod archive;
+mod server;
+
+mod compare;
+mod merge;
+mod telemetry;
+mod workload;
+
+mod driver;
+mod render;
+
+mod session;
+mod verify;
+
+mod flags;
+
+mod cli;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod interrupt;
-mod json;
-mod plan;
-mod probe;
-mod progress;
-mod provenance;
-mod record;
-mod recorder;
-mod report;
-mod runtime;
-mod session;
-mod shard;
-mod sim;
-mod telemetry;
-mod text;
-mod tokenizer;
-mod verify;
-mod workload;
+#[cfg(test)]
+mod layers;
+#[cfg(test)]
+mod testing;
 
 use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    Accuracy, AccuracyVerdict, ArchiveId, Capacity, ClientHealth, Distance, Distribution, Drift, Finding,
-    Gap, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary, PrefixSharing, Rates,
-    ReferenceTest, Requests, Resources, Round, ServerLog, ServerState, Severity, SloResult, SloTarget,
-    SoakResult, SoakVerdict, SpecDecode, Speeds, Steady, Summary, Trouble, Turn, Window,
+    Accuracy, AccuracyVerdict, ArchiveId, BaselineDelta, Capacity, ClientHealth, Distribution, Drift,
+    Finding, Gap, Incident, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary,
+    PrefixSharing, Rates, ReferenceTest, Requests, Resources, Round, ServerLog, ServerState, Severity,
+    SloResult, SloTarget, SoakResult, SoakVerdict, SpecDecode, Speeds, Steady, Summary, Turn, Window,
 };
+// The names under which these two were first released.
+pub use analysis::{BaselineDelta as Distance, Incident as Trouble};
+pub use base::error::Error;
 #[doc(hidden)]
 pub use cli::main;
-pub use error::Error;
-pub use plan::Workload;
+pub use model::plan::Workload;
 
 /// Runs a benchmark, given the flags of `bench-serving run`, and seals its archive.
 ///
@@ -70,12 +74,15 @@ pub use plan::Workload;
 /// no progress and leaves signals alone. A run that was cut short after it had begun, as by a dead
 /// server, is sealed too and comes back as a [`Summary`] marked `partial`.
 pub fn run(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Summary, Error> {
-    let options = plan::parse(&flags.into_iter().map(Into::into).collect::<Vec<_>>())?;
+    let options = flags::parse(&flags.into_iter().map(Into::into).collect::<Vec<_>>())?;
     if options.dry_run {
         return Err(Error::Input("--dry-run gives no summary: use the command line for it".to_owned()));
     }
-    let finished =
-        session::run(plan::Job::new(options)?, &interrupt::Interrupt::default(), &mut progress::Silent)?;
+    let finished = session::run(
+        flags::resolve(options)?,
+        &base::interrupt::Interrupt::default(),
+        &mut driver::progress::Silent,
+    )?;
     match finished.fault {
         Some(unsealed) if finished.summary.archive.is_none() => Err(unsealed),
         _ => Ok(finished.summary),
@@ -84,5 +91,5 @@ pub fn run(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Summa
 
 /// Computes a run's figures from the records in its archive, or in its unfinished folder.
 pub fn open(archive: impl AsRef<Path>) -> Result<Summary, Error> {
-    archive::Stored::open(archive.as_ref())?.summary()
+    archive::StoredRun::open(archive.as_ref())?.summary()
 }

@@ -9,10 +9,10 @@ use super::SpecDecode;
 use super::activity::{Activity, whole};
 use super::stats::ratio;
 use crate::engine::{self, Draft, Signal};
-use crate::record::Record;
+use crate::model::record::Record;
 
-pub(super) const MOST_POSITIONS: usize = 64;
-const MOST_CATEGORIES: usize = 100;
+pub(super) const MAX_POSITIONS: usize = 64;
+const MAX_CATEGORIES: usize = 100;
 
 /// Fractions arise where counts are shared among windows.
 #[derive(Clone, Debug, Default)]
@@ -132,7 +132,7 @@ impl Drafts {
 fn by_position(histogram: &Value) -> Vec<f64> {
     let steps_accepting =
         |tokens: usize| histogram.get(tokens).or(histogram.get(tokens.to_string())).and_then(Value::as_f64);
-    let longest = (0..=MOST_POSITIONS).rfind(|&tokens| steps_accepting(tokens).is_some()).unwrap_or(0);
+    let longest = (0..=MAX_POSITIONS).rfind(|&tokens| steps_accepting(tokens).is_some()).unwrap_or(0);
     (0..longest).map(|position| (position + 1..=longest).filter_map(steps_accepting).sum()).collect()
 }
 
@@ -149,7 +149,7 @@ impl FromReplies {
         self.replies += 1;
         Drafts::add(&mut self.total, drafts, 1.0);
         if let Some(name) = category
-            .filter(|name| self.by_category.len() < MOST_CATEGORIES || self.by_category.contains_key(*name))
+            .filter(|name| self.by_category.len() < MAX_CATEGORIES || self.by_category.contains_key(*name))
         {
             Drafts::add(self.by_category.entry(name.clone()).or_default(), drafts, 1.0);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::stats::ratio;
 use super::{Level, Resources, ServerLog, ServerState};
 use crate::engine::Signal;
-use crate::telemetry::names::LOG_KINDS;
+use crate::engine::series::LOG_KINDS;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Activity {

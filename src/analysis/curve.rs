@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{ANALYSIS_VERSION, Analysis, Details, Finding, PointSummary, Summary, Sweep, findings, setup};
-use crate::plan::Point;
+use super::{Analysis, Details, Finding, PointSummary, Summary, Sweep, findings, setup};
+use crate::model::plan::Point;
 
 /// The runs of one label.
 pub(crate) struct Curve {
@@ -69,7 +69,7 @@ fn join(mut group: Vec<Analysis>) -> Curve {
 
     let mut run = runs[0].run.clone();
     run.plan.points = renamed.into_iter().flatten().map(|(_, point)| point).collect();
-    (run.plan.search, run.plan.soak) = (None, None);
+    run.plan.goal = run.plan.goal.without_verdict();
     run.resumed = runs.iter().flat_map(|summary| summary.run.resumed.clone()).collect();
     let differences = runs.iter().flat_map(|other| setup::differences(&runs[0].run, &other.run)).collect();
     let mixed = findings::mixed_setup(differences, &points);
@@ -77,7 +77,7 @@ fn join(mut group: Vec<Analysis>) -> Curve {
         point.findings.extend(mixed.clone().map(|mixed| Finding { points: vec![point.id.clone()], ..mixed }))
     });
     let partial_reason = runs.iter().find_map(|summary| summary.partial_reason.clone());
-    let sweep = Sweep { run: &run, points: &points, version: ANALYSIS_VERSION };
+    let sweep = Sweep { run: &run, points: &points };
     let joined = Summary {
         format_version: run.format_version,
         partial: partial_reason.is_some(),

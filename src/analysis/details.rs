@@ -2,12 +2,12 @@
 
 use super::stats::{percentile, sorted};
 use super::timing::Timing;
-use crate::record::{Failure, Outcome, Record, Text};
-use crate::text::shortened;
+use crate::base::text::shortened;
+use crate::model::record::{Failure, Outcome, Record, Text};
 
 const ORDINARY_EXAMPLES: usize = 3;
 const EXAMPLES_PER_TROUBLE: usize = 3;
-const MOST_EXAMPLES: usize = 60;
+const MAX_EXAMPLES: usize = 60;
 const TEXT_BYTES: usize = 2000;
 const NAME_BYTES: usize = 100;
 
@@ -49,7 +49,7 @@ impl Details {
             None => return,
         };
         let taken = self.examples.iter().filter(|example| example.trouble == trouble).count();
-        if taken < wanted && self.examples.len() < MOST_EXAMPLES {
+        if taken < wanted && self.examples.len() < MAX_EXAMPLES {
             let short = |text: &str| shortened(text, TEXT_BYTES);
             self.examples.push(Example {
                 trouble,

@@ -6,15 +6,15 @@ use super::outline::Outline;
 use super::silence::Silence;
 use super::stats::{percentile, sorted};
 use super::timing::Timing;
-use crate::client::checks;
-use crate::clock::seconds;
-use crate::plan::Load;
-use crate::record::{CountSource, Outcome, Record, RunInfo};
+use crate::analysis::suspects;
+use crate::base::clock::seconds;
+use crate::model::plan::Load;
+use crate::model::record::{CountSource, Outcome, Record, RunInfo};
 
 /// A shorter reply says nothing about how the server streams.
-const FEWEST_STREAM_TOKENS: u64 = 8;
+const MIN_STREAM_TOKENS: u64 = 8;
 /// Kinds are an open set, so a damaged archive could hold any number of them.
-const MOST_KINDS: usize = 100;
+const MAX_KINDS: usize = 100;
 
 #[derive(Debug, Default)]
 pub(super) struct Evidence {
@@ -82,7 +82,7 @@ pub(super) struct Kinds(pub BTreeMap<String, (u64, Option<String>)>);
 
 impl Kinds {
     fn add(&mut self, kind: &str, example: impl FnOnce() -> Option<String>) {
-        let kind = if self.0.len() < MOST_KINDS || self.0.contains_key(kind) { kind } else { "other" };
+        let kind = if self.0.len() < MAX_KINDS || self.0.contains_key(kind) { kind } else { "other" };
         let (count, first) = self.0.entry(kind.to_owned()).or_default();
         *count += 1;
         if first.is_none() {
@@ -172,7 +172,7 @@ impl Evidence {
         for kind in &record.suspects {
             let parts = record.text.iter().flat_map(|text| [&text.answer, &text.reasoning]);
             self.suspects.add(kind, || {
-                parts.into_iter().find_map(|part| checks::from_corruption(part)).map(str::to_owned)
+                parts.into_iter().find_map(|part| suspects::from_corruption(part)).map(str::to_owned)
             });
         }
         let reported = record.reported();
@@ -233,7 +233,7 @@ impl Evidence {
         // Tokens that were dropped would pass for large chunks.
         let tokens =
             record.streamed_tokens().filter(|_| !record.suspects.iter().any(|kind| kind == "silent_drop"));
-        let Some(tokens) = tokens.filter(|&tokens| tokens >= FEWEST_STREAM_TOKENS) else {
+        let Some(tokens) = tokens.filter(|&tokens| tokens >= MIN_STREAM_TOKENS) else {
             return;
         };
         self.long_replies += 1;
@@ -258,7 +258,7 @@ impl Evidence {
     /// `timings` are in the order of sending.
     pub fn weigh_overlap(&mut self, timings: &[Timing], load: Load) {
         self.most_generating = most_generating(timings);
-        let Load::Users(concurrency) = load else {
+        let Load::Closed(concurrency) = load else {
             let (third, median) = (timings.len() / 3, |part: &[Timing]| {
                 percentile(&sorted(part.iter().map(Timing::e2e_ms)), 50.0)
             });

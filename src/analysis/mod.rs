@@ -2,11 +2,12 @@
 
 mod acceptance;
 mod activity;
-pub(crate) mod course;
 mod curve;
 mod details;
 mod evidence;
 mod findings;
+mod measurements;
+pub(crate) mod next_point;
 mod outline;
 mod point;
 mod search;
@@ -17,7 +18,10 @@ mod slo;
 mod soak;
 pub(crate) mod stats;
 mod summary;
+pub(crate) mod suspects;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod timing;
 mod workloads;
@@ -27,16 +31,18 @@ use std::collections::HashSet;
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
 use self::findings::{Raised, Sweep};
+pub(crate) use self::measurements::Measurements;
 use self::outline::{Counted, Outline};
 pub use self::search::Capacity;
 use self::search::Step;
 pub use self::server_figures::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub(crate) use self::silence::{SHORTEST_STALL_S, ordinary_silence_s};
+pub(crate) use self::slo::with_value;
 pub use self::slo::{SloResult, SloTarget};
 use self::soak::splice::Spliced;
-pub use self::soak::{Distance, Drift, Gap, SoakResult, SoakVerdict, Trouble};
+pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::soak::{
-    FEWEST_JUDGED, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
+    MIN_JUDGED_WINDOWS, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
 };
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
@@ -44,18 +50,18 @@ pub use self::summary::{
 };
 use self::tally::Tally;
 pub(crate) use self::timing::Timing;
-pub(crate) use self::workloads::Discord;
+pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
 };
-use crate::error::Result;
-use crate::plan::MAX_POINTS;
-use crate::record::{Event, Record, RunInfo, Sample};
+use crate::base::error::Result;
+use crate::model::plan::MAX_POINTS;
+use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
 const CORRECTIONS: [&str; 1] = ["throughput_drop allows for the noise of a small sample"];
-/// Raised whenever the same records would give other figures or findings.
+/// Raised whenever the same records would give other figures. A new or changed finding needs no new version.
 pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
@@ -83,9 +89,10 @@ pub(crate) fn analyse(
     run: &RunInfo,
     events: &[Event],
     journals: &dyn Journals,
-    version: u32,
+    // The versions so far differ in their findings alone.
+    _version: u32,
 ) -> Result<Analysis> {
-    let run = with_later_facts(run, events);
+    let run = apply_events(run, events);
     let spliced = spliced(&run, events, journals)?;
     let (events, journals) =
         spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
@@ -96,7 +103,7 @@ pub(crate) fn analyse(
         for mut tally in tally_all(outlines.by_ref().take(POINTS_AT_ONCE).collect(), &run, journals)? {
             let mut figures = point::figures(&mut tally, &run);
             let gaps = || spliced.iter().flat_map(|spliced| spliced.gaps.clone()).collect();
-            soak = run.plan.soak.as_ref().map(|plan| soak::judge(&run.plan, plan, &figures, &tally, gaps()));
+            soak = run.plan.goal.soak().map(|plan| soak::judge(&run.plan, plan, &figures, &tally, gaps()));
             let of_point = findings::of_point(&run, &figures, &tally, soak.as_ref());
             figures.findings = of_point.iter().map(|raised| raised.finding.clone()).collect();
             raised.extend(of_point);
@@ -112,8 +119,8 @@ pub(crate) fn analyse(
         partial_reason: cut_short,
         simulated: run.server.simulated,
         archive: None,
-        findings: findings::of_run(&Sweep { run: &run, points: &points, version }, &raised),
-        capacity: match run.plan.search.map(|range| search::step(range, &points)) {
+        findings: findings::of_run(&Sweep { run: &run, points: &points }, &raised),
+        capacity: match run.plan.goal.search().map(|range| search::step(range, &points)) {
             Some(Step::Done(capacity)) => capacity,
             _ => None,
         },
@@ -131,7 +138,7 @@ pub(crate) fn each_counted(
     journals: &dyn Journals,
     visit: &mut dyn FnMut(usize, Record),
 ) -> Result<()> {
-    let run = with_later_facts(run, events);
+    let run = apply_events(run, events);
     let spliced = spliced(&run, events, journals)?;
     let (events, journals) =
         spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
@@ -145,7 +152,7 @@ pub(crate) fn each_counted(
 
 /// A sweep's point is measured anew when it is resumed, and a soak's goes on.
 fn spliced<'a>(run: &RunInfo, events: &[Event], journals: &'a dyn Journals) -> Result<Option<Spliced<'a>>> {
-    if run.plan.soak.is_some() { Spliced::of(events, journals) } else { Ok(None) }
+    if run.plan.goal.soak().is_some() { Spliced::of(events, journals) } else { Ok(None) }
 }
 
 fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
@@ -153,7 +160,7 @@ fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals)
     journals.each_record(&mut |record| {
         counted.place_of(&record).into_iter().for_each(|index| outlines[index].add(&record))
     })?;
-    if run.plan.soak.is_some() || run.plan.is_open_loop() {
+    if run.plan.goal.soak().is_some() || run.plan.is_open_loop() {
         outlines.iter_mut().for_each(Outline::last_until_sending_stopped);
     }
     let mut tallies: Vec<Tally> = outlines.into_iter().map(|outline| Tally::new(outline, run)).collect();
@@ -177,23 +184,25 @@ fn cut_short(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option
                 _ => None,
             }
         });
-    let all_done = course::next(&run.plan, points).is_none();
+    let all_done = next_point::next(&run.plan, points).is_none();
     ending
         .flatten()
         .or_else(|| (!all_done).then(|| "it is still running, or its process was killed".to_owned()))
 }
 
 /// What became known only after `plan.json` was written.
-pub(crate) fn with_later_facts(run: &RunInfo, events: &[Event]) -> RunInfo {
+pub(crate) fn apply_events(run: &RunInfo, events: &[Event]) -> RunInfo {
     let mut run = RunInfo { resumed: Vec::new(), ..run.clone() };
     let mut probed = HashSet::new();
-    if run.plan.search.is_some() {
+    if run.plan.goal.search().is_some() {
         run.plan.points.clear();
     }
     for event in events {
         match event {
             Event::Probe { point }
-                if run.plan.search.is_some() && probed.len() < MAX_POINTS && probed.insert(&point.id) =>
+                if run.plan.goal.search().is_some()
+                    && probed.len() < MAX_POINTS
+                    && probed.insert(&point.id) =>
             {
                 run.plan.points.push(point.clone());
             }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::plan::{Load, Plan, Point};
-use crate::record::{ClientVitals, Event, Outcome, Phase, Record, StopReason};
+use crate::model::plan::{Load, Plan, Point};
+use crate::model::record::{ClientStats, Event, Outcome, Phase, Record, StopReason};
 
 /// A stretch of the run's clock, both ends included. It never runs backwards, even if a damaged file's times do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub(super) struct Outline {
     pub attempt: u32,
     pub stop_reason: StopReason,
     pub rounds: BTreeMap<u32, RoundOutline>,
-    pub vitals: Option<ClientVitals>,
+    pub vitals: Option<ClientStats>,
     pub unsent: u64,
     pub sent: u64,
     pub ok: usize,
@@ -96,7 +96,7 @@ impl Outline {
                         .entry(point)
                         .and_modify(|outline| outline.unsent = outline.unsent.saturating_add(*unsent));
                 }
-                Event::ClientVitals { point, vitals, .. } => {
+                Event::ClientStats { point, vitals, .. } => {
                     started.entry(point).and_modify(|outline| outline.vitals = Some(vitals.clone()));
                 }
                 _ => {}
@@ -180,8 +180,10 @@ impl Outline {
     pub fn steady_span(&self, number: u32) -> Option<Span> {
         let round = self.rounds.get(&number)?;
         let finishes = round.first_finish_us.values().copied();
-        let from_us = match self.point.load() {
-            Load::Users(users) => finishes.max().filter(|_| round.first_finish_us.len() >= users as usize)?,
+        let from_us = match self.point.load {
+            Load::Closed(users) => {
+                finishes.max().filter(|_| round.first_finish_us.len() >= users as usize)?
+            }
             _ => finishes.min()?,
         };
         let stopped_us = self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us);

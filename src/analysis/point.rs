@@ -10,20 +10,19 @@ use super::{
     ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, ServerLog, ServerState, Steady,
     Window,
 };
-use crate::clock::seconds;
+use crate::base::clock::seconds;
 use crate::engine;
-use crate::plan::Endpoint;
-use crate::record::{RunInfo, StopReason};
+use crate::model::record::{RunInfo, StopReason};
 
 /// The findings are left for the caller to add.
 pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
     let mut windows = windows(tally);
     // The last of a soak's is its drain.
-    windows.pop_if(|_| run.plan.soak.is_some());
+    windows.pop_if(|_| run.plan.goal.soak().is_some());
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
 
-    tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.load());
+    tally.evidence.weigh_overlap(&tally.timings, tally.outline.point.load);
     let tally = &*tally;
 
     let total = |of: fn(&RoundTally) -> u64| tally.rounds.values().map(of).fold(0, u64::saturating_add);
@@ -40,14 +39,14 @@ pub(super) fn figures(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     let all = latencies(tally.timings.iter());
     let (point, evidence) = (&tally.outline.point, &tally.evidence);
     let in_rounds = tally.rounds.iter().filter(|_| run.plan.rounds.is_some());
-    let chat = run.plan.endpoint == Endpoint::Chat;
+    let chat = run.plan.protocol.capabilities().parses_replies;
     let hides_errors = engine::named(&run.server.engine).is_some_and(|engine| engine.hides_harmony_errors);
     let (duration_s, telemetry) = ((requests.sent > 0).then(|| seconds(duration_us)), &tally.timeline.total);
     let figures = PointSummary {
         id: point.id.clone(),
-        concurrency: point.concurrency,
-        rate: point.rate,
-        trace_speed: point.trace_speed,
+        concurrency: point.concurrency(),
+        rate: point.stored_load().rate,
+        trace_speed: point.stored_load().trace_speed,
         repeat: point.repeat,
         workload: point.workload,
         duration_s,

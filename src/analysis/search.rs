@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
-use crate::plan::{Load, SearchPlan};
+use crate::model::plan::{Load, SearchPlan};
 
 /// The edge among rates is found to within this share.
 const RATE_PRECISION: f64 = 0.05;

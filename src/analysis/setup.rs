@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::plan::{Cache, Endpoint};
-use crate::record::{Gpu, RunInfo};
-use crate::text::shortened;
+use crate::base::text::shortened;
+use crate::model::plan::Cache;
+use crate::model::record::{Gpu, RunInfo};
 
 const VALUE_BYTES: usize = 120;
 
@@ -60,9 +60,7 @@ const FACTS: &[Fact] = &[
         Some(format!("{:.0} W", run.server.gpus.first()?.power_limit_w?))
     }),
     (Aspect::Server, "GPU driver", |run| run.server.gpus.first()?.driver.clone()),
-    (Aspect::Work, "endpoint", |run| {
-        Some(if run.plan.endpoint == Endpoint::Chat { "chat" } else { "completions" }.into())
-    }),
+    (Aspect::Work, "endpoint", |run| Some(run.plan.protocol.capabilities().name.into())),
     (Aspect::Work, "cache mode", |run| {
         Some(if run.plan.cache == Cache::Cold { "cold" } else { "keep" }.into())
     }),
@@ -73,18 +71,21 @@ const FACTS: &[Fact] = &[
         Some(format!("{}, seed {}", serde_json::json!(run.plan.sampling?).as_str()?, run.plan.seed))
     }),
     (Aspect::Work, "prompt column", |run| run.plan.prompt_column.clone()),
-    (Aspect::Work, "arrivals", |run| Some(run.plan.shaping.arrivals?.to_string())),
+    (Aspect::Work, "arrivals", |run| Some(run.plan.workload_options.arrivals?.to_string())),
     (Aspect::Work, "shared prefix", |run| {
-        run.plan.shaping.shared_prefix.map(|prefix| format!("{} x {} tokens", prefix.groups, prefix.tokens))
+        run.plan
+            .workload_options
+            .shared_prefix
+            .map(|prefix| format!("{} x {} tokens", prefix.groups, prefix.tokens))
     }),
-    (Aspect::Work, "length jitter", |run| Some(run.plan.shaping.length_jitter?.to_string())),
+    (Aspect::Work, "length jitter", |run| Some(run.plan.workload_options.length_jitter?.to_string())),
     (Aspect::Work, "turns", |run| {
-        run.plan.shaping.conversations.map(|all| format!("{}, {} s apart", all.turns, all.think_s))
+        run.plan.workload_options.conversations.map(|all| format!("{}, {} s apart", all.turns, all.think_s))
     }),
     (Aspect::Work, "rows replayed", |run| {
-        Some(run.plan.shaping.trace.as_ref().and(run.dataset.prompts)?.to_string())
+        Some(run.plan.workload_options.trace.as_ref().and(run.dataset.prompts)?.to_string())
     }),
-    (Aspect::Work, "examples before a question", |run| Some(run.plan.accuracy?.few_shot.to_string())),
+    (Aspect::Work, "examples before a question", |run| Some(run.plan.goal.accuracy()?.few_shot.to_string())),
     (Aspect::Work, "share of the load", |run| Some(format!("1/{}", run.plan.shard.as_ref()?.shard.count))),
     (Aspect::Hardware, "replicas", |run| Some(run.plan.replicas.len().max(1).to_string())),
     (Aspect::Work, "rounds", |run| Some(run.plan.rounds?.to_string())),

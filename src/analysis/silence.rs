@@ -6,7 +6,7 @@ use super::outline::Span;
 pub(crate) const SHORTEST_STALL_S: f64 = 3.0;
 const SLOT_US: u64 = 100_000;
 /// A day takes under a million.
-const MOST_SLOTS: u64 = 1 << 20;
+const MAX_SLOTS: u64 = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Silence {
@@ -20,7 +20,7 @@ pub(super) struct Silence {
 impl Silence {
     /// Listens only while requests are being sent: afterwards one straggler is all that is left.
     pub fn during(sending: Span, has_pauses: bool) -> Self {
-        let slot_us = SLOT_US.max(sending.length_us() / MOST_SLOTS);
+        let slot_us = SLOT_US.max(sending.length_us() / MAX_SLOTS);
         let slots = (sending.length_us() / slot_us) as usize;
         Self {
             from_us: sending.from_us,

@@ -6,8 +6,10 @@ use super::PointSummary;
 use super::outline::Outline;
 use super::stats::{percentile, ratio, sorted};
 use super::timing::Timing;
-use crate::plan::slo::{Figure, Latency, Slo, Statistic};
-use crate::record::{Outcome, Record};
+use crate::base::units;
+use crate::model::metric::{Latency, Metric, Statistic, Unit};
+use crate::model::record::{Outcome, Record};
+use crate::model::slo::Slo;
 
 /// A point against the SLOs that hold for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,7 +49,7 @@ impl SloResult {
 
     /// Whether it missed a target that more load would miss too.
     pub(crate) fn is_overloaded(&self) -> bool {
-        self.missed().any(|missed| !missed.target.figure.grows_with_load())
+        self.missed().any(|missed| !missed.target.metric.improves_with_load())
     }
 }
 
@@ -69,14 +71,14 @@ struct Misses {
 
 impl SloTally {
     pub fn new(slos: &[Slo], outline: &Outline) -> Self {
-        let applying = slos.iter().filter(|slo| slo.holds_for(outline.point.workload));
+        let applying = slos.iter().filter(|slo| slo.applies_to(outline.point.workload));
         let misses = |slo: &Slo| Misses {
-            never: if matches!(slo.figure, Figure::Latency(..)) { outline.unsent } else { 0 },
+            never: if matches!(slo.metric, Metric::Latency(..)) { outline.unsent } else { 0 },
             ..Misses::default()
         };
         Self {
             good: 0,
-            counts_wait: outline.point.load().is_open(),
+            counts_wait: outline.point.load.is_open(),
             targets: applying.map(|slo| (slo.clone(), misses(slo))).collect(),
         }
     }
@@ -86,7 +88,7 @@ impl SloTally {
         let timing = Timing::of(record).map(|timing| timing.with_wait(wait_us));
         let mut is_good = record.outcome == Outcome::Ok && record.suspects.is_empty();
         for (slo, misses) in &mut self.targets {
-            let Figure::Latency(latency, _) = slo.figure else { continue };
+            let Metric::Latency(latency, _) = slo.metric else { continue };
             let value = timing.and_then(|timing| timing.latency_ms(latency));
             match record.outcome {
                 Outcome::Failed => misses.never = misses.never.saturating_add(1),
@@ -109,12 +111,12 @@ impl SloTally {
     pub fn result(&self, point: &PointSummary, timings: &[Timing]) -> Option<SloResult> {
         let goodput_per_s = point.duration_s.and_then(|seconds| ratio(self.good as f64, seconds));
         let judge = |(slo, misses): &(Slo, Misses)| {
-            let value = match slo.figure {
-                Figure::Latency(latency, statistic) => {
+            let value = match slo.metric {
+                Metric::Latency(latency, statistic) => {
                     misses.among(timings.iter().filter_map(|timing| timing.latency_ms(latency)), statistic)
                 }
-                Figure::Goodput => goodput_per_s,
-                figure => plain_figure(point, figure),
+                Metric::Goodput => goodput_per_s,
+                metric => point.measurements().value(metric),
             };
             let counted_as_misses = misses.never.saturating_add(misses.at_least_ms.len() as u64);
             SloTarget {
@@ -152,23 +154,23 @@ fn so_far_ms(record: &Record, wait_us: u64, latency: Latency, measured_ms: Optio
     match latency {
         Latency::Ttft | Latency::Answer => measured_ms.or(Some(waited_ms)),
         Latency::E2e => Some(waited_ms),
-        Latency::Tpot => measured_ms,
+        Latency::Tpot | Latency::Itl => measured_ms,
     }
 }
 
-fn plain_figure(point: &PointSummary, figure: Figure) -> Option<f64> {
-    // With no request that ended, a count of zero says nothing.
-    let count = |count: u64| point.success_rate.map(|_| count as f64);
-    match figure {
-        Figure::Success => point.success_rate,
-        Figure::Failed => count(point.requests.failed),
-        Figure::Harmony => count(point.harmony.as_ref()?.values().sum()),
-        Figure::Suspect => count(point.requests.suspect),
-        Figure::OutputRate => point.rates.output_tokens_per_s,
-        Figure::InputRate => point.rates.input_tokens_per_s,
-        Figure::RequestRate => point.rates.requests_per_s,
-        Figure::AcceptanceLength => point.spec_decode.as_ref()?.acceptance_length,
-        Figure::AcceptanceRate => point.spec_decode.as_ref()?.acceptance_rate,
-        Figure::Latency(..) | Figure::Goodput => None,
-    }
+/// `ttft_p95<=2s (2.41 s)`.
+pub(crate) fn with_value(target: &SloTarget) -> String {
+    let value = match (target.value, target.target.metric.unit()) {
+        (None, _) if target.counted_as_misses > 0 => format!("{} never got there", target.counted_as_misses),
+        (None, _) => "not measured".to_owned(),
+        (Some(ms), Unit::Milliseconds) => units::latency(ms),
+        // Rounded down, so that a miss never reads as the limit.
+        (Some(share), Unit::Share) => format!("{}%", (share * 1e4 + 1e-9).floor() / 100.0),
+        (Some(count), Unit::Count) => count.to_string(),
+        (
+            Some(value),
+            Unit::TokensPerSecond | Unit::RequestsPerSecond | Unit::TokensPerStep | Unit::Gibibytes,
+        ) => units::number(Some(value)),
+    };
+    format!("{} ({value})", target.target)
 }

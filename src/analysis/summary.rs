@@ -8,8 +8,8 @@ use super::{
     Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult,
     SoakResult, SpecDecode, Speeds, Turn,
 };
-use crate::plan::{Load, Workload};
-use crate::record::{RunInfo, StopReason};
+use crate::model::plan::{Load, StoredLoad, Workload};
+use crate::model::record::{RunInfo, StopReason};
 
 /// Every figure of a run. It serialises to the object that `--format json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,7 +114,11 @@ pub struct PointSummary {
 
 impl PointSummary {
     pub(crate) fn load(&self) -> Load {
-        Load::of(self.concurrency, self.rate, self.trace_speed)
+        self.stored_load().load()
+    }
+
+    pub(crate) fn stored_load(&self) -> StoredLoad {
+        StoredLoad { concurrency: self.concurrency, rate: self.rate, trace_speed: self.trace_speed }
     }
 
     /// The number of users, in a closed loop.

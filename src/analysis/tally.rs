@@ -11,11 +11,11 @@ use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
 use super::workloads::WorkloadTally;
 use super::{Details, Requests};
-use crate::clock::micros;
-use crate::plan::MOST_SOAK_WINDOWS;
-use crate::record::{Outcome, Record, RunInfo};
+use crate::base::clock::micros;
+use crate::model::plan::MAX_SOAK_WINDOWS;
+use crate::model::record::{Outcome, Record, RunInfo};
 
-const MOST_WINDOWS: u64 = 30;
+const MAX_WINDOWS: u64 = 30;
 const WINDOW_SECONDS: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
 
 pub(super) struct Tally {
@@ -82,7 +82,7 @@ impl Tally {
                 RoundTally { span, requests: Requests::default(), input_tokens: 0, output_tokens: 0, steady },
             )
         };
-        let windows = match (&run.plan.soak, outline.whole_span(), outline.sending_span()) {
+        let windows = match (run.plan.goal.soak(), outline.whole_span(), outline.sending_span()) {
             (Some(soak), Some(whole), Some(sending)) => soak_windows(sending, whole, micros(soak.window_s)),
             (_, whole, _) => whole.map(|whole| windows(whole, round_width_us(whole))).unwrap_or_default(),
         };
@@ -113,7 +113,7 @@ impl Tally {
         };
         self.outline.sent -= 1;
         round.requests.count(record);
-        if self.outline.point.load().is_open() {
+        if self.outline.point.load.is_open() {
             // Its waits are figures of their own.
         } else if self.outline.follows_another(record) {
             self.send_delays.add_between(&[record.scheduled_us, record.sent_us]);
@@ -182,14 +182,14 @@ impl Tally {
 }
 
 fn round_width_us(whole: Span) -> u64 {
-    let fits = |seconds: &u64| whole.length_us() <= seconds * 1_000_000 * MOST_WINDOWS;
-    let longest = whole.length_us().div_ceil(MOST_WINDOWS);
+    let fits = |seconds: &u64| whole.length_us() <= seconds * 1_000_000 * MAX_WINDOWS;
+    let longest = whole.length_us().div_ceil(MAX_WINDOWS);
     WINDOW_SECONDS.into_iter().find(fits).map_or(longest, |seconds| seconds * 1_000_000)
 }
 
 /// The drain gets a last window of its own, where it cannot pass for a drop.
 fn soak_windows(sending: Span, whole: Span, width_us: u64) -> Vec<Slice> {
-    let width_us = width_us.max(sending.length_us() / (2 * MOST_SOAK_WINDOWS)).max(1);
+    let width_us = width_us.max(sending.length_us() / (2 * MAX_SOAK_WINDOWS)).max(1);
     windows(sending, width_us)
         .into_iter()
         .chain([Slice::new(Span { from_us: sending.to_us, ..whole })])

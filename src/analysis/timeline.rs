@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use super::LoggedLine;
 use super::activity::Activity;
 use super::outline::Span;
-use crate::clock::seconds;
-use crate::engine::{Draft, Kind, Signal};
-use crate::record::{Sample, Series, When};
-use crate::telemetry::names::meaning;
+use crate::base::clock::seconds;
+use crate::engine::series::meaning;
+use crate::engine::{Draft, SeriesKind, Signal};
+use crate::model::record::{Sample, Series, When};
 
 /// The power cap, and the slowdowns for heat or power. The other bits are idleness and settings.
 const THROTTLING: u64 = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 const LINES_PER_KIND: usize = 5;
-const MOST_SOURCES: usize = 1000;
+const MAX_SOURCES: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Timeline {
@@ -63,7 +63,7 @@ impl Timeline {
     }
 
     pub fn add(&mut self, sample: &Sample) {
-        let Some(span) = self.span().filter(|_| self.sources.len() < MOST_SOURCES) else { return };
+        let Some(span) = self.span().filter(|_| self.sources.len() < MAX_SOURCES) else { return };
         let source = self.sources.entry(sample.source.clone()).or_default();
         if sample.when == When::Before && source.latest_us.is_some() {
             (*source, self.has_gap) = (SourceState::default(), true);
@@ -78,7 +78,7 @@ impl Timeline {
         let series = meaningful(&sample.reading.series);
         let mut gains = source.advance(&series);
         // A counter's first reading is only its starting point. A tally's covers the warm-up.
-        gains.by_signal.retain(|signal, _| since_us.is_some() || signal.kind() == Kind::Tally);
+        gains.by_signal.retain(|signal, _| since_us.is_some() || signal.kind() == SeriesKind::Tally);
         let shown: Vec<Signal> = source.gauges.keys().copied().collect();
 
         let counts = series
@@ -96,7 +96,7 @@ impl Timeline {
     fn show(&mut self, signal: Signal, sample: &Sample, span: Span) {
         let readings = self.sources.values().filter_map(|source| source.gauges.get(&signal));
         let (sum, count) = readings.fold((0.0, 0.0), |(sum, count), (more, of)| (sum + more, count + of));
-        let value = if signal.kind() == Kind::Share { sum / count } else { sum };
+        let value = if signal.kind() == SeriesKind::Share { sum / count } else { sum };
         let counts = match signal {
             // Only their peak is used, and memory that is held outlasts the requests.
             Signal::GpuMemoryMib | Signal::ProcessBytes | Signal::HostBytes | Signal::GpuCount => true,
@@ -173,7 +173,7 @@ impl SourceState {
         for &(signal, series) in series {
             self.has_series = true;
             match signal.kind() {
-                Kind::Counter => {
+                SeriesKind::Counter => {
                     let key = (signal, series.name.clone(), series.labels.clone());
                     // Some series appear only once they are above zero.
                     let gain = series.value - earlier.remove(&key).unwrap_or(0.0);
@@ -182,10 +182,10 @@ impl SourceState {
                     gains.reset |= gain < 0.0 && signal.is_engines();
                     *gains.by_signal.entry(signal).or_default() += gain.max(0.0);
                 }
-                Kind::Tally => *gains.by_signal.entry(signal).or_default() += series.value,
+                SeriesKind::Tally => *gains.by_signal.entry(signal).or_default() += series.value,
                 // All at zero, they mean that nothing was drafted lately, or that speculation is off.
                 _ if is_draft_gauge(signal) && !is_drafting => {}
-                Kind::Amount | Kind::Share => self.note_gauge(signal, series.value),
+                SeriesKind::Amount | SeriesKind::Share => self.note_gauge(signal, series.value),
             }
         }
         // For the same reason, a counter that is gone has fallen.
@@ -235,7 +235,7 @@ fn is_copy(series: &Series) -> bool {
 fn with_position(signal: Signal, series: &Series) -> Option<Signal> {
     let position = || {
         let label = series.labels.get("position").or(series.labels.get("token_position"))?;
-        label.parse().ok().filter(|&position| usize::from(position) < super::acceptance::MOST_POSITIONS)
+        label.parse().ok().filter(|&position| usize::from(position) < super::acceptance::MAX_POSITIONS)
     };
     Some(match signal {
         Signal::Spec(family, Draft::DraftedAt(_)) => Signal::Spec(family, Draft::DraftedAt(position()?)),

@@ -1,8 +1,8 @@
 //! The latencies of one request, and when its tokens arrived. Each is defined here and nowhere else.
 
 use super::{Distribution, Latencies};
-use crate::plan::slo::Latency;
-use crate::record::{ChunkKind, Record};
+use crate::model::metric::Latency;
+use crate::model::record::{ChunkKind, Record};
 
 /// All that is kept of an `ok` request with output. It is small because a soak keeps millions.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +57,8 @@ impl Timing {
             Latency::Answer => self.answer_ms(),
             Latency::Tpot => self.tpot_ms(),
             Latency::E2e => Some(self.e2e_ms()),
+            // A request has many gaps, and no one value.
+            Latency::Itl => None,
         }
     }
 

@@ -9,8 +9,8 @@ use flate2::bufread::MultiGzDecoder;
 use tar::{EntryType, PaxExtensions};
 
 use super::{MANIFEST, PLAN, limits};
-use crate::error::{Error, Result};
-use crate::text::shortened;
+use crate::base::error::{Error, Result};
+use crate::base::text::shortened;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

@@ -6,9 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::folder::stem;
-use super::{MANIFEST, PLAN, Stored};
-use crate::error::{Error, Result};
-use crate::record::Event;
+use super::{MANIFEST, PLAN, StoredRun};
+use crate::base::error::{Error, Result};
+use crate::model::record::Event;
 
 pub(crate) const ARCHIVE_ENDS: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
 
@@ -40,11 +40,11 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// Of the copies and continuations of one run, whose points would count twice, only the furthest.
-pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<Stored>> {
-    let (mut runs, found): (Vec<Stored>, _) = (Vec::new(), find(paths)?);
+pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<StoredRun>> {
+    let (mut runs, found): (Vec<StoredRun>, _) = (Vec::new(), find(paths)?);
     tell_of_unfinished(paths, note);
     for path in found {
-        let mut stored = Stored::open(&path)?;
+        let mut stored = StoredRun::open(&path)?;
         let Some(kept) = runs.iter_mut().find(|kept| kept.run == stored.run) else {
             runs.push(stored);
             continue;
@@ -66,19 +66,19 @@ pub(crate) fn tell_of_unfinished(paths: &[PathBuf], note: &mut dyn FnMut(&str)) 
 }
 
 /// The run at `path`, or a continuation of it that lies beside it or in `out`.
-pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<Stored> {
-    let named = Stored::open(path)?;
+pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<StoredRun> {
+    let named = StoredRun::open(path)?;
     let (run, start) = (named.run.clone(), stem(&named.run));
     let near = path.parent().into_iter().chain(out).flat_map(entries);
     let alike = near.filter(|path| {
         file_name(path).starts_with(&start) && (path.is_dir() || has_an_end(path, &ARCHIVE_ENDS))
     });
-    let others = alike.filter_map(|path| Stored::open(&path).ok()).filter(|other| other.run == run);
+    let others = alike.filter_map(|path| StoredRun::open(&path).ok()).filter(|other| other.run == run);
     Ok(others.fold(named, |best, other| if reach(&other) > reach(&best) { other } else { best }))
 }
 
 /// The points that were finished, and then all that happened.
-fn reach(stored: &Stored) -> (usize, usize) {
+fn reach(stored: &StoredRun) -> (usize, usize) {
     let finishes =
         |event: &&Event| matches!(event, Event::PointEnded { stop_reason, .. } if stop_reason.is_complete());
     (stored.events.iter().filter(finishes).count(), stored.events.len())

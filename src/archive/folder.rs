@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use serde::de::IgnoredAny;
 
 use super::journal::{self, Journal};
-use super::{JOURNALS, PLAN, REQUESTS, Stored, TELEMETRY};
-use crate::error::{Error, Result};
-use crate::record::RunInfo;
+use super::{JOURNALS, PLAN, REQUESTS, StoredRun, TELEMETRY};
+use crate::base::error::{Error, Result};
+use crate::model::record::RunInfo;
 
 /// Says where the run's relative paths start. It is not sealed, and holds only in the folder that it was written in.
 pub(super) const WORKING_FOLDER: &str = "working-folder";
@@ -49,7 +49,7 @@ impl RunFolder {
     }
 
     /// A new folder that holds what a stored run had measured. The stored run stays as it is.
-    pub fn copy_of(stored: &Stored, parent: &Path) -> Result<Self> {
+    pub fn copy_of(stored: &StoredRun, parent: &Path) -> Result<Self> {
         Self::filled(parent, &stored.run, |folder| {
             for name in JOURNALS.into_iter().chain([PLAN]) {
                 stored.container.with_file(name, 0, |file| Ok(folder.write_from(name, file)))??;

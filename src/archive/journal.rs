@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::limits;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A power cut then costs under a second.
 const SYNC_EVERY: Duration = Duration::from_millis(800);

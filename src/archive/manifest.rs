@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Container, FILES, MANIFEST, limits};
-use crate::error::{Error, Result};
-use crate::record::{FORMAT_VERSION, Tool};
-use crate::text::shortened;
-use crate::{digest, json};
+use crate::analysis::ANALYSIS_VERSION;
+use crate::base::error::{Error, Result};
+use crate::base::text::shortened;
+use crate::base::{digest, json};
+use crate::model::record::{FORMAT_VERSION, Tool};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -18,8 +19,31 @@ pub(crate) struct Manifest {
     pub analysis_version: u32,
     /// The build that sealed it, which for a resumed run need not be the one that began it.
     pub tool: Option<Tool>,
+    /// Of that build's source. Absent in the archives of the first release.
+    pub source_hash: Option<String>,
     /// Each file's SHA-256.
     pub files: BTreeMap<String, String>,
+}
+
+const SOURCE_HASH: &str = env!("BENCH_SERVING_SOURCE_HASH");
+
+impl Manifest {
+    pub(super) fn of_this_build(files: BTreeMap<String, String>) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            analysis_version: ANALYSIS_VERSION,
+            tool: Some(Tool::this()),
+            source_hash: Some(SOURCE_HASH.to_owned()),
+            files,
+        }
+    }
+
+    /// Only then must its findings, its wording and its page be what this build makes of the records.
+    pub fn is_of_this_build(&self) -> bool {
+        self.analysis_version == ANALYSIS_VERSION
+            && self.tool == Some(Tool::this())
+            && self.source_hash.as_deref() == Some(SOURCE_HASH)
+    }
 }
 
 pub(crate) struct Contents {

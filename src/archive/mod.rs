@@ -16,7 +16,7 @@ pub(crate) use find::{
 pub(crate) use folder::{Position, RunFolder, working_folder};
 pub(crate) use journal::Journal;
 pub(crate) use manifest::{Contents, Manifest};
-pub(crate) use read::Stored;
+pub(crate) use read::StoredRun;
 pub(crate) use seal::seal;
 
 pub(crate) const MANIFEST: &str = "manifest.json";

@@ -10,18 +10,18 @@ use serde::de::DeserializeOwned;
 use super::manifest::read_versioned;
 use super::{Container, Contents, EVENTS, Form, JOURNALS, PLAN, Position, REQUESTS, TELEMETRY, journal};
 use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Journals, Summary};
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::record::{Event, Record, RunInfo, Sample};
+use crate::base::digest;
+use crate::base::error::{Error, Result};
+use crate::model::record::{Event, Record, RunInfo, Sample};
 
-pub(crate) struct Stored {
+pub(crate) struct StoredRun {
     pub run: RunInfo,
     pub events: Vec<Event>,
     pub container: Container,
     part: Range<Position>,
 }
 
-impl Stored {
+impl StoredRun {
     /// Refuses an archive whose plan or records are not those that were sealed.
     pub fn open(path: &Path) -> Result<Self> {
         let container = Container::open(path)?;
@@ -82,7 +82,7 @@ impl Stored {
     /// A point that ended without some of its records would pass for a whole one.
     fn check_counts(&self, summary: &Summary) -> Result<(), Error> {
         // Every attempt of a soak counts, and one that was killed left no number.
-        let is_soak = self.run.plan.soak.is_some();
+        let is_soak = self.run.plan.goal.soak().is_some();
         let mut written: HashMap<&String, u64> = HashMap::new();
         for event in &self.events {
             match event {
@@ -118,7 +118,7 @@ impl Stored {
     }
 }
 
-impl Journals for Stored {
+impl Journals for StoredRun {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
         self.each_line(REQUESTS, self.part.start.requests..self.part.end.requests, visit)
     }

@@ -9,10 +9,9 @@ use flate2::write::GzEncoder;
 
 use super::folder::{DRAFT, LOCK, WORKING_FOLDER, hidden_in, sync_folder};
 use super::{FILES, MANIFEST, Manifest, RunFolder, checksum_file};
-use crate::analysis::{ANALYSIS_VERSION, ArchiveId};
-use crate::digest;
-use crate::error::{Error, Result};
-use crate::record::{FORMAT_VERSION, Tool};
+use crate::analysis::ArchiveId;
+use crate::base::digest;
+use crate::base::error::{Error, Result};
 
 const ARCHIVE_DRAFT: &str = "archive.draft";
 const CHECKSUM_DRAFT: &str = "checksum.draft";
@@ -55,12 +54,7 @@ fn remove(folder: &RunFolder) -> io::Result<()> {
 fn pack(folder: &Path, draft: &Path) -> io::Result<()> {
     let hash = |name: &str| Ok((name.to_owned(), digest::of_path(&folder.join(name))?));
     let files = FILES.into_iter().map(hash).collect::<io::Result<_>>()?;
-    let manifest = Manifest {
-        format_version: FORMAT_VERSION,
-        analysis_version: ANALYSIS_VERSION,
-        tool: Some(Tool::this()),
-        files,
-    };
+    let manifest = Manifest::of_this_build(files);
     let manifest = serde_json::to_string_pretty(&manifest)? + "\n";
 
     // Records are mostly digits, on which higher levels take far longer and gain little.

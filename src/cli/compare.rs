@@ -6,10 +6,10 @@ use clap::Args;
 
 use super::exit::Exit;
 use super::{console, signals};
-use crate::comparison::{compare, load, sides};
-use crate::error::Result;
-use crate::report::Format;
-use crate::report::comparison::compare::{remarks, render};
+use crate::base::error::Result;
+use crate::compare::{changes, load, sides};
+use crate::render::Format;
+use crate::render::comparison::compare::{remarks, render};
 
 #[derive(Args)]
 pub(super) struct CompareArgs {
@@ -31,7 +31,7 @@ pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
     let found = load::arguments(&arguments.runs, &mut console::say)?;
     let sides = sides::sides(found, &arguments.label, &mut console::say)?;
-    let comparisons = compare::compare(&sides, arguments.allow_different);
+    let comparisons = changes::compare(&sides, arguments.allow_different);
     console::print(&render(&comparisons, arguments.format))?;
     if arguments.format == Format::Csv {
         console::say_block(&remarks(&comparisons));

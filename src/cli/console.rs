@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use crate::error::{Error, Result};
-use crate::text::printable;
+use crate::base::error::{Error, Result};
+use crate::base::text::printable;
 
 /// A result. A reader who has left is no fault; a full disk is.
 pub(super) fn print(text: &str) -> Result<()> {

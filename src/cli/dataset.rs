@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::console;
-use crate::dataset::{Source, inspect, render};
-use crate::digest;
-use crate::download::{download, hub_token, hub_url};
-use crate::error::{Error, Result};
-use crate::report::Format;
-use crate::text::printable;
-use crate::tokenizer::LocalTokenizer;
+use crate::base::digest;
+use crate::base::error::{Error, Result};
+use crate::base::text::printable;
+use crate::dataset::download::{download, hub_token, hub_url};
+use crate::dataset::tokenizer::LocalTokenizer;
+use crate::dataset::{Source, inspect};
+use crate::render::{Format, dataset as render};
 
 const SHAREGPT: Published = Published {
     repo_path: "datasets/anon8231489123/ShareGPT_Vicuna_unfiltered",

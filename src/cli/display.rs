@@ -13,14 +13,14 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::analysis::PointSummary;
-use crate::error::Result;
-use crate::plan::{Mode, Plan, Point};
-use crate::progress::{Live, Observer};
-use crate::record::RunInfo;
-use crate::report::phrases::{duration, number};
-use crate::report::slo::with_value;
-use crate::runtime;
+use crate::analysis::{PointSummary, with_value};
+use crate::base::error::Result;
+use crate::base::notes::Notes;
+use crate::base::runtime;
+use crate::base::units::{duration, number};
+use crate::driver::progress::{LiveStats, Observer};
+use crate::model::plan::{GoalKind, Plan, Point};
+use crate::model::record::RunInfo;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
 const RATE_OVER_SECONDS: f64 = 3.0;
@@ -69,13 +69,15 @@ impl Display {
 
     fn point_name(&self) -> String {
         let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
-        match Mode::of(&self.plan) {
-            Mode::Run | Mode::Accuracy => format!("[{place}/{}] {}", self.plan.points.len(), self.point.id),
-            mode => format!("[{}] {}", mode.name(), self.point.id),
+        match self.plan.goal.kind() {
+            GoalKind::Sweep | GoalKind::Accuracy => {
+                format!("[{place}/{}] {}", self.plan.points.len(), self.point.id)
+            }
+            mode => format!("[{}] {}", mode.command(), self.point.id),
         }
     }
 
-    fn recent_rate(&mut self, live: Live) -> Option<f64> {
+    fn recent_rate(&mut self, live: LiveStats) -> Option<f64> {
         self.recent.push_back((live.elapsed_s, live.output_tokens));
         self.recent.retain(|&(at_s, _)| at_s >= live.elapsed_s - RATE_OVER_SECONDS);
         let &(since_s, tokens_before) = self.recent.front().filter(|(at_s, _)| *at_s < live.elapsed_s)?;
@@ -83,11 +85,13 @@ impl Display {
     }
 }
 
-impl Observer for Display {
+impl Notes for Display {
     fn note(&mut self, text: &str) {
         self.show(Update::Line(text.to_owned()));
     }
+}
 
+impl Observer for Display {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
@@ -98,16 +102,16 @@ impl Observer for Display {
         self.recent.clear();
     }
 
-    fn tick(&mut self, live: Live) {
+    fn tick(&mut self, live: LiveStats) {
         let point = self.point_name();
         if live.warming_up {
             let text = format!("warming up, {} done", live.ok + live.failed);
             return self.show(Update::Status { point, done: 0.0, text, is_told_otherwise: false });
         }
-        let turns = self.plan.shaping.conversations.map_or(1, |conversations| conversations.turns);
+        let turns = self.plan.workload_options.conversations.map_or(1, |conversations| conversations.turns);
         let by_count = self
             .plan
-            .most_requests(&self.point)
+            .max_requests(&self.point)
             .map(|all| (live.ok + live.failed) as f64 / all as f64 / f64::from(turns));
         let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
         let done = by_count.into_iter().chain(by_time).fold(0.0, f64::max);
@@ -118,7 +122,7 @@ impl Observer for Display {
         };
         let rate = number(self.recent_rate(live));
         let text = format!("{rate} tok/s, {} ok, {} failed, {left}", live.ok, live.failed);
-        self.show(Update::Status { point, done, text, is_told_otherwise: self.plan.soak.is_some() });
+        self.show(Update::Status { point, done, text, is_told_otherwise: self.plan.goal.soak().is_some() });
     }
 
     fn point_ended(&mut self, figures: Option<&PointSummary>) {

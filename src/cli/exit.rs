@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use super::console;
-use crate::error::Error;
-use crate::interrupt::Signal;
+use crate::base::error::Error;
+use crate::base::interrupt::StopSignal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -30,11 +30,11 @@ impl Exit {
     }
 }
 
-impl From<Signal> for Exit {
-    fn from(signal: Signal) -> Self {
+impl From<StopSignal> for Exit {
+    fn from(signal: StopSignal) -> Self {
         match signal {
-            Signal::Interrupt => Self::Interrupted,
-            Signal::Terminate => Self::Terminated,
+            StopSignal::Interrupt => Self::Interrupted,
+            StopSignal::Terminate => Self::Terminated,
         }
     }
 }

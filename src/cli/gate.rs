@@ -8,13 +8,13 @@ use clap::Args;
 
 use super::exit::Exit;
 use super::{console, signals};
-use crate::comparison::gate::{self, Evidence, Judgement, Rules, Tolerance, Verdict};
-use crate::comparison::select;
-use crate::error::{Error, Result};
-use crate::plan::slo::Slo;
-use crate::report::Format;
-use crate::report::comparison::gate::{remarks, render};
-use crate::report::comparison::junit::junit;
+use crate::base::error::{Error, Result};
+use crate::compare::gate::{self, Evidence, Judgement, Rules, Tolerance, Verdict};
+use crate::compare::select;
+use crate::model::slo::Slo;
+use crate::render::Format;
+use crate::render::comparison::gate::{remarks, render};
+use crate::render::comparison::junit::junit;
 
 #[derive(Args)]
 pub(super) struct GateArgs {
@@ -96,7 +96,7 @@ fn check_flags(arguments: &GateArgs, evidence: &Evidence) -> Result<()> {
     // The point may be in an archive that is damaged, or in the part of a run that is missing.
     let is_all_there = evidence.unsound.is_empty() && runs.iter().all(|run| run.partial.is_none());
     let holds =
-        |slo: &Slo| runs.iter().flat_map(|run| &run.points).any(|point| slo.holds_for(point.key.workload));
+        |slo: &Slo| runs.iter().flat_map(|run| &run.points).any(|point| slo.applies_to(point.key.workload));
     match arguments.slo.iter().find(|slo| is_all_there && !holds(slo)) {
         Some(slo) => Err(Error::Input(format!(
             "--slo '{slo}' holds for no point of the candidate: name one of its --input-tokens, or no length"

@@ -9,11 +9,14 @@ use clap::{Parser, value_parser};
 use super::exit::Exit;
 use super::{console, run};
 use crate::archive::RunFolder;
-use crate::error::{Error, Result};
-use crate::plan::values::{self, Count, List};
-use crate::plan::{Cache, Endpoint, Job, RunOptions};
-use crate::report::legacy;
-use crate::session::{self, Finished};
+use crate::base::error::{Error, Result};
+use crate::base::parse;
+use crate::flags::RunOptions;
+use crate::flags::values::List;
+use crate::model::plan::{Cache, Count};
+use crate::protocol::Protocol;
+use crate::render::legacy;
+use crate::session::{self, RunOutcome};
 
 /// Stands in for the bench-serving.py script: its flags, its defaults, and its RESULT and JSON lines.
 /// For everything else, see `bench-serving run --help`
@@ -32,13 +35,13 @@ struct ScriptArgs {
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     num_prompts: u32,
     /// Start no request after this long; those in flight finish
-    #[arg(long, default_value_t = 900.0, value_parser = values::time)]
+    #[arg(long, default_value_t = 900.0, value_parser = parse::time)]
     max_seconds: f64,
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..))]
     concurrency: u32,
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
     max_tokens: u32,
-    #[arg(long, default_value_t = 600.0, value_parser = values::time)]
+    #[arg(long, default_value_t = 600.0, value_parser = parse::time)]
     request_timeout: f64,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]
     #[arg(long, value_name = "KEY")]
@@ -61,17 +64,18 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
         Ok(script) => script,
         Err(error) if error.kind() == ErrorKind::DisplayHelp => error.exit(),
         Err(error) => {
-            console::say_block(&crate::plan::without_stray_values(error).render().to_string());
+            console::say_block(&crate::flags::without_stray_values(error).render().to_string());
             console::say(
                 "With no command, only the flags of bench-serving.py apply. Did you mean `bench-serving run`?",
             );
             return Ok(Exit::BadInput);
         }
     };
-    let measured = run::measure(Job::new(script.into_options())?, |Finished { summary, .. }| {
-        super::report::say_remarks(summary);
-        console::print(&legacy::lines(summary.points.first()))
-    });
+    let measured =
+        run::measure(crate::flags::resolve(script.into_options())?, |RunOutcome { summary, .. }| {
+            super::report::say_remarks(summary);
+            console::print(&legacy::lines(summary.points.first()))
+        });
     // A wrapper looks for this line when the server is down, too.
     if let Err(Error::Server(_)) = measured {
         console::print(&legacy::lines(None))?;
@@ -84,7 +88,7 @@ impl ScriptArgs {
         RunOptions {
             base_url: vec![self.base_url],
             model: Some(self.model),
-            endpoint: Some(Endpoint::Chat),
+            endpoint: Some(Protocol::Chat),
             api_key: self.api_key,
             dataset: Some(self.dataset),
             single_pass: true,

@@ -7,9 +7,9 @@ use clap::Args;
 use super::exit::Exit;
 use super::{console, run};
 use crate::archive::{self, RunFolder};
-use crate::error::Result;
-use crate::report::RunFormat;
-use crate::{session, shard};
+use crate::base::error::Result;
+use crate::render::RunFormat;
+use crate::{merge, session};
 
 #[derive(Args)]
 pub(super) struct MergeArgs {
@@ -38,7 +38,7 @@ pub(super) fn run(arguments: &MergeArgs) -> Result<Exit> {
             console::say(&format!("Leaving out {}: it is merged already.", stored.container.path.display()))
         });
     }
-    let finished = session::conclude(&shard::merge(&shards, arguments.label.as_deref(), out)?, None)?;
+    let finished = session::conclude(&merge::merge(&shards, arguments.label.as_deref(), out)?, None)?;
     run::present(&finished, arguments.format)?;
     let whole = if finished.summary.partial { Exit::NoVerdict } else { Exit::Done };
     finished.fault.map_or_else(|| Ok(run::nothing_succeeded(&finished.summary).unwrap_or(whole)), Err)

@@ -22,8 +22,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
-use crate::error::Result;
-use crate::plan::{Mode, RunOptions, parse_as, without_stray_values};
+use crate::base::error::Result;
+use crate::flags::{RunOptions, parse_as, without_stray_values};
+use crate::model::plan::GoalKind;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -87,12 +88,13 @@ pub fn main() -> ExitCode {
 /// The other commands have flags of their own, such as `--port`.
 fn may_send_load(arguments: &[OsString]) -> bool {
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
-    !Command::has_subcommand(name) || Mode::ALL.iter().any(|mode| mode.name() == name)
+    !Command::has_subcommand(name) || GoalKind::ALL.iter().any(|mode| mode.command() == name)
 }
 
 fn all_commands() -> clap::Command {
-    let adapt = |all: clap::Command, mode: Mode| all.mut_subcommand(mode.name(), |own| mode.adapt(own));
-    Mode::ALL.into_iter().fold(Cli::command(), adapt)
+    let adapt =
+        |all: clap::Command, mode: GoalKind| all.mut_subcommand(mode.command(), |own| mode.adapt(own));
+    GoalKind::ALL.into_iter().fold(Cli::command(), adapt)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit> {
@@ -115,10 +117,10 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     };
     match command {
         // Parsed again, with the profile's flags before the typed ones.
-        Command::Run(_) => run::run(parse_as(Mode::Run, &arguments[2..])?),
-        Command::Search(_) => run::run(parse_as(Mode::Search, &arguments[2..])?),
-        Command::Soak(_) => run::run(parse_as(Mode::Soak, &arguments[2..])?),
-        Command::Accuracy(_) => run::run(parse_as(Mode::Accuracy, &arguments[2..])?),
+        Command::Run(_) => run::run(parse_as(GoalKind::Sweep, &arguments[2..])?),
+        Command::Search(_) => run::run(parse_as(GoalKind::Search, &arguments[2..])?),
+        Command::Soak(_) => run::run(parse_as(GoalKind::Soak, &arguments[2..])?),
+        Command::Accuracy(_) => run::run(parse_as(GoalKind::Accuracy, &arguments[2..])?),
         Command::Report(arguments) => report::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),

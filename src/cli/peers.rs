@@ -136,7 +136,7 @@ mod tests {
     use clap::CommandFactory;
 
     use super::*;
-    use crate::plan::RunOptions;
+    use crate::flags::RunOptions;
 
     #[test]
     fn no_flag_of_theirs_is_ours_and_every_flag_that_is_advised_is() {

@@ -7,10 +7,10 @@ use clap::Args;
 use super::console::{self, Printer};
 use super::exit::Exit;
 use crate::analysis::{self, Finding, PointSummary, Summary};
-use crate::archive::{self, Stored};
-use crate::error::{Error, Result};
-use crate::plan::slo::Slo;
-use crate::report::{self, RunFormat, phrases, requests, vllm};
+use crate::archive::{self, StoredRun};
+use crate::base::error::{Error, Result};
+use crate::model::slo::Slo;
+use crate::render::{self, RunFormat, phrases, requests, vllm};
 
 #[derive(Args)]
 pub(super) struct ReportArgs {
@@ -40,7 +40,7 @@ pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
     runs.iter_mut().zip(labels.iter().cycle()).for_each(|(stored, label)| stored.run.label.clone_from(label));
     for stored in runs.iter_mut().filter(|_| !arguments.slo.is_empty()) {
         let plan = &mut stored.run.plan;
-        if plan.search.is_some() || plan.stop_on_miss {
+        if plan.goal.search().is_some() || plan.stop_on_miss {
             let path = stored.container.path.display();
             return Err(Error::Input(format!(
                 "{path} chose its points by its own SLOs, so others cannot judge it: leave out --slo"
@@ -49,7 +49,7 @@ pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
         plan.slos.clone_from(&arguments.slo);
     }
     let applies = |slo: &&Slo| {
-        runs.iter().flat_map(|stored| &stored.run.plan.points).any(|point| slo.holds_for(point.workload))
+        runs.iter().flat_map(|stored| &stored.run.plan.points).any(|point| slo.applies_to(point.workload))
     };
     if let Some(idle) = arguments.slo.iter().find(|slo| !applies(slo)) {
         return Err(Error::Input(format!("--slo {idle} holds for no point: none has that input length")));
@@ -57,14 +57,14 @@ pub(super) fn run(arguments: &ReportArgs) -> Result<Exit> {
     show(&runs, arguments.format).map(|()| Exit::Done)
 }
 
-pub(super) fn show(runs: &[Stored], format: RunFormat) -> Result<()> {
-    let curves = analysis::curves(runs.iter().map(Stored::analysis).collect::<Result<_>>()?);
+pub(super) fn show(runs: &[StoredRun], format: RunFormat) -> Result<()> {
+    let curves = analysis::curves(runs.iter().map(StoredRun::analysis).collect::<Result<_>>()?);
     if matches!(format, RunFormat::Csv | RunFormat::RequestsCsv | RunFormat::VllmJson) {
         curves.iter().for_each(|curve| say_remarks(&curve.joined));
     }
     // Joining puts the runs in another order.
     let stored = |run: &Summary| {
-        runs.iter().find(|stored| analysis::with_later_facts(&stored.run, &stored.events) == run.run)
+        runs.iter().find(|stored| analysis::apply_events(&stored.run, &stored.events) == run.run)
     };
     let parts = curves.iter().flat_map(|curve| curve.parts().map(move |(run, points)| (curve, run, points)));
     let mut parts = parts.filter_map(|(curve, run, points)| Some((stored(run)?, curve, run, points)));
@@ -84,25 +84,25 @@ pub(super) fn show(runs: &[Stored], format: RunFormat) -> Result<()> {
                 "{} was run without --depth, so it has no pp and tg: choose another --format",
                 stored.container.path.display()
             ))),
-            None => console::print(&report::pp_tg::render(&curves)),
+            None => console::print(&render::pp_tg::render(&curves)),
         },
-        RunFormat::Html => console::print(&report::html(&curves)),
-        plain => console::print(&report::render_curves(&curves, plain.nearest())),
+        RunFormat::Html => console::print(&render::html(&curves)),
+        plain => console::print(&render::render_curves(&curves, plain.nearest())),
     }
 }
 
 /// What an output without sentences leaves out.
 pub(super) fn say_remarks(summary: &Summary) {
     phrases::caveats(summary).iter().for_each(|caveat| console::say(caveat));
-    console::say_block(&report::findings_text(&summary.findings));
-    report::verdict::sentences(summary).iter().for_each(|sentence| console::say(sentence));
+    console::say_block(&render::findings_text(&summary.findings));
+    render::verdict::sentences(summary).iter().for_each(|sentence| console::say(sentence));
     if let Some(archive) = &summary.archive {
         console::say(&format!("Archive  {}", archive.path));
         console::say(&format!("SHA-256  {}", archive.sha256));
     }
 }
 
-fn print_requests(stored: &Stored, points: &[PointSummary]) -> Result<()> {
+fn print_requests(stored: &StoredRun, points: &[PointSummary]) -> Result<()> {
     let mut printer = Printer::default();
     stored.each_counted(&mut |index, record| {
         printer.add(&requests::row(&stored.run, &points[index], &record))
@@ -110,7 +110,12 @@ fn print_requests(stored: &Stored, points: &[PointSummary]) -> Result<()> {
     printer.finish()
 }
 
-fn print_vllm(stored: &Stored, run: &Summary, points: &[PointSummary], findings: &[Finding]) -> Result<()> {
+fn print_vllm(
+    stored: &StoredRun,
+    run: &Summary,
+    points: &[PointSummary],
+    findings: &[Finding],
+) -> Result<()> {
     let mut extras: Vec<vllm::Extras> = points.iter().map(|_| vllm::Extras::default()).collect();
     stored.each_counted(&mut |index, record| extras[index].find_start(&record))?;
     stored.each_counted(&mut |index, record| extras[index].add(&record))?;

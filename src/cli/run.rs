@@ -4,17 +4,18 @@ use super::display::Display;
 use super::exit::Exit;
 use super::{console, signals};
 use crate::analysis::{AccuracyVerdict, SoakVerdict, Summary};
-use crate::archive::Stored;
-use crate::error::Result;
-use crate::plan::{Job, Mode, RunOptions};
-use crate::report::{self, RunFormat, preview};
-use crate::session::{self, Finished};
-use crate::text::shell_quoted;
+use crate::archive::StoredRun;
+use crate::base::error::Result;
+use crate::base::text::shell_quoted;
+use crate::flags::RunOptions;
+use crate::model::plan::GoalKind;
+use crate::render::{self, RunFormat, preview};
+use crate::session::{self, RunOutcome, RunSpec};
 
 pub(super) fn run(options: RunOptions) -> Result<Exit> {
     let format = options.format.unwrap_or_default();
-    let job = Job::new(options)?;
-    if job.options.dry_run {
+    let job = crate::flags::resolve(options)?;
+    if job.dry_run {
         let mut display = Display::start()?;
         let preview = session::preview(job, &mut display);
         display.finish();
@@ -24,12 +25,12 @@ pub(super) fn run(options: RunOptions) -> Result<Exit> {
     measure(job, |finished| present(finished, format))
 }
 
-pub(super) fn present(Finished { summary, path, .. }: &Finished, format: RunFormat) -> Result<()> {
+pub(super) fn present(RunOutcome { summary, path, .. }: &RunOutcome, format: RunFormat) -> Result<()> {
     match format {
         RunFormat::Table | RunFormat::Markdown | RunFormat::Json => {
-            console::print(&report::render(summary, format.nearest()))?
+            console::print(&render::render(summary, format.nearest()))?
         }
-        _ => super::report::show(&[Stored::open(path)?], format)?,
+        _ => super::report::show(&[StoredRun::open(path)?], format)?,
     }
     let path = shell_quoted(&path.to_string_lossy());
     if summary.run.plan.shard.is_some() {
@@ -37,7 +38,7 @@ pub(super) fn present(Finished { summary, path, .. }: &Finished, format: RunForm
     } else if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
         console::say(&format!(
             "To finish it: bench-serving {} --resume {path}",
-            Mode::of(&summary.run.plan).name()
+            summary.run.plan.goal.kind().command()
         ));
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
@@ -46,7 +47,7 @@ pub(super) fn present(Finished { summary, path, .. }: &Finished, format: RunForm
 }
 
 /// Runs the job, has `present` show the result, and decides the exit code.
-pub(super) fn measure(job: Job, present: impl FnOnce(&Finished) -> Result<()>) -> Result<Exit> {
+pub(super) fn measure(job: RunSpec, present: impl FnOnce(&RunOutcome) -> Result<()>) -> Result<Exit> {
     let mut display = Display::start()?;
     let interrupt = signals::watch(display.measuring.clone())?;
     let finished = session::run(job, &interrupt, &mut display);
@@ -55,7 +56,7 @@ pub(super) fn measure(job: Job, present: impl FnOnce(&Finished) -> Result<()>) -
     console::say_block("\n");
     let presented = present(&finished);
 
-    let Finished { summary, fault, .. } = finished;
+    let RunOutcome { summary, fault, .. } = finished;
     let exit = match fault.or(presented.err()) {
         Some(error) => Exit::after_saying(&error),
         None if interrupt.is_raised() => verdict(&summary),
@@ -77,12 +78,12 @@ pub(super) fn nothing_succeeded(summary: &Summary) -> Option<Exit> {
 
 /// A sweep only marks its SLOs, since it is meant to go past them.
 fn verdict(summary: &Summary) -> Exit {
-    match (Mode::of(&summary.run.plan), summary.soak.as_ref().map(|soak| soak.verdict)) {
-        (Mode::Run, _) | (Mode::Soak, Some(SoakVerdict::Pass)) => Exit::Done,
-        (Mode::Search, _) if summary.capacity.is_some() => Exit::Done,
-        (Mode::Search, _) if !summary.partial => Exit::Negative,
-        (Mode::Soak, Some(SoakVerdict::Fail)) => Exit::Negative,
-        (Mode::Accuracy, _) => match report::verdict::of_accuracy(summary).map(|(worst, _)| worst) {
+    match (summary.run.plan.goal.kind(), summary.soak.as_ref().map(|soak| soak.verdict)) {
+        (GoalKind::Sweep, _) | (GoalKind::Soak, Some(SoakVerdict::Pass)) => Exit::Done,
+        (GoalKind::Search, _) if summary.capacity.is_some() => Exit::Done,
+        (GoalKind::Search, _) if !summary.partial => Exit::Negative,
+        (GoalKind::Soak, Some(SoakVerdict::Fail)) => Exit::Negative,
+        (GoalKind::Accuracy, _) => match render::verdict::of_accuracy(summary).map(|(worst, _)| worst) {
             Some(AccuracyVerdict::Fail) => Exit::Negative,
             Some(AccuracyVerdict::Undecided) => Exit::NoVerdict,
             _ if summary.partial

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::exit::Exit;
-use crate::error::{Error, Result};
-use crate::interrupt::{Interrupt, Signal};
-use crate::runtime;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt::{Interrupt, StopSignal};
+use crate::base::runtime;
 
 /// `timeout` and process managers send one signal twice, to the process and to its group.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
@@ -35,8 +35,8 @@ pub(super) fn watch(measuring: Arc<AtomicBool>) -> Result<Interrupt> {
         let mut first: Option<Instant> = None;
         loop {
             let signal = tokio::select! {
-                _ = interrupts.recv() => Signal::Interrupt,
-                _ = terminations.recv() => Signal::Terminate,
+                _ = interrupts.recv() => StopSignal::Interrupt,
+                _ = terminations.recv() => StopSignal::Terminate,
             };
             if !measuring.load(SeqCst)
                 || first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL_WITHIN

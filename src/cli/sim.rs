@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::{ValueEnum, value_parser};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::sim::{self, Config, Engine, Fault, Simulator, Slide, Speculation};
 
 /// Flags that are left out keep the preset's value.

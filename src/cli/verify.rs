@@ -7,9 +7,9 @@ use clap::Args;
 use super::console;
 use super::exit::Exit;
 use crate::archive;
-use crate::error::{Error, Result};
-use crate::report::{Format, verification};
-use crate::verify::{Verdict, verify};
+use crate::base::error::{Error, Result};
+use crate::render::Format;
+use crate::verify::{Verdict, render, verify};
 
 #[derive(Args)]
 pub(super) struct VerifyArgs {
@@ -41,7 +41,7 @@ pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
     }
     let all =
         paths.iter().map(|path| verify(path, arguments.sha256.as_deref())).collect::<Result<Vec<_>>>()?;
-    console::print(&verification::render(&all, arguments.format))?;
+    console::print(&render::render(&all, arguments.format))?;
     Ok(match all.iter().map(|one| one.verdict).max() {
         Some(Verdict::Failed) => Exit::Negative,
         Some(Verdict::Undecided) => Exit::NoVerdict,

@@ -10,8 +10,19 @@ use http::header::{
 use url::Url;
 
 use super::{Secrets, Target};
-use crate::error::{Error, Result};
-use crate::plan::RunOptions;
+use crate::base::error::{Error, Result};
+use crate::base::urls;
+
+#[derive(Clone, Default)]
+pub(crate) struct AccessOptions {
+    /// Absent to take `$OPENAI_API_KEY`, and empty to send none.
+    pub api_key: Option<String>,
+    /// Each as `Name: value`.
+    pub headers: Vec<String>,
+    pub ca_cert: Option<PathBuf>,
+    pub insecure: bool,
+    pub secrets: Secrets,
+}
 
 #[derive(Clone)]
 pub(crate) struct Access {
@@ -25,24 +36,24 @@ pub(crate) struct Access {
 
 impl Access {
     /// A page that may lie at another origin, and so gets none of the server's credentials.
-    pub fn for_page(url: &str, options: &RunOptions) -> Result<(Url, Self)> {
-        let (mut url, login) = Target::parse_url(url, "--metrics-url")?;
+    pub fn for_page(url: &str, options: &AccessOptions) -> Result<(Url, Self)> {
+        let (mut url, login) = urls::parse(url, "--metrics-url")?;
         if url.path() == "/" {
             url.set_path("metrics");
         }
-        let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
-        let own = RunOptions { api_key: Some(String::new()), ca_cert, insecure, ..RunOptions::default() };
-        Ok((url.clone(), Self { secrets: Secrets::of(options), ..Self::to(Target::at(url), login, &own)? }))
+        let anonymous =
+            AccessOptions { api_key: Some(String::new()), headers: Vec::new(), ..options.clone() };
+        Ok((url.clone(), Self::to(Target::at(url), login, &anonymous)?))
     }
 
-    pub fn new(base_url: &str, options: &RunOptions) -> Result<Self> {
+    pub fn new(base_url: &str, options: &AccessOptions) -> Result<Self> {
         let (target, login) = Target::parse(base_url)?;
         Self::to(target, login, options)
     }
 
-    fn to(target: Target, login: Option<String>, options: &RunOptions) -> Result<Self> {
+    fn to(target: Target, login: Option<String>, options: &AccessOptions) -> Result<Self> {
         let mut given_headers = HeaderMap::new();
-        for header in &options.header {
+        for header in &options.headers {
             let (name, value) = header.split_once(':').unwrap_or_default();
             let name = HeaderName::try_from(name.trim()).map_err(|_| {
                 Error::Input("--header takes a name, a colon and a value, like 'X-Team: a'".into())
@@ -64,7 +75,7 @@ impl Access {
                 .or_insert(sensitive(&format!("{scheme} {token}"), "the API key")?);
         }
         let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
-        Ok(Self { target, ca_cert, insecure, secrets: Secrets::of(options), given_headers })
+        Ok(Self { target, ca_cert, insecure, secrets: options.secrets.clone(), given_headers })
     }
 
     pub fn header_names(&self) -> Vec<String> {
@@ -109,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_key_wins_over_a_login_and_loses_its_line_end() {
-        let options = RunOptions { api_key: Some("sk-123456\n".into()), ..Default::default() };
+        let options = AccessOptions { api_key: Some("sk-123456\n".into()), ..Default::default() };
         assert_eq!(
             Access::new("http://ann:pw@h", &options).unwrap().headers()[AUTHORIZATION],
             "Bearer sk-123456"
@@ -118,13 +129,13 @@ mod tests {
 
     #[test]
     fn a_login_in_the_url_becomes_basic_authentication() {
-        let access = Access::new("http://ann:pw@h", &RunOptions::default()).unwrap();
+        let access = Access::new("http://ann:pw@h", &AccessOptions::default()).unwrap();
         assert_eq!(access.headers()[AUTHORIZATION], "Basic YW5uOnB3");
     }
 
     #[test]
     fn a_bad_header_is_refused_without_being_quoted() {
-        let options = RunOptions { header: vec!["Bearer sk-123456".into()], ..Default::default() };
+        let options = AccessOptions { headers: vec!["Bearer sk-123456".into()], ..Default::default() };
         let message = Access::new("h", &options).err().unwrap().to_string();
         assert!(message.contains("--header") && !message.contains("sk-123456"));
     }

@@ -12,8 +12,8 @@ use reqwest::{Client, Request, Response};
 use url::Url;
 
 use super::{Access, tls};
-use crate::clock::Clock;
-use crate::error::{Error, Result, with_sources};
+use crate::base::clock::Clock;
+use crate::base::error::{Error, Result, with_sources};
 
 /// Engines close an idle connection after 5 s, and reusing one as it closes gives a reset.
 const IDLE_LIMIT: Duration = Duration::from_secs(4);

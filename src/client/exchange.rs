@@ -11,10 +11,10 @@ use reqwest::{Request, Response};
 use tokio_util::sync::CancellationToken;
 
 use super::drowsy::drowsy;
-use super::failure::{self, FailureKind, Fault};
+use super::failure::{self, FailureKind, RequestError};
 use super::{Connection, Reply, read_bounded};
-use crate::clock::{earliest, seconds};
-use crate::error::with_sources;
+use crate::base::clock::{earliest, seconds};
+use crate::base::error::with_sources;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// If this process was paused, the output that seems overdue is waiting to be read.
@@ -40,7 +40,7 @@ pub(crate) struct Limits {
 /// One worker's signs of life, for its timeouts and the progress display. Only that worker writes it.
 #[derive(Debug, Default)]
 #[repr(align(64))]
-pub(crate) struct Pulse {
+pub(crate) struct StreamProgress {
     /// Zero until the current request has output.
     last_output_us: AtomicU64,
     chunks: AtomicU64,
@@ -48,7 +48,7 @@ pub(crate) struct Pulse {
     finished: AtomicBool,
 }
 
-impl Pulse {
+impl StreamProgress {
     pub(super) fn beat(&self, at_us: u64) {
         self.last_output_us.store(at_us, Relaxed);
         self.chunks.store(self.chunks() + 1, Relaxed);
@@ -64,10 +64,10 @@ impl Pulse {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Ending {
+pub(crate) enum ExchangeOutcome {
     #[default]
     Ok,
-    Failed(Fault),
+    Failed(RequestError),
     CutOff,
     /// The request never left: this machine had no socket for it.
     Unsent(String),
@@ -81,7 +81,7 @@ pub(crate) struct Exchange {
     pub end_us: u64,
     pub status: Option<u16>,
     pub reply: Reply,
-    pub ending: Ending,
+    pub ending: ExchangeOutcome,
 }
 
 impl Connection {
@@ -91,7 +91,7 @@ impl Connection {
         &self,
         request: Request,
         limits: Limits,
-        pulse: &Pulse,
+        pulse: &StreamProgress,
         cut: &CancellationToken,
         turn: impl Send,
     ) -> Exchange {
@@ -103,8 +103,8 @@ impl Connection {
         let ending = tokio::select! {
             biased;
             ending = self.converse(request, &mut exchange, pulse, turn) => ending,
-            ending = stopped => ending.unwrap_or(Ending::CutOff),
-            () = trailer_is_overdue(pulse) => Ending::Ok,
+            ending = stopped => ending.unwrap_or(ExchangeOutcome::CutOff),
+            () = trailer_is_overdue(pulse) => ExchangeOutcome::Ok,
         };
         if exchange.end_us == 0 {
             exchange.end_us = self.clock.now_us();
@@ -118,9 +118,9 @@ impl Connection {
         &self,
         request: Request,
         exchange: &mut Exchange,
-        pulse: &Pulse,
+        pulse: &StreamProgress,
         turn: impl Send,
-    ) -> Ending {
+    ) -> ExchangeOutcome {
         let mut sending = pin!(self.send(request).map(|response| (self.clock.now_us(), response)));
         let early = tokio::select! {
             biased;
@@ -136,14 +136,14 @@ impl Connection {
         let response = match response {
             Ok(response) => response,
             Err(error) if failure::is_local_shortage(&error) => {
-                return Ending::Unsent(with_sources(&error.without_url()));
+                return ExchangeOutcome::Unsent(with_sources(&error.without_url()));
             }
-            Err(error) => return Ending::Failed(failure::transport(error, false)),
+            Err(error) => return ExchangeOutcome::Failed(failure::transport(error, false)),
         };
         exchange.headers_us = Some(headers_us);
         exchange.status = Some(response.status().as_u16());
         if !response.status().is_success() {
-            return Ending::Failed(refusal(response).await);
+            return ExchangeOutcome::Failed(refusal(response).await);
         }
 
         let clock = self.clock;
@@ -153,8 +153,8 @@ impl Connection {
         });
         let read = exchange.reply.read(&mut reads, pulse).await;
         exchange.end_us = self.clock.now_us();
-        exchange.settle(read.map_or_else(Ending::Failed, |()| Ending::Ok));
-        if exchange.ending == Ending::Ok {
+        exchange.settle(read.map_or_else(ExchangeOutcome::Failed, |()| ExchangeOutcome::Ok));
+        if exchange.ending == ExchangeOutcome::Ok {
             let mut rest = Box::pin(async move { while let Some(Ok(_)) = reads.next().await {} });
             if tokio::time::timeout(BODY_END_WAIT, &mut rest).await.is_err() {
                 tokio::spawn(tokio::time::timeout(BODY_END_LIMIT, rest));
@@ -164,7 +164,7 @@ impl Connection {
     }
 
     /// Ends when a limit has passed. It sleeps through chunks, so that none resets a timer.
-    async fn watch(&self, sent_us: u64, limits: Limits, pulse: &Pulse) -> Ending {
+    async fn watch(&self, sent_us: u64, limits: Limits, pulse: &StreamProgress) -> ExchangeOutcome {
         let timeout_at_us = sent_us + limits.request_us;
         let mut was_overdue = false;
         loop {
@@ -179,15 +179,17 @@ impl Connection {
             } else if now_us >= stall_at_us {
                 let message =
                     format!("no output for {} s after the reply had begun", seconds(limits.idle_us));
-                return Ending::Failed(FailureKind::Stalled.fault(message));
+                return ExchangeOutcome::Failed(FailureKind::Stalled.fault(message));
             } else if now_us >= timeout_at_us {
                 let message =
                     format!("not finished within the request timeout of {} s", seconds(limits.request_us));
-                return Ending::Failed(FailureKind::Timeout.fault(message));
+                return ExchangeOutcome::Failed(FailureKind::Timeout.fault(message));
             } else if cut && limits.silence_fails && last_output_us.is_none() {
-                return Ending::Failed(FailureKind::Timeout.fault("no output by the end of the drain"));
+                return ExchangeOutcome::Failed(
+                    FailureKind::Timeout.fault("no output by the end of the drain"),
+                );
             } else if cut {
-                return Ending::CutOff;
+                return ExchangeOutcome::CutOff;
             }
             let next_us = stall_at_us.min(timeout_at_us);
             self.clock.sleep_until(earliest(Some(next_us), limits.cut_at_us).unwrap_or(next_us)).await;
@@ -197,15 +199,15 @@ impl Connection {
 
 impl Exchange {
     /// Decides the ending from how the reading stopped and from what the reply had said by then.
-    pub fn settle(&mut self, stopped: Ending) {
+    pub fn settle(&mut self, stopped: ExchangeOutcome) {
         use FailureKind::{Reset, Stalled, Timeout, Truncated};
         let only_the_trailer_is_lost = self.reply.is_finished()
             && match &stopped {
-                Ending::Failed(fault) => matches!(fault.kind, Reset | Stalled | Timeout | Truncated),
+                ExchangeOutcome::Failed(fault) => matches!(fault.kind, Reset | Stalled | Timeout | Truncated),
                 _ => true,
             };
-        self.ending = if stopped == Ending::Ok || only_the_trailer_is_lost {
-            self.reply.verdict().map_or_else(Ending::Failed, |()| Ending::Ok)
+        self.ending = if stopped == ExchangeOutcome::Ok || only_the_trailer_is_lost {
+            self.reply.verdict().map_or_else(ExchangeOutcome::Failed, |()| ExchangeOutcome::Ok)
         } else {
             stopped
         };
@@ -226,13 +228,13 @@ async fn go_to_back_of_queue() {
     .await;
 }
 
-async fn trailer_is_overdue(pulse: &Pulse) {
+async fn trailer_is_overdue(pulse: &StreamProgress) {
     // No waker is needed: the same task sets the flag, and polls this right afterwards.
     poll_fn(|_| if pulse.finished.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }).await;
     tokio::time::sleep(TRAILER_LIMIT).await;
 }
 
-async fn refusal(response: Response) -> Fault {
+async fn refusal(response: Response) -> RequestError {
     let status = response.status();
     if status.is_redirection() {
         let location = failure::redirected_to(response.headers()).unwrap_or("nowhere");

@@ -6,9 +6,9 @@ use std::io;
 use serde_json::Value;
 
 use super::Secrets;
-use crate::error::with_sources;
-use crate::record::Failure;
-use crate::text::shortened;
+use crate::base::error::with_sources;
+use crate::base::text::shortened;
+use crate::model::record::Failure;
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_ERROR_VALUES: usize = 50_000;
@@ -104,21 +104,21 @@ impl FailureKind {
         !matches!(self, Self::RateLimited | Self::ContextOverflow | Self::Harmony(_))
     }
 
-    pub fn fault(self, message: impl Into<String>) -> Fault {
-        Fault { kind: self, message: message.into() }
+    pub fn fault(self, message: impl Into<String>) -> RequestError {
+        RequestError { kind: self, message: message.into() }
     }
 }
 
 /// A failure as it happened. Its message may still hold a secret that the server echoed.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Fault {
+pub(crate) struct RequestError {
     pub kind: FailureKind,
     pub message: String,
 }
 
-impl Fault {
+impl RequestError {
     pub fn safe_message(&self, secrets: &Secrets) -> String {
-        shortened(&secrets.strike(&self.message), MAX_MESSAGE_BYTES)
+        shortened(&secrets.redact(&self.message), MAX_MESSAGE_BYTES)
     }
 
     /// `chat` tells whether a reply parser ran at all.
@@ -133,8 +133,8 @@ impl Fault {
 }
 
 /// An error that the server reported, with an error `status` or inside a 200.
-pub(crate) fn reported(status: Option<u16>, body: &str) -> Fault {
-    let json = crate::json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
+pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
+    let json = crate::base::json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
     let error = if json["error"].is_null() { &json } else { &json["error"] };
     let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
@@ -185,7 +185,7 @@ pub(crate) fn is_local_shortage(error: &reqwest::Error) -> bool {
 }
 
 /// An error of the connection, before the response's headers or (`in_body`) after them.
-pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> Fault {
+pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> RequestError {
     use io::ErrorKind::{
         BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, InvalidInput, UnexpectedEof,
     };

@@ -1,7 +1,6 @@
 //! One request becomes one record: HTTP, server-sent events, chunks, failure kinds and output checks.
 
 mod access;
-pub(crate) mod checks;
 mod chunk;
 mod connection;
 mod drowsy;
@@ -9,15 +8,17 @@ mod exchange;
 pub(crate) mod failure;
 mod mould;
 mod reply;
-mod secrets;
+pub(crate) mod secrets;
 mod sse;
 mod target;
+#[cfg(test)]
+mod tests;
 mod tls;
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, AccessOptions};
 pub(crate) use connection::{Connection, Connector, read_bounded};
-pub(crate) use exchange::{Ending, Exchange, Limits, Pulse};
+pub(crate) use exchange::{Exchange, ExchangeOutcome, Limits, StreamProgress};
 pub(crate) use failure::FailureKind;
 pub(crate) use reply::Reply;
-pub(crate) use secrets::{REDACTED, Secrets};
+pub(crate) use secrets::Secrets;
 pub(crate) use target::Target;

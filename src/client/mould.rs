@@ -6,7 +6,7 @@
 
 use bytes::{Buf, Bytes};
 
-use crate::record::ChunkKind;
+use crate::model::record::ChunkKind;
 
 #[derive(Debug)]
 pub(super) struct Mould {

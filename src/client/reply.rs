@@ -7,12 +7,13 @@ use eventsource_stream::Event;
 use futures_util::{Stream, StreamExt};
 use serde_json::value::RawValue;
 
-use super::Pulse;
+use super::StreamProgress;
 use super::chunk::{Choice, Chunk, bytes};
-use super::failure::{self, FailureKind, Fault};
+use super::failure::{self, FailureKind, RequestError};
 use super::mould::Mould;
 use super::sse::{Guard, STRAY};
-use crate::record::{ChunkKind, Usage};
+use crate::model::record::ChunkKind;
+use crate::protocol::Usage;
 
 /// Each is far above a reply of a million tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -30,7 +31,7 @@ pub(crate) struct Reply {
     pub server_stats: BTreeMap<&'static str, Box<RawValue>>,
     done: bool,
     /// JSON that stops short is a cut stream if nothing follows it, else a garbled one.
-    incomplete: Option<Fault>,
+    incomplete: Option<RequestError>,
     mould: Option<Mould>,
 }
 
@@ -51,9 +52,9 @@ impl Reply {
 
     /// Reads events until `[DONE]`, an error or the end of the body. Each read comes with its
     /// arrival time, which is that of every event that it completes.
-    pub async fn read<S>(&mut self, mut reads: S, pulse: &Pulse) -> Result<(), Fault>
+    pub async fn read<S>(&mut self, mut reads: S, pulse: &StreamProgress) -> Result<(), RequestError>
     where
-        S: Stream<Item = Result<(u64, Bytes), Fault>> + Unpin,
+        S: Stream<Item = Result<(u64, Bytes), RequestError>> + Unpin,
     {
         let (mut guard, mut at_us) = (Guard::default(), 0);
         while let Some(read) = reads.next().await {
@@ -70,7 +71,12 @@ impl Reply {
         guard.take_stray().filter(|_| !self.done).map_or(Ok(()), |stray| self.add(&stray, at_us, pulse))
     }
 
-    fn add_events(&mut self, guard: &mut Guard, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
+    fn add_events(
+        &mut self,
+        guard: &mut Guard,
+        at_us: u64,
+        pulse: &StreamProgress,
+    ) -> Result<(), RequestError> {
         while !self.done {
             if let Some(unread) = guard.between_events() {
                 while self.add_moulded(unread, at_us, pulse)? {}
@@ -86,14 +92,19 @@ impl Reply {
         Ok(())
     }
 
-    fn add_moulded(&mut self, unread: &mut Bytes, at_us: u64, pulse: &Pulse) -> Result<bool, Fault> {
+    fn add_moulded(
+        &mut self,
+        unread: &mut Bytes,
+        at_us: u64,
+        pulse: &StreamProgress,
+    ) -> Result<bool, RequestError> {
         let Some(mould) = self.mould.as_ref().filter(|_| self.incomplete.is_none()) else { return Ok(false) };
         let output = if mould.kind == ChunkKind::Reasoning { &mut self.reasoning } else { &mut self.answer };
         let Some(length) = mould.take(unread, output) else { return Ok(false) };
         self.add_chunk(OutputChunk { at_us, bytes: length as u32, kind: mould.kind }, pulse).map(|()| true)
     }
 
-    fn add(&mut self, event: &Event, at_us: u64, pulse: &Pulse) -> Result<(), Fault> {
+    fn add(&mut self, event: &Event, at_us: u64, pulse: &StreamProgress) -> Result<(), RequestError> {
         if let Some(fault) = self.incomplete.take() {
             return Err(fault);
         }
@@ -153,8 +164,8 @@ impl Reply {
         choice: Choice<'_>,
         plain_data: Option<&str>,
         at_us: u64,
-        pulse: &Pulse,
-    ) -> Result<(), Fault> {
+        pulse: &StreamProgress,
+    ) -> Result<(), RequestError> {
         let finish_reason = bytes(&choice.finish_reason);
         if !finish_reason.is_empty() {
             pulse.finish();
@@ -201,7 +212,7 @@ impl Reply {
         self.add_chunk(OutputChunk { at_us, bytes: length as u32, kind }, pulse)
     }
 
-    fn add_chunk(&mut self, chunk: OutputChunk, pulse: &Pulse) -> Result<(), Fault> {
+    fn add_chunk(&mut self, chunk: OutputChunk, pulse: &StreamProgress) -> Result<(), RequestError> {
         self.chunks.push(chunk);
         pulse.beat(chunk.at_us);
         if self.answer.len() + self.reasoning.len() > MAX_REPLY_BYTES || self.chunks.len() > MAX_REPLY_CHUNKS
@@ -218,7 +229,7 @@ impl Reply {
     }
 
     /// The verdict on a stream that ended with no error.
-    pub fn verdict(&self) -> Result<(), Fault> {
+    pub fn verdict(&self) -> Result<(), RequestError> {
         match self.finish_reason.as_deref() {
             Some(reason @ ("abort" | "aborted" | "error" | "cancelled" | "timeout")) => {
                 Err(FailureKind::Aborted

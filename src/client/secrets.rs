@@ -1,4 +1,4 @@
-//! Every credential that the flags hold, to be struck from whatever is shown or saved.
+//! Finds credentials, and redacts them from whatever is shown or saved.
 
 use std::sync::Arc;
 
@@ -7,11 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
-use super::Target;
+use crate::base::urls::{self, REDACTED};
 use crate::engine;
-use crate::plan::RunOptions;
 
-pub(crate) const REDACTED: &str = "REDACTED";
 /// A shorter value, such as `1` or `on`, keeps nothing secret, and is in every message.
 const SHORTEST: usize = 3;
 /// A shorter value is struck only where it stands as a word of its own.
@@ -26,32 +24,12 @@ const SHORTEST_DOUBTFUL: usize = 8;
 pub(crate) struct Secrets(Arc<[String]>);
 
 impl Secrets {
-    pub fn of(options: &RunOptions) -> Self {
-        let keys = options.api_key.clone().into_iter().chain(std::env::var("OPENAI_API_KEY").ok());
-        let mut values: Vec<String> = keys.map(|key| key.trim().to_owned()).collect();
-        values.extend(options.base_url.iter().chain(&options.metrics_url).flat_map(|url| in_url(url)));
-        // A gateway may want in a header what the run says openly anyway.
-        let is_stated = |value: &String| {
-            [&options.model, &options.label, &options.reasoning_effort]
-                .iter()
-                .any(|flag| flag.as_ref() == Some(value))
-        };
-        values.extend(
-            options.header.iter().flat_map(|header| in_header(header)).filter(|value| !is_stated(value)),
-        );
-        values.extend(options.extra_body.iter().flatten().flat_map(|(name, value)| in_json(name, value)));
-        for (key, value) in &options.meta {
-            values.extend(in_text(value).into_iter().chain(is_secret(key, value).then(|| value.clone())));
-        }
-        Self::from_values(values)
-    }
-
     /// For a line of the server's log, which may hold secrets that this run was never given.
     pub fn named_in(line: &str) -> Self {
         Self::from_values(in_text(line))
     }
 
-    fn from_values(mut values: Vec<String>) -> Self {
+    pub fn from_values(mut values: Vec<String>) -> Self {
         // Ollama's manual has its users send `ollama` as the key.
         values.retain(|value| value.len() >= SHORTEST && engine::named(value).is_none());
         let mut spelled: Vec<String> = values.iter().flat_map(|value| spellings(value)).collect();
@@ -61,30 +39,30 @@ impl Secrets {
         Self(spelled.into())
     }
 
-    pub fn strike(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| match secret.len() {
             SHORTEST_ANYWHERE.. => text.replace(secret, REDACTED),
             _ => strike_word(&text, secret),
         })
     }
 
-    pub fn strike_json(&self, value: &mut Value) {
+    pub fn redact_json(&self, value: &mut Value) {
         match value {
-            Value::String(text) => *text = self.strike(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.strike_json(item)),
-            Value::Object(fields) => self.strike_fields(fields),
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => self.redact_fields(fields),
             _ => {}
         }
     }
 
-    pub fn strike_fields(&self, fields: &mut Map<String, Value>) {
-        fields.values_mut().for_each(|field| self.strike_json(field));
+    pub fn redact_fields(&self, fields: &mut Map<String, Value>) {
+        fields.values_mut().for_each(|field| self.redact_json(field));
         let is_echo = |key: &String| {
             self.0.iter().any(|secret| secret.len() >= SHORTEST_ANYWHERE && key.contains(secret))
         };
         if fields.keys().any(is_echo) {
             *fields =
-                std::mem::take(fields).into_iter().map(|(key, field)| (self.strike(&key), field)).collect();
+                std::mem::take(fields).into_iter().map(|(key, field)| (self.redact(&key), field)).collect();
         }
     }
 }
@@ -120,9 +98,9 @@ fn spellings(secret: &str) -> Vec<String> {
     plainer.into_iter().chain(with_apostrophes).collect()
 }
 
-fn in_url(text: &str) -> Vec<String> {
-    let Ok((url, login)) = Target::parse_url(text, "") else { return Vec::new() };
-    let mut values = Target::query_secrets(&url);
+pub(crate) fn in_url(text: &str) -> Vec<String> {
+    let Ok((url, login)) = urls::parse(text, "") else { return Vec::new() };
+    let mut values = urls::query_secrets(&url);
     if let Some(login) = login {
         let (user, password) = login.split_once(':').unwrap_or_default();
         // A token may stand in the user's place. A short name such as `user` is an everyday word.
@@ -133,7 +111,7 @@ fn in_url(text: &str) -> Vec<String> {
 }
 
 /// A server may echo a token without its scheme, one cookie of several, or a login once decoded.
-fn in_header(header: &str) -> Vec<String> {
+pub(crate) fn in_header(header: &str) -> Vec<String> {
     let Some((name, value)) = header.split_once(':') else { return Vec::new() };
     if name.trim().eq_ignore_ascii_case("connection") {
         return Vec::new();
@@ -147,7 +125,7 @@ fn in_header(header: &str) -> Vec<String> {
     values
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_lowercase().replace('-', "_");
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     ends_in(&SECRET_NAME_ENDINGS)
@@ -155,7 +133,7 @@ fn is_secret(name: &str, value: &str) -> bool {
 }
 
 /// Some gateways take a key in the request's body.
-fn in_json(name: &str, value: &Value) -> Vec<String> {
+pub(crate) fn in_json(name: &str, value: &Value) -> Vec<String> {
     match value {
         Value::Object(fields) => fields.iter().flat_map(|(name, value)| in_json(name, value)).collect(),
         Value::Array(items) => items.iter().flat_map(|item| in_json(name, item)).collect(),
@@ -165,7 +143,7 @@ fn in_json(name: &str, value: &Value) -> Vec<String> {
 }
 
 /// Such as `--api-key abc def`, `HF_TOKEN=abc`, `{"api_key": "abc"}`, `?token=abc` and `https://ann:abc@host`.
-fn in_text(text: &str) -> Vec<String> {
+pub(crate) fn in_text(text: &str) -> Vec<String> {
     let marked = text.replace(['=', ':'], " = ");
     let words: Vec<&str> = marked
         .split(|letter: char| letter.is_whitespace() || "\"'{}[],&?;".contains(letter))
@@ -194,68 +172,4 @@ fn in_text(text: &str) -> Vec<String> {
         .chain(logins.filter_map(|(login, _)| login.rsplit(':').next()))
         .map(str::to_owned)
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn secrets(flags: &[&str]) -> Secrets {
-        Secrets::of(&crate::plan::parse(&flags.iter().map(Into::into).collect::<Vec<_>>()).unwrap())
-    }
-
-    #[test]
-    fn a_credential_is_struck_wherever_it_was_given() {
-        for flag in [
-            "--api-key=hunter22\n",
-            "--header=X-Auth: Token hunter22",
-            "--header=Cookie: a=hunter22; b=2",
-            "--header=Authorization: Basic YW5uOmh1bnRlcjIy",
-            "--base-url=http://ann:hunter22@h",
-            "--base-url=http://hunter22@h",
-            "--base-url=h?sig=hunter22",
-            "--base-url=h?hunter22",
-            "--metrics-url=http://ann:hunter22@other",
-            r#"--extra-body={"auth":{"api_key":"hunter22"}}"#,
-            "--meta=hf_token=hunter22",
-            "--meta=flags=--port 1 --api-key 'hunter22'",
-            "--meta=env=A=1 HF_TOKEN=hunter22",
-            "--meta=license_key=hunter22",
-            "--meta=env=GITHUB_TOKEN=hunter22",
-            "--meta=flags=--api-key first hunter22 --port 1",
-            r#"--meta=config={"api_key": "hunter22"}"#,
-            "--meta=url=https://h/x?a=1&token=hunter22",
-            r#"--extra-body={"auth":[{"api_token":"hunter22"}]}"#,
-            "--meta=hub=https://ann:hunter22@h/x",
-        ] {
-            assert_eq!(secrets(&[flag]).strike("bad key hunter22!"), "bad key REDACTED!", "{flag}");
-        }
-    }
-
-    #[test]
-    fn an_echo_is_struck_in_any_spelling_and_as_a_key() {
-        let secrets = secrets(&["--api-key=a/b+c\"d="]);
-        assert_eq!(secrets.strike(r#"a%2Fb%2Bc%22d%3D a\/b+c\"d= a/b+c\"d="#), [REDACTED; 3].join(" "));
-        assert_eq!(secrets.strike("a/b+c&quot;d="), REDACTED);
-        let mut usage = serde_json::json!({"by": {"a/b+c\"d=": 5}});
-        secrets.strike_json(&mut usage);
-        assert_eq!(usage, serde_json::json!({"by": {"REDACTED": 5}}));
-    }
-
-    #[test]
-    fn ordinary_words_are_spared() {
-        let secrets = secrets(&[
-            "--api-key=test",
-            "--header=Connection: close",
-            "--header=X-N: 1",
-            "--meta=flags=--max-tokens 512",
-            "--meta=cache_key=main",
-            "--header=X-Run: base",
-            "--label=base",
-        ]);
-        assert_eq!(
-            secrets.strike("latest key `test`, 1 close 512 main base"),
-            "latest key `REDACTED`, 1 close 512 main base"
-        );
-    }
 }

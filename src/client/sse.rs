@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use eventsource_stream::{Event, Eventsource};
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::failure::{FailureKind, Fault};
+use super::failure::{FailureKind, RequestError};
 
 /// Far above the longest real event, which lists the token ids of a million-token prompt.
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -54,7 +54,7 @@ impl Guard {
     }
 
     /// `None` once the read is used up.
-    pub fn next_event(&mut self) -> Result<Option<Event>, Fault> {
+    pub fn next_event(&mut self) -> Result<Option<Event>, RequestError> {
         while let Some(line) = self.take_line() {
             let ends_event = self.admit(line)?;
             self.check_size()?;
@@ -93,7 +93,7 @@ impl Guard {
     }
 
     /// Tells whether the line ends an event.
-    fn admit(&mut self, mut line: Bytes) -> Result<bool, Fault> {
+    fn admit(&mut self, mut line: Bytes) -> Result<bool, RequestError> {
         if !std::mem::replace(&mut self.past_first_line, true) && line.starts_with(BOM) {
             line.advance(BOM.len());
         }
@@ -116,7 +116,7 @@ impl Guard {
         Ok(line.len() == 1)
     }
 
-    fn check_size(&self) -> Result<(), Fault> {
+    fn check_size(&self) -> Result<(), RequestError> {
         if self.event_bytes + self.partial.len() + self.stray.len() > MAX_EVENT_BYTES {
             return Err(FailureKind::Malformed
                 .fault(format!("an event ran past the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
@@ -124,7 +124,7 @@ impl Guard {
         Ok(())
     }
 
-    fn parse_lines(&mut self) -> Result<Option<Event>, Fault> {
+    fn parse_lines(&mut self) -> Result<Option<Event>, RequestError> {
         self.event_bytes = 0;
         let lines = self.lines.drain(..).chain([Bytes::from_static(b"\n")]).map(Ok::<_, Infallible>);
         let event = stream::iter(lines).eventsource().next().now_or_never().flatten();

@@ -2,51 +2,29 @@
 
 use std::fmt;
 
-use url::{Host, Url};
+use url::Url;
 
-use super::REDACTED;
-use crate::error::{Error, Result};
-use crate::plan::Endpoint;
-
-/// Query keys whose values are shown. Any other may be a credential.
-const PUBLIC_QUERY_KEYS: [&str; 2] = ["api-version", "model"];
+use crate::base::error::Result;
+use crate::base::urls;
+use crate::protocol::Protocol;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     /// The parent of `models` and `completions`, with the query and without user or password.
     api: Url,
     /// The endpoint that the URL ended in, if any.
-    pub endpoint: Option<Endpoint>,
+    pub endpoint: Option<Protocol>,
 }
 
 impl Target {
     /// Also returns the URL's `user:password`, if it had one.
     pub fn parse(text: &str) -> Result<(Self, Option<String>)> {
-        Self::parse_url(text, "--base-url").map(|(url, login)| (Self::at(url), login))
-    }
-
-    pub fn parse_url(text: &str, flag: &str) -> Result<(Url, Option<String>)> {
-        let text = text.trim();
-        let with_scheme = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-        let refuse = |why: &dyn fmt::Display| {
-            Error::Input(format!("{flag}: {why}. Write it like http://localhost:8000"))
-        };
-        let mut api = Url::parse(&with_scheme).map_err(|error| refuse(&error))?;
-        if !matches!(api.scheme(), "http" | "https") {
-            return Err(refuse(&"only http and https are spoken"));
-        }
-        let login = (!api.username().is_empty() || api.password().is_some()).then(|| {
-            let encoded = format!("{}:{}", api.username(), api.password().unwrap_or_default());
-            percent_encoding::percent_decode_str(&encoded).decode_utf8_lossy().into_owned()
-        });
-        api.set_username("").and(api.set_password(None)).map_err(|()| refuse(&"it has no host"))?;
-        api.set_fragment(None);
-        Ok((api, login))
+        urls::parse(text, "--base-url").map(|(url, login)| (Self::at(url), login))
     }
 
     pub fn at(mut api: Url) -> Self {
         let path = api.path().trim_end_matches('/').to_owned();
-        let named = [Endpoint::Chat, Endpoint::Completions]
+        let named = [Protocol::Chat, Protocol::Completions]
             .into_iter()
             .find_map(|endpoint| Some((endpoint, path.strip_suffix(endpoint.path())?.strip_suffix('/')?)));
         match named {
@@ -79,33 +57,7 @@ impl Target {
     }
 
     pub fn is_loopback(&self) -> bool {
-        match self.api.host() {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            // Servers print 0.0.0.0 as their address, and connecting to it reaches this machine.
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-            None => false,
-        }
-    }
-
-    /// A key without a value may itself be the credential.
-    pub fn query_secrets(url: &Url) -> Vec<String> {
-        let secret = url.query_pairs().filter(|(key, _)| !PUBLIC_QUERY_KEYS.contains(&key.as_ref()));
-        secret.map(|(key, value)| if value.is_empty() { key } else { value }.into_owned()).collect()
-    }
-
-    /// `url` as it may be shown and stored.
-    pub fn shown(url: &Url) -> String {
-        let mut shown = url.clone();
-        if url.query().is_some() {
-            let pairs = url.query_pairs().map(|(key, value)| match &*value {
-                _ if PUBLIC_QUERY_KEYS.contains(&key.as_ref()) => (key, value),
-                "" => (REDACTED.into(), value),
-                _ => (key, REDACTED.into()),
-            });
-            shown.query_pairs_mut().clear().extend_pairs(pairs);
-        }
-        shown.into()
+        urls::is_loopback(&self.api)
     }
 }
 
@@ -117,7 +69,7 @@ fn ends_in_version(path: &str) -> bool {
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&Self::shown(&self.api))
+        formatter.write_str(&urls::redacted(&self.api))
     }
 }
 

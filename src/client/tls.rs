@@ -11,7 +11,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 use super::Access;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub(super) fn config(access: &Access) -> Result<ClientConfig> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
@@ -38,7 +38,7 @@ pub(super) fn config(access: &Access) -> Result<ClientConfig> {
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let refuse = |why: String| Error::Input(format!("--ca-cert {}: {why}", path.display()));
-    let text = crate::text::read_file(path).map_err(|error| refuse(error.to_string()))?;
+    let text = crate::base::text::read_file(path).map_err(|error| refuse(error.to_string()))?;
     match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         _ => Err(refuse("it holds no PEM certificate (-----BEGIN CERTIFICATE-----)".into())),

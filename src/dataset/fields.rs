@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::Source;
 use super::format::{Content, Rows};
 use super::json::Object;
-use super::skipped::{self, Skipped};
-use crate::error::Result;
+use super::skipped;
+use crate::base::error::Result;
+use crate::model::record::Skipped;
 
 pub(crate) struct Fields<'a>(Row<'a>);
 

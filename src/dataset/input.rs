@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use memchr::{memchr, memchr_iter};
 
 use super::Source;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Room for a prompt of millions of tokens, yet a quote that never closes cannot fill the memory.
 pub(super) const MAX_ROW_BYTES: usize = 16 << 20;

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::scan::scan;
 use super::{Prompt, Skipped, Source};
-use crate::error::Result;
-use crate::text::{printable, shortened};
+use crate::base::error::Result;
+use crate::base::text::{printable, shortened};
 
 const PREVIEW_BYTES: usize = 200;
 
@@ -68,9 +68,9 @@ pub(crate) fn inspect(
     let (mut characters, mut tokens, mut first_prompts) = (Vec::new(), Vec::new(), Vec::new());
     let (mut hashes, mut categories) = (HashSet::new(), BTreeMap::new());
     let scan = scan(source, column, None, |prompt| {
-        let contents = || prompt.messages.iter().map(|message| message.content.as_str());
+        let contents = || prompt.messages.iter().map(|message| message.text());
         characters.push(contents().map(|text| text.chars().count()).sum());
-        tokens.push(contents().map(&mut *count_tokens).sum::<Result<usize>>()?);
+        tokens.push(contents().map(|text| count_tokens(&text)).sum::<Result<usize>>()?);
         hashes.insert(hash(&prompt));
         if let Some(name) = &prompt.category {
             *categories.entry(printable(name)).or_insert(0) += 1;
@@ -101,7 +101,7 @@ pub(crate) fn inspect(
 fn hash(prompt: &Prompt) -> u64 {
     let mut hasher = DefaultHasher::new();
     for message in &prompt.messages {
-        (&message.role, &message.content).hash(&mut hasher);
+        message.hash(&mut hasher);
     }
     hasher.finish()
 }
@@ -132,7 +132,8 @@ impl Lengths {
 
 impl Preview {
     fn of(prompt: &Prompt) -> Self {
-        let last = prompt.messages.last().map_or("", |message| &message.content);
+        let last = prompt.messages.last().map(|message| message.text()).unwrap_or_default();
+        let last = last.as_str();
         Self {
             id: printable(&prompt.id),
             category: prompt.category.as_deref().map(printable),

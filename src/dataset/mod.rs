@@ -3,46 +3,32 @@
 //! `input` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
 //! a JSON row, and `sample` or `vllm` chooses among the prompts.
 
+pub(crate) mod accuracy;
+pub(crate) mod download;
 pub(crate) mod fields;
 mod format;
 mod input;
 pub(crate) mod inspect;
 mod json;
 mod layout;
-pub(crate) mod render;
 mod sample;
 mod scan;
 mod skipped;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tokenizer;
 pub(crate) mod trace;
 mod trace_times;
 mod vllm;
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
-use crate::accuracy::Expected;
-use crate::error::{Error, Result};
-use crate::text::printable;
-pub(crate) use skipped::Skipped;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Message {
-    pub role: String,
-    pub content: String,
-}
-
-impl Message {
-    pub fn user(content: String) -> Self {
-        Self { role: "user".to_owned(), content }
-    }
-
-    pub fn assistant(content: String) -> Self {
-        Self { role: "assistant".to_owned(), content }
-    }
-}
+use crate::base::error::{Error, Result};
+use crate::base::text::printable;
+use crate::dataset::accuracy::Expected;
+use crate::model::plan::Sampling;
+use crate::model::record::Skipped;
+use crate::protocol::Message;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Prompt {
@@ -72,17 +58,6 @@ impl Source {
             Self::File(path) => printable(&path.to_string_lossy()),
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Sampling {
-    /// The first prompts of the file
-    InOrder,
-    /// A seeded random sample of the whole file
-    Shuffled,
-    /// The ShareGPT prompts that `vllm bench serve` picks with the same seed
-    Vllm,
 }
 
 pub(crate) struct Selection<'a> {

@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 
 use super::scan::scan;
 use super::{Dataset, Prompt, Selection, Source};
-use crate::error::Result;
+use crate::base::error::Result;
 
 pub(super) const MAX_KEPT_BYTES: usize = 128 << 20;
 
@@ -16,7 +16,7 @@ pub(super) const MAX_KEPT_BYTES: usize = 128 << 20;
 /// prompts, and they stop millions of tiny ones from slipping under the cap.
 pub(super) fn weight(prompt: &Prompt) -> usize {
     let labels = prompt.id.len() + prompt.category.as_ref().map_or(0, String::len);
-    let messages: usize = prompt.messages.iter().map(|message| 100 + message.content.len()).sum();
+    let messages: usize = prompt.messages.iter().map(|message| 100 + message.text().len()).sum();
     200 + labels + messages + prompt.later_turns.iter().map(|turn| 100 + turn.len()).sum::<usize>()
 }
 

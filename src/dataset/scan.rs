@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use super::format::{Content, Rows};
 use super::json::{self, Object};
 use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout};
-use super::skipped::{self, Skipped};
+use super::skipped;
 use super::{Dataset, Message, Prompt, Source};
-use crate::error::Result;
-use crate::text::shortened;
+use crate::base::error::Result;
+use crate::base::text::shortened;
+use crate::model::record::Skipped;
 
 /// Ids and categories are copied into every request's record.
 const MAX_LABEL_BYTES: usize = 200;

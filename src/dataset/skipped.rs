@@ -1,29 +1,8 @@
 //! The account of rows that gave no prompt.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 use super::Source;
-use crate::error::Error;
-
-/// The rows that were skipped for one reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Skipped {
-    pub reason: String,
-    pub rows: u64,
-    pub first_line: u64,
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { reason, rows, first_line } = self;
-        match rows {
-            1 => write!(out, "Skipped the row on line {first_line}: {reason}."),
-            _ => write!(out, "Skipped {rows} rows, the first on line {first_line}: {reason}."),
-        }
-    }
-}
+use crate::base::error::Error;
+use crate::model::record::Skipped;
 
 /// Counts one row. Reasons never vary with a row's text, so the list stays short.
 pub(super) fn note(skipped: &mut Vec<Skipped>, reason: &str, line: u64) {

@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::fields::{Fields, Pass, each_row};
 use super::trace_times::{self, Times, number};
 use super::{Source, skipped};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Mooncake has one hash for each block of this many tokens.
 pub(crate) const BLOCK_TOKENS: u32 = 512;
 /// Days of a busy service, in about 150 MB.
-const MOST_ROWS: usize = 2_000_000;
-const MOST_TOKENS: f64 = 16e6;
+const MAX_ROWS: usize = 2_000_000;
+const MAX_TOKENS: f64 = 16e6;
 
 /// A layout's name, its columns for the two lengths, and the seconds in one unit of a time that is a number.
 const LAYOUTS: [(&str, [&str; 2], f64); 3] = [
@@ -56,7 +56,7 @@ pub(crate) fn read(source: &Source) -> Result<Trace> {
         );
         times.add(&time, unit_s, format.contains(';'), layout == "Azure")?;
         calls.push(call);
-        Ok(if calls.len() == MOST_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(if calls.len() == MAX_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     let mut seconds = times.seconds();
     calls.retain_mut(|call| {
@@ -113,7 +113,7 @@ fn call(
     let count = |column: &str| {
         let text = row.text(&[column])?;
         let count = number(&text, has_decimal_commas).or_else(|| number(&text, !has_decimal_commas))?;
-        (count.fract() == 0.0 && (0.0..=MOST_TOKENS).contains(&count)).then_some(count as u32)
+        (count.fract() == 0.0 && (0.0..=MAX_TOKENS).contains(&count)).then_some(count as u32)
     };
     let (input_tokens, output_tokens) =
         count(columns[0]).zip(count(columns[1])).ok_or("a length that is no count of tokens")?;

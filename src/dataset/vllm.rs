@@ -14,7 +14,7 @@ use super::layout::sharegpt;
 use super::sample::{Lowest, weight};
 use super::scan::{Scan, labelled_from};
 use super::{Dataset, Message, Prompt, Selection, Source, skipped};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const MIN_TOKENS: usize = 4;
 const MAX_PROMPT_TOKENS: usize = 1024;
@@ -155,7 +155,7 @@ fn judge(
     output_overridden: bool,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<Result<Prompt, &'static str>> {
-    let prompt_tokens = count_tokens(&prompt.messages[0].content)?;
+    let prompt_tokens = count_tokens(&prompt.messages[0].text())?;
     if prompt_tokens < MIN_TOKENS {
         return Ok(Err("a prompt under vLLM's minimum of 4 tokens"));
     }

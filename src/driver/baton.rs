@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 
-use crate::runtime::lock;
+use crate::base::runtime::lock;
 
 #[derive(Default)]
 pub(super) struct Baton(Mutex<State>);

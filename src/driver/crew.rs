@@ -6,13 +6,13 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::error::Result;
-use crate::runtime;
+use crate::base::error::Result;
+use crate::base::runtime;
 
 /// With one, requests queue behind chunks on a busy thread. Each more can add one write's time to a TTFT.
 const TURNS_AT_ONCE: usize = 2;
 
-pub(crate) struct Crew {
+pub(crate) struct LoadThreads {
     seats: Vec<Seat>,
     _dismissal: DropGuard,
 }
@@ -26,7 +26,7 @@ pub(super) struct Seat {
     pub turns: Arc<Semaphore>,
 }
 
-impl Crew {
+impl LoadThreads {
     pub fn start(threads: u32) -> Result<Self> {
         let dismissed = CancellationToken::new();
         let dismissal = dismissed.clone().drop_guard();

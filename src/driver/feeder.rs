@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
 
-use crate::error::Result;
-use crate::plan::Point;
-use crate::record::Phase;
-use crate::runtime;
-use crate::workload::{Place, Prompts, Ready};
+use crate::base::error::Result;
+use crate::base::runtime;
+use crate::model::plan::Point;
+use crate::model::record::Phase;
+use crate::workload::{PreparedRequest, Prompts, RequestKey};
 
 /// Enough for a server that answers in no time; few enough to be made in a moment.
 const SPARE_REQUESTS: usize = 256;
@@ -28,7 +28,7 @@ pub(super) struct Feeder {
 /// Where workers take their requests, in order.
 #[derive(Clone)]
 pub(super) struct Outlet {
-    requests: Receiver<Ready>,
+    requests: Receiver<PreparedRequest>,
     feeder: Thread,
     low_mark: usize,
 }
@@ -43,17 +43,17 @@ impl Feeder {
     ) -> Result<Self> {
         let point = point.clone();
         // One wave to start with, and one for when all of it ends at once.
-        let two_waves = 2 * point.busy_workers() as usize;
+        let two_waves = 2 * point.warm_workers() as usize;
         let (sender, requests) = async_channel::unbounded();
         let stocked = Arc::new(AtomicBool::new(false));
         let told = stocked.clone();
-        let first = prompts.request(Place { point: &point, attempt, phase, index: 0 });
+        let first = prompts.request(RequestKey { point: &point, attempt, phase, index: 0 });
         let stock = two_waves + SPARE_REQUESTS.min(SPARE_BYTES / first.body.len());
         let thread = runtime::background_thread("feeder", move || {
             let mut schedule = prompts.schedule(&point).take_while(|_| phase == Phase::Measured);
-            let request = |index| Ready {
+            let request = |index| PreparedRequest {
                 due_us: schedule.next(),
-                ..prompts.request(Place { point: &point, attempt, phase, index })
+                ..prompts.request(RequestKey { point: &point, attempt, phase, index })
             };
             feed((0..count.unwrap_or(u64::MAX)).map(request), &sender, stock, &told);
         })?;
@@ -81,8 +81,8 @@ impl Drop for Feeder {
 }
 
 fn feed(
-    mut requests: impl Iterator<Item = Ready>,
-    sender: &Sender<Ready>,
+    mut requests: impl Iterator<Item = PreparedRequest>,
+    sender: &Sender<PreparedRequest>,
     stock: usize,
     stocked: &AtomicBool,
 ) {
@@ -97,7 +97,7 @@ fn feed(
 }
 
 impl Outlet {
-    pub async fn take(&self) -> Option<Ready> {
+    pub async fn take(&self) -> Option<PreparedRequest> {
         if self.requests.len() <= self.low_mark {
             self.feeder.unpark();
         }

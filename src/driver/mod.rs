@@ -3,6 +3,9 @@
 mod baton;
 mod crew;
 mod feeder;
+pub(crate) mod progress;
+pub(crate) mod recorder;
+pub(crate) mod shard_sync;
 mod stage;
 mod supervisor;
 mod vitals;
@@ -14,22 +17,22 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::crew::Crew;
+pub(crate) use self::crew::LoadThreads;
 use self::feeder::Feeder;
 use self::stage::{Rule, Stopped};
 use self::supervisor::run_all;
 use self::vitals::Vitals;
 use self::worker::Worker;
+use crate::base::clock::{Clock, earliest, micros, seconds};
+use crate::base::error::Result;
+use crate::base::interrupt::Interrupt;
 use crate::client::{Connector, Limits};
-use crate::clock::{Clock, earliest, micros, seconds};
-use crate::error::Result;
-use crate::interrupt::Interrupt;
-use crate::plan::{Plan, Point};
-use crate::probe::Server;
-use crate::progress::{Live, Observer};
-use crate::record::{Event, Phase, StopReason};
-use crate::recorder::{Labels, Recorder};
-use crate::shard::{Company, Meeting};
+use crate::driver::progress::{LiveStats, Observer};
+use crate::driver::recorder::{Recorder, RequestLabels};
+use crate::driver::shard_sync::{Barrier, ShardSync};
+use crate::model::plan::{Plan, Point};
+use crate::model::record::{Event, Phase, StopReason};
+use crate::server::Server;
 use crate::telemetry::Telemetry;
 use crate::workload::Prompts;
 
@@ -45,10 +48,10 @@ pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
     /// One for each replica, like the connectors.
     pub servers: &'a [Server],
-    pub company: &'a Company,
+    pub company: &'a ShardSync,
     pub prompts: Arc<Prompts>,
     pub connectors: Arc<[Connector]>,
-    pub crew: &'a Crew,
+    pub crew: &'a LoadThreads,
     pub recorder: &'a Recorder,
     pub telemetry: &'a Telemetry,
     pub interrupt: &'a Interrupt,
@@ -76,19 +79,19 @@ impl Driver<'_> {
                 index,
                 self.connectors.clone(),
                 home as usize,
-                self.plan.endpoint,
+                self.plan.protocol,
                 self.crew.seat(index),
             ))
         };
         let workers: Vec<Arc<Worker>> = (0..point.workers()).map(worker).collect();
-        let busy = &workers[..point.busy_workers() as usize];
+        let busy = &workers[..point.warm_workers() as usize];
         busy.iter().try_for_each(|worker| worker.link(worker.home).map(drop))?;
-        if let Some(stopped) = self.meet(point, Meeting::Begin, observer) {
+        if let Some(stopped) = self.meet(point, Barrier::Begin, observer) {
             return Ok(stopped.into_point_run(false));
         }
         if let Some(stopped) = self
             .warm_up(busy, point, attempt, observer)?
-            .or_else(|| self.meet(point, Meeting::Warm, observer))
+            .or_else(|| self.meet(point, Barrier::Warm, observer))
         {
             return Ok(stopped.into_point_run(false));
         }
@@ -100,7 +103,7 @@ impl Driver<'_> {
         // A point can run out of prompts or time before its workers have given up on a dead server.
         if stopped.reason.is_complete()
             && stopped.outage_sign
-            && self.plan.soak.is_none()
+            && self.plan.goal.soak().is_none()
             && let Some(why) = self.outage(&self.interrupt.token())
         {
             (stopped.reason, stopped.cause) = (StopReason::ServerDown, Some(why));
@@ -109,7 +112,7 @@ impl Driver<'_> {
     }
 
     /// Gives the reason if the point cannot go on.
-    fn meet(&self, point: &Point, meeting: Meeting, observer: &mut dyn Observer) -> Option<Stopped> {
+    fn meet(&self, point: &Point, meeting: Barrier, observer: &mut dyn Observer) -> Option<Stopped> {
         let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
         let cause = self.company.meet(point, meeting, &must_stop, observer).err()?;
         Some(Stopped::before_sending(StopReason::MissingShard, cause))
@@ -137,13 +140,13 @@ impl Driver<'_> {
         }
         let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Warmup, Some(count))?;
         let limit_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
-        let labels = Labels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 };
+        let labels = RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 };
         let rule = self.rule(Some(count), Some(limit_us), 0.0);
-        let stopped = self.stage(workers, &feeder, rule, labels, Live::default(), observer)?;
+        let stopped = self.stage(workers, &feeder, rule, labels, LiveStats::default(), observer)?;
         if !stopped.reason.is_complete() {
             return Ok(Some(stopped));
         }
-        let Live { ok, failed, .. } = stopped.live;
+        let LiveStats { ok, failed, .. } = stopped.live;
         if ok < count {
             let late = count - ok - failed;
             observer.note(&format!(
@@ -165,31 +168,31 @@ impl Driver<'_> {
         attempt: u32,
         observer: &mut dyn Observer,
     ) -> Result<Result<Stopped, Stopped>> {
-        let wanted = self.plan.most_requests(point);
+        let wanted = self.plan.max_requests(point);
         let available = earliest(wanted, self.prompts.supply(point));
         let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
         feeder.wait_until_stocked(must_stop);
         let watch = self.telemetry.watch(&point.id, attempt, &must_stop)?;
-        self.open_connections(&workers[..point.busy_workers() as usize]);
+        self.open_connections(&workers[..point.warm_workers() as usize]);
 
-        if let Some(unstarted) = self.meet(point, Meeting::Ready, observer) {
+        if let Some(unstarted) = self.meet(point, Barrier::Ready, observer) {
             return Ok(Err(unstarted));
         }
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
         let vitals = Vitals::watch(self.crew.event_loops().take(workers.len()), self.clock())?;
-        let origin_us = point.load().is_open().then(|| self.clock().now_us() + SCHEDULE_LEAD_US);
+        let origin_us = point.load.is_open().then(|| self.clock().now_us() + SCHEDULE_LEAD_US);
         let cap_us =
             self.plan.max_seconds.map(|cap| origin_us.unwrap_or(self.clock().now_us()) + micros(cap));
         let rule = Rule {
             origin_us,
             ..self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds)
         };
-        let (mut so_far, mut round) = (Live::default(), 1);
+        let (mut so_far, mut round) = (LiveStats::default(), 1);
         loop {
-            let labels = Labels { point: point.id.clone(), attempt, phase: Phase::Measured, round };
+            let labels = RequestLabels { point: point.id.clone(), attempt, phase: Phase::Measured, round };
             let mut stopped = self.stage(workers, &feeder, rule, labels, so_far, observer)?;
             if let Some(at_us) = stopped.sending_stopped_us {
                 self.recorder.event(&Event::SendingStopped {
@@ -207,17 +210,17 @@ impl Driver<'_> {
                     stopped.reason = StopReason::DatasetEnd;
                 }
                 if let Some(vitals) = vitals.finish() {
-                    self.recorder.event(&Event::ClientVitals { point: point.id.clone(), attempt, vitals })?;
+                    self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, vitals })?;
                 }
                 if stopped.reason.is_complete()
-                    && let Some(Stopped { reason, cause, .. }) = self.meet(point, Meeting::Done, observer)
+                    && let Some(Stopped { reason, cause, .. }) = self.meet(point, Barrier::Done, observer)
                 {
                     (stopped.reason, stopped.cause) = (reason, cause);
                 }
                 watch.finish(&must_stop)?;
                 return Ok(Ok(stopped));
             }
-            so_far = Live { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
+            so_far = LiveStats { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
             round += 1;
         }
     }
@@ -259,7 +262,7 @@ impl Driver<'_> {
             silence_fails: cut_at_us == drained_us && drain_seconds >= self.plan.idle_timeout,
         };
         let think_us =
-            self.plan.shaping.conversations.map_or(0, |conversations| micros(conversations.think_s));
+            self.plan.workload_options.conversations.map_or(0, |conversations| micros(conversations.think_s));
         Rule { count, cap_us, job_end_us: self.job_end_us(), limits, origin_us: None, think_us }
     }
 

@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 use super::PointRun;
 use super::baton::Baton;
 use super::feeder::Outlet;
-use crate::client::{Ending, FailureKind, Limits};
-use crate::clock::{Clock, earliest};
-use crate::interrupt::Interrupt;
-use crate::progress::Live;
-use crate::record::StopReason;
-use crate::recorder::{Inbox, Labels};
-use crate::runtime::lock;
+use crate::base::clock::{Clock, earliest};
+use crate::base::interrupt::Interrupt;
+use crate::base::runtime::lock;
+use crate::client::{ExchangeOutcome, FailureKind, Limits};
+use crate::driver::progress::LiveStats;
+use crate::driver::recorder::{RecordSender, RequestLabels};
+use crate::model::record::StopReason;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rule {
@@ -36,10 +36,10 @@ impl Rule {
 
 pub(super) struct Stage {
     pub rule: Rule,
-    pub labels: Labels,
+    pub labels: RequestLabels,
     pub clock: Clock,
     pub requests: Outlet,
-    pub records: Inbox,
+    pub records: RecordSender,
     /// Cuts off every request in flight.
     pub cut: CancellationToken,
     pub baton: Baton,
@@ -79,7 +79,7 @@ pub(super) struct Stopped {
     pub sending_stopped_us: Option<u64>,
     pub begun: u64,
     pub abandoned_requests: bool,
-    pub live: Live,
+    pub live: LiveStats,
     pub cause: Option<String>,
     pub outage_sign: bool,
 }
@@ -92,7 +92,7 @@ impl Stopped {
             sending_stopped_us: None,
             begun: 0,
             abandoned_requests: false,
-            live: Live::default(),
+            live: LiveStats::default(),
             outage_sign: false,
         }
     }
@@ -106,11 +106,11 @@ impl Stopped {
 impl Stage {
     pub fn new(
         rule: Rule,
-        labels: Labels,
+        labels: RequestLabels,
         workers: usize,
         clock: Clock,
         requests: Outlet,
-        records: Inbox,
+        records: RecordSender,
         interrupt: &Interrupt,
     ) -> Self {
         let state = Mutex::new(State { working: workers, ..State::default() });
@@ -174,19 +174,19 @@ impl Stage {
         }
     }
 
-    pub fn ended(&self, ending: &Ending) {
+    pub fn ended(&self, ending: &ExchangeOutcome) {
         let mut state = self.state();
         state.counts.in_flight -= 1;
         match ending {
-            Ending::Ok => state.counts.ok += 1,
-            Ending::CutOff => state.counts.cut_off += 1,
-            Ending::Failed(fault) => {
+            ExchangeOutcome::Ok => state.counts.ok += 1,
+            ExchangeOutcome::CutOff => state.counts.cut_off += 1,
+            ExchangeOutcome::Failed(fault) => {
                 state.counts.failed += 1;
                 state.counts.unreachable += u64::from(fault.kind == FailureKind::Connect);
                 state.timed_out |= matches!(fault.kind, FailureKind::Timeout | FailureKind::Stalled);
                 state.outage_sign |= fault.kind.suggests_outage();
             }
-            Ending::Unsent(why) => {
+            ExchangeOutcome::Unsent(why) => {
                 drop(state);
                 let fix = "Lower --concurrency, or raise `ulimit -n` and net.ipv4.ip_local_port_range";
                 self.abort(StopReason::ClientFault, format!("this machine ran out of sockets: {why}. {fix}"));
@@ -222,7 +222,7 @@ impl Stage {
     }
 
     /// Why the stage ended; `None` if a worker never left it.
-    pub fn stopped(&self, live: Live) -> Option<Stopped> {
+    pub fn stopped(&self, live: LiveStats) -> Option<Stopped> {
         let mut state = self.state();
         let Counts { cut_off, .. } = state.counts;
         let all_sent = self.rule.count == Some(state.begun) && !state.held_back;

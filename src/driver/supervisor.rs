@@ -7,11 +7,11 @@ use super::feeder::Feeder;
 use super::stage::{Rule, Stage, Stopped};
 use super::worker::Worker;
 use super::{Driver, TICK};
-use crate::clock::seconds;
-use crate::error::{Error, Result};
-use crate::progress::{Live, Observer};
-use crate::record::{Phase, StopReason};
-use crate::recorder::Labels;
+use crate::base::clock::seconds;
+use crate::base::error::{Error, Result};
+use crate::driver::progress::{LiveStats, Observer};
+use crate::driver::recorder::RequestLabels;
+use crate::model::record::{Phase, StopReason};
 
 /// An open loop asks whether the server lives after this many failures and this long without output.
 const OPEN_LOOP_DESPAIR: (u64, f64) = (3, 10.0);
@@ -24,8 +24,8 @@ impl Driver<'_> {
         workers: &[Arc<Worker>],
         feeder: &Feeder,
         rule: Rule,
-        labels: Labels,
-        before: Live,
+        labels: RequestLabels,
+        before: LiveStats,
         observer: &mut dyn Observer,
     ) -> Result<Stopped> {
         let warming_up = labels.phase == Phase::Warmup;
@@ -38,7 +38,7 @@ impl Driver<'_> {
             let counts = stage.counts();
             let new_chunks = chunks() - chunks_before;
             let tokens = new_chunks as f64 * self.recorder.tokens_per_chunk();
-            Live {
+            LiveStats {
                 warming_up,
                 elapsed_s: before.elapsed_s + seconds(clock.now_us() - started_us),
                 ok: before.ok + counts.ok,
@@ -49,8 +49,8 @@ impl Driver<'_> {
                 output_tokens: before.output_tokens + tokens,
             }
         };
-        let (mut next_check_us, mut heard) = (0, Live::default());
-        let max_outage_s = self.plan.soak.as_ref().filter(|_| !warming_up).map(|soak| soak.max_outage_s);
+        let (mut next_check_us, mut heard) = (0, LiveStats::default());
+        let max_outage_s = self.plan.goal.soak().filter(|_| !warming_up).map(|soak| soak.max_outage_s);
         let supervise = || {
             if let Some(error) = self.recorder.failure() {
                 stage.abort(StopReason::ClientFault, error);

@@ -12,10 +12,10 @@ use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::clock::Clock;
-use crate::error::Result;
-use crate::record::ClientVitals;
-use crate::runtime::{self, lock};
+use crate::base::clock::Clock;
+use crate::base::error::Result;
+use crate::base::runtime::{self, lock};
+use crate::model::record::ClientStats;
 
 /// A prime, so that the pokes do not keep step with a server's round intervals.
 const POKE_EVERY_US: u64 = 19_997;
@@ -58,12 +58,12 @@ impl Vitals {
     }
 
     /// `None` if the point was too short for a single poke.
-    pub fn finish(self) -> Option<ClientVitals> {
+    pub fn finish(self) -> Option<ClientStats> {
         let mut lag_us = lock(self.loops.first()?).lag_us.clone();
         for other in &self.loops[1..] {
             lag_us += &lock(other).lag_us;
         }
-        (!lag_us.is_empty()).then(|| ClientVitals {
+        (!lag_us.is_empty()).then(|| ClientStats {
             watched_us: self.clock.now_us() - self.since_us,
             lag_samples: lag_us.len(),
             lag_mean_us: lag_us.mean().round() as u64,

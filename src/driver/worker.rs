@@ -7,12 +7,12 @@ use url::Url;
 
 use super::crew::Seat;
 use super::stage::Stage;
-use crate::client::{Connection, Connector, Ending, Exchange, FailureKind, Pulse};
-use crate::error::Result;
-use crate::plan::Endpoint;
-use crate::record::StopReason;
-use crate::recorder::Finished;
-use crate::workload::Ready;
+use crate::base::error::Result;
+use crate::client::{Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress};
+use crate::driver::recorder::FinishedRequest;
+use crate::model::record::StopReason;
+use crate::protocol::Protocol;
+use crate::workload::PreparedRequest;
 
 const FIRST_BACKOFF_US: u64 = 10_000;
 const LONGEST_BACKOFF_US: u64 = 1_000_000;
@@ -28,10 +28,10 @@ pub(super) struct Worker {
     links: Box<[OnceLock<Box<Link>>]>,
     /// Its replica in a closed loop.
     pub home: usize,
-    pub pulse: Pulse,
+    pub pulse: StreamProgress,
     pub seat: Seat,
     index: u32,
-    endpoint: Endpoint,
+    endpoint: Protocol,
 }
 
 pub(super) struct Link {
@@ -54,11 +54,11 @@ impl Worker {
         index: u32,
         connectors: Arc<[Connector]>,
         home: usize,
-        endpoint: Endpoint,
+        endpoint: Protocol,
         seat: Seat,
     ) -> Self {
         let links = connectors.iter().map(|_| OnceLock::new()).collect();
-        Self { connectors, links, home, pulse: Pulse::default(), seat, index, endpoint }
+        Self { connectors, links, home, pulse: StreamProgress::default(), seat, index, endpoint }
     }
 
     /// Made when it is first needed, since most never are.
@@ -94,12 +94,12 @@ impl Worker {
             let scheduled_us = stage.due_us(ready.due_us).unwrap_or(was_free_us);
             later_turn = ready
                 .sequel
-                .filter(|_| exchange.ending == Ending::Ok)
+                .filter(|_| exchange.ending == ExchangeOutcome::Ok)
                 .and_then(|sequel| Some((sequel.after(&exchange.reply)?, link)));
             let labels = stage.labels.clone();
             stage
                 .records
-                .add(Finished {
+                .add(FinishedRequest {
                     labels,
                     worker: self.index,
                     replica: *replica,
@@ -126,7 +126,7 @@ impl Worker {
     }
 
     /// In an open loop, once it is due.
-    async fn next_request(&self, stage: &Stage) -> Option<(Ready, &Link)> {
+    async fn next_request(&self, stage: &Stage) -> Option<(PreparedRequest, &Link)> {
         let _baton = match stage.rule.origin_us {
             Some(_) => Some(stage.baton.take(self.index).await),
             None => None,
@@ -159,7 +159,7 @@ async fn recover(connection: &Connection, kind: FailureKind, streak: &mut Streak
 /// The kind of a failure that gave no output.
 fn refusal(exchange: &Exchange) -> Option<FailureKind> {
     match &exchange.ending {
-        Ending::Failed(fault) if exchange.reply.chunks.is_empty() => Some(fault.kind),
+        ExchangeOutcome::Failed(fault) if exchange.reply.chunks.is_empty() => Some(fault.kind),
         _ => None,
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
-use crate::plan::ColdBy;
-use crate::record::ServerInfo;
+use crate::model::record::ServerInfo;
+use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "llama-server",
@@ -16,7 +16,7 @@ pub(super) const ENGINE: Engine = Engine {
     effort_in_template: true,
     // It advertises keep-alive but closes after each stream, so a reused socket would fail the next request.
     keeps_connections: false,
-    cache_switch: |_| Some(ColdBy::CachePrompt),
+    cache_switch: |_| Some(CacheBust::CachePrompt),
     // Given `prompt` instead of `content`, it answers 200 with no tokens.
     tokenize: Some(Tokenize {
         route: "tokenize",

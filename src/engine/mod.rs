@@ -3,6 +3,7 @@
 mod llama_server;
 mod ollama;
 mod openai;
+pub(crate) mod series;
 mod sglang;
 mod signal;
 mod trtllm;
@@ -10,9 +11,9 @@ mod vllm;
 
 use serde_json::Value;
 
-pub(crate) use self::signal::{Draft, Kind, Names, ReplyDrafts, Signal};
-use crate::plan::ColdBy;
-use crate::record::ServerInfo;
+pub(crate) use self::signal::{Draft, Names, ReplyDrafts, SeriesKind, Signal};
+use crate::model::record::ServerInfo;
+use crate::protocol::CacheBust;
 
 /// In the order of recognition.
 static ENGINES: [&Engine; 7] = [
@@ -47,7 +48,7 @@ pub(crate) const GENERIC: Engine = Engine {
 
 pub(crate) struct Engine {
     pub name: &'static str,
-    recognises: fn(&Clues) -> bool,
+    recognises: fn(&Fingerprint) -> bool,
     /// Fills in version, context length and slots from the engine's own routes.
     pub describe: fn(Fetch<'_>, &mut ServerInfo),
     pub chat_limit_field: &'static str,
@@ -58,7 +59,7 @@ pub(crate) struct Engine {
     /// Whether a connection survives a streamed reply.
     pub keeps_connections: bool,
     /// The engine's own way to bypass its prefix cache, only where that is known to work.
-    pub cache_switch: fn(&ServerInfo) -> Option<ColdBy>,
+    pub cache_switch: fn(&ServerInfo) -> Option<CacheBust>,
     pub tokenize: Option<Tokenize>,
     /// Beside `/v1`. All that exist are read as one page.
     pub metrics_routes: &'static [&'static str],
@@ -93,7 +94,7 @@ pub(crate) struct Tokenize {
 
 /// What a server gives away about itself.
 #[derive(Debug, Default)]
-pub(crate) struct Clues {
+pub(crate) struct Fingerprint {
     pub owned_by: String,
     pub server_header: String,
     /// The answer to `GET /`.
@@ -119,7 +120,7 @@ pub(crate) fn reply_drafts() -> impl Iterator<Item = ReplyDrafts> {
     ENGINES.into_iter().filter_map(|engine| engine.reply_drafts)
 }
 
-pub(crate) fn recognise(clues: &Clues) -> &'static Engine {
+pub(crate) fn recognise(clues: &Fingerprint) -> &'static Engine {
     ENGINES.into_iter().find(|engine| (engine.recognises)(clues)).unwrap_or(&GENERIC)
 }
 
@@ -136,12 +137,12 @@ mod tests {
         let name = |owned_by: &str, server_header: &str, front_page: &str| {
             let (owned_by, server_header, front_page) =
                 (owned_by.into(), server_header.into(), front_page.into());
-            recognise(&Clues {
+            recognise(&Fingerprint {
                 owned_by,
                 server_header,
                 front_page,
                 model: "llama".into(),
-                ..Clues::default()
+                ..Fingerprint::default()
             })
             .name
         };
@@ -151,7 +152,10 @@ mod tests {
         assert_eq!(name("sglang", "uvicorn", ""), "sglang");
         assert_eq!(name("openai", "", "Ollama is running"), "ollama");
         assert_eq!(name("openai", "uvicorn", ""), "generic");
-        assert_eq!(recognise(&Clues { host: "api.openai.com".into(), ..Clues::default() }).name, "openai");
+        assert_eq!(
+            recognise(&Fingerprint { host: "api.openai.com".into(), ..Fingerprint::default() }).name,
+            "openai"
+        );
         assert_eq!(name("acme", "nginx", "<html>"), "generic");
     }
 }

@@ -1,7 +1,7 @@
 //! Ollama. It ignores `max_completion_tokens`, which would leave replies unlimited, and `ignore_eos`.
 
 use super::{Engine, Fetch, GENERIC, Support, text};
-use crate::record::ServerInfo;
+use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "ollama",

@@ -1,6 +1,6 @@
 //! OpenAI's hosted API. It refuses unknown fields, and its reasoning models refuse `max_tokens`.
 
-use super::{Clues, Engine, GENERIC, Support};
+use super::{Engine, Fingerprint, GENERIC, Support};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "openai",
@@ -12,7 +12,7 @@ pub(super) const ENGINE: Engine = Engine {
 };
 
 /// Proxies list any model as owned by `openai`, so that alone proves nothing.
-fn recognises(clues: &Clues) -> bool {
+fn recognises(clues: &Fingerprint) -> bool {
     let owned = matches!(clues.owned_by.as_str(), "openai" | "openai-internal" | "system");
     let hosted_model =
         ["gpt-3", "gpt-4", "gpt-5", "o1", "o3", "o4"].iter().any(|start| clues.model.starts_with(start));

@@ -5,7 +5,7 @@
 use serde_json::json;
 
 use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
-use crate::record::ServerInfo;
+use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "sglang",

@@ -47,7 +47,7 @@ pub(crate) enum Draft {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum SeriesKind {
     Counter,
     /// A count since the last reading.
     Tally,
@@ -58,15 +58,17 @@ pub(crate) enum Kind {
 }
 
 impl Signal {
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> SeriesKind {
         use Signal::*;
         match self {
-            Running | Waiting | GpuMemoryMib | GpuWatts | GpuCount | ProcessBytes | HostBytes => Kind::Amount,
-            KvUse | GpuBusyPercent | GpuThrottleReasons | Spec(_, Draft::RateGauge | Draft::LengthGauge) => {
-                Kind::Share
+            Running | Waiting | GpuMemoryMib | GpuWatts | GpuCount | ProcessBytes | HostBytes => {
+                SeriesKind::Amount
             }
-            LogLines(_) => Kind::Tally,
-            _ => Kind::Counter,
+            KvUse | GpuBusyPercent | GpuThrottleReasons | Spec(_, Draft::RateGauge | Draft::LengthGauge) => {
+                SeriesKind::Share
+            }
+            LogLines(_) => SeriesKind::Tally,
+            _ => SeriesKind::Counter,
         }
     }
 

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
-use crate::plan::ColdBy;
-use crate::record::ServerInfo;
+use crate::model::record::ServerInfo;
+use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "vllm",
@@ -53,10 +53,10 @@ const METRICS: Names = &[
 ];
 
 /// Old releases ignore a salt without a word, so one that is old or of unknown age gets the marker.
-fn cache_switch(server: &ServerInfo) -> Option<ColdBy> {
+fn cache_switch(server: &ServerInfo) -> Option<CacheBust> {
     let mut numbers = server.version.as_ref()?.split('.').map(str::parse::<u32>);
     let release = (numbers.next()?.ok()?, numbers.next()?.ok()?);
-    (release >= (0, 12)).then_some(ColdBy::CacheSalt)
+    (release >= (0, 12)).then_some(CacheBust::CacheSalt)
 }
 
 #[cfg(test)]
@@ -68,7 +68,7 @@ mod tests {
         let switch = |version: Option<&str>| {
             cache_switch(&ServerInfo { version: version.map(Into::into), ..ServerInfo::default() })
         };
-        assert_eq!(switch(Some("0.32.0+cpu")), Some(ColdBy::CacheSalt));
+        assert_eq!(switch(Some("0.32.0+cpu")), Some(CacheBust::CacheSalt));
         assert_eq!(
             [switch(Some("0.8.5")), switch(Some("0.1.dev9")), switch(Some("dev")), switch(None)],
             [None; 4]

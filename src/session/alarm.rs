@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::analysis::Trouble;
-use crate::progress::Observer;
-use crate::record::RunInfo;
-use crate::report::phrases::moment;
-use crate::text::printable;
+use crate::analysis::Incident;
+use crate::base::text::printable;
+use crate::base::units::moment;
+use crate::driver::progress::Observer;
+use crate::model::record::RunInfo;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
@@ -36,7 +36,7 @@ impl Alarm {
     }
 
     /// The details go in variables and never into the command, since a server's text is among them.
-    pub fn raise(&mut self, trouble: &Trouble, observer: &mut dyn Observer) {
+    pub fn raise(&mut self, trouble: &Incident, observer: &mut dyn Observer) {
         let since = trouble.began_s.map(|began_s| format!(", since {}", moment(began_s))).unwrap_or_default();
         observer.note(&format!("ALERT ({}{since}): {}", trouble.kind, trouble.message));
         let Some(command) = &self.command else { return };

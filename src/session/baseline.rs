@@ -6,14 +6,15 @@ use std::path::Path;
 use crate::analysis::setup::{self, Difference};
 use crate::analysis::{self, PointSummary, Summary};
 use crate::archive;
-use crate::error::{Error, Result};
-use crate::plan::{Baseline, Point};
-use crate::record::RunInfo;
+use crate::base::error::{Error, Result};
+use crate::model::plan::{Point, SoakBaseline};
+use crate::model::record::RunInfo;
 
 /// The latest run at `path` that has the soak's point, with only its repeats of that point.
 pub(super) fn read(path: &Path, soaked: &Point) -> Result<Summary> {
     let is_alike = |point: &PointSummary| {
-        (point.concurrency, point.rate, point.workload) == (soaked.concurrency, soaked.rate, soaked.workload)
+        (point.load(), point.concurrency, point.workload)
+            == (soaked.load, soaked.concurrency(), soaked.workload)
             && point.stop_reason.is_complete()
             && point.requests.ok > 0
     };
@@ -36,15 +37,15 @@ pub(super) fn read(path: &Path, soaked: &Point) -> Result<Summary> {
 }
 
 /// Repeats are averaged, since it is their level that the soak is held against.
-pub(super) fn describe(short: &Summary, soak: &RunInfo) -> Baseline {
+pub(super) fn describe(short: &Summary, soak: &RunInfo) -> SoakBaseline {
     let mut values: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     for (name, value) in short.points.iter().flat_map(analysis::baseline_figures) {
         values.entry(name).or_default().push(value);
     }
-    Baseline {
+    SoakBaseline {
         name: format!("{} of {}", short.run.label, short.run.started),
         sha256: short.archive.as_ref().map(|archive| archive.sha256.clone()),
-        figures: values
+        metrics: values
             .into_iter()
             .map(|(name, all)| (name, all.iter().sum::<f64>() / all.len() as f64))
             .collect(),

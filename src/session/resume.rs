@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::out_folder;
-use crate::analysis::course::{self, Next};
+use crate::analysis::next_point::{self, Next};
 use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
-use crate::archive::{self, Form, RunFolder, Stored};
-use crate::error::{Error, Result};
-use crate::plan::{Job, RunOptions};
-use crate::record::{Event, Resumed, RunInfo};
+use crate::archive::{self, Form, RunFolder, StoredRun};
+use crate::base::error::{Error, Result};
+use crate::model::record::{Event, Resumed, RunInfo};
+use crate::session::RunSpec;
 
 /// How the server is reached and watched, where files lie now, and how long this sitting may take.
 const MAY_CHANGE: [&str; 16] = [
@@ -35,29 +35,29 @@ const SHORTEST_SITTING_S: f64 = 0.1;
 const START_ANEW: &str = "Measure the rest in a new run with the same --label; `report` joins the two";
 
 /// One start of the process, and where it takes over.
-pub(super) struct Sitting {
+pub(super) struct Attempt {
     /// From 1. It keeps the records and the cache markers of each start apart.
     pub attempt: u32,
     pub finished: Vec<PointSummary>,
     pub resumed: Option<Resumed>,
 }
 
-impl Sitting {
+impl Attempt {
     pub const FIRST: Self = Self { attempt: 1, finished: Vec::new(), resumed: None };
 }
 
 pub(super) struct Resumption {
-    pub stored: Stored,
+    pub stored: StoredRun,
     pub so_far: Summary,
     folder: Option<RunFolder>,
 }
 
 impl Resumption {
     /// Also gives the job the stored run's nonce, and so its prompts.
-    pub fn open(path: &Path, job: &mut Job) -> Result<Self> {
-        let stored = archive::furthest(path, job.options.out.as_deref())?;
+    pub fn open(path: &Path, job: &mut RunSpec) -> Result<Self> {
+        let stored = archive::furthest(path, job.out.as_deref())?;
         let path = &stored.container.path;
-        let takes_over = stored.container.form == Form::Unfinished && !job.options.dry_run;
+        let takes_over = stored.container.form == Form::Unfinished && !job.dry_run;
         let folder = takes_over.then(|| RunFolder::reopen(path, &stored.run)).transpose()?;
         if stored.run.plan.shard.is_some() || !stored.run.shards.is_empty() {
             return Err(Error::Input(format!("a run from several machines cannot be resumed. {START_ANEW}")));
@@ -80,20 +80,20 @@ impl Resumption {
     /// Names the point that comes next. One that did not finish is measured again from its start, unless it is a soak.
     pub fn next_id(&self) -> Option<String> {
         let plan = &self.stored.run.plan;
-        Some(match course::next(plan, &self.so_far.points)? {
+        Some(match next_point::next(plan, &self.so_far.points)? {
             Next::Planned(point) => point.id.clone(),
             Next::Probe { load, .. } => format!("the probe with {load}"),
         })
     }
 
     /// What has to be typed again, and is not needed to go on.
-    pub fn reminders(&self, given: &RunOptions) -> impl Iterator<Item = &'static str> {
+    pub fn reminders(&self, given: &RunSpec) -> impl Iterator<Item = &'static str> {
         let run = &self.stored.run;
-        let lacks_pid = run.settings.contains_key("server-pid") && given.server_pid.is_empty();
-        let lacks_alert = run.plan.soak.as_ref().is_some_and(|soak| soak.alerts) && given.on_alert.is_none();
+        let lacks_pid = run.settings.contains_key("server-pid") && given.telemetry.server_pids.is_empty();
+        let lacks_alert = run.plan.goal.soak().is_some_and(|soak| soak.alerts) && given.on_alert.is_none();
         let pid = "The server's memory is not sampled, since its process may have changed: give --server-pid again.";
         let alert = "No command is run on an alert, since it was not stored: give --on-alert again.";
-        let lacks_log = run.settings.contains_key("server-log") && given.server_log.is_empty();
+        let lacks_log = run.settings.contains_key("server-log") && given.telemetry.server_logs.is_empty();
         let log =
             "The server's log is not followed, since an archive chooses no files: give --server-log again.";
         [lacks_pid.then_some(pid), lacks_log.then_some(log), lacks_alert.then_some(alert)]
@@ -112,7 +112,7 @@ impl Resumption {
     }
 
     /// `now` is the run as it would be if it started anew.
-    pub fn sitting(&self, now: &RunInfo) -> Result<Sitting> {
+    pub fn sitting(&self, now: &RunInfo) -> Result<Attempt> {
         check_setup(&self.so_far.run, now)?;
         let earlier_starts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
@@ -123,7 +123,7 @@ impl Resumption {
             base_url: now.plan.base_url.clone(),
             from_point,
         });
-        Ok(Sitting {
+        Ok(Attempt {
             attempt: earlier_starts as u32 + 1,
             finished: self.finished().cloned().collect(),
             resumed,
@@ -141,7 +141,7 @@ impl Resumption {
     }
 }
 
-fn check_flags(stored: &RunInfo, job: &Job) -> Result<()> {
+fn check_flags(stored: &RunInfo, job: &RunSpec) -> Result<()> {
     let keys: BTreeSet<&String> = stored.settings.keys().chain(job.settings.keys()).collect();
     let is_changed = |key: &&String| {
         !MAY_CHANGE.contains(&key.as_str()) && stored.settings.get(*key) != job.settings.get(*key)

@@ -3,26 +3,26 @@
 use std::sync::Arc;
 
 use super::part;
-use super::resume::Sitting;
+use super::resume::Attempt;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
-use crate::analysis::course::{self, Next};
+use crate::analysis::next_point::{self, Next};
 use crate::archive::{self, Position, RunFolder};
+use crate::base::digest;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt::Interrupt;
 use crate::client::Connector;
-use crate::digest;
-use crate::driver::{Crew, Driver, PointRun};
-use crate::error::{Error, Result};
-use crate::interrupt::Interrupt;
-use crate::plan::Point;
-use crate::probe::Server;
-use crate::progress::Observer;
-use crate::record::{Event, StopReason};
-use crate::recorder::{Recorder, Scribe};
+use crate::driver::progress::Observer;
+use crate::driver::recorder::{RecordBuilder, Recorder};
+use crate::driver::{Driver, LoadThreads, PointRun};
+use crate::model::plan::Point;
+use crate::model::record::{Event, StopReason};
+use crate::server::Server;
 use crate::telemetry::Telemetry;
 
 pub(super) struct Sweep<'a> {
     pub setup: Setup,
-    pub sitting: Sitting,
+    pub sitting: Attempt,
     pub folder: &'a RunFolder,
     pub interrupt: &'a Interrupt,
 }
@@ -39,7 +39,7 @@ impl Sweep<'_> {
         let connectors: Arc<[Connector]> = servers.iter().map(for_load).collect();
         let connector = &connectors[0];
         let clock = connector.clock;
-        let scribe = Scribe::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
+        let scribe = RecordBuilder::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
         let recorder = Recorder::start(self.folder, scribe)?;
         recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
         self.sitting
@@ -53,8 +53,9 @@ impl Sweep<'_> {
             clock,
             connector.access.secrets.clone(),
         );
-        let crew =
-            Crew::start(run.plan.threads.min(run.plan.points.iter().map(Point::workers).max().unwrap_or(1)))?;
+        let crew = LoadThreads::start(
+            run.plan.threads.min(run.plan.points.iter().map(Point::workers).max().unwrap_or(1)),
+        )?;
         let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
         let driver = Driver {
             plan,
@@ -91,14 +92,14 @@ impl Sweep<'_> {
             if let Some(reason) = interrupted().or_else(|| driver.is_out_of_time().then(out_of_time)) {
                 return Ok(Some(reason));
             }
-            if driver.plan.search.is_some() {
+            if driver.plan.goal.search().is_some() {
                 driver.recorder.event(&Event::Probe { point: point.clone() })?;
             }
             observer.point_started(&point);
             let from = Position::of(&self.folder.path);
             let outcome = self.measure(driver, &point, observer);
-            let is_last =
-                driver.plan.search.is_none() && course::left(driver.plan, &measured).nth(1).is_none();
+            let is_last = driver.plan.goal.search().is_none()
+                && next_point::left(driver.plan, &measured).nth(1).is_none();
             let may_go_on = !is_last && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
             let whole = from..Position::of(&self.folder.path);
             let figures = if may_go_on { part::figures(&self.folder.path, &point, whole) } else { Ok(None) };
@@ -137,11 +138,11 @@ impl Sweep<'_> {
     }
 
     fn next_point(&self, measured: &[PointSummary]) -> Option<Point> {
-        let Setup { run, options, .. } = &self.setup;
-        Some(match course::next(&run.plan, measured)? {
+        let Setup { run, spec, .. } = &self.setup;
+        Some(match next_point::next(&run.plan, measured)? {
             Next::Planned(point) => point.clone(),
             Next::Probe { load, repeat } => {
-                options.point_at(run.plan.points[0].workload, load, repeat, repeat > 1)
+                spec.point_template.point(run.plan.points[0].workload, load, repeat, repeat > 1)
             }
         })
     }

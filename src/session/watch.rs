@@ -8,21 +8,23 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use super::alarm::Alarm;
-use super::{Finished, part};
-use crate::analysis::{self, PointSummary, Summary, Trouble, Window};
+use super::{RunOutcome, part};
+use crate::analysis::{self, Incident, PointSummary, Summary, Window};
 use crate::archive::Position;
-use crate::error::{Error, Result};
-use crate::plan::slo::{Figure, Slo};
-use crate::plan::{Point, SoakPlan};
-use crate::progress::{Live, Observer};
-use crate::record::RunInfo;
-use crate::report::soak::window_line;
-use crate::runtime;
+use crate::base::error::{Error, Result};
+use crate::base::notes::Notes;
+use crate::base::runtime;
+use crate::driver::progress::{LiveStats, Observer};
+use crate::model::metric::Metric;
+use crate::model::plan::{Point, SoakPlan};
+use crate::model::record::RunInfo;
+use crate::model::slo::Slo;
+use crate::render::soak::window_line;
 
 /// A counter's fall shows only between two readings, so each window also gets the last one before it.
 const TELEMETRY_OVERLAP_S: f64 = 1.2;
 /// Fewer failures may be chance.
-const FEWEST_FAILURES: u64 = 5;
+const MIN_FAILURES: u64 = 5;
 
 pub(super) struct Watch<'a> {
     observer: &'a mut dyn Observer,
@@ -37,12 +39,12 @@ pub(super) struct Watch<'a> {
     /// The windows among them that drift is judged by.
     steady: Vec<usize>,
     /// The tick at which the current window began, and where its records begin.
-    opened: (Live, Position),
+    opened: (LiveStats, Position),
     recent: VecDeque<(f64, Position)>,
     /// The latest tick that brought output.
-    heard: Live,
+    heard: LiveStats,
     /// The latest tick that brought a refused connection.
-    refused: Live,
+    refused: LiveStats,
     ordinary_silence_s: Option<f64>,
     /// By kind and figure: the number of the window in which that trouble was last seen.
     seen: HashMap<(String, Option<String>), usize>,
@@ -71,21 +73,21 @@ impl<'a> Watch<'a> {
             plan: plan.clone(),
             run: run.clone(),
             planned_s: soak.map(|soak| soak.planned_s).or(run.plan.max_seconds).unwrap_or_default(),
-            opened: (Live::default(), Position::of(&folder)),
+            opened: (LiveStats::default(), Position::of(&folder)),
             folder,
             offset_s: soak.map_or(0.0, |soak| soak.elapsed_s),
             steady: (1..windows.len().saturating_sub(1)).collect(),
             windows,
             recent: VecDeque::new(),
-            heard: Live::default(),
-            refused: Live::default(),
+            heard: LiveStats::default(),
+            refused: LiveStats::default(),
             ordinary_silence_s: None,
             seen: known.collect(),
         }
     }
 
     /// Also tells of what only the whole record shows.
-    pub fn finish(mut self, finished: &Finished) {
+    pub fn finish(mut self, finished: &RunOutcome) {
         self.alarm.moved_to(&finished.path);
         for trouble in finished.summary.soak.iter().flat_map(|soak| &soak.troubles) {
             if self.seen.insert((trouble.kind.clone(), trouble.figure.clone()), 0).is_none() {
@@ -96,7 +98,7 @@ impl<'a> Watch<'a> {
     }
 
     /// A drift or a missed target is told once. The others are told again after a window without them.
-    fn notice(&mut self, trouble: &Trouble) {
+    fn notice(&mut self, trouble: &Incident) {
         if trouble.figure.is_none() {
             let ends_s = |window: &Window| window.start_s + window.duration_s;
             self.steady.retain(|&index| Some(ends_s(&self.windows[index])) <= trouble.began_s);
@@ -111,7 +113,7 @@ impl<'a> Watch<'a> {
         self.seen.get(&(kind.to_owned(), None)).is_some_and(|last| last + 2 >= self.windows.len())
     }
 
-    fn listen(&mut self, live: Live) {
+    fn listen(&mut self, live: LiveStats) {
         if live.is_alive_since(self.heard, self.run.plan.has_pauses()) {
             self.heard = live;
         }
@@ -128,14 +130,14 @@ impl<'a> Watch<'a> {
         let was_refused =
             self.refused.unreachable > 0 && self.refused.elapsed_s + 0.5 >= self.heard.elapsed_s;
         if was_refused && silent_s >= 0.3 {
-            self.notice(&Trouble::new(
+            self.notice(&Incident::new(
                 "restart",
                 began_s,
                 None,
                 "The server refuses connections.".to_owned(),
             ));
         } else if self.ordinary_silence_s.is_some_and(|ordinary_s| silent_s >= ordinary_s) {
-            self.notice(&Trouble::new(
+            self.notice(&Incident::new(
                 "stall",
                 began_s,
                 None,
@@ -144,7 +146,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn close_window(&mut self, live: Live, now: Position) -> Result<()> {
+    fn close_window(&mut self, live: LiveStats, now: Position) -> Result<()> {
         let overlap = self.recent.front().map_or(now, |&(_, earlier)| now.with_telemetry_of(earlier));
         let (opened, from) = std::mem::replace(&mut self.opened, (live, overlap));
         let figures = self.figures(from, now)?;
@@ -167,7 +169,7 @@ impl<'a> Watch<'a> {
 
         if figures.iter().flat_map(|figures| &figures.findings).any(|finding| finding.code == "counter_reset")
         {
-            self.notice(&Trouble::new(
+            self.notice(&Incident::new(
                 "restart",
                 window.start_s,
                 None,
@@ -182,7 +184,7 @@ impl<'a> Watch<'a> {
         }
         let is_troubled =
             ["restart", "stall", "error_burst"].into_iter().any(|kind| self.was_lately_seen(kind));
-        if opened.ok >= u64::from(self.run.plan.top_concurrency()) && !is_troubled {
+        if opened.ok >= u64::from(self.run.plan.max_warm_workers()) && !is_troubled {
             self.steady.push(self.windows.len() - 1);
         }
         let steady: Vec<&Window> = self.steady.iter().map(|&index| &self.windows[index]).collect();
@@ -197,22 +199,26 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    fn steady_failures(&self, live: Live) -> Option<Trouble> {
+    fn steady_failures(&self, live: LiveStats) -> Option<Incident> {
         let success = live.ok as f64 / (live.ok + live.failed) as f64;
-        let slo =
-            self.run.plan.slos.iter().find(|slo| slo.figure == Figure::Success && !slo.is_met_by(success))?;
+        let slo = self
+            .run
+            .plan
+            .slos
+            .iter()
+            .find(|slo| slo.metric == Metric::SuccessRate && !slo.is_met_by(success))?;
         let began_s = self
             .windows
             .iter()
             .find(|window| window.failed > 0)
-            .filter(|_| live.failed >= FEWEST_FAILURES)?
+            .filter(|_| live.failed >= MIN_FAILURES)?
             .start_s;
         let message = format!(
             "So far {} of {} requests failed, which misses {slo}.",
             live.failed,
             live.ok + live.failed
         );
-        Some(Trouble { figure: Some(slo.to_string()), ..Trouble::new("slo", began_s, None, message) })
+        Some(Incident { figure: Some(slo.to_string()), ..Incident::new("slo", began_s, None, message) })
     }
 
     /// On a thread that gives way to the load.
@@ -227,24 +233,26 @@ impl<'a> Watch<'a> {
 }
 
 /// A target holds for the whole soak, so one window that misses it says little. Failures have a rule of their own.
-fn lasting_miss(steady: &[&Window], slo: &Slo) -> Option<Trouble> {
+fn lasting_miss(steady: &[&Window], slo: &Slo) -> Option<Incident> {
     let missing = steady.iter().rev().take_while(|window| analysis::misses(window, slo)).count();
     let first =
-        steady.get(steady.len() - missing).filter(|_| missing >= 3 && slo.figure != Figure::Success)?;
+        steady.get(steady.len() - missing).filter(|_| missing >= 3 && slo.metric != Metric::SuccessRate)?;
     let message = format!("The last {missing} windows missed {slo}.");
-    Some(Trouble { figure: Some(slo.to_string()), ..Trouble::new("slo", first.start_s, None, message) })
+    Some(Incident { figure: Some(slo.to_string()), ..Incident::new("slo", first.start_s, None, message) })
 }
 
-impl Observer for Watch<'_> {
+impl Notes for Watch<'_> {
     fn note(&mut self, text: &str) {
         self.observer.note(text);
     }
+}
 
+impl Observer for Watch<'_> {
     fn point_started(&mut self, point: &Point) {
         self.observer.point_started(point);
     }
 
-    fn tick(&mut self, live: Live) {
+    fn tick(&mut self, live: LiveStats) {
         self.observer.tick(live);
         self.alarm.reap(self.observer);
         let at_s = self.offset_s + live.elapsed_s;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use nvml_wrapper::{Device, Nvml};
 
-use super::{Source, names};
-use crate::record::{Gpu, Reading, Series};
+use super::Source;
+use crate::engine::series;
+use crate::model::record::{Gpu, Reading, Series};
 
 pub(super) struct Gpus {
     nvml: Nvml,
@@ -75,11 +76,11 @@ impl Source for Gpus {
 /// Whatever this GPU supports: one with unified memory has no memory of its own to report.
 fn figures(device: &Device<'_>) -> impl Iterator<Item = Series> + use<> {
     let all = [
-        (names::GPU_MEMORY, device.memory_info().map(|memory| memory.used as f64 / f64::from(1 << 20))),
-        (names::GPU_BUSY, device.utilization_rates().map(|rates| rates.gpu.into())),
-        (names::GPU_POWER, device.power_usage().map(|milliwatts| f64::from(milliwatts) / 1e3)),
-        (names::GPU_ENERGY, device.total_energy_consumption().map(|millijoules| millijoules as f64)),
-        (names::GPU_THROTTLE, device.current_throttle_reasons().map(|reasons| reasons.bits() as f64)),
+        (series::GPU_MEMORY, device.memory_info().map(|memory| memory.used as f64 / f64::from(1 << 20))),
+        (series::GPU_BUSY, device.utilization_rates().map(|rates| rates.gpu.into())),
+        (series::GPU_POWER, device.power_usage().map(|milliwatts| f64::from(milliwatts) / 1e3)),
+        (series::GPU_ENERGY, device.total_energy_consumption().map(|millijoules| millijoules as f64)),
+        (series::GPU_THROTTLE, device.current_throttle_reasons().map(|reasons| reasons.bits() as f64)),
     ];
     all.into_iter().filter_map(|(name, value)| Some(Series::new(name, value.ok()?)))
 }

@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Source;
-use super::names::LOG_KINDS;
+use crate::base::error::{Error, Result};
 use crate::client::failure::harmony_kind;
-use crate::error::{Error, Result};
-use crate::record::{LogLine, Reading, Series};
+use crate::engine::series::LOG_KINDS;
+use crate::model::record::{LogLine, Reading, Series};
 
 const OUT_OF_MEMORY: [&str; 6] = [
     "out of memory",

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use super::{Source, names};
-use crate::error::{Error, Result};
-use crate::record::{Reading, Series};
+use super::Source;
+use crate::base::error::{Error, Result};
+use crate::engine::series;
+use crate::model::record::{Reading, Series};
 
 pub(super) struct Memory {
     /// The roots of the server's process trees.
@@ -33,7 +34,7 @@ impl Source for Memory {
             .into_iter()
             .filter_map(|pid| pss_bytes(pid).ok())
             .reduce(|a, b| a + b);
-        let figures = [(names::HOST_MEMORY, host), (names::PROCESS_MEMORY, processes)];
+        let figures = [(series::HOST_MEMORY, host), (series::PROCESS_MEMORY, processes)];
         Reading::of(figures.into_iter().filter_map(|(name, value)| Some(Series::new(name, value?))).collect())
     }
 }

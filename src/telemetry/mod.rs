@@ -5,7 +5,6 @@
 mod gpu;
 mod log;
 mod memory;
-pub(crate) mod names;
 pub(crate) mod prometheus;
 mod scrape;
 mod sources;
@@ -17,14 +16,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::gpu::gpus_of_this_machine;
-pub(crate) use self::sources::Sources;
+pub(crate) use self::sources::{Sources, TelemetryOptions};
 use crate::archive::Journal;
+use crate::base::clock::Clock;
+use crate::base::error::{Error, Result};
+use crate::base::runtime::{self, lock};
+use crate::base::text;
 use crate::client::Secrets;
-use crate::clock::Clock;
-use crate::error::{Error, Result};
-use crate::record::{Reading, Sample, When};
-use crate::runtime::{self, lock};
-use crate::text;
+use crate::model::record::{Reading, Sample, When};
 
 /// A short point needs a few samples too.
 const EARLY_INTERVAL: Duration = Duration::from_millis(250);
@@ -168,11 +167,11 @@ impl Store {
     fn add(&self, mut sample: Sample) {
         let Reading { series, lines, error, .. } = &mut sample.reading;
         lines.iter_mut().for_each(|line| {
-            line.text = Secrets::named_in(&line.text).strike(&self.secrets.strike(&line.text))
+            line.text = Secrets::named_in(&line.text).redact(&self.secrets.redact(&line.text))
         });
         let labels = series.iter_mut().flat_map(|series| series.labels.values_mut());
         for text in labels.chain(lines.iter_mut().map(|line| &mut line.text)).chain(error) {
-            *text = text::shortened(&self.secrets.strike(text), MAX_TEXT_BYTES);
+            *text = text::shortened(&self.secrets.redact(text), MAX_TEXT_BYTES);
         }
         let mut journal = lock(&self.journal);
         if let Ok(open) = journal.as_mut()

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::Series;
+use crate::model::record::Series;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Parsed {

@@ -7,11 +7,12 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::trtllm_stats::Stats;
-use super::{Source, names, prometheus};
+use super::{Source, prometheus};
+use crate::base::error::Result;
+use crate::base::runtime;
 use crate::client::{Connection, Connector, Secrets, failure, read_bounded};
-use crate::error::Result;
-use crate::record::Reading;
-use crate::runtime;
+use crate::engine::series;
+use crate::model::record::Reading;
 
 /// TensorRT-LLM blocks for two seconds when it has nothing to tell.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(4);
@@ -48,7 +49,7 @@ impl Scraper {
     }
 
     pub fn read_page(&mut self, url: &Url) -> Result<Reading, Unread> {
-        let failed = |why: String, for_good| Unread { why: self.secrets.strike(&why), for_good };
+        let failed = |why: String, for_good| Unread { why: self.secrets.redact(&why), for_good };
         let fetch = async {
             let response = self.connection.send(self.connection.request(url.clone(), None)).await?;
             Ok((response.status().as_u16(), read_bounded(response, MAX_PAGE_BYTES).await?))
@@ -66,7 +67,7 @@ impl Scraper {
             Ok(Ok((_, page))) => page,
         };
         if page.trim_ascii_start().starts_with(b"[") {
-            if crate::json::weight(&page) > MAX_VALUES {
+            if crate::base::json::weight(&page) > MAX_VALUES {
                 return Err(failed(format!("the page has over {MAX_VALUES} values"), false));
             }
             let iterations: Vec<Value> = serde_json::from_slice(&page)
@@ -74,7 +75,7 @@ impl Scraper {
             return Ok(Reading::of(self.stats.add(&iterations)));
         }
         let parsed =
-            prometheus::parse(&String::from_utf8_lossy(&page), |name| names::meaning(name).is_some());
+            prometheus::parse(&String::from_utf8_lossy(&page), |name| series::meaning(name).is_some());
         if parsed.series.len() > MAX_SERIES {
             return Err(failed(
                 format!("the page has over {MAX_SERIES} series of the kinds that are used"),

@@ -10,11 +10,12 @@ use super::log::Log;
 use super::memory::Memory;
 use super::scrape::{Scraper, TIME_LIMIT};
 use super::{Source, Watched};
-use crate::client::{Access, Connector, Target};
-use crate::error::{Error, Result};
-use crate::plan::{Job, SaveText};
-use crate::probe::Server;
-use crate::record::{Gpu, MetricsSource, Reading};
+use crate::base::error::{Error, Result};
+use crate::base::urls;
+use crate::client::{Access, Connector};
+use crate::model::plan::SaveText;
+use crate::model::record::{Gpu, MetricsSource, Reading};
+use crate::server::Server;
 
 #[derive(Default)]
 pub(crate) struct Sources {
@@ -29,41 +30,45 @@ pub(crate) struct Sources {
     may_have_gpu_exporter: bool,
 }
 
-/// Of several shards only the first looks at the server, or its counts would be there several times.
-fn is_wanted(job: &Job) -> bool {
-    !job.options.no_telemetry && job.options.shard.is_none_or(|shard| shard.index == 0)
+#[derive(Clone)]
+pub(crate) struct TelemetryOptions {
+    pub enabled: bool,
+    /// From `--metrics-url`, each with its own login if it has one.
+    pub pages: Vec<(Url, Access)>,
+    pub server_logs: Vec<std::path::PathBuf>,
+    pub server_pids: Vec<u32>,
+    pub save_text: SaveText,
 }
 
 impl Sources {
     /// Checks what the flags name, without the server.
-    pub fn named_by(job: &Job) -> Result<Self> {
-        let (options, mut sources) = (&job.options, Self::default());
-        if !is_wanted(job) {
+    pub fn named_by(options: &TelemetryOptions) -> Result<Self> {
+        let mut sources = Self::default();
+        if !options.enabled {
             return Ok(sources);
         }
-        for text in &options.metrics_url {
-            let (url, access) = Access::for_page(text, options)?;
+        for (url, access) in options.pages.clone() {
             if sources.given.iter().any(|(earlier, _)| *earlier == url) {
-                let shown = Target::shown(&url);
+                let shown = urls::redacted(&url);
                 return Err(Error::Input(format!(
                     "--metrics-url {shown} is given twice, which would double its counts"
                 )));
             }
             sources.given.push((url, access));
         }
-        for (index, path) in options.server_log.iter().enumerate() {
-            let log = Log::open(path, job.plan.save_text != SaveText::None)?;
+        for (index, path) in options.server_logs.iter().enumerate() {
+            let log = Log::open(path, options.save_text != SaveText::None)?;
             sources.add(if index == 0 { "log".to_owned() } else { format!("log {}", index + 1) }, log, true);
         }
-        if !options.server_pid.is_empty() {
-            sources.add("memory".to_owned(), Memory::new(options.server_pid.clone())?, true);
+        if !options.server_pids.is_empty() {
+            sources.add("memory".to_owned(), Memory::new(options.server_pids.clone())?, true);
         }
         Ok(sources)
     }
 
     /// Tries each metrics URL once, and looks at this machine if the server is on it.
-    pub fn discover(&mut self, job: &Job, servers: &[Server]) -> Result<()> {
-        let Some(server) = servers.first().filter(|_| is_wanted(job)) else { return Ok(()) };
+    pub fn discover(&mut self, options: &TelemetryOptions, servers: &[Server]) -> Result<()> {
+        let Some(server) = servers.first().filter(|_| options.enabled) else { return Ok(()) };
         let ours = &server.control.connector;
         let mut scrapers = Vec::new();
         for (url, access) in std::mem::take(&mut self.given) {
@@ -94,7 +99,7 @@ impl Sources {
         }
         trials.into_iter().for_each(|trial| self.add_scraper(trial));
 
-        let has_pid = !job.options.server_pid.is_empty();
+        let has_pid = !options.server_pids.is_empty();
         if has_pid || (ours.access.target.is_loopback() && !server.info.simulated) {
             if !has_pid {
                 self.add("memory".to_owned(), Memory::new(Vec::new())?, true);
@@ -167,7 +172,7 @@ impl Trial {
             scraper.urls.push(url.clone());
         }
         first.error = first.error.or(missing.filter(|_| scraper.urls.is_empty()));
-        let name = scraper.urls.first().or(all.last()).map(Target::shown).unwrap_or_default();
+        let name = scraper.urls.first().or(all.last()).map(urls::redacted).unwrap_or_default();
         Self { scraper, name, first }
     }
 

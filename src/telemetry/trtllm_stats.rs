@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::record::Series;
+use crate::model::record::Series;
 
 /// Counts of one iteration.
 const SUMMED: [(&str, &str); 3] = [

@@ -7,26 +7,30 @@ use serde_json::{Value, json};
 
 use super::{Check, Mismatch, Status};
 use crate::analysis::{self, ANALYSIS_VERSION, Curve, Summary};
-use crate::archive::{Manifest, REPORT, SUMMARY_CSV, SUMMARY_JSON, Stored};
-use crate::error::Result;
-use crate::record::Tool;
-use crate::report;
-use crate::text::{counted, shortened};
+use crate::archive::{Manifest, REPORT, SUMMARY_CSV, SUMMARY_JSON, StoredRun};
+use crate::base::error::Result;
+use crate::base::text::{counted, shortened};
+use crate::render;
 
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 /// Far below any printed digit, and above what two platforms' arithmetic can differ by.
 const RELATIVE_TOLERANCE: f64 = 1e-9;
 const SHOWN_BYTES: usize = 200;
 
-pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> {
+/// The key and the column that hold findings. They are advice, which each build gives by its own rules.
+const FINDINGS: &str = "findings";
+
+/// `today` is what this build's own arithmetic makes of the records.
+pub(super) fn check(stored: &StoredRun, manifest: &Manifest, today: &Curve) -> Result<Vec<Check>> {
     let version = manifest.analysis_version;
     let is_known = (1..=ANALYSIS_VERSION).contains(&version);
-    let curve = Curve::from(stored.analysis_as(if is_known { version } else { ANALYSIS_VERSION })?);
-    let same_build =
-        version == ANALYSIS_VERSION && manifest.tool.as_ref().unwrap_or(&stored.run.tool) == &Tool::this();
+    let is_older = is_known && version < ANALYSIS_VERSION;
+    let older = if is_older { Some(Curve::from(stored.analysis_as(version)?)) } else { None };
+    let curve = older.as_ref().unwrap_or(today);
+    let same_build = manifest.is_of_this_build();
 
     let mut checks = Vec::new();
-    for (name, ours) in report::derived_files(&curve) {
+    for (name, ours) in render::derived_files(curve) {
         // No more is held than the records explain.
         let most = 4 * ours.len() as u64 + (1 << 20);
         let theirs = stored.container.with_file(name, 0, |file| {
@@ -34,9 +38,9 @@ pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> 
             file.take(most).read_to_end(&mut bytes).map(|_| bytes)
         })?;
         let mut check = match name {
-            SUMMARY_JSON => compare(name, without_twins(&theirs), &json!(curve.joined), same_build),
+            SUMMARY_JSON => compare(name, without_twins(&theirs), json!(curve.joined), same_build),
             SUMMARY_CSV => {
-                compare(name, cells(&theirs), &cells(ours.as_bytes()).unwrap_or_default(), same_build)
+                compare(name, cells(&theirs), cells(ours.as_bytes()).unwrap_or_default(), same_build)
             }
             _ => page(theirs == ours.as_bytes(), same_build),
         };
@@ -48,18 +52,39 @@ pub(super) fn check(stored: &Stored, manifest: &Manifest) -> Result<Vec<Check>> 
         }
         checks.push(check);
     }
-    if is_known && version < ANALYSIS_VERSION {
-        checks.extend(corrections(version, &curve.joined, &stored.analysis_as(ANALYSIS_VERSION)?.summary));
+    if !same_build {
+        let message = "another build's rules raised them, so they were not compared. `report` shows today's";
+        checks.push(Check::new(FINDINGS, Status::Skipped, message));
+    }
+    if is_older {
+        checks.extend(corrections(version, &curve.joined, &today.joined));
     }
     Ok(checks)
 }
 
-fn compare(name: &'static str, stored: Option<Value>, recomputed: &Value, same_build: bool) -> Check {
-    let Some(stored) = stored else {
+/// Of a summary and its points, or of the rows of a CSV file.
+fn remove_findings(value: &mut Value) {
+    if let Some(summary) = value.as_object_mut() {
+        summary.shift_remove(FINDINGS);
+    }
+    let points = if value.is_array() { Some(value) } else { value.get_mut("points") };
+    for point in points.and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(point) = point.as_object_mut() {
+            point.shift_remove(FINDINGS);
+        }
+    }
+}
+
+fn compare(name: &'static str, stored: Option<Value>, mut recomputed: Value, same_build: bool) -> Check {
+    let Some(mut stored) = stored else {
         return Check::new(name, Status::Failed, "it cannot be parsed, or has a name twice");
     };
+    if !same_build {
+        remove_findings(&mut stored);
+        remove_findings(&mut recomputed);
+    }
     let mut comparison = Comparison { same_build, ..Comparison::default() };
-    comparison.walk("", &stored, recomputed);
+    comparison.walk("", &stored, &recomputed);
     let Comparison { agreeing, differing, unknown, reworded, listed, .. } = comparison;
     let (status, message) = match (differing, reworded) {
         (0, 0) => (Status::Ok, format!("the records give all {}", counted(agreeing, "value"))),
@@ -88,7 +113,8 @@ fn compare(name: &'static str, stored: Option<Value>, recomputed: &Value, same_b
 /// Of two equal keys, a parser takes the last and a reader may see the first.
 fn without_twins(json: &[u8]) -> Option<Value> {
     let value: Value = serde_json::from_slice(json).ok()?;
-    (crate::json::weight(json) == crate::json::weight(value.to_string().as_bytes())).then_some(value)
+    (crate::base::json::weight(json) == crate::base::json::weight(value.to_string().as_bytes()))
+        .then_some(value)
 }
 
 fn page(is_the_same: bool, same_build: bool) -> Check {
@@ -104,7 +130,10 @@ fn page(is_the_same: bool, same_build: bool) -> Check {
 
 fn corrections(version: u32, then: &Summary, now: &Summary) -> Option<Check> {
     let mut comparison = Comparison { same_build: true, ..Comparison::default() };
-    comparison.walk("", &json!(then), &json!(now));
+    let (mut then, mut now) = (json!(then), json!(now));
+    remove_findings(&mut then);
+    remove_findings(&mut now);
+    comparison.walk("", &then, &now);
     let message = format!(
         "version {version} made it, and this has been corrected since: {}. `report` shows today's result",
         analysis::corrections_since(version).join("; ")
@@ -149,8 +178,7 @@ struct Comparison {
 
 impl Comparison {
     fn walk(&mut self, at: &str, stored: &Value, recomputed: &Value) {
-        let is_prose =
-            [".message", ".advice", "partial_reason", "soak.reason"].iter().any(|end| at.ends_with(end));
+        let is_prose = [".message", "partial_reason", "soak.reason"].iter().any(|end| at.ends_with(end));
         match (stored, recomputed) {
             (Value::Object(theirs), Value::Object(ours)) => {
                 for key in ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key))) {
@@ -192,7 +220,7 @@ impl Comparison {
 
     fn differ(&mut self, at: &str, stored: &Value, recomputed: &Value) {
         self.differing += 1;
-        if self.listed.len() < MOST_LISTED {
+        if self.listed.len() < MAX_LISTED {
             let at = if at.is_empty() { "the whole".to_owned() } else { shortened(at, SHOWN_BYTES) };
             self.listed.push(Mismatch { at, stored: brief(stored), recomputed: brief(recomputed) });
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Check, Status};
 use crate::archive::{Container, Contents, Form, checksum_file};
-use crate::text;
+use crate::base::text;
 
 const NAME: &str = "archive";
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::error::{Error, Result};
-use crate::record::DatasetInfo;
-use crate::{digest, text};
+use crate::base::error::{Error, Result};
+use crate::base::{digest, text};
+use crate::model::record::DatasetInfo;
 
 const BUILT_IN: &str = include_str!("../../datasets/corpus.txt");
 const MAX_SENTENCE_BYTES: usize = 400;

@@ -8,11 +8,12 @@ use rand::rngs::ChaCha8Rng;
 
 use super::synthetic::{LEAD, Part, Synthetic};
 use super::{Content, words};
-use crate::error::{Error, Result};
-use crate::plan::{Endpoint, Plan};
-use crate::probe::Server;
-use crate::progress::Observer;
-use crate::tokenizer::LocalTokenizer;
+use crate::base::error::{Error, Result};
+use crate::base::notes::Notes;
+use crate::dataset::tokenizer::LocalTokenizer;
+use crate::model::plan::Plan;
+use crate::protocol::Protocol;
+use crate::server::Server;
 
 const WORDS_PER_GROUP: usize = 16;
 const SHORT_PROBE_TOKENS: usize = 16;
@@ -31,7 +32,7 @@ pub(super) enum Counter<'a> {
 }
 
 impl Counter<'_> {
-    fn count_all(self, texts: &[String], observer: &mut dyn Observer) -> Result<Vec<(usize, Vec<u32>)>> {
+    fn count_all(self, texts: &[String], notes: &mut dyn Notes) -> Result<Vec<(usize, Vec<u32>)>> {
         let with_count = |ids: Vec<u32>| (ids.len(), ids);
         let lost = |what: &str| {
             Error::Server(format!("the server stopped {what}. Name a tokenizer with --tokenizer"))
@@ -49,7 +50,7 @@ impl Counter<'_> {
             Self::Usage(server) => texts
                 .iter()
                 .map(|text| {
-                    let count = server.input_tokens(&Content::Text(text.clone()), observer)?;
+                    let count = server.input_tokens(&Content::Text(text.clone()), notes)?;
                     Ok((count.ok_or_else(|| lost("reporting usage"))? as usize, Vec::new()))
                 })
                 .collect(),
@@ -57,12 +58,12 @@ impl Counter<'_> {
     }
 
     /// Each text is measured behind the lead, as it will stand: alone, some tokenizers add a prefix.
-    fn parts(self, texts: Vec<String>, observer: &mut dyn Observer) -> Result<Vec<Part>> {
+    fn parts(self, texts: Vec<String>, notes: &mut dyn Notes) -> Result<Vec<Part>> {
         let behind_lead: Vec<String> = std::iter::once("")
             .chain(texts.iter().map(String::as_str))
             .map(|text| [LEAD, text].concat())
             .collect();
-        let mut counts = self.count_all(&behind_lead, observer)?.into_iter();
+        let mut counts = self.count_all(&behind_lead, notes)?.into_iter();
         let lead = counts.next().map_or(0, |(tokens, _)| tokens);
         let part = |(text, (tokens, ids)): (String, (usize, Vec<u32>))| Part {
             text,
@@ -89,19 +90,19 @@ impl Counter<'_> {
     }
 
     /// Words are measured in groups, to save calls; a group with a longer word in it is dropped.
-    fn single_token_words(self, longest: usize, observer: &mut dyn Observer) -> Result<Vec<Part>> {
+    fn single_token_words(self, longest: usize, notes: &mut dyn Notes) -> Result<Vec<Part>> {
         let all = words::all();
         let small_context = matches!(self, Self::Usage(_)) && longest < SAFE_PROBE_TOKENS;
         for group_size in [all.len(), WORDS_PER_GROUP].into_iter().skip(small_context.into()) {
             let groups = all.chunks(group_size).map(|group| format!(" {}", group.join(" "))).collect();
-            let mut groups = self.parts(groups, observer)?;
+            let mut groups = self.parts(groups, notes)?;
             groups.retain(|group| group.tokens == group.text.split_whitespace().count());
             if !groups.is_empty() {
                 return Ok(groups.iter().flat_map(split_words).collect());
             }
         }
         // With ids, any token will do. As text, lengths will be a little off, and a finding will say so.
-        let some = self.parts(vec![format!(" {}", all[..4 * WORDS_PER_GROUP].join(" "))], observer)?;
+        let some = self.parts(vec![format!(" {}", all[..4 * WORDS_PER_GROUP].join(" "))], notes)?;
         let words: Vec<Part> = some.iter().flat_map(|group| split_words(group).take(group.tokens)).collect();
         if words.is_empty() {
             let fix = "Name the model's tokenizer with --tokenizer";
@@ -131,13 +132,13 @@ pub(super) fn measure_parts(
     counter: Counter<'_>,
     plan: &Plan,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<Synthetic> {
     let longest = lengths(plan).max().unwrap_or(0) as usize;
     Ok(Synthetic {
-        words: counter.single_token_words(longest, observer)?,
-        passages: counter.parts(counter.passages(sentences, longest), observer)?,
-        tail: if server.endpoint == Endpoint::Chat { " Continue" } else { " The" },
+        words: counter.single_token_words(longest, notes)?,
+        passages: counter.parts(counter.passages(sentences, longest), notes)?,
+        tail: if server.endpoint == Protocol::Chat { " Continue" } else { " The" },
         as_ids: server.shape.token_ids && !matches!(counter, Counter::Usage(_)),
     })
 }
@@ -149,24 +150,24 @@ pub(super) fn added_tokens(
     synthetic: &mut Synthetic,
     plan: &Plan,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<BTreeMap<u32, i64>> {
-    let mut short = surplus(synthetic, SHORT_PROBE_TOKENS, server, observer);
+    let mut short = surplus(synthetic, SHORT_PROBE_TOKENS, server, notes);
     if let (Err(refusal), true) = (&short, synthetic.as_ids) {
-        observer.note(&format!("Sending text, since token ids did not work: {refusal}."));
+        notes.note(&format!("Sending text, since token ids did not work: {refusal}."));
         synthetic.as_ids = false;
-        short = surplus(synthetic, SHORT_PROBE_TOKENS, server, observer);
+        short = surplus(synthetic, SHORT_PROBE_TOKENS, server, notes);
     }
     let mut by_length = BTreeMap::new();
     let Some(usual) = short?.filter(|_| server.info.preflight_input_tokens.is_some()) else {
-        observer.note(
+        notes.note(
             "The server reports no usage, so the tokens that it adds to a prompt cannot be allowed for.",
         );
         return Ok(by_length);
     };
     for length in lengths(plan) {
         if let Entry::Vacant(entry) = by_length.entry(length) {
-            entry.insert(added_at(length, usual, synthetic, server, observer)?);
+            entry.insert(added_at(length, usual, synthetic, server, notes)?);
         }
     }
     Ok(by_length)
@@ -177,7 +178,7 @@ fn added_at(
     usual: i64,
     synthetic: &Synthetic,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<i64> {
     let least = synthetic.least_tokens() as i64;
     if i64::from(length) - usual < least {
@@ -189,7 +190,7 @@ fn added_at(
     }
     let mut added = usual;
     for _ in 0..CORRECTIONS {
-        match surplus(synthetic, (i64::from(length) - added) as usize, server, observer)? {
+        match surplus(synthetic, (i64::from(length) - added) as usize, server, notes)? {
             // A count this far off is a truncated prompt or a wrong tokenizer. Chasing it would hide that.
             Some(found) if (found - usual).abs() > i64::from(length) / 4 => return Ok(usual),
             Some(found) if found != added && i64::from(length) - found >= least => added = found,
@@ -203,18 +204,18 @@ fn surplus(
     synthetic: &Synthetic,
     tokens: usize,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<Option<i64>> {
     // Its own fresh words, so that it leaves nothing in the cache that a measured prompt could use.
     let random = || ChaCha8Rng::seed_from_u64(rand::random());
     let probe = synthetic.compose(tokens, Vec::new(), &mut random(), &mut random());
-    Ok(server.input_tokens(&probe.content, observer)?.map(|counted| counted as i64 - tokens as i64))
+    Ok(server.input_tokens(&probe.content, notes)?.map(|counted| counted as i64 - tokens as i64))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::Silent;
+    use crate::driver::progress::Silent;
     use crate::workload::corpus;
 
     #[test]

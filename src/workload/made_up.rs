@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use rand::rngs::ChaCha8Rng;
 
 use super::synthetic::{Stretch, Synthetic};
-use super::{Content, Place, Prompts, Ticket};
+use super::{Content, Prompts, RequestKey, RequestMeta};
 use crate::dataset::trace::{BLOCK_TOKENS, Call};
-use crate::plan::Cache;
-use crate::record::Phase;
+use crate::model::plan::Cache;
+use crate::model::record::Phase;
 
 pub(super) struct MadeUp {
     pub parts: Synthetic,
@@ -30,10 +30,10 @@ impl Prompts {
     pub(super) fn made_up(
         &self,
         source: &MadeUp,
-        place: Place<'_>,
+        place: RequestKey<'_>,
         own: &mut ChaCha8Rng,
-    ) -> (Content, Ticket) {
-        let Place { point, phase, index, .. } = place;
+    ) -> (Content, RequestMeta) {
+        let RequestKey { point, phase, index, .. } = place;
         let name = if phase == Phase::Warmup { "warmup" } else { "synthetic" };
         let (mut ticket, shared) = match source.calls.get(index as usize % source.calls.len().max(1)) {
             Some(call) => self.replayed(call, place),
@@ -43,8 +43,9 @@ impl Prompts {
         let mut body = self.random(&format!("{name} {length} {index}"));
         // Without a marker the opening words belong to the prompt, and so repeat with it.
         let mut opening = self.random(&format!("{name} opening {length} {index}"));
-        let is_always_new =
-            self.is_marked() || point.workload.depth.is_some() || self.plan.shaping.shared_prefix.is_some();
+        let is_always_new = self.is_marked()
+            || point.workload.depth.is_some()
+            || self.plan.workload_options.shared_prefix.is_some();
         let composed = source.parts.compose(
             source.room(length),
             shared,
@@ -55,7 +56,7 @@ impl Prompts {
         (composed.content, ticket)
     }
 
-    fn of_planned_length(&self, place: Place<'_>, prompt_id: String) -> (Ticket, Vec<Stretch>) {
+    fn of_planned_length(&self, place: RequestKey<'_>, prompt_id: String) -> (RequestMeta, Vec<Stretch>) {
         let workload = place.point.workload;
         let length = workload.depth.unwrap_or(0)
             + self.jittered(workload.input_tokens.unwrap_or(1), "input", place.index);
@@ -67,7 +68,7 @@ impl Prompts {
         let number = if place.phase == Phase::Warmup { primed } else { Some(place.index) };
         let prefix = self.plan.prefix_of(place.point).zip(number);
         let is_primer = prefix.is_some() && place.phase == Phase::Warmup;
-        let ticket = Ticket {
+        let ticket = RequestMeta {
             prompt_id,
             asked_input_tokens: Some(length),
             max_tokens: if is_primer {
@@ -76,7 +77,7 @@ impl Prompts {
                 self.jittered(workload.max_tokens.unwrap_or(1), "output", place.index)
             },
             reusable_tokens: prefix.map(|(prefix, _)| prefix.tokens.into()).filter(|_| !is_primer),
-            ..Ticket::default()
+            ..RequestMeta::default()
         };
         let stretch = prefix.map(|(prefix, number)| {
             self.stretch(prefix.tokens, &format!("prefix {}", number % u64::from(prefix.groups)), place)
@@ -84,14 +85,14 @@ impl Prompts {
         (ticket, stretch.into_iter().collect())
     }
 
-    fn replayed(&self, call: &Call, place: Place<'_>) -> (Ticket, Vec<Stretch>) {
+    fn replayed(&self, call: &Call, place: RequestKey<'_>) -> (RequestMeta, Vec<Stretch>) {
         let blocks = if place.phase == Phase::Warmup { &[][..] } else { &call.blocks };
-        let ticket = Ticket {
+        let ticket = RequestMeta {
             prompt_id: format!("line-{}", call.line),
             asked_input_tokens: Some(call.input_tokens),
             max_tokens: call.output_tokens.min(place.point.workload.max_tokens.unwrap_or(u32::MAX)),
             reusable_tokens: (!blocks.is_empty()).then_some(call.reusable_tokens.into()),
-            ..Ticket::default()
+            ..RequestMeta::default()
         };
         (
             ticket,
@@ -100,7 +101,7 @@ impl Prompts {
     }
 
     /// In a cold run it is shared only within one attempt at one point.
-    fn stretch(&self, tokens: u32, name: &str, place: Place<'_>) -> Stretch {
+    fn stretch(&self, tokens: u32, name: &str, place: RequestKey<'_>) -> Stretch {
         let scope = if self.plan.cache == Cache::Cold {
             format!("{} {}", place.point.id, place.attempt)
         } else {

@@ -3,7 +3,6 @@
 //! A request is a pure function of the plan, its nonce and the request's place in the run. So every
 //! point gets the same prompts, and an archive can give them again.
 
-pub(crate) mod body;
 mod conversation;
 mod corpus;
 mod fit;
@@ -20,25 +19,25 @@ use bytes::Bytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-pub(crate) use self::body::Content;
 use self::conversation::Sequel;
 use self::made_up::MadeUp;
-pub(crate) use self::prepare::{Inputs, Prepared};
+pub(crate) use self::prepare::{Inputs, Prepared, PromptOptions};
 use self::synthetic::{below, pick};
-use crate::accuracy::Expected;
-use crate::clock::{earliest, micros};
+use crate::base::clock::{earliest, micros};
+use crate::base::{digest, text};
 use crate::dataset::Prompt;
-use crate::plan::{ColdBy, Plan, Point, RequestShape, SaveText, Shard, Share};
-use crate::record::Phase;
-use crate::{digest, text};
+use crate::dataset::accuracy::Expected;
+use crate::model::plan::{Plan, Point, SaveText, Shard, Share};
+use crate::model::record::Phase;
+use crate::protocol::{CacheBust, Content, RequestShape, body};
 
 const SHORT_WARMUP_TOKENS: u32 = 8;
 const EXCERPT_BYTES: usize = 1000;
 
 /// A request that only has to be written to a socket.
-pub(crate) struct Ready {
+pub(crate) struct PreparedRequest {
     pub body: Bytes,
-    pub ticket: Ticket,
+    pub ticket: RequestMeta,
     /// In an open loop, from the start of the point.
     pub due_us: Option<u64>,
     /// Unless it goes to its worker's own.
@@ -48,7 +47,7 @@ pub(crate) struct Ready {
 
 /// What a request's record says about its prompt.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Ticket {
+pub(crate) struct RequestMeta {
     pub prompt_id: String,
     pub prompt_hash: String,
     pub category: Option<String>,
@@ -81,7 +80,7 @@ enum Source {
 
 /// A request's place in the run.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct RequestKey<'a> {
     pub point: &'a Point,
     pub attempt: u32,
     pub phase: Phase,
@@ -115,7 +114,7 @@ impl Prompts {
 
     pub fn warmups(&self, point: &Point) -> u64 {
         let (whole, share) = self.whole(point);
-        share.count(whole.warmup_requests() + self.plan.primers(whole))
+        share.count(whole.warmup_requests() + self.plan.priming_requests(whole))
     }
 
     /// How many measured requests there are, if they run out.
@@ -138,7 +137,11 @@ impl Prompts {
     }
 
     fn whole_schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
-        match (point.rate.zip(self.plan.shaping.arrivals), point.trace_speed, &self.source) {
+        match (
+            point.stored_load().rate.zip(self.plan.workload_options.arrivals),
+            point.stored_load().trace_speed,
+            &self.source,
+        ) {
             (Some((rate, arrivals)), ..) => {
                 let by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
                 let planned = earliest(point.num_prompts.map(|count| count.saturating_sub(1)), by_time)
@@ -152,10 +155,10 @@ impl Prompts {
         }
     }
 
-    pub fn request(&self, place: Place<'_>) -> Ready {
+    pub fn request(&self, place: RequestKey<'_>) -> PreparedRequest {
         let (point, share) = self.whole(place.point);
-        let place @ Place { attempt, phase, index, .. } =
-            Place { point, index: share.in_whole(place.index), ..place };
+        let place @ RequestKey { attempt, phase, index, .. } =
+            RequestKey { point, index: share.in_whole(place.index), ..place };
         let mut own = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
         let salt = format!("{:032x}", own.random::<u128>());
         let listed = match &self.source {
@@ -172,7 +175,7 @@ impl Prompts {
         if ticket.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             ticket.text = text::shortened(&ticket.text, EXCERPT_BYTES);
         }
-        let body = body::write(&self.shape, self.plan.endpoint, &content, ticket.max_tokens, &salt);
+        let body = body::write(&self.shape, self.plan.protocol, &content, ticket.max_tokens, &salt);
         let sequel = match (content, listed) {
             (Content::Messages(history), Some(prompt)) if !prompt.later_turns.is_empty() => {
                 let later_turns = prompt.later_turns.clone().into();
@@ -186,10 +189,9 @@ impl Prompts {
             _ => None,
         };
         // The first few workers get most arrivals, so those go round the replicas by themselves, as the primers do.
-        let goes_round =
-            point.load().is_open() || (phase == Phase::Warmup && index >= point.warmup_requests());
+        let goes_round = point.load.is_open() || (phase == Phase::Warmup && index >= point.warmup_requests());
         let replica = goes_round.then(|| (index % self.plan.replica_count()) as usize);
-        Ready { body, ticket, due_us: None, replica, sequel }
+        PreparedRequest { body, ticket, due_us: None, replica, sequel }
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
@@ -198,7 +200,7 @@ impl Prompts {
 
     /// It goes by the seed and not the nonce, so that two runs do the same work.
     fn jittered(&self, tokens: u32, purpose: &str, index: u64) -> u32 {
-        let Some(share) = self.plan.shaping.length_jitter else { return tokens };
+        let Some(share) = self.plan.workload_options.length_jitter else { return tokens };
         let reach = (f64::from(tokens) * share) as u32;
         let mut random =
             ChaCha8Rng::from_seed(digest::raw(format!("jitter {} {purpose} {index}", self.plan.seed)));
@@ -206,7 +208,7 @@ impl Prompts {
     }
 
     fn is_marked(&self) -> bool {
-        self.shape.cold_by == Some(ColdBy::Marker)
+        self.shape.cache_bust == Some(CacheBust::Marker)
     }
 
     fn marker(&self, own: &mut ChaCha8Rng) -> String {
@@ -214,7 +216,7 @@ impl Prompts {
         format!("[ {} ] ", words.join(" "))
     }
 
-    fn listed(&self, prompt: &Prompt, place: Place<'_>, own: &mut ChaCha8Rng) -> (Content, Ticket) {
+    fn listed(&self, prompt: &Prompt, place: RequestKey<'_>, own: &mut ChaCha8Rng) -> (Content, RequestMeta) {
         let max_tokens = self.jittered(
             place.point.workload.max_tokens.or(prompt.reply_tokens).unwrap_or(1),
             "output",
@@ -228,10 +230,10 @@ impl Prompts {
         if let Content::Messages(messages) = &mut content
             && self.is_marked()
         {
-            messages[0].content.insert_str(0, &self.marker(own));
+            messages[0].prepend_text(&self.marker(own));
         }
-        let conversation = self.plan.shaping.conversations.map(|_| prompt.id.clone());
-        let ticket = Ticket {
+        let conversation = self.plan.workload_options.conversations.map(|_| prompt.id.clone());
+        let ticket = RequestMeta {
             prompt_id: prompt.id.clone(),
             category: prompt.category.clone(),
             turn: conversation.as_ref().map(|_| 1),
@@ -239,7 +241,7 @@ impl Prompts {
             max_tokens,
             expected: prompt.expected.clone(),
             text,
-            ..Ticket::default()
+            ..RequestMeta::default()
         };
         (content, ticket)
     }
@@ -249,9 +251,9 @@ impl Prompts {
         &self,
         bytes: usize,
         max_tokens: u32,
-        place: Place<'_>,
+        place: RequestKey<'_>,
         own: &mut ChaCha8Rng,
-    ) -> (Content, Ticket) {
+    ) -> (Content, RequestMeta) {
         let mut sentences = self.prose.iter().cycle().skip(below(&self.prose, own));
         let mut text = sentences.next().cloned().unwrap_or_default();
         while let Some(sentence) = sentences.next().filter(|sentence| text.len() + sentence.len() < bytes) {
@@ -260,7 +262,12 @@ impl Prompts {
         let content = Content::Text(self.marker(own) + &text);
         (
             content,
-            Ticket { prompt_id: format!("warmup-{}", place.index), max_tokens, text, ..Ticket::default() },
+            RequestMeta {
+                prompt_id: format!("warmup-{}", place.index),
+                max_tokens,
+                text,
+                ..RequestMeta::default()
+            },
         )
     }
 }

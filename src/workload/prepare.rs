@@ -7,22 +7,32 @@ use super::corpus::Corpus;
 use super::fit::{self, Counter};
 use super::made_up::MadeUp;
 use super::{Prompts, Source};
-use crate::accuracy;
+use crate::base::error::{Error, Result};
+use crate::base::notes::Notes;
+use crate::base::{digest, text, units};
+use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::{self, Call, Trace};
-use crate::dataset::{self, Dataset, Sampling, Selection};
-use crate::error::{Error, Result};
-use crate::plan::Job;
-use crate::probe::Server;
-use crate::progress::Observer;
-use crate::record::{DatasetInfo, TokenizerInfo};
-use crate::report::phrases;
-use crate::tokenizer::LocalTokenizer;
-use crate::{digest, text};
+use crate::dataset::{self, Dataset, Selection, accuracy};
+use crate::model::plan::{Plan, Sampling, Shard};
+use crate::model::record::{DatasetInfo, TokenizerInfo};
+use crate::server::Server;
 
 const BUILT_IN_PROMPTS: &str = include_str!("../../datasets/prompts.jsonl");
 /// How many prompts a point with only a time cap can draw on before they repeat.
 const POOL_WITHOUT_COUNT: u64 = 100_000;
 const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
+
+/// What making prompts takes besides the plan.
+#[derive(Clone, Default)]
+pub(crate) struct PromptOptions {
+    pub dataset: Option<std::path::PathBuf>,
+    pub trace: Option<std::path::PathBuf>,
+    /// Whether `--max-tokens` was given, and is not just the default.
+    pub max_tokens_given: bool,
+    pub shard: Option<Shard>,
+    /// Prompts are not fitted to the server's count, since that takes generations.
+    pub dry_run: bool,
+}
 
 /// The user's files. They are read before the server is met, so that a bad one is reported at once.
 pub(crate) struct Inputs {
@@ -47,78 +57,83 @@ pub(crate) struct Prepared {
 }
 
 impl Inputs {
-    pub fn read(job: &Job) -> Result<Self> {
-        let material = match job.plan.sampling {
+    pub fn read(plan: &Plan, options: &PromptOptions) -> Result<Self> {
+        let material = match plan.sampling {
             None => {
-                let trace = job
-                    .options
+                let trace = options
                     .trace
                     .clone()
                     .map(|path| trace::read(&dataset::Source::File(path)))
                     .transpose()?;
-                Material::Corpus(Box::new(Corpus::load(job.plan.corpus.as_deref())?), trace)
+                Material::Corpus(Box::new(Corpus::load(plan.corpus.as_deref())?), trace)
             }
             Some(Sampling::Vllm) => Material::DatasetToSample,
-            Some(sampling) => Material::Dataset(load_dataset(job, sampling, &mut |_| Ok(0))?),
+            Some(sampling) => Material::Dataset(load_dataset(plan, options, sampling, &mut |_| Ok(0))?),
         };
-        Ok(Self { tokenizer: job.plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, material })
+        Ok(Self { tokenizer: plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, material })
     }
 
     /// Also settles whether the plan's prompts go as token ids.
-    pub fn prepare(self, job: &mut Job, server: &Server, observer: &mut dyn Observer) -> Result<Prepared> {
+    pub fn prepare(
+        self,
+        plan: &mut Plan,
+        options: &PromptOptions,
+        server: &Server,
+        notes: &mut dyn Notes,
+    ) -> Result<Prepared> {
         let given = self.tokenizer.is_some();
         let tokenizer = self.tokenizer.or_else(|| LocalTokenizer::for_model(&server.info));
-        let counter =
-            |observer: &mut dyn Observer| choose_counter(tokenizer.as_ref(), given, server, observer);
+        let counter = |notes: &mut dyn Notes| choose_counter(tokenizer.as_ref(), given, server, notes);
         let mut tokenizer_info = tokenizer.as_ref().map(|local| describe(Counter::Local(local), given));
         let (source, dataset) = match self.material {
-            Material::Dataset(dataset) => from_dataset(dataset, job, observer),
+            Material::Dataset(dataset) => from_dataset(dataset, plan, notes),
             Material::DatasetToSample => {
-                let counter = counter(observer)?;
+                let counter = counter(notes)?;
                 tokenizer_info = Some(describe(counter, given));
-                let dataset = load_dataset(job, Sampling::Vllm, &mut |text| count(counter, text))?;
-                from_dataset(dataset, job, observer)
+                let dataset = load_dataset(plan, options, Sampling::Vllm, &mut |text| count(counter, text))?;
+                from_dataset(dataset, plan, notes)
             }
             Material::Corpus(corpus, trace) => {
-                let replayed = trace.map(|trace| from_trace(trace, job, server, observer)).transpose()?;
-                let (made_up, info) = from_corpus(&corpus, counter(observer)?, given, job, server, observer)?;
+                let replayed =
+                    trace.map(|trace| from_trace(trace, plan, options, server, notes)).transpose()?;
+                let (made_up, info) =
+                    from_corpus(&corpus, counter(notes)?, given, plan, options, server, notes)?;
                 tokenizer_info = Some(info);
                 let (calls, dataset) = replayed.unwrap_or((Vec::new(), corpus.info));
                 (Source::MadeUp(MadeUp { calls, ..made_up }), dataset)
             }
         };
-        job.plan.request = server.shape.clone();
-        job.plan.request.token_ids = matches!(&source, Source::MadeUp(MadeUp { parts, .. }) if parts.as_ids);
-        let prompts = Prompts::new(source, &job.plan, job.options.shard);
+        plan.request = server.shape.clone();
+        plan.request.token_ids = matches!(&source, Source::MadeUp(MadeUp { parts, .. }) if parts.as_ids);
+        let prompts = Prompts::new(source, plan, options.shard);
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
 }
 
 fn load_dataset(
-    job: &Job,
+    plan: &Plan,
+    options: &PromptOptions,
     sampling: Sampling,
     count: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<Dataset> {
-    let plan = &job.plan;
-    let needed =
-        plan.points.iter().map(|point| plan.most_requests(point).unwrap_or(POOL_WITHOUT_COUNT)).max();
+    let needed = plan.points.iter().map(|point| plan.max_requests(point).unwrap_or(POOL_WITHOUT_COUNT)).max();
     let selection = Selection {
         sampling,
         seed: plan.seed,
         limit: usize::try_from(needed.unwrap_or(1)).unwrap_or(usize::MAX),
         column: plan.prompt_column.as_deref(),
-        output_overridden: !job.options.max_tokens.is_empty(),
-        turns: job.options.turns,
+        output_overridden: options.max_tokens_given,
+        turns: plan.workload_options.conversations.map(|all| all.turns),
     };
-    if let Some(asked) = plan.accuracy {
+    if let Some(asked) = plan.goal.accuracy() {
         return accuracy::load(
-            job.options.dataset.clone().map(dataset::Source::File).as_ref(),
+            options.dataset.clone().map(dataset::Source::File).as_ref(),
             &selection,
             asked.few_shot as usize,
         );
     }
     let source =
-        job.options.dataset.clone().map_or(dataset::Source::BuiltIn(BUILT_IN_PROMPTS), dataset::Source::File);
+        options.dataset.clone().map_or(dataset::Source::BuiltIn(BUILT_IN_PROMPTS), dataset::Source::File);
     let dataset = dataset::load(&source, &selection, count)?;
     if selection.turns > Some(1) && dataset.prompts.iter().all(|prompt| prompt.later_turns.is_empty()) {
         let name = source.name();
@@ -131,19 +146,20 @@ fn load_dataset(
 
 fn from_trace(
     trace: Trace,
-    job: &Job,
+    plan: &Plan,
+    options: &PromptOptions,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<(Vec<Call>, DatasetInfo)> {
-    let source = dataset::Source::File(job.options.trace.clone().unwrap_or_default());
-    let limits = job.plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
+    let source = dataset::Source::File(options.trace.clone().unwrap_or_default());
+    let limits = plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
     let Trace { calls, layout, pass } = trace.within(server.info.context_length, limits.max(), &source)?;
-    let (name, length) = (source.name(), phrases::duration(calls.last().map_or(0.0, |last| last.at_s)));
-    observer.note(&format!(
+    let (name, length) = (source.name(), units::duration(calls.last().map_or(0.0, |last| last.at_s)));
+    notes.note(&format!(
         "{name}: {} over {length}; read as {layout}.",
         text::counted(calls.len() as u64, "request")
     ));
-    pass.skipped.iter().for_each(|skipped| observer.note(&format!("{name}: {skipped}")));
+    pass.skipped.iter().for_each(|skipped| notes.note(&format!("{name}: {skipped}")));
     let described = calls
         .iter()
         .map(|call| format!("{} {} {} {:?}", call.at_s, call.input_tokens, call.output_tokens, call.blocks));
@@ -160,34 +176,34 @@ fn from_trace(
     Ok((calls, info))
 }
 
-fn from_dataset(dataset: Dataset, job: &Job, observer: &mut dyn Observer) -> (Source, DatasetInfo) {
-    let (plan, available) = (&job.plan, dataset.prompts.len() as u64);
+fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Source, DatasetInfo) {
+    let available = dataset.prompts.len() as u64;
     let name = plan.dataset.clone().unwrap_or_else(|| {
-        if plan.accuracy.is_some() { "built-in arithmetic" } else { "built-in prompts" }.to_owned()
+        if plan.goal.accuracy().is_some() { "built-in arithmetic" } else { "built-in prompts" }.to_owned()
     });
     if plan.dataset.is_some() {
-        observer.note(&format!(
+        notes.note(&format!(
             "{name}: {} taken; read as {}.",
             text::counted(available, "prompt"),
             dataset.layout
         ));
     }
     for skipped in &dataset.skipped {
-        observer.note(&format!("{name}: {skipped}"));
+        notes.note(&format!("{name}: {skipped}"));
     }
-    if plan.points.iter().filter_map(|point| plan.most_requests(point)).any(|wanted| wanted > available)
-        && plan.accuracy.is_none()
+    if plan.points.iter().filter_map(|point| plan.max_requests(point)).any(|wanted| wanted > available)
+        && plan.goal.accuracy().is_none()
     {
         let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
-        observer.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
+        notes.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
     }
     let info = DatasetInfo {
         name,
         layout: dataset.layout,
-        sha256: (plan.dataset.is_none() && plan.accuracy.is_none())
+        sha256: (plan.dataset.is_none() && plan.goal.accuracy().is_none())
             .then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
         prompts_sha256: Some(digest::of_parts(dataset.prompts.iter().flat_map(|prompt| {
-            prompt.messages.iter().map(|message| &message.content).chain(&prompt.later_turns)
+            prompt.messages.iter().map(|message| message.text()).chain(prompt.later_turns.iter().cloned())
         }))),
         prompts: Some(available),
         rows_read: Some(dataset.rows_read),
@@ -201,16 +217,17 @@ fn from_corpus(
     corpus: &Corpus,
     counter: Counter<'_>,
     given: bool,
-    job: &Job,
+    plan: &Plan,
+    options: &PromptOptions,
     server: &Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<(MadeUp, TokenizerInfo)> {
     let stand_in = LocalTokenizer::stand_in();
     let mut info = describe(counter, given);
-    if job.options.dry_run {
-        observer.note("A dry run generates nothing, so this prompt is not yet fitted to the server's count.");
+    if options.dry_run {
+        notes.note("A dry run generates nothing, so this prompt is not yet fitted to the server's count.");
         let counter = if matches!(counter, Counter::Usage(_)) { Counter::Local(&stand_in) } else { counter };
-        let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
+        let mut parts = fit::measure_parts(&corpus.sentences, counter, plan, server, notes)?;
         parts.as_ids &= info.source != "usage";
         return Ok((MadeUp { parts, added: BTreeMap::new(), calls: Vec::new() }, info));
     }
@@ -218,12 +235,12 @@ fn from_corpus(
         if server.info.preflight_input_tokens.is_none() {
             return Err(no_tokenizer("--input-tokens"));
         }
-        observer.note(
+        notes.note(
             "No tokenizer is at hand: fitting prompts to the server's usage with a few dozen small requests.",
         );
     }
-    let mut parts = fit::measure_parts(&corpus.sentences, counter, &job.plan, server, observer)?;
-    info.added_tokens = fit::added_tokens(&mut parts, &job.plan, server, observer)?;
+    let mut parts = fit::measure_parts(&corpus.sentences, counter, plan, server, notes)?;
+    info.added_tokens = fit::added_tokens(&mut parts, plan, server, notes)?;
     Ok((MadeUp { parts, added: info.added_tokens.clone(), calls: Vec::new() }, info))
 }
 
@@ -232,14 +249,14 @@ fn choose_counter<'a>(
     local: Option<&'a LocalTokenizer>,
     given: bool,
     server: &'a Server,
-    observer: &mut dyn Observer,
+    notes: &mut dyn Notes,
 ) -> Result<Counter<'a>> {
     let theirs = server.tokenize(&[SAMPLE.to_owned()], false).and_then(|mut all| all.pop());
     Ok(match (local, theirs) {
         (Some(local), theirs) if given => {
             let ours = local.encode(SAMPLE)?;
             if theirs.is_some_and(|theirs| !theirs.ends_with(&ours)) {
-                observer
+                notes
                     .note(&format!("--tokenizer {} is not the server's: it gives other tokens.", local.name));
             }
             Counter::Local(local)

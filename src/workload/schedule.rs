@@ -4,12 +4,12 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Distribution, Gamma};
 
-use crate::clock::micros;
-use crate::digest;
-use crate::plan::Arrivals;
+use crate::base::clock::micros;
+use crate::base::digest;
+use crate::model::plan::Arrivals;
 
 /// More arrivals than this have their rate to within a percent by themselves.
-const MOST_STRETCHED: u64 = 100_000;
+const MAX_STRETCHED: u64 = 100_000;
 
 /// Microseconds from the start, for ever. It follows from the seed and the repeat alone, so that two
 /// runs meet the same bursts. It is stretched so that its `planned` gaps have just the asked rate,
@@ -21,7 +21,7 @@ pub(super) fn at_rate(
     seed: u64,
     repeat: u32,
 ) -> impl Iterator<Item = u64> + use<> {
-    let planned = planned.clamp(1, MOST_STRETCHED);
+    let planned = planned.clamp(1, MAX_STRETCHED);
     let drawn = in_mean_gaps(arrivals, seed, repeat).nth(planned as usize).filter(|&drawn| drawn > 0.0);
     let stretch = drawn.map_or(1.0, |drawn| planned as f64 / drawn);
     in_mean_gaps(arrivals, seed, repeat).map(move |at| micros(at * stretch / rate))
@@ -37,13 +37,18 @@ fn in_mean_gaps(arrivals: Arrivals, seed: u64, repeat: u32) -> impl Iterator<Ite
 mod tests {
     use super::*;
     use crate::analysis::Distribution;
-    use crate::plan::Pattern;
+    use crate::model::plan::ArrivalPattern;
 
     #[test]
     fn a_short_point_has_the_asked_rate_whatever_the_seed() {
         for seed in 0..20 {
-            let due =
-                at_rate(5.0, Arrivals { pattern: Pattern::Poisson, burstiness: Some(1.0) }, 20, seed, 1);
+            let due = at_rate(
+                5.0,
+                Arrivals { pattern: ArrivalPattern::Poisson, burstiness: Some(1.0) },
+                20,
+                seed,
+                1,
+            );
             assert_eq!(due.take_while(|&due_us| due_us < 4_000_000).count(), 20);
         }
     }
@@ -52,9 +57,10 @@ mod tests {
     fn gaps_have_the_asked_mean_and_spread() {
         // A gamma distribution's deviation is its mean over the root of its shape.
         for (burstiness, std_ms) in [(None, 0.0), (Some(1.0), 20.0), (Some(0.25), 40.0), (Some(4.0), 10.0)] {
-            let due: Vec<u64> = at_rate(50.0, Arrivals { pattern: Pattern::Gamma, burstiness }, 40_000, 0, 1)
-                .take(40_000)
-                .collect();
+            let due: Vec<u64> =
+                at_rate(50.0, Arrivals { pattern: ArrivalPattern::Gamma, burstiness }, 40_000, 0, 1)
+                    .take(40_000)
+                    .collect();
             let gaps = Distribution::of(due.windows(2).map(|pair| (pair[1] - pair[0]) as f64 / 1e3)).unwrap();
             assert!(
                 (gaps.mean - 20.0).abs() < 0.6 && (gaps.std - std_ms).abs() <= 0.04 * std_ms,

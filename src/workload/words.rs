@@ -29,7 +29,7 @@ pub(super) fn all() -> Vec<&'static str> {
 mod tests {
     use std::collections::HashSet;
 
-    use crate::tokenizer::LocalTokenizer;
+    use crate::dataset::tokenizer::LocalTokenizer;
 
     #[test]
     fn the_words_are_distinct_single_tokens() {

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::{Facts, Remark, out_of, percent};
 use crate::analysis::evidence::{Kinds, harmony_cause};
-use crate::clock::seconds;
-use crate::record::StopReason;
-use crate::text::{counted, shortened};
+use crate::base::clock::seconds;
+use crate::base::text::{counted, shortened};
+use crate::model::record::StopReason;
 
 const EXAMPLE_BYTES: usize = 160;
 

@@ -3,8 +3,9 @@
 use super::{Facts, Remark, out_of, percent};
 use crate::analysis::evidence::Deviations;
 use crate::analysis::stats::ratio;
-use crate::plan::{Cache, ColdBy};
-use crate::record::CountSource;
+use crate::model::plan::Cache;
+use crate::model::record::CountSource;
+use crate::protocol::CacheBust;
 
 /// A smaller share of the tokens is worth a note and no more.
 const SLIGHT: f64 = 0.01;
@@ -79,7 +80,8 @@ pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
             - intended
             - if facts.point.turns.is_empty() { 0.0 } else { share_of(facts.point.output_tokens)? }
     };
-    if facts.run.plan.cache == Cache::Keep && facts.run.plan.shaping.trace.is_some() && share >= 0.02 {
+    if facts.run.plan.cache == Cache::Keep && facts.run.plan.workload_options.trace.is_some() && share >= 0.02
+    {
         let message = format!(
             "{} of the prompt tokens came from the cache beyond what the trace shares: an earlier point had sent them.",
             percent(share)
@@ -97,8 +99,8 @@ pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
         "{} of the prompt tokens came from the prefix cache, beyond the chat template, in a run that was meant to be cold, so TTFT is too low.",
         percent(share)
     );
-    let advice = match facts.run.plan.request.cold_by {
-        Some(ColdBy::Marker) | None => {
+    let advice = match facts.run.plan.request.cache_bust {
+        Some(CacheBust::Marker) | None => {
             "Start the server with its prefix cache off, and do not reuse a --nonce."
         }
         Some(_) => "The server ignores its cache switch. Pass --engine generic to mark each prompt instead.",

@@ -2,8 +2,8 @@
 
 use super::{Facts, Remark};
 use crate::analysis::SloTarget;
-use crate::plan::slo::{Figure, Statistic};
-use crate::text::counted;
+use crate::base::text::counted;
+use crate::model::metric::{Metric, Statistic};
 
 /// How many requests were offered at once.
 fn offered(facts: &Facts<'_>) -> Option<u64> {
@@ -86,7 +86,7 @@ pub(super) fn few_samples(facts: &Facts<'_>) -> Option<Remark> {
     };
     let message =
         format!("With {} measured, {unsupported} little more than the maximum.", counted(n, "request"));
-    let lacks_support = |target: &SloTarget| matches!(target.target.figure, Figure::Latency(_, Statistic::Percentile(percent)) if percent < 100.0 && n as f64 * (100.0 - percent) < 100.0);
+    let lacks_support = |target: &SloTarget| matches!(target.target.metric, Metric::Latency(_, Statistic::Percentile(percent)) if percent < 100.0 && n as f64 * (100.0 - percent) < 100.0);
     let decides = facts.point.slo.iter().flat_map(|slo| &slo.targets).any(lacks_support);
     let advice = format!(
         "{}p95 needs 20 requests and p99 needs 100.",

@@ -10,6 +10,8 @@ mod soak;
 mod speculation;
 mod stream;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod time;
 mod workloads;
 
@@ -21,7 +23,7 @@ use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
-use crate::record::RunInfo;
+use crate::model::record::RunInfo;
 
 /// Every rule, most important first.
 const RULES: &[(&str, Rule)] = &[
@@ -96,8 +98,6 @@ struct Facts<'a> {
 pub(super) struct Sweep<'a> {
     pub run: &'a RunInfo,
     pub points: &'a [PointSummary],
-    /// Of the analysis.
-    pub version: u32,
 }
 
 /// What a rule has to say.

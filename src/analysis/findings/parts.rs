@@ -2,8 +2,8 @@
 
 use super::{Facts, Remark, RemarkOn, Sweep};
 use crate::analysis::Part;
-use crate::clock::seconds;
-use crate::report::phrases::{latency, number};
+use crate::base::clock::seconds;
+use crate::base::units::{latency, number};
 
 pub(super) fn one_shard(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let shard = run.plan.shard.as_ref().filter(|sharding| sharding.shard.count > 1)?.shard;

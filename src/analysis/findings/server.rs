@@ -1,9 +1,9 @@
 //! What the server's metrics, its log and its machine add, and when they cannot be had or trusted.
 
 use super::{Facts, Remark, percent};
+use crate::base::text::{counted, shortened};
 use crate::engine::{self, Signal};
-use crate::record::StopReason;
-use crate::text::{counted, shortened};
+use crate::model::record::StopReason;
 
 /// Counters and usage differ by an end token here and there.
 const COUNT_TOLERANCE: f64 = 0.02;
@@ -91,7 +91,7 @@ pub(super) fn no_metrics(facts: &Facts<'_>) -> Option<Remark> {
     let hint = engine::named(&facts.run.server.engine).and_then(|engine| engine.metrics_hint);
     // An unknown server is only tried on the off chance.
     let expected = hint.is_some() || !facts.run.plan.metrics_urls.is_empty();
-    let problem = |source: &crate::record::MetricsSource| {
+    let problem = |source: &crate::model::record::MetricsSource| {
         let why = match facts.timeline.sources.get(&source.url) {
             Some(state) if state.bracketed && state.has_series => return None,
             Some(state) if state.has_series => {

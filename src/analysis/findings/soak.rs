@@ -1,11 +1,11 @@
 //! A soak's troubles as findings. They take the place of the rules that judge a short point over time.
 
 use super::{Facts, Remark};
-use crate::analysis::Trouble;
-use crate::report::phrases::moment;
+use crate::analysis::Incident;
+use crate::base::units::moment;
 
 /// The first trouble that `is_meant` speaks for all.
-fn first(facts: &Facts<'_>, advice: &str, is_meant: impl Fn(&Trouble) -> bool) -> Option<Remark> {
+fn first(facts: &Facts<'_>, advice: &str, is_meant: impl Fn(&Incident) -> bool) -> Option<Remark> {
     let trouble = facts.soak?.troubles.iter().find(|trouble| is_meant(trouble))?;
     Some(Remark::warning(
         0.0,
@@ -14,7 +14,7 @@ fn first(facts: &Facts<'_>, advice: &str, is_meant: impl Fn(&Trouble) -> bool) -
     ))
 }
 
-fn is_of_acceptance(trouble: &Trouble) -> bool {
+fn is_of_acceptance(trouble: &Incident) -> bool {
     trouble.figure.as_ref().is_some_and(|figure| figure.starts_with("acceptance"))
 }
 

@@ -8,7 +8,7 @@ const LOW_RATE: f64 = 0.3;
 const LOW_LENGTH: f64 = 1.5;
 /// A position that is accepted less often than this seldom pays for its verification.
 const WEAK_POSITION: f64 = 0.2;
-const FEWEST_DRAFTED: u64 = 100;
+const MIN_DRAFTED: u64 = 100;
 const CLEAR_FALL: f64 = 0.2;
 
 /// What a step gains from drafting, in whichever unit the source has.
@@ -17,7 +17,7 @@ fn any_yield(spec: &SpecDecode) -> Option<f64> {
 }
 
 fn yield_of(spec: &SpecDecode) -> Option<f64> {
-    any_yield(spec).filter(|_| spec.drafted.is_none_or(|drafted| drafted >= FEWEST_DRAFTED))
+    any_yield(spec).filter(|_| spec.drafted.is_none_or(|drafted| drafted >= MIN_DRAFTED))
 }
 
 /// It must also exceed three standard errors of a share, allowing that a step's tokens stand or fall together.

@@ -2,7 +2,7 @@
 
 use super::{Facts, Remark, out_of, percent};
 use crate::analysis::stats::ratio;
-use crate::plan::slo::{Figure, Latency};
+use crate::model::metric::{Latency, Metric};
 
 /// Speculative decoding puts up to about six tokens in a chunk, and that is no fault.
 const COARSE_TOKENS: f64 = 8.0;
@@ -55,6 +55,6 @@ pub(super) fn no_answer(facts: &Facts<'_>) -> Option<Remark> {
     let advice =
         "Raise --max-tokens or lower --reasoning-effort to reach the answer. TTFT and TPOT hold as they are.";
     let decides =
-        facts.run.plan.slos.iter().any(|slo| matches!(slo.figure, Figure::Latency(Latency::Answer, _)));
+        facts.run.plan.slos.iter().any(|slo| matches!(slo.metric, Metric::Latency(Latency::Answer, _)));
     Some(Remark::warning(without as f64 / ok as f64, message, advice).unless(!decides))
 }

@@ -1,8 +1,8 @@
 //! What only shows across the points of a sweep.
 
 use super::{Remark, RemarkOn, Sweep, percent};
-use crate::analysis::{PointSummary, course};
-use crate::text::counted;
+use crate::analysis::{PointSummary, next_point};
+use crate::base::text::counted;
 
 /// Run-to-run noise seldom reaches this.
 const CLEAR_DROP: f64 = 0.15;
@@ -20,13 +20,13 @@ fn relative_error(point: &PointSummary) -> f64 {
     pace.std / pace.mean / waves.sqrt()
 }
 
-pub(super) fn throughput_drop(&Sweep { points, version, .. }: &Sweep<'_>) -> Option<RemarkOn> {
+pub(super) fn throughput_drop(&Sweep { points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let drop_at = |point: &PointSummary| {
         let (best, best_rate) = lighter_than(point, points)
             .filter_map(|other| Some((other, sustained_rate(other)?)))
             .max_by(|a, b| a.1.total_cmp(&b.1))?;
         let rate = sustained_rate(point)?;
-        let noise = if version < 2 { 0.0 } else { 3.0 * relative_error(point).hypot(relative_error(best)) };
+        let noise = 3.0 * relative_error(point).hypot(relative_error(best));
         let loss = Some(1.0 - rate / best_rate).filter(|&loss| loss >= CLEAR_DROP.max(noise))?;
         let message = format!(
             "More load gave {} less steady output: {rate:.0} tokens/s at {}, after {best_rate:.0} at {}.",
@@ -47,7 +47,7 @@ pub(super) fn lighter_than<'a>(
 ) -> impl Iterator<Item = &'a PointSummary> {
     all.iter().filter(|other| {
         (other.workload, other.repeat) == (point.workload, point.repeat)
-            && other.load().heading() == point.load().heading()
+            && other.load().kind().heading() == point.load().kind().heading()
             && other.load() < point.load()
     })
 }
@@ -74,7 +74,7 @@ pub(super) fn unequal_prompts(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<
 
 pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     // A soak marks its gaps itself.
-    let latest = run.resumed.last().filter(|_| run.plan.soak.is_none())?;
+    let latest = run.resumed.last().filter(|_| run.plan.goal.soak().is_none())?;
     let times =
         if run.resumed.len() > 1 { format!(" {} times, last", run.resumed.len()) } else { String::new() };
     let message =
@@ -88,7 +88,7 @@ pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<RemarkOn> {
 
 pub(super) fn skipped_points(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let finished = points.iter().filter(|point| point.stop_reason.is_complete()).count();
-    let left = Some(course::left(&run.plan, points).count()).filter(|_| run.plan.stop_on_miss)?;
+    let left = Some(next_point::left(&run.plan, points).count()).filter(|_| run.plan.stop_on_miss)?;
     let skipped = run.plan.points.len().checked_sub(finished + left).filter(|&count| count > 0)?;
     let message = format!(
         "{} of higher load went unmeasured, since a lower one had missed its SLOs.",

@@ -2,11 +2,11 @@
 
 use super::{Facts, Remark, percent};
 use crate::analysis::{Window, ordinary_silence_s};
-use crate::clock::seconds;
+use crate::base::clock::seconds;
 
-const FEWEST_WINDOWS: usize = 6;
+const MIN_WINDOWS: usize = 6;
 const CLEAR_DRIFT: f64 = 0.15;
-const FEWEST_IN_BURST: u64 = 5;
+const MIN_IN_BURST: u64 = 5;
 
 /// The means of a figure in the first and the last third of some windows.
 pub(super) struct Trend {
@@ -18,7 +18,7 @@ pub(super) struct Trend {
 /// Only if the two thirds do not overlap at all, which noise and waves of requests seldom manage.
 pub(super) fn trend(windows: &[Window], figure: impl Fn(&Window) -> Option<f64>) -> Option<Trend> {
     let values: Vec<f64> = windows.iter().filter_map(figure).collect();
-    let third = Some(values.len().div_ceil(3)).filter(|_| values.len() >= FEWEST_WINDOWS)?;
+    let third = Some(values.len().div_ceil(3)).filter(|_| values.len() >= MIN_WINDOWS)?;
     let (early, late) = (&values[..third], &values[values.len() - third..]);
     let all_below = |low: &[f64], high: &[f64]| low.iter().all(|low| high.iter().all(|high| low < high));
     let mean = |values: &[f64]| values.iter().sum::<f64>() / third as f64;
@@ -104,7 +104,7 @@ pub(super) fn error_burst(facts: &Facts<'_>) -> Option<Remark> {
         // Five standard deviations above what the point's failures would give if they were spread evenly.
         let deviations = (failed as f64 - overall) / (overall * (1.0 - ended as f64 / all as f64)).sqrt();
         let is_burst =
-            failed >= FEWEST_IN_BURST && failed as f64 >= 4.0 * usual * ended as f64 && deviations >= 5.0;
+            failed >= MIN_IN_BURST && failed as f64 >= 4.0 * usual * ended as f64 && deviations >= 5.0;
         is_burst.then_some((deviations, failed, usual))
     };
     let (stretch, (deviations, failed, usual)) = stretches

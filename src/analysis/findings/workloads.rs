@@ -2,9 +2,9 @@
 
 use super::sweep::{gravest, lighter_than};
 use super::{Facts, Remark, RemarkOn, Sweep, out_of, percent};
-use crate::analysis::{Discord, PointSummary};
-use crate::report::phrases::{latency, number};
-use crate::text::counted;
+use crate::analysis::{PairedCounts, PointSummary};
+use crate::base::text::counted;
+use crate::base::units::{latency, number};
 
 /// Caches keep whole blocks, so each request misses up to one.
 const BLOCK_TOKENS: f64 = 16.0;
@@ -71,7 +71,7 @@ pub(super) fn prefix_cache_misses(facts: &Facts<'_>) -> Option<Remark> {
 
 pub(super) fn skipped_rows(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let (dataset, is_all_meant) =
-        (&run.dataset, run.plan.shaping.trace.is_some() || run.plan.accuracy.is_some());
+        (&run.dataset, run.plan.workload_options.trace.is_some() || run.plan.goal.accuracy().is_some());
     let skipped = Some(dataset.skipped.iter().map(|one| one.rows).fold(0, u64::saturating_add))
         .filter(|&rows| rows > 0 && is_all_meant)?;
     let reasons: Vec<String> = dataset
@@ -119,10 +119,10 @@ pub(super) fn unmarked_answers(facts: &Facts<'_>) -> Option<Remark> {
 pub(super) fn accuracy_falls(&Sweep { points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
     let fall_at = |point: &PointSummary| {
         let base = lighter_than(point, points).min_by(|a, b| a.load().order(b.load()))?;
-        let discord = Discord::between(base.accuracy.as_ref()?, point.accuracy.as_ref()?);
+        let discord = PairedCounts::between(base.accuracy.as_ref()?, point.accuracy.as_ref()?);
         // Batching alone changes some answers, as often for the better as for the worse.
         (discord.chance_of_loss() < 0.01 / (points.len() - 1) as f64).then(|| {
-            let Discord { paired, lost, gained } = discord;
+            let PairedCounts { paired, lost, gained } = discord;
             let message = format!("Accuracy fell with load: of {paired} questions, {lost} that were right at {} were wrong at {}, and {gained} went the other way.", base.id, point.id);
             let advice = "Answers should not depend on the batch, so suspect the engine. Compare with speculation off at that load.";
             (Remark::warning((lost - gained) as f64, message, advice), point.id.clone())

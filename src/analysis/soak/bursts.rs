@@ -1,13 +1,14 @@
 //! Requests that went wrong: far more than usual in some windows, or with corrupt replies all along.
 
-use super::Trouble;
+use super::Incident;
 use crate::analysis::Window;
 use crate::analysis::stats::ratio;
-use crate::plan::slo::{Figure, Slo};
+use crate::model::metric::Metric;
+use crate::model::slo::Slo;
 
-const FEWEST_IN_BURST: f64 = 5.0;
+const MIN_IN_BURST: f64 = 5.0;
 /// A sound model repeats itself now and then, so a few suspects are no fault of the server.
-const MOST_SUSPECT_SHARE: f64 = 0.05;
+const MAX_SUSPECT_SHARE: f64 = 0.05;
 
 /// The requests that failed or look corrupt, and all that ended.
 fn counts<'a>(windows: impl IntoIterator<Item = &'a Window>) -> (f64, f64) {
@@ -23,20 +24,20 @@ fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
 }
 
 /// Such replies count as successes, so the default target does not see them. One for `suspect` takes this rule's place.
-pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Trouble> {
+pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incident> {
     let total = |of: fn(&Window) -> u64| windows.iter().map(|&window| of(window) as f64).sum::<f64>();
     let (suspect, ok) = (total(|window| window.suspect), total(|window| window.ok));
-    let is_too_many = suspect >= FEWEST_IN_BURST.max(MOST_SUSPECT_SHARE * ok)
-        && slos.iter().all(|slo| slo.figure != Figure::Suspect);
+    let is_too_many = suspect >= MIN_IN_BURST.max(MAX_SUSPECT_SHARE * ok)
+        && slos.iter().all(|slo| slo.metric != Metric::SuspectReplies);
     let first = windows.iter().find(|window| window.suspect > 0).filter(|_| is_too_many)?;
     let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
-    Some(Trouble {
+    Some(Incident {
         figure: Some("suspect".to_owned()),
-        ..Trouble::new("suspect_output", first.start_s, None, message)
+        ..Incident::new("suspect_output", first.start_s, None, message)
     })
 }
 
-pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
+pub(crate) fn bursts(windows: &[Window]) -> Vec<Incident> {
     let overall = bad_share(windows);
     // Leaving out the worst windows understates an even rate, so this only keeps small rises out.
     let mut calmest: Vec<&Window> =
@@ -55,8 +56,8 @@ pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
         let if_spread_evenly = overall * ended;
         // Chance gives as many with a probability below e to the minus this (Chernoff's bound on a Poisson count).
         let surprise = bad * (bad / if_spread_evenly).ln() - bad + if_spread_evenly;
-        let is_burst = bad >= FEWEST_IN_BURST.max(4.0 * usual * ended)
-            && surprise >= (500.0 * windows.len() as f64).ln();
+        let is_burst =
+            bad >= MIN_IN_BURST.max(4.0 * usual * ended) && surprise >= (500.0 * windows.len() as f64).ln();
         let (first, last) = (stretch.first()?, stretch.last().filter(|_| is_burst)?);
         let what = if stretch.iter().any(|window| window.suspect > 0) {
             "failed or looked corrupt"
@@ -65,7 +66,7 @@ pub(crate) fn bursts(windows: &[Window]) -> Vec<Trouble> {
         };
         let message =
             format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * calm);
-        Some(Trouble::new("error_burst", first.start_s, Some(last.start_s + last.duration_s), message))
+        Some(Incident::new("error_burst", first.start_s, Some(last.start_s + last.duration_s), message))
     };
     stretches.filter_map(burst).collect()
 }

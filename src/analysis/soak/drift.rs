@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Distance, Drift, FEWEST_JUDGED, Trouble};
+use super::{BaselineDelta, Drift, Incident, MIN_JUDGED_WINDOWS};
 use crate::analysis::stats::{percentile, ratio, sorted};
 use crate::analysis::{Latencies, PointSummary, Rates, Window};
-use crate::plan::{Baseline, SoakPlan};
-use crate::report::phrases::number;
+use crate::base::units::number;
+use crate::model::plan::{SoakBaseline, SoakPlan};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -70,7 +70,7 @@ struct Course<'a> {
 }
 
 /// `steady` may be the windows so far: the start is settled by the plan, so a live alert agrees with the verdict.
-pub(crate) fn drifts(steady: &[&Window], plan: &SoakPlan, planned_s: f64) -> (Vec<Drift>, Vec<Trouble>) {
+pub(crate) fn drifts(steady: &[&Window], plan: &SoakPlan, planned_s: f64) -> (Vec<Drift>, Vec<Incident>) {
     let opening = ((planned_s / plan.window_s / 5.0) as usize).clamp(2, 10);
     let (mut all, mut troubles) = (Vec::new(), Vec::new());
     for course in FOLLOWED.iter().filter_map(|figure| Course::of(figure, steady, opening)) {
@@ -101,7 +101,7 @@ impl<'a> Course<'a> {
         let measured =
             steady.iter().filter_map(|&window| Some((window, (figure.of)(window)? * figure.worse)));
         let (windows, values): (Vec<_>, Vec<_>) = measured.unzip();
-        let opening = Some(opening.min(values.len() / 2)).filter(|_| values.len() >= FEWEST_JUDGED)?;
+        let opening = Some(opening.min(values.len() / 2)).filter(|_| values.len() >= MIN_JUDGED_WINDOWS)?;
         let start = Some(mean(&values[..opening])).filter(|start| start.is_normal())?;
         Some(Self { figure, noise: noise(&values), windows, values, opening, start })
     }
@@ -141,7 +141,7 @@ impl<'a> Course<'a> {
     }
 
     /// Stretches of two windows, four, eight and so on are tried: short ones find a step, and long ones a slide under noise.
-    fn trouble(&self, allowed: f64) -> Option<Trouble> {
+    fn trouble(&self, allowed: f64) -> Option<Incident> {
         let later = &self.values[self.opening..];
         let lengths = std::iter::successors(Some(2), |length| Some(2 * length))
             .take_while(|&length| length <= later.len());
@@ -173,9 +173,9 @@ impl<'a> Course<'a> {
             (if *worse > 0.0 { "rose" } else { "fell" }, 100.0 * (worst / self.start - 1.0).abs());
         let (from, to) = (number(Some(self.start.abs())), number(Some(worst.abs())));
         let message = format!("{name} {way} by {percent:.0}%, from {from} to {to}{unit}.");
-        Some(Trouble {
+        Some(Incident {
             figure: Some((*key).to_owned()),
-            ..Trouble::new("drift", self.windows[began].start_s, ended_s, message)
+            ..Incident::new("drift", self.windows[began].start_s, ended_s, message)
         })
     }
 }
@@ -208,16 +208,16 @@ pub(crate) fn baseline_figures(point: &PointSummary) -> BTreeMap<String, f64> {
     figures.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
-pub(super) fn distances(baseline: &Baseline, point: &PointSummary) -> Vec<Distance> {
+pub(super) fn distances(baseline: &SoakBaseline, point: &PointSummary) -> Vec<BaselineDelta> {
     let own = baseline_figures(point);
     let distance = |(figure, &baseline): (&String, &f64)| {
         let soak = own.get(figure).copied();
-        Distance {
+        BaselineDelta {
             figure: figure.clone(),
             baseline,
             soak,
             change: soak.and_then(|soak| ratio(soak - baseline, baseline)),
         }
     };
-    baseline.figures.iter().map(distance).collect()
+    baseline.metrics.iter().map(distance).collect()
 }

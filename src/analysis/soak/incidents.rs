@@ -1,22 +1,22 @@
 //! Times at which the server stood still or went away.
 
-use super::Trouble;
+use super::Incident;
 use crate::analysis::PointSummary;
 use crate::analysis::outline::Span;
 use crate::analysis::silence::{SHORTEST_STALL_S, ordinary_silence_s};
 use crate::analysis::tally::Tally;
-use crate::clock::seconds;
-use crate::report::phrases::number;
+use crate::base::clock::seconds;
+use crate::base::units::number;
 
 /// A refused connection while output goes on is a full backlog, not a restart.
 const SHORTEST_RESTART_US: u64 = 200_000;
 /// Between a server's last output and the first connection that it refuses, it may linger this long.
 const SLACK_US: u64 = 500_000;
-const MOST_TROUBLES: usize = 1000;
+const MAX_TROUBLES: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Incidents {
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<Incident>,
     /// Whether a silence was left out because the client itself stood still about as long.
     pub client_paused: bool,
 }
@@ -75,14 +75,14 @@ pub(super) fn of(point: &PointSummary, tally: &Tally) -> Incidents {
             }
             _ => ("stall", format!("No stream had any output for {length} s.")),
         };
-        incidents.troubles.push(Trouble::new(kind, began_s, ended_s, message));
+        incidents.troubles.push(Incident::new(kind, began_s, ended_s, message));
     }
     let unnoticed = resets.into_iter().map(|reset| {
         let message =
             "The server's counters fell: it restarted, or a balancer showed another replica.".to_owned();
-        Trouble::new("restart", seconds(reset.from_us), Some(seconds(reset.to_us)), message)
+        Incident::new("restart", seconds(reset.from_us), Some(seconds(reset.to_us)), message)
     });
     incidents.troubles.extend(unnoticed);
-    incidents.troubles.truncate(MOST_TROUBLES);
+    incidents.troubles.truncate(MAX_TROUBLES);
     incidents
 }

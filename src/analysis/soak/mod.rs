@@ -8,16 +8,17 @@ pub(super) mod splice;
 
 pub(crate) use self::bursts::{bursts, steady_suspects};
 pub(crate) use self::drift::{baseline_figures, drifts};
-pub use self::result::{Distance, Drift, Gap, SoakResult, SoakVerdict, Trouble};
+pub use self::result::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 use super::tally::Tally;
 use super::{PointSummary, SloTarget, Window};
-use crate::clock::seconds;
-use crate::plan::slo::{Figure, Latency, Slo, Statistic};
-use crate::plan::{Plan, SoakPlan};
-use crate::report::slo::with_value;
+use crate::analysis::with_value;
+use crate::base::clock::seconds;
+use crate::model::metric::{Latency, Metric, Statistic};
+use crate::model::plan::{Plan, SoakPlan};
+use crate::model::slo::Slo;
 
 /// With fewer, the start cannot be told from the end.
-pub(crate) const FEWEST_JUDGED: usize = 4;
+pub(crate) const MIN_JUDGED_WINDOWS: usize = 4;
 
 pub(super) fn judge(
     plan: &Plan,
@@ -31,8 +32,8 @@ pub(super) fn judge(
     let mut troubles = incidents.troubles;
     // A restart explains its own failures, and either explains a dip.
     let is_explained =
-        |burst: &Trouble| troubles.iter().any(|other| other.kind == "restart" && other.overlaps(burst));
-    let unexplained: Vec<Trouble> =
+        |burst: &Incident| troubles.iter().any(|other| other.kind == "restart" && other.overlaps(burst));
+    let unexplained: Vec<Incident> =
         bursts(&point.windows).into_iter().filter(|burst| !is_explained(burst)).collect();
     troubles.extend(unexplained);
 
@@ -42,7 +43,7 @@ pub(super) fn judge(
     // With no output at all there is no steady window, and that is the worst case.
     let calm = if judged.is_empty() { point.windows.iter().collect() } else { judged.clone() };
     troubles.extend(steady_suspects(&calm, &plan.slos));
-    troubles.extend(point.slo.iter().flat_map(|slo| slo.missed()).map(|missed| Trouble {
+    troubles.extend(point.slo.iter().flat_map(|slo| slo.missed()).map(|missed| Incident {
         kind: "slo".to_owned(),
         figure: Some(missed.target()),
         began_s: first_miss(&point.windows, missed),
@@ -54,8 +55,8 @@ pub(super) fn judge(
     let doubts = [
         (!point.stop_reason.is_complete()).then(|| "it did not run to its end".to_owned()),
         incidents.client_paused.then(|| "this machine stood still for a while, so a stall may not have been the server's".to_owned()),
-        (judged.len() < FEWEST_JUDGED).then(|| {
-            format!("drift takes {FEWEST_JUDGED} steady windows to judge, and there were {}: soak for longer, or shorten --window", judged.len())
+        (judged.len() < MIN_JUDGED_WINDOWS).then(|| {
+            format!("drift takes {MIN_JUDGED_WINDOWS} steady windows to judge, and there were {}: soak for longer, or shorten --window", judged.len())
         }),
         drift.iter().find(|one| one.is_unsettled).map(|one| {
             format!("{} ended over --max-drift from its start, but its windows are too noisy to be sure: lengthen --window", one.figure)
@@ -93,7 +94,7 @@ pub(crate) fn hidden_loss(drift: &[Drift]) -> Option<f64> {
 }
 
 /// Those that hold neither a start of the load, nor its end, nor a trouble or the recovery from one.
-fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, troubles: &[Trouble]) -> Vec<&'a Window> {
+fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, troubles: &[Incident]) -> Vec<&'a Window> {
     let origin_us = tally.outline.whole_span().map_or(0, |span| span.from_us);
     let request_s = point.latencies.e2e_ms.map_or(0.0, |e2e| e2e.p95 / 1e3);
     let steady = tally.rounds.iter().filter_map(|(&round, tallied)| {
@@ -105,7 +106,7 @@ fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, troubles: &[Troubl
     let steady: Vec<(f64, f64)> = steady.collect();
     let is_steady = |window: &&Window| {
         let (from_s, to_s) = (window.start_s, window.start_s + window.duration_s);
-        let is_troubled = |trouble: &Trouble| {
+        let is_troubled = |trouble: &Incident| {
             trouble.began_s.unwrap_or(0.0) < to_s
                 && trouble.ended_s.is_none_or(|ended_s| ended_s + request_s > from_s)
         };
@@ -116,7 +117,7 @@ fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, troubles: &[Troubl
 }
 
 fn first_miss(windows: &[Window], target: &SloTarget) -> Option<f64> {
-    let is_by_failures = matches!(target.target.figure, Figure::Latency(..)) && target.value.is_none();
+    let is_by_failures = matches!(target.target.metric, Metric::Latency(..)) && target.value.is_none();
     let shows_it = |window: &&Window| misses(window, &target.target) || (is_by_failures && window.failed > 0);
     windows.iter().find(shows_it).map(|window| window.start_s)
 }
@@ -124,21 +125,23 @@ fn first_miss(windows: &[Window], target: &SloTarget) -> Option<f64> {
 /// Whether a window shows what the whole soak missed, as nearly as its own figures can.
 pub(crate) fn misses(window: &Window, slo: &Slo) -> bool {
     let ended = window.ok + window.failed;
-    let value = match slo.figure {
-        Figure::Success => (ended > 0).then(|| window.ok as f64 / ended as f64),
-        Figure::Failed | Figure::Harmony => return window.failed > 0,
-        Figure::Suspect => return window.suspect > 0,
-        Figure::OutputRate => window.rates.output_tokens_per_s,
-        Figure::InputRate => window.rates.input_tokens_per_s,
-        Figure::RequestRate | Figure::Goodput => window.rates.requests_per_s,
-        Figure::AcceptanceLength => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_length),
-        Figure::AcceptanceRate => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_rate),
-        Figure::Latency(latency, statistic) => {
+    let value = match slo.metric {
+        Metric::SuccessRate => (ended > 0).then(|| window.ok as f64 / ended as f64),
+        Metric::FailedRequests | Metric::HarmonyErrors => return window.failed > 0,
+        Metric::SuspectReplies => return window.suspect > 0,
+        Metric::OutputThroughput => window.rates.output_tokens_per_s,
+        Metric::InputThroughput => window.rates.input_tokens_per_s,
+        Metric::RequestThroughput | Metric::Goodput => window.rates.requests_per_s,
+        Metric::AcceptanceLength => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_length),
+        Metric::AcceptanceRate => window.spec_decode.as_ref().and_then(|spec| spec.acceptance_rate),
+        Metric::PrefillSpeed | Metric::GenerationSpeed | Metric::ServerMemory | Metric::GpuMemory => None,
+        Metric::Latency(latency, statistic) => {
             let of = match latency {
                 Latency::Ttft => window.latencies.ttft_ms,
                 Latency::Answer => window.latencies.answer_ms,
                 Latency::Tpot => window.latencies.tpot_ms,
                 Latency::E2e => window.latencies.e2e_ms,
+                Latency::Itl => None,
             };
             of.map(|of| match statistic {
                 Statistic::Mean => of.mean,

@@ -15,12 +15,12 @@ pub struct SoakResult {
     /// How many windows were steady enough to judge drift by.
     pub judged_windows: u64,
     /// In the order in which they began. Any one fails the soak.
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<Incident>,
     /// For each figure that could be followed.
     pub drift: Vec<Drift>,
     pub gaps: Vec<Gap>,
     /// Empty without `--baseline`.
-    pub baseline: Vec<Distance>,
+    pub baseline: Vec<BaselineDelta>,
 }
 
 /// Exit codes 0, 1 and 4.
@@ -36,7 +36,7 @@ pub enum SoakVerdict {
 /// Something that went wrong during a soak.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Trouble {
+pub struct Incident {
     /// `drift`, `stall`, `error_burst`, `restart` or `slo`.
     pub kind: String,
     /// The figure that drifted, or the target that was missed.
@@ -48,7 +48,7 @@ pub struct Trouble {
     pub message: String,
 }
 
-impl Trouble {
+impl Incident {
     pub(crate) fn new(kind: &str, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
         Self { kind: kind.to_owned(), figure: None, began_s: Some(began_s), ended_s, message }
     }
@@ -88,7 +88,7 @@ pub struct Gap {
 /// A figure of the soak beside that of the short run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Distance {
+pub struct BaselineDelta {
     pub figure: String,
     pub baseline: f64,
     pub soak: Option<f64>,

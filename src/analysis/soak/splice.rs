@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::Gap;
 use crate::analysis::Journals;
 use crate::analysis::outline::Span;
-use crate::clock::seconds;
-use crate::error::Result;
-use crate::record::{Event, Phase, Record, Sample};
+use crate::base::clock::seconds;
+use crate::base::error::Result;
+use crate::model::record::{Event, Phase, Record, Sample};
 
 pub(crate) struct Spliced<'a> {
     pub events: Vec<Event>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use crate::analysis::stats::ratio;
-use crate::record::{Outcome, Record, RunInfo};
+use crate::model::record::{Outcome, Record, RunInfo};
 
 /// The normal quantiles at 97.5%, 95% and 80%.
 const Z_INTERVAL: f64 = 1.959_963_984_540_054;
@@ -14,7 +14,7 @@ const Z_ALPHA: f64 = 1.644_853_626_951_472_7;
 const Z_POWER: f64 = 0.841_621_233_572_914_4;
 /// The standard deviation of one question's score, in percent, at its greatest.
 const SIGMA: f64 = 50.0;
-const MOST_CATEGORIES: usize = 200;
+const MAX_CATEGORIES: usize = 200;
 
 /// What a point of `accuracy` adds. Scores are in percent, as published ones are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ impl AccuracyTally {
         if let Some(name) = record
             .category
             .as_ref()
-            .filter(|name| self.by_category.len() < MOST_CATEGORIES || self.by_category.contains_key(*name))
+            .filter(|name| self.by_category.len() < MAX_CATEGORIES || self.by_category.contains_key(*name))
         {
             self.by_category.entry(name.clone()).or_default().add(record);
         }
@@ -113,7 +113,7 @@ impl AccuracyTally {
         let sent = right + wrong + failed + cut_short;
         let all = run.dataset.prompts.unwrap_or(0).max(sent);
         let bounds = (all > 0).then(|| [right, all - wrong].map(|count| 100.0 * count as f64 / all as f64));
-        let reference = run.plan.accuracy.and_then(|plan| plan.reference);
+        let reference = run.plan.goal.accuracy().and_then(|plan| plan.reference);
         let sorted = |ids: &[String]| ids.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect();
         Accuracy {
             marks: self.marks,
@@ -151,14 +151,14 @@ fn wilson(right: u64, marked: u64) -> Option<[f64; 2]> {
 
 /// Two sets of answers, on the questions that both have a mark for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Discord {
+pub(crate) struct PairedCounts {
     pub paired: u64,
     /// Right in the first and wrong in the second.
     pub lost: u64,
     pub gained: u64,
 }
 
-impl Discord {
+impl PairedCounts {
     pub fn between(first: &Accuracy, second: &Accuracy) -> Self {
         let shared = |a: &[String], b: &[String]| {
             let a: HashSet<&String> = a.iter().collect();

@@ -8,7 +8,7 @@ mod speeds;
 mod turns;
 
 use self::accuracy::AccuracyTally;
-pub(crate) use self::accuracy::Discord;
+pub(crate) use self::accuracy::PairedCounts;
 pub use self::accuracy::{Accuracy, AccuracyVerdict, Marks, ReferenceTest};
 pub use self::open_loop::OpenLoop;
 use self::open_loop::OpenLoopTally;
@@ -22,7 +22,7 @@ pub use self::turns::Turn;
 use self::turns::TurnTally;
 use super::outline::Outline;
 use super::{PointSummary, Timing};
-use crate::record::{Record, RunInfo};
+use crate::model::record::{Record, RunInfo};
 
 pub(super) struct WorkloadTally {
     open_loop: Option<OpenLoopTally>,
@@ -38,11 +38,11 @@ impl WorkloadTally {
     pub fn new(outline: &Outline, run: &RunInfo) -> Self {
         let (plan, point) = (&run.plan, &outline.point);
         Self {
-            open_loop: point.load().is_open().then(OpenLoopTally::default),
+            open_loop: point.load.is_open().then(OpenLoopTally::default),
             sharing: plan.shares_prefixes().then(SharingTally::default),
             speeds: point.workload.depth.map(|_| SpeedTally::default()),
-            turns: plan.shaping.conversations.map(|_| TurnTally::default()),
-            accuracy: plan.accuracy.map(|_| AccuracyTally::default()),
+            turns: plan.workload_options.conversations.map(|_| TurnTally::default()),
+            accuracy: plan.goal.accuracy().map(|_| AccuracyTally::default()),
             replicas: (!plan.replicas.is_empty()).then(PartTally::default),
             shards: (!run.shards.is_empty()).then(PartTally::default),
         }

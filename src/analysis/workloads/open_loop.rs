@@ -6,8 +6,8 @@ use crate::analysis::outline::Outline;
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
 use crate::analysis::{Distribution, Latencies, Timing};
-use crate::clock::seconds;
-use crate::record::Record;
+use crate::base::clock::seconds;
+use crate::model::record::Record;
 
 /// What a point with `--rate` or `--trace` adds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

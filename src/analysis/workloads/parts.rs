@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
 use crate::analysis::{Latencies, Requests, Timing};
-use crate::clock::seconds;
-use crate::record::{Outcome, Record};
+use crate::base::clock::seconds;
+use crate::model::record::{Outcome, Record};
 
-const MOST_PARTS: u32 = 4096;
+const MAX_PARTS: u32 = 4096;
 
 /// The requests that one replica was sent, or that one shard sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub(super) struct PartTally(BTreeMap<u32, Sums>);
 
 impl PartTally {
     pub fn add(&mut self, index: u32, record: &Record, timing: Option<Timing>) {
-        let sums = self.0.entry(index.min(MOST_PARTS)).or_default();
+        let sums = self.0.entry(index.min(MAX_PARTS)).or_default();
         sums.requests.count(record);
         sums.output_tokens +=
             record.output_tokens.filter(|_| record.outcome != Outcome::Failed).unwrap_or(0) as f64;

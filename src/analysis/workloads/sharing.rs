@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::PointSummary;
 use crate::analysis::stats::ratio;
-use crate::record::{Outcome, Record};
+use crate::model::record::{Outcome, Record};
 
 /// Shares of the prompt tokens of the `ok` requests, from 0 to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

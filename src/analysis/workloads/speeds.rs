@@ -8,8 +8,8 @@ use crate::analysis::Timing;
 use crate::analysis::outline::Span;
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::token_arrivals;
-use crate::clock::seconds;
-use crate::record::{Overhead, Record};
+use crate::base::clock::seconds;
+use crate::model::record::{Overhead, Record};
 
 const SLOT_US: u64 = 10_000;
 const SLOTS_A_SECOND: u64 = 100;

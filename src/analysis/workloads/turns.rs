@@ -8,9 +8,9 @@ use super::sharing::SharingTally;
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
 use crate::analysis::{Latencies, Requests, Timing};
-use crate::record::Record;
+use crate::model::record::Record;
 
-const MOST_TURNS: u32 = 1000;
+const MAX_TURNS: u32 = 1000;
 
 /// All requests that were the same turn of their conversations.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub(super) struct TurnTally(BTreeMap<u32, (Requests, SharingTally, Vec<Timing>)>
 
 impl TurnTally {
     pub fn add(&mut self, record: &Record, timing: Option<Timing>) {
-        let (requests, tokens, timings) = self.0.entry(record.turn.unwrap_or(1).min(MOST_TURNS)).or_default();
+        let (requests, tokens, timings) = self.0.entry(record.turn.unwrap_or(1).min(MAX_TURNS)).or_default();
         requests.count(record);
         tokens.add(record);
         timings.extend(timing);

@@ -1,8 +1,8 @@
 //! Files that are handed over by mistake, and would otherwise be sent to the server line by line.
 
 use super::{Format, first_lines};
+use crate::base::error::Result;
 use crate::dataset::input::Input;
-use crate::error::Result;
 
 const UNPACK: &str = "this is compressed with something other than gzip; unpack it first";
 const EXPORT: &str = "this is an Arrow file or a database; export the prompts as JSON Lines or CSV";

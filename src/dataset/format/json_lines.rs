@@ -3,9 +3,9 @@
 use serde::de::IgnoredAny;
 
 use super::{Content, Format, Visit, after_comments, first_lines};
+use crate::base::error::Result;
 use crate::dataset::input::Input;
 use crate::dataset::{json, layout};
-use crate::error::Result;
 
 struct JsonLines;
 

@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 
 use super::json_lines::{is_prose, opens_object};
 use super::{Content, Format, Visit, after_comments, first_lines};
+use crate::base::error::{Error, Result};
 use crate::dataset::input::{Input, NOT_UTF8, TOO_LONG};
 use crate::dataset::json;
-use crate::error::{Error, Result};
 
 const CUT_OFF: &str =
     "the JSON is cut off: the file ends before it closes; download or export the file again";

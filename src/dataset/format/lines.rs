@@ -1,8 +1,8 @@
 //! Plain text with one prompt a line.
 
 use super::{Content, Format, Visit};
+use crate::base::error::Result;
 use crate::dataset::input::Input;
-use crate::error::Result;
 
 pub(super) struct Lines;
 

@@ -14,8 +14,8 @@ use std::ops::ControlFlow;
 use super::Source;
 use super::input::Input;
 use super::json::Object;
-use crate::error::Result;
-use crate::text::printable;
+use crate::base::error::Result;
+use crate::base::text::printable;
 
 /// Tried in this order; what none of them claims or refuses is one prompt a line.
 const FORMATS: &[Recognise] = &[

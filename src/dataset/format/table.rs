@@ -3,11 +3,11 @@
 use super::delimited::{NO_SEPARATOR, Record, UnclosedQuote, leading_record};
 use super::table_start::{TableStart, table_starts};
 use super::{Content, Format, Visit, is_comment};
+use crate::base::error::Result;
 use crate::dataset::input::{Input, NOT_UTF8, TOO_LONG, count_lines};
 use crate::dataset::json::same_name;
 use crate::dataset::layout::column::Column;
 use crate::dataset::layout::{CATEGORY_NAMES, ID_NAMES, Layout};
-use crate::error::Result;
 
 struct Table {
     separator: u8,

@@ -3,10 +3,10 @@
 use super::delimited::NO_SEPARATOR;
 use super::table_start::{TableStart, table_starts};
 use super::{Format, first_lines};
+use crate::base::error::Result;
+use crate::base::text::printable;
 use crate::dataset::input::{Input, count_lines};
 use crate::dataset::layout::listed;
-use crate::error::Result;
-use crate::text::printable;
 
 pub(super) fn refuse(input: &mut Input, column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
     let Some(start) = table_starts(input.pending()).find(is_table) else {

@@ -5,9 +5,9 @@ use serde_json::value::RawValue;
 use super::messages::Messages;
 use super::sharegpt::ShareGpt;
 use super::{BLANK, Layout, user_prompt};
-use crate::dataset::Message;
+use crate::base::text::printable;
 use crate::dataset::json::{self, Object, same_name};
-use crate::text::printable;
+use crate::protocol::Message;
 
 /// The likeliest first.
 const PROMPT_NAMES: &[&str] =

@@ -3,8 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::{BLANK, Layout};
-use crate::dataset::Message;
 use crate::dataset::json::{self, Object};
+use crate::protocol::{Message, Role};
 
 const ROLES: [&str; 4] = ["system", "developer", "user", "assistant"];
 
@@ -25,9 +25,9 @@ impl Layout for Messages {
 
     fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str> {
         let mut messages = self.messages(field)?;
-        let first = messages.iter().position(|message| message.role == "user").unwrap_or(0);
-        let later = messages.split_off(first + 1).into_iter().filter(|message| message.role == "user");
-        Ok((messages, later.map(|message| message.content).collect()))
+        let first = messages.iter().position(|message| message.role == Role::User).unwrap_or(0);
+        let later = messages.split_off(first + 1).into_iter().filter(|message| message.role == Role::User);
+        Ok((messages, later.map(|message| message.text()).collect()))
     }
 
     fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str> {
@@ -35,7 +35,7 @@ impl Layout for Messages {
         let last = turns.iter().rposition(|turn| turn.as_ref().is_some_and(|(role, _)| role == "user"));
         turns.truncate(last.ok_or("no user message")? + 1);
         let messages = turns.into_iter().map(message).collect::<Result<Vec<_>, _>>()?;
-        if messages.last().is_some_and(|last| last.content.trim().is_empty()) {
+        if messages.last().is_some_and(|last| last.text().trim().is_empty()) {
             return Err(BLANK);
         }
         Ok(messages)
@@ -60,7 +60,7 @@ fn message(turn: Option<(String, Object)>) -> Result<Message, &'static str> {
         Some(parts) => parts.map(part_text).collect::<Result<Vec<_>, _>>()?.join("\n"),
         None => json::text(content)?,
     };
-    Ok(Message { role, content })
+    Ok(Message::new(Role::named(&role).ok_or("an unknown role")?, content))
 }
 
 fn part_text(part: &RawValue) -> Result<String, &'static str> {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::Message;
 use super::json::{self, Object};
-use crate::text::{printable, shortened};
+use crate::base::text::{printable, shortened};
 
 /// Tried in this order.
 const LAYOUTS: &[Recognise] = &[sharegpt::recognise, messages::recognise, column::recognise];

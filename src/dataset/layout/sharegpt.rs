@@ -3,8 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::{Layout, user_prompt};
-use crate::dataset::Message;
 use crate::dataset::json::{self, Object, same_name};
+use crate::protocol::Message;
 
 pub const NAME: &str = "ShareGPT";
 

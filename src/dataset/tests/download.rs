@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, channel};
 
 use tempfile::{TempDir, tempdir};
 
-use crate::download::download;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::dataset::download::download;
 
 /// Of `abc`, from FIPS 180.
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";

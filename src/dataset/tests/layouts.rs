@@ -43,7 +43,8 @@ fn messages_end_at_the_last_user_message() {
         {"role": "assistant", "content": null},
     ]}});
     let dataset = read(row.to_string());
-    let sent: Vec<_> = dataset.prompts[0].messages.iter().map(|it| (&*it.role, &*it.content)).collect();
+    let sent: Vec<_> =
+        dataset.prompts[0].messages.iter().map(|it| (it.role.name(), &*it.text().leak())).collect();
     assert_eq!(sent, [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "a\nb")]);
     assert_eq!((ids(&dataset), &*dataset.layout), (vec!["r1"], "JSON Lines, OpenAI messages"));
 }

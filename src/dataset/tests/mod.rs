@@ -53,7 +53,7 @@ fn assert_refused(outcome: Result<Dataset>, expected: &str) {
 
 /// The last message of each prompt.
 fn texts(dataset: &Dataset) -> Vec<&str> {
-    dataset.prompts.iter().map(|prompt| prompt.messages.last().unwrap().content.as_str()).collect()
+    dataset.prompts.iter().map(|prompt| prompt.messages.last().unwrap().text().leak() as &str).collect()
 }
 
 fn ids(dataset: &Dataset) -> Vec<&str> {

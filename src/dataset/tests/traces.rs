@@ -3,7 +3,7 @@
 use crate::dataset::Source;
 use crate::dataset::trace::{self, Trace};
 
-fn read(contents: impl AsRef<[u8]>) -> crate::error::Result<Trace> {
+fn read(contents: impl AsRef<[u8]>) -> crate::base::error::Result<Trace> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, contents).unwrap();
     trace::read(&Source::File(file.path().into()))

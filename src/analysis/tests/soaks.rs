@@ -1,0 +1,303 @@
+//! Soaks of five minutes in windows of 15 s, with four workers whose requests take about a second.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use crate::analysis::{SoakResult, SoakVerdict, Window};
+use crate::model::plan::GoalKind;
+use crate::model::record::{Reading, Series, When};
+use crate::testing::*;
+
+const LENGTH_MS: u64 = 300_000;
+
+fn soak_plan() -> RunInfo {
+    let flags = ["--base-url=h", "--concurrency=4", "--max-seconds=5m", "--window=15s"].map(OsString::from);
+    RunInfo {
+        plan: crate::flags::resolve(crate::flags::parse_as(GoalKind::Soak, &flags).unwrap()).unwrap().plan,
+        ..RunInfo::default()
+    }
+}
+
+/// `change` gets each ordinary request and the second in which it is sent.
+fn load(length_ms: u64, mut change: impl FnMut(Record, f64) -> Record) -> Vec<Record> {
+    let mut records = Vec::new();
+    for worker in 0..4 {
+        let mut at_ms = 250 * u64::from(worker);
+        while at_ms < length_ms {
+            records.push(change(
+                OkRequest { worker, sent_ms: at_ms, ttft_ms: 100, tpot_ms: 100, tokens: 10 }.record(),
+                at_ms as f64 / 1e3,
+            ));
+            at_ms = records[records.len() - 1].end_us.div_ceil(1000);
+        }
+    }
+    records
+}
+
+fn at_speed(speed: f64, mut record: Record) -> Record {
+    record.chunk_after_us.iter_mut().for_each(|after_us| *after_us = (*after_us as f64 / speed) as u64);
+    Record { end_us: record.sent_us + record.chunk_after_us[9], ..record }
+}
+
+/// A reading each second of the series that `at` gives.
+fn readings(at: impl Fn(f64) -> Vec<(&'static str, f64)>) -> Vec<Sample> {
+    let sample = |second: u64| Sample {
+        point: "out256-c4".into(),
+        attempt: 1,
+        when: [When::Before, When::During, When::After][usize::from(second > 0) + usize::from(second > 300)],
+        at_us: second * 1_000_000,
+        source: "metrics".into(),
+        reading: Reading::of(
+            at(second as f64).into_iter().map(|(name, value)| Series::new(name, value)).collect(),
+        ),
+    };
+    (0..=301).map(sample).collect()
+}
+
+fn soaked(records: Vec<Record>, samples: Vec<Sample>) -> Summary {
+    sweep_with(&soak_plan(), vec![(records, Some(LENGTH_MS))], Vec::new(), samples)
+}
+
+fn result(change: impl FnMut(Record, f64) -> Record) -> SoakResult {
+    soaked(load(LENGTH_MS, change), Vec::new()).soak.unwrap()
+}
+
+/// Each trouble's kind or figure, and the second in which it began.
+fn troubles(soak: &SoakResult) -> Vec<(&str, u64)> {
+    assert_eq!(soak.verdict == SoakVerdict::Fail, !soak.troubles.is_empty());
+    soak.troubles
+        .iter()
+        .map(|one| (one.figure.as_deref().unwrap_or(&one.kind), one.began_s.unwrap().round() as u64))
+        .collect()
+}
+
+#[test]
+fn a_steady_soak_passes_without_a_warning() {
+    let summary = soaked(load(LENGTH_MS, |record, _| record), Vec::new());
+    let soak = summary.soak.as_ref().unwrap();
+    assert_eq!(
+        (soak.verdict, soak.judged_windows, summary.points[0].windows.len()),
+        (SoakVerdict::Pass, 19, 20)
+    );
+    assert!(summary.findings.iter().all(|finding| finding.severity == analysis::Severity::Note));
+}
+
+#[test]
+fn a_slide_fails_from_when_it_began_and_a_small_one_passes() {
+    let sliding = |loss: f64| {
+        result(|record, at_s| at_speed(1.0 - loss * ((at_s - 150.0) / 60.0).clamp(0.0, 1.0), record))
+    };
+    let soak = sliding(0.2);
+    assert!(troubles(&soak).contains(&("output_tokens_per_s", 150)), "{soak:?}");
+    assert!(soak.troubles.iter().any(|trouble| trouble.message.starts_with("Output fell by 20%")));
+    assert_eq!(sliding(0.07).verdict, SoakVerdict::Pass);
+}
+
+#[test]
+fn a_slide_over_the_whole_soak_and_a_dip_in_its_middle_both_fail() {
+    assert_eq!(result(|record, at_s| at_speed(1.0 - 0.2 * at_s / 300.0, record)).verdict, SoakVerdict::Fail);
+    let dip = result(|record, at_s| at_speed(if (120.0..180.0).contains(&at_s) { 0.7 } else { 1.0 }, record));
+    assert_eq!((dip.troubles[0].began_s, dip.troubles[0].ended_s), (Some(120.0), Some(180.0)));
+}
+
+#[test]
+fn acceptance_that_decays_and_memory_that_grows_fail() {
+    let decayed = |at_s: f64| {
+        let late_s = (at_s - 150.0).max(0.0);
+        let accepted = 200.0 * at_s - late_s * late_s / 2.0;
+        vec![
+            ("vllm:spec_decode_num_drafts_total", 100.0 * at_s),
+            ("vllm:spec_decode_num_draft_tokens_total", 300.0 * at_s),
+            ("vllm:spec_decode_num_accepted_tokens_total", accepted),
+        ]
+    };
+    let summary = soaked(load(LENGTH_MS, |record, _| record), readings(decayed));
+    assert_eq!(troubles(summary.soak.as_ref().unwrap()), [("acceptance_length", 150)]);
+    assert!(codes(&summary.points[0]).contains(&"acceptance_falls"));
+
+    let leaking = readings(|at_s| vec![("process_tree_pss_bytes", 4e9 + 1e7 * (at_s - 90.0).max(0.0))]);
+    assert_eq!(
+        troubles(&soaked(load(LENGTH_MS, |record, _| record), leaking).soak.unwrap()),
+        [("server_memory_gib", 90)]
+    );
+}
+
+#[test]
+fn a_stall_is_one_trouble_with_its_own_time() {
+    let held_up = |record: Record, at_s: f64| match at_s {
+        100.0..101.0 => OkRequest {
+            worker: record.worker,
+            sent_ms: record.sent_us / 1000,
+            ttft_ms: 20_000,
+            tpot_ms: 100,
+            tokens: 10,
+        }
+        .record(),
+        _ => record,
+    };
+    assert_eq!(troubles(&result(held_up)), [("stall", 101)]);
+}
+
+#[test]
+fn a_restart_is_one_trouble_although_it_also_fails_requests() {
+    let records = load(LENGTH_MS, |record, _| record).into_iter().filter_map(|record| {
+        match record.sent_us / 1_000_000 {
+            200 => Some(failed(
+                "connect",
+                OkRequest { worker: record.worker, sent_ms: 201_000, ttft_ms: 0, tpot_ms: 0, tokens: 0 }
+                    .record(),
+            )),
+            201..230 => None,
+            _ => Some(record),
+        }
+    });
+    let records: Vec<Record> = records.collect();
+    let counter = readings(|at_s| {
+        vec![(
+            "vllm:generation_tokens_total",
+            40.0 * if at_s < 215.0 { at_s } else { (at_s - 230.0).max(0.0) },
+        )]
+    });
+    for samples in [counter, Vec::new()] {
+        assert_eq!(troubles(&soaked(records.clone(), samples).soak.unwrap()), [("restart", 201)]);
+    }
+    let gone =
+        soaked(records.into_iter().filter(|record| record.sent_us < 210_000_000).collect(), Vec::new());
+    let soak = gone.soak.unwrap();
+    assert_eq!(
+        (troubles(&soak), soak.troubles[0].ended_s, soak.elapsed_s),
+        (vec![("restart", 201)], None, 300.0)
+    );
+}
+
+#[test]
+fn steady_errors_miss_the_default_slo_and_a_burst_is_told_apart() {
+    let mut count = 0;
+    let constant = result(|record, _| {
+        count += 1;
+        if count % 16 == 0 { failed("http_5xx", record) } else { record }
+    });
+    assert_eq!(troubles(&constant), [("success>=99%", 0)]);
+    let burst =
+        result(|record, at_s| if (61.0..63.0).contains(&at_s) { failed("http_5xx", record) } else { record });
+    assert_eq!(troubles(&burst), [("error_burst", 60)]);
+}
+
+/// How many of 1,000 soaks have a trouble, if speed varies by `noise` from window to window, slides
+/// by `loss` from start to end, and one request in 200 fails.
+fn alarms(windows: u32, noise: f64, loss: f64) -> usize {
+    let plan = soak_plan().plan.goal.soak().unwrap().clone();
+    let has_trouble = |&seed: &u64| {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let window = |index: u32| {
+            let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
+            let speed = (1.0 + noise * normal) * (1.0 - loss * (f64::from(index) + 0.5) / f64::from(windows));
+            let failed = (0..60).filter(|_| random.random_ratio(1, 200)).count() as u64;
+            let rates = analysis::Rates { output_tokens_per_s: Some(100.0 * speed), ..Default::default() };
+            Window { ok: 60 - failed, failed, rates, ..Window::live(15.0 * f64::from(index), 15.0, 0, None) }
+        };
+        let all: Vec<Window> = (0..windows).map(window).collect();
+        let (_, drifts) =
+            analysis::drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
+        !drifts.is_empty() || !analysis::bursts(&all).is_empty()
+    };
+    (0..1000).filter(has_trouble).count()
+}
+
+/// The manual states these rates.
+#[test]
+fn noise_alone_seldom_fails_a_soak_and_does_not_hide_a_slide() {
+    let rates = [(20, 0.03), (20, 0.1), (60, 0.03), (60, 0.1)]
+        .map(|(windows, noise)| [0.0, 0.2].map(|loss| alarms(windows, noise, loss)));
+    println!("{rates:?}");
+    assert!(
+        rates.iter().all(|[steady, _]| *steady <= 10) && rates[0][1] >= 950 && rates[2][1] >= 990,
+        "{rates:?}"
+    );
+}
+
+#[test]
+fn windows_too_noisy_to_show_drift_give_no_verdict() {
+    let speeds = [0.5, 1.5, 0.9, 1.2, 0.6, 1.4, 1.0];
+    let soak = result(|record, at_s| at_speed(speeds[at_s as usize / 15 % 7], record));
+    assert!(soak.verdict == SoakVerdict::Undecided && soak.reason.unwrap().contains("vary too much"));
+}
+
+#[test]
+fn a_long_prompt_explains_only_the_silence_that_it_takes() {
+    let with_long_prompts = |record: Record, at_s: f64| match at_s {
+        100.0..101.0 => OkRequest {
+            worker: record.worker,
+            sent_ms: record.sent_us / 1000,
+            ttft_ms: 8000,
+            tpot_ms: 100,
+            tokens: 10,
+        }
+        .record(),
+        _ if at_s % 10.0 == 5.0 => Record { input_tokens: Some(20_000), ..record },
+        _ => record,
+    };
+    assert_eq!(troubles(&result(with_long_prompts)), [("stall", 101)]);
+}
+
+#[test]
+fn too_few_windows_give_no_verdict() {
+    let short = sweep(&soak_plan(), vec![(load(45_000, |record, _| record), Some(45_000))]).soak.unwrap();
+    assert!(short.verdict == SoakVerdict::Undecided && short.reason.unwrap().contains("there were 2"));
+}
+
+#[test]
+fn a_resumed_soak_is_one_point_with_its_gap_marked_and_left_out() {
+    let (run, point) = (soak_plan(), || "out256-c4".to_owned());
+    let anchor = |time: &str| Event::Anchor { utc: format!("2026-01-02T{time}Z") };
+    let events = [
+        anchor("03:00:00"),
+        Event::PointStarted { point: point(), attempt: 1, at_us: 0 },
+        anchor("04:00:00"),
+        Event::PointStarted { point: point(), attempt: 2, at_us: 0 },
+        Event::SendingStopped { point: point(), attempt: 2, round: 1, at_us: 200_000_000 },
+        Event::PointEnded {
+            point: point(),
+            attempt: 2,
+            at_us: 0,
+            stop_reason: StopReason::MaxSeconds,
+            records: None,
+        },
+    ];
+    let sitting =
+        |attempt, length_ms| load(length_ms, |record, _| Record { point: point(), attempt, ..record });
+    let samples = readings(|at_s| vec![("vllm:generation_tokens_total", 40.0 * at_s)]);
+    let samples = samples[..100]
+        .iter()
+        .cloned()
+        .chain(samples[..200].iter().map(|sample| Sample { attempt: 2, ..sample.clone() }));
+    let saved =
+        Saved { records: [sitting(1, 100_000), sitting(2, 200_000)].concat(), samples: samples.collect() };
+    let summary = analysis::analyse(&run, &events, &saved, analysis::ANALYSIS_VERSION).unwrap().summary;
+    let (soak, point) = (summary.soak.unwrap(), &summary.points[0]);
+    assert_eq!((soak.verdict, point.requests.ok, point.duration_s), (SoakVerdict::Pass, 1200, Some(301.5)));
+    assert_eq!((soak.gaps[0].at_s, soak.gaps[0].length_s), (100.75, Some(3499.25)));
+}
+
+#[test]
+fn a_lasting_fall_within_the_first_windows_fails_at_its_true_size() {
+    let soak = result(|record, at_s| at_speed(if at_s < 30.0 { 1.0 } else { 0.77 }, record));
+    assert!(troubles(&soak).contains(&("output_tokens_per_s", 30)), "{soak:?}");
+    assert!(soak.troubles.iter().any(|trouble| trouble.message.starts_with("Output fell by 2")), "{soak:?}");
+}
+
+#[test]
+fn replies_that_are_corrupt_all_along_fail_and_a_rare_one_does_not() {
+    let one_in = |every: u32| {
+        let mut sent = 0;
+        result(|record, _| {
+            sent += 1;
+            Record {
+                suspects: (sent % every == 0).then(|| "degenerate".into()).into_iter().collect(),
+                ..record
+            }
+        })
+    };
+    assert_eq!(troubles(&one_in(1)), [("suspect", 15)]);
+    assert_eq!(one_in(50).verdict, SoakVerdict::Pass);
+}

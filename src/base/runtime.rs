@@ -1,0 +1,43 @@
+//! Threads, their locks and runtimes.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::base::error::{Error, Result};
+
+/// Low, yet with a tenth of a core left when the server takes all the others.
+#[cfg(target_os = "linux")]
+const BACKGROUND_NICENESS: i32 = 10;
+
+/// A long wave of requests being sent must not keep a loop from its sockets for more than a few of them.
+const TASKS_BETWEEN_POLLS: u32 = 24;
+
+pub(crate) fn single_threaded() -> Result<Runtime> {
+    let runtime = Builder::new_current_thread().enable_all().event_interval(TASKS_BETWEEN_POLLS).build();
+    runtime.map_err(|error| Error::System(format!("cannot start an event loop: {error}")))
+}
+
+/// A thread that gives way to those that read the clock, should they share a core.
+pub(crate) fn background_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    thread(name, || {
+        // Only Linux has a priority for each thread. Without one the run is timed a little less well.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(BACKGROUND_NICENESS);
+        work();
+    })
+}
+
+pub(crate) fn thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    thread.map_err(|error| Error::System(format!("cannot start the {name} thread: {error}")))
+}
+
+/// One thread's panic must not keep the others from saving what was measured.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

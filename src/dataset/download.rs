@@ -1,0 +1,279 @@
+//! Downloads one file, so that it appears under its name only when it is whole and checked.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
+use reqwest::{Client, Response, StatusCode, redirect};
+use url::Url;
+
+use crate::base::error::{Error, Result, with_sources};
+use crate::base::text::printable;
+use crate::base::{digest, urls};
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REDIRECTS: usize = 10;
+const PLAIN_PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The address of a file on the Hugging Face Hub, or on the mirror that `HF_ENDPOINT` names. `repo_path` is
+/// `org/model` or `datasets/org/name`.
+pub(crate) fn hub_url(repo_path: &str, revision: &str, file: &str) -> String {
+    let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
+    // A revision such as `refs/pr/1` is one segment of the path.
+    format!("{}/{repo_path}/resolve/{}/{file}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"))
+}
+
+pub(crate) fn hub_token() -> Option<String> {
+    variable("HF_TOKEN")
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Fetches `url` into `to`, and blocks until it is there. It resumes an earlier attempt only if there is a
+/// checksum: nothing else would notice the halves of two versions being joined.
+pub(crate) fn download(url: &str, to: &Path, sha256: Option<&str>, bearer: Option<&str>) -> Result<()> {
+    let url =
+        Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+            Error::Input(
+                "the download address must start with http:// or https://; check HF_ENDPOINT".to_owned(),
+            )
+        })?;
+    Download { url, bearer, stall_timeout: STALL_TIMEOUT }.save(to, sha256)
+}
+
+struct Download<'a> {
+    url: Url,
+    bearer: Option<&'a str>,
+    stall_timeout: Duration,
+}
+
+impl Download<'_> {
+    fn save(&self, to: &Path, sha256: Option<&str>) -> Result<()> {
+        // Without resuming, a name of its own lets several processes fetch the same file at once.
+        let suffix =
+            sha256.map_or_else(|| format!("{:x}.part", rand::random::<u64>()), |_| "part".to_owned());
+        let mut part = Part::open(to.with_added_extension(suffix))?;
+        let outcome = self.complete(&mut part, sha256);
+        if outcome.is_err() && (sha256.is_none() || part.length == 0) {
+            // The download's own error matters more than a failure to tidy up.
+            let _ = fs::remove_file(&part.path);
+        }
+        outcome?;
+        part.file
+            .sync_all()
+            .and_then(|()| fs::rename(&part.path, to))
+            .map_err(|cause| Error::cannot_write(to, cause))
+    }
+
+    fn complete(&self, part: &mut Part, sha256: Option<&str>) -> Result<()> {
+        loop {
+            let resumed = part.length > 0;
+            block_on(self.fetch_rest(part))?;
+            let Some(expected) = sha256 else { return Ok(()) };
+            let found =
+                digest::of_path(&part.path).map_err(|cause| Error::cannot_write(&part.path, cause))?;
+            if found.eq_ignore_ascii_case(expected) {
+                return Ok(());
+            }
+            // After a resume the fault may lie in the old part, so that earns one fresh attempt.
+            part.clear()?;
+            if !resumed {
+                return Err(self.failed(format!(
+                    "its SHA-256 checksum is {found}, not {expected}, so it was discarded; \
+                     try again, or without the mirror or proxy"
+                )));
+            }
+        }
+    }
+
+    async fn fetch_rest(&self, part: &mut Part) -> Result<()> {
+        let mut response = self.follow_redirects(part.length).await?;
+        let continues = header(&response, CONTENT_RANGE).starts_with(&format!("bytes {}-", part.length));
+        match response.status() {
+            StatusCode::OK => part.clear()?,
+            StatusCode::PARTIAL_CONTENT if continues => {}
+            // The part is already whole, or the server cannot continue it. The checksum tells which.
+            StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if part.length > 0 => {
+                return Ok(());
+            }
+            status => return Err(self.refused(status)),
+        }
+        let total = response.content_length().map(|rest| rest.saturating_add(part.length));
+        let mut progress = Progress::new(part.length, total);
+        while let Some(chunk) = response.chunk().await.map_err(|cause| self.interrupted(cause))? {
+            part.append(&chunk)?;
+            progress.show(part.length);
+        }
+        Ok(())
+    }
+
+    /// Follows them here because each address needs its own choice of proxy and of token.
+    async fn follow_redirects(&self, offset: u64) -> Result<Response> {
+        let mut url = self.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = self.client_for(&url)?.get(url.clone());
+            if let Some(token) = self.bearer.filter(|_| url.origin() == self.url.origin()) {
+                request = request.bearer_auth(token);
+            }
+            if offset > 0 {
+                request = request.header(RANGE, format!("bytes={offset}-"));
+            }
+            let response = request.send().await.map_err(|cause| self.interrupted(cause))?;
+            let location = header(&response, LOCATION);
+            if !response.status().is_redirection() || location.is_empty() {
+                return Ok(response);
+            }
+            let next =
+                url.join(location).ok().filter(|next| ["https", url.scheme()].contains(&next.scheme()));
+            url = next.ok_or_else(|| self.failed("it redirects to an invalid or less secure address"))?;
+        }
+        Err(self.failed(format!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    fn client_for(&self, url: &Url) -> Result<Client> {
+        let builder = Client::builder()
+            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(self.stall_timeout)
+            .read_timeout(self.stall_timeout);
+        let builder = if urls::is_loopback(&url) { builder.no_proxy() } else { builder };
+        builder.build().map_err(|cause| Error::System(self.message(with_sources(&cause))))
+    }
+
+    fn refused(&self, status: StatusCode) -> Error {
+        let advice = match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                "check the name, and set HF_TOKEN if it is gated"
+            }
+            StatusCode::NOT_FOUND => "check the name, and HF_ENDPOINT if it is set",
+            _ => return self.failed(format!("the server answered {status}; try again later")),
+        };
+        Error::Input(self.message(format!("the server answered {status}; {advice}")))
+    }
+
+    fn interrupted(&self, cause: reqwest::Error) -> Error {
+        let cause = match cause.is_timeout() {
+            true => format!("nothing arrived for {}", humantime::format_duration(self.stall_timeout)),
+            false => with_sources(&cause.without_url()),
+        };
+        self.failed(format!("{cause}; check the connection and run the command again"))
+    }
+
+    fn failed(&self, problem: impl AsRef<str>) -> Error {
+        Error::Server(self.message(problem))
+    }
+
+    /// Leaves out the address's password and query, which may be secret.
+    fn message(&self, problem: impl AsRef<str>) -> String {
+        let origin = self.url.origin().ascii_serialization();
+        printable(&format!("cannot download {origin}{}: {}", self.url.path(), problem.as_ref()))
+    }
+}
+
+/// Runs on a thread of its own, since a runtime cannot start within the caller's.
+fn block_on(work: impl Future<Output = Result<()>> + Send) -> Result<()> {
+    let run = || crate::base::runtime::single_threaded()?.block_on(work);
+    std::thread::scope(|scope| scope.spawn(run).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn header(response: &Response, name: reqwest::header::HeaderName) -> &str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// The file that holds what has arrived so far.
+struct Part {
+    path: PathBuf,
+    file: File,
+    length: u64,
+}
+
+impl Part {
+    fn open(path: PathBuf) -> Result<Self> {
+        let open = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let file = File::options().create(true).append(true).open(&path)?;
+            // A file system without locks is no reason to give up.
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                return Err(io::Error::other("another download is writing it; wait for that one"));
+            }
+            Ok((file.metadata()?.len(), file))
+        };
+        let (length, file) = open().map_err(|cause| Error::cannot_write(&path, cause))?;
+        Ok(Self { path, file, length })
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.length += bytes.len() as u64;
+        self.file.write_all(bytes).map_err(|cause| Error::cannot_write(&self.path, cause))
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.length = 0;
+        self.file.set_len(0).map_err(|cause| Error::cannot_write(&self.path, cause))
+    }
+}
+
+/// A bar on a terminal, and elsewhere a line now and then.
+enum Progress {
+    Bar(ProgressBar),
+    Lines { total: Option<u64>, last_line: Instant },
+}
+
+impl Progress {
+    fn new(done: u64, total: Option<u64>) -> Self {
+        if !io::stderr().is_terminal() {
+            return Self::Lines { total, last_line: Instant::now() };
+        }
+        let template = match total {
+            Some(_) => "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left",
+            None => "{spinner} {bytes}, {bytes_per_sec}",
+        };
+        let style = ProgressStyle::with_template(template).expect("both templates are valid");
+        let bar =
+            total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_position(done);
+        bar.reset_eta();
+        Self::Bar(bar)
+    }
+
+    fn show(&mut self, done: u64) {
+        match self {
+            Self::Bar(bar) => bar.set_position(done),
+            Self::Lines { total, last_line } if last_line.elapsed() >= PLAIN_PROGRESS_INTERVAL => {
+                *last_line = Instant::now();
+                let of_total = total.map_or_else(String::new, |total| format!(" of {}", HumanBytes(total)));
+                // A closed standard error must not end the download.
+                let _ = writeln!(io::stderr(), "downloaded {}{of_total}", HumanBytes(done));
+            }
+            Self::Lines { .. } => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Read;
+
+    #[test]
+    fn a_server_that_falls_silent_times_out_and_the_part_is_kept() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::parse(&format!("http://{}/file", listener.local_addr().unwrap())).unwrap();
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nabc").unwrap();
+            io::copy(&mut stream, &mut io::sink())
+        });
+        let folder = tempfile::tempdir().unwrap();
+        let download = Download { url, bearer: None, stall_timeout: Duration::from_secs(1) };
+        let error = download.save(&folder.path().join("file"), Some("00")).unwrap_err();
+        assert!(error.to_string().contains("nothing arrived for 1s"), "{error}");
+        assert_eq!(fs::read(folder.path().join("file.part")).unwrap(), b"abc");
+    }
+}

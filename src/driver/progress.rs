@@ -1,0 +1,46 @@
+//! What a run tells whoever watches it. Nothing here feeds a reported figure.
+
+use crate::analysis::PointSummary;
+use crate::base::notes::Notes;
+use crate::model::plan::Point;
+use crate::model::record::RunInfo;
+
+pub(crate) trait Observer: Notes {
+    /// From here on there is a run, which an interruption must seal.
+    fn run_started(&mut self, _run: &RunInfo) {}
+    fn point_started(&mut self, _point: &Point) {}
+    fn tick(&mut self, _live: LiveStats) {}
+    /// The figures are absent for the last point, whose are about to be shown anyway.
+    fn point_ended(&mut self, _figures: Option<&PointSummary>) {}
+}
+
+pub(crate) struct Silent;
+
+impl Observer for Silent {}
+
+impl Notes for Silent {
+    fn note(&mut self, _text: &str) {}
+}
+
+/// The current point, a few times a second.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LiveStats {
+    pub warming_up: bool,
+    /// Since the first measured request.
+    pub elapsed_s: f64,
+    pub ok: u64,
+    pub failed: u64,
+    /// Those of the failures that could not connect.
+    pub unreachable: u64,
+    pub in_flight: u64,
+    pub chunks: u64,
+    /// Estimated from the chunks so far, those of unfinished replies included.
+    pub output_tokens: f64,
+}
+
+impl LiveStats {
+    /// Whether output has come since then; or, in a load that `has_pauses`, nothing was asked.
+    pub fn is_alive_since(self, then: Self, has_pauses: bool) -> bool {
+        self.chunks > then.chunks || (has_pauses && self.in_flight == 0 && self.failed == then.failed)
+    }
+}

@@ -1,0 +1,303 @@
+//! The flags of `run`, as typed. Defaults that depend on other flags are left to the plan.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, value_parser};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::values::{self, List, Paces};
+use super::{StoredFlags, settings};
+use crate::base::parse;
+use crate::model::plan::{ArrivalPattern, Cache, Count, GoalKind, Sampling, SaveText, Shard};
+use crate::model::slo::Slo;
+use crate::protocol::Protocol;
+use crate::render::RunFormat;
+use crate::{engine, sim};
+
+const SERVER: &str = "Server";
+const PROMPTS: &str = "Prompts";
+const REQUEST: &str = "Request";
+const LOAD: &str = "Load";
+const LIMITS: &str = "Time limits (seconds, or like 90s, 10m, 2h)";
+const VERDICT: &str = "Verdict";
+const SHARDS: &str = "Several machines";
+const TELEMETRY: &str = "Telemetry";
+const OUTPUT: &str = "Output";
+
+// What is not skipped is stored, under the name of its flag.
+#[derive(Clone, Debug, Default, Parser, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[command(name = "run", args_override_self = true)]
+pub(crate) struct RunOptions {
+    /// A ready plan such as quick-start or sustained-sweep, a TOML file with these flags' names, or an archive to repeat; flags win
+    #[arg(long, value_name = "NAME|FILE")]
+    #[serde(skip)]
+    pub profile: Option<String>,
+    /// Finish the run in this unfinished folder or partial archive, without redoing its finished points
+    #[arg(long, value_name = "DIR|ARCHIVE")]
+    #[serde(skip)]
+    pub resume: Option<PathBuf>,
+    /// Show the points, a request body and the longest the run can take; send no load
+    #[arg(long)]
+    #[serde(skip)]
+    pub dry_run: bool,
+
+    /// The server, with or without /v1 or the endpoint's path; repeat it for replicas without a balancer
+    #[arg(long, value_name = "URL", help_heading = SERVER, conflicts_with = "simulate")]
+    #[serde(serialize_with = "settings::one_or_many")]
+    pub base_url: Vec<String>,
+    /// Use the built-in simulator instead of a server
+    #[arg(long, value_name = "PRESET", help_heading = SERVER, num_args = 0..=1, default_missing_value = "default",
+          value_parser = PossibleValuesParser::new(sim::preset_names()))]
+    pub simulate: Option<String>,
+    /// The model to ask for [default: the one that the server lists]
+    #[arg(long, value_name = "NAME", help_heading = SERVER)]
+    pub model: Option<String>,
+    /// Whose dialect to speak [default: recognised]
+    #[arg(long, help_heading = SERVER, value_parser = PossibleValuesParser::new(engine::names()))]
+    pub engine: Option<String>,
+    /// [default: chat for datasets, completions for synthetic prompts]
+    #[arg(long, help_heading = SERVER)]
+    pub endpoint: Option<Protocol>,
+    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    #[arg(long, value_name = "KEY", help_heading = SERVER)]
+    #[serde(skip)]
+    pub api_key: Option<String>,
+    /// An extra request header; repeatable
+    #[arg(long, value_name = "'K: V'", help_heading = SERVER)]
+    #[serde(skip)]
+    pub header: Vec<String>,
+    /// PEM certificates to trust, besides the system's
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    #[serde(serialize_with = "settings::path")]
+    pub ca_cert: Option<PathBuf>,
+    /// Accept any TLS certificate
+    #[arg(long, help_heading = SERVER)]
+    pub insecure: bool,
+    /// Wait this long for a server that is still starting
+    #[arg(long, value_name = "TIME", help_heading = SERVER, value_parser = parse::time_or_zero)]
+    pub wait_ready: Option<f64>,
+
+    /// ShareGPT, OpenAI messages, JSON Lines, CSV or one prompt a line [default: the built-in set]
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    #[serde(serialize_with = "settings::path")]
+    pub dataset: Option<PathBuf>,
+    /// Which of the dataset's prompts to take [default: in-order]
+    #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    #[serde(serialize_with = "settings::choice")]
+    pub sampling: Option<Sampling>,
+    /// The dataset's column or key that holds the prompt [default: recognised]
+    #[arg(long, value_name = "NAME", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub prompt_column: Option<String>,
+    /// End a point at the dataset's end instead of starting the dataset again
+    #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    pub single_pass: bool,
+    /// Synthetic prompts of exactly these lengths, chat template included
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
+    pub input_tokens: Vec<List>,
+    /// Tokens of context before each prompt; read anew, or with --cache keep already cached
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list_from_zero)]
+    #[serde(serialize_with = "settings::lists")]
+    pub depth: Vec<List>,
+    /// The first N of each prompt's --input-tokens are the same within its group
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    pub shared_prefix: Option<u32>,
+    /// How many different shared prefixes there are [default: 1]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=100_000))]
+    pub prefix_groups: Option<u32>,
+    /// Draw each request's --input-tokens and --max-tokens evenly from within this share of them, like 20%
+    #[arg(long, value_name = "SHARE", help_heading = PROMPTS, value_parser = parse::share)]
+    pub length_jitter: Option<f64>,
+    /// Play up to N turns of each of the dataset's conversations, with the model's replies as history
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1000))]
+    pub turns: Option<u32>,
+    /// The pause between a reply and the next turn [default: 0]
+    #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = parse::time_or_zero)]
+    pub think_time: Option<f64>,
+    /// Replay the times and lengths of a Mooncake, BurstGPT or Azure trace
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
+    #[serde(serialize_with = "settings::path")]
+    pub trace: Option<PathBuf>,
+    /// Show this many of the questions with their answers before each one that is asked [default: 0]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(..=100))]
+    pub few_shot: Option<u32>,
+    /// A tokenizer.json, its folder, a Hugging Face id or a tiktoken name [default: the server's]
+    #[arg(long, value_name = "NAME|PATH", help_heading = PROMPTS)]
+    pub tokenizer: Option<String>,
+    /// The text that synthetic prompts are cut from, or `random` for unrelated words [default: built-in prose]
+    #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
+    pub corpus: Option<String>,
+    /// Whether a request may profit from the server's prefix cache [default: cold]
+    #[arg(long, help_heading = PROMPTS)]
+    pub cache: Option<Cache>,
+    /// Seeds the sampling of the dataset [default: 0]
+    #[arg(long, value_name = "N", help_heading = PROMPTS)]
+    pub seed: Option<u64>,
+    /// An archive's nonce, to send its very prompts again; the server may have them cached [default: fresh]
+    #[arg(long, help_heading = PROMPTS)]
+    pub nonce: Option<String>,
+
+    /// The most tokens of a reply [default: 256]
+    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
+    pub max_tokens: Vec<List>,
+    /// Force every reply to --max-tokens [default: only for synthetic completions]
+    #[arg(long, help_heading = REQUEST, conflicts_with = "no_ignore_eos")]
+    pub ignore_eos: bool,
+    /// Let replies end by themselves
+    #[arg(long, help_heading = REQUEST)]
+    pub no_ignore_eos: bool,
+    /// [default: 0]
+    #[arg(long, value_name = "T", help_heading = REQUEST, value_parser = values::temperature)]
+    pub temperature: Option<f64>,
+    /// Such as low, medium or high [default: medium for gpt-oss chat, else unset]
+    #[arg(long, value_name = "EFFORT", help_heading = REQUEST)]
+    pub reasoning_effort: Option<String>,
+    /// A JSON object merged into every request; null removes a field
+    #[arg(long, value_name = "JSON", help_heading = REQUEST, value_parser = values::json_object)]
+    pub extra_body: Option<Map<String, Value>>,
+
+    /// Requests in flight, a point for each: 1,2,4 or 1 2 4 [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::list)]
+    #[serde(serialize_with = "settings::lists")]
+    pub concurrency: Vec<List>,
+    /// An open loop: requests a second, a point for each. --concurrency then caps those in flight
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
+    #[serde(serialize_with = "settings::paces")]
+    pub rate: Vec<Paces>,
+    /// How the gaps between arrivals are spread [default: poisson]
+    #[arg(long, help_heading = LOAD)]
+    pub arrivals: Option<ArrivalPattern>,
+    /// The shape of gamma arrivals: 1 is Poisson, less is burstier, more is more even
+    #[arg(long, value_name = "X", help_heading = LOAD, value_parser = values::positive)]
+    pub burstiness: Option<f64>,
+    /// Replay the trace this many times as fast, a point for each [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
+    #[serde(serialize_with = "settings::paces")]
+    pub trace_speed: Vec<Paces>,
+    /// Requests per point, or like 4x for four per worker; with --turns, conversations
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
+    pub num_prompts: Option<Count>,
+    /// Send --num-prompts this many times, waiting for each round to end
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub rounds: Option<u32>,
+    /// Run the whole sweep this many times [default: 1]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..))]
+    pub repeats: Option<u32>,
+    /// Unmeasured requests before each point [default: one short one per worker]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count_or_zero)]
+    pub warmup: Option<Count>,
+    /// Threads that send and receive [default: one per core]
+    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..=1024))]
+    pub threads: Option<u32>,
+
+    /// Start no request after this long in a point [default: 60, unless --num-prompts is given]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = parse::time)]
+    pub max_seconds: Option<f64>,
+    /// End the whole job after this long, and seal what was measured
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = parse::time)]
+    pub total_seconds: Option<f64>,
+    /// Wait this long for requests in flight at --max-seconds [default: 120]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = parse::time_or_zero)]
+    pub drain_seconds: Option<f64>,
+    /// Fail a request that takes longer [default: 600]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = parse::time)]
+    pub request_timeout: Option<f64>,
+    /// Fail a reply that has begun and then gives no output for this long [default: 120]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS, value_parser = parse::time)]
+    pub idle_timeout: Option<f64>,
+
+    /// A target for every point, such as 'ttft_p95<=2s', 'success>=99%' or 'in8192:e2e_p95<=25s'; repeatable
+    #[arg(long, value_name = "TARGET", help_heading = VERDICT)]
+    pub slo: Vec<Slo>,
+    /// Skip the higher loads once one has missed a target that more load cannot meet
+    #[arg(long, help_heading = VERDICT)]
+    pub stop_on_miss: bool,
+    /// First ask a few easy sums, and send no load if the answers are nonsense
+    #[arg(long, help_heading = VERDICT, conflicts_with = "no_smoke")]
+    pub smoke: bool,
+    /// Skip a profile's smoke check
+    #[arg(long, help_heading = VERDICT)]
+    pub no_smoke: bool,
+    /// The score that this model should have, in percent, like 90.3
+    #[arg(long, value_name = "SCORE", help_heading = VERDICT, value_parser = values::score)]
+    pub reference: Option<f64>,
+    /// The length of the windows that are judged [default: a twentieth of the soak, and at most 5m]
+    #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = parse::time)]
+    pub window: Option<f64>,
+    /// How much worse than at the start throughput, latency, acceptance and memory may get [default: 10%]
+    #[arg(long, value_name = "SHARE", help_heading = VERDICT, value_parser = parse::allowance)]
+    pub max_drift: Option<f64>,
+    /// Give up once the server has given no output for this long [default: 10m]
+    #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = parse::time)]
+    pub max_outage: Option<f64>,
+    /// A short run with this load, to say how far the soak is from it
+    #[arg(long, value_name = "ARCHIVE", help_heading = VERDICT)]
+    #[serde(skip)]
+    pub baseline: Option<PathBuf>,
+    /// A shell command to run when trouble starts, with the details in $BENCH_SERVING_ALERT_*
+    #[arg(long, value_name = "COMMAND", help_heading = VERDICT)]
+    #[serde(skip)]
+    pub on_alert: Option<String>,
+
+    /// A page of an engine's or a DCGM exporter's metrics; repeatable [default: the engine's own]
+    #[arg(long, value_name = "URL", help_heading = TELEMETRY)]
+    pub metrics_url: Vec<String>,
+    /// The server's log, followed for Harmony errors, lack of memory and crashes; repeatable
+    #[arg(long, value_name = "FILE", help_heading = TELEMETRY)]
+    #[serde(serialize_with = "settings::paths")]
+    pub server_log: Vec<PathBuf>,
+    /// The server's process on this machine, whose memory is sampled with its children's; repeatable
+    #[arg(long, value_name = "PID", help_heading = TELEMETRY)]
+    pub server_pid: Vec<u32>,
+    /// Read no metrics and sample nothing
+    #[arg(long, help_heading = TELEMETRY, conflicts_with_all = ["metrics_url", "server_log", "server_pid"])]
+    pub no_telemetry: bool,
+
+    /// Send only share I (from 0) of N of the load; auto reads Slurm's or an Indexed Job's variables
+    #[arg(long, value_name = "I/N|auto", help_heading = SHARDS)]
+    #[serde(skip)]
+    pub shard: Option<Shard>,
+    /// A new folder that all shards can write to, by which they start each point together
+    #[arg(long, value_name = "DIR", help_heading = SHARDS)]
+    #[serde(skip)]
+    pub sync: Option<PathBuf>,
+    /// Give up on a shard that gives no sign of life in the folder for this long [default: 2m]
+    #[arg(long, value_name = "TIME", help_heading = SHARDS, value_parser = parse::time)]
+    #[serde(skip)]
+    pub shard_wait: Option<f64>,
+    /// Without a folder: when the first point starts, like 2030-01-31T09:00:00Z or in seconds since 1970
+    #[arg(long, value_name = "WHEN", help_heading = SHARDS, value_parser = values::moment, conflicts_with_all = ["sync", "shard_wait"])]
+    #[serde(skip)]
+    pub start_at: Option<jiff::Timestamp>,
+
+    /// What standard output shows [default: table]
+    #[arg(long, help_heading = OUTPUT)]
+    #[serde(skip)]
+    pub format: Option<RunFormat>,
+    /// The folder that receives the archive [default: results]
+    #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
+    #[serde(skip)]
+    pub out: Option<PathBuf>,
+    /// Names the run and its archive [default: the model]
+    #[arg(long, help_heading = OUTPUT)]
+    pub label: Option<String>,
+    /// A fact to keep with the run; repeatable
+    #[arg(long, value_name = "K=V", help_heading = OUTPUT, value_parser = values::pair)]
+    #[serde(serialize_with = "settings::pairs")]
+    pub meta: Vec<(String, String)>,
+    /// Which prompts and replies the archive keeps [default: samples]
+    #[arg(long, help_heading = OUTPUT)]
+    pub save_text: Option<SaveText>,
+
+    #[arg(skip)]
+    #[serde(skip)]
+    pub mode: GoalKind,
+    /// The stored run that `--profile` names.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub repeats_earlier: Option<Box<StoredFlags>>,
+}

@@ -1,0 +1,242 @@
+//! The metrics that are judged, compared and followed over time. `analysis::Measurements` gives their values.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+/// Tables list them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Metric {
+    OutputThroughput,
+    InputThroughput,
+    RequestThroughput,
+    Goodput,
+    /// The tokens a second at which one request's prompt is read.
+    PrefillSpeed,
+    /// The tokens a second at which one request's reply is written.
+    GenerationSpeed,
+    Latency(Latency, Statistic),
+    AcceptanceLength,
+    AcceptanceRate,
+    SuccessRate,
+    FailedRequests,
+    HarmonyErrors,
+    SuspectReplies,
+    /// The peak of the server's processes.
+    ServerMemory,
+    /// The peak over all of the server's GPUs.
+    GpuMemory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Latency {
+    Ttft,
+    /// To the first output that is not reasoning.
+    Answer,
+    Tpot,
+    E2e,
+    /// The gap between two chunks, as vLLM measures ITL.
+    Itl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Statistic {
+    Mean,
+    /// From 1 to 100, and so never NaN.
+    Percentile(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    TokensPerSecond,
+    RequestsPerSecond,
+    Milliseconds,
+    TokensPerStep,
+    /// From 0 to 1.
+    Share,
+    Count,
+    Gibibytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    HigherIsBetter,
+    LowerIsBetter,
+}
+
+/// What more load does to a metric on a server that still has room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum UnderLoad {
+    Improves,
+    DoesNotImprove,
+}
+
+struct Definition {
+    /// For a latency, without its statistic.
+    name: &'static str,
+    unit: Unit,
+    direction: Direction,
+    under_load: UnderLoad,
+}
+
+impl Metric {
+    pub const TTFT_P50: Self = Self::Latency(Latency::Ttft, Statistic::P50);
+    pub const TTFT_P95: Self = Self::Latency(Latency::Ttft, Statistic::P95);
+    pub const TTFT_P99: Self = Self::Latency(Latency::Ttft, Statistic::P99);
+    pub const TPOT_P50: Self = Self::Latency(Latency::Tpot, Statistic::P50);
+    pub const E2E_P50: Self = Self::Latency(Latency::E2e, Statistic::P50);
+
+    fn definition(self) -> Definition {
+        use Direction::{HigherIsBetter, LowerIsBetter};
+        use UnderLoad::{DoesNotImprove, Improves};
+        let (name, unit, direction, under_load) = match self {
+            Self::OutputThroughput => {
+                ("output_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, Improves)
+            }
+            Self::InputThroughput => ("input_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, Improves),
+            Self::RequestThroughput => ("requests_per_s", Unit::RequestsPerSecond, HigherIsBetter, Improves),
+            Self::Goodput => ("goodput_per_s", Unit::RequestsPerSecond, HigherIsBetter, Improves),
+            Self::PrefillSpeed => {
+                ("prefill_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, DoesNotImprove)
+            }
+            Self::GenerationSpeed => {
+                ("generation_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, DoesNotImprove)
+            }
+            Self::Latency(latency, _) => (latency.name(), Unit::Milliseconds, LowerIsBetter, DoesNotImprove),
+            Self::AcceptanceLength => {
+                ("acceptance_length", Unit::TokensPerStep, HigherIsBetter, DoesNotImprove)
+            }
+            Self::AcceptanceRate => ("acceptance_rate", Unit::Share, HigherIsBetter, DoesNotImprove),
+            Self::SuccessRate => ("success", Unit::Share, HigherIsBetter, DoesNotImprove),
+            Self::FailedRequests => ("failed", Unit::Count, LowerIsBetter, DoesNotImprove),
+            Self::HarmonyErrors => ("harmony", Unit::Count, LowerIsBetter, DoesNotImprove),
+            Self::SuspectReplies => ("suspect", Unit::Count, LowerIsBetter, DoesNotImprove),
+            Self::ServerMemory => ("server_memory", Unit::Gibibytes, LowerIsBetter, DoesNotImprove),
+            Self::GpuMemory => ("gpu_memory", Unit::Gibibytes, LowerIsBetter, DoesNotImprove),
+        };
+        Definition { name, unit, direction, under_load }
+    }
+
+    pub fn unit(self) -> Unit {
+        self.definition().unit
+    }
+
+    pub fn direction(self) -> Direction {
+        self.definition().direction
+    }
+
+    /// Whether more load may cure a missed target.
+    pub fn improves_with_load(self) -> bool {
+        self.definition().under_load == UnderLoad::Improves
+    }
+
+    /// Its name with the unit where the name does not tell it, as keys of the summary have it: `ttft_p50_ms`.
+    pub fn key(self) -> String {
+        match self.unit() {
+            Unit::Milliseconds => format!("{self}_ms"),
+            Unit::Gibibytes => format!("{self}_gib"),
+            Unit::TokensPerSecond
+            | Unit::RequestsPerSecond
+            | Unit::TokensPerStep
+            | Unit::Share
+            | Unit::Count => self.to_string(),
+        }
+    }
+}
+
+/// The name that `--slo`, `--tolerance` and `compare` use: `ttft_p95`, `output_tokens_per_s`.
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.definition().name)?;
+        if let Self::Latency(_, statistic) = self {
+            write!(formatter, "_{statistic}")?;
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Metric {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Latency {
+    pub const ALL: [Self; 5] = [Self::Ttft, Self::Answer, Self::Tpot, Self::E2e, Self::Itl];
+
+    /// As the summary's keys and the CSV's columns start.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ttft => "ttft",
+            Self::Answer => "answer",
+            Self::Tpot => "tpot",
+            Self::E2e => "e2e",
+            Self::Itl => "chunk_gap",
+        }
+    }
+}
+
+impl Statistic {
+    pub const P50: Self = Self::Percentile(50.0);
+    pub const P95: Self = Self::Percentile(95.0);
+    pub const P99: Self = Self::Percentile(99.0);
+
+    /// From `mean`, `median`, `max`, `p95` or `p99.9`.
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "mean" => Some(Self::Mean),
+            "median" => Some(Self::P50),
+            "max" => Some(Self::Percentile(100.0)),
+            _ => {
+                let percent = name.strip_prefix('p')?.parse().ok()?;
+                (1.0..=100.0).contains(&percent).then_some(Self::Percentile(percent))
+            }
+        }
+    }
+
+    fn sort_key(self) -> f64 {
+        match self {
+            Self::Mean => 0.0,
+            Self::Percentile(percent) => percent,
+        }
+    }
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mean => formatter.write_str("mean"),
+            Self::Percentile(percent) => write!(formatter, "p{percent}"),
+        }
+    }
+}
+
+impl Eq for Statistic {}
+
+impl Ord for Statistic {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.sort_key().total_cmp(&other.sort_key())
+    }
+}
+
+impl PartialOrd for Statistic {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_the_name_with_a_unit_that_the_name_lacks() {
+        let metrics = [Metric::TTFT_P95, Metric::OutputThroughput, Metric::GpuMemory];
+        assert_eq!(
+            metrics.map(|metric| metric.to_string()),
+            ["ttft_p95", "output_tokens_per_s", "gpu_memory"]
+        );
+        assert_eq!(metrics.map(Metric::key), ["ttft_p95_ms", "output_tokens_per_s", "gpu_memory_gib"]);
+    }
+}

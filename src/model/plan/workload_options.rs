@@ -1,0 +1,59 @@
+//! What makes requests other than independent prompts in a closed loop.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Arrivals, Cache, Plan, Point};
+
+/// Each part is absent unless it was asked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct WorkloadOptions {
+    pub arrivals: Option<Arrivals>,
+    /// The path of the trace that is replayed.
+    pub trace: Option<String>,
+    pub shared_prefix: Option<SharedPrefix>,
+    /// Each length is drawn evenly from within this share of the asked one.
+    pub length_jitter: Option<f64>,
+    pub conversations: Option<Conversations>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SharedPrefix {
+    pub tokens: u32,
+    pub groups: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Conversations {
+    pub turns: u32,
+    pub think_s: f64,
+}
+
+impl Plan {
+    /// The start that a point's prompts have in common. With a cached `--depth`, each worker has its own.
+    pub fn prefix_of(&self, point: &Point) -> Option<SharedPrefix> {
+        if let Some(tokens @ 1..) = point.workload.depth
+            && self.cache == Cache::Keep
+        {
+            return Some(SharedPrefix { tokens, groups: point.warm_workers() });
+        }
+        self.workload_options.shared_prefix
+    }
+
+    /// Whether requests are meant to profit from earlier ones of their point.
+    pub fn shares_prefixes(&self) -> bool {
+        let WorkloadOptions { trace, conversations, .. } = &self.workload_options;
+        trace.is_some()
+            || conversations.is_some()
+            || self.points.iter().any(|point| self.prefix_of(point).is_some())
+    }
+
+    /// Whether there may be times with no request in flight.
+    pub fn has_pauses(&self) -> bool {
+        self.is_open_loop()
+            || self.workload_options.conversations.is_some_and(|conversations| conversations.think_s > 0.0)
+    }
+
+    pub fn is_open_loop(&self) -> bool {
+        self.workload_options.arrivals.is_some() || self.workload_options.trace.is_some()
+    }
+}

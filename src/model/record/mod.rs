@@ -1,0 +1,21 @@
+//! The flat, versioned types that a run saves and that everything else reads.
+//!
+//! Readers ignore unknown keys and take a missing key as absent, so a key may be added without a
+//! new format version. Times named `_us` are whole microseconds since the latest clock anchor.
+
+mod event;
+mod provenance;
+mod request;
+mod run;
+mod sample;
+
+pub(crate) use event::{ClientStats, Event, StopReason};
+pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
+pub(crate) use request::{Answer, ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text};
+pub(crate) use run::{
+    DatasetInfo, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Skipped, Smoke,
+    TokenizerInfo, Tool,
+};
+pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
+
+pub(crate) const FORMAT_VERSION: u32 = 1;

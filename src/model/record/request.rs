@@ -1,0 +1,186 @@
+//! One line of `requests.jsonl`.
+
+use crate::protocol::Usage;
+use std::collections::BTreeMap;
+
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The recorder keeps far less of a server's own JSON than this.
+const MAX_SERVER_JSON_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub point: String,
+    pub attempt: u32,
+    pub phase: Phase,
+    pub round: u32,
+    pub shard: u32,
+    pub replica: u32,
+    pub worker: u32,
+
+    pub prompt_id: String,
+    /// Of the prompt without its cache marker, so it is equal across points.
+    pub prompt_hash: String,
+    pub category: Option<String>,
+    pub conversation: Option<String>,
+    pub turn: Option<u32>,
+    pub asked_input_tokens: Option<u32>,
+    /// The tokens at the prompt's start that the workload had sent before, on purpose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reusable_tokens: Option<u64>,
+    pub max_tokens: u32,
+
+    /// When the request was due: in a closed loop, when its worker became free.
+    pub scheduled_us: u64,
+    pub sent_us: u64,
+    /// Absent when an open connection was reused.
+    pub connected_us: Option<u64>,
+    pub headers_us: Option<u64>,
+    pub first_event_us: Option<u64>,
+    pub end_us: u64,
+    /// Each output chunk's arrival, counted from `sent_us`.
+    pub chunk_after_us: Vec<u64>,
+    pub chunk_bytes: Vec<u32>,
+    /// One letter a chunk: see [`ChunkKind`].
+    pub chunk_kinds: String,
+
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub counts_from: Option<CountSource>,
+    /// The server's last `usage`, as sent.
+    #[serde(default, deserialize_with = "bounded")]
+    pub usage: Option<Value>,
+    /// The server's own timings and statistics, as sent, under their own keys.
+    #[serde(default, deserialize_with = "bounded")]
+    pub server_stats: BTreeMap<String, Value>,
+
+    pub status: Option<u16>,
+    pub finish_reason: Option<String>,
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
+    #[serde(default, deserialize_with = "bounded")]
+    pub suspects: Vec<String>,
+    /// 1 for a right answer and 0 for a wrong one; absent without a mark.
+    pub score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+    pub text: Option<Text>,
+}
+
+/// Parsed JSON takes up to fifty times the memory of its text.
+fn bounded<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let json = <&RawValue>::deserialize(deserializer)?.get();
+    if json.len() > MAX_SERVER_JSON_BYTES {
+        return Err(de::Error::custom("a field is past its limit of 2 MiB"));
+    }
+    serde_json::from_str(json).map_err(de::Error::custom)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Warmup,
+    #[default]
+    Measured,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outcome {
+    #[default]
+    Ok,
+    Failed,
+    CutOff,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub kind: String,
+    /// Which parser error, when the kind is `harmony`.
+    pub harmony: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CountSource {
+    /// The server's own count. All others are estimates.
+    Usage,
+    /// The text, counted with the model's tokenizer.
+    Tokenizer,
+    /// The chunks, at the tokens per chunk of the replies that had usage.
+    Chunks,
+    /// The text, counted with o200k_base, which is probably not the model's tokenizer.
+    StandIn,
+}
+
+/// What a score was given for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub expected: String,
+    /// Absent if the reply held none.
+    pub given: Option<String>,
+}
+
+/// A sample of what was asked and answered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Text {
+    pub prompt: String,
+    pub reasoning: String,
+    pub answer: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum ChunkKind {
+    Content = b'c',
+    Reasoning = b'r',
+    ToolCall = b't',
+    /// Reasoning and the start of the answer in one chunk.
+    Mixed = b'm',
+}
+
+impl Record {
+    /// On a clock that started this much earlier.
+    pub fn later_by(mut self, offset_us: u64) -> Self {
+        let always = [&mut self.scheduled_us, &mut self.sent_us, &mut self.end_us];
+        let sometimes = [&mut self.connected_us, &mut self.headers_us, &mut self.first_event_us];
+        always
+            .into_iter()
+            .chain(sometimes.into_iter().flatten())
+            .for_each(|at_us| *at_us = at_us.saturating_add(offset_us));
+        self
+    }
+
+    pub fn reported(&self) -> Usage {
+        Usage::of(self.usage.as_ref(), self.server_stats.get("timings"))
+    }
+
+    /// From when it was due until it was sent.
+    pub fn wait_us(&self) -> u64 {
+        self.sent_us.saturating_sub(self.scheduled_us)
+    }
+
+    /// Reasoning that was billed but never streamed, as hosted reasoning models do.
+    pub fn hidden_reasoning_tokens(&self) -> u64 {
+        if self.streamed_reasoning() { 0 } else { self.reported().reasoning_tokens.unwrap_or(0) }
+    }
+
+    pub fn streamed_reasoning(&self) -> bool {
+        self.chunk_kinds
+            .bytes()
+            .any(|kind| kind == ChunkKind::Reasoning as u8 || kind == ChunkKind::Mixed as u8)
+    }
+
+    /// The output tokens that the chunks carried.
+    pub fn streamed_tokens(&self) -> Option<u64> {
+        Some(self.output_tokens?.saturating_sub(self.hidden_reasoning_tokens()))
+    }
+
+    pub fn streamed_bytes(&self) -> u64 {
+        self.chunk_bytes.iter().map(|&bytes| u64::from(bytes)).sum()
+    }
+}

@@ -1,0 +1,191 @@
+//! `plan.json`: what was planned, against what, and from where.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Checkout, CiJob, Gpu, Host};
+use crate::model::plan::{Plan, Shard};
+use crate::model::settings::Settings;
+
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunInfo {
+    pub format_version: u32,
+    pub tool: Tool,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub label: String,
+    pub meta: BTreeMap<String, String>,
+    /// The flags that were given, typed or in a profile.
+    #[serde(default)]
+    pub settings: Settings,
+    pub plan: Plan,
+    pub server: ServerInfo,
+    /// The prompts' file, or the text that synthetic prompts are cut from.
+    pub dataset: DatasetInfo,
+    pub tokenizer: Option<TokenizerInfo>,
+    pub metrics: Vec<MetricsSource>,
+    pub host: Host,
+    pub checkout: Option<Checkout>,
+    pub ci: Option<CiJob>,
+    /// The body of the first request, with a long prompt shortened.
+    pub example_request: Value,
+    /// From the events, and so never in `plan.json`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<Resumed>,
+    /// Those that it was merged from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<MergedShard>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MergedShard {
+    #[serde(flatten)]
+    pub shard: Shard,
+    pub host: Option<String>,
+    /// Of its own archive, if it was sealed.
+    pub sha256: Option<String>,
+    /// By point, on the merged clock.
+    pub started_us: BTreeMap<String, u64>,
+}
+
+impl RunInfo {
+    /// One from a file may be anything. Its names are repeated in every row of an export.
+    pub fn check_stored(&self) -> Result<(), String> {
+        let Self { label, started, server, plan, .. } = self;
+        let mut names = [label, started, &server.model, &server.engine]
+            .into_iter()
+            .chain(plan.points.iter().map(|point| &point.id));
+        if names.any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(format!("a name is past the limit of {MAX_NAME_BYTES} bytes"));
+        }
+        plan.check_stored()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tool {
+    pub version: String,
+    pub git_sha: Option<String>,
+}
+
+impl Tool {
+    pub fn this() -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            git_sha: option_env!("BENCH_SERVING_GIT_SHA").map(str::to_owned),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ServerInfo {
+    pub engine: String,
+    pub version: Option<String>,
+    /// Whether it is this project's simulator, in this process or another.
+    pub simulated: bool,
+    pub model: String,
+    /// The weights behind a served name, where the server tells.
+    pub model_root: Option<String>,
+    pub context_length: Option<u64>,
+    pub slots: Option<u64>,
+    /// Those that it uses, if it is on this machine or has an exporter.
+    #[serde(default)]
+    pub gpus: Vec<Gpu>,
+    /// The length of the short pre-flight prompt, which bounds that of the chat template.
+    pub preflight_input_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub smoke: Option<Smoke>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overhead: Option<Overhead>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Smoke {
+    pub asked: u32,
+    pub right: u32,
+}
+
+/// The least TTFT of a tiny prompt on an idle server, and its tokens that were not cached.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Overhead {
+    pub ttft_ms: f64,
+    pub input_tokens: Option<u64>,
+}
+
+impl ServerInfo {
+    pub fn serves_gpt_oss(&self) -> bool {
+        std::iter::once(&self.model)
+            .chain(&self.model_root)
+            .any(|name| name.to_lowercase().replace(['-', '_'], "").contains("gptoss"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DatasetInfo {
+    pub name: String,
+    pub layout: String,
+    /// Of the file as stored. Absent for a pipe, and in `plan.json` for a file that is hashed later.
+    pub sha256: Option<String>,
+    /// Of the prompts that were taken from it, in order.
+    pub prompts_sha256: Option<String>,
+    /// How many prompts were taken from it; absent for synthetic prompts, which never run out.
+    pub prompts: Option<u64>,
+    /// The rows that `skipped` is out of. Reading stops once there are enough prompts.
+    pub rows_read: Option<u64>,
+    pub read_to_end: Option<bool>,
+    pub skipped: Vec<Skipped>,
+}
+
+/// The rows that were skipped for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Skipped {
+    pub reason: String,
+    pub rows: u64,
+    pub first_line: u64,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { reason, rows, first_line } = self;
+        match rows {
+            1 => write!(out, "Skipped the row on line {first_line}: {reason}."),
+            _ => write!(out, "Skipped {rows} rows, the first on line {first_line}: {reason}."),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TokenizerInfo {
+    /// `flag`, `server`, `embedded` or `usage`.
+    pub source: String,
+    pub name: Option<String>,
+    pub sha256: Option<String>,
+    /// By input length: the tokens that the server adds to a prompt, which were left out of it.
+    #[serde(default)]
+    pub added_tokens: BTreeMap<u32, i64>,
+}
+
+/// A metrics endpoint, as it was found before any load.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MetricsSource {
+    /// Without credentials.
+    pub url: String,
+    pub error: Option<String>,
+}
+
+/// A later start of the process, which went on with the same plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Resumed {
+    /// RFC 3339, in UTC.
+    pub at: String,
+    pub tool: Tool,
+    pub host: Option<String>,
+    pub base_url: String,
+    /// The first of the points that were left to measure.
+    pub from_point: String,
+}

@@ -1,0 +1,81 @@
+//! A message of a conversation, in no protocol's own form.
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Message {
+    pub role: Role,
+    pub parts: Vec<MessagePart>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MessagePart {
+    Text(String),
+    ToolCall(ToolCall),
+    ToolResult { call_id: String, text: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// JSON as the model wrote it, which need not be valid.
+    pub arguments: String,
+}
+
+impl Role {
+    const ALL: [Self; 5] = [Self::System, Self::Developer, Self::User, Self::Assistant, Self::Tool];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Developer => "developer",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.name() == name)
+    }
+}
+
+impl Message {
+    pub fn new(role: Role, text: String) -> Self {
+        Self { role, parts: vec![MessagePart::Text(text)] }
+    }
+
+    pub fn user(text: String) -> Self {
+        Self::new(Role::User, text)
+    }
+
+    pub fn assistant(text: String) -> Self {
+        Self::new(Role::Assistant, text)
+    }
+
+    /// Its text and its tool results, joined by line breaks as vLLM joins the parts of a message.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            MessagePart::Text(text) | MessagePart::ToolResult { text, .. } => Some(text.as_str()),
+            MessagePart::ToolCall(_) => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn prepend_text(&mut self, start: &str) {
+        match self.parts.first_mut() {
+            Some(MessagePart::Text(text)) => text.insert_str(0, start),
+            Some(MessagePart::ToolCall(_) | MessagePart::ToolResult { .. }) | None => {
+                self.parts.insert(0, MessagePart::Text(start.to_owned()));
+            }
+        }
+    }
+}

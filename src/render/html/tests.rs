@@ -1,0 +1,230 @@
+//! The HTML page.
+
+use crate::analysis::{Curve, Distribution, SpecDecode, curves};
+use crate::render;
+use crate::testing::*;
+
+/// Each point has the same latencies for 10 requests a user: 50 ms, then 19 more tokens `tpot` apart.
+fn measured(label: &str, flags: &str, tpots: &[u64]) -> Analysis {
+    let mut run = RunInfo { label: label.into(), ..planned(flags) };
+    run.dataset.name = "chats".into();
+    let points = run.plan.points.iter().zip(tpots);
+    let points = points.map(|(point, &tpot)| {
+        (
+            ClosedLoop {
+                workers: point.concurrency().unwrap(),
+                each: 10,
+                stagger_ms: 0,
+                ttft_ms: 50,
+                tpot_ms: tpot,
+                tokens: 20,
+            }
+            .records(),
+            None,
+        )
+    });
+    analysed(&run, points.collect(), Vec::new(), Vec::new())
+}
+
+fn one_point(records: Vec<Record>) -> Analysis {
+    analysed(&planned(""), vec![(records, None)], Vec::new(), Vec::new())
+}
+
+fn page(analysis: Analysis) -> String {
+    render::html(&[analysis.into()])
+}
+
+fn all_between<'a>(page: &'a str, from: &str, to: &str) -> Vec<&'a str> {
+    page.split(from).skip(1).map(|rest| rest.split(to).next().unwrap()).collect()
+}
+
+/// A line for each paragraph.
+fn opening(page: &str) -> String {
+    let result = all_between(page, r#"<div class="result">"#, "</div>")[0];
+    all_between(result, "<p>", "</p>").join("\n").replace("<b>", "").replace("</b>", "")
+}
+
+fn sections(page: &str) -> String {
+    all_between(page, r#"<section id=""#, "\"").join(" ")
+}
+
+fn charts(page: &str) -> Vec<&str> {
+    all_between(page, "<figcaption><b>", "</b>")
+}
+
+#[test]
+fn one_point_is_described_and_has_no_curves_by_load() {
+    let page = page(measured("a", "--concurrency 3", &[50]));
+    assert_eq!(
+        opening(&page),
+        "With 3 users, the server produced 60.0 output tokens/s. At the median, a user saw 50.0 ms to the first \
+         token, 20.0 tokens/s from then on and 1.00 s for the whole reply.\nAll 30 requests succeeded."
+    );
+    assert_eq!(sections(&page), "findings distributions timeline points method provenance");
+    assert_eq!(charts(&page), ["TTFT", "TPOT", "E2E", "Output", "TTFT", "TPOT"]);
+}
+
+#[test]
+fn a_sweep_names_its_peak_wherever_it_is() {
+    let sweep = |tpots| opening(&page(measured("a", "--concurrency 1,2,4", tpots)));
+    assert_eq!(
+        sweep(&[50, 50, 50]),
+        "Output went from 20.0 tokens/s with 1 user to 80.0 tokens/s with 4 users. From 1 to 4 users, the median \
+         time to the first token went from 50.0 ms to 50.0 ms, and each user's speed from 20.0 to 20.0 tokens/s.\n\
+         All 70 requests succeeded."
+    );
+    assert!(
+        sweep(&[50, 50, 250])
+            .contains("to a peak of 40.0 tokens/s with 2 users, and was 16.7 tokens/s with 4")
+    );
+    assert!(
+        sweep(&[50, 250, 250])
+            .starts_with("Output was highest at the lowest load, 20.0 tokens/s with 1 user,")
+    );
+}
+
+#[test]
+fn repeats_are_a_range_and_separate_marks() {
+    let page = page(measured("a", "--concurrency 1,2 --repeats 2", &[50, 50, 250, 50]));
+    assert!(opening(&page).starts_with("Output went from 4.17–20.0 tokens/s with 1 user to 40.0 tokens/s"));
+    assert!(page.contains("1 user, repeat 1\n20.0 output") && page.contains("1 user, repeat 2\n4.17 output"));
+}
+
+#[test]
+fn each_workload_has_its_own_sentences() {
+    let opening = opening(&page(measured("a", "--max-tokens 20,30", &[50, 250])));
+    assert!(opening.starts_with("chats, up to 20 tokens out: With 1 user, the server produced 20.0"));
+    assert!(opening.contains("\nchats, up to 30 tokens out: With 1 user, the server produced 4.17"));
+}
+
+#[test]
+fn labels_are_compared_only_at_a_load_and_workload_that_they_share() {
+    let overlay = |flags| {
+        let both = vec![measured("a", "--concurrency 1,2,4", &[50; 3]), measured("b", flags, &[250; 2])];
+        opening(&render::html(&curves(both)))
+    };
+    assert!(overlay("--concurrency 1,2").starts_with(
+        "With 2 users, the highest load that they share, output was 40.0 tokens/s for a and 8.33 tokens/s for b.\na: "
+    ));
+    assert!(overlay("--concurrency 3,5").starts_with("a: "));
+    assert!(overlay("--concurrency 1,2 --max-tokens 20").starts_with("a (chats, up to 256 tokens out): "));
+}
+
+#[test]
+fn an_unfinished_point_is_marked_and_kept_out_of_the_sentences() {
+    let mut analysis = measured("a", "--concurrency 1,2", &[50, 50]);
+    analysis.summary.findings.clear();
+    analysis.summary.points.iter_mut().for_each(|point| point.findings.clear());
+    analysis.summary.points[1].stop_reason = StopReason::Signal;
+    analysis.summary.partial_reason = Some("it was interrupted".into());
+    let page = page(analysis);
+    assert!(page.contains("PARTIAL, 1 of 2 points finished"));
+    assert!(opening(&page).starts_with("With 1 user, the server produced 20.0"));
+    let hollow = all_between(&page, r#"class="hollow" x="#, ">");
+    let tips: Vec<_> = hollow.iter().flat_map(|mark| all_between(mark, "data-tip=\"", "\n")).collect();
+    assert!(!tips.is_empty() && tips.iter().all(|&point| point == "2 users"), "{tips:?}");
+    assert_eq!(all_between(&page, "<tr><td>", "<")[..2], ["1", "⚠ 2"]);
+}
+
+#[test]
+fn a_run_without_a_success_has_failures_and_no_latencies() {
+    let page = page(one_point(
+        (0..4)
+            .map(|n| {
+                failed(
+                    "reset",
+                    OkRequest { worker: 0, sent_ms: n * 1000, ttft_ms: 50, tpot_ms: 50, tokens: 20 }.record(),
+                )
+            })
+            .collect(),
+    ));
+    assert_eq!(opening(&page), "No request succeeded, so there are no latencies: of 4 sent, 4 failed.");
+    assert_eq!(charts(&page), ["Failures"]);
+    assert_eq!(all_between(&page, r#"<span class="gist">"#, "<"), ["no luck"]);
+}
+
+#[test]
+fn failures_are_counted_in_the_opening() {
+    let mut records =
+        ClosedLoop { workers: 1, each: 4, stagger_ms: 0, ttft_ms: 50, tpot_ms: 50, tokens: 20 }.records();
+    records[1] = failed("reset", records[1].clone());
+    let opening = opening(&page(one_point(records)));
+    assert!(
+        opening.ends_with("Of 4 requests, 1 failed; latencies cover only the 3 that succeeded."),
+        "{opening}"
+    );
+}
+
+#[test]
+fn replies_of_one_token_have_no_tpot_chart() {
+    let page = page(one_point(
+        ClosedLoop { workers: 1, each: 100, stagger_ms: 0, ttft_ms: 50, tpot_ms: 0, tokens: 1 }.records(),
+    ));
+    assert_eq!(charts(&page), ["TTFT", "E2E", "Output", "TTFT"]);
+    assert!(opening(&page).contains("50.0 ms to the first token and 50.0 ms for the whole reply."));
+}
+
+#[test]
+fn the_method_says_what_was_done() {
+    let flags = "--concurrency 1,2 --num-prompts 4x --max-seconds 90 --warmup 0 --cache keep --ignore-eos";
+    let page = page(measured("a", flags, &[50, 50]));
+    for words in [
+        "Sending stopped after 4 requests for each user or 1m 30s, whichever came first.",
+        "<dt>Warm-up</dt><dd>None.",
+        "may have profited from an earlier one",
+        "force every reply to its full length",
+        "All from the server's own usage reports.",
+    ] {
+        assert!(page.contains(words), "no {words:?}");
+    }
+}
+
+#[test]
+fn a_label_stays_text() {
+    let page = page(measured("<img src=x>\u{202e}\u{1b}", "", &[50]));
+    assert!(page.contains(r"&lt;img src=x&gt;\u{202e}\u{1b}"));
+    assert!(!page.contains("<img") && !page.contains(['\u{202e}', '\u{1b}']));
+}
+
+#[test]
+fn absurd_figures_are_not_drawn() {
+    for odd in [f64::NAN, f64::INFINITY, -1.0, 0.0, f64::MAX, 5e-324] {
+        let mut curve: Curve = measured("a", "--concurrency 1,2,4", &[50; 3]).into();
+        for (point, users) in curve.joined.points.iter_mut().zip([0, u32::MAX]) {
+            let all = point.latencies.ttft_ms.map(|all| Distribution { p50: odd, p95: odd, ..all });
+            (point.latencies.ttft_ms, point.latencies.tpot_ms) = (all, all);
+            (point.concurrency, point.rates.output_tokens_per_s) = (Some(users), Some(odd));
+            (point.requests.sent, point.requests.ok, point.requests.failed) = (u64::MAX, u64::MAX, u64::MAX);
+            point.failures.insert("reset".into(), u64::MAX);
+            point.windows.iter_mut().for_each(|window| (window.duration_s, window.ok) = (odd, u64::MAX));
+            let per_position = Some(vec![odd; 1000]);
+            point.spec_decode =
+                Some(SpecDecode { acceptance_rate: Some(odd), per_position, ..Default::default() });
+        }
+        curve.details.truncate(1);
+        curve.details[0].e2e_ms.fill(odd);
+        curve.runs[0].run.plan.points[0].load = crate::model::plan::Load::Closed(0);
+        curve.runs[0].run.plan.max_seconds = Some(odd);
+        let page = render::html(&[curve]);
+        let drawn = all_between(&page, "<figure", "</figure>").concat();
+        assert!(drawn.contains("data-tip") && !drawn.contains("NaN") && !drawn.contains("inf"), "{odd}");
+    }
+    assert_eq!(opening(&render::html(&[])), "No request was measured.");
+    assert_eq!(opening(&page(one_point(Vec::new()))), "No request was measured.");
+}
+
+#[test]
+fn a_huge_sweep_stays_small_and_says_what_is_left_out() {
+    let mut curve: Curve = measured("a", "", &[50]).into();
+    let (point, details) = (curve.joined.points.remove(0), curve.details.remove(0));
+    for (length, users) in (1..=20).flat_map(|length| (1..=60).map(move |users| (length, users))) {
+        let mut point = PointSummary { concurrency: Some(users), ..point.clone() };
+        point.workload.input_tokens = Some(length);
+        curve.joined.points.push(point);
+        curve.details.push(details.clone());
+    }
+    let page = render::html(&[curve]);
+    assert!(page.len() < 2_000_000, "{}", page.len());
+    let shown = all_between(&page, "this shows ", ".");
+    assert_eq!(shown, ["576 of 1200 points", "48 of 1200 points", "40 of 1200 points"]);
+}

@@ -1,8 +1,0 @@
-//! What `compare` and `gate` show.
-
-pub(crate) mod compare;
-mod document;
-pub(crate) mod gate;
-pub(crate) mod junit;
-mod leads;
-mod words;

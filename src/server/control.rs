@@ -1,0 +1,128 @@
+//! Blocking calls to the server, for everything that is not measured.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::base::clock::{micros, seconds};
+use crate::base::error::{Error, Result};
+use crate::client::failure::{self, RequestError};
+use crate::client::{Connector, Exchange, FailureKind, Limits, StreamProgress, read_bounded};
+use crate::model::plan::Plan;
+
+const MAX_PAGE_BYTES: usize = 16 << 20;
+const MAX_PAGE_VALUES: usize = 500_000;
+const PAGE_SECONDS: f64 = 20.0;
+const MIN_PATIENCE_SECONDS: f64 = 5.0;
+const CALLS_AT_ONCE: usize = 4;
+
+pub(crate) struct ControlClient {
+    pub connector: Connector,
+    connection: crate::client::Connection,
+    runtime: Runtime,
+    request_us: u64,
+    idle_us: u64,
+    /// The end of the whole job.
+    deadline_us: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Page {
+    pub status: u16,
+    pub headers: http::HeaderMap,
+    pub body: String,
+}
+
+impl Page {
+    /// `null` unless the page is a success that holds JSON.
+    pub fn json(&self) -> Value {
+        crate::base::json::parse_within(self.body.as_bytes(), MAX_PAGE_VALUES)
+            .filter(|_| self.status < 300)
+            .unwrap_or_default()
+    }
+}
+
+impl ControlClient {
+    pub fn new(connector: Connector, plan: &Plan) -> Result<Self> {
+        Ok(Self {
+            // Nothing drives this runtime between calls, so a kept connection would go stale unnoticed.
+            connection: connector.clone().without_reuse().connection()?,
+            connector,
+            runtime: crate::base::runtime::single_threaded()?,
+            request_us: micros(plan.request_timeout),
+            idle_us: micros(plan.idle_timeout),
+            deadline_us: plan.total_seconds.map(micros),
+        })
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline_us.is_some_and(|at_us| self.connector.clock.now_us() >= at_us)
+    }
+
+    pub fn check_time(&self) -> Result<()> {
+        if self.is_out_of_time() {
+            return Err(Error::Server(
+                "--total-seconds ran out before the server had passed its checks".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, url: Url) -> Result<Page, RequestError> {
+        self.runtime.block_on(self.call(url, None))
+    }
+
+    /// The JSON of a route beside `/v1`, or `null`: no engine has to have it.
+    pub fn optional_json(&self, route: &str) -> Value {
+        self.get(self.connector.access.target.root(route)).map(|page| page.json()).unwrap_or_default()
+    }
+
+    /// Posts each body, a few at a time, and stops at the first that gets no answer.
+    pub fn post_all(
+        &self,
+        url: &Url,
+        bodies: impl Iterator<Item = Value>,
+    ) -> Result<Vec<Page>, RequestError> {
+        let calls = stream::iter(bodies).map(|body| self.call(url.clone(), Some(body.to_string().into())));
+        self.runtime.block_on(futures_util::TryStreamExt::try_collect(calls.buffered(CALLS_AT_ONCE)))
+    }
+
+    async fn call(&self, url: Url, body: Option<Bytes>) -> Result<Page, RequestError> {
+        let now_us = self.connector.clock.now_us();
+        let left_us = self.deadline_us.map_or(u64::MAX, |at_us| at_us.saturating_sub(now_us));
+        let limit_us = micros(PAGE_SECONDS).min(self.request_us).min(left_us);
+        let page = async {
+            let sent = self.connection.send(self.connection.request(url, body)).await;
+            let response = sent.map_err(|error| failure::transport(error, false))?;
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let body = read_bounded(response, MAX_PAGE_BYTES)
+                .await
+                .map_err(|error| failure::transport(error, true))?;
+            Ok(Page { status, headers, body: String::from_utf8_lossy(&body).into_owned() })
+        };
+        let late = || FailureKind::Timeout.fault(format!("no answer within {:.1} s", seconds(limit_us)));
+        tokio::time::timeout(Duration::from_micros(limit_us), page).await.unwrap_or_else(|_| Err(late()))
+    }
+
+    /// One unmeasured generation, within the request timeout and `patience`, if that is given.
+    pub fn generate(
+        &self,
+        url: Url,
+        body: Bytes,
+        patience: Option<f64>,
+        cut: &CancellationToken,
+    ) -> Exchange {
+        // A short idle timeout is about gaps between tokens, and must not refuse a slow first one.
+        let patience_us = patience.map(|most| self.idle_us.clamp(micros(MIN_PATIENCE_SECONDS), micros(most)));
+        let request_us = self.request_us.min(patience_us.unwrap_or(u64::MAX));
+        let limits =
+            Limits { request_us, idle_us: self.idle_us, cut_at_us: self.deadline_us, silence_fails: false };
+        let (request, pulse) = (self.connection.request(url, Some(body)), StreamProgress::default());
+        self.runtime.block_on(self.connection.exchange(request, limits, &pulse, cut, ()))
+    }
+}

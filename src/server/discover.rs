@@ -1,0 +1,158 @@
+//! Finds out which engine and model a URL serves, without generating anything.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::control::{ControlClient, Page};
+use crate::base::clock::micros;
+use crate::base::error::{Error, Result};
+use crate::base::notes::Notes;
+use crate::base::urls;
+use crate::client::failure::{self, RequestError};
+use crate::client::{Access, FailureKind};
+use crate::engine::{self, Engine, Fingerprint};
+use crate::model::record::ServerInfo;
+
+pub(super) struct Found {
+    pub engine: &'static Engine,
+    pub info: ServerInfo,
+    pub listed: Vec<String>,
+}
+
+pub(super) fn discover(
+    control: &ControlClient,
+    options: &super::ServerOptions,
+    notes: &mut dyn Notes,
+) -> Result<Found> {
+    let chosen = options.engine.as_deref().and_then(engine::named);
+    let page = match model_list(control, options, notes) {
+        Err(error) if options.dry_run => {
+            notes.note(&format!("{error}. Showing the request without the server's say."));
+            let engine = chosen.unwrap_or(&engine::GENERIC);
+            let model = options.model.clone().unwrap_or_else(|| "MODEL".to_owned());
+            let info = ServerInfo { engine: engine.name.to_owned(), model, ..ServerInfo::default() };
+            return Ok(Found { engine, info, listed: Vec::new() });
+        }
+        page => page?,
+    };
+    let listing = page.json();
+    let entries = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
+    let listed: Vec<String> =
+        entries.iter().filter_map(|entry| entry["id"].as_str()).map(str::to_owned).collect();
+    let model = match (&options.model, listed.as_slice()) {
+        (Some(model), _) | (None, [model]) => model.clone(),
+        (None, []) => return Err(no_model_list(&control.connector.access, &page)),
+        (None, _) => {
+            return Err(Error::Input(format!(
+                "the server lists {}: choose one with --model",
+                some_of(&listed)
+            )));
+        }
+    };
+    let ours = entries.iter().find(|entry| entry["id"] == *model);
+    let engine =
+        chosen.unwrap_or_else(|| engine::recognise(&clues(control, &page, ours.or(entries.first()))));
+    let entry = ours.unwrap_or(&Value::Null);
+    let mut info = ServerInfo {
+        engine: engine.name.to_owned(),
+        model_root: entry["root"].as_str().filter(|root| *root != model).map(str::to_owned),
+        model,
+        simulated: page.headers.contains_key(crate::sim::SIMULATED_HEADER),
+        context_length: entry["max_model_len"].as_u64(),
+        ..ServerInfo::default()
+    };
+    (engine.describe)(&|route| control.optional_json(route), &mut info);
+    Ok(Found { engine, info, listed })
+}
+
+fn clues(control: &ControlClient, page: &Page, entry: Option<&Value>) -> Fingerprint {
+    let front = control.connector.access.target.root("");
+    let server_header = page.headers.get(http::header::SERVER).and_then(|value| value.to_str().ok());
+    Fingerprint {
+        owned_by: entry.and_then(|entry| entry["owned_by"].as_str()).unwrap_or_default().to_owned(),
+        server_header: server_header.unwrap_or_default().to_owned(),
+        host: front.host_str().unwrap_or_default().to_owned(),
+        model: entry.and_then(|entry| entry["id"].as_str()).unwrap_or_default().to_owned(),
+        has_openai_header: page.headers.contains_key("openai-version"),
+        front_page: control.get(front).map(|page| page.body).unwrap_or_default(),
+    }
+}
+
+/// The answer to `GET /v1/models` from a server that is up. It need not be a list: some gateways have none.
+fn model_list(
+    control: &ControlClient,
+    options: &super::ServerOptions,
+    notes: &mut dyn Notes,
+) -> Result<Page> {
+    let (access, clock) = (&control.connector.access, control.connector.clock);
+    let give_up_us = clock.now_us() + micros(options.wait_ready_s.unwrap_or(0.0));
+    for attempt in 1.. {
+        let fault = match control.get(access.target.api("models")) {
+            // A key may be good for generating and not for listing; the pre-flight request will tell.
+            Ok(page) if matches!(page.status, 401 | 403) && options.model.is_none() => {
+                return Err(refused_key(access, &failure::reported(Some(page.status), &page.body)));
+            }
+            Ok(page) if matches!(page.status, 502..=504) => failure::reported(Some(page.status), &page.body),
+            Ok(page) => return Ok(page),
+            Err(fault) => fault,
+        };
+        // One lost connection does not make a server unreachable.
+        let worth_another_try = fault.kind == FailureKind::Reset && attempt < 3;
+        if control.is_out_of_time() || (clock.now_us() >= give_up_us && !worth_another_try) {
+            // Only the list may be broken; with a model to ask for, the pre-flight request will tell.
+            let answered = matches!(fault.kind, FailureKind::Reset | FailureKind::Http5xx);
+            let can_try =
+                answered && options.model.is_some() && options.wait_ready_s.is_none() && !options.dry_run;
+            return if can_try {
+                Ok(Page::default())
+            } else {
+                Err(unreachable(access, &fault, options.wait_ready_s))
+            };
+        }
+        if attempt == 1 && !worth_another_try {
+            notes.note(&format!("Waiting for {}: {}", access.target, fault.safe_message(&access.secrets)));
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    unreachable!("the attempts never run out")
+}
+
+fn unreachable(access: &Access, fault: &RequestError, waited: Option<f64>) -> Error {
+    let why = fault.safe_message(&access.secrets);
+    let fix = if why.contains("certificate") {
+        "Name its certificate or its authority's with --ca-cert, or pass --insecure".to_owned()
+    } else if access.target.is_https() && why.contains("corrupt message") {
+        "It does not seem to speak TLS: try http://".to_owned()
+    } else if !access.target.is_https() && fault.kind == FailureKind::Malformed {
+        "It does not speak plain HTTP: check the port, or try https://".to_owned()
+    } else if let Some(seconds) = waited {
+        format!("It did not come up within --wait-ready, {seconds} s")
+    } else {
+        "Check --base-url, or pass --wait-ready 10m if the server is still starting".to_owned()
+    };
+    Error::Server(format!("cannot reach the server at {}: {why}. {fix}", access.target))
+}
+
+pub(super) fn refused_key(access: &Access, fault: &RequestError) -> Error {
+    let fix = if access.has_credentials() { "Check" } else { "Give the key with" };
+    let why = fault.safe_message(&access.secrets);
+    Error::Server(format!("the server refused access: {why}. {fix} --api-key or OPENAI_API_KEY"))
+}
+
+fn no_model_list(access: &Access, page: &Page) -> Error {
+    let url = urls::redacted(&access.target.api("models"));
+    let answer = match failure::redirected_to(&page.headers) {
+        Some(location) => format!("redirects to {}", access.secrets.redact(location)),
+        None => format!("lists no model (HTTP {})", page.status),
+    };
+    Error::Server(format!("{url} {answer}. Check --base-url, or name the model with --model"))
+}
+
+pub(super) fn some_of(models: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let names: Vec<String> = models.iter().take(SHOWN).map(|model| format!("`{model}`")).collect();
+    let more =
+        if models.len() > SHOWN { format!(" and {} more", models.len() - SHOWN) } else { String::new() };
+    names.join(", ") + &more
+}

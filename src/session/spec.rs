@@ -1,0 +1,46 @@
+//! All that a run needs to know, checked and with its defaults filled in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::client::{Access, AccessOptions};
+use crate::driver::shard_sync::ShardOptions;
+use crate::model::plan::{Plan, PointTemplate, Shard};
+use crate::model::record::RunInfo;
+use crate::model::settings::Settings;
+use crate::server::ServerOptions;
+use crate::telemetry::TelemetryOptions;
+use crate::workload::PromptOptions;
+
+/// Only `plan`, `settings`, `label` and `meta` are stored. The rest holds secrets, or paths of this machine.
+pub(crate) struct RunSpec {
+    /// Of the whole run, even in a shard.
+    pub plan: Plan,
+    pub settings: Settings,
+    pub label: Option<String>,
+    pub meta: BTreeMap<String, String>,
+    pub point_template: PointTemplate,
+
+    /// For each replica. Empty for a simulated run, whose server does not exist yet.
+    pub accesses: Vec<Access>,
+    pub access_options: AccessOptions,
+    pub server: ServerOptions,
+    pub prompts: PromptOptions,
+    pub telemetry: TelemetryOptions,
+    pub sharding: Option<ShardOptions>,
+
+    pub dry_run: bool,
+    pub out: Option<PathBuf>,
+    pub resume: Option<PathBuf>,
+    /// The stored run that `--profile` repeats.
+    pub repeats: Option<RunInfo>,
+    /// The short run that a soak is held against.
+    pub baseline: Option<PathBuf>,
+    pub on_alert: Option<String>,
+}
+
+impl RunSpec {
+    pub fn shard(&self) -> Option<Shard> {
+        self.sharding.as_ref().map(|sharding| sharding.shard)
+    }
+}
