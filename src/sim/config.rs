@@ -1,8 +1,11 @@
-//! What the simulated server is like, and the presets.
+//! The simulator's settings, and their presets.
 
 use std::time::Duration;
 
 use super::{Engine, Fault, Speculation};
+
+/// Presets inject no fault into this many first requests, so that a client's pre-flight checks pass.
+const PREFLIGHT_REQUESTS: u64 = 4;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -11,18 +14,25 @@ pub(crate) struct Config {
     /// Tokens that a prompt and its reply may hold together.
     pub(crate) context: u32,
     pub(crate) api_key: Option<String>,
+    /// How long after starting the server answers 503, as if it were loading a model.
     pub(crate) loading: Duration,
     pub(crate) seed: u64,
+    /// Whether the engine's metrics are turned on.
     pub(crate) metrics: bool,
+    /// Whether TensorRT-LLM serves Prometheus text in place of its JSON iteration records.
     pub(crate) trtllm_prometheus: bool,
 
+    /// How many requests run at once. The rest queue.
     pub(crate) slots: u32,
+    /// The fixed part of the prefill time.
     pub(crate) prefill_ms: f64,
-    /// Up to this much more, drawn for each request.
+    /// Each request's prefill takes up to this much longer, drawn uniformly.
     pub(crate) prefill_jitter_ms: f64,
     /// Zero makes the prompt's length cost nothing.
     pub(crate) prefill_tokens_per_s: f64,
+    /// The fixed part of a decode step.
     pub(crate) step_ms: f64,
+    /// What each running request adds to a decode step.
     pub(crate) step_ms_per_request: f64,
     pub(crate) slide: Option<Slide>,
     pub(crate) prefix_cache: bool,
@@ -30,19 +40,23 @@ pub(crate) struct Config {
     pub(crate) cache_switch: bool,
     pub(crate) speculation: Speculation,
 
-    /// The answer's natural length; by default the prompt decides it.
+    /// The answer's length if no limit cuts it short. By default a hash of the prompt decides it.
     pub(crate) reply_tokens: Option<u32>,
     pub(crate) reasoning_tokens: u32,
+    /// Tokens in each chunk after the first.
     pub(crate) stream_interval: u32,
+    /// If false, usage is never sent.
     pub(crate) usage: bool,
     /// Whether usage says how many prompt tokens were cached, in the dialects that can.
     pub(crate) cache_report: bool,
 
     /// Each kind with its share of the requests. The shares add up to 1 at most.
     pub(crate) faults: Vec<(Fault, f64)>,
+    /// This many first requests get no fault.
     pub(crate) faults_after: u64,
-    /// Faults strike only while this many other requests are running.
+    /// A request gets a fault only while at least this many others are running.
     pub(crate) faults_from_load: u32,
+    /// New connections are reset while this many are open.
     pub(crate) max_connections: Option<u32>,
 }
 
@@ -87,12 +101,12 @@ impl Config {
     }
 
     pub(super) fn prefill_time(&self, uncached_tokens: u32) -> Duration {
-        let reading_s = if self.prefill_tokens_per_s > 0.0 {
+        let prompt_s = if self.prefill_tokens_per_s > 0.0 {
             f64::from(uncached_tokens) / self.prefill_tokens_per_s
         } else {
             0.0
         };
-        Duration::from_secs_f64(self.prefill_ms / 1e3 + reading_s)
+        Duration::from_secs_f64(self.prefill_ms / 1e3 + prompt_s)
     }
 
     pub(super) fn step_time(&self, running: u32) -> Duration {
@@ -100,7 +114,8 @@ impl Config {
     }
 }
 
-/// Decoding loses a share of its speed, evenly between two times after the first step.
+/// A gradual slowdown: decoding loses `share` of its speed, linearly from `from_s` to `to_s` seconds after
+/// the server's first decode step.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slide {
     pub(crate) share: f64,
@@ -109,9 +124,10 @@ pub(crate) struct Slide {
 }
 
 impl Slide {
-    pub(super) fn speed(self, age: Duration) -> f64 {
-        let done = (age.as_secs_f64() - self.from_s) / (self.to_s - self.from_s).max(1e-6);
-        1.0 - self.share * done.clamp(0.0, 1.0)
+    /// The decoding speed as a share of the full speed.
+    pub(super) fn relative_speed(self, since_first_step: Duration) -> f64 {
+        let progress = (since_first_step.as_secs_f64() - self.from_s) / (self.to_s - self.from_s).max(1e-6);
+        1.0 - self.share * progress.clamp(0.0, 1.0)
     }
 }
 
@@ -144,7 +160,7 @@ fn instant() -> Config {
     }
 }
 
-/// Only faults that end at once, so that a short run stays short.
+/// Injects only faults that end a request at once, so that a short run stays short.
 fn flaky() -> Config {
     let kinds = [Fault::Reset, Fault::Truncated, Fault::RateLimited, Fault::Http5xx, Fault::StreamError];
     Config {
@@ -154,7 +170,7 @@ fn flaky() -> Config {
     }
 }
 
-/// Drafting makes a step dearer, and a good draft more than pays for it.
+/// Drafting makes each step slower, but enough tokens are accepted for a net gain.
 fn speculative() -> Config {
     Config {
         step_ms: 7.0,
@@ -163,7 +179,7 @@ fn speculative() -> Config {
     }
 }
 
-/// A draft that barely pays for itself alone, and costs throughput under load.
+/// Speculation that barely gains for a single request, and loses throughput under load.
 fn weak_draft() -> Config {
     Config {
         model: "openai/gpt-oss-20b".to_owned(),
@@ -178,9 +194,6 @@ fn weak_draft() -> Config {
         ..speculative()
     }
 }
-
-/// Presets spare this many requests, so that a client's first checks pass.
-const PREFLIGHT_REQUESTS: u64 = 4;
 
 #[cfg(test)]
 mod tests {
@@ -202,6 +215,7 @@ mod tests {
     #[test]
     fn the_instant_preset_takes_no_time() {
         let config = Config::preset("instant").unwrap();
-        assert_eq!(config.prefill_time(100_000) + config.step_time(1000), Duration::ZERO);
+        assert_eq!(config.prefill_time(100_000), Duration::ZERO);
+        assert_eq!(config.step_time(1000), Duration::ZERO);
     }
 }

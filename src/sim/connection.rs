@@ -1,4 +1,4 @@
-//! TCP connections that a reply can end in the ways that HTTP libraries avoid.
+//! TCP connections that a reply can reset, or close without warning, which axum has no way to do.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -13,44 +13,53 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::server::Server;
+use super::state::SimState;
 
 /// Thousands of clients may connect at once. The kernel lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
 
-pub(super) struct Listener {
+/// Resets new connections while `Config::max_connections` are open.
+pub(super) struct LimitedListener {
     socket: TcpListener,
-    room: Arc<Semaphore>,
-    server: Arc<Server>,
+    permits: Arc<Semaphore>,
+    state: Arc<SimState>,
 }
 
-impl Listener {
-    pub(super) fn bind(server: Arc<Server>, address: SocketAddr) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+impl LimitedListener {
+    pub(super) fn bind(state: Arc<SimState>, address: SocketAddr) -> io::Result<Self> {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        let limit = server.config.max_connections.map_or(Semaphore::MAX_PERMITS, |limit| limit as usize);
-        Ok(Self { socket: socket.listen(BACKLOG)?, room: Arc::new(Semaphore::new(limit)), server })
+        let limit = state.config.max_connections.map_or(Semaphore::MAX_PERMITS, |limit| limit as usize);
+        Ok(Self { socket: socket.listen(BACKLOG)?, permits: Arc::new(Semaphore::new(limit)), state })
     }
 }
 
-impl serve::Listener for Listener {
-    type Io = Connection;
+impl serve::Listener for LimitedListener {
+    type Io = ClosableStream;
     type Addr = SocketAddr;
 
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
+    async fn accept(&mut self) -> (ClosableStream, SocketAddr) {
         loop {
             let (stream, peer) = serve::Listener::accept(&mut self.socket).await;
-            // Setting an option fails only if the peer has gone already.
-            if let Ok(place) = Arc::clone(&self.room).try_acquire_owned() {
-                let _ = stream.set_nodelay(true);
-                return (
-                    Connection { stream, hangup: Hangup::default(), closed: false, _place: place },
-                    peer,
-                );
-            }
-            let _ = stream.set_zero_linger();
-            self.server.truth().count(|totals| totals.connections_reset += 1);
+            // Errors from socket options are ignored: setting one fails only if the peer has gone already.
+            let Ok(permit) = Arc::clone(&self.permits).try_acquire_owned() else {
+                // With zero linger, dropping the stream sends a RST.
+                let _ = stream.set_zero_linger();
+                self.state.truth().update_totals(|totals| totals.connections_reset += 1);
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let connection = ClosableStream {
+                stream,
+                close_handle: CloseHandle::default(),
+                closed: false,
+                _permit: permit,
+            };
+            return (connection, peer);
         }
     }
 
@@ -59,63 +68,64 @@ impl serve::Listener for Listener {
     }
 }
 
-/// A request's handle on how its connection ends.
+/// Lets a request choose how its connection is closed.
 #[derive(Clone, Default)]
-pub(super) struct Hangup(Arc<Wishes>);
+pub(super) struct CloseHandle(Arc<CloseFlags>);
 
 #[derive(Default)]
-struct Wishes {
-    reset: AtomicBool,
-    close: AtomicBool,
+struct CloseFlags {
+    reset_on_drop: AtomicBool,
+    close_after_flush: AtomicBool,
 }
 
-impl Hangup {
+impl CloseHandle {
     /// When the connection is dropped, the peer gets a RST instead of a FIN.
     pub(super) fn reset_on_drop(&self) {
-        self.0.reset.store(true, Relaxed);
+        self.0.reset_on_drop.store(true, Relaxed);
     }
 
     /// Closes once all that is pending has been written, without a `Connection: close` to warn of it.
     pub(super) fn close_after_flush(&self) {
-        self.0.close.store(true, Relaxed);
+        self.0.close_after_flush.store(true, Relaxed);
     }
 }
 
-impl Connected<IncomingStream<'_, Listener>> for Hangup {
-    fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
-        stream.io().hangup.clone()
+impl Connected<IncomingStream<'_, LimitedListener>> for CloseHandle {
+    fn connect_info(stream: IncomingStream<'_, LimitedListener>) -> Self {
+        stream.io().close_handle.clone()
     }
 }
 
-pub(super) struct Connection {
+pub(super) struct ClosableStream {
     stream: TcpStream,
-    hangup: Hangup,
+    close_handle: CloseHandle,
     closed: bool,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Drop for Connection {
+impl Drop for ClosableStream {
     fn drop(&mut self) {
-        if self.hangup.0.reset.load(Relaxed) {
+        if self.close_handle.0.reset_on_drop.load(Relaxed) {
             let _ = self.stream.set_zero_linger();
         }
     }
 }
 
-impl AsyncRead for Connection {
+impl AsyncRead for ClosableStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.closed {
+            // Reading no bytes means end-of-file.
             return Poll::Ready(Ok(()));
         }
         Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
-impl AsyncWrite for Connection {
+impl AsyncWrite for ClosableStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -137,10 +147,10 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.closed && self.hangup.0.close.load(Relaxed) {
+        if !self.closed && self.close_handle.0.close_after_flush.load(Relaxed) {
             ready!(Pin::new(&mut self.stream).poll_shutdown(context))?;
             self.closed = true;
-            // The next read ends the connection, and nothing else may come to prompt it.
+            // hyper ends the connection on its next read, but a silent peer would never wake it to read.
             context.waker().wake_by_ref();
         }
         Pin::new(&mut self.stream).poll_flush(context)
@@ -148,5 +158,42 @@ impl AsyncWrite for Connection {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{ErrorKind, Read, Write};
+    use std::net::TcpStream;
+
+    use serde_json::json;
+
+    use crate::sim::test_client::*;
+    use crate::sim::{Config, Engine};
+
+    #[test]
+    fn llama_server_closes_a_connection_that_it_promised_to_keep() {
+        let simulator = start(instant(Engine::LlamaServer));
+        let response = RawResponse::read(simulator.send_raw("POST", CHAT, "", &chat(json!({})).to_string()));
+        assert!(response.head.contains("keep-alive: timeout=5"), "{response:?}");
+        assert!(!response.head.contains("connection: close"), "{response:?}");
+        assert!(response.is_complete, "{response:?}");
+        assert!(response.ends_with_done(), "{response:?}");
+        assert_eq!(response.error, None, "{response:?}");
+    }
+
+    #[test]
+    fn connections_past_the_limit_are_reset() {
+        let simulator = start(Config { max_connections: Some(2), ..instant(Engine::Vllm) });
+        let _first = simulator.connect();
+        let mut second = simulator.connect();
+        // On loopback the reset can arrive before `connect` returns.
+        let third = TcpStream::connect(simulator.address).and_then(|mut socket| {
+            socket.set_read_timeout(Some(TIMEOUT))?;
+            socket.read(&mut [0])
+        });
+        assert_eq!(third.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        second.write_all(b"GET /truth HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
+        assert_eq!(RawResponse::read(second).json()["connections_reset"], 1);
     }
 }

@@ -1,4 +1,6 @@
-//! The engines whose dialects are spoken, and the traits by which they differ.
+//! The engines whose API dialects the simulator speaks, and how their behaviour differs.
+
+use Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Engine {
@@ -11,9 +13,21 @@ pub(crate) enum Engine {
     Generic,
 }
 
-use Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+/// What a client sees when generation fails after the 200 status has been sent.
+#[derive(Clone, Copy)]
+pub(super) enum StreamErrorStyle {
+    /// An event with the error's message, then `[DONE]`.
+    EventThenDone,
+    /// An event with the error's message, and no `[DONE]`.
+    EventOnly,
+    /// An event with empty text, and no `[DONE]`.
+    EmptyText,
+    /// No event: the connection is dropped.
+    DroppedConnection,
+}
 
 impl Engine {
+    /// The `owned_by` field of `/v1/models`.
     pub(super) fn owned_by(self) -> &'static str {
         match self {
             Vllm => "vllm",
@@ -37,63 +51,141 @@ impl Engine {
         }
     }
 
-    pub(super) fn server_header(self) -> Option<&'static str> {
+    /// The headers that the engine adds to every response, as name and value.
+    pub(super) fn response_headers(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Vllm | Trtllm | Sglang => Some("uvicorn"),
-            LlamaServer => Some("llama.cpp"),
-            Ollama | Openai | Generic => None,
+            Vllm | Trtllm | Sglang => &[("server", "uvicorn")],
+            LlamaServer => &[("server", "llama.cpp"), ("keep-alive", "timeout=5, max=100")],
+            Openai => &[("openai-version", "2020-10-01")],
+            Ollama | Generic => &[],
         }
     }
 
-    /// Whether the 200 leaves before queueing and prefill, or only with the first output.
-    pub(super) fn sends_headers_at_once(self) -> bool {
-        matches!(self, Vllm | Trtllm | Openai | Generic)
+    pub(super) fn stream_error_style(self) -> StreamErrorStyle {
+        match self {
+            Vllm | Sglang | Generic => StreamErrorStyle::EventThenDone,
+            LlamaServer | Openai => StreamErrorStyle::EventOnly,
+            Ollama => StreamErrorStyle::EmptyText,
+            Trtllm => StreamErrorStyle::DroppedConnection,
+        }
+    }
+
+    /// Whether an error after the 200 status reaches the client with its message.
+    pub(super) fn has_error_events(self) -> bool {
+        match self.stream_error_style() {
+            StreamErrorStyle::EventThenDone | StreamErrorStyle::EventOnly => true,
+            StreamErrorStyle::EmptyText | StreamErrorStyle::DroppedConnection => false,
+        }
+    }
+
+    /// Whether the 200 status is sent before queueing and prefill. If not, it comes with the first output.
+    pub(super) fn sends_headers_before_prefill(self) -> bool {
+        match self {
+            Vllm | Trtllm | Openai | Generic => true,
+            LlamaServer | Sglang | Ollama => false,
+        }
+    }
+
+    /// Whether it closes the connection after each stream, although its headers promise keep-alive.
+    pub(super) fn closes_connection_after_stream(self) -> bool {
+        match self {
+            LlamaServer => true,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+        }
     }
 
     pub(super) fn checks_model_name(self) -> bool {
-        matches!(self, Vllm | Ollama | Openai | Generic)
+        match self {
+            Vllm | Ollama | Openai | Generic => true,
+            Trtllm | LlamaServer | Sglang => false,
+        }
     }
 
-    pub(super) fn takes_token_ids(self) -> bool {
-        !matches!(self, Ollama | Generic)
+    pub(super) fn accepts_token_ids(self) -> bool {
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang | Openai => true,
+            Ollama | Generic => false,
+        }
+    }
+
+    pub(super) fn honours_max_completion_tokens(self) -> bool {
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => true,
+            Ollama => false,
+        }
     }
 
     pub(super) fn honours_ignore_eos(self) -> bool {
-        matches!(self, Vllm | Trtllm | LlamaServer | Sglang)
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang => true,
+            Ollama | Openai | Generic => false,
+        }
     }
 
     pub(super) fn honours_min_tokens(self) -> bool {
-        matches!(self, Vllm | Trtllm | Sglang)
+        match self {
+            Vllm | Trtllm | Sglang => true,
+            LlamaServer | Ollama | Openai | Generic => false,
+        }
     }
 
     pub(super) fn honours_cache_salt(self) -> bool {
-        matches!(self, Vllm | Trtllm | Sglang)
+        match self {
+            Vllm | Trtllm | Sglang => true,
+            LlamaServer | Ollama | Openai | Generic => false,
+        }
+    }
+
+    pub(super) fn honours_cache_prompt(self) -> bool {
+        match self {
+            LlamaServer => true,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+        }
     }
 
     pub(super) fn honours_continuous_usage(self) -> bool {
-        matches!(self, Vllm | Trtllm | Sglang)
+        match self {
+            Vllm | Trtllm | Sglang => true,
+            LlamaServer | Ollama | Openai | Generic => false,
+        }
     }
 
-    /// The others cut the reply short when prompt and limit together exceed the context.
+    /// Whether it refuses a request whose prompt and token limit together exceed the context.
+    /// If not, it cuts the reply short.
     pub(super) fn reserves_context_for_reply(self) -> bool {
-        matches!(self, Sglang | Openai)
+        match self {
+            Sglang | Openai => true,
+            Vllm | Trtllm | LlamaServer | Ollama | Generic => false,
+        }
     }
 
     pub(super) fn streams_reasoning(self) -> bool {
-        self != Openai
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang | Ollama | Generic => true,
+            Openai => false,
+        }
+    }
+
+    /// Whether the tokens that one speculative step yields each get an event of their own.
+    pub(super) fn sends_one_token_per_event(self) -> bool {
+        match self {
+            LlamaServer => true,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+        }
     }
 
     pub(super) fn reports_cached_tokens(self) -> bool {
-        !matches!(self, Ollama | Generic)
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang | Openai => true,
+            Ollama | Generic => false,
+        }
     }
 
     /// Whether its metrics describe recent iterations, so that a log of them must be kept.
     pub(super) fn logs_iterations(self) -> bool {
-        matches!(self, Trtllm | Sglang)
-    }
-
-    /// Whether an error after the 200 reaches the client with its message.
-    pub(super) fn has_error_events(self) -> bool {
-        !matches!(self, Trtllm | Ollama)
+        match self {
+            Trtllm | Sglang => true,
+            Vllm | LlamaServer | Ollama | Openai | Generic => false,
+        }
     }
 }

@@ -3,6 +3,8 @@
 use rand::{Rng, RngExt};
 use serde::Serialize;
 
+use super::request::GenerationEndpoint;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
@@ -33,36 +35,202 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    /// At most one fault, each with the probability of its share.
-    pub(super) fn draw(shares: &[(Self, f64)], random: &mut impl Rng) -> Option<Self> {
-        let mut point: f64 = random.random();
-        shares.iter().find_map(|&(fault, share)| {
-            point -= share;
-            (point < 0.0).then_some(fault)
-        })
+    /// Draws at most one fault, each with the probability of its share.
+    pub(super) fn draw(shares: &[(Self, f64)], rng: &mut impl Rng) -> Option<Self> {
+        let mut remaining: f64 = rng.random();
+        for &(fault, share) in shares {
+            remaining -= share;
+            if remaining < 0.0 {
+                return Some(fault);
+            }
+        }
+        None
     }
 
-    /// These come from the parser of chat output, which does not run on completions.
-    pub(super) fn needs_chat(self) -> bool {
-        matches!(self, Self::Harmony | Self::LeakedTokens | Self::LeakedStripped)
+    pub(super) fn applies_to(self, endpoint: GenerationEndpoint) -> bool {
+        match endpoint {
+            GenerationEndpoint::Chat => true,
+            GenerationEndpoint::Completions => !self.comes_from_chat_parser(),
+        }
+    }
+
+    /// Whether, on a real engine, the fault arises in the parser of chat output.
+    fn comes_from_chat_parser(self) -> bool {
+        match self {
+            Self::Harmony | Self::LeakedTokens | Self::LeakedStripped => true,
+            Self::Reset
+            | Self::Timeout
+            | Self::Stalled
+            | Self::Truncated
+            | Self::Malformed
+            | Self::Aborted
+            | Self::RateLimited
+            | Self::ContextOverflow
+            | Self::Http4xx
+            | Self::Http5xx
+            | Self::StreamError
+            | Self::Degenerate
+            | Self::SilentDrop
+            | Self::Empty
+            | Self::WrongAnswer => false,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::ErrorKind;
+    use std::time::Duration;
+
     use rand::SeedableRng;
     use rand::rngs::ChaCha8Rng;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::sim::test_client::*;
+    use crate::sim::{Config, Engine, Simulator};
+
+    /// A simulator that injects `fault` into every request.
+    fn start_failing(fault: Fault, engine: Engine) -> Simulator {
+        start(Config { faults: vec![(fault, 1.0)], ..instant(engine) })
+    }
+
+    fn chat_with_fault(fault: Fault, engine: Engine) -> RawResponse {
+        start_failing(fault, engine).post(CHAT, &chat(json!({})))
+    }
 
     #[test]
     fn each_fault_gets_its_share() {
         let shares = [(Fault::Reset, 0.1), (Fault::Stalled, 0.0), (Fault::Empty, 0.3)];
-        let mut random = ChaCha8Rng::seed_from_u64(1);
-        let draws: Vec<_> = (0..10_000).map(|_| Fault::draw(&shares, &mut random)).collect();
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let draws: Vec<_> = (0..10_000).map(|_| Fault::draw(&shares, &mut rng)).collect();
         let count = |fault| draws.iter().filter(|&&drawn| drawn == Some(fault)).count();
         assert!((900..1100).contains(&count(Fault::Reset)));
         assert!((2850..3150).contains(&count(Fault::Empty)));
         assert_eq!(count(Fault::Stalled), 0);
+    }
+
+    #[test]
+    fn http_errors_have_their_status_and_are_counted_under_their_name() {
+        for (fault, name, status) in [
+            (Fault::RateLimited, "rate_limited", 429),
+            (Fault::ContextOverflow, "context_overflow", 400),
+            (Fault::Http4xx, "http_4xx", 400),
+            (Fault::Http5xx, "http_5xx", 500),
+        ] {
+            let simulator = start_failing(fault, Engine::Vllm);
+            assert_eq!(simulator.post(CHAT, &chat(json!({}))).status, status);
+            let truth = simulator.truth();
+            assert_eq!(truth["faults"], json!({name: 1}));
+            assert_eq!(truth["failed"], 1);
+            assert_eq!(truth["requests"][0]["fault"], name);
+        }
+    }
+
+    #[test]
+    fn broken_streams_break_each_in_its_own_way() {
+        let reset = chat_with_fault(Fault::Reset, Engine::Vllm);
+        assert_eq!(reset.status, 200);
+        assert_eq!(reset.error, Some(ErrorKind::ConnectionReset));
+
+        let truncated = chat_with_fault(Fault::Truncated, Engine::Vllm);
+        assert!(truncated.is_complete);
+        assert!(!truncated.ends_with_done());
+        assert!(!truncated.delta_text("content").is_empty());
+        assert!(truncated.all("/choices/0/finish_reason").is_empty());
+
+        let malformed = chat_with_fault(Fault::Malformed, Engine::Vllm);
+        let event = malformed.body.rsplit("data: ").nth(1).unwrap();
+        assert!(serde_json::from_str::<Value>(event).is_err());
+
+        let aborted = chat_with_fault(Fault::Aborted, Engine::Vllm);
+        assert_eq!(aborted.all("/choices/0/finish_reason"), ["abort"]);
+    }
+
+    #[test]
+    fn an_error_after_the_200_follows_the_dialect() {
+        struct StreamErrorCase {
+            engine: Engine,
+            has_event: bool,
+            has_done: bool,
+            is_complete: bool,
+        }
+        for StreamErrorCase { engine, has_event, has_done, is_complete } in [
+            StreamErrorCase { engine: Engine::Vllm, has_event: true, has_done: true, is_complete: true },
+            StreamErrorCase {
+                engine: Engine::LlamaServer,
+                has_event: true,
+                has_done: false,
+                is_complete: true,
+            },
+            StreamErrorCase { engine: Engine::Ollama, has_event: false, has_done: false, is_complete: true },
+            StreamErrorCase { engine: Engine::Trtllm, has_event: false, has_done: false, is_complete: false },
+        ] {
+            let response = chat_with_fault(Fault::StreamError, engine);
+            assert!(!response.delta_text("content").is_empty(), "{engine:?}");
+            assert_eq!(!response.all("/error/message").is_empty(), has_event, "{engine:?}");
+            assert_eq!(response.ends_with_done(), has_done, "{engine:?}");
+            assert_eq!(response.is_complete, is_complete, "{engine:?}");
+        }
+    }
+
+    #[test]
+    fn harmony_errors_affect_only_chat() {
+        let simulator = start_failing(Fault::Harmony, Engine::LlamaServer);
+        let error = simulator.post(CHAT, &chat(json!({}))).last("/error/message");
+        assert!(error.as_str().unwrap().contains("peg-native"));
+        assert!(simulator.post(COMPLETIONS, &completion(json!("Hi"), json!({}))).ends_with_done());
+        assert_eq!(simulator.truth()["faults"]["harmony"], 1);
+    }
+
+    #[test]
+    fn timeouts_and_stalls_last_until_the_client_disconnects() {
+        for (fault, has_output) in [(Fault::Timeout, false), (Fault::Stalled, true)] {
+            let simulator = start_failing(fault, Engine::Vllm);
+            let socket = simulator.send(CHAT, &chat(json!({})));
+            if has_output {
+                simulator.wait_for("prompt_tokens", 16);
+            } else {
+                simulator.wait_for("in_flight", 1);
+            }
+            socket.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
+            let response = RawResponse::read(socket);
+            assert!(response.error.is_some(), "{fault:?}");
+            assert!(!response.ends_with_done(), "{fault:?}");
+            assert_eq!(response.status == 200, has_output, "{fault:?}");
+            assert_eq!(!response.delta_text("content").is_empty(), has_output, "{fault:?}");
+            simulator.wait_for("disconnected", 1);
+        }
+    }
+
+    #[test]
+    fn corrupt_replies_end_normally() {
+        for (fault, prefix, billed_tokens) in [
+            (Fault::LeakedTokens, "<|channel|> ", 12),
+            (Fault::LeakedStripped, "assistantfinal ", 12),
+            (Fault::Degenerate, "!!!!!!!!!!!!", 12),
+            (Fault::SilentDrop, "", 12),
+            (Fault::Empty, "", 1),
+        ] {
+            let response = chat_with_fault(fault, Engine::Vllm);
+            let text = response.delta_text("content");
+            assert!(text.starts_with(prefix), "{fault:?}: {text}");
+            assert_eq!(text.is_empty(), prefix.is_empty(), "{fault:?}: {text}");
+            assert_eq!(response.all("/choices/0/finish_reason"), ["stop"]);
+            assert_eq!(response.last("/usage/completion_tokens"), billed_tokens);
+        }
+    }
+
+    #[test]
+    fn the_seed_decides_which_requests_fail_after_the_exempt_ones() {
+        let statuses = |seed| {
+            let faults = vec![(Fault::Http5xx, 0.5)];
+            let simulator = start(Config { faults, faults_after: 8, seed, ..instant(Engine::Vllm) });
+            (0..24).map(|_| simulator.post(CHAT, &chat(json!({}))).status).collect::<Vec<_>>()
+        };
+        let first = statuses(1);
+        assert_eq!(first[..8], [200; 8]);
+        assert_eq!(first, statuses(1));
+        assert_ne!(first, statuses(2));
     }
 }

@@ -1,6 +1,6 @@
 //! Hashes that stay the same across versions and machines, so that a seed always means the same run.
 
-/// Combines two values, with the finaliser of SplitMix64.
+/// Combines two values, with the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
 pub(super) fn mix(state: u64, value: u64) -> u64 {
     let mut bits = state.rotate_left(23).wrapping_add(value).wrapping_add(0x9e37_79b9_7f4a_7c15);
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -1,36 +1,38 @@
-//! A simulated LLM server that knows its own true timings.
+//! A simulated LLM server that records its own true timings.
 //!
-//! It is the yardstick for the client, so it shares no parsing, tokenizing or statistics with it.
+//! The client is checked against it, so it shares no parsing, tokenizing or statistics with the client.
 
+mod api_error;
+mod arithmetic;
 mod batch;
 mod cache;
 mod config;
 mod connection;
 mod discovery;
 mod engine;
+mod events;
 mod fault;
 mod generation;
 mod hash;
 mod iterations;
+mod json;
 mod metrics;
-mod refusal;
 mod reply;
 mod request;
 mod routes;
-mod server;
 mod speculation;
-mod sums;
+mod state;
 #[cfg(test)]
-mod tests;
+mod test_client;
 mod tokenizer;
 mod truth;
-mod wire;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
+use axum::serve::Listener as _;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
@@ -39,41 +41,40 @@ pub(crate) use engine::Engine;
 pub(crate) use fault::Fault;
 pub(crate) use speculation::Speculation;
 
-use connection::{Hangup, Listener};
-use server::Server;
+use connection::{CloseHandle, LimitedListener};
+use state::SimState;
 
-/// Every response carries it.
+/// Every response carries this header, so that no run against the simulator can pass for a real one.
 pub(crate) const SIMULATED_HEADER: &str = "x-bench-serving-simulated";
 
 /// A running server. Dropping it stops it and closes its connections.
 #[derive(Debug)]
 pub(crate) struct Simulator {
     address: SocketAddr,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    /// `None` only during drop.
+    thread: Option<ServerThread>,
+}
+
+#[derive(Debug)]
+struct ServerThread {
+    /// Dropping this ends the thread.
+    shutdown: oneshot::Sender<()>,
+    handle: JoinHandle<()>,
 }
 
 impl Simulator {
     /// Serves on a thread and a runtime of its own, so that a busy caller cannot delay a token.
     pub(crate) fn start(config: Config, address: SocketAddr) -> io::Result<Self> {
-        let (report, bound) = mpsc::channel();
-        let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name("simulator".to_owned()).spawn(move || {
-            let server = Arc::new(Server::new(config));
-            match listen(&server, address) {
-                Ok((runtime, listener)) => {
-                    let _ = report.send(axum::serve::Listener::local_addr(&listener));
-                    let service = routes::router(server).into_make_service_with_connect_info::<Hangup>();
-                    runtime.spawn(axum::serve(listener, service).into_future());
-                    let _ = runtime.block_on(stopped);
-                }
-                Err(error) => drop(report.send(Err(error))),
-            }
-        })?;
-        let address = bound.recv().map_err(io::Error::other)??;
-        Ok(Self { address, running: Some((stop, thread)) })
+        let (bound_sender, bound_receiver) = mpsc::channel();
+        let (shutdown, shutdown_receiver) = oneshot::channel();
+        let handle = thread::Builder::new()
+            .name("simulator".to_owned())
+            .spawn(move || serve(config, address, &bound_sender, shutdown_receiver))?;
+        let address = bound_receiver.recv().map_err(io::Error::other)??;
+        Ok(Self { address, thread: Some(ServerThread { shutdown, handle }) })
     }
 
-    /// Where a client on this machine reaches it.
+    /// The base URL for a client on this machine.
     pub(crate) fn url(&self) -> String {
         let mut address = self.address;
         if address.ip().is_unspecified() {
@@ -88,15 +89,60 @@ impl Simulator {
 
 impl Drop for Simulator {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            let _ = thread.join();
+        if let Some(thread) = self.thread.take() {
+            drop(thread.shutdown);
+            let _ = thread.handle.join();
         }
     }
 }
 
-fn listen(server: &Arc<Server>, address: SocketAddr) -> io::Result<(Runtime, Listener)> {
+/// Sends the bound address, or the error from binding, to `bound`. Then serves until `shutdown`.
+fn serve(
+    config: Config,
+    address: SocketAddr,
+    bound: &mpsc::Sender<io::Result<SocketAddr>>,
+    shutdown: oneshot::Receiver<()>,
+) {
+    let state = Arc::new(SimState::new(config));
+    let (runtime, listener) = match listen(&state, address) {
+        Ok(listening) => listening,
+        Err(error) => {
+            let _ = bound.send(Err(error));
+            return;
+        }
+    };
+    let _ = bound.send(listener.local_addr());
+    let service = routes::router(state).into_make_service_with_connect_info::<CloseHandle>();
+    runtime.spawn(axum::serve(listener, service).into_future());
+    let _ = runtime.block_on(shutdown);
+}
+
+fn listen(state: &Arc<SimState>, address: SocketAddr) -> io::Result<(Runtime, LimitedListener)> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let listener = runtime.block_on(async { Listener::bind(Arc::clone(server), address) })?;
+    let listener = runtime.block_on(async { LimitedListener::bind(Arc::clone(state), address) })?;
     Ok((runtime, listener))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::test_client::*;
+    use super::*;
+
+    #[test]
+    fn dropping_the_simulator_ends_its_streams() {
+        let simulator = start(Config { step_ms: 1e6, ..instant(Engine::Vllm) });
+        let socket = simulator.send(CHAT, &endless_chat());
+        simulator.wait_for("output_tokens", 1);
+        drop(simulator);
+        let response = RawResponse::read(socket);
+        assert!(!response.is_complete, "{response:?}");
+        assert_eq!(response.error, None, "{response:?}");
+    }
+
+    #[test]
+    fn a_port_in_use_is_an_error() {
+        let first = start(Config::default());
+        let error = Simulator::start(Config::default(), first.address).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::AddrInUse);
+    }
 }

@@ -4,95 +4,132 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
-use axum::extract::{self, ConnectInfo, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 
-use super::connection::Hangup;
-use super::refusal::{Cause, Refusal, json_response};
-use super::request::{Endpoint, Request};
-use super::server::Server;
-use super::truth::{self, Entry, Outcome};
-use super::{Engine, discovery, generation, metrics};
+use super::api_error::{ApiError, ApiErrorKind};
+use super::connection::CloseHandle;
+use super::json::json_response;
+use super::request::{GenerationEndpoint, GenerationRequest};
+use super::state::SimState;
+use super::truth::{self, InFlightRequest, TruthOutcome};
+use super::{SIMULATED_HEADER, discovery, generation, metrics};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
 /// Which routes exist depends on the engine, so one handler takes them all.
-pub(super) fn router(server: Arc<Server>) -> Router {
-    Router::new().fallback(handle).with_state(server)
+pub(super) fn router(state: Arc<SimState>) -> Router {
+    Router::new().fallback(handle).with_state(state)
 }
 
 async fn handle(
-    State(server): State<Arc<Server>>,
-    ConnectInfo(hangup): ConnectInfo<Hangup>,
-    request: extract::Request,
+    State(state): State<Arc<SimState>>,
+    ConnectInfo(close_handle): ConnectInfo<CloseHandle>,
+    request: Request,
 ) -> Response {
-    let engine = server.config.engine;
+    let engine = state.config.engine;
     let mut response =
-        route(&server, hangup, request).await.unwrap_or_else(|refusal| refusal.response(engine));
+        route(&state, close_handle, request).await.unwrap_or_else(|error| error.response(engine));
     let headers = response.headers_mut();
-    // So that no run against it can pass for a real one.
-    headers.insert(super::SIMULATED_HEADER, HeaderValue::from_static("true"));
-    if let Some(name) = engine.server_header() {
-        headers.insert(header::SERVER, HeaderValue::from_static(name));
-    }
-    if engine == Engine::Openai {
-        headers.insert("openai-version", HeaderValue::from_static("2020-10-01"));
-    }
-    if engine == Engine::LlamaServer {
-        headers.insert("keep-alive", HeaderValue::from_static("timeout=5, max=100"));
+    headers.insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
+    for &(name, value) in engine.response_headers() {
+        headers.insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
-async fn route(server: &Arc<Server>, hangup: Hangup, request: extract::Request) -> Result<Response, Refusal> {
+async fn route(
+    state: &Arc<SimState>,
+    close_handle: CloseHandle,
+    request: Request,
+) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
-    check_access(server, &head)?;
+    check_loaded(state, &head)?;
+    check_api_key(state, &head)?;
     match (&head.method, head.uri.path()) {
-        (&Method::POST, "/v1/chat/completions") => generate(server, hangup, Endpoint::Chat, body).await,
-        (&Method::POST, "/v1/completions") => generate(server, hangup, Endpoint::Completions, body).await,
-        (&Method::GET, "/truth") => Ok(json_response(truth::report(server))),
+        (&Method::POST, "/v1/chat/completions") => {
+            generate(state, close_handle, GenerationEndpoint::Chat, body).await
+        }
+        (&Method::POST, "/v1/completions") => {
+            generate(state, close_handle, GenerationEndpoint::Completions, body).await
+        }
+        (&Method::GET, "/truth") => Ok(json_response(truth::report(state))),
         (&Method::DELETE, "/truth") => {
-            server.truth().reset();
+            state.truth().reset();
             Ok(StatusCode::NO_CONTENT.into_response())
         }
-        (&Method::GET, path @ ("/metrics" | "/prometheus/metrics")) => metrics::get(server, path),
-        (&Method::GET, path) => discovery::get(server, path),
-        (&Method::POST, path) => discovery::post(server, path, &read(body).await?),
-        _ => Err(discovery::not_found()),
+        (&Method::GET, path @ ("/metrics" | "/prometheus/metrics")) => metrics::get(state, path),
+        (&Method::GET, path) => discovery::get(state, path),
+        (&Method::POST, path) => discovery::post(state, path, &read_body(body).await?),
+        _ => Err(ApiError::unknown_route()),
     }
 }
 
-fn check_access(server: &Server, head: &Parts) -> Result<(), Refusal> {
-    let path = head.uri.path();
-    if path != "/truth" && server.started.elapsed() < server.config.loading {
-        return Err(Cause::Loading.saying("Loading model"));
+fn check_loaded(state: &SimState, head: &Parts) -> Result<(), ApiError> {
+    if head.uri.path() != "/truth" && state.started.elapsed() < state.config.loading {
+        return Err(ApiErrorKind::Loading.with_message("Loading model"));
     }
-    let given =
-        head.headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    match &server.config.api_key {
-        Some(key) if path.starts_with("/v1/") && given != Some(key.as_bytes()) => {
-            Err(Cause::Unauthorized.saying("Invalid API Key"))
-        }
-        _ => Ok(()),
+    Ok(())
+}
+
+fn check_api_key(state: &SimState, head: &Parts) -> Result<(), ApiError> {
+    let Some(key) = &state.config.api_key else { return Ok(()) };
+    let authorization = head.headers.get(header::AUTHORIZATION);
+    let bearer_token = authorization.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    if head.uri.path().starts_with("/v1/") && bearer_token != Some(key.as_bytes()) {
+        return Err(ApiErrorKind::Unauthorized.with_message("Invalid API Key"));
     }
+    Ok(())
 }
 
 async fn generate(
-    server: &Arc<Server>,
-    hangup: Hangup,
-    endpoint: Endpoint,
+    state: &Arc<SimState>,
+    close_handle: CloseHandle,
+    endpoint: GenerationEndpoint,
     body: Body,
-) -> Result<Response, Refusal> {
-    let mut entry = Entry::open(server);
-    let request = read(body)
-        .await
-        .and_then(|body| Request::read(&server.config, endpoint, &body))
-        .inspect_err(|_| entry.record.outcome = Outcome::Refused)?;
-    generation::respond(server, hangup, entry, request).await
+) -> Result<Response, ApiError> {
+    let mut in_flight = InFlightRequest::open(state);
+    let parsed =
+        read_body(body).await.and_then(|body| GenerationRequest::parse(&state.config, endpoint, &body));
+    match parsed {
+        Ok(request) => generation::respond(state, close_handle, in_flight, request).await,
+        Err(error) => {
+            in_flight.record.outcome = TruthOutcome::Refused;
+            Err(error)
+        }
+    }
 }
 
-async fn read(body: Body) -> Result<Bytes, Refusal> {
-    let bytes = to_bytes(body, MAX_BODY_BYTES).await;
-    bytes.map_err(|error| Cause::Invalid.saying(format!("Cannot read the body: {error}")))
+async fn read_body(body: Body) -> Result<Bytes, ApiError> {
+    to_bytes(body, MAX_BODY_BYTES)
+        .await
+        .map_err(|error| ApiErrorKind::Invalid.with_message(format!("Cannot read the body: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::sim::test_client::*;
+    use crate::sim::{Config, Engine};
+
+    #[test]
+    fn an_api_key_keeps_other_clients_out() {
+        let simulator = start(Config { api_key: Some("right".to_owned()), ..instant(Engine::Vllm) });
+        let status_with_key = |key| {
+            let headers = format!("{CONNECTION_CLOSE}authorization: Bearer {key}\r\n");
+            RawResponse::read(simulator.send_raw("GET", "/v1/models", &headers, "")).status
+        };
+        assert_eq!(status_with_key("right"), 200);
+        assert_eq!(status_with_key("wrong"), 401);
+        assert_eq!(simulator.get("/v1/models").status, 401);
+    }
+
+    #[test]
+    fn only_the_truth_is_served_while_the_model_loads() {
+        let simulator = start(Config { loading: Duration::from_secs(1000), ..instant(Engine::LlamaServer) });
+        assert_eq!(simulator.get("/health").status, 503);
+        assert_eq!(simulator.get("/truth").status, 200);
+    }
 }

@@ -7,12 +7,14 @@ use std::collections::HashMap;
 
 use super::{hash, reply};
 
-const WORD_BYTES: usize = 8;
+const MAX_WORD_BYTES: usize = 8;
 /// Ids fit a signed 32-bit integer, as real ones do.
 const ID_MASK: u32 = u32::MAX >> 1;
-const REMEMBERED_PIECES: usize = 1 << 20;
+/// `IssuedTokens` forgets all its pieces when it holds this many, which bounds its memory.
+const MAX_ISSUED_TOKENS: usize = 1 << 20;
 
-pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+/// Splits a text into pieces, each the text of one token.
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (piece, rest) = text.split_at(first_piece_bytes(text)?);
         text = rest;
@@ -20,17 +22,22 @@ pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The length of the first piece, or `None` for an empty text.
 fn first_piece_bytes(text: &str) -> Option<usize> {
-    let body = text.strip_prefix(' ').filter(|rest| rest.starts_with(|next: char| !next.is_whitespace()));
-    let body = body.unwrap_or(text);
-    let word_bytes = body
-        .char_indices()
-        .map(|(start, character)| (start + character.len_utf8(), character))
-        .take_while(|&(end, character)| end <= WORD_BYTES && character.is_alphanumeric())
-        .last()
-        .map(|(end, _)| end);
-    let body_bytes = word_bytes.or_else(|| body.chars().next().map(char::len_utf8))?;
-    Some(text.len() - body.len() + body_bytes)
+    let body = match text.strip_prefix(' ') {
+        Some(rest) if rest.starts_with(|next: char| !next.is_whitespace()) => rest,
+        _ => text,
+    };
+    let space_bytes = text.len() - body.len();
+    let mut word_bytes = 0;
+    for character in body.chars() {
+        if !character.is_alphanumeric() || word_bytes + character.len_utf8() > MAX_WORD_BYTES {
+            break;
+        }
+        word_bytes += character.len_utf8();
+    }
+    let body_bytes = if word_bytes > 0 { word_bytes } else { body.chars().next()?.len_utf8() };
+    Some(space_bytes + body_bytes)
 }
 
 fn id_of(piece: &str) -> u32 {
@@ -41,34 +48,41 @@ pub(super) fn encode(text: &str) -> Vec<u32> {
     pieces(text).map(id_of).collect()
 }
 
-/// The chat template. It adds 14 tokens to a single message from the user.
-pub(super) fn chat_prompt(messages: &[(&str, String)]) -> String {
+/// Renders pairs of role and content as a prompt. It adds 14 tokens to a single message from the user.
+pub(super) fn apply_chat_template(messages: &[(&str, String)]) -> String {
     let turns = messages.iter().map(|(role, content)| format!("<|{role}|>\n{content}\n"));
     turns.chain(["<|assistant|>\n".to_owned()]).collect()
 }
 
-/// The pieces whose ids the tokenize routes have given out. An id is a hash, so only this can undo it.
+/// The pieces whose ids the tokenize routes have given out. An id is a hash, so decoding needs this table.
 #[derive(Default)]
-pub(super) struct Vocabulary(HashMap<u32, Box<str>>);
+pub(super) struct IssuedTokens(HashMap<u32, Box<str>>);
 
-impl Vocabulary {
+impl IssuedTokens {
     pub(super) fn encode(&mut self, text: &str) -> Vec<u32> {
-        pieces(text).map(|piece| self.remember(piece)).collect()
+        let mut ids = Vec::new();
+        for piece in pieces(text) {
+            ids.push(self.issue(piece));
+        }
+        ids
     }
 
-    fn remember(&mut self, piece: &str) -> u32 {
-        if self.0.len() >= REMEMBERED_PIECES {
+    fn issue(&mut self, piece: &str) -> u32 {
+        if self.0.len() >= MAX_ISSUED_TOKENS {
             self.0.clear();
         }
         let mut id = id_of(piece);
-        // Two pieces with one hash must still decode to themselves.
-        while **self.0.entry(id).or_insert_with(|| piece.into()) != *piece {
+        // Linear probing, so that two pieces with one hash still decode to themselves.
+        loop {
+            let stored: &str = self.0.entry(id).or_insert_with(|| piece.into());
+            if stored == piece {
+                return id;
+            }
             id = (id + 1) & ID_MASK;
         }
-        id
     }
 
-    /// An id that was never given out reads as an ordinary word, which is one token again.
+    /// An id that was never given out decodes to an ordinary word, which encodes to one token again.
     pub(super) fn decode(&self, ids: &[u32]) -> String {
         let mut text = String::new();
         for id in ids {
@@ -105,17 +119,17 @@ mod tests {
     #[test]
     fn the_template_adds_the_same_number_to_any_message() {
         for content in ["", "word", " spaces around ", "<|"] {
-            let prompt = chat_prompt(&[("user", content.to_owned())]);
+            let prompt = apply_chat_template(&[("user", content.to_owned())]);
             assert_eq!(encode(&prompt).len(), encode(content).len() + 14, "{content:?}");
         }
     }
 
     #[test]
     fn ids_decode_to_their_text_even_when_hashes_collide() {
-        let mut vocabulary = Vocabulary::default();
-        vocabulary.0.insert(id_of(" two"), "other".into());
-        let ids = vocabulary.encode("one two, naïve");
-        assert_eq!(vocabulary.decode(&ids), "one two, naïve");
-        assert_eq!(encode(&vocabulary.decode(&[1, 2, 3])).len(), 3);
+        let mut issued = IssuedTokens::default();
+        issued.0.insert(id_of(" two"), "other".into());
+        let ids = issued.encode("one two, naïve");
+        assert_eq!(issued.decode(&ids), "one two, naïve");
+        assert_eq!(encode(&issued.decode(&[1, 2, 3])).len(), 3);
     }
 }

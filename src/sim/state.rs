@@ -7,47 +7,48 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::Config;
-use super::batch::Batch;
+use super::batch::RunningBatch;
 use super::cache::PrefixCache;
-use super::iterations::Iterations;
-use super::tokenizer::Vocabulary;
-use super::truth::Truth;
+use super::iterations::IterationLog;
+use super::tokenizer::IssuedTokens;
+use super::truth::GroundTruth;
 
-pub(super) struct Server {
+pub(super) struct SimState {
     pub(super) config: Config,
     pub(super) started: Instant,
     /// `started` on the wall clock, since the Unix epoch.
     pub(super) started_unix: Duration,
-    pub(super) batch: Batch,
-    /// How many valid generation requests have arrived. Unlike the truth, it is never reset.
-    pub(super) accepted: AtomicU64,
-    /// Acceptance decays from here, so that it does not matter how long the server stood idle before.
+    pub(super) batch: RunningBatch,
+    /// How many valid generation requests have arrived. `DELETE /truth` does not reset it.
+    pub(super) valid_requests: AtomicU64,
+    /// When the first draft was verified. Acceptance decays from then, so idle time before it has no effect.
     pub(super) first_draft: OnceLock<Instant>,
-    /// Likewise for a slide in speed.
+    /// When the first decode step began. A `Slide` counts from then, so idle time before it has no effect.
     pub(super) first_step: OnceLock<Instant>,
     cache: Mutex<PrefixCache>,
-    iterations: Mutex<Iterations>,
-    vocabulary: Mutex<Vocabulary>,
-    truth: Mutex<Truth>,
+    iterations: Mutex<IterationLog>,
+    issued_tokens: Mutex<IssuedTokens>,
+    truth: Mutex<GroundTruth>,
 }
 
-impl Server {
+impl SimState {
     pub(super) fn new(config: Config) -> Self {
         Self {
             started: Instant::now(),
             started_unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            batch: Batch::new(config.slots),
-            accepted: AtomicU64::new(0),
+            batch: RunningBatch::new(config.slots),
+            valid_requests: AtomicU64::new(0),
             first_draft: OnceLock::new(),
             first_step: OnceLock::new(),
             cache: Mutex::default(),
             iterations: Mutex::default(),
-            vocabulary: Mutex::default(),
+            issued_tokens: Mutex::default(),
             truth: Mutex::default(),
             config,
         }
     }
 
+    /// Microseconds from the server's start to `instant`.
     pub(super) fn micros_at(&self, instant: Instant) -> u64 {
         instant.duration_since(self.started).as_micros() as u64
     }
@@ -60,15 +61,15 @@ impl Server {
         lock(&self.cache)
     }
 
-    pub(super) fn iterations(&self) -> MutexGuard<'_, Iterations> {
+    pub(super) fn iterations(&self) -> MutexGuard<'_, IterationLog> {
         lock(&self.iterations)
     }
 
-    pub(super) fn vocabulary(&self) -> MutexGuard<'_, Vocabulary> {
-        lock(&self.vocabulary)
+    pub(super) fn issued_tokens(&self) -> MutexGuard<'_, IssuedTokens> {
+        lock(&self.issued_tokens)
     }
 
-    pub(super) fn truth(&self) -> MutexGuard<'_, Truth> {
+    pub(super) fn truth(&self) -> MutexGuard<'_, GroundTruth> {
         lock(&self.truth)
     }
 }

@@ -1,18 +1,24 @@
-use super::*;
+use serde_json::{Value, json};
+
+use crate::sim::test_client::*;
+use crate::sim::{Config, Engine, Simulator};
 
 /// The values of the series with exactly this name.
-fn values(page: &Answer, name: &str) -> Vec<f64> {
+fn values(page: &RawResponse, name: &str) -> Vec<f64> {
     let lines = page.body.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
     lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
 }
 
+/// A JSON number or array of numbers, as a list.
 fn numbers(value: &Value) -> Vec<f64> {
-    let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    list.iter().map(|number| number.as_f64().unwrap()).collect()
+    match value.as_array() {
+        Some(list) => list.iter().map(|number| number.as_f64().unwrap()).collect(),
+        None => vec![value.as_f64().unwrap()],
+    }
 }
 
 /// A simulator that has served the same prompt of 40 tokens twice.
-fn used(config: Config) -> Simulator {
+fn start_with_history(config: Config) -> Simulator {
     let simulator = start(config);
     for _ in 0..2 {
         simulator.post(COMPLETIONS, &completion(json!("word ".repeat(39)), json!({})));
@@ -20,8 +26,10 @@ fn used(config: Config) -> Simulator {
     simulator
 }
 
+/// Each of `series` is a metric's name, and the key of the value in `/truth` that it must equal.
 fn assert_equal_to_truth(simulator: &Simulator, path: &str, series: &[(&str, &str)]) {
-    let (page, truth) = (simulator.get(path), simulator.truth());
+    let page = simulator.get(path);
+    let truth = simulator.truth();
     for (name, key) in series {
         assert!(numbers(&truth[key])[0] > 0.0, "{key}");
         assert_eq!(values(&page, name), numbers(&truth[key]), "{name}");
@@ -30,7 +38,7 @@ fn assert_equal_to_truth(simulator: &Simulator, path: &str, series: &[(&str, &st
 
 #[test]
 fn vllms_counters_equal_the_truth_and_outlive_its_reset() {
-    let simulator = used(speculating(Engine::Vllm));
+    let simulator = start_with_history(speculating(Engine::Vllm));
     let series = [
         ("vllm:spec_decode_num_drafts_total", "steps"),
         ("vllm:spec_decode_num_draft_tokens_total", "drafted"),
@@ -41,11 +49,13 @@ fn vllms_counters_equal_the_truth_and_outlive_its_reset() {
         ("vllm:generation_tokens_total", "output_tokens"),
     ];
     assert_equal_to_truth(&simulator, "/metrics", &series);
-    Answer::read(simulator.send_with("DELETE", "/truth", "connection: close\r\n", ""));
+    simulator.reset_truth();
     let page = simulator.get("/metrics");
     assert_eq!(values(&page, "vllm:generation_tokens_total"), [200.0]);
     assert!(values(&page, "vllm:spec_decode_num_drafts_created")[0] > 1e9);
-    assert!(!used(instant(Engine::Vllm)).get("/metrics").body.contains("spec_decode"));
+
+    let without_speculation = start_with_history(instant(Engine::Vllm)).get("/metrics");
+    assert!(!without_speculation.body.contains("spec_decode"));
 }
 
 #[test]
@@ -67,7 +77,7 @@ fn gauges_follow_the_queue_and_return_to_zero() {
 
 #[test]
 fn llama_server_leaves_cached_tokens_out_of_its_prompt_counter() {
-    let simulator = used(speculating(Engine::LlamaServer));
+    let simulator = start_with_history(speculating(Engine::LlamaServer));
     assert_eq!(values(&simulator.get("/metrics"), "llamacpp:prompt_tokens_total"), [48.0]);
     let series = [
         ("llamacpp:spec_decode_num_drafts_total", "steps"),
@@ -80,7 +90,7 @@ fn llama_server_leaves_cached_tokens_out_of_its_prompt_counter() {
 fn sglangs_acceptance_length_includes_the_bonus_token() {
     let mut config = instant(Engine::Sglang);
     config.speculation.acceptance = vec![1.0, 0.0];
-    let simulator = used(config);
+    let simulator = start_with_history(config);
     let page = simulator.get("/metrics");
     assert_eq!(values(&page, "sglang:spec_accept_length"), [2.0]);
     assert_eq!(values(&page, "sglang:spec_accept_rate"), [0.5]);
@@ -89,7 +99,7 @@ fn sglangs_acceptance_length_includes_the_bonus_token() {
 
 #[test]
 fn trtllms_records_add_up_to_the_truth_and_are_gone_once_read() {
-    let simulator = used(Config { step_ms: 0.5, ..speculating(Engine::Trtllm) });
+    let simulator = start_with_history(Config { step_ms: 0.5, ..speculating(Engine::Trtllm) });
     let records = simulator.get("/metrics").json();
     for (field, key) in [
         ("numRequestsWithDraftTokens", "steps"),
@@ -109,7 +119,7 @@ fn trtllms_records_add_up_to_the_truth_and_are_gone_once_read() {
 
 #[test]
 fn trtllms_exporter_has_two_families_and_empties_the_records() {
-    let simulator = used(Config { trtllm_prometheus: true, ..speculating(Engine::Trtllm) });
+    let simulator = start_with_history(Config { trtllm_prometheus: true, ..speculating(Engine::Trtllm) });
     assert_eq!(simulator.get("/metrics").json(), json!([]));
     let series = [
         ("trtllm_spec_decode_num_draft_tokens_total", "drafted"),
@@ -122,7 +132,7 @@ fn trtllms_exporter_has_two_families_and_empties_the_records() {
 #[test]
 fn metrics_that_are_off_look_as_they_do_on_the_engine() {
     for (engine, status) in [(Engine::Vllm, 404), (Engine::LlamaServer, 501), (Engine::Trtllm, 200)] {
-        let page = used(Config { metrics: false, ..instant(engine) }).get("/metrics");
+        let page = start_with_history(Config { metrics: false, ..instant(engine) }).get("/metrics");
         assert_eq!(page.status, status);
         assert_eq!(page.body == "[]", engine == Engine::Trtllm);
     }

@@ -1,0 +1,220 @@
+//! Error responses, in each engine's JSON shape and wording.
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::json::json_response;
+
+#[derive(Debug)]
+pub(super) struct ApiError {
+    kind: ApiErrorKind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum ApiErrorKind {
+    Invalid,
+    /// The body does not fit the request's schema.
+    Schema,
+    ContextOverflow {
+        prompt_tokens: u32,
+        context: u32,
+    },
+    Unauthorized,
+    UnknownModel,
+    UnknownRoute,
+    RateLimited,
+    Internal,
+    Unsupported,
+    Loading,
+}
+
+impl ApiErrorKind {
+    pub(super) fn with_message(self, message: impl Into<String>) -> ApiError {
+        ApiError { kind: self, message: message.into() }
+    }
+
+    fn status(self) -> StatusCode {
+        match self {
+            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } => StatusCode::BAD_REQUEST,
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::UnknownModel | Self::UnknownRoute => StatusCode::NOT_FOUND,
+            Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Unsupported => StatusCode::NOT_IMPLEMENTED,
+            Self::Loading => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    /// The error's `type` on the engines that are written in Python.
+    fn python_type(self) -> &'static str {
+        match self {
+            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } => "BadRequestError",
+            Self::Unauthorized => "AuthenticationError",
+            Self::UnknownModel | Self::UnknownRoute => "NotFoundError",
+            Self::RateLimited => "RateLimitError",
+            Self::Internal => "InternalServerError",
+            Self::Unsupported => "NotImplementedError",
+            Self::Loading => "ServiceUnavailableError",
+        }
+    }
+
+    fn llama_server_type(self) -> &'static str {
+        match self {
+            Self::Invalid | Self::Schema => "invalid_request_error",
+            Self::ContextOverflow { .. } => "exceed_context_size_error",
+            Self::Unauthorized => "authentication_error",
+            Self::UnknownModel | Self::UnknownRoute => "not_found_error",
+            Self::RateLimited | Self::Loading => "unavailable_error",
+            Self::Internal => "server_error",
+            Self::Unsupported => "not_supported_error",
+        }
+    }
+
+    fn openai_type(self) -> &'static str {
+        match self {
+            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } | Self::Unauthorized => {
+                "invalid_request_error"
+            }
+            Self::UnknownModel | Self::UnknownRoute => "not_found_error",
+            Self::RateLimited => "rate_limit_error",
+            Self::Internal | Self::Unsupported | Self::Loading => "api_error",
+        }
+    }
+
+    fn openai_code(self) -> Option<&'static str> {
+        match self {
+            Self::ContextOverflow { .. } => Some("context_length_exceeded"),
+            Self::Unauthorized => Some("invalid_api_key"),
+            Self::UnknownModel => Some("model_not_found"),
+            Self::RateLimited => Some("rate_limit_exceeded"),
+            Self::Invalid
+            | Self::Schema
+            | Self::UnknownRoute
+            | Self::Internal
+            | Self::Unsupported
+            | Self::Loading => None,
+        }
+    }
+}
+
+impl ApiError {
+    pub(super) fn context_overflow(engine: Engine, prompt_tokens: u32, context: u32) -> Self {
+        let message = match engine {
+            Vllm | Openai | Generic => format!(
+                "This model's maximum context length is {context} tokens. However, your request needs at \
+                 least {prompt_tokens} tokens. Please reduce the length of the input prompt."
+            ),
+            Trtllm => {
+                format!("The prompt length ({prompt_tokens}) should not exceed max_num_tokens ({context})")
+            }
+            LlamaServer => format!(
+                "request ({prompt_tokens} tokens) exceeds the available context size ({context} tokens), \
+                 try increasing it"
+            ),
+            Sglang => format!(
+                "The input ({prompt_tokens} tokens) is longer than the model's context length \
+                 ({context} tokens)."
+            ),
+            Ollama => "the input length exceeds the context length".to_owned(),
+        };
+        ApiErrorKind::ContextOverflow { prompt_tokens, context }.with_message(message)
+    }
+
+    pub(super) fn unknown_model(engine: Engine, model: &str) -> Self {
+        let message = match engine {
+            Ollama => format!("model '{model}' not found"),
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => {
+                format!("The model `{model}` does not exist.")
+            }
+        };
+        ApiErrorKind::UnknownModel.with_message(message)
+    }
+
+    pub(super) fn unknown_route() -> Self {
+        ApiErrorKind::UnknownRoute.with_message("File Not Found")
+    }
+
+    pub(super) fn response(&self, engine: Engine) -> Response {
+        let status = self.kind.status();
+        let mut response = (status, json_response(self.body(engine))).into_response();
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+
+    fn body(&self, engine: Engine) -> Value {
+        match (engine, self.kind) {
+            (Vllm | Trtllm | Sglang, ApiErrorKind::UnknownRoute) => json!({"detail": "Not Found"}),
+            (Vllm | Sglang, ApiErrorKind::Unauthorized) => json!({"error": "Unauthorized"}),
+            (Trtllm, ApiErrorKind::Schema) => json!({"error": self.message}),
+            (Trtllm | Sglang, _) => self.flat_body(engine),
+            (Vllm | LlamaServer | Ollama | Openai | Generic, _) => self.nested_body(engine),
+        }
+    }
+
+    /// The error's fields under an `error` key. An error event in a stream has this shape on every engine.
+    pub(super) fn nested_body(&self, engine: Engine) -> Value {
+        json!({ "error": self.fields(engine) })
+    }
+
+    fn flat_body(&self, engine: Engine) -> Value {
+        let mut body = self.fields(engine);
+        body["object"] = json!("error");
+        body
+    }
+
+    fn fields(&self, engine: Engine) -> Value {
+        let Self { kind, message } = self;
+        let status = kind.status().as_u16();
+        match engine {
+            Vllm | Trtllm | Sglang => {
+                json!({"message": message, "type": kind.python_type(), "code": status, "param": null})
+            }
+            LlamaServer => {
+                let mut fields =
+                    json!({"message": message, "type": kind.llama_server_type(), "code": status});
+                if let ApiErrorKind::ContextOverflow { prompt_tokens, context } = kind {
+                    fields["n_prompt_tokens"] = json!(prompt_tokens);
+                    fields["n_ctx"] = json!(context);
+                }
+                fields
+            }
+            Ollama => json!({"message": message, "type": kind.openai_type(), "code": null, "param": null}),
+            Openai | Generic => {
+                let code = kind.openai_code();
+                json!({"message": message, "type": kind.openai_type(), "code": code, "param": null})
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::Config;
+    use crate::sim::test_client::*;
+
+    #[test]
+    fn an_overflow_has_each_engines_shape_and_words() {
+        for (engine, pointer, phrase) in [
+            (Vllm, "/error/message", "maximum context length is 10"),
+            (Trtllm, "/message", "should not exceed max_num_tokens"),
+            (LlamaServer, "/error/type", "exceed_context_size_error"),
+            (Sglang, "/message", "is longer than the model's context length"),
+            (Ollama, "/error/message", "exceeds the context length"),
+            (Openai, "/error/code", "context_length_exceeded"),
+        ] {
+            let simulator = start(Config { context: 10, ..instant(engine) });
+            let response = simulator.post(CHAT, &chat(json!({})));
+            assert_eq!(response.status, 400);
+            let body = response.json();
+            let text = body.pointer(pointer).unwrap().as_str().unwrap();
+            assert!(text.contains(phrase), "{response:?}");
+            assert_eq!(simulator.truth()["refused"], 1);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What the last events of a stream report: usage, timings and speculation metrics.
+//!
+//! The `_fields` methods return JSON fields to append to an open object, each with its leading comma.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{SseWriter, field};
+use crate::sim::Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::reply::PlannedFinishReason;
+use crate::sim::speculation::DraftTally;
+
+pub(in crate::sim) struct FinalStats {
+    pub(in crate::sim) reason: PlannedFinishReason,
+    pub(in crate::sim) cached_tokens: u32,
+    pub(in crate::sim) output_tokens: u32,
+    pub(in crate::sim) reasoning_tokens: u32,
+    pub(in crate::sim) prefill: Duration,
+    pub(in crate::sim) decode: Duration,
+    /// Present if tokens were drafted and the stream reports them.
+    pub(in crate::sim) drafts: Option<DraftTally>,
+}
+
+/// An engine's names for a request's speculation metrics.
+struct DraftKeys {
+    steps: &'static str,
+    drafted: &'static str,
+    accepted: &'static str,
+    histogram: &'static str,
+}
+
+const VLLM_DRAFT_KEYS: DraftKeys = DraftKeys {
+    steps: "num_spec_steps",
+    drafted: "num_draft_tokens",
+    accepted: "num_accepted_draft_tokens",
+    histogram: "acceptance_histogram",
+};
+const TRTLLM_DRAFT_KEYS: DraftKeys = DraftKeys {
+    steps: "num_spec_steps",
+    drafted: "total_draft_tokens",
+    accepted: "total_accepted_draft_tokens",
+    histogram: "acceptance_histogram",
+};
+const SGLANG_DRAFT_KEYS: DraftKeys = DraftKeys {
+    steps: "spec_verify_ct",
+    drafted: "spec_num_proposed_drafts",
+    accepted: "spec_num_correct_drafts",
+    histogram: "spec_correct_drafts_histogram",
+};
+
+impl DraftKeys {
+    fn metrics(&self, drafts: &DraftTally) -> Value {
+        json!({
+            self.steps: drafts.steps,
+            self.drafted: drafts.drafted,
+            self.accepted: drafts.accepted,
+            self.histogram: drafts.histogram(),
+        })
+    }
+}
+
+impl SseWriter {
+    pub(super) fn final_usage(&self, stats: &FinalStats) -> Value {
+        let mut usage = json!({
+            "prompt_tokens": self.prompt_tokens,
+            "total_tokens": self.prompt_tokens + stats.output_tokens,
+            "completion_tokens": stats.output_tokens,
+        });
+        if self.reports_cached_tokens {
+            usage["prompt_tokens_details"] = json!({"cached_tokens": stats.cached_tokens});
+        }
+        match self.engine {
+            Sglang => usage["reasoning_tokens"] = json!(stats.reasoning_tokens),
+            Vllm if stats.reasoning_tokens == 0 => {}
+            Vllm | Openai => {
+                usage["completion_tokens_details"] = json!({"reasoning_tokens": stats.reasoning_tokens});
+            }
+            Trtllm | LlamaServer | Ollama | Generic => {}
+        }
+        usage
+    }
+
+    /// The fields that follow `finish_reason` inside the choice.
+    pub(super) fn finish_choice_fields(&self, stats: &FinalStats) -> String {
+        match self.engine {
+            Vllm => field("stop_reason", Value::Null),
+            Trtllm => {
+                let mut fields = field("stop_reason", Value::Null);
+                if let Some(drafts) = &stats.drafts {
+                    fields += &field("speculative_decoding", TRTLLM_DRAFT_KEYS.metrics(drafts));
+                }
+                fields
+            }
+            Sglang => field("matched_stop", Value::Null),
+            LlamaServer | Ollama | Openai | Generic => String::new(),
+        }
+    }
+
+    /// The fields of an event that only reports speculation metrics, if the engine sends one.
+    pub(super) fn draft_event_fields(&self, stats: &FinalStats) -> Option<String> {
+        let drafts = stats.drafts.as_ref()?;
+        match self.engine {
+            Sglang => {
+                Some(field("sglext", json!({"spec_tokens_details": SGLANG_DRAFT_KEYS.metrics(drafts)})))
+            }
+            Vllm | Trtllm | LlamaServer | Ollama | Openai | Generic => None,
+        }
+    }
+
+    /// The fields of the separate event that carries the final usage.
+    pub(super) fn usage_event_fields(&self, stats: &FinalStats) -> String {
+        let mut fields = field("usage", self.final_usage(stats));
+        match self.engine {
+            Vllm => {
+                if let Some(drafts) = &stats.drafts {
+                    fields +=
+                        &field("metrics", json!({"speculative_decoding": VLLM_DRAFT_KEYS.metrics(drafts)}));
+                }
+            }
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => {}
+        }
+        fields
+    }
+
+    /// The fields that only the last event before `[DONE]` carries.
+    pub(super) fn last_event_fields(&self, stats: &FinalStats) -> String {
+        match self.engine {
+            Vllm => field("system_fingerprint", json!(format!("vllm-{}-sim", Vllm.version()))),
+            LlamaServer => field("timings", self.llama_server_timings(stats)),
+            Trtllm | Sglang | Ollama | Openai | Generic => String::new(),
+        }
+    }
+
+    fn llama_server_timings(&self, stats: &FinalStats) -> Value {
+        let mut timings = json!({"cache_n": stats.cached_tokens});
+        for (phase, tokens, time) in [
+            ("prompt", self.prompt_tokens - stats.cached_tokens, stats.prefill),
+            ("predicted", stats.output_tokens, stats.decode),
+        ] {
+            let seconds = time.as_secs_f64();
+            timings[format!("{phase}_n")] = json!(tokens);
+            timings[format!("{phase}_ms")] = json!(seconds * 1e3);
+            timings[format!("{phase}_per_token_ms")] = json!(seconds * 1e3 / f64::from(tokens));
+            timings[format!("{phase}_per_second")] = json!(f64::from(tokens) / seconds);
+        }
+        if let Some(drafts) = &stats.drafts {
+            timings["draft_n"] = json!(drafts.drafted);
+            timings["draft_n_accepted"] = json!(drafts.accepted);
+        }
+        timings
+    }
+}

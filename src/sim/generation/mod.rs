@@ -1,0 +1,380 @@
+//! Runs one request through the simulated model: queue, prefill, then one decode step at a time.
+//!
+//! Each request's steps end at absolute deadlines, so a late wake-up delays one chunk and not all that
+//! follow. The connection's task polls the generation directly. So a chunk is written to the socket in the
+//! same poll in which it is timed, and a client that disconnects drops the generation and frees its slot.
+
+#[cfg(test)]
+mod tests;
+
+use std::future::pending;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::{Instant, sleep_until};
+
+use super::api_error::ApiError;
+use super::batch::BatchSlot;
+use super::connection::CloseHandle;
+use super::engine::StreamErrorStyle;
+use super::events::{FinalStats, OutputChannel, SseWriter};
+use super::reply::{PlannedEnding, PlannedFinishReason, PlannedReply};
+use super::request::{GenerationEndpoint, GenerationRequest};
+use super::speculation::DraftTally;
+use super::state::SimState;
+use super::truth::{InFlightRequest, TruthOutcome};
+use super::{Fault, hash};
+
+/// Room for a typical event, so that writing one allocates once.
+const FRAME_BYTES: usize = 384;
+
+pub(super) async fn respond(
+    state: &Arc<SimState>,
+    close_handle: CloseHandle,
+    mut in_flight: InFlightRequest,
+    request: GenerationRequest,
+) -> Result<Response, ApiError> {
+    let config = &state.config;
+    let request_number = state.valid_requests.fetch_add(1, Relaxed) + 1;
+    in_flight.record.number = Some(request_number);
+    in_flight.record.prompt_tokens = request.prompt_tokens();
+    in_flight.record.max_tokens = request.max_tokens;
+
+    let mut rng = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, request_number));
+    let mut reply = PlannedReply::new(config, &request);
+    if let Some(fault) = choose_fault(state, request.endpoint, request_number, &mut rng) {
+        in_flight.record_fault(fault);
+        if fault == Fault::Timeout {
+            return pending().await;
+        }
+        if let Err(error) = reply.apply_fault(fault, config, &mut rng) {
+            in_flight.record.outcome = TruthOutcome::Failed;
+            return Err(error);
+        }
+    }
+
+    let generation = Generation {
+        state: Arc::clone(state),
+        events: SseWriter::new(state, &request, request_number),
+        slot: None,
+        deadline: in_flight.arrival,
+        prefill_end: in_flight.arrival,
+        generated_tokens: 0,
+        sent_tokens: 0,
+        text_buffer: String::new(),
+        drafts: DraftTally::default(),
+        rng,
+        close_handle,
+        in_flight,
+        request,
+        reply,
+    };
+    Ok(Box::new(generation).into_response().await)
+}
+
+fn choose_fault(
+    state: &SimState,
+    endpoint: GenerationEndpoint,
+    request_number: u64,
+    rng: &mut ChaCha8Rng,
+) -> Option<Fault> {
+    let config = &state.config;
+    // Drawn even for an exempt request, so that the exemption does not shift its later random numbers.
+    let fault = Fault::draw(&config.faults, rng)?;
+    let is_exempt = request_number <= config.faults_after || state.batch.running() < config.faults_from_load;
+    if is_exempt || !fault.applies_to(endpoint) {
+        return None;
+    }
+    Some(fault)
+}
+
+struct Generation {
+    state: Arc<SimState>,
+    close_handle: CloseHandle,
+    in_flight: InFlightRequest,
+    request: GenerationRequest,
+    reply: PlannedReply,
+    events: SseWriter,
+    /// Held from the end of queueing until the last event.
+    slot: Option<BatchSlot>,
+    /// When prefill or the latest step was due to end, however late the task woke.
+    deadline: Instant,
+    prefill_end: Instant,
+    generated_tokens: u32,
+    sent_tokens: u32,
+    drafts: DraftTally,
+    rng: ChaCha8Rng,
+    /// The text of the event being written. It is a field so that its allocation is reused.
+    text_buffer: String,
+}
+
+impl Generation {
+    async fn into_response(mut self: Box<Self>) -> Response {
+        // Returning sends the headers, so awaiting the first frame here holds them back.
+        let first_frame = if self.state.config.engine.sends_headers_before_prefill() {
+            None
+        } else {
+            self.next_frame().await
+        };
+        let later_frames = stream::unfold(self, |mut generation| async {
+            generation.next_frame().await.map(|frame| (frame, generation))
+        });
+        let body = Body::from_stream(stream::iter(first_frame).chain(later_frames));
+        ([(header::CONTENT_TYPE, "text/event-stream; charset=utf-8")], body).into_response()
+    }
+
+    /// The next events that are written together. `None` ends the body, and an error drops the connection.
+    async fn next_frame(&mut self) -> Option<io::Result<String>> {
+        if self.sent_tokens == self.reply.tokens {
+            return match self.end_body().await {
+                Ok(()) => None,
+                Err(error) => Some(Err(error)),
+            };
+        }
+        let mut frame = String::with_capacity(FRAME_BYTES);
+        if self.generated_tokens == 0 {
+            self.prefill().await;
+            self.events.write_start(&mut frame);
+            self.write_unsent_tokens(&mut frame);
+        }
+        while frame.is_empty() && self.sent_tokens < self.reply.tokens {
+            self.decode_step().await;
+            let unsent_tokens = self.generated_tokens - self.sent_tokens;
+            if unsent_tokens >= self.state.config.stream_interval
+                || self.generated_tokens == self.reply.tokens
+            {
+                self.write_unsent_tokens(&mut frame);
+            }
+        }
+        Some(Ok(frame))
+    }
+
+    /// Waits for a slot and processes the prompt, which yields the first token.
+    async fn prefill(&mut self) {
+        let mut slot = self.state.batch.acquire_slot(self.in_flight.arrival).await;
+        let cached_tokens = self.cache_prompt();
+        let config = &self.state.config;
+        let record = &mut self.in_flight.record;
+        let prompt_tokens = record.prompt_tokens;
+        record.slot_us = Some(self.state.micros_at(slot.acquired_at));
+        record.cached_tokens = cached_tokens;
+        slot.kv_tokens.add(prompt_tokens.into());
+
+        self.prefill_end = slot.acquired_at + config.prefill_time(prompt_tokens - cached_tokens);
+        if config.prefill_jitter_ms > 0.0 {
+            let jitter_ms = self.rng.random::<f64>() * config.prefill_jitter_ms;
+            self.prefill_end += Duration::from_secs_f64(jitter_ms / 1e3);
+        }
+        self.slot = Some(slot);
+        self.deadline = self.prefill_end;
+        wait_until(self.deadline).await;
+        self.generated_tokens = 1;
+        self.state.truth().update_totals(|totals| {
+            totals.prompt_tokens += u64::from(prompt_tokens);
+            totals.cached_tokens += u64::from(cached_tokens);
+        });
+    }
+
+    /// Stores the prompt in the prefix cache, and returns how many of its tokens need no prefill.
+    fn cache_prompt(&mut self) -> u32 {
+        // Taken out of the request, so that a long prompt is not kept in memory while its reply streams.
+        let prompt = std::mem::take(&mut self.request.prompt);
+        if !self.state.config.prefix_cache {
+            return 0;
+        }
+        let cached_tokens = self.state.cache().insert(self.request.cache_salt, &prompt);
+        if self.request.reuse_cache { cached_tokens } else { 0 }
+    }
+
+    async fn decode_step(&mut self) {
+        let mut step_time = self.state.config.step_time(self.state.batch.running());
+        if let Some(slide) = self.state.config.slide {
+            let first_step = *self.state.first_step.get_or_init(|| self.deadline);
+            step_time = step_time.div_f64(slide.relative_speed(self.deadline.duration_since(first_step)));
+        }
+        self.deadline += step_time;
+        wait_until(self.deadline).await;
+        // A draft that runs past the end of the reply still counts in full, as it does on vLLM.
+        let new_tokens = 1 + self.verify_draft() as u32;
+        self.generated_tokens += new_tokens.min(self.reply.tokens - self.generated_tokens);
+    }
+
+    /// Returns how many drafted tokens this step accepted.
+    fn verify_draft(&mut self) -> usize {
+        let state = &self.state;
+        let speculation = &state.config.speculation;
+        let drafted = speculation.draft_length();
+        if drafted == 0 {
+            return 0;
+        }
+        let first_draft = *state.first_draft.get_or_init(|| self.deadline);
+        let since_first_draft = self.deadline.duration_since(first_draft);
+        let accepted =
+            speculation.accepted_tokens(self.rng.random(), state.batch.running(), since_first_draft);
+        self.drafts.add_step(drafted, accepted);
+        state.truth().update_totals(|totals| totals.drafts.add_step(drafted, accepted));
+        if state.config.engine.logs_iterations() {
+            state.iterations().record_step(self.deadline, &state.batch).drafts.add_step(drafted, accepted);
+        }
+        accepted
+    }
+
+    /// Writes the tokens that are generated but not sent and, after the reply's last token, its ending.
+    fn write_unsent_tokens(&mut self, frame: &mut String) {
+        self.count_output(u64::from(self.generated_tokens - self.sent_tokens));
+        let stats = self.final_stats();
+        let mut wrote_text = false;
+        while self.sent_tokens < self.generated_tokens {
+            let (channel, positions) = self.next_event_tokens();
+            self.sent_tokens = positions.end;
+            self.text_buffer.clear();
+            if self.is_streamed(channel) {
+                self.reply.write_text(positions, &mut self.text_buffer);
+            }
+            if !self.text_buffer.is_empty() {
+                let stats = if self.sent_tokens == self.reply.tokens { stats.as_ref() } else { None };
+                self.events.write_text(frame, channel, &self.text_buffer, self.sent_tokens, stats);
+                wrote_text = true;
+            }
+        }
+        if self.sent_tokens == self.reply.tokens {
+            self.write_ending(frame, stats);
+        }
+        let record = &mut self.in_flight.record;
+        record.output_tokens = self.sent_tokens;
+        if wrote_text {
+            let now_us = self.state.micros_at(Instant::now());
+            record.first_token_us.get_or_insert(now_us);
+            record.last_token_us = Some(now_us);
+        }
+    }
+
+    fn count_output(&mut self, tokens: u64) {
+        self.state.truth().update_totals(|totals| totals.output_tokens += tokens);
+        if let Some(slot) = &mut self.slot {
+            slot.kv_tokens.add(tokens);
+        }
+        // Iterations are logged without speculation too, because they also report the batch's load.
+        if self.state.config.engine.logs_iterations() {
+            self.state.iterations().record_step(self.deadline, &self.state.batch);
+        }
+    }
+
+    /// The channel and token positions of the next event, which never mixes reasoning with the answer.
+    fn next_event_tokens(&self) -> (OutputChannel, Range<u32>) {
+        let config = &self.state.config;
+        let start = self.sent_tokens;
+        let is_single_token = config.engine.sends_one_token_per_event() && config.stream_interval == 1;
+        let end = if is_single_token { start + 1 } else { self.generated_tokens };
+        if start < self.reply.reasoning_tokens {
+            (OutputChannel::Reasoning, start..end.min(self.reply.reasoning_tokens))
+        } else {
+            (OutputChannel::Answer, start..end)
+        }
+    }
+
+    fn is_streamed(&self, channel: OutputChannel) -> bool {
+        match channel {
+            OutputChannel::Reasoning => self.state.config.engine.streams_reasoning(),
+            OutputChannel::Answer => true,
+        }
+    }
+
+    /// Present once the last token is generated, if the reply ends with a finish reason.
+    fn final_stats(&self) -> Option<FinalStats> {
+        if self.generated_tokens < self.reply.tokens {
+            return None;
+        }
+        let PlannedEnding::Finish(reason) = self.reply.ending else { return None };
+        let slot = self.slot.as_ref()?;
+        let reports_drafts = self.request.report_drafts && self.drafts.steps > 0;
+        Some(FinalStats {
+            reason,
+            cached_tokens: self.in_flight.record.cached_tokens,
+            output_tokens: self.generated_tokens,
+            reasoning_tokens: self.reply.reasoning_tokens,
+            prefill: self.prefill_end - slot.acquired_at,
+            decode: self.prefill_end.elapsed(),
+            drafts: reports_drafts.then(|| self.drafts.clone()),
+        })
+    }
+
+    /// Writes the events after the last token, frees the slot and records the outcome.
+    fn write_ending(&mut self, frame: &mut String, stats: Option<FinalStats>) {
+        let outcome = match &self.reply.ending {
+            // A stalled request keeps its slot until the client disconnects.
+            PlannedEnding::Stalled => return,
+            PlannedEnding::Finish(reason) => {
+                let stats = stats.expect("a reply with a finish reason has stats after its last token");
+                self.events.write_finish(frame, &stats);
+                match reason {
+                    PlannedFinishReason::Stop | PlannedFinishReason::Length => TruthOutcome::Completed,
+                    PlannedFinishReason::Abort => TruthOutcome::Failed,
+                }
+            }
+            PlannedEnding::Error(error) => {
+                self.events.write_error(frame, error);
+                TruthOutcome::Failed
+            }
+            PlannedEnding::Malformed => {
+                self.events.write_malformed(frame);
+                TruthOutcome::Failed
+            }
+            PlannedEnding::Truncated | PlannedEnding::Reset => TruthOutcome::Failed,
+        };
+        self.slot = None;
+        if !self.request.trtllm_harmony {
+            self.state.truth().finished_drafts.add(&self.drafts);
+        }
+        self.in_flight.record.outcome = outcome;
+    }
+
+    /// Ends the HTTP body after the last event. An error drops the connection instead.
+    async fn end_body(&mut self) -> io::Result<()> {
+        let engine = self.state.config.engine;
+        match self.reply.ending {
+            PlannedEnding::Stalled => return pending().await,
+            PlannedEnding::Reset => {
+                self.close_handle.reset_on_drop();
+                return drop_connection().await;
+            }
+            PlannedEnding::Error(_) => match engine.stream_error_style() {
+                StreamErrorStyle::DroppedConnection => return drop_connection().await,
+                StreamErrorStyle::EventThenDone
+                | StreamErrorStyle::EventOnly
+                | StreamErrorStyle::EmptyText => {}
+            },
+            PlannedEnding::Finish(_) | PlannedEnding::Malformed | PlannedEnding::Truncated => {}
+        }
+        if engine.closes_connection_after_stream() {
+            self.close_handle.close_after_flush();
+        }
+        Ok(())
+    }
+}
+
+/// Returns the body error that makes hyper drop the connection.
+async fn drop_connection() -> io::Result<()> {
+    // hyper flushes the events that it has buffered only when the body is pending.
+    tokio::task::yield_now().await;
+    Err(io::ErrorKind::ConnectionAborted.into())
+}
+
+/// Sets no timer for a deadline that has passed, since tokio would round it up to the next millisecond.
+async fn wait_until(deadline: Instant) {
+    if deadline > Instant::now() {
+        sleep_until(deadline).await;
+    } else {
+        // Yields now and then, so that a request with no delays cannot starve the others.
+        tokio::task::coop::consume_budget().await;
+    }
+}

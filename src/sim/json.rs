@@ -1,0 +1,87 @@
+//! JSON bodies: reading a request's fields, and sending a response.
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::api_error::{ApiError, ApiErrorKind};
+use super::tokenizer;
+
+pub(super) fn json_response(body: impl ToString) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+/// A JSON object whose fields are type-checked only when they are read. A `null` counts as absent.
+pub(super) struct JsonFields(Map<String, Value>);
+
+#[derive(Deserialize)]
+struct ReceivedMessage<'a> {
+    role: &'a str,
+    #[serde(default)]
+    content: Value,
+}
+
+impl JsonFields {
+    pub(super) fn parse(body: &[u8]) -> Result<Self, ApiError> {
+        serde_json::from_slice(body).map(Self).map_err(|error| {
+            ApiErrorKind::Schema.with_message(format!("The body is not a JSON object: {error}"))
+        })
+    }
+
+    pub(super) fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<Option<T>, ApiError> {
+        let value = self.0.get(name).unwrap_or(&Value::Null);
+        Option::deserialize(value)
+            .map_err(|error| ApiErrorKind::Schema.with_message(format!("Field '{name}': {error}")))
+    }
+
+    pub(super) fn require<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<T, ApiError> {
+        self.get(name)?.ok_or_else(|| ApiErrorKind::Schema.with_message(format!("Field required: '{name}'")))
+    }
+
+    /// A field that the engine does not honour reads as absent, even if its type is wrong.
+    pub(super) fn get_if<'a, T: Deserialize<'a>>(
+        &'a self,
+        is_honoured: bool,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        if is_honoured { self.get(name) } else { Ok(None) }
+    }
+
+    /// A nested object, which is empty if the field is absent.
+    pub(super) fn object(&self, name: &str) -> Result<Self, ApiError> {
+        Ok(Self(self.get(name)?.unwrap_or_default()))
+    }
+
+    pub(super) fn is_true(&self, name: &str) -> Result<bool, ApiError> {
+        Ok(self.get(name)?.unwrap_or(false))
+    }
+
+    pub(super) fn is_array(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(Value::is_array)
+    }
+
+    /// The name of the first field that is not among `known`.
+    pub(super) fn first_unknown(&self, known: &[&str]) -> Option<&str> {
+        self.0.keys().map(String::as_str).find(|name| !known.contains(name))
+    }
+
+    /// The `messages` field, rendered by the chat template.
+    pub(super) fn chat_prompt(&self) -> Result<String, ApiError> {
+        let messages: Vec<ReceivedMessage> = self.require("messages")?;
+        if messages.is_empty() {
+            return Err(ApiErrorKind::Invalid.with_message("'messages' cannot be empty."));
+        }
+        let turns: Vec<_> =
+            messages.into_iter().map(|message| (message.role, content_text(message.content))).collect();
+        Ok(tokenizer::apply_chat_template(&turns))
+    }
+}
+
+fn content_text(content: Value) -> String {
+    match content {
+        Value::String(text) => text,
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        _ => String::new(),
+    }
+}
