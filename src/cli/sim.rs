@@ -8,7 +8,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::{ValueEnum, value_parser};
 
 use crate::base::error::{Error, Result};
-use crate::sim::{self, Config, Engine, Fault, Simulator, Slide, Speculation};
+use crate::sim::{self, Config, Dialect, InjectedFault, Simulator, Slowdown, Speculation};
 
 /// Flags that are left out keep the preset's value.
 #[derive(Debug, clap::Args)]
@@ -28,7 +28,7 @@ pub(crate) struct SimArgs {
     until_input_ends: bool,
     /// Whose dialect to speak
     #[arg(long)]
-    engine: Option<Engine>,
+    engine: Option<Dialect>,
     /// The name of the model that is served
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     model: Option<String>,
@@ -71,7 +71,7 @@ pub(crate) struct SimArgs {
     step_ms_per_request: Option<f64>,
     /// Lose a share of the decoding speed between two times after the first step, such as 0.2@60..300
     #[arg(long, value_name = "SHARE@FROM..TO", value_parser = slide, help_heading = "Speed")]
-    slide: Option<Slide>,
+    slide: Option<Slowdown>,
     /// Read every prompt in full
     #[arg(long, help_heading = "Speed")]
     no_prefix_cache: bool,
@@ -98,7 +98,7 @@ pub(crate) struct SimArgs {
     /// Spoil a share of the requests, such as reset=0.05; repeatable
     #[arg(long, value_name = "KIND=SHARE", value_parser = fault, help_heading = "Faults",
         long_help = format!("Spoil a share of the requests, such as reset=0.05; repeatable. Kinds: {}", fault_names()))]
-    fault: Vec<(Fault, f64)>,
+    fault: Vec<(InjectedFault, f64)>,
     /// Spare the first N generation requests
     #[arg(long, value_name = "N", help_heading = "Faults")]
     faults_after: Option<u64>,
@@ -158,7 +158,7 @@ impl SimArgs {
         let preset = Config::preset(&self.preset)
             .ok_or_else(|| Error::Input(format!("there is no preset {:?}", self.preset)))?;
         let engine = self.engine.unwrap_or(preset.engine);
-        if self.trtllm_prometheus && engine != Engine::Trtllm {
+        if self.trtllm_prometheus && engine != Dialect::Trtllm {
             return Err(Error::Input("--trtllm-prometheus needs --engine trtllm".to_owned()));
         }
         Ok(Config {
@@ -216,7 +216,10 @@ impl SpeculationArgs {
 }
 
 /// A flag replaces the preset's share of its kind and leaves the other kinds alone.
-fn merged_faults(mut faults: Vec<(Fault, f64)>, flags: Vec<(Fault, f64)>) -> Result<Vec<(Fault, f64)>> {
+fn merged_faults(
+    mut faults: Vec<(InjectedFault, f64)>,
+    flags: Vec<(InjectedFault, f64)>,
+) -> Result<Vec<(InjectedFault, f64)>> {
     for (kind, share) in flags {
         faults.retain(|&(other, _)| other != kind);
         faults.push((kind, share));
@@ -249,24 +252,24 @@ fn share(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| format!("{text:?} is not a share from 0 to 1"))
 }
 
-fn slide(text: &str) -> Result<Slide, String> {
+fn slide(text: &str) -> Result<Slowdown, String> {
     let parts = text.split_once('@').and_then(|(share, times)| Some((share, times.split_once("..")?)));
     let (lost, (from, to)) = parts.ok_or("expected a share and two times in seconds, such as 0.2@60..300")?;
-    let slide = Slide { share: share(lost)?, from_s: amount(from)?, to_s: amount(to)? };
+    let slide = Slowdown { share: share(lost)?, from_s: amount(from)?, to_s: amount(to)? };
     Some(slide)
         .filter(|slide| slide.share <= 0.99)
         .ok_or_else(|| "at most 0.99 of the speed can be lost".to_owned())
 }
 
-fn fault(text: &str) -> Result<(Fault, f64), String> {
+fn fault(text: &str) -> Result<(InjectedFault, f64), String> {
     let (kind, value) = text.split_once('=').ok_or("expected KIND=SHARE, such as reset=0.05")?;
-    let kind = Fault::from_str(&kind.replace('-', "_"), true)
+    let kind = InjectedFault::from_str(&kind.replace('-', "_"), true)
         .map_err(|_| format!("there is no fault {kind:?}; the kinds are {}", fault_names()))?;
     Ok((kind, share(value)?))
 }
 
 fn fault_names() -> String {
-    let values = Fault::value_variants().iter().filter_map(Fault::to_possible_value);
+    let values = InjectedFault::value_variants().iter().filter_map(InjectedFault::to_possible_value);
     values.map(|value| value.get_name().to_owned()).collect::<Vec<_>>().join(", ")
 }
 
@@ -290,11 +293,12 @@ mod tests {
     #[test]
     fn flags_override_the_preset_and_leave_the_rest() {
         let config = config("sim flaky --slots 3 --fault reset=0.5 --engine llama-server").unwrap();
-        assert_eq!((config.slots, config.engine), (3, Engine::LlamaServer));
+        assert_eq!((config.slots, config.engine), (3, Dialect::LlamaServer));
         assert!(
-            config.faults.contains(&(Fault::Reset, 0.5)) && !config.faults.contains(&(Fault::Reset, 0.02))
+            config.faults.contains(&(InjectedFault::Reset, 0.5))
+                && !config.faults.contains(&(InjectedFault::Reset, 0.02))
         );
-        assert!(config.faults.contains(&(Fault::Http5xx, 0.02)));
+        assert!(config.faults.contains(&(InjectedFault::Http5xx, 0.02)));
     }
 
     #[test]

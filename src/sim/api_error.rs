@@ -4,7 +4,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::json::json_response;
 
 #[derive(Debug)]
@@ -101,7 +101,7 @@ impl ApiErrorKind {
 }
 
 impl ApiError {
-    pub(super) fn context_overflow(engine: Engine, prompt_tokens: u32, context: u32) -> Self {
+    pub(super) fn context_overflow(engine: Dialect, prompt_tokens: u32, context: u32) -> Self {
         let message = match engine {
             Vllm | Openai | Generic => format!(
                 "This model's maximum context length is {context} tokens. However, your request needs at \
@@ -123,7 +123,7 @@ impl ApiError {
         ApiErrorKind::ContextOverflow { prompt_tokens, context }.with_message(message)
     }
 
-    pub(super) fn unknown_model(engine: Engine, model: &str) -> Self {
+    pub(super) fn unknown_model(engine: Dialect, model: &str) -> Self {
         let message = match engine {
             Ollama => format!("model '{model}' not found"),
             Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => {
@@ -137,7 +137,7 @@ impl ApiError {
         ApiErrorKind::UnknownRoute.with_message("File Not Found")
     }
 
-    pub(super) fn response(&self, engine: Engine) -> Response {
+    pub(super) fn response(&self, engine: Dialect) -> Response {
         let status = self.kind.status();
         let mut response = (status, json_response(self.body(engine))).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {
@@ -146,7 +146,7 @@ impl ApiError {
         response
     }
 
-    fn body(&self, engine: Engine) -> Value {
+    fn body(&self, engine: Dialect) -> Value {
         match (engine, self.kind) {
             (Vllm | Trtllm | Sglang, ApiErrorKind::UnknownRoute) => json!({"detail": "Not Found"}),
             (Vllm | Sglang, ApiErrorKind::Unauthorized) => json!({"error": "Unauthorized"}),
@@ -157,17 +157,17 @@ impl ApiError {
     }
 
     /// The error's fields under an `error` key. An error event in a stream has this shape on every engine.
-    pub(super) fn nested_body(&self, engine: Engine) -> Value {
+    pub(super) fn nested_body(&self, engine: Dialect) -> Value {
         json!({ "error": self.fields(engine) })
     }
 
-    fn flat_body(&self, engine: Engine) -> Value {
+    fn flat_body(&self, engine: Dialect) -> Value {
         let mut body = self.fields(engine);
         body["object"] = json!("error");
         body
     }
 
-    fn fields(&self, engine: Engine) -> Value {
+    fn fields(&self, engine: Dialect) -> Value {
         let Self { kind, message } = self;
         let status = kind.status().as_u16();
         match engine {

@@ -98,11 +98,11 @@ mod tests {
     use serde_json::json;
 
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine};
+    use crate::sim::{Config, Dialect};
 
     #[test]
     fn the_queue_is_served_in_order_once_a_client_leaves_its_slot() {
-        let simulator = start(Config { slots: 1, step_ms: 1.0, ..instant(Engine::Sglang) });
+        let simulator = start(Config { slots: 1, step_ms: 1.0, ..instant(Dialect::Sglang) });
         let mut sockets = Vec::new();
         for body in [endless_chat(), chat(json!({})), endless_chat(), chat(json!({}))] {
             sockets.push(simulator.send(CHAT, &body));

@@ -51,7 +51,7 @@ mod tests {
 
     use super::*;
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine};
+    use crate::sim::{Config, Dialect};
 
     #[test]
     fn only_whole_leading_blocks_with_the_same_salt_hit() {
@@ -95,20 +95,20 @@ mod tests {
     fn the_cache_switch_works_only_in_its_own_dialect() {
         let salt = json!({"cache_salt": "fresh"});
         let no_reuse = json!({"cache_prompt": false});
-        assert_eq!(cached_tokens_on_repeat(instant(Engine::Vllm), &salt), 0);
-        assert_eq!(cached_tokens_on_repeat(instant(Engine::Vllm), &no_reuse), 32);
-        assert_eq!(cached_tokens_on_repeat(instant(Engine::LlamaServer), &salt), 32);
-        assert_eq!(cached_tokens_on_repeat(instant(Engine::LlamaServer), &no_reuse), 0);
+        assert_eq!(cached_tokens_on_repeat(instant(Dialect::Vllm), &salt), 0);
+        assert_eq!(cached_tokens_on_repeat(instant(Dialect::Vllm), &no_reuse), 32);
+        assert_eq!(cached_tokens_on_repeat(instant(Dialect::LlamaServer), &salt), 32);
+        assert_eq!(cached_tokens_on_repeat(instant(Dialect::LlamaServer), &no_reuse), 0);
 
-        let no_switch = Config { cache_switch: false, ..instant(Engine::Vllm) };
+        let no_switch = Config { cache_switch: false, ..instant(Dialect::Vllm) };
         assert_eq!(cached_tokens_on_repeat(no_switch, &salt), 32);
-        let no_cache = Config { prefix_cache: false, ..instant(Engine::Vllm) };
+        let no_cache = Config { prefix_cache: false, ..instant(Dialect::Vllm) };
         assert_eq!(cached_tokens_on_repeat(no_cache, &json!({})), 0);
     }
 
     #[test]
     fn a_cache_hit_shortens_prefill() {
-        let simulator = start(Config { prefill_tokens_per_s: 1000.0, ..instant(Engine::LlamaServer) });
+        let simulator = start(Config { prefill_tokens_per_s: 1000.0, ..instant(Dialect::LlamaServer) });
         let body = completion(json!(vec![7; 40]), json!({}));
         let prefill_ms =
             || simulator.post(COMPLETIONS, &body).last("/timings/prompt_ms").as_f64().unwrap().round();

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Engine, Fault, Speculation};
+use super::{Dialect, InjectedFault, Speculation};
 
 /// Presets inject no fault into this many first requests, so that a client's pre-flight checks pass.
 const PREFLIGHT_REQUESTS: u64 = 4;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
-    pub(crate) engine: Engine,
+    pub(crate) engine: Dialect,
     pub(crate) model: String,
     /// Tokens that a prompt and its reply may hold together.
     pub(crate) context: u32,
@@ -34,7 +34,7 @@ pub(crate) struct Config {
     pub(crate) step_ms: f64,
     /// What each running request adds to a decode step.
     pub(crate) step_ms_per_request: f64,
-    pub(crate) slide: Option<Slide>,
+    pub(crate) slide: Option<Slowdown>,
     pub(crate) prefix_cache: bool,
     /// Whether `cache_salt` and `cache_prompt` work in the dialects that have them.
     pub(crate) cache_switch: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Config {
     pub(crate) cache_report: bool,
 
     /// Each kind with its share of the requests. The shares add up to 1 at most.
-    pub(crate) faults: Vec<(Fault, f64)>,
+    pub(crate) faults: Vec<(InjectedFault, f64)>,
     /// This many first requests get no fault.
     pub(crate) faults_after: u64,
     /// A request gets a fault only while at least this many others are running.
@@ -64,7 +64,7 @@ impl Default for Config {
     /// Like a small model on a GPU.
     fn default() -> Self {
         Self {
-            engine: Engine::Vllm,
+            engine: Dialect::Vllm,
             model: "sim".to_owned(),
             context: 262_144,
             api_key: None,
@@ -117,13 +117,13 @@ impl Config {
 /// A gradual slowdown: decoding loses `share` of its speed, linearly from `from_s` to `to_s` seconds after
 /// the server's first decode step.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Slide {
+pub(crate) struct Slowdown {
     pub(crate) share: f64,
     pub(crate) from_s: f64,
     pub(crate) to_s: f64,
 }
 
-impl Slide {
+impl Slowdown {
     /// The decoding speed as a share of the full speed.
     pub(super) fn relative_speed(self, since_first_step: Duration) -> f64 {
         let progress = (since_first_step.as_secs_f64() - self.from_s) / (self.to_s - self.from_s).max(1e-6);
@@ -162,7 +162,13 @@ fn instant() -> Config {
 
 /// Injects only faults that end a request at once, so that a short run stays short.
 fn flaky() -> Config {
-    let kinds = [Fault::Reset, Fault::Truncated, Fault::RateLimited, Fault::Http5xx, Fault::StreamError];
+    let kinds = [
+        InjectedFault::Reset,
+        InjectedFault::Truncated,
+        InjectedFault::RateLimited,
+        InjectedFault::Http5xx,
+        InjectedFault::StreamError,
+    ];
     Config {
         faults: kinds.map(|kind| (kind, 0.02)).to_vec(),
         faults_after: PREFLIGHT_REQUESTS,
@@ -189,7 +195,11 @@ fn weak_draft() -> Config {
             load_penalty: 0.1,
             ..Speculation::default()
         },
-        faults: vec![(Fault::Harmony, 0.05), (Fault::LeakedTokens, 0.02), (Fault::Degenerate, 0.02)],
+        faults: vec![
+            (InjectedFault::Harmony, 0.05),
+            (InjectedFault::LeakedTokens, 0.02),
+            (InjectedFault::Degenerate, 0.02),
+        ],
         faults_after: PREFLIGHT_REQUESTS,
         ..speculative()
     }

@@ -169,11 +169,11 @@ mod tests {
     use serde_json::json;
 
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine};
+    use crate::sim::{Config, Dialect};
 
     #[test]
     fn llama_server_closes_a_connection_that_it_promised_to_keep() {
-        let simulator = start(instant(Engine::LlamaServer));
+        let simulator = start(instant(Dialect::LlamaServer));
         let response = RawResponse::read(simulator.send_raw("POST", CHAT, "", &chat(json!({})).to_string()));
         assert!(response.head.contains("keep-alive: timeout=5"), "{response:?}");
         assert!(!response.head.contains("connection: close"), "{response:?}");
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn connections_past_the_limit_are_reset() {
-        let simulator = start(Config { max_connections: Some(2), ..instant(Engine::Vllm) });
+        let simulator = start(Config { max_connections: Some(2), ..instant(Dialect::Vllm) });
         let _first = simulator.connect();
         let mut second = simulator.connect();
         // On loopback the reset can arrive before `connect` returns.

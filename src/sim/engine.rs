@@ -1,9 +1,9 @@
 //! The engines whose API dialects the simulator speaks, and how their behaviour differs.
 
-use Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Engine {
+pub(crate) enum Dialect {
     Vllm,
     Trtllm,
     LlamaServer,
@@ -26,7 +26,7 @@ pub(super) enum StreamErrorStyle {
     DroppedConnection,
 }
 
-impl Engine {
+impl Dialect {
     /// The `owned_by` field of `/v1/models`.
     pub(super) fn owned_by(self) -> &'static str {
         match self {

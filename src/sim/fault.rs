@@ -8,7 +8,7 @@ use super::request::GenerationEndpoint;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
-pub(crate) enum Fault {
+pub(crate) enum InjectedFault {
     Reset,
     Timeout,
     Stalled,
@@ -34,7 +34,7 @@ pub(crate) enum Fault {
     WrongAnswer,
 }
 
-impl Fault {
+impl InjectedFault {
     /// Draws at most one fault, each with the probability of its share.
     pub(super) fn draw(shares: &[(Self, f64)], rng: &mut impl Rng) -> Option<Self> {
         let mut remaining: f64 = rng.random();
@@ -88,37 +88,38 @@ mod tests {
 
     use super::*;
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine, Simulator};
+    use crate::sim::{Config, Dialect, Simulator};
 
     /// A simulator that injects `fault` into every request.
-    fn start_failing(fault: Fault, engine: Engine) -> Simulator {
+    fn start_failing(fault: InjectedFault, engine: Dialect) -> Simulator {
         start(Config { faults: vec![(fault, 1.0)], ..instant(engine) })
     }
 
-    fn chat_with_fault(fault: Fault, engine: Engine) -> RawResponse {
+    fn chat_with_fault(fault: InjectedFault, engine: Dialect) -> RawResponse {
         start_failing(fault, engine).post(CHAT, &chat(json!({})))
     }
 
     #[test]
     fn each_fault_gets_its_share() {
-        let shares = [(Fault::Reset, 0.1), (Fault::Stalled, 0.0), (Fault::Empty, 0.3)];
+        let shares =
+            [(InjectedFault::Reset, 0.1), (InjectedFault::Stalled, 0.0), (InjectedFault::Empty, 0.3)];
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        let draws: Vec<_> = (0..10_000).map(|_| Fault::draw(&shares, &mut rng)).collect();
+        let draws: Vec<_> = (0..10_000).map(|_| InjectedFault::draw(&shares, &mut rng)).collect();
         let count = |fault| draws.iter().filter(|&&drawn| drawn == Some(fault)).count();
-        assert!((900..1100).contains(&count(Fault::Reset)));
-        assert!((2850..3150).contains(&count(Fault::Empty)));
-        assert_eq!(count(Fault::Stalled), 0);
+        assert!((900..1100).contains(&count(InjectedFault::Reset)));
+        assert!((2850..3150).contains(&count(InjectedFault::Empty)));
+        assert_eq!(count(InjectedFault::Stalled), 0);
     }
 
     #[test]
     fn http_errors_have_their_status_and_are_counted_under_their_name() {
         for (fault, name, status) in [
-            (Fault::RateLimited, "rate_limited", 429),
-            (Fault::ContextOverflow, "context_overflow", 400),
-            (Fault::Http4xx, "http_4xx", 400),
-            (Fault::Http5xx, "http_5xx", 500),
+            (InjectedFault::RateLimited, "rate_limited", 429),
+            (InjectedFault::ContextOverflow, "context_overflow", 400),
+            (InjectedFault::Http4xx, "http_4xx", 400),
+            (InjectedFault::Http5xx, "http_5xx", 500),
         ] {
-            let simulator = start_failing(fault, Engine::Vllm);
+            let simulator = start_failing(fault, Dialect::Vllm);
             assert_eq!(simulator.post(CHAT, &chat(json!({}))).status, status);
             let truth = simulator.truth();
             assert_eq!(truth["faults"], json!({name: 1}));
@@ -129,44 +130,49 @@ mod tests {
 
     #[test]
     fn broken_streams_break_each_in_its_own_way() {
-        let reset = chat_with_fault(Fault::Reset, Engine::Vllm);
+        let reset = chat_with_fault(InjectedFault::Reset, Dialect::Vllm);
         assert_eq!(reset.status, 200);
         assert_eq!(reset.error, Some(ErrorKind::ConnectionReset));
 
-        let truncated = chat_with_fault(Fault::Truncated, Engine::Vllm);
+        let truncated = chat_with_fault(InjectedFault::Truncated, Dialect::Vllm);
         assert!(truncated.is_complete);
         assert!(!truncated.ends_with_done());
         assert!(!truncated.delta_text("content").is_empty());
         assert!(truncated.all("/choices/0/finish_reason").is_empty());
 
-        let malformed = chat_with_fault(Fault::Malformed, Engine::Vllm);
+        let malformed = chat_with_fault(InjectedFault::Malformed, Dialect::Vllm);
         let event = malformed.body.rsplit("data: ").nth(1).unwrap();
         assert!(serde_json::from_str::<Value>(event).is_err());
 
-        let aborted = chat_with_fault(Fault::Aborted, Engine::Vllm);
+        let aborted = chat_with_fault(InjectedFault::Aborted, Dialect::Vllm);
         assert_eq!(aborted.all("/choices/0/finish_reason"), ["abort"]);
     }
 
     #[test]
     fn an_error_after_the_200_follows_the_dialect() {
         struct StreamErrorCase {
-            engine: Engine,
+            engine: Dialect,
             has_event: bool,
             has_done: bool,
             is_complete: bool,
         }
         for StreamErrorCase { engine, has_event, has_done, is_complete } in [
-            StreamErrorCase { engine: Engine::Vllm, has_event: true, has_done: true, is_complete: true },
+            StreamErrorCase { engine: Dialect::Vllm, has_event: true, has_done: true, is_complete: true },
             StreamErrorCase {
-                engine: Engine::LlamaServer,
+                engine: Dialect::LlamaServer,
                 has_event: true,
                 has_done: false,
                 is_complete: true,
             },
-            StreamErrorCase { engine: Engine::Ollama, has_event: false, has_done: false, is_complete: true },
-            StreamErrorCase { engine: Engine::Trtllm, has_event: false, has_done: false, is_complete: false },
+            StreamErrorCase { engine: Dialect::Ollama, has_event: false, has_done: false, is_complete: true },
+            StreamErrorCase {
+                engine: Dialect::Trtllm,
+                has_event: false,
+                has_done: false,
+                is_complete: false,
+            },
         ] {
-            let response = chat_with_fault(Fault::StreamError, engine);
+            let response = chat_with_fault(InjectedFault::StreamError, engine);
             assert!(!response.delta_text("content").is_empty(), "{engine:?}");
             assert_eq!(!response.all("/error/message").is_empty(), has_event, "{engine:?}");
             assert_eq!(response.ends_with_done(), has_done, "{engine:?}");
@@ -176,7 +182,7 @@ mod tests {
 
     #[test]
     fn harmony_errors_affect_only_chat() {
-        let simulator = start_failing(Fault::Harmony, Engine::LlamaServer);
+        let simulator = start_failing(InjectedFault::Harmony, Dialect::LlamaServer);
         let error = simulator.post(CHAT, &chat(json!({}))).last("/error/message");
         assert!(error.as_str().unwrap().contains("peg-native"));
         assert!(simulator.post(COMPLETIONS, &completion(json!("Hi"), json!({}))).ends_with_done());
@@ -185,8 +191,8 @@ mod tests {
 
     #[test]
     fn timeouts_and_stalls_last_until_the_client_disconnects() {
-        for (fault, has_output) in [(Fault::Timeout, false), (Fault::Stalled, true)] {
-            let simulator = start_failing(fault, Engine::Vllm);
+        for (fault, has_output) in [(InjectedFault::Timeout, false), (InjectedFault::Stalled, true)] {
+            let simulator = start_failing(fault, Dialect::Vllm);
             let socket = simulator.send(CHAT, &chat(json!({})));
             if has_output {
                 simulator.wait_for("prompt_tokens", 16);
@@ -206,13 +212,13 @@ mod tests {
     #[test]
     fn corrupt_replies_end_normally() {
         for (fault, prefix, billed_tokens) in [
-            (Fault::LeakedTokens, "<|channel|> ", 12),
-            (Fault::LeakedStripped, "assistantfinal ", 12),
-            (Fault::Degenerate, "!!!!!!!!!!!!", 12),
-            (Fault::SilentDrop, "", 12),
-            (Fault::Empty, "", 1),
+            (InjectedFault::LeakedTokens, "<|channel|> ", 12),
+            (InjectedFault::LeakedStripped, "assistantfinal ", 12),
+            (InjectedFault::Degenerate, "!!!!!!!!!!!!", 12),
+            (InjectedFault::SilentDrop, "", 12),
+            (InjectedFault::Empty, "", 1),
         ] {
-            let response = chat_with_fault(fault, Engine::Vllm);
+            let response = chat_with_fault(fault, Dialect::Vllm);
             let text = response.delta_text("content");
             assert!(text.starts_with(prefix), "{fault:?}: {text}");
             assert_eq!(text.is_empty(), prefix.is_empty(), "{fault:?}: {text}");
@@ -224,8 +230,8 @@ mod tests {
     #[test]
     fn the_seed_decides_which_requests_fail_after_the_exempt_ones() {
         let statuses = |seed| {
-            let faults = vec![(Fault::Http5xx, 0.5)];
-            let simulator = start(Config { faults, faults_after: 8, seed, ..instant(Engine::Vllm) });
+            let faults = vec![(InjectedFault::Http5xx, 0.5)];
+            let simulator = start(Config { faults, faults_after: 8, seed, ..instant(Dialect::Vllm) });
             (0..24).map(|_| simulator.post(CHAT, &chat(json!({}))).status).collect::<Vec<_>>()
         };
         let first = statuses(1);

@@ -36,9 +36,9 @@ use axum::serve::Listener as _;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
-pub(crate) use config::{Config, Slide, preset_names};
-pub(crate) use engine::Engine;
-pub(crate) use fault::Fault;
+pub(crate) use config::{Config, Slowdown, preset_names};
+pub(crate) use engine::Dialect;
+pub(crate) use fault::InjectedFault;
 pub(crate) use speculation::Speculation;
 
 use connection::{CloseHandle, LimitedListener};
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn dropping_the_simulator_ends_its_streams() {
-        let simulator = start(Config { step_ms: 1e6, ..instant(Engine::Vllm) });
+        let simulator = start(Config { step_ms: 1e6, ..instant(Dialect::Vllm) });
         let socket = simulator.send(CHAT, &endless_chat());
         simulator.wait_for("output_tokens", 1);
         drop(simulator);

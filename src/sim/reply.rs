@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use rand::{Rng, RngExt};
 
-use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::request::{GenerationEndpoint, GenerationRequest};
-use super::{Config, Fault, hash};
+use super::{Config, InjectedFault, hash};
 
 /// The length of an answer that no limit cuts short. Nine in ten exceed the usual limit of 256 tokens.
 const NATURAL_TOKENS: Range<u64> = 200..800;
@@ -128,23 +128,23 @@ impl PlannedReply {
     /// Changes the reply as `fault` demands. An error means that the request fails before any stream.
     pub(super) fn apply_fault(
         &mut self,
-        fault: Fault,
+        fault: InjectedFault,
         config: &Config,
         rng: &mut impl Rng,
     ) -> Result<(), ApiError> {
         let engine = config.engine;
         match fault {
             // The caller never responds, so the reply does not matter.
-            Fault::Timeout => {}
+            InjectedFault::Timeout => {}
 
-            Fault::RateLimited => {
+            InjectedFault::RateLimited => {
                 return Err(ApiErrorKind::RateLimited.with_message("Too many requests. Try again later."));
             }
-            Fault::Http4xx => {
+            InjectedFault::Http4xx => {
                 return Err(ApiErrorKind::Invalid.with_message("The simulator rejected this request."));
             }
-            Fault::Http5xx => return Err(engine_error()),
-            Fault::ContextOverflow => {
+            InjectedFault::Http5xx => return Err(engine_error()),
+            InjectedFault::ContextOverflow => {
                 return Err(ApiError::context_overflow(
                     engine,
                     config.context.saturating_add(1),
@@ -152,35 +152,39 @@ impl PlannedReply {
                 ));
             }
 
-            Fault::Harmony => {
+            InjectedFault::Harmony => {
                 let error = harmony_error(engine, rng);
                 if !engine.has_error_events() {
                     return Err(error);
                 }
                 self.end_early(PlannedEnding::Error(error), engine, rng);
             }
-            Fault::StreamError => self.end_early(PlannedEnding::Error(engine_error()), engine, rng),
-            Fault::Aborted => self.end_early(PlannedEnding::Finish(PlannedFinishReason::Abort), engine, rng),
-            Fault::Malformed => self.end_early(PlannedEnding::Malformed, engine, rng),
-            Fault::Truncated => self.end_early(PlannedEnding::Truncated, engine, rng),
-            Fault::Stalled => self.end_early(PlannedEnding::Stalled, engine, rng),
-            Fault::Reset => self.end_early(PlannedEnding::Reset, engine, rng),
+            InjectedFault::StreamError => self.end_early(PlannedEnding::Error(engine_error()), engine, rng),
+            InjectedFault::Aborted => {
+                self.end_early(PlannedEnding::Finish(PlannedFinishReason::Abort), engine, rng)
+            }
+            InjectedFault::Malformed => self.end_early(PlannedEnding::Malformed, engine, rng),
+            InjectedFault::Truncated => self.end_early(PlannedEnding::Truncated, engine, rng),
+            InjectedFault::Stalled => self.end_early(PlannedEnding::Stalled, engine, rng),
+            InjectedFault::Reset => self.end_early(PlannedEnding::Reset, engine, rng),
 
-            Fault::LeakedTokens => self.corrupt(TextCorruption::LeakedTokens),
-            Fault::LeakedStripped => self.corrupt(TextCorruption::LeakedStripped),
-            Fault::Degenerate => self.corrupt(TextCorruption::Degenerate),
-            Fault::SilentDrop => self.corrupt(TextCorruption::NoText),
-            Fault::Empty => {
+            InjectedFault::LeakedTokens => self.corrupt(TextCorruption::LeakedTokens),
+            InjectedFault::LeakedStripped => self.corrupt(TextCorruption::LeakedStripped),
+            InjectedFault::Degenerate => self.corrupt(TextCorruption::Degenerate),
+            InjectedFault::SilentDrop => self.corrupt(TextCorruption::NoText),
+            InjectedFault::Empty => {
                 self.tokens = 1;
                 self.ending = PlannedEnding::Finish(PlannedFinishReason::Stop);
                 self.corrupt(TextCorruption::NoText);
             }
-            Fault::WrongAnswer => self.arithmetic_answer = self.arithmetic_answer.map(|answer| answer + 1),
+            InjectedFault::WrongAnswer => {
+                self.arithmetic_answer = self.arithmetic_answer.map(|answer| answer + 1)
+            }
         }
         Ok(())
     }
 
-    fn end_early(&mut self, ending: PlannedEnding, engine: Engine, rng: &mut impl Rng) {
+    fn end_early(&mut self, ending: PlannedEnding, engine: Dialect, rng: &mut impl Rng) {
         self.tokens = self.tokens.min(rng.random_range(1..=MAX_TOKENS_BEFORE_FAULT));
         // The stream must show some text before it breaks, and hidden reasoning would show none.
         self.reasoning_tokens =
@@ -229,7 +233,7 @@ fn engine_error() -> ApiError {
 }
 
 /// What the engine says when it cannot parse gpt-oss output, which is in the Harmony format.
-fn harmony_error(engine: Engine, rng: &mut impl Rng) -> ApiError {
+fn harmony_error(engine: Dialect, rng: &mut impl Rng) -> ApiError {
     const PARSER_ERRORS: [&str; 3] = [
         "Unexpected token 0 while expecting start token 200006",
         "Unknown role: assistant<|end|>!!!<|end|><|start|>!!",

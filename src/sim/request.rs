@@ -1,6 +1,6 @@
 //! Parses a generation request as the chosen engine would: each field is refused, ignored or honoured.
 
-use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::json::JsonFields;
 use super::{Config, arithmetic, hash, tokenizer};
@@ -116,7 +116,7 @@ struct TokenizedPrompt {
 }
 
 impl TokenizedPrompt {
-    fn parse(engine: Engine, endpoint: GenerationEndpoint, fields: &JsonFields) -> Result<Self, ApiError> {
+    fn parse(engine: Dialect, endpoint: GenerationEndpoint, fields: &JsonFields) -> Result<Self, ApiError> {
         let prompt = match endpoint {
             Chat => Self::from_text(&fields.chat_prompt()?),
             Completions if fields.is_array("prompt") && engine.accepts_token_ids() => {
@@ -152,7 +152,7 @@ fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {
 
 /// TensorRT-LLM and OpenAI refuse a field that they do not know. The other engines ignore it.
 fn check_unknown_fields(
-    engine: Engine,
+    engine: Dialect,
     endpoint: GenerationEndpoint,
     fields: &JsonFields,
     stream_options: &JsonFields,
@@ -191,7 +191,7 @@ fn check_unknown_fields(
 }
 
 fn max_tokens(
-    engine: Engine,
+    engine: Dialect,
     endpoint: GenerationEndpoint,
     fields: &JsonFields,
 ) -> Result<Option<u32>, ApiError> {
@@ -206,7 +206,7 @@ fn max_tokens(
 }
 
 /// Chat has two names for its token limit, and the engines differ on which they take.
-fn chat_max_tokens(engine: Engine, fields: &JsonFields) -> Result<Option<u32>, ApiError> {
+fn chat_max_tokens(engine: Dialect, fields: &JsonFields) -> Result<Option<u32>, ApiError> {
     let max_tokens: Option<u32> = fields.get("max_tokens")?;
     let max_completion_tokens: Option<u32> =
         fields.get_if(engine.honours_max_completion_tokens(), "max_completion_tokens")?;
@@ -231,7 +231,7 @@ mod tests {
     use super::*;
     use crate::sim::test_client::*;
 
-    fn parse_chat(engine: Engine, mut body: Value) -> Result<GenerationRequest, ApiError> {
+    fn parse_chat(engine: Dialect, mut body: Value) -> Result<GenerationRequest, ApiError> {
         body["messages"] = json!([{"role": "user", "content": [{"type": "text", "text": "Two words"}]}]);
         body["stream"] = json!(true);
         let config = Config { engine, context: 100, ..Config::default() };

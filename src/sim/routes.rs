@@ -112,11 +112,11 @@ mod tests {
     use std::time::Duration;
 
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine};
+    use crate::sim::{Config, Dialect};
 
     #[test]
     fn an_api_key_keeps_other_clients_out() {
-        let simulator = start(Config { api_key: Some("right".to_owned()), ..instant(Engine::Vllm) });
+        let simulator = start(Config { api_key: Some("right".to_owned()), ..instant(Dialect::Vllm) });
         let status_with_key = |key| {
             let headers = format!("{CONNECTION_CLOSE}authorization: Bearer {key}\r\n");
             RawResponse::read(simulator.send_raw("GET", "/v1/models", &headers, "")).status
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn only_the_truth_is_served_while_the_model_loads() {
-        let simulator = start(Config { loading: Duration::from_secs(1000), ..instant(Engine::LlamaServer) });
+        let simulator = start(Config { loading: Duration::from_secs(1000), ..instant(Dialect::LlamaServer) });
         assert_eq!(simulator.get("/health").status, 503);
         assert_eq!(simulator.get("/truth").status, 200);
     }

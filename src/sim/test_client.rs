@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Config, Engine, Simulator};
+use super::{Config, Dialect, Simulator};
 
 pub(super) const CHAT: &str = "/v1/chat/completions";
 pub(super) const COMPLETIONS: &str = "/v1/completions";
@@ -15,12 +15,12 @@ pub(super) const CONNECTION_CLOSE: &str = "connection: close\r\n";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// No delays, and replies of 12 tokens.
-pub(super) fn instant(engine: Engine) -> Config {
+pub(super) fn instant(engine: Dialect) -> Config {
     Config { engine, reply_tokens: Some(12), ..Config::preset("instant").unwrap() }
 }
 
 /// No delays, replies of 100 tokens, and drafts of 3.
-pub(super) fn speculating(engine: Engine) -> Config {
+pub(super) fn speculating(engine: Dialect) -> Config {
     let mut config = Config { reply_tokens: Some(100), ..instant(engine) };
     config.speculation.acceptance = vec![0.7, 0.35, 0.15];
     config

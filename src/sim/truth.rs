@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::Fault;
+use super::InjectedFault;
 use super::speculation::DraftTally;
 use super::state::SimState;
 
@@ -34,7 +34,7 @@ pub(super) struct TruthTotals {
     failed: u64,
     refused: u64,
     disconnected: u64,
-    faults: BTreeMap<Fault, u64>,
+    faults: BTreeMap<InjectedFault, u64>,
     pub(super) connections_reset: u64,
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
@@ -71,7 +71,7 @@ pub(super) struct TruthRecord {
     pub(super) cached_tokens: u32,
     pub(super) output_tokens: u32,
     pub(super) max_tokens: Option<u32>,
-    fault: Option<Fault>,
+    fault: Option<InjectedFault>,
     pub(super) outcome: TruthOutcome,
 }
 
@@ -147,7 +147,7 @@ impl InFlightRequest {
         Self { state: Arc::clone(state), arrival, record }
     }
 
-    pub(super) fn record_fault(&mut self, fault: Fault) {
+    pub(super) fn record_fault(&mut self, fault: InjectedFault) {
         self.record.fault = Some(fault);
         self.state.truth().update_totals(|totals| *totals.faults.entry(fault).or_default() += 1);
     }
@@ -165,7 +165,7 @@ mod tests {
 
     use super::*;
     use crate::sim::test_client::*;
-    use crate::sim::{Config, Engine};
+    use crate::sim::{Config, Dialect};
 
     #[test]
     fn only_the_latest_requests_are_kept_but_all_are_counted() {
@@ -194,7 +194,7 @@ mod tests {
 
     #[test]
     fn the_truth_has_the_times_and_counts_of_a_request_until_it_is_reset() {
-        let simulator = start(Config { prefill_ms: 20.0, step_ms: 2.0, ..instant(Engine::Vllm) });
+        let simulator = start(Config { prefill_ms: 20.0, step_ms: 2.0, ..instant(Dialect::Vllm) });
         let started = Instant::now();
         simulator.post(CHAT, &chat(json!({"max_tokens": 11})));
         let client_latency_us = started.elapsed().as_micros() as u64;

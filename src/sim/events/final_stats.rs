@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{SseWriter, field};
-use crate::sim::Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::speculation::DraftTally;
 

@@ -10,7 +10,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::Engine::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::engine::StreamErrorStyle;
 use super::request::GenerationEndpoint::{self, Chat, Completions};
@@ -29,7 +29,7 @@ pub(super) enum OutputChannel {
 }
 
 pub(super) struct SseWriter {
-    engine: Engine,
+    engine: Dialect,
     endpoint: GenerationEndpoint,
     trtllm_harmony: bool,
     prompt_tokens: u32,

@@ -2,12 +2,12 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::sim::Config;
-use crate::sim::Engine::{self, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::test_client::*;
 
 #[test]
 fn every_engine_streams_as_many_words_as_it_bills() {
-    for &engine in Engine::value_variants() {
+    for &engine in Dialect::value_variants() {
         let simulator = start(instant(engine));
         let response = simulator.post(CHAT, &chat(json!({})));
         assert!(response.ends_with_done(), "{engine:?}: {response:?}");
@@ -81,7 +81,7 @@ fn usage_can_be_continuous_or_absent() {
 
 /// Where an engine's stream reports a request's speculation metrics.
 struct DraftReportCase {
-    engine: Engine,
+    engine: Dialect,
     pointer: &'static str,
     drafted_key: &'static str,
     accepted_key: &'static str,

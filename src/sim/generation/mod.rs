@@ -32,7 +32,7 @@ use super::request::{GenerationEndpoint, GenerationRequest};
 use super::speculation::DraftTally;
 use super::state::SimState;
 use super::truth::{InFlightRequest, TruthOutcome};
-use super::{Fault, hash};
+use super::{InjectedFault, hash};
 
 /// Room for a typical event, so that writing one allocates once.
 const FRAME_BYTES: usize = 384;
@@ -53,7 +53,7 @@ pub(super) async fn respond(
     let mut reply = PlannedReply::new(config, &request);
     if let Some(fault) = choose_fault(state, request.endpoint, request_number, &mut rng) {
         in_flight.record_fault(fault);
-        if fault == Fault::Timeout {
+        if fault == InjectedFault::Timeout {
             return pending().await;
         }
         if let Err(error) = reply.apply_fault(fault, config, &mut rng) {
@@ -86,10 +86,10 @@ fn choose_fault(
     endpoint: GenerationEndpoint,
     request_number: u64,
     rng: &mut ChaCha8Rng,
-) -> Option<Fault> {
+) -> Option<InjectedFault> {
     let config = &state.config;
     // Drawn even for an exempt request, so that the exemption does not shift its later random numbers.
-    let fault = Fault::draw(&config.faults, rng)?;
+    let fault = InjectedFault::draw(&config.faults, rng)?;
     let is_exempt = request_number <= config.faults_after || state.batch.running() < config.faults_from_load;
     if is_exempt || !fault.applies_to(endpoint) {
         return None;

@@ -4,11 +4,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::sim::test_client::*;
-use crate::sim::{Config, Engine};
+use crate::sim::{Config, Dialect};
 
 #[test]
 fn other_running_requests_slow_each_step() {
-    let simulator = start(Config { step_ms_per_request: 2.0, ..instant(Engine::Vllm) });
+    let simulator = start(Config { step_ms_per_request: 2.0, ..instant(Dialect::Vllm) });
     let _others: Vec<_> = (0..4).map(|_| simulator.send(CHAT, &endless_chat())).collect();
     simulator.wait_for("prompt_tokens", 64);
     simulator.post(CHAT, &chat(json!({"max_tokens": 6})));
@@ -19,7 +19,7 @@ fn other_running_requests_slow_each_step() {
 
 #[test]
 fn a_stream_interval_groups_all_but_the_first_token() {
-    let simulator = start(Config { stream_interval: 20, reply_tokens: Some(32), ..instant(Engine::Vllm) });
+    let simulator = start(Config { stream_interval: 20, reply_tokens: Some(32), ..instant(Dialect::Vllm) });
     let response = simulator.post(COMPLETIONS, &completion(json!("Hi"), json!({})));
     assert_eq!(response.words_per_chunk(), [1, 20, 11]);
 }
@@ -31,13 +31,14 @@ fn accepted_tokens_leave_as_one_chunk_or_as_a_burst() {
         config.speculation.acceptance = vec![1.0, 1.0, 0.0];
         start(config).post(COMPLETIONS, &completion(json!("Hi"), json!({}))).words_per_chunk()
     };
-    assert_eq!(words_per_chunk(Engine::Vllm), [1, 3, 3, 3, 2]);
-    assert_eq!(words_per_chunk(Engine::LlamaServer), [1; 12]);
+    assert_eq!(words_per_chunk(Dialect::Vllm), [1, 3, 3, 3, 2]);
+    assert_eq!(words_per_chunk(Dialect::LlamaServer), [1; 12]);
 }
 
 #[test]
 fn headers_leave_before_prefill_only_on_some_engines() {
-    for (engine, is_early) in [(Engine::Vllm, true), (Engine::LlamaServer, false), (Engine::Sglang, false)] {
+    for (engine, is_early) in [(Dialect::Vllm, true), (Dialect::LlamaServer, false), (Dialect::Sglang, false)]
+    {
         let simulator = start(Config { prefill_ms: 1e6, ..instant(engine) });
         let mut socket = simulator.send(CHAT, &chat(json!({})));
         if !is_early {

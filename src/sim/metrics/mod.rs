@@ -7,7 +7,7 @@ mod tests;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::Engine::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::cache::{BLOCK_TOKENS, CAPACITY_BLOCKS};
 use super::iterations::ITERATION_TIME;

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::sim::test_client::*;
-use crate::sim::{Config, Engine, Simulator};
+use crate::sim::{Config, Dialect, Simulator};
 
 /// The values of the series with exactly this name.
 fn values(page: &RawResponse, name: &str) -> Vec<f64> {
@@ -38,7 +38,7 @@ fn assert_equal_to_truth(simulator: &Simulator, path: &str, series: &[(&str, &st
 
 #[test]
 fn vllms_counters_equal_the_truth_and_outlive_its_reset() {
-    let simulator = start_with_history(speculating(Engine::Vllm));
+    let simulator = start_with_history(speculating(Dialect::Vllm));
     let series = [
         ("vllm:spec_decode_num_drafts_total", "steps"),
         ("vllm:spec_decode_num_draft_tokens_total", "drafted"),
@@ -54,13 +54,13 @@ fn vllms_counters_equal_the_truth_and_outlive_its_reset() {
     assert_eq!(values(&page, "vllm:generation_tokens_total"), [200.0]);
     assert!(values(&page, "vllm:spec_decode_num_drafts_created")[0] > 1e9);
 
-    let without_speculation = start_with_history(instant(Engine::Vllm)).get("/metrics");
+    let without_speculation = start_with_history(instant(Dialect::Vllm)).get("/metrics");
     assert!(!without_speculation.body.contains("spec_decode"));
 }
 
 #[test]
 fn gauges_follow_the_queue_and_return_to_zero() {
-    let simulator = start(Config { slots: 2, step_ms: 1e6, ..instant(Engine::Vllm) });
+    let simulator = start(Config { slots: 2, step_ms: 1e6, ..instant(Dialect::Vllm) });
     let gauges = || {
         let page = simulator.get("/metrics");
         ["vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:kv_cache_usage_perc"]
@@ -77,7 +77,7 @@ fn gauges_follow_the_queue_and_return_to_zero() {
 
 #[test]
 fn llama_server_leaves_cached_tokens_out_of_its_prompt_counter() {
-    let simulator = start_with_history(speculating(Engine::LlamaServer));
+    let simulator = start_with_history(speculating(Dialect::LlamaServer));
     assert_eq!(values(&simulator.get("/metrics"), "llamacpp:prompt_tokens_total"), [48.0]);
     let series = [
         ("llamacpp:spec_decode_num_drafts_total", "steps"),
@@ -88,7 +88,7 @@ fn llama_server_leaves_cached_tokens_out_of_its_prompt_counter() {
 
 #[test]
 fn sglangs_acceptance_length_includes_the_bonus_token() {
-    let mut config = instant(Engine::Sglang);
+    let mut config = instant(Dialect::Sglang);
     config.speculation.acceptance = vec![1.0, 0.0];
     let simulator = start_with_history(config);
     let page = simulator.get("/metrics");
@@ -99,7 +99,7 @@ fn sglangs_acceptance_length_includes_the_bonus_token() {
 
 #[test]
 fn trtllms_records_add_up_to_the_truth_and_are_gone_once_read() {
-    let simulator = start_with_history(Config { step_ms: 0.5, ..speculating(Engine::Trtllm) });
+    let simulator = start_with_history(Config { step_ms: 0.5, ..speculating(Dialect::Trtllm) });
     let records = simulator.get("/metrics").json();
     for (field, key) in [
         ("numRequestsWithDraftTokens", "steps"),
@@ -119,7 +119,7 @@ fn trtllms_records_add_up_to_the_truth_and_are_gone_once_read() {
 
 #[test]
 fn trtllms_exporter_has_two_families_and_empties_the_records() {
-    let simulator = start_with_history(Config { trtllm_prometheus: true, ..speculating(Engine::Trtllm) });
+    let simulator = start_with_history(Config { trtllm_prometheus: true, ..speculating(Dialect::Trtllm) });
     assert_eq!(simulator.get("/metrics").json(), json!([]));
     let series = [
         ("trtllm_spec_decode_num_draft_tokens_total", "drafted"),
@@ -131,10 +131,10 @@ fn trtllms_exporter_has_two_families_and_empties_the_records() {
 
 #[test]
 fn metrics_that_are_off_look_as_they_do_on_the_engine() {
-    for (engine, status) in [(Engine::Vllm, 404), (Engine::LlamaServer, 501), (Engine::Trtllm, 200)] {
+    for (engine, status) in [(Dialect::Vllm, 404), (Dialect::LlamaServer, 501), (Dialect::Trtllm, 200)] {
         let page = start_with_history(Config { metrics: false, ..instant(engine) }).get("/metrics");
         assert_eq!(page.status, status);
-        assert_eq!(page.body == "[]", engine == Engine::Trtllm);
+        assert_eq!(page.body == "[]", engine == Dialect::Trtllm);
     }
-    assert_eq!(start(instant(Engine::Ollama)).get("/metrics").status, 404);
+    assert_eq!(start(instant(Dialect::Ollama)).get("/metrics").status, 404);
 }
