@@ -8,7 +8,7 @@ pub(crate) use serde_json::{Value, json};
 
 pub(crate) use crate::analysis::{self, Analysis, Journals, PointSummary, Summary};
 pub(crate) use crate::base::error::Result;
-pub(crate) use crate::client::{Exchange, ExchangeOutcome, Secrets, StreamProgress};
+pub(crate) use crate::client::{Exchange, ExchangeOutcome, Reply, Secrets, StreamProgress};
 pub(crate) use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
 pub(crate) use crate::engine::series;
 pub(crate) use crate::model::record::{
@@ -44,12 +44,15 @@ pub(crate) fn ending(at_ms: u64, reason: &str, usage: Option<(u64, u64)>) -> Vec
     [Some(finish), usage, Some((at_ms, b"data: [DONE]\n\n".into()))].into_iter().flatten().collect()
 }
 
-/// The run that these flags plan, on a server that takes `ignore_eos`.
-pub(crate) fn planned(flags: &str) -> RunInfo {
+pub(crate) fn spec(flags: &str) -> RunSpec {
     let arguments: Vec<OsString> =
         format!("--base-url h {flags}").split_whitespace().map(Into::into).collect();
-    let RunSpec { mut plan, server, .. } =
-        crate::flags::resolve(crate::flags::parse(&arguments).unwrap()).unwrap();
+    crate::flags::resolve(crate::flags::parse(&arguments).unwrap()).unwrap()
+}
+
+/// The run that these flags plan, on a server that takes `ignore_eos`.
+pub(crate) fn planned(flags: &str) -> RunInfo {
+    let RunSpec { mut plan, server, .. } = spec(flags);
     plan.request.exact_output =
         server.request.ignore_eos == Some(true) || plan.protocol == Protocol::Completions;
     if plan.request.exact_output {
@@ -61,18 +64,19 @@ pub(crate) fn planned(flags: &str) -> RunInfo {
 /// What the client and the recorder make of a response with status 200.
 pub(crate) fn receive(run: &RunInfo, reads: Vec<Read>) -> Record {
     let end_us = reads.last().map_or(0, |(at_ms, _)| at_ms * 1000);
-    let mut exchange = Exchange { status: Some(200), end_us, ..Exchange::default() };
+    let mut exchange =
+        Exchange { status: Some(200), end_us, reply: Reply::new(run.plan.protocol), ..Exchange::default() };
     let reads = futures_util::stream::iter(
         reads.into_iter().map(|(at_ms, bytes)| Ok((at_ms * 1000, Bytes::from(bytes)))),
     );
     let read = exchange.reply.read(reads, &StreamProgress::default()).now_or_never().unwrap();
-    exchange.settle(read.map_or_else(ExchangeOutcome::Failed, |()| ExchangeOutcome::Ok));
-    scribe(run, exchange)
+    exchange.classify(read.into());
+    recorded(run, exchange)
 }
 
-pub(crate) fn scribe(run: &RunInfo, exchange: Exchange) -> Record {
+pub(crate) fn recorded(run: &RunInfo, exchange: Exchange) -> Record {
     let point = &run.plan.points[0];
-    let ticket = RequestMeta {
+    let meta = RequestMeta {
         asked_input_tokens: point.workload.input_tokens,
         max_tokens: point.workload.max_tokens.unwrap(),
         text: "Say some words".into(),
@@ -81,7 +85,7 @@ pub(crate) fn scribe(run: &RunInfo, exchange: Exchange) -> Record {
     let labels = RequestLabels { point: point.id.clone(), attempt: 1, round: 1, ..RequestLabels::default() };
     RecordBuilder::new(&run.plan, Secrets::default(), None).record(FinishedRequest {
         labels,
-        ticket,
+        meta,
         exchange,
         ..FinishedRequest::default()
     })

@@ -30,7 +30,8 @@ pub(crate) fn of_path(path: &Path) -> io::Result<String> {
 }
 
 pub(crate) fn of_reader(file: &mut dyn Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Context::new(&SHA256), vec![0; 1 << 16]);
+    let mut hasher = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer) {
             Ok(0) => return Ok(hex::encode(hasher.finish())),
@@ -43,5 +44,5 @@ pub(crate) fn of_reader(file: &mut dyn Read) -> io::Result<String> {
 
 /// `None` for what cannot be read again, such as a pipe.
 pub(crate) fn of_file(path: &Path) -> Option<String> {
-    path.is_file().then(|| of_path(path).ok())?
+    if path.is_file() { of_path(path).ok() } else { None }
 }

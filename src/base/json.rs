@@ -1,8 +1,10 @@
-//! What has to be known of JSON from elsewhere before it is parsed.
+//! Bounds on JSON from servers and files, checked before it is parsed.
 
 /// About the number of values in it, which decides the memory that it takes. Spacing does not change it.
 pub(crate) fn weight(json: &[u8]) -> usize {
-    let (mut weight, mut in_string, mut escaped) = (0, false, false);
+    let mut weight = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for &byte in json {
         match byte {
             _ if escaped => escaped = false,
@@ -15,9 +17,12 @@ pub(crate) fn weight(json: &[u8]) -> usize {
     weight
 }
 
-/// `None` also for JSON of over `most_values`, each of which takes up to 200 bytes once it is parsed.
-pub(crate) fn parse_within(json: &[u8], most_values: usize) -> Option<serde_json::Value> {
-    (weight(json) <= most_values).then(|| serde_json::from_slice(json).ok())?
+/// `None` also for JSON of over `max_values`, each of which takes up to 200 bytes once it is parsed.
+pub(crate) fn parse_within(json: &[u8], max_values: usize) -> Option<serde_json::Value> {
+    if weight(json) > max_values {
+        return None;
+    }
+    serde_json::from_slice(json).ok()
 }
 
 #[cfg(test)]

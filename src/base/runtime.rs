@@ -7,11 +7,11 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::base::error::{Error, Result};
 
-/// Low, yet with a tenth of a core left when the server takes all the others.
+/// A low priority that still gets a tenth of a core which the server would otherwise fill.
 #[cfg(target_os = "linux")]
 const BACKGROUND_NICENESS: i32 = 10;
 
-/// A long wave of requests being sent must not keep a loop from its sockets for more than a few of them.
+/// An event loop looks at its sockets after this many tasks, so that a long wave of sends does not delay reads.
 const TASKS_BETWEEN_POLLS: u32 = 24;
 
 pub(crate) fn single_threaded() -> Result<Runtime> {

@@ -11,7 +11,7 @@ pub(crate) fn read_file(path: &Path) -> io::Result<String> {
     }
 }
 
-/// Also those that reorder the text around them, or break its line.
+/// Control characters, and those that reorder the text around them or break its line.
 pub(crate) fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -40,11 +40,18 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
 /// Cuts `text` into pieces of at most `limit` bytes, before a space where there is one.
 pub(crate) fn pieces(mut text: &str, limit: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let most = text.floor_char_boundary(limit);
-        let space = text[..most].rfind(' ').filter(|&at| at > 0 && most < text.len());
-        let piece;
-        (piece, text) = text.split_at(space.unwrap_or(most));
-        Some(piece).filter(|piece| !piece.is_empty())
+        let mut end = text.floor_char_boundary(limit);
+        if end == 0 {
+            return None;
+        }
+        if end < text.len()
+            && let Some(space @ 1..) = text[..end].rfind(' ')
+        {
+            end = space;
+        }
+        let (piece, rest) = text.split_at(end);
+        text = rest;
+        Some(piece)
     })
 }
 
@@ -68,7 +75,9 @@ pub(crate) fn markdown_escaped(text: &str) -> String {
         let mentions =
             character == '@' && !escaped.ends_with(char::is_alphanumeric) && !text[at + 1..].starts_with(' ');
         escaped.push(character);
-        escaped.extend(mentions.then_some('\u{2060}'));
+        if mentions {
+            escaped.push('\u{2060}');
+        }
     }
     // Forums make links of bare addresses.
     escaped.replace("://", "\\://").replace("www.", "www\\.")

@@ -1,4 +1,4 @@
-//! What it takes to be let in.
+//! How to reach one server: its URL, its protocol, the credentials and the TLS settings.
 
 use std::path::PathBuf;
 
@@ -12,6 +12,7 @@ use url::Url;
 use super::{Secrets, Target};
 use crate::base::error::{Error, Result};
 use crate::base::urls;
+use crate::protocol::Protocol;
 
 #[derive(Clone, Default)]
 pub(crate) struct AccessOptions {
@@ -27,6 +28,7 @@ pub(crate) struct AccessOptions {
 #[derive(Clone)]
 pub(crate) struct Access {
     pub target: Target,
+    pub protocol: Protocol,
     pub ca_cert: Option<PathBuf>,
     pub insecure: bool,
     pub secrets: Secrets,
@@ -52,6 +54,7 @@ impl Access {
     }
 
     fn to(target: Target, login: Option<String>, options: &AccessOptions) -> Result<Self> {
+        let protocol = Protocol::default();
         let mut given_headers = HeaderMap::new();
         for header in &options.headers {
             let (name, value) = header.split_once(':').unwrap_or_default();
@@ -61,21 +64,22 @@ impl Access {
             let parsed = sensitive(value.trim(), &format!("--header {name}"))?;
             given_headers.append(name, parsed);
         }
-
-        let from_environment = || std::env::var("OPENAI_API_KEY").ok().filter(|_| login.is_none());
-        let key = options.api_key.clone().or_else(from_environment).map(|key| key.trim().to_owned());
-        let credentials = match (key.filter(|key| !key.is_empty()), &login) {
-            (Some(key), _) => Some(("Bearer", key)),
-            (None, Some(login)) => Some(("Basic", BASE64_STANDARD.encode(login))),
-            (None, None) => None,
-        };
-        if let Some((scheme, token)) = credentials {
-            given_headers
-                .entry(AUTHORIZATION)
-                .or_insert(sensitive(&format!("{scheme} {token}"), "the API key")?);
+        if let Some((name, value)) = credentials(protocol, options.api_key.as_deref(), login.as_deref()) {
+            given_headers.entry(name).or_insert(sensitive(&value, "the API key")?);
         }
-        let (ca_cert, insecure) = (options.ca_cert.clone(), options.insecure);
-        Ok(Self { target, ca_cert, insecure, secrets: options.secrets.clone(), given_headers })
+        Ok(Self {
+            target,
+            protocol,
+            ca_cert: options.ca_cert.clone(),
+            insecure: options.insecure,
+            secrets: options.secrets.clone(),
+            given_headers,
+        })
+    }
+
+    /// Where requests for generation go.
+    pub fn generation_url(&self) -> Url {
+        self.target.api(self.protocol.path())
     }
 
     pub fn header_names(&self) -> Vec<String> {
@@ -83,7 +87,8 @@ impl Access {
     }
 
     pub fn has_credentials(&self) -> bool {
-        self.given_headers.contains_key(AUTHORIZATION)
+        let (key_header, _) = self.protocol.authorization("");
+        self.given_headers.contains_key(AUTHORIZATION) || self.given_headers.contains_key(key_header)
     }
 
     pub fn asks_to_close(&self) -> bool {
@@ -104,6 +109,23 @@ impl Access {
         }
         headers
     }
+}
+
+/// `--api-key` wins over a login in the URL, and that over `$OPENAI_API_KEY`.
+fn credentials(
+    protocol: Protocol,
+    api_key: Option<&str>,
+    login: Option<&str>,
+) -> Option<(HeaderName, String)> {
+    let key = match (api_key, login) {
+        (Some(key), _) => key.to_owned(),
+        (None, Some(_)) => String::new(),
+        (None, None) => std::env::var("OPENAI_API_KEY").unwrap_or_default(),
+    };
+    if !key.trim().is_empty() {
+        return Some(protocol.authorization(key.trim()));
+    }
+    Some((AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login?))))
 }
 
 fn sensitive(value: &str, what: &str) -> Result<HeaderValue> {
@@ -137,6 +159,7 @@ mod tests {
     fn a_bad_header_is_refused_without_being_quoted() {
         let options = AccessOptions { headers: vec!["Bearer sk-123456".into()], ..Default::default() };
         let message = Access::new("h", &options).err().unwrap().to_string();
-        assert!(message.contains("--header") && !message.contains("sk-123456"));
+        assert!(message.contains("--header"));
+        assert!(!message.contains("sk-123456"));
     }
 }

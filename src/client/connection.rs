@@ -14,6 +14,7 @@ use url::Url;
 use super::{Access, tls};
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result, with_sources};
+use crate::protocol::Protocol;
 
 /// Engines close an idle connection after 5 s, and reusing one as it closes gives a reset.
 const IDLE_LIMIT: Duration = Duration::from_secs(4);
@@ -58,14 +59,21 @@ impl Connector {
         let client = builder.build().map_err(|error| {
             Error::System(format!("cannot make an HTTP client: {}", with_sources(&error)))
         })?;
-        let (headers, models) = (self.access.headers(), self.access.target.api("models"));
-        Ok(Connection { client, headers, models, clock: self.clock, connected_us: stopwatch.connected_us })
+        Ok(Connection {
+            client,
+            clock: self.clock,
+            protocol: self.access.protocol,
+            connected_us: stopwatch.connected_us,
+            headers: self.access.headers(),
+            models: self.access.target.api("models"),
+        })
     }
 }
 
 pub(crate) struct Connection {
     pub(super) client: Client,
     pub(super) clock: Clock,
+    pub(super) protocol: Protocol,
     /// When the socket was last opened, TLS included.
     pub(super) connected_us: Arc<AtomicU64>,
     headers: HeaderMap,
@@ -95,8 +103,9 @@ impl Connection {
             read_bounded(response, 1 << 20).await.ok()?;
             Some(status)
         };
+        let Ok(Some(status)) = tokio::time::timeout(PING_LIMIT, answer).await else { return false };
         // Some gateways answer 501 or 404 here and are fine; 502 to 504 mean that nothing is behind them.
-        matches!(tokio::time::timeout(PING_LIMIT, answer).await, Ok(Some(status)) if !matches!(status.as_u16(), 502..=504))
+        !matches!(status.as_u16(), 502..=504)
     }
 }
 

@@ -7,60 +7,15 @@ use serde_json::Value;
 
 use super::Secrets;
 use crate::base::error::with_sources;
+use crate::base::json;
 use crate::base::text::shortened;
+use crate::engine::errors;
+pub(crate) use crate::engine::errors::harmony_kind;
 use crate::model::record::Failure;
+use crate::protocol::Protocol;
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_ERROR_VALUES: usize = 50_000;
-
-/// Errors of the Harmony parser, first match first. They quote model output, so they are tested
-/// before any other pattern.
-const HARMONY: [(&str, &str); 16] = [
-    ("while expecting start token", "unexpected_token"),
-    ("Unknown role: ", "unknown_role"),
-    ("message header did not contain a role", "missing_role"),
-    ("channel marker present but no channel value found in header", "missing_channel"),
-    ("unexpected tokens remaining in message header", "header_leftover"),
-    ("Unexpected EOS while waiting for message header to complete", "eos_in_header"),
-    ("could not decode header", "decode"),
-    ("Invalid token for decoding: ", "decode"),
-    ("Could not decode tokens: ", "decode"),
-    ("does not match the expected peg-native format", "format_mismatch"),
-    ("Failed to parse input at pos ", "format_mismatch"),
-    ("error parsing tool call: raw='", "tool_call_json"),
-    ("Failed to parse reasoning content", "reasoning_parser"),
-    ("HarmonyError", "other"),
-    ("Harmony parsing failed", "other"),
-    ("Failed to parse harmony", "other"),
-];
-
-/// A vocabulary that fails to load is raised as a `HarmonyError` too, but nothing was parsed.
-const HARMONY_SETUP: [&str; 8] = [
-    "vocab file",
-    "hash mismatch for remote file",
-    "TIKTOKEN_ENCODINGS_BASE",
-    "unknown encoding name",
-    "failed to create CoreBPE",
-    "failed to extend encoding",
-    "an underlying IO error occurred while",
-    "formatting token",
-];
-
-const CONTEXT_OVERFLOW: [&str; 13] = [
-    "maximum context length",
-    "maximum model length",
-    "'max_completion_tokens' is too large",
-    "should not exceed max_num_tokens",
-    "exceeds the available context size",
-    "exceed_context_size_error",
-    "larger than the max context size",
-    "Context size has been exceeded",
-    "is longer than the model's context length",
-    "exceeds the maximum allowed length",
-    "the prompt is longer than the context length",
-    "the input length exceeds the context length",
-    "context_length_exceeded",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FailureKind {
@@ -99,12 +54,12 @@ impl FailureKind {
     }
 
     /// Whether a server whose engine has died or hung may fail a request this way. TensorRT-LLM
-    /// reports even its own faults as 400, and vLLM as events inside a 200.
+    /// reports even its own errors as 400, and vLLM as events inside a 200.
     pub fn suggests_outage(self) -> bool {
         !matches!(self, Self::RateLimited | Self::ContextOverflow | Self::Harmony(_))
     }
 
-    pub fn fault(self, message: impl Into<String>) -> RequestError {
+    pub fn error(self, message: impl Into<String>) -> RequestError {
         RequestError { kind: self, message: message.into() }
     }
 }
@@ -117,51 +72,45 @@ pub(crate) struct RequestError {
 }
 
 impl RequestError {
-    pub fn safe_message(&self, secrets: &Secrets) -> String {
+    pub fn redacted_message(&self, secrets: &Secrets) -> String {
         shortened(&secrets.redact(&self.message), MAX_MESSAGE_BYTES)
     }
 
-    /// `chat` tells whether a reply parser ran at all.
-    pub fn to_record(&self, chat: bool, status: Option<u16>, secrets: &Secrets) -> Failure {
+    /// Where the server parses no replies, an error in the Harmony parser's words is an ordinary one.
+    pub fn to_record(&self, protocol: Protocol, status: Option<u16>, secrets: &Secrets) -> Failure {
         let (kind, harmony) = match self.kind {
-            FailureKind::Harmony(which) if chat => (self.kind, Some(which.to_owned())),
+            FailureKind::Harmony(which) if protocol.capabilities().parses_replies => {
+                (self.kind, Some(which.to_owned()))
+            }
             FailureKind::Harmony(_) => (by_status(status.filter(|status| *status >= 300)), None),
             kind => (kind, None),
         };
-        Failure { kind: kind.name().to_owned(), harmony, message: self.safe_message(secrets) }
+        Failure { kind: kind.name().to_owned(), harmony, message: self.redacted_message(secrets) }
     }
 }
 
 /// An error that the server reported, with an error `status` or inside a 200.
 pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
-    let json = crate::base::json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
-    let error = if json["error"].is_null() { &json } else { &json["error"] };
-    let said = [&error["message"], error, &json["detail"]].into_iter().find_map(Value::as_str);
+    let parsed = json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
+    let error = if parsed["error"].is_null() { &parsed } else { &parsed["error"] };
+    let said = [&error["message"], error, &parsed["detail"]].into_iter().find_map(Value::as_str);
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
     let labels = format!("{said} {} {}", error["type"], error["code"]);
 
     let kind = if let Some(which) = harmony_kind(said) {
         FailureKind::Harmony(which)
-    } else if CONTEXT_OVERFLOW.iter().any(|pattern| labels.contains(pattern)) {
+    } else if errors::is_context_overflow(&labels) {
         FailureKind::ContextOverflow
-    } else if status == Some(429)
-        || error["code"] == 429
-        || said.contains("maximum pending requests exceeded")
-    {
+    } else if status == Some(429) || error["code"] == 429 || errors::is_queue_full(said) {
         FailureKind::RateLimited
     } else {
         by_status(status)
     };
     match status {
-        Some(status) if said.is_empty() => kind.fault(format!("HTTP {status}")),
-        Some(status) => kind.fault(format!("HTTP {status}: {said}")),
-        None => kind.fault(said),
+        Some(status) if said.is_empty() => kind.error(format!("HTTP {status}")),
+        Some(status) => kind.error(format!("HTTP {status}: {said}")),
+        None => kind.error(said),
     }
-}
-
-pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
-    let (_, which) = HARMONY.iter().find(|(pattern, _)| message.contains(pattern))?;
-    (*which != "other" || !HARMONY_SETUP.iter().any(|pattern| message.contains(pattern))).then_some(which)
 }
 
 fn by_status(status: Option<u16>) -> FailureKind {
@@ -201,7 +150,7 @@ pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> RequestError {
         None if message.contains("invalid HTTP") => FailureKind::Malformed,
         _ => FailureKind::Reset,
     };
-    kind.fault(message)
+    kind.error(message)
 }
 
 /// Without its query, which may hold a secret.
@@ -224,10 +173,10 @@ mod tests {
             r#"{"detail":"no"}"#,
             "no\n",
         ] {
-            assert_eq!(reported(Some(400), body), FailureKind::Http4xx.fault("HTTP 400: no"), "{body}");
-            assert_eq!(reported(None, body), FailureKind::StreamError.fault("no"), "{body}");
+            assert_eq!(reported(Some(400), body), FailureKind::Http4xx.error("HTTP 400: no"), "{body}");
+            assert_eq!(reported(None, body), FailureKind::StreamError.error("no"), "{body}");
         }
-        assert_eq!(reported(Some(503), ""), FailureKind::Http5xx.fault("HTTP 503"));
+        assert_eq!(reported(Some(503), ""), FailureKind::Http5xx.error("HTTP 503"));
     }
 
     #[test]
@@ -258,17 +207,6 @@ mod tests {
         ] {
             assert_eq!(reported(Some(500), message).kind, FailureKind::Harmony(which));
             assert_eq!(reported(None, message).kind, FailureKind::Harmony(which));
-        }
-    }
-
-    #[test]
-    fn errors_that_only_mention_harmony_are_not_parse_errors() {
-        for message in [
-            "HarmonyError: error downloading or loading vocab file",
-            "reasoning_effort 'none' is not supported by Harmony",
-            "unknown role: critic",
-        ] {
-            assert_eq!(harmony_kind(message), None, "{message}");
         }
     }
 }

@@ -1,12 +1,11 @@
-//! One request becomes one record: HTTP, server-sent events, chunks, failure kinds and output checks.
+//! Sends one request and reads its reply: HTTP, server-sent events, timeouts and failure kinds.
 
 mod access;
-mod chunk;
+mod chunk_template;
 mod connection;
-mod drowsy;
 mod exchange;
 pub(crate) mod failure;
-mod mould;
+mod poll_when_woken;
 mod reply;
 pub(crate) mod secrets;
 mod sse;
@@ -17,7 +16,7 @@ mod tls;
 
 pub(crate) use access::{Access, AccessOptions};
 pub(crate) use connection::{Connection, Connector, read_bounded};
-pub(crate) use exchange::{Exchange, ExchangeOutcome, Limits, StreamProgress};
+pub(crate) use exchange::{Exchange, ExchangeOutcome, RequestLimits, StreamProgress};
 pub(crate) use failure::FailureKind;
 pub(crate) use reply::Reply;
 pub(crate) use secrets::Secrets;

@@ -11,13 +11,13 @@ use crate::base::urls::{self, REDACTED};
 use crate::engine;
 
 /// A shorter value, such as `1` or `on`, keeps nothing secret, and is in every message.
-const SHORTEST: usize = 3;
-/// A shorter value is struck only where it stands as a word of its own.
-const SHORTEST_ANYWHERE: usize = 6;
+const MIN_BYTES: usize = 3;
+/// A shorter value is redacted only where it stands as a word of its own.
+const MIN_SUBSTRING_BYTES: usize = 6;
 const SECRET_NAME_ENDINGS: [&str; 6] = ["api_key", "apikey", "secret", "password", "passwd", "authorization"];
 /// These also end names such as `cache_key` and `eos_token`, whose values are short or are no words.
-const DOUBTFUL_NAME_ENDINGS: [&str; 2] = ["key", "token"];
-const SHORTEST_DOUBTFUL: usize = 8;
+const AMBIGUOUS_NAME_ENDINGS: [&str; 2] = ["key", "token"];
+const MIN_AMBIGUOUS_BYTES: usize = 8;
 
 /// Servers echo requests in their errors, and users paste a server's flags into `--meta`.
 #[derive(Clone, Default)]
@@ -31,19 +31,24 @@ impl Secrets {
 
     pub fn from_values(mut values: Vec<String>) -> Self {
         // Ollama's manual has its users send `ollama` as the key.
-        values.retain(|value| value.len() >= SHORTEST && engine::named(value).is_none());
+        values.retain(|value| value.len() >= MIN_BYTES && engine::named(value).is_none());
         let mut spelled: Vec<String> = values.iter().flat_map(|value| spellings(value)).collect();
-        // One secret may hold another.
+        // The longest first, since one secret may hold another.
         spelled.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         spelled.dedup();
         Self(spelled.into())
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| match secret.len() {
-            SHORTEST_ANYWHERE.. => text.replace(secret, REDACTED),
-            _ => strike_word(&text, secret),
-        })
+        let mut text = text.to_owned();
+        for secret in self.0.iter() {
+            text = if secret.len() >= MIN_SUBSTRING_BYTES {
+                text.replace(secret, REDACTED)
+            } else {
+                redact_word(&text, secret)
+            };
+        }
+        text
     }
 
     pub fn redact_json(&self, value: &mut Value) {
@@ -58,7 +63,7 @@ impl Secrets {
     pub fn redact_fields(&self, fields: &mut Map<String, Value>) {
         fields.values_mut().for_each(|field| self.redact_json(field));
         let is_echo = |key: &String| {
-            self.0.iter().any(|secret| secret.len() >= SHORTEST_ANYWHERE && key.contains(secret))
+            self.0.iter().any(|secret| secret.len() >= MIN_SUBSTRING_BYTES && key.contains(secret))
         };
         if fields.keys().any(is_echo) {
             *fields =
@@ -67,16 +72,17 @@ impl Secrets {
     }
 }
 
-fn strike_word(text: &str, word: &str) -> String {
+fn redact_word(text: &str, word: &str) -> String {
     let continues = |letter: char| letter.is_alphanumeric() || "-_".contains(letter);
-    let (mut struck, mut copied) = (String::new(), 0);
+    let mut redacted = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices(word) {
         if !text[..at].ends_with(continues) && !text[at + word.len()..].starts_with(continues) {
-            struck.extend([&text[copied..at], REDACTED]);
+            redacted.extend([&text[copied..at], REDACTED]);
             copied = at + word.len();
         }
     }
-    struck + &text[copied..]
+    redacted + &text[copied..]
 }
 
 /// As it was given, and as it looks inside a URL, JSON or HTML.
@@ -87,7 +93,7 @@ fn spellings(secret: &str) -> Vec<String> {
     let in_html =
         secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     let with_apostrophes = ["&#39;", "&#x27;"].map(|entity| in_html.replace('\'', entity));
-    let plainer = [
+    let others = [
         secret.to_owned(),
         in_form.replace('+', "%20"),
         in_form,
@@ -95,7 +101,7 @@ fn spellings(secret: &str) -> Vec<String> {
         in_json,
         in_html,
     ];
-    plainer.into_iter().chain(with_apostrophes).collect()
+    others.into_iter().chain(with_apostrophes).collect()
 }
 
 pub(crate) fn in_url(text: &str) -> Vec<String> {
@@ -104,7 +110,9 @@ pub(crate) fn in_url(text: &str) -> Vec<String> {
     if let Some(login) = login {
         let (user, password) = login.split_once(':').unwrap_or_default();
         // A token may stand in the user's place. A short name such as `user` is an everyday word.
-        values.extend((user.len() >= SHORTEST_ANYWHERE || password.is_empty()).then(|| user.to_owned()));
+        if user.len() >= MIN_SUBSTRING_BYTES || password.is_empty() {
+            values.push(user.to_owned());
+        }
         values.extend([password.to_owned(), BASE64_STANDARD.encode(&login)]);
     }
     values
@@ -129,7 +137,7 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_lowercase().replace('-', "_");
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     ends_in(&SECRET_NAME_ENDINGS)
-        || (ends_in(&DOUBTFUL_NAME_ENDINGS) && value.len() >= SHORTEST_DOUBTFUL && !value.starts_with('<'))
+        || (ends_in(&AMBIGUOUS_NAME_ENDINGS) && value.len() >= MIN_AMBIGUOUS_BYTES && !value.starts_with('<'))
 }
 
 /// Some gateways take a key in the request's body.
@@ -142,7 +150,7 @@ pub(crate) fn in_json(name: &str, value: &Value) -> Vec<String> {
     }
 }
 
-/// Such as `--api-key abc def`, `HF_TOKEN=abc`, `{"api_key": "abc"}`, `?token=abc` and `https://ann:abc@host`.
+/// The secrets in free text, such as `--api-key abc def`, `HF_TOKEN=abc`, `{"api_key": "abc"}`, `?token=abc` and `https://ann:abc@host`.
 pub(crate) fn in_text(text: &str) -> Vec<String> {
     let marked = text.replace(['=', ':'], " = ");
     let words: Vec<&str> = marked
@@ -160,7 +168,7 @@ pub(crate) fn in_text(text: &str) -> Vec<String> {
         };
         // What follows a flag's first value may be the rest of a sentence.
         let is_value = |(place, value): &(usize, &str)| {
-            is_secret(name, value) && (*place == 0 || value.len() >= SHORTEST_DOUBTFUL)
+            is_secret(name, value) && (*place == 0 || value.len() >= MIN_AMBIGUOUS_BYTES)
         };
         found.extend(values.into_iter().enumerate().filter(is_value).map(|(_, value)| value));
     }

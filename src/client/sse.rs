@@ -1,4 +1,4 @@
-//! Server-sent events, parsed by eventsource-stream behind a guard.
+//! Server-sent events, split into lines here and parsed by eventsource-stream.
 //!
 //! That crate is quadratic in long lines and in many events per read, panics on a byte-order mark,
 //! stalls on invalid UTF-8, has no size limit, and drops an unfinished last event and everything
@@ -14,27 +14,25 @@ use super::failure::{FailureKind, RequestError};
 
 /// Far above the longest real event, which lists the token ids of a million-token prompt.
 const MAX_EVENT_BYTES: usize = 16 << 20;
-/// An event of very many empty lines would take far more memory than bytes.
+/// Counted for each line besides its bytes, or an event of very many empty lines would pass the limit unseen.
 const LINE_COST: usize = size_of::<Bytes>();
-/// The name of the event that carries, at the end, whatever was not server-sent events.
-pub(super) const STRAY: &str = "stray-text";
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Default)]
-pub(super) struct Guard {
+pub(super) struct SseDecoder {
     unread: Bytes,
     /// The start of a line whose end has not arrived.
     partial: Vec<u8>,
     /// A line feed that comes next belongs to the line that this carriage return ended.
     after_carriage_return: bool,
     past_first_line: bool,
-    /// Of the event that is not complete yet, each ending in one line feed.
+    /// The lines of the event that is not complete yet, each ending in one line feed.
     lines: Vec<Bytes>,
     event_bytes: usize,
-    stray: Vec<u8>,
+    non_sse: Vec<u8>,
 }
 
-impl Guard {
+impl SseDecoder {
     /// All events of the earlier read must have been taken.
     pub fn feed(&mut self, read: Bytes) {
         self.unread = read;
@@ -49,34 +47,36 @@ impl Guard {
 
     /// What is unread, if an event may start right there. The caller may take whole events off it.
     pub fn between_events(&mut self) -> Option<&mut Bytes> {
-        (self.lines.is_empty() && self.partial.is_empty() && !self.after_carriage_return)
-            .then_some(&mut self.unread)
+        let is_inside_event =
+            !self.lines.is_empty() || !self.partial.is_empty() || self.after_carriage_return;
+        if is_inside_event { None } else { Some(&mut self.unread) }
     }
 
     /// `None` once the read is used up.
     pub fn next_event(&mut self) -> Result<Option<Event>, RequestError> {
         while let Some(line) = self.take_line() {
-            let ends_event = self.admit(line)?;
+            let ends_event = self.push_line(line)?;
             self.check_size()?;
             if ends_event && let Some(event) = self.parse_lines()? {
                 return Ok(Some(event));
             }
         }
-        self.check_size().map(|()| None)
+        self.check_size()?;
+        Ok(None)
     }
 
-    pub fn take_stray(&mut self) -> Option<Event> {
-        let data = String::from_utf8_lossy(&std::mem::take(&mut self.stray)).into_owned();
-        (!data.is_empty()).then(|| Event { event: STRAY.to_owned(), data, ..Event::default() })
+    /// The lines that were no part of any event, joined by spaces.
+    pub fn take_non_sse(&mut self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.non_sse)).into_owned()
     }
 
     /// The next whole line of what was read, ending in one line feed.
     fn take_line(&mut self) -> Option<Bytes> {
-        if !self.unread.is_empty()
-            && std::mem::take(&mut self.after_carriage_return)
-            && self.unread[0] == b'\n'
-        {
-            self.unread.advance(1);
+        if self.after_carriage_return && !self.unread.is_empty() {
+            self.after_carriage_return = false;
+            if self.unread[0] == b'\n' {
+                self.unread.advance(1);
+            }
         }
         let Some(end) = memchr::memchr2(b'\n', b'\r', &self.unread) else {
             self.partial.extend_from_slice(&std::mem::take(&mut self.unread));
@@ -93,33 +93,35 @@ impl Guard {
     }
 
     /// Tells whether the line ends an event.
-    fn admit(&mut self, mut line: Bytes) -> Result<bool, RequestError> {
-        if !std::mem::replace(&mut self.past_first_line, true) && line.starts_with(BOM) {
+    fn push_line(&mut self, mut line: Bytes) -> Result<bool, RequestError> {
+        if !self.past_first_line && line.starts_with(BOM) {
             line.advance(BOM.len());
         }
+        self.past_first_line = true;
         // Older llama-server builds report errors in a field of their own.
         if let Some(error) = line.strip_prefix(b"error:") {
             self.lines = vec![Bytes::from_static(b"event:error\n")];
-            return self.admit([b"data:", error].concat().into()).map(|_| true);
+            self.push_line([b"data:", error].concat().into())?;
+            return Ok(true);
         }
         let starts_with_any = |fields: &[&str]| fields.iter().any(|field| line.starts_with(field.as_bytes()));
         if starts_with_any(&["data:", "event:"]) {
-            str::from_utf8(&line).map_err(|_| FailureKind::Malformed.fault("an event is not valid UTF-8"))?;
+            str::from_utf8(&line).map_err(|_| FailureKind::Malformed.error("an event is not valid UTF-8"))?;
             self.event_bytes += line.len() + LINE_COST;
             self.lines.push(line);
             return Ok(false);
         }
         if !starts_with_any(&["\n", ":", "id:", "retry:"]) {
-            self.stray.extend_from_slice(&line[..line.len() - 1]);
-            self.stray.push(b' ');
+            self.non_sse.extend_from_slice(&line[..line.len() - 1]);
+            self.non_sse.push(b' ');
         }
         Ok(line.len() == 1)
     }
 
     fn check_size(&self) -> Result<(), RequestError> {
-        if self.event_bytes + self.partial.len() + self.stray.len() > MAX_EVENT_BYTES {
+        if self.event_bytes + self.partial.len() + self.non_sse.len() > MAX_EVENT_BYTES {
             return Err(FailureKind::Malformed
-                .fault(format!("an event ran past the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
+                .error(format!("an event ran past the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
         }
         Ok(())
     }
@@ -130,6 +132,6 @@ impl Guard {
         let event = stream::iter(lines).eventsource().next().now_or_never().flatten();
         event
             .transpose()
-            .map_err(|error| FailureKind::Malformed.fault(format!("not server-sent events: {error}")))
+            .map_err(|error| FailureKind::Malformed.error(format!("not server-sent events: {error}")))
     }
 }

@@ -24,16 +24,17 @@ impl Target {
 
     pub fn at(mut api: Url) -> Self {
         let path = api.path().trim_end_matches('/').to_owned();
-        let named = [Protocol::Chat, Protocol::Completions]
-            .into_iter()
-            .find_map(|endpoint| Some((endpoint, path.strip_suffix(endpoint.path())?.strip_suffix('/')?)));
+        // The longest, since `chat/completions` also ends in `completions`.
+        let named = Protocol::all()
+            .filter_map(|protocol| Some((protocol, path.strip_suffix(protocol.path())?.strip_suffix('/')?)))
+            .max_by_key(|(protocol, _)| protocol.path().len());
         match named {
             Some((_, parent)) => api.set_path(parent),
             None if path.ends_with("/v1/models") => api.set_path(path.trim_end_matches("/models")),
             None if ends_in_version(&path) => api.set_path(&path),
             None => api.set_path(&format!("{path}/v1")),
         }
-        Self { api, endpoint: named.map(|(endpoint, _)| endpoint) }
+        Self { api, endpoint: named.map(|(protocol, _)| protocol) }
     }
 
     /// A route of the OpenAI API, such as `models`.
@@ -111,6 +112,7 @@ mod tests {
 
     #[test]
     fn other_schemes_are_refused() {
-        assert!(Target::parse("grpc://h:9000").is_err() && Target::parse("http://").is_err());
+        assert!(Target::parse("grpc://h:9000").is_err());
+        assert!(Target::parse("http://").is_err());
     }
 }

@@ -1,14 +1,17 @@
 //! Runs one point: a warm-up, then the measurement, round by round.
 
-mod baton;
-mod crew;
-mod feeder;
+mod backoff;
+mod idle_queue;
+mod lag_monitor;
+mod load_threads;
+mod pacer;
+mod prefetcher;
 pub(crate) mod progress;
 pub(crate) mod recorder;
+mod round;
 pub(crate) mod shard_sync;
-mod stage;
 mod supervisor;
-mod vitals;
+mod turn_builder;
 mod worker;
 
 use std::sync::Arc;
@@ -17,19 +20,20 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::crew::LoadThreads;
-use self::feeder::Feeder;
-use self::stage::{Rule, Stopped};
+use self::lag_monitor::LagMonitor;
+pub(crate) use self::load_threads::LoadThreads;
+use self::pacer::{Pacer, SCHEDULE_LEAD_US};
+use self::prefetcher::Prefetcher;
+use self::progress::{LiveStats, Observer};
+use self::recorder::{Recorder, RequestLabels};
+use self::round::{RoundEnd, RoundPlan, StopRule};
+use self::shard_sync::{Barrier, ShardSync};
 use self::supervisor::run_all;
-use self::vitals::Vitals;
 use self::worker::Worker;
 use crate::base::clock::{Clock, earliest, micros, seconds};
 use crate::base::error::Result;
 use crate::base::interrupt::Interrupt;
-use crate::client::{Connector, Limits};
-use crate::driver::progress::{LiveStats, Observer};
-use crate::driver::recorder::{Recorder, RequestLabels};
-use crate::driver::shard_sync::{Barrier, ShardSync};
+use crate::client::{Connector, RequestLimits};
 use crate::model::plan::{Plan, Point};
 use crate::model::record::{Event, Phase, StopReason};
 use crate::server::Server;
@@ -39,10 +43,10 @@ use crate::workload::Prompts;
 const TICK: Duration = Duration::from_millis(100);
 /// Fewer than a server's usual listen backlog.
 const CONNECTS_AT_ONCE: usize = 100;
-/// Below the time after which an idle connection is dropped again.
-const CONNECT_ALL_US: u64 = 3_000_000;
-/// Time for all workers of an open loop to get in line, before its first request is due.
-const SCHEDULE_LEAD_US: u64 = 50_000;
+/// For opening all connections: below the time after which an idle one is dropped again.
+const MAX_CONNECT_US: u64 = 3_000_000;
+/// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
+const ABANDONED_REQUESTS_US: u64 = 1_200_000;
 
 pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
@@ -63,90 +67,111 @@ pub(crate) struct PointRun {
     /// False if it was stopped in its warm-up, and so has no measurement.
     pub started: bool,
     pub stop_reason: StopReason,
-    /// What went wrong, for a dead server or a fault on this side.
+    /// What went wrong, for a dead server or an error on this side.
     pub cause: Option<String>,
     /// Whether requests were dropped that the server may still be working on.
     pub abandoned_requests: bool,
 }
 
+impl PointRun {
+    fn without_shard(cause: String) -> Self {
+        Self {
+            started: false,
+            stop_reason: StopReason::MissingShard,
+            cause: Some(cause),
+            abandoned_requests: false,
+        }
+    }
+
+    fn after(end: RoundEnd, started: bool) -> Self {
+        Self {
+            started,
+            stop_reason: end.reason,
+            cause: end.cause,
+            abandoned_requests: end.abandoned_requests,
+        }
+    }
+}
+
 impl Driver<'_> {
     /// Writes every event of the point but its end, which waits until the records are on disk.
     pub fn run(&self, point: &Point, attempt: u32, observer: &mut dyn Observer) -> Result<PointRun> {
+        let workers = self.workers(point);
+        let warm_workers = &workers[..point.warm_workers() as usize];
+        for worker in warm_workers {
+            worker.default_connection()?;
+        }
+        if let Err(cause) = self.wait_for_shards(point, Barrier::Begin, observer) {
+            return Ok(PointRun::without_shard(cause));
+        }
+        if let Some(end) = self.warm_up(warm_workers, point, attempt, observer)? {
+            return Ok(PointRun::after(end, false));
+        }
+        if let Err(cause) = self.wait_for_shards(point, Barrier::Warm, observer) {
+            return Ok(PointRun::without_shard(cause));
+        }
+        self.measure(workers, point, attempt, observer)
+    }
+
+    fn workers(&self, point: &Point) -> Vec<Arc<Worker>> {
         let (_, share) = self.prompts.whole(point);
         let worker = |index: u32| {
-            let home = share.in_whole(index.into()) % self.connectors.len() as u64;
+            let replica = share.in_whole(index.into()) % self.connectors.len() as u64;
             Arc::new(Worker::new(
                 index,
                 self.connectors.clone(),
-                home as usize,
-                self.plan.protocol,
-                self.crew.seat(index),
+                replica as usize,
+                self.crew.thread_of(index),
             ))
         };
-        let workers: Vec<Arc<Worker>> = (0..point.workers()).map(worker).collect();
-        let busy = &workers[..point.warm_workers() as usize];
-        busy.iter().try_for_each(|worker| worker.link(worker.home).map(drop))?;
-        if let Some(stopped) = self.meet(point, Barrier::Begin, observer) {
-            return Ok(stopped.into_point_run(false));
-        }
-        if let Some(stopped) = self
-            .warm_up(busy, point, attempt, observer)?
-            .or_else(|| self.meet(point, Barrier::Warm, observer))
-        {
-            return Ok(stopped.into_point_run(false));
-        }
-        let mut stopped = match self.measure(&workers, point, attempt, observer)? {
-            Ok(measured) => measured,
-            Err(unstarted) => return Ok(unstarted.into_point_run(false)),
-        };
-        drop(workers);
-        // A point can run out of prompts or time before its workers have given up on a dead server.
-        if stopped.reason.is_complete()
-            && stopped.outage_sign
-            && self.plan.goal.soak().is_none()
-            && let Some(why) = self.outage(&self.interrupt.token())
-        {
-            (stopped.reason, stopped.cause) = (StopReason::ServerDown, Some(why));
-        }
-        Ok(stopped.into_point_run(true))
+        (0..point.workers()).map(worker).collect()
     }
 
-    /// Gives the reason if the point cannot go on.
-    fn meet(&self, point: &Point, meeting: Barrier, observer: &mut dyn Observer) -> Option<Stopped> {
-        let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
-        let cause = self.company.meet(point, meeting, &must_stop, observer).err()?;
-        Some(Stopped::before_sending(StopReason::MissingShard, cause))
+    /// An error says which shard is missing.
+    fn wait_for_shards(
+        &self,
+        point: &Point,
+        barrier: Barrier,
+        observer: &mut dyn Observer,
+    ) -> Result<(), String> {
+        self.company.meet(point, barrier, &|| self.must_stop(), observer)
     }
 
     /// One dead replica is enough: the rest would be measured under another load than the point says.
-    fn outage(&self, cut: &CancellationToken) -> Option<String> {
-        let named = |server: &Server, why| {
-            if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why }
-        };
-        self.servers.iter().find_map(|server| Some(named(server, server.outage(cut)?)))
+    fn outage(&self, cancel: &CancellationToken) -> Option<String> {
+        for server in self.servers {
+            if let Some(why) = server.outage(cancel) {
+                return Some(if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why });
+            }
+        }
+        None
     }
 
-    /// Gives the reason if the point cannot go on.
+    /// Gives the warm-up's end only if the point cannot go on.
     fn warm_up(
         &self,
         workers: &[Arc<Worker>],
         point: &Point,
         attempt: u32,
         observer: &mut dyn Observer,
-    ) -> Result<Option<Stopped>> {
-        let count = self.prompts.warmups(point);
+    ) -> Result<Option<RoundEnd>> {
+        let count = self.prompts.warmup_count(point);
         if count == 0 {
             return Ok(None);
         }
-        let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Warmup, Some(count))?;
-        let limit_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
-        let labels = RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 };
-        let rule = self.rule(Some(count), Some(limit_us), 0.0);
-        let stopped = self.stage(workers, &feeder, rule, labels, LiveStats::default(), observer)?;
-        if !stopped.reason.is_complete() {
-            return Ok(Some(stopped));
+        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Warmup, Some(count))?;
+        let cap_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
+        let round = RoundPlan {
+            labels: RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 },
+            rule: self.stop_rule(Some(count), Some(cap_us), 0.0),
+            pacer: Pacer::ClosedLoop,
+            requests: prefetcher.queue(),
+        };
+        let end = self.run_round(workers, round, LiveStats::default(), observer)?;
+        if !end.reason.is_complete() {
+            return Ok(Some(end));
         }
-        let LiveStats { ok, failed, .. } = stopped.live;
+        let LiveStats { ok, failed, .. } = end.live;
         if ok < count {
             let late = count - ok - failed;
             observer.note(&format!(
@@ -154,47 +179,75 @@ impl Driver<'_> {
                 point.id
             ));
         }
-        if stopped.abandoned_requests {
+        if end.abandoned_requests {
             self.let_server_settle();
         }
         Ok(None)
     }
 
-    /// The inner error is for a point that never started.
     fn measure(
         &self,
-        workers: &[Arc<Worker>],
+        workers: Vec<Arc<Worker>>,
         point: &Point,
         attempt: u32,
         observer: &mut dyn Observer,
-    ) -> Result<Result<Stopped, Stopped>> {
+    ) -> Result<PointRun> {
         let wanted = self.plan.max_requests(point);
         let available = earliest(wanted, self.prompts.supply(point));
-        let feeder = Feeder::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
-        let must_stop = || self.interrupt.is_raised() || self.is_out_of_time();
-        feeder.wait_until_stocked(must_stop);
-        let watch = self.telemetry.watch(&point.id, attempt, &must_stop)?;
+        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
+        let must_stop = || self.must_stop();
+        prefetcher.wait_until_full(must_stop);
+        let sampling = self.telemetry.watch(&point.id, attempt, &must_stop)?;
         self.open_connections(&workers[..point.warm_workers() as usize]);
-
-        if let Some(unstarted) = self.meet(point, Barrier::Ready, observer) {
-            return Ok(Err(unstarted));
+        if let Err(cause) = self.wait_for_shards(point, Barrier::Ready, observer) {
+            return Ok(PointRun::without_shard(cause));
         }
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
-        let vitals = Vitals::watch(self.crew.event_loops().take(workers.len()), self.clock())?;
-        let origin_us = point.load.is_open().then(|| self.clock().now_us() + SCHEDULE_LEAD_US);
-        let cap_us =
-            self.plan.max_seconds.map(|cap| origin_us.unwrap_or(self.clock().now_us()) + micros(cap));
-        let rule = Rule {
-            origin_us,
-            ..self.rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds)
+        let lag_monitor = LagMonitor::start(self.crew.event_loops().take(workers.len()), self.clock())?;
+        let now_us = self.clock().now_us();
+        let pacer = Pacer::start(point.load, now_us);
+        let cap_us = self.plan.max_seconds.map(|cap| pacer.first_send_us(now_us) + micros(cap));
+        let first_round = RoundPlan {
+            labels: RequestLabels { point: point.id.clone(), attempt, phase: Phase::Measured, round: 1 },
+            rule: self.stop_rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds),
+            pacer,
+            requests: prefetcher.queue(),
         };
-        let (mut so_far, mut round) = (LiveStats::default(), 1);
+        let mut end = self.run_rounds(&workers, point, first_round, started_us, observer)?;
+        if end.reason == StopReason::NumPrompts && available != wanted {
+            end.reason = StopReason::DatasetEnd;
+        }
+        if let Some(stats) = lag_monitor.finish() {
+            self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, vitals: stats })?;
+        }
+        if end.reason.is_complete()
+            && let Err(cause) = self.wait_for_shards(point, Barrier::Done, observer)
+        {
+            end.reason = StopReason::MissingShard;
+            end.cause = Some(cause);
+        }
+        sampling.finish(&must_stop)?;
+        drop(workers);
+        self.check_for_late_outage(&mut end);
+        Ok(PointRun::after(end, true))
+    }
+
+    /// Gives the end of the last one.
+    fn run_rounds(
+        &self,
+        workers: &[Arc<Worker>],
+        point: &Point,
+        mut plan: RoundPlan,
+        started_us: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<RoundEnd> {
+        let mut earlier_rounds = LiveStats::default();
         loop {
-            let labels = RequestLabels { point: point.id.clone(), attempt, phase: Phase::Measured, round };
-            let mut stopped = self.stage(workers, &feeder, rule, labels, so_far, observer)?;
-            if let Some(at_us) = stopped.sending_stopped_us {
+            let RequestLabels { attempt, round, .. } = plan.labels;
+            let end = self.run_round(workers, plan.clone(), earlier_rounds, observer)?;
+            if let Some(at_us) = end.sending_stopped_us {
                 self.recorder.event(&Event::SendingStopped {
                     point: point.id.clone(),
                     attempt,
@@ -202,68 +255,76 @@ impl Driver<'_> {
                     at_us,
                 })?;
             }
-            if let Some(unsent) = self.backlog(point, rule, &stopped) {
+            let unsent = self.backlog(point, &plan, &end);
+            if unsent > 0 {
                 self.recorder.event(&Event::Backlog { point: point.id.clone(), attempt, unsent })?;
             }
-            if stopped.reason != StopReason::NumPrompts || round == self.plan.round_count() {
-                if stopped.reason == StopReason::NumPrompts && available != wanted {
-                    stopped.reason = StopReason::DatasetEnd;
-                }
-                if let Some(vitals) = vitals.finish() {
-                    self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, vitals })?;
-                }
-                if stopped.reason.is_complete()
-                    && let Some(Stopped { reason, cause, .. }) = self.meet(point, Barrier::Done, observer)
-                {
-                    (stopped.reason, stopped.cause) = (reason, cause);
-                }
-                watch.finish(&must_stop)?;
-                return Ok(Ok(stopped));
+            if end.reason != StopReason::NumPrompts || round == self.plan.round_count() {
+                return Ok(end);
             }
-            so_far = LiveStats { elapsed_s: seconds(self.clock().now_us() - started_us), ..stopped.live };
-            round += 1;
+            earlier_rounds = LiveStats { elapsed_s: seconds(self.clock().now_us() - started_us), ..end.live };
+            plan.labels.round += 1;
         }
     }
 
-    /// Arrivals that were due well before sending stopped, and were never sent.
-    fn backlog(&self, point: &Point, rule: Rule, stopped: &Stopped) -> Option<u64> {
-        let until_us = stopped.sending_stopped_us?.checked_sub(rule.origin_us? + SCHEDULE_LEAD_US)?;
-        let due = self.prompts.schedule(point).take_while(|&due_us| due_us <= until_us).count() as u64;
-        due.min(rule.count.unwrap_or(u64::MAX)).checked_sub(stopped.begun).filter(|&unsent| unsent > 0)
+    /// A point can run out of prompts or time before its workers have begun to suspect a dead server.
+    fn check_for_late_outage(&self, end: &mut RoundEnd) {
+        let outlasts_outages = self.plan.goal.max_outage_s().is_some();
+        if !end.reason.is_complete() || !end.saw_outage_sign || outlasts_outages {
+            return;
+        }
+        if let Some(why) = self.outage(&self.interrupt.token()) {
+            end.reason = StopReason::ServerDown;
+            end.cause = Some(why);
+        }
     }
 
-    /// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
+    /// The arrivals that were due well before sending stopped, and were never sent.
+    fn backlog(&self, point: &Point, plan: &RoundPlan, end: &RoundEnd) -> u64 {
+        let origin_us = match plan.pacer {
+            Pacer::ClosedLoop => return 0,
+            Pacer::OpenLoop { origin_us } => origin_us,
+        };
+        let Some(stopped_us) = end.sending_stopped_us else { return 0 };
+        let Some(until_us) = stopped_us.checked_sub(origin_us + SCHEDULE_LEAD_US) else { return 0 };
+        let due = self.prompts.schedule(point).take_while(|&due_us| due_us <= until_us).count() as u64;
+        due.min(plan.rule.count.unwrap_or(u64::MAX)).saturating_sub(end.sent)
+    }
+
+    /// Gives the server time to notice requests that were dropped.
     pub fn let_server_settle(&self) {
-        let until_us = self.clock().now_us() + 1_200_000;
-        while self.clock().now_us() < until_us && !self.interrupt.is_raised() && !self.is_out_of_time() {
+        let until_us = self.clock().now_us() + ABANDONED_REQUESTS_US;
+        while self.clock().now_us() < until_us && !self.must_stop() {
             std::thread::sleep(TICK);
         }
     }
 
+    fn must_stop(&self) -> bool {
+        self.interrupt.is_raised() || self.is_out_of_time()
+    }
+
     pub fn is_out_of_time(&self) -> bool {
-        self.job_end_us().is_some_and(|at_us| self.clock().now_us() >= at_us)
+        self.run_end_us().is_some_and(|at_us| self.clock().now_us() >= at_us)
     }
 
     pub fn clock(&self) -> Clock {
         self.connectors[0].clock
     }
 
-    fn job_end_us(&self) -> Option<u64> {
+    fn run_end_us(&self) -> Option<u64> {
         self.plan.total_seconds.map(micros)
     }
 
-    fn rule(&self, count: Option<u64>, cap_us: Option<u64>, drain_seconds: f64) -> Rule {
+    fn stop_rule(&self, count: Option<u64>, cap_us: Option<u64>, drain_seconds: f64) -> StopRule {
         let drained_us = cap_us.map(|at_us| at_us + micros(drain_seconds));
-        let cut_at_us = earliest(drained_us, self.job_end_us());
-        let limits = Limits {
+        let cut_at_us = earliest(drained_us, self.run_end_us());
+        let limits = RequestLimits {
             request_us: micros(self.plan.request_timeout),
             idle_us: micros(self.plan.idle_timeout),
             cut_at_us,
             silence_fails: cut_at_us == drained_us && drain_seconds >= self.plan.idle_timeout,
         };
-        let think_us =
-            self.plan.workload_options.conversations.map_or(0, |conversations| micros(conversations.think_s));
-        Rule { count, cap_us, job_end_us: self.job_end_us(), limits, origin_us: None, think_us }
+        StopRule { count, cap_us, run_end_us: self.run_end_us(), limits }
     }
 
     /// A failure here is left for the measured request to meet and record.
@@ -272,17 +333,20 @@ impl Driver<'_> {
             return;
         }
         let clock = self.clock();
-        let give_up_us = self.job_end_us().unwrap_or(u64::MAX).min(clock.now_us() + CONNECT_ALL_US);
+        let give_up_us = self.run_end_us().unwrap_or(u64::MAX).min(clock.now_us() + MAX_CONNECT_US);
         let permits = Arc::new(Semaphore::new(CONNECTS_AT_ONCE));
         let open = |worker: Arc<Worker>| {
-            let (permits, interrupted) = (permits.clone(), self.interrupt.token());
+            let permits = permits.clone();
+            let interrupted = self.interrupt.token();
             async move {
                 let ping = async {
                     let _permit = permits.acquire().await;
-                    Some(worker.link(worker.home).ok()?.connection.ping().await)
+                    if let Ok(connection) = worker.default_connection() {
+                        connection.ping().await;
+                    }
                 };
                 tokio::select! {
-                    _ = ping => {}
+                    () = ping => {}
                     () = clock.sleep_until(give_up_us) => {}
                     () = interrupted.cancelled() => {}
                 }

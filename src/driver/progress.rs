@@ -1,4 +1,4 @@
-//! What a run tells whoever watches it. Nothing here feeds a reported figure.
+//! What a run tells whoever watches it. Nothing here feeds a reported metric.
 
 use crate::analysis::PointSummary;
 use crate::base::notes::Notes;
@@ -10,8 +10,8 @@ pub(crate) trait Observer: Notes {
     fn run_started(&mut self, _run: &RunInfo) {}
     fn point_started(&mut self, _point: &Point) {}
     fn tick(&mut self, _live: LiveStats) {}
-    /// The figures are absent for the last point, whose are about to be shown anyway.
-    fn point_ended(&mut self, _figures: Option<&PointSummary>) {}
+    /// There is no summary for the last point, since the whole result is about to be shown.
+    fn point_ended(&mut self, _summary: Option<&PointSummary>) {}
 }
 
 pub(crate) struct Silent;
@@ -39,7 +39,7 @@ pub(crate) struct LiveStats {
 }
 
 impl LiveStats {
-    /// Whether output has come since then; or, in a load that `has_pauses`, nothing was asked.
+    /// Whether output has come since `then`. In a load that `has_pauses`, an idle server without new failures counts too.
     pub fn is_alive_since(self, then: Self, has_pauses: bool) -> bool {
         self.chunks > then.chunks || (has_pauses && self.in_flight == 0 && self.failed == then.failed)
     }

@@ -1,81 +1,129 @@
-//! Watches the workers of one warm-up or round: shows their progress, and stops them if the server or the disk is gone.
+//! Runs the workers of one round: shows their progress, and stops them if the server or the disk is gone.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 
-use super::feeder::Feeder;
-use super::stage::{Rule, Stage, Stopped};
+use super::idle_queue::IdleQueue;
+use super::pacer::Pacer;
+use super::progress::{LiveStats, Observer};
+use super::round::{RoundCounters, RoundEnd, RoundPlan, RoundState};
+use super::turn_builder::TurnBuilder;
 use super::worker::Worker;
 use super::{Driver, TICK};
-use crate::base::clock::seconds;
+use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
-use crate::driver::progress::{LiveStats, Observer};
-use crate::driver::recorder::RequestLabels;
 use crate::model::record::{Phase, StopReason};
 
-/// An open loop asks whether the server lives after this many failures and this long without output.
-const OPEN_LOOP_DESPAIR: (u64, f64) = (3, 10.0);
+/// An open loop suspects an outage after this many failures and this long without output. Its workers
+/// cannot tell by themselves, since most of them are idle.
+const OPEN_LOOP_OUTAGE_FAILURES: u64 = 3;
+const OPEN_LOOP_OUTAGE_S: f64 = 10.0;
 const HEALTH_CHECK_EVERY_US: u64 = 10_000_000;
 
+/// Aborts a round whose server is down.
+struct OutageWatch<'a> {
+    driver: &'a Driver<'a>,
+    round: &'a RoundState,
+    /// The latest tick at which the server was known to work.
+    last_alive: LiveStats,
+    next_health_check_us: u64,
+}
+
 impl Driver<'_> {
-    /// Lets every worker loop until the rule stops it.
-    pub(super) fn stage(
+    /// Lets every worker loop until the rule stops it. The progress that is shown adds to `earlier_rounds`.
+    pub(super) fn run_round(
         &self,
         workers: &[Arc<Worker>],
-        feeder: &Feeder,
-        rule: Rule,
-        labels: RequestLabels,
-        before: LiveStats,
+        plan: RoundPlan,
+        earlier_rounds: LiveStats,
         observer: &mut dyn Observer,
-    ) -> Result<Stopped> {
-        let warming_up = labels.phase == Phase::Warmup;
-        let (clock, inbox) = (self.clock(), self.recorder.inbox());
-        let stage =
-            Arc::new(Stage::new(rule, labels, workers.len(), clock, feeder.outlet(), inbox, self.interrupt));
-        let chunks = || workers.iter().map(|worker| worker.pulse.chunks()).sum::<u64>();
-        let (started_us, chunks_before) = (clock.now_us(), chunks());
+    ) -> Result<RoundEnd> {
+        let clock = self.clock();
+        let round = Arc::new(RoundState {
+            plan,
+            clock,
+            think_us: self
+                .plan
+                .workload_options
+                .conversations
+                .map_or(0, |conversations| micros(conversations.think_s)),
+            turn_builder: TurnBuilder::start()?,
+            records: self.recorder.sender(),
+            cancel: self.interrupt.token(),
+            idle_queue: IdleQueue::default(),
+            counters: Mutex::new(RoundCounters::new(workers.len())),
+        });
+        let chunks = || workers.iter().map(|worker| worker.progress.chunks()).sum::<u64>();
+        let started_us = clock.now_us();
+        let chunks_before = chunks();
         let live = || {
-            let counts = stage.counts();
+            let counts = round.request_counts();
             let new_chunks = chunks() - chunks_before;
-            let tokens = new_chunks as f64 * self.recorder.tokens_per_chunk();
             LiveStats {
-                warming_up,
-                elapsed_s: before.elapsed_s + seconds(clock.now_us() - started_us),
-                ok: before.ok + counts.ok,
-                failed: before.failed + counts.failed,
-                unreachable: before.unreachable + counts.unreachable,
+                warming_up: round.plan.labels.phase == Phase::Warmup,
+                elapsed_s: earlier_rounds.elapsed_s + seconds(clock.now_us() - started_us),
+                ok: earlier_rounds.ok + counts.ok,
+                failed: earlier_rounds.failed + counts.failed,
+                unreachable: earlier_rounds.unreachable + counts.unreachable,
                 in_flight: counts.in_flight,
-                chunks: before.chunks + new_chunks,
-                output_tokens: before.output_tokens + tokens,
+                chunks: earlier_rounds.chunks + new_chunks,
+                output_tokens: earlier_rounds.output_tokens
+                    + new_chunks as f64 * self.recorder.tokens_per_chunk(),
             }
         };
-        let (mut next_check_us, mut heard) = (0, LiveStats::default());
-        let max_outage_s = self.plan.goal.soak().filter(|_| !warming_up).map(|soak| soak.max_outage_s);
+        let mut outage_watch = OutageWatch {
+            driver: self,
+            round: &round,
+            last_alive: LiveStats::default(),
+            next_health_check_us: 0,
+        };
         let supervise = || {
             if let Some(error) = self.recorder.failure() {
-                stage.abort(StopReason::ClientFault, error);
+                round.abort(StopReason::ClientFault, error);
             }
             let now = live();
-            heard = if now.is_alive_since(heard, self.plan.has_pauses()) { now } else { heard };
-            let (failures, silent_s) = (now.failed - heard.failed, now.elapsed_s - heard.elapsed_s);
-            let despairs = stage.all_despair()
-                || (rule.origin_us.is_some()
-                    && failures >= OPEN_LOOP_DESPAIR.0
-                    && silent_s >= OPEN_LOOP_DESPAIR.1);
-            if let Some(limit_s) = max_outage_s {
-                if silent_s >= limit_s {
-                    stage.abort(StopReason::ServerDown, format!("no output for --max-outage, {limit_s} s"));
-                }
-            } else if despairs && clock.now_us() >= next_check_us {
-                match self.outage(&stage.cut) {
-                    Some(why) => stage.abort(StopReason::ServerDown, why),
-                    None => next_check_us = clock.now_us() + HEALTH_CHECK_EVERY_US,
-                }
-            }
+            outage_watch.tick(now);
             observer.tick(now);
         };
-        run_all(workers, |worker| worker.work(stage.clone()), supervise);
-        stage.stopped(live()).ok_or_else(|| Error::System("a worker crashed; please report this".to_owned()))
+        run_all(workers, |worker| worker.run(round.clone()), supervise);
+        round.end(live()).ok_or_else(|| Error::System("a worker crashed; please report this".to_owned()))
+    }
+}
+
+impl OutageWatch<'_> {
+    fn tick(&mut self, now: LiveStats) {
+        let plan = self.driver.plan;
+        if now.is_alive_since(self.last_alive, plan.has_pauses()) {
+            self.last_alive = now;
+        }
+        let silent_s = now.elapsed_s - self.last_alive.elapsed_s;
+        if let Some(max_outage_s) = plan.goal.max_outage_s()
+            && !now.warming_up
+        {
+            if silent_s >= max_outage_s {
+                self.round
+                    .abort(StopReason::ServerDown, format!("no output for --max-outage, {max_outage_s} s"));
+            }
+            return;
+        }
+        let failures = now.failed - self.last_alive.failed;
+        let arrivals_all_fail = match self.round.plan.pacer {
+            Pacer::ClosedLoop => false,
+            Pacer::OpenLoop { .. } => failures >= OPEN_LOOP_OUTAGE_FAILURES && silent_s >= OPEN_LOOP_OUTAGE_S,
+        };
+        if arrivals_all_fail || self.round.all_workers_suspect_outage() {
+            self.check_health();
+        }
+    }
+
+    fn check_health(&mut self) {
+        if self.round.clock.now_us() < self.next_health_check_us {
+            return;
+        }
+        match self.driver.outage(&self.round.cancel) {
+            Some(why) => self.round.abort(StopReason::ServerDown, why),
+            None => self.next_health_check_us = self.round.clock.now_us() + HEALTH_CHECK_EVERY_US,
+        }
     }
 }
 
@@ -84,10 +132,12 @@ pub(super) fn run_all<F>(workers: &[Arc<Worker>], task: impl Fn(Arc<Worker>) -> 
 where
     F: Future<Output = ()> + Send + 'static,
 {
+    // Nothing is ever sent: the channel closes when the last task drops its sender, even by a panic.
     let (running, all_ended) = mpsc::channel::<()>();
     for worker in workers {
-        let (running, task) = (running.clone(), task(worker.clone()));
-        worker.seat.runtime.spawn(async move {
+        let running = running.clone();
+        let task = task(worker.clone());
+        worker.thread.runtime.spawn(async move {
             task.await;
             drop(running);
         });

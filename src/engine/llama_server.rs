@@ -8,7 +8,7 @@ use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "llama-server",
-    recognises: |clues| clues.owned_by == "llamacpp" || clues.server_header == "llama.cpp",
+    recognises: |fingerprint| fingerprint.owned_by == "llamacpp" || fingerprint.server_header == "llama.cpp",
     describe,
     ignore_eos: Support::Yes,
     takes_token_ids: true,
@@ -16,7 +16,7 @@ pub(super) const ENGINE: Engine = Engine {
     effort_in_template: true,
     // It advertises keep-alive but closes after each stream, so a reused socket would fail the next request.
     keeps_connections: false,
-    cache_switch: |_| Some(CacheBust::CachePrompt),
+    cache_bust: |_| Some(CacheBust::CachePrompt),
     // Given `prompt` instead of `content`, it answers 200 with no tokens.
     tokenize: Some(Tokenize {
         route: "tokenize",

@@ -1,5 +1,6 @@
 //! All that differs between servers, one file each.
 
+pub(crate) mod errors;
 mod llama_server;
 mod ollama;
 mod openai;
@@ -36,7 +37,7 @@ pub(crate) const GENERIC: Engine = Engine {
     takes_token_ids: false,
     effort_in_template: false,
     keeps_connections: true,
-    cache_switch: |_| None,
+    cache_bust: |_| None,
     tokenize: None,
     metrics_routes: &["metrics"],
     metrics_hint: None,
@@ -59,7 +60,7 @@ pub(crate) struct Engine {
     /// Whether a connection survives a streamed reply.
     pub keeps_connections: bool,
     /// The engine's own way to bypass its prefix cache, only where that is known to work.
-    pub cache_switch: fn(&ServerInfo) -> Option<CacheBust>,
+    pub cache_bust: fn(&ServerInfo) -> Option<CacheBust>,
     pub tokenize: Option<Tokenize>,
     /// Beside `/v1`. All that exist are read as one page.
     pub metrics_routes: &'static [&'static str],
@@ -92,7 +93,7 @@ pub(crate) struct Tokenize {
     pub body: fn(model: &str, text: &str, special: bool) -> Value,
 }
 
-/// What a server gives away about itself.
+/// What a server shows of itself, by which its engine is recognised.
 #[derive(Debug, Default)]
 pub(crate) struct Fingerprint {
     pub owned_by: String,
@@ -120,8 +121,8 @@ pub(crate) fn reply_drafts() -> impl Iterator<Item = ReplyDrafts> {
     ENGINES.into_iter().filter_map(|engine| engine.reply_drafts)
 }
 
-pub(crate) fn recognise(clues: &Fingerprint) -> &'static Engine {
-    ENGINES.into_iter().find(|engine| (engine.recognises)(clues)).unwrap_or(&GENERIC)
+pub(crate) fn recognise(fingerprint: &Fingerprint) -> &'static Engine {
+    ENGINES.into_iter().find(|engine| (engine.recognises)(fingerprint)).unwrap_or(&GENERIC)
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -135,12 +136,10 @@ mod tests {
     #[test]
     fn engines_are_told_apart() {
         let name = |owned_by: &str, server_header: &str, front_page: &str| {
-            let (owned_by, server_header, front_page) =
-                (owned_by.into(), server_header.into(), front_page.into());
             recognise(&Fingerprint {
-                owned_by,
-                server_header,
-                front_page,
+                owned_by: owned_by.into(),
+                server_header: server_header.into(),
+                front_page: front_page.into(),
                 model: "llama".into(),
                 ..Fingerprint::default()
             })

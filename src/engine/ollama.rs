@@ -5,7 +5,7 @@ use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "ollama",
-    recognises: |clues| clues.front_page.trim() == "Ollama is running",
+    recognises: |fingerprint| fingerprint.front_page.trim() == "Ollama is running",
     describe,
     ignore_eos: Support::No,
     metrics_routes: &[],

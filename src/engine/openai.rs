@@ -12,9 +12,10 @@ pub(super) const ENGINE: Engine = Engine {
 };
 
 /// Proxies list any model as owned by `openai`, so that alone proves nothing.
-fn recognises(clues: &Fingerprint) -> bool {
-    let owned = matches!(clues.owned_by.as_str(), "openai" | "openai-internal" | "system");
-    let hosted_model =
-        ["gpt-3", "gpt-4", "gpt-5", "o1", "o3", "o4"].iter().any(|start| clues.model.starts_with(start));
-    clues.host == "api.openai.com" || clues.has_openai_header || (owned && hosted_model)
+fn recognises(fingerprint: &Fingerprint) -> bool {
+    let owned = matches!(fingerprint.owned_by.as_str(), "openai" | "openai-internal" | "system");
+    let hosted_model = ["gpt-3", "gpt-4", "gpt-5", "o1", "o3", "o4"]
+        .iter()
+        .any(|start| fingerprint.model.starts_with(start));
+    fingerprint.host == "api.openai.com" || fingerprint.has_openai_header || (owned && hosted_model)
 }

@@ -9,7 +9,7 @@ use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "sglang",
-    recognises: |clues| clues.owned_by == "sglang",
+    recognises: |fingerprint| fingerprint.owned_by == "sglang",
     describe,
     ignore_eos: Support::Yes,
     takes_token_ids: true,
@@ -52,6 +52,7 @@ fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {
     };
     server.version = text(&info["version"]);
     // The limit holds for each data-parallel replica or for all, by release; with one replica it is certain.
-    server.slots =
-        info["max_running_requests"].as_u64().filter(|_| info["dp_size"].as_u64().unwrap_or(1) == 1);
+    if info["dp_size"].as_u64().unwrap_or(1) == 1 {
+        server.slots = info["max_running_requests"].as_u64();
+    }
 }

@@ -27,7 +27,7 @@ pub(crate) enum Signal {
     GpuMillijoules,
     /// NVML's bit mask.
     GpuThrottleReasons,
-    /// Not a metric: how many GPUs the others cover.
+    /// No series has this: it is the number of GPUs that the GPU signals cover.
     GpuCount,
     ProcessBytes,
     HostBytes,
@@ -68,13 +68,30 @@ impl Signal {
                 SeriesKind::Share
             }
             LogLines(_) => SeriesKind::Tally,
-            _ => SeriesKind::Counter,
+            CacheQueries
+            | CacheHits
+            | CacheMisses
+            | Preemptions
+            | InputTokens
+            | UncachedInputTokens
+            | OutputTokens
+            | GpuMillijoules
+            | Spec(
+                _,
+                Draft::Steps | Draft::Drafted | Draft::Accepted | Draft::DraftedAt(_) | Draft::AcceptedAt(_),
+            ) => SeriesKind::Counter,
         }
     }
 
-    /// Whether the engine itself reports it.
+    /// Whether the engine reports it, and not the machine or the log.
     pub fn is_engines(self) -> bool {
-        self < Self::GpuMemoryMib
+        use Signal::*;
+        match self {
+            Running | Waiting | KvUse | CacheQueries | CacheHits | CacheMisses | Preemptions
+            | InputTokens | UncachedInputTokens | OutputTokens | Spec(..) => true,
+            GpuMemoryMib | GpuBusyPercent | GpuWatts | GpuMillijoules | GpuThrottleReasons | GpuCount
+            | ProcessBytes | HostBytes | LogLines(_) => false,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokeniz
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",
-    recognises: |clues| clues.owned_by == "tensorrt_llm",
+    recognises: |fingerprint| fingerprint.owned_by == "tensorrt_llm",
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,

@@ -8,11 +8,11 @@ use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "vllm",
-    recognises: |clues| clues.owned_by == "vllm",
+    recognises: |fingerprint| fingerprint.owned_by == "vllm",
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,
-    cache_switch,
+    cache_bust,
     tokenize: Some(Tokenize {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
@@ -53,7 +53,7 @@ const METRICS: Names = &[
 ];
 
 /// Old releases ignore a salt without a word, so one that is old or of unknown age gets the marker.
-fn cache_switch(server: &ServerInfo) -> Option<CacheBust> {
+fn cache_bust(server: &ServerInfo) -> Option<CacheBust> {
     let mut numbers = server.version.as_ref()?.split('.').map(str::parse::<u32>);
     let release = (numbers.next()?.ok()?, numbers.next()?.ok()?);
     (release >= (0, 12)).then_some(CacheBust::CacheSalt)
@@ -65,12 +65,17 @@ mod tests {
 
     #[test]
     fn only_a_release_known_to_honour_the_salt_gets_it() {
-        let switch = |version: Option<&str>| {
-            cache_switch(&ServerInfo { version: version.map(Into::into), ..ServerInfo::default() })
+        let cache_bust_of = |version: Option<&str>| {
+            cache_bust(&ServerInfo { version: version.map(Into::into), ..ServerInfo::default() })
         };
-        assert_eq!(switch(Some("0.32.0+cpu")), Some(CacheBust::CacheSalt));
+        assert_eq!(cache_bust_of(Some("0.32.0+cpu")), Some(CacheBust::CacheSalt));
         assert_eq!(
-            [switch(Some("0.8.5")), switch(Some("0.1.dev9")), switch(Some("dev")), switch(None)],
+            [
+                cache_bust_of(Some("0.8.5")),
+                cache_bust_of(Some("0.1.dev9")),
+                cache_bust_of(Some("dev")),
+                cache_bust_of(None)
+            ],
             [None; 4]
         );
     }

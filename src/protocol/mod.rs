@@ -1,16 +1,24 @@
-//! The wire formats of requests and replies.
+//! The wire formats of requests and replies: one file each, and nothing elsewhere tests which one it has.
 
-pub(crate) mod body;
+mod chat;
+mod completions;
+mod delta;
+mod lazy_json;
 mod message;
-mod shape;
+mod openai;
+mod request;
 mod usage;
 
+use bytes::Bytes;
 use clap::ValueEnum;
+use http::HeaderName;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-pub(crate) use self::body::Content;
+pub(crate) use self::delta::{DecodeError, Delta, EventType, FinishReason};
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
-pub(crate) use self::shape::{CacheBust, RequestShape};
+use self::request::PromptField;
+pub(crate) use self::request::{CacheBust, Content, RequestShape};
 pub(crate) use self::usage::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -21,7 +29,7 @@ pub(crate) enum Protocol {
     Completions,
 }
 
-/// All that code outside this module may ask of a protocol. It never tests which one it has.
+/// What the rest of the program may ask of a protocol.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Capabilities {
     /// As `--endpoint` takes it.
@@ -34,33 +42,98 @@ pub(crate) struct Capabilities {
     pub vllm_backend: &'static str,
     /// Whether prompts are messages under a chat template, as conversations and questions need.
     pub takes_messages: bool,
+    /// Whether a prompt may be token ids, on an engine that takes them.
+    pub takes_token_ids: bool,
     /// Whether the server parses replies into reasoning, answer and tool calls, and so can have Harmony errors.
     pub parses_replies: bool,
+    /// The field that limits a reply's tokens. Absent where engines differ, and each names its own.
+    pub limit_field: Option<&'static str>,
+    pub reasoning_effort_field: Option<&'static str>,
+    /// The fields that the measurement depends on, which `--extra-body` cannot set; each with what to do instead.
+    pub reserved_fields: &'static [(&'static str, &'static str)],
+    /// The fields that say how to reply, and nothing about the work.
+    pub transport_fields: &'static [&'static str],
+}
+
+type Decode = for<'a> fn(EventType<'_>, data: &'a str) -> Result<Vec<Delta<'a>>, DecodeError>;
+
+/// All that a protocol has to state. It has no defaults, so a new one cannot pass for another.
+struct ProtocolDefinition {
+    capabilities: Capabilities,
+    authorization: fn(api_key: &str) -> (HeaderName, String),
+    common_fields: fn(model: &str, temperature: f64) -> Map<String, Value>,
+    prompt_field: fn(&Content) -> PromptField<'_>,
+    prompts_in: fn(body: &mut Value) -> Vec<&mut Value>,
+    decode: Decode,
+    read_usage: fn(usage: &Value) -> Usage,
 }
 
 impl Protocol {
-    pub fn capabilities(self) -> Capabilities {
+    fn definition(self) -> &'static ProtocolDefinition {
         match self {
-            Self::Chat => Capabilities {
-                name: "chat",
-                title: "Chat",
-                path: "chat/completions",
-                vllm_backend: "openai-chat",
-                takes_messages: true,
-                parses_replies: true,
-            },
-            Self::Completions => Capabilities {
-                name: "completions",
-                title: "Completions",
-                path: "completions",
-                vllm_backend: "openai",
-                takes_messages: false,
-                parses_replies: false,
-            },
+            Self::Chat => &chat::DEFINITION,
+            Self::Completions => &completions::DEFINITION,
         }
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
+    pub fn capabilities(self) -> Capabilities {
+        self.definition().capabilities
     }
 
     pub fn path(self) -> &'static str {
         self.capabilities().path
+    }
+
+    /// The header that carries an API key.
+    pub fn authorization(self, api_key: &str) -> (HeaderName, String) {
+        (self.definition().authorization)(api_key)
+    }
+
+    /// The fields that every server of this protocol is sent.
+    pub fn common_fields(self, model: &str, temperature: f64) -> Map<String, Value> {
+        (self.definition().common_fields)(model, temperature)
+    }
+
+    /// `salt` is sent only if that is how the cache is kept cold.
+    pub fn body(self, shape: &RequestShape, content: &Content, max_tokens: u32, salt: &str) -> Bytes {
+        request::body(shape, (self.definition().prompt_field)(content), max_tokens, salt)
+    }
+
+    /// The texts or lists of token ids in a request's body, so that they can be shortened for showing.
+    pub fn prompts_in(self, body: &mut Value) -> Vec<&mut Value> {
+        (self.definition().prompts_in)(body)
+    }
+
+    /// What one event of a reply says. It keeps no state: the client accumulates the deltas.
+    pub fn decode<'a>(self, event: EventType<'_>, data: &'a str) -> Result<Vec<Delta<'a>>, DecodeError> {
+        (self.definition().decode)(event, data)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_protocol_is_named_as_its_flag_and_its_archive_name_it() {
+        for protocol in Protocol::all() {
+            let name = protocol.capabilities().name;
+            assert_eq!(Protocol::from_str(name, false), Ok(protocol));
+            assert_eq!(serde_json::json!(protocol), name);
+        }
+    }
+
+    #[test]
+    fn each_protocol_finds_the_prompt_in_its_own_body() {
+        let shape = RequestShape { limit_field: "max_tokens".into(), ..RequestShape::default() };
+        for protocol in Protocol::all() {
+            let body = protocol.body(&shape, &Content::Text("Hello".into()), 5, "");
+            let mut body: Value = serde_json::from_slice(&body).unwrap();
+            assert_eq!(protocol.prompts_in(&mut body), [&mut Value::from("Hello")], "{protocol:?}");
+        }
     }
 }

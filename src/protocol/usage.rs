@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-/// The figures of a `usage` object, wherever each engine puts them.
+use super::Protocol;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
     pub input_tokens: Option<u64>,
@@ -18,15 +19,14 @@ impl Usage {
         Self { cached_tokens: usage.cached_tokens.or_else(|| timings?["cache_n"].as_u64()), ..usage }
     }
 
+    /// By the first protocol that knows its keys, since a record does not name its protocol.
     pub fn read(usage: &Value) -> Self {
-        // Far above any context length, and low enough that no total overflows.
-        let count = |value: &Value| value.as_u64().filter(|&count| count <= u64::from(u32::MAX));
-        Self {
-            input_tokens: count(&usage["prompt_tokens"]),
-            output_tokens: count(&usage["completion_tokens"]),
-            reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"])
-                .or(count(&usage["reasoning_tokens"])),
-            cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]),
-        }
+        let mut readings = Protocol::all().map(|protocol| (protocol.definition().read_usage)(usage));
+        readings.find(|reading| *reading != Self::default()).unwrap_or_default()
     }
+}
+
+/// The limit is far above any context length, and low enough that no total overflows.
+pub(super) fn count(value: &Value) -> Option<u64> {
+    value.as_u64().filter(|&count| count <= u64::from(u32::MAX))
 }

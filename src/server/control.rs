@@ -11,23 +11,26 @@ use url::Url;
 
 use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
+use crate::base::{json, runtime};
 use crate::client::failure::{self, RequestError};
-use crate::client::{Connector, Exchange, FailureKind, Limits, StreamProgress, read_bounded};
+use crate::client::{
+    Connection, Connector, Exchange, FailureKind, RequestLimits, StreamProgress, read_bounded,
+};
 use crate::model::plan::Plan;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
 const MAX_PAGE_VALUES: usize = 500_000;
 const PAGE_SECONDS: f64 = 20.0;
-const MIN_PATIENCE_SECONDS: f64 = 5.0;
+const MIN_WAIT_SECONDS: f64 = 5.0;
 const CALLS_AT_ONCE: usize = 4;
 
 pub(crate) struct ControlClient {
     pub connector: Connector,
-    connection: crate::client::Connection,
+    connection: Connection,
     runtime: Runtime,
     request_us: u64,
     idle_us: u64,
-    /// The end of the whole job.
+    /// The end of the whole run.
     deadline_us: Option<u64>,
 }
 
@@ -41,9 +44,10 @@ pub(crate) struct Page {
 impl Page {
     /// `null` unless the page is a success that holds JSON.
     pub fn json(&self) -> Value {
-        crate::base::json::parse_within(self.body.as_bytes(), MAX_PAGE_VALUES)
-            .filter(|_| self.status < 300)
-            .unwrap_or_default()
+        if self.status >= 300 {
+            return Value::Null;
+        }
+        json::parse_within(self.body.as_bytes(), MAX_PAGE_VALUES).unwrap_or_default()
     }
 }
 
@@ -53,7 +57,7 @@ impl ControlClient {
             // Nothing drives this runtime between calls, so a kept connection would go stale unnoticed.
             connection: connector.clone().without_reuse().connection()?,
             connector,
-            runtime: crate::base::runtime::single_threaded()?,
+            runtime: runtime::single_threaded()?,
             request_us: micros(plan.request_timeout),
             idle_us: micros(plan.idle_timeout),
             deadline_us: plan.total_seconds.map(micros),
@@ -99,30 +103,37 @@ impl ControlClient {
         let page = async {
             let sent = self.connection.send(self.connection.request(url, body)).await;
             let response = sent.map_err(|error| failure::transport(error, false))?;
-            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let status = response.status().as_u16();
+            let headers = response.headers().clone();
             let body = read_bounded(response, MAX_PAGE_BYTES)
                 .await
                 .map_err(|error| failure::transport(error, true))?;
             Ok(Page { status, headers, body: String::from_utf8_lossy(&body).into_owned() })
         };
-        let late = || FailureKind::Timeout.fault(format!("no answer within {:.1} s", seconds(limit_us)));
+        let late = || FailureKind::Timeout.error(format!("no answer within {:.1} s", seconds(limit_us)));
         tokio::time::timeout(Duration::from_micros(limit_us), page).await.unwrap_or_else(|_| Err(late()))
     }
 
-    /// One unmeasured generation, within the request timeout and `patience`, if that is given.
+    /// One unmeasured generation, within the request timeout. With `max_wait_s`, it waits at most the idle timeout, and
+    /// at most that long.
     pub fn generate(
         &self,
         url: Url,
         body: Bytes,
-        patience: Option<f64>,
-        cut: &CancellationToken,
+        max_wait_s: Option<f64>,
+        cancel: &CancellationToken,
     ) -> Exchange {
         // A short idle timeout is about gaps between tokens, and must not refuse a slow first one.
-        let patience_us = patience.map(|most| self.idle_us.clamp(micros(MIN_PATIENCE_SECONDS), micros(most)));
-        let request_us = self.request_us.min(patience_us.unwrap_or(u64::MAX));
-        let limits =
-            Limits { request_us, idle_us: self.idle_us, cut_at_us: self.deadline_us, silence_fails: false };
-        let (request, pulse) = (self.connection.request(url, Some(body)), StreamProgress::default());
-        self.runtime.block_on(self.connection.exchange(request, limits, &pulse, cut, ()))
+        let max_wait_us = max_wait_s.map(|max_s| self.idle_us.clamp(micros(MIN_WAIT_SECONDS), micros(max_s)));
+        let request_us = self.request_us.min(max_wait_us.unwrap_or(u64::MAX));
+        let limits = RequestLimits {
+            request_us,
+            idle_us: self.idle_us,
+            cut_at_us: self.deadline_us,
+            silence_fails: false,
+        };
+        let request = self.connection.request(url, Some(body));
+        let progress = StreamProgress::default();
+        self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()))
     }
 }

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::ServerOptions;
 use super::control::{ControlClient, Page};
 use crate::base::clock::micros;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::base::urls;
 use crate::client::failure::{self, RequestError};
-use crate::client::{Access, FailureKind};
+use crate::client::{Access, Connector, FailureKind};
 use crate::engine::{self, Engine, Fingerprint};
 use crate::model::record::ServerInfo;
+use crate::sim::SIMULATED_HEADER;
 
-pub(super) struct Found {
+pub(super) struct Discovered {
     pub engine: &'static Engine,
     pub info: ServerInfo,
     pub listed: Vec<String>,
@@ -22,9 +24,9 @@ pub(super) struct Found {
 
 pub(super) fn discover(
     control: &ControlClient,
-    options: &super::ServerOptions,
+    options: &ServerOptions,
     notes: &mut dyn Notes,
-) -> Result<Found> {
+) -> Result<Discovered> {
     let chosen = options.engine.as_deref().and_then(engine::named);
     let page = match model_list(control, options, notes) {
         Err(error) if options.dry_run => {
@@ -32,7 +34,7 @@ pub(super) fn discover(
             let engine = chosen.unwrap_or(&engine::GENERIC);
             let model = options.model.clone().unwrap_or_else(|| "MODEL".to_owned());
             let info = ServerInfo { engine: engine.name.to_owned(), model, ..ServerInfo::default() };
-            return Ok(Found { engine, info, listed: Vec::new() });
+            return Ok(Discovered { engine, info, listed: Vec::new() });
         }
         page => page?,
     };
@@ -46,27 +48,27 @@ pub(super) fn discover(
         (None, _) => {
             return Err(Error::Input(format!(
                 "the server lists {}: choose one with --model",
-                some_of(&listed)
+                quoted_list(&listed)
             )));
         }
     };
     let ours = entries.iter().find(|entry| entry["id"] == *model);
     let engine =
-        chosen.unwrap_or_else(|| engine::recognise(&clues(control, &page, ours.or(entries.first()))));
+        chosen.unwrap_or_else(|| engine::recognise(&fingerprint(control, &page, ours.or(entries.first()))));
     let entry = ours.unwrap_or(&Value::Null);
     let mut info = ServerInfo {
         engine: engine.name.to_owned(),
         model_root: entry["root"].as_str().filter(|root| *root != model).map(str::to_owned),
         model,
-        simulated: page.headers.contains_key(crate::sim::SIMULATED_HEADER),
+        simulated: page.headers.contains_key(SIMULATED_HEADER),
         context_length: entry["max_model_len"].as_u64(),
         ..ServerInfo::default()
     };
     (engine.describe)(&|route| control.optional_json(route), &mut info);
-    Ok(Found { engine, info, listed })
+    Ok(Discovered { engine, info, listed })
 }
 
-fn clues(control: &ControlClient, page: &Page, entry: Option<&Value>) -> Fingerprint {
+fn fingerprint(control: &ControlClient, page: &Page, entry: Option<&Value>) -> Fingerprint {
     let front = control.connector.access.target.root("");
     let server_header = page.headers.get(http::header::SERVER).and_then(|value| value.to_str().ok());
     Fingerprint {
@@ -80,51 +82,51 @@ fn clues(control: &ControlClient, page: &Page, entry: Option<&Value>) -> Fingerp
 }
 
 /// The answer to `GET /v1/models` from a server that is up. It need not be a list: some gateways have none.
-fn model_list(
-    control: &ControlClient,
-    options: &super::ServerOptions,
-    notes: &mut dyn Notes,
-) -> Result<Page> {
-    let (access, clock) = (&control.connector.access, control.connector.clock);
+fn model_list(control: &ControlClient, options: &ServerOptions, notes: &mut dyn Notes) -> Result<Page> {
+    let Connector { access, clock, .. } = &control.connector;
     let give_up_us = clock.now_us() + micros(options.wait_ready_s.unwrap_or(0.0));
     for attempt in 1.. {
-        let fault = match control.get(access.target.api("models")) {
+        let error = match control.get(access.target.api("models")) {
             // A key may be good for generating and not for listing; the pre-flight request will tell.
             Ok(page) if matches!(page.status, 401 | 403) && options.model.is_none() => {
                 return Err(refused_key(access, &failure::reported(Some(page.status), &page.body)));
             }
             Ok(page) if matches!(page.status, 502..=504) => failure::reported(Some(page.status), &page.body),
             Ok(page) => return Ok(page),
-            Err(fault) => fault,
+            Err(error) => error,
         };
         // One lost connection does not make a server unreachable.
-        let worth_another_try = fault.kind == FailureKind::Reset && attempt < 3;
+        let worth_another_try = error.kind == FailureKind::Reset && attempt < 3;
         if control.is_out_of_time() || (clock.now_us() >= give_up_us && !worth_another_try) {
             // Only the list may be broken; with a model to ask for, the pre-flight request will tell.
-            let answered = matches!(fault.kind, FailureKind::Reset | FailureKind::Http5xx);
+            let answered = matches!(error.kind, FailureKind::Reset | FailureKind::Http5xx);
             let can_try =
                 answered && options.model.is_some() && options.wait_ready_s.is_none() && !options.dry_run;
             return if can_try {
                 Ok(Page::default())
             } else {
-                Err(unreachable(access, &fault, options.wait_ready_s))
+                Err(unreachable(access, &error, options.wait_ready_s))
             };
         }
         if attempt == 1 && !worth_another_try {
-            notes.note(&format!("Waiting for {}: {}", access.target, fault.safe_message(&access.secrets)));
+            notes.note(&format!(
+                "Waiting for {}: {}",
+                access.target,
+                error.redacted_message(&access.secrets)
+            ));
         }
         std::thread::sleep(Duration::from_millis(250));
     }
     unreachable!("the attempts never run out")
 }
 
-fn unreachable(access: &Access, fault: &RequestError, waited: Option<f64>) -> Error {
-    let why = fault.safe_message(&access.secrets);
+fn unreachable(access: &Access, error: &RequestError, waited: Option<f64>) -> Error {
+    let why = error.redacted_message(&access.secrets);
     let fix = if why.contains("certificate") {
         "Name its certificate or its authority's with --ca-cert, or pass --insecure".to_owned()
     } else if access.target.is_https() && why.contains("corrupt message") {
         "It does not seem to speak TLS: try http://".to_owned()
-    } else if !access.target.is_https() && fault.kind == FailureKind::Malformed {
+    } else if !access.target.is_https() && error.kind == FailureKind::Malformed {
         "It does not speak plain HTTP: check the port, or try https://".to_owned()
     } else if let Some(seconds) = waited {
         format!("It did not come up within --wait-ready, {seconds} s")
@@ -134,9 +136,9 @@ fn unreachable(access: &Access, fault: &RequestError, waited: Option<f64>) -> Er
     Error::Server(format!("cannot reach the server at {}: {why}. {fix}", access.target))
 }
 
-pub(super) fn refused_key(access: &Access, fault: &RequestError) -> Error {
+pub(super) fn refused_key(access: &Access, error: &RequestError) -> Error {
     let fix = if access.has_credentials() { "Check" } else { "Give the key with" };
-    let why = fault.safe_message(&access.secrets);
+    let why = error.redacted_message(&access.secrets);
     Error::Server(format!("the server refused access: {why}. {fix} --api-key or OPENAI_API_KEY"))
 }
 
@@ -149,7 +151,7 @@ fn no_model_list(access: &Access, page: &Page) -> Error {
     Error::Server(format!("{url} {answer}. Check --base-url, or name the model with --model"))
 }
 
-pub(super) fn some_of(models: &[String]) -> String {
+pub(super) fn quoted_list(models: &[String]) -> String {
     const SHOWN: usize = 12;
     let names: Vec<String> = models.iter().take(SHOWN).map(|model| format!("`{model}`")).collect();
     let more =

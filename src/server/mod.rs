@@ -1,19 +1,23 @@
-//! Meets the server before any load is sent, so that a mistake becomes one clear message.
+//! Checks the server before any load is sent, so that a mistake becomes one clear message.
 
 mod control;
 mod discover;
+mod overhead;
 mod preflight;
 mod shape;
-mod trials;
+mod smoke;
 
 pub(crate) use control::ControlClient;
 
+use serde_json::{Map, Value};
+
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
+use crate::client::Access;
 use crate::engine::Engine;
 use crate::model::plan::Plan;
 use crate::model::record::ServerInfo;
-use crate::protocol::{Protocol, RequestShape};
+use crate::protocol::RequestShape;
 
 #[derive(Clone, Default)]
 pub(crate) struct ServerOptions {
@@ -34,7 +38,7 @@ pub(crate) struct RequestOptions {
     pub temperature: Option<f64>,
     pub ignore_eos: Option<bool>,
     pub reasoning_effort: Option<String>,
-    pub extra_body: serde_json::Map<String, serde_json::Value>,
+    pub extra_body: Map<String, Value>,
 }
 
 /// A server that has been recognised and, except in a dry run, has answered a request.
@@ -42,7 +46,6 @@ pub(crate) struct Server {
     pub control: ControlClient,
     pub engine: &'static Engine,
     pub info: ServerInfo,
-    pub endpoint: Protocol,
     pub shape: RequestShape,
     /// The models that it lists.
     listed: Vec<String>,
@@ -55,13 +58,15 @@ impl Server {
         options: &ServerOptions,
         notes: &mut dyn Notes,
     ) -> Result<Self> {
-        let discover::Found { engine, info, listed } = discover::discover(&control, options, notes)?;
+        let discover::Discovered { engine, info, listed } = discover::discover(&control, options, notes)?;
         preflight::check_context(plan, &info)?;
-        let shape = shape::settle(plan, &options.request, engine, &info, notes);
-        let mut server = Self { control, engine, info, endpoint: plan.protocol, shape, listed };
+        let shape = shape::choose(plan, &options.request, engine, &info, notes);
+        let mut server = Self { control, engine, info, shape, listed };
         if !options.dry_run {
             server.preflight(plan, &options.request, notes)?;
-            server.info.smoke = options.smoke.then(|| server.smoke(notes)).transpose()?;
+            if options.smoke {
+                server.info.smoke = Some(server.smoke(notes)?);
+            }
             if options.measure_overhead {
                 server.info.overhead = server.overhead(notes)?;
             }
@@ -74,9 +79,11 @@ impl Server {
         let described = |server: &Self| {
             format!("{} serves {} with {}", server.url(), server.info.model, server.info.engine)
         };
-        if (&self.info.model, &self.info.engine, self.info.simulated, &self.shape)
-            != (&replica.info.model, &replica.info.engine, replica.info.simulated, &replica.shape)
-        {
+        let is_alike = self.info.model == replica.info.model
+            && self.info.engine == replica.info.engine
+            && self.info.simulated == replica.info.simulated
+            && self.shape == replica.shape;
+        if !is_alike {
             return Err(Error::Input(format!(
                 "{}, and {}. Replicas must be alike: measure these apart, and `compare` them",
                 described(self),
@@ -90,6 +97,10 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        self.control.connector.access.target.to_string()
+        self.access().target.to_string()
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.control.connector.access
     }
 }

@@ -7,140 +7,152 @@ use crate::base::notes::Notes;
 use crate::engine::{Engine, Support};
 use crate::model::plan::{Cache, Plan};
 use crate::model::record::ServerInfo;
-use crate::protocol::{CacheBust, Protocol, RequestShape};
+use crate::protocol::{CacheBust, RequestShape};
 
-pub(super) fn settle(
+pub(super) fn choose(
     plan: &Plan,
     options: &RequestOptions,
     engine: &Engine,
     server: &ServerInfo,
     notes: &mut dyn Notes,
 ) -> RequestShape {
-    let chat = plan.protocol == Protocol::Chat;
-    let mut fields = Map::new();
-    let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
-    set("model", json!(server.model));
-    set("stream", json!(true));
-    set("stream_options", json!({"include_usage": true}));
-    set("temperature", json!(options.temperature.unwrap_or(0.0)));
+    let protocol = plan.protocol.capabilities();
+    let mut fields = plan.protocol.common_fields(&server.model, options.temperature.unwrap_or(0.0));
 
-    // On chat, generating past the end of the turn breaks gpt-oss's parser, so it is never the default.
-    let exact_output = options.ignore_eos.unwrap_or(plan.is_synthetic() && !chat);
-    match engine.ignore_eos {
-        Support::Yes if exact_output => drop(set("ignore_eos", json!(true))),
-        Support::Unknown if options.ignore_eos == Some(true) => drop(set("ignore_eos", json!(true))),
-        Support::No if exact_output => {
-            notes.note(&format!("{} cannot force a reply's length, so replies may end early.", engine.name));
-        }
-        _ => {}
+    // Generating past the end of the turn breaks gpt-oss's parser, so it is no default where a parser runs.
+    let exact_output = options.ignore_eos.unwrap_or(plan.is_synthetic() && !protocol.parses_replies);
+    let sends_ignore_eos = match engine.ignore_eos {
+        Support::Yes => exact_output,
+        Support::Unknown => options.ignore_eos == Some(true),
+        Support::No => false,
+    };
+    if sends_ignore_eos {
+        fields.insert("ignore_eos".to_owned(), json!(true));
+    } else if exact_output && engine.ignore_eos == Support::No {
+        notes.note(&format!("{} cannot force a reply's length, so replies may end early.", engine.name));
     }
 
-    // Engines' defaults differ for gpt-oss, and the effort decides how long it thinks.
-    let usual_effort = (chat && server.serves_gpt_oss()).then_some("medium");
-    if let Some(effort) = options.reasoning_effort.as_deref().or(usual_effort) {
-        if !chat {
-            notes.note("--reasoning-effort is not sent: the completions endpoint has no such field.");
-        } else {
-            set("reasoning_effort", json!(effort));
+    if let Some(field) = protocol.reasoning_effort_field {
+        // Engines' defaults differ for gpt-oss, and the effort decides how long it thinks.
+        let default = server.serves_gpt_oss().then_some("medium");
+        if let Some(effort) = options.reasoning_effort.as_deref().or(default) {
+            fields.insert(field.to_owned(), json!(effort));
             if engine.effort_in_template {
-                set("chat_template_kwargs", json!({"reasoning_effort": effort}));
+                fields.insert("chat_template_kwargs".to_owned(), json!({"reasoning_effort": effort}));
             }
         }
+    } else if options.reasoning_effort.is_some() {
+        notes.note(&format!(
+            "--reasoning-effort is not sent: the {} endpoint has no such field.",
+            protocol.name
+        ));
     }
 
     if let Some(field) = engine.asks_for_drafts {
-        set(field, json!(true));
+        fields.insert(field.to_owned(), json!(true));
     }
-    // A switch would also keep out the hits that the workload is meant to have.
-    let switch = (engine.cache_switch)(server).filter(|_| !plan.shares_prefixes());
-    let cache_bust = (plan.cache == Cache::Cold).then(|| switch.unwrap_or(CacheBust::Marker));
+    let cache_bust = cache_bust(plan, engine, server);
     if cache_bust == Some(CacheBust::CachePrompt) {
-        set("cache_prompt", json!(false));
+        fields.insert("cache_prompt".to_owned(), json!(false));
     }
     merge(&mut fields, &options.extra_body);
     RequestShape {
         exact_output: fields.get("ignore_eos").and_then(Value::as_bool).unwrap_or(exact_output),
         fields,
-        limit_field: if chat { engine.chat_limit_field } else { "max_tokens" }.to_owned(),
-        token_ids: plan.is_synthetic() && !chat && engine.takes_token_ids,
+        limit_field: protocol.limit_field.unwrap_or(engine.chat_limit_field).to_owned(),
+        token_ids: plan.is_synthetic() && protocol.takes_token_ids && engine.takes_token_ids,
         cache_bust,
     }
 }
 
-/// Objects merge key by key, and `null` removes, as in a JSON merge patch.
+fn cache_bust(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Option<CacheBust> {
+    match plan.cache {
+        Cache::Keep => None,
+        // The engine's own way would also keep out the hits that the workload is meant to have.
+        Cache::Cold if plan.shares_prefixes() => Some(CacheBust::Marker),
+        Cache::Cold => Some((engine.cache_bust)(server).unwrap_or(CacheBust::Marker)),
+    }
+}
+
+/// Objects merge key by key, and `null` removes, as in a JSON merge patch (RFC 7396).
 fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
     for (name, value) in extra {
         match (fields.get_mut(name), value) {
-            (_, Value::Null) => drop(fields.shift_remove(name)),
+            (_, Value::Null) => {
+                fields.shift_remove(name);
+            }
             (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
-            _ => drop(fields.insert(name.clone(), value.clone())),
+            _ => {
+                fields.insert(name.clone(), value.clone());
+            }
         }
     }
 }
 
 /// Gives up a default that the server has refused by name, and says what changed.
 /// What the user asked for is never given up.
-pub(super) fn adapt(shape: &mut RequestShape, refusal: &str, options: &RequestOptions) -> Option<String> {
+pub(super) fn adapt(
+    shape: &mut RequestShape,
+    refusal: &str,
+    engine: &Engine,
+    options: &RequestOptions,
+) -> Option<String> {
     if shape.limit_field == "max_tokens" && refusal.contains("'max_tokens' is not supported") {
         "max_completion_tokens".clone_into(&mut shape.limit_field);
         return Some("The server refuses max_tokens; sending max_completion_tokens.".to_owned());
     }
-    let switch = match shape.cache_bust {
-        Some(CacheBust::CacheSalt) => Some("cache_salt"),
-        Some(CacheBust::CachePrompt) => Some("cache_prompt"),
-        _ => None,
-    };
-    if let Some(switch) = switch.filter(|switch| refusal.contains(switch)) {
-        shape.fields.shift_remove(switch);
+    if let Some(field) = shape.cache_bust.and_then(CacheBust::field)
+        && refusal.contains(field)
+    {
+        shape.fields.shift_remove(field);
         shape.cache_bust = Some(CacheBust::Marker);
         return Some(format!(
-            "The server refuses {switch}; a marker before each prompt keeps the cache cold."
+            "The server refuses {field}; a marker before each prompt keeps the cache cold."
         ));
     }
-    let in_extra_body = |name: &str| options.extra_body.contains_key(name);
-    let defaults = [
-        ("stream_options", false),
-        ("return_spec_tokens_details", false),
-        ("ignore_eos", options.ignore_eos == Some(true)),
-        ("reasoning_effort", options.reasoning_effort.is_some()),
-        ("temperature", options.temperature.is_some()),
-    ];
-    // Some validators quote the whole request, and a name after a quote and before a colon is part of that.
-    let is_blamed = |name: &str| {
-        refusal
-            .match_indices(name)
-            .any(|(at, _)| !["':", "\":"].iter().any(|key| refusal[at + name.len()..].starts_with(key)))
-    };
-    let (name, _) = defaults.into_iter().find(|&(name, asked)| {
-        !asked && !in_extra_body(name) && shape.fields.contains_key(name) && is_blamed(name)
-    })?;
+    let mut optional = optional_fields(engine, options).into_iter();
+    let name = optional.find(|name| shape.fields.contains_key(*name) && blames(refusal, name))?;
     shape.fields.shift_remove(name);
     Some(format!("The server refuses {name}; leaving it out."))
 }
 
+/// The fields that are sent by default, and that the user did not ask for.
+fn optional_fields(engine: &Engine, options: &RequestOptions) -> Vec<&'static str> {
+    let mut names = vec!["stream_options"];
+    names.extend(engine.asks_for_drafts);
+    if options.ignore_eos != Some(true) {
+        names.push("ignore_eos");
+    }
+    if options.reasoning_effort.is_none() {
+        names.push("reasoning_effort");
+    }
+    if options.temperature.is_none() {
+        names.push("temperature");
+    }
+    names.retain(|name| !options.extra_body.contains_key(*name));
+    names
+}
+
+/// Some validators quote the whole request, so a name that stands as a key, as in `'name':`, is not blamed.
+fn blames(refusal: &str, name: &str) -> bool {
+    refusal.match_indices(name).any(|(at, _)| {
+        let after = &refusal[at + name.len()..];
+        !after.starts_with("':") && !after.starts_with("\":")
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use std::ffi::OsString;
-
     use super::*;
     use crate::driver::progress::Silent;
-
-    fn job(flags: &str) -> crate::session::RunSpec {
-        let arguments: Vec<OsString> =
-            format!("--simulate {flags}").split_whitespace().map(Into::into).collect();
-        crate::flags::resolve(crate::flags::parse(&arguments).unwrap()).unwrap()
-    }
+    use crate::engine;
+    use crate::testing::spec;
 
     fn shape(engine: &str, model: &str, flags: &str) -> RequestShape {
         let server =
             ServerInfo { model: model.into(), version: Some("0.32.0".into()), ..ServerInfo::default() };
-        settle(
-            &job(flags).plan,
-            &job(flags).server.request,
-            crate::engine::named(engine).unwrap(),
-            &server,
-            &mut Silent,
-        )
+        let spec = spec(flags);
+        choose(&spec.plan, &spec.server.request, engine::named(engine).unwrap(), &server, &mut Silent)
     }
 
     #[test]
@@ -155,13 +167,13 @@ mod tests {
     #[test]
     fn gpt_oss_chat_ends_its_turn_unless_asked() {
         let chat = shape("vllm", "openai/gpt-oss-20b", "--input-tokens 64 --endpoint chat");
-        assert!(!chat.fields.contains_key("ignore_eos") && !chat.exact_output);
+        assert!(!chat.fields.contains_key("ignore_eos"));
+        assert!(!chat.exact_output);
         assert_eq!(chat.fields["reasoning_effort"], "medium");
         assert_eq!(shape("vllm", "gpt-oss", "--ignore-eos").fields["ignore_eos"], true);
         let completions = shape("vllm", "gpt-oss", "--input-tokens 64");
-        assert!(
-            completions.fields["ignore_eos"] == true && !completions.fields.contains_key("reasoning_effort")
-        );
+        assert_eq!(completions.fields["ignore_eos"], true);
+        assert!(!completions.fields.contains_key("reasoning_effort"));
     }
 
     #[test]
@@ -175,13 +187,13 @@ mod tests {
     #[test]
     fn only_a_blamed_default_is_given_up() {
         let refusal = "Unsupported value: 'temperature' does not support 0 with this model.";
-        let mut usual = shape("openai", "m", "");
-        assert_eq!(adapt(&mut usual, "bad top_k in {'temperature': 0.0}", &job("").server.request), None);
-        assert!(
-            adapt(&mut usual, refusal, &job("").server.request).is_some()
-                && !usual.fields.contains_key("temperature")
-        );
-        let asked = "--temperature 0";
-        assert_eq!(adapt(&mut shape("openai", "m", asked), refusal, &job(asked).server.request), None);
+        let adapted = |flags: &str, refusal: &str| {
+            let mut shape = shape("openai", "m", flags);
+            let change = adapt(&mut shape, refusal, &engine::GENERIC, &spec(flags).server.request);
+            (change.is_some(), shape.fields.contains_key("temperature"))
+        };
+        assert_eq!(adapted("", "bad top_k in {'temperature': 0.0}"), (false, true));
+        assert_eq!(adapted("", refusal), (true, false));
+        assert_eq!(adapted("--temperature 0", refusal), (false, true));
     }
 }

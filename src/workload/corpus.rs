@@ -12,7 +12,7 @@ const MAX_SENTENCE_BYTES: usize = 400;
 const MAX_SENTENCES: usize = 100_000;
 
 pub(crate) struct Corpus {
-    /// None for `--corpus random`.
+    /// Empty for `--corpus random`.
     pub sentences: Vec<String>,
     pub info: DatasetInfo,
 }
@@ -49,17 +49,25 @@ pub(super) fn built_in() -> Vec<String> {
 }
 
 fn sentences(source: &str) -> Vec<String> {
+    let mut sentences = Vec::new();
+    let mut start = 0;
     let mut previous = ' ';
-    let at_sentence_end = move |letter: char| {
-        let before = std::mem::replace(&mut previous, letter);
-        (letter.is_whitespace() && ".?!".contains(before))
-            || "。？！".contains(letter)
-            || (before, letter) == ('\n', '\n')
-    };
-    let pieces = source
-        .split_inclusive(at_sentence_end)
-        .flat_map(|sentence| text::pieces(sentence, MAX_SENTENCE_BYTES));
+    for (at, letter) in source.char_indices() {
+        if ends_sentence(previous, letter) {
+            let end = at + letter.len_utf8();
+            sentences.push(&source[start..end]);
+            start = end;
+        }
+        previous = letter;
+    }
+    sentences.push(&source[start..]);
+    let pieces = sentences.into_iter().flat_map(|sentence| text::pieces(sentence, MAX_SENTENCE_BYTES));
     pieces.map(str::trim).filter(|piece| !piece.is_empty()).take(MAX_SENTENCES).map(str::to_owned).collect()
+}
+
+fn ends_sentence(previous: char, letter: char) -> bool {
+    let ends_paragraph = previous == '\n' && letter == '\n';
+    ends_paragraph || (".?!".contains(previous) && letter.is_whitespace()) || "。？！".contains(letter)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Measures the parts of synthetic prompts, and what the server adds to them.
+//! Measures the passages of synthetic prompts, and what the server adds to them.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -6,24 +6,25 @@ use std::collections::btree_map::Entry;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
-use super::synthetic::{LEAD, Part, Synthetic};
-use super::{Content, words};
+use super::composer::{Composer, LEAD, Passage};
+use super::words;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::Plan;
-use crate::protocol::Protocol;
+use crate::protocol::Content;
 use crate::server::Server;
 
 const WORDS_PER_GROUP: usize = 16;
 const SHORT_PROBE_TOKENS: usize = 16;
-/// No generation that measures parts is longer. A plan with only shorter prompts may have a context to match.
+/// The longest prompt that is sent to measure passages. A plan with only shorter prompts may be for a server with a
+/// context as short, and gets shorter ones.
 const SAFE_PROBE_TOKENS: usize = 400;
 const CORRECTIONS: usize = 3;
 
 /// Whatever can tell how many tokens a text has.
 #[derive(Clone, Copy)]
-pub(super) enum Counter<'a> {
+pub(super) enum TokenSource<'a> {
     Local(&'a LocalTokenizer),
     /// The engine's tokenize route.
     Route(&'a Server),
@@ -31,7 +32,7 @@ pub(super) enum Counter<'a> {
     Usage(&'a Server),
 }
 
-impl Counter<'_> {
+impl TokenSource<'_> {
     fn count_all(self, texts: &[String], notes: &mut dyn Notes) -> Result<Vec<(usize, Vec<u32>)>> {
         let with_count = |ids: Vec<u32>| (ids.len(), ids);
         let lost = |what: &str| {
@@ -58,52 +59,60 @@ impl Counter<'_> {
     }
 
     /// Each text is measured behind the lead, as it will stand: alone, some tokenizers add a prefix.
-    fn parts(self, texts: Vec<String>, notes: &mut dyn Notes) -> Result<Vec<Part>> {
+    fn measure(self, texts: Vec<String>, notes: &mut dyn Notes) -> Result<Vec<Passage>> {
         let behind_lead: Vec<String> = std::iter::once("")
             .chain(texts.iter().map(String::as_str))
             .map(|text| [LEAD, text].concat())
             .collect();
         let mut counts = self.count_all(&behind_lead, notes)?.into_iter();
         let lead = counts.next().map_or(0, |(tokens, _)| tokens);
-        let part = |(text, (tokens, ids)): (String, (usize, Vec<u32>))| Part {
+        let passage = |(text, (tokens, ids)): (String, (usize, Vec<u32>))| Passage {
             text,
             tokens: tokens.saturating_sub(lead),
             ids: ids.into_iter().skip(lead).collect(),
         };
-        Ok(texts.into_iter().zip(counts).map(part).filter(|part| part.tokens > 0).collect())
+        Ok(texts.into_iter().zip(counts).map(passage).filter(|passage| passage.tokens > 0).collect())
     }
 
     /// The sentences, grouped into as many passages as this counter can afford to measure.
     fn passages(self, sentences: &[String], longest: usize) -> Vec<String> {
-        let (most, sizes): (usize, &[usize]) = match self {
+        let (max_passages, sizes): (usize, &[usize]) = match self {
             Self::Local(_) => (usize::MAX, &[1]),
             Self::Route(_) => (2000, &[1]),
             Self::Usage(_) if longest < SAFE_PROBE_TOKENS => (24, &[1]),
             Self::Usage(_) => (24, &[1, 1, 3, 8]),
         };
+        let mut passages = Vec::new();
         let mut rest = sentences;
-        let passage = |&size: &usize| {
-            let taken = rest.split_off(..size.min(rest.len())).filter(|taken| !taken.is_empty())?;
-            Some(format!(" {}", taken.join(" ")))
-        };
-        sizes.iter().cycle().map_while(passage).take(most).collect()
+        for &size in sizes.iter().cycle() {
+            if rest.is_empty() || passages.len() == max_passages {
+                break;
+            }
+            let (taken, after) = rest.split_at(size.min(rest.len()));
+            passages.push(format!(" {}", taken.join(" ")));
+            rest = after;
+        }
+        passages
     }
 
     /// Words are measured in groups, to save calls; a group with a longer word in it is dropped.
-    fn single_token_words(self, longest: usize, notes: &mut dyn Notes) -> Result<Vec<Part>> {
+    fn single_token_words(self, longest: usize, notes: &mut dyn Notes) -> Result<Vec<Passage>> {
         let all = words::all();
         let small_context = matches!(self, Self::Usage(_)) && longest < SAFE_PROBE_TOKENS;
-        for group_size in [all.len(), WORDS_PER_GROUP].into_iter().skip(small_context.into()) {
+        let group_sizes =
+            if small_context { vec![WORDS_PER_GROUP] } else { vec![all.len(), WORDS_PER_GROUP] };
+        for group_size in group_sizes {
             let groups = all.chunks(group_size).map(|group| format!(" {}", group.join(" "))).collect();
-            let mut groups = self.parts(groups, notes)?;
+            let mut groups = self.measure(groups, notes)?;
             groups.retain(|group| group.tokens == group.text.split_whitespace().count());
             if !groups.is_empty() {
                 return Ok(groups.iter().flat_map(split_words).collect());
             }
         }
         // With ids, any token will do. As text, lengths will be a little off, and a finding will say so.
-        let some = self.parts(vec![format!(" {}", all[..4 * WORDS_PER_GROUP].join(" "))], notes)?;
-        let words: Vec<Part> = some.iter().flat_map(|group| split_words(group).take(group.tokens)).collect();
+        let some = self.measure(vec![format!(" {}", all[..4 * WORDS_PER_GROUP].join(" "))], notes)?;
+        let words: Vec<Passage> =
+            some.iter().flat_map(|group| split_words(group).take(group.tokens)).collect();
         if words.is_empty() {
             let fix = "Name the model's tokenizer with --tokenizer";
             return Err(Error::Input(format!(
@@ -114,32 +123,32 @@ impl Counter<'_> {
     }
 }
 
-fn split_words(group: &Part) -> impl Iterator<Item = Part> {
-    group.text.split_whitespace().enumerate().map(|(index, word)| Part {
+fn split_words(group: &Passage) -> impl Iterator<Item = Passage> {
+    group.text.split_whitespace().enumerate().map(|(index, word)| Passage {
         text: format!(" {word}"),
         tokens: 1,
         ids: group.ids.get(index).copied().into_iter().collect(),
     })
 }
 
-/// A trace has too many lengths to try each.
+/// The prompt lengths to fit. A trace has too many to try each, so one stands for them.
 fn lengths(plan: &Plan) -> impl Iterator<Item = u32> {
     plan.points.iter().map(|point| point.workload.prompt_tokens().unwrap_or(SAFE_PROBE_TOKENS as u32))
 }
 
-pub(super) fn measure_parts(
+pub(super) fn composer(
     sentences: &[String],
-    counter: Counter<'_>,
+    counter: TokenSource<'_>,
     plan: &Plan,
     server: &Server,
     notes: &mut dyn Notes,
-) -> Result<Synthetic> {
+) -> Result<Composer> {
     let longest = lengths(plan).max().unwrap_or(0) as usize;
-    Ok(Synthetic {
+    Ok(Composer {
         words: counter.single_token_words(longest, notes)?,
-        passages: counter.parts(counter.passages(sentences, longest), notes)?,
-        tail: if server.endpoint == Protocol::Chat { " Continue" } else { " The" },
-        as_ids: server.shape.token_ids && !matches!(counter, Counter::Usage(_)),
+        passages: counter.measure(counter.passages(sentences, longest), notes)?,
+        tail: if plan.protocol.capabilities().takes_messages { " Continue" } else { " The" },
+        as_ids: server.shape.token_ids && !matches!(counter, TokenSource::Usage(_)),
     })
 }
 
@@ -147,19 +156,21 @@ pub(super) fn measure_parts(
 ///
 /// Each length is tried once for real, which also shows that it fits the server's context.
 pub(super) fn added_tokens(
-    synthetic: &mut Synthetic,
+    composer: &mut Composer,
     plan: &Plan,
     server: &Server,
     notes: &mut dyn Notes,
 ) -> Result<BTreeMap<u32, i64>> {
-    let mut short = surplus(synthetic, SHORT_PROBE_TOKENS, server, notes);
-    if let (Err(refusal), true) = (&short, synthetic.as_ids) {
-        notes.note(&format!("Sending text, since token ids did not work: {refusal}."));
-        synthetic.as_ids = false;
-        short = surplus(synthetic, SHORT_PROBE_TOKENS, server, notes);
+    let mut short = template_overhead(composer, SHORT_PROBE_TOKENS, server, notes);
+    if let Err(error) = &short
+        && composer.as_ids
+    {
+        notes.note(&format!("Sending text, since token ids did not work: {error}."));
+        composer.as_ids = false;
+        short = template_overhead(composer, SHORT_PROBE_TOKENS, server, notes);
     }
     let mut by_length = BTreeMap::new();
-    let Some(usual) = short?.filter(|_| server.info.preflight_input_tokens.is_some()) else {
+    let (Some(usual_added), Some(_)) = (short?, server.info.preflight_input_tokens) else {
         notes.note(
             "The server reports no usage, so the tokens that it adds to a prompt cannot be allowed for.",
         );
@@ -167,7 +178,7 @@ pub(super) fn added_tokens(
     };
     for length in lengths(plan) {
         if let Entry::Vacant(entry) = by_length.entry(length) {
-            entry.insert(added_at(length, usual, synthetic, server, notes)?);
+            entry.insert(added_at(length, usual_added, composer, server, notes)?);
         }
     }
     Ok(by_length)
@@ -175,40 +186,40 @@ pub(super) fn added_tokens(
 
 fn added_at(
     length: u32,
-    usual: i64,
-    synthetic: &Synthetic,
+    usual_added: i64,
+    composer: &Composer,
     server: &Server,
     notes: &mut dyn Notes,
 ) -> Result<i64> {
-    let least = synthetic.least_tokens() as i64;
-    if i64::from(length) - usual < least {
+    let min_tokens = composer.min_tokens() as i64;
+    if i64::from(length) - usual_added < min_tokens {
         return Err(Error::Input(format!(
-            "--input-tokens {length} is too short: the server adds {usual} tokens to every prompt. \
+            "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt. \
              Ask for at least {}, or use --endpoint completions",
-            usual + least
+            usual_added + min_tokens
         )));
     }
-    let mut added = usual;
+    let mut added = usual_added;
     for _ in 0..CORRECTIONS {
-        match surplus(synthetic, (i64::from(length) - added) as usize, server, notes)? {
+        match template_overhead(composer, (i64::from(length) - added) as usize, server, notes)? {
             // A count this far off is a truncated prompt or a wrong tokenizer. Chasing it would hide that.
-            Some(found) if (found - usual).abs() > i64::from(length) / 4 => return Ok(usual),
-            Some(found) if found != added && i64::from(length) - found >= least => added = found,
+            Some(found) if (found - usual_added).abs() > i64::from(length) / 4 => return Ok(usual_added),
+            Some(found) if found != added && i64::from(length) - found >= min_tokens => added = found,
             _ => break,
         }
     }
     Ok(added)
 }
 
-fn surplus(
-    synthetic: &Synthetic,
+fn template_overhead(
+    composer: &Composer,
     tokens: usize,
     server: &Server,
     notes: &mut dyn Notes,
 ) -> Result<Option<i64>> {
     // Its own fresh words, so that it leaves nothing in the cache that a measured prompt could use.
     let random = || ChaCha8Rng::seed_from_u64(rand::random());
-    let probe = synthetic.compose(tokens, Vec::new(), &mut random(), &mut random());
+    let probe = composer.compose(tokens, Vec::new(), &mut random(), &mut random());
     Ok(server.input_tokens(&probe.content, notes)?.map(|counted| counted as i64 - tokens as i64))
 }
 
@@ -222,22 +233,22 @@ mod tests {
     fn composed_prompts_have_exactly_the_asked_length() {
         for name in ["o200k_harmony", "r50k_base"] {
             let tokenizer = LocalTokenizer::embedded(name).unwrap();
-            let counter = Counter::Local(&tokenizer);
-            let mut synthetic = Synthetic {
+            let counter = TokenSource::Local(&tokenizer);
+            let mut composer = Composer {
                 words: counter.single_token_words(8192, &mut Silent).unwrap(),
-                passages: counter.parts(counter.passages(&corpus::built_in(), 8192), &mut Silent).unwrap(),
+                passages: counter.measure(counter.passages(&corpus::built_in(), 8192), &mut Silent).unwrap(),
                 tail: " Continue",
                 as_ids: false,
             };
             for (seed, tokens) in (3..80).chain([1024, 8192]).enumerate() {
-                let compose = |synthetic: &Synthetic| {
+                let compose = |composer: &Composer| {
                     let random = || ChaCha8Rng::seed_from_u64(seed as u64);
-                    synthetic.compose(tokens, Vec::new(), &mut random(), &mut random()).content
+                    composer.compose(tokens, Vec::new(), &mut random(), &mut random()).content
                 };
-                synthetic.as_ids = false;
-                assert_eq!(tokenizer.count(&compose(&synthetic).text()).unwrap(), tokens, "{name}");
-                synthetic.as_ids = true;
-                assert!(matches!(compose(&synthetic), Content::Ids(ids) if ids.len() == tokens), "{name}");
+                composer.as_ids = false;
+                assert_eq!(tokenizer.count(&compose(&composer).text()).unwrap(), tokens, "{name}");
+                composer.as_ids = true;
+                assert!(matches!(compose(&composer), Content::Ids(ids) if ids.len() == tokens), "{name}");
             }
         }
     }

@@ -1,12 +1,12 @@
-//! Turns a dataset, a corpus or a trace into ready requests.
+//! Turns a dataset, a corpus or a trace into requests that are ready to send.
 //!
-//! A request is a pure function of the plan, its nonce and the request's place in the run. So every
-//! point gets the same prompts, and an archive can give them again.
+//! A request is a pure function of the plan, its nonce and the request's key. So every point gets the
+//! same prompts, and an archive can give them again.
 
-mod conversation;
+mod composer;
 mod corpus;
+mod dialogue;
 mod fit;
-mod made_up;
 mod prepare;
 mod schedule;
 mod synthetic;
@@ -19,30 +19,33 @@ use bytes::Bytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use self::conversation::Sequel;
-use self::made_up::MadeUp;
+use self::composer::{pick, random_index};
+pub(crate) use self::dialogue::Dialogue;
 pub(crate) use self::prepare::{Inputs, Prepared, PromptOptions};
-use self::synthetic::{below, pick};
+use self::synthetic::SyntheticSource;
 use crate::base::clock::{earliest, micros};
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
 use crate::dataset::accuracy::Expected;
-use crate::model::plan::{Plan, Point, SaveText, Shard, Share};
+use crate::dataset::trace::Call;
+use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
 use crate::model::record::Phase;
-use crate::protocol::{CacheBust, Content, RequestShape, body};
+use crate::protocol::{CacheBust, Content, RequestShape};
 
 const SHORT_WARMUP_TOKENS: u32 = 8;
 const EXCERPT_BYTES: usize = 1000;
+const PROMPT_HASH_DIGITS: usize = 16;
 
 /// A request that only has to be written to a socket.
 pub(crate) struct PreparedRequest {
     pub body: Bytes,
-    pub ticket: RequestMeta,
-    /// In an open loop, from the start of the point.
+    pub meta: RequestMeta,
+    /// In an open loop, from the start of the schedule.
     pub due_us: Option<u64>,
-    /// Unless it goes to its worker's own.
+    /// Absent if it goes to the default replica of the worker that takes it.
     pub replica: Option<usize>,
-    pub sequel: Option<Box<Sequel>>,
+    /// Present if a further turn follows its reply.
+    pub dialogue: Option<Box<Dialogue>>,
 }
 
 /// What a request's record says about its prompt.
@@ -62,23 +65,26 @@ pub(crate) struct RequestMeta {
 }
 
 pub(crate) struct Prompts {
-    source: Source,
+    source: PromptSource,
     /// Of the whole run, even in a shard.
     plan: Plan,
-    places: HashMap<String, usize>,
+    /// In a shard, the index of each id among the plan's points. Otherwise empty.
+    point_indices: HashMap<String, usize>,
     shard: Shard,
     shape: Arc<RequestShape>,
     marker_words: Vec<&'static str>,
     /// For warm-up prompts, which must be other than the measured ones.
-    prose: Vec<String>,
+    warmup_sentences: Vec<String>,
 }
 
-enum Source {
+/// No list in it is empty.
+enum PromptSource {
     Dataset(Vec<Prompt>),
-    MadeUp(MadeUp),
+    Synthetic(SyntheticSource),
+    Trace(SyntheticSource, Vec<Call>),
 }
 
-/// A request's place in the run.
+/// Which request of the run it is.
 #[derive(Clone, Copy)]
 pub(crate) struct RequestKey<'a> {
     pub point: &'a Point,
@@ -87,111 +93,134 @@ pub(crate) struct RequestKey<'a> {
     pub index: u64,
 }
 
+impl RequestKey<'_> {
+    /// Whether it is one of the requests at the warm-up's end that fill the prefix cache.
+    fn is_priming(&self) -> bool {
+        self.phase == Phase::Warmup && self.index >= self.point.warmup_requests()
+    }
+
+    /// Without `--warmup`, each worker sends one short request.
+    fn is_short_warmup(&self) -> bool {
+        self.phase == Phase::Warmup && self.point.warmup.is_none() && !self.is_priming()
+    }
+}
+
 impl Prompts {
-    fn new(source: Source, plan: &Plan, shard: Option<Shard>) -> Self {
+    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>) -> Self {
+        let point_indices = match shard {
+            Some(_) => {
+                plan.points.iter().enumerate().map(|(index, point)| (point.id.clone(), index)).collect()
+            }
+            None => HashMap::new(),
+        };
         Self {
             source,
             plan: plan.clone(),
-            places: plan
-                .points
-                .iter()
-                .enumerate()
-                .filter(|_| shard.is_some())
-                .map(|(place, point)| (point.id.clone(), place))
-                .collect(),
+            point_indices,
             shard: shard.unwrap_or(Shard::ALONE),
             shape: Arc::new(plan.request.clone()),
             marker_words: words::all(),
-            prose: corpus::built_in(),
+            warmup_sentences: corpus::built_in(),
         }
     }
 
     /// The point of the whole run, and this process's share of it.
     pub fn whole<'a>(&'a self, own: &'a Point) -> (&'a Point, Share) {
-        let whole = self.places.get(&own.id).map_or(own, |&place| &self.plan.points[place]);
+        let whole = self.point_indices.get(&own.id).map_or(own, |&index| &self.plan.points[index]);
         (whole, self.shard.share_of(whole))
     }
 
-    pub fn warmups(&self, point: &Point) -> u64 {
+    pub fn warmup_count(&self, point: &Point) -> u64 {
         let (whole, share) = self.whole(point);
         share.count(whole.warmup_requests() + self.plan.priming_requests(whole))
     }
 
     /// How many measured requests there are, if they run out.
     pub fn supply(&self, point: &Point) -> Option<u64> {
-        let all = match &self.source {
-            Source::Dataset(prompts) if !self.plan.reuse_prompts => Some(prompts.len() as u64),
-            Source::MadeUp(MadeUp { calls, .. }) if !calls.is_empty() => Some(calls.len() as u64),
-            _ => None,
+        let in_all = match &self.source {
+            PromptSource::Dataset(_) if self.plan.reuse_prompts => return None,
+            PromptSource::Dataset(prompts) => prompts.len(),
+            PromptSource::Synthetic(_) => return None,
+            PromptSource::Trace(_, rows) => rows.len(),
         };
-        all.map(|all| self.whole(point).1.count(all))
+        let (_, share) = self.whole(point);
+        Some(share.count(in_all as u64))
     }
 
-    /// When each measured request is due, from the start of the point. Empty in a closed loop.
+    /// When each measured request is due, from the start of the schedule. Empty in a closed loop.
     pub fn schedule(&self, point: &Point) -> impl Iterator<Item = u64> + use<'_> {
         let (whole, share) = self.whole(point);
-        self.whole_schedule(whole)
-            .zip(0..)
-            .filter(move |&(_, index)| share.owns(index))
-            .map(|(due_us, _)| due_us)
+        let numbered = self.whole_schedule(whole).zip(0..);
+        numbered.filter(move |&(_, index)| share.owns(index)).map(|(due_us, _)| due_us)
     }
 
     fn whole_schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
-        match (
-            point.stored_load().rate.zip(self.plan.workload_options.arrivals),
-            point.stored_load().trace_speed,
-            &self.source,
-        ) {
-            (Some((rate, arrivals)), ..) => {
-                let by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
-                let planned = earliest(point.num_prompts.map(|count| count.saturating_sub(1)), by_time)
-                    .unwrap_or(u64::MAX);
-                Box::new(schedule::at_rate(rate, arrivals, planned, self.plan.seed, point.repeat))
+        match point.load {
+            Load::Closed(_) => Box::new(std::iter::empty()),
+            Load::Rate(rate) => {
+                let arrivals = self.plan.workload_options.arrivals.expect("a plan with a rate has arrivals");
+                let gaps_by_count = point.num_prompts.map(|count| count.saturating_sub(1));
+                let gaps_by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
+                let gaps = earliest(gaps_by_count, gaps_by_time).unwrap_or(u64::MAX);
+                Box::new(schedule::at_rate(rate, arrivals, gaps, self.plan.seed, point.repeat))
             }
-            (_, Some(speed), Source::MadeUp(MadeUp { calls, .. })) => {
-                Box::new(calls.iter().map(move |call| micros(call.at_s / speed)))
+            Load::Trace(speed) => {
+                Box::new(self.source.trace_rows().iter().map(move |row| micros(row.at_s / speed)))
             }
-            _ => Box::new(std::iter::empty()),
         }
     }
 
-    pub fn request(&self, place: RequestKey<'_>) -> PreparedRequest {
-        let (point, share) = self.whole(place.point);
-        let place @ RequestKey { attempt, phase, index, .. } =
-            RequestKey { point, index: share.in_whole(place.index), ..place };
-        let mut own = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
-        let salt = format!("{:032x}", own.random::<u128>());
-        let listed = match &self.source {
-            Source::Dataset(prompts) => prompts.get((index % prompts.len() as u64) as usize),
-            Source::MadeUp(_) => None,
-        };
-        let is_short = phase == Phase::Warmup && point.warmup.is_none() && index < point.warmup_requests();
-        let (content, mut ticket) = match (&self.source, listed) {
-            (Source::MadeUp(source), _) if !is_short => self.made_up(source, place, &mut own),
-            (_, Some(prompt)) if !is_short => self.listed(prompt, place, &mut own),
-            _ => self.warmup_prose(0, SHORT_WARMUP_TOKENS, place, &mut own),
-        };
-        ticket.prompt_hash = digest::of_bytes(&ticket.text)[..16].to_owned();
-        if ticket.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
-            ticket.text = text::shortened(&ticket.text, EXCERPT_BYTES);
+    /// `own_key` counts within this shard.
+    pub fn request(&self, own_key: RequestKey<'_>) -> PreparedRequest {
+        let (point, share) = self.whole(own_key.point);
+        let key = RequestKey { point, index: share.in_whole(own_key.index), ..own_key };
+        let RequestKey { attempt, phase, index, .. } = key;
+        let mut unique = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
+        let salt = format!("{:032x}", unique.random::<u128>());
+        let (content, mut meta) = self.content(key, &mut unique);
+        meta.prompt_hash = digest::of_bytes(&meta.text)[..PROMPT_HASH_DIGITS].to_owned();
+        if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
+            meta.text = text::shortened(&meta.text, EXCERPT_BYTES);
         }
-        let body = body::write(&self.shape, self.plan.protocol, &content, ticket.max_tokens, &salt);
-        let sequel = match (content, listed) {
-            (Content::Messages(history), Some(prompt)) if !prompt.later_turns.is_empty() => {
-                let later_turns = prompt.later_turns.clone().into();
-                Some(Box::new(Sequel {
-                    shape: self.shape.clone(),
-                    history,
-                    later_turns,
-                    ticket: ticket.clone(),
-                }))
+        let body = self.plan.protocol.body(&self.shape, &content, meta.max_tokens, &salt);
+        let dialogue = self.dialogue(key, content, &meta);
+        // The first few workers get most arrivals, so a worker's default replica would not spread those evenly.
+        let takes_turns = point.load.is_open() || key.is_priming();
+        let replica = takes_turns.then(|| (index % self.plan.replica_count()) as usize);
+        PreparedRequest { body, meta, due_us: None, replica, dialogue }
+    }
+
+    fn content(&self, key: RequestKey<'_>, unique: &mut ChaCha8Rng) -> (Content, RequestMeta) {
+        if key.is_short_warmup() {
+            return self.warmup_prose(0, SHORT_WARMUP_TOKENS, key, unique);
+        }
+        match &self.source {
+            PromptSource::Dataset(prompts) => {
+                self.dataset_prompt(nth_repeating(prompts, key.index), key, unique)
             }
-            _ => None,
+            PromptSource::Synthetic(source) => {
+                self.compose(source, self.outline_of_planned_length(key), key, unique)
+            }
+            PromptSource::Trace(source, rows) => {
+                let outline = self.outline_of_trace_row(nth_repeating(rows, key.index), key);
+                self.compose(source, outline, key, unique)
+            }
+        }
+    }
+
+    fn dialogue(
+        &self,
+        key: RequestKey<'_>,
+        first_turn: Content,
+        meta: &RequestMeta,
+    ) -> Option<Box<Dialogue>> {
+        let user_texts = match &self.source {
+            PromptSource::Dataset(prompts) => nth_repeating(prompts, key.index).later_turns.clone(),
+            PromptSource::Synthetic(_) | PromptSource::Trace(..) => return None,
         };
-        // The first few workers get most arrivals, so those go round the replicas by themselves, as the primers do.
-        let goes_round = point.load.is_open() || (phase == Phase::Warmup && index >= point.warmup_requests());
-        let replica = goes_round.then(|| (index % self.plan.replica_count()) as usize);
-        PreparedRequest { body, ticket, due_us: None, replica, sequel }
+        // A warm-up is plain text, and has one turn.
+        let Content::Messages(history) = first_turn else { return None };
+        Dialogue::new(self.plan.protocol, self.shape.clone(), history, user_texts.into(), meta)
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
@@ -201,49 +230,52 @@ impl Prompts {
     /// It goes by the seed and not the nonce, so that two runs do the same work.
     fn jittered(&self, tokens: u32, purpose: &str, index: u64) -> u32 {
         let Some(share) = self.plan.workload_options.length_jitter else { return tokens };
-        let reach = (f64::from(tokens) * share) as u32;
+        let spread = (f64::from(tokens) * share) as u32;
         let mut random =
             ChaCha8Rng::from_seed(digest::raw(format!("jitter {} {purpose} {index}", self.plan.seed)));
-        random.random_range(tokens - reach..=tokens.saturating_add(reach))
+        random.random_range(tokens - spread..=tokens.saturating_add(spread))
     }
 
-    fn is_marked(&self) -> bool {
+    fn has_marker(&self) -> bool {
         self.shape.cache_bust == Some(CacheBust::Marker)
     }
 
-    fn marker(&self, own: &mut ChaCha8Rng) -> String {
-        let words: Vec<&str> = (0..words::MARKER_WORDS).map(|_| *pick(&self.marker_words, own)).collect();
+    fn marker(&self, unique: &mut ChaCha8Rng) -> String {
+        let words: Vec<&str> = (0..words::MARKER_WORDS).map(|_| *pick(&self.marker_words, unique)).collect();
         format!("[ {} ] ", words.join(" "))
     }
 
-    fn listed(&self, prompt: &Prompt, place: RequestKey<'_>, own: &mut ChaCha8Rng) -> (Content, RequestMeta) {
-        let max_tokens = self.jittered(
-            place.point.workload.max_tokens.or(prompt.reply_tokens).unwrap_or(1),
-            "output",
-            place.index,
-        );
+    fn dataset_prompt(
+        &self,
+        prompt: &Prompt,
+        key: RequestKey<'_>,
+        unique: &mut ChaCha8Rng,
+    ) -> (Content, RequestMeta) {
+        let limit = key.point.workload.max_tokens.or(prompt.reply_tokens).unwrap_or(1);
+        let max_tokens = self.jittered(limit, "output", key.index);
         let mut content = Content::Messages(prompt.messages.clone());
         let text = content.text().into_owned();
-        if place.phase == Phase::Warmup {
-            return self.warmup_prose(text.len(), max_tokens, place, own);
+        if key.phase == Phase::Warmup {
+            return self.warmup_prose(text.len(), max_tokens, key, unique);
         }
         if let Content::Messages(messages) = &mut content
-            && self.is_marked()
+            && self.has_marker()
         {
-            messages[0].prepend_text(&self.marker(own));
+            messages[0].prepend_text(&self.marker(unique));
         }
-        let conversation = self.plan.workload_options.conversations.map(|_| prompt.id.clone());
-        let ticket = RequestMeta {
+        let mut meta = RequestMeta {
             prompt_id: prompt.id.clone(),
             category: prompt.category.clone(),
-            turn: conversation.as_ref().map(|_| 1),
-            conversation,
             max_tokens,
             expected: prompt.expected.clone(),
             text,
             ..RequestMeta::default()
         };
-        (content, ticket)
+        if self.plan.workload_options.conversations.is_some() {
+            meta.conversation = Some(prompt.id.clone());
+            meta.turn = Some(1);
+        }
+        (content, meta)
     }
 
     /// At least one sentence, and about `bytes` in all.
@@ -251,23 +283,46 @@ impl Prompts {
         &self,
         bytes: usize,
         max_tokens: u32,
-        place: RequestKey<'_>,
-        own: &mut ChaCha8Rng,
+        key: RequestKey<'_>,
+        unique: &mut ChaCha8Rng,
     ) -> (Content, RequestMeta) {
-        let mut sentences = self.prose.iter().cycle().skip(below(&self.prose, own));
-        let mut text = sentences.next().cloned().unwrap_or_default();
-        while let Some(sentence) = sentences.next().filter(|sentence| text.len() + sentence.len() < bytes) {
-            text.extend([" ", sentence]);
+        let first = random_index(&self.warmup_sentences, unique);
+        let mut text = self.warmup_sentences[first].clone();
+        for sentence in self.warmup_sentences.iter().cycle().skip(first + 1) {
+            if text.len() + sentence.len() >= bytes {
+                break;
+            }
+            text.push(' ');
+            text.push_str(sentence);
         }
-        let content = Content::Text(self.marker(own) + &text);
-        (
-            content,
-            RequestMeta {
-                prompt_id: format!("warmup-{}", place.index),
-                max_tokens,
-                text,
-                ..RequestMeta::default()
-            },
-        )
+        let content = Content::Text(self.marker(unique) + &text);
+        let meta = RequestMeta {
+            prompt_id: format!("warmup-{}", key.index),
+            max_tokens,
+            text,
+            ..RequestMeta::default()
+        };
+        (content, meta)
     }
+}
+
+impl PromptSource {
+    fn trace_rows(&self) -> &[Call] {
+        match self {
+            Self::Trace(_, rows) => rows,
+            Self::Dataset(_) | Self::Synthetic(_) => &[],
+        }
+    }
+
+    fn sends_token_ids(&self) -> bool {
+        match self {
+            Self::Synthetic(source) | Self::Trace(source, _) => source.composer.as_ids,
+            Self::Dataset(_) => false,
+        }
+    }
+}
+
+/// Past its end the list starts again.
+fn nth_repeating<T>(items: &[T], index: u64) -> &T {
+    &items[(index % items.len() as u64) as usize]
 }

@@ -1,32 +1,34 @@
 //! Reads the prompts' files, chooses a tokenizer, and makes the run's source of requests.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::corpus::Corpus;
-use super::fit::{self, Counter};
-use super::made_up::MadeUp;
-use super::{Prompts, Source};
+use super::fit::{self, TokenSource};
+use super::synthetic::SyntheticSource;
+use super::{PromptSource, Prompts};
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::base::{digest, text, units};
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::{self, Call, Trace};
 use crate::dataset::{self, Dataset, Selection, accuracy};
-use crate::model::plan::{Plan, Sampling, Shard};
+use crate::model::plan::{Goal, Plan, Sampling, Shard};
 use crate::model::record::{DatasetInfo, TokenizerInfo};
 use crate::server::Server;
 
 const BUILT_IN_PROMPTS: &str = include_str!("../../datasets/prompts.jsonl");
 /// How many prompts a point with only a time cap can draw on before they repeat.
 const POOL_WITHOUT_COUNT: u64 = 100_000;
+/// Shows whether two tokenizers are the same.
 const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
 
 /// What making prompts takes besides the plan.
 #[derive(Clone, Default)]
 pub(crate) struct PromptOptions {
-    pub dataset: Option<std::path::PathBuf>,
-    pub trace: Option<std::path::PathBuf>,
+    pub dataset: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
     /// Whether `--max-tokens` was given, and is not just the default.
     pub max_tokens_given: bool,
     pub shard: Option<Shard>,
@@ -34,13 +36,13 @@ pub(crate) struct PromptOptions {
     pub dry_run: bool,
 }
 
-/// The user's files. They are read before the server is met, so that a bad one is reported at once.
+/// The user's files. They are read before the server is contacted, so that a bad one is reported at once.
 pub(crate) struct Inputs {
     tokenizer: Option<LocalTokenizer>,
-    material: Material,
+    input: PromptInput,
 }
 
-enum Material {
+enum PromptInput {
     /// With the trace that its text is for, if any.
     Corpus(Box<Corpus>, Option<Trace>),
     Dataset(Dataset),
@@ -58,22 +60,22 @@ pub(crate) struct Prepared {
 
 impl Inputs {
     pub fn read(plan: &Plan, options: &PromptOptions) -> Result<Self> {
-        let material = match plan.sampling {
+        let input = match plan.sampling {
             None => {
                 let trace = options
                     .trace
                     .clone()
                     .map(|path| trace::read(&dataset::Source::File(path)))
                     .transpose()?;
-                Material::Corpus(Box::new(Corpus::load(plan.corpus.as_deref())?), trace)
+                PromptInput::Corpus(Box::new(Corpus::load(plan.corpus.as_deref())?), trace)
             }
-            Some(Sampling::Vllm) => Material::DatasetToSample,
-            Some(sampling) => Material::Dataset(load_dataset(plan, options, sampling, &mut |_| Ok(0))?),
+            Some(Sampling::Vllm) => PromptInput::DatasetToSample,
+            Some(sampling) => PromptInput::Dataset(load_dataset(plan, options, sampling, &mut |_| Ok(0))?),
         };
-        Ok(Self { tokenizer: plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, material })
+        Ok(Self { tokenizer: plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, input })
     }
 
-    /// Also settles whether the plan's prompts go as token ids.
+    /// Also fills in the plan's `request`, since whether prompts go as token ids is known only now.
     pub fn prepare(
         self,
         plan: &mut Plan,
@@ -81,30 +83,32 @@ impl Inputs {
         server: &Server,
         notes: &mut dyn Notes,
     ) -> Result<Prepared> {
-        let given = self.tokenizer.is_some();
+        let is_given = self.tokenizer.is_some();
         let tokenizer = self.tokenizer.or_else(|| LocalTokenizer::for_model(&server.info));
-        let counter = |notes: &mut dyn Notes| choose_counter(tokenizer.as_ref(), given, server, notes);
-        let mut tokenizer_info = tokenizer.as_ref().map(|local| describe(Counter::Local(local), given));
-        let (source, dataset) = match self.material {
-            Material::Dataset(dataset) => from_dataset(dataset, plan, notes),
-            Material::DatasetToSample => {
+        let counter = |notes: &mut dyn Notes| choose_counter(tokenizer.as_ref(), is_given, server, notes);
+        let mut tokenizer_info =
+            tokenizer.as_ref().map(|local| describe(TokenSource::Local(local), is_given));
+        let (source, dataset) = match self.input {
+            PromptInput::Dataset(dataset) => from_dataset(dataset, plan, notes),
+            PromptInput::DatasetToSample => {
                 let counter = counter(notes)?;
-                tokenizer_info = Some(describe(counter, given));
+                tokenizer_info = Some(describe(counter, is_given));
                 let dataset = load_dataset(plan, options, Sampling::Vllm, &mut |text| count(counter, text))?;
                 from_dataset(dataset, plan, notes)
             }
-            Material::Corpus(corpus, trace) => {
-                let replayed =
-                    trace.map(|trace| from_trace(trace, plan, options, server, notes)).transpose()?;
-                let (made_up, info) =
-                    from_corpus(&corpus, counter(notes)?, given, plan, options, server, notes)?;
+            PromptInput::Corpus(corpus, trace) => {
+                let trace = trace.map(|trace| from_trace(trace, plan, options, server, notes)).transpose()?;
+                let (synthetic, info) =
+                    from_corpus(&corpus, counter(notes)?, is_given, plan, options, server, notes)?;
                 tokenizer_info = Some(info);
-                let (calls, dataset) = replayed.unwrap_or((Vec::new(), corpus.info));
-                (Source::MadeUp(MadeUp { calls, ..made_up }), dataset)
+                match trace {
+                    Some((rows, info)) => (PromptSource::Trace(synthetic, rows), info),
+                    None => (PromptSource::Synthetic(synthetic), corpus.info),
+                }
             }
         };
         plan.request = server.shape.clone();
-        plan.request.token_ids = matches!(&source, Source::MadeUp(MadeUp { parts, .. }) if parts.as_ids);
+        plan.request.token_ids = source.sends_token_ids();
         let prompts = Prompts::new(source, plan, options.shard);
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
@@ -153,34 +157,41 @@ fn from_trace(
 ) -> Result<(Vec<Call>, DatasetInfo)> {
     let source = dataset::Source::File(options.trace.clone().unwrap_or_default());
     let limits = plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
-    let Trace { calls, layout, pass } = trace.within(server.info.context_length, limits.max(), &source)?;
-    let (name, length) = (source.name(), units::duration(calls.last().map_or(0.0, |last| last.at_s)));
+    let Trace { calls: rows, layout, pass } =
+        trace.within(server.info.context_length, limits.max(), &source)?;
+    let name = source.name();
+    let length = units::duration(rows.last().map_or(0.0, |last| last.at_s));
     notes.note(&format!(
         "{name}: {} over {length}; read as {layout}.",
-        text::counted(calls.len() as u64, "request")
+        text::counted(rows.len() as u64, "request")
     ));
-    pass.skipped.iter().for_each(|skipped| notes.note(&format!("{name}: {skipped}")));
-    let described = calls
+    for skipped in &pass.skipped {
+        notes.note(&format!("{name}: {skipped}"));
+    }
+    let described = rows
         .iter()
-        .map(|call| format!("{} {} {} {:?}", call.at_s, call.input_tokens, call.output_tokens, call.blocks));
+        .map(|row| format!("{} {} {} {:?}", row.at_s, row.input_tokens, row.output_tokens, row.blocks));
     let info = DatasetInfo {
         name,
         layout,
         sha256: None,
         prompts_sha256: Some(digest::of_parts(described)),
-        prompts: Some(calls.len() as u64),
+        prompts: Some(rows.len() as u64),
         rows_read: Some(pass.rows_read),
         read_to_end: Some(pass.read_to_end),
         skipped: pass.skipped,
     };
-    Ok((calls, info))
+    Ok((rows, info))
 }
 
-fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Source, DatasetInfo) {
+fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (PromptSource, DatasetInfo) {
     let available = dataset.prompts.len() as u64;
-    let name = plan.dataset.clone().unwrap_or_else(|| {
-        if plan.goal.accuracy().is_some() { "built-in arithmetic" } else { "built-in prompts" }.to_owned()
-    });
+    let asks_questions = match plan.goal {
+        Goal::Accuracy(_) => true,
+        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => false,
+    };
+    let built_in = if asks_questions { "built-in arithmetic" } else { "built-in prompts" };
+    let name = plan.dataset.clone().unwrap_or_else(|| built_in.to_owned());
     if plan.dataset.is_some() {
         notes.note(&format!(
             "{name}: {} taken; read as {}.",
@@ -192,7 +203,7 @@ fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Source
         notes.note(&format!("{name}: {skipped}"));
     }
     if plan.points.iter().filter_map(|point| plan.max_requests(point)).any(|wanted| wanted > available)
-        && plan.goal.accuracy().is_none()
+        && !asks_questions
     {
         let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
         notes.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
@@ -200,8 +211,7 @@ fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Source
     let info = DatasetInfo {
         name,
         layout: dataset.layout,
-        sha256: (plan.dataset.is_none() && plan.goal.accuracy().is_none())
-            .then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
+        sha256: (plan.dataset.is_none() && !asks_questions).then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
         prompts_sha256: Some(digest::of_parts(dataset.prompts.iter().flat_map(|prompt| {
             prompt.messages.iter().map(|message| message.text()).chain(prompt.later_turns.iter().cloned())
         }))),
@@ -210,28 +220,29 @@ fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Source
         read_to_end: Some(dataset.read_to_end),
         skipped: dataset.skipped,
     };
-    (Source::Dataset(dataset.prompts), info)
+    (PromptSource::Dataset(dataset.prompts), info)
 }
 
 fn from_corpus(
     corpus: &Corpus,
-    counter: Counter<'_>,
-    given: bool,
+    counter: TokenSource<'_>,
+    is_given: bool,
     plan: &Plan,
     options: &PromptOptions,
     server: &Server,
     notes: &mut dyn Notes,
-) -> Result<(MadeUp, TokenizerInfo)> {
+) -> Result<(SyntheticSource, TokenizerInfo)> {
     let stand_in = LocalTokenizer::stand_in();
-    let mut info = describe(counter, given);
+    let mut info = describe(counter, is_given);
     if options.dry_run {
         notes.note("A dry run generates nothing, so this prompt is not yet fitted to the server's count.");
-        let counter = if matches!(counter, Counter::Usage(_)) { Counter::Local(&stand_in) } else { counter };
-        let mut parts = fit::measure_parts(&corpus.sentences, counter, plan, server, notes)?;
-        parts.as_ids &= info.source != "usage";
-        return Ok((MadeUp { parts, added: BTreeMap::new(), calls: Vec::new() }, info));
+        let counter =
+            if matches!(counter, TokenSource::Usage(_)) { TokenSource::Local(&stand_in) } else { counter };
+        let mut composer = fit::composer(&corpus.sentences, counter, plan, server, notes)?;
+        composer.as_ids &= info.source != "usage";
+        return Ok((SyntheticSource { composer, added_tokens: BTreeMap::new() }, info));
     }
-    if matches!(counter, Counter::Usage(_)) {
+    if matches!(counter, TokenSource::Usage(_)) {
         if server.info.preflight_input_tokens.is_none() {
             return Err(no_tokenizer("--input-tokens"));
         }
@@ -239,39 +250,39 @@ fn from_corpus(
             "No tokenizer is at hand: fitting prompts to the server's usage with a few dozen small requests.",
         );
     }
-    let mut parts = fit::measure_parts(&corpus.sentences, counter, plan, server, notes)?;
-    info.added_tokens = fit::added_tokens(&mut parts, plan, server, notes)?;
-    Ok((MadeUp { parts, added: info.added_tokens.clone(), calls: Vec::new() }, info))
+    let mut composer = fit::composer(&corpus.sentences, counter, plan, server, notes)?;
+    info.added_tokens = fit::added_tokens(&mut composer, plan, server, notes)?;
+    Ok((SyntheticSource { composer, added_tokens: info.added_tokens.clone() }, info))
 }
 
 /// The user's tokenizer, else the server's, else an embedded one, else the server's usage.
 fn choose_counter<'a>(
     local: Option<&'a LocalTokenizer>,
-    given: bool,
+    is_given: bool,
     server: &'a Server,
     notes: &mut dyn Notes,
-) -> Result<Counter<'a>> {
+) -> Result<TokenSource<'a>> {
     let theirs = server.tokenize(&[SAMPLE.to_owned()], false).and_then(|mut all| all.pop());
     Ok(match (local, theirs) {
-        (Some(local), theirs) if given => {
+        (Some(local), theirs) if is_given => {
             let ours = local.encode(SAMPLE)?;
             if theirs.is_some_and(|theirs| !theirs.ends_with(&ours)) {
                 notes
                     .note(&format!("--tokenizer {} is not the server's: it gives other tokens.", local.name));
             }
-            Counter::Local(local)
+            TokenSource::Local(local)
         }
-        (_, Some(_)) => Counter::Route(server),
-        (Some(local), None) => Counter::Local(local),
-        (None, None) => Counter::Usage(server),
+        (_, Some(_)) => TokenSource::Route(server),
+        (Some(local), None) => TokenSource::Local(local),
+        (None, None) => TokenSource::Usage(server),
     })
 }
 
-fn describe(counter: Counter<'_>, given: bool) -> TokenizerInfo {
+fn describe(counter: TokenSource<'_>, is_given: bool) -> TokenizerInfo {
     let (source, local) = match counter {
-        Counter::Local(local) => (if given { "flag" } else { "embedded" }, Some(local)),
-        Counter::Route(_) => ("server", None),
-        Counter::Usage(_) => ("usage", None),
+        TokenSource::Local(local) => (if is_given { "flag" } else { "embedded" }, Some(local)),
+        TokenSource::Route(_) => ("server", None),
+        TokenSource::Usage(_) => ("usage", None),
     };
     TokenizerInfo {
         source: source.to_owned(),
@@ -282,17 +293,17 @@ fn describe(counter: Counter<'_>, given: bool) -> TokenizerInfo {
 }
 
 /// As vLLM's sampling counts.
-fn count(counter: Counter<'_>, text: &str) -> Result<usize> {
+fn count(counter: TokenSource<'_>, text: &str) -> Result<usize> {
     match counter {
-        Counter::Local(local) => local.count_with_special_tokens(text),
-        Counter::Route(_) if text.is_empty() => Ok(0),
-        Counter::Route(server) => {
+        TokenSource::Local(local) => local.count_with_special_tokens(text),
+        TokenSource::Route(_) if text.is_empty() => Ok(0),
+        TokenSource::Route(server) => {
             match server.tokenize(&[text.to_owned()], true).and_then(|mut all| all.pop()) {
                 Some(ids) => Ok(ids.len()),
                 None => Err(no_tokenizer("--sampling vllm")),
             }
         }
-        Counter::Usage(_) => Err(no_tokenizer("--sampling vllm")),
+        TokenSource::Usage(_) => Err(no_tokenizer("--sampling vllm")),
     }
 }
 

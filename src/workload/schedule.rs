@@ -9,11 +9,11 @@ use crate::base::digest;
 use crate::model::plan::Arrivals;
 
 /// More arrivals than this have their rate to within a percent by themselves.
-const MAX_STRETCHED: u64 = 100_000;
+const MAX_SCALED_GAPS: u64 = 100_000;
 
-/// Microseconds from the start, for ever. It follows from the seed and the repeat alone, so that two
-/// runs meet the same bursts. It is stretched so that its `planned` gaps have just the asked rate,
-/// which by chance thirty of them would miss by a fifth.
+/// Endless arrival times, in microseconds from the start. It follows from the seed and the repeat alone, so that two
+/// runs meet the same bursts. It is scaled so that its first `planned` gaps have exactly the asked rate:
+/// thirty random gaps would miss that by a fifth.
 pub(super) fn at_rate(
     rate: f64,
     arrivals: Arrivals,
@@ -21,13 +21,14 @@ pub(super) fn at_rate(
     seed: u64,
     repeat: u32,
 ) -> impl Iterator<Item = u64> + use<> {
-    let planned = planned.clamp(1, MAX_STRETCHED);
-    let drawn = in_mean_gaps(arrivals, seed, repeat).nth(planned as usize).filter(|&drawn| drawn > 0.0);
-    let stretch = drawn.map_or(1.0, |drawn| planned as f64 / drawn);
-    in_mean_gaps(arrivals, seed, repeat).map(move |at| micros(at * stretch / rate))
+    let planned = planned.clamp(1, MAX_SCALED_GAPS);
+    let drawn = at_unit_rate(arrivals, seed, repeat).nth(planned as usize).filter(|&drawn| drawn > 0.0);
+    let scale = drawn.map_or(1.0, |drawn| planned as f64 / drawn);
+    at_unit_rate(arrivals, seed, repeat).map(move |at| micros(at * scale / rate))
 }
 
-fn in_mean_gaps(arrivals: Arrivals, seed: u64, repeat: u32) -> impl Iterator<Item = f64> + use<> {
+/// Arrival times at a rate of one.
+fn at_unit_rate(arrivals: Arrivals, seed: u64, repeat: u32) -> impl Iterator<Item = f64> + use<> {
     let mut random = ChaCha8Rng::from_seed(digest::raw(format!("arrivals {seed} {repeat}")));
     let gaps = arrivals.burstiness.and_then(|shape| Gamma::new(shape, 1.0 / shape).ok());
     std::iter::successors(Some(0.0), move |at| Some(at + gaps.map_or(1.0, |gaps| gaps.sample(&mut random))))
@@ -62,12 +63,12 @@ mod tests {
                     .take(40_000)
                     .collect();
             let gaps = Distribution::of(due.windows(2).map(|pair| (pair[1] - pair[0]) as f64 / 1e3)).unwrap();
-            assert!(
-                (gaps.mean - 20.0).abs() < 0.6 && (gaps.std - std_ms).abs() <= 0.04 * std_ms,
-                "{burstiness:?}: {gaps:?}"
-            );
-            // The median of an exponential distribution is its mean times ln 2.
-            assert!(burstiness != Some(1.0) || (gaps.p50 - 13.86).abs() < 0.4);
+            assert!((gaps.mean - 20.0).abs() < 0.6, "{burstiness:?}: {gaps:?}");
+            assert!((gaps.std - std_ms).abs() <= 0.04 * std_ms, "{burstiness:?}: {gaps:?}");
+            if burstiness == Some(1.0) {
+                // The median of an exponential distribution is its mean times ln 2.
+                assert!((gaps.p50 - 13.86).abs() < 0.4);
+            }
         }
     }
 }

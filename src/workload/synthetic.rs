@@ -1,133 +1,118 @@
-//! Builds prompts of an exact length from parts whose lengths are known.
-//!
-//! Tokenizers do not merge across the space before a word, so the length of a prompt is the sum of
-//! its parts' and no prompt has to be tokenised. A fixed first and last token keep the seams with
-//! the chat template the same in every prompt.
+//! Requests with synthetic text: of a fixed length, behind a shared prefix, or as a trace has them.
 
-use rand::RngExt;
+use std::collections::BTreeMap;
+
 use rand::rngs::ChaCha8Rng;
 
-use super::Content;
-use super::words::MARKER_WORDS;
+use super::composer::{Composer, SharedSegment};
+use super::{Prompts, RequestKey, RequestMeta};
+use crate::dataset::trace::{BLOCK_TOKENS, Call};
+use crate::model::plan::Cache;
+use crate::model::record::Phase;
+use crate::protocol::Content;
 
-pub(super) const LEAD: &str = ">";
-/// The lead and the tail. Where they are longer, the difference counts as added by the server.
-const FRAME_TOKENS: usize = 2;
-/// How often a passage is followed by the next of its text, which keeps a topic going.
-const CONTINUITY: f64 = 0.9;
-const TRIES_TO_FIT: usize = 12;
-
-/// Text that starts with a space.
-#[derive(Clone, Debug)]
-pub(super) struct Part {
-    pub text: String,
-    pub tokens: usize,
-    /// Empty where only the length is known.
-    pub ids: Vec<u32>,
+pub(super) struct SyntheticSource {
+    pub composer: Composer,
+    /// By prompt length, the tokens that the server adds, as for its chat template.
+    pub added_tokens: BTreeMap<u32, i64>,
 }
 
-pub(super) struct Synthetic {
-    pub passages: Vec<Part>,
-    /// One token each; never empty.
-    pub words: Vec<Part>,
-    pub tail: &'static str,
-    pub as_ids: bool,
+/// A synthetic request before it has any text.
+pub(super) struct RequestOutline {
+    meta: RequestMeta,
+    shared: Vec<SharedSegment>,
 }
 
-/// Text that several prompts have in common.
-pub(super) struct Stretch {
-    pub tokens: usize,
-    pub random: ChaCha8Rng,
-}
-
-pub(super) struct Composed {
-    pub content: Content,
-    /// The words after the shared text and the marker, also for a prompt that is sent as ids.
-    pub unmarked: String,
-}
-
-impl Synthetic {
-    /// The shortest prompt that can be built.
-    pub fn least_tokens(&self) -> usize {
-        1 + self.frame_tokens()
+impl SyntheticSource {
+    /// What is left of `length` for our own text. A length that was not tried goes by the nearest that was.
+    fn own_tokens(&self, length: u32) -> usize {
+        let nearest = self.added_tokens.iter().min_by_key(|(tried, _)| tried.abs_diff(length));
+        (i64::from(length) - nearest.map_or(0, |(_, added)| *added)).max(1) as usize
     }
+}
 
-    fn frame_tokens(&self) -> usize {
-        if self.as_ids { 0 } else { FRAME_TOKENS }
+fn id_prefix(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Warmup => "warmup",
+        Phase::Measured => "synthetic",
     }
+}
 
-    /// After what is `shared`, as far as that fits, `marker` draws the opening words and `body` the rest.
-    pub fn compose(
+impl Prompts {
+    /// `unique` is the generator that no other request has.
+    pub(super) fn compose(
         &self,
-        tokens: usize,
-        shared: Vec<Stretch>,
-        marker: &mut ChaCha8Rng,
-        body: &mut ChaCha8Rng,
-    ) -> Composed {
-        let (mut room, mut opening) = (tokens.saturating_sub(self.frame_tokens()), Vec::new());
-        for stretch in shared {
-            let taken = stretch.tokens.min(room);
-            opening.extend(self.start_of(stretch, taken));
-            room -= taken;
-        }
-        let marked = room.min(MARKER_WORDS);
-        opening.extend((0..marked).map(|_| pick(&self.words, marker)));
-        let rest = self.fill(room - marked, body);
-        let words = |parts: &[&Part]| parts.iter().map(|part| part.text.as_str()).collect::<String>();
-        let unmarked = words(&rest);
-        let content = if self.as_ids {
-            Content::Ids(opening.iter().chain(&rest).flat_map(|part| &part.ids).copied().collect())
-        } else {
-            Content::Text([LEAD, &words(&opening), &unmarked, self.tail].concat())
+        source: &SyntheticSource,
+        outline: RequestOutline,
+        key: RequestKey<'_>,
+        unique: &mut ChaCha8Rng,
+    ) -> (Content, RequestMeta) {
+        let RequestOutline { mut meta, shared } = outline;
+        let RequestKey { point, phase, index, .. } = key;
+        let prefix = id_prefix(phase);
+        let length = meta.asked_input_tokens.unwrap_or(1);
+        let mut body = self.random(&format!("{prefix} {length} {index}"));
+        // Without a marker the opening words belong to the prompt, and so repeat with it.
+        let mut repeating = self.random(&format!("{prefix} opening {length} {index}"));
+        let is_always_new = self.has_marker()
+            || point.workload.depth.is_some()
+            || self.plan.workload_options.shared_prefix.is_some();
+        let opening = if is_always_new { unique } else { &mut repeating };
+        let composed = source.composer.compose(source.own_tokens(length), shared, opening, &mut body);
+        meta.text = composed.unmarked;
+        (composed.content, meta)
+    }
+
+    pub(super) fn outline_of_planned_length(&self, key: RequestKey<'_>) -> RequestOutline {
+        let RequestKey { point, phase, index, .. } = key;
+        let workload = point.workload;
+        let input_tokens = self.jittered(workload.input_tokens.unwrap_or(1), "input", index);
+        let mut meta = RequestMeta {
+            prompt_id: format!("{}-{index}", id_prefix(phase)),
+            asked_input_tokens: Some(workload.depth.unwrap_or(0) + input_tokens),
+            max_tokens: self.jittered(workload.max_tokens.unwrap_or(1), "output", index),
+            ..RequestMeta::default()
         };
-        Composed { content, unmarked }
-    }
-
-    /// It opens with words of its own, so that two stretches part at their first token.
-    fn start_of(&self, Stretch { tokens, mut random }: Stretch, mut room: usize) -> Vec<&Part> {
-        if room == 0 {
-            return Vec::new();
-        }
-        let mut parts: Vec<&Part> =
-            (0..tokens.min(MARKER_WORDS)).map(|_| pick(&self.words, &mut random)).collect();
-        parts.extend(self.fill(tokens - parts.len(), &mut random));
-        let fitting = parts
-            .iter()
-            .take_while(|part| room.checked_sub(part.tokens).map(|left| room = left).is_some())
-            .count();
-        parts.truncate(fitting);
-        parts.extend((0..room).map(|_| pick(&self.words, &mut random)));
-        parts
-    }
-
-    fn fill(&self, mut room: usize, random: &mut ChaCha8Rng) -> Vec<&Part> {
-        let mut parts = Vec::new();
-        let mut next = None;
-        let mut misfits = 0;
-        while !self.passages.is_empty() && misfits < TRIES_TO_FIT {
-            let index = next
-                .filter(|_| random.random_bool(CONTINUITY))
-                .unwrap_or_else(|| below(&self.passages, random));
-            let passage = &self.passages[index];
-            if passage.tokens <= room {
-                parts.push(passage);
-                room -= passage.tokens;
-                next = Some((index + 1) % self.passages.len());
-            } else {
-                misfits += 1;
-                next = None;
+        let Some(prefix) = self.plan.prefix_of(point) else {
+            return RequestOutline { meta, shared: Vec::new() };
+        };
+        let number = match phase {
+            Phase::Measured => {
+                meta.reusable_tokens = Some(prefix.tokens.into());
+                index
             }
-        }
-        parts.extend((0..room).map(|_| pick(&self.words, random)));
-        parts
+            // The requests after the ordinary warm-ups put each prefix into each replica's cache.
+            Phase::Warmup if key.is_priming() => {
+                meta.max_tokens = 1;
+                (index - point.warmup_requests()) / self.plan.replica_count()
+            }
+            Phase::Warmup => return RequestOutline { meta, shared: Vec::new() },
+        };
+        let name = format!("prefix {}", number % u64::from(prefix.groups));
+        RequestOutline { meta, shared: vec![self.segment(prefix.tokens, &name, key)] }
     }
-}
 
-/// Drawn as `u32`, so that 32-bit and 64-bit machines agree.
-pub(super) fn below<T>(items: &[T], random: &mut ChaCha8Rng) -> usize {
-    random.random_range(0..items.len() as u32) as usize
-}
+    pub(super) fn outline_of_trace_row(&self, row: &Call, key: RequestKey<'_>) -> RequestOutline {
+        // A warm-up must not put the trace's blocks into the cache.
+        let blocks = if key.phase == Phase::Warmup { &[][..] } else { &row.blocks };
+        let meta = RequestMeta {
+            prompt_id: format!("line-{}", row.line),
+            asked_input_tokens: Some(row.input_tokens),
+            max_tokens: row.output_tokens.min(key.point.workload.max_tokens.unwrap_or(u32::MAX)),
+            reusable_tokens: (!blocks.is_empty()).then_some(row.reusable_tokens.into()),
+            ..RequestMeta::default()
+        };
+        let shared =
+            blocks.iter().map(|hash| self.segment(BLOCK_TOKENS, &format!("block {hash}"), key)).collect();
+        RequestOutline { meta, shared }
+    }
 
-pub(super) fn pick<'a, T>(items: &'a [T], random: &mut ChaCha8Rng) -> &'a T {
-    &items[below(items, random)]
+    /// In a cold run it is shared only within one attempt at one point.
+    fn segment(&self, tokens: u32, name: &str, key: RequestKey<'_>) -> SharedSegment {
+        let scope = match self.plan.cache {
+            Cache::Cold => format!("{} {}", key.point.id, key.attempt),
+            Cache::Keep => String::new(),
+        };
+        SharedSegment { tokens: tokens as usize, random: self.random(&format!("{name} of {tokens} {scope}")) }
+    }
 }

@@ -34,7 +34,8 @@ mod tests {
     #[test]
     fn the_words_are_distinct_single_tokens() {
         let words = super::all();
-        assert!(words.len() >= 250 && words.iter().collect::<HashSet<_>>().len() == words.len());
+        assert!(words.len() >= 250);
+        assert_eq!(words.iter().collect::<HashSet<_>>().len(), words.len());
         for name in ["o200k_harmony", "r50k_base"] {
             let count =
                 LocalTokenizer::embedded(name).unwrap().count(&format!(" {}", words.join(" "))).unwrap();

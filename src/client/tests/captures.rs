@@ -3,7 +3,7 @@
 use crate::client::failure;
 use crate::testing::*;
 
-/// Output chunks, of which reasoning, then input and output tokens and the finish reason.
+/// For each capture: its output chunks, those of them that are reasoning, its input and output tokens, and its finish reason.
 /// Counted from the files by a script that shares nothing with the client.
 const REPLIES: [(&str, usize, usize, u64, u64, &str); 27] = [
     ("llama-server-forced-reasoning/chat_stream_reasoning", 21, 6, 19, 24, "length"),
@@ -58,8 +58,9 @@ fn replay(name: &str) -> Record {
     let body = &capture[memchr::memmem::find(&capture, b"\r\n\r\n").unwrap() + 4..];
     let run = planned(if name.contains("chat") { "--endpoint chat" } else { "--endpoint completions" });
     if status != 200 {
-        let ending = ExchangeOutcome::Failed(failure::reported(Some(status), &String::from_utf8_lossy(body)));
-        return scribe(&run, Exchange { status: Some(status), ending, ..Exchange::default() });
+        let outcome =
+            ExchangeOutcome::Failed(failure::reported(Some(status), &String::from_utf8_lossy(body)));
+        return recorded(&run, Exchange { status: Some(status), outcome, ..Exchange::default() });
     }
     let record = receive(&run, vec![(1, body.to_vec())]);
     assert_eq!(receive(&run, body.iter().map(|&byte| (1, vec![byte])).collect()), record, "{name}");
@@ -85,7 +86,8 @@ fn replies_have_their_chunks_and_counts() {
 fn errors_have_their_kind_and_message() {
     for (name, kind, message) in FAILURES {
         let failure = replay(name).failure.unwrap();
-        assert!(failure.kind == kind && failure.message.contains(message), "{name}: {failure:?}");
+        assert_eq!(failure.kind, kind, "{name}");
+        assert!(failure.message.contains(message), "{name}: {failure:?}");
     }
 }
 

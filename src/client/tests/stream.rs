@@ -1,4 +1,4 @@
-//! One stream.
+//! From the events of one stream to its record and its metrics.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -270,7 +270,8 @@ fn harmony_errors_get_their_kind_and_likely_cause() {
         let point = one_stream(flags, vec![event(10, json!({"error": {"message": message}}))]);
         assert_eq!((point.failures["harmony"], point.harmony.as_ref().unwrap()[kind]), (1, 1));
         let finding = point.findings.iter().find(|finding| finding.code == "harmony_errors").unwrap();
-        assert!(finding.advice.contains(advice) && finding.message.contains(message), "{finding:?}");
+        assert!(finding.advice.contains(advice), "{finding:?}");
+        assert!(finding.message.contains(message), "{finding:?}");
     }
     assert_eq!(one_stream("--endpoint completions", ending(10, "stop", None)).harmony, None);
 }
@@ -284,10 +285,8 @@ fn token_zero_is_blamed_even_among_commoner_errors() {
     };
     let point = figures(&run, [200002, 200002, 0].map(failing).into());
     let finding = point.findings.iter().find(|finding| finding.code == "harmony_errors").unwrap();
-    assert!(
-        finding.advice.contains("numerical fault") && finding.message.contains("token 0 "),
-        "{finding:?}"
-    );
+    assert!(finding.advice.contains("numerical fault"), "{finding:?}");
+    assert!(finding.message.contains("token 0 "), "{finding:?}");
 }
 
 #[test]
@@ -346,7 +345,7 @@ proptest! {
         prop::sample::select(vec!["a", "a", " b c", "", "🦀", r"\n", r#"\""#, r#"x","role":"y"#, r#"a"}}],"error":[{"m":{"":""#]),
     ), 1..12)) {
         let spelt = |end: &str| {
-            let event = |(index, (mould, text)): (usize, &(&str, &str))| (index as u64 + 1, format!("data: {}{end}", mould.replace('@', text)).into());
+            let event = |(index, (template, text)): (usize, &(&str, &str))| (index as u64 + 1, format!("data: {}{end}", template.replace('@', text)).into());
             [events.iter().enumerate().map(event).collect(), vec![(20, "data: [DONE]\n\n".into())]].concat()
         };
         let mut run = planned("--save-text all");

@@ -1,6 +1,8 @@
 //! Writes records as the run goes, on a thread of its own, away from the timing path.
 
-mod scribe;
+mod builder;
+mod text_samples;
+mod token_counts;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
@@ -10,7 +12,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub(crate) use self::scribe::RecordBuilder;
+pub(crate) use self::builder::RecordBuilder;
 use crate::archive::{self, Journal, RunFolder};
 use crate::base::error::{Error, Result};
 use crate::base::runtime::{self, lock};
@@ -31,18 +33,18 @@ pub(crate) struct RequestLabels {
     pub round: u32,
 }
 
-/// A request as its worker left it.
+/// A request as its worker hands it over.
 #[derive(Debug, Default)]
 pub(crate) struct FinishedRequest {
     pub labels: RequestLabels,
     pub worker: u32,
     pub replica: u32,
-    pub ticket: RequestMeta,
+    pub meta: RequestMeta,
     pub scheduled_us: u64,
     pub exchange: Exchange,
 }
 
-enum Message {
+enum RecorderMessage {
     Request(Box<FinishedRequest>, OwnedSemaphorePermit),
     /// Answered once all before it is on disk.
     Flush(Sender<u64>),
@@ -50,57 +52,60 @@ enum Message {
 
 #[derive(Clone)]
 pub(crate) struct RecordSender {
-    messages: Sender<Message>,
-    room: Arc<Semaphore>,
+    messages: Sender<RecorderMessage>,
+    queue_slots: Arc<Semaphore>,
 }
 
 impl RecordSender {
-    /// Waits only if the writer is far behind. That shows as send delay, where a backlog would only eat memory.
-    pub async fn add(&self, finished: FinishedRequest) {
-        if !matches!(finished.exchange.ending, ExchangeOutcome::Unsent(_))
-            && let Ok(place) = self.room.clone().acquire_owned().await
-        {
+    /// Waits if the writer is far behind: that shows as send delay, while an unbounded queue would only use up memory.
+    pub async fn send(&self, finished: FinishedRequest) {
+        if matches!(finished.exchange.outcome, ExchangeOutcome::Unsent(_)) {
+            return;
+        }
+        if let Ok(slot) = self.queue_slots.clone().acquire_owned().await {
             // If the writer has failed, the run is already being stopped for that.
-            let _ = self.messages.send(Message::Request(Box::new(finished), place));
+            let _ = self.messages.send(RecorderMessage::Request(Box::new(finished), slot));
         }
     }
 }
 
 pub(crate) struct Recorder {
-    inbox: RecordSender,
+    sender: RecordSender,
     writer: Thread,
     events: Mutex<Journal>,
-    shared: Arc<Shared>,
+    status: Arc<RecorderStatus>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct RecorderStatus {
     failure: OnceLock<String>,
     /// The bits of an `f64`.
     tokens_per_chunk: AtomicU64,
 }
 
 impl Recorder {
-    pub fn start(folder: &RunFolder, scribe: RecordBuilder) -> Result<Self> {
-        let (requests, events) = (folder.journal(archive::REQUESTS)?, folder.journal(archive::EVENTS)?);
+    pub fn start(folder: &RunFolder, builder: RecordBuilder) -> Result<Self> {
+        let requests = folder.journal(archive::REQUESTS)?;
+        let events = folder.journal(archive::EVENTS)?;
         let (sender, receiver) = mpsc::channel();
-        let shared = Arc::new(Shared { tokens_per_chunk: 1f64.to_bits().into(), ..Shared::default() });
-        let theirs = shared.clone();
+        let status =
+            Arc::new(RecorderStatus { tokens_per_chunk: 1f64.to_bits().into(), ..RecorderStatus::default() });
+        let writer_status = status.clone();
         let writer = runtime::background_thread("recorder", move || {
-            if let Err(error) = write_all(&receiver, scribe, requests, &theirs) {
-                theirs.failure.get_or_init(|| error.to_string());
+            if let Err(error) = write_all(&receiver, builder, requests, &writer_status) {
+                writer_status.failure.get_or_init(|| error.to_string());
             }
         })?;
         Ok(Self {
-            inbox: RecordSender { messages: sender, room: Arc::new(Semaphore::new(MAX_WAITING)) },
+            sender: RecordSender { messages: sender, queue_slots: Arc::new(Semaphore::new(MAX_WAITING)) },
             writer: writer.thread().clone(),
             events: Mutex::new(events),
-            shared,
+            status,
         })
     }
 
-    pub fn inbox(&self) -> RecordSender {
-        self.inbox.clone()
+    pub fn sender(&self) -> RecordSender {
+        self.sender.clone()
     }
 
     /// It is on disk at once, since records count only if their point's start is.
@@ -114,7 +119,7 @@ impl Recorder {
     pub fn flush(&self) -> Result<u64> {
         let (done, flushed) = mpsc::channel();
         // A writer that has failed drops the message, and with it `done`.
-        drop(self.inbox.messages.send(Message::Flush(done)));
+        let _ = self.sender.messages.send(RecorderMessage::Flush(done));
         self.writer.unpark();
         flushed
             .recv()
@@ -122,38 +127,44 @@ impl Recorder {
     }
 
     pub fn failure(&self) -> Option<String> {
-        self.shared.failure.get().cloned()
+        self.status.failure.get().cloned()
     }
 
     /// For the progress display; 1 until a reply has told otherwise.
     pub fn tokens_per_chunk(&self) -> f64 {
-        f64::from_bits(self.shared.tokens_per_chunk.load(Relaxed))
+        f64::from_bits(self.status.tokens_per_chunk.load(Relaxed))
     }
 }
 
 fn write_all(
-    receiver: &Receiver<Message>,
-    mut scribe: RecordBuilder,
+    receiver: &Receiver<RecorderMessage>,
+    mut builder: RecordBuilder,
     mut requests: Journal,
-    shared: &Shared,
+    status: &RecorderStatus,
 ) -> Result<()> {
     let mut measured = 0;
     loop {
         match receiver.try_recv() {
-            Ok(Message::Request(finished, _place)) => {
-                measured += u64::from(finished.labels.phase == Phase::Measured);
-                requests.append(&scribe.record(*finished))?;
+            Ok(RecorderMessage::Request(finished, _slot)) => {
+                if finished.labels.phase == Phase::Measured {
+                    measured += 1;
+                }
+                requests.append(&builder.record(*finished))?;
             }
-            Ok(Message::Flush(done)) => match requests.sync() {
-                Ok(()) => drop(done.send(std::mem::take(&mut measured))),
-                // The cause must be there by the time the asker sees `done` dropped.
+            Ok(RecorderMessage::Flush(done)) => match requests.sync() {
+                Ok(()) => {
+                    // The caller may have stopped waiting.
+                    let _ = done.send(measured);
+                    measured = 0;
+                }
+                // The cause must be there by the time `flush` sees `done` dropped.
                 Err(error) => {
-                    return Err(Error::System(shared.failure.get_or_init(|| error.to_string()).clone()));
+                    return Err(Error::System(status.failure.get_or_init(|| error.to_string()).clone()));
                 }
             },
             Err(TryRecvError::Empty) => {
                 requests.flush()?;
-                shared.tokens_per_chunk.store(scribe.tokens_per_chunk().unwrap_or(1.0).to_bits(), Relaxed);
+                status.tokens_per_chunk.store(builder.tokens_per_chunk().unwrap_or(1.0).to_bits(), Relaxed);
                 std::thread::park_timeout(WRITE_EVERY);
             }
             Err(TryRecvError::Disconnected) => return requests.sync(),

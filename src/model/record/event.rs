@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Resumed;
+use crate::model::plan::Point;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event {
@@ -9,13 +12,13 @@ pub(crate) enum Event {
     Anchor {
         utc: String,
     },
-    Resumed(super::Resumed),
+    Resumed(Resumed),
     DatasetHashed {
         sha256: String,
     },
     /// A search chose this point.
     Probe {
-        point: crate::model::plan::Point,
+        point: Point,
     },
     PointStarted {
         point: String,

@@ -34,7 +34,10 @@ impl Gpu {
             [one] => (*one).to_owned(),
             _ => format!("{} x {}", same.len(), same[0]),
         };
-        (!names.is_empty()).then(|| names.chunk_by(|a, b| a == b).map(counted).collect::<Vec<_>>().join(", "))
+        if names.is_empty() {
+            return None;
+        }
+        Some(names.chunk_by(|a, b| a == b).map(counted).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -63,7 +63,7 @@ pub(crate) struct Record {
     pub failure: Option<Failure>,
     #[serde(default, deserialize_with = "bounded")]
     pub suspects: Vec<String>,
-    /// 1 for a right answer and 0 for a wrong one; absent without a mark.
+    /// 1 for a right answer and 0 for a wrong one; absent if it was not graded.
     pub score: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
@@ -144,14 +144,13 @@ pub(crate) enum ChunkKind {
 }
 
 impl Record {
-    /// On a clock that started this much earlier.
+    /// The same record on a clock that started `offset_us` earlier.
     pub fn later_by(mut self, offset_us: u64) -> Self {
         let always = [&mut self.scheduled_us, &mut self.sent_us, &mut self.end_us];
         let sometimes = [&mut self.connected_us, &mut self.headers_us, &mut self.first_event_us];
-        always
-            .into_iter()
-            .chain(sometimes.into_iter().flatten())
-            .for_each(|at_us| *at_us = at_us.saturating_add(offset_us));
+        for at_us in always.into_iter().chain(sometimes.into_iter().flatten()) {
+            *at_us = at_us.saturating_add(offset_us);
+        }
         self
     }
 

@@ -37,7 +37,7 @@ pub(crate) struct RunInfo {
     /// From the events, and so never in `plan.json`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resumed: Vec<Resumed>,
-    /// Those that it was merged from.
+    /// The shards that it was merged from, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<MergedShard>,
 }
@@ -47,14 +47,14 @@ pub(crate) struct MergedShard {
     #[serde(flatten)]
     pub shard: Shard,
     pub host: Option<String>,
-    /// Of its own archive, if it was sealed.
+    /// Of the shard's own archive, if that was sealed.
     pub sha256: Option<String>,
-    /// By point, on the merged clock.
+    /// When it began each point, on the merged clock.
     pub started_us: BTreeMap<String, u64>,
 }
 
 impl RunInfo {
-    /// One from a file may be anything. Its names are repeated in every row of an export.
+    /// The limits that readers rely on. Names are bounded because every row of an export repeats them.
     pub fn check_stored(&self) -> Result<(), String> {
         let Self { label, started, server, plan, .. } = self;
         let mut names = [label, started, &server.model, &server.engine]
@@ -93,7 +93,7 @@ pub(crate) struct ServerInfo {
     pub model_root: Option<String>,
     pub context_length: Option<u64>,
     pub slots: Option<u64>,
-    /// Those that it uses, if it is on this machine or has an exporter.
+    /// The GPUs that it uses, if it is on this machine or has an exporter.
     #[serde(default)]
     pub gpus: Vec<Gpu>,
     /// The length of the short pre-flight prompt, which bounds that of the chat template.
@@ -135,7 +135,7 @@ pub(crate) struct DatasetInfo {
     pub prompts_sha256: Option<String>,
     /// How many prompts were taken from it; absent for synthetic prompts, which never run out.
     pub prompts: Option<u64>,
-    /// The rows that `skipped` is out of. Reading stops once there are enough prompts.
+    /// How many rows were read, the skipped ones included. Reading stops once there are enough prompts.
     pub rows_read: Option<u64>,
     pub read_to_end: Option<bool>,
     pub skipped: Vec<Skipped>,

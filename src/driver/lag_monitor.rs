@@ -1,6 +1,6 @@
 //! The client watches itself: how late its event loops react, and how busy they are.
 //!
-//! A thread pokes every loop on a fixed schedule, and each loop notes how long after the scheduled
+//! A thread wakes every loop on a fixed schedule, and each loop notes how long after the scheduled
 //! time it got round to it. A chunk that arrived at that moment would have been stamped as late.
 //! The loops' own timers cannot do this, since they are only good to a millisecond or two.
 
@@ -17,39 +17,38 @@ use crate::base::error::Result;
 use crate::base::runtime::{self, lock};
 use crate::model::record::ClientStats;
 
-/// A prime, so that the pokes do not keep step with a server's round intervals.
-const POKE_EVERY_US: u64 = 19_997;
+/// A prime, so that the probes do not keep step with a server's round intervals.
+const PROBE_EVERY_US: u64 = 19_997;
 
-pub(super) struct Vitals {
+pub(super) struct LagMonitor {
     clock: Clock,
-    loops: Vec<Arc<Mutex<LoopVitals>>>,
+    loops: Vec<Arc<Mutex<LoopStats>>>,
     since_us: u64,
     process_cpu_us: u64,
 }
 
-struct LoopVitals {
+struct LoopStats {
     lag_us: Histogram<u64>,
     cpu_us: u64,
 }
 
-impl Vitals {
-    /// Watches until [`Self::finish`].
-    pub fn watch<'a>(event_loops: impl Iterator<Item = &'a Handle>, clock: Clock) -> Result<Self> {
+impl LagMonitor {
+    pub fn start<'a>(event_loops: impl Iterator<Item = &'a Handle>, clock: Clock) -> Result<Self> {
         let since_us = clock.now_us();
-        let (pokes, poked) = watch::channel(());
-        let watch_one = |event_loop: &Handle| {
+        let (probes, probed) = watch::channel(());
+        let mut loops = Vec::new();
+        for event_loop in event_loops {
             let lag_us = Histogram::new(3).expect("three significant digits are allowed");
-            let vitals = Arc::new(Mutex::new(LoopVitals { lag_us, cpu_us: 0 }));
-            event_loop.spawn(note_lag(poked.clone(), Arc::downgrade(&vitals), clock, since_us));
-            vitals
-        };
-        let loops = event_loops.map(watch_one).collect();
-        drop(poked);
-        runtime::thread("vitals", move || {
+            let stats = Arc::new(Mutex::new(LoopStats { lag_us, cpu_us: 0 }));
+            event_loop.spawn(measure_lag(probed.clone(), Arc::downgrade(&stats), clock, since_us));
+            loops.push(stats);
+        }
+        drop(probed);
+        runtime::thread("lag-monitor", move || {
             loop {
-                let into_interval_us = (clock.now_us() - since_us) % POKE_EVERY_US;
-                std::thread::sleep(Duration::from_micros(POKE_EVERY_US - into_interval_us));
-                if pokes.send(()).is_err() {
+                let into_interval_us = (clock.now_us() - since_us) % PROBE_EVERY_US;
+                std::thread::sleep(Duration::from_micros(PROBE_EVERY_US - into_interval_us));
+                if probes.send(()).is_err() {
                     return;
                 }
             }
@@ -57,42 +56,45 @@ impl Vitals {
         Ok(Self { clock, loops, since_us, process_cpu_us: cpu_us(ClockId::ProcessCPUTime) })
     }
 
-    /// `None` if the point was too short for a single poke.
+    /// `None` if the point was too short for a single probe.
     pub fn finish(self) -> Option<ClientStats> {
         let mut lag_us = lock(self.loops.first()?).lag_us.clone();
         for other in &self.loops[1..] {
             lag_us += &lock(other).lag_us;
         }
-        (!lag_us.is_empty()).then(|| ClientStats {
+        if lag_us.is_empty() {
+            return None;
+        }
+        Some(ClientStats {
             watched_us: self.clock.now_us() - self.since_us,
             lag_samples: lag_us.len(),
             lag_mean_us: lag_us.mean().round() as u64,
             lag_p99_us: lag_us.value_at_quantile(0.99),
             lag_max_us: lag_us.max(),
             process_cpu_us: cpu_us(ClockId::ProcessCPUTime) - self.process_cpu_us,
-            thread_cpu_us: self.loops.iter().map(|vitals| lock(vitals).cpu_us).collect(),
+            thread_cpu_us: self.loops.iter().map(|stats| lock(stats).cpu_us).collect(),
         })
     }
 }
 
-async fn note_lag(
-    mut poked: watch::Receiver<()>,
-    vitals: Weak<Mutex<LoopVitals>>,
+async fn measure_lag(
+    mut probed: watch::Receiver<()>,
+    stats: Weak<Mutex<LoopStats>>,
     clock: Clock,
     since_us: u64,
 ) {
     let cpu_before_us = cpu_us(ClockId::ThreadCPUTime);
-    let mut due_us = since_us + POKE_EVERY_US;
-    while poked.changed().await.is_ok() {
+    let mut due_us = since_us + PROBE_EVERY_US;
+    while probed.changed().await.is_ok() {
         let now_us = clock.now_us();
-        let Some(vitals) = vitals.upgrade() else { return };
-        let mut vitals = lock(&vitals);
-        // Every poke that a long pause swallowed counts, or the pause would weigh as one sample.
+        let Some(stats) = stats.upgrade() else { return };
+        let mut stats = lock(&stats);
+        // Every probe that a long pause swallowed counts, or the pause would weigh as one sample.
         while due_us <= now_us {
-            vitals.lag_us.record(now_us - due_us).expect("the histogram grows to fit");
-            due_us += POKE_EVERY_US;
+            stats.lag_us.record(now_us - due_us).expect("the histogram grows to fit");
+            due_us += PROBE_EVERY_US;
         }
-        vitals.cpu_us = cpu_us(ClockId::ThreadCPUTime) - cpu_before_us;
+        stats.cpu_us = cpu_us(ClockId::ThreadCPUTime) - cpu_before_us;
     }
 }
 

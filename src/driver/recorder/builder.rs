@@ -1,0 +1,140 @@
+//! Turns a finished request into its record: counts its tokens, checks and grades its text, and samples it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::FinishedRequest;
+use super::text_samples::{SAMPLE_BYTES, TextSampler};
+use super::token_counts::TokenCounter;
+use crate::analysis::suspects;
+use crate::base::text::shortened;
+use crate::client::{ExchangeOutcome, Secrets};
+use crate::dataset::accuracy::Expected;
+use crate::dataset::tokenizer::LocalTokenizer;
+use crate::model::plan::{Plan, SaveText};
+use crate::model::record::{Answer, Outcome, Record, Text};
+use crate::protocol::{FinishReason, Protocol};
+
+/// Far above any engine's `usage` or statistics.
+const MAX_STATS_BYTES: usize = 64 << 10;
+
+pub(crate) struct RecordBuilder {
+    protocol: Protocol,
+    shard: u32,
+    save_text: SaveText,
+    secrets: Secrets,
+    counter: TokenCounter,
+    sampler: TextSampler,
+}
+
+impl RecordBuilder {
+    pub fn new(plan: &Plan, secrets: Secrets, tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
+        Self {
+            protocol: plan.protocol,
+            shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
+            save_text: plan.save_text,
+            counter: TokenCounter::new(tokenizer),
+            sampler: TextSampler::new(plan.save_text, secrets.clone()),
+            secrets,
+        }
+    }
+
+    pub fn record(&mut self, finished: FinishedRequest) -> Record {
+        let mut record = self.as_observed(&finished);
+        let FinishedRequest { meta, exchange, .. } = finished;
+        let text = Text {
+            prompt: meta.text,
+            reasoning: String::from_utf8_lossy(&exchange.reply.reasoning).into_owned(),
+            answer: String::from_utf8_lossy(&exchange.reply.answer).into_owned(),
+        };
+        self.counter.count(&mut record, &text);
+        if record.outcome == Outcome::Ok {
+            record.suspects = suspects::suspects(&record, &text, self.protocol.capabilities().parses_replies);
+            if let Some(expected) = &meta.expected {
+                self.grade(&mut record, expected, &text.answer);
+            }
+        }
+        record.text = self.sampler.sample(&record, &text);
+        record
+    }
+
+    pub fn tokens_per_chunk(&self) -> Option<f64> {
+        self.counter.tokens_per_chunk()
+    }
+
+    /// The fields that need no look at the reply's text.
+    fn as_observed(&self, finished: &FinishedRequest) -> Record {
+        let FinishedRequest { labels, meta, exchange, .. } = finished;
+        let reply = &exchange.reply;
+        let (outcome, failure) = match &exchange.outcome {
+            ExchangeOutcome::Ok => (Outcome::Ok, None),
+            ExchangeOutcome::Failed(error) => {
+                (Outcome::Failed, Some(error.to_record(self.protocol, exchange.status, &self.secrets)))
+            }
+            ExchangeOutcome::CutOff | ExchangeOutcome::Unsent(_) => (Outcome::CutOff, None),
+        };
+        let stats = reply
+            .server_stats
+            .iter()
+            .filter_map(|(key, stats)| Some(((*key).to_owned(), self.redacted_json(stats)?)));
+        Record {
+            point: labels.point.clone(),
+            attempt: labels.attempt,
+            phase: labels.phase,
+            round: labels.round,
+            shard: self.shard,
+            replica: finished.replica,
+            worker: finished.worker,
+            prompt_id: shortened(&meta.prompt_id, SAMPLE_BYTES),
+            prompt_hash: meta.prompt_hash.clone(),
+            category: meta.category.as_ref().map(|name| shortened(name, SAMPLE_BYTES)),
+            conversation: meta.conversation.clone(),
+            turn: meta.turn,
+            reusable_tokens: meta.reusable_tokens,
+            asked_input_tokens: meta.asked_input_tokens,
+            max_tokens: meta.max_tokens,
+            scheduled_us: finished.scheduled_us,
+            sent_us: exchange.sent_us,
+            connected_us: exchange.connected_us,
+            headers_us: exchange.headers_us,
+            first_event_us: reply.first_event_us,
+            end_us: exchange.end_us,
+            chunk_after_us: reply.chunks.iter().map(|chunk| chunk.at_us - exchange.sent_us).collect(),
+            chunk_bytes: reply.chunks.iter().map(|chunk| chunk.bytes).collect(),
+            chunk_kinds: reply.chunks.iter().map(|chunk| char::from(chunk.kind as u8)).collect(),
+            usage: reply.usage.as_ref().and_then(|usage| self.redacted_json(usage)),
+            server_stats: stats.collect(),
+            status: exchange.status,
+            finish_reason: reply
+                .finish_reason
+                .as_ref()
+                .map(|reason| shortened(&self.secrets.redact(reason), SAMPLE_BYTES)),
+            outcome,
+            failure,
+            ..Record::default()
+        }
+    }
+
+    fn grade(&self, record: &mut Record, expected: &Expected, answer: &str) {
+        // A reply that ran into its limit may not have reached its answer.
+        if record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length) {
+            return;
+        }
+        let (given, is_right) = expected.mark(&self.secrets.redact(answer));
+        record.score = Some(if is_right { 1.0 } else { 0.0 });
+        if self.save_text != SaveText::None {
+            record.answer = Some(Answer { expected: shortened(&expected.to_string(), SAMPLE_BYTES), given });
+        }
+    }
+
+    fn redacted_json(&self, json: &RawValue) -> Option<Value> {
+        if json.get().len() > MAX_STATS_BYTES {
+            return None;
+        }
+        let mut value = serde_json::from_str(json.get()).ok()?;
+        self.secrets.redact_json(&mut value);
+        Some(value)
+    }
+}

@@ -1,0 +1,114 @@
+//! A record's token counts: the server's own, or else the best estimate.
+
+use std::sync::Arc;
+
+use crate::dataset::tokenizer::LocalTokenizer;
+use crate::model::record::{CountSource, Outcome, Phase, Record, Text};
+
+pub(super) struct TokenCounter {
+    tokenizer: Option<Arc<LocalTokenizer>>,
+    with_usage: UsageTotals,
+}
+
+/// Over the measured replies that had usage. Their ratios estimate the replies that have none.
+#[derive(Default)]
+struct UsageTotals {
+    output_tokens: u64,
+    chunks: u64,
+    input_tokens: u64,
+    prompt_bytes: u64,
+}
+
+struct TokenEstimate {
+    source: CountSource,
+    input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl TokenCounter {
+    pub fn new(tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
+        Self { tokenizer, with_usage: UsageTotals::default() }
+    }
+
+    pub fn tokens_per_chunk(&self) -> Option<f64> {
+        let UsageTotals { output_tokens, chunks, .. } = self.with_usage;
+        (chunks > 0).then(|| output_tokens as f64 / chunks as f64)
+    }
+
+    pub fn count(&mut self, record: &mut Record, text: &Text) {
+        let chunks = record.chunk_bytes.len() as u64;
+        let reported = record.reported();
+        // Ollama puts an all-zero usage on every chunk, which is all that a cut-off stream has.
+        record.input_tokens = reported.input_tokens.filter(|&tokens| tokens > 0);
+        let is_truly_empty = chunks == 0 && record.input_tokens.is_some();
+        record.output_tokens = reported.output_tokens.filter(|&tokens| tokens > 0 || is_truly_empty);
+        let is_measured = record.phase == Phase::Measured;
+
+        if let (Some(input), Some(streamed)) = (record.input_tokens, record.streamed_tokens()) {
+            record.counts_from = Some(CountSource::Usage);
+            if is_measured && record.outcome == Outcome::Ok && chunks > 0 {
+                self.with_usage.output_tokens += streamed;
+                self.with_usage.chunks += chunks;
+                self.with_usage.input_tokens += input;
+                self.with_usage.prompt_bytes += text.prompt.len() as u64;
+            }
+            return;
+        }
+        let adds_to_throughput = match record.outcome {
+            Outcome::Ok => true,
+            Outcome::CutOff => chunks > 0,
+            Outcome::Failed => false,
+        };
+        if is_measured
+            && adds_to_throughput
+            && let Some(estimate) = self.estimate(record, text)
+        {
+            record.counts_from = Some(estimate.source);
+            record.input_tokens.get_or_insert(estimate.input_tokens);
+            // A chunk holds at least one token, and a reply no more than was allowed.
+            record
+                .output_tokens
+                .get_or_insert(estimate.output_tokens.min(record.max_tokens.into()).max(chunks));
+        }
+    }
+
+    fn estimate(&self, record: &Record, text: &Text) -> Option<TokenEstimate> {
+        if let Some(tokenizer) = &self.tokenizer
+            && let Some(estimate) = by_tokenizer(tokenizer, CountSource::Tokenizer, record, text)
+        {
+            return Some(estimate);
+        }
+        self.by_chunks(record, text)
+            .or_else(|| by_tokenizer(&LocalTokenizer::stand_in(), CountSource::StandIn, record, text))
+    }
+
+    fn by_chunks(&self, record: &Record, text: &Text) -> Option<TokenEstimate> {
+        let tokens_per_chunk = self.tokens_per_chunk()?;
+        let tokens_per_byte =
+            self.with_usage.input_tokens as f64 / self.with_usage.prompt_bytes.max(1) as f64;
+        let by_bytes = (text.prompt.len() as f64 * tokens_per_byte).round() as u64;
+        Some(TokenEstimate {
+            source: CountSource::Chunks,
+            input_tokens: record.asked_input_tokens.map_or(by_bytes, u64::from),
+            output_tokens: (record.chunk_bytes.len() as f64 * tokens_per_chunk).round() as u64,
+        })
+    }
+}
+
+fn by_tokenizer(
+    tokenizer: &LocalTokenizer,
+    source: CountSource,
+    record: &Record,
+    text: &Text,
+) -> Option<TokenEstimate> {
+    let count = |text: &str| tokenizer.count(text).ok().map(|tokens| tokens as u64);
+    let input_tokens = match record.asked_input_tokens {
+        Some(asked) => asked.into(),
+        None => count(&text.prompt)?,
+    };
+    Some(TokenEstimate {
+        source,
+        input_tokens,
+        output_tokens: count(&text.reasoning)? + count(&text.answer)?,
+    })
+}

@@ -1,0 +1,252 @@
+//! What the workers of one round share: the stop rule, the counts and the server's health. A warm-up is a round too.
+//!
+//! It is touched once or twice a request, never per chunk.
+
+use std::sync::{Mutex, MutexGuard};
+
+use tokio_util::sync::CancellationToken;
+
+use super::idle_queue::IdleQueue;
+use super::pacer::Pacer;
+use super::prefetcher::RequestQueue;
+use super::progress::LiveStats;
+use super::recorder::{RecordSender, RequestLabels};
+use super::turn_builder::TurnBuilder;
+use crate::base::clock::{Clock, earliest};
+use crate::base::runtime::lock;
+use crate::client::{ExchangeOutcome, FailureKind, RequestLimits};
+use crate::model::record::StopReason;
+
+/// Times are on the run's clock.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct StopRule {
+    /// Of requests, or of conversations.
+    pub count: Option<u64>,
+    /// From `--max-seconds`.
+    pub cap_us: Option<u64>,
+    /// From `--total-seconds`.
+    pub run_end_us: Option<u64>,
+    pub limits: RequestLimits,
+}
+
+impl StopRule {
+    fn stop_sending_us(&self) -> Option<u64> {
+        earliest(self.cap_us, self.run_end_us)
+    }
+}
+
+/// What one round is to do.
+#[derive(Clone)]
+pub(super) struct RoundPlan {
+    pub labels: RequestLabels,
+    pub rule: StopRule,
+    pub pacer: Pacer,
+    pub requests: RequestQueue,
+}
+
+pub(super) struct RoundState {
+    pub plan: RoundPlan,
+    pub clock: Clock,
+    /// Between the turns of a conversation.
+    pub think_us: u64,
+    pub turn_builder: TurnBuilder,
+    pub records: RecordSender,
+    /// Cuts off every request in flight.
+    pub cancel: CancellationToken,
+    pub idle_queue: IdleQueue,
+    pub counters: Mutex<RoundCounters>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RequestCounts {
+    pub ok: u64,
+    pub failed: u64,
+    pub unreachable: u64,
+    pub cut_off: u64,
+    pub in_flight: u64,
+}
+
+#[derive(Default)]
+pub(super) struct RoundCounters {
+    claimed: u64,
+    /// Of the claimed requests, those that were sent.
+    sent: u64,
+    /// Whether the stop kept a claimed request or a later turn from being sent.
+    held_back: bool,
+    requests: RequestCounts,
+    active_workers: usize,
+    /// Of the active workers, those whose failures look like an outage.
+    suspecting_outage: usize,
+    saw_outage_sign: bool,
+    saw_timeout: bool,
+    /// When a worker first noticed the cancellation.
+    cancelled_us: Option<u64>,
+    aborted: Option<(StopReason, String)>,
+}
+
+impl RoundCounters {
+    pub fn new(workers: usize) -> Self {
+        Self { active_workers: workers, ..Self::default() }
+    }
+}
+
+pub(super) struct RoundEnd {
+    pub reason: StopReason,
+    /// What went wrong, for a dead server or an error on this side.
+    pub cause: Option<String>,
+    /// Absent if every request was sent.
+    pub sending_stopped_us: Option<u64>,
+    /// Without later turns.
+    pub sent: u64,
+    /// Whether requests were dropped that the server may still be working on.
+    pub abandoned_requests: bool,
+    pub saw_outage_sign: bool,
+    pub live: LiveStats,
+}
+
+impl RoundState {
+    fn counters(&self) -> MutexGuard<'_, RoundCounters> {
+        lock(&self.counters)
+    }
+
+    pub fn request_counts(&self) -> RequestCounts {
+        self.counters().requests
+    }
+
+    fn is_stopped(&self) -> bool {
+        let stop_us = self.plan.rule.stop_sending_us();
+        self.cancel.is_cancelled() || stop_us.is_some_and(|stop_us| self.clock.now_us() >= stop_us)
+    }
+
+    fn allows_another(&self, counters: &RoundCounters) -> bool {
+        !self.is_stopped() && self.plan.rule.count.is_none_or(|count| counters.claimed < count)
+    }
+
+    pub fn has_more_to_send(&self) -> bool {
+        self.allows_another(&self.counters())
+    }
+
+    /// Reserves one of the counted requests, if any is left.
+    pub fn try_claim(&self) -> bool {
+        let mut counters = self.counters();
+        if !self.allows_another(&counters) {
+            return false;
+        }
+        counters.claimed += 1;
+        true
+    }
+
+    /// Counts a request as in flight, unless the round has stopped since it was claimed.
+    pub fn try_start_request(&self, is_first_turn: bool) -> bool {
+        let is_stopped = self.is_stopped();
+        let mut counters = self.counters();
+        if is_stopped {
+            counters.held_back = true;
+            return false;
+        }
+        counters.requests.in_flight += 1;
+        if is_first_turn {
+            counters.sent += 1;
+        }
+        true
+    }
+
+    /// Until `done`, or until no more is to be sent.
+    pub async fn wait(&self, done: impl Future<Output = ()>) {
+        let stop_us = self.plan.rule.stop_sending_us();
+        tokio::select! {
+            () = done => {}
+            () = self.cancel.cancelled() => {}
+            () = self.clock.sleep_until(stop_us.unwrap_or(0)), if stop_us.is_some() => {}
+        }
+    }
+
+    pub fn end_request(&self, outcome: &ExchangeOutcome) {
+        let mut counters = self.counters();
+        counters.requests.in_flight -= 1;
+        match outcome {
+            ExchangeOutcome::Ok => counters.requests.ok += 1,
+            ExchangeOutcome::CutOff => counters.requests.cut_off += 1,
+            ExchangeOutcome::Failed(error) => {
+                counters.requests.failed += 1;
+                if error.kind == FailureKind::Connect {
+                    counters.requests.unreachable += 1;
+                }
+                counters.saw_timeout |= matches!(error.kind, FailureKind::Timeout | FailureKind::Stalled);
+                counters.saw_outage_sign |= error.kind.suggests_outage();
+            }
+            ExchangeOutcome::Unsent(why) => {
+                drop(counters);
+                let fix = "Lower --concurrency, or raise `ulimit -n` and net.ipv4.ip_local_port_range";
+                self.abort(StopReason::ClientFault, format!("this machine ran out of sockets: {why}. {fix}"));
+            }
+        }
+    }
+
+    /// A worker has begun to suspect an outage, or has ceased to.
+    pub fn set_suspects_outage(&self, suspects: bool) {
+        let mut counters = self.counters();
+        if suspects {
+            counters.suspecting_outage += 1;
+        } else {
+            counters.suspecting_outage -= 1;
+        }
+    }
+
+    pub fn all_workers_suspect_outage(&self) -> bool {
+        let counters = self.counters();
+        counters.active_workers > 0 && counters.suspecting_outage == counters.active_workers
+    }
+
+    pub fn end_worker(&self, suspects_outage: bool) {
+        let mut counters = self.counters();
+        counters.active_workers -= 1;
+        if suspects_outage {
+            counters.suspecting_outage -= 1;
+        }
+        if self.cancel.is_cancelled() {
+            counters.cancelled_us.get_or_insert(self.clock.now_us());
+        }
+    }
+
+    pub fn abort(&self, reason: StopReason, cause: String) {
+        if !self.cancel.is_cancelled() {
+            self.counters().aborted.get_or_insert((reason, cause));
+            self.cancel.cancel();
+        }
+    }
+
+    /// For when all workers' tasks are gone. `None` if one of them crashed.
+    pub fn end(&self, live: LiveStats) -> Option<RoundEnd> {
+        let mut counters = self.counters();
+        if counters.active_workers > 0 {
+            return None;
+        }
+        let rule = self.plan.rule;
+        let all_sent = rule.count == Some(counters.sent) && !counters.held_back;
+        let any_cut_off = counters.requests.cut_off > 0;
+        let run_end_stopped_sending = !all_sent && rule.stop_sending_us() == rule.run_end_us;
+        let run_end_cut_off = any_cut_off && rule.limits.cut_at_us == rule.run_end_us;
+        let hit_run_end = rule.run_end_us.is_some() && (run_end_stopped_sending || run_end_cut_off);
+        let (reason, cause) = match counters.aborted.take() {
+            Some((reason, cause)) => (reason, Some(cause)),
+            None if counters.cancelled_us.is_some() => (StopReason::Signal, None),
+            None if hit_run_end => (StopReason::TotalSeconds, None),
+            None if all_sent => (StopReason::NumPrompts, None),
+            None => (StopReason::MaxSeconds, None),
+        };
+        Some(RoundEnd {
+            reason,
+            cause,
+            sending_stopped_us: if all_sent {
+                None
+            } else {
+                earliest(rule.stop_sending_us(), counters.cancelled_us)
+            },
+            sent: counters.sent,
+            abandoned_requests: any_cut_off || counters.saw_timeout,
+            saw_outage_sign: counters.saw_outage_sign,
+            live,
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Makes the later turns of conversations on a thread of its own.
+//!
+//! Hashing and serialising a long history on a load thread would delay the reads of its other streams.
+
+use std::sync::mpsc;
+
+use tokio::sync::oneshot;
+
+use crate::base::error::Result;
+use crate::base::runtime;
+use crate::client::Reply;
+use crate::workload::{Dialogue, PreparedRequest};
+
+/// The thread ends when the last clone is dropped.
+#[derive(Clone)]
+pub(super) struct TurnBuilder(mpsc::Sender<TurnJob>);
+
+struct TurnJob {
+    dialogue: Box<Dialogue>,
+    reply: Reply,
+    done: oneshot::Sender<(Reply, PreparedRequest)>,
+}
+
+impl TurnBuilder {
+    pub fn start() -> Result<Self> {
+        let (sender, jobs) = mpsc::channel();
+        runtime::background_thread("turns", move || {
+            for TurnJob { dialogue, reply, done } in jobs {
+                let request = dialogue.next_turn(&reply);
+                // The worker is gone only if the run is.
+                let _ = done.send((reply, request));
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    /// The reply is lent, not copied, and comes back with the request. `None` if the thread has crashed.
+    pub async fn next_turn(&self, dialogue: Box<Dialogue>, reply: Reply) -> Option<(Reply, PreparedRequest)> {
+        let (done, built) = oneshot::channel();
+        self.0.send(TurnJob { dialogue, reply, done }).ok()?;
+        built.await.ok()
+    }
+}

@@ -1,0 +1,32 @@
+//! OpenAI's completions: raw text or token ids in, and raw text out.
+
+use super::{Capabilities, Content, PromptField, ProtocolDefinition, openai};
+
+pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
+    capabilities: Capabilities {
+        name: "completions",
+        title: "Completions",
+        path: "completions",
+        vllm_backend: "openai",
+        takes_messages: false,
+        takes_token_ids: true,
+        parses_replies: false,
+        limit_field: Some("max_tokens"),
+        reasoning_effort_field: None,
+        reserved_fields: openai::RESERVED_FIELDS,
+        transport_fields: openai::TRANSPORT_FIELDS,
+    },
+    authorization: openai::authorization,
+    common_fields: openai::common_fields,
+    prompt_field,
+    prompts_in: |body| body.get_mut("prompt").into_iter().collect(),
+    decode: openai::decode,
+    read_usage: openai::read_usage,
+};
+
+fn prompt_field(content: &Content) -> PromptField<'_> {
+    match content {
+        Content::Ids(ids) => PromptField::Ids("prompt", ids),
+        Content::Text(_) | Content::Messages(_) => PromptField::Json("prompt", content.text().into()),
+    }
+}

@@ -1,0 +1,64 @@
+//! What a decoder yields, the same for every protocol.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+
+/// One thing that an event says. Text is bytes, since a chunk may end in half of a surrogate pair.
+#[derive(Debug)]
+pub(crate) enum Delta<'a> {
+    /// Of the answer. Never empty.
+    Text(Cow<'a, [u8]>),
+    /// Never empty.
+    Reasoning(Cow<'a, [u8]>),
+    /// The next bytes of a call's name and arguments. Either may be empty.
+    ToolCall { name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
+    /// The token counts so far, as the server wrote them.
+    Usage(&'a RawValue),
+    /// An engine's own statistics, and the key that they came under.
+    Stats(&'static str, &'a RawValue),
+    /// Why generation ended, in OpenAI's words. Usage may still follow.
+    Finish(Cow<'a, [u8]>),
+    /// Nothing follows.
+    Done,
+}
+
+/// Where the data that is decoded came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EventType<'a> {
+    /// A server-sent event of this name, which is `message` if it had none.
+    Named(&'a str),
+    /// A body without any event, as from a server that ignored `stream`.
+    WholeBody,
+    /// Lines among the events that were no fields of theirs.
+    StrayLines,
+}
+
+#[derive(Debug)]
+pub(crate) enum DecodeError {
+    /// The data is the server's report of an error.
+    Reported,
+    /// `is_cut_short` if it could be the start of a valid event.
+    Malformed { why: String, is_cut_short: bool },
+}
+
+/// What a finish reason means for the measurement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FinishReason {
+    /// The model ended its reply, or the reason is unknown to us.
+    Stop,
+    /// The token limit or the context cut it.
+    Length,
+    /// The server gave up on it.
+    Aborted,
+}
+
+impl FinishReason {
+    pub fn of(reason: &str) -> Self {
+        match reason {
+            "length" => Self::Length,
+            "abort" | "aborted" | "error" | "cancelled" | "timeout" => Self::Aborted,
+            _ => Self::Stop,
+        }
+    }
+}
