@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{Analysis, Details, Finding, PointSummary, Summary, Sweep, findings, setup};
+use super::findings::{self, Sweep};
+use super::{Analysis, Details, Finding, PointSummary, Summary, setup};
 use crate::model::plan::Point;
 
-/// The runs of one label.
+/// The runs of one label, which a chart over load draws as one curve.
 pub(crate) struct Curve {
     /// Their points as one sweep, with that sweep's findings. Its `run` is the earliest one's, with
     /// all the planned points, and it has an `archive` only if there is one run.
@@ -31,8 +32,12 @@ pub(crate) fn curves(analyses: Vec<Analysis>) -> Vec<Curve> {
 impl Curve {
     /// Each run, with its points as the curve names them.
     pub fn parts(&self) -> impl Iterator<Item = (&Summary, &[PointSummary])> {
+        let mut parts = Vec::new();
         let mut rest = self.joined.points.as_slice();
-        self.runs.iter().map(move |run| (run, rest.split_off(..run.points.len()).unwrap_or_default()))
+        for run in &self.runs {
+            parts.push((run, rest.split_off(..run.points.len()).unwrap_or_default()));
+        }
+        parts.into_iter()
     }
 }
 
@@ -50,40 +55,38 @@ fn join(mut group: Vec<Analysis>) -> Curve {
     let runs: Vec<Summary> = group.iter().map(|analysis| analysis.summary.clone()).collect();
     let renamed = renamed_points(&runs);
 
-    let (mut points, mut details, mut raised) = (Vec::new(), Vec::new(), Vec::new());
-    for (analysis, renamed) in group.into_iter().zip(&renamed) {
-        let by_old_id: HashMap<&str, &Point> = renamed.iter().map(|(old, new)| (old.as_str(), new)).collect();
-        let rename =
-            |ids: &mut Vec<String>| ids.iter_mut().for_each(|id| *id = by_old_id[id.as_str()].id.clone());
-        for mut point in analysis.summary.points {
-            point.findings.iter_mut().for_each(|finding| rename(&mut finding.points));
-            let new = by_old_id[point.id.as_str()];
-            points.push(PointSummary { id: new.id.clone(), repeat: new.repeat, ..point });
-        }
-        for mut one in analysis.raised {
-            rename(&mut one.finding.points);
-            raised.push(one);
-        }
+    let mut points = Vec::new();
+    let mut details = Vec::new();
+    let mut raised = Vec::new();
+    for (mut analysis, renamed) in group.into_iter().zip(&renamed) {
+        rename_points(&mut analysis, renamed);
+        points.extend(analysis.summary.points);
         details.extend(analysis.details);
+        raised.extend(analysis.raised);
     }
 
     let mut run = runs[0].run.clone();
-    run.plan.points = renamed.into_iter().flatten().map(|(_, point)| point).collect();
+    run.plan.points = renamed.into_iter().flatten().map(|renamed| renamed.point).collect();
     run.plan.goal = run.plan.goal.without_verdict();
     run.resumed = runs.iter().flat_map(|summary| summary.run.resumed.clone()).collect();
+
     let differences = runs.iter().flat_map(|other| setup::differences(&runs[0].run, &other.run)).collect();
-    let mixed = findings::mixed_setup(differences, &points);
-    points.iter_mut().for_each(|point| {
-        point.findings.extend(mixed.clone().map(|mixed| Finding { points: vec![point.id.clone()], ..mixed }))
-    });
+    let mut all_findings = Vec::new();
+    if let Some(mixed_setup) = findings::mixed_setup(differences, &points) {
+        for point in &mut points {
+            point.findings.push(Finding { points: vec![point.id.clone()], ..mixed_setup.clone() });
+        }
+        all_findings.push(mixed_setup);
+    }
+    all_findings.extend(findings::of_run(&Sweep { run: &run, points: &points }, &raised));
+
     let partial_reason = runs.iter().find_map(|summary| summary.partial_reason.clone());
-    let sweep = Sweep { run: &run, points: &points };
     let joined = Summary {
         format_version: run.format_version,
         partial: partial_reason.is_some(),
         partial_reason,
         simulated: runs.iter().any(|summary| summary.simulated),
-        findings: mixed.into_iter().chain(findings::of_run(&sweep, &raised)).collect(),
+        findings: all_findings,
         run,
         archive: None,
         points,
@@ -93,18 +96,119 @@ fn join(mut group: Vec<Analysis>) -> Curve {
     Curve { joined, details, runs }
 }
 
-/// Each run's planned points under their old ids. A point that several runs have becomes a repeat.
-fn renamed_points(runs: &[Summary]) -> Vec<Vec<(String, Point)>> {
-    let mut seen: HashMap<String, u32> = HashMap::new();
-    let mut count = |point: &Point| {
-        let repeat = seen.entry(point.name(None)).and_modify(|times| *times += 1).or_insert(1);
-        (point.id.clone(), Point { repeat: *repeat, ..point.clone() })
-    };
-    let mut renamed: Vec<Vec<_>> =
-        runs.iter().map(|summary| summary.run.plan.points.iter().map(&mut count).collect()).collect();
-    let repeated = seen.values().any(|&times| times > 1);
-    for (_, point) in renamed.iter_mut().flatten() {
-        point.id = point.name(repeated.then_some(point.repeat));
+/// A planned point as the curve names it.
+struct RenamedPoint {
+    id_in_run: String,
+    point: Point,
+}
+
+/// For each run, its planned points. A point that several runs have becomes a repeat.
+fn renamed_points(runs: &[Summary]) -> Vec<Vec<RenamedPoint>> {
+    let mut repeats: HashMap<String, u32> = HashMap::new();
+    let mut by_run = Vec::new();
+    for summary in runs {
+        let mut of_run = Vec::new();
+        for point in &summary.run.plan.points {
+            let repeat = repeats.entry(point.name(None)).or_default();
+            *repeat += 1;
+            of_run.push(RenamedPoint {
+                id_in_run: point.id.clone(),
+                point: Point { repeat: *repeat, ..point.clone() },
+            });
+        }
+        by_run.push(of_run);
     }
-    renamed
+    let has_repeats = repeats.values().any(|&count| count > 1);
+    for RenamedPoint { point, .. } in by_run.iter_mut().flatten() {
+        point.id = point.name(has_repeats.then_some(point.repeat));
+    }
+    by_run
+}
+
+/// In a run's measured points, and in the findings that name them.
+fn rename_points(analysis: &mut Analysis, renamed: &[RenamedPoint]) {
+    let by_id_in_run: HashMap<&String, &Point> =
+        renamed.iter().map(|renamed| (&renamed.id_in_run, &renamed.point)).collect();
+    let rename_in = |finding: &mut Finding| {
+        for id in &mut finding.points {
+            *id = by_id_in_run[&*id].id.clone();
+        }
+    };
+    for point in &mut analysis.summary.points {
+        let planned = by_id_in_run[&point.id];
+        point.id = planned.id.clone();
+        point.repeat = planned.repeat;
+        for finding in &mut point.findings {
+            rename_in(finding);
+        }
+    }
+    for raised in &mut analysis.raised {
+        rename_in(&mut raised.finding);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::curves;
+    use crate::analysis::{Analysis, Severity, Summary};
+    use crate::model::record::RunInfo;
+    use crate::testing::*;
+
+    struct Served {
+        workers: u32,
+        tpot_ms: u64,
+    }
+
+    fn run_at(Served { workers, tpot_ms }: Served, change: impl FnOnce(&mut RunInfo)) -> Analysis {
+        let mut run = planned(&format!("--concurrency {workers}"));
+        change(&mut run);
+        let load = ClosedLoop { workers, each: 30, stagger_ms: 70, ttft_ms: 50, tpot_ms, tokens: 20 };
+        analysed(&run, vec![(load.records(), None)], Vec::new(), Vec::new())
+    }
+
+    fn warnings(summary: &Summary) -> Vec<&str> {
+        let warnings = summary.findings.iter().filter(|finding| finding.severity == Severity::Warning);
+        warnings.map(|finding| finding.code.as_str()).collect()
+    }
+
+    #[test]
+    fn a_curve_of_several_runs_has_the_sweeps_findings() {
+        let curves = curves(vec![
+            run_at(Served { workers: 2, tpot_ms: 10 }, |_| {}),
+            run_at(Served { workers: 4, tpot_ms: 40 }, |_| {}),
+            run_at(Served { workers: 4, tpot_ms: 10 }, |run| run.label = "b".into()),
+        ]);
+        assert_eq!(warnings(&curves[0].joined), ["throughput_drop"]);
+        assert_eq!(warnings(&curves[1].joined), [""; 0]);
+        assert!(curves[0].runs.iter().all(|run| warnings(run).is_empty()));
+    }
+
+    #[test]
+    fn a_point_that_two_runs_have_becomes_a_repeat_and_is_not_averaged() {
+        let joined = curves(vec![
+            run_at(Served { workers: 2, tpot_ms: 10 }, |_| {}),
+            run_at(Served { workers: 2, tpot_ms: 12 }, |_| {}),
+        ])
+        .remove(0)
+        .joined;
+        let points: Vec<_> =
+            joined.points.iter().map(|point| (point.id.as_str(), medians(point)[2])).collect();
+        assert_eq!(points, [("out256-c2-r1", Some(10.0)), ("out256-c2-r2", Some(12.0))]);
+    }
+
+    #[test]
+    fn unlike_runs_under_one_label_say_so() {
+        let with = |change: fn(&mut RunInfo)| {
+            curves(vec![
+                run_at(Served { workers: 2, tpot_ms: 10 }, |_| {}),
+                run_at(Served { workers: 4, tpot_ms: 10 }, change),
+            ])
+            .remove(0)
+            .joined
+        };
+        let other_engine = with(|run| run.server.engine = "sglang".into());
+        assert_eq!(warnings(&other_engine), ["mixed_setup"]);
+        assert!(other_engine.findings[0].message.contains("against sglang"));
+        assert!(warnings(&with(|run| run.server.slots = Some(4))).is_empty());
+    }
 }

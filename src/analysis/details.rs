@@ -1,15 +1,14 @@
-//! What a page shows of a point beyond its summary: whole distributions, and sampled text.
+//! What the HTML report shows of a point beyond its summary: whole distributions, and sampled text.
 
 use super::stats::{percentile, sorted};
 use super::timing::Timing;
 use crate::base::text::shortened;
 use crate::model::record::{Failure, Outcome, Record, Text};
 
-const ORDINARY_EXAMPLES: usize = 3;
-const EXAMPLES_PER_TROUBLE: usize = 3;
+const MAX_EXAMPLES_PER_KIND: usize = 3;
 const MAX_EXAMPLES: usize = 60;
-const TEXT_BYTES: usize = 2000;
-const NAME_BYTES: usize = 100;
+const MAX_TEXT_BYTES: usize = 2000;
+const MAX_NAME_BYTES: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Details {
@@ -35,33 +34,25 @@ pub(crate) struct Example {
 
 impl Details {
     pub(super) fn add(&mut self, record: &Record) {
-        let trouble = match &record.failure {
-            Some(Failure { kind, harmony: Some(which), .. }) => Some(format!("{kind}: {which}")),
-            Some(Failure { kind, .. }) => Some(kind.clone()),
-            None => record.suspects.first().cloned(),
-        };
-        let trouble = trouble.map(|kind| shortened(&kind, NAME_BYTES));
-        let wanted = match trouble {
-            Some(_) => EXAMPLES_PER_TROUBLE,
-            None if record.outcome == Outcome::Ok && record.text.is_some() && record.score != Some(0.0) => {
-                ORDINARY_EXAMPLES
-            }
-            None => return,
-        };
-        let taken = self.examples.iter().filter(|example| example.trouble == trouble).count();
-        if taken < wanted && self.examples.len() < MAX_EXAMPLES {
-            let short = |text: &str| shortened(text, TEXT_BYTES);
-            self.examples.push(Example {
-                trouble,
-                message: record.failure.as_ref().map(|failure| short(&failure.message)),
-                prompt_id: shortened(&record.prompt_id, NAME_BYTES),
-                text: record.text.as_ref().map(|text| Text {
-                    prompt: short(&text.prompt),
-                    reasoning: short(&text.reasoning),
-                    answer: short(&text.answer),
-                }),
-            });
+        let kind = failure_or_suspect_kind(record).map(|kind| shortened(&kind, MAX_NAME_BYTES));
+        if kind.is_none() && !is_ordinary_example(record) {
+            return;
         }
+        let of_kind = self.examples.iter().filter(|example| example.trouble == kind).count();
+        if of_kind >= MAX_EXAMPLES_PER_KIND || self.examples.len() >= MAX_EXAMPLES {
+            return;
+        }
+        let short = |text: &str| shortened(text, MAX_TEXT_BYTES);
+        self.examples.push(Example {
+            trouble: kind,
+            message: record.failure.as_ref().map(|failure| short(&failure.message)),
+            prompt_id: shortened(&record.prompt_id, MAX_NAME_BYTES),
+            text: record.text.as_ref().map(|text| Text {
+                prompt: short(&text.prompt),
+                reasoning: short(&text.reasoning),
+                answer: short(&text.answer),
+            }),
+        });
     }
 
     pub(super) fn with_distributions(self, timings: &[Timing]) -> Self {
@@ -76,4 +67,17 @@ impl Details {
             ..self
         }
     }
+}
+
+fn failure_or_suspect_kind(record: &Record) -> Option<String> {
+    match &record.failure {
+        Some(Failure { kind, harmony: Some(harmony_kind), .. }) => Some(format!("{kind}: {harmony_kind}")),
+        Some(Failure { kind, harmony: None, .. }) => Some(kind.clone()),
+        None => record.suspects.first().cloned(),
+    }
+}
+
+/// An `ok` reply whose text was kept, unless it was graded wrong.
+fn is_ordinary_example(record: &Record) -> bool {
+    record.outcome == Outcome::Ok && record.text.is_some() && record.score != Some(0.0)
 }

@@ -1,7 +1,8 @@
-//! Pure functions of saved records. A live run and every later reading get their figures here.
+//! Computes a run's summary from its saved records, for a live run and for every later reading alike.
+//!
+//! Archives are verified against this code bit for bit, so even the order of its floating-point operations is fixed.
 
 mod acceptance;
-mod activity;
 mod curve;
 mod details;
 mod evidence;
@@ -11,8 +12,9 @@ pub(crate) mod next_point;
 mod outline;
 mod point;
 mod search;
-mod server_figures;
+mod server_summary;
 pub(crate) mod setup;
+mod signal_tally;
 mod silence;
 mod slo;
 mod soak;
@@ -24,6 +26,7 @@ mod tally;
 mod tests;
 mod timeline;
 mod timing;
+mod windows;
 mod workloads;
 
 use std::collections::HashSet;
@@ -32,17 +35,17 @@ pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
 use self::findings::{Raised, Sweep};
 pub(crate) use self::measurements::Measurements;
-use self::outline::{Counted, Outline};
+use self::outline::{Outline, PointIndex};
 pub use self::search::Capacity;
-use self::search::Step;
-pub use self::server_figures::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
+use self::search::SearchStep;
+pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub(crate) use self::silence::{SHORTEST_STALL_S, ordinary_silence_s};
 pub(crate) use self::slo::with_value;
 pub use self::slo::{SloResult, SloTarget};
-use self::soak::splice::Spliced;
+use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::soak::{
-    MIN_JUDGED_WINDOWS, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
+    IncidentKind, MIN_JUDGED_WINDOWS, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
 };
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
@@ -55,21 +58,21 @@ pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
 };
 use crate::base::error::Result;
-use crate::model::plan::MAX_POINTS;
+use crate::model::plan::{Goal, MAX_POINTS, Point};
 use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
 const CORRECTIONS: [&str; 1] = ["throughput_drop allows for the noise of a small sample"];
-/// Raised whenever the same records would give other figures. A new or changed finding needs no new version.
+/// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
     CORRECTIONS.get(version.saturating_sub(1) as usize..).unwrap_or_default()
 }
 
-/// A tally takes up to a few megabytes, so a sweep of more points is read in several goes.
-const POINTS_AT_ONCE: usize = 250;
+/// A tally takes up to a few megabytes, so a sweep of more points is read in several batches.
+const MAX_POINTS_PER_BATCH: usize = 250;
 
 /// A run's long files. They are streamed, the records twice, and never held, so memory stays small.
 pub(crate) trait Journals {
@@ -77,11 +80,12 @@ pub(crate) trait Journals {
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()>;
 }
 
-/// A run's figures, and what it takes to draw them or to join them with another run's.
+/// A run's summary, and what it takes to draw them or to join them with another run's.
 pub(crate) struct Analysis {
     pub summary: Summary,
     /// For each of the summary's points.
     pub details: Vec<Details>,
+    /// The points' findings with their weights, from which those of a joined sweep are ranked.
     raised: Vec<Raised>,
 }
 
@@ -93,37 +97,43 @@ pub(crate) fn analyse(
     _version: u32,
 ) -> Result<Analysis> {
     let run = apply_events(run, events);
-    let spliced = spliced(&run, events, journals)?;
-    let (events, journals) =
-        spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
+    let joined = join_attempts(&run, events, journals)?;
+    let (events, journals): (&[Event], &dyn Journals) = match &joined {
+        Some(joined) => (&joined.events, joined),
+        None => (events, journals),
+    };
+    let gaps = joined.as_ref().map(|joined| joined.gaps.as_slice()).unwrap_or_default();
+
+    let mut points = Vec::new();
+    let mut details = Vec::new();
+    let mut raised = Vec::new();
     let mut soak = None;
-    let (mut points, mut details, mut raised) = (Vec::new(), Vec::new(), Vec::new());
-    let mut outlines = Outline::of_started_points(&run.plan, events).into_iter().peekable();
-    while outlines.peek().is_some() {
-        for mut tally in tally_all(outlines.by_ref().take(POINTS_AT_ONCE).collect(), &run, journals)? {
-            let mut figures = point::figures(&mut tally, &run);
-            let gaps = || spliced.iter().flat_map(|spliced| spliced.gaps.clone()).collect();
-            soak = run.plan.goal.soak().map(|plan| soak::judge(&run.plan, plan, &figures, &tally, gaps()));
-            let of_point = findings::of_point(&run, &figures, &tally, soak.as_ref());
-            figures.findings = of_point.iter().map(|raised| raised.finding.clone()).collect();
+    let mut started = Outline::of_started_points(&run.plan, events).into_iter().peekable();
+    while started.peek().is_some() {
+        let batch = started.by_ref().take(MAX_POINTS_PER_BATCH).collect();
+        for mut tally in tally_points(batch, &run, journals)? {
+            let mut point = point::summarise(&mut tally, &run);
+            soak = match &run.plan.goal {
+                Goal::Soak(plan) => Some(soak::judge(&run.plan, plan, &point, &tally, gaps.to_vec())),
+                Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => None,
+            };
+            let of_point = findings::of_point(&run, &point, &tally, soak.as_ref());
+            point.findings = of_point.iter().map(|raised| raised.finding.clone()).collect();
             raised.extend(of_point);
-            points.push(figures);
+            points.push(point);
             details.push(tally.details.with_distributions(&tally.timings));
         }
     }
 
-    let cut_short = cut_short(&run, events, &points);
+    let partial_reason = partial_reason(&run, events, &points);
     let summary = Summary {
         format_version: run.format_version,
-        partial: cut_short.is_some(),
-        partial_reason: cut_short,
+        partial: partial_reason.is_some(),
+        partial_reason,
         simulated: run.server.simulated,
         archive: None,
         findings: findings::of_run(&Sweep { run: &run, points: &points }, &raised),
-        capacity: match run.plan.goal.search().map(|range| search::step(range, &points)) {
-            Some(Step::Done(capacity)) => capacity,
-            _ => None,
-        },
+        capacity: capacity(&run.plan.goal, &points),
         soak,
         run,
         points,
@@ -139,77 +149,116 @@ pub(crate) fn each_counted(
     visit: &mut dyn FnMut(usize, Record),
 ) -> Result<()> {
     let run = apply_events(run, events);
-    let spliced = spliced(&run, events, journals)?;
-    let (events, journals) =
-        spliced.as_ref().map_or((events, journals), |spliced| (&spliced.events, spliced));
-    let counted = Counted::of(&Outline::of_started_points(&run.plan, events));
+    let joined = join_attempts(&run, events, journals)?;
+    let (events, journals): (&[Event], &dyn Journals) = match &joined {
+        Some(joined) => (&joined.events, joined),
+        None => (events, journals),
+    };
+    let point_index = PointIndex::new(&Outline::of_started_points(&run.plan, events));
     journals.each_record(&mut |record| {
-        if let Some(index) = counted.place_of(&record) {
+        if let Some(index) = point_index.of_record(&record) {
             visit(index, record);
         }
     })
 }
 
-/// A sweep's point is measured anew when it is resumed, and a soak's goes on.
-fn spliced<'a>(run: &RunInfo, events: &[Event], journals: &'a dyn Journals) -> Result<Option<Spliced<'a>>> {
-    if run.plan.goal.soak().is_some() { Spliced::of(events, journals) } else { Ok(None) }
+/// `None` if the events and journals are to be read as they are.
+fn join_attempts<'a>(
+    run: &RunInfo,
+    events: &[Event],
+    journals: &'a dyn Journals,
+) -> Result<Option<JoinedAttempts<'a>>> {
+    if run.plan.goal.joins_attempts() { JoinedAttempts::new(events, journals) } else { Ok(None) }
 }
 
-fn tally_all(mut outlines: Vec<Outline>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
-    let counted = Counted::of(&outlines);
+/// Reads the records twice: the first pass finds the spans that the second adds them to.
+fn tally_points(mut points: Vec<Outline>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
+    let point_index = PointIndex::new(&points);
     journals.each_record(&mut |record| {
-        counted.place_of(&record).into_iter().for_each(|index| outlines[index].add(&record))
+        if let Some(index) = point_index.of_record(&record) {
+            points[index].add(&record);
+        }
     })?;
-    if run.plan.goal.soak().is_some() || run.plan.is_open_loop() {
-        outlines.iter_mut().for_each(Outline::last_until_sending_stopped);
+    // Nothing is sent during an outage, or between arrivals, and that time must not drop out of a rate.
+    let outlasts_outages = run.plan.goal.max_outage_s().is_some();
+    if outlasts_outages || run.plan.is_open_loop() {
+        for spans in &mut points {
+            spans.extend_to_end_of_sending();
+        }
     }
-    let mut tallies: Vec<Tally> = outlines.into_iter().map(|outline| Tally::new(outline, run)).collect();
+
+    let mut tallies: Vec<Tally> = points.into_iter().map(|spans| Tally::new(spans, run)).collect();
     journals.each_record(&mut |record| {
-        counted.place_of(&record).into_iter().for_each(|index| tallies[index].add(&record))
+        if let Some(index) = point_index.of_record(&record) {
+            tallies[index].add(&record);
+        }
     })?;
     journals.each_sample(&mut |sample| {
-        counted
-            .place(&sample.point, sample.attempt)
-            .into_iter()
-            .for_each(|index| tallies[index].timeline.add(&sample));
+        if let Some(index) = point_index.of_sample(&sample) {
+            tallies[index].timeline.add(&sample);
+        }
     })?;
     Ok(tallies)
 }
 
-fn cut_short(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option<String> {
-    let ending =
-        events.iter().rev().take_while(|event| !matches!(event, Event::Anchor { .. })).find_map(|event| {
-            match event {
-                Event::RunEnded { cut_short, .. } => Some(cut_short.clone()),
-                _ => None,
-            }
-        });
-    let all_done = next_point::next(&run.plan, points).is_none();
-    ending
-        .flatten()
-        .or_else(|| (!all_done).then(|| "it is still running, or its process was killed".to_owned()))
+fn capacity(goal: &Goal, points: &[PointSummary]) -> Option<Capacity> {
+    match goal {
+        Goal::Search(plan) => match search::step(*plan, points) {
+            SearchStep::Done(capacity) => capacity,
+            SearchStep::Probe { .. } => None,
+        },
+        Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => None,
+    }
 }
 
-/// What became known only after `plan.json` was written.
+fn partial_reason(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option<String> {
+    if let Some(reason) = why_cut_short(events) {
+        return Some(reason.to_owned());
+    }
+    if next_point::next(&run.plan, points).is_some() {
+        return Some("it is still running, or its process was killed".to_owned());
+    }
+    None
+}
+
+/// As the latest attempt recorded it. Each attempt's events start with an anchor.
+fn why_cut_short(events: &[Event]) -> Option<&str> {
+    for event in events.iter().rev() {
+        match event {
+            Event::RunEnded { cut_short, .. } => return cut_short.as_deref(),
+            Event::Anchor { .. } => return None,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// Adds what became known only after `plan.json` was written.
 pub(crate) fn apply_events(run: &RunInfo, events: &[Event]) -> RunInfo {
     let mut run = RunInfo { resumed: Vec::new(), ..run.clone() };
-    let mut probed = HashSet::new();
-    if run.plan.goal.search().is_some() {
-        run.plan.points.clear();
+    if run.plan.goal.chooses_points() {
+        run.plan.points = probed_points(events);
     }
     for event in events {
         match event {
-            Event::Probe { point }
-                if run.plan.goal.search().is_some()
-                    && probed.len() < MAX_POINTS
-                    && probed.insert(&point.id) =>
-            {
-                run.plan.points.push(point.clone());
-            }
             Event::DatasetHashed { sha256 } => run.dataset.sha256 = Some(sha256.clone()),
             Event::Resumed(resumed) => run.resumed.push(resumed.clone()),
             _ => {}
         }
     }
     run
+}
+
+/// Each once, although a resumed search may choose a point again.
+fn probed_points(events: &[Event]) -> Vec<Point> {
+    let mut points = Vec::new();
+    let mut ids = HashSet::new();
+    for event in events {
+        let Event::Probe { point } = event else { continue };
+        if points.len() < MAX_POINTS && !ids.contains(&point.id) {
+            ids.insert(&point.id);
+            points.push(point.clone());
+        }
+    }
+    points
 }

@@ -1,11 +1,11 @@
-//! The first reading of a point's records: when its rounds and its steady state began and ended.
+//! The first pass over a point's records: when its rounds and their steady states began and ended.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::plan::{Load, Plan, Point};
-use crate::model::record::{ClientStats, Event, Outcome, Phase, Record, StopReason};
+use crate::model::record::{ClientStats, Event, Outcome, Phase, Record, Sample, StopReason};
 
-/// A stretch of the run's clock, both ends included. It never runs backwards, even if a damaged file's times do.
+/// An interval of the run's clock, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Span {
     pub from_us: u64,
@@ -13,57 +13,56 @@ pub(super) struct Span {
 }
 
 impl Span {
+    /// Zero if it runs backwards, as a damaged file's times may.
     pub fn length_us(self) -> u64 {
         self.to_us.saturating_sub(self.from_us)
     }
 
-    /// What arrives at the very start is the work of an earlier time.
-    pub fn receives(self, at_us: u64) -> bool {
+    pub fn contains(self, at_us: u64) -> bool {
+        (self.from_us..=self.to_us).contains(&at_us)
+    }
+
+    /// For output, since what arrives at the very start was produced before it.
+    pub fn contains_after_start(self, at_us: u64) -> bool {
         self.from_us < at_us && at_us <= self.to_us
     }
 
-    pub fn holds(self, at_us: u64) -> bool {
-        (self.from_us..=self.to_us).contains(&at_us)
+    pub fn overlaps(self, other: Self) -> bool {
+        self.from_us <= other.to_us && other.from_us <= self.to_us
+    }
+
+    pub fn overlap_us(self, other: Self) -> u64 {
+        self.to_us.min(other.to_us).saturating_sub(self.from_us.max(other.from_us))
+    }
+
+    /// The shortest span that contains both.
+    pub fn covering(self, other: Self) -> Self {
+        Self { from_us: self.from_us.min(other.from_us), to_us: self.to_us.max(other.to_us) }
+    }
+
+    /// The same span on a clock that reads zero at `origin_us`.
+    pub fn since(self, origin_us: u64) -> Self {
+        Self { from_us: self.from_us.saturating_sub(origin_us), to_us: self.to_us.saturating_sub(origin_us) }
     }
 }
 
+/// What must be known of a point before its records can be tallied.
 pub(super) struct Outline {
     pub point: Point,
-    pub attempt: u32,
     pub stop_reason: StopReason,
-    pub rounds: BTreeMap<u32, RoundOutline>,
-    pub vitals: Option<ClientStats>,
+    pub rounds: BTreeMap<u32, RoundSpans>,
+    pub client_stats: Option<ClientStats>,
+    /// The arrivals of an open loop that never got a worker.
     pub unsent: u64,
     pub sent: u64,
     pub ok: usize,
     pub ok_input_tokens: u64,
+    attempt: u32,
+    /// By round.
     sending_stopped_us: HashMap<u32, u64>,
 }
 
-/// Tells the records that count: the measured ones of each point's latest attempt.
-pub(super) struct Counted(HashMap<String, (usize, u32)>);
-
-impl Counted {
-    pub fn of(outlines: &[Outline]) -> Self {
-        Self(
-            outlines
-                .iter()
-                .enumerate()
-                .map(|(index, one)| (one.point.id.clone(), (index, one.attempt)))
-                .collect(),
-        )
-    }
-
-    pub fn place_of(&self, record: &Record) -> Option<usize> {
-        self.place(&record.point, record.attempt).filter(|_| record.phase == Phase::Measured)
-    }
-
-    pub fn place(&self, point: &str, attempt: u32) -> Option<usize> {
-        self.0.get(point).filter(|(_, latest)| *latest == attempt).map(|&(index, _)| index)
-    }
-}
-
-pub(super) struct RoundOutline {
+pub(super) struct RoundSpans {
     pub span: Span,
     last_send_us: u64,
     /// By shard and worker.
@@ -75,64 +74,68 @@ impl Outline {
     pub fn of_started_points(plan: &Plan, events: &[Event]) -> Vec<Self> {
         let planned: HashMap<&str, &Point> =
             plan.points.iter().map(|point| (point.id.as_str(), point)).collect();
-        let mut started: HashMap<&str, Self> = HashMap::new();
+        let mut started: HashMap<&String, Self> = HashMap::new();
         for event in events {
             match event {
-                Event::PointStarted { point, attempt, .. } => {
-                    started.extend(
-                        planned.get(point.as_str()).map(|plan| (point.as_str(), Self::new(plan, *attempt))),
-                    );
+                Event::PointStarted { point: id, attempt, .. } => {
+                    if let Some(point) = planned.get(id.as_str()) {
+                        started.insert(id, Self::new(point, *attempt));
+                    }
                 }
                 Event::SendingStopped { point, round, at_us, .. } => {
-                    if let Some(outline) = started.get_mut(point.as_str()) {
-                        outline.sending_stopped_us.insert(*round, *at_us);
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.sending_stopped_us.insert(*round, *at_us);
                     }
                 }
                 Event::PointEnded { point, stop_reason, .. } => {
-                    started.entry(point).and_modify(|outline| outline.stop_reason = *stop_reason);
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.stop_reason = *stop_reason;
+                    }
                 }
                 Event::Backlog { point, unsent, .. } => {
-                    started
-                        .entry(point)
-                        .and_modify(|outline| outline.unsent = outline.unsent.saturating_add(*unsent));
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.unsent = spans.unsent.saturating_add(*unsent);
+                    }
                 }
-                Event::ClientStats { point, vitals, .. } => {
-                    started.entry(point).and_modify(|outline| outline.vitals = Some(vitals.clone()));
+                Event::ClientStats { point, vitals: client_stats, .. } => {
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.client_stats = Some(client_stats.clone());
+                    }
                 }
                 _ => {}
             }
         }
-        plan.points.iter().filter_map(|point| started.remove(point.id.as_str())).collect()
+        plan.points.iter().filter_map(|point| started.remove(&point.id)).collect()
     }
 
     fn new(point: &Point, attempt: u32) -> Self {
         Self {
             point: point.clone(),
-            attempt,
             stop_reason: StopReason::Unfinished,
             rounds: BTreeMap::new(),
-            vitals: None,
+            client_stats: None,
             unsent: 0,
             sent: 0,
             ok: 0,
             ok_input_tokens: 0,
+            attempt,
             sending_stopped_us: HashMap::new(),
         }
     }
 
     pub fn add(&mut self, record: &Record) {
         let end_us = record.end_us.max(record.sent_us);
-        let round = self.rounds.entry(record.round).or_insert_with(|| RoundOutline {
-            span: Span { from_us: record.sent_us, to_us: end_us },
+        let request = Span { from_us: record.sent_us, to_us: end_us };
+        let round = self.rounds.entry(record.round).or_insert_with(|| RoundSpans {
+            span: request,
             last_send_us: record.sent_us,
             first_finish_us: HashMap::new(),
         });
-        round.span.from_us = round.span.from_us.min(record.sent_us);
-        round.span.to_us = round.span.to_us.max(end_us);
+        round.span = round.span.covering(request);
         round.last_send_us = round.last_send_us.max(record.sent_us);
         if record.outcome != Outcome::CutOff {
-            let first = round.first_finish_us.entry((record.shard, record.worker)).or_insert(end_us);
-            *first = end_us.min(*first);
+            let first_us = round.first_finish_us.entry((record.shard, record.worker)).or_insert(end_us);
+            *first_us = end_us.min(*first_us);
         }
         self.sent += 1;
         if record.outcome == Outcome::Ok {
@@ -141,52 +144,91 @@ impl Outline {
         }
     }
 
-    /// Nothing is sent to a server that is gone, or between arrivals, and that time must not drop out of a rate.
-    pub fn last_until_sending_stopped(&mut self) {
+    /// Makes each round last at least until its sending stopped, even if its last request ended sooner.
+    pub fn extend_to_end_of_sending(&mut self) {
         for (number, round) in &mut self.rounds {
-            round.span.to_us =
-                round.span.to_us.max(self.sending_stopped_us.get(number).copied().unwrap_or(0));
+            if let Some(&stopped_us) = self.sending_stopped_us.get(number) {
+                round.span.to_us = round.span.to_us.max(stopped_us);
+            }
         }
     }
 
+    /// False for a round whose process was killed, or that is still sending.
     pub fn stopped_sending(&self, round: u32) -> bool {
         self.sending_stopped_us.contains_key(&round)
     }
 
-    /// Whether the record's worker had finished an earlier request of the round.
-    pub fn follows_another(&self, record: &Record) -> bool {
+    /// Whether the record's worker had not yet finished a request of the round when it sent this one.
+    pub fn is_in_first_wave(&self, record: &Record) -> bool {
         let round = self.rounds.get(&record.round);
         let first_us = round.and_then(|round| round.first_finish_us.get(&(record.shard, record.worker)));
-        first_us.is_some_and(|&first_us| first_us <= record.sent_us)
+        first_us.is_none_or(|&first_us| record.sent_us < first_us)
     }
 
     /// From the first send to the last end, with any pauses between rounds.
     pub fn whole_span(&self) -> Option<Span> {
-        let spans = || self.rounds.values().map(|round| round.span);
-        Some(Span {
-            from_us: spans().map(|span| span.from_us).min()?,
-            to_us: spans().map(|span| span.to_us).max()?,
-        })
+        self.rounds.values().map(|round| round.span).reduce(Span::covering)
     }
 
-    /// From the first send until no more were started.
+    /// From the first send until no more requests were started.
     pub fn sending_span(&self) -> Option<Span> {
-        let (whole, (number, last)) = (self.whole_span()?, self.rounds.last_key_value()?);
-        let stopped_us = self.sending_stopped_us.get(number).copied().unwrap_or(last.last_send_us);
-        Some(Span { to_us: stopped_us.clamp(whole.from_us, whole.to_us), ..whole })
+        let whole = self.whole_span()?;
+        let (&number, last_round) = self.rounds.last_key_value()?;
+        let to_us = self.end_of_sending_us(number, last_round).clamp(whole.from_us, whole.to_us);
+        Some(Span { to_us, ..whole })
     }
 
-    /// From when every worker has finished one request of the round, or in an open loop any has, until its sending stops.
+    /// From when every worker has finished one request of the round, or in an open loop any has,
+    /// until the round's sending stops.
     pub fn steady_span(&self, number: u32) -> Option<Span> {
         let round = self.rounds.get(&number)?;
-        let finishes = round.first_finish_us.values().copied();
+        let first_finishes = round.first_finish_us.values().copied();
         let from_us = match self.point.load {
-            Load::Closed(users) => {
-                finishes.max().filter(|_| round.first_finish_us.len() >= users as usize)?
-            }
-            _ => finishes.min()?,
+            Load::Closed(concurrency) if round.first_finish_us.len() < concurrency as usize => return None,
+            Load::Closed(_) => first_finishes.max()?,
+            Load::Rate(_) | Load::Trace(_) => first_finishes.min()?,
         };
-        let stopped_us = self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us);
-        Some(Span { from_us, to_us: stopped_us.min(round.span.to_us) }).filter(|span| span.length_us() > 0)
+        let to_us = self.end_of_sending_us(number, round).min(round.span.to_us);
+        (from_us < to_us).then_some(Span { from_us, to_us })
+    }
+
+    fn end_of_sending_us(&self, number: u32, round: &RoundSpans) -> u64 {
+        self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us)
+    }
+}
+
+/// Finds the point that a record or a sample counts for. Only a point's latest attempt counts.
+pub(super) struct PointIndex {
+    by_id: HashMap<String, IndexedPoint>,
+}
+
+struct IndexedPoint {
+    index: usize,
+    latest_attempt: u32,
+}
+
+impl PointIndex {
+    pub fn new(points: &[Outline]) -> Self {
+        let entry = |(index, spans): (usize, &Outline)| {
+            (spans.point.id.clone(), IndexedPoint { index, latest_attempt: spans.attempt })
+        };
+        Self { by_id: points.iter().enumerate().map(entry).collect() }
+    }
+
+    /// `None` for a request that was not measured, such as a warm-up.
+    pub fn of_record(&self, record: &Record) -> Option<usize> {
+        if record.phase != Phase::Measured {
+            return None;
+        }
+        self.find(&record.point, record.attempt)
+    }
+
+    pub fn of_sample(&self, sample: &Sample) -> Option<usize> {
+        self.find(&sample.point, sample.attempt)
+    }
+
+    fn find(&self, id: &str, attempt: u32) -> Option<usize> {
+        let point = self.by_id.get(id)?;
+        (point.latest_attempt == attempt).then_some(point.index)
     }
 }

@@ -1,12 +1,16 @@
-//! Finds the highest load that meets the SLOs: double, bisect, then measure both sides of the edge again.
+//! Finds the highest load that meets the SLOs, by exponential search (Bentley and Yao, 1976): it doubles
+//! the load until one misses, and then bisects. Since one measurement may be luck, the loads on both
+//! sides of the limit are then measured again.
 
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
 use crate::model::plan::{Load, SearchPlan};
 
-/// The edge among rates is found to within this share.
+/// The limit among rates is found to within this share.
 const RATE_PRECISION: f64 = 0.05;
+/// How often a load next to the limit is measured before its verdict is believed.
+const MIN_TRIALS: usize = 2;
 
 /// The highest load that met the SLOs, twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,95 +24,218 @@ pub struct Capacity {
     pub missed_by: Option<String>,
 }
 
-pub(super) enum Step {
+pub(super) enum SearchStep {
     Probe { load: Load, repeat: u32 },
     Done(Option<Capacity>),
 }
 
-/// What a load's measurements say about the side of the edge that it lies on.
+/// Where a load lies, going by its trials.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Below,
-    Above,
-    Disputed,
+enum LoadVerdict {
+    WithinLimit,
+    OverLimit,
+    Undecided,
 }
 
-struct Tried<'a> {
-    at: f64,
-    /// The measurements at that load, each with whether it was too much.
-    trials: Vec<(&'a PointSummary, bool)>,
+struct ProbedLoad<'a> {
+    /// The concurrency or the rate.
+    value: f64,
+    /// In the order in which they were measured.
+    trials: Vec<LoadTrial<'a>>,
 }
 
-impl Tried<'_> {
-    /// A pass that does not repeat is a miss. A miss that does not repeat may have been a hiccup, and a third decides.
-    fn side(&self) -> Side {
-        match self.trials[..] {
-            [(_, true), (_, false)] => Side::Disputed,
-            [.., (_, true)] => Side::Above,
-            _ => Side::Below,
+struct LoadTrial<'a> {
+    point: &'a PointSummary,
+    is_over_limit: bool,
+}
+
+impl ProbedLoad<'_> {
+    /// A pass that does not repeat is a miss. A miss that does not repeat may be chance, and a third trial decides.
+    fn verdict(&self) -> LoadVerdict {
+        match self.trials.as_slice() {
+            [first, second] if first.is_over_limit && !second.is_over_limit => LoadVerdict::Undecided,
+            [.., last] if last.is_over_limit => LoadVerdict::OverLimit,
+            _ => LoadVerdict::WithinLimit,
         }
     }
 }
 
-fn is_met(point: &PointSummary) -> bool {
-    point.slo.as_ref().is_some_and(|slo| slo.met)
-}
-
-pub(super) fn step(range: SearchPlan, measured: &[PointSummary]) -> Step {
-    let loads = by_load(measured);
-    let probe = |at: f64| {
-        let earlier = loads.iter().find(|load| load.at == at).map_or(0, |load| load.trials.len() as u32);
-        Step::Probe { load: range.load(at), repeat: 1 + earlier }
+pub(super) fn step(plan: SearchPlan, measured: &[PointSummary]) -> SearchStep {
+    let loads = probed_loads(measured);
+    let probe = |value: f64| {
+        let earlier_trials =
+            loads.iter().find(|load| load.value == value).map_or(0, |load| load.trials.len());
+        SearchStep::Probe { load: plan.load(value), repeat: 1 + earlier_trials as u32 }
     };
-    if let Some(disputed) = loads.iter().find(|load| load.side() == Side::Disputed) {
-        return probe(disputed.at);
+    if let Some(undecided) = loads.iter().find(|load| load.verdict() == LoadVerdict::Undecided) {
+        return probe(undecided.value);
     }
-    let edge = loads.iter().position(|load| load.side() == Side::Above).unwrap_or(loads.len());
-    let (below, above) = (loads[..edge].last(), loads.get(edge));
+    let first_over =
+        loads.iter().position(|load| load.verdict() == LoadVerdict::OverLimit).unwrap_or(loads.len());
+    let below = loads[..first_over].last();
+    let above = loads.get(first_over);
     let untried = match (below, above) {
-        (None, None) => Some(range.lowest),
-        (Some(low), None) => (low.at < range.highest).then(|| (2.0 * low.at).min(range.highest)),
-        (Some(low), Some(high)) => between(low.at, high.at, range.by_rate),
+        (None, None) => Some(plan.lowest),
+        (Some(below), None) => (below.value < plan.highest).then(|| (2.0 * below.value).min(plan.highest)),
+        (Some(below), Some(above)) => midpoint(plan, below.value, above.value),
         (None, Some(_)) => None,
     };
-    let unconfirmed =
-        || [above, below].into_iter().flatten().find(|load| load.trials.len() < 2).map(|load| load.at);
-    untried
-        .or_else(unconfirmed)
-        .map_or_else(|| Step::Done(below.and_then(|load| capacity(load, above))), probe)
+    if let Some(value) = untried {
+        return probe(value);
+    }
+    if let Some(unconfirmed) =
+        [above, below].into_iter().flatten().find(|load| load.trials.len() < MIN_TRIALS)
+    {
+        return probe(unconfirmed.value);
+    }
+    SearchStep::Done(below.and_then(|below| capacity(below, above)))
 }
 
-/// Absent once the edge is as sharp as it gets.
-fn between(low: f64, high: f64, by_rate: bool) -> Option<f64> {
+/// `None` once the two are as close as the search brings them.
+fn midpoint(plan: SearchPlan, low: f64, high: f64) -> Option<f64> {
+    if plan.by_rate && high <= low * (1.0 + RATE_PRECISION) {
+        return None;
+    }
     let middle = (low + high) / 2.0;
-    // A rate keeps three digits, to be fit for a table.
-    let rounded = if by_rate { format!("{middle:.2e}").parse().ok()? } else { middle.floor() };
-    (rounded > low && (!by_rate || high > low * (1.0 + RATE_PRECISION))).then_some(rounded)
+    // A rate keeps three digits, so that it reads well in a table.
+    let rounded = if plan.by_rate { format!("{middle:.2e}").parse().ok()? } else { middle.floor() };
+    (rounded > low).then_some(rounded)
 }
 
-/// By rising load. Too little throughput calls for more load, unless less load had enough.
-fn by_load(measured: &[PointSummary]) -> Vec<Tried<'_>> {
+/// From light to heavy.
+fn probed_loads(measured: &[PointSummary]) -> Vec<ProbedLoad<'_>> {
     let mut finished: Vec<&PointSummary> =
         measured.iter().filter(|point| point.stop_reason.is_complete()).collect();
     finished.sort_by(|a, b| a.load().order(b.load()));
-    let lowest_met = finished.iter().find(|point| is_met(point)).map(|point| point.load());
-    let is_too_much = |point: &PointSummary| {
-        let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded());
-        is_overloaded || (!is_met(point) && lowest_met.is_some_and(|lowest| lowest < point.load()))
-    };
-    let alike = finished.chunk_by(|a, b| a.load() == b.load());
-    alike
-        .map(|points| Tried {
-            at: points[0].load().value(),
-            trials: points.iter().map(|&point| (point, is_too_much(point))).collect(),
+    let lowest_met = finished.iter().find(|point| meets_slos(point)).map(|point| point.load());
+    let trial = |&point| LoadTrial { point, is_over_limit: is_over_limit(point, lowest_met) };
+    finished
+        .chunk_by(|a, b| a.load() == b.load())
+        .map(|points| ProbedLoad {
+            value: points[0].load().value(),
+            trials: points.iter().map(trial).collect(),
         })
         .collect()
 }
 
-fn capacity(load: &Tried<'_>, above: Option<&Tried<'_>>) -> Option<Capacity> {
+fn meets_slos(point: &PointSummary) -> bool {
+    point.slo.as_ref().is_some_and(|slo| slo.met)
+}
+
+/// Too little throughput calls for more load, unless a lower load had enough.
+fn is_over_limit(point: &PointSummary, lowest_met: Option<Load>) -> bool {
+    let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded());
+    let lower_load_met = lowest_met.is_some_and(|lowest| lowest < point.load());
+    is_overloaded || (lower_load_met && !meets_slos(point))
+}
+
+fn capacity(below: &ProbedLoad<'_>, above: Option<&ProbedLoad<'_>>) -> Option<Capacity> {
     let met: Vec<&PointSummary> =
-        load.trials.iter().map(|(point, _)| *point).filter(|point| is_met(point)).collect();
-    let missed_by = above.and_then(|load| load.trials.last()).map(|(point, _)| point.id.clone());
-    let (confirmed, met_by) = (met.get(1)?, met.iter().map(|point| point.id.clone()).collect());
-    Some(Capacity { concurrency: confirmed.users(), rate: confirmed.rate, met_by, missed_by })
+        below.trials.iter().map(|trial| trial.point).filter(|point| meets_slos(point)).collect();
+    let confirming = met.get(MIN_TRIALS - 1)?;
+    Some(Capacity {
+        concurrency: confirming.users(),
+        rate: confirming.rate,
+        met_by: met.iter().map(|point| point.id.clone()).collect(),
+        missed_by: above.and_then(|load| load.trials.last()).map(|trial| trial.point.id.clone()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::RangeInclusive;
+
+    use crate::analysis::next_point::{self, Next};
+    use crate::model::plan::{Goal, Load, Point, SearchPlan};
+    use crate::model::record::{Event, Record};
+    use crate::testing::*;
+
+    struct SearchOutcome {
+        /// The concurrencies, in the order in which they were measured.
+        probes: Vec<u32>,
+        capacity: Option<u32>,
+    }
+
+    /// Searches a server whose TTFT is `ttft_ms(concurrency, repeat)`, and that gives each worker 10 tokens a second.
+    fn search(
+        range: RangeInclusive<u32>,
+        more_flags: &str,
+        ttft_ms: impl Fn(u32, u32) -> u64,
+    ) -> SearchOutcome {
+        let mut run = planned(&format!("--slo ttft_p50<=100ms {more_flags}"));
+        let (lowest, highest) = range.into_inner();
+        run.plan.goal =
+            Goal::Search(SearchPlan { lowest: lowest.into(), highest: highest.into(), by_rate: false });
+        let template = run.plan.points.remove(0);
+        let mut measured = Vec::new();
+        let mut events = Vec::new();
+        loop {
+            let summary = sweep_with(&run, measured.clone(), events.clone(), Vec::new());
+            let Some(Next::Probe { load: Load::Closed(workers), repeat }) =
+                next_point::next(&run.plan, &summary.points)
+            else {
+                assert!(!summary.partial);
+                return SearchOutcome {
+                    probes: summary.points.iter().filter_map(|point| point.concurrency).collect(),
+                    capacity: summary.capacity.and_then(|capacity| capacity.concurrency),
+                };
+            };
+            assert!(summary.partial);
+            assert_eq!(summary.capacity, None);
+            assert!(measured.len() < 40);
+            let point = Point {
+                id: measured.len().to_string(),
+                load: Load::Closed(workers),
+                repeat,
+                ..template.clone()
+            };
+            let ttft_ms = ttft_ms(workers, repeat);
+            let load =
+                ClosedLoop { workers, each: 1, stagger_ms: 0, ttft_ms, tpot_ms: 1000 - ttft_ms, tokens: 2 };
+            let records =
+                load.records().into_iter().map(|record| Record { output_tokens: Some(10), ..record });
+            measured.push((records.collect(), None));
+            events.push(Event::Probe { point: point.clone() });
+            run.plan.points.push(point);
+        }
+    }
+
+    fn limit_at(limit: u32) -> impl Fn(u32, u32) -> u64 {
+        move |concurrency, _| if concurrency <= limit { 100 } else { 500 }
+    }
+
+    #[test]
+    fn a_search_doubles_bisects_and_confirms_both_sides() {
+        let within_range = search(1..=256, "", limit_at(11));
+        assert_eq!(within_range.probes, [1, 2, 4, 8, 16, 12, 10, 11, 12, 11]);
+        assert_eq!(within_range.capacity, Some(11));
+
+        let above_range = search(3..=20, "", limit_at(99));
+        assert_eq!(above_range.probes, [3, 6, 12, 20, 20]);
+        assert_eq!(above_range.capacity, Some(20));
+
+        let below_range = search(4..=20, "", limit_at(3));
+        assert_eq!(below_range.probes, [4, 4]);
+        assert_eq!(below_range.capacity, None);
+
+        for limit in 1..=24 {
+            assert_eq!(search(1..=24, "", limit_at(limit)).capacity, Some(limit));
+        }
+    }
+
+    #[test]
+    fn a_search_trusts_neither_one_pass_nor_one_miss() {
+        let lucky_once =
+            |load, repeat| if load == 11 && repeat == 1 { 100 } else { limit_at(10)(load, repeat) };
+        assert_eq!(search(1..=64, "", lucky_once).capacity, Some(10));
+        let unlucky_once =
+            |load, repeat| if load == 4 && repeat == 1 { 500 } else { limit_at(10)(load, repeat) };
+        assert_eq!(search(1..=64, "", unlucky_once).capacity, Some(10));
+    }
+
+    #[test]
+    fn too_little_throughput_sends_a_search_upwards() {
+        assert_eq!(search(1..=64, "--slo output_tokens_per_s>=70", limit_at(10)).capacity, Some(10));
+        assert_eq!(search(1..=64, "--slo output_tokens_per_s>=200", limit_at(10)).capacity, None);
+    }
 }

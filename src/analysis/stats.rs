@@ -1,12 +1,22 @@
-//! Distributions.
+//! Means, percentiles and distributions.
 
 use hdrhistogram::Histogram;
 
 use super::Distribution;
 
-/// `None` for a zero or missing denominator, so that nothing unmeasured becomes 0 or NaN.
+/// `None` unless the denominator is positive, so that nothing unmeasured becomes 0 or NaN.
 pub(crate) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
     (denominator > 0.0).then(|| numerator / denominator)
+}
+
+/// To the nearest count.
+pub(super) fn rounded(value: f64) -> u64 {
+    value.round() as u64
+}
+
+/// NaN if there are no values.
+pub(super) fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
 pub(crate) fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -15,10 +25,12 @@ pub(crate) fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     sorted
 }
 
-/// Interpolated linearly, as NumPy does.
+/// By linear interpolation between the closest ranks: NumPy's default, and type 7 of Hyndman and Fan (1996).
 pub(crate) fn percentile(sorted: &[f64], percent: f64) -> Option<f64> {
-    let rank = percent * sorted.len().checked_sub(1)? as f64 / 100.0;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let last_index = sorted.len().checked_sub(1)?;
+    let rank = percent * last_index as f64 / 100.0;
+    let below = sorted[rank.floor() as usize];
+    let above = sorted[rank.ceil() as usize];
     Some(below + (above - below) * rank.fract())
 }
 
@@ -26,17 +38,30 @@ impl Distribution {
     /// Exact. `None` if there are no values.
     pub(crate) fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
         let sorted = sorted(values);
-        let (&min, &max, n) = (sorted.first()?, sorted.last()?, sorted.len() as f64);
-        let mean = sorted.iter().sum::<f64>() / n;
-        let variance = sorted.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / n;
-        let [p50, p90, p95, p99] =
-            [50.0, 90.0, 95.0, 99.0].map(|percent| percentile(&sorted, percent).unwrap_or(max));
-        Some(Self { n: n as u64, mean, std: variance.sqrt(), min, p50, p90, p95, p99, max })
+        let mean = mean(&sorted);
+        let variance = sorted.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / sorted.len() as f64;
+        Some(Self {
+            n: sorted.len() as u64,
+            mean,
+            std: variance.sqrt(),
+            min: *sorted.first()?,
+            p50: percentile(&sorted, 50.0)?,
+            p90: percentile(&sorted, 90.0)?,
+            p95: percentile(&sorted, 95.0)?,
+            p99: percentile(&sorted, 99.0)?,
+            max: *sorted.last()?,
+        })
     }
 }
 
-/// Gaps between moments, which are too many to keep. Percentiles are within 0.1%; the rest is exact.
-pub(super) struct Gaps {
+/// Keeps a histogram's percentiles within 0.1%.
+const SIGNIFICANT_DIGITS: u8 = 3;
+/// Longer than any request may take. It keeps the sums of a damaged record from overflowing.
+const MAX_INTERVAL_US: u64 = 1 << 45;
+
+/// Intervals that are too many to keep, such as ITLs. Their percentiles come from Gil Tene's
+/// HdrHistogram, and the rest is exact.
+pub(super) struct IntervalHistogram {
     histogram: Histogram<u64>,
     sum_us: u128,
     sum_of_squares: u128,
@@ -44,45 +69,44 @@ pub(super) struct Gaps {
     max_us: u64,
 }
 
-impl Default for Gaps {
+impl Default for IntervalHistogram {
     fn default() -> Self {
-        let histogram = Histogram::new(3).expect("three significant digits are allowed");
+        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("three significant digits are allowed");
         Self { histogram, sum_us: 0, sum_of_squares: 0, min_us: u64::MAX, max_us: 0 }
     }
 }
 
-impl Gaps {
-    /// Longer than any request may take; it keeps the sums of a damaged record from overflowing.
-    const LONGEST_US: u64 = 1 << 45;
-
-    pub fn add_between(&mut self, arrivals_us: &[u64]) {
-        for pair in arrivals_us.windows(2) {
-            let gap_us = pair[1].saturating_sub(pair[0]).min(Self::LONGEST_US);
-            self.histogram.record(gap_us).expect("the histogram grows to fit");
-            self.sum_us += u128::from(gap_us);
-            self.sum_of_squares += u128::from(gap_us).pow(2);
-            (self.min_us, self.max_us) = (self.min_us.min(gap_us), self.max_us.max(gap_us));
+impl IntervalHistogram {
+    /// Adds the interval from each time to the next.
+    pub fn add_between(&mut self, times_us: &[u64]) {
+        for pair in times_us.windows(2) {
+            let interval_us = pair[1].saturating_sub(pair[0]).min(MAX_INTERVAL_US);
+            self.histogram.record(interval_us).expect("the histogram grows to fit");
+            self.sum_us += u128::from(interval_us);
+            self.sum_of_squares += u128::from(interval_us).pow(2);
+            self.min_us = self.min_us.min(interval_us);
+            self.max_us = self.max_us.max(interval_us);
         }
     }
 
+    /// In milliseconds.
     pub fn distribution(&self) -> Option<Distribution> {
         let n = self.histogram.len();
         let mean_us = ratio(self.sum_us as f64, n as f64)?;
         let variance = (self.sum_of_squares as f64 / n as f64 - mean_us.powi(2)).max(0.0);
         // The histogram gives a bucket's upper edge, which may lie above every value.
-        let [p50, p90, p95, p99] = [0.5, 0.9, 0.95, 0.99]
-            .map(|quantile| self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3);
-        let (min, max) = (self.min_us as f64 / 1e3, self.max_us as f64 / 1e3);
+        let quantile_ms =
+            |quantile: f64| self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3;
         Some(Distribution {
             n,
             mean: mean_us / 1e3,
             std: variance.sqrt() / 1e3,
-            min,
-            p50,
-            p90,
-            p95,
-            p99,
-            max,
+            min: self.min_us as f64 / 1e3,
+            p50: quantile_ms(0.5),
+            p90: quantile_ms(0.9),
+            p95: quantile_ms(0.95),
+            p99: quantile_ms(0.99),
+            max: self.max_us as f64 / 1e3,
         })
     }
 }
@@ -106,17 +130,21 @@ mod tests {
     #[test]
     fn nothing_has_no_distribution() {
         assert_eq!(Distribution::of(std::iter::empty()), None);
-        let mut gaps = Gaps::default();
-        gaps.add_between(&[5]);
-        assert_eq!(gaps.distribution(), None);
+        let mut intervals = IntervalHistogram::default();
+        intervals.add_between(&[5]);
+        assert_eq!(intervals.distribution(), None);
     }
 
     #[test]
-    fn gaps_keep_their_exact_mean_and_extremes() {
-        let mut gaps = Gaps::default();
-        gaps.add_between(&[0, 10_000, 20_000, 30_000, 3_630_001]);
-        let found = gaps.distribution().unwrap();
-        assert_eq!((found.n, found.min, found.mean, found.max), (4, 10.0, 907.50025, 3600.001));
-        assert!((10.0..=10.01).contains(&found.p50) && found.p99 == found.max);
+    fn intervals_keep_their_exact_mean_and_extremes() {
+        let mut intervals = IntervalHistogram::default();
+        intervals.add_between(&[0, 10_000, 20_000, 30_000, 3_630_001]);
+        let found = intervals.distribution().unwrap();
+        assert_eq!(found.n, 4);
+        assert_eq!(found.min, 10.0);
+        assert_eq!(found.mean, 907.50025);
+        assert_eq!(found.max, 3600.001);
+        assert!((10.0..=10.01).contains(&found.p50));
+        assert_eq!(found.p99, found.max);
     }
 }

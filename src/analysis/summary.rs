@@ -1,4 +1,4 @@
-//! The summary: what `--format json` prints. A figure that was not measured is `None`, never 0.
+//! The summary: what `--format json` prints. A metric that was not measured is `None`, never 0.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::{
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
 
-/// Every figure of a run. It serialises to the object that `--format json` prints.
+/// All the results of a run. It serialises to the object that `--format json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -43,7 +43,7 @@ pub struct ArchiveId {
     pub sha256: String,
 }
 
-/// The figures of one combination of load, lengths and repeat.
+/// The results of one combination of load, lengths and repeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PointSummary {
@@ -81,6 +81,7 @@ pub struct PointSummary {
     pub rates: Rates,
     #[serde(flatten)]
     pub latencies: Latencies,
+    /// ITL: the time from one output chunk to the next.
     pub chunk_gap_ms: Option<Distribution>,
     pub steady: Option<Steady>,
     /// Empty unless the point ran in fixed rounds.
@@ -121,9 +122,18 @@ impl PointSummary {
         StoredLoad { concurrency: self.concurrency, rate: self.rate, trace_speed: self.trace_speed }
     }
 
-    /// The number of users, in a closed loop.
+    /// The concurrency of a closed loop. An open loop's is only a cap.
     pub(crate) fn users(&self) -> Option<u32> {
-        self.concurrency.filter(|_| !self.load().is_open())
+        match self.load() {
+            Load::Closed(_) => self.concurrency,
+            Load::Rate(_) | Load::Trace(_) => None,
+        }
+    }
+
+    fn tokens_per_chunk(&self) -> Option<f64> {
+        // A reply's first chunk gives a TTFT, and each later one an ITL.
+        let chunks = self.latencies.ttft_ms?.n + self.chunk_gap_ms.map_or(0, |itl| itl.n);
+        Some(self.output_tokens as f64 / chunks as f64)
     }
 }
 
@@ -187,6 +197,7 @@ pub struct Steady {
     pub rates: Rates,
     #[serde(flatten)]
     pub latencies: Latencies,
+    /// ITL: the time from one output chunk to the next.
     pub chunk_gap_ms: Option<Distribution>,
 }
 
@@ -227,13 +238,18 @@ pub struct Window {
 }
 
 impl Window {
-    /// A window that has just ended. Replies in flight have no record yet, so its tokens are estimated from the `chunks` that arrived.
+    pub(crate) fn end_s(&self) -> f64 {
+        self.start_s + self.duration_s
+    }
+
+    /// A window of a live run, from the summary of the requests that `ended` in it. Replies in flight have
+    /// no record yet, so its tokens are estimated from the `chunks` that arrived.
     pub(crate) fn live(start_s: f64, duration_s: f64, chunks: u64, ended: Option<&PointSummary>) -> Self {
-        let tokens_per_chunk = ended.and_then(|ended| {
-            let chunks = ended.latencies.ttft_ms?.n + ended.chunk_gap_ms.map_or(0, |gaps| gaps.n);
-            Some(ended.output_tokens as f64 / chunks as f64)
-        });
-        let tokens = tokens_per_chunk.map(|each| each * chunks as f64).or((chunks == 0).then_some(0.0));
+        let tokens = match ended.and_then(PointSummary::tokens_per_chunk) {
+            Some(tokens_per_chunk) => Some(tokens_per_chunk * chunks as f64),
+            None if chunks == 0 => Some(0.0),
+            None => None,
+        };
         let Requests { ok, failed, suspect, .. } = ended.map(|ended| ended.requests).unwrap_or_default();
         Self {
             start_s,
@@ -270,7 +286,7 @@ pub struct ClientHealth {
     pub busiest_thread_share: Option<f64>,
 }
 
-/// Sampled 50 times a second on each event loop.
+/// Event-loop lag, sampled 50 times a second on each loop.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Lag {
@@ -280,7 +296,7 @@ pub struct Lag {
     pub max: f64,
 }
 
-/// The sentence that a careful colleague would add under the table.
+/// A warning or a note on the results, with advice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {

@@ -1,41 +1,45 @@
-//! The second reading of a point's records: everything is added to its round, window and steady state.
+//! The second pass over a point's records: each is added to its round, its windows and the steady state.
 
 use std::collections::BTreeMap;
 
-use super::acceptance::{Drafts, FromReplies};
+use super::acceptance::{DraftCounts, ReplyDrafts};
 use super::evidence::Evidence;
 use super::outline::{Outline, Span};
 use super::slo::SloTally;
-use super::stats::Gaps;
+use super::stats::IntervalHistogram;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
+use super::windows::WindowLayout;
 use super::workloads::WorkloadTally;
 use super::{Details, Requests};
-use crate::base::clock::micros;
-use crate::model::plan::MAX_SOAK_WINDOWS;
+use crate::model::plan::Load;
 use crate::model::record::{Outcome, Record, RunInfo};
 
-const MAX_WINDOWS: u64 = 30;
-const WINDOW_SECONDS: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
-
+/// The running totals of one point.
 pub(super) struct Tally {
-    pub outline: Outline,
+    pub spans: Outline,
     pub rounds: BTreeMap<u32, RoundTally>,
-    pub windows: Vec<Slice>,
+    /// The reported windows, and then any drain.
+    pub windows: Vec<SpanTally>,
+    pub reported_windows: usize,
+    /// Of the `ok` requests that had output.
     pub timings: Vec<Timing>,
-    pub gaps: Gaps,
-    pub steady_gaps: Gaps,
-    pub send_delays: Gaps,
+    pub itl: IntervalHistogram,
+    pub steady_itl: IntervalHistogram,
+    pub send_delays: IntervalHistogram,
     pub first_wave_us: Option<u64>,
+    /// The sum of the requests' durations.
     pub busy_us: u128,
-    pub drafts: FromReplies,
+    pub drafts: ReplyDrafts,
     /// By window.
-    pub window_drafts: Vec<Option<Drafts>>,
+    pub window_drafts: Vec<Option<DraftCounts>>,
     pub timeline: Timeline,
     pub evidence: Evidence,
     pub details: Details,
     pub slos: SloTally,
     pub workload: WorkloadTally,
+    /// Of those that the first pass saw.
+    records_left: u64,
 }
 
 pub(super) struct RoundTally {
@@ -43,19 +47,19 @@ pub(super) struct RoundTally {
     pub requests: Requests,
     pub input_tokens: u64,
     pub output_tokens: u64,
-    pub steady: Option<Slice>,
+    pub steady: Option<SpanTally>,
 }
 
-/// What arrived and ended within a span of time.
+/// The tokens that arrived and the requests that ended in a window or a steady state.
 #[derive(Clone, Copy)]
-pub(super) struct Slice {
+pub(super) struct SpanTally {
     pub span: Span,
     pub input_tokens: f64,
     pub output_tokens: f64,
     pub ended: Requests,
 }
 
-impl Slice {
+impl SpanTally {
     fn new(span: Span) -> Self {
         Self { span, input_tokens: 0.0, output_tokens: 0.0, ended: Requests::default() }
     }
@@ -64,7 +68,9 @@ impl Slice {
 impl Requests {
     pub(super) fn count(&mut self, record: &Record) {
         self.sent += 1;
-        self.suspect += u64::from(!record.suspects.is_empty());
+        if !record.suspects.is_empty() {
+            self.suspect += 1;
+        }
         match record.outcome {
             Outcome::Ok => self.ok += 1,
             Outcome::Failed => self.failed += 1,
@@ -74,89 +80,72 @@ impl Requests {
 }
 
 impl Tally {
-    pub fn new(outline: Outline, run: &RunInfo) -> Self {
-        let round = |(&number, span): (&u32, Span)| {
-            let steady = outline.steady_span(number).map(Slice::new);
-            (
-                number,
-                RoundTally { span, requests: Requests::default(), input_tokens: 0, output_tokens: 0, steady },
-            )
-        };
-        let windows = match (run.plan.goal.soak(), outline.whole_span(), outline.sending_span()) {
-            (Some(soak), Some(whole), Some(sending)) => soak_windows(sending, whole, micros(soak.window_s)),
-            (_, whole, _) => whole.map(|whole| windows(whole, round_width_us(whole))).unwrap_or_default(),
-        };
+    pub fn new(spans: Outline, run: &RunInfo) -> Self {
+        let mut rounds = BTreeMap::new();
+        for (&number, round) in &spans.rounds {
+            let tally = RoundTally {
+                span: round.span,
+                requests: Requests::default(),
+                input_tokens: 0,
+                output_tokens: 0,
+                steady: spans.steady_span(number).map(SpanTally::new),
+            };
+            rounds.insert(number, tally);
+        }
+        let layout = WindowLayout::new(&spans, &run.plan.goal);
         Self {
-            rounds: outline.rounds.iter().map(|(number, outline)| round((number, outline.span))).collect(),
-            drafts: FromReplies::default(),
-            window_drafts: vec![None; windows.len()],
-            timeline: Timeline::new(windows.iter().map(|window| window.span)),
-            windows,
-            timings: Vec::with_capacity(outline.ok),
-            gaps: Gaps::default(),
-            steady_gaps: Gaps::default(),
-            send_delays: Gaps::default(),
+            rounds,
+            windows: layout.all().map(SpanTally::new).collect(),
+            reported_windows: layout.reported.len(),
+            timings: Vec::with_capacity(spans.ok),
+            itl: IntervalHistogram::default(),
+            steady_itl: IntervalHistogram::default(),
+            send_delays: IntervalHistogram::default(),
             first_wave_us: None,
             busy_us: 0,
-            evidence: Evidence::new(&outline, run),
+            drafts: ReplyDrafts::default(),
+            window_drafts: vec![None; layout.all().count()],
+            timeline: Timeline::new(layout.all()),
+            evidence: Evidence::new(&spans, run),
             details: Details::default(),
-            slos: SloTally::new(&run.plan.slos, &outline),
-            workload: WorkloadTally::new(&outline, run),
-            outline,
+            slos: SloTally::new(&run.plan.slos, &spans),
+            workload: WorkloadTally::new(&spans, run),
+            records_left: spans.sent,
+            spans,
         }
     }
 
     pub fn add(&mut self, record: &Record) {
-        // A running folder may have grown since the first reading.
-        let Some(round) = self.rounds.get_mut(&record.round).filter(|_| self.outline.sent > 0) else {
+        // The folder of a live run may have grown since the first pass.
+        if self.records_left == 0 {
             return;
-        };
-        self.outline.sent -= 1;
+        }
+        let Some(round) = self.rounds.get_mut(&record.round) else { return };
+        self.records_left -= 1;
+
         round.requests.count(record);
-        if self.outline.point.load.is_open() {
-            // Its waits are figures of their own.
-        } else if self.outline.follows_another(record) {
-            self.send_delays.add_between(&[record.scheduled_us, record.sent_us]);
-        } else {
-            self.first_wave_us =
-                self.first_wave_us.max(Some(record.sent_us.saturating_sub(round.span.from_us)));
+        for tally in tallies_at(record.end_us, &mut round.steady, &mut self.windows) {
+            tally.ended.count(record);
         }
-        self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
-
-        let mut in_slices = |at_us: u64, add: &dyn Fn(&mut Slice)| {
-            round.steady.iter_mut().filter(|slice| slice.span.receives(at_us)).for_each(add);
-            let window = self.windows.partition_point(|window| window.span.to_us < at_us);
-            self.windows.get_mut(window).into_iter().for_each(add);
-        };
-        in_slices(record.end_us, &|slice| slice.ended.count(record));
-        let delivered = match record.outcome {
-            Outcome::Ok => true,
-            // Until there is output, nothing shows that the prompt was even read.
-            Outcome::CutOff => !record.chunk_after_us.is_empty(),
-            Outcome::Failed => false,
-        };
+        let delivered = delivered_tokens(record);
         if delivered {
-            let (input, output) = (record.input_tokens.unwrap_or(0), record.output_tokens.unwrap_or(0));
-            let read_us = token_arrivals(record).next().map_or(record.end_us, |(at_us, _)| at_us);
-            in_slices(read_us, &|slice| slice.input_tokens += input as f64);
-            for (at_us, tokens) in token_arrivals(record) {
-                in_slices(at_us, &|slice| slice.output_tokens += tokens);
-            }
-            if record.chunk_after_us.is_empty() {
-                in_slices(record.end_us, &|slice| slice.output_tokens += output as f64);
-            }
-            round.input_tokens = round.input_tokens.saturating_add(input);
-            round.output_tokens = round.output_tokens.saturating_add(output);
+            add_tokens(record, round, &mut self.windows);
         }
 
-        let timing = Timing::of(record).filter(|_| record.outcome == Outcome::Ok);
+        let timing = match record.outcome {
+            Outcome::Ok => Timing::of(record),
+            Outcome::Failed | Outcome::CutOff => None,
+        };
         if let Some(timing) = timing {
             self.timings.push(timing);
-            self.gaps.add_between(&record.chunk_after_us);
-            if round.steady.is_some_and(|steady| steady.span.holds(record.sent_us)) {
-                self.steady_gaps.add_between(&record.chunk_after_us);
+            self.itl.add_between(&record.chunk_after_us);
+            if round.steady.is_some_and(|steady| steady.span.contains(record.sent_us)) {
+                self.steady_itl.add_between(&record.chunk_after_us);
             }
         }
+        let round_start_us = round.span.from_us;
+        self.add_send_time(record, round_start_us);
+        self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
         self.evidence.add(record, timing, delivered);
         self.details.add(record);
         self.slos.add(record);
@@ -164,41 +153,78 @@ impl Tally {
         self.add_drafts(record);
     }
 
-    /// A reply's own figures are shared among the windows as its chunks are.
+    fn add_send_time(&mut self, record: &Record, round_start_us: u64) {
+        match self.spans.point.load {
+            Load::Closed(_) if self.spans.is_in_first_wave(record) => {
+                let after_us = record.sent_us.saturating_sub(round_start_us);
+                self.first_wave_us = self.first_wave_us.max(Some(after_us));
+            }
+            Load::Closed(_) => self.send_delays.add_between(&[record.scheduled_us, record.sent_us]),
+            // An open loop reports its waits in `OpenLoop`.
+            Load::Rate(_) | Load::Trace(_) => {}
+        }
+    }
+
+    /// A reply's own draft counts are shared among the windows as its chunks are.
     fn add_drafts(&mut self, record: &Record) {
-        let Some(drafts) = Drafts::of_reply(record) else { return };
-        self.drafts.add(&drafts, record.category.as_ref());
-        let window_of = |after_us: u64| {
-            self.windows.partition_point(|window| window.span.to_us < record.sent_us.saturating_add(after_us))
-        };
+        let Some(drafts) = DraftCounts::of_reply(record) else { return };
+        self.drafts.add(&drafts, record.category.as_deref());
+        let window_of = |after_us: u64| window_index(&self.windows, record.sent_us.saturating_add(after_us));
         for chunks in record.chunk_after_us.chunk_by(|&a, &b| window_of(a) == window_of(b)) {
             let share = chunks.len() as f64 / record.chunk_after_us.len() as f64;
-            self.window_drafts
-                .get_mut(window_of(chunks[0]))
-                .into_iter()
-                .for_each(|total| Drafts::add(total, &drafts, share));
+            if let Some(total) = self.window_drafts.get_mut(window_of(chunks[0])) {
+                drafts.add_to(total, share);
+            }
         }
     }
 }
 
-fn round_width_us(whole: Span) -> u64 {
-    let fits = |seconds: &u64| whole.length_us() <= seconds * 1_000_000 * MAX_WINDOWS;
-    let longest = whole.length_us().div_ceil(MAX_WINDOWS);
-    WINDOW_SECONDS.into_iter().find(fits).map_or(longest, |seconds| seconds * 1_000_000)
+/// Whether the request's tokens count towards throughput.
+fn delivered_tokens(record: &Record) -> bool {
+    match record.outcome {
+        Outcome::Ok => true,
+        // Until there is output, nothing shows that the prompt was even read.
+        Outcome::CutOff => !record.chunk_after_us.is_empty(),
+        Outcome::Failed => false,
+    }
 }
 
-/// The drain gets a last window of its own, where it cannot pass for a drop.
-fn soak_windows(sending: Span, whole: Span, width_us: u64) -> Vec<Slice> {
-    let width_us = width_us.max(sending.length_us() / (2 * MAX_SOAK_WINDOWS)).max(1);
-    windows(sending, width_us)
-        .into_iter()
-        .chain([Slice::new(Span { from_us: sending.to_us, ..whole })])
-        .collect()
+/// Input tokens count when the first chunk arrives, and output tokens with their chunks. A reply
+/// without chunks has both counted at its end.
+fn add_tokens(record: &Record, round: &mut RoundTally, windows: &mut [SpanTally]) {
+    let input_tokens = record.input_tokens.unwrap_or(0);
+    let output_tokens = record.output_tokens.unwrap_or(0);
+    round.input_tokens = round.input_tokens.saturating_add(input_tokens);
+    round.output_tokens = round.output_tokens.saturating_add(output_tokens);
+
+    let prefilled_us = token_arrivals(record).next().map_or(record.end_us, |(at_us, _)| at_us);
+    for tally in tallies_at(prefilled_us, &mut round.steady, windows) {
+        tally.input_tokens += input_tokens as f64;
+    }
+    for (at_us, tokens) in token_arrivals(record) {
+        for tally in tallies_at(at_us, &mut round.steady, windows) {
+            tally.output_tokens += tokens;
+        }
+    }
+    if record.chunk_after_us.is_empty() {
+        for tally in tallies_at(record.end_us, &mut round.steady, windows) {
+            tally.output_tokens += output_tokens as f64;
+        }
+    }
 }
 
-/// A short remainder joins the last one.
-fn windows(whole: Span, width_us: u64) -> Vec<Slice> {
-    let count = (whole.length_us().saturating_add(width_us / 2) / width_us).max(1);
-    let edge_us = |index: u64| if index == count { whole.to_us } else { whole.from_us + index * width_us };
-    (0..count).map(|index| Slice::new(Span { from_us: edge_us(index), to_us: edge_us(index + 1) })).collect()
+/// The steady state and the window that something arriving at `at_us` counts for, where there are such.
+fn tallies_at<'a>(
+    at_us: u64,
+    steady: &'a mut Option<SpanTally>,
+    windows: &'a mut [SpanTally],
+) -> impl Iterator<Item = &'a mut SpanTally> {
+    let steady = steady.as_mut().filter(|steady| steady.span.contains_after_start(at_us));
+    let index = window_index(windows, at_us);
+    steady.into_iter().chain(windows.get_mut(index))
+}
+
+/// Past the last window for a time after its end.
+fn window_index(windows: &[SpanTally], at_us: u64) -> usize {
+    windows.partition_point(|window| window.span.to_us < at_us)
 }

@@ -4,6 +4,11 @@ use super::{Distribution, Latencies};
 use crate::model::metric::Latency;
 use crate::model::record::{ChunkKind, Record};
 
+/// A heuristic for chunks that a proxy held back and then let through at once: no engine makes 5,000
+/// tokens a second for one request, after a wait twenty times as long as they take.
+const MIN_PLAUSIBLE_TPOT_US: f64 = 200.0;
+const MAX_E2E_PER_STREAMING_TIME: u64 = 20;
+
 /// All that is kept of an `ok` request with output. It is small because a soak keeps millions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
@@ -11,32 +16,25 @@ pub(crate) struct Timing {
     pub end_us: u64,
     pub ttft_us: u64,
     pub e2e_us: u64,
-    /// NaN where absent, like the next.
+    /// NaN where absent, like the next: an `Option` would double their size.
     answer_ms: f64,
     tpot_ms: f64,
 }
 
 impl Timing {
+    /// `None` for a request without output.
     pub fn of(record: &Record) -> Option<Self> {
-        let (&ttft_us, &e2e_us) = (record.chunk_after_us.first()?, record.chunk_after_us.last()?);
+        let ttft_us = *record.chunk_after_us.first()?;
+        let e2e_us = *record.chunk_after_us.last()?;
         let first_answer = record.chunk_kinds.bytes().position(|kind| kind != ChunkKind::Reasoning as u8);
         let answer_us = first_answer.and_then(|index| record.chunk_after_us.get(index));
-        let streaming_us = e2e_us.saturating_sub(ttft_us);
-        let tokens = record.streamed_tokens().filter(|&tokens| tokens >= 2);
-        let tpot_us = tokens.map(|tokens| streaming_us as f64 / (tokens - 1) as f64);
-        // Chunks that were held back and then came at once are as good as one chunk. No engine
-        // makes 5,000 tokens a second for one user after a wait twenty times as long as they take.
-        let came_at_once =
-            |tpot_us: f64| streaming_us == 0 || (tpot_us < 200.0 && streaming_us < e2e_us / 20);
         Some(Self {
             sent_us: record.sent_us,
             end_us: record.end_us,
             ttft_us,
             e2e_us,
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
-            tpot_ms: tpot_us
-                .filter(|&tpot_us| !came_at_once(tpot_us))
-                .map_or(f64::NAN, |tpot_us| tpot_us / 1e3),
+            tpot_ms: tpot_us(record, ttft_us, e2e_us).map_or(f64::NAN, |tpot_us| tpot_us / 1e3),
         })
     }
 
@@ -57,7 +55,7 @@ impl Timing {
             Latency::Answer => self.answer_ms(),
             Latency::Tpot => self.tpot_ms(),
             Latency::E2e => Some(self.e2e_ms()),
-            // A request has many gaps, and no one value.
+            // A request has many ITLs, and no one value.
             Latency::Itl => None,
         }
     }
@@ -71,12 +69,28 @@ impl Timing {
     }
 
     pub fn answer_ms(&self) -> Option<f64> {
-        Some(self.answer_ms).filter(|ms| !ms.is_nan())
+        unless_nan(self.answer_ms)
     }
 
     pub fn tpot_ms(&self) -> Option<f64> {
-        Some(self.tpot_ms).filter(|ms| !ms.is_nan())
+        unless_nan(self.tpot_ms)
     }
+}
+
+fn unless_nan(value: f64) -> Option<f64> {
+    if value.is_nan() { None } else { Some(value) }
+}
+
+/// `None` for a reply of one token, and for one whose chunks all came at once.
+fn tpot_us(record: &Record, ttft_us: u64, e2e_us: u64) -> Option<f64> {
+    let tokens = record.streamed_tokens().filter(|&tokens| tokens >= 2)?;
+    let streaming_us = e2e_us.saturating_sub(ttft_us);
+    let tpot_us = streaming_us as f64 / (tokens - 1) as f64;
+    let was_buffered = tpot_us < MIN_PLAUSIBLE_TPOT_US && streaming_us < e2e_us / MAX_E2E_PER_STREAMING_TIME;
+    if streaming_us == 0 || was_buffered {
+        return None;
+    }
+    Some(tpot_us)
 }
 
 pub(super) fn latencies<'a>(timings: impl Iterator<Item = &'a Timing> + Clone) -> Latencies {
@@ -91,11 +105,11 @@ pub(super) fn latencies<'a>(timings: impl Iterator<Item = &'a Timing> + Clone) -
 /// Each chunk's arrival and its output tokens. Servers count only the whole reply, so a chunk
 /// gets one token, and the rest are shared out by size.
 pub(super) fn token_arrivals(record: &Record) -> impl Iterator<Item = (u64, f64)> {
-    let (tokens, chunks) = (record.output_tokens.unwrap_or(0) as f64, record.chunk_after_us.len() as f64);
-    let each = (tokens / chunks).min(1.0);
-    let per_byte = (tokens - each * chunks) / record.streamed_bytes().max(1) as f64;
-    let chunks = record.chunk_after_us.iter().zip(&record.chunk_bytes);
-    chunks.map(move |(&after_us, &bytes)| {
-        (record.sent_us.saturating_add(after_us), each + per_byte * f64::from(bytes))
+    let tokens = record.output_tokens.unwrap_or(0) as f64;
+    let chunks = record.chunk_after_us.len() as f64;
+    let per_chunk = (tokens / chunks).min(1.0);
+    let per_byte = (tokens - per_chunk * chunks) / record.streamed_bytes().max(1) as f64;
+    record.chunk_after_us.iter().zip(&record.chunk_bytes).map(move |(&after_us, &bytes)| {
+        (record.sent_us.saturating_add(after_us), per_chunk + per_byte * f64::from(bytes))
     })
 }

@@ -1,72 +1,108 @@
-//! Requests that went wrong: far more than usual in some windows, or with corrupt replies all along.
+//! Finds bad requests, which failed or look corrupt: in bursts, or all along.
 
-use super::Incident;
+use super::{Incident, IncidentKind};
 use crate::analysis::Window;
 use crate::analysis::stats::ratio;
 use crate::model::metric::Metric;
 use crate::model::slo::Slo;
 
-const MIN_IN_BURST: f64 = 5.0;
-/// A sound model repeats itself now and then, so a few suspects are no fault of the server.
+/// Fewer are no incident, however unlikely they are.
+const MIN_BAD_REQUESTS: f64 = 5.0;
+/// A sound model repeats itself now and then, so a few suspect replies are not the server's doing.
 const MAX_SUSPECT_SHARE: f64 = 0.05;
+/// A burst has this many times the typical share of bad requests. A heuristic: in a busy soak even a
+/// slight rise is beyond chance.
+const MIN_BURST_FACTOR: f64 = 4.0;
+/// The aim is that chance alone gives a burst in at most one of this many soaks.
+const SOAKS_PER_FALSE_ALARM: f64 = 500.0;
 
-/// The requests that failed or look corrupt, and all that ended.
-fn counts<'a>(windows: impl IntoIterator<Item = &'a Window>) -> (f64, f64) {
-    let add = |(bad, ended): (f64, f64), window: &Window| {
-        (bad + window.failed as f64 + window.suspect as f64, ended + window.failed as f64 + window.ok as f64)
-    };
-    windows.into_iter().fold((0.0, 0.0), add)
+#[derive(Clone, Copy, Default)]
+struct BadRequests {
+    bad: f64,
+    ended: f64,
+}
+
+impl BadRequests {
+    fn of<'a>(windows: impl IntoIterator<Item = &'a Window>) -> Self {
+        let mut counts = Self::default();
+        for window in windows {
+            counts.bad = counts.bad + window.failed as f64 + window.suspect as f64;
+            counts.ended = counts.ended + window.failed as f64 + window.ok as f64;
+        }
+        counts
+    }
 }
 
 fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
-    let (bad, ended) = counts(windows);
+    let BadRequests { bad, ended } = BadRequests::of(windows);
     ratio(bad, ended).unwrap_or(0.0)
 }
 
-/// Such replies count as successes, so the default target does not see them. One for `suspect` takes this rule's place.
+/// Suspect replies count as successes, so the default SLO does not see them. An SLO on them replaces this rule.
 pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incident> {
-    let total = |of: fn(&Window) -> u64| windows.iter().map(|&window| of(window) as f64).sum::<f64>();
-    let (suspect, ok) = (total(|window| window.suspect), total(|window| window.ok));
-    let is_too_many = suspect >= MIN_IN_BURST.max(MAX_SUSPECT_SHARE * ok)
-        && slos.iter().all(|slo| slo.metric != Metric::SuspectReplies);
-    let first = windows.iter().find(|window| window.suspect > 0).filter(|_| is_too_many)?;
+    if slos.iter().any(|slo| slo.metric == Metric::SuspectReplies) {
+        return None;
+    }
+    let suspect: f64 = windows.iter().map(|window| window.suspect as f64).sum();
+    let ok: f64 = windows.iter().map(|window| window.ok as f64).sum();
+    if suspect < MIN_BAD_REQUESTS.max(MAX_SUSPECT_SHARE * ok) {
+        return None;
+    }
+    let first = windows.iter().find(|window| window.suspect > 0)?;
     let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
     Some(Incident {
-        figure: Some("suspect".to_owned()),
-        ..Incident::new("suspect_output", first.start_s, None, message)
+        figure: Some(Metric::SuspectReplies.key()),
+        ..Incident::of_kind(IncidentKind::SuspectOutput, first.start_s, None, message)
     })
 }
 
+/// The stretches of neighbouring windows that have far more bad requests than the soak as a whole.
 pub(crate) fn bursts(windows: &[Window]) -> Vec<Incident> {
-    let overall = bad_share(windows);
-    // Leaving out the worst windows understates an even rate, so this only keeps small rises out.
-    let mut calmest: Vec<&Window> =
-        windows.iter().filter(|window| window.ok > 0 || window.failed > 0).collect();
-    calmest.sort_by(|a, b| bad_share([*a]).total_cmp(&bad_share([*b])));
-    calmest.truncate((3 * calmest.len()).div_ceil(4).min(calmest.len().saturating_sub(1)));
-    let usual = bad_share(calmest.iter().copied());
+    let overall_share = bad_share(windows);
+    let typical_share = typical_bad_share(windows);
+    let is_elevated = |window: &Window| bad_share([window]) > overall_share;
+    let calm_share = bad_share(windows.iter().filter(|window| !is_elevated(window)));
+    // A Bonferroni correction, since a burst could start in any window.
+    let min_exponent = (SOAKS_PER_FALSE_ALARM * windows.len() as f64).ln();
 
-    // A burst may be spread thinly over neighbouring windows.
-    let is_raised = |window: &Window| bad_share([window]) > overall;
-    let calm = bad_share(windows.iter().filter(|window| !is_raised(window)));
-    let stretches =
-        windows.chunk_by(|a, b| is_raised(a) == is_raised(b)).filter(|stretch| is_raised(&stretch[0]));
-    let burst = |stretch: &[Window]| {
-        let (bad, ended) = counts(stretch);
-        let if_spread_evenly = overall * ended;
-        // Chance gives as many with a probability below e to the minus this (Chernoff's bound on a Poisson count).
-        let surprise = bad * (bad / if_spread_evenly).ln() - bad + if_spread_evenly;
-        let is_burst =
-            bad >= MIN_IN_BURST.max(4.0 * usual * ended) && surprise >= (500.0 * windows.len() as f64).ln();
-        let (first, last) = (stretch.first()?, stretch.last().filter(|_| is_burst)?);
-        let what = if stretch.iter().any(|window| window.suspect > 0) {
-            "failed or looked corrupt"
-        } else {
-            "failed"
-        };
-        let message =
-            format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * calm);
-        Some(Incident::new("error_burst", first.start_s, Some(last.start_s + last.duration_s), message))
-    };
-    stretches.filter_map(burst).collect()
+    let mut bursts = Vec::new();
+    for stretch in windows.chunk_by(|a, b| is_elevated(a) == is_elevated(b)) {
+        let BadRequests { bad, ended } = BadRequests::of(stretch);
+        let is_burst = is_elevated(&stretch[0])
+            && bad >= MIN_BAD_REQUESTS.max(MIN_BURST_FACTOR * typical_share * ended)
+            && chernoff_exponent(bad, overall_share * ended) >= min_exponent;
+        if is_burst {
+            bursts.push(burst_incident(stretch, calm_share));
+        }
+    }
+    bursts
+}
+
+/// Over the best three quarters of the windows, and never the worst one. That understates an even
+/// rate, so it serves only to keep small rises out, and not as the expected value.
+fn typical_bad_share(windows: &[Window]) -> f64 {
+    let mut best: Vec<&Window> = windows.iter().filter(|window| window.ok > 0 || window.failed > 0).collect();
+    best.sort_by(|&a, &b| bad_share([a]).total_cmp(&bad_share([b])));
+    best.truncate((3 * best.len()).div_ceil(4).min(best.len().saturating_sub(1)));
+    bad_share(best)
+}
+
+/// The Chernoff bound on a Poisson variable's upper tail: it reaches `count` with a probability of at
+/// most e to the minus this (Mitzenmacher and Upfal, Probability and Computing, chapter 5).
+fn chernoff_exponent(count: f64, expected: f64) -> f64 {
+    count * (count / expected).ln() - count + expected
+}
+
+fn burst_incident(stretch: &[Window], calm_share: f64) -> Incident {
+    let BadRequests { bad, ended } = BadRequests::of(stretch);
+    let has_suspects = stretch.iter().any(|window| window.suspect > 0);
+    let what = if has_suspects { "failed or looked corrupt" } else { "failed" };
+    let message =
+        format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * calm_share);
+    Incident::of_kind(
+        IncidentKind::ErrorBurst,
+        stretch[0].start_s,
+        stretch.last().map(Window::end_s),
+        message,
+    )
 }

@@ -1,223 +1,298 @@
-//! Figures that got worse than they began: by more than is allowed, and by more than their own noise.
+//! Finds the metrics that got worse during a soak: by more than is allowed, and by more than their noise.
+//!
+//! The change-point test is this project's own heuristic, and has no published source. It compares the mean
+//! of the first windows with the mean of each later stretch of 2, 4, 8... windows, in standard errors of
+//! that difference. Its constants are tuned, not derived: the test `noise_alone_seldom_fails_a_soak...`
+//! measures its false alarms and its power, under independent normal noise only.
 
-use std::collections::BTreeMap;
-
-use super::{BaselineDelta, Drift, Incident, MIN_JUDGED_WINDOWS};
-use crate::analysis::stats::{percentile, ratio, sorted};
-use crate::analysis::{Latencies, PointSummary, Rates, Window};
+use super::{Drift, Incident, IncidentKind};
+use crate::analysis::Window;
+use crate::analysis::stats::{mean, percentile, sorted};
 use crate::base::units::number;
-use crate::model::plan::{SoakBaseline, SoakPlan};
+use crate::model::metric::{Direction, Metric, Unit};
+use crate::model::plan::SoakPlan;
 
-const GIB: f64 = (1u64 << 30) as f64;
+/// Two windows for the start, and two to compare with it.
+pub(crate) const MIN_JUDGED_WINDOWS: usize = 4;
 
-struct Followed {
-    key: &'static str,
-    name: &'static str,
-    unit: &'static str,
-    /// 1 if more is worse, else -1.
-    worse: f64,
-    /// A smaller change is within the client's own jitter, or matters to nobody.
-    least: f64,
-    of: fn(&Window) -> Option<f64>,
+/// The start is the first fifth of the planned windows, within the next two bounds.
+const PLANNED_WINDOWS_PER_START_WINDOW: f64 = 5.0;
+/// One odd window must not set the start.
+const MIN_START_WINDOWS: usize = 2;
+/// A longer start would take in a slow slide.
+const MAX_START_WINDOWS: usize = 10;
+/// One bad window is no drift, and one good window no recovery.
+const MIN_STRETCH_WINDOWS: usize = 2;
+
+/// By how many standard errors a stretch must be worse. It is high because many stretches and metrics are tried.
+const MARGIN_STANDARD_ERRORS: f64 = 4.0;
+/// Over the number of windows, this widens the margin while the noise is estimated from few, as Student's t would.
+const SMALL_SAMPLE_CORRECTION: f64 = 24.0;
+/// An end that is worse by this many standard errors does not fail a soak, but keeps it from passing.
+const UNSETTLED_STANDARD_ERRORS: f64 = 3.0;
+
+/// A window is bad if it is worse by over half of the allowed change: nearer to the limit than to the start.
+const BAD_WINDOW_DIVISOR: f64 = 2.0;
+/// A window within a tenth of the allowed change is as good as the start, however small the noise is.
+const UNCHANGED_WINDOW_DIVISOR: f64 = 10.0;
+
+/// The largest tenth of the differences between windows is trimmed, so that a step does not pass for noise.
+const TRIMMED_ONE_IN: usize = 10;
+/// For normal noise, the trimmed mean absolute difference is this many standard deviations of one window.
+const TRIMMED_DIFFERENCE_PER_STD: f64 = 0.93;
+
+/// A metric that a soak checks for drift.
+struct TrackedMetric {
+    metric: Metric,
+    /// How a sentence about it starts.
+    subject: &'static str,
+    /// In the metric's unit. A smaller change is within the client's own jitter, or too small to matter.
+    min_change: f64,
+    /// It is read only in windows that lack this metric, which tells the same better.
+    fallback_for: Option<Metric>,
 }
 
-const fn falling(
-    key: &'static str,
-    name: &'static str,
-    unit: &'static str,
-    of: fn(&Window) -> Option<f64>,
-) -> Followed {
-    Followed { key, name, unit, worse: -1.0, least: 0.0, of }
-}
-
-const fn rising(
-    key: &'static str,
-    name: &'static str,
-    (least, unit): (f64, &'static str),
-    of: fn(&Window) -> Option<f64>,
-) -> Followed {
-    Followed { key, name, unit, worse: 1.0, least, of }
-}
-
-const FOLLOWED: [Followed; 7] = [
-    falling("output_tokens_per_s", "Output", " tokens/s", |of| of.rates.output_tokens_per_s),
-    rising("ttft_p50_ms", "Median TTFT", (10.0, " ms"), |of| Some(of.latencies.ttft_ms?.p50)),
-    rising("tpot_p50_ms", "Median TPOT", (0.2, " ms"), |of| Some(of.latencies.tpot_ms?.p50)),
-    falling("acceptance_length", "Acceptance", " tokens a step", |of| {
-        of.spec_decode.as_ref()?.acceptance_length
-    }),
-    falling("acceptance_rate", "The acceptance rate", "", |of| {
-        of.spec_decode.as_ref().filter(|spec| spec.acceptance_length.is_none())?.acceptance_rate
-    }),
-    rising("server_memory_gib", "The server's memory", (0.05, " GiB"), |of| {
-        Some(of.resources.as_ref()?.process_memory_peak_bytes? as f64 / GIB)
-    }),
-    rising("gpu_memory_gib", "GPU memory", (0.05, " GiB"), |of| {
-        Some(of.resources.as_ref()?.gpu_memory_peak_bytes? as f64 / GIB)
-    }),
+const TRACKED_METRICS: [TrackedMetric; 7] = [
+    TrackedMetric::new(Metric::OutputThroughput, "Output"),
+    TrackedMetric { min_change: 10.0, ..TrackedMetric::new(Metric::TTFT_P50, "Median TTFT") },
+    TrackedMetric { min_change: 0.2, ..TrackedMetric::new(Metric::TPOT_P50, "Median TPOT") },
+    TrackedMetric::new(Metric::AcceptanceLength, "Acceptance"),
+    TrackedMetric {
+        fallback_for: Some(Metric::AcceptanceLength),
+        ..TrackedMetric::new(Metric::AcceptanceRate, "The acceptance rate")
+    },
+    TrackedMetric { min_change: 0.05, ..TrackedMetric::new(Metric::ServerMemory, "The server's memory") },
+    TrackedMetric { min_change: 0.05, ..TrackedMetric::new(Metric::GpuMemory, "GPU memory") },
 ];
 
-/// A figure over the steady windows that have it, signed so that more is worse.
-struct Course<'a> {
-    figure: &'a Followed,
+/// A loss of speed shows in either of these.
+const SPEED_METRICS: [Metric; 2] = [Metric::OutputThroughput, Metric::TPOT_P50];
+
+/// How each metric moved, and an incident for each that drifted. `steady` may be the windows so far:
+/// the plan sets the length of the start, so a live alert agrees with the verdict.
+pub(crate) fn drifts(steady: &[&Window], plan: &SoakPlan, planned_s: f64) -> (Vec<Drift>, Vec<Incident>) {
+    let start_windows = ((planned_s / plan.window_s / PLANNED_WINDOWS_PER_START_WINDOW) as usize)
+        .clamp(MIN_START_WINDOWS, MAX_START_WINDOWS);
+    let mut drifts = Vec::new();
+    let mut incidents = Vec::new();
+    for tracked in &TRACKED_METRICS {
+        let Some(series) = MetricSeries::new(tracked, steady) else { continue };
+        let Some(test) = DriftTest::new(&series, start_windows, plan.max_drift) else { continue };
+        let incident = test.incident();
+        drifts.push(test.drift(incident.is_some()));
+        incidents.extend(incident);
+    }
+    (drifts, incidents)
+}
+
+/// The largest loss of speed that the noise could have hidden in every metric of speed.
+pub(crate) fn hidden_loss(drifts: &[Drift]) -> Option<f64> {
+    let keys = SPEED_METRICS.map(Metric::key);
+    let of_speed = drifts.iter().filter(|drift| keys.contains(&drift.figure));
+    of_speed.map(|drift| drift.detectable).min_by(f64::total_cmp)
+}
+
+impl TrackedMetric {
+    const fn new(metric: Metric, subject: &'static str) -> Self {
+        Self { metric, subject, min_change: 0.0, fallback_for: None }
+    }
+
+    /// Negated where higher is better, so that more is always worse.
+    fn signed_value(&self, window: &Window) -> Option<f64> {
+        let measurements = window.measurements();
+        if self.fallback_for.is_some_and(|preferred| measurements.value(preferred).is_some()) {
+            return None;
+        }
+        let value = measurements.value(self.metric)?;
+        Some(match self.metric.direction() {
+            Direction::LowerIsBetter => value,
+            Direction::HigherIsBetter => -value,
+        })
+    }
+
+    /// From two signed values.
+    fn message(&self, start: f64, worst: f64) -> String {
+        let verb = match self.metric.direction() {
+            Direction::LowerIsBetter => "rose",
+            Direction::HigherIsBetter => "fell",
+        };
+        let unit = match self.metric.unit() {
+            Unit::TokensPerSecond => " tokens/s",
+            Unit::RequestsPerSecond => " requests/s",
+            Unit::Milliseconds => " ms",
+            Unit::TokensPerStep => " tokens a step",
+            Unit::Gibibytes => " GiB",
+            Unit::Share | Unit::Count => "",
+        };
+        let percent = 100.0 * (worst / start - 1.0).abs();
+        let from = number(Some(start.abs()));
+        let to = number(Some(worst.abs()));
+        format!("{} {verb} by {percent:.0}%, from {from} to {to}{unit}.", self.subject)
+    }
+}
+
+/// One metric over the steady windows that have it.
+struct MetricSeries<'a> {
+    tracked: &'a TrackedMetric,
     windows: Vec<&'a Window>,
+    /// By window, signed so that more is worse.
     values: Vec<f64>,
-    /// How many of the first values make the start.
-    opening: usize,
-    start: f64,
-    /// The standard deviation of one window.
+    /// The standard deviation of one window's value.
     noise: f64,
 }
 
-/// `steady` may be the windows so far: the start is settled by the plan, so a live alert agrees with the verdict.
-pub(crate) fn drifts(steady: &[&Window], plan: &SoakPlan, planned_s: f64) -> (Vec<Drift>, Vec<Incident>) {
-    let opening = ((planned_s / plan.window_s / 5.0) as usize).clamp(2, 10);
-    let (mut all, mut troubles) = (Vec::new(), Vec::new());
-    for course in FOLLOWED.iter().filter_map(|figure| Course::of(figure, steady, opening)) {
-        let course = course.before_an_early_fall(plan);
-        let allowed = course.allowed(plan);
-        let trouble = course.trouble(allowed);
-        let end = mean(&course.values[course.values.len() - course.opening..]);
-        let is_suspect = end - course.start > allowed.max(3.0 * course.error(course.opening));
-        all.push(Drift {
-            figure: course.figure.key.to_owned(),
-            start: course.start.abs(),
-            end: end.abs(),
-            change: end / course.start - 1.0,
-            detectable: course.margin(course.opening) / course.start.abs(),
-            is_unsettled: is_suspect && trouble.is_none(),
-        });
-        troubles.extend(trouble);
+impl<'a> MetricSeries<'a> {
+    /// `None` if too few windows have the metric.
+    fn new(tracked: &'a TrackedMetric, steady: &[&'a Window]) -> Option<Self> {
+        let (windows, values): (Vec<_>, Vec<_>) =
+            steady.iter().filter_map(|&window| Some((window, tracked.signed_value(window)?))).unzip();
+        if values.len() < MIN_JUDGED_WINDOWS {
+            return None;
+        }
+        Some(Self { tracked, noise: noise(&values), windows, values })
     }
-    (all, troubles)
 }
 
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+/// Estimates one value's standard deviation from successive differences (von Neumann, Kent, Bellinson
+/// and Hart, 1941), which a trend hardly inflates. This robust variant is the project's own: it subtracts the
+/// median difference, which is the trend, and takes a trimmed mean of absolute values instead of squares.
+fn noise(values: &[f64]) -> f64 {
+    let differences = sorted(values.windows(2).map(|pair| pair[1] - pair[0]));
+    let trend = percentile(&differences, 50.0).unwrap_or(0.0);
+    let deviations = sorted(differences.iter().map(|difference| (difference - trend).abs()));
+    let kept = deviations.len() - deviations.len().div_ceil(TRIMMED_ONE_IN);
+    mean(&deviations[..kept]) / TRIMMED_DIFFERENCE_PER_STD
 }
 
-impl<'a> Course<'a> {
-    fn of(figure: &'a Followed, steady: &[&'a Window], opening: usize) -> Option<Self> {
-        let measured =
-            steady.iter().filter_map(|&window| Some((window, (figure.of)(window)? * figure.worse)));
-        let (windows, values): (Vec<_>, Vec<_>) = measured.unzip();
-        let opening = Some(opening.min(values.len() / 2)).filter(|_| values.len() >= MIN_JUDGED_WINDOWS)?;
-        let start = Some(mean(&values[..opening])).filter(|start| start.is_normal())?;
-        Some(Self { figure, noise: noise(&values), windows, values, opening, start })
+/// Tests a series against the mean of its first windows.
+#[derive(Clone, Copy)]
+struct DriftTest<'a> {
+    series: &'a MetricSeries<'a>,
+    start_windows: usize,
+    /// The mean of those windows.
+    start: f64,
+    /// By how much the metric may get worse, in its unit.
+    allowed: f64,
+}
+
+/// Neighbouring windows that are clearly worse than the start.
+struct BadStretch {
+    last_window: usize,
+    mean: f64,
+}
+
+impl<'a> DriftTest<'a> {
+    /// A lasting change within the first windows would pass for part of the start, so the start ends before it.
+    fn new(series: &'a MetricSeries<'a>, start_windows: usize, max_drift: f64) -> Option<Self> {
+        let start_windows = start_windows.min(series.values.len() / 2);
+        let planned = Self::with_start(series, start_windows, max_drift)?;
+        let shorter = (1..start_windows).filter_map(|count| Self::with_start(series, count, max_drift));
+        let scored = shorter.filter_map(|test| Some((test.early_change_score(start_windows)?, test)));
+        let clearest = scored.max_by(|(a, _), (b, _)| a.total_cmp(b));
+        Some(clearest.map_or(planned, |(_, test)| test))
     }
 
-    fn allowed(&self, plan: &SoakPlan) -> f64 {
-        (plan.max_drift * self.start.abs()).max(self.figure.least)
+    /// `None` for a start of zero, from which no relative change is defined.
+    fn with_start(series: &'a MetricSeries<'a>, start_windows: usize, max_drift: f64) -> Option<Self> {
+        let start = mean(&series.values[..start_windows]);
+        if !start.is_normal() {
+            return None;
+        }
+        let allowed = (max_drift * start.abs()).max(series.tracked.min_change);
+        Some(Self { series, start_windows, start, allowed })
     }
 
-    /// A lasting fall within the opening would pass for part of the start, so the start ends before it.
-    fn before_an_early_fall(self, plan: &SoakPlan) -> Self {
-        let shortened = |opening: usize| Self {
-            opening,
-            start: mean(&self.values[..opening]),
-            windows: self.windows.clone(),
-            values: self.values.clone(),
-            ..self
-        };
-        let clearness = |early: &Self| {
-            let (later, allowed) = (&self.values[early.opening..], early.allowed(plan));
-            let (fall, margin) = (mean(later) - early.start, early.margin(later.len()));
-            let is_early = mean(&self.values[early.opening..self.opening]) - early.start > allowed / 2.0;
-            (is_early && early.start.is_normal() && fall > allowed.max(margin))
-                .then(|| fall * (early.opening as f64).sqrt())
-        };
-        let falls = (1..self.opening).map(shortened).filter_map(|early| Some((clearness(&early)?, early)));
-        falls.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(self, |(_, early)| early)
+    /// How clearly the metric got worse for good right after this start, and within the planned one; `None`
+    /// if it did not. The change is weighed by the root of the start's length, as a z-score would be.
+    fn early_change_score(&self, planned_start_windows: usize) -> Option<f64> {
+        let later = self.later_values();
+        let rest_of_planned_start = &self.series.values[self.start_windows..planned_start_windows];
+        if !self.is_bad(mean(rest_of_planned_start)) || !self.is_clearly_worse(later) {
+            return None;
+        }
+        Some((mean(later) - self.start) * (self.start_windows as f64).sqrt())
     }
 
-    /// Of the difference between the start and the mean of `count` later windows.
-    fn error(&self, count: usize) -> f64 {
-        self.noise * (1.0 / self.opening as f64 + 1.0 / count as f64).sqrt()
+    fn later_values(&self) -> &'a [f64] {
+        &self.series.values[self.start_windows..]
     }
 
-    /// Four standard errors, since many stretches and figures are tried, and more while the noise is known from few windows.
+    /// Of the difference between two independent means: the start, and that of `count` later windows.
+    fn standard_error(&self, count: usize) -> f64 {
+        self.series.noise * (1.0 / self.start_windows as f64 + 1.0 / count as f64).sqrt()
+    }
+
+    /// The least change in the mean of `count` windows that is not put down to noise.
     fn margin(&self, count: usize) -> f64 {
-        (4.0 + 24.0 / self.values.len() as f64) * self.error(count)
+        let correction = SMALL_SAMPLE_CORRECTION / self.series.values.len() as f64;
+        (MARGIN_STANDARD_ERRORS + correction) * self.standard_error(count)
     }
 
-    /// Stretches of two windows, four, eight and so on are tried: short ones find a step, and long ones a slide under noise.
-    fn trouble(&self, allowed: f64) -> Option<Incident> {
-        let later = &self.values[self.opening..];
-        let lengths = std::iter::successors(Some(2), |length| Some(2 * length))
-            .take_while(|&length| length <= later.len());
-        let stretches = lengths.flat_map(|length| later.windows(length).enumerate());
-        // A single bad window is a hiccup, so most of a stretch has to be bad too.
-        let clearly_worse = stretches.filter(|(_, stretch)| {
-            let bad = stretch.iter().filter(|&value| value - self.start > allowed / 2.0).count();
-            mean(stretch) - self.start > allowed.max(self.margin(stretch.len())) && 2 * bad > stretch.len()
-        });
-        let found: Vec<(usize, f64)> = clearly_worse
-            .map(|(from, stretch)| (self.opening + from + stretch.len(), mean(stretch)))
-            .collect();
-        let first_end = found.iter().map(|&(end, _)| end).min()?;
-        let worst = found.iter().map(|&(_, level)| level).fold(f64::MIN, f64::max);
+    fn is_clearly_worse(&self, values: &[f64]) -> bool {
+        mean(values) - self.start > self.allowed.max(self.margin(values.len()))
+    }
 
-        let is_ordinary = |value: &f64| value - self.start <= self.noise.max(allowed / 10.0);
-        let began = self.values[..first_end - 1].iter().rposition(is_ordinary).map_or(0, |last| last + 1);
-        let has_recovered =
-            self.values[self.values.len() - 2..].iter().all(|value| value - self.start <= allowed / 2.0);
-        let last_bad = self
-            .values
-            .iter()
-            .rposition(|value| value - self.start > allowed / 2.0)
-            .filter(|_| has_recovered);
-        let ended_s = last_bad.map(|last| self.windows[last].start_s + self.windows[last].duration_s);
+    fn is_bad(&self, value: f64) -> bool {
+        value - self.start > self.allowed / BAD_WINDOW_DIVISOR
+    }
 
-        let Followed { key, name, unit, worse, .. } = self.figure;
-        let (way, percent) =
-            (if *worse > 0.0 { "rose" } else { "fell" }, 100.0 * (worst / self.start - 1.0).abs());
-        let (from, to) = (number(Some(self.start.abs())), number(Some(worst.abs())));
-        let message = format!("{name} {way} by {percent:.0}%, from {from} to {to}{unit}.");
+    fn is_unchanged(&self, value: f64) -> bool {
+        value - self.start <= self.series.noise.max(self.allowed / UNCHANGED_WINDOW_DIVISOR)
+    }
+
+    /// Their lengths double: short stretches find a step, and long ones a slide under noise.
+    fn bad_stretches(&self) -> Vec<BadStretch> {
+        let later = self.later_values();
+        let mut found = Vec::new();
+        let mut length = MIN_STRETCH_WINDOWS;
+        while length <= later.len() {
+            for (offset, stretch) in later.windows(length).enumerate() {
+                // One outlier can carry a mean, so most of the windows must be bad too.
+                let bad_windows = stretch.iter().filter(|&&value| self.is_bad(value)).count();
+                if self.is_clearly_worse(stretch) && 2 * bad_windows > length {
+                    let last_window = self.start_windows + offset + length - 1;
+                    found.push(BadStretch { last_window, mean: mean(stretch) });
+                }
+            }
+            length *= 2;
+        }
+        found
+    }
+
+    fn incident(&self) -> Option<Incident> {
+        let MetricSeries { tracked, windows, values, .. } = self.series;
+        let stretches = self.bad_stretches();
+        let detected_at = stretches.iter().map(|stretch| stretch.last_window).min()?;
+        let worst = stretches.iter().map(|stretch| stretch.mean).fold(f64::MIN, f64::max);
+        let last_unchanged = values[..detected_at].iter().rposition(|&value| self.is_unchanged(value));
+        let began_s = windows[last_unchanged.map_or(0, |index| index + 1)].start_s;
+        let message = tracked.message(self.start, worst);
         Some(Incident {
-            figure: Some((*key).to_owned()),
-            ..Incident::new("drift", self.windows[began].start_s, ended_s, message)
+            figure: Some(tracked.metric.key()),
+            ..Incident::of_kind(IncidentKind::Drift, began_s, self.recovered_s(), message)
         })
     }
-}
 
-/// From the steps between neighbours, less their usual size and their largest few, so that neither
-/// a slide nor a jump passes for noise.
-fn noise(values: &[f64]) -> f64 {
-    let steps = sorted(values.windows(2).map(|pair| pair[1] - pair[0]));
-    let usual = percentile(&steps, 50.0).unwrap_or(0.0);
-    let surprises = sorted(steps.iter().map(|step| (step - usual).abs()));
-    // For normal noise, the mean of all but the largest tenth is 0.93 of a window's deviation.
-    mean(&surprises[..surprises.len() - surprises.len().div_ceil(10)]) / 0.93
-}
+    /// The end of the last bad window, if enough good ones follow it.
+    fn recovered_s(&self) -> Option<f64> {
+        let MetricSeries { windows, values, .. } = self.series;
+        let last_bad = values.iter().rposition(|&value| self.is_bad(value))?;
+        let good_windows = values.len() - 1 - last_bad;
+        (good_windows >= MIN_STRETCH_WINDOWS).then(|| windows[last_bad].end_s())
+    }
 
-/// Of the steady state where there is one, since a short run's start and end weigh more than a soak's.
-pub(crate) fn baseline_figures(point: &PointSummary) -> BTreeMap<String, f64> {
-    let steady = point
-        .steady
-        .as_ref()
-        .filter(|steady| steady.rates.output_tokens_per_s.is_some() && steady.latencies.ttft_ms.is_some());
-    let (rates, latencies): (Rates, Latencies) =
-        steady.map_or((point.rates, point.latencies), |steady| (steady.rates, steady.latencies));
-    let figures = [
-        ("output_tokens_per_s", rates.output_tokens_per_s),
-        ("ttft_p50_ms", latencies.ttft_ms.map(|ttft| ttft.p50)),
-        ("ttft_p95_ms", latencies.ttft_ms.map(|ttft| ttft.p95)),
-        ("tpot_p50_ms", latencies.tpot_ms.map(|tpot| tpot.p50)),
-        ("acceptance_length", point.spec_decode.as_ref().and_then(|spec| spec.acceptance_length)),
-    ];
-    figures.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
-}
-
-pub(super) fn distances(baseline: &SoakBaseline, point: &PointSummary) -> Vec<BaselineDelta> {
-    let own = baseline_figures(point);
-    let distance = |(figure, &baseline): (&String, &f64)| {
-        let soak = own.get(figure).copied();
-        BaselineDelta {
-            figure: figure.clone(),
-            baseline,
-            soak,
-            change: soak.and_then(|soak| ratio(soak - baseline, baseline)),
+    fn drift(&self, has_incident: bool) -> Drift {
+        let values = &self.series.values;
+        let end = mean(&values[values.len() - self.start_windows..]);
+        let unsettled_margin = UNSETTLED_STANDARD_ERRORS * self.standard_error(self.start_windows);
+        let ends_worse = end - self.start > self.allowed.max(unsettled_margin);
+        Drift {
+            figure: self.series.tracked.metric.key(),
+            start: self.start.abs(),
+            end: end.abs(),
+            change: end / self.start - 1.0,
+            detectable: self.margin(self.start_windows) / self.start.abs(),
+            is_unsettled: ends_worse && !has_incident,
         }
-    };
-    baseline.metrics.iter().map(distance).collect()
+    }
 }

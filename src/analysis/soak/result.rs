@@ -14,9 +14,9 @@ pub struct SoakResult {
     pub elapsed_s: f64,
     /// How many windows were steady enough to judge drift by.
     pub judged_windows: u64,
-    /// In the order in which they began. Any one fails the soak.
+    /// The incidents, in the order in which they began. Any one fails the soak.
     pub troubles: Vec<Incident>,
-    /// For each figure that could be followed.
+    /// For each metric that enough steady windows had.
     pub drift: Vec<Drift>,
     pub gaps: Vec<Gap>,
     /// Empty without `--baseline`.
@@ -37,42 +37,80 @@ pub enum SoakVerdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Incident {
-    /// `drift`, `stall`, `error_burst`, `restart` or `slo`.
+    /// `drift`, `stall`, `error_burst`, `restart`, `suspect_output` or `slo`.
     pub kind: String,
-    /// The figure that drifted, or the target that was missed.
+    /// The metric that drifted, or the target that was missed.
     pub figure: Option<String>,
     /// Absent for a target that no single window missed.
     pub began_s: Option<f64>,
-    /// Absent if it lasted.
+    /// Absent if it lasted to the end.
     pub ended_s: Option<f64>,
     pub message: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum IncidentKind {
+    Drift,
+    Stall,
+    Restart,
+    ErrorBurst,
+    SuspectOutput,
+    /// A missed target.
+    Slo,
+}
+
+impl IncidentKind {
+    /// As `Incident::kind` has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drift => "drift",
+            Self::Stall => "stall",
+            Self::Restart => "restart",
+            Self::ErrorBurst => "error_burst",
+            Self::SuspectOutput => "suspect_output",
+            Self::Slo => "slo",
+        }
+    }
+}
+
 impl Incident {
+    pub(crate) fn of_kind(kind: IncidentKind, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
+        Self::new(kind.name(), began_s, ended_s, message)
+    }
+
+    /// `kind` is the name of an `IncidentKind`.
     pub(crate) fn new(kind: &str, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
         Self { kind: kind.to_owned(), figure: None, began_s: Some(began_s), ended_s, message }
     }
 
+    pub(crate) fn is(&self, kind: IncidentKind) -> bool {
+        self.kind == kind.name()
+    }
+
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        let is_before =
-            |a: &Self, b: &Self| a.ended_s.zip(b.began_s).is_some_and(|(ended_s, began_s)| ended_s < began_s);
-        !is_before(self, other) && !is_before(other, self)
+        !self.ends_before(other) && !other.ends_before(self)
+    }
+
+    fn ends_before(&self, other: &Self) -> bool {
+        self.ended_s.zip(other.began_s).is_some_and(|(ended_s, began_s)| ended_s < began_s)
     }
 }
 
-/// How a figure moved.
+/// How a metric moved during a soak.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Drift {
+    /// The metric's key, such as `ttft_p50_ms`.
     pub figure: String,
-    /// The means of the first steady windows and of as many last ones.
+    /// The mean of the first steady windows.
     pub start: f64,
+    /// The mean of as many last ones.
     pub end: f64,
     /// end / start - 1.
     pub change: f64,
     /// The least such change that would have stood out from the windows' noise.
     pub detectable: f64,
-    /// Whether it ended past `--max-drift` without standing out.
+    /// Whether it ended past `--max-drift` without standing out from the noise.
     pub is_unsettled: bool,
 }
 
@@ -85,10 +123,11 @@ pub struct Gap {
     pub length_s: Option<f64>,
 }
 
-/// A figure of the soak beside that of the short run.
+/// A metric of the soak beside that of the short run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BaselineDelta {
+    /// The metric's key, such as `ttft_p50_ms`.
     pub figure: String,
     pub baseline: f64,
     pub soak: Option<f64>,

@@ -1,8 +1,5 @@
-//! Situations with a known right answer, on made-up timestamps.
+//! Tests that have no one module of the analysis as their subject.
 
-mod counters;
-mod curves;
-mod run;
-mod slos;
-mod soaks;
+mod findings;
+mod vllm_export;
 mod workloads;

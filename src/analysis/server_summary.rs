@@ -1,11 +1,11 @@
-//! The summary's figures that come from the server and its machine, for a point or a window.
+//! The parts of the summary that come from the server and its machine, for a point or a window.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 /// Speculative decoding, over N steps that drafted D tokens and accepted A of them.
-/// A figure that the source lacks is absent.
+/// What the source lacks is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SpecDecode {
@@ -21,9 +21,9 @@ pub struct SpecDecode {
     pub per_position: Option<Vec<f64>>,
     pub drafted_per_s: Option<f64>,
     pub accepted_per_s: Option<f64>,
-    /// How many replies a point's figures come from, if they come from replies alone.
+    /// How many replies a point's counts come from, if they come from replies alone.
     pub replies: Option<u64>,
-    /// By the dataset's category, where replies carry their own figures.
+    /// By the dataset's category, where replies carry their own counts.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub by_category: BTreeMap<String, SpecDecode>,
 }
@@ -52,7 +52,7 @@ pub struct Level {
     pub max: f64,
 }
 
-/// What the server's machine used. GPU figures are over all the GPUs in use.
+/// What the server's machine used. GPU metrics are over all the GPUs in use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Resources {

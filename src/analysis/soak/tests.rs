@@ -1,19 +1,24 @@
 //! Soaks of five minutes in windows of 15 s, with four workers whose requests take about a second.
 
+use std::ffi::OsString;
+
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use crate::analysis::{SoakResult, SoakVerdict, Window};
+use super::{SoakResult, SoakVerdict, bursts, drifts, misses};
+use crate::analysis::{ANALYSIS_VERSION, Rates, Severity, Summary, Window, analyse};
+use crate::flags;
 use crate::model::plan::GoalKind;
-use crate::model::record::{Reading, Series, When};
+use crate::model::record::{Event, Reading, Record, RunInfo, Sample, Series, StopReason, When};
 use crate::testing::*;
 
 const LENGTH_MS: u64 = 300_000;
 
 fn soak_plan() -> RunInfo {
-    let flags = ["--base-url=h", "--concurrency=4", "--max-seconds=5m", "--window=15s"].map(OsString::from);
+    let arguments =
+        ["--base-url=h", "--concurrency=4", "--max-seconds=5m", "--window=15s"].map(OsString::from);
     RunInfo {
-        plan: crate::flags::resolve(crate::flags::parse_as(GoalKind::Soak, &flags).unwrap()).unwrap().plan,
+        plan: flags::resolve(flags::parse_as(GoalKind::Soak, &arguments).unwrap()).unwrap().plan,
         ..RunInfo::default()
     }
 }
@@ -35,7 +40,9 @@ fn load(length_ms: u64, mut change: impl FnMut(Record, f64) -> Record) -> Vec<Re
 }
 
 fn at_speed(speed: f64, mut record: Record) -> Record {
-    record.chunk_after_us.iter_mut().for_each(|after_us| *after_us = (*after_us as f64 / speed) as u64);
+    for after_us in &mut record.chunk_after_us {
+        *after_us = (*after_us as f64 / speed) as u64;
+    }
     Record { end_us: record.sent_us + record.chunk_after_us[9], ..record }
 }
 
@@ -44,7 +51,11 @@ fn readings(at: impl Fn(f64) -> Vec<(&'static str, f64)>) -> Vec<Sample> {
     let sample = |second: u64| Sample {
         point: "out256-c4".into(),
         attempt: 1,
-        when: [When::Before, When::During, When::After][usize::from(second > 0) + usize::from(second > 300)],
+        when: match second {
+            0 => When::Before,
+            1..=300 => When::During,
+            _ => When::After,
+        },
         at_us: second * 1_000_000,
         source: "metrics".into(),
         reading: Reading::of(
@@ -62,8 +73,8 @@ fn result(change: impl FnMut(Record, f64) -> Record) -> SoakResult {
     soaked(load(LENGTH_MS, change), Vec::new()).soak.unwrap()
 }
 
-/// Each trouble's kind or figure, and the second in which it began.
-fn troubles(soak: &SoakResult) -> Vec<(&str, u64)> {
+/// Each incident's metric, target or kind, and the second in which it began.
+fn incidents(soak: &SoakResult) -> Vec<(&str, u64)> {
     assert_eq!(soak.verdict == SoakVerdict::Fail, !soak.troubles.is_empty());
     soak.troubles
         .iter()
@@ -75,11 +86,10 @@ fn troubles(soak: &SoakResult) -> Vec<(&str, u64)> {
 fn a_steady_soak_passes_without_a_warning() {
     let summary = soaked(load(LENGTH_MS, |record, _| record), Vec::new());
     let soak = summary.soak.as_ref().unwrap();
-    assert_eq!(
-        (soak.verdict, soak.judged_windows, summary.points[0].windows.len()),
-        (SoakVerdict::Pass, 19, 20)
-    );
-    assert!(summary.findings.iter().all(|finding| finding.severity == analysis::Severity::Note));
+    assert_eq!(soak.verdict, SoakVerdict::Pass);
+    assert_eq!(soak.judged_windows, 19);
+    assert_eq!(summary.points[0].windows.len(), 20);
+    assert!(summary.findings.iter().all(|finding| finding.severity == Severity::Note));
 }
 
 #[test]
@@ -88,8 +98,8 @@ fn a_slide_fails_from_when_it_began_and_a_small_one_passes() {
         result(|record, at_s| at_speed(1.0 - loss * ((at_s - 150.0) / 60.0).clamp(0.0, 1.0), record))
     };
     let soak = sliding(0.2);
-    assert!(troubles(&soak).contains(&("output_tokens_per_s", 150)), "{soak:?}");
-    assert!(soak.troubles.iter().any(|trouble| trouble.message.starts_with("Output fell by 20%")));
+    assert!(incidents(&soak).contains(&("output_tokens_per_s", 150)), "{soak:?}");
+    assert!(soak.troubles.iter().any(|incident| incident.message.starts_with("Output fell by 20%")));
     assert_eq!(sliding(0.07).verdict, SoakVerdict::Pass);
 }
 
@@ -97,7 +107,8 @@ fn a_slide_fails_from_when_it_began_and_a_small_one_passes() {
 fn a_slide_over_the_whole_soak_and_a_dip_in_its_middle_both_fail() {
     assert_eq!(result(|record, at_s| at_speed(1.0 - 0.2 * at_s / 300.0, record)).verdict, SoakVerdict::Fail);
     let dip = result(|record, at_s| at_speed(if (120.0..180.0).contains(&at_s) { 0.7 } else { 1.0 }, record));
-    assert_eq!((dip.troubles[0].began_s, dip.troubles[0].ended_s), (Some(120.0), Some(180.0)));
+    assert_eq!(dip.troubles[0].began_s, Some(120.0));
+    assert_eq!(dip.troubles[0].ended_s, Some(180.0));
 }
 
 #[test]
@@ -112,18 +123,18 @@ fn acceptance_that_decays_and_memory_that_grows_fail() {
         ]
     };
     let summary = soaked(load(LENGTH_MS, |record, _| record), readings(decayed));
-    assert_eq!(troubles(summary.soak.as_ref().unwrap()), [("acceptance_length", 150)]);
+    assert_eq!(incidents(summary.soak.as_ref().unwrap()), [("acceptance_length", 150)]);
     assert!(codes(&summary.points[0]).contains(&"acceptance_falls"));
 
     let leaking = readings(|at_s| vec![("process_tree_pss_bytes", 4e9 + 1e7 * (at_s - 90.0).max(0.0))]);
     assert_eq!(
-        troubles(&soaked(load(LENGTH_MS, |record, _| record), leaking).soak.unwrap()),
+        incidents(&soaked(load(LENGTH_MS, |record, _| record), leaking).soak.unwrap()),
         [("server_memory_gib", 90)]
     );
 }
 
 #[test]
-fn a_stall_is_one_trouble_with_its_own_time() {
+fn a_stall_is_one_incident_with_its_own_time() {
     let held_up = |record: Record, at_s: f64| match at_s {
         100.0..101.0 => OkRequest {
             worker: record.worker,
@@ -135,11 +146,11 @@ fn a_stall_is_one_trouble_with_its_own_time() {
         .record(),
         _ => record,
     };
-    assert_eq!(troubles(&result(held_up)), [("stall", 101)]);
+    assert_eq!(incidents(&result(held_up)), [("stall", 101)]);
 }
 
 #[test]
-fn a_restart_is_one_trouble_although_it_also_fails_requests() {
+fn a_restart_is_one_incident_although_it_also_fails_requests() {
     let records = load(LENGTH_MS, |record, _| record).into_iter().filter_map(|record| {
         match record.sent_us / 1_000_000 {
             200 => Some(failed(
@@ -159,15 +170,14 @@ fn a_restart_is_one_trouble_although_it_also_fails_requests() {
         )]
     });
     for samples in [counter, Vec::new()] {
-        assert_eq!(troubles(&soaked(records.clone(), samples).soak.unwrap()), [("restart", 201)]);
+        assert_eq!(incidents(&soaked(records.clone(), samples).soak.unwrap()), [("restart", 201)]);
     }
     let gone =
         soaked(records.into_iter().filter(|record| record.sent_us < 210_000_000).collect(), Vec::new());
     let soak = gone.soak.unwrap();
-    assert_eq!(
-        (troubles(&soak), soak.troubles[0].ended_s, soak.elapsed_s),
-        (vec![("restart", 201)], None, 300.0)
-    );
+    assert_eq!(incidents(&soak), [("restart", 201)]);
+    assert_eq!(soak.troubles[0].ended_s, None);
+    assert_eq!(soak.elapsed_s, 300.0);
 }
 
 #[test]
@@ -177,50 +187,70 @@ fn steady_errors_miss_the_default_slo_and_a_burst_is_told_apart() {
         count += 1;
         if count % 16 == 0 { failed("http_5xx", record) } else { record }
     });
-    assert_eq!(troubles(&constant), [("success>=99%", 0)]);
+    assert_eq!(incidents(&constant), [("success>=99%", 0)]);
     let burst =
         result(|record, at_s| if (61.0..63.0).contains(&at_s) { failed("http_5xx", record) } else { record });
-    assert_eq!(troubles(&burst), [("error_burst", 60)]);
+    assert_eq!(incidents(&burst), [("error_burst", 60)]);
 }
 
-/// How many of 1,000 soaks have a trouble, if speed varies by `noise` from window to window, slides
-/// by `loss` from start to end, and one request in 200 fails.
-fn alarms(windows: u32, noise: f64, loss: f64) -> usize {
+#[derive(Clone, Copy, Debug)]
+struct NoisySoak {
+    windows: u32,
+    /// The standard deviation of a window's speed, as a share of it.
+    noise: f64,
+    /// The share of its speed that it loses, evenly from start to end.
+    loss: f64,
+}
+
+/// How many of 1,000 such soaks have an incident, if one request in 200 fails.
+fn alarms(NoisySoak { windows, noise, loss }: NoisySoak) -> usize {
     let plan = soak_plan().plan.goal.soak().unwrap().clone();
-    let has_trouble = |&seed: &u64| {
+    let has_incident = |&seed: &u64| {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let window = |index: u32| {
+        let mut all = Vec::new();
+        for index in 0..windows {
+            // The sum of twelve uniform numbers is nearly normal (Irwin-Hall).
             let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
             let speed = (1.0 + noise * normal) * (1.0 - loss * (f64::from(index) + 0.5) / f64::from(windows));
             let failed = (0..60).filter(|_| random.random_ratio(1, 200)).count() as u64;
-            let rates = analysis::Rates { output_tokens_per_s: Some(100.0 * speed), ..Default::default() };
-            Window { ok: 60 - failed, failed, rates, ..Window::live(15.0 * f64::from(index), 15.0, 0, None) }
-        };
-        let all: Vec<Window> = (0..windows).map(window).collect();
-        let (_, drifts) =
-            analysis::drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
-        !drifts.is_empty() || !analysis::bursts(&all).is_empty()
+            let rates = Rates { output_tokens_per_s: Some(100.0 * speed), ..Default::default() };
+            let empty = Window::live(15.0 * f64::from(index), 15.0, 0, None);
+            all.push(Window { ok: 60 - failed, failed, rates, ..empty });
+        }
+        let (_, drift_incidents) =
+            drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
+        !drift_incidents.is_empty() || !bursts(&all).is_empty()
     };
-    (0..1000).filter(has_trouble).count()
+    (0..1000).filter(has_incident).count()
 }
 
 /// The manual states these rates.
 #[test]
 fn noise_alone_seldom_fails_a_soak_and_does_not_hide_a_slide() {
-    let rates = [(20, 0.03), (20, 0.1), (60, 0.03), (60, 0.1)]
-        .map(|(windows, noise)| [0.0, 0.2].map(|loss| alarms(windows, noise, loss)));
-    println!("{rates:?}");
-    assert!(
-        rates.iter().all(|[steady, _]| *steady <= 10) && rates[0][1] >= 950 && rates[2][1] >= 990,
-        "{rates:?}"
-    );
+    let counted_alarms = |soak: NoisySoak| {
+        let count = alarms(soak);
+        println!("{soak:?}: {count} of 1000");
+        count
+    };
+    for windows in [20, 60] {
+        for noise in [0.03, 0.1] {
+            assert!(counted_alarms(NoisySoak { windows, noise, loss: 0.0 }) <= 10);
+        }
+    }
+    assert!(counted_alarms(NoisySoak { windows: 20, noise: 0.03, loss: 0.2 }) >= 950);
+    assert!(counted_alarms(NoisySoak { windows: 60, noise: 0.03, loss: 0.2 }) >= 990);
+    // Under this much noise a slide often passes, so these two are only printed.
+    for windows in [20, 60] {
+        counted_alarms(NoisySoak { windows, noise: 0.1, loss: 0.2 });
+    }
 }
 
 #[test]
 fn windows_too_noisy_to_show_drift_give_no_verdict() {
     let speeds = [0.5, 1.5, 0.9, 1.2, 0.6, 1.4, 1.0];
     let soak = result(|record, at_s| at_speed(speeds[at_s as usize / 15 % 7], record));
-    assert!(soak.verdict == SoakVerdict::Undecided && soak.reason.unwrap().contains("vary too much"));
+    assert_eq!(soak.verdict, SoakVerdict::Undecided);
+    assert!(soak.reason.unwrap().contains("vary too much"));
 }
 
 #[test]
@@ -237,18 +267,20 @@ fn a_long_prompt_explains_only_the_silence_that_it_takes() {
         _ if at_s % 10.0 == 5.0 => Record { input_tokens: Some(20_000), ..record },
         _ => record,
     };
-    assert_eq!(troubles(&result(with_long_prompts)), [("stall", 101)]);
+    assert_eq!(incidents(&result(with_long_prompts)), [("stall", 101)]);
 }
 
 #[test]
 fn too_few_windows_give_no_verdict() {
     let short = sweep(&soak_plan(), vec![(load(45_000, |record, _| record), Some(45_000))]).soak.unwrap();
-    assert!(short.verdict == SoakVerdict::Undecided && short.reason.unwrap().contains("there were 2"));
+    assert_eq!(short.verdict, SoakVerdict::Undecided);
+    assert!(short.reason.unwrap().contains("there were 2"));
 }
 
 #[test]
 fn a_resumed_soak_is_one_point_with_its_gap_marked_and_left_out() {
-    let (run, point) = (soak_plan(), || "out256-c4".to_owned());
+    let run = soak_plan();
+    let point = || "out256-c4".to_owned();
     let anchor = |time: &str| Event::Anchor { utc: format!("2026-01-02T{time}Z") };
     let events = [
         anchor("03:00:00"),
@@ -264,26 +296,35 @@ fn a_resumed_soak_is_one_point_with_its_gap_marked_and_left_out() {
             records: None,
         },
     ];
-    let sitting =
+    let attempt_records =
         |attempt, length_ms| load(length_ms, |record, _| Record { point: point(), attempt, ..record });
     let samples = readings(|at_s| vec![("vllm:generation_tokens_total", 40.0 * at_s)]);
     let samples = samples[..100]
         .iter()
         .cloned()
         .chain(samples[..200].iter().map(|sample| Sample { attempt: 2, ..sample.clone() }));
-    let saved =
-        Saved { records: [sitting(1, 100_000), sitting(2, 200_000)].concat(), samples: samples.collect() };
-    let summary = analysis::analyse(&run, &events, &saved, analysis::ANALYSIS_VERSION).unwrap().summary;
-    let (soak, point) = (summary.soak.unwrap(), &summary.points[0]);
-    assert_eq!((soak.verdict, point.requests.ok, point.duration_s), (SoakVerdict::Pass, 1200, Some(301.5)));
-    assert_eq!((soak.gaps[0].at_s, soak.gaps[0].length_s), (100.75, Some(3499.25)));
+    let saved = Saved {
+        records: [attempt_records(1, 100_000), attempt_records(2, 200_000)].concat(),
+        samples: samples.collect(),
+    };
+    let summary = analyse(&run, &events, &saved, ANALYSIS_VERSION).unwrap().summary;
+    let soak = summary.soak.unwrap();
+    let point = &summary.points[0];
+    assert_eq!(soak.verdict, SoakVerdict::Pass);
+    assert_eq!(point.requests.ok, 1200);
+    assert_eq!(point.duration_s, Some(301.5));
+    assert_eq!(soak.gaps[0].at_s, 100.75);
+    assert_eq!(soak.gaps[0].length_s, Some(3499.25));
 }
 
 #[test]
 fn a_lasting_fall_within_the_first_windows_fails_at_its_true_size() {
     let soak = result(|record, at_s| at_speed(if at_s < 30.0 { 1.0 } else { 0.77 }, record));
-    assert!(troubles(&soak).contains(&("output_tokens_per_s", 30)), "{soak:?}");
-    assert!(soak.troubles.iter().any(|trouble| trouble.message.starts_with("Output fell by 2")), "{soak:?}");
+    assert!(incidents(&soak).contains(&("output_tokens_per_s", 30)), "{soak:?}");
+    assert!(
+        soak.troubles.iter().any(|incident| incident.message.starts_with("Output fell by 2")),
+        "{soak:?}"
+    );
 }
 
 #[test]
@@ -293,11 +334,27 @@ fn replies_that_are_corrupt_all_along_fail_and_a_rare_one_does_not() {
         result(|record, _| {
             sent += 1;
             Record {
-                suspects: (sent % every == 0).then(|| "degenerate".into()).into_iter().collect(),
+                suspects: if sent % every == 0 { vec!["degenerate".into()] } else { Vec::new() },
                 ..record
             }
         })
     };
-    assert_eq!(troubles(&one_in(1)), [("suspect", 15)]);
+    assert_eq!(incidents(&one_in(1)), [("suspect", 15)]);
     assert_eq!(one_in(50).verdict, SoakVerdict::Pass);
+}
+
+#[test]
+fn a_window_approximates_the_slos_that_it_cannot_judge() {
+    let summary = soaked(load(LENGTH_MS, |record, _| record), Vec::new());
+    let mut window = summary.points[0].windows[5].clone();
+    window.failed = 1;
+    window.latencies.ttft_ms.as_mut().unwrap().max = 900.0;
+    let is_missed = |slo: &str| misses(&window, &slo.parse().unwrap());
+    assert!(is_missed("failed<=100"));
+    assert!(is_missed("harmony<=100"));
+    assert!(!is_missed("ttft_p99<=200ms"));
+    assert!(is_missed("ttft_p99.1<=200ms"));
+    assert!(!is_missed("goodput_per_s>=4"));
+    assert!(is_missed("goodput_per_s>=5"));
+    assert!(!is_missed("acceptance_length>=2"));
 }

@@ -1,6 +1,6 @@
 //! The arithmetic of a whole point.
 
-use crate::model::record::Phase;
+use crate::model::record::{Outcome, Phase, Record};
 use crate::testing::*;
 
 fn near(found: Option<f64>, expected: f64) -> bool {
@@ -17,10 +17,15 @@ fn tokens_of_cut_off_requests_count_and_their_latencies_do_not() {
     });
     let point =
         sweep(&planned("--concurrency 4"), vec![(whole.chain(cut).collect(), Some(3000))]).points.remove(0);
-    assert_eq!((point.duration_s, point.rates.output_tokens_per_s), (Some(3.0), Some(400.0)));
-    assert_eq!((point.requests.ok, point.requests.cut_off, point.requests.failed), (4, 4, 0));
-    assert_eq!((point.success_rate, point.mean_in_flight), (Some(1.0), Some(4.0)));
-    assert_eq!((point.latencies.e2e_ms.unwrap().n, point.latencies.e2e_ms.unwrap().min), (4, 2000.0));
+    assert_eq!(point.duration_s, Some(3.0));
+    assert_eq!(point.rates.output_tokens_per_s, Some(400.0));
+    assert_eq!(point.requests.ok, 4);
+    assert_eq!(point.requests.cut_off, 4);
+    assert_eq!(point.requests.failed, 0);
+    assert_eq!(point.success_rate, Some(1.0));
+    assert_eq!(point.mean_in_flight, Some(4.0));
+    assert_eq!(point.latencies.e2e_ms.unwrap().n, 4);
+    assert_eq!(point.latencies.e2e_ms.unwrap().min, 2000.0);
     assert!(codes(&point).contains(&"censored_latency"));
 }
 
@@ -32,21 +37,25 @@ fn a_cut_off_request_without_output_delivered_nothing() {
         ..OkRequest { worker: 0, sent_ms: 0, ttft_ms: 0, tpot_ms: 0, tokens: 0 }.record()
     };
     let point = figures(&planned(""), vec![silent]);
-    assert_eq!((point.input_tokens, point.success_rate, medians(&point)), (0, None, [None; 4]));
+    assert_eq!(point.input_tokens, 0);
+    assert_eq!(point.success_rate, None);
+    assert_eq!(medians(&point), [None; 4]);
 }
 
 #[test]
 fn success_is_out_of_the_requests_that_ended() {
     let mut records =
         ClosedLoop { workers: 1, each: 163, stagger_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 }.records();
-    records[153..].iter_mut().for_each(|record| *record = failed("http_5xx", record.clone()));
+    for record in &mut records[153..] {
+        *record = failed("http_5xx", record.clone());
+    }
     let point =
         sweep(&planned("--num-prompts 500 --max-seconds 16"), vec![(records, Some(16_250))]).points.remove(0);
-    assert!(point.hit_time_cap && near(point.success_rate, 153.0 / 163.0));
-    assert_eq!(
-        (point.requests.sent, point.output_tokens, point.latencies.ttft_ms.unwrap().n),
-        (163, 1530, 153)
-    );
+    assert!(point.hit_time_cap);
+    assert!(near(point.success_rate, 153.0 / 163.0));
+    assert_eq!(point.requests.sent, 163);
+    assert_eq!(point.output_tokens, 1530);
+    assert_eq!(point.latencies.ttft_ms.unwrap().n, 153);
 }
 
 #[test]
@@ -62,17 +71,17 @@ fn the_steady_state_leaves_out_the_first_wave() {
     let run = planned("--concurrency 8");
     let point = figures(&run, first.iter().cloned().chain(later).collect());
     let steady = point.steady.as_ref().unwrap();
-    assert_eq!((steady.duration_s, steady.latencies.ttft_ms.unwrap().max), (0.8, 100.0));
+    assert_eq!(steady.duration_s, 0.8);
+    assert_eq!(steady.latencies.ttft_ms.unwrap().max, 100.0);
     assert_eq!(point.latencies.ttft_ms.unwrap().max, 1000.0);
     // Four waves of 88 tokens and 8 requests. What ended as the span began belongs to the first wave.
-    assert!(
-        near(steady.rates.output_tokens_per_s, 440.0) && near(steady.rates.requests_per_s, 40.0),
-        "{steady:?}"
-    );
+    assert!(near(steady.rates.output_tokens_per_s, 440.0), "{steady:?}");
+    assert!(near(steady.rates.requests_per_s, 40.0), "{steady:?}");
     assert!(!codes(&point).contains(&"single_wave"));
 
     let single = figures(&run, first);
-    assert_eq!((&single.steady, codes(&single)), (&None, vec!["single_wave"]));
+    assert_eq!(single.steady, None);
+    assert_eq!(codes(&single), ["single_wave"]);
 }
 
 #[test]
@@ -84,20 +93,21 @@ fn a_sliver_of_steady_state_gives_no_rate() {
         OkRequest { worker: 1, sent_ms: 1002, ttft_ms: 10, tpot_ms: 10, tokens: 100 }.record(),
     ];
     let steady = figures(&planned("--concurrency 2"), records).steady.unwrap();
-    assert_eq!((steady.rates.output_tokens_per_s, steady.latencies.ttft_ms.unwrap().n), (None, 2));
+    assert_eq!(steady.rates.output_tokens_per_s, None);
+    assert_eq!(steady.latencies.ttft_ms.unwrap().n, 2);
 }
 
 #[test]
 fn rounds_add_up_without_the_pauses_between_them() {
-    let round = |round, start, ttft| {
-        (0..2).map(move |worker| Record {
-            round,
-            ..OkRequest { worker, sent_ms: start, ttft_ms: ttft, tpot_ms: 10, tokens: 51 }.record()
-        })
+    let round = |round, request: OkRequest| {
+        (0..2).map(move |worker| Record { round, ..OkRequest { worker, ..request }.record() })
     };
-    let records = round(1, 0, 500).chain(round(2, 5000, 1500)).collect();
+    let first = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 500, tpot_ms: 10, tokens: 51 };
+    let second = OkRequest { sent_ms: 5000, ttft_ms: 1500, ..first };
+    let records = round(1, first).chain(round(2, second)).collect();
     let point = figures(&planned("--concurrency 2 --num-prompts 2 --rounds 2"), records);
-    assert_eq!((point.duration_s, point.rates.output_tokens_per_s), (Some(3.0), Some(68.0)));
+    assert_eq!(point.duration_s, Some(3.0));
+    assert_eq!(point.rates.output_tokens_per_s, Some(68.0));
     let rounds: Vec<_> = point
         .rounds
         .iter()
@@ -127,7 +137,7 @@ fn windows_hold_tokens_by_arrival_and_requests_by_their_end() {
 }
 
 #[test]
-fn warm_ups_and_earlier_attempts_are_in_no_figure() {
+fn warm_ups_and_earlier_attempts_are_in_no_metric() {
     let slow = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 900, tpot_ms: 10, tokens: 10 }.record();
     let records = vec![
         Record { phase: Phase::Warmup, ..slow.clone() },
@@ -135,22 +145,14 @@ fn warm_ups_and_earlier_attempts_are_in_no_figure() {
         OkRequest { worker: 0, sent_ms: 1000, ttft_ms: 10, tpot_ms: 10, tokens: 10 }.record(),
     ];
     let point = figures(&planned(""), records);
-    assert_eq!((point.requests.sent, point.duration_s), (1, Some(0.1)));
+    assert_eq!(point.requests.sent, 1);
+    assert_eq!(point.duration_s, Some(0.1));
 }
 
 #[test]
-fn a_point_without_requests_has_no_figures() {
+fn a_point_without_requests_has_no_metrics() {
     let point = figures(&planned(""), Vec::new());
-    assert_eq!((point.duration_s, point.rates.output_tokens_per_s, point.mean_in_flight), (None, None, None));
-}
-
-#[test]
-fn a_sweep_with_a_missing_point_is_partial() {
-    let (run, point) = (planned("--concurrency 1,2"), || {
-        (
-            ClosedLoop { workers: 1, each: 2, stagger_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 }.records(),
-            None,
-        )
-    });
-    assert!(sweep(&run, vec![point()]).partial && !sweep(&run, vec![point(), point()]).partial);
+    assert_eq!(point.duration_s, None);
+    assert_eq!(point.rates.output_tokens_per_s, None);
+    assert_eq!(point.mean_in_flight, None);
 }

@@ -1,0 +1,224 @@
+//! Turns a point's tally into its summary.
+
+#[cfg(test)]
+mod tests;
+
+use super::acceptance::AcceptanceSources;
+use super::outline::Span;
+use super::signal_tally::SignalTally;
+use super::stats::ratio;
+use super::tally::{RoundTally, SpanTally, Tally};
+use super::timing::{Timing, latencies};
+use super::{
+    ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, ServerLog, ServerState, Steady,
+    Window,
+};
+use crate::base::clock::seconds;
+use crate::engine;
+use crate::model::record::{RunInfo, StopReason};
+
+/// The findings are left for the caller to add.
+pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
+    // Sorted in place, twice, since a soak has millions of timings.
+    tally.timings.sort_unstable_by_key(|timing| timing.end_us);
+    let windows = windows(tally);
+    tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
+    tally.evidence.weigh_overlap(&tally.timings, tally.spans.point.load);
+
+    let mut summary = common_summary(tally, run, windows);
+    let judged_timings = tally.workload.timings_from_schedule().unwrap_or(&tally.timings);
+    summary.slo = tally.slos.result(&summary, judged_timings);
+    tally.workload.added_to(summary, &tally.spans, run)
+}
+
+/// What every point has, whatever its SLOs and its workload.
+fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSummary {
+    let Tally { spans, evidence, timeline, .. } = tally;
+    let requests = requests(tally);
+    let input_tokens = sum_over_rounds(tally, |round| round.input_tokens);
+    let output_tokens = sum_over_rounds(tally, |round| round.output_tokens);
+    let duration_us = sum_over_rounds(tally, |round| round.span.length_us());
+    let duration_s = (requests.sent > 0).then(|| seconds(duration_us));
+    let latencies = latencies(tally.timings.iter());
+    let parses_replies = run.plan.protocol.capabilities().parses_replies;
+    let hides_errors = engine::named(&run.server.engine).is_some_and(|engine| engine.hides_harmony_errors);
+    PointSummary {
+        id: spans.point.id.clone(),
+        concurrency: spans.point.concurrency(),
+        rate: spans.point.stored_load().rate,
+        trace_speed: spans.point.stored_load().trace_speed,
+        repeat: spans.point.repeat,
+        workload: spans.point.workload,
+        duration_s,
+        stop_reason: spans.stop_reason,
+        hit_time_cap: spans.stop_reason == StopReason::MaxSeconds,
+        mean_in_flight: ratio(tally.busy_us as f64, duration_us as f64),
+        requests,
+        success_rate: ratio(requests.ok as f64, (requests.ok + requests.failed) as f64),
+        failures: evidence.failures.counts(),
+        harmony: parses_replies.then(|| evidence.harmony.counts()),
+        harmony_is_lower_bound: parses_replies && hides_errors && run.server.serves_gpt_oss(),
+        suspects: evidence.suspects.counts(),
+        input_tokens,
+        output_tokens,
+        estimated_share: ratio(evidence.estimated_tokens as f64, output_tokens as f64),
+        rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, duration_us),
+        latencies,
+        chunk_gap_ms: tally.itl.distribution(),
+        steady: steady(tally, &latencies),
+        rounds: if run.plan.rounds.is_some() { rounds(tally) } else { Vec::new() },
+        windows,
+        client: client_health(tally),
+        spec_decode: acceptance_sources(tally).of_point(duration_s),
+        server: server_state(tally, &timeline.total),
+        resources: timeline.total.resources(seconds(duration_us), output_tokens as f64),
+        server_log: timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log }),
+        slo: None,
+        open_loop: None,
+        prefix_sharing: None,
+        speeds: None,
+        turns: Vec::new(),
+        replicas: Vec::new(),
+        shards: Vec::new(),
+        accuracy: None,
+        findings: Vec::new(),
+    }
+}
+
+fn sum_over_rounds(tally: &Tally, amount: fn(&RoundTally) -> u64) -> u64 {
+    tally.rounds.values().map(amount).fold(0, u64::saturating_add)
+}
+
+fn requests(tally: &Tally) -> Requests {
+    Requests {
+        sent: sum_over_rounds(tally, |round| round.requests.sent),
+        ok: sum_over_rounds(tally, |round| round.requests.ok),
+        failed: sum_over_rounds(tally, |round| round.requests.failed),
+        cut_off: sum_over_rounds(tally, |round| round.requests.cut_off),
+        suspect: sum_over_rounds(tally, |round| round.requests.suspect),
+    }
+}
+
+fn acceptance_sources(tally: &Tally) -> AcceptanceSources<'_> {
+    AcceptanceSources {
+        replies: &tally.drafts,
+        signals: &tally.timeline.total,
+        counters_are_complete: tally.timeline.counts_are_whole(),
+        sent: sum_over_rounds(tally, |round| round.requests.sent),
+    }
+}
+
+fn server_state(tally: &Tally, signals: &SignalTally) -> Option<ServerState> {
+    let state = signals.server_state()?;
+    if tally.timeline.counts_are_whole() {
+        return Some(state);
+    }
+    // Counts over only part of a point would pass for all of it.
+    Some(ServerState { preemptions: None, input_tokens: None, output_tokens: None, ..state })
+}
+
+fn rates(input_tokens: f64, output_tokens: f64, ok: u64, duration_us: u64) -> Rates {
+    let per_second = |amount: f64| ratio(amount, seconds(duration_us));
+    Rates {
+        input_tokens_per_s: per_second(input_tokens),
+        output_tokens_per_s: per_second(output_tokens),
+        requests_per_s: per_second(ok as f64),
+    }
+}
+
+fn client_health(tally: &Tally) -> ClientHealth {
+    let millis = |us: u64| us as f64 / 1e3;
+    let mut health = ClientHealth {
+        send_delay_ms: tally.send_delays.distribution(),
+        first_wave_ms: tally.first_wave_us.map(millis),
+        ..ClientHealth::default()
+    };
+    if let Some(stats) = &tally.spans.client_stats {
+        let cores = |cpu_us: u64| ratio(cpu_us as f64, stats.watched_us as f64);
+        health.loop_lag_ms = Some(Lag {
+            n: stats.lag_samples,
+            mean: millis(stats.lag_mean_us),
+            p99: millis(stats.lag_p99_us),
+            max: millis(stats.lag_max_us),
+        });
+        health.cpu_cores = cores(stats.process_cpu_us);
+        health.busiest_thread_share = stats.thread_cpu_us.iter().copied().max().and_then(cores);
+    }
+    health
+}
+
+/// `timings` are in the order of sending.
+fn sent_within(timings: &[Timing], span: Span) -> &[Timing] {
+    let from_start = &timings[timings.partition_point(|timing| timing.sent_us < span.from_us)..];
+    &from_start[..from_start.partition_point(|timing| timing.sent_us <= span.to_us)]
+}
+
+fn rounds(tally: &Tally) -> Vec<Round> {
+    let mut rounds = Vec::new();
+    for (&number, round) in &tally.rounds {
+        let &RoundTally { span, requests, input_tokens, output_tokens, .. } = round;
+        // What was sent at the very end belongs to the next round.
+        let sending = Span { to_us: span.to_us.saturating_sub(1), ..span };
+        rounds.push(Round {
+            round: number,
+            duration_s: seconds(span.length_us()),
+            requests,
+            input_tokens,
+            output_tokens,
+            rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, span.length_us()),
+            latencies: latencies(sent_within(&tally.timings, sending).iter()),
+        });
+    }
+    rounds
+}
+
+/// The steady states of all the rounds together.
+fn steady(tally: &Tally, whole_point: &Latencies) -> Option<Steady> {
+    let parts: Vec<SpanTally> = tally.rounds.values().filter_map(|round| round.steady).collect();
+    let shortest_ms = parts.iter().map(|part| part.span.length_us()).min()? as f64 / 1e3;
+    let duration_us = parts.iter().map(|part| part.span.length_us()).fold(0, u64::saturating_add);
+    let input_tokens = parts.iter().map(|part| part.input_tokens).sum();
+    let output_tokens = parts.iter().map(|part| part.output_tokens).sum();
+    let ok = parts.iter().map(|part| part.ended.ok).sum();
+    // What arrives in less than half of a typical request's time is a matter of chance, and gives no rate.
+    let is_long_enough = whole_point.e2e_ms.is_none_or(|e2e| shortest_ms >= e2e.p50 / 2.0);
+    Some(Steady {
+        duration_s: seconds(duration_us),
+        rates: if is_long_enough {
+            rates(input_tokens, output_tokens, ok, duration_us)
+        } else {
+            Rates::default()
+        },
+        latencies: latencies(parts.iter().flat_map(|part| sent_within(&tally.timings, part.span))),
+        chunk_gap_ms: tally.steady_itl.distribution(),
+    })
+}
+
+/// The tally's timings must be in the order of ending.
+fn windows(tally: &Tally) -> Vec<Window> {
+    let origin_us = tally.windows.first().map_or(0, |window| window.span.from_us);
+    let acceptance = acceptance_sources(tally);
+    let mut later = tally.timings.as_slice();
+    let mut windows = Vec::new();
+    for (index, window) in tally.windows[..tally.reported_windows].iter().enumerate() {
+        let &SpanTally { span, input_tokens, output_tokens, ended } = window;
+        let (_, signals) = &tally.timeline.windows[index];
+        let duration_s = seconds(span.length_us());
+        let (timings, rest) = later.split_at(later.partition_point(|timing| timing.end_us <= span.to_us));
+        later = rest;
+        windows.push(Window {
+            start_s: seconds(span.from_us - origin_us),
+            duration_s,
+            ok: ended.ok,
+            failed: ended.failed,
+            suspect: ended.suspect,
+            rates: rates(input_tokens, output_tokens, ended.ok, span.length_us()),
+            latencies: latencies(timings.iter()),
+            spec_decode: acceptance.of_window(tally.window_drafts[index].as_ref(), signals, duration_s),
+            server: server_state(tally, signals),
+            resources: signals.resources(duration_s, output_tokens),
+            server_log: signals.server_log(),
+        });
+    }
+    windows
+}

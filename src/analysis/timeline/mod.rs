@@ -1,0 +1,167 @@
+//! Adds a point's telemetry to the point and its windows, one sample at a time.
+
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use self::source::{CounterGains, GaugeSum, SourceState, known_series};
+use super::LoggedLine;
+use super::outline::Span;
+use super::signal_tally::SignalTally;
+use crate::base::clock::seconds;
+use crate::engine::series::LOG_KINDS;
+use crate::engine::{SeriesKind, Signal};
+use crate::model::record::{Sample, When};
+
+const MAX_LINES_PER_KIND: usize = 5;
+/// A damaged archive could name any number of kinds of line, or of sources.
+const MAX_LINES: usize = LOG_KINDS.len() * MAX_LINES_PER_KIND;
+const MAX_SOURCES: usize = 1000;
+
+#[derive(Debug, Default)]
+pub(super) struct Timeline {
+    pub total: SignalTally,
+    pub windows: Vec<(Span, SignalTally)>,
+    /// By name: a metrics URL, the GPUs, the log and so on.
+    pub sources: BTreeMap<String, SourceState>,
+    pub lines: Vec<LoggedLine>,
+    /// The times between two readings in which an engine's counter fell.
+    pub resets: Vec<Span>,
+    /// The greatest value of a token counter, which bounds the error of an engine that rounds its counters.
+    pub greatest_count: f64,
+    /// Whether a soak was resumed, so that the counters also ran through a gap.
+    has_gap: bool,
+}
+
+impl Timeline {
+    pub fn new(windows: impl Iterator<Item = Span>) -> Self {
+        Self { windows: windows.map(|span| (span, SignalTally::default())).collect(), ..Self::default() }
+    }
+
+    /// Whether the engine's counters cover the whole point, and none of our other requests.
+    pub fn counts_are_whole(&self) -> bool {
+        !self.has_gap && !self.sources.values().any(SourceState::may_miss_engine_counts)
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        let Some(point_span) = self.point_span() else { return };
+        if self.sources.len() >= MAX_SOURCES {
+            return;
+        }
+        let source = self.sources.entry(sample.source.clone()).or_default();
+        let starts_another_attempt = sample.when == When::Before && source.latest_us.is_some();
+        if starts_another_attempt {
+            *source = SourceState::default();
+            self.has_gap = true;
+        }
+        if let Some(error) = &sample.reading.error {
+            source.fail(error);
+            return;
+        }
+        let since_last_reading =
+            Span { from_us: source.latest_us.unwrap_or(sample.at_us), to_us: sample.at_us };
+        let series = known_series(&sample.reading.series);
+        let gains = source.advance(sample, &series);
+        let gauges: Vec<Signal> = source.gauges.keys().copied().collect();
+
+        for (signal, series) in &series {
+            if matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens) {
+                self.greatest_count = self.greatest_count.max(series.value);
+            }
+        }
+        for signal in gauges {
+            self.add_gauge(signal, sample, point_span);
+        }
+        if gains.reset {
+            self.resets.push(since_last_reading);
+        }
+        self.add_gains(&gains, since_last_reading, point_span);
+        self.add_lines(sample, point_span);
+    }
+
+    fn point_span(&self) -> Option<Span> {
+        let (first, _) = self.windows.first()?;
+        let (last, _) = self.windows.last()?;
+        Some(Span { from_us: first.from_us, to_us: last.to_us })
+    }
+
+    /// The first window that has not ended before `at_us`.
+    fn window_index(&self, at_us: u64) -> usize {
+        self.windows.partition_point(|(span, _)| span.to_us < at_us)
+    }
+
+    fn add_gauge(&mut self, signal: Signal, sample: &Sample, point_span: Span) {
+        let is_of_point = match signal {
+            // Only their peak is used, and memory stays allocated after the requests have ended.
+            Signal::GpuMemoryMib | Signal::ProcessBytes | Signal::HostBytes | Signal::GpuCount => true,
+            // These describe the engine's latest work. After a point too short to be sampled, that is the point.
+            Signal::Spec(..) if sample.when == When::After => self.total.level(signal).is_none(),
+            _ => sample.when == When::During && point_span.contains(sample.at_us),
+        };
+        if !is_of_point {
+            return;
+        }
+        let value = self.gauge_over_sources(signal);
+        self.total.add_gauge(signal, value);
+        let index = self.window_index(sample.at_us);
+        if let Some((span, window)) = self.windows.get_mut(index)
+            && span.contains(sample.at_us)
+        {
+            window.add_gauge(signal, value);
+        }
+    }
+
+    /// With each source at its latest reading.
+    fn gauge_over_sources(&self, signal: Signal) -> f64 {
+        let mut total = GaugeSum::default();
+        for gauge in self.sources.values().filter_map(|source| source.gauges.get(&signal)) {
+            total.sum += gauge.sum;
+            total.series += gauge.series;
+        }
+        match signal.kind() {
+            SeriesKind::Share => total.sum / total.series,
+            SeriesKind::Amount | SeriesKind::Counter | SeriesKind::Tally => total.sum,
+        }
+    }
+
+    /// Shares what was gained between two readings among the windows, in proportion to their time.
+    fn add_gains(&mut self, gains: &CounterGains, between: Span, point_span: Span) {
+        let clamp = |at_us: u64| at_us.clamp(point_span.from_us, point_span.to_us.max(point_span.from_us));
+        let in_point = Span { from_us: clamp(between.from_us), to_us: clamp(between.to_us) };
+        // Tokens are made only during the point, but a GPU also uses energy just before and after it.
+        let energy_share = in_point.length_us() as f64 / between.length_us().max(1) as f64;
+        let add_share = |tally: &mut SignalTally, share: f64| {
+            tally.reset |= gains.reset;
+            for (&signal, &gain) in &gains.by_signal {
+                let share_in_point = if signal == Signal::GpuMillijoules { energy_share } else { 1.0 };
+                tally.add_gain(signal, gain * share * share_in_point);
+            }
+        };
+        add_share(&mut self.total, 1.0);
+        let first = self.window_index(in_point.from_us);
+        for (span, window) in &mut self.windows[first..] {
+            if span.from_us > in_point.to_us {
+                break;
+            }
+            let overlap_us = span.overlap_us(in_point);
+            if overlap_us > 0 {
+                add_share(window, overlap_us as f64 / in_point.length_us() as f64);
+            } else if in_point.length_us() == 0 && span.contains(in_point.to_us) {
+                add_share(window, 1.0);
+                break;
+            }
+        }
+    }
+
+    fn add_lines(&mut self, sample: &Sample, point_span: Span) {
+        for line in &sample.reading.lines {
+            let of_kind = self.lines.iter().filter(|kept| kept.kind == line.kind).count();
+            if of_kind < MAX_LINES_PER_KIND && self.lines.len() < MAX_LINES {
+                let at_s = seconds(sample.at_us.saturating_sub(point_span.from_us));
+                self.lines.push(LoggedLine { at_s, kind: line.kind.clone(), text: line.text.clone() });
+            }
+        }
+    }
+}
