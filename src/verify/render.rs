@@ -116,3 +116,66 @@ fn conclusion(verification: &Verification) -> String {
     };
     format!("{sentence}{}", if skipped_page { " The page inside it was not checked." } else { "" })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Severity;
+
+    fn warning(code: &str) -> Finding {
+        Finding {
+            code: code.to_owned(),
+            severity: Severity::Warning,
+            message: "At out20-c4, 1 of 120 requests (0.8%) failed: 1 http_5xx.".to_owned(),
+            advice: "The server's log should say why.".to_owned(),
+            points: Vec::new(),
+        }
+    }
+
+    /// An archive that was changed, and a folder that is whole.
+    fn verifications() -> [Verification; 2] {
+        let mismatch = Mismatch {
+            at: "/points/0/output_tokens_per_s".to_owned(),
+            stored: json!(1234.567890123456),
+            recomputed: json!(123.4567890123456),
+        };
+        let message = "1 figure is not what the records give, by the analysis of the version that sealed it";
+        let changed = Verification {
+            path: "results/a folder with a long name/20260102T030405Z-nightly_run-abababababab.tar.gz".into(),
+            sha256: Some("ab".repeat(32)),
+            verdict: Verdict::Failed,
+            checks: vec![
+                Check::new("archive", Status::Ok, "its hash is the one in its name"),
+                Check { differences: vec![mismatch], ..Check::new("summary.json", Status::Failed, message) },
+                Check::new(REPORT, Status::Skipped, "another build drew it"),
+            ],
+            warnings: Some(vec![warning("failures")]),
+        };
+        let whole = Verification {
+            path: "unpacked".into(),
+            sha256: None,
+            verdict: Verdict::Verified,
+            checks: vec![Check::new("files", Status::Ok, "all 8 match the manifest")],
+            warnings: Some(Vec::new()),
+        };
+        [changed, whole]
+    }
+
+    #[test]
+    fn terminal() {
+        insta::assert_snapshot!(render(&verifications(), Format::Table));
+    }
+
+    #[test]
+    fn markdown() {
+        insta::assert_snapshot!(render(&verifications(), Format::Markdown));
+    }
+
+    #[test]
+    fn every_warning_is_shown_in_full() {
+        let [mut verification, _] = verifications();
+        verification.warnings = Some((0..9).map(|index| warning(&format!("code{index}"))).collect());
+        let text = render(&[verification], Format::Table);
+        assert_eq!(text.matches("Warning (code").count(), 9);
+    }
+}

@@ -81,3 +81,53 @@ fn conclusion(calibration: &Calibration) -> String {
     };
     format!("{reach} {beyond}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::record::{Host, Tool};
+
+    /// Faithful at 64 streams, and with this verdict at 256.
+    fn calibration(verdict: Verdict) -> Calibration {
+        let light = Load {
+            concurrency: 64,
+            ttft_p50_error_ms: Some(0.214),
+            ttft_p99_error_ms: Some(1.5),
+            tpot_p50_error_ms: Some(-0.012),
+            mean_in_flight: Some(63.8),
+            cpu_cores: Some(0.25),
+            simulator_late_p99_ms: Some(0.5),
+            verdict: Verdict::Faithful,
+        };
+        let heavy = Load {
+            concurrency: 256,
+            ttft_p99_error_ms: Some(12.0),
+            tpot_p50_error_ms: None,
+            verdict,
+            ..light
+        };
+        Calibration {
+            tool: Tool::default(),
+            host: Host::default(),
+            tokens_per_s: 100,
+            first_token_ms: 50.0,
+            loads: vec![light, heavy],
+            highest_faithful: Some(64),
+        }
+    }
+
+    #[test]
+    fn terminal() {
+        insta::assert_snapshot!(render(&calibration(Verdict::ClientLags), Format::Table));
+    }
+
+    #[test]
+    fn markdown() {
+        insta::assert_snapshot!(render(&calibration(Verdict::Undecided), Format::Markdown));
+    }
+
+    #[test]
+    fn csv() {
+        insta::assert_snapshot!(render(&calibration(Verdict::ClientLags), Format::Csv));
+    }
+}
