@@ -1,70 +1,72 @@
-//! Writes an inspection in each output format.
+//! What `dataset inspect` shows.
 
-use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
+use serde_json::json;
 
-use crate::base::text::{markdown_escaped, never_a_formula};
+use super::document::{Block, Document, TextTable};
+use super::{Format, Render, render};
 use crate::dataset::inspect::{Inspection, Lengths};
 
 /// JSON and CSV list them all.
 const MAX_CATEGORIES_SHOWN: usize = 20;
 const STATISTICS: [&str; 7] = ["min", "mean", "p50", "p90", "p99", "max", "total"];
 
-/// One small table of the output for people.
-struct Section {
-    header: Vec<String>,
-    rows: Vec<Vec<String>>,
-}
-
 pub(crate) fn table(inspection: &Inspection) -> String {
-    let tables = sections(inspection).into_iter().map(|section| {
-        let mut table = section.into_table();
-        table.load_style(presets::UTF8_FULL_CONDENSED);
-        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(80);
-        format!("{table}\n")
-    });
-    tables.collect()
+    render(inspection, Format::Table)
 }
 
 pub(crate) fn markdown(inspection: &Inspection) -> String {
-    let tables = sections(inspection).into_iter().map(|mut section| {
-        for cell in section.rows.iter_mut().flatten().chain(&mut section.header) {
-            *cell = markdown_escaped(cell);
-        }
-        format!("{}\n", section.into_table().load_style(presets::ASCII_MARKDOWN))
-    });
-    tables.collect::<Vec<_>>().join("\n")
+    render(inspection, Format::Markdown)
 }
 
 pub(crate) fn json(inspection: &Inspection) -> String {
-    serde_json::to_string_pretty(inspection).expect("an inspection has only string keys") + "\n"
+    render(inspection, Format::Json)
 }
 
-/// One fact a row.
 pub(crate) fn csv(inspection: &Inspection) -> String {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    let mut write = |section: &str, name: &str, value: &str| {
-        writer.write_record([section, name, value].map(never_a_formula)).expect("writing to memory");
-    };
-    write("section", "name", "value");
-    for (name, value) in overview(inspection) {
-        write("dataset", &name.to_lowercase().replace(' ', "_"), &value);
+    render(inspection, Format::Csv)
+}
+
+impl Render for Inspection {
+    fn document(&self) -> Document {
+        let tables = [
+            overview_table(self),
+            length_table(self),
+            category_table(self),
+            skipped_table(self),
+            prompt_table(self),
+        ];
+        let with_rows = tables.into_iter().filter(|table| !table.rows.is_empty());
+        vec![Block::Group(with_rows.map(Block::TextTable).collect())]
     }
-    for (unit, lengths) in [("characters", &inspection.characters), ("tokens", &inspection.tokens)] {
-        for (name, value) in STATISTICS.iter().zip(statistics(lengths)) {
-            write(unit, name, &value.to_string());
+
+    fn json(&self) -> String {
+        super::json(self)
+    }
+
+    /// One fact a row.
+    fn csv(&self) -> String {
+        let mut rows = Vec::new();
+        for (name, value) in overview(self) {
+            rows.push(json!(["dataset", name.to_lowercase().replace(' ', "_"), value]));
         }
+        for (unit, lengths) in [("characters", &self.characters), ("tokens", &self.tokens)] {
+            for (name, value) in STATISTICS.iter().zip(statistics(lengths)) {
+                // As text, since JSON would write a whole number as `12.0`.
+                rows.push(json!([unit, name, value.to_string()]));
+            }
+        }
+        for category in &self.categories {
+            rows.push(json!(["category", category.name, category.prompts]));
+        }
+        for skipped in &self.skipped {
+            rows.push(json!(["skipped_rows", skipped.reason, skipped.rows]));
+            rows.push(json!(["skipped_first_line", skipped.reason, skipped.first_line]));
+        }
+        for prompt in &self.first_prompts {
+            rows.push(json!(["prompt", prompt.id, prompt.text]));
+        }
+        super::csv::table("section name value", rows)
     }
-    for category in &inspection.categories {
-        write("category", &category.name, &category.prompts.to_string());
-    }
-    for skipped in &inspection.skipped {
-        write("skipped_rows", &skipped.reason, &skipped.rows.to_string());
-        write("skipped_first_line", &skipped.reason, &skipped.first_line.to_string());
-    }
-    for preview in &inspection.first_prompts {
-        write("prompt", &preview.id, &preview.text);
-    }
-    String::from_utf8_lossy(&writer.into_inner().expect("writing to memory")).into_owned()
 }
 
 fn overview(inspection: &Inspection) -> [(&'static str, String); 7] {
@@ -85,57 +87,49 @@ fn statistics(lengths: &Lengths) -> [f64; 7] {
     [min as f64, mean, p50, p90, p99, max as f64, total as f64]
 }
 
-fn sections(inspection: &Inspection) -> Vec<Section> {
-    let [(label, file), facts @ ..] = overview(inspection);
-    let facts = facts.map(|(name, value)| vec![name.to_owned(), value]);
-    let lengths =
-        [("Characters", &inspection.characters), ("Tokens", &inspection.tokens)].map(|(unit, lengths)| {
-            let figures = statistics(lengths).map(|value| ((value * 10.0).round() / 10.0).to_string());
-            [unit.to_owned()].into_iter().chain(figures).collect()
-        });
-    let skipped = (inspection.skipped.iter()).map(|skipped| {
-        vec![skipped.reason.clone(), skipped.rows.to_string(), skipped.first_line.to_string()]
-    });
-    let previews =
-        inspection.first_prompts.iter().map(|preview| vec![preview.id.clone(), preview.text.clone()]);
-    let sections = [
-        Section::new(&[label, &file], facts),
-        Section::new(&[&["Prompt length"], &STATISTICS[..]].concat(), lengths),
-        Section::new(&["Category", "Prompts"], category_rows(inspection)),
-        Section::new(&["Skipped for", "Rows", "First line"], skipped),
-        Section::new(&["Id", "Prompt"], previews),
-    ];
-    sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+fn text_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> TextTable {
+    TextTable {
+        header: header.iter().map(|&name| name.to_owned()).collect(),
+        rows: rows.into_iter().collect(),
+    }
 }
 
-fn category_rows(inspection: &Inspection) -> Vec<Vec<String>> {
-    let (shown, others) =
-        inspection.categories.split_at(inspection.categories.len().min(MAX_CATEGORIES_SHOWN));
+/// The file's name serves as the header.
+fn overview_table(inspection: &Inspection) -> TextTable {
+    let [header, rows @ ..] = overview(inspection).map(|(name, value)| vec![name.to_owned(), value]);
+    TextTable { header, rows: rows.into() }
+}
+
+fn length_table(inspection: &Inspection) -> TextTable {
+    let row = |unit: &str, lengths: &Lengths| {
+        let mut cells = vec![unit.to_owned()];
+        cells.extend(statistics(lengths).map(|value| ((value * 10.0).round() / 10.0).to_string()));
+        cells
+    };
+    let header = [&["Prompt length"], &STATISTICS[..]].concat();
+    text_table(&header, [row("Characters", &inspection.characters), row("Tokens", &inspection.tokens)])
+}
+
+fn category_table(inspection: &Inspection) -> TextTable {
+    let categories = &inspection.categories;
+    let (shown, others) = categories.split_at(categories.len().min(MAX_CATEGORIES_SHOWN));
     let mut rows: Vec<_> =
         shown.iter().map(|category| vec![category.name.clone(), category.prompts.to_string()]).collect();
     if !others.is_empty() {
         let prompts: u64 = others.iter().map(|category| category.prompts).sum();
         rows.push(vec![format!("({} more)", others.len()), prompts.to_string()]);
     }
-    rows
+    text_table(&["Category", "Prompts"], rows)
 }
 
-impl Section {
-    fn new(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
-        Self {
-            header: header.iter().map(|&name| name.to_owned()).collect(),
-            rows: rows.into_iter().collect(),
-        }
-    }
+fn skipped_table(inspection: &Inspection) -> TextTable {
+    let rows = inspection.skipped.iter().map(|skipped| {
+        vec![skipped.reason.clone(), skipped.rows.to_string(), skipped.first_line.to_string()]
+    });
+    text_table(&["Skipped for", "Rows", "First line"], rows)
+}
 
-    fn into_table(self) -> Table {
-        let mut table = Table::new();
-        table.set_header(self.header).add_rows(&self.rows);
-        for (index, column) in table.column_iter_mut().enumerate() {
-            if self.rows.iter().all(|row| row[index].parse::<f64>().is_ok()) {
-                column.set_cell_alignment(CellAlignment::Right);
-            }
-        }
-        table
-    }
+fn prompt_table(inspection: &Inspection) -> TextTable {
+    let rows = inspection.first_prompts.iter().map(|prompt| vec![prompt.id.clone(), prompt.text.clone()]);
+    text_table(&["Id", "Prompt"], rows)
 }

@@ -1,33 +1,37 @@
 //! The two lines of `bench-serving.py`, which wrappers match with patterns: keys, order and
 //! rounding are that script's, and so is Python's way of writing them.
 
-use crate::analysis::PointSummary;
+use serde_json::json;
+
+use crate::analysis::{PointSummary, Requests};
+use crate::model::metric::Metric;
 
 pub(crate) fn lines(point: Option<&PointSummary>) -> String {
     let Some(point) = point.filter(|point| point.requests.ok > 0) else {
         let errors = point.map_or(0, |point| point.requests.failed);
         return format!("RESULT error=no_successful_requests errors={errors}\n");
     };
-    let (completed, errors, capped) = (point.requests.ok, point.requests.failed, point.hit_time_cap);
-    let prefill = rounded(point.rates.input_tokens_per_s, 2);
-    let decode = rounded(point.rates.output_tokens_per_s, 2);
+    let Requests { ok: completed, failed: errors, .. } = point.requests;
+    let measurements = point.measurements();
+    let prefill = rounded(measurements.value(Metric::InputThroughput), 2);
+    let decode = rounded(measurements.value(Metric::OutputThroughput), 2);
     let duration = rounded(point.duration_s, 1);
     let fields = [
         ("completed", completed.to_string()),
         ("errors", errors.to_string()),
         ("duration_s", duration.clone()),
-        ("concurrency", point.concurrency.map_or_else(|| "null".to_owned(), |users| users.to_string())),
-        ("hit_time_cap", capped.to_string()),
+        ("concurrency", json!(point.concurrency).to_string()),
+        ("hit_time_cap", point.hit_time_cap.to_string()),
         ("prompt_tokens", point.input_tokens.to_string()),
         ("completion_tokens", point.output_tokens.to_string()),
         ("prefill_toks", prefill.clone()),
         ("decode_toks", decode.clone()),
-        ("ttft_median_ms", rounded(point.latencies.ttft_ms.map(|ttft| ttft.p50), 1)),
-        ("tpot_median_ms", rounded(point.latencies.tpot_ms.map(|tpot| tpot.p50), 1)),
-        ("req_throughput", rounded(point.rates.requests_per_s, 3)),
+        ("ttft_median_ms", rounded(measurements.value(Metric::TTFT_P50), 1)),
+        ("tpot_median_ms", rounded(measurements.value(Metric::TPOT_P50), 1)),
+        ("req_throughput", rounded(measurements.value(Metric::RequestThroughput), 3)),
     ];
     let json = fields.map(|(key, value)| format!("\"{key}\": {value}")).join(", ");
-    let capped = if capped { "True" } else { "False" };
+    let capped = if point.hit_time_cap { "True" } else { "False" };
     format!(
         "RESULT prefill_toks={prefill} decode_toks={decode} completed={completed} errors={errors} \
          duration_s={duration} hit_time_cap={capped}\nJSON {{{json}}}\n"

@@ -1,22 +1,24 @@
-//! One file for each output format.
+//! Turns results into output: a document for a terminal or Markdown, JSON, CSV, and the formats that only a run has.
 
 pub(crate) mod comparison;
 pub(crate) mod csv;
 pub(crate) mod dataset;
 pub(crate) mod document;
 pub(crate) mod grid;
+mod grid_builder;
 mod html;
 pub(crate) mod legacy;
-pub(crate) mod markdown;
 pub(crate) mod phrases;
+mod point_grid;
+mod points_csv;
 pub(crate) mod pp_tg;
 pub(crate) mod preview;
 mod provenance;
 pub(crate) mod requests;
 mod server_grids;
-pub(crate) mod slo;
+mod slo;
 pub(crate) mod soak;
-pub(crate) mod table;
+mod summary;
 #[cfg(test)]
 mod tests;
 pub(crate) mod verdict;
@@ -24,13 +26,14 @@ pub(crate) mod vllm;
 mod workload_grids;
 
 use clap::ValueEnum;
-use serde_json::json;
+use serde::Serialize;
 
+use self::document::{Document, as_markdown, for_terminal};
 pub(crate) use self::html::html;
-pub(crate) use self::table::findings_text;
-use crate::analysis::{Curve, Summary};
+pub(crate) use self::summary::findings_text;
+use crate::analysis::Curve;
 use crate::archive::{REPORT, SUMMARY_CSV, SUMMARY_JSON};
-use crate::model::record::FORMAT_VERSION;
+use crate::base::text::is_control;
 
 /// The formats that every result has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -42,7 +45,7 @@ pub(crate) enum Format {
     Csv,
 }
 
-/// Those of a run.
+/// The formats of a measured run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum RunFormat {
     /// For a terminal
@@ -76,54 +79,55 @@ impl RunFormat {
     }
 }
 
-pub(crate) fn render(summary: &Summary, format: Format) -> String {
-    let runs = std::slice::from_ref(summary);
+/// A command's result, which can be shown in every [`Format`].
+pub(crate) trait Render {
+    fn document(&self) -> Document;
+    fn json(&self) -> String;
+    fn csv(&self) -> String;
+}
+
+pub(crate) fn render(result: &(impl Render + ?Sized), format: Format) -> String {
     match format {
-        Format::Table => table::table(summary, runs),
-        Format::Markdown => markdown::markdown(summary, runs),
-        Format::Json => json(summary),
-        Format::Csv => csv::csv(std::iter::once((summary, summary.points.as_slice()))),
+        Format::Table => for_terminal(&result.document()),
+        Format::Markdown => as_markdown(&result.document()),
+        Format::Json => result.json(),
+        Format::Csv => result.csv(),
     }
 }
 
+/// A single run is shown as it was when it ended, and not as a list of one curve.
 pub(crate) fn render_curves(curves: &[Curve], format: Format) -> String {
     if let [curve] = curves
         && let [summary] = curve.runs.as_slice()
     {
         return render(summary, format);
     }
-    let each = |render: fn(&Summary, &[Summary]) -> String| {
-        curves.iter().map(|curve| render(&curve.joined, &curve.runs)).collect::<Vec<_>>().join("\n")
-    };
-    let object = |Curve { joined, runs, .. }: &Curve| json!({"label": joined.run.label, "findings": joined.findings, "runs": runs});
-    match format {
-        Format::Table => each(table::table),
-        Format::Markdown => each(markdown::markdown),
-        Format::Json => json(
-            &json!({"format_version": FORMAT_VERSION, "curves": curves.iter().map(object).collect::<Vec<_>>()}),
-        ),
-        Format::Csv => csv::csv(curves.iter().flat_map(Curve::parts)),
-    }
+    render(curves, format)
 }
 
-/// The files of an archive that follow from its others.
+/// The files of an archive that are computed from its records.
 pub(crate) fn derived_files(curve: &Curve) -> [(&'static str, String); 3] {
     [
-        (SUMMARY_JSON, render(&curve.joined, Format::Json)),
-        (SUMMARY_CSV, render(&curve.joined, Format::Csv)),
+        (SUMMARY_JSON, curve.joined.json()),
+        (SUMMARY_CSV, curve.joined.csv()),
         (REPORT, html(std::slice::from_ref(curve))),
     ]
 }
 
-pub(crate) fn json(value: &impl serde::Serialize) -> String {
-    harmless_json(serde_json::to_string_pretty(value).expect("maps with string keys always serialise"))
+pub(crate) fn json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).expect("maps with string keys always serialise");
+    escape_controls(&json) + "\n"
 }
 
-/// JSON may hold some characters raw that a terminal takes for escape codes, or that reorder a line.
-fn harmless_json(json: String) -> String {
-    let needs_escape = |letter: char| letter >= '\u{7f}' && crate::base::text::is_control(letter);
-    let escaped = |letter: char| {
-        if needs_escape(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.to_string() }
-    };
-    (if json.contains(needs_escape) { json.chars().map(escaped).collect() } else { json }) + "\n"
+/// JSON may hold DEL and the control characters above it raw, though they can drive a terminal or reorder a line.
+fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character >= '\u{7f}' && is_control(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

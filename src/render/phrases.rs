@@ -1,83 +1,101 @@
-//! The words and numbers that every format for people shares. Nothing here is escaped.
+//! The wording that a terminal, Markdown and HTML share. Nothing here is escaped.
 
 use crate::analysis::{Severity, Summary};
 use crate::base::text::counted;
 use crate::base::units::moment;
-use crate::model::plan::{Cache, GoalKind, Workload};
+use crate::model::plan::{Cache, GoalKind, Plan, Point, Workload};
 use crate::model::record::{RunInfo, Tool};
+
+const SHORT_COMMIT_BYTES: usize = 12;
 
 pub(super) fn engine(run: &RunInfo) -> String {
     let server = &run.server;
-    match (&run.plan.simulate, &server.version) {
-        (Some(preset), _) => format!("the simulator ({preset})"),
-        (None, _) if server.simulated => format!("the simulator ({})", server.engine),
-        (None, Some(version)) => format!("{} {version}", server.engine),
-        (None, None) if server.engine == "generic" => "an unrecognised engine".to_owned(),
-        (None, None) => server.engine.clone(),
+    if let Some(preset) = &run.plan.simulate {
+        return format!("the simulator ({preset})");
+    }
+    if server.simulated {
+        return format!("the simulator ({})", server.engine);
+    }
+    match &server.version {
+        Some(version) => format!("{} {version}", server.engine),
+        None if server.engine == "generic" => "an unrecognised engine".to_owned(),
+        None => server.engine.clone(),
     }
 }
 
-/// What was measured.
+/// What was measured: the label, the model and the engine.
 pub(crate) fn headline(run: &RunInfo) -> String {
-    let (server, engine) = (&run.server, engine(run));
-    let label = if run.label == server.model { String::new() } else { format!("{}: ", run.label) };
-    format!("{label}{} on {engine}", server.model)
+    let model = &run.server.model;
+    let label = if run.label == *model { String::new() } else { format!("{}: ", run.label) };
+    format!("{label}{model} on {}", engine(run))
 }
 
-/// How it was measured.
+/// How it was measured: the protocol, the kind of load, the cache and the time.
 pub(crate) fn setting(run: &RunInfo) -> String {
-    let endpoint = run.plan.protocol.capabilities().title;
-    let cache = if run.plan.cache == Cache::Cold {
-        if run.plan.shares_prefixes() { "cache cold but for what is shared" } else { "cold cache" }
+    let plan = &run.plan;
+    let protocol = plan.protocol.capabilities().title;
+    let cache = match plan.cache {
+        Cache::Cold if plan.shares_prefixes() => "cache cold but for what is shared",
+        Cache::Cold => "cold cache",
+        Cache::Keep => "cache kept",
+    };
+    format!("{protocol}, {}, {cache}, {}", arrivals(plan), run.started)
+}
+
+fn arrivals(plan: &Plan) -> String {
+    let max_in_flight = plan.points.first().and_then(Point::concurrency);
+    let cap = max_in_flight.map(|cap| format!(", at most {cap} at once")).unwrap_or_default();
+    if let Some(arrivals) = plan.workload_options.arrivals {
+        format!("{arrivals}{cap}")
+    } else if plan.workload_options.trace.is_some() {
+        format!("a trace's arrivals{cap}")
     } else {
-        "cache kept"
-    };
-    let cap = run
-        .plan
-        .points
-        .first()
-        .and_then(|point| point.concurrency())
-        .map(|cap| format!(", at most {cap} at once"))
-        .unwrap_or_default();
-    let load = match (run.plan.workload_options.arrivals, &run.plan.workload_options.trace) {
-        (Some(arrivals), _) => format!("{arrivals}{cap}"),
-        (_, Some(_)) => format!("a trace's arrivals{cap}"),
-        _ => "closed loop".to_owned(),
-    };
-    format!("{endpoint}, {load}, {cache}, {}", run.started)
+        "closed loop".to_owned()
+    }
 }
 
 pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
-    let input = match workload.input_tokens {
+    let options = &run.plan.workload_options;
+    let mut parts = vec![match workload.input_tokens {
         Some(tokens) => format!("{tokens} tokens in"),
         None => run.dataset.name.rsplit('/').next().unwrap_or_default().to_owned(),
-    };
-    let workload_options = &run.plan.workload_options;
-    let output = match workload.max_tokens {
-        None if workload_options.trace.is_some() => None,
+    }];
+    if let Some(prefix) = options.shared_prefix {
+        parts.push(format!("{} of them shared in {}", prefix.tokens, counted(prefix.groups.into(), "group")));
+    }
+    if let Some(conversations) = options.conversations {
+        parts.push(format!("up to {}", counted(conversations.turns.into(), "turn")));
+    }
+    parts.extend(output_length(&run.plan, workload));
+    if let Some(share) = options.length_jitter {
+        parts.push(format!("lengths ±{}", flag_percent(share)));
+    }
+    if let Some(depth) = workload.depth {
+        parts.push(format!("at depth {depth}"));
+    }
+    parts.join(", ")
+}
+
+/// Absent where a trace gives every request its own.
+fn output_length(plan: &Plan, workload: Workload) -> Option<String> {
+    let is_trace = plan.workload_options.trace.is_some();
+    match workload.max_tokens {
+        None if is_trace => None,
         None => Some("up to the dataset's reply lengths out".to_owned()),
-        Some(tokens) if run.plan.request.exact_output && workload_options.trace.is_none() => {
-            Some(format!("{tokens} tokens out"))
-        }
+        Some(tokens) if plan.request.exact_output && !is_trace => Some(format!("{tokens} tokens out")),
         Some(tokens) => Some(format!("up to {tokens} tokens out")),
-    };
-    let parts = [
-        Some(input),
-        workload_options.shared_prefix.map(|prefix| {
-            format!("{} of them shared in {}", prefix.tokens, counted(prefix.groups.into(), "group"))
-        }),
-        workload_options.conversations.map(|all| format!("up to {}", counted(all.turns.into(), "turn"))),
-        output,
-        workload_options.length_jitter.map(|share| format!("lengths ±{}%", (share * 1e4).round() / 100.0)),
-        workload.depth.map(|depth| format!("at depth {depth}")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// A share that a flag gave, without trailing zeros: `5%`, `12.5%`.
+pub(super) fn flag_percent(share: f64) -> String {
+    format!("{}%", (share * 1e4).round() / 100.0)
 }
 
 /// How far a run has got.
 pub(crate) fn progress(summary: &Summary) -> String {
-    let (plan, finished) =
-        (&summary.run.plan, summary.points.iter().filter(|point| point.stop_reason.is_complete()).count());
+    let plan = &summary.run.plan;
+    let finished = summary.points.iter().filter(|point| point.stop_reason.is_complete()).count();
     match plan.goal.kind() {
         GoalKind::Sweep | GoalKind::Accuracy => {
             format!("{finished} of {} points finished", plan.points.len())
@@ -90,15 +108,25 @@ pub(crate) fn progress(summary: &Summary) -> String {
     }
 }
 
-/// What a reader must know before reading any figure.
+/// What a reader must know before reading any number.
 pub(crate) fn caveats(summary: &Summary) -> Vec<String> {
-    let simulated =
-        summary.simulated.then(|| "SIMULATED: these figures are not those of a real server.".to_owned());
-    let partial = summary
-        .partial_reason
-        .as_ref()
-        .map(|reason| format!("PARTIAL, {}: {}.", progress(summary), reason.trim_end_matches('.')));
-    simulated.into_iter().chain(partial).collect()
+    let mut caveats = Vec::new();
+    if summary.simulated {
+        caveats.push("SIMULATED: these figures are not those of a real server.".to_owned());
+    }
+    if let Some(reason) = &summary.partial_reason {
+        caveats.push(format!("PARTIAL, {}: {}.", progress(summary), reason.trim_end_matches('.')));
+    }
+    caveats
+}
+
+/// Where an archive is, and its hash. A folder has none.
+pub(crate) fn archive_lines(path: &str, sha256: Option<&str>) -> Vec<String> {
+    let mut lines = vec![format!("Archive  {path}")];
+    if let Some(sha256) = sha256 {
+        lines.push(format!("SHA-256  {sha256}"));
+    }
+    lines
 }
 
 pub(super) fn severity(severity: Severity) -> &'static str {
@@ -109,9 +137,8 @@ pub(super) fn severity(severity: Severity) -> &'static str {
 }
 
 pub(crate) fn tool(tool: &Tool) -> String {
-    let commit = tool.git_sha.as_ref().map(|sha| {
-        let edited = if sha.ends_with("-dirty") { "-dirty" } else { "" };
-        format!(" ({}{edited})", &sha[..sha.floor_char_boundary(12)])
-    });
-    format!("bench-serving {}{}", tool.version, commit.unwrap_or_default())
+    let Some(sha) = &tool.git_sha else { return format!("bench-serving {}", tool.version) };
+    let commit = &sha[..sha.floor_char_boundary(SHORT_COMMIT_BYTES)];
+    let dirty = if sha.ends_with("-dirty") { "-dirty" } else { "" };
+    format!("bench-serving {} ({commit}{dirty})", tool.version)
 }

@@ -1,44 +1,53 @@
-//! Prefill and generation speed by depth, in the table that llama-bench and llama-benchy made known.
+//! Prefill (pp) and generation (tg) speed by depth, in the table that llama-bench and llama-benchy made known.
 
-use super::grid::{Column, Grid, Width};
-use super::markdown;
+use super::document::{Block, as_markdown};
+use super::grid::{Grid, Width};
+use super::summary;
 use crate::analysis::stats::ratio;
 use crate::analysis::{Curve, Distribution, PointSummary, Summary};
-use crate::model::plan::Cache;
+use crate::base::units::{ABSENT, latency};
+use crate::model::metric::{Latency, Metric, Statistic};
+use crate::model::plan::{Cache, Load};
 
-type Figure = fn(&PointSummary) -> Option<f64>;
+type PointValue = fn(&PointSummary) -> Option<f64>;
 
-pub(super) const PREFILL: Figure = |point| point.speeds.as_ref()?.prefill_tokens_per_s;
-pub(super) const GENERATION: Figure = |point| point.speeds.as_ref()?.generation_tokens_per_s;
-const PEAK: Figure = |point| point.speeds.as_ref()?.peak_tokens_per_s;
-const READ: Figure = |point| Some(point.speeds.as_ref()?.prefill_tokens);
-const WRITTEN: Figure = |point| ratio(point.output_tokens as f64, point.requests.ok as f64);
-const TIMES: [Figure; 3] = [
-    |point| point.speeds.as_ref()?.first_response_ms,
-    |point| point.speeds.as_ref()?.prefill_ms,
-    |point| Some(point.latencies.ttft_ms?.mean),
-];
+pub(super) const PREFILL: PointValue = |point| point.speeds.as_ref()?.prefill_tokens_per_s;
+pub(super) const GENERATION: PointValue = |point| point.speeds.as_ref()?.generation_tokens_per_s;
+const PEAK: PointValue = |point| point.speeds.as_ref()?.peak_tokens_per_s;
+const FIRST_RESPONSE_MS: PointValue = |point| point.speeds.as_ref()?.first_response_ms;
+const PREFILL_MS: PointValue = |point| point.speeds.as_ref()?.prefill_ms;
+const TTFT_MS: PointValue =
+    |point| point.measurements().value(Metric::Latency(Latency::Ttft, Statistic::Mean));
+const PREFILLED_TOKENS: PointValue = |point| Some(point.speeds.as_ref()?.prefill_tokens);
+const GENERATED_TOKENS: PointValue = |point| ratio(point.output_tokens as f64, point.requests.ok as f64);
+
+/// A column of means over the repeats. Its cell is blank in a row that it has no value for.
+struct MeanColumn {
+    heading: (&'static str, &'static str),
+    pp: Option<PointValue>,
+    tg: Option<PointValue>,
+}
 
 /// As Markdown, since that is what gets pasted.
 pub(crate) fn render(curves: &[Curve]) -> String {
-    let of_curve = |Curve { joined, runs, .. }: &Curve| {
-        markdown::around(joined, runs, grid(joined, Width::Wide).into_iter().collect())
-    };
-    curves.iter().map(of_curve).collect::<Vec<_>>().join("\n")
+    let mut document = Vec::new();
+    for Curve { joined, runs, .. } in curves {
+        let grids = grid(joined, Width::Wide).into_iter().map(Block::Grid).collect();
+        document.extend(summary::document(joined, runs, grids));
+    }
+    as_markdown(&document)
 }
 
 /// The finished repeats of each point with a depth.
 pub(super) fn repeats(summary: &Summary) -> Vec<Vec<&PointSummary>> {
     let mut groups: Vec<Vec<&PointSummary>> = Vec::new();
-    for point in summary
-        .points
-        .iter()
-        .filter(|point| point.workload.depth.is_some() && point.stop_reason.is_complete())
-    {
-        match groups
-            .iter_mut()
-            .find(|group| (group[0].workload, group[0].load()) == (point.workload, point.load()))
-        {
+    for point in &summary.points {
+        if point.workload.depth.is_none() || !point.stop_reason.is_complete() {
+            continue;
+        }
+        let is_repeat_of =
+            |other: &PointSummary| other.workload == point.workload && other.load() == point.load();
+        match groups.iter_mut().find(|group| is_repeat_of(group[0])) {
             Some(group) => group.push(point),
             None => groups.push(vec![point]),
         }
@@ -46,95 +55,108 @@ pub(super) fn repeats(summary: &Summary) -> Vec<Vec<&PointSummary>> {
     groups
 }
 
+/// Two rows, pp and tg, for each group of repeats. Absent if no point has a depth.
 pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
-    let groups = Some(repeats(summary)).filter(|groups| !groups.is_empty())?;
-    let names_load = groups.iter().any(|group| group[0].concurrency != Some(1) || group[0].load().is_open());
-    let (mut rows, most_repeats) = (Vec::new(), groups.iter().map(Vec::len).max()?);
+    let groups = repeats(summary);
+    let max_repeats = groups.iter().map(Vec::len).max()?;
+    let names_load = groups.iter().any(|group| group[0].load() != Load::Closed(1));
+    let columns = mean_columns(width);
+    let mut rows = Vec::new();
     for group in &groups {
-        let (workload, load) = (group[0].workload, group[0].load());
-        let depth =
-            workload.depth.filter(|&depth| depth > 0).map(|depth| format!(" @ d{depth}")).unwrap_or_default();
-        let load = if load.is_open() { format!(" ({load})") } else { format!(" (c{})", load.value()) };
-        let test = |kind: &str, tokens: Option<u32>| {
-            format!("{kind}{}{depth}{}", tokens.unwrap_or_default(), if names_load { &load } else { "" })
-        };
-        let cell = |figure: Figure| over_repeats(group, figure, most_repeats, width);
-        let covered = |figure: Figure| {
-            let tokens = Distribution::of(group.iter().filter_map(|point| figure(point)));
-            tokens
-                .map_or_else(|| crate::base::units::ABSENT.to_owned(), |tokens| format!("{:.0}", tokens.mean))
-        };
-        rows.push(
-            [test("pp", workload.input_tokens), cell(PREFILL), String::new()]
-                .into_iter()
-                .chain(TIMES.map(cell))
-                .chain([covered(READ)])
-                .collect::<Vec<_>>(),
-        );
-        rows.push(
-            [test("tg", workload.max_tokens), cell(GENERATION), cell(PEAK)]
-                .into_iter()
-                .chain(vec![String::new(); 3])
-                .chain([covered(WRITTEN)])
-                .collect(),
-        );
-    }
-    let mut headings = vec![
-        ("", "test"),
-        ("", "t/s"),
-        ("peak", "t/s"),
-        ("ttfr", "(ms)"),
-        ("est_ppt", "(ms)"),
-        ("e2e_ttft", "(ms)"),
-        ("tokens", "covered"),
-    ];
-    if width == Width::Narrow {
-        // The tables above have the TTFT.
-        for column in [5, 3] {
-            headings.remove(column);
-            rows.iter_mut().for_each(|row: &mut Vec<String>| drop(row.remove(column)));
+        let workload = group[0].workload;
+        let suffix = test_suffix(group[0], names_load);
+        let mut pp = vec![format!("pp{}{suffix}", workload.input_tokens.unwrap_or_default())];
+        let mut tg = vec![format!("tg{}{suffix}", workload.max_tokens.unwrap_or_default())];
+        let cell = |value| mean_and_deviation(over_repeats(group, value), max_repeats, width);
+        for column in &columns {
+            pp.push(column.pp.map(cell).unwrap_or_default());
+            tg.push(column.tg.map(cell).unwrap_or_default());
         }
+        pp.push(whole_mean(over_repeats(group, PREFILLED_TOKENS)));
+        tg.push(whole_mean(over_repeats(group, GENERATED_TOKENS)));
+        rows.extend([pp, tg]);
     }
-    let columns =
-        headings.into_iter().map(|(name, detail)| Column { name, detail: detail.to_owned() }).collect();
-    Some(Grid { title: title(summary, most_repeats), columns, rows })
+    let mut headings = vec![("", "test")];
+    headings.extend(columns.iter().map(|column| column.heading));
+    headings.push(("tokens", "covered"));
+    Some(Grid::new(title(summary, max_repeats), &headings, rows))
 }
 
-/// The mean, and the population's deviation if there are several.
-fn over_repeats(group: &[&PointSummary], figure: Figure, most_repeats: usize, width: Width) -> String {
-    let Some(all) = Distribution::of(group.iter().filter_map(|point| figure(point))) else {
-        return crate::base::units::ABSENT.to_owned();
+fn mean_columns(width: Width) -> Vec<MeanColumn> {
+    let speed = MeanColumn { heading: ("", "t/s"), pp: Some(PREFILL), tg: Some(GENERATION) };
+    let peak = MeanColumn { heading: ("peak", "t/s"), pp: None, tg: Some(PEAK) };
+    let time = |name, value| MeanColumn { heading: (name, "(ms)"), pp: Some(value), tg: None };
+    let prefill_time = time("est_ppt", PREFILL_MS);
+    match width {
+        // In a terminal the grids above it have the TTFT.
+        Width::Narrow => vec![speed, peak, prefill_time],
+        Width::Wide => {
+            vec![speed, peak, time("ttfr", FIRST_RESPONSE_MS), prefill_time, time("e2e_ttft", TTFT_MS)]
+        }
+    }
+}
+
+/// What follows `pp512` in a test's name, such as ` @ d4096 (c8)`.
+fn test_suffix(point: &PointSummary, names_load: bool) -> String {
+    let mut suffix = String::new();
+    if let Some(depth @ 1..) = point.workload.depth {
+        suffix += &format!(" @ d{depth}");
+    }
+    if names_load {
+        suffix += &match point.load() {
+            Load::Closed(concurrency) => format!(" (c{concurrency})"),
+            load @ (Load::Rate(_) | Load::Trace(_)) => format!(" ({load})"),
+        };
+    }
+    suffix
+}
+
+fn over_repeats(group: &[&PointSummary], value: PointValue) -> Option<Distribution> {
+    Distribution::of(group.iter().filter_map(|point| value(point)))
+}
+
+fn whole_mean(values: Option<Distribution>) -> String {
+    values.map_or_else(|| ABSENT.to_owned(), |values| format!("{:.0}", values.mean))
+}
+
+/// With the population standard deviation if there are several values, and their number if some repeat has none.
+fn mean_and_deviation(values: Option<Distribution>, max_repeats: usize, width: Width) -> String {
+    let Some(Distribution { n, mean, std, .. }) = values else { return ABSENT.to_owned() };
+    let decimals = match width {
+        Width::Narrow if mean >= 100.0 => 0,
+        Width::Narrow | Width::Wide => 2,
     };
-    let decimals = if width == Width::Wide || all.mean < 100.0 { 2 } else { 0 };
-    let deviation = if all.n > 1 { format!(" ± {:.decimals$}", all.std) } else { String::new() };
-    let fewer = if all.n < most_repeats as u64 { format!(" (n={})", all.n) } else { String::new() };
-    format!("{:.decimals$}{deviation}{fewer}", all.mean)
+    let mut cell = format!("{mean:.decimals$}");
+    if n > 1 {
+        cell += &format!(" ± {std:.decimals$}");
+    }
+    if n < max_repeats as u64 {
+        cell += &format!(" (n={n})");
+    }
+    cell
 }
 
 fn title(summary: &Summary, repeats: usize) -> String {
-    let is_assumed = summary
-        .points
-        .iter()
-        .any(|point| point.speeds.as_ref().is_some_and(|speeds| speeds.is_cache_assumed));
-    let context = match (summary.run.plan.cache, is_assumed) {
-        (Cache::Cold, _) => "The context is cold, so pp covers it too",
-        (Cache::Keep, false) => "The context was cached, and pp covers the tokens that were not",
-        (Cache::Keep, true) => "The context is taken to have been cached, and pp covers the rest",
+    let speeds = || summary.points.iter().filter_map(|point| point.speeds.as_ref());
+    let context = match summary.run.plan.cache {
+        Cache::Cold => "The context is cold, so pp covers it too",
+        Cache::Keep if speeds().any(|speeds| speeds.is_cache_assumed) => {
+            "The context is taken to have been cached, and pp covers the rest"
+        }
+        Cache::Keep => "The context was cached, and pp covers the tokens that were not",
     };
-    let overhead = summary
-        .run
-        .server
-        .overhead
-        .map(|overhead| format!(", less {} of overhead", crate::base::units::latency(overhead.ttft_ms)));
-    let over = if repeats > 1 { format!(" Mean ± deviation of {repeats} repeats.") } else { String::new() };
-    let lacks_a_rate = summary
-        .points
-        .iter()
-        .any(|point| point.speeds.is_some() && PREFILL(point).and(GENERATION(point)).is_none());
-    let lacking =
-        if lacks_a_rate { " A prompt or a reply that was too short to time has no rate." } else { "" };
-    format!(
-        "Prefill (pp) and generation (tg), for all users together. {context}{}.{over}{lacking}",
-        overhead.unwrap_or_default()
-    )
+    let mut title = format!("Prefill (pp) and generation (tg), for all users together. {context}");
+    if let Some(overhead) = summary.run.server.overhead {
+        title += &format!(", less {} of overhead", latency(overhead.ttft_ms));
+    }
+    title.push('.');
+    if repeats > 1 {
+        title += &format!(" Mean ± deviation of {repeats} repeats.");
+    }
+    if speeds()
+        .any(|speeds| speeds.prefill_tokens_per_s.is_none() || speeds.generation_tokens_per_s.is_none())
+    {
+        title += " A prompt or a reply that was too short to time has no rate.";
+    }
+    title
 }

@@ -2,10 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, csv, phrases};
-use crate::base::text::{counted, printable};
-use crate::model::plan::Point;
+use super::document::{Block, Document};
+pub(crate) use super::render;
+use super::{Render, csv, phrases};
+use crate::base::text::counted;
+use crate::base::units::duration;
+use crate::model::plan::{Goal, Plan, Point};
 use crate::model::record::RunInfo;
+
+const CSV_HEADER: &str = "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated rate trace_speed depth";
 
 pub(crate) struct Preview {
     pub run: RunInfo,
@@ -15,90 +20,101 @@ pub(crate) struct Preview {
     pub request: Value,
 }
 
-pub(crate) fn render(preview: &Preview, format: Format) -> String {
-    let plan = &preview.run.plan;
-    match format {
-        Format::Table => text(preview),
-        Format::Markdown => {
-            text(preview).lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect()
+impl Render for Preview {
+    fn document(&self) -> Document {
+        let run = &self.run;
+        let mut lines = vec!["Dry run: no load was sent.".to_owned(), phrases::headline(run), String::new()];
+        lines.push(format!(
+            "{}, taking at most {} after the pre-flight check:",
+            scope(&run.plan),
+            max_duration(&run.plan)
+        ));
+        let id_width = run.plan.points.iter().map(|point| point.id.len()).max().unwrap_or(0);
+        for point in &run.plan.points {
+            let warmup = warmup(&run.plan, point);
+            lines.push(format!("  {:id_width$}  {warmup}, then {}", point.id, stop_conditions(run, point)));
         }
-        Format::Json => super::json(&json!({
+        lines.push(String::new());
+        lines.push(format!("POST {}", self.url));
+        lines.extend(super::json(&run.example_request).lines().map(str::to_owned));
+        vec![Block::Preformatted(lines)]
+    }
+
+    fn json(&self) -> String {
+        super::json(&json!({
             "dry_run": true,
-            "simulated": preview.run.server.simulated,
-            "run": preview.run,
-            "points": plan.points,
-            "longest_seconds": plan.longest_seconds(),
-            "url": preview.url,
-            "request": preview.request,
-        })),
-        Format::Csv => {
-            let header = "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated rate trace_speed depth";
-            let row = |point: &Point| {
-                let Point { id, repeat, workload, num_prompts, .. } = point;
-                let load = point.stored_load();
-                let (input, output, simulated) =
-                    (workload.input_tokens, workload.max_tokens, preview.run.server.simulated);
-                json!([
-                    id,
-                    load.concurrency,
-                    repeat,
-                    input,
-                    output,
-                    num_prompts,
-                    plan.max_seconds,
-                    simulated,
-                    load.rate,
-                    load.trace_speed,
-                    workload.depth
-                ])
-            };
-            csv::table(header, plan.points.iter().map(row))
-        }
+            "simulated": self.run.server.simulated,
+            "run": self.run,
+            "points": self.run.plan.points,
+            "longest_seconds": self.run.plan.longest_seconds(),
+            "url": self.url,
+            "request": self.request,
+        }))
+    }
+
+    fn csv(&self) -> String {
+        let row = |point: &Point| {
+            let load = point.stored_load();
+            json!([
+                point.id,
+                load.concurrency,
+                point.repeat,
+                point.workload.input_tokens,
+                point.workload.max_tokens,
+                point.num_prompts,
+                self.run.plan.max_seconds,
+                self.run.server.simulated,
+                load.rate,
+                load.trace_speed,
+                point.workload.depth
+            ])
+        };
+        csv::table(CSV_HEADER, self.run.plan.points.iter().map(row))
     }
 }
 
-fn text(preview: &Preview) -> String {
-    let (run, plan) = (&preview.run, &preview.run.plan);
-    let id_width = plan.points.iter().map(|point| point.id.len()).max().unwrap_or(0);
-    let describe = |point: &Point| {
-        let rounds =
-            plan.rounds.map(|rounds| format!("{} of ", counted(rounds.into(), "round"))).unwrap_or_default();
-        let supply =
-            run.dataset.prompts.filter(|_| !plan.reuse_prompts && plan.rounds.is_none()).unwrap_or(u64::MAX);
-        let count =
-            point.num_prompts.map(|count| format!("{rounds}{}", counted(count.min(supply), "request")));
-        let caps: Vec<String> =
-            count.into_iter().chain(plan.max_seconds.map(crate::base::units::duration)).collect();
-        let warmup = match point.warmup {
-            Some(count) => counted(count, "warm-up"),
-            None => counted(point.warmup_requests(), "short warm-up"),
-        };
-        let warmup = match plan.priming_requests(point) {
-            0 => warmup,
-            priming_requests => format!("{warmup} and {priming_requests} to fill the cache"),
-        };
-        format!(
-            "  {:id_width$}  {warmup}, then {}\n",
-            point.id,
-            if caps.is_empty() { "the whole trace".to_owned() } else { caps.join(" or ") }
-        )
+fn scope(plan: &Plan) -> String {
+    match &plan.goal {
+        Goal::Search(range) => {
+            format!("A search from {} to {}, with probes like this", range.lowest, range.load(range.highest))
+        }
+        Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => counted(plan.points.len() as u64, "point"),
+    }
+}
+
+fn max_duration(plan: &Plan) -> String {
+    let seconds = plan.longest_seconds();
+    if seconds.is_finite() { duration(seconds) } else { "the trace's own time".to_owned() }
+}
+
+fn warmup(plan: &Plan, point: &Point) -> String {
+    let warmup = match point.warmup {
+        Some(count) => counted(count, "warm-up"),
+        None => counted(point.warmup_requests(), "short warm-up"),
     };
-    format!(
-        "Dry run: no load was sent.\n{}\n\n{}, taking at most {} after the pre-flight check:\n{}\nPOST {}\n{}",
-        printable(&phrases::headline(run)),
-        match plan.goal.search() {
-            Some(range) => format!(
-                "A search from {} to {}, with probes like this",
-                range.lowest,
-                range.load(range.highest)
-            ),
-            None => counted(plan.points.len() as u64, "point"),
-        },
-        Some(plan.longest_seconds())
-            .filter(|seconds| seconds.is_finite())
-            .map_or("the trace's own time".to_owned(), crate::base::units::duration),
-        plan.points.iter().map(describe).collect::<String>(),
-        printable(&preview.url),
-        super::json(&run.example_request),
-    )
+    match plan.priming_requests(point) {
+        0 => warmup,
+        priming_requests => format!("{warmup} and {priming_requests} to fill the cache"),
+    }
+}
+
+/// `100 requests or 5m`.
+fn stop_conditions(run: &RunInfo, point: &Point) -> String {
+    let requests = point.num_prompts.map(|asked| request_count(run, asked));
+    match (requests, run.plan.max_seconds.map(duration)) {
+        (Some(requests), Some(time)) => format!("{requests} or {time}"),
+        (Some(only), None) | (None, Some(only)) => only,
+        (None, None) => "the whole trace".to_owned(),
+    }
+}
+
+fn request_count(run: &RunInfo, asked: u64) -> String {
+    if let Some(rounds) = run.plan.rounds {
+        return format!("{} of {}", counted(rounds.into(), "round"), counted(asked, "request"));
+    }
+    match run.dataset.prompts {
+        // Without reuse, a point ends when the dataset does.
+        Some(available) if !run.plan.reuse_prompts => counted(asked.min(available), "request"),
+        Some(_) | None => counted(asked, "request"),
+    }
 }

@@ -1,122 +1,179 @@
-//! Where a run's figures come from, as named facts. Nothing here is escaped.
+//! Where a run's measurements come from, as named facts. Nothing here is escaped.
 
 use std::path::Path;
 
+use super::grid_builder::GIB;
 use super::phrases;
 use crate::analysis::Summary;
 use crate::base::text::counted;
+use crate::model::plan::Plan;
 use crate::model::record::{Gpu, Host, RunInfo};
 use crate::model::settings;
 
-const GIB: f64 = (1u64 << 30) as f64;
+/// Whether a fact belongs in a public post.
+#[derive(Clone, Copy)]
+enum InPost {
+    Shown,
+    /// Another line of the post says it, or it is about the machines and not about the result.
+    Omitted,
+}
 
 /// All that is known, `--meta` included, in the order of interest.
 pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
-    let (server, dataset) = (&run.server, &run.dataset);
-    let hash = |sha256: &Option<String>| sha256.as_ref().map(|sha256| format!("SHA-256 {sha256}"));
-    let tokenizer = run.tokenizer.as_ref().and_then(|tokenizer| {
-        let name = tokenizer
-            .name
-            .clone()
-            .unwrap_or_else(|| format!("the server's, through its {}", route(&tokenizer.source)));
-        listed([Some(name), hash(&tokenizer.sha256)])
-    });
-    let checkout = run.checkout.as_ref().and_then(|checkout| {
-        let dirty = checkout.dirty.then(|| "with uncommitted changes".to_owned());
-        listed([Some(checkout.commit.clone()), checkout.branch.clone(), dirty])
-    });
-    let ci = run.ci.as_ref().and_then(|job| {
-        listed([Some(format!("{} {}", job.system, job.id)), job.name.clone(), job.url.clone()])
-    });
-    let resumed =
-        run.resumed.iter().map(|resumed| format!("{} with {}", resumed.at, phrases::tool(&resumed.tool)));
-    let client_gpus = gpus(&run.host.gpus).filter(|_| run.host.gpus != server.gpus);
-    let known = [
-        ("Model", listed([Some(server.model.clone()), server.model_root.clone()])),
-        ("Engine", Some(phrases::engine(run))),
-        ("Context length", server.context_length.map(|tokens| counted(tokens, "token"))),
-        ("Slots", server.slots.map(|slots| slots.to_string())),
-        ("GPU", gpus(&server.gpus)),
-        (
-            "Server",
-            listed(run.plan.replicas.iter().cloned().map(Some))
-                .or(Some(run.plan.base_url.clone()))
-                .filter(|_| run.plan.simulate.is_none()),
-        ),
-        (
-            match (&run.plan.workload_options.trace, run.plan.is_synthetic()) {
-                (Some(_), _) => "Trace",
-                (_, true) => "Corpus",
-                _ => "Dataset",
-            },
-            listed([Some(dataset.name.clone()), hash(&dataset.sha256)]),
-        ),
-        ("Tokenizer", tokenizer),
-        (
-            "Smoke check",
-            server.smoke.map(|smoke| format!("{} of {} easy sums right", smoke.right, smoke.asked)),
-        ),
-        ("Seed", Some(format!("{}, nonce {}", run.plan.seed, run.plan.nonce))),
-        ("Client", host(&run.host)),
-        (
-            "Shards",
-            listed(
-                run.shards.iter().map(|one| Some(format!("{} on {}", one.shard.index, one.host.as_ref()?))),
-            ),
-        ),
-        ("Client's GPU", client_gpus),
-        ("Working folder", checkout),
-        ("CI job", ci),
-        ("Started", Some(run.started.clone())),
-        ("Resumed", listed(resumed.map(Some))),
-        ("Tool", Some(phrases::tool(&run.tool))),
+    selected_facts(run, |_, _| true)
+}
+
+pub(super) fn facts_for_a_post(run: &RunInfo) -> Vec<(String, String)> {
+    selected_facts(run, |name, in_post| match in_post {
+        InPost::Shown => true,
+        InPost::Omitted => run.meta.contains_key(name),
+    })
+}
+
+fn selected_facts(run: &RunInfo, is_selected: impl Fn(&str, InPost) -> bool) -> Vec<(String, String)> {
+    use InPost::{Omitted, Shown};
+    let RunInfo { server, plan, dataset, .. } = run;
+    let smoke = server.smoke.map(|smoke| format!("{} of {} easy sums right", smoke.right, smoke.asked));
+    let recorded = [
+        ("Model", Shown, comma_separated([Some(server.model.clone()), server.model_root.clone()])),
+        ("Engine", Omitted, Some(phrases::engine(run))),
+        ("Context length", Shown, server.context_length.map(|tokens| counted(tokens, "token"))),
+        ("Slots", Shown, server.slots.map(|slots| slots.to_string())),
+        ("GPU", Shown, gpus(&server.gpus)),
+        ("Server", Omitted, urls(plan)),
+        (prompt_source(plan), Shown, with_hash(dataset.name.clone(), dataset.sha256.as_deref())),
+        ("Tokenizer", Shown, tokenizer(run)),
+        ("Smoke check", Shown, smoke),
+        ("Seed", Shown, Some(format!("{}, nonce {}", plan.seed, plan.nonce))),
+        ("Client", Omitted, host(&run.host)),
+        ("Shards", Omitted, shards(run)),
+        ("Client's GPU", Omitted, client_gpus(run)),
+        ("Working folder", Shown, checkout(run)),
+        ("CI job", Shown, ci_job(run)),
+        ("Started", Omitted, Some(run.started.clone())),
+        ("Resumed", Omitted, resumes(run)),
+        ("Tool", Omitted, Some(phrases::tool(&run.tool))),
     ];
-    let known = known.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-    known.chain(run.meta.clone()).collect()
+    let mut facts = Vec::new();
+    for (name, in_post, value) in recorded {
+        if let Some(value) = value
+            && is_selected(name, in_post)
+        {
+            facts.push((name.to_owned(), value));
+        }
+    }
+    facts.extend(run.meta.clone());
+    facts
 }
 
 /// A command line that makes such a run, without its credentials.
 pub(super) fn command(run: &RunInfo) -> Option<String> {
-    (!run.settings.is_empty()).then(|| settings::command_line(run.plan.goal.kind().command(), &run.settings))
+    if run.settings.is_empty() {
+        return None;
+    }
+    Some(settings::command_line(run.plan.goal.kind().command(), &run.settings))
 }
 
-/// The file's name and its SHA-256. The folder is left out, since it is the reader's own.
+/// The file's name and its SHA-256. The folder is left out, since it means nothing on another machine.
 pub(super) fn archive(summary: &Summary) -> Option<(String, &str)> {
     let archive = summary.archive.as_ref()?;
     Some((Path::new(&archive.path).file_name()?.to_string_lossy().into_owned(), &archive.sha256))
 }
 
-fn route(tokenizer_source: &str) -> &'static str {
-    if tokenizer_source == "usage" { "usage counts" } else { "tokenize route" }
+fn urls(plan: &Plan) -> Option<String> {
+    if plan.simulate.is_some() {
+        return None;
+    }
+    let replicas = comma_separated(plan.replicas.iter().cloned().map(Some));
+    Some(replicas.unwrap_or_else(|| plan.base_url.clone()))
 }
 
-fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+fn prompt_source(plan: &Plan) -> &'static str {
+    if plan.workload_options.trace.is_some() {
+        "Trace"
+    } else if plan.is_synthetic() {
+        "Corpus"
+    } else {
+        "Dataset"
+    }
+}
+
+fn tokenizer(run: &RunInfo) -> Option<String> {
+    let tokenizer = run.tokenizer.as_ref()?;
+    let name = match &tokenizer.name {
+        Some(name) => name,
+        None if tokenizer.source == "usage" => "the server's, through its usage counts",
+        None => "the server's, through its tokenize route",
+    };
+    with_hash(name.to_owned(), tokenizer.sha256.as_deref())
+}
+
+fn shards(run: &RunInfo) -> Option<String> {
+    comma_separated(
+        run.shards.iter().map(|part| Some(format!("{} on {}", part.shard.index, part.host.as_ref()?))),
+    )
+}
+
+/// Absent if they are the server's own.
+fn client_gpus(run: &RunInfo) -> Option<String> {
+    if run.host.gpus == run.server.gpus { None } else { gpus(&run.host.gpus) }
+}
+
+fn checkout(run: &RunInfo) -> Option<String> {
+    let checkout = run.checkout.as_ref()?;
+    let dirty = checkout.dirty.then(|| "with uncommitted changes".to_owned());
+    comma_separated([Some(checkout.commit.clone()), checkout.branch.clone(), dirty])
+}
+
+fn ci_job(run: &RunInfo) -> Option<String> {
+    let job = run.ci.as_ref()?;
+    comma_separated([Some(format!("{} {}", job.system, job.id)), job.name.clone(), job.url.clone()])
+}
+
+fn resumes(run: &RunInfo) -> Option<String> {
+    comma_separated(
+        run.resumed
+            .iter()
+            .map(|resumed| Some(format!("{} with {}", resumed.at, phrases::tool(&resumed.tool)))),
+    )
+}
+
+/// Memory and the power limit are given only if all the GPUs are alike.
+fn gpus(gpus: &[Gpu]) -> Option<String> {
+    let first = gpus.first()?;
+    let names = Gpu::names(gpus);
+    let driver = first.driver.as_ref().map(|driver| format!("driver {driver}"));
+    if gpus.iter().any(|gpu| gpu != first) {
+        return comma_separated([names, driver]);
+    }
+    let power_limit = first.power_limit_w.map(|watts| format!("power limit {watts:.0} W"));
+    comma_separated([names, first.memory_bytes.map(whole_gibibytes), driver, power_limit])
+}
+
+fn host(host: &Host) -> Option<String> {
+    let system = match &host.kernel {
+        Some(kernel) => format!("{} {kernel} {}", host.os, host.arch),
+        None => format!("{} {}", host.os, host.arch),
+    };
+    comma_separated([
+        host.name.clone(),
+        host.cpu.clone(),
+        host.cores.map(|cores| counted(cores as u64, "core")),
+        host.memory_bytes.map(whole_gibibytes),
+        Some(system.trim().to_owned()),
+    ])
+}
+
+fn with_hash(name: String, sha256: Option<&str>) -> Option<String> {
+    comma_separated([Some(name), sha256.map(|sha256| format!("SHA-256 {sha256}"))])
+}
+
+/// Every part that is known and not empty; absent if none is.
+fn comma_separated(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     let parts: Vec<String> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-fn gibibytes(bytes: u64) -> String {
+fn whole_gibibytes(bytes: u64) -> String {
     format!("{:.0} GiB", bytes as f64 / GIB)
-}
-
-fn gpus(gpus: &[Gpu]) -> Option<String> {
-    let first = gpus.first()?;
-    let alike = gpus.iter().all(|gpu| gpu == first).then_some(first);
-    listed([
-        Gpu::names(gpus),
-        alike.and_then(|gpu| gpu.memory_bytes).map(gibibytes),
-        first.driver.as_ref().map(|driver| format!("driver {driver}")),
-        alike.and_then(|gpu| gpu.power_limit_w).map(|watts| format!("power limit {watts:.0} W")),
-    ])
-}
-
-fn host(host: &Host) -> Option<String> {
-    let system = [Some(&host.os), host.kernel.as_ref(), Some(&host.arch)].into_iter().flatten();
-    listed([
-        host.name.clone(),
-        host.cpu.clone(),
-        host.cores.map(|cores| counted(cores as u64, "core")),
-        host.memory_bytes.map(gibibytes),
-        Some(system.cloned().collect::<Vec<_>>().join(" ").trim().to_owned()),
-    ])
 }

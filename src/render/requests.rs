@@ -1,15 +1,16 @@
-//! One row for each request that the figures are made of. It is streamed, since a soak has millions.
+//! One row for each request that the metrics are computed from. It is streamed, since a soak has millions.
 
 use serde_json::{Value, json};
 
 use super::csv;
 use crate::analysis::{PointSummary, Timing};
 use crate::base::clock::seconds;
+use crate::model::metric::Latency;
 use crate::model::record::{Record, RunInfo};
 
-type Column = (&'static str, fn(&Record) -> Value);
+type RecordColumn = (&'static str, fn(&Record) -> Value);
 
-const COLUMNS: &[Column] = &[
+const COLUMNS: &[RecordColumn] = &[
     ("attempt", |record| json!(record.attempt)),
     ("round", |record| json!(record.round)),
     ("shard", |record| json!(record.shard)),
@@ -21,10 +22,10 @@ const COLUMNS: &[Column] = &[
     ("outcome", |record| json!(record.outcome)),
     ("sent_s", |record| json!(seconds(record.sent_us))),
     ("end_s", |record| json!(seconds(record.end_us))),
-    ("ttft_ms", |record| json!(Timing::of(record).map(|timing| timing.ttft_ms()))),
-    ("answer_ms", |record| json!(Timing::of(record).and_then(|timing| timing.answer_ms()))),
-    ("tpot_ms", |record| json!(Timing::of(record).and_then(|timing| timing.tpot_ms()))),
-    ("e2e_ms", |record| json!(Timing::of(record).map(|timing| timing.e2e_ms()))),
+    ("ttft_ms", |record| latency_ms(record, Latency::Ttft)),
+    ("answer_ms", |record| latency_ms(record, Latency::Answer)),
+    ("tpot_ms", |record| latency_ms(record, Latency::Tpot)),
+    ("e2e_ms", |record| latency_ms(record, Latency::E2e)),
     ("chunks", |record| json!(record.chunk_after_us.len())),
     ("asked_input_tokens", |record| json!(record.asked_input_tokens)),
     ("max_tokens", |record| json!(record.max_tokens)),
@@ -50,19 +51,24 @@ const COLUMNS: &[Column] = &[
 const CONTEXT: [&str; 4] = ["concurrency", "label", "started", "simulated"];
 
 pub(crate) fn header() -> String {
-    csv::rows(std::iter::once(
-        ["point"]
-            .into_iter()
-            .chain(COLUMNS.iter().map(|(name, _)| *name))
-            .chain(CONTEXT)
-            .map(str::to_owned)
-            .collect(),
-    ))
+    let mut names = vec!["point"];
+    names.extend(COLUMNS.iter().map(|(name, _)| name));
+    names.extend(CONTEXT);
+    csv::rows([names.into_iter().map(str::to_owned).collect()])
 }
 
 pub(crate) fn row(run: &RunInfo, point: &PointSummary, record: &Record) -> String {
-    let context =
-        [json!(point.concurrency), json!(run.label), json!(run.started), json!(run.server.simulated)];
-    let cells = [json!(point.id)].into_iter().chain(COLUMNS.iter().map(|(_, of)| of(record))).chain(context);
-    csv::rows(std::iter::once(cells.map(|value| csv::cell(&value)).collect()))
+    let mut values = vec![json!(point.id)];
+    values.extend(COLUMNS.iter().map(|(_, value)| value(record)));
+    values.extend([
+        json!(point.concurrency),
+        json!(run.label),
+        json!(run.started),
+        json!(run.server.simulated),
+    ]);
+    csv::rows([values.iter().map(csv::cell).collect()])
+}
+
+fn latency_ms(record: &Record, latency: Latency) -> Value {
+    json!(Timing::of(record).and_then(|timing| timing.latency_ms(latency)))
 }

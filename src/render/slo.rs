@@ -1,6 +1,6 @@
-//! The words and the grid for SLOs.
+//! The grid of which points met their SLOs.
 
-use super::grid::{Column, Grid, label};
+use super::grid::{Grid, label, load_heading};
 use crate::analysis::{PointSummary, SloTarget, with_value};
 use crate::base::units::{ABSENT, number};
 
@@ -8,22 +8,15 @@ use crate::base::units::{ABSENT, number};
 pub(super) fn grid(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let targets = &points.iter().find_map(|point| point.slo.as_ref())?.targets;
     let mut rows = Vec::new();
-    for (point, slo) in points.iter().filter_map(|point| Some((point, point.slo.as_ref()?))) {
+    for point in points {
+        let Some(slo) = &point.slo else { continue };
+        let verdict = if slo.met { "met" } else { "MISSED" };
         let mut missed = slo.missed().map(with_value);
-        let verdict = if slo.met { "met" } else { "MISSED" }.to_owned();
-        rows.push(vec![
-            label(point, repeated),
-            verdict,
-            number(slo.goodput_per_s),
-            missed.next().unwrap_or_else(|| ABSENT.to_owned()),
-        ]);
+        let first_missed = missed.next().unwrap_or_else(|| ABSENT.to_owned());
+        rows.push(vec![label(point, repeated), verdict.to_owned(), number(slo.goodput_per_s), first_missed]);
         rows.extend(missed.map(|target| vec![String::new(), String::new(), String::new(), target]));
     }
-    let headings =
-        [("", points[0].load().kind().heading()), ("", "SLOs"), ("Goodput", "req/s"), ("", "Missed")];
-    Some(Grid {
-        title: format!("SLOs: {}", targets.iter().map(SloTarget::target).collect::<Vec<_>>().join(", ")),
-        columns: headings.map(|(name, detail)| Column { name, detail: detail.to_owned() }).into(),
-        rows,
-    })
+    let title = format!("SLOs: {}", targets.iter().map(SloTarget::target).collect::<Vec<_>>().join(", "));
+    let headings = [("", load_heading(points)), ("", "SLOs"), ("Goodput", "req/s"), ("", "Missed")];
+    Some(Grid::new(title, &headings, rows))
 }

@@ -1,31 +1,27 @@
-//! Each output format, pinned.
+//! Each output format of a run, pinned.
 
-use crate::analysis::ArchiveId;
+use crate::analysis::{ArchiveId, Summary};
 use crate::render::{self, Format, legacy};
-use crate::testing::*;
+use crate::testing::{ClosedLoop, OkRequest, failed, figures, planned, sweep};
 
+/// Two points. The second has hit its time cap, and has one failure whose message is the label.
 fn summary(label: &str) -> Summary {
     let mut run = planned("--concurrency 1,4 --max-tokens 20 --nonce 1f2e");
     run.tool.version = "1.2.3".into();
-    (run.started, run.label, run.dataset.name) =
-        ("2026-01-02T03:04:05Z".into(), label.into(), "data/chat.json".into());
-    (run.server.model, run.server.engine, run.server.version) =
-        ("tiny".into(), "vllm".into(), Some("0.32.0".into()));
+    run.started = "2026-01-02T03:04:05Z".into();
+    run.label = label.into();
+    run.dataset.name = "data/chat.json".into();
+    run.server.model = "tiny".into();
+    run.server.engine = "vllm".into();
+    run.server.version = Some("0.32.0".into());
+    let light =
+        ClosedLoop { workers: 1, each: 25, stagger_ms: 0, ttft_ms: 50, tpot_ms: 10, tokens: 20 }.records();
     let mut busy =
         ClosedLoop { workers: 4, each: 30, stagger_ms: 110, ttft_ms: 80, tpot_ms: 18, tokens: 20 }.records();
     busy[7] = failed("http_5xx", busy[7].clone());
     busy[7].failure.as_mut().unwrap().message = label.into();
-    let mut summary = sweep(
-        &run,
-        vec![
-            (
-                ClosedLoop { workers: 1, each: 25, stagger_ms: 0, ttft_ms: 50, tpot_ms: 10, tokens: 20 }
-                    .records(),
-                None,
-            ),
-            (busy, Some(12_600)),
-        ],
-    );
+    let time_cap_ms = 12_600;
+    let mut summary = sweep(&run, vec![(light, None), (busy, Some(time_cap_ms))]);
     summary.archive = Some(ArchiveId { path: "results/run.tar.gz".into(), sha256: "ab".repeat(32) });
     summary
 }
@@ -54,13 +50,12 @@ fn the_scripts_two_lines() {
         \"prompt_tokens\": 11900, \"completion_tokens\": 2380, \"prefill_toks\": 916.09, \"decode_toks\": 183.22, \
         \"ttft_median_ms\": 80.0, \"tpot_median_ms\": 18.0, \"req_throughput\": 9.161}\n";
     assert_eq!(legacy::lines(summary("").points.get(1)), expected);
-    let refused = figures(
-        &planned(""),
-        vec![failed(
-            "connect",
-            OkRequest { worker: 0, sent_ms: 0, ttft_ms: 0, tpot_ms: 0, tokens: 0 }.record(),
-        )],
-    );
+}
+
+#[test]
+fn the_scripts_line_when_no_request_succeeds() {
+    let request = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 0, tpot_ms: 0, tokens: 0 }.record();
+    let refused = figures(&planned(""), vec![failed("connect", request)]);
     assert_eq!(legacy::lines(Some(&refused)), "RESULT error=no_successful_requests errors=1\n");
 }
 
@@ -75,8 +70,19 @@ fn text_from_users_and_servers_stays_text() {
     let summary = summary("=cmd|\u{1b}[2J\u{9b}<script>[a](b)\n# Hi");
     for format in [Format::Table, Format::Markdown, Format::Json, Format::Csv] {
         let output = render::render(&summary, format);
-        assert!(!output.contains(['\u{1b}', '\u{9b}']) && !output.contains("\n# Hi"), "{format:?}");
+        assert!(!output.contains(['\u{1b}', '\u{9b}']), "{format:?}");
+        assert!(!output.contains("\n# Hi"), "{format:?}");
     }
     assert!(render::render(&summary, Format::Csv).contains(",'=cmd"));
     assert!(render::render(&summary, Format::Markdown).contains(r"\<script\>\[a\](b)"));
+}
+
+#[test]
+fn a_terminal_has_five_findings_in_full_and_markdown_has_all() {
+    let mut summary = summary("nightly");
+    summary.findings = vec![summary.findings[0].clone(); 7];
+    let table = render::render(&summary, Format::Table);
+    assert_eq!(table.matches("Warning (failures): ").count(), 5);
+    assert!(table.contains("Also: failures (warning), failures (warning)."), "{table}");
+    assert_eq!(render::render(&summary, Format::Markdown).matches("**Warning** (`failures`): ").count(), 7);
 }

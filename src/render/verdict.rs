@@ -1,16 +1,18 @@
-//! The answer of a search, a soak or an accuracy test, in sentences. The first is the answer itself. Nothing here is escaped.
+//! The verdict of a search, a soak or an accuracy test, in sentences. Nothing here is escaped.
 
 use super::soak;
-use crate::analysis::{AccuracyVerdict, PointSummary, ReferenceTest, Summary};
+use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, with_value};
 use crate::base::units::number;
-use crate::model::plan::SearchPlan;
+use crate::model::metric::Metric;
+use crate::model::plan::{Goal, SearchPlan};
 
-/// None for an ordinary run.
+/// The first is the verdict itself, and the others are what it rests on. A plain sweep has none.
 pub(crate) fn sentences(summary: &Summary) -> Vec<String> {
-    match (&summary.soak, summary.run.plan.goal.search()) {
-        (Some(result), _) => soak::sentences(summary, result),
-        (_, Some(range)) => search(summary, range),
-        _ => accuracy(summary).unwrap_or_default(),
+    match &summary.run.plan.goal {
+        Goal::Soak(plan) => soak::sentences(summary, plan),
+        Goal::Search(range) => search(summary, *range),
+        // A joined curve has the goal of its earliest run, and may have graded points from a later one.
+        Goal::Accuracy(_) | Goal::Sweep => accuracy(summary).unwrap_or_default(),
     }
 }
 
@@ -26,8 +28,8 @@ pub(crate) fn of_accuracy(summary: &Summary) -> Option<(AccuracyVerdict, &PointS
 fn accuracy(summary: &Summary) -> Option<Vec<String>> {
     let (verdict, point) = of_accuracy(summary)?;
     let accuracy = point.accuracy.as_ref()?;
-    let (ReferenceTest { reference, threshold, detectable, .. }, [lowest, highest]) =
-        accuracy.test.zip(accuracy.bounds)?;
+    let ReferenceTest { reference, threshold, detectable, .. } = accuracy.test?;
+    let [lowest, highest] = accuracy.bounds?;
     let score = if lowest == highest {
         format!("{lowest:.2}")
     } else {
@@ -36,7 +38,9 @@ fn accuracy(summary: &Summary) -> Option<Vec<String>> {
     let scored = format!("with {} it scored {score}", point.load());
     let answer = match verdict {
         AccuracyVerdict::Fail => format!("Accuracy FAILED: {scored}."),
-        _ if threshold <= 0.0 => "Accuracy has no verdict: so few questions could fail no score.".to_owned(),
+        AccuracyVerdict::Undecided | AccuracyVerdict::Pass if threshold <= 0.0 => {
+            "Accuracy has no verdict: so few questions could fail no score.".to_owned()
+        }
         AccuracyVerdict::Undecided => {
             format!("Accuracy has no verdict: {scored}, so the questions without a mark could decide it.")
         }
@@ -51,52 +55,72 @@ fn accuracy(summary: &Summary) -> Option<Vec<String>> {
     Some(vec![answer, test])
 }
 
-fn missed(point: &PointSummary) -> Option<String> {
-    let targets: Vec<String> = point.slo.as_ref()?.missed().map(crate::analysis::with_value).collect();
-    (!targets.is_empty()).then(|| format!("With {}, it missed {}.", point.load(), targets.join(" and ")))
-}
-
 fn search(summary: &Summary, range: SearchPlan) -> Vec<String> {
-    let point = |id: &String| summary.points.iter().find(|point| point.id == *id);
-    let Some((capacity, edge)) =
-        summary.capacity.as_ref().and_then(|capacity| Some((capacity, point(capacity.met_by.last()?)?)))
-    else {
-        return without_capacity(summary, range);
-    };
-    let at_least = if capacity.missed_by.is_none() { "at least " } else { "" };
-    let (output, goodput) =
-        (number(edge.rates.output_tokens_per_s), number(edge.slo.as_ref().and_then(|slo| slo.goodput_per_s)));
-    let at_the_edge = summary.points.iter().filter(|point| point.load() == edge.load()).count();
-    let confirmed = match capacity.met_by.len() {
-        met if met < at_the_edge => format!("in {met} of {at_the_edge} measurements"),
-        _ => "twice".to_owned(),
-    };
-    let above = match &capacity.missed_by {
-        Some(id) => point(id).and_then(missed),
-        None => Some("That is the top of the range: widen it to find the edge.".to_owned()),
-    };
-    let met = format!(
-        "That load met the SLOs {confirmed}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
-    );
-    [format!("Capacity: {at_least}{}.", edge.load()), met].into_iter().chain(above).collect()
+    if let Some(capacity) = &summary.capacity
+        && let Some(edge) = capacity.met_by.last().and_then(|id| point_named(summary, id))
+    {
+        capacity_found(summary, capacity, edge)
+    } else if summary.partial {
+        search_unfinished(summary)
+    } else {
+        no_capacity(summary, range)
+    }
 }
 
-fn without_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
-    let finished = || summary.points.iter().filter(|point| point.stop_reason.is_complete());
-    if summary.partial {
-        let best = finished()
-            .filter(|point| point.slo.as_ref().is_some_and(|slo| slo.met))
-            .max_by(|a, b| a.load().order(b.load()));
-        let so_far =
-            best.map(|point| format!("The highest load that has met the SLOs so far is {}.", point.load()));
-        return std::iter::once("The search did not finish, so it has no capacity.".to_owned())
-            .chain(so_far)
-            .collect();
+/// `edge` is the last measurement of the highest load that met the SLOs.
+fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -> Vec<String> {
+    let at_least = if capacity.missed_by.is_none() { "at least " } else { "" };
+    let met = capacity.met_by.len();
+    let measured = summary.points.iter().filter(|point| point.load() == edge.load()).count();
+    let how_often =
+        if met < measured { format!("in {met} of {measured} measurements") } else { "twice".to_owned() };
+    let output = number(edge.measurements().value(Metric::OutputThroughput));
+    let goodput = number(edge.measurements().value(Metric::Goodput));
+    let mut sentences = vec![
+        format!("Capacity: {at_least}{}.", edge.load()),
+        format!(
+            "That load met the SLOs {how_often}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
+        ),
+    ];
+    match &capacity.missed_by {
+        Some(id) => sentences.extend(point_named(summary, id).and_then(missed_targets)),
+        None => sentences.push("That is the top of the range: widen it to find the edge.".to_owned()),
     }
-    let answer =
-        format!("No load from {} to {} met the SLOs twice.", range.lowest, range.load(range.highest));
-    // The search ends by measuring the two sides of where the edge would be.
-    let mut last: Vec<&PointSummary> = finished().filter(|point| point.repeat == 2).collect();
-    last.sort_by(|a, b| a.load().order(b.load()));
-    std::iter::once(answer).chain(last.into_iter().filter_map(missed).take(2)).collect()
+    sentences
+}
+
+fn search_unfinished(summary: &Summary) -> Vec<String> {
+    let mut sentences = vec!["The search did not finish, so it has no capacity.".to_owned()];
+    let met = finished_points(summary).filter(|point| point.slo.as_ref().is_some_and(|slo| slo.met));
+    if let Some(highest) = met.max_by(|a, b| a.load().order(b.load())) {
+        sentences.push(format!("The highest load that has met the SLOs so far is {}.", highest.load()));
+    }
+    sentences
+}
+
+fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
+    let mut sentences =
+        vec![format!("No load from {} to {} met the SLOs twice.", range.lowest, range.load(range.highest))];
+    // A search ends by measuring a second time on both sides of where the edge would be.
+    let mut repeats: Vec<&PointSummary> =
+        finished_points(summary).filter(|point| point.repeat == 2).collect();
+    repeats.sort_by(|a, b| a.load().order(b.load()));
+    sentences.extend(repeats.into_iter().filter_map(missed_targets).take(2));
+    sentences
+}
+
+fn missed_targets(point: &PointSummary) -> Option<String> {
+    let targets: Vec<String> = point.slo.as_ref()?.missed().map(with_value).collect();
+    if targets.is_empty() {
+        return None;
+    }
+    Some(format!("With {}, it missed {}.", point.load(), targets.join(" and ")))
+}
+
+fn point_named<'a>(summary: &'a Summary, id: &str) -> Option<&'a PointSummary> {
+    summary.points.iter().find(|point| point.id == id)
+}
+
+fn finished_points(summary: &Summary) -> impl Iterator<Item = &PointSummary> {
+    summary.points.iter().filter(|point| point.stop_reason.is_complete())
 }

@@ -5,102 +5,87 @@ use serde_json::json;
 use super::{Check, Mismatch, Status, Verdict, Verification};
 use crate::analysis::Finding;
 use crate::archive::REPORT;
-use crate::base::text::printable;
-use crate::render::table::wrapped;
-use crate::render::{Format, csv, markdown};
+use crate::render::document::{Block, ChecklistItem, Document, Inline, Medium};
+use crate::render::{self, Format, Render, csv, phrases};
 
 pub(crate) fn render(all: &[Verification], format: Format) -> String {
-    match (format, all) {
-        (Format::Table, _) => all.iter().map(text).collect::<Vec<_>>().join("\n"),
-        (Format::Markdown, _) => all.iter().map(list).collect::<Vec<_>>().join("\n"),
-        (Format::Json, [one]) => crate::render::json(one),
-        (Format::Json, _) => crate::render::json(&json!({"archives": all})),
-        (Format::Csv, _) => {
-            let rows = all.iter().flat_map(|one| {
-                one.checks.iter().map(|check| {
-                    json!([
-                        one.path,
-                        one.sha256,
-                        one.verdict,
-                        check.name,
-                        check.status,
-                        check.message,
-                        codes(one)
-                    ])
-                })
-            });
-            csv::table("path sha256 verdict check status message warnings", rows)
+    render::render(all, format)
+}
+
+impl Render for [Verification] {
+    fn document(&self) -> Document {
+        self.iter().flat_map(document).collect()
+    }
+
+    fn json(&self) -> String {
+        match self {
+            [only] => render::json(only),
+            all => render::json(&json!({"archives": all})),
         }
     }
-}
 
-fn text(verification: &Verification) -> String {
-    let mut text = format!("Archive  {}\n", printable(&verification.path));
-    text.extend(verification.sha256.iter().map(|sha256| format!("SHA-256  {sha256}\n")));
-    text.push('\n');
-    let indent = " ".repeat(11);
-    for check in &verification.checks {
-        text += &wrapped(&format!("{:10} {}: {}", status(check), check.name, check.message), &indent);
-        text.extend(check.differences.iter().map(|one| format!("{indent}{}\n", printable(&difference(one)))));
-    }
-    if let Some(warnings) = &verification.warnings {
-        text += "\n";
-        text += &wrapped(about_warnings(warnings), "");
-        text.extend(warnings.iter().map(|warning| {
-            wrapped(&format!("Warning ({}): {} {}", warning.code, warning.message, warning.advice), "  ")
-        }));
-    }
-    text + "\n" + &wrapped(&conclusion(verification), "")
-}
-
-fn list(verification: &Verification) -> String {
-    let plain = markdown::plain;
-    let mut text = format!("**{}**\n\n{}", conclusion(verification), plain(&verification.path));
-    text.extend(verification.sha256.iter().map(|sha256| format!(", SHA-256 `{sha256}`")));
-    text += "\n\n";
-    for check in &verification.checks {
-        text += &format!("- {}, {}: {}\n", check.name, status(check), plain(&check.message));
-        text.extend(check.differences.iter().map(|one| format!("  - at {}\n", plain(&difference(one)))));
-    }
-    if let Some(warnings) = &verification.warnings {
-        text += &format!("\n{}\n", about_warnings(warnings));
-        text.extend(warnings.iter().map(|warning| {
-            format!(
-                "- {}\n",
-                plain(&format!("Warning ({}): {} {}", warning.code, warning.message, warning.advice))
-            )
-        }));
-    }
-    text
-}
-
-fn about_warnings(warnings: &[Finding]) -> &'static str {
-    if warnings.is_empty() {
-        "By today's rules its records raise no warning."
-    } else {
-        "By today's rules its records raise these warnings:"
+    /// One row a check.
+    fn csv(&self) -> String {
+        let mut rows = Vec::new();
+        for Verification { path, sha256, verdict, checks, warnings } in self {
+            let warnings = warnings.as_deref().map(csv::codes);
+            for check in checks {
+                rows.push(json!([path, sha256, verdict, check.name, check.status, check.message, warnings]));
+            }
+        }
+        csv::table("path sha256 verdict check status message warnings", rows)
     }
 }
 
-/// Separated by spaces, as in a run's CSV.
-fn codes(verification: &Verification) -> Option<String> {
-    let codes: Vec<&str> =
-        verification.warnings.as_ref()?.iter().map(|warning| warning.code.as_str()).collect();
-    Some(codes.join(" "))
+/// A post is read from its top and a terminal from its bottom, so that is where each has the conclusion.
+fn document(verification: &Verification) -> Document {
+    let conclusion = conclusion(verification);
+    let mut document = vec![Block::only(Medium::Markdown, Block::Strong(conclusion.clone()))];
+    document.extend(archive(&verification.path, verification.sha256.as_deref()));
+    document.push(Block::Checklist(verification.checks.iter().map(checklist_item).collect()));
+    document.extend(verification.warnings.as_deref().map(warnings));
+    document.push(Block::only(Medium::Terminal, Block::Strong(conclusion)));
+    document
 }
 
-fn status(check: &Check) -> &'static str {
-    match check.status {
+fn archive(path: &str, sha256: Option<&str>) -> [Block; 2] {
+    let mut sentence = vec![Inline::Plain(path.to_owned())];
+    if let Some(sha256) = sha256 {
+        sentence.push(Inline::Plain(", SHA-256 ".to_owned()));
+        sentence.push(Inline::Code(sha256.to_owned()));
+    }
+    [
+        Block::only(Medium::Terminal, Block::Preformatted(phrases::archive_lines(path, sha256))),
+        Block::only(Medium::Markdown, Block::RichText(sentence)),
+    ]
+}
+
+fn checklist_item(check: &Check) -> ChecklistItem {
+    let status = match check.status {
         Status::Ok => "ok",
         Status::Skipped => "skipped",
         Status::Outdated => "outdated",
         Status::Undecided => "UNDECIDED",
         Status::Failed => "FAILED",
+    };
+    let mismatch = |Mismatch { at, stored, recomputed }: &Mismatch| {
+        format!("{at}: stored {stored}, recomputed {recomputed}")
+    };
+    ChecklistItem {
+        name: check.name,
+        status,
+        message: check.message.clone(),
+        mismatches: check.differences.iter().map(mismatch).collect(),
     }
 }
 
-fn difference(Mismatch { at, stored, recomputed }: &Mismatch) -> String {
-    format!("{at}: stored {stored}, recomputed {recomputed}")
+fn warnings(warnings: &[Finding]) -> Block {
+    let introduction = if warnings.is_empty() {
+        "By today's rules its records raise no warning."
+    } else {
+        "By today's rules its records raise these warnings:"
+    };
+    Block::Group(vec![Block::Text(introduction.to_owned()), Block::Findings(warnings.to_vec())])
 }
 
 fn conclusion(verification: &Verification) -> String {

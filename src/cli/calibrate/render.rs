@@ -1,15 +1,17 @@
 //! What `calibrate` shows.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::measure::Calibration;
 use super::verdict::{Load, Verdict};
 use crate::base::text::counted;
 use crate::base::units::{ABSENT, number};
-use crate::render::grid::{Column, Grid};
-use crate::render::{Format, csv, markdown, table};
+use crate::render::document::{Block, Document};
+use crate::render::grid::Grid;
+pub(super) use crate::render::render;
+use crate::render::{Render, csv, json};
 
-const COLUMNS: [(&str, &str); 7] = [
+const HEADINGS: [(&str, &str); 7] = [
     ("", "Streams"),
     ("TTFT error", "p50 ms"),
     ("TTFT error", "p99 ms"),
@@ -19,73 +21,78 @@ const COLUMNS: [(&str, &str); 7] = [
     ("", "Verdict"),
 ];
 
-pub(crate) fn render(calibration: &Calibration, format: Format) -> String {
-    match format {
-        Format::Table => format!(
-            "{}\n{}",
-            table::grid_text(&grid(calibration)),
-            table::wrapped(&conclusion(calibration), "")
-        ),
-        Format::Markdown => {
-            format!("{}\n\n{}\n", markdown::table(&grid(calibration)), conclusion(calibration))
+impl Render for Calibration {
+    fn document(&self) -> Document {
+        let title = format!("Timing error against the simulator, at {} tokens/s a stream", self.tokens_per_s);
+        let grid = Grid::new(title, &HEADINGS, self.loads.iter().map(row).collect());
+        vec![Block::Grid(grid), Block::Text(conclusion(self))]
+    }
+
+    fn json(&self) -> String {
+        json(self)
+    }
+
+    /// One row a load, with the keys that it has in the JSON as columns.
+    fn csv(&self) -> String {
+        let mut rows = Vec::new();
+        for load in &self.loads {
+            let Value::Object(fields) = json!(load) else { continue };
+            if rows.is_empty() {
+                rows.push(fields.keys().cloned().collect());
+            }
+            rows.push(fields.values().map(csv::cell).collect());
         }
-        Format::Json => crate::render::json(calibration),
-        Format::Csv => {
-            let loads: Vec<_> =
-                calibration.loads.iter().filter_map(|load| json!(load).as_object().cloned()).collect();
-            let header = loads.first().map(|load| load.keys().cloned().collect());
-            csv::rows(
-                header.into_iter().chain(loads.iter().map(|load| load.values().map(csv::cell).collect())),
-            )
-        }
+        csv::rows(rows)
     }
 }
 
-fn grid(calibration: &Calibration) -> Grid {
-    let error = |ms: Option<f64>| ms.map_or_else(|| ABSENT.to_owned(), |ms| format!("{ms:+.2}"));
-    let row = |load: &Load| {
-        let verdict = match load.verdict {
-            Verdict::Faithful => "faithful",
-            Verdict::ClientLags => "client lags",
-            Verdict::Undecided => "undecided",
-        };
-        let errors = [load.ttft_p50_error_ms, load.ttft_p99_error_ms, load.tpot_p50_error_ms].map(error);
-        let rest = [number(load.mean_in_flight), number(load.cpu_cores), verdict.to_owned()];
-        std::iter::once(load.concurrency.to_string()).chain(errors).chain(rest).collect()
+fn row(load: &Load) -> Vec<String> {
+    let signed = |ms: Option<f64>| ms.map_or_else(|| ABSENT.to_owned(), |ms| format!("{ms:+.2}"));
+    let verdict = match load.verdict {
+        Verdict::Faithful => "faithful",
+        Verdict::ClientLags => "client lags",
+        Verdict::Undecided => "undecided",
     };
-    Grid {
-        title: format!(
-            "Timing error against the simulator, at {} tokens/s a stream",
-            calibration.tokens_per_s
-        ),
-        columns: COLUMNS.map(|(name, detail)| Column { name, detail: detail.to_owned() }).into(),
-        rows: calibration.loads.iter().map(row).collect(),
-    }
+    vec![
+        load.concurrency.to_string(),
+        signed(load.ttft_p50_error_ms),
+        signed(load.ttft_p99_error_ms),
+        signed(load.tpot_p50_error_ms),
+        number(load.mean_in_flight),
+        number(load.cpu_cores),
+        verdict.to_owned(),
+    ]
 }
 
 fn conclusion(calibration: &Calibration) -> String {
     let reach = match calibration.highest_faithful {
-        Some(streams) => format!(
+        Some(concurrency) => format!(
             "This machine times {} faithfully, which is {} chunks a second.",
-            counted(streams.into(), "stream"),
-            u64::from(streams) * u64::from(calibration.tokens_per_s)
+            counted(concurrency.into(), "stream"),
+            u64::from(concurrency) * u64::from(calibration.tokens_per_s)
         ),
         None => "This machine timed no load faithfully; other work may be keeping it busy.".to_owned(),
     };
-    let beyond = match calibration.loads.iter().find(|load| load.verdict != Verdict::Faithful) {
-        None => "No higher load was tried.".to_owned(),
-        Some(Load { verdict: Verdict::Undecided, concurrency, .. }) => {
-            format!("At {concurrency} the error may be the simulator's, so the client alone may manage more.")
-        }
-        Some(Load { concurrency, .. }) => format!("At {concurrency} its own delay shows in the figures."),
-    };
-    format!("{reach} {beyond}")
+    let first_miss = calibration.loads.iter().find_map(why_not_faithful);
+    format!("{reach} {}", first_miss.as_deref().unwrap_or("No higher load was tried."))
+}
+
+fn why_not_faithful(load: &Load) -> Option<String> {
+    let concurrency = load.concurrency;
+    match load.verdict {
+        Verdict::Faithful => None,
+        Verdict::ClientLags => Some(format!("At {concurrency} its own delay shows in the figures.")),
+        Verdict::Undecided => Some(format!(
+            "At {concurrency} the error may be the simulator's, so the client alone may manage more."
+        )),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::record::{Host, Tool};
+    use crate::render::Format;
 
     /// Faithful at 64 streams, and with this verdict at 256.
     fn calibration(verdict: Verdict) -> Calibration {
