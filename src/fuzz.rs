@@ -1,10 +1,12 @@
-//! What the targets in `fuzz/` call. None may panic, and some must also give one answer by two ways.
+//! What the targets in `fuzz/` call. None may panic, and some also check an invariant.
 
+use std::fmt::Debug;
+use std::fs;
 use std::io::Write;
-use std::path::Path;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, stream};
+use tempfile::NamedTempFile;
 
 use crate::analysis::Curve;
 use crate::archive::{self, StoredRun};
@@ -12,19 +14,32 @@ use crate::client::{Reply, StreamProgress};
 use crate::dataset::{self, Selection, Source, accuracy, trace};
 use crate::model::plan::Sampling;
 use crate::model::slo::Slo;
+use crate::protocol::Role;
 use crate::render::{self, Format};
 use crate::telemetry::prometheus;
 use crate::verify;
 
-fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + std::fmt::Debug {
-    let (mut reply, reads) = (Reply::default(), reads.map(|read| Ok((0, Bytes::copy_from_slice(read)))));
-    let ending =
+/// ASCII's record separator, which stands between the files of a run folder in one input.
+const FILE_SEPARATOR: u8 = 0x1e;
+
+/// What the client makes of a response body that arrives in these reads.
+fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug {
+    let reads = reads.map(|read| Ok((0, Bytes::copy_from_slice(read))));
+    let mut reply = Reply::default();
+    let outcome =
         reply.read(stream::iter(reads), &StreamProgress::default()).now_or_never().expect("no read waits");
     let sizes: Vec<u32> = reply.chunks.iter().map(|chunk| chunk.bytes).collect();
-    (ending.map_err(|fault| fault.kind), reply.counts().output_tokens, sizes, reply.reasoning, reply.answer)
+    (
+        outcome.map_err(|failure| failure.kind),
+        reply.counts().output_tokens,
+        sizes,
+        reply.reasoning,
+        reply.answer,
+    )
 }
 
-/// A response means the same however it is split into reads, which also holds the fast path to the full parser.
+/// A response must mean the same however it is split into reads. Since the split decides which chunks take
+/// the fast path, this also checks that path against the full parser.
 pub fn sse(data: &[u8]) {
     let whole = received(data.chunks(usize::MAX));
     for size in [1, 2 + data.len() % 61] {
@@ -34,10 +49,9 @@ pub fn sse(data: &[u8]) {
 
 /// Each line is one event's data, so that the fuzzer's effort goes into the JSON.
 pub fn chunks(data: &[u8]) {
-    sse(&data
-        .split(|&byte| byte == b'\n')
-        .flat_map(|line| [b"data: ", line, b"\n\n"].concat())
-        .collect::<Vec<u8>>());
+    let lines = data.split(|&byte| byte == b'\n');
+    let events: Vec<u8> = lines.flat_map(|line| [b"data: ", line, b"\n\n"].concat()).collect();
+    sse(&events);
 }
 
 pub fn metrics(data: &[u8]) {
@@ -45,53 +59,59 @@ pub fn metrics(data: &[u8]) {
     assert!(parsed.series.iter().all(|series| series.value.is_finite()));
 }
 
-fn with_file(data: &[u8], read: impl FnOnce(&Path)) {
-    let mut file = tempfile::NamedTempFile::new().expect("a scratch file");
+fn scratch_file(data: &[u8]) -> NamedTempFile {
+    let mut file = NamedTempFile::new().expect("a scratch file");
     file.write_all(data).expect("room for a scratch file");
-    read(file.path());
+    file
 }
 
-/// As prompts, as conversations, as questions and as a trace.
+/// Reads the data as prompts, as conversations, as questions and as a trace.
 pub fn dataset(data: &[u8]) {
-    with_file(data, |path| {
-        let source = Source::File(path.to_owned());
-        let taking = |sampling, turns| Selection {
-            sampling,
-            seed: 0,
-            limit: 5,
-            column: None,
-            output_overridden: false,
-            turns,
-        };
-        for selection in [
-            taking(Sampling::InOrder, None),
-            taking(Sampling::Shuffled, Some(3)),
-            taking(Sampling::Vllm, None),
-        ] {
-            if let Ok(found) = dataset::load(&source, &selection, &mut |text| Ok(text.len())) {
-                let is_sendable = |prompt: &dataset::Prompt| {
-                    prompt.messages.last().is_some_and(|last| last.role == crate::protocol::Role::User)
-                };
-                assert!(!found.prompts.is_empty() && found.prompts.iter().all(is_sendable));
-            }
+    const IN_ORDER: Selection = Selection {
+        sampling: Sampling::InOrder,
+        seed: 0,
+        limit: 5,
+        column: None,
+        output_overridden: false,
+        turns: None,
+    };
+    const SHUFFLED: Selection = Selection { sampling: Sampling::Shuffled, ..IN_ORDER };
+    let file = scratch_file(data);
+    let source = Source::File(file.path().to_owned());
+    check_prompts(&source, &IN_ORDER);
+    check_prompts(&source, &Selection { turns: Some(3), ..SHUFFLED });
+    check_prompts(&source, &Selection { sampling: Sampling::Vllm, ..IN_ORDER });
+    if let Ok(questions) = accuracy::load(Some(&source), &SHUFFLED, 0) {
+        let reply = String::from_utf8_lossy(data);
+        for question in questions.prompts {
+            question.expected.expect("a question has an answer").mark(&reply);
         }
-        for question in accuracy::load(Some(&source), &taking(Sampling::Shuffled, None), 0)
-            .into_iter()
-            .flat_map(|all| all.prompts)
-        {
-            question.expected.expect("a question has an answer").mark(&String::from_utf8_lossy(data));
-        }
-        assert!(trace::read(&source).iter().all(|trace| trace.calls.is_sorted_by_key(|call| call.at_s)));
-    });
+    }
+    if let Ok(trace) = trace::read(&source) {
+        assert!(trace.calls.is_sorted_by_key(|request| request.at_s));
+    }
 }
 
-/// As a sealed file; and, since no change gets past that one's hashes, as a folder's four files with `\x1e` between them.
+/// A dataset that loads has prompts, and each ends with a user message.
+fn check_prompts(source: &Source, selection: &Selection) {
+    let Ok(dataset) = dataset::load(source, selection, &mut |text| Ok(text.len())) else {
+        return;
+    };
+    assert!(!dataset.prompts.is_empty());
+    for prompt in &dataset.prompts {
+        assert_eq!(prompt.messages.last().map(|last| last.role), Some(Role::User));
+    }
+}
+
+/// Reads the data as a sealed archive. No mutation gets past an archive's hashes, so it is also read as the
+/// four files of a run folder.
 pub fn archive(data: &[u8]) {
-    with_file(data, |path| drop(verify::verify(path, None)));
+    // Most inputs are refused, and only a panic is a bug.
+    let _ = verify::verify(scratch_file(data).path(), None);
     let folder = tempfile::tempdir().expect("a scratch folder");
-    let mut parts = data.split(|&byte| byte == 0x1e);
+    let mut contents = data.split(|&byte| byte == FILE_SEPARATOR);
     for name in [archive::PLAN, archive::EVENTS, archive::REQUESTS, archive::TELEMETRY] {
-        std::fs::write(folder.path().join(name), parts.next().unwrap_or_default())
+        fs::write(folder.path().join(name), contents.next().unwrap_or_default())
             .expect("room for a scratch file");
     }
     if let Ok(analysis) = StoredRun::open(folder.path()).and_then(|stored| stored.analysis()) {
@@ -102,7 +122,7 @@ pub fn archive(data: &[u8]) {
     }
 }
 
-/// A target is stored as text, and so must read back as itself.
+/// An SLO is stored as text, and so must read back as itself.
 pub fn slo(data: &[u8]) {
     if let Ok(slo) = String::from_utf8_lossy(data).parse::<Slo>() {
         assert!(slo.limit.is_finite());
@@ -114,26 +134,33 @@ pub fn slo(data: &[u8]) {
 mod tests {
     use super::*;
 
+    const SEEDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds");
+
     /// The seeds include every input that once failed.
     #[test]
     fn every_seed_passes() {
         let names = ["sse", "chunks", "metrics", "dataset", "archive", "slo"];
         for (name, target) in names.into_iter().zip([sse, chunks, metrics, dataset, archive, slo]) {
-            let seeds =
-                std::fs::read_dir(format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-            assert!(seeds.map(|seed| target(&std::fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+            let seeds: Vec<_> = fs::read_dir(format!("{SEEDS}/{name}")).unwrap().collect();
+            assert!(!seeds.is_empty(), "{name}");
+            for seed in seeds {
+                target(&fs::read(seed.unwrap().path()).unwrap());
+            }
         }
     }
 
     #[test]
     fn a_soak_opens_whichever_time_in_it_is_absurd() {
-        let seed =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/archive/soak")).unwrap();
+        let seed = fs::read_to_string(format!("{SEEDS}/archive/soak")).unwrap();
         let times: Vec<usize> = seed.match_indices("_us\":").map(|(at, key)| at + key.len()).collect();
         assert!(times.len() > 40);
         for (before, rest) in times.into_iter().map(|at| seed.split_at(at)) {
             let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-            for absurd in [0, u64::MAX].into_iter().filter(|_| after != rest) {
+            let is_number = after != rest;
+            if !is_number {
+                continue;
+            }
+            for absurd in [0, u64::MAX] {
                 archive(format!("{before}{absurd}{after}").as_bytes());
             }
         }

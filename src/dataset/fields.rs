@@ -1,89 +1,101 @@
-//! The rows of a file whose several columns all matter, in any of the formats that prompts come in.
+//! Reads rows by the names of their fields, for traces and questions, which need several fields of a row.
 
 use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::Source;
-use super::format::{Content, Rows};
-use super::json::Object;
-use super::skipped;
+use super::format::{RowContent, RowReader, TableRow};
+use super::json::JsonObject;
+use super::skipped::{self, SkipReason};
 use crate::base::error::Result;
 use crate::model::record::Skipped;
 
-pub(crate) struct Fields<'a>(Row<'a>);
-
-enum Row<'a> {
-    Object(Object<'a>),
-    Cells(&'a [String], Vec<Vec<u8>>),
+pub(super) enum RowFields<'a> {
+    Object(JsonObject<'a>),
+    Table(TableRow<'a>),
 }
 
-/// What a pass learnt, apart from the rows.
-pub(crate) struct Pass {
+/// What a scan found, apart from the rows.
+pub(crate) struct FieldScan {
+    /// The file's format, in words for the user.
     pub format: String,
     pub rows_read: u64,
     pub read_to_end: bool,
     pub skipped: Vec<Skipped>,
 }
 
-impl Fields<'_> {
-    /// The first of these columns that is there and not empty, however its name is cased or spaced.
-    pub fn get(&self, names: &[&str]) -> Option<Value> {
-        let letters = |name: &'_ str| {
-            name.chars()
-                .filter(char::is_ascii_alphanumeric)
-                .map(|letter| letter.to_ascii_lowercase())
-                .collect::<String>()
-        };
-        let value_of = |wanted: &&str| {
-            let is_wanted = |name: &str| name == *wanted || letters(name) == letters(wanted);
-            match &self.0 {
-                Row::Object(row) => {
-                    serde_json::from_str(row.get(row.keys().find(|key| is_wanted(key))?)?.get()).ok()
-                }
-                Row::Cells(header, cells) => {
-                    let cell = cells.get(header.iter().position(|name| is_wanted(name))?)?;
-                    Some(Value::from(str::from_utf8(cell).ok()?.trim()))
-                }
-            }
-        };
-        names.iter().filter_map(value_of).find(|value| !value.is_null() && *value != "")
+impl<'a> RowFields<'a> {
+    fn of(content: RowContent<'a>) -> Result<Self, SkipReason> {
+        match content {
+            RowContent::Object(object) => Ok(Self::Object(object)),
+            RowContent::Table(row) => Ok(Self::Table(row)),
+            RowContent::Text(_) => Err("text without named fields"),
+            RowContent::Unreadable(reason) => Err(reason),
+        }
     }
 
-    /// A string, or a number as it would be typed.
+    /// The first of these fields that is there and not empty, however its name is cased or spaced.
+    pub fn get(&self, names: &[&str]) -> Option<Value> {
+        names.iter().filter_map(|name| self.value(name)).find(|value| !value.is_null() && *value != "")
+    }
+
+    /// Like [`Self::get`], for a string, or a number as it would be typed.
     pub fn text(&self, names: &[&str]) -> Option<String> {
         match self.get(names)? {
-            Value::String(text) => Some(text),
             Value::Array(_) | Value::Object(_) => None,
-            other => Some(other.to_string()),
+            scalar => Some(unquoted(scalar)),
+        }
+    }
+
+    fn value(&self, wanted: &str) -> Option<Value> {
+        match self {
+            Self::Object(object) => {
+                let key = object.keys().find(|key| same_letters(key, wanted))?;
+                serde_json::from_str(object.get(key)?.get()).ok()
+            }
+            Self::Table(row) => {
+                let position = row.header.iter().position(|name| same_letters(name, wanted))?;
+                let cell = str::from_utf8(row.cells.get(position)?).ok()?;
+                Some(Value::from(cell.trim()))
+            }
         }
     }
 }
 
-/// A table's header is known by one of `anchors`. `visit` also gets the format, and may say why it skips a row.
-pub(crate) fn each_row(
-    source: &Source,
-    anchors: &[&str],
-    mut visit: impl FnMut(&Fields<'_>, u64, &str) -> Result<ControlFlow<()>, &'static str>,
-) -> Result<Pass> {
-    let rows = Rows::with_one_of(source, anchors)?;
-    let description = rows.description();
-    let format = description.split(", column ").next().unwrap_or_default().to_owned();
-    let mut pass = Pass { format, rows_read: 0, read_to_end: true, skipped: Vec::new() };
+/// Whether two names have the same ASCII letters and digits, as `Request tokens` and `request_tokens` do.
+fn same_letters(one: &str, other: &str) -> bool {
+    let letters =
+        |name| str::bytes(name).filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+    letters(one).eq(letters(other))
+}
+
+/// A string's own text, or the JSON of any other value.
+pub(super) fn unquoted(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+/// Hands each row and its line to `visit`, which may end the scan or give a reason to skip the row.
+pub(super) fn scan_fields(
+    rows: RowReader,
+    mut visit: impl FnMut(&RowFields<'_>, u64) -> Result<ControlFlow<()>, SkipReason>,
+) -> Result<FieldScan> {
+    let mut scan =
+        FieldScan { format: rows.format_name(), rows_read: 0, read_to_end: true, skipped: Vec::new() };
     rows.read(&mut |line, content| {
-        pass.rows_read += 1;
-        let row = match content {
-            Content::Object(row) => Ok(Row::Object(row)),
-            Content::Text { cells: Some((header, cells)), .. } => Ok(Row::Cells(header, cells)),
-            Content::Text { .. } => Err("text without named fields"),
-            Content::Unreadable(reason) => Err(reason),
-        };
-        let flow = row.and_then(|row| visit(&Fields(row), line, &pass.format)).unwrap_or_else(|reason| {
-            skipped::note(&mut pass.skipped, reason, line);
-            ControlFlow::Continue(())
-        });
-        pass.read_to_end = flow.is_continue();
-        Ok(flow)
+        scan.rows_read += 1;
+        match RowFields::of(content).and_then(|row| visit(&row, line)) {
+            Ok(flow) => {
+                scan.read_to_end = flow.is_continue();
+                Ok(flow)
+            }
+            Err(reason) => {
+                skipped::count_row(&mut scan.skipped, reason, line);
+                Ok(ControlFlow::Continue(()))
+            }
+        }
     })?;
-    Ok(pass)
+    Ok(scan)
 }

@@ -8,13 +8,14 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::scan::scan;
-use super::{Prompt, Skipped, Source};
+use super::{Prompt, Source, text_of};
 use crate::base::error::Result;
 use crate::base::text::{printable, shortened};
+use crate::model::record::Skipped;
 
-const PREVIEW_BYTES: usize = 200;
+const MAX_PREVIEW_BYTES: usize = 200;
 
-/// All its text is safe to print.
+/// What `dataset inspect` reports. All its text is safe to print.
 #[derive(Debug, Serialize)]
 pub(crate) struct Inspection {
     pub file: String,
@@ -23,21 +24,21 @@ pub(crate) struct Inspection {
     pub prompts: usize,
     pub distinct_prompts: usize,
     /// The largest first.
-    pub categories: Vec<Category>,
+    pub categories: Vec<CategoryCount>,
     pub characters: Lengths,
     pub tokenizer: String,
     pub tokens: Lengths,
     pub skipped: Vec<Skipped>,
-    pub first_prompts: Vec<Preview>,
+    pub first_prompts: Vec<PromptPreview>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Category {
+pub(crate) struct CategoryCount {
     pub name: String,
     pub prompts: u64,
 }
 
-/// Of the contents of all of a prompt's messages, without a chat template.
+/// The distribution of prompt lengths. A length covers all of a prompt's messages, without a chat template.
 #[derive(Debug, Serialize)]
 pub(crate) struct Lengths {
     pub min: usize,
@@ -50,7 +51,7 @@ pub(crate) struct Lengths {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Preview {
+pub(crate) struct PromptPreview {
     pub id: String,
     pub category: Option<String>,
     pub messages: usize,
@@ -58,30 +59,39 @@ pub(crate) struct Preview {
     pub text: String,
 }
 
+/// Previews the first `max_previews` prompts. `tokenizer` is the name of what `count_tokens` uses.
 pub(crate) fn inspect(
     source: &Source,
     column: Option<&str>,
-    show: usize,
+    max_previews: usize,
     tokenizer: &str,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<Inspection> {
-    let (mut characters, mut tokens, mut first_prompts) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut hashes, mut categories) = (HashSet::new(), BTreeMap::new());
+    let mut characters = Vec::new();
+    let mut tokens = Vec::new();
+    let mut hashes = HashSet::new();
+    let mut categories = BTreeMap::new();
+    let mut first_prompts = Vec::new();
     let scan = scan(source, column, None, |prompt| {
-        let contents = || prompt.messages.iter().map(|message| message.text());
-        characters.push(contents().map(|text| text.chars().count()).sum());
-        tokens.push(contents().map(|text| count_tokens(&text)).sum::<Result<usize>>()?);
-        hashes.insert(hash(&prompt));
+        let mut prompt_characters = 0;
+        let mut prompt_tokens = 0;
+        for text in prompt.messages.iter().map(text_of) {
+            prompt_characters += text.chars().count();
+            prompt_tokens += count_tokens(&text)?;
+        }
+        characters.push(prompt_characters);
+        tokens.push(prompt_tokens);
+        hashes.insert(messages_hash(&prompt));
         if let Some(name) = &prompt.category {
             *categories.entry(printable(name)).or_insert(0) += 1;
         }
-        if first_prompts.len() < show {
-            first_prompts.push(Preview::of(&prompt));
+        if first_prompts.len() < max_previews {
+            first_prompts.push(PromptPreview::of(&prompt));
         }
         Ok(ControlFlow::Continue(()))
     })?;
     let mut categories: Vec<_> =
-        categories.into_iter().map(|(name, prompts)| Category { name, prompts }).collect();
+        categories.into_iter().map(|(name, prompts)| CategoryCount { name, prompts }).collect();
     categories.sort_by_key(|category| Reverse(category.prompts));
     Ok(Inspection {
         file: source.name(),
@@ -98,7 +108,7 @@ pub(crate) fn inspect(
     })
 }
 
-fn hash(prompt: &Prompt) -> u64 {
+fn messages_hash(prompt: &Prompt) -> u64 {
     let mut hasher = DefaultHasher::new();
     for message in &prompt.messages {
         message.hash(&mut hasher);
@@ -111,10 +121,13 @@ impl Lengths {
     fn of(mut lengths: Vec<usize>) -> Self {
         lengths.sort_unstable();
         let last = lengths.len() - 1;
-        // Interpolated as NumPy does, in whole hundredths so that the result has no rounding dust.
+        // Linear interpolation, NumPy's default (type 7 of Hyndman and Fan, 1996). It is done in whole
+        // hundredths so that the result has no floating-point error to print.
         let percentile = |percent: usize| {
-            let (below, hundredths) = (last * percent / 100, last * percent % 100);
-            let (low, high) = (lengths[below], lengths[last.min(below + 1)]);
+            let below = last * percent / 100;
+            let hundredths = last * percent % 100;
+            let low = lengths[below];
+            let high = lengths[last.min(below + 1)];
             (low * 100 + (high - low) * hundredths) as f64 / 100.0
         };
         let total = lengths.iter().sum();
@@ -130,15 +143,14 @@ impl Lengths {
     }
 }
 
-impl Preview {
+impl PromptPreview {
     fn of(prompt: &Prompt) -> Self {
-        let last = prompt.messages.last().map(|message| message.text()).unwrap_or_default();
-        let last = last.as_str();
+        let last = prompt.messages.last().map(text_of).unwrap_or_default();
         Self {
             id: printable(&prompt.id),
             category: prompt.category.as_deref().map(printable),
             messages: prompt.messages.len(),
-            text: printable(&shortened(last, PREVIEW_BYTES)),
+            text: printable(&shortened(&last, MAX_PREVIEW_BYTES)),
         }
     }
 }

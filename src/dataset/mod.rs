@@ -1,26 +1,28 @@
 //! Reads prompts from a file without ever holding the whole of it.
 //!
-//! `input` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
+//! `reader` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
 //! a JSON row, and `sample` or `vllm` chooses among the prompts.
 
 pub(crate) mod accuracy;
 pub(crate) mod download;
-pub(crate) mod fields;
+mod fields;
 mod format;
-mod input;
 pub(crate) mod inspect;
 mod json;
 mod layout;
+mod reader;
 mod sample;
 mod scan;
 mod skipped;
 #[cfg(test)]
+mod test_support;
+#[cfg(test)]
 mod tests;
 pub(crate) mod tokenizer;
 pub(crate) mod trace;
-mod trace_times;
 mod vllm;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use crate::base::error::{Error, Result};
@@ -28,7 +30,10 @@ use crate::base::text::printable;
 use crate::dataset::accuracy::Expected;
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
-use crate::protocol::Message;
+use crate::protocol::{Message, MessagePart};
+
+/// Ids and categories are cut to this length, since they are copied into every request's record.
+const MAX_LABEL_BYTES: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Prompt {
@@ -41,6 +46,7 @@ pub(crate) struct Prompt {
     pub reply_tokens: Option<u32>,
     /// What the user says after each reply, if conversations are played.
     pub later_turns: Vec<String>,
+    /// The right answer, in an accuracy run.
     pub expected: Option<Expected>,
 }
 
@@ -69,7 +75,7 @@ pub(crate) struct Selection<'a> {
     pub column: Option<&'a str>,
     /// The user set the output length, so vLLM's sampling does not filter on the recorded reply.
     pub output_overridden: bool,
-    /// `--turns`: a conversation is then taken from its first user message on, and not up to its last.
+    /// `--turns`. With it, a prompt ends at a conversation's first user message; without it, at the last.
     pub turns: Option<u32>,
 }
 
@@ -77,6 +83,7 @@ pub(crate) struct Selection<'a> {
 pub(crate) struct Dataset {
     /// Never empty.
     pub prompts: Vec<Prompt>,
+    /// The file's format and where its rows keep the prompt, in words for the user.
     pub layout: String,
     /// Rows with and without a prompt; blank lines and headers are not rows.
     pub rows_read: u64,
@@ -100,4 +107,12 @@ pub(crate) fn load(
         Sampling::Shuffled => sample::shuffled(source, selection, sample::MAX_KEPT_BYTES),
         Sampling::Vllm => vllm::sample(source, selection, sample::MAX_KEPT_BYTES, count_tokens),
     }
+}
+
+/// [`Message::text`] without its copy where the message is one text, since a scan asks for every row's.
+fn text_of(message: &Message) -> Cow<'_, str> {
+    if let [MessagePart::Text(text)] = message.parts.as_slice() {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(message.text())
 }

@@ -7,23 +7,30 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use super::scan::scan;
-use super::{Dataset, Prompt, Selection, Source};
+use super::{Dataset, Prompt, Selection, Source, text_of};
 use crate::base::error::Result;
 
+/// The memory cap on the prompts of one sample.
 pub(super) const MAX_KEPT_BYTES: usize = 128 << 20;
+const PROMPT_OVERHEAD_BYTES: usize = 200;
+const MESSAGE_OVERHEAD_BYTES: usize = 100;
 
 /// Roughly the memory that a prompt takes. The overheads are fixed so that every machine keeps the same
 /// prompts, and they stop millions of tiny ones from slipping under the cap.
-pub(super) fn weight(prompt: &Prompt) -> usize {
+pub(super) fn estimated_bytes(prompt: &Prompt) -> usize {
     let labels = prompt.id.len() + prompt.category.as_ref().map_or(0, String::len);
-    let messages: usize = prompt.messages.iter().map(|message| 100 + message.text().len()).sum();
-    200 + labels + messages + prompt.later_turns.iter().map(|turn| 100 + turn.len()).sum::<usize>()
+    let messages: usize =
+        prompt.messages.iter().map(|message| MESSAGE_OVERHEAD_BYTES + text_of(message).len()).sum();
+    let later_turns: usize = prompt.later_turns.iter().map(|turn| MESSAGE_OVERHEAD_BYTES + turn.len()).sum();
+    PROMPT_OVERHEAD_BYTES + labels + messages + later_turns
 }
 
 pub(super) fn in_order(source: &Source, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
-    let (mut prompts, mut bytes, mut stopped) = (Vec::new(), 0, false);
+    let mut prompts = Vec::new();
+    let mut bytes = 0;
+    let mut stopped = false;
     let scan = scan(source, selection.column, selection.turns, |prompt| {
-        bytes += weight(&prompt);
+        bytes += estimated_bytes(&prompt);
         if bytes <= max_bytes || prompts.is_empty() {
             prompts.push(prompt);
         }
@@ -33,15 +40,17 @@ pub(super) fn in_order(source: &Source, selection: &Selection, max_bytes: usize)
     Ok(scan.into_dataset(prompts, !stopped))
 }
 
-/// Gives each prompt a random rank and keeps the lowest. Ranks do not depend on the limit, so a larger
-/// sample starts with the smaller one.
+/// Bottom-k sampling: gives each prompt a random rank and keeps the lowest. Ranks do not depend on the
+/// limit, so a larger sample starts with the smaller one.
 pub(super) fn shuffled(source: &Source, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let mut random = ChaCha8Rng::seed_from_u64(selection.seed);
-    let mut lowest = Lowest::new(selection.limit, max_bytes);
+    let mut lowest = LowestRanked::new(selection.limit, max_bytes);
     let mut seen = 0;
     let scan = scan(source, selection.column, selection.turns, |prompt| {
         seen += 1;
-        lowest.offer((random.next_u64(), seen), weight(&prompt), prompt);
+        // The prompt's position breaks ties.
+        let rank = (random.next_u64(), seen);
+        lowest.offer(rank, estimated_bytes(&prompt), prompt);
         Ok(ControlFlow::Continue(()))
     })?;
     let prompts = lowest.into_sorted();
@@ -49,8 +58,9 @@ pub(super) fn shuffled(source: &Source, selection: &Selection, max_bytes: usize)
     Ok(scan.into_dataset(prompts, complete))
 }
 
-/// The items of lowest rank that fit a count and a weight; at least one, however heavy.
-pub(super) struct Lowest<Rank, Item> {
+/// The items of lowest rank, up to a count and a total size. It keeps at least one, however large.
+pub(super) struct LowestRanked<Rank, Item> {
+    /// Each item with its size in bytes.
     items: BTreeMap<Rank, (usize, Item)>,
     limit: usize,
     bytes: usize,
@@ -59,7 +69,7 @@ pub(super) struct Lowest<Rank, Item> {
     lowest_dropped: Option<Rank>,
 }
 
-impl<Rank: Ord, Item> Lowest<Rank, Item> {
+impl<Rank: Ord, Item> LowestRanked<Rank, Item> {
     pub fn new(limit: usize, max_bytes: usize) -> Self {
         Self { items: BTreeMap::new(), limit, bytes: 0, max_bytes, lowest_dropped: None }
     }
@@ -71,10 +81,8 @@ impl<Rank: Ord, Item> Lowest<Rank, Item> {
         }
         self.items.insert(rank, (bytes, item));
         self.bytes += bytes;
-        while self.items.len() > 1
-            && (self.items.len() > self.limit || self.bytes > self.max_bytes)
-            && let Some((rank, (bytes, _))) = self.items.pop_last()
-        {
+        while self.items.len() > 1 && (self.items.len() > self.limit || self.bytes > self.max_bytes) {
+            let (rank, (bytes, _)) = self.items.pop_last().expect("there is more than one item");
             self.bytes -= bytes;
             self.lowest_dropped = Some(rank);
         }
@@ -82,5 +90,40 @@ impl<Rank: Ord, Item> Lowest<Rank, Item> {
 
     pub fn into_sorted(self) -> Vec<Item> {
         self.items.into_values().map(|(_, item)| item).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dataset::test_support::{ALL, SHUFFLED, select, texts};
+
+    fn numbers(count: usize) -> String {
+        (1..=count).map(|number| format!("{number}\n")).collect()
+    }
+
+    #[test]
+    fn in_order_stops_reading_at_the_limit() {
+        let dataset =
+            select(r#"[{"prompt": "a"}, {}, {"prompt": "b"}, {"prom"#, &Selection { limit: 2, ..ALL })
+                .unwrap();
+        assert_eq!(texts(&dataset), ["a", "b"]);
+        assert_eq!(dataset.rows_read, 3);
+        assert!(!dataset.read_to_end);
+    }
+
+    #[test]
+    fn a_shuffle_is_the_same_everywhere_and_whatever_the_limit() {
+        let golden = ["20", "6", "18", "16", "10", "5", "7", "3"];
+        for limit in 1..=golden.len() {
+            let dataset = select(numbers(20), &Selection { limit, ..SHUFFLED }).unwrap();
+            assert_eq!(texts(&dataset), golden[..limit]);
+            assert_eq!(dataset.rows_read, 20);
+            assert!(dataset.read_to_end);
+        }
+        let whole = select(numbers(20), &SHUFFLED).unwrap();
+        assert_eq!(texts(&whole)[..8], golden);
+        assert_eq!(whole.prompts.len(), 20);
+        assert_ne!(select(numbers(20), &Selection { seed: 43, ..SHUFFLED }).unwrap().prompts, whole.prompts);
     }
 }

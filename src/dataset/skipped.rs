@@ -1,11 +1,14 @@
-//! The account of rows that gave no prompt.
+//! Counts the rows that gave no prompt, by reason.
 
 use super::Source;
 use crate::base::error::Error;
 use crate::model::record::Skipped;
 
-/// Counts one row. Reasons never vary with a row's text, so the list stays short.
-pub(super) fn note(skipped: &mut Vec<Skipped>, reason: &str, line: u64) {
+/// Why a row is skipped, worded to follow "Skipped the row on line 3: ".
+pub(super) type SkipReason = &'static str;
+
+/// Reasons never vary with a row's text, so the list stays short.
+pub(super) fn count_row(skipped: &mut Vec<Skipped>, reason: &str, line: u64) {
     match skipped.iter_mut().find(|entry| entry.reason == reason) {
         Some(entry) => {
             entry.rows += 1;
@@ -15,8 +18,16 @@ pub(super) fn note(skipped: &mut Vec<Skipped>, reason: &str, line: u64) {
     }
 }
 
+/// The error for a source without one usable row. `wanted` names such a row, as in "row to replay".
+pub(super) fn nothing_usable(source: &Source, layout: &str, wanted: &str, skipped: &[Skipped]) -> Error {
+    let reasons: String = skipped.iter().map(|skipped| format!(" {skipped}")).collect();
+    Error::Input(format!("{} ({layout}) has no {wanted}.{reasons}", source.name()))
+}
+
 pub(super) fn no_usable_prompt(source: &Source, layout: &str, skipped: &[Skipped]) -> Error {
-    let reasons: Vec<String> = skipped.iter().map(Skipped::to_string).collect();
-    let why = if reasons.is_empty() { "It has no rows.".to_owned() } else { reasons.join(" ") };
-    Error::Input(format!("{} ({layout}) has no usable prompt. {why}", source.name()))
+    let error = nothing_usable(source, layout, "usable prompt", skipped);
+    if skipped.is_empty() {
+        return error.map(|message| format!("{message} It has no rows."));
+    }
+    error
 }

@@ -1,49 +1,63 @@
 //! Tokenizers that run here: the embedded tiktoken vocabularies and Hugging Face's `tokenizer.json`.
 
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use tiktoken_rs::CoreBPE;
 
-use crate::base::digest;
+use super::download;
 use crate::base::error::{Error, Result};
-use crate::dataset::download;
+use crate::base::{digest, text};
 use crate::model::record::ServerInfo;
 
-type Vocabulary = fn() -> &'static CoreBPE;
+const TOKENIZER_FILE: &str = "tokenizer.json";
 
-const TIKTOKEN: [(&str, Vocabulary); 5] = [
-    ("o200k_harmony", tiktoken_rs::o200k_harmony_singleton),
-    ("o200k_base", tiktoken_rs::o200k_base_singleton),
-    ("cl100k_base", tiktoken_rs::cl100k_base_singleton),
-    ("p50k_base", tiktoken_rs::p50k_base_singleton),
-    ("r50k_base", tiktoken_rs::r50k_base_singleton),
+#[derive(Clone, Copy)]
+struct EmbeddedVocabulary {
+    name: &'static str,
+    /// The first call loads it, which takes a few hundred milliseconds.
+    get: fn() -> &'static CoreBPE,
+}
+
+const O200K_HARMONY: EmbeddedVocabulary =
+    EmbeddedVocabulary { name: "o200k_harmony", get: tiktoken_rs::o200k_harmony_singleton };
+const O200K_BASE: EmbeddedVocabulary =
+    EmbeddedVocabulary { name: "o200k_base", get: tiktoken_rs::o200k_base_singleton };
+const CL100K_BASE: EmbeddedVocabulary =
+    EmbeddedVocabulary { name: "cl100k_base", get: tiktoken_rs::cl100k_base_singleton };
+
+const VOCABULARIES: [EmbeddedVocabulary; 5] = [
+    O200K_HARMONY,
+    O200K_BASE,
+    CL100K_BASE,
+    EmbeddedVocabulary { name: "p50k_base", get: tiktoken_rs::p50k_base_singleton },
+    EmbeddedVocabulary { name: "r50k_base", get: tiktoken_rs::r50k_base_singleton },
 ];
 
-/// Models whose vocabulary is embedded, by the start of their name. The first match counts.
-const KNOWN_MODELS: [(&str, &str); 8] = [
-    ("gpt-4o", "o200k_base"),
-    ("gpt-4.1", "o200k_base"),
-    ("gpt-5", "o200k_base"),
-    ("o1", "o200k_base"),
-    ("o3", "o200k_base"),
-    ("o4", "o200k_base"),
-    ("gpt-4", "cl100k_base"),
-    ("gpt-3.5", "cl100k_base"),
+/// OpenAI's hosted models, by the start of their name. The first match counts.
+const OPENAI_MODELS: [(&str, EmbeddedVocabulary); 8] = [
+    ("gpt-4o", O200K_BASE),
+    ("gpt-4.1", O200K_BASE),
+    ("gpt-5", O200K_BASE),
+    ("o1", O200K_BASE),
+    ("o3", O200K_BASE),
+    ("o4", O200K_BASE),
+    ("gpt-4", CL100K_BASE),
+    ("gpt-3.5", CL100K_BASE),
 ];
 
-/// tiktoken is quadratic in a run without spaces, and panics on a huge one.
+/// tiktoken's time is quadratic in the length of text without spaces, and it panics on a huge stretch.
 const MAX_PIECE_BYTES: usize = 8 << 10;
 
 pub(crate) struct LocalTokenizer {
     pub name: String,
-    /// Of `tokenizer.json`; an embedded vocabulary is fixed by its name.
+    /// The hash of `tokenizer.json`. An embedded vocabulary has none, since its name identifies it.
     pub sha256: Option<String>,
-    kind: Kind,
+    backend: TokenizerBackend,
 }
 
-enum Kind {
-    /// Loaded on first use, which takes a few hundred milliseconds.
-    Tiktoken(Vocabulary),
+enum TokenizerBackend {
+    Tiktoken(EmbeddedVocabulary),
     HuggingFace(Box<tokenizers::Tokenizer>),
 }
 
@@ -52,16 +66,19 @@ impl LocalTokenizer {
     pub fn load(spec: &str) -> Result<Self> {
         let path = Path::new(spec);
         if path.is_dir() {
-            return Self::from_file(spec, &path.join("tokenizer.json"));
-        } else if path.exists() {
+            return Self::from_file(spec, &path.join(TOKENIZER_FILE));
+        }
+        if path.exists() {
             return Self::from_file(spec, path);
         }
-        let gpt_oss = spec.starts_with("openai/gpt-oss");
-        if let Some(embedded) = Self::embedded(if gpt_oss { "o200k_harmony" } else { spec }) {
+        if spec.starts_with("openai/gpt-oss") {
+            return Ok(Self::from_vocabulary(O200K_HARMONY));
+        }
+        if let Some(embedded) = Self::embedded(spec) {
             return Ok(embedded);
         }
         if !is_hub_id(spec) {
-            let names = TIKTOKEN.map(|(name, _)| name).join(", ");
+            let names = VOCABULARIES.map(|vocabulary| vocabulary.name).join(", ");
             return Err(Error::Input(format!(
                 "--tokenizer {spec} is no file, folder or Hugging Face id (org/model), nor one of {names}"
             )));
@@ -70,68 +87,74 @@ impl LocalTokenizer {
     }
 
     pub fn embedded(name: &str) -> Option<Self> {
-        let (name, vocabulary) = TIKTOKEN.into_iter().find(|(known, _)| *known == name)?;
-        Some(Self { name: name.to_owned(), sha256: None, kind: Kind::Tiktoken(vocabulary) })
+        VOCABULARIES.into_iter().find(|vocabulary| vocabulary.name == name).map(Self::from_vocabulary)
     }
 
     /// For estimates where the model's own tokenizer is unknown.
     pub fn stand_in() -> Self {
-        Self {
-            name: "o200k_base".to_owned(),
-            sha256: None,
-            kind: Kind::Tiktoken(tiktoken_rs::o200k_base_singleton),
-        }
+        Self::from_vocabulary(O200K_BASE)
     }
 
     /// The embedded vocabulary of a model that is known to use one.
     pub fn for_model(server: &ServerInfo) -> Option<Self> {
         if server.serves_gpt_oss() {
-            return Self::embedded("o200k_harmony");
+            return Some(Self::from_vocabulary(O200K_HARMONY));
         }
-        // Local servers are often given OpenAI's names, to please clients.
-        let known = KNOWN_MODELS
-            .iter()
-            .find(|(start, _)| server.engine == "openai" && server.model.starts_with(start));
-        Self::embedded(known?.1)
+        // Other servers often give their models OpenAI's names, for clients that expect those.
+        if server.engine != "openai" {
+            return None;
+        }
+        let (_, vocabulary) = OPENAI_MODELS.into_iter().find(|(start, _)| server.model.starts_with(start))?;
+        Some(Self::from_vocabulary(vocabulary))
+    }
+
+    fn from_vocabulary(vocabulary: EmbeddedVocabulary) -> Self {
+        Self {
+            name: vocabulary.name.to_owned(),
+            sha256: None,
+            backend: TokenizerBackend::Tiktoken(vocabulary),
+        }
     }
 
     fn from_file(name: &str, path: &Path) -> Result<Self> {
         let refuse = |why: String| Error::Input(format!("--tokenizer: cannot use {}: {why}", path.display()));
-        let json = crate::base::text::read_file(path).map_err(|error| refuse(error.to_string()))?;
+        let json = text::read_file(path).map_err(|error| refuse(error.to_string()))?;
         let mut tokenizer = tokenizers::Tokenizer::from_bytes(&json)
             .map_err(|error| refuse(format!("it is not a Hugging Face tokenizer.json ({error})")))?;
-        // Some files ask for both, which would falsify every count.
+        // Some files ask for padding or truncation, which would falsify every count.
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| refuse(error.to_string()))?;
         Ok(Self {
             name: name.to_owned(),
             sha256: digest::of_file(path),
-            kind: Kind::HuggingFace(Box::new(tokenizer)),
+            backend: TokenizerBackend::HuggingFace(Box::new(tokenizer)),
         })
     }
 
-    /// Without any token that the tokenizer would add around the text.
+    /// The token ids, without the special tokens that the tokenizer would add around the text.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         self.ids(text, false)
+    }
+
+    pub fn count(&self, text: &str) -> Result<usize> {
+        Ok(self.encode(text)?.len())
     }
 
     pub fn count_with_special_tokens(&self, text: &str) -> Result<usize> {
         Ok(self.ids(text, true)?.len())
     }
 
-    fn ids(&self, text: &str, special: bool) -> Result<Vec<u32>> {
-        match &self.kind {
-            Kind::Tiktoken(vocabulary) => Ok(crate::base::text::pieces(text, MAX_PIECE_BYTES)
-                .flat_map(|piece| vocabulary().encode_ordinary(piece))
-                .collect()),
-            Kind::HuggingFace(tokenizer) => match tokenizer.encode_fast(text, special) {
+    fn ids(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
+        match &self.backend {
+            TokenizerBackend::Tiktoken(vocabulary) => {
+                let pieces = text::pieces(text, MAX_PIECE_BYTES);
+                Ok(pieces.flat_map(|piece| (vocabulary.get)().encode_ordinary(piece)).collect())
+            }
+            TokenizerBackend::HuggingFace(tokenizer) => match tokenizer.encode_fast(text, add_special_tokens)
+            {
                 Ok(encoding) => Ok(encoding.get_ids().to_vec()),
                 Err(error) => Err(Error::Input(format!("the tokenizer {} failed: {error}", self.name))),
             },
         }
-    }
-
-    pub fn count(&self, text: &str) -> Result<usize> {
-        Ok(self.encode(text)?.len())
     }
 }
 
@@ -144,20 +167,17 @@ fn is_hub_id(spec: &str) -> bool {
         && spec.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
 }
 
-/// Uses the copy that Hugging Face's own tools have cached, else downloads one beside theirs.
+/// Uses the copy that Hugging Face's own tools have cached, else downloads one into this tool's cache.
 fn fetch_from_hub(id: &str) -> Result<PathBuf> {
-    let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
-    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let caches = caches.unwrap_or_else(std::env::temp_dir);
-    let hub = variable("HF_HUB_CACHE")
-        .unwrap_or_else(|| variable("HF_HOME").unwrap_or_else(|| caches.join("huggingface")).join("hub"));
     let flat_id = id.replace('/', "--");
-    let repository = hub.join(format!("models--{flat_id}"));
-    let revision = std::fs::read_to_string(repository.join("refs/main")).unwrap_or_default();
-    let theirs = repository.join("snapshots").join(revision.trim()).join("tokenizer.json");
-    let ours = caches.join("bench-serving").join(flat_id).join("tokenizer.json");
-    if let Some(cached) = [&theirs, &ours].into_iter().find(|path| path.is_file()) {
-        return Ok(cached.clone());
+    let in_hub_cache = path_in_hub_cache(&flat_id);
+    if in_hub_cache.is_file() {
+        return Ok(in_hub_cache);
+    }
+    let folder = cache_home().join("bench-serving").join(flat_id);
+    let path = folder.join(TOKENIZER_FILE);
+    if path.is_file() {
+        return Ok(path);
     }
     let unavailable = |why: String| {
         Error::Input(format!(
@@ -165,15 +185,34 @@ fn fetch_from_hub(id: &str) -> Result<PathBuf> {
              Give the path of a tokenizer.json, or set HF_TOKEN for a gated model"
         ))
     };
-    if std::env::var("HF_HUB_OFFLINE").is_ok_and(|value| !matches!(value.as_str(), "" | "0")) {
+    if env::var("HF_HUB_OFFLINE").is_ok_and(|value| !matches!(value.as_str(), "" | "0")) {
         return Err(unavailable("HF_HUB_OFFLINE is set".into()));
     }
-    let folder = ours.parent().unwrap_or(&caches);
-    std::fs::create_dir_all(folder).map_err(|error| Error::cannot_write(folder, error))?;
-    let url = download::hub_url(id, "main", "tokenizer.json");
-    download::download(&url, &ours, None, download::hub_token().as_deref())
+    fs::create_dir_all(&folder).map_err(|error| Error::cannot_write(&folder, error))?;
+    let url = download::hub_url(id, "main", TOKENIZER_FILE);
+    download::download(&url, &path, None, download::hub_token().as_deref())
         .map_err(|error| unavailable(error.to_string()))?;
-    Ok(ours)
+    Ok(path)
+}
+
+/// Where Hugging Face's tools would keep the tokenizer of a model's main branch. `flat_id` is `org--model`.
+fn path_in_hub_cache(flat_id: &str) -> PathBuf {
+    let home = env_path("HF_HOME").unwrap_or_else(|| cache_home().join("huggingface"));
+    let hub = env_path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub"));
+    let repository = hub.join(format!("models--{flat_id}"));
+    let revision = fs::read_to_string(repository.join("refs/main")).unwrap_or_default();
+    repository.join("snapshots").join(revision.trim()).join(TOKENIZER_FILE)
+}
+
+fn cache_home() -> PathBuf {
+    if let Some(folder) = env_path("XDG_CACHE_HOME") {
+        return folder;
+    }
+    env::home_dir().map_or_else(env::temp_dir, |home| home.join(".cache"))
+}
+
+fn env_path(name: &str) -> Option<PathBuf> {
+    env::var_os(name).map(PathBuf::from)
 }
 
 #[cfg(test)]
@@ -190,7 +229,7 @@ mod tests {
     }
 
     #[test]
-    fn a_borrowed_name_earns_no_vocabulary() {
+    fn an_openai_name_on_another_engine_gets_no_vocabulary() {
         let server =
             |engine: &str| ServerInfo { engine: engine.into(), model: "gpt-4o".into(), ..Default::default() };
         assert!(LocalTokenizer::for_model(&server("openai")).is_some());
@@ -202,7 +241,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let json = r#"{"truncation":{"max_length":2,"strategy":"LongestFirst","stride":0},
             "pre_tokenizer":{"type":"Whitespace"},"model":{"type":"WordLevel","vocab":{"?":0,"a":1},"unk_token":"?"}}"#;
-        std::fs::write(folder.path().join("tokenizer.json"), json).unwrap();
+        fs::write(folder.path().join("tokenizer.json"), json).unwrap();
         let tokenizer = LocalTokenizer::load(folder.path().to_str().unwrap()).unwrap();
         assert_eq!(tokenizer.encode("a b a a").unwrap(), [1, 0, 1, 1]);
         assert_eq!(tokenizer.sha256, Some(digest::of_bytes(json)));

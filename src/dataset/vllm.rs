@@ -8,20 +8,39 @@ use std::ops::{ControlFlow, Range};
 use rand_mt::Mt;
 use serde_json::value::RawValue;
 
-use super::format::{Content, Rows};
-use super::json::{self, Object};
+use super::format::{RowContent, RowReader};
+use super::json::{self, JsonObject};
 use super::layout::sharegpt;
-use super::sample::{Lowest, weight};
-use super::scan::{Scan, labelled_from};
-use super::{Dataset, Message, Prompt, Selection, Source, skipped};
+use super::sample::{LowestRanked, estimated_bytes};
+use super::scan::{PromptScan, json_row_prompt};
+use super::skipped::{self, SkipReason};
+use super::{Dataset, Prompt, Selection, Source, text_of};
 use crate::base::error::{Error, Result};
+use crate::protocol::Message;
 
 const MIN_TOKENS: usize = 4;
 const MAX_PROMPT_TOKENS: usize = 1024;
 const MAX_TOTAL_TOKENS: usize = 2048;
 
-/// A conversation's line, with its prompt and recorded reply or the reason why they cannot be read.
-type Candidate = (u64, Result<(Prompt, String), &'static str>);
+/// Some conversations will fail the length rules, and spare ones cost less than another pass.
+const OVERSAMPLING: usize = 3;
+const MIN_CANDIDATES_PER_PASS: usize = 256;
+
+/// A conversation that has yet to pass the length rules.
+struct SampleCandidate {
+    line: u64,
+    turns: Result<PromptAndReply, SkipReason>,
+}
+
+struct PromptAndReply {
+    prompt: Prompt,
+    reply: String,
+}
+
+enum CandidateOutcome {
+    Kept(Prompt),
+    Skipped(SkipReason),
+}
 
 pub(super) fn sample(
     source: &Source,
@@ -32,29 +51,32 @@ pub(super) fn sample(
     check_usable(source, selection)?;
     let (mut scan, conversations) = count_conversations(source)?;
     let ranks = python_ranks(conversations, selection.seed);
-    let (mut prompts, mut bytes, mut examined) = (Vec::new(), 0, 0);
-    'passes: while examined < conversations {
-        // Some will fail the length rules, and spare candidates cost less than another pass.
-        let wanted = selection.limit.saturating_mul(3).max(examined * 3).max(256);
-        let next = examined..examined.saturating_add(wanted);
-        for (line, exchange) in collect(source, &ranks, next, max_bytes / 2)? {
+    let mut prompts = Vec::new();
+    let mut bytes = 0;
+    let mut examined = 0;
+    while examined < conversations {
+        let wanted = selection.limit.max(examined).saturating_mul(OVERSAMPLING).max(MIN_CANDIDATES_PER_PASS);
+        let next_ranks = examined..examined.saturating_add(wanted);
+        for candidate in read_candidates(source, &ranks, next_ranks, max_bytes / 2)? {
             examined += 1;
-            let verdict = match exchange {
-                Ok((prompt, reply)) => judge(prompt, &reply, selection.output_overridden, count_tokens)?,
-                Err(reason) => Err(reason),
+            let outcome = match candidate.turns {
+                Ok(turns) => apply_length_rules(turns, selection.output_overridden, count_tokens)?,
+                Err(reason) => CandidateOutcome::Skipped(reason),
             };
-            match verdict {
-                Ok(prompt) => {
-                    bytes += weight(&prompt);
+            match outcome {
+                CandidateOutcome::Kept(prompt) => {
+                    bytes += estimated_bytes(&prompt);
                     if bytes > max_bytes && !prompts.is_empty() {
                         return Ok(scan.into_dataset(prompts, false));
                     }
                     prompts.push(prompt);
+                    if prompts.len() == selection.limit {
+                        return Ok(scan.into_dataset(prompts, true));
+                    }
                 }
-                Err(reason) => skipped::note(&mut scan.skipped, reason, line),
-            }
-            if prompts.len() == selection.limit {
-                break 'passes;
+                CandidateOutcome::Skipped(reason) => {
+                    skipped::count_row(&mut scan.skipped, reason, candidate.line)
+                }
             }
         }
     }
@@ -81,19 +103,23 @@ fn check_usable(source: &Source, selection: &Selection) -> Result<()> {
 }
 
 /// Counts the rows that take part in the shuffle.
-fn count_conversations(source: &Source) -> Result<(Scan, usize)> {
-    let rows = Rows::open(source, None)?;
+fn count_conversations(source: &Source) -> Result<(PromptScan, usize)> {
+    let rows = RowReader::open(source, None)?;
     let layout = format!("{}, {}", rows.description(), sharegpt::NAME);
-    let mut scan = Scan { layout, rows_read: 0, skipped: Vec::new() };
-    let (mut conversations, mut is_sharegpt) = (0, false);
+    let mut scan = PromptScan { layout, rows_read: 0, skipped: Vec::new() };
+    let mut conversations = 0;
+    let mut is_sharegpt = false;
     rows.read(&mut |line, content| {
         scan.rows_read += 1;
-        is_sharegpt =
-            is_sharegpt || matches!(&content, Content::Object(row) if sharegpt::turns(row).is_some());
+        if !is_sharegpt && let RowContent::Object(row) = &content {
+            is_sharegpt = sharegpt::turns(row).is_some();
+        }
         match &content {
-            Content::Object(row) if first_two_turns(row).is_some() => conversations += 1,
-            Content::Unreadable(reason) => skipped::note(&mut scan.skipped, reason, line),
-            _ => skipped::note(&mut scan.skipped, "fewer than the two turns that vLLM asks for", line),
+            RowContent::Object(row) if first_two_turns(row).is_some() => conversations += 1,
+            RowContent::Object(_) | RowContent::Table(_) | RowContent::Text(_) => {
+                skipped::count_row(&mut scan.skipped, "fewer than the two turns that vLLM asks for", line);
+            }
+            RowContent::Unreadable(reason) => skipped::count_row(&mut scan.skipped, reason, line),
         }
         Ok(ControlFlow::Continue(()))
     })?;
@@ -107,23 +133,27 @@ fn count_conversations(source: &Source) -> Result<(Scan, usize)> {
 }
 
 /// The conversations whose ranks are `wanted`, in that order, or as many of the first as fit `max_bytes`.
-fn collect(
+fn read_candidates(
     source: &Source,
     ranks: &[usize],
     wanted: Range<usize>,
     max_bytes: usize,
-) -> Result<Vec<Candidate>> {
-    let mut lowest = Lowest::new(wanted.len(), max_bytes);
-    let (mut row_number, mut conversations) = (0, 0);
-    Rows::open(source, None)?.read(&mut |line, content| {
+) -> Result<Vec<SampleCandidate>> {
+    let mut lowest = LowestRanked::new(wanted.len(), max_bytes);
+    let mut row_number = 0;
+    let mut conversations = 0;
+    RowReader::open(source, None)?.read(&mut |line, content| {
         row_number += 1;
-        if let Content::Object(row) = &content
+        if let RowContent::Object(row) = &content
             && let Some(turns) = first_two_turns(row)
         {
-            if let Some(rank) = ranks.get(conversations).filter(|rank| wanted.contains(rank)) {
-                let exchange = exchange(row, turns, row_number);
-                let bytes = exchange.as_ref().map_or(0, |(prompt, reply)| weight(prompt) + reply.len());
-                lowest.offer(*rank, bytes, (line, exchange));
+            if let Some(&rank) = ranks.get(conversations)
+                && wanted.contains(&rank)
+            {
+                let turns = prompt_and_reply(row, turns, row_number);
+                let bytes =
+                    turns.as_ref().map_or(0, |turns| estimated_bytes(&turns.prompt) + turns.reply.len());
+                lowest.offer(rank, bytes, SampleCandidate { line, turns });
             }
             conversations += 1;
         }
@@ -135,51 +165,58 @@ fn collect(
     Ok(lowest.into_sorted())
 }
 
-fn first_two_turns<'a>(row: &Object<'a>) -> Option<[&'a RawValue; 2]> {
+fn first_two_turns<'a>(row: &JsonObject<'a>) -> Option<[&'a RawValue; 2]> {
     let mut turns = json::items(sharegpt::turns(row)?)?;
     Some([turns.next()?, turns.next()?])
 }
 
 /// vLLM takes the first turn as the prompt whoever spoke it.
-fn exchange(row: &Object, turns: [&RawValue; 2], row_number: u64) -> Result<(Prompt, String), &'static str> {
-    let [prompt, reply] = turns.map(|turn| {
-        json::text(Object::of(turn).and_then(|turn| sharegpt::words(&turn)).ok_or("a turn without text")?)
-    });
-    Ok((labelled_from(row, vec![Message::user(prompt?)], row_number), reply?))
+fn prompt_and_reply(
+    row: &JsonObject,
+    [first, second]: [&RawValue; 2],
+    row_number: u64,
+) -> Result<PromptAndReply, SkipReason> {
+    let messages = vec![Message::user(turn_text(first)?)];
+    Ok(PromptAndReply { prompt: json_row_prompt(row, messages, row_number), reply: turn_text(second)? })
 }
 
-/// Applies vLLM's length rules; the inner error names the one that the conversation fails.
-fn judge(
-    prompt: Prompt,
-    reply: &str,
+fn turn_text(turn: &RawValue) -> Result<String, SkipReason> {
+    let value = JsonObject::of(turn).and_then(|turn| sharegpt::turn_value(&turn));
+    json::text(value.ok_or("a turn without text")?)
+}
+
+fn apply_length_rules(
+    PromptAndReply { prompt, reply }: PromptAndReply,
     output_overridden: bool,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
-) -> Result<Result<Prompt, &'static str>> {
-    let prompt_tokens = count_tokens(&prompt.messages[0].text())?;
+) -> Result<CandidateOutcome> {
+    let prompt_tokens = count_tokens(&text_of(&prompt.messages[0]))?;
     if prompt_tokens < MIN_TOKENS {
-        return Ok(Err("a prompt under vLLM's minimum of 4 tokens"));
+        return Ok(CandidateOutcome::Skipped("a prompt under vLLM's minimum of 4 tokens"));
     }
     if prompt_tokens > MAX_PROMPT_TOKENS {
-        return Ok(Err("a prompt over vLLM's maximum of 1,024 tokens"));
+        return Ok(CandidateOutcome::Skipped("a prompt over vLLM's maximum of 1,024 tokens"));
     }
     if output_overridden {
-        return Ok(Ok(prompt));
+        return Ok(CandidateOutcome::Kept(prompt));
     }
-    let reply_tokens = count_tokens(reply)?;
+    let reply_tokens = count_tokens(&reply)?;
     if reply_tokens < MIN_TOKENS {
-        return Ok(Err("a reply under vLLM's minimum of 4 tokens"));
+        return Ok(CandidateOutcome::Skipped("a reply under vLLM's minimum of 4 tokens"));
     }
     if prompt_tokens + reply_tokens > MAX_TOTAL_TOKENS {
-        return Ok(Err("a prompt and reply over vLLM's maximum of 2,048 tokens"));
+        return Ok(CandidateOutcome::Skipped("a prompt and reply over vLLM's maximum of 2,048 tokens"));
     }
-    Ok(Ok(Prompt { reply_tokens: Some(reply_tokens as u32), ..prompt }))
+    Ok(CandidateOutcome::Kept(Prompt { reply_tokens: Some(reply_tokens as u32), ..prompt }))
 }
 
 /// Where each of `count` items stands after Python's `random.seed(seed)` and `random.shuffle`.
-pub(super) fn python_ranks(count: usize, seed: u64) -> Vec<usize> {
+fn python_ranks(count: usize, seed: u64) -> Vec<usize> {
     // Python seeds with the number's 32-bit words, lowest first, and no more of them than it needs.
     let words = [seed as u32, (seed >> 32) as u32];
-    let mut twister = Mt::new_with_key(words.into_iter().take(if words[1] == 0 { 1 } else { 2 }));
+    let needed = if words[1] == 0 { 1 } else { 2 };
+    let mut twister = Mt::new_with_key(words.into_iter().take(needed));
+    // The Fisher-Yates shuffle (Knuth, The Art of Computer Programming, volume 2, 3.4.2, algorithm P).
     let mut order: Vec<usize> = (0..count).collect();
     for last in (1..count).rev() {
         order.swap(last, python_below(&mut twister, last as u32 + 1) as usize);
@@ -198,5 +235,62 @@ fn python_below(twister: &mut Mt, bound: u32) -> u32 {
         if drawn < bound {
             return drawn;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dataset::test_support::{VLLM, assert_refused, conversations, ids, select};
+
+    /// The expected values are from CPython 3.11: `random.seed(seed); random.shuffle(list(range(count)))`.
+    #[test]
+    fn the_vllm_shuffle_is_pythons() {
+        for (seed, order) in [
+            (0, ["7", "8", "1", "5", "3", "4", "2", "0", "9", "6"]),
+            (42, ["7", "3", "2", "8", "5", "6", "9", "4", "0", "1"]),
+            ((1 << 40) + 7, ["0", "5", "2", "3", "6", "1", "8", "4", "7", "9"]),
+        ] {
+            let dataset = select(conversations(vec![vec![4, 4]; 10]), &Selection { seed, ..VLLM }).unwrap();
+            assert_eq!(ids(&dataset), order);
+        }
+        let ranks = python_ranks(94_145, 0);
+        assert_eq!([35774, 9897, 49889, 90736, 23354].map(|item| ranks[item]), [0, 1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn vllm_sampling_reads_again_when_few_conversations_pass() {
+        let file = conversations((0..1000).map(|row| vec![if row % 100 == 0 { 4 } else { 1 }, 4]));
+        let dataset = select(file, &Selection { seed: 3, limit: 8, ..VLLM }).unwrap();
+        assert_eq!(ids(&dataset), ["500", "100", "0", "200", "400", "900", "700", "800"]);
+    }
+
+    #[test]
+    fn vllm_sampling_applies_its_length_rules() {
+        let turns = [&[9][..], &[3, 9], &[4, 4], &[9, 3], &[1025, 9], &[1024, 1024], &[1024, 1025]];
+        let file = conversations(turns.map(<[usize]>::to_vec));
+        let select_with =
+            |output_overridden| select(&file, &Selection { output_overridden, ..VLLM }).unwrap();
+        let ids_and_reply_tokens = |dataset: &Dataset| {
+            let mut picked: Vec<(u32, _)> = dataset
+                .prompts
+                .iter()
+                .map(|prompt| (prompt.id.parse().unwrap(), prompt.reply_tokens))
+                .collect();
+            picked.sort();
+            picked
+        };
+        let recorded = select_with(false);
+        assert_eq!(ids_and_reply_tokens(&recorded), [(2, Some(4)), (5, Some(1024))]);
+        assert_eq!(recorded.skipped.len(), 5);
+        let overridden = select_with(true);
+        assert_eq!(ids_and_reply_tokens(&overridden), [(2, None), (3, None), (5, None), (6, None)]);
+        assert_eq!(overridden.skipped.len(), 3);
+    }
+
+    #[test]
+    fn vllm_sampling_says_why_it_has_nothing() {
+        assert_refused(select("Hello\n", &VLLM), "needs ShareGPT conversations");
+        assert_refused(select(conversations([vec![1, 9]]), &VLLM), "minimum of 4 tokens");
     }
 }

@@ -5,43 +5,67 @@ use rand::{RngExt, SeedableRng};
 
 use super::{Expected, Question};
 
-const EACH: u32 = 50;
+const QUESTIONS_PER_CATEGORY: usize = 50;
+const MIN_OPERAND: u32 = 2;
 
-/// Its name, its sign, and the greatest of each operand.
-const CATEGORIES: [(&str, char, [u32; 2]); 4] = [
-    ("small sums", '+', [20, 20]),
-    ("sums", '+', [999, 999]),
-    ("differences", '-', [999, 999]),
-    ("products", '*', [99, 12]),
+#[derive(Clone, Copy)]
+enum ArithmeticOperation {
+    Add,
+    Subtract,
+    Multiply,
+}
+
+struct ArithmeticCategory {
+    name: &'static str,
+    operation: ArithmeticOperation,
+    max_operands: [u32; 2],
+}
+
+const SMALL_SUMS: ArithmeticCategory =
+    ArithmeticCategory { name: "small sums", operation: ArithmeticOperation::Add, max_operands: [20, 20] };
+
+const CATEGORIES: [ArithmeticCategory; 4] = [
+    SMALL_SUMS,
+    ArithmeticCategory { name: "sums", operation: ArithmeticOperation::Add, max_operands: [999, 999] },
+    ArithmeticCategory {
+        name: "differences",
+        operation: ArithmeticOperation::Subtract,
+        max_operands: [999, 999],
+    },
+    ArithmeticCategory { name: "products", operation: ArithmeticOperation::Multiply, max_operands: [99, 12] },
 ];
 
-fn question(id: String, category: &str, sign: char, [a, b]: [u32; 2]) -> Question {
-    let (a, b) = if sign == '-' { (a.max(b), a.min(b)) } else { (a, b) };
-    let result = match sign {
-        '+' => a + b,
-        '-' => a - b,
-        _ => a * b,
-    };
-    Question {
-        id,
-        category: Some(category.to_owned()),
-        text: format!("What is {a} {sign} {b}?"),
-        expected: Expected::Number(result.into()),
-        working: Some(format!("{a} {sign} {b} = {result}")),
+impl ArithmeticCategory {
+    fn question(&self, id: usize, [a, b]: [u32; 2]) -> Question {
+        let (expression, result) = match self.operation {
+            ArithmeticOperation::Add => (format!("{a} + {b}"), a + b),
+            ArithmeticOperation::Subtract => (format!("{} - {}", a.max(b), a.min(b)), a.abs_diff(b)),
+            ArithmeticOperation::Multiply => (format!("{a} * {b}"), a * b),
+        };
+        Question {
+            id: id.to_string(),
+            category: Some(self.name.to_owned()),
+            text: format!("What is {expression}?"),
+            expected: Expected::Number(result.into()),
+            solution: Some(format!("{expression} = {result}")),
+        }
+    }
+
+    fn count_in(&self, questions: &[Question]) -> usize {
+        questions.iter().filter(|question| question.category.as_deref() == Some(self.name)).count()
     }
 }
 
 /// Always the same 200, all different.
 pub(super) fn questions() -> Vec<Question> {
-    let (mut random, mut all) = (ChaCha8Rng::seed_from_u64(0), smoke_questions());
-    for (category, sign, greatest) in CATEGORIES {
-        while all.iter().filter(|one| one.category.as_deref() == Some(category)).count() < EACH as usize {
-            let next = question(
-                (all.len() + 1).to_string(),
-                category,
-                sign,
-                greatest.map(|most| random.random_range(2..=most)),
-            );
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let mut all = smoke_questions();
+    for category in CATEGORIES {
+        let [max_first, max_second] = category.max_operands;
+        while category.count_in(&all) < QUESTIONS_PER_CATEGORY {
+            let first = random.random_range(MIN_OPERAND..=max_first);
+            let second = random.random_range(MIN_OPERAND..=max_second);
+            let next = category.question(all.len() + 1, [first, second]);
             if all.iter().all(|earlier| earlier.text != next.text) {
                 all.push(next);
             }
@@ -50,22 +74,22 @@ pub(super) fn questions() -> Vec<Question> {
     all
 }
 
-/// The easiest of them, which the smallest model gets right.
+/// The easiest of the questions, which the smallest model gets right.
 pub(crate) fn smoke_questions() -> Vec<Question> {
-    let operands = [[2, 2], [3, 4], [5, 5], [7, 2]].into_iter().zip(1..);
-    operands
-        .map(|(operands, number): (_, u32)| question(number.to_string(), CATEGORIES[0].0, '+', operands))
-        .collect()
+    let operands = [[2, 2], [3, 4], [5, 5], [7, 2]];
+    (1..).zip(operands).map(|(id, operands)| SMALL_SUMS.question(id, operands)).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::base::digest;
+
     #[test]
     fn the_set_never_changes() {
-        let all = super::questions();
-        let texts = crate::base::digest::of_parts(
-            all.iter().map(|question| format!("{}{}", question.text, question.expected)),
-        );
+        let all = questions();
+        let texts =
+            digest::of_parts(all.iter().map(|question| format!("{}{}", question.text, question.expected)));
         insta::assert_snapshot!(format!("{} {} {}: {texts}", all.len(), all[199].text, all[199].expected));
     }
 }

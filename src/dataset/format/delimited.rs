@@ -1,16 +1,18 @@
 //! Splits one record of CSV or its relatives into cells.
 //!
 //! The `csv` crate never rejects quoting: after a quote that is not closed it merges rows into one cell, and
-//! it takes a quote after `, ` literally. Either would change the prompts without a word.
+//! it takes a quote after `, ` literally. Either would change the prompts silently.
 
 use memchr::{memchr, memchr2};
+
+use crate::dataset::skipped::SkipReason;
 
 /// The separator of a table with one column, in which commas are just text.
 pub(super) const NO_SEPARATOR: u8 = b'\n';
 
-pub(super) struct Record {
-    /// Or why they cannot be told apart.
-    pub cells: Result<Vec<Vec<u8>>, &'static str>,
+pub(super) struct CsvRecord {
+    /// The cells without their quotes, or why the record cannot be split.
+    pub cells: Result<Vec<Vec<u8>>, SkipReason>,
     /// In bytes, with the line end.
     pub length: usize,
 }
@@ -18,13 +20,15 @@ pub(super) struct Record {
 /// The offset of a quote that opens a cell and has no partner.
 pub(super) struct UnclosedQuote(pub usize);
 
-pub(super) fn leading_record(bytes: &[u8], separator: u8) -> Result<Record, UnclosedQuote> {
+/// The record at the start of `bytes`.
+pub(super) fn leading_record(bytes: &[u8], separator: u8) -> Result<CsvRecord, UnclosedQuote> {
     let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
-    let (mut cells, mut at) = (Vec::new(), 0);
+    let mut cells = Vec::new();
+    let mut at = 0;
     loop {
         let start = after_spaces(at);
         if bytes.get(start) == Some(&b'"') {
-            let (cell, length) = unquoted(&bytes[start..]).ok_or(UnclosedQuote(start))?;
+            let (cell, length) = quoted_cell(&bytes[start..]).ok_or(UnclosedQuote(start))?;
             cells.push(cell);
             at = after_spaces(start + length);
         } else {
@@ -32,7 +36,7 @@ pub(super) fn leading_record(bytes: &[u8], separator: u8) -> Result<Record, Uncl
             cells.push(bytes[start..at].to_vec());
         }
         match bytes.get(at) {
-            None | Some(b'\n') => return Ok(Record { cells: Ok(cells), length: bytes.len().min(at + 1) }),
+            None | Some(b'\n') => return Ok(CsvRecord { cells: Ok(cells), length: bytes.len().min(at + 1) }),
             Some(byte) if *byte == separator => at += 1,
             // What seemed to close the cell is the opening quote of a later row.
             Some(_) if bytes[start..at].contains(&b'\n') => return Err(UnclosedQuote(start)),
@@ -40,15 +44,16 @@ pub(super) fn leading_record(bytes: &[u8], separator: u8) -> Result<Record, Uncl
                 let length = memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |rest| at + rest + 1);
                 let cells =
                     Err("text after a closing quote; quote the whole cell and double the quotes in it");
-                return Ok(Record { cells, length });
+                return Ok(CsvRecord { cells, length });
             }
         }
     }
 }
 
 /// The text of the quoted cell at the start of `bytes`, and its length with the quotes.
-fn unquoted(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
-    let (mut cell, mut at) = (Vec::new(), 1);
+fn quoted_cell(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
+    let mut cell = Vec::new();
+    let mut at = 1;
     loop {
         let quote = at + memchr(b'"', &bytes[at..])?;
         cell.extend_from_slice(&bytes[at..quote]);
@@ -60,7 +65,7 @@ fn unquoted(bytes: &[u8]) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-impl Record {
+impl CsvRecord {
     pub fn is_blank(&self) -> bool {
         self.cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim_ascii().is_empty()))
     }

@@ -1,12 +1,16 @@
-//! Files that are handed over by mistake, and would otherwise be sent to the server line by line.
+//! Refuses files that are given by mistake, and would otherwise be sent to the server line by line.
 
-use super::{Format, first_lines};
+use super::first_line;
 use crate::base::error::Result;
-use crate::dataset::input::Input;
+use crate::dataset::reader::TextReader;
 
 const UNPACK: &str = "this is compressed with something other than gzip; unpack it first";
 const EXPORT: &str = "this is an Arrow file or a database; export the prompts as JSON Lines or CSV";
 
+/// Where a tar header has its signature.
+const TAR_MAGIC_OFFSET: usize = 257;
+
+/// The bytes with which a kind of file starts, and what to tell the user.
 const SIGNATURES: &[(&[u8], &str)] = &[
     (
         b"PAR1\x15",
@@ -31,18 +35,21 @@ const SIGNATURES: &[(&[u8], &str)] = &[
     ),
 ];
 
-pub(super) fn refuse(input: &mut Input, _column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
-    match problem(input.pending(), input.at_end()) {
-        Some(problem) => Err(input.refuse(problem)),
-        None => Ok(None),
+pub(super) fn refuse(reader: &TextReader) -> Result<()> {
+    match problem(reader.pending(), reader.at_end()) {
+        Some(problem) => Err(reader.error(problem)),
+        None => Ok(()),
     }
 }
 
-fn problem(head: &[u8], is_whole: bool) -> Option<&'static str> {
+fn problem(head: &[u8], is_whole_file: bool) -> Option<&'static str> {
     if let Some((_, problem)) = SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
         return Some(problem);
     }
-    if head.get(257..).is_some_and(|rest| rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar  \0")) {
+    if head
+        .get(TAR_MAGIC_OFFSET..)
+        .is_some_and(|rest| rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar  \0"))
+    {
         return Some("this is a tar archive; unpack it first");
     }
     if is_binary(head) {
@@ -50,8 +57,8 @@ fn problem(head: &[u8], is_whole: bool) -> Option<&'static str> {
             "this is binary data, or UTF-16 without a byte-order mark; save the prompts as UTF-8 text",
         );
     }
-    let Some((_, first)) = first_lines(head).next() else {
-        return is_whole.then_some("the file is empty");
+    let Some(first) = first_line(head) else {
+        return if is_whole_file { Some("the file is empty") } else { None };
     };
     let first = first.to_ascii_lowercase();
     if [&b"<!doctype html"[..], b"<html", b"<?xml"].iter().any(|tag| first.starts_with(tag)) {
@@ -66,8 +73,27 @@ fn problem(head: &[u8], is_whole: bool) -> Option<&'static str> {
     None
 }
 
-/// About a tenth of compressed or random bytes are control codes; text has at most a stray few.
+/// A heuristic: about a tenth of compressed or random bytes are control codes, and text has a stray few.
 fn is_binary(head: &[u8]) -> bool {
     let controls = head.iter().filter(|byte| **byte < b' ' && !b"\t\n\x0c\x1b".contains(byte)).count();
     controls > 2 && controls * 25 > head.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::dataset::test_support::{ALL, assert_refused, select};
+
+    #[test]
+    fn other_kinds_of_file_are_named() {
+        for (bytes, expected) in [
+            (&b"PAR1\x15\x04"[..], "Parquet"),
+            (b"PK\x03\x04", "Excel"),
+            (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+            (b"\n<!DOCTYPE html>\n<title>404</title>", "HTML"),
+            (b"H\0e\0l\0l\0o\0", "binary data, or UTF-16"),
+            (b"```json\n[]\n```", "code fence"),
+        ] {
+            assert_refused(select(bytes, &ALL), expected);
+        }
+    }
 }

@@ -2,38 +2,43 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Content, Format, Visit, after_comments, first_lines};
+use super::{RowContent, RowFormat, RowVisitor, after_comments, first_line, first_lines};
 use crate::base::error::Result;
-use crate::dataset::input::Input;
+use crate::dataset::reader::TextReader;
 use crate::dataset::{json, layout};
 
 struct JsonLines;
 
-/// Claims a file whose first line is a row with a prompt, or one that is damaged or too long to see whole.
-pub(super) fn recognise(input: &mut Input, column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
-    let start = after_comments(input.pending());
-    let has_no_prompt =
-        |line| json::leading(line).is_ok_and(|(row, _)| layout::recognise(&row, column).is_none());
-    let first = first_lines(&input.pending()[start..]).next();
-    if !first.is_some_and(|(_, line)| is_row(line) && !has_no_prompt(line)) {
+/// Recognises a file whose first line is a row with a prompt, or a row too damaged or too long to parse.
+pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result<Option<Box<dyn RowFormat>>> {
+    let start = after_comments(reader.pending());
+    let Some(line) = first_line(&reader.pending()[start..]) else {
+        return Ok(None);
+    };
+    if !is_row(line) || is_object_without_prompt(line, column) {
         return Ok(None);
     }
-    input.consume(start);
+    reader.consume(start);
     Ok(Some(Box::new(JsonLines)))
 }
 
-/// For a file whose first line settles nothing: a title, or an object with no prompt in sight.
+/// For a file whose first line decides nothing: a title, or an object without a prompt.
 pub(super) fn recognise_by_majority(
-    input: &mut Input,
+    reader: &mut TextReader,
     _column: Option<&str>,
-) -> Result<Option<Box<dyn Format>>> {
-    let rows = first_lines(input.pending()).filter(|(_, line)| is_row(line)).count();
-    Ok((rows * 2 > first_lines(input.pending()).count()).then(|| Box::new(JsonLines) as _))
+) -> Result<Option<Box<dyn RowFormat>>> {
+    let lines = first_lines(reader.pending()).count();
+    let rows = first_lines(reader.pending()).filter(|(_, line)| is_row(line)).count();
+    if rows * 2 > lines { Ok(Some(Box::new(JsonLines))) } else { Ok(None) }
 }
 
-/// Whether a line is meant as a JSON object, sound or not, and is not a sentence that starts with one.
+fn is_object_without_prompt(line: &[u8], column: Option<&str>) -> bool {
+    json::leading_value(line).is_ok_and(|(row, _)| layout::recognise(&row, column).is_none())
+}
+
+/// Whether a line is meant as a JSON object, valid or not, and is not a sentence that starts with one.
 fn is_row(line: &[u8]) -> bool {
-    match json::leading::<IgnoredAny>(line) {
+    match json::leading_value::<IgnoredAny>(line) {
         Ok((_, length)) => line.starts_with(b"{") && !is_prose(&line[length..]),
         Err(error) => opens_object(line) && (error.is_eof() || !is_prose(&line[line.len() - 1..])),
     }
@@ -51,14 +56,15 @@ pub(super) fn is_prose(after_value: &[u8]) -> bool {
     next.is_some_and(|byte| !b"\n{}[]".contains(byte))
 }
 
-impl Format for JsonLines {
-    fn description(&self) -> String {
+impl RowFormat for JsonLines {
+    fn name(&self) -> String {
         "JSON Lines".to_owned()
     }
 
-    fn read(&self, input: &mut Input, visit: &mut Visit) -> Result<()> {
-        while let Some(line) = input.next_line()? {
-            if visit(line.number, line.text.map_or_else(Content::Unreadable, content))?.is_break() {
+    fn read(&self, reader: &mut TextReader, visit: &mut RowVisitor) -> Result<()> {
+        while let Some(line) = reader.next_line()? {
+            let content = line.text.map_or_else(RowContent::Unreadable, parse_row);
+            if visit(line.number, content)?.is_break() {
                 break;
             }
         }
@@ -66,11 +72,11 @@ impl Format for JsonLines {
     }
 }
 
-fn content(line: &str) -> Content<'_> {
+fn parse_row(line: &str) -> RowContent<'_> {
     match serde_json::from_str(line.trim_end_matches(',')) {
-        Ok(object) => Content::Object(object),
-        Err(error) if error.is_eof() => Content::Unreadable("JSON that is cut off"),
-        Err(error) if error.is_data() => Content::Unreadable("not a JSON object"),
-        Err(_) => Content::Unreadable("not valid JSON"),
+        Ok(object) => RowContent::Object(object),
+        Err(error) if error.is_eof() => RowContent::Unreadable("JSON that is cut off"),
+        Err(error) if error.is_data() => RowContent::Unreadable("not a JSON object"),
+        Err(_) => RowContent::Unreadable("not valid JSON"),
     }
 }

@@ -1,19 +1,22 @@
 //! Plain text with one prompt a line.
 
-use super::{Content, Format, Visit};
+use super::{RowContent, RowFormat, RowVisitor};
 use crate::base::error::Result;
-use crate::dataset::input::Input;
+use crate::dataset::reader::TextReader;
 
-pub(super) struct Lines;
+pub(super) struct PlainLines;
 
-impl Format for Lines {
-    fn description(&self) -> String {
+impl RowFormat for PlainLines {
+    fn name(&self) -> String {
         "plain text, one prompt a line".to_owned()
     }
 
-    fn read(&self, input: &mut Input, visit: &mut Visit) -> Result<()> {
-        while let Some(line) = input.next_line()? {
-            let content = line.text.map_or_else(Content::Unreadable, |text| Content::bare(text.to_owned()));
+    fn read(&self, reader: &mut TextReader, visit: &mut RowVisitor) -> Result<()> {
+        while let Some(line) = reader.next_line()? {
+            let content = match line.text {
+                Ok(text) => RowContent::Text(text.to_owned()),
+                Err(reason) => RowContent::Unreadable(reason),
+            };
             if visit(line.number, content)?.is_break() {
                 break;
             }

@@ -7,119 +7,148 @@ mod json_values;
 mod lines;
 mod table;
 mod table_start;
+#[cfg(test)]
+mod tests;
 mod unlabelled_table;
 
 use std::ops::ControlFlow;
 
+use memchr::memchr_iter;
+
 use super::Source;
-use super::input::Input;
-use super::json::Object;
+use super::json::JsonObject;
+use super::layout::Layout;
+use super::layout::column::PromptColumn;
+use super::reader::TextReader;
+use super::skipped::SkipReason;
 use crate::base::error::Result;
 use crate::base::text::printable;
 
-/// Tried in this order; what none of them claims or refuses is one prompt a line.
-const FORMATS: &[Recognise] = &[
-    foreign::refuse,
-    json_values::recognise,
-    json_lines::recognise,
-    table::recognise,
-    json_lines::recognise_by_majority,
-    unlabelled_table::refuse,
-];
+/// Tried in this order. Text that none of them recognises has one prompt a line.
+const FORMATS: &[FormatRecogniser] =
+    &[json_values::recognise, json_lines::recognise, table::recognise, json_lines::recognise_by_majority];
 
+/// How many lines recognition looks at.
 const SAMPLED_LINES: usize = 20;
 
-/// Looks at the start of the input, given `--prompt-column`. It consumes nothing unless it claims the
-/// input, and then only what precedes the first row.
-type Recognise = fn(&mut Input, Option<&str>) -> Result<Option<Box<dyn Format>>>;
+/// Looks at the start of the text, given `--prompt-column`. It consumes nothing unless it recognises its
+/// format, and then only what precedes the first row.
+type FormatRecogniser = fn(&mut TextReader, Option<&str>) -> Result<Option<Box<dyn RowFormat>>>;
 
 /// Receives each row with the line on which it starts.
-pub(super) type Visit<'a> = dyn FnMut(u64, Content) -> Result<ControlFlow<()>> + 'a;
+pub(super) type RowVisitor<'a> = dyn FnMut(u64, RowContent) -> Result<ControlFlow<()>> + 'a;
 
-pub(super) enum Content<'a> {
+pub(super) enum RowContent<'a> {
     /// A JSON object, in which a layout has yet to find the prompt.
-    Object(Object<'a>),
-    Text {
-        id: Option<String>,
-        category: Option<String>,
-        text: String,
-        /// A table's header, and the whole row.
-        cells: Option<(&'a [String], Vec<Vec<u8>>)>,
-    },
-    Unreadable(&'static str),
+    Object(JsonObject<'a>),
+    Table(TableRow<'a>),
+    /// A line of plain text, or a JSON string.
+    Text(String),
+    Unreadable(SkipReason),
 }
 
-impl Content<'_> {
-    fn bare(text: String) -> Self {
-        Self::Text { id: None, category: None, text, cells: None }
+pub(super) struct TableRow<'a> {
+    pub prompt: String,
+    pub id: Option<String>,
+    pub category: Option<String>,
+    pub header: &'a [String],
+    /// All of the row's cells, which need not be UTF-8.
+    pub cells: Vec<Vec<u8>>,
+}
+
+trait RowFormat {
+    /// In words for the user.
+    fn name(&self) -> String;
+
+    /// The byte between a table's cells.
+    fn separator(&self) -> Option<u8> {
+        None
     }
-}
 
-trait Format {
-    fn description(&self) -> String;
+    /// The column that a table's header gave for the prompts.
+    fn prompt_column(&self) -> Option<&PromptColumn> {
+        None
+    }
 
-    /// Visits rows until the input ends or `visit` breaks.
-    fn read(&self, input: &mut Input, visit: &mut Visit) -> Result<()>;
+    /// Visits rows until the text ends or `visit` breaks.
+    fn read(&self, reader: &mut TextReader, visit: &mut RowVisitor) -> Result<()>;
 }
 
 /// An open source whose format is known.
-pub(super) struct Rows {
-    input: Input,
-    format: Box<dyn Format>,
+pub(super) struct RowReader {
+    reader: TextReader,
+    format: Box<dyn RowFormat>,
 }
 
-impl Rows {
+impl RowReader {
+    /// Opens a file of prompts. `column` is `--prompt-column`.
     pub fn open(source: &Source, column: Option<&str>) -> Result<Self> {
-        let mut input = Input::open(source)?;
+        let mut reader = TextReader::open(source)?;
+        foreign::refuse(&reader)?;
         for recognise in FORMATS {
-            if let Some(format) = recognise(&mut input, column)? {
-                return Ok(Self { input, format });
+            if let Some(format) = recognise(&mut reader, column)? {
+                return Ok(Self { reader, format });
             }
         }
+        unlabelled_table::refuse(&reader, column)?;
         if let Some(name) = column {
             let name = printable(name);
             return Err(
-                input.refuse(format!("no header row has the column \"{name}\" that --prompt-column names"))
+                reader.error(format!("no header row has the column \"{name}\" that --prompt-column names"))
             );
         }
-        Ok(Self { input, format: Box::new(lines::Lines) })
+        Ok(Self { reader, format: Box::new(lines::PlainLines) })
     }
 
-    /// For a file whose rows have named fields. A table's header is known by one of these columns.
-    pub fn with_one_of(source: &Source, columns: &[&str]) -> Result<Self> {
-        let mut input = Input::open(source)?;
-        for recognise in &FORMATS[..FORMATS.len() - 1] {
+    /// Opens a file whose rows have named fields. A table's header is known by one of `columns`.
+    pub fn open_with_fields(source: &Source, columns: &[&str]) -> Result<Self> {
+        let mut reader = TextReader::open(source)?;
+        foreign::refuse(&reader)?;
+        for recognise in FORMATS {
             for column in columns {
-                if let Some(format) = recognise(&mut input, Some(column))? {
-                    return Ok(Self { input, format });
+                if let Some(format) = recognise(&mut reader, Some(column))? {
+                    return Ok(Self { reader, format });
                 }
             }
         }
-        Err(input.refuse(format!(
-            "it is not JSON, and has no header row with a column \"{}\"",
-            columns.join("\" or \"")
-        )))
+        let columns = columns.join("\" or \"");
+        Err(reader.error(format!("it is not JSON, and has no header row with a column \"{columns}\"")))
     }
 
+    /// Such as `gzipped CSV`.
+    pub fn format_name(&self) -> String {
+        let compression = if self.reader.is_gzipped() { "gzipped " } else { "" };
+        format!("{compression}{}", self.format.name())
+    }
+
+    /// The format's name, and for a table its prompt column.
     pub fn description(&self) -> String {
-        let packing = if self.input.is_gzipped() { "gzipped " } else { "" };
-        format!("{packing}{}", self.format.description())
+        match self.format.prompt_column() {
+            Some(column) => format!("{}, {}", self.format_name(), column.description()),
+            None => self.format_name(),
+        }
     }
 
-    pub fn read(mut self, visit: &mut Visit) -> Result<()> {
-        self.format.read(&mut self.input, visit)
+    /// The byte between cells, if the file is a table.
+    pub fn separator(&self) -> Option<u8> {
+        self.format.separator()
+    }
+
+    pub fn read(mut self, visit: &mut RowVisitor) -> Result<()> {
+        self.format.read(&mut self.reader, visit)
     }
 }
 
-/// The first lines of `text` that are not blank, each with its offset. They are what recognition goes by.
+/// The first lines of `text` that are not blank, trimmed, each with its offset.
 fn first_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let mut next_offset = 0;
-    let lines = text.split(|byte| *byte == b'\n').map(move |line| {
-        let offset = next_offset;
-        next_offset += line.len() + 1;
-        (offset, line.trim_ascii())
-    });
-    lines.filter(|(_, line)| !line.is_empty()).take(SAMPLED_LINES)
+    let offsets = std::iter::once(0).chain(memchr_iter(b'\n', text).map(|line_end| line_end + 1));
+    let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    offsets.zip(lines).filter(|(_, line)| !line.is_empty()).take(SAMPLED_LINES)
+}
+
+/// The first line of `text` that is not blank, trimmed.
+fn first_line(text: &[u8]) -> Option<&[u8]> {
+    first_lines(text).next().map(|(_, line)| line)
 }
 
 /// The offset of the first line that is neither blank nor a comment.

@@ -8,6 +8,8 @@ use crate::dataset::json::same_name;
 use crate::dataset::layout::{CATEGORY_NAMES, ID_NAMES};
 
 const SEPARATORS: &[u8] = b",;\t|";
+const MAX_NAME_BYTES: usize = 64;
+const MAX_NAME_WORDS: usize = 4;
 
 /// The start of a file, read from one line on with one separator.
 pub(super) struct TableStart<'a> {
@@ -25,16 +27,19 @@ pub(super) struct TableStart<'a> {
     pub text: &'a [u8],
 }
 
-/// The highest line first.
+/// Each sampled line with each separator that splits it, from the top of the file down.
 pub(super) fn table_starts(head: &[u8]) -> impl Iterator<Item = TableStart<'_>> {
-    let declared = first_lines(head).next().and_then(|(offset, _)| declared_separator(&head[offset..]));
-    let lines = first_lines(head).skip(usize::from(declared.is_some())).enumerate();
-    lines.flat_map(move |(index, (offset, line))| {
+    let mut lines = first_lines(head).peekable();
+    let declared = lines.peek().and_then(|&(offset, _)| declared_separator(&head[offset..]));
+    if declared.is_some() {
+        lines.next();
+    }
+    lines.enumerate().flat_map(move |(index, (offset, line))| {
+        let (above, text) = head.split_at(offset);
         let separators = declared.unwrap_or(SEPARATORS).iter().chain(&[NO_SEPARATOR]);
         separators.filter_map(move |&separator| {
-            let (above, text) = head.split_at(offset);
             let mut records = records(text, separator).take(SAMPLED_LINES);
-            let cells = records.next()??;
+            let cells = records.next().flatten()?;
             if ends_inside_cell(above) || (cells.len() < 2 && separator != NO_SEPARATOR) {
                 return None;
             }
@@ -50,7 +55,7 @@ fn ends_inside_cell(text: &[u8]) -> bool {
     memchr_iter(b'"', text).skip_while(|at| !opens_cell(*at)).count() % 2 == 1
 }
 
-/// Excel's `sep=;` line.
+/// The separator in Excel's `sep=;` line, if `text` starts with one.
 fn declared_separator(text: &[u8]) -> Option<&[u8]> {
     match text.strip_prefix(b"\"").unwrap_or(text).split_at_checked(4)? {
         (key, rest @ [_, b'"' | b'\n', ..]) if key.eq_ignore_ascii_case(b"sep=") => Some(&rest[..1]),
@@ -63,8 +68,11 @@ fn records(mut text: &[u8], separator: u8) -> impl Iterator<Item = Option<Vec<St
     std::iter::from_fn(move || {
         let record = leading_record(text, separator).ok().filter(|record| record.length > 0)?;
         text = &text[record.length..];
+        if record.is_blank() {
+            return Some(None);
+        }
         let cells = record.cells.iter().flatten().map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
-        Some((!record.is_blank()).then(|| cells.collect()))
+        Some(Some(cells.collect()))
     })
 }
 
@@ -77,7 +85,9 @@ impl TableStart<'_> {
     /// Whether every cell could name a column, as opposed to being part of a sentence.
     pub fn has_only_names(&self) -> bool {
         self.cells.iter().all(|cell| {
-            cell.len() <= 64 && cell.split_whitespace().count() <= 4 && !cell.ends_with(['.', '?', '!'])
+            cell.len() <= MAX_NAME_BYTES
+                && cell.split_whitespace().count() <= MAX_NAME_WORDS
+                && !cell.ends_with(['.', '?', '!'])
         })
     }
 

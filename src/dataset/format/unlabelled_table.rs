@@ -1,18 +1,18 @@
 //! Refuses a table without a prompt column, whose whole rows would otherwise pass for prompts.
 
 use super::delimited::NO_SEPARATOR;
+use super::first_lines;
 use super::table_start::{TableStart, table_starts};
-use super::{Format, first_lines};
 use crate::base::error::Result;
 use crate::base::text::printable;
-use crate::dataset::input::{Input, count_lines};
-use crate::dataset::layout::listed;
+use crate::dataset::layout::name_list;
+use crate::dataset::reader::{TextReader, count_lines};
 
-pub(super) fn refuse(input: &mut Input, column: Option<&str>) -> Result<Option<Box<dyn Format>>> {
-    let Some(start) = table_starts(input.pending()).find(is_table) else {
-        return Ok(None);
+pub(super) fn refuse(reader: &TextReader, column: Option<&str>) -> Result<()> {
+    let Some(start) = table_starts(reader.pending()).find(is_table) else {
+        return Ok(());
     };
-    let cells = listed(start.cells.iter().map(String::as_str));
+    let cells = name_list(start.cells.iter().map(String::as_str));
     let problem = match column {
         Some(name) => {
             format!("no column \"{}\", which --prompt-column names, among {cells}", printable(name))
@@ -23,9 +23,10 @@ pub(super) fn refuse(input: &mut Input, column: Option<&str>) -> Result<Option<B
              says: prompt"
         ),
     };
-    Err(input.broken(input.line() + count_lines(start.above), problem))
+    Err(reader.error_on_line(reader.line() + count_lines(start.above), problem))
 }
 
+/// A heuristic: two thirds of the rows are as wide as the first line, which looks like a header or data.
 fn is_table(start: &TableStart) -> bool {
     if start.separator == NO_SEPARATOR {
         return is_one_column(start);
@@ -38,7 +39,7 @@ fn is_table(start: &TableStart) -> bool {
 }
 
 fn is_header(start: &TableStart) -> bool {
-    // These are what commas leave of `1,000` and `f(x,y)`.
+    // Splitting a sentence with `1,000` or `f(x,y)` at its commas leaves such cells.
     let is_fragment = |cell: &String| {
         cell.starts_with(|first: char| first.is_ascii_digit())
             || cell.matches(['(', '[', '{']).count() != cell.matches([')', ']', '}']).count()
@@ -51,12 +52,12 @@ fn is_header(start: &TableStart) -> bool {
 
 /// Signs of a table whose first row is no header: tabs, a quoted cell, or a number that opens every row.
 fn is_data(start: &TableStart) -> bool {
-    let (line, separator) = (start.line, start.separator);
+    let TableStart { line, separator, .. } = *start;
     let has_tabs = separator == b'\t' && line.contains(&separator);
     let has_quoted_cell = line.ends_with(b"\"") && line.windows(2).any(|pair| pair == [separator, b'"']);
     let is_numbered = |row: &Vec<String>| row.first().is_some_and(|cell| cell.parse::<u64>().is_ok());
-    let first_gap = line.split(|byte| *byte == separator).nth(1).is_some_and(|cell| cell.starts_with(b" "));
-    has_tabs || has_quoted_cell || (!first_gap && start.rows.iter().all(is_numbered))
+    let is_spaced = line.split(|byte| *byte == separator).nth(1).is_some_and(|cell| cell.starts_with(b" "));
+    has_tabs || has_quoted_cell || (!is_spaced && start.rows.iter().all(is_numbered))
 }
 
 /// One column has no separators to go by, but a lone word above cells in quotes is a header.

@@ -3,37 +3,49 @@
 pub(super) mod column;
 mod messages;
 pub(super) mod sharegpt;
+#[cfg(test)]
+mod tests;
 
 use serde_json::value::RawValue;
 
-use super::Message;
-use super::json::{self, Object};
+use super::json::{self, JsonObject};
+use super::skipped::SkipReason;
 use crate::base::text::{printable, shortened};
+use crate::protocol::Message;
 
 /// Tried in this order.
-const LAYOUTS: &[Recognise] = &[sharegpt::recognise, messages::recognise, column::recognise];
+const LAYOUTS: &[LayoutRecogniser] = &[sharegpt::recognise, messages::recognise, column::recognise];
 
 pub(super) const ID_NAMES: &[&str] =
     &["id", "uid", "custom_id", "question_id", "prompt_id", "conversation_id", "task_id"];
 pub(super) const CATEGORY_NAMES: &[&str] = &["category"];
-const BLANK: &str = "a blank prompt";
+const BLANK_PROMPT: SkipReason = "a blank prompt";
+const MAX_NAME_LIST_BYTES: usize = 200;
 
-type Recognise = fn(&Object) -> Option<Box<dyn Layout>>;
+type LayoutRecogniser = fn(&JsonObject) -> Option<Box<dyn Layout>>;
 
 pub(super) trait Layout {
     fn description(&self) -> String;
 
-    /// The part of a row that holds the prompt.
-    fn field<'a>(&self, row: &Object<'a>) -> Option<&'a RawValue>;
+    /// The field of a row that holds the prompt.
+    fn prompt_field<'a>(&self, row: &JsonObject<'a>) -> Option<&'a RawValue>;
 
-    /// The messages to send for that part, or why the row is skipped.
-    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str>;
+    /// That field as the messages of one request.
+    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, SkipReason>;
 
-    /// The messages up to the user's first, and what the user says later.
-    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str>;
+    /// That field as a conversation to play turn by turn.
+    fn conversation(&self, field: &RawValue) -> Result<RecordedConversation, SkipReason>;
 }
 
-pub(super) fn recognise(row: &Object, column: Option<&str>) -> Option<Box<dyn Layout>> {
+pub(super) struct RecordedConversation {
+    /// The messages of the first request.
+    pub opening: Vec<Message>,
+    /// What the user says after each reply.
+    pub later_turns: Vec<String>,
+}
+
+/// `column` is `--prompt-column`.
+pub(super) fn recognise(row: &JsonObject, column: Option<&str>) -> Option<Box<dyn Layout>> {
     match column {
         Some(name) => column::named(row, name),
         None => LAYOUTS.iter().find_map(|recognise| recognise(row)),
@@ -41,8 +53,8 @@ pub(super) fn recognise(row: &Object, column: Option<&str>) -> Option<Box<dyn La
 }
 
 /// Why no layout fits `row`, and what to do about it.
-pub(super) fn unrecognised(row: &Object, column: Option<&str>) -> String {
-    let keys = listed(row.keys());
+pub(super) fn why_unrecognised(row: &JsonObject, column: Option<&str>) -> String {
+    let keys = name_list(row.keys());
     if let Some(name) = column {
         return format!("no key \"{}\", which --prompt-column names, among {keys}", printable(name));
     }
@@ -54,16 +66,16 @@ pub(super) fn unrecognised(row: &Object, column: Option<&str>) -> String {
 }
 
 fn could_list_rows(value: &RawValue) -> bool {
-    json::items(value)
-        .and_then(|mut items| items.next())
-        .is_some_and(|item| item.get().starts_with(['{', '"']))
+    let first_item = json::items(value).and_then(|mut items| items.next());
+    first_item.is_some_and(|item| item.get().starts_with(['{', '"']))
 }
 
-/// Names from a file, fit for a message.
-pub(super) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    format!("[{}]", printable(&shortened(&names.collect::<Vec<_>>().join(", "), 200)))
+/// A file's keys or column names as `[a, b]`, short and safe to print.
+pub(super) fn name_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names = names.collect::<Vec<_>>().join(", ");
+    format!("[{}]", printable(&shortened(&names, MAX_NAME_LIST_BYTES)))
 }
 
-pub(super) fn user_prompt(text: String) -> Result<Vec<Message>, &'static str> {
-    if text.trim().is_empty() { Err(BLANK) } else { Ok(vec![Message::user(text)]) }
+pub(super) fn user_prompt(text: String) -> Result<Vec<Message>, SkipReason> {
+    if text.trim().is_empty() { Err(BLANK_PROMPT) } else { Ok(vec![Message::user(text)]) }
 }

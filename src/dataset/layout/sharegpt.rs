@@ -1,28 +1,35 @@
-//! ShareGPT: `conversations` is a list of `from` and `value`. The prompt is a person's first turn.
+//! ShareGPT: `conversations` is a list of `from` and `value`. The prompt is the user's first turn.
 
 use serde_json::value::RawValue;
 
-use super::{Layout, user_prompt};
-use crate::dataset::json::{self, Object, same_name};
+use super::{Layout, RecordedConversation, user_prompt};
+use crate::dataset::json::{self, JsonObject, same_name};
+use crate::dataset::skipped::SkipReason;
 use crate::protocol::Message;
 
 pub const NAME: &str = "ShareGPT";
 
 pub(super) struct ShareGpt;
 
-pub(super) fn recognise(row: &Object) -> Option<Box<dyn Layout>> {
-    turns(row).map(|_| Box::new(ShareGpt) as _)
+pub(super) fn recognise(row: &JsonObject) -> Option<Box<dyn Layout>> {
+    if turns(row).is_some() { Some(Box::new(ShareGpt)) } else { None }
 }
 
-pub fn turns<'a>(row: &Object<'a>) -> Option<&'a RawValue> {
-    row.first_of(&["conversations", "conversation"]).filter(|turns| json::items(turns).is_some())
+pub fn turns<'a>(row: &JsonObject<'a>) -> Option<&'a RawValue> {
+    row.first_of(&["conversations", "conversation"]).filter(|turns| json::is_array(turns))
 }
 
-pub fn words<'a>(turn: &Object<'a>) -> Option<&'a RawValue> {
+pub fn turn_value<'a>(turn: &JsonObject<'a>) -> Option<&'a RawValue> {
     turn.first_of(&["value", "content"])
 }
 
-fn is_by_person(turn: &Object) -> bool {
+/// The values of the user's turns, still unparsed.
+fn user_values(turns: &RawValue) -> impl Iterator<Item = &RawValue> {
+    let turns = json::items(turns).into_iter().flatten().filter_map(JsonObject::of);
+    turns.filter(is_by_user).filter_map(|turn| turn_value(&turn))
+}
+
+fn is_by_user(turn: &JsonObject) -> bool {
     let speaker = turn.first_of(&["from", "role"]).and_then(json::label);
     speaker.is_some_and(|speaker| same_name(&speaker, "human") || same_name(&speaker, "user"))
 }
@@ -32,28 +39,27 @@ impl Layout for ShareGpt {
         NAME.to_owned()
     }
 
-    fn field<'a>(&self, row: &Object<'a>) -> Option<&'a RawValue> {
+    fn prompt_field<'a>(&self, row: &JsonObject<'a>) -> Option<&'a RawValue> {
         turns(row)
     }
 
-    fn conversation(&self, field: &RawValue) -> Result<(Vec<Message>, Vec<String>), &'static str> {
-        let by_person = json::items(field).into_iter().flatten().filter_map(Object::of).filter(is_by_person);
-        let said = by_person
-            .filter_map(|turn| json::text(words(&turn)?).ok())
-            .filter(|text| !text.trim().is_empty());
-        Ok((self.messages(field)?, said.skip(1).collect()))
-    }
-
-    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, &'static str> {
-        let mut reason = "an empty conversation";
-        for turn in json::items(field).into_iter().flatten() {
-            reason = "no turn with text by human or user";
-            if let Some(words) = Object::of(turn).filter(is_by_person).and_then(|turn| words(&turn))
-                && let Ok(messages) = user_prompt(json::text(words)?)
-            {
+    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, SkipReason> {
+        for value in user_values(field) {
+            // A blank turn is passed over.
+            if let Ok(messages) = user_prompt(json::text(value)?) {
                 return Ok(messages);
             }
         }
-        Err(reason)
+        match json::items(field).into_iter().flatten().next() {
+            Some(_) => Err("no turn with text by human or user"),
+            None => Err("an empty conversation"),
+        }
+    }
+
+    fn conversation(&self, field: &RawValue) -> Result<RecordedConversation, SkipReason> {
+        let opening = self.messages(field)?;
+        let texts = user_values(field).filter_map(|value| json::text(value).ok());
+        let later_turns = texts.filter(|text| !text.trim().is_empty()).skip(1).collect();
+        Ok(RecordedConversation { opening, later_turns })
     }
 }

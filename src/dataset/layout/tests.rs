@@ -1,7 +1,9 @@
-use super::*;
+use crate::dataset::Selection;
+use crate::dataset::test_support::{ALL, assert_refused, ids, read, select, skips, texts};
+use crate::protocol::{Message, Role};
 
 #[test]
-fn sharegpt_gives_only_a_persons_words() {
+fn sharegpt_gives_only_the_users_words() {
     let dataset = read(
         r#"[
         {"id": "a", "conversations": [{"from": "human", "value": "one"}, {"from": "gpt", "value": "x"}]},
@@ -14,9 +16,12 @@ fn sharegpt_gives_only_a_persons_words() {
         {"id": "f", "conversations": [null]}
         ]"#,
     );
-    assert_eq!((texts(&dataset), ids(&dataset)), (vec!["one", "two", "three"], vec!["a", "b", "c"]));
+    assert_eq!(texts(&dataset), ["one", "two", "three"]);
+    assert_eq!(ids(&dataset), ["a", "b", "c"]);
     assert!(dataset.prompts.iter().all(|prompt| prompt.messages.len() == 1));
-    assert_eq!((&*dataset.layout, dataset.rows_read, dataset.read_to_end), ("JSON array, ShareGPT", 6, true));
+    assert_eq!(dataset.layout, "JSON array, ShareGPT");
+    assert_eq!(dataset.rows_read, 6);
+    assert!(dataset.read_to_end);
     assert_eq!(
         skips(&dataset),
         [
@@ -43,10 +48,17 @@ fn messages_end_at_the_last_user_message() {
         {"role": "assistant", "content": null},
     ]}});
     let dataset = read(row.to_string());
-    let sent: Vec<_> =
-        dataset.prompts[0].messages.iter().map(|it| (it.role.name(), &*it.text().leak())).collect();
-    assert_eq!(sent, [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "a\nb")]);
-    assert_eq!((ids(&dataset), &*dataset.layout), (vec!["r1"], "JSON Lines, OpenAI messages"));
+    assert_eq!(
+        dataset.prompts[0].messages,
+        [
+            Message::new(Role::System, "Be brief.".into()),
+            Message::user("Hi".into()),
+            Message::assistant("Hello".into()),
+            Message::user("a\nb".into())
+        ]
+    );
+    assert_eq!(ids(&dataset), ["r1"]);
+    assert_eq!(dataset.layout, "JSON Lines, OpenAI messages");
 }
 
 #[test]
@@ -57,7 +69,8 @@ fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
         {"messages": [{"role": "system", "content": "Be brief."}]}
         {"messages": [{"role": "user", "content": "Fine"}]}"#,
     );
-    assert_eq!((texts(&dataset), ids(&dataset)), (vec!["Fine"], vec!["4"]));
+    assert_eq!(texts(&dataset), ["Fine"]);
+    assert_eq!(ids(&dataset), ["4"]);
     assert_eq!(
         skips(&dataset),
         [
@@ -74,7 +87,8 @@ fn a_column_holds_text_turns_or_messages() {
         [r#""Hi""#, r#"["Hi", "More"]"#, r#"[{"content": "Hi"}]"#, r#"[{"role": "user", "content": "Hi"}]"#]
     {
         let dataset = read(format!(r#"{{"question_id": 81, "category": "chat", "turns": {value}}}"#));
-        assert_eq!((texts(&dataset), ids(&dataset)), (vec!["Hi"], vec!["81"]));
+        assert_eq!(texts(&dataset), ["Hi"]);
+        assert_eq!(ids(&dataset), ["81"]);
         assert_eq!(dataset.prompts[0].category.as_deref(), Some("chat"));
     }
 }
@@ -96,10 +110,4 @@ fn an_unknown_column_is_refused_until_it_is_named() {
         assert_eq!(texts(&select(file, &Selection { column: Some("frage"), ..ALL }).unwrap()), ["Wie?"]);
     }
     assert_refused(select("Hello\n", &Selection { column: Some("prompt"), ..ALL }), "no header row");
-}
-
-#[test]
-fn built_in_text_is_read_like_a_file() {
-    let dataset = load(&Source::BuiltIn("{\"prompt\": \"Hi\"}\n"), &ALL, &mut |_| unreachable!()).unwrap();
-    assert_eq!(texts(&dataset), ["Hi"]);
 }

@@ -1,12 +1,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
-use crate::dataset::input::{MAX_ROW_BYTES, READ_BYTES};
+use crate::dataset::reader::{MAX_ROW_BYTES, READ_BYTES};
+use crate::dataset::test_support::{ALL, assert_refused, gzipped, ids, read, select, skips, texts};
 
 const PROMPTS: [&str; 2] = ["Où, \"ça\"?", "two"];
 
-const SPELLINGS: &[&str] = &[
+/// Files that all hold [`PROMPTS`].
+const EQUIVALENT_FILES: &[&str] = &[
     "Où, \"ça\"?\n\n  two  \n",
     r#"["Où, \"ça\"?", "two"]"#,
     "// note\n[\n {\"prompt\": \"Où, \\\"ça\\\"?\"},\n {\"prompt\": \"two\"},\n]\n\n",
@@ -24,7 +25,7 @@ const SPELLINGS: &[&str] = &[
 
 #[test]
 fn every_way_of_saving_gives_the_same_prompts() {
-    for text in SPELLINGS {
+    for text in EQUIVALENT_FILES {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let (front, back) = text.as_bytes().split_at(7);
         for bytes in [
@@ -36,7 +37,8 @@ fn every_way_of_saving_gives_the_same_prompts() {
             [gzipped(front), gzipped(back)].concat(),
         ] {
             let dataset = read(bytes);
-            assert_eq!((texts(&dataset), ids(&dataset)), (PROMPTS.to_vec(), vec!["1", "2"]), "{text}");
+            assert_eq!(texts(&dataset), PROMPTS, "{text}");
+            assert_eq!(ids(&dataset), ["1", "2"], "{text}");
             assert_eq!(dataset.skipped, [], "{text}");
         }
     }
@@ -45,10 +47,8 @@ fn every_way_of_saving_gives_the_same_prompts() {
 #[test]
 fn a_cell_of_several_lines_is_one_prompt_and_later_lines_keep_their_numbers() {
     let dataset = read("Title\r\n\r\nid,prompt\r\n1,\"a\r\n\r\nb\"\r\n2,\r\n");
-    assert_eq!(
-        (texts(&dataset), &*dataset.layout),
-        (vec!["a\n\nb"], "CSV, header on line 3, column \"prompt\"")
-    );
+    assert_eq!(texts(&dataset), ["a\n\nb"]);
+    assert_eq!(dataset.layout, "CSV, header on line 3, column \"prompt\"");
     assert_eq!(skips(&dataset), ["Skipped the row on line 7: a blank prompt."]);
 }
 
@@ -93,7 +93,8 @@ fn a_table_without_a_prompt_column_is_not_read_as_lines() {
 #[test]
 fn bad_rows_are_skipped_with_their_reasons() {
     let lines = read(b"{\"prompt\": oops}\n{\"prompt\": \"a\"}\n7\n{\"prompt\": \"\xe9\"}\n{\"prompt\": 5}\n{\"prompt\": \"b");
-    assert_eq!((texts(&lines), lines.rows_read), (vec!["a"], 6));
+    assert_eq!(texts(&lines), ["a"]);
+    assert_eq!(lines.rows_read, 6);
     assert_eq!(
         skips(&lines),
         [
@@ -110,7 +111,8 @@ fn bad_rows_are_skipped_with_their_reasons() {
     ] {
         let dataset = read(file);
         let first_lines: Vec<_> = dataset.skipped.iter().map(|skipped| skipped.first_line).collect();
-        assert_eq!((texts(&dataset), first_lines), (vec!["a"], vec![2, 3, 4, 5]));
+        assert_eq!(texts(&dataset), ["a"]);
+        assert_eq!(first_lines, [2, 3, 4, 5]);
     }
 }
 
@@ -137,29 +139,6 @@ fn a_broken_file_is_refused_with_its_line() {
 }
 
 #[test]
-fn damaged_gzip_is_refused() {
-    let mut bytes = gzipped("one\ntwo\n");
-    assert_refused(select(&bytes[..bytes.len() - 4], &ALL), "line 3: the gzip data is damaged or cut off");
-    let checksum = bytes.len() - 8;
-    bytes[checksum] ^= 1;
-    assert_refused(select(bytes, &ALL), "the gzip data is damaged");
-}
-
-#[test]
-fn other_kinds_of_file_are_named() {
-    for (bytes, expected) in [
-        (&b"PAR1\x15\x04"[..], "Parquet"),
-        (b"PK\x03\x04", "Excel"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"\n<!DOCTYPE html>\n<title>404</title>", "HTML"),
-        (b"H\0e\0l\0l\0o\0", "binary data, or UTF-16"),
-        (b"```json\n[]\n```", "code fence"),
-    ] {
-        assert_refused(select(bytes, &ALL), expected);
-    }
-}
-
-#[test]
 fn a_row_may_be_split_between_reads_at_any_byte() {
     for (opening, tail) in [
         ("[{\"prompt\": \"", "\"}, 12.5e3, {\"n\": -1.5, \"prompt\": \"\\u00e9\"}]"),
@@ -168,7 +147,9 @@ fn a_row_may_be_split_between_reads_at_any_byte() {
         for overhang in 0..=tail.len() {
             let long = "x".repeat(READ_BYTES - opening.len() - overhang);
             let dataset = read(format!("{opening}{long}{tail}"));
-            assert!(texts(&dataset) == [&long, "é"] && dataset.rows_read == 3, "{opening} {overhang}");
+            // `assert_eq!` would print the whole of the long prompt.
+            assert!(texts(&dataset) == [&long, "é"], "{opening} {overhang}");
+            assert_eq!(dataset.rows_read, 3, "{opening} {overhang}");
         }
     }
 }
@@ -207,7 +188,7 @@ proptest! {
 
     #[test]
     fn a_damaged_file_never_panics_and_every_row_is_accounted_for(
-        text in prop::sample::select(SPELLINGS),
+        text in prop::sample::select(EQUIVALENT_FILES),
         at: prop::sample::Index,
         byte in prop::sample::select(&b"\"\\\n,[]{}\0\xff"[..]),
         cut_off: bool,

@@ -1,48 +1,49 @@
 //! Downloads one file, so that it appears under its name only when it is whole and checked.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+mod progress;
+#[cfg(test)]
+mod tests;
 
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::header::{CONTENT_RANGE, HeaderName, LOCATION, RANGE};
 use reqwest::{Client, Response, StatusCode, redirect};
 use url::Url;
 
+use self::progress::DownloadProgress;
 use crate::base::error::{Error, Result, with_sources};
 use crate::base::text::printable;
-use crate::base::{digest, urls};
+use crate::base::{digest, runtime, urls};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
-const PLAIN_PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The address of a file on the Hugging Face Hub, or on the mirror that `HF_ENDPOINT` names. `repo_path` is
 /// `org/model` or `datasets/org/name`.
 pub(crate) fn hub_url(repo_path: &str, revision: &str, file: &str) -> String {
-    let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
+    let endpoint = non_blank_env("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
     // A revision such as `refs/pr/1` is one segment of the path.
     format!("{}/{repo_path}/resolve/{}/{file}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"))
 }
 
 pub(crate) fn hub_token() -> Option<String> {
-    variable("HF_TOKEN")
+    non_blank_env("HF_TOKEN")
 }
 
-fn variable(name: &str) -> Option<String> {
+fn non_blank_env(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// Fetches `url` into `to`, and blocks until it is there. It resumes an earlier attempt only if there is a
 /// checksum: nothing else would notice the halves of two versions being joined.
 pub(crate) fn download(url: &str, to: &Path, sha256: Option<&str>, bearer: Option<&str>) -> Result<()> {
-    let url =
-        Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Error::Input(
-                "the download address must start with http:// or https://; check HF_ENDPOINT".to_owned(),
-            )
-        })?;
+    let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        let problem = "the download address must start with http:// or https://; check HF_ENDPOINT";
+        return Err(Error::Input(problem.to_owned()));
+    };
     Download { url, bearer, stall_timeout: STALL_TIMEOUT }.save(to, sha256)
 }
 
@@ -54,23 +55,24 @@ struct Download<'a> {
 
 impl Download<'_> {
     fn save(&self, to: &Path, sha256: Option<&str>) -> Result<()> {
-        // Without resuming, a name of its own lets several processes fetch the same file at once.
-        let suffix =
-            sha256.map_or_else(|| format!("{:x}.part", rand::random::<u64>()), |_| "part".to_owned());
-        let mut part = Part::open(to.with_added_extension(suffix))?;
-        let outcome = self.complete(&mut part, sha256);
-        if outcome.is_err() && (sha256.is_none() || part.length == 0) {
-            // The download's own error matters more than a failure to tidy up.
-            let _ = fs::remove_file(&part.path);
+        let can_resume = sha256.is_some();
+        // Without resuming, a random name lets several processes fetch the same file at once.
+        let suffix = if can_resume { "part".to_owned() } else { format!("{:x}.part", rand::random::<u64>()) };
+        let mut part = PartialFile::open(to.with_added_extension(suffix))?;
+        if let Err(error) = self.fetch_and_check(&mut part, sha256) {
+            if !can_resume || part.length == 0 {
+                // The download's own error matters more than one from tidying up.
+                let _ = fs::remove_file(&part.path);
+            }
+            return Err(error);
         }
-        outcome?;
         part.file
             .sync_all()
             .and_then(|()| fs::rename(&part.path, to))
             .map_err(|cause| Error::cannot_write(to, cause))
     }
 
-    fn complete(&self, part: &mut Part, sha256: Option<&str>) -> Result<()> {
+    fn fetch_and_check(&self, part: &mut PartialFile, sha256: Option<&str>) -> Result<()> {
         loop {
             let resumed = part.length > 0;
             block_on(self.fetch_rest(part))?;
@@ -80,7 +82,7 @@ impl Download<'_> {
             if found.eq_ignore_ascii_case(expected) {
                 return Ok(());
             }
-            // After a resume the fault may lie in the old part, so that earns one fresh attempt.
+            // After a resume the damage may be in the earlier bytes, so the download starts again, once.
             part.clear()?;
             if !resumed {
                 return Err(self.failed(format!(
@@ -91,7 +93,7 @@ impl Download<'_> {
         }
     }
 
-    async fn fetch_rest(&self, part: &mut Part) -> Result<()> {
+    async fn fetch_rest(&self, part: &mut PartialFile) -> Result<()> {
         let mut response = self.follow_redirects(part.length).await?;
         let continues = header(&response, CONTENT_RANGE).starts_with(&format!("bytes {}-", part.length));
         match response.status() {
@@ -104,7 +106,7 @@ impl Download<'_> {
             status => return Err(self.refused(status)),
         }
         let total = response.content_length().map(|rest| rest.saturating_add(part.length));
-        let mut progress = Progress::new(part.length, total);
+        let mut progress = DownloadProgress::new(part.length, total);
         while let Some(chunk) = response.chunk().await.map_err(|cause| self.interrupted(cause))? {
             part.append(&chunk)?;
             progress.show(part.length);
@@ -112,12 +114,15 @@ impl Download<'_> {
         Ok(())
     }
 
-    /// Follows them here because each address needs its own choice of proxy and of token.
+    /// Requests the file from `offset` on. Redirects are followed here, and not by the client, because each
+    /// address needs its own choice of proxy and of whether to send the token.
     async fn follow_redirects(&self, offset: u64) -> Result<Response> {
         let mut url = self.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client_for(&url)?.get(url.clone());
-            if let Some(token) = self.bearer.filter(|_| url.origin() == self.url.origin()) {
+            if let Some(token) = self.bearer
+                && url.origin() == self.url.origin()
+            {
                 request = request.bearer_auth(token);
             }
             if offset > 0 {
@@ -128,9 +133,10 @@ impl Download<'_> {
             if !response.status().is_redirection() || location.is_empty() {
                 return Ok(response);
             }
-            let next =
-                url.join(location).ok().filter(|next| ["https", url.scheme()].contains(&next.scheme()));
-            url = next.ok_or_else(|| self.failed("it redirects to an invalid or less secure address"))?;
+            url = match url.join(location) {
+                Ok(next) if next.scheme() == "https" || next.scheme() == url.scheme() => next,
+                _ => return Err(self.failed("it redirects to an invalid or less secure address")),
+            };
         }
         Err(self.failed(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
@@ -141,7 +147,7 @@ impl Download<'_> {
             .redirect(redirect::Policy::none())
             .connect_timeout(self.stall_timeout)
             .read_timeout(self.stall_timeout);
-        let builder = if urls::is_loopback(&url) { builder.no_proxy() } else { builder };
+        let builder = if urls::is_loopback(url) { builder.no_proxy() } else { builder };
         builder.build().map_err(|cause| Error::System(self.message(with_sources(&cause))))
     }
 
@@ -157,9 +163,10 @@ impl Download<'_> {
     }
 
     fn interrupted(&self, cause: reqwest::Error) -> Error {
-        let cause = match cause.is_timeout() {
-            true => format!("nothing arrived for {}", humantime::format_duration(self.stall_timeout)),
-            false => with_sources(&cause.without_url()),
+        let cause = if cause.is_timeout() {
+            format!("nothing arrived for {}", humantime::format_duration(self.stall_timeout))
+        } else {
+            with_sources(&cause.without_url())
         };
         self.failed(format!("{cause}; check the connection and run the command again"))
     }
@@ -175,28 +182,30 @@ impl Download<'_> {
     }
 }
 
-/// Runs on a thread of its own, since a runtime cannot start within the caller's.
+/// Runs `work` on a thread of its own, since a runtime cannot start within the caller's.
 fn block_on(work: impl Future<Output = Result<()>> + Send) -> Result<()> {
-    let run = || crate::base::runtime::single_threaded()?.block_on(work);
+    let run = || runtime::single_threaded()?.block_on(work);
     std::thread::scope(|scope| scope.spawn(run).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn header(response: &Response, name: reqwest::header::HeaderName) -> &str {
+fn header(response: &Response, name: HeaderName) -> &str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
 /// The file that holds what has arrived so far.
-struct Part {
+struct PartialFile {
     path: PathBuf,
     file: File,
     length: u64,
 }
 
-impl Part {
+impl PartialFile {
     fn open(path: PathBuf) -> Result<Self> {
         let open = || {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if let Some(folder) = path.parent() {
+                fs::create_dir_all(folder)?;
+            }
             let file = File::options().create(true).append(true).open(&path)?;
             // A file system without locks is no reason to give up.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -216,64 +225,5 @@ impl Part {
     fn clear(&mut self) -> Result<()> {
         self.length = 0;
         self.file.set_len(0).map_err(|cause| Error::cannot_write(&self.path, cause))
-    }
-}
-
-/// A bar on a terminal, and elsewhere a line now and then.
-enum Progress {
-    Bar(ProgressBar),
-    Lines { total: Option<u64>, last_line: Instant },
-}
-
-impl Progress {
-    fn new(done: u64, total: Option<u64>) -> Self {
-        if !io::stderr().is_terminal() {
-            return Self::Lines { total, last_line: Instant::now() };
-        }
-        let template = match total {
-            Some(_) => "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left",
-            None => "{spinner} {bytes}, {bytes_per_sec}",
-        };
-        let style = ProgressStyle::with_template(template).expect("both templates are valid");
-        let bar =
-            total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_position(done);
-        bar.reset_eta();
-        Self::Bar(bar)
-    }
-
-    fn show(&mut self, done: u64) {
-        match self {
-            Self::Bar(bar) => bar.set_position(done),
-            Self::Lines { total, last_line } if last_line.elapsed() >= PLAIN_PROGRESS_INTERVAL => {
-                *last_line = Instant::now();
-                let of_total = total.map_or_else(String::new, |total| format!(" of {}", HumanBytes(total)));
-                // A closed standard error must not end the download.
-                let _ = writeln!(io::stderr(), "downloaded {}{of_total}", HumanBytes(done));
-            }
-            Self::Lines { .. } => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::io::Read;
-
-    #[test]
-    fn a_server_that_falls_silent_times_out_and_the_part_is_kept() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = Url::parse(&format!("http://{}/file", listener.local_addr().unwrap())).unwrap();
-        std::thread::spawn(move || {
-            let (mut stream, _) = listener.accept().unwrap();
-            assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nabc").unwrap();
-            io::copy(&mut stream, &mut io::sink())
-        });
-        let folder = tempfile::tempdir().unwrap();
-        let download = Download { url, bearer: None, stall_timeout: Duration::from_secs(1) };
-        let error = download.save(&folder.path().join("file"), Some("00")).unwrap_err();
-        assert!(error.to_string().contains("nothing arrived for 1s"), "{error}");
-        assert_eq!(fs::read(folder.path().join("file.part")).unwrap(), b"abc");
     }
 }

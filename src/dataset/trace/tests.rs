@@ -1,20 +1,22 @@
 //! Traces, clean and as spreadsheets save them.
 
+use super::Trace;
+use crate::base::error::Result;
 use crate::dataset::Source;
-use crate::dataset::trace::{self, Trace};
+use crate::dataset::test_support::saved;
 
-fn read(contents: impl AsRef<[u8]>) -> crate::base::error::Result<Trace> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, contents).unwrap();
-    trace::read(&Source::File(file.path().into()))
+fn read(contents: impl AsRef<[u8]>) -> Result<Trace> {
+    let (_file, source) = saved(contents);
+    super::read(&source)
 }
 
-fn calls(trace: &Trace) -> Vec<(f64, u32, u32)> {
-    trace.calls.iter().map(|call| (call.at_s, call.input_tokens, call.output_tokens)).collect()
+/// Each request's time in seconds, input tokens and output tokens.
+fn times_and_lengths(trace: &Trace) -> Vec<(f64, u32, u32)> {
+    trace.calls.iter().map(|request| (request.at_s, request.input_tokens, request.output_tokens)).collect()
 }
 
 #[test]
-fn every_layout_and_every_way_to_save_it_gives_the_same_calls() {
+fn every_layout_and_every_way_to_save_it_gives_the_same_requests() {
     let utf16: Vec<u8> =
         "\u{feff}Timestamp\tRequest tokens\tResponse tokens\r\n5\t1200\t18\r\n6,5\t472\t7\r\n"
             .encode_utf16()
@@ -36,19 +38,15 @@ fn every_layout_and_every_way_to_save_it_gives_the_same_calls() {
     ];
     for file in files.map(|file| file.as_bytes().to_vec()).into_iter().chain([utf16]) {
         let trace = read(&file).unwrap();
-        assert_eq!(
-            (calls(&trace), trace.pass.skipped.len()),
-            (vec![(0.0, 1200, 18), (1.5, 472, 7)], 0),
-            "{}",
-            file.escape_ascii()
-        );
+        assert_eq!(times_and_lengths(&trace), [(0.0, 1200, 18), (1.5, 472, 7)], "{}", file.escape_ascii());
+        assert_eq!(trace.pass.skipped.len(), 0, "{}", file.escape_ascii());
     }
 }
 
 #[test]
 fn a_time_with_two_meanings_gets_the_one_that_fits_the_whole_file() {
-    let (burst, azure) =
-        ("Timestamp;Request tokens;Response tokens", "TIMESTAMP;ContextTokens;GeneratedTokens");
+    let burst = "Timestamp;Request tokens;Response tokens";
+    let azure = "TIMESTAMP;ContextTokens;GeneratedTokens";
     for (header, times, length_s) in [
         (azure, "10/05/2024 23:59:58|11/05/2024 00:00:01", 3.0),
         (azure, "12/05/2024 23:59:58|13/05/2024 00:00:01", 3.0),
@@ -59,10 +57,11 @@ fn a_time_with_two_meanings_gets_the_one_that_fits_the_whole_file() {
         (burst, "5.125|7.250|8.5", 3.375),
         (&burst.replace(';', "\t"), "5,125|7,25|8,5", 3.375),
     ] {
-        let apart = if header.contains(';') { ';' } else { '\t' };
-        let rows: String = times.split('|').map(|time| format!("{time}{apart}9{apart}9\n")).collect();
+        let separator = if header.contains(';') { ';' } else { '\t' };
+        let rows: String = times.split('|').map(|time| format!("{time}{separator}9{separator}9\n")).collect();
         let trace = read(format!("{header}\n{rows}")).unwrap();
-        assert_eq!((trace.calls.last().unwrap().at_s, trace.pass.skipped.len()), (length_s, 0), "{times}");
+        assert_eq!(trace.calls.last().unwrap().at_s, length_s, "{times}");
+        assert_eq!(trace.pass.skipped.len(), 0, "{times}");
     }
 }
 
@@ -74,19 +73,19 @@ fn times_that_a_spreadsheet_shortened_are_refused_and_failures_are_counted() {
         assert!(message.contains("use the original file"), "{message}");
     }
     let trace = read("Timestamp,Request tokens,Response tokens\n1,5,0\n2,5,5\n3,x,5\n").unwrap();
-    assert_eq!(
-        (calls(&trace), trace.pass.skipped.iter().map(|skipped| skipped.first_line).collect()),
-        (vec![(0.0, 5, 5)], vec![2, 4])
-    );
+    assert_eq!(times_and_lengths(&trace), [(0.0, 5, 5)]);
+    assert_eq!(trace.pass.skipped.iter().map(|skipped| skipped.first_line).collect::<Vec<_>>(), [2, 4]);
     assert!(read("a,b\n1,2\n").err().unwrap().to_string().contains("timestamp"));
 }
 
 #[test]
-fn only_calls_that_are_replayed_make_a_prefix_reusable() {
+fn only_requests_that_are_replayed_make_a_prefix_reusable() {
     let file = "timestamp,input_length,output_length,hash_ids\n0,5000,9,\"[1, 2, 3]\"\n1,1100,9,\"[1, 2, 4]\"\n2,1000,9,\"[1, 2]\"\n3,1100,9,\"[1, 5, 4]\"\n";
-    let reusable = |trace: &Trace| trace.calls.iter().map(|call| call.reusable_tokens).collect::<Vec<_>>();
+    let reusable =
+        |trace: &Trace| trace.calls.iter().map(|request| request.reusable_tokens).collect::<Vec<_>>();
     let whole = read(file).unwrap();
     assert_eq!(reusable(&whole), [0, 1024, 1000, 512]);
     let fitting = whole.within(Some(2048), None, &Source::BuiltIn("")).unwrap();
-    assert_eq!((reusable(&fitting), fitting.pass.skipped[0].rows), (vec![0, 1000, 512], 1));
+    assert_eq!(reusable(&fitting), [0, 1000, 512]);
+    assert_eq!(fitting.pass.skipped[0].rows, 1);
 }

@@ -1,14 +1,12 @@
-use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
 use tempfile::{TempDir, tempdir};
 
-use crate::base::error::{Error, Result};
-use crate::dataset::download::download;
+use super::*;
 
-/// Of `abc`, from FIPS 180.
+/// The hash of `abc`, from FIPS 180.
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
 
 /// Gives each reply to one request. Returns its address, and the requests' heads in lower case.
@@ -86,7 +84,8 @@ fn a_bad_checksum_or_a_missing_file_leaves_nothing_behind() {
     {
         let folder = tempdir().unwrap();
         let message = fetch(&serve(vec![reply]).0, &folder).unwrap_err().to_string();
-        assert!(message.contains(expected) && !message.contains("secret"), "{message}");
+        assert!(message.contains(expected), "{message}");
+        assert!(!message.contains("secret"), "{message}");
         assert_eq!(contents(&folder), [""; 0]);
     }
 }
@@ -101,4 +100,21 @@ fn the_token_follows_redirects_only_within_its_origin() {
     assert_eq!(contents(&folder), ["file=abc"]);
     let sent = heads.try_iter().chain(other_heads.try_iter()).map(|head| head.contains("bearer token"));
     assert_eq!(sent.collect::<Vec<_>>(), [true, true, false, false]);
+}
+
+#[test]
+fn a_server_that_falls_silent_times_out_and_the_part_is_kept() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = Url::parse(&format!("http://{}/file", listener.local_addr().unwrap())).unwrap();
+    std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nabc").unwrap();
+        io::copy(&mut stream, &mut io::sink())
+    });
+    let folder = tempdir().unwrap();
+    let download = Download { url, bearer: None, stall_timeout: Duration::from_secs(1) };
+    let error = download.save(&folder.path().join("file"), Some("00")).unwrap_err();
+    assert!(error.to_string().contains("nothing arrived for 1s"), "{error}");
+    assert_eq!(fs::read(folder.path().join("file.part")).unwrap(), b"abc");
 }

@@ -1,0 +1,46 @@
+//! Numbers as spreadsheets write them, with either decimal separator and with their thousands grouped.
+
+#[derive(Clone, Copy)]
+pub(super) enum DecimalSeparator {
+    /// As in `1,234.5`.
+    Point,
+    /// As in `1.234,5`.
+    Comma,
+}
+
+impl DecimalSeparator {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
+
+    fn character(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+}
+
+/// Reads a finite number such as `1,234.5`, `1 234`, `1'234`, `472.0` or `1.2E+05`.
+pub(super) fn parse(text: &str, decimal: DecimalSeparator) -> Option<f64> {
+    let text: String =
+        text.chars().filter(|letter| !letter.is_whitespace() && !"'’".contains(*letter)).collect();
+    let thousands = decimal.other().character();
+    let (whole, fraction) = text.split_once(decimal.character()).unwrap_or((&text, ""));
+    if fraction.contains(thousands) || !has_valid_groups(whole, thousands) {
+        return None;
+    }
+    let number: f64 = text.replace(thousands, "").replace(',', ".").parse().ok()?;
+    if number.is_finite() { Some(number) } else { None }
+}
+
+/// Each group has three digits, except that the first may have fewer unless it is `0`.
+fn has_valid_groups(whole: &str, thousands: char) -> bool {
+    let Some((first, rest)) = whole.split_once(thousands) else {
+        return true;
+    };
+    first.len() <= 3 && first != "0" && rest.split(thousands).all(|group| group.len() == 3)
+}
