@@ -26,7 +26,7 @@ jobs:
           target: ${{ matrix.target }}
           rust-toolchain: "1.95"
           manylinux: "2_28"
-          args: --release --out wheels
+          args: --profile dist --out wheels
       - name: Install the wheel, and run the quick start
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"
