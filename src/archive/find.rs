@@ -11,112 +11,132 @@ use crate::base::error::{Error, Result};
 use crate::model::record::Event;
 
 pub(crate) const ARCHIVE_ENDS: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
+const CHECKSUM_EXTENSION: &str = "sha256";
 
-/// Whether it is a folder of runs, and not the folder of one.
+/// Whether it is a folder of runs, and not the folder of one run.
 pub(crate) fn is_collection(path: &Path) -> bool {
     path.is_dir() && !path.join(PLAN).exists()
 }
 
 pub(crate) fn checksum_file(archive: &Path) -> PathBuf {
-    archive.with_added_extension("sha256")
+    archive.with_added_extension(CHECKSUM_EXTENSION)
 }
 
-/// A folder of archives stands for all of them, and a `.sha256` file for its archive, as `results/*`
-/// gives both. Each run comes once.
+/// A folder of archives stands for all of them, and a `.sha256` file for its archive, since `results/*`
+/// gives both. No path comes twice.
 pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in paths {
         if is_collection(path) {
             found.extend(archives_in(path)?);
-        } else if path.extension().is_some_and(|end| end == "sha256") {
+        } else if path.extension().is_some_and(|extension| extension == CHECKSUM_EXTENSION) {
             found.push(path.with_extension(""));
         } else {
             found.push(path.clone());
         }
     }
-    let mut seen = HashSet::new();
-    found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    Ok(found)
+    Ok(deduplicated(found))
 }
 
-/// Of the copies and continuations of one run, whose points would count twice, only the furthest.
+fn deduplicated(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    let mut unique = Vec::new();
+    for path in paths {
+        let is_new = seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        if is_new {
+            unique.push(path);
+        }
+    }
+    unique
+}
+
+/// Of the copies and continuations of one run it keeps the one that got furthest, or points would count twice.
 pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<StoredRun>> {
-    let (mut runs, found): (Vec<StoredRun>, _) = (Vec::new(), find(paths)?);
+    let found = find(paths)?;
     tell_of_unfinished(paths, note);
+    let mut runs: Vec<StoredRun> = Vec::new();
     for path in found {
-        let mut stored = StoredRun::open(&path)?;
+        let stored = StoredRun::open(&path)?;
         let Some(kept) = runs.iter_mut().find(|kept| kept.run == stored.run) else {
             runs.push(stored);
             continue;
         };
-        if reach(&stored) > reach(kept) {
-            std::mem::swap(kept, &mut stored);
-        }
-        let (left_out, kept) = (stored.container.path.display(), kept.container.path.display());
-        note(&format!("Leaving out {left_out}: {kept} is the same run, and got at least as far."));
+        let left_out = if got_further(&stored, kept) { std::mem::replace(kept, stored) } else { stored };
+        note(&format!(
+            "Leaving out {}: {} is the same run, and got at least as far.",
+            left_out.container.path.display(),
+            kept.container.path.display()
+        ));
     }
     Ok(runs)
 }
 
-/// A folder of archives does not stand for the runs that are still going in it, or were killed.
+/// Names the unfinished runs inside `paths`, which a folder of archives does not stand for.
 pub(crate) fn tell_of_unfinished(paths: &[PathBuf], note: &mut dyn FnMut(&str)) {
-    for folder in paths.iter().flat_map(|path| unfinished_in(path)).filter(|folder| !paths.contains(folder)) {
-        note(&format!("Leaving out {}, which is unfinished: name it to include it.", folder.display()));
+    for folder in paths.iter().flat_map(|path| unfinished_in(path)) {
+        if !paths.contains(&folder) {
+            note(&format!("Leaving out {}, which is unfinished: name it to include it.", folder.display()));
+        }
     }
 }
 
-/// The run at `path`, or a continuation of it that lies beside it or in `out`.
+/// The run at `path`, or a continuation of it that lies beside it or in `out` and got further.
 pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<StoredRun> {
-    let named = StoredRun::open(path)?;
-    let (run, start) = (named.run.clone(), stem(&named.run));
-    let near = path.parent().into_iter().chain(out).flat_map(entries);
-    let alike = near.filter(|path| {
-        file_name(path).starts_with(&start) && (path.is_dir() || has_an_end(path, &ARCHIVE_ENDS))
-    });
-    let others = alike.filter_map(|path| StoredRun::open(&path).ok()).filter(|other| other.run == run);
-    Ok(others.fold(named, |best, other| if reach(&other) > reach(&best) { other } else { best }))
+    let mut best = StoredRun::open(path)?;
+    let stem = stem(&best.run);
+    for neighbour in path.parent().into_iter().chain(out).flat_map(visible_entries) {
+        let could_be_a_run = neighbour.is_dir() || has_suffix(&neighbour, &ARCHIVE_ENDS);
+        if could_be_a_run
+            && file_name(&neighbour).starts_with(&stem)
+            && let Ok(other) = StoredRun::open(&neighbour)
+            && other.run == best.run
+            && got_further(&other, &best)
+        {
+            best = other;
+        }
+    }
+    Ok(best)
 }
 
-/// The points that were finished, and then all that happened.
-fn reach(stored: &StoredRun) -> (usize, usize) {
-    let finishes =
+/// By the number of completed points, and on a tie by the number of events.
+fn got_further(stored: &StoredRun, other: &StoredRun) -> bool {
+    let completes_a_point =
         |event: &&Event| matches!(event, Event::PointEnded { stop_reason, .. } if stop_reason.is_complete());
-    (stored.events.iter().filter(finishes).count(), stored.events.len())
+    let progress = |run: &StoredRun| (run.events.iter().filter(completes_a_point).count(), run.events.len());
+    progress(stored) > progress(other)
 }
 
-/// The files whose names have one of these ends.
-pub(crate) fn listing(folder: &Path, ends: &[&str]) -> Result<Vec<PathBuf>> {
-    fs::read_dir(folder)
-        .map_err(|error| Error::Input(format!("cannot open {}: {error}", folder.display())))?;
-    Ok(entries(folder).into_iter().filter(|path| has_an_end(path, ends)).collect())
+/// The files in `folder` whose names have one of these suffixes.
+pub(crate) fn listing(folder: &Path, suffixes: &[&str]) -> Result<Vec<PathBuf>> {
+    if let Err(error) = fs::read_dir(folder) {
+        return Err(Error::Input(format!("cannot open {}: {error}", folder.display())));
+    }
+    Ok(visible_entries(folder).into_iter().filter(|path| has_suffix(path, suffixes)).collect())
 }
 
 fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let archives = listing(folder, &ARCHIVE_ENDS)?;
     if archives.is_empty() {
-        let example = unfinished_in(folder)
-            .pop()
-            .map(|path| format!(", such as {}", path.display()))
-            .unwrap_or_default();
-        let folder = folder.display();
+        let example = unfinished_in(folder).pop().map(|path| format!(", such as {}", path.display()));
         return Err(Error::Input(format!(
-            "{folder} holds no archive: name one (.tar.gz), or the folder of an unfinished run{example}"
+            "{} holds no archive: name one (.tar.gz), or the folder of an unfinished run{}",
+            folder.display(),
+            example.unwrap_or_default()
         )));
     }
     Ok(archives)
 }
 
 pub(super) fn unfinished_in(folder: &Path) -> Vec<PathBuf> {
-    entries(folder)
-        .into_iter()
-        .filter(|path| path.join(PLAN).exists() && !path.join(MANIFEST).exists())
-        .collect()
+    let is_unfinished = |path: &PathBuf| path.join(PLAN).exists() && !path.join(MANIFEST).exists();
+    visible_entries(folder).into_iter().filter(is_unfinished).collect()
 }
 
-/// Those that are not hidden, in the order of their names, which is that of their times.
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listed = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = listed.map(|entry| folder.join(entry.file_name())).collect();
+/// Sorted by name, which for runs is by time. Empty if the folder cannot be read.
+fn visible_entries(folder: &Path) -> Vec<PathBuf> {
+    // The parent of a bare file name is the empty path, which `read_dir` does not take.
+    let Ok(entries) = fs::read_dir(Path::new(".").join(folder)) else { return Vec::new() };
+    let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| folder.join(entry.file_name())).collect();
     paths.retain(|path| !file_name(path).starts_with('.'));
     paths.sort();
     paths
@@ -126,6 +146,6 @@ fn file_name(path: &Path) -> Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }
 
-fn has_an_end(path: &Path, ends: &[&str]) -> bool {
-    ends.iter().any(|end| file_name(path).ends_with(end))
+fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
+    suffixes.iter().any(|suffix| file_name(path).ends_with(suffix))
 }

@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::limits;
+use super::{BUFFER_BYTES, REQUESTS, TELEMETRY, limits};
 use crate::base::error::{Error, Result};
 
-/// A power cut then costs under a second.
-const SYNC_EVERY: Duration = Duration::from_millis(800);
+/// So that a power cut loses less than a second of records.
+const SYNC_INTERVAL: Duration = Duration::from_millis(800);
 
 pub(crate) struct Journal {
-    /// After one failure nothing more is written, so that only the last line can be torn.
+    /// The first error replaces the file and nothing more is written, so that only the last line can be torn.
     file: Result<BufWriter<File>, String>,
     path: PathBuf,
-    unsynced: bool,
+    has_unsynced_lines: bool,
     synced_at: Instant,
 }
 
@@ -28,69 +28,96 @@ impl Journal {
         let file =
             File::options().append(true).open(&path).map_err(|error| Error::cannot_write(&path, error))?;
         Ok(Self {
-            file: Ok(BufWriter::with_capacity(1 << 16, file)),
+            file: Ok(BufWriter::with_capacity(BUFFER_BYTES, file)),
             path,
-            unsynced: false,
+            has_unsynced_lines: false,
             synced_at: Instant::now(),
         })
     }
 
     pub fn append(&mut self, line: &impl Serialize) -> Result<()> {
-        self.unsynced = true;
-        self.attempt(|file| {
+        self.has_unsynced_lines = true;
+        self.try_write(|file| {
             serde_json::to_writer(&mut *file, line)?;
             file.write_all(b"\n")
         })?;
         self.sync_if_due()
     }
 
-    /// From here on the lines survive the process.
+    /// After this the lines survive a crash of the process.
     pub fn flush(&mut self) -> Result<()> {
-        self.attempt(Write::flush)?;
+        self.try_write(Write::flush)?;
         self.sync_if_due()
     }
 
-    /// From here on they survive the machine.
+    /// After this the lines survive a crash of the machine.
     pub fn sync(&mut self) -> Result<()> {
-        self.attempt(Write::flush)?;
-        if std::mem::take(&mut self.unsynced) {
-            self.attempt(|file| file.get_ref().sync_data())?;
+        self.try_write(Write::flush)?;
+        if self.has_unsynced_lines {
+            self.has_unsynced_lines = false;
+            self.try_write(|file| file.get_ref().sync_data())?;
             self.synced_at = Instant::now();
         }
         Ok(())
     }
 
     fn sync_if_due(&mut self) -> Result<()> {
-        if self.synced_at.elapsed() >= SYNC_EVERY { self.sync() } else { Ok(()) }
+        if self.synced_at.elapsed() >= SYNC_INTERVAL { self.sync() } else { Ok(()) }
     }
 
-    fn attempt(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+    fn try_write(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
         if let Ok(file) = &mut self.file
             && let Err(error) = write(file)
         {
             self.file = Err(error.to_string());
         }
-        self.file.as_ref().map(drop).map_err(|why| Error::cannot_write(&self.path, why))
+        match &self.file {
+            Ok(_) => Ok(()),
+            Err(why) => Err(Error::cannot_write(&self.path, why)),
+        }
     }
 }
 
-/// The length of a file that is being written, without a line that is not whole yet.
-pub(super) fn whole_lines_end(path: &Path) -> io::Result<u64> {
-    let (file, mut block) = (File::open(path)?, [0; 4096]);
+/// Byte offsets into a folder's journals of requests and of telemetry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct JournalPosition {
+    pub(super) requests: u64,
+    pub(super) telemetry: u64,
+}
+
+impl JournalPosition {
+    pub(super) const MIN: Self = Self { requests: 0, telemetry: 0 };
+    pub(super) const MAX: Self = Self { requests: u64::MAX, telemetry: u64::MAX };
+
+    /// The end of the last whole line that each journal has now.
+    pub fn end_of(folder: &Path) -> Self {
+        let end = |name| whole_lines_end(&folder.join(name)).unwrap_or(0);
+        Self { requests: end(REQUESTS), telemetry: end(TELEMETRY) }
+    }
+
+    pub fn with_telemetry_of(self, other: Self) -> Self {
+        Self { telemetry: other.telemetry, ..self }
+    }
+}
+
+/// The length of a file that is being written, without a last line that is not whole yet.
+fn whole_lines_end(path: &Path) -> io::Result<u64> {
+    let file = File::open(path)?;
+    let mut buffer = [0; 4096];
     let mut end = file.metadata()?.len();
     while end > 0 {
-        let from = end.saturating_sub(block.len() as u64);
-        let block = &mut block[..(end - from) as usize];
-        file.read_exact_at(block, from)?;
-        if let Some(at) = memchr::memrchr(b'\n', block) {
-            return Ok(from + at as u64 + 1);
+        let start = end.saturating_sub(buffer.len() as u64);
+        let block = &mut buffer[..(end - start) as usize];
+        file.read_exact_at(block, start)?;
+        if let Some(newline) = memchr::memrchr(b'\n', block) {
+            return Ok(start + newline as u64 + 1);
         }
-        end = from;
+        end = start;
     }
     Ok(0)
 }
 
-/// Visits each line, and gives the bytes that they take.
+/// Visits each line, and gives the number of bytes that the lines take.
 ///
 /// If it `may_be_torn`, the journal ends at a last line that is not whole, or where a power cut left zeros.
 pub(super) fn each_line<T: DeserializeOwned>(
@@ -98,11 +125,13 @@ pub(super) fn each_line<T: DeserializeOwned>(
     may_be_torn: bool,
     visit: &mut dyn FnMut(T),
 ) -> io::Result<u64> {
-    let (mut file, mut line, mut whole_bytes) = (BufReader::with_capacity(1 << 16, file), Vec::new(), 0);
+    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+    let mut line = Vec::new();
+    let mut whole_bytes = 0;
     for number in 1_u64.. {
         line.clear();
-        let length = (&mut file).take(limits::LINE_BYTES).read_until(b'\n', &mut line)? as u64;
-        if length == limits::LINE_BYTES {
+        let length = (&mut file).take(limits::MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
+        if length == limits::MAX_LINE_BYTES {
             return Err(io::Error::other(format!("line {number} is past the limit of {} MiB", length >> 20)));
         }
         if length == 0 || (may_be_torn && !line.ends_with(b"\n")) {
@@ -111,16 +140,22 @@ pub(super) fn each_line<T: DeserializeOwned>(
         match serde_json::from_slice(&line) {
             Ok(value) => visit(value),
             Err(_) if line.trim_ascii().is_empty() => {}
-            Err(error)
-                if may_be_torn && !error.is_data() && (line.contains(&0) || file.fill_buf()?.is_empty()) =>
-            {
-                break;
+            Err(error) => {
+                // A crash leaves broken syntax, never well-formed JSON of the wrong shape.
+                let could_be_torn = may_be_torn && !error.is_data();
+                if could_be_torn && (line.contains(&0) || is_at_end(&mut file)?) {
+                    break;
+                }
+                return Err(io::Error::other(format!("line {number}: {error}")));
             }
-            Err(error) => return Err(io::Error::other(format!("line {number}: {error}"))),
         }
         whole_bytes += length;
     }
     Ok(whole_bytes)
+}
+
+fn is_at_end(file: &mut impl BufRead) -> io::Result<bool> {
+    Ok(file.fill_buf()?.is_empty())
 }
 
 #[cfg(test)]

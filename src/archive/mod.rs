@@ -8,16 +8,17 @@ mod limits;
 mod manifest;
 mod read;
 mod seal;
+mod tar_reader;
 
 pub(crate) use container::{Container, Form};
 pub(crate) use find::{
     ARCHIVE_ENDS, checksum_file, find, furthest, is_collection, listing, open_all, tell_of_unfinished,
 };
-pub(crate) use folder::{Position, RunFolder, working_folder};
-pub(crate) use journal::Journal;
-pub(crate) use manifest::{Contents, Manifest};
+pub(crate) use folder::{RunFolder, working_folder};
+pub(crate) use journal::{Journal, JournalPosition};
+pub(crate) use manifest::{BadFile, Contents, Manifest};
 pub(crate) use read::StoredRun;
-pub(crate) use seal::seal;
+pub(crate) use seal::{HASH_DIGITS_IN_NAME, seal};
 
 pub(crate) const MANIFEST: &str = "manifest.json";
 pub(crate) const PLAN: &str = "plan.json";
@@ -28,6 +29,13 @@ pub(crate) const SUMMARY_JSON: &str = "summary.json";
 pub(crate) const SUMMARY_CSV: &str = "summary.csv";
 pub(crate) const REPORT: &str = "report.html";
 
+/// The files that a run appends to.
 const JOURNALS: [&str; 3] = [EVENTS, REQUESTS, TELEMETRY];
-/// All but the manifest. The large ones come last, so that a reader who streams finds the small ones at once.
+/// The files of an archive besides its manifest. The large ones come last, so that a streaming reader
+/// finds the small ones at once.
 const FILES: [&str; 7] = [PLAN, EVENTS, SUMMARY_JSON, SUMMARY_CSV, REPORT, TELEMETRY, REQUESTS];
+
+/// For reading and writing the large files.
+const BUFFER_BYTES: usize = 64 << 10;
+/// Parsers quote what they could not parse, which may be of any length.
+const MAX_PARSE_ERROR_BYTES: usize = 300;

@@ -7,52 +7,51 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use super::manifest::read_versioned;
-use super::{Container, Contents, EVENTS, Form, JOURNALS, PLAN, Position, REQUESTS, TELEMETRY, journal};
+use super::manifest::{BadFile, read_versioned};
+use super::{Container, Contents, EVENTS, JOURNALS, JournalPosition, PLAN, REQUESTS, TELEMETRY, journal};
 use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Journals, Summary};
 use crate::base::digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::model::record::{Event, Record, RunInfo, Sample};
 
 pub(crate) struct StoredRun {
     pub run: RunInfo,
     pub events: Vec<Event>,
     pub container: Container,
-    part: Range<Position>,
+    /// The records and the telemetry that are read.
+    range: Range<JournalPosition>,
 }
 
 impl StoredRun {
-    /// Refuses an archive whose plan or records are not those that were sealed.
+    /// Refuses an archive whose plan or journals are not those that were sealed.
     pub fn open(path: &Path) -> Result<Self> {
         let container = Container::open(path)?;
-        if container.form != Form::Unfinished {
-            let is_source = |name: &str| name == PLAN || JOURNALS.contains(&name);
-            if let Some((name, fault)) =
-                Contents::of(&container)?.faults.iter().find(|(name, _)| is_source(name))
-            {
-                return Err(container
-                    .damaged(format!("{name} {fault}. `bench-serving verify` names all that differs")));
+        if container.is_sealed() {
+            for BadFile { name, problem } in Contents::of(&container)?.bad_files {
+                // The derived files are never read, so they do not matter here.
+                if name == PLAN || JOURNALS.contains(&name.as_str()) {
+                    let why = format!("{name} {problem}. `bench-serving verify` names all that differs");
+                    return Err(container.damaged(why));
+                }
             }
         }
         Self::unchecked(container)
     }
 
+    /// Opens a run without checking its files against the manifest.
     pub fn unchecked(container: Container) -> Result<Self> {
         let run: RunInfo = read_versioned(&container, PLAN)?;
         run.check_stored().map_err(|why| container.damaged(format!("{PLAN}: {why}")))?;
-        let mut stored =
-            Self { run, events: Vec::new(), container, part: Position::default()..Position::END };
         let mut events = Vec::new();
-        stored.each_line(EVENTS, 0..u64::MAX, &mut |event| events.push(event))?;
-        stored.events = events;
-        Ok(stored)
+        each_line(&container, EVENTS, 0..u64::MAX, &mut |event| events.push(event))?;
+        Ok(Self { run, events, container, range: JournalPosition::MIN..JournalPosition::MAX })
     }
 
     pub fn summary(&self) -> Result<Summary> {
         Ok(self.analysis()?.summary)
     }
 
-    /// Computes every figure from the records.
+    /// Computes every metric from the records.
     pub fn analysis(&self) -> Result<Analysis> {
         let mut analysis = self.analysis_as(ANALYSIS_VERSION)?;
         if !self.container.is_folder() {
@@ -63,10 +62,11 @@ impl StoredRun {
         Ok(analysis)
     }
 
-    /// As that version of the analysis had it, and without the archive's own hash.
+    /// With the arithmetic of that version of the analysis, and without the archive's own hash.
     pub fn analysis_as(&self, version: u32) -> Result<Analysis> {
         let analysis = analysis::analyse(&self.run, &self.events, self, version)?;
-        self.check_counts(&analysis.summary).map(|()| analysis)
+        self.check_record_counts(&analysis.summary)?;
+        Ok(analysis)
     }
 
     /// Visits the records that the summary is made of, each with the index of its point.
@@ -74,56 +74,67 @@ impl StoredRun {
         analysis::each_counted(&self.run, &self.events, self, visit)
     }
 
-    /// Leaves out the rest of a folder's records and telemetry.
-    pub fn only(self, part: Range<Position>) -> Self {
-        Self { part, ..self }
+    /// Leaves out the records and the telemetry outside `range`. It works only for a folder.
+    pub fn restricted_to(self, range: Range<JournalPosition>) -> Self {
+        Self { range, ..self }
     }
 
-    /// A point that ended without some of its records would pass for a whole one.
-    fn check_counts(&self, summary: &Summary) -> Result<(), Error> {
-        // Every attempt of a soak counts, and one that was killed left no number.
-        let is_soak = self.run.plan.goal.soak().is_some();
-        let mut written: HashMap<&String, u64> = HashMap::new();
+    /// Without this check, a point that has lost some of its records would pass for a whole one.
+    fn check_record_counts(&self, summary: &Summary) -> Result<()> {
+        // A killed attempt leaves records but no count. They are in the summary only if attempts are joined.
+        let may_have_more = self.run.plan.goal.joins_attempts();
+        let counts = self.record_counts_in_events();
+        for point in &summary.points {
+            let Some(&count) = counts.get(point.id.as_str()) else { continue };
+            let found = point.requests.sent;
+            if found < count || (found > count && !may_have_more) {
+                let why = format!("{} ended with {count} records, and {REQUESTS} has {found}", point.id);
+                return Err(self.container.damaged(why));
+            }
+        }
+        Ok(())
+    }
+
+    /// By point: how many records the attempts that count say that they wrote.
+    fn record_counts_in_events(&self) -> HashMap<&str, u64> {
+        let joins_attempts = self.run.plan.goal.joins_attempts();
+        let mut counts: HashMap<&str, u64> = HashMap::new();
         for event in &self.events {
             match event {
-                Event::PointStarted { point, .. } if !is_soak => drop(written.remove(point)),
+                Event::PointStarted { point, .. } if !joins_attempts => {
+                    counts.remove(point.as_str());
+                }
                 Event::PointEnded { point, records: Some(count), .. } => {
-                    written
-                        .entry(point)
-                        .and_modify(|sum| *sum = sum.saturating_add(*count))
-                        .or_insert(*count);
+                    let sum = counts.entry(point).or_default();
+                    *sum = sum.saturating_add(*count);
                 }
                 _ => {}
             }
         }
-        summary.points.iter().try_for_each(|point| match (written.get(&point.id), point.requests.sent) {
-            (Some(&count), found) if found < count || (found > count && !is_soak) => Err(self
-                .container
-                .damaged(format!("{} ended with {count} records, and {REQUESTS} has {found}", point.id))),
-            _ => Ok(()),
-        })
-    }
-
-    fn each_line<T: DeserializeOwned>(
-        &self,
-        name: &str,
-        bytes: Range<u64>,
-        visit: &mut dyn FnMut(T),
-    ) -> Result<()> {
-        let may_be_torn = self.container.form == Form::Unfinished;
-        let length = bytes.end.saturating_sub(bytes.start);
-        self.container.with_file(name, bytes.start, |file| {
-            journal::each_line(&mut file.take(length), may_be_torn, visit).map(drop)
-        })
+        counts
     }
 }
 
 impl Journals for StoredRun {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        self.each_line(REQUESTS, self.part.start.requests..self.part.end.requests, visit)
+        each_line(&self.container, REQUESTS, self.range.start.requests..self.range.end.requests, visit)
     }
 
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
-        self.each_line(TELEMETRY, self.part.start.telemetry..self.part.end.telemetry, visit)
+        each_line(&self.container, TELEMETRY, self.range.start.telemetry..self.range.end.telemetry, visit)
     }
+}
+
+fn each_line<T: DeserializeOwned>(
+    container: &Container,
+    name: &str,
+    bytes: Range<u64>,
+    visit: &mut dyn FnMut(T),
+) -> Result<()> {
+    let may_be_torn = !container.is_sealed();
+    let length = bytes.end.saturating_sub(bytes.start);
+    container.with_file(name, bytes.start, |file| {
+        journal::each_line(&mut file.take(length), may_be_torn, visit)
+    })?;
+    Ok(())
 }

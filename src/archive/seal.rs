@@ -1,13 +1,15 @@
 //! Packs a run's folder into an archive that is named after its own hash.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter};
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use jiff::Timestamp;
 
-use super::folder::{DRAFT, LOCK, WORKING_FOLDER, hidden_in, sync_folder};
+use super::folder::{DRAFT, LOCK, WORKING_FOLDER, hidden_path, sync_folder};
 use super::{FILES, MANIFEST, Manifest, RunFolder, checksum_file};
 use crate::analysis::ArchiveId;
 use crate::base::digest;
@@ -15,65 +17,86 @@ use crate::base::error::{Error, Result};
 
 const ARCHIVE_DRAFT: &str = "archive.draft";
 const CHECKSUM_DRAFT: &str = "checksum.draft";
+/// How many digits of its SHA-256 an archive has in its name.
+pub(crate) const HASH_DIGITS_IN_NAME: usize = 12;
 
-/// The archive appears whole or not at all, and the folder goes only after that.
+/// The archive appears whole or not at all, and the folder is removed only after that.
 pub(crate) fn seal(folder: &RunFolder) -> Result<ArchiveId> {
     let draft = folder.path.join(ARCHIVE_DRAFT);
-    let place = || {
-        let packed = pack(&folder.path, &draft).and_then(|()| digest::of_path(&draft));
-        let sha256 = packed.map_err(|error| Error::cannot_write(&draft, error))?;
-        let name = format!("{}-{}.tar.gz", folder.stem, &sha256[..12]);
-        let path = folder.parent().join(&name);
-        folder.write(CHECKSUM_DRAFT, format!("{sha256}  {name}\n").as_bytes())?;
-        fs::rename(&draft, &path)
-            .and_then(|()| fs::rename(folder.path.join(CHECKSUM_DRAFT), checksum_file(&path)))
-            .map_err(|error| Error::cannot_write(&path, error))?;
-        Ok(ArchiveId { path: path.display().to_string(), sha256 })
+    let archive = match write_archive(folder, &draft) {
+        Ok(archive) => archive,
+        Err(error) => {
+            // On a full disk the draft only takes up room.
+            let _ = fs::remove_file(&draft);
+            return Err(error);
+        }
     };
-    // On a full disk the draft only takes up room.
-    let archive = place().inspect_err(|_| drop(fs::remove_file(&draft)))?;
     sync_folder(folder.parent());
-    // A folder that will not go away holds nothing that the archive lacks.
-    let _ = remove(folder);
+    // A folder that cannot be removed holds nothing that the archive lacks.
+    let _ = remove_folder(folder);
     Ok(archive)
 }
 
-/// It leaves in one step, so that nobody finds half a run. Files that a user put there stay.
-fn remove(folder: &RunFolder) -> io::Result<()> {
-    let ours = || FILES.into_iter().chain([DRAFT, LOCK, WORKING_FOLDER]);
-    let is_ours = |entry: io::Result<fs::DirEntry>| {
-        entry.is_ok_and(|entry| ours().any(|name| entry.file_name() == name))
-    };
-    if fs::read_dir(&folder.path)?.all(is_ours) {
-        let leaving = hidden_in(folder.parent(), "sealed");
-        return fs::rename(&folder.path, &leaving).and_then(|()| fs::remove_dir_all(&leaving));
+/// Packs the folder into `draft`, and moves that and its checksum file beside the folder.
+fn write_archive(folder: &RunFolder, draft: &Path) -> Result<ArchiveId> {
+    let cannot_write_draft = |error| Error::cannot_write(draft, error);
+    pack(&folder.path, draft).map_err(cannot_write_draft)?;
+    let sha256 = digest::of_path(draft).map_err(cannot_write_draft)?;
+
+    let name = format!("{}-{}.tar.gz", folder.stem, &sha256[..HASH_DIGITS_IN_NAME]);
+    let path = folder.parent().join(&name);
+    folder.write(CHECKSUM_DRAFT, format!("{sha256}  {name}\n").as_bytes())?;
+    let cannot_write_archive = |error| Error::cannot_write(&path, error);
+    fs::rename(draft, &path).map_err(cannot_write_archive)?;
+    fs::rename(folder.path.join(CHECKSUM_DRAFT), checksum_file(&path)).map_err(cannot_write_archive)?;
+    Ok(ArchiveId { path: path.display().to_string(), sha256 })
+}
+
+/// Files that a user put into the folder stay.
+fn remove_folder(folder: &RunFolder) -> io::Result<()> {
+    let own_files = [FILES.as_slice(), &[DRAFT, LOCK, WORKING_FOLDER]].concat();
+    let is_own = |entry: fs::DirEntry| own_files.iter().any(|&name| entry.file_name() == name);
+    if fs::read_dir(&folder.path)?.all(|entry| entry.is_ok_and(is_own)) {
+        // Hidden first, in one step, so that nobody finds half a run.
+        let hidden = hidden_path(folder.parent(), "sealed");
+        fs::rename(&folder.path, &hidden)?;
+        return fs::remove_dir_all(&hidden);
     }
-    ours().map(|name| folder.path.join(name)).filter(|path| path.exists()).try_for_each(fs::remove_file)
+    for name in own_files {
+        let path = folder.path.join(name);
+        if path.exists() {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }
 
 fn pack(folder: &Path, draft: &Path) -> io::Result<()> {
-    let hash = |name: &str| Ok((name.to_owned(), digest::of_path(&folder.join(name))?));
-    let files = FILES.into_iter().map(hash).collect::<io::Result<_>>()?;
-    let manifest = Manifest::of_this_build(files);
-    let manifest = serde_json::to_string_pretty(&manifest)? + "\n";
+    let mut hashes = BTreeMap::new();
+    for name in FILES {
+        hashes.insert(name.to_owned(), digest::of_path(&folder.join(name))?);
+    }
+    let manifest = serde_json::to_string_pretty(&Manifest::of_this_build(hashes))? + "\n";
 
     // Records are mostly digits, on which higher levels take far longer and gain little.
-    let mut tar =
-        tar::Builder::new(GzEncoder::new(BufWriter::new(File::create(draft)?), Compression::fast()));
-    let sealed_at = jiff::Timestamp::now().as_second().unsigned_abs();
-    let mut append = |name: &str, size: u64, contents: &mut dyn Read| {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(size);
-        header.set_mode(0o644);
-        header.set_mtime(sealed_at);
-        header.set_uid(0);
-        header.set_gid(0);
-        tar.append_data(&mut header, name, contents)
-    };
-    append(MANIFEST, manifest.len() as u64, &mut manifest.as_bytes())?;
+    let gzip = GzEncoder::new(BufWriter::new(File::create(draft)?), Compression::fast());
+    let mut tar = tar::Builder::new(gzip);
+    let sealed_at = Timestamp::now().as_second().unsigned_abs();
+    tar.append_data(&mut tar_header(manifest.len() as u64, sealed_at), MANIFEST, manifest.as_bytes())?;
     for name in FILES {
-        let mut file = File::open(folder.join(name))?;
-        append(name, file.metadata()?.len(), &mut file)?;
+        let file = File::open(folder.join(name))?;
+        tar.append_data(&mut tar_header(file.metadata()?.len(), sealed_at), name, file)?;
     }
-    tar.into_inner()?.finish()?.into_inner()?.sync_all()
+    let file = tar.into_inner()?.finish()?.into_inner()?;
+    file.sync_all()
+}
+
+fn tar_header(size: u64, unix_time_s: u64) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(0o644);
+    header.set_mtime(unix_time_s);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
 }

@@ -1,13 +1,14 @@
-//! Joins the shards' records, on one clock, into the folder of an ordinary run. No figure is carried over.
+//! Joins the shards' records, on one clock, into the folder of an ordinary run. No metric is carried over.
 
 mod events;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use jiff::Timestamp;
 
-use crate::analysis::{Journals, apply_events, setup};
+use crate::analysis::setup::{self, Aspect};
+use crate::analysis::{Journals, apply_events};
 use crate::archive::{self, RunFolder, StoredRun};
 use crate::base::digest;
 use crate::base::error::{Error, Result};
@@ -15,123 +16,166 @@ use crate::base::text::listed;
 use crate::model::plan::{Plan, Point, Shard, Sharding};
 use crate::model::record::{Event, MergedShard, Record, RunInfo, Sample};
 
-pub(super) struct Part<'a> {
-    pub stored: &'a StoredRun,
+/// The one difference between servers that keeps their shards from being merged.
+const MODEL_DIFFERENCE: &str = "model";
+
+/// The stored run of one shard.
+struct ShardRun<'a> {
+    stored: &'a StoredRun,
+    /// With the points of the whole run, not this shard's share of them.
     run: RunInfo,
-    pub shard: Shard,
-    in_step: bool,
+    shard: Shard,
+    /// Whether it ran with `--sync` or `--start-at`.
+    synchronised: bool,
+    /// The wall time at which its own clock read zero.
     anchor: Timestamp,
     /// From the earliest shard's anchor to its own.
     offset_us: u64,
 }
 
-pub(crate) fn merge(shards: &[StoredRun], label: Option<&str>, out: &Path) -> Result<RunFolder> {
-    let mut parts = shards.iter().map(Part::of).collect::<Result<Vec<_>>>()?;
-    parts.sort_by_key(|part| part.shard.index);
-    let first = parts.first().ok_or_else(|| Error::Input("name the shards' archives".to_owned()))?;
-    parts.windows(2).try_for_each(|pair| check_apart(&pair[0], &pair[1]))?;
-    parts.iter().try_for_each(|part| check_same_plan(first, part))?;
-    let (mut run, anchor) =
-        (first.run.clone(), parts.iter().map(|part| part.anchor).min().unwrap_or_default());
-    parts.iter_mut().for_each(|part| part.offset_us = part.anchor.duration_since(anchor).as_micros() as u64);
+pub(crate) fn merge(stored: &[StoredRun], label: Option<&str>, out: &Path) -> Result<RunFolder> {
+    let mut shards = stored.iter().map(ShardRun::of).collect::<Result<Vec<_>>>()?;
+    shards.sort_by_key(|shard| shard.shard.index);
+    check_one_run(&shards)?;
+
+    let anchor = shards.iter().map(|shard| shard.anchor).min().unwrap_or_default();
+    for shard in &mut shards {
+        shard.offset_us = shard.anchor.duration_since(anchor).as_micros() as u64;
+    }
+    let mut run = shards[0].run.clone();
     run.started = format!("{anchor:.0}");
-    run.label = label.map_or(run.label, str::to_owned);
-    run.shards = parts.iter().map(Part::described).collect();
+    run.shards = shards.iter().map(ShardRun::describe).collect();
+    if let Some(label) = label {
+        run.label = label.to_owned();
+    }
 
     let folder = RunFolder::create(out, &run)?;
-    let filled = write_records(&parts, &run.plan, &folder).and_then(|()| {
-        let mut journal = folder.journal(archive::EVENTS)?;
-        events::joined(&parts, &run.plan, anchor).iter().try_for_each(|event| journal.append(event))?;
-        journal.sync()
-    });
-    // The shards still hold all of it.
-    filled.inspect_err(|_| drop(std::fs::remove_dir_all(&folder.path))).map(|()| folder)
+    if let Err(error) = write_journals(&shards, &run.plan, anchor, &folder) {
+        // Nothing is lost, since the shards still hold all of it.
+        let _ = std::fs::remove_dir_all(&folder.path);
+        return Err(error);
+    }
+    Ok(folder)
 }
 
-impl<'a> Part<'a> {
+impl<'a> ShardRun<'a> {
     fn of(stored: &'a StoredRun) -> Result<Self> {
-        let (mut run, path) = (apply_events(&stored.run, &stored.events), stored.container.path.display());
-        let Some(Sharding { shard, synchronised: in_step, whole_points }) = run.plan.shard.take() else {
+        let mut run = apply_events(&stored.run, &stored.events);
+        let Some(Sharding { shard, synchronised, whole_points }) = run.plan.shard.take() else {
             return Err(Error::Input(format!(
-                "{path} was not run with --shard. To show separate runs together, use `bench-serving report`"
+                "{} was not run with --shard. To show separate runs together, use `bench-serving report`",
+                stored.container.path.display()
             )));
         };
         run.plan.points = whole_points;
         run.check_stored().map_err(|why| stored.container.damaged(why))?;
-        let anchor = stored.events.iter().find_map(|event| match event {
+        let exact_anchor = stored.events.iter().find_map(|event| match event {
             Event::Anchor { utc } => utc.parse().ok(),
             _ => None,
         });
-        let anchor = anchor
-            .or(run.started.parse().ok())
-            .ok_or_else(|| stored.container.damaged("it has no start time"))?;
-        Ok(Self { stored, run, shard, in_step, anchor, offset_us: 0 })
+        let Some(anchor) = exact_anchor.or(run.started.parse().ok()) else {
+            return Err(stored.container.damaged("it has no start time"));
+        };
+        Ok(Self { stored, run, shard, synchronised, anchor, offset_us: 0 })
     }
 
-    pub fn shifted(&self, at_us: u64) -> u64 {
+    fn path(&self) -> std::path::Display<'_> {
+        self.stored.container.path.display()
+    }
+
+    fn on_merged_clock(&self, at_us: u64) -> u64 {
         at_us.saturating_add(self.offset_us)
     }
 
-    fn described(&self) -> MergedShard {
-        let started = |event: &Event| match event {
-            Event::PointStarted { point, at_us, .. } => Some((point.clone(), self.shifted(*at_us))),
-            _ => None,
-        };
+    fn describe(&self) -> MergedShard {
+        let mut started_us = BTreeMap::new();
+        for event in &self.stored.events {
+            if let Event::PointStarted { point, at_us, .. } = event {
+                started_us.insert(point.clone(), self.on_merged_clock(*at_us));
+            }
+        }
         let container = &self.stored.container;
-        MergedShard {
-            shard: self.shard,
-            host: self.run.host.name.clone(),
-            sha256: digest::of_file(&container.path).filter(|_| !container.is_folder()),
-            started_us: self.stored.events.iter().filter_map(started).collect(),
-        }
+        let sha256 = if container.is_folder() { None } else { digest::of_file(&container.path) };
+        MergedShard { shard: self.shard, host: self.run.host.name.clone(), sha256, started_us }
     }
 }
 
-fn check_apart(a: &Part<'_>, b: &Part<'_>) -> Result<()> {
-    if a.shard.index != b.shard.index {
-        return Ok(());
-    }
-    let [first, second] = [a, b].map(|part| part.stored.container.path.display());
-    Err(Error::Input(format!(
-        "{first} and {second} are both shard {}: name the archives of one run",
-        a.shard.index
-    )))
-}
-
-fn check_same_plan(first: &Part<'_>, other: &Part<'_>) -> Result<()> {
-    let [path, other_path] = [first, other].map(|part| part.stored.container.path.display());
-    let mut differences = setup::differences(&first.run, &other.run);
-    differences.retain(|one| one.aspect == setup::Aspect::Work || one.what == "model");
-    let [a, b] = [first, other].map(|part| part.run.plan.common_to_shards());
-    let of_plan =
-        a.iter().chain(&b).filter(|(key, _)| a.get(*key) != b.get(*key)).map(|(key, _)| key.clone());
-    let of_plan: BTreeSet<String> = of_plan.collect();
-    let all = differences.iter().map(ToString::to_string).chain(of_plan);
-    let counts = (first.shard.count != other.shard.count).then(|| "the number of shards".to_owned());
-    let what = match listed(counts.into_iter().chain(all)) {
-        Some(all) => format!("different plans: they differ in {all}"),
-        None if first.in_step && other.in_step && first.run.plan.nonce != other.run.plan.nonce => {
-            "two runs, with another --sync or --start-at each".to_owned()
-        }
-        None => return Ok(()),
+/// The shards must be sorted by their index.
+fn check_one_run(shards: &[ShardRun<'_>]) -> Result<()> {
+    let Some(first) = shards.first() else {
+        return Err(Error::Input("name the shards' archives".to_owned()));
     };
-    Err(Error::Input(format!("{path} and {other_path} are shards of {what}. Name the archives of one run")))
+    for (a, b) in shards.iter().zip(&shards[1..]) {
+        if a.shard.index == b.shard.index {
+            return Err(Error::Input(format!(
+                "{} and {} are both shard {}: name the archives of one run",
+                a.path(),
+                b.path(),
+                a.shard.index
+            )));
+        }
+    }
+    for other in shards {
+        check_same_run(first, other)?;
+    }
+    Ok(())
 }
 
-fn write_records(parts: &[Part<'_>], plan: &Plan, folder: &RunFolder) -> Result<()> {
-    let (mut requests, mut telemetry) =
-        (folder.journal(archive::REQUESTS)?, folder.journal(archive::TELEMETRY)?);
+fn check_same_run(a: &ShardRun<'_>, b: &ShardRun<'_>) -> Result<()> {
+    let what = if let Some(differences) = listed(plan_differences(a, b).into_iter()) {
+        format!("different plans: they differ in {differences}")
+    } else if a.synchronised && b.synchronised && a.run.plan.nonce != b.run.plan.nonce {
+        "two runs, with another --sync or --start-at each".to_owned()
+    } else {
+        return Ok(());
+    };
+    let message = format!("{} and {} are shards of {what}. Name the archives of one run", a.path(), b.path());
+    Err(Error::Input(message))
+}
+
+/// Names whatever makes the work of two shards differ.
+fn plan_differences(a: &ShardRun<'_>, b: &ShardRun<'_>) -> Vec<String> {
+    let mut found = Vec::new();
+    if a.shard.count != b.shard.count {
+        found.push("the number of shards".to_owned());
+    }
+    for difference in setup::differences(&a.run, &b.run) {
+        if difference.aspect == Aspect::Work || difference.what == MODEL_DIFFERENCE {
+            found.push(difference.to_string());
+        }
+    }
+    let [plan_a, plan_b] = [a, b].map(|shard| shard.run.plan.common_to_shards());
+    let keys: BTreeSet<&String> = plan_a.keys().chain(plan_b.keys()).collect();
+    found.extend(keys.into_iter().filter(|&key| plan_a.get(key) != plan_b.get(key)).cloned());
+    found
+}
+
+fn write_journals(shards: &[ShardRun<'_>], plan: &Plan, anchor: Timestamp, folder: &RunFolder) -> Result<()> {
+    write_records_and_samples(shards, plan, folder)?;
+    let mut journal = folder.journal(archive::EVENTS)?;
+    for event in events::merged(shards, plan, anchor) {
+        journal.append(&event)?;
+    }
+    journal.sync()
+}
+
+fn write_records_and_samples(shards: &[ShardRun<'_>], plan: &Plan, folder: &RunFolder) -> Result<()> {
+    let mut requests = folder.journal(archive::REQUESTS)?;
+    let mut telemetry = folder.journal(archive::TELEMETRY)?;
     let points: HashMap<&str, &Point> = plan.points.iter().map(|point| (point.id.as_str(), point)).collect();
-    for part in parts {
-        // A journal keeps its first error, and `sync` gives it.
-        part.stored.each_record(&mut |record| {
-            let share = points.get(record.point.as_str()).map(|point| part.shard.share_of(point));
-            let worker = share.map_or(record.worker, |share| share.in_whole(record.worker.into()) as u32);
-            let _ = requests.append(&Record { worker, ..record.later_by(part.offset_us) });
+    // An error in `append` is not lost: a journal keeps its first error, and `sync` gives it.
+    for shard in shards {
+        shard.stored.each_record(&mut |record| {
+            let worker = match points.get(record.point.as_str()) {
+                Some(point) => shard.shard.share_of(point).in_whole(record.worker.into()) as u32,
+                None => record.worker,
+            };
+            let _ = requests.append(&Record { worker, ..record.later_by(shard.offset_us) });
         })?;
-        part.stored.each_sample(&mut |sample| {
-            drop(telemetry.append(&Sample { at_us: part.shifted(sample.at_us), ..sample }))
+        shard.stored.each_sample(&mut |sample| {
+            let _ = telemetry.append(&Sample { at_us: shard.on_merged_clock(sample.at_us), ..sample });
         })?;
     }
-    requests.sync().and(telemetry.sync())
+    requests.sync()?;
+    telemetry.sync()
 }

@@ -1,4 +1,4 @@
-//! The short run that a soak is held against.
+//! The short run that a soak is compared with: `--baseline`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,48 +7,61 @@ use crate::analysis::setup::{self, Difference};
 use crate::analysis::{self, PointSummary, Summary};
 use crate::archive;
 use crate::base::error::{Error, Result};
-use crate::model::plan::{Point, SoakBaseline};
+use crate::model::plan::{Goal, Point, SoakBaseline};
 use crate::model::record::RunInfo;
 
+const MAX_SUGGESTED_POINTS: usize = 12;
+
 /// The latest run at `path` that has the soak's point, with only its repeats of that point.
-pub(super) fn read(path: &Path, soaked: &Point) -> Result<Summary> {
-    let is_alike = |point: &PointSummary| {
-        (point.load(), point.concurrency, point.workload)
-            == (soaked.load, soaked.concurrency(), soaked.workload)
-            && point.stop_reason.is_complete()
-            && point.requests.ok > 0
-    };
+pub(super) fn read(path: &Path, soak_point: &Point) -> Result<Summary> {
     let mut runs = archive::open_all(&[path.to_owned()], &mut |_| {})?;
     runs.sort_by(|a, b| b.run.started.cmp(&a.run.started));
-    let mut others = Vec::new();
+    let mut other_ids = Vec::new();
     for stored in runs {
         let mut summary = stored.summary()?;
-        others.extend(summary.points.extract_if(.., |point| !is_alike(point)).map(|point| point.id));
+        let others = summary.points.extract_if(.., |point| !is_baseline_for(point, soak_point));
+        other_ids.extend(others.map(|point| point.id));
         if !summary.points.is_empty() {
             return Ok(summary);
         }
     }
-    others.truncate(12);
-    let (path, others) = (path.display(), others.join(", "));
+    other_ids.truncate(MAX_SUGGESTED_POINTS);
     Err(Error::Input(format!(
-        "--baseline {path} has no finished point {}: soak at one of its own ({others})",
-        soaked.id
+        "--baseline {} has no finished point {}: soak at one of its own ({})",
+        path.display(),
+        soak_point.id,
+        other_ids.join(", ")
     )))
 }
 
-/// Repeats are averaged, since it is their level that the soak is held against.
-pub(super) fn describe(short: &Summary, soak: &RunInfo) -> SoakBaseline {
-    let mut values: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-    for (name, value) in short.points.iter().flat_map(analysis::baseline_figures) {
-        values.entry(name).or_default().push(value);
+fn is_baseline_for(measured: &PointSummary, soak_point: &Point) -> bool {
+    measured.load() == soak_point.load
+        && measured.concurrency == soak_point.concurrency()
+        && measured.workload == soak_point.workload
+        && measured.stop_reason.is_complete()
+        && measured.requests.ok > 0
+}
+
+/// Puts the baseline's metrics into a soak's plan, so that its archive stands alone.
+pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo) {
+    let described = baseline.map(|baseline| describe(baseline, run));
+    match &mut run.plan.goal {
+        Goal::Soak(soak) => soak.baseline = described,
+        Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => {}
     }
+}
+
+/// Each metric is the mean over the baseline's repeats.
+fn describe(baseline: &Summary, soak: &RunInfo) -> SoakBaseline {
+    let mut repeats: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+    for (name, value) in baseline.points.iter().flat_map(analysis::baseline_figures) {
+        repeats.entry(name).or_default().push(value);
+    }
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     SoakBaseline {
-        name: format!("{} of {}", short.run.label, short.run.started),
-        sha256: short.archive.as_ref().map(|archive| archive.sha256.clone()),
-        metrics: values
-            .into_iter()
-            .map(|(name, all)| (name, all.iter().sum::<f64>() / all.len() as f64))
-            .collect(),
-        differences: setup::differences(&short.run, soak).iter().map(Difference::to_string).collect(),
+        name: format!("{} of {}", baseline.run.label, baseline.run.started),
+        sha256: baseline.archive.as_ref().map(|archive| archive.sha256.clone()),
+        metrics: repeats.into_iter().map(|(name, values)| (name, mean(&values))).collect(),
+        differences: setup::differences(&baseline.run, soak).iter().map(Difference::to_string).collect(),
     }
 }

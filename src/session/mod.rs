@@ -1,31 +1,32 @@
-//! A run from start to end: meet the server, measure every point, seal the result.
+//! A run from start to end: connect to the server, measure every point, seal the result.
 
-mod alarm;
+mod alert_hook;
 mod baseline;
-mod describe;
-mod part;
+mod file_limit;
 pub(crate) mod provenance;
+mod range_metrics;
 mod resume;
+mod sanitize;
 mod setup;
+mod soak_monitor;
 mod spec;
 mod sweep;
-mod watch;
 
 use std::path::{Path, PathBuf};
 
-use self::alarm::Alarm;
+use self::alert_hook::AlertHook;
 use self::resume::{Attempt, Resumption};
 use self::setup::Setup;
+use self::soak_monitor::SoakMonitor;
 pub(crate) use self::spec::RunSpec;
-use self::sweep::Sweep;
-use self::watch::Watch;
+use self::sweep::SweepRunner;
 use crate::analysis::{ArchiveId, Curve, Summary, next_point};
 use crate::archive::{self, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
 use crate::base::text::shell_quoted;
 use crate::driver::progress::Observer;
-use crate::model::plan::Shard;
+use crate::model::plan::{Goal, Shard};
 use crate::render::preview::Preview;
 use crate::render::{self, phrases};
 
@@ -36,20 +37,25 @@ pub(crate) struct RunOutcome {
     pub summary: Summary,
     /// Its archive, or its folder if it could not be sealed.
     pub path: PathBuf,
-    /// Why it could not finish or be sealed, if so.
+    /// What kept it from finishing, or from being sealed.
     pub fault: Option<Error>,
 }
 
-/// Shows what would be sent, and generates nothing.
-pub(crate) fn preview(mut job: RunSpec, observer: &mut dyn Observer) -> Result<Preview> {
-    let resumption = job.resume.clone().map(|path| Resumption::open(&path, &mut job)).transpose()?;
-    if let Some(Shard { index, count }) = job.shard() {
-        observer.note(&format!("These points are the share of shard {index} of {count}. Waiting for the others adds to their time."));
+/// Shows what would be sent, without sending any load.
+pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<Preview> {
+    let resumption = match spec.resume.clone() {
+        Some(path) => Some(Resumption::open(&path, &mut spec)?),
+        None => None,
+    };
+    if let Some(Shard { index, count }) = spec.shard() {
+        observer.note(&format!(
+            "These points are the share of shard {index} of {count}. Waiting for the others adds to their time."
+        ));
     }
-    let mut preview = Setup::new(job, observer)?.preview();
+    let mut preview = Setup::new(spec, observer)?.preview();
     if let Some(resumption) = resumption {
-        preview.run.plan.points =
-            next_point::left(&resumption.stored.run.plan, &resumption.so_far.points).cloned().collect();
+        let remaining = next_point::left(&resumption.stored.run.plan, &resumption.so_far.points);
+        preview.run.plan.points = remaining.cloned().collect();
     }
     Ok(preview)
 }
@@ -58,25 +64,25 @@ pub(crate) fn out_folder(out: Option<&Path>) -> &Path {
     out.unwrap_or(Path::new(DEFAULT_OUT))
 }
 
-pub(crate) fn run(job: RunSpec, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<RunOutcome> {
-    if let Some(path) = job.resume.clone() {
-        return resume(&path, job, interrupt, observer);
+pub(crate) fn run(spec: RunSpec, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<RunOutcome> {
+    if let Some(path) = spec.resume.clone() {
+        return resume(&path, spec, interrupt, observer);
     }
-    let out = out_folder(job.out.as_deref()).to_owned();
+    let out = out_folder(spec.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;
-    let setup = Setup::new(job, observer)?;
+    let setup = Setup::new(spec, observer)?;
     observer.run_started(&setup.run);
     let folder = RunFolder::create(&out, &setup.run)?;
-    measure(Sweep { setup, sitting: Attempt::FIRST, folder: &folder, interrupt }, None, observer)
+    measure(SweepRunner { setup, attempt: Attempt::FIRST, folder: &folder, interrupt }, None, observer)
 }
 
 fn resume(
     path: &Path,
-    mut job: RunSpec,
+    mut spec: RunSpec,
     interrupt: &Interrupt,
     observer: &mut dyn Observer,
 ) -> Result<RunOutcome> {
-    let resumption = Resumption::open(path, &mut job)?;
+    let resumption = Resumption::open(path, &mut spec)?;
     let furthest = resumption.stored.container.path.clone();
     let from = if furthest == path {
         String::new()
@@ -84,53 +90,74 @@ fn resume(
         format!(" from {}, which got further", furthest.display())
     };
     observer.note(&format!("Resuming{from}: {}.", phrases::progress(&resumption.so_far)));
+
     let is_done = resumption.next_id().is_none();
     if is_done && resumption.is_sealed() {
         return Ok(RunOutcome { summary: resumption.so_far, path: furthest, fault: None });
     }
-    let out = resumption.out(job.out.as_deref()).to_owned();
+    let out = resumption.out(spec.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;
     if is_done {
         return conclude(&resumption.into_folder(&out)?, None);
     }
-    resumption.reminders(&job).for_each(|reminder| observer.note(reminder));
-    let setup = Setup::new(job, observer)?;
-    let (sitting, so_far) = (resumption.sitting(&setup.run)?, resumption.so_far.clone());
+
+    for reminder in resumption.reminders(&spec) {
+        observer.note(reminder);
+    }
+    let setup = Setup::new(spec, observer)?;
+    let attempt = resumption.sitting(&setup.run)?;
+    let so_far = resumption.so_far.clone();
     observer.run_started(&setup.run);
     let folder = resumption.into_folder(&out)?;
-    measure(Sweep { setup, sitting, folder: &folder, interrupt }, Some(&so_far), observer)
+    measure(SweepRunner { setup, attempt, folder: &folder, interrupt }, Some(&so_far), observer)
 }
 
-fn measure(sweep: Sweep<'_>, so_far: Option<&Summary>, observer: &mut dyn Observer) -> Result<RunOutcome> {
-    let (folder, Setup { run, spec, .. }) = (sweep.folder, &sweep.setup);
-    let Some(soak) = run.plan.goal.soak() else { return conclude(folder, sweep.run(observer).err()) };
-    let alarm = Alarm::new(spec.on_alert.clone(), run, &folder.path);
-    let mut watch = Watch::new(run, soak, so_far, folder.path.clone(), alarm, observer);
-    let finished = conclude(folder, sweep.run(&mut watch).err())?;
-    watch.finish(&finished);
-    Ok(finished)
+/// `so_far` is what the earlier attempts of a resumed run measured.
+fn measure(
+    runner: SweepRunner<'_>,
+    so_far: Option<&Summary>,
+    observer: &mut dyn Observer,
+) -> Result<RunOutcome> {
+    let folder = runner.folder;
+    let Setup { run, spec, .. } = &runner.setup;
+    match &run.plan.goal {
+        Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => conclude(folder, runner.run(observer).err()),
+        Goal::Soak(soak) => {
+            let hook = AlertHook::new(spec.on_alert.clone(), run, &folder.path);
+            let mut monitor = SoakMonitor::new(run, soak, so_far, folder.path.clone(), hook, observer);
+            let outcome = conclude(folder, runner.run(&mut monitor).err())?;
+            monitor.finish(&outcome);
+            Ok(outcome)
+        }
+    }
 }
 
-pub(crate) fn conclude(folder: &RunFolder, fault: Option<Error>) -> Result<RunOutcome> {
-    // From the files, not from memory: these are the figures that anyone else will get.
+/// Summarises a folder and seals it. `run_error` is what ended the run early, if anything did.
+pub(crate) fn conclude(folder: &RunFolder, run_error: Option<Error>) -> Result<RunOutcome> {
+    // From the files, not from memory, so that these are the metrics that any later reader gets.
     let curve = Curve::from(StoredRun::open(&folder.path)?.analysis()?);
-    // Only a failed write can have left a line torn.
-    let sealed = fault.as_ref().map_or(Ok(()), |_| folder.mend()).and_then(|()| seal(folder, &curve));
+    let sealed = match run_error {
+        // The error may have been a failed write, which leaves a torn line.
+        Some(_) => folder.mend().and_then(|()| seal(folder, &curve)),
+        None => seal(folder, &curve),
+    };
     let summary = curve.joined;
-    Ok(match sealed {
-        Ok(archive) => RunOutcome {
+    match sealed {
+        Ok(archive) => Ok(RunOutcome {
             path: archive.path.clone().into(),
             summary: Summary { archive: Some(archive), ..summary },
-            fault,
-        },
-        Err(error) => {
-            let (error, kept) = (fault.unwrap_or(error), shell_quoted(&folder.path.to_string_lossy()));
+            fault: run_error,
+        }),
+        Err(seal_error) => {
+            let error = run_error.unwrap_or(seal_error);
+            let kept = shell_quoted(&folder.path.to_string_lossy());
             let message = format!(
-                "{error}. What was measured is kept: `bench-serving report` reads it, and `bench-serving run --resume {kept}` finishes it"
+                "{error}. What was measured is kept: `bench-serving report` reads it, \
+                 and `bench-serving run --resume {kept}` finishes it"
             );
-            RunOutcome { summary, path: folder.path.clone(), fault: Some(Error::System(message)) }
+            Ok(RunOutcome { summary, path: folder.path.clone(), fault: Some(Error::System(message)) })
         }
-    })
+    }
 }
 
 fn seal(folder: &RunFolder, curve: &Curve) -> Result<ArchiveId> {

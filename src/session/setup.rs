@@ -1,209 +1,257 @@
-//! Everything that is settled before any load is sent.
+//! Everything that is done before any load is sent.
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{baseline, describe};
-use crate::analysis::MIN_JUDGED_WINDOWS;
+use super::{RunSpec, baseline, file_limit, provenance, sanitize};
+use crate::analysis::setup::{Difference, differences};
+use crate::analysis::{MIN_JUDGED_WINDOWS, Summary};
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::base::{digest, urls};
-use crate::client::{Access, Connector, Secrets};
+use crate::client::{Access, Connector};
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::driver::shard_sync::ShardSync;
-use crate::model::plan::{Plan, SaveText};
-use crate::model::record::{FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
+use crate::model::plan::{Goal, Plan, SaveText};
+use crate::model::record::{DatasetInfo, FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::render::preview::Preview;
 use crate::server::{ControlClient, Server};
-use crate::session::{RunSpec, provenance};
 use crate::sim::{self, Simulator};
-use crate::telemetry::Sources;
+use crate::telemetry::TelemetrySources;
 use crate::workload::{Inputs, Prepared, Prompts, RequestKey};
 
 /// A larger dataset is hashed after the last point, so that the first need not wait for it.
-const HASH_FIRST_BYTES: u64 = 32 << 20;
-/// How many an open loop without a cap will need is not known. A later shortage is still told apart.
-const OPEN_LOOP_SOCKETS: u32 = 256;
-/// For the archive's files, the event loops and the like.
-const SPARE_FILES: u64 = 64;
+const MAX_BYTES_HASHED_FIRST: u64 = 32 << 20;
 
 pub(super) struct Setup {
     pub run: RunInfo,
     pub spec: RunSpec,
-    /// One for each replica. The first speaks for all.
+    /// One for each replica. They are alike, so the first describes them all.
     pub servers: Vec<Server>,
-    pub company: ShardSync,
+    pub shard_sync: ShardSync,
     pub prompts: Arc<Prompts>,
     pub tokenizer: Option<Arc<LocalTokenizer>>,
-    pub sources: Sources,
+    pub telemetry: TelemetrySources,
+    /// A dataset that is too large to hash before the run.
     pub dataset_to_hash: Option<PathBuf>,
+    /// Serves until it is dropped.
     _simulator: Option<Simulator>,
 }
 
+/// What the flags name on this machine. It is read before the server is contacted, so that a mistake fails at once.
+struct LocalInputs {
+    prompts: Inputs,
+    baseline: Option<Summary>,
+    telemetry: TelemetrySources,
+}
+
 impl Setup {
-    /// Notes and errors quote the server, which may echo a secret anywhere.
-    pub fn new(job: RunSpec, observer: &mut dyn Notes) -> Result<Self> {
-        let secrets = job.access_options.secrets.clone();
-        let mut discreet = |text: &str| observer.note(&secrets.redact(text));
-        Self::settle(job, &secrets, &mut discreet)
-            .map_err(|error| error.map(|message| secrets.redact(message)))
+    /// Notes and errors are redacted, since they quote the server, which may echo a secret anywhere.
+    pub fn new(spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
+        let secrets = spec.access_options.secrets.clone();
+        let mut redacting_notes = |text: &str| notes.note(&secrets.redact(text));
+        Self::build(spec, &mut redacting_notes).map_err(|error| error.map(|message| secrets.redact(message)))
     }
 
-    fn settle(mut job: RunSpec, secrets: &Secrets, observer: &mut dyn Notes) -> Result<Self> {
+    /// The steps that take `&mut` complete the plan: its nonce, a simulator's URL, and the requests' shape.
+    fn build(mut spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
         let clock = Clock::start();
-        // First, so that the others learn at once if this shard gets no further.
-        let company = match &job.sharding {
-            Some(options) if !job.dry_run => ShardSync::join(options, &mut job.plan, observer)?,
-            _ => ShardSync::None,
-        };
-        allow_sockets(&job.plan.of_shard(job.shard()))?;
-        if let Some((soak, length_s)) = job.plan.goal.soak().zip(job.plan.max_seconds)
-            && length_s / soak.window_s < (MIN_JUDGED_WINDOWS + 1) as f64
-            && job.resume.is_none()
-        {
-            observer.note(&format!(
-                "A soak of {MIN_JUDGED_WINDOWS} windows or fewer can fail, but never pass: shorten --window."
-            ));
-        }
-        let inputs = Inputs::read(&job.plan, &job.prompts)?;
-        let wanted = job.baseline.as_ref().filter(|_| job.resume.is_none());
-        let short_run = wanted.map(|path| baseline::read(path, &job.plan.points[0])).transpose()?;
-        let mut sources = Sources::named_by(&job.telemetry)?;
-        let simulator = job.accesses.is_empty().then(|| simulate(&mut job)).transpose()?;
-        let servers = meet_all(&job, clock, observer)?;
+        // First, so that the other shards learn at once if this one fails in a later step.
+        let shard_sync = join_shards(&mut spec, notes)?;
+        file_limit::raise_for(&spec.plan.of_shard(spec.shard()))?;
+        warn_of_short_soak(&spec, notes);
+        let LocalInputs { prompts, baseline, mut telemetry } = LocalInputs::read(&spec)?;
+
+        let simulator = if spec.accesses.is_empty() { Some(start_simulator(&mut spec)?) } else { None };
+        let servers = connect_to_replicas(&spec, clock, notes)?;
         let server = &servers[0];
-        let Prepared { prompts, mut dataset, tokenizer_info, tokenizer } =
-            inputs.prepare(&mut job.plan, &job.prompts, server, observer)?;
-
-        if !job.dry_run {
-            sources.discover(&job.telemetry, &servers)?;
+        let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, server, notes)?;
+        if !spec.dry_run {
+            telemetry.discover(&spec.telemetry, &servers)?;
         }
 
-        let work = json!([
-            job.shard().map(|shard| shard.count),
-            job.plan.common_to_shards(),
-            dataset.prompts_sha256
-        ]);
-        company.gather(&digest::of_bytes(work.to_string()), &|| server.control.is_out_of_time(), observer)?;
-        let mut plan = job.plan.of_shard(job.shard());
-        plan.shard
-            .iter_mut()
-            .for_each(|sharding| sharding.synchronised = !matches!(company, ShardSync::None));
-        let mut dataset_to_hash = job.prompts.dataset.clone().or(job.prompts.trace.clone());
-        let is_small = |path: &mut PathBuf| path.metadata().is_ok_and(|file| file.len() <= HASH_FIRST_BYTES);
-        if let Some(path) = dataset_to_hash.take_if(|path| is_small(path) || job.repeats.is_some()) {
-            dataset.sha256 = digest::of_file(&path);
-        }
-        let mut example_request = first_request(&prompts, &plan);
-        // Before it is shortened, which could leave the start of a secret.
-        secrets.redact_json(&mut example_request);
-        describe::shorten_prompt(&mut example_request, plan.save_text != SaveText::None || job.dry_run);
-        let mut run = RunInfo {
-            format_version: FORMAT_VERSION,
-            tool: Tool::this(),
-            started: format!("{:.0}", clock.anchor),
-            label: job.label.clone().unwrap_or_else(|| server.info.model.clone()),
-            meta: job.meta.clone(),
-            plan,
-            server: ServerInfo { gpus: sources.gpus.clone(), ..server.info.clone() },
-            dataset,
-            tokenizer: tokenizer_info,
-            metrics: sources.metrics.clone(),
-            host: provenance::host(),
-            checkout: provenance::checkout(),
-            ci: provenance::ci_job(),
-            resumed: Vec::new(),
-            shards: Vec::new(),
-            settings: job.settings.clone(),
-            example_request,
-        };
-        describe::strike_secrets(&mut run, secrets);
-        let baseline = short_run.map(|short| baseline::describe(&short, &run));
-        if let crate::model::plan::Goal::Soak(soak) = &mut run.plan.goal {
-            soak.baseline = baseline;
-        }
-        if let Some(earlier) = &job.repeats {
-            describe::against_earlier(&run, earlier).iter().for_each(|remark| observer.note(remark));
+        let workload_hash = workload_hash(&spec, &prepared.dataset);
+        shard_sync.rendezvous(&workload_hash, &|| server.control.is_out_of_time(), notes)?;
+        let dataset_to_hash = hash_dataset_or_defer(&spec, &mut prepared.dataset);
+
+        let plan = plan_of_this_process(&spec, &shard_sync);
+        let mut run = describe_run(&spec, plan, server, &prepared, &telemetry, clock);
+        baseline::attach(baseline.as_ref(), &mut run);
+        if let Some(repeated) = &spec.repeats {
+            note_differences(repeated, &run, notes);
         }
         Ok(Self {
             run,
-            spec: job,
+            spec,
             servers,
-            company,
-            prompts: Arc::new(prompts),
-            tokenizer,
-            sources,
+            shard_sync,
+            prompts: Arc::new(prepared.prompts),
+            tokenizer: prepared.tokenizer,
+            telemetry,
             dataset_to_hash,
             _simulator: simulator,
         })
     }
 
     pub fn preview(self) -> Preview {
-        let url = self.servers[0].control.connector.access.target.api(self.run.plan.protocol.path());
+        let access = &self.servers[0].control.connector.access;
+        let url = access.target.api(self.run.plan.protocol.path());
         let mut request = first_request(&self.prompts, &self.run.plan);
-        self.servers[0].control.connector.access.secrets.redact_json(&mut request);
+        access.secrets.redact_json(&mut request);
         Preview { url: urls::redacted(&url), request, run: self.run }
     }
 }
 
-fn meet_all(job: &RunSpec, clock: Clock, observer: &mut dyn Notes) -> Result<Vec<Server>> {
+impl LocalInputs {
+    fn read(spec: &RunSpec) -> Result<Self> {
+        let prompts = Inputs::read(&spec.plan, &spec.prompts)?;
+        let baseline = match &spec.baseline {
+            // A resumed soak has its baseline in its stored plan.
+            Some(path) if spec.resume.is_none() => Some(baseline::read(path, &spec.plan.points[0])?),
+            _ => None,
+        };
+        let telemetry = TelemetrySources::from_options(&spec.telemetry)?;
+        Ok(Self { prompts, baseline, telemetry })
+    }
+}
+
+fn join_shards(spec: &mut RunSpec, notes: &mut dyn Notes) -> Result<ShardSync> {
+    match &spec.sharding {
+        Some(options) if !spec.dry_run => ShardSync::join(options, &mut spec.plan, notes),
+        _ => Ok(ShardSync::None),
+    }
+}
+
+fn warn_of_short_soak(spec: &RunSpec, notes: &mut dyn Notes) {
+    let window_s = match &spec.plan.goal {
+        Goal::Soak(soak) => soak.window_s,
+        Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => return,
+    };
+    // The plan of a resumed soak has only the time that is left.
+    if spec.resume.is_some() {
+        return;
+    }
+    if let Some(length_s) = spec.plan.max_seconds
+        && length_s / window_s < (MIN_JUDGED_WINDOWS + 1) as f64
+    {
+        notes.note(&format!(
+            "A soak of {MIN_JUDGED_WINDOWS} windows or fewer can fail, but never pass: shorten --window."
+        ));
+    }
+}
+
+/// Also makes the simulator the server of `spec`.
+fn start_simulator(spec: &mut RunSpec) -> Result<Simulator> {
+    let preset = spec.plan.simulate.as_deref().unwrap_or_default();
+    let mut config =
+        sim::Config::preset(preset).ok_or_else(|| Error::Input(format!("there is no preset {preset}")))?;
+    if let Some(model) = &spec.server.model {
+        config.model.clone_from(model);
+    }
+    if let Some(engine) = &spec.server.engine
+        && let Ok(dialect) = ValueEnum::from_str(engine, false)
+    {
+        config.engine = dialect;
+    }
+    let simulator = Simulator::start(config, (Ipv4Addr::LOCALHOST, 0).into())
+        .map_err(|error| Error::System(format!("cannot start the simulator: {error}")))?;
+    let access = Access::new(&simulator.url(), &spec.access_options)?;
+    spec.plan.base_url = access.target.to_string();
+    spec.accesses.push(access);
+    Ok(simulator)
+}
+
+fn connect_to_replicas(spec: &RunSpec, clock: Clock, notes: &mut dyn Notes) -> Result<Vec<Server>> {
     let mut servers: Vec<Server> = Vec::new();
-    for access in &job.accesses {
-        let server = Server::meet(
-            ControlClient::new(Connector::new(access.clone(), clock)?, &job.plan)?,
-            &job.plan,
-            &job.server,
-            observer,
-        )?;
-        servers.first_mut().map_or(Ok(()), |first| first.take_on(&server))?;
+    for access in &spec.accesses {
+        let control = ControlClient::new(Connector::new(access.clone(), clock)?, &spec.plan)?;
+        let server = Server::meet(control, &spec.plan, &spec.server, notes)?;
+        if let Some(first) = servers.first_mut() {
+            first.take_on(&server)?;
+        }
         servers.push(server);
     }
     Ok(servers)
 }
 
-fn simulate(job: &mut RunSpec) -> Result<Simulator> {
-    let preset = job.plan.simulate.as_deref().unwrap_or_default();
-    let mut config =
-        sim::Config::preset(preset).ok_or_else(|| Error::Input(format!("there is no preset {preset}")))?;
-    config.model = job.server.model.clone().unwrap_or(config.model);
-    let dialect = job.server.engine.as_deref().and_then(|name| clap::ValueEnum::from_str(name, false).ok());
-    config.engine = dialect.unwrap_or(config.engine);
-    let simulator = Simulator::start(config, (Ipv4Addr::LOCALHOST, 0).into())
-        .map_err(|error| Error::System(format!("cannot start the simulator: {error}")))?;
-    let access = Access::new(&simulator.url(), &job.access_options)?;
-    job.plan.base_url = access.target.to_string();
-    job.accesses.push(access);
-    Ok(simulator)
+/// It is the same in all shards that are about to send the same workload.
+fn workload_hash(spec: &RunSpec, dataset: &DatasetInfo) -> String {
+    let shard_count = spec.shard().map(|shard| shard.count);
+    digest::of_bytes(json!([shard_count, spec.plan.common_to_shards(), dataset.prompts_sha256]).to_string())
 }
 
-/// A shortage met halfway would look like the server's failure.
-fn allow_sockets(plan: &Plan) -> Result<()> {
-    let ends_here = if plan.simulate.is_some() { 2 } else { 1 };
-    let sockets =
-        plan.points.iter().map(|point| point.concurrency().unwrap_or(OPEN_LOOP_SOCKETS)).max().unwrap_or(1);
-    let needed = u64::from(sockets) * ends_here
-        + 4 * (u64::from(plan.threads) + (plan.metrics_urls.len() + 2 * plan.replicas.len()) as u64)
-        + SPARE_FILES;
-    match rlimit::increase_nofile_limit(u64::MAX) {
-        Ok(allowed) if allowed < needed => Err(Error::System(format!(
-            "--concurrency {sockets} needs {needed} open files, and this shell allows {allowed}. \
-             Raise the hard limit: sudo prlimit --pid $$ --nofile={needed}:{needed}, or as root ulimit -n {needed}"
-        ))),
-        // Where the limit cannot even be read, a shortage is still told apart when it comes.
-        _ => {
-            // Growing the table of open files stalls the process for milliseconds, so let it grow now.
-            let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), needed as i32 - 1);
-            Ok(())
-        }
+/// Gives the dataset's path if it is left to be hashed after the run.
+fn hash_dataset_or_defer(spec: &RunSpec, dataset: &mut DatasetInfo) -> Option<PathBuf> {
+    let path: &Path = spec.prompts.dataset.as_ref().or(spec.prompts.trace.as_ref())?;
+    let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_BYTES_HASHED_FIRST);
+    // A repeat needs the hash now, to say whether its dataset is that of the stored run.
+    if is_small || spec.repeats.is_some() {
+        dataset.sha256 = digest::of_file(path);
+        return None;
     }
+    Some(path.to_owned())
+}
+
+fn plan_of_this_process(spec: &RunSpec, shard_sync: &ShardSync) -> Plan {
+    let mut plan = spec.plan.of_shard(spec.shard());
+    if let Some(sharding) = &mut plan.shard {
+        sharding.synchronised = shard_sync.is_synchronised();
+    }
+    plan
+}
+
+/// What `plan.json` will hold, without secrets.
+fn describe_run(
+    spec: &RunSpec,
+    plan: Plan,
+    server: &Server,
+    prepared: &Prepared,
+    telemetry: &TelemetrySources,
+    clock: Clock,
+) -> RunInfo {
+    let secrets = &spec.access_options.secrets;
+    let mut example_request = first_request(&prepared.prompts, &plan);
+    // Redact first: shortening could cut a secret in two and leave its start.
+    secrets.redact_json(&mut example_request);
+    sanitize::shorten_prompts(&mut example_request, plan.save_text != SaveText::None || spec.dry_run);
+
+    let mut run = RunInfo {
+        format_version: FORMAT_VERSION,
+        tool: Tool::this(),
+        started: format!("{:.0}", clock.anchor),
+        label: spec.label.clone().unwrap_or_else(|| server.info.model.clone()),
+        meta: spec.meta.clone(),
+        plan,
+        server: ServerInfo { gpus: telemetry.gpus.clone(), ..server.info.clone() },
+        dataset: prepared.dataset.clone(),
+        tokenizer: prepared.tokenizer_info.clone(),
+        metrics: telemetry.metrics.clone(),
+        host: provenance::host(),
+        checkout: provenance::checkout(),
+        ci: provenance::ci_job(),
+        resumed: Vec::new(),
+        shards: Vec::new(),
+        settings: spec.settings.clone(),
+        example_request,
+    };
+    sanitize::redact_run(&mut run, secrets);
+    run
 }
 
 fn first_request(prompts: &Prompts, plan: &Plan) -> Value {
-    let request =
-        prompts.request(RequestKey { point: &plan.points[0], attempt: 1, phase: Phase::Measured, index: 0 });
-    serde_json::from_slice(&request.body).unwrap_or_default()
+    let key = RequestKey { point: &plan.points[0], attempt: 1, phase: Phase::Measured, index: 0 };
+    serde_json::from_slice(&prompts.request(key).body).unwrap_or_default()
+}
+
+/// Says where `run` is not a true repeat of the stored run that `--profile` names.
+fn note_differences(repeated: &RunInfo, run: &RunInfo, notes: &mut dyn Notes) {
+    let all: Vec<String> = differences(repeated, run).iter().map(Difference::to_string).collect();
+    if !all.is_empty() {
+        notes.note(&format!("The stored run differs from this one in {}.", all.join(", ")));
+    }
 }

@@ -14,14 +14,14 @@ use crate::workload::PromptOptions;
 
 /// Only `plan`, `settings`, `label` and `meta` are stored. The rest holds secrets, or paths of this machine.
 pub(crate) struct RunSpec {
-    /// Of the whole run, even in a shard.
+    /// The plan of the whole run, even if this process is one shard of it.
     pub plan: Plan,
     pub settings: Settings,
     pub label: Option<String>,
     pub meta: BTreeMap<String, String>,
     pub point_template: PointTemplate,
 
-    /// For each replica. Empty for a simulated run, whose server does not exist yet.
+    /// One for each replica. Empty for a simulated run, whose server does not exist yet.
     pub accesses: Vec<Access>,
     pub access_options: AccessOptions,
     pub server: ServerOptions,
@@ -34,7 +34,7 @@ pub(crate) struct RunSpec {
     pub resume: Option<PathBuf>,
     /// The stored run that `--profile` repeats.
     pub repeats: Option<RunInfo>,
-    /// The short run that a soak is held against.
+    /// The short run that a soak is compared with.
     pub baseline: Option<PathBuf>,
     pub on_alert: Option<String>,
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::part;
+use super::range_metrics::metrics_between;
 use super::resume::Attempt;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
 use crate::analysis::next_point::{self, Next};
-use crate::archive::{self, Position, RunFolder};
+use crate::archive::{self, JournalPosition, RunFolder};
+use crate::base::clock::Clock;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
@@ -20,148 +21,193 @@ use crate::model::record::{Event, StopReason};
 use crate::server::Server;
 use crate::telemetry::Telemetry;
 
-pub(super) struct Sweep<'a> {
+pub(super) struct SweepRunner<'a> {
     pub setup: Setup,
-    pub sitting: Attempt,
+    pub attempt: Attempt,
     pub folder: &'a RunFolder,
     pub interrupt: &'a Interrupt,
 }
 
-impl Sweep<'_> {
+/// Why a sweep ended before its plan did. Only `Failed` is an error: the user asked for the others.
+enum EarlyStop {
+    Interrupted,
+    OutOfTime,
+    Failed(Error),
+}
+
+impl From<Error> for EarlyStop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl EarlyStop {
+    /// Absent if the sweep can go on after this point.
+    fn after(point: &Point, run: &PointRun) -> Option<Self> {
+        let id = &point.id;
+        let cause = run.cause.clone().unwrap_or_default();
+        match run.stop_reason {
+            StopReason::NumPrompts
+            | StopReason::MaxSeconds
+            | StopReason::DatasetEnd
+            | StopReason::Unfinished => None,
+            StopReason::Signal => Some(Self::Interrupted),
+            StopReason::TotalSeconds => Some(Self::OutOfTime),
+            StopReason::ServerDown => {
+                Some(Error::Server(format!("the server stopped serving during {id} ({cause})")).into())
+            }
+            StopReason::MissingShard => {
+                Some(Error::System(format!("the shards could not go on with {id}: {cause}")).into())
+            }
+            StopReason::ClientFault => Some(Error::System(cause).into()),
+        }
+    }
+
+    /// In the words that the archive stores.
+    fn reason(&self, interrupt: &Interrupt) -> Option<String> {
+        match self {
+            Self::Interrupted => Some(format!("it was interrupted by {}", interrupt.signal()?.name())),
+            Self::OutOfTime => Some("--total-seconds ran out".to_owned()),
+            Self::Failed(error) => Some(error.to_string()),
+        }
+    }
+}
+
+impl SweepRunner<'_> {
     /// An error means that the sweep could not finish. What it had measured is in the folder.
     pub fn run(self, observer: &mut dyn Observer) -> Result<()> {
-        let Setup { run, servers, company, prompts, tokenizer, sources, dataset_to_hash, .. } = &self.setup;
-        let for_load = |server: &Server| {
-            let mut connector = server.control.connector.clone();
-            connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
-            connector
-        };
-        let connectors: Arc<[Connector]> = servers.iter().map(for_load).collect();
-        let connector = &connectors[0];
-        let clock = connector.clock;
-        let scribe = RecordBuilder::new(&run.plan, connector.access.secrets.clone(), tokenizer.clone());
-        let recorder = Recorder::start(self.folder, scribe)?;
-        recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
-        self.sitting
-            .resumed
-            .iter()
-            .try_for_each(|resumed| recorder.event(&Event::Resumed(resumed.clone())))?;
+        let Setup { run, servers, shard_sync, prompts, tokenizer, telemetry, .. } = &self.setup;
+        let plan = &run.plan;
+        let connectors: Arc<[Connector]> = servers.iter().map(load_connector).collect();
+        let clock = connectors[0].clock;
+        let secrets = connectors[0].access.secrets.clone();
 
-        let telemetry = Telemetry::new(
-            sources,
-            self.folder.journal(archive::TELEMETRY)?,
-            clock,
-            connector.access.secrets.clone(),
-        );
-        let crew = LoadThreads::start(
-            run.plan.threads.min(run.plan.points.iter().map(Point::workers).max().unwrap_or(1)),
-        )?;
-        let (plan, prompts, interrupt) = (&run.plan, prompts.clone(), self.interrupt);
+        let record_builder = RecordBuilder::new(plan, secrets.clone(), tokenizer.clone());
+        let recorder = Recorder::start(self.folder, record_builder)?;
+        self.record_start(&recorder, clock)?;
+        let telemetry = Telemetry::new(telemetry, self.folder.journal(archive::TELEMETRY)?, clock, secrets);
+        let max_workers = plan.points.iter().map(Point::workers).max().unwrap_or(1);
+        let load_threads = LoadThreads::start(plan.threads.min(max_workers))?;
         let driver = Driver {
             plan,
             servers,
-            company,
-            prompts,
+            company: shard_sync,
+            prompts: prompts.clone(),
             connectors,
-            crew: &crew,
+            crew: &load_threads,
             recorder: &recorder,
             telemetry: &telemetry,
-            interrupt,
+            interrupt: self.interrupt,
         };
-        let measured = self.measure_all(&driver, observer);
+        let early_stop = self.measure_points(&driver, observer).err();
+        self.record_end(&recorder, clock, early_stop)
+    }
 
+    fn record_start(&self, recorder: &Recorder, clock: Clock) -> Result<()> {
+        recorder.event(&Event::Anchor { utc: format!("{:.6}", clock.anchor) })?;
+        if let Some(resumed) = &self.attempt.resumed {
+            recorder.event(&Event::Resumed(resumed.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn record_end(&self, recorder: &Recorder, clock: Clock, early_stop: Option<EarlyStop>) -> Result<()> {
         if let Some(signal) = self.interrupt.signal() {
             recorder.event(&Event::Signal { name: signal.name().to_owned(), at_us: clock.now_us() })?;
         }
-        if let Some(sha256) = dataset_to_hash.as_deref().and_then(digest::of_file) {
+        if let Some(sha256) = self.setup.dataset_to_hash.as_deref().and_then(digest::of_file) {
             recorder.event(&Event::DatasetHashed { sha256 })?;
         }
-        let cut_short = measured.as_ref().map_or_else(|error| Some(error.to_string()), Clone::clone);
+        let cut_short = early_stop.as_ref().and_then(|stop| stop.reason(self.interrupt));
+        // Both are tried whatever has failed, and the earliest error is the one to report.
         let ended = recorder.event(&Event::RunEnded { at_us: clock.now_us(), cut_short });
-        measured.and(ended).and(recorder.flush().map(drop))
+        let flushed = recorder.flush();
+        match early_stop {
+            Some(EarlyStop::Failed(error)) => return Err(error),
+            Some(EarlyStop::Interrupted | EarlyStop::OutOfTime) | None => {}
+        }
+        ended?;
+        flushed?;
+        Ok(())
     }
 
-    /// Gives the reason if the user's own wish ended the sweep early.
-    fn measure_all(&self, driver: &Driver<'_>, observer: &mut dyn Observer) -> Result<Option<String>> {
-        let interrupted =
-            || self.interrupt.signal().map(|signal| format!("it was interrupted by {}", signal.name()));
-        let out_of_time = || "--total-seconds ran out".to_owned();
-        let mut measured = self.sitting.finished.clone();
+    fn measure_points(&self, driver: &Driver<'_>, observer: &mut dyn Observer) -> Result<(), EarlyStop> {
+        let chooses_points = driver.plan.goal.chooses_points();
+        let mut measured = self.attempt.finished.clone();
         let mut next = self.next_point(&measured);
-        while let Some(point) = next.take() {
-            if let Some(reason) = interrupted().or_else(|| driver.is_out_of_time().then(out_of_time)) {
-                return Ok(Some(reason));
+        while let Some(point) = next {
+            if self.interrupt.signal().is_some() {
+                return Err(EarlyStop::Interrupted);
             }
-            if driver.plan.goal.search().is_some() {
+            if driver.is_out_of_time() {
+                return Err(EarlyStop::OutOfTime);
+            }
+            if chooses_points {
+                // The stored plan does not have this point.
                 driver.recorder.event(&Event::Probe { point: point.clone() })?;
             }
-            observer.point_started(&point);
-            let from = Position::of(&self.folder.path);
-            let outcome = self.measure(driver, &point, observer);
-            let is_last = driver.plan.goal.search().is_none()
-                && next_point::left(driver.plan, &measured).nth(1).is_none();
-            let may_go_on = !is_last && outcome.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
-            let whole = from..Position::of(&self.folder.path);
-            let figures = if may_go_on { part::figures(&self.folder.path, &point, whole) } else { Ok(None) };
-            observer.point_ended(figures.as_ref().ok().and_then(Option::as_ref));
+            let is_last = !chooses_points && next_point::left(driver.plan, &measured).nth(1).is_none();
 
-            let PointRun { stop_reason, cause, abandoned_requests, .. } = outcome?;
-            let cause = cause.unwrap_or_default();
-            match stop_reason {
-                StopReason::Signal => return Ok(interrupted()),
-                StopReason::TotalSeconds => return Ok(Some(out_of_time())),
-                StopReason::ServerDown => {
-                    return Err(Error::Server(format!(
-                        "the server stopped serving during {} ({cause})",
-                        point.id
-                    )));
-                }
-                StopReason::MissingShard => {
-                    return Err(Error::System(format!(
-                        "the shards could not go on with {}: {cause}",
-                        point.id
-                    )));
-                }
-                StopReason::ClientFault => return Err(Error::System(cause)),
-                _ => {}
+            observer.point_started(&point);
+            let start = JournalPosition::end_of(&self.folder.path);
+            let run = self.run_point(driver, &point, observer);
+            // The metrics are needed only to choose the next point. The final summary is computed anew.
+            let is_complete = run.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
+            let metrics = if is_complete && !is_last { self.metrics_since(start, &point) } else { Ok(None) };
+            observer.point_ended(metrics.as_ref().ok().and_then(Option::as_ref));
+
+            let run = run?;
+            if let Some(stop) = EarlyStop::after(&point, &run) {
+                return Err(stop);
             }
-            if let Some(figures) = figures? {
-                // A sweep may have thousands of points, and its course needs none of their windows.
-                measured.push(PointSummary { windows: Vec::new(), ..figures });
-                next = self.next_point(&measured);
-            }
-            if next.is_some() && abandoned_requests {
+            let Some(metrics) = metrics? else { break };
+            // A sweep may have thousands of points, and choosing the next needs none of their windows.
+            measured.push(PointSummary { windows: Vec::new(), ..metrics });
+            next = self.next_point(&measured);
+            if next.is_some() && run.abandoned_requests {
                 driver.let_server_settle();
             }
         }
-        Ok(None)
+        Ok(())
+    }
+
+    fn metrics_since(&self, start: JournalPosition, point: &Point) -> Result<Option<PointSummary>> {
+        let folder = &self.folder.path;
+        metrics_between(folder, point, start..JournalPosition::end_of(folder))
     }
 
     fn next_point(&self, measured: &[PointSummary]) -> Option<Point> {
         let Setup { run, spec, .. } = &self.setup;
-        Some(match next_point::next(&run.plan, measured)? {
-            Next::Planned(point) => point.clone(),
+        match next_point::next(&run.plan, measured)? {
+            Next::Planned(point) => Some(point.clone()),
             Next::Probe { load, repeat } => {
-                spec.point_template.point(run.plan.points[0].workload, load, repeat, repeat > 1)
+                Some(spec.point_template.point(run.plan.points[0].workload, load, repeat, repeat > 1))
             }
-        })
+        }
     }
 
-    fn measure(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
-        let run = driver.run(point, self.sitting.attempt, observer)?;
+    fn run_point(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
+        let attempt = self.attempt.attempt;
+        let run = driver.run(point, attempt, observer)?;
         let at_us = driver.clock().now_us();
-        // The end is written only once the records are safe, so that a finished point is always whole.
-        let records = Some(driver.recorder.flush()?);
+        // The end is written only once the records are on disk, so that a finished point is always whole.
+        let record_count = driver.recorder.flush()?;
         if run.started {
-            let (point, stop_reason) = (point.id.clone(), run.stop_reason);
             driver.recorder.event(&Event::PointEnded {
-                point,
-                attempt: self.sitting.attempt,
+                point: point.id.clone(),
+                attempt,
                 at_us,
-                stop_reason,
-                records,
+                stop_reason: run.stop_reason,
+                records: Some(record_count),
             })?;
         }
         Ok(run)
     }
+}
+
+/// The connector for the load, which reuses connections only where the engine and the user's headers allow it.
+fn load_connector(server: &Server) -> Connector {
+    let mut connector = server.control.connector.clone();
+    connector.reuse = server.engine.keeps_connections && !connector.access.asks_to_close();
+    connector
 }

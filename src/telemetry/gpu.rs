@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use nvml_wrapper::{Device, Nvml};
 
-use super::Source;
+use super::Collector;
 use crate::engine::series;
 use crate::model::record::{Gpu, Reading, Series};
 
-pub(super) struct Gpus {
+pub(super) struct NvmlCollector {
     nvml: Nvml,
     indices: Vec<u32>,
 }
 
-impl Gpus {
-    /// The GPUs that some process computes on, so that idle ones dilute nothing. In a container
-    /// no process may be visible, and then all GPUs count.
+impl NvmlCollector {
+    /// Takes the GPUs that some process computes on, so that idle ones do not dilute the means. In a
+    /// container no process may be visible, and then it takes all.
     pub fn find() -> Option<Self> {
         let nvml = Nvml::init().ok()?;
         let all: Vec<u32> = (0..nvml.device_count().ok()?).collect();
@@ -26,15 +26,15 @@ impl Gpus {
         };
         let used: Vec<u32> = all.iter().copied().filter(is_used).collect();
         let indices = if used.is_empty() { all } else { used };
-        (!indices.is_empty()).then_some(Self { nvml, indices })
+        if indices.is_empty() { None } else { Some(Self { nvml, indices }) }
     }
 
-    pub fn described(&self) -> Vec<Gpu> {
+    pub fn gpus(&self) -> Vec<Gpu> {
         self.indices.iter().filter_map(|&index| describe(&self.nvml, index)).collect()
     }
 }
 
-pub(crate) fn gpus_of_this_machine() -> Vec<Gpu> {
+pub(crate) fn local_gpus() -> Vec<Gpu> {
     let Ok(nvml) = Nvml::init() else { return Vec::new() };
     (0..nvml.device_count().unwrap_or(0)).filter_map(|index| describe(&nvml, index)).collect()
 }
@@ -49,23 +49,29 @@ fn describe(nvml: &Nvml, index: u32) -> Option<Gpu> {
     })
 }
 
-/// The GPUs that a DCGM exporter's labels name.
-pub(super) fn exported(series: &[Series]) -> Vec<Gpu> {
-    let named = series.iter().filter(|series| series.name.starts_with("DCGM_")).filter_map(|series| {
-        let label = |name: &str| series.labels.get(name).cloned();
-        let gpu =
-            Gpu { name: label("modelName")?, driver: label("DCGM_FI_DRIVER_VERSION"), ..Gpu::default() };
-        Some(((label("UUID"), label("gpu")), gpu))
-    });
-    named.collect::<BTreeMap<_, _>>().into_values().collect()
+/// Whether the series comes from NVIDIA's DCGM exporter.
+pub(super) fn is_dcgm(series: &Series) -> bool {
+    series.name.starts_with("DCGM_")
 }
 
-impl Source for Gpus {
+/// The GPUs that a DCGM exporter's labels name, each once.
+pub(super) fn in_dcgm_labels(all: &[Series]) -> Vec<Gpu> {
+    let mut by_id = BTreeMap::new();
+    for series in all.iter().filter(|series| is_dcgm(series)) {
+        let label = |name: &str| series.labels.get(name).cloned();
+        let Some(name) = label("modelName") else { continue };
+        let id = (label("UUID"), label("gpu"));
+        by_id.insert(id, Gpu { name, driver: label("DCGM_FI_DRIVER_VERSION"), ..Gpu::default() });
+    }
+    by_id.into_values().collect()
+}
+
+impl Collector for NvmlCollector {
     fn read(&mut self) -> Reading {
         let mut series = Vec::new();
         for &index in &self.indices {
             match self.nvml.device_by_index(index) {
-                Ok(device) => series.extend(figures(&device).map(|figure| figure.labelled("gpu", index))),
+                Ok(device) => series.extend(supported_series(&device).map(|one| one.labelled("gpu", index))),
                 Err(error) => return Reading::failed(format!("GPU {index}: {error}")),
             }
         }
@@ -73,8 +79,8 @@ impl Source for Gpus {
     }
 }
 
-/// Whatever this GPU supports: one with unified memory has no memory of its own to report.
-fn figures(device: &Device<'_>) -> impl Iterator<Item = Series> + use<> {
+/// Leaves out what this GPU cannot report: one with unified memory, for example, has no memory of its own.
+fn supported_series(device: &Device<'_>) -> impl Iterator<Item = Series> + use<> {
     let all = [
         (series::GPU_MEMORY, device.memory_info().map(|memory| memory.used as f64 / f64::from(1 << 20))),
         (series::GPU_BUSY, device.utilization_rates().map(|rates| rates.gpu.into())),

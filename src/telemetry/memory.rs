@@ -1,19 +1,19 @@
 //! The memory of this machine, and of the server's processes, from Linux's `/proc`.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeSet, HashMap};
+use std::{fs, io};
 
-use super::Source;
+use super::Collector;
 use crate::base::error::{Error, Result};
 use crate::engine::series;
 use crate::model::record::{Reading, Series};
 
-pub(super) struct Memory {
+pub(super) struct MemoryCollector {
     /// The roots of the server's process trees.
     pids: Vec<u32>,
 }
 
-impl Memory {
+impl MemoryCollector {
     pub fn new(pids: Vec<u32>) -> Result<Self> {
         for &pid in &pids {
             pss_bytes(pid).map_err(|error| {
@@ -25,53 +25,71 @@ impl Memory {
     }
 }
 
-impl Source for Memory {
+impl Collector for MemoryCollector {
     fn read(&mut self) -> Reading {
-        let host = fs::read_to_string("/proc/meminfo").ok();
-        let host = host.and_then(|info| Some(bytes(&info, "MemTotal:")? - bytes(&info, "MemAvailable:")?));
-        // PSS divides shared pages among their users, so a sum over processes counts each page once.
-        let processes = with_descendants(&self.pids)
-            .into_iter()
-            .filter_map(|pid| pss_bytes(pid).ok())
-            .reduce(|a, b| a + b);
-        let figures = [(series::HOST_MEMORY, host), (series::PROCESS_MEMORY, processes)];
-        Reading::of(figures.into_iter().filter_map(|(name, value)| Some(Series::new(name, value?))).collect())
+        let mut all = Vec::new();
+        if let Some(bytes) = host_used_bytes() {
+            all.push(Series::new(series::HOST_MEMORY, bytes));
+        }
+        let of_processes = with_descendants(&self.pids).into_iter().filter_map(|pid| pss_bytes(pid).ok());
+        if let Some(bytes) = of_processes.reduce(|a, b| a + b) {
+            all.push(Series::new(series::PROCESS_MEMORY, bytes));
+        }
+        Reading::of(all)
     }
 }
 
-fn pss_bytes(pid: u32) -> std::io::Result<f64> {
+fn host_used_bytes() -> Option<f64> {
+    let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
+    Some(field_bytes(&meminfo, "MemTotal:")? - field_bytes(&meminfo, "MemAvailable:")?)
+}
+
+/// The proportional set size divides a shared page among its processes, so their sum counts each page once.
+fn pss_bytes(pid: u32) -> io::Result<f64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
-    bytes(&rollup, "Pss:").ok_or_else(|| std::io::Error::other("it has no memory of its own"))
+    field_bytes(&rollup, "Pss:").ok_or_else(|| io::Error::other("it has no memory of its own"))
 }
 
 /// From a line like `Pss:  1234 kB`.
-fn bytes(text: &str, key: &str) -> Option<f64> {
+fn field_bytes(text: &str, key: &str) -> Option<f64> {
     let kibibytes = text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
     Some(kibibytes.parse::<f64>().ok()? * 1024.0)
 }
 
 fn with_descendants(roots: &[u32]) -> BTreeSet<u32> {
-    let mut family: BTreeSet<u32> = roots.iter().copied().collect();
-    if family.is_empty() {
-        return family;
+    let mut found = BTreeSet::new();
+    if roots.is_empty() {
+        return found;
     }
-    let pids = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let parents: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
-    // This process may be the child of a shell that is named, and is no part of the server.
-    while let Some(&(child, _)) = parents
-        .iter()
-        .find(|(pid, parent)| family.contains(parent) && !family.contains(pid) && *pid != std::process::id())
-    {
-        family.insert(child);
+    let children = children_by_parent();
+    let mut to_visit = roots.to_vec();
+    while let Some(pid) = to_visit.pop() {
+        let is_new = found.insert(pid);
+        if is_new && let Some(children) = children.get(&pid) {
+            to_visit.extend(children);
+        }
     }
-    family
+    found
+}
+
+fn children_by_parent() -> HashMap<u32, Vec<u32>> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    let Ok(entries) = fs::read_dir("/proc") else { return children };
+    for pid in entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
+        // This process is no part of the server, even if `--server-pid` names the shell that started it.
+        if pid != std::process::id()
+            && let Some(parent) = parent_of(pid)
+        {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    children
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
-    // The name, in brackets, may hold anything. The state and the parent follow it.
+    // The line reads `pid (name) state parent ...`, and the name may hold any bytes.
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    let stat = String::from_utf8_lossy(&stat);
+    let (_, after_name) = stat.rsplit_once(')')?;
+    after_name.split_whitespace().nth(1)?.parse().ok()
 }

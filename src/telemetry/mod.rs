@@ -10,94 +10,97 @@ mod scrape;
 mod sources;
 mod trtllm_stats;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub(crate) use self::gpu::gpus_of_this_machine;
-pub(crate) use self::sources::{Sources, TelemetryOptions};
+pub(crate) use self::gpu::local_gpus;
+pub(crate) use self::sources::{TelemetryOptions, TelemetrySources};
 use crate::archive::Journal;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::base::runtime::{self, lock};
-use crate::base::text;
+use crate::base::text::shortened;
 use crate::client::Secrets;
 use crate::model::record::{Reading, Sample, When};
 
-/// A short point needs a few samples too.
-const EARLY_INTERVAL: Duration = Duration::from_millis(250);
+/// The first samples of a point come faster, so that a short point has a few too.
+const EARLY_SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 const EARLY_SAMPLES: u32 = 8;
-const INTERVAL: Duration = Duration::from_secs(1);
-/// Some engines count a request only after its stream has ended.
-const COUNTERS_SETTLE: Duration = Duration::from_millis(150);
-/// For a reading that is under way, and then the one that is waited for.
-const LONGEST_WAIT: Duration = scrape::TIME_LIMIT.saturating_mul(2);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// Some engines count a request only a moment after its stream has ended.
+const COUNTER_LAG: Duration = Duration::from_millis(150);
+/// Enough for a reading that is under way, and then for the one that is waited for.
+const MAX_WAIT: Duration = scrape::SCRAPE_TIMEOUT.saturating_mul(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// For each label, log line and error in a sample.
 const MAX_TEXT_BYTES: usize = 400;
 
-trait Source: Send {
+/// Reads one source of telemetry, such as a metrics page or a log.
+trait Collector: Send {
     fn read(&mut self) -> Reading;
 }
 
-struct Watched {
+/// A collector, as the sampling threads of one point after another share it.
+struct SampledSource {
     name: String,
-    source: Mutex<Box<dyn Source>>,
+    collector: Mutex<Box<dyn Collector>>,
     /// Whether its latest reading worked. If not, nobody waits for the next.
     healthy: AtomicBool,
 }
 
 pub(crate) struct Telemetry {
-    watched: Vec<Arc<Watched>>,
+    sources: Vec<Arc<SampledSource>>,
     has_counters: bool,
-    store: Arc<Store>,
+    writer: Arc<SampleWriter>,
 }
 
-struct Store {
+/// Redacts samples and appends them to the run's journal.
+struct SampleWriter {
     clock: Clock,
     secrets: Secrets,
     /// An error once writing has failed, or once the run is over.
     journal: Mutex<Result<Journal, String>>,
 }
 
-/// The sampling of one point.
-pub(crate) struct Watch<'a> {
+/// The sampling of one point, while it goes on.
+pub(crate) struct PointSampler<'a> {
     telemetry: &'a Telemetry,
-    /// Dropping a sender asks for the last reading; the receiver tells of the first and the last.
-    threads: Vec<(Option<Sender<()>>, Receiver<()>)>,
+    threads: Vec<SamplerThread>,
+}
+
+struct SamplerThread {
+    source: Arc<SampledSource>,
+    /// Dropping it asks for the last reading.
+    stop: Option<Sender<()>>,
+    /// Gets a message after the first reading, and is disconnected after the last.
+    progress: Receiver<()>,
 }
 
 impl Telemetry {
-    pub fn new(sources: &Sources, journal: Journal, clock: Clock, secrets: Secrets) -> Self {
-        let store = Arc::new(Store { clock, secrets, journal: Mutex::new(Ok(journal)) });
-        Self { watched: sources.watched.clone(), has_counters: sources.has_counters(), store }
+    pub fn new(sources: &TelemetrySources, journal: Journal, clock: Clock, secrets: Secrets) -> Self {
+        let writer = Arc::new(SampleWriter { clock, secrets, journal: Mutex::new(Ok(journal)) });
+        Self { sources: sources.sampled.clone(), has_counters: sources.has_counters(), writer }
     }
 
-    /// Returns once every healthy source has been read, or `give_up` says so.
-    pub fn watch(&self, point: &str, attempt: u32, give_up: &dyn Fn() -> bool) -> Result<Watch<'_>> {
-        self.let_counters_settle();
-        let start = |watched: &Arc<Watched>| {
-            let ((stop, stopped), (done, dones)) = (mpsc::channel(), mpsc::channel());
-            let blank = Sample {
-                point: point.to_owned(),
-                attempt,
-                source: watched.name.clone(),
-                ..Sample::default()
-            };
-            let (watched, store) = (watched.clone(), self.store.clone());
-            runtime::background_thread("telemetry", move || {
-                sample_point(&watched, &store, &blank, &stopped, &done)
-            })?;
-            Ok((Some(stop), dones))
-        };
-        let watch =
-            Watch { telemetry: self, threads: self.watched.iter().map(start).collect::<Result<_>>()? };
-        watch.wait(give_up);
-        Ok(watch)
+    /// Starts to sample a point. Returns once every healthy source has been read, or on `must_stop`.
+    pub fn watch(&self, point: &str, attempt: u32, must_stop: &dyn Fn() -> bool) -> Result<PointSampler<'_>> {
+        self.wait_for_counters();
+        let mut threads = Vec::new();
+        for source in &self.sources {
+            let template =
+                Sample { point: point.to_owned(), attempt, source: source.name.clone(), ..Sample::default() };
+            threads.push(SamplerThread::start(source, self.writer.clone(), template)?);
+        }
+        let sampler = PointSampler { telemetry: self, threads };
+        sampler.wait_for_readings(must_stop);
+        Ok(sampler)
     }
 
-    fn let_counters_settle(&self) {
+    fn wait_for_counters(&self) {
         if self.has_counters {
-            std::thread::sleep(COUNTERS_SETTLE);
+            std::thread::sleep(COUNTER_LAG);
         }
     }
 }
@@ -105,79 +108,116 @@ impl Telemetry {
 impl Drop for Telemetry {
     /// A reading that comes late must not change a file that is being sealed.
     fn drop(&mut self) {
-        *lock(&self.store.journal) = Err("the run is over".to_owned());
+        *lock(&self.writer.journal) = Err("the run is over".to_owned());
     }
 }
 
-impl Watch<'_> {
-    /// Takes the last readings, and puts all of them on disk.
-    pub fn finish(mut self, give_up: &dyn Fn() -> bool) -> Result<()> {
-        self.telemetry.let_counters_settle();
-        for (stop, dones) in &mut self.threads {
-            // A first reading that was not waited for must not pass for the last.
-            dones.try_iter().for_each(drop);
-            stop.take();
+impl PointSampler<'_> {
+    /// Takes the last readings, and puts all samples on disk.
+    pub fn finish(mut self, must_stop: &dyn Fn() -> bool) -> Result<()> {
+        self.telemetry.wait_for_counters();
+        for thread in &mut self.threads {
+            // The message of a first reading that was not waited for must not pass for the last reading.
+            let _ = thread.progress.try_recv();
+            thread.stop = None;
         }
-        self.wait(give_up);
-        lock(&self.telemetry.store.journal).as_mut().map_err(|why| Error::System(why.clone()))?.sync()
+        self.wait_for_readings(must_stop);
+        self.telemetry.writer.sync()
     }
 
-    fn wait(&self, give_up: &dyn Fn() -> bool) {
-        const LOOK_EVERY: Duration = Duration::from_millis(250);
+    fn wait_for_readings(&self, must_stop: &dyn Fn() -> bool) {
         let started = Instant::now();
-        for ((_, dones), watched) in self.threads.iter().zip(&self.telemetry.watched) {
-            while watched.healthy.load(Relaxed)
-                && dones.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout)
-            {
-                if started.elapsed() >= LONGEST_WAIT || give_up() {
-                    return;
+        for thread in &self.threads {
+            while thread.source.is_healthy() {
+                match thread.progress.recv_timeout(POLL_INTERVAL) {
+                    Ok(()) | Err(RecvTimeoutError::Disconnected) => break,
+                    Err(RecvTimeoutError::Timeout) if started.elapsed() >= MAX_WAIT || must_stop() => return,
+                    Err(RecvTimeoutError::Timeout) => {}
                 }
             }
         }
     }
 }
 
-fn sample_point(watched: &Watched, store: &Store, blank: &Sample, stopped: &Receiver<()>, done: &Sender<()>) {
-    // A source that was not waited for may be read only after requests have begun.
-    let waited_for = watched.healthy.load(Relaxed);
-    let mut source = lock(&watched.source);
-    let mut take = |when: When| {
-        let reading = source.read();
-        let healthy = reading.error.is_none();
-        store.add(Sample { when, at_us: store.clock.now_us(), reading, ..blank.clone() });
-        watched.healthy.store(healthy, Relaxed);
-    };
-    take(if waited_for { When::Before } else { When::During });
-    // The point may have gone on without waiting.
-    let _ = done.send(());
-    for count in 0.. {
-        let interval = if count < EARLY_SAMPLES { EARLY_INTERVAL } else { INTERVAL };
-        if stopped.recv_timeout(interval) != Err(RecvTimeoutError::Timeout) {
-            break;
-        }
-        take(When::During);
-    }
-    // Nor is an unhealthy one waited for now, and a late reading could hold the next point's work.
-    if watched.healthy.load(Relaxed) {
-        take(When::After);
+impl SamplerThread {
+    /// `template` has the fields that all samples of this source and point share.
+    fn start(source: &Arc<SampledSource>, writer: Arc<SampleWriter>, template: Sample) -> Result<Self> {
+        let (stop, stop_receiver) = mpsc::channel();
+        let (progress_sender, progress) = mpsc::channel();
+        let sampled = source.clone();
+        runtime::background_thread("telemetry", move || {
+            sampled.sample_point(&writer, &template, &stop_receiver, &progress_sender);
+        })?;
+        Ok(Self { source: source.clone(), stop: Some(stop), progress })
     }
 }
 
-impl Store {
-    fn add(&self, mut sample: Sample) {
-        let Reading { series, lines, error, .. } = &mut sample.reading;
-        lines.iter_mut().for_each(|line| {
-            line.text = Secrets::named_in(&line.text).redact(&self.secrets.redact(&line.text))
-        });
-        let labels = series.iter_mut().flat_map(|series| series.labels.values_mut());
-        for text in labels.chain(lines.iter_mut().map(|line| &mut line.text)).chain(error) {
-            *text = text::shortened(&self.secrets.redact(text), MAX_TEXT_BYTES);
+impl SampledSource {
+    fn is_healthy(&self) -> bool {
+        self.healthy.load(Ordering::Relaxed)
+    }
+
+    fn sample_point(
+        &self,
+        writer: &SampleWriter,
+        template: &Sample,
+        stop: &Receiver<()>,
+        progress: &Sender<()>,
+    ) {
+        // The point does not wait for an unhealthy source, whose first reading may thus follow the first requests.
+        let first = if self.is_healthy() { When::Before } else { When::During };
+        let mut collector = lock(&self.collector);
+        let mut take_sample = |when: When| {
+            let reading = collector.read();
+            let healthy = reading.error.is_none();
+            writer.append(Sample { when, at_us: writer.clock.now_us(), reading, ..template.clone() });
+            self.healthy.store(healthy, Ordering::Relaxed);
+        };
+        take_sample(first);
+        // Nobody may be listening any more.
+        let _ = progress.send(());
+        for count in 0.. {
+            let interval = if count < EARLY_SAMPLES { EARLY_SAMPLE_INTERVAL } else { SAMPLE_INTERVAL };
+            match stop.recv_timeout(interval) {
+                Err(RecvTimeoutError::Timeout) => take_sample(When::During),
+                Ok(()) | Err(RecvTimeoutError::Disconnected) => break,
+            }
         }
+        // The next point does not wait for an unhealthy source, whose last reading could count that point's work.
+        if self.is_healthy() {
+            take_sample(When::After);
+        }
+    }
+}
+
+impl SampleWriter {
+    fn append(&self, mut sample: Sample) {
+        self.redact(&mut sample.reading);
         let mut journal = lock(&self.journal);
         if let Ok(open) = journal.as_mut()
             && let Err(error) = open.append(&sample).and_then(|()| open.flush())
         {
             *journal = Err(error.to_string());
+        }
+    }
+
+    fn sync(&self) -> Result<()> {
+        match &mut *lock(&self.journal) {
+            Ok(journal) => journal.sync(),
+            Err(why) => Err(Error::System(why.clone())),
+        }
+    }
+
+    /// Also shortens each text.
+    fn redact(&self, reading: &mut Reading) {
+        for line in &mut reading.lines {
+            // A log may also show secrets that this run was never given, such as the server's own key.
+            line.text = Secrets::named_in(&line.text).redact(&self.secrets.redact(&line.text));
+        }
+        let labels = reading.series.iter_mut().flat_map(|series| series.labels.values_mut());
+        let lines = reading.lines.iter_mut().map(|line| &mut line.text);
+        for text in labels.chain(lines).chain(&mut reading.error) {
+            *text = shortened(&self.secrets.redact(text), MAX_TEXT_BYTES);
         }
     }
 }

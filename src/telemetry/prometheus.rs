@@ -1,20 +1,20 @@
-//! A tolerant reader of Prometheus and OpenMetrics text. No crate takes both colons in names and a
-//! bad line among good ones.
+//! A tolerant reader of Prometheus and OpenMetrics text. It is written by hand because the crates for
+//! this do not take both colons in names and a bad line among good ones.
 
 use std::collections::BTreeMap;
 
 use crate::model::record::Series;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Parsed {
+pub(crate) struct PrometheusPage {
     pub series: Vec<Series>,
     /// Lines with a wanted name that could not be read.
     pub unparsed_lines: u64,
 }
 
 /// Only lines with a `wanted` name are read past that name. NaN and infinities are left out.
-pub(crate) fn parse(page: &str, wanted: impl Fn(&str) -> bool) -> Parsed {
-    let mut parsed = Parsed::default();
+pub(crate) fn parse(page: &str, wanted: impl Fn(&str) -> bool) -> PrometheusPage {
+    let mut parsed = PrometheusPage::default();
     for line in page.trim_start_matches('\u{feff}').lines().map(str::trim_start) {
         let (name, rest) = line.split_at(line.find(['{', ' ', '\t']).unwrap_or(line.len()));
         if name.starts_with('#') || !wanted(name) {
@@ -31,7 +31,7 @@ pub(crate) fn parse(page: &str, wanted: impl Fn(&str) -> bool) -> Parsed {
     parsed
 }
 
-/// A timestamp or an exemplar may follow the value.
+/// Parses what follows a series' name. A timestamp or an exemplar after the value is ignored.
 fn labels_and_value(text: &str) -> Option<(BTreeMap<String, String>, f64)> {
     let mut labels = BTreeMap::new();
     let mut rest = text.trim_start();
@@ -44,9 +44,9 @@ fn labels_and_value(text: &str) -> Option<(BTreeMap<String, String>, f64)> {
                 break;
             }
             let (name, quoted) = rest.split_once('=')?;
-            let value;
-            (value, rest) = unquote(quoted.trim_start().strip_prefix('"')?)?;
+            let (value, after) = unquote(quoted.trim_start().strip_prefix('"')?)?;
             labels.insert(name.trim_end().to_owned(), value);
+            rest = after;
         }
     }
     Some((labels, rest.split_whitespace().next()?.parse().ok()?))
@@ -54,11 +54,15 @@ fn labels_and_value(text: &str) -> Option<(BTreeMap<String, String>, f64)> {
 
 /// The text up to the closing quote, and what follows that.
 fn unquote(text: &str) -> Option<(String, &str)> {
-    let (mut value, mut letters) = (String::new(), text.chars());
+    let mut value = String::new();
+    let mut letters = text.chars();
     loop {
         match letters.next()? {
             '"' => return Some((value, letters.as_str())),
-            '\\' => value.push(letters.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped })?),
+            '\\' => match letters.next()? {
+                'n' => value.push('\n'),
+                escaped => value.push(escaped),
+            },
             letter => value.push(letter),
         }
     }
@@ -78,7 +82,7 @@ mod tests {
         let parsed = parse(page, |name| name == "a:b");
         let expected =
             [Series::new("a:b", 1000.0), Series::new("a:b", 2.0).labelled("x", "1,2=}").labelled("y", "\"")];
-        assert_eq!(parsed, Parsed { series: expected.into(), unparsed_lines: 2 });
+        assert_eq!(parsed, PrometheusPage { series: expected.into(), unparsed_lines: 2 });
     }
 
     fn any_series() -> impl Strategy<Value = Series> {
@@ -90,21 +94,29 @@ mod tests {
         })
     }
 
+    fn page_line(series: &Series, suffix: &str) -> String {
+        let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let labels: String =
+            series.labels.iter().map(|(name, value)| format!("{name}=\"{}\",", escape(value))).collect();
+        format!("{}{{{labels}}} {:e}{suffix}\n", series.name, series.value)
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn whatever_is_written_is_read_back_among_any_junk(
             all in prop::collection::vec((any_series(), "[{}\"\\\\#=,X é]{0,20}"), 0..8),
             suffix in prop::sample::select(vec!["", " 1700000000000", " # {trace=\"a\"} 0.5", "\r"]),
         ) {
-            let write = |(series, junk): &(Series, String)| {
-                let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-                let labels: String = series.labels.iter().map(|(name, value)| format!("{name}=\"{}\",", escape(value))).collect();
-                format!("{junk}\n{}{{{labels}}} {:e}{suffix}\n", series.name, series.value)
-            };
-            let parsed = parse(&all.iter().map(write).collect::<String>(), |_| true);
-            prop_assert_eq!(parsed.series, all.into_iter().map(|(series, _)| series).collect::<Vec<_>>());
+            let page: String =
+                all.iter().map(|(series, junk)| format!("{junk}\n{}", page_line(series, suffix))).collect();
+            let expected: Vec<Series> = all.into_iter().map(|(series, _)| series).collect();
+            prop_assert_eq!(parse(&page, |_| true).series, expected);
         }
     }
 }

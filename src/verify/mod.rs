@@ -1,7 +1,8 @@
-//! Checks an archive against its hashes, and its figures against its records.
+//! Checks an archive against its hashes, and its metrics against its records.
 
-mod figures;
+mod derived;
 mod hashes;
+mod json_diff;
 pub(crate) mod render;
 
 use std::path::Path;
@@ -9,8 +10,8 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::analysis::{ANALYSIS_VERSION, Curve, Finding, Severity};
-use crate::archive::{Container, Contents, Form, StoredRun};
+use crate::analysis::{ANALYSIS_VERSION, Curve, Finding, Severity, Summary};
+use crate::archive::{Container, Contents, StoredRun};
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 
@@ -25,11 +26,12 @@ pub(crate) struct Verification {
     pub warnings: Option<Vec<Finding>>,
 }
 
+/// From the best to the worst. An archive gets the worst that any of its checks gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verdict {
     Verified,
-    /// Its figures are what its own version made of its records, and some were since corrected.
+    /// Its metrics are what its own analysis version makes of its records, but a later version corrects some.
     Outdated,
     Undecided,
     Failed,
@@ -40,7 +42,7 @@ pub(crate) struct Check {
     pub name: &'static str,
     pub status: Status,
     pub message: String,
-    /// The first few.
+    /// The first few values that differ.
     pub differences: Vec<Mismatch>,
 }
 
@@ -56,6 +58,7 @@ pub(crate) enum Status {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Mismatch {
+    /// The path of the value in its file, such as `points[c8].requests.ok`.
     pub at: String,
     pub stored: Value,
     pub recomputed: Value,
@@ -67,45 +70,86 @@ impl Check {
     }
 }
 
-/// `published` is a hash that came another way than the archive did.
+impl Status {
+    fn verdict(self) -> Verdict {
+        match self {
+            Self::Ok | Self::Skipped => Verdict::Verified,
+            Self::Outdated => Verdict::Outdated,
+            Self::Undecided => Verdict::Undecided,
+            Self::Failed => Verdict::Failed,
+        }
+    }
+}
+
+/// `published` is the archive's hash, as the user has it from another source than the archive.
 pub(crate) fn verify(path: &Path, published: Option<&str>) -> Result<Verification> {
     let container = Container::open(path)?;
     let unreadable = |error| Error::System(format!("cannot read {}: {error}", path.display()));
-    let sha256 = (!container.is_folder()).then(|| digest::of_path(path)).transpose().map_err(unreadable)?;
-    let mut checks = vec![hashes::of_archive(&container, sha256.as_deref(), published)];
-    let warnings = match check_inside(container, &mut checks) {
-        Ok(findings) => {
-            Some(findings.into_iter().filter(|finding| finding.severity == Severity::Warning).collect())
-        }
-        Err(Error::Damaged(why)) => {
-            checks.push(Check::new("contents", Status::Failed, why));
-            None
-        }
+    let sha256 = if container.is_folder() { None } else { Some(digest::of_path(path).map_err(unreadable)?) };
+    let mut verification = Verification {
+        path: path.display().to_string(),
+        checks: vec![hashes::check_archive(&container, sha256.as_deref(), published)],
+        sha256,
+        verdict: Verdict::Undecided,
+        warnings: None,
+    };
+    match verification.check_contents(container) {
+        Ok(()) => {}
+        Err(Error::Damaged(why)) => verification.checks.push(Check::new("contents", Status::Failed, why)),
         Err(error) => return Err(error),
-    };
-    let verdict = |check: &Check| match check.status {
-        Status::Ok | Status::Skipped => Verdict::Verified,
-        Status::Outdated => Verdict::Outdated,
-        Status::Undecided => Verdict::Undecided,
-        Status::Failed => Verdict::Failed,
-    };
-    let verdict = checks.iter().map(verdict).max().unwrap_or(Verdict::Undecided);
-    Ok(Verification { path: path.display().to_string(), sha256, verdict, checks, warnings })
+    }
+    if let Some(worst) = verification.checks.iter().map(|check| check.status.verdict()).max() {
+        verification.verdict = worst;
+    }
+    Ok(verification)
 }
 
-/// Gives the findings that this build's rules raise.
-fn check_inside(container: Container, checks: &mut Vec<Check>) -> Result<Vec<Finding>> {
-    if container.form == Form::Unfinished {
-        let summary = StoredRun::unchecked(container)?.summary()?;
-        let message =
-            "the run is not sealed, so it has no hashes and no figures yet. Its records can be read";
-        checks.push(Check::new("files", Status::Undecided, message));
-        return Ok(summary.findings);
+impl Verification {
+    /// Adds the checks and the warnings one by one, so that those before an error are kept.
+    fn check_contents(&mut self, container: Container) -> Result<()> {
+        if !container.is_sealed() {
+            self.warnings = Some(warnings(&StoredRun::unchecked(container)?.summary()?));
+            let message =
+                "the run is not sealed, so it has no hashes and no figures yet. Its records can be read";
+            self.checks.push(Check::new(hashes::FILES_CHECK, Status::Undecided, message));
+            return Ok(());
+        }
+        let contents = Contents::of(&container)?;
+        self.checks.push(hashes::check_files(&contents));
+        let stored = StoredRun::unchecked(container)?;
+        let today = Curve::from(stored.analysis_as(ANALYSIS_VERSION)?);
+        self.warnings = Some(warnings(&today.joined));
+        self.checks.extend(derived::check(&stored, &contents.manifest, &today)?);
+        Ok(())
     }
-    let contents = Contents::of(&container)?;
-    checks.push(hashes::of_files(&contents));
-    let stored = StoredRun::unchecked(container)?;
-    let today = Curve::from(stored.analysis_as(ANALYSIS_VERSION)?);
-    checks.extend(figures::check(&stored, &contents.manifest, &today)?);
-    Ok(today.joined.findings)
+}
+
+fn warnings(summary: &Summary) -> Vec<Finding> {
+    summary.findings.iter().filter(|finding| finding.severity == Severity::Warning).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use flate2::read::GzDecoder;
+
+    use super::*;
+    use crate::archive::SUMMARY_CSV;
+
+    #[test]
+    fn warnings_are_listed_although_a_derived_file_is_missing() {
+        let name = "tests/archives/20261225T154241Z-example-dd5cbaefe275.tar.gz";
+        let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+        let folder = tempfile::tempdir().unwrap();
+        tar::Archive::new(GzDecoder::new(File::open(&archive).unwrap())).unpack(&folder).unwrap();
+        fs::remove_file(folder.path().join(SUMMARY_CSV)).unwrap();
+
+        let intact = verify(&archive, None).unwrap();
+        let damaged = verify(folder.path(), None).unwrap();
+        assert_eq!(intact.verdict, Verdict::Verified);
+        assert_eq!(damaged.verdict, Verdict::Failed);
+        assert!(damaged.warnings.is_some());
+        assert_eq!(damaged.warnings, intact.warnings);
+    }
 }

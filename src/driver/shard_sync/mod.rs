@@ -1,101 +1,127 @@
-//! Several processes as one run: keeping them in step, and joining their archives. There is no coordinator.
+//! Keeps the shards of one run in step, without a coordinator: through a shared folder, or by the wall clock.
 
 mod folder;
-mod timetable;
+mod schedule;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use self::folder::Folder;
-use self::timetable::Timetable;
+use jiff::Timestamp;
+
+use self::folder::SyncFolder;
+use self::schedule::BarrierSchedule;
 use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::model::plan::{Plan, Point, Shard};
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// The length of a nonce that is derived from `--start-at`.
+const NONCE_DIGITS: usize = 16;
 
-/// Where the shards of a point wait for each other, so that no warm-up lies in another's measurement or counters.
+/// Where the shards of a point wait for each other, so that no shard's warm-up falls into another's
+/// measurement, or into the server's counters for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Barrier {
-    /// The last point's counters have been read.
+    /// Before the warm-up. The previous point's counters have been read.
     Begin,
+    /// After the warm-up.
     Warm,
-    /// This point's counters have been read, and the connections are open.
+    /// Before the measurement. This point's counters have been read, and the connections are open.
     Ready,
+    /// After the measurement.
     Done,
 }
 
 #[derive(Clone)]
 pub(crate) struct ShardOptions {
     pub shard: Shard,
-    pub sync_folder: Option<std::path::PathBuf>,
-    /// How long a shard may give no sign of life in that folder.
+    pub sync_folder: Option<PathBuf>,
+    /// How long another shard's heartbeat may be missing from that folder.
     pub wait_s: Option<f64>,
-    pub start_at: Option<jiff::Timestamp>,
+    pub start_at: Option<Timestamp>,
     /// Whether the plan's nonce is from `--nonce`, and so must not be replaced by the shared one.
     pub nonce_given: bool,
 }
 
 pub(crate) enum ShardSync {
+    /// This process waits for no other.
     None,
-    Folder(Folder),
-    Timetable(Timetable),
+    /// `--sync`
+    Folder(SyncFolder),
+    /// `--start-at`
+    Schedule(BarrierSchedule),
 }
 
 impl ShardSync {
-    /// Also gives the job the nonce that all shards have, and so their prompts.
+    /// Also gives the plan the nonce that all shards share, so that they draw on the same prompts.
     pub fn join(options: &ShardOptions, plan: &mut Plan, notes: &mut dyn Notes) -> Result<Self> {
         let shard = options.shard;
-        let (company, nonce) = match (&options.sync_folder, options.start_at) {
-            (Some(path), _) => {
-                let folder = Folder::join(path, shard, plan, options.wait_s)?;
-                let nonce = folder.agreed("nonce", &plan.nonce)?;
-                (Self::Folder(folder), nonce)
+        let (sync, shared_nonce) = if let Some(path) = &options.sync_folder {
+            let folder = SyncFolder::join(path, shard, plan, options.wait_s)?;
+            let nonce = folder.agree_on_nonce(&plan.nonce)?;
+            (Self::Folder(folder), nonce)
+        } else if let Some(start) = options.start_at {
+            let nonce = digest::of_bytes(start.to_string())[..NONCE_DIGITS].to_owned();
+            (Self::Schedule(BarrierSchedule::new(start, shard, plan)?), nonce)
+        } else {
+            if shard.count > 1 {
+                notes.note("Without --sync or --start-at, this shard does not wait for the others.");
             }
-            (_, Some(start)) => (
-                Self::Timetable(Timetable::new(start, shard, plan)?),
-                digest::of_bytes(start.to_string())[..16].to_owned(),
-            ),
-            _ => {
-                if shard.count > 1 {
-                    notes.note("Without --sync or --start-at, this shard does not wait for the others.");
-                }
-                return Ok(Self::None);
-            }
+            return Ok(Self::None);
         };
         if !options.nonce_given {
-            plan.nonce = nonce;
+            plan.nonce = shared_nonce;
         }
-        Ok(company)
+        Ok(sync)
     }
 
-    /// Before any load: the shards must be about to do the same work, which `work` describes.
-    pub fn gather(&self, work: &str, must_stop: &dyn Fn() -> bool, notes: &mut dyn Notes) -> Result<()> {
+    pub fn is_synchronised(&self) -> bool {
         match self {
-            Self::Folder(folder) => folder.gather(work, must_stop, notes),
-            _ => Ok(()),
+            Self::Folder(_) | Self::Schedule(_) => true,
+            Self::None => false,
         }
     }
 
-    /// Returns early on `must_stop`. An error says which shard is missing.
+    /// Before any load: waits until all shards are set up, and checks that they have the same `workload_hash`.
+    pub fn rendezvous(
+        &self,
+        workload_hash: &str,
+        must_stop: &dyn Fn() -> bool,
+        notes: &mut dyn Notes,
+    ) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.rendezvous(workload_hash, must_stop, notes),
+            // Without a folder, the shards cannot see each other.
+            Self::None | Self::Schedule(_) => Ok(()),
+        }
+    }
+
+    /// Waits at a barrier of a point, or until `must_stop`. An error says which shard is missing.
     pub fn meet(
         &self,
         point: &Point,
-        meeting: Barrier,
+        barrier: Barrier,
         must_stop: &dyn Fn() -> bool,
         notes: &mut dyn Notes,
     ) -> Result<(), String> {
-        let until = match self {
+        let release_time = match self {
             Self::None => None,
-            Self::Folder(folder) => folder.meet(point, meeting, must_stop, notes)?,
-            Self::Timetable(timetable) => timetable.time_of(point, meeting, notes),
+            Self::Folder(folder) => folder.wait_at(point, barrier, must_stop, notes)?,
+            Self::Schedule(schedule) => schedule.release_time(point, barrier, notes),
         };
-        while let Some(left) =
-            until.and_then(|until| Duration::try_from(until.duration_since(jiff::Timestamp::now())).ok())
-            && !must_stop()
-        {
-            std::thread::sleep(left.min(LOOK_EVERY));
+        if let Some(time) = release_time {
+            sleep_until(time, must_stop);
         }
         Ok(())
+    }
+}
+
+fn sleep_until(time: Timestamp, must_stop: &dyn Fn() -> bool) {
+    // The conversion fails once the time has passed.
+    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now()))
+        && !must_stop()
+    {
+        std::thread::sleep(left.min(POLL_INTERVAL));
     }
 }

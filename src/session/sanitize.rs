@@ -1,0 +1,63 @@
+//! Makes the description of a run fit to be stored: short, and without secrets.
+
+use serde_json::Value;
+
+use crate::base::text::shortened;
+use crate::client::Secrets;
+use crate::model::record::RunInfo;
+
+const MAX_EXAMPLE_BYTES: usize = 600;
+const MAX_EXAMPLE_TOKEN_IDS: usize = 8;
+/// For a name or a message that a server gives.
+const MAX_NAME_BYTES: usize = 1000;
+const MAX_VERSION_BYTES: usize = 100;
+
+/// Covers every text from the user or a server, but the settings and the example request, which are already redacted.
+pub(super) fn redact_run(run: &mut RunInfo, secrets: &Secrets) {
+    secrets.redact_fields(&mut run.plan.request.fields);
+    for value in run.meta.values_mut() {
+        *value = secrets.redact(value);
+    }
+    if let Some(version) = &mut run.server.version {
+        *version = shortened(&secrets.redact(version), MAX_VERSION_BYTES);
+    }
+
+    let mut names = vec![&mut run.label, &mut run.server.model];
+    names.extend(&mut run.server.model_root);
+    for gpu in &mut run.server.gpus {
+        names.push(&mut gpu.name);
+        names.extend(&mut gpu.driver);
+    }
+    names.extend(run.metrics.iter_mut().filter_map(|source| source.error.as_mut()));
+    for name in names {
+        *name = shortened(&secrets.redact(name), MAX_NAME_BYTES);
+    }
+}
+
+/// Cuts each prompt in a request's body to its start, or to nothing.
+pub(super) fn shorten_prompts(request: &mut Value, keep_start: bool) {
+    if let Some(prompt) = request.get_mut("prompt") {
+        shorten(prompt, keep_start);
+    }
+    if let Some(Value::Array(messages)) = request.get_mut("messages") {
+        for content in messages.iter_mut().filter_map(|message| message.get_mut("content")) {
+            shorten(content, keep_start);
+        }
+    }
+}
+
+fn shorten(prompt: &mut Value, keep_start: bool) {
+    if !keep_start {
+        *prompt = "…".into();
+        return;
+    }
+    match prompt {
+        Value::Array(ids) if ids.len() > MAX_EXAMPLE_TOKEN_IDS => {
+            let count = ids.len();
+            ids.truncate(MAX_EXAMPLE_TOKEN_IDS);
+            ids.push(format!("… {count} ids in all").into());
+        }
+        Value::String(text) => *text = shortened(text, MAX_EXAMPLE_BYTES),
+        _ => {}
+    }
+}
