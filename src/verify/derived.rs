@@ -203,7 +203,7 @@ mod tests {
 
     /// A summary of one point, with these findings for the run and for the point.
     fn summary_with(codes: &[&str]) -> Summary {
-        let mut summary = sweep(&planned(""), vec![(ten_seconds(), None)]);
+        let mut summary = sweep(&planned("--nonce fixed"), vec![(ten_seconds(), None)]);
         summary.findings = codes.iter().map(|code| finding(code)).collect();
         summary.points[0].findings = summary.findings.clone();
         summary
