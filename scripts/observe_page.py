@@ -1,4 +1,4 @@
-"""Opens a report in headless Chromium, and prints what happened as JSON for tests/page.rs."""
+"""Opens a report in headless Chromium, and prints what happened as JSON for tests/it/page.rs."""
 
 import json
 import os

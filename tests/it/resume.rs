@@ -1,7 +1,5 @@
 //! Runs that were cut short and finished later, and runs repeated from an archive.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
@@ -11,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};

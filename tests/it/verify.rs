@@ -1,13 +1,11 @@
 //! `verify`, and archives that were edited, repacked, made by other versions or made to do harm.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use common::packing::*;
-use common::*;
+use crate::common::packing::*;
+use crate::common::*;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};

@@ -1,14 +1,12 @@
 //! The closed loop and its limits, on real sockets. No test depends on how fast this machine is.
 
-mod common;
-
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::json;
 
 #[test]

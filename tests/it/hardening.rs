@@ -1,7 +1,5 @@
 //! Servers that misbehave without end, and every fault at once.
 
-mod common;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -9,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use common::mock::{Mock, Responder};
-use common::*;
+use crate::common::mock::{Mock, Responder};
+use crate::common::*;
 use serde_json::{Value, json};
 
 type Misdeed = fn(&mut Responder<'_>) -> io::Result<()>;

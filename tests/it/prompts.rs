@@ -1,11 +1,9 @@
 //! Which prompts are sent: their order, their length, and their freshness.
 
-mod common;
-
 use std::collections::HashSet;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::json;
 
 fn prompts(server: &Mock) -> Vec<String> {

@@ -1,12 +1,10 @@
 //! Reaching a server, recognising it, and sending it only what it accepts.
 
-mod common;
-
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::json;
 

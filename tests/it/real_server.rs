@@ -1,13 +1,11 @@
 //! Against a real llama-server. `scripts/real-server test` installs one and runs these.
 
-mod common;
-
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use common::*;
+use crate::common::*;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 

@@ -1,10 +1,8 @@
 //! `--slo`, `search` and `soak` on the simulator. Its steps are long, so that a busy machine changes no verdict.
 
-mod common;
-
 use std::fs;
 
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 
 /// Past its five slots, a request waits for a whole reply of over a second.

@@ -1,11 +1,9 @@
 //! The formats that are made from an archive's records, and reports on several archives.
 
-mod common;
-
 use std::collections::HashMap;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::{Value, json};
 
 fn rows(csv: &str) -> Vec<HashMap<String, String>> {

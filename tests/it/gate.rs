@@ -1,12 +1,10 @@
 //! `gate` on real archives. No verdict here rests on how long something took: the archives are
 //! copies of one run, with their clocks rewritten.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

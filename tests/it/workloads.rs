@@ -1,10 +1,8 @@
 //! Each workload against the simulator, whose own account is the truth. No test rests on how fast this machine is.
 
-mod common;
-
 use std::fs;
 
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 

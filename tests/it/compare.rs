@@ -1,11 +1,9 @@
 //! `compare` on real archives and result files.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 
 fn measured(flags: &str) -> Run {

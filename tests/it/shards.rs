@@ -1,10 +1,8 @@
 //! Shards in processes of their own, and replicas, against the simulator.
 
-mod common;
-
 use std::path::{Path, PathBuf};
 
-use common::*;
+use crate::common::*;
 use serde_json::{Value, json};
 
 fn shard(sim: &Sim, shard: &str, flags: &str) -> Running {

@@ -1,13 +1,11 @@
 //! Reading the server's metrics, log and processes while a run goes on.
 
-mod common;
-
 use std::io::Write;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::{Value, json};
 
 /// This machine may really be too busy, with other tests running.

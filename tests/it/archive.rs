@@ -1,10 +1,8 @@
 //! What a run leaves behind.
 
-mod common;
-
-use common::mock::Mock;
-use common::packing::sha256;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::packing::sha256;
+use crate::common::*;
 use serde_json::{Value, json};
 
 #[test]

@@ -1,11 +1,9 @@
 //! The HTML report in a real browser. `scripts/browser-test` installs what it needs and runs this.
 
-mod common;
-
 use std::process::Command;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::{Value, json};
 
 /// Tries to leave each place that text can be in, to fetch, to run, to link and to widen the page.

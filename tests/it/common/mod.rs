@@ -1,8 +1,5 @@
 //! Runs the binary in a scratch folder, against the simulator or a scripted server.
 
-// Each test file uses its own part of this.
-#![allow(dead_code)]
-
 pub mod mock;
 pub mod packing;
 

@@ -1,12 +1,10 @@
 //! The client's watch over itself, and its needs of this machine.
 
-mod common;
-
 use std::process::Command;
 use std::time::Duration;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 
 #[test]
 fn a_client_that_is_frozen_for_a_while_says_so() {

@@ -1,12 +1,10 @@
 //! What an archive says about where it was made, and what it must never say.
 
-mod common;
-
 use std::fs;
 use std::process::Command;
 
-use common::mock::Mock;
-use common::*;
+use crate::common::mock::Mock;
+use crate::common::*;
 use serde_json::json;
 
 #[test]

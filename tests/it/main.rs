@@ -1,0 +1,25 @@
+//! Tests of the binary and the library as a user meets them.
+//!
+//! They share one process, so none may set an environment variable, change the working folder or pick a fixed
+//! port. See `common::cpu` for tests that need the CPU, or need it free.
+
+mod archive;
+mod client;
+mod common;
+mod compare;
+mod dataset;
+mod driver;
+mod exports;
+mod gate;
+mod hardening;
+mod page;
+mod prompts;
+mod provenance;
+mod real_server;
+mod resume;
+mod servers;
+mod shards;
+mod telemetry;
+mod verdicts;
+mod verify;
+mod workloads;
