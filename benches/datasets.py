@@ -17,15 +17,15 @@ from harness import BINARY, CACHE, ROOT, measure, print_table, simulator
 FILE_BYTES = 670_000_000
 
 
-def conversation(number: int, texts: Sequence[str], dice: random.Random) -> str:
+def conversation(number: int, texts: Sequence[str], rng: random.Random) -> str:
     def turn(index: int) -> dict[str, str]:
-        speaker, most_texts = ("human", 2) if index % 2 == 0 else ("gpt", 7)
-        value = "\n\n".join(dice.choices(texts, k=dice.randint(1, most_texts)))
+        speaker, max_texts = ("human", 2) if index % 2 == 0 else ("gpt", 7)
+        value = "\n\n".join(rng.choices(texts, k=rng.randint(1, max_texts)))
         return {"from": speaker, "value": value}
 
     # Over a third of the real conversations open with the model's turn.
-    first = int(dice.random() < 0.35)
-    turns = [turn(index) for index in range(first, dice.randint(3, 12))]
+    first = int(rng.random() < 0.35)
+    turns = [turn(index) for index in range(first, rng.randint(3, 12))]
     return json.dumps({"id": f"c{number}", "conversations": turns}, indent=2)
 
 
@@ -35,13 +35,13 @@ def sharegpt_file() -> Path:
         return path
     lines = (ROOT / "datasets/prompts.jsonl").read_text(encoding="utf-8").splitlines()
     texts = [json.loads(line)["prompt"] for line in lines]
-    dice, written, number = random.Random(0), 0, 0
+    rng, written, number = random.Random(0), 0, 0
     CACHE.mkdir(parents=True, exist_ok=True)
     part = path.with_suffix(".part")
     with part.open("w", encoding="ascii") as file:
         while written < FILE_BYTES:
             separator = ",\n" if number else "[\n"
-            written += file.write(separator + conversation(number, texts, dice))
+            written += file.write(separator + conversation(number, texts, rng))
             number += 1
         file.write("\n]\n")
     return part.rename(path)

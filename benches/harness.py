@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("BENCH_SERVING", ROOT / "target/release/bench-serving"))
 CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 CACHE = CACHE_HOME / "bench-serving/benches"
-LONGEST_RUN_SECONDS = 900
+MAX_RUN_SECONDS = 900
 
 # The client gets one core and the server another, so that neither delays the other.
 CLIENT_CORE, SERVER_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
@@ -28,13 +28,13 @@ class Measured:
     stdout: str
     wall_s: float
     cpu_s: float
-    # It cannot read below this script's own memory, about 20 MB.
+    # Never below this script's own 20 MB or so, which the child has until it execs.
     peak_bytes: int
 
 
 def measure(command: Sequence[object]) -> Measured:
     """Runs a command on the client's core, in a scratch folder."""
-    limits = ["taskset", "-c", str(CLIENT_CORE), "timeout", str(LONGEST_RUN_SECONDS)]
+    limits = ["taskset", "-c", str(CLIENT_CORE), "timeout", str(MAX_RUN_SECONDS)]
     with tempfile.TemporaryDirectory() as scratch:
         stdout, stderr = Path(scratch, "stdout"), Path(scratch, "stderr")
         with stdout.open("w") as out, stderr.open("w") as err:
@@ -73,6 +73,7 @@ def simulator(flags: str) -> Iterator[str]:
 
 
 def truth(url: str) -> dict[str, Any]:
+    """The simulator's own record of what it served."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"{url}/truth") as response:
         page: dict[str, Any] = json.load(response)

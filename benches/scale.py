@@ -39,7 +39,7 @@ def many_streams() -> None:
 
 
 def long_prompts() -> None:
-    """Send delay shows a worker kept waiting, and loop lag a disturbed clock."""
+    """Whether building long prompts delays sending (send delay) or timestamps (loop lag)."""
     rows: list[dict[str, object]] = []
     for tokens in (128, 8192, 128_000):
         # Spread over seconds, since the simulator takes milliseconds to read each long prompt.

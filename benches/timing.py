@@ -2,7 +2,7 @@
 """Timing error, CPU and memory beside vLLM's Rust client, against the simulator.
 
 Each stream asks for 100 tokens, 10 ms apart, the first after 50 to 60 ms. An error is a
-client's percentile minus the simulator's own. The clients take turns, and each figure is
+client's percentile minus the simulator's own. The runs are interleaved, and each metric is
 the median over the runs. The peer and a tokenizer are downloaded on first use.
 """
 
@@ -25,7 +25,7 @@ WAVES = 10
 PEER_RELEASE = "vllm==0.35.0"
 MODEL_FILES = "https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main"
 
-# Takes the URL and the streams. Gives the measurement, and its TTFT p50 and p99 in ms.
+# Takes the URL and the concurrency. Returns the measurement, and TTFT p50 and p99 in ms.
 Client = Callable[[str, int], tuple[Measured, float, float]]
 
 
@@ -111,8 +111,8 @@ def main() -> None:
         ]
         for name in clients:
             medians = {
-                figure: statistics.median(turn[name][figure] for turn in runs)
-                for figure in runs[0][name]
+                metric: statistics.median(result[name][metric] for result in runs)
+                for metric in runs[0][name]
             }
             rows.append({"Streams": streams, "Client": name, **medians})
     print_table(rows)

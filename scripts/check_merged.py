@@ -1,4 +1,4 @@
-"""Holds a merged run of four shards against the simulator's account, and against one process."""
+"""Checks a merged run of four shards against the simulator's record, and against an unsharded run."""
 
 import json
 import sys
@@ -17,7 +17,7 @@ def read(archive: str, name: str) -> str:
         return file.read().decode()
 
 
-def figures(point: dict[str, Any]) -> dict[str, float]:
+def metrics(point: dict[str, Any]) -> dict[str, float]:
     return {
         "output_tokens_per_s": point["output_tokens_per_s"],
         "tpot_p50_ms": point["tpot_ms"]["p50"],
@@ -35,19 +35,20 @@ def main(merged_archive: str, alone_archive: str, truth: str) -> None:
     print(
         f"{served} requests were served: {records} with a record, and a pre-flight check a shard"
     )
-    assert served == records + SHARDS and not merged["partial"]
+    assert served == records + SHARDS
+    assert not merged["partial"]
 
-    for ours, theirs in zip(merged["points"], alone["points"], strict=True):
-        assert len(ours["shards"]) == SHARDS
-        assert all(finding["code"] != "shards_apart" for finding in ours["findings"])
-        assert ours["server"]["output_tokens"] == ours["output_tokens"]
+    for sharded, single in zip(merged["points"], alone["points"], strict=True):
+        assert len(sharded["shards"]) == SHARDS
+        assert all(finding["code"] != "shards_apart" for finding in sharded["findings"])
+        assert sharded["server"]["output_tokens"] == sharded["output_tokens"]
         for key in ("id", "requests", "output_tokens"):
-            assert ours[key] == theirs[key], (
-                f"{key} is {ours[key]}, and {theirs[key]} for one process"
+            assert sharded[key] == single[key], (
+                f"{key} is {sharded[key]}, and {single[key]} for one process"
             )
-        for name, value in figures(ours).items():
-            ratio = value / figures(theirs)[name]
-            print(f"{ours['id']} {name}: {ratio:.3f} of one process's")
+        for name, value in metrics(sharded).items():
+            ratio = value / metrics(single)[name]
+            print(f"{sharded['id']} {name}: {ratio:.3f} of one process's")
             assert abs(ratio - 1) < TOLERANCE
 
 

@@ -1,7 +1,7 @@
 """Runs every `sh` block of the README and the manual, against the simulator: docs_test.py BINARY.
 
-Each runs in a folder that has the files which the examples name. Their `bench-serving` is this script, which
-puts the simulator in the place of their server and shortens their load, and fails them on exit code 2 or 3.
+Each runs in a folder that has the files which the examples name. There `bench-serving` is a wrapper (this
+script) that swaps the example's server for the simulator and shortens its load. Exit code 2 or 3 fails it.
 """
 
 import json
@@ -24,8 +24,8 @@ SIMULATOR = [
     f"--model={MODEL}",
     "--reply-tokens=8",
 ]
-# The reader's own programs, and those that other checks run for real.
-STAND_INS = [
+# Replaced by no-ops: the reader's own programs, and those that other checks run.
+STUBBED_PROGRAMS = [
     "restart-server",
     "mail",
     "cargo",
@@ -35,8 +35,14 @@ STAND_INS = [
     "sbatch",
     "kubectl",
 ]
-VERDICTS = ["search", "soak", "accuracy", "gate", "compare"]
-CAPS = {"--max-seconds": "1", "--window": "1", "--think-time": "0.1", "--repeats": "2"}
+# For these commands, exit codes 1 and 4 are verdicts and not errors.
+VERDICT_COMMANDS = ["search", "soak", "accuracy", "gate", "compare"]
+SHORT_VALUES = {
+    "--max-seconds": "1",
+    "--window": "1",
+    "--think-time": "0.1",
+    "--repeats": "2",
+}
 
 
 def shortened(arguments: list[str]) -> list[str]:
@@ -46,7 +52,8 @@ def shortened(arguments: list[str]) -> list[str]:
         for word in arguments
     ]
     arguments = [
-        CAPS.get(before, word) for before, word in zip(["", *arguments], arguments)
+        SHORT_VALUES.get(before, word)
+        for before, word in zip(["", *arguments], arguments)
     ]
     if command == "sim":
         return [
@@ -67,15 +74,15 @@ def shortened(arguments: list[str]) -> list[str]:
     return [*arguments, "--num-prompts=1x"] if "ci-gate" in arguments else arguments
 
 
-def stand_in_for_the_binary(arguments: list[str]) -> int:
+def run_shortened(arguments: list[str]) -> int:
     code = subprocess.run(
         [os.environ["BINARY"], *shortened(arguments)], check=False
     ).returncode
-    return 0 if code in (1, 4) and arguments[0] in VERDICTS else code
+    return 0 if code in (1, 4) and arguments[0] in VERDICT_COMMANDS else code
 
 
 def write_examples(folder: Path, binary: str) -> dict[str, str]:
-    """Gives the values of the words that stand for the reader's own."""
+    """Writes the files that the examples name, and returns the placeholders' values."""
     turns = [
         {"from": who, "value": f"Some words of the {who} here."}
         for who in ["human", "gpt"] * 2
@@ -123,7 +130,7 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
 
 def write_programs(folder: Path) -> None:
     folder.mkdir()
-    programs = dict.fromkeys(STAND_INS, "") | {
+    programs = dict.fromkeys(STUBBED_PROGRAMS, "") | {
         "bench-serving": f'exec "{sys.executable}" "{Path(__file__).resolve()}" --as-binary "$@"'
     }
     for name, line in programs.items():
@@ -198,9 +205,9 @@ def main(binary: str) -> int:
 
 
 if __name__ == "__main__":
-    is_stand_in = sys.argv[1] == "--as-binary"
+    is_wrapper = sys.argv[1] == "--as-binary"
     sys.exit(
-        stand_in_for_the_binary(sys.argv[2:])
-        if is_stand_in
+        run_shortened(sys.argv[2:])
+        if is_wrapper
         else main(str(Path(sys.argv[1]).resolve()))
     )

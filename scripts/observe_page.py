@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import Page, sync_playwright
 
 WIDTHS = (360, 800, 2000)
+# The report has none of these, so any that is found was injected by hostile text.
 FOREIGN = "a, img, iframe, object, embed, link, form, [onerror], [onload]"
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
