@@ -14,26 +14,31 @@ fn rows(csv: &str) -> Vec<HashMap<String, String>> {
 fn the_rows_of_requests_add_up_to_the_summary_and_hold_no_formula() {
     let server = Mock::measuring(|number, request, responder| {
         if number == 1 {
-            responder.begin().and_then(|()| responder.chunk("data: {\"error\":\"=1+1,\\n\\u001b[2J\"}\n\n"))
+            responder.begin_stream()?;
+            responder.chunk("data: {\"error\":\"=1+1,\\n\\u001b[2J\"}\n\n")
         } else {
-            responder.as_usual(request)
+            responder.respond_normally(request)
         }
     });
     let run = execute(&format!("run --base-url {} --num-prompts 6 --format requests-csv", server.url))
         .exits(0)
-        .says("(failures)");
-    let (rows, point) = (rows(&run.stdout), &on("report --format json", &run.archive()).points()[0]);
+        .stderr_has("(failures)");
+    let rows = rows(&run.stdout);
+    let point = execute_on("report --format json", &run.archive()).first_point();
     let (ok, failed): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row["outcome"] == "ok");
     let slowest = ok.iter().map(|row| row["ttft_ms"].parse().unwrap()).fold(0.0, f64::max);
-    assert_eq!((ok.len(), json!(slowest)), (5, point["ttft_ms"]["max"].clone()));
-    assert_eq!((&*failed[0]["message"], &*failed[0]["ttft_ms"]), ("'=1+1, \\u{1b}[2J", ""));
+    assert_eq!(ok.len(), 5);
+    assert_eq!(point["ttft_ms"]["max"], slowest);
+    assert_eq!(failed[0]["message"], "'=1+1, \\u{1b}[2J");
+    assert_eq!(failed[0]["ttft_ms"], "");
 }
 
 #[test]
 fn vllms_keys_have_vllms_units() {
-    let run = execute("run --simulate speculative --concurrency 1,4 --num-prompts 8 --max-tokens 30 --meta tp=2 --format vllm-json").exits(0);
-    let lines: Vec<Value> = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let (theirs, ours) = (&lines[1], &on("report --format json", &run.archive()).points()[1]);
+    let flags = "--concurrency 1,4 --num-prompts 8 --max-tokens 30 --meta tp=2";
+    let run = execute(&format!("run --simulate speculative --format vllm-json {flags}")).exits(0);
+    let exported = &json_lines(&run.stdout)[1];
+    let point = &execute_on("report --format json", &run.archive()).points()[1];
     for (key, path) in [
         ("max_concurrency", "/concurrency"),
         ("duration", "/duration_s"),
@@ -47,52 +52,49 @@ fn vllms_keys_have_vllms_units() {
         ("spec_decode_num_drafts", "/spec_decode/steps"),
         ("spec_decode_per_position_acceptance_rates", "/spec_decode/per_position"),
     ] {
-        assert_eq!(Some(&theirs[key]), ours.pointer(path).filter(|value| !value.is_null()), "{key}");
+        assert!(!exported[key].is_null(), "{key}");
+        assert_eq!(Some(&exported[key]), point.pointer(path), "{key}");
     }
-    let number = |value: &Value| value.as_f64().unwrap();
     assert_eq!(
-        number(&theirs["spec_decode_acceptance_rate"]),
-        100.0 * number(&ours["spec_decode"]["acceptance_rate"])
+        number(&exported["spec_decode_acceptance_rate"]),
+        100.0 * number(&point["spec_decode"]["acceptance_rate"])
     );
-    let longest_s = theirs["latencies"].as_array().unwrap().iter().map(number).fold(0.0, f64::max);
-    assert!((longest_s * 1e3 - number(&ours["e2e_ms"]["max"])).abs() < 1e-6);
-    assert_eq!(
-        json!([theirs["tp"], theirs["request_rate"], theirs["bench_serving"]["simulated"]]),
-        json!(["2", "inf", true])
-    );
+    let longest_s = array(&exported["latencies"]).iter().map(number).fold(0.0, f64::max);
+    assert_within((longest_s * 1e3 - number(&point["e2e_ms"]["max"])).abs(), ..1e-6);
+    assert_eq!(exported["tp"], "2");
+    assert_eq!(exported["request_rate"], "inf");
+    assert_eq!(exported["bench_serving"]["simulated"], true);
 }
 
 #[test]
 fn archives_with_one_label_become_one_table() {
     let out = tempfile::tempdir().unwrap();
     for (label, concurrency) in [("a", 1), ("a", 4), ("b", 2)] {
-        on(
-            &format!(
-                "run --simulate instant --num-prompts 8 --label {label} --concurrency {concurrency} --out"
-            ),
-            out.path(),
-        )
-        .exits(0);
+        let flags = format!("--num-prompts 8 --label {label} --concurrency {concurrency}");
+        execute_on(&format!("run --simulate instant {flags} --out"), out.path()).exits(0);
     }
     let curves = |flags: &str| {
-        let all = on(&format!("report --format json {flags}"), out.path()).exits(0).json();
-        all["curves"]
-            .as_array()
-            .unwrap()
+        let all = execute_on(&format!("report --format json {flags}"), out.path()).exits(0).json();
+        array(&all["curves"])
             .iter()
-            .map(|curve| json!([curve["label"], curve["runs"].as_array().unwrap().len()]))
+            .map(|curve| json!([curve["label"], array(&curve["runs"]).len()]))
             .collect::<Value>()
     };
-    assert_eq!((curves(""), curves("--label c")), (json!([["a", 2], ["b", 1]]), json!([["c", 3]])));
-    let table = on("report", out.path()).exits(0).stdout;
-    assert_eq!((table.matches("up to 256 tokens out").count(), table.matches("SHA-256").count()), (2, 3));
-    on("run --simulate instant --num-prompts 8 --label a --model other --meta build=2 --out", out.path())
-        .exits(0);
-    let csv = rows(&on("report --format csv", out.path()).stdout);
+    assert_eq!(curves(""), json!([["a", 2], ["b", 1]]));
+    assert_eq!(curves("--label c"), json!([["c", 3]]));
+    let table = execute_on("report", out.path()).exits(0).stdout;
+    assert_eq!(table.matches("up to 256 tokens out").count(), 2);
+    assert_eq!(table.matches("SHA-256").count(), 3);
+    execute_on(
+        "run --simulate instant --num-prompts 8 --label a --model other --meta build=2 --out",
+        out.path(),
+    )
+    .exits(0);
+    let csv = rows(&execute_on("report --format csv", out.path()).stdout);
     let mut ids: Vec<&str> =
         csv.iter().filter(|row| row["findings"].contains("mixed_setup")).map(|row| &*row["id"]).collect();
     ids.sort_unstable();
     assert_eq!(ids, ["out256-c1-r1", "out256-c1-r2", "out256-c4-r1"]);
-    on("report --format markdown", out.path()).shows("Users: 1. Model: other.");
-    on("report --label x --label y", out.path()).exits(2).says("2 of --label for 4 runs");
+    execute_on("report --format markdown", out.path()).stdout_has("Users: 1. Model: other.");
+    execute_on("report --label x --label y", out.path()).exits(2).stderr_has("2 of --label for 4 runs");
 }

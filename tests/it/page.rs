@@ -6,7 +6,8 @@ use crate::common::mock::Mock;
 use crate::common::*;
 use serde_json::{Value, json};
 
-/// Tries to leave each place that text can be in, to fetch, to run, to link and to widen the page.
+/// Text that tries to break out of each HTML context, and then to fetch, run a script, link and reverse the
+/// text.
 fn hostile(source: &str) -> String {
     format!("{source}\"'></title></pre></svg><img src=x><script>alert(1)</script><a href=x>\u{202e}")
 }
@@ -20,10 +21,10 @@ fn hostile_server() -> Mock {
         let unbroken = "W".repeat(300);
         if number % 4 == 3 {
             return responder
-                .plain(400, &json!({"error": {"message": hostile("error") + &unbroken}}).to_string());
+                .respond(400, &json!({"error": {"message": hostile("error") + &unbroken}}).to_string());
         }
         let event = json!({"choices": [{"delta": {"content": hostile("reply") + &unbroken}}]});
-        responder.begin()?;
+        responder.begin_stream()?;
         responder.chunk(&format!("data: {event}\n\n"))?;
         responder.finish(request, 9)
     })
@@ -32,8 +33,10 @@ fn hostile_server() -> Mock {
 #[test]
 #[ignore = "needs Chromium and Playwright; run scripts/browser-test"]
 fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
-    let (server, folder) = (hostile_server(), tempfile::tempdir().unwrap());
-    let (dataset, page) = (folder.path().join("<img src=x>.jsonl"), folder.path().join("report.html"));
+    let server = hostile_server();
+    let folder = tempfile::tempdir().unwrap();
+    let dataset = folder.path().join("<img src=x>.jsonl");
+    let page = folder.path().join("report.html");
     std::fs::write(&dataset, format!("{}\n", json!({"prompt": hostile("prompt")}))).unwrap();
     let mut command = run_command(&server.url, "--concurrency 1,2 --num-prompts 8");
     command.arg("--dataset").arg(&dataset).args(["--label", &hostile("label")]);
@@ -46,8 +49,8 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let seen: Value = serde_json::from_slice(&output.stdout).unwrap();
 
-    for nothing in ["messages", "requests", "foreign_elements"] {
-        assert_eq!(seen[nothing], json!([]), "{nothing}");
+    for key in ["messages", "requests", "foreign_elements"] {
+        assert_eq!(seen[key], json!([]), "{key}");
     }
     assert_eq!(seen["scripts"], 1);
     for source in ["label", "meta", "prompt", "reply", "error"] {
@@ -57,7 +60,8 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
     for (how, point) in [("tip_on_hover", "2 users"), ("tip_on_key", "1 user")] {
         let tip = seen[how].as_str().unwrap_or_default();
         assert!(tip.starts_with("<img src=x>.jsonl"), "{how}: {tip}");
-        assert!(tip.contains(point) && tip.contains("output tokens/s"), "{how}: {tip}");
+        assert_contains(tip, point);
+        assert_contains(tip, "output tokens/s");
     }
     assert_eq!(seen["overflow_px"], json!({"360": 0, "800": 0, "2000": 0}));
 }

@@ -23,11 +23,10 @@ fn the_checkout_the_ci_job_and_the_servers_gpus_are_noted_unasked() {
     fs::write(repository.path().join("file"), "2").unwrap();
 
     let gpu = |index| {
-        format!(
-            "DCGM_FI_DEV_GPU_UTIL{{gpu=\"{index}\",modelName=\"NVIDIA L4\",DCGM_FI_DRIVER_VERSION=\"580.1\"}} 5\n"
-        )
+        let labels = format!(r#"gpu="{index}",modelName="NVIDIA L4",DCGM_FI_DRIVER_VERSION="580.1""#);
+        format!("DCGM_FI_DEV_GPU_UTIL{{{labels}}} 5\n")
     };
-    let exporter = Mock::start(move |_, responder| responder.plain(200, &(gpu(0) + &gpu(1))));
+    let exporter = Mock::start(move |_, responder| responder.respond(200, &(gpu(0) + &gpu(1))));
     let mut command = binary(&format!(
         "run --simulate instant --num-prompts 2 --format markdown --meta tp=2 --metrics-url {}",
         exporter.url
@@ -40,25 +39,27 @@ fn the_checkout_the_ci_job_and_the_servers_gpus_are_noted_unasked() {
     ];
     let shown =
         String::from_utf8(command.envs(job).current_dir(&repository).output().unwrap().stdout).unwrap();
-    assert!(
-        ["GPU: 2 x NVIDIA L4, driver 580.1.", "tp: 2.", "Raw archive SHA256: `"]
-            .iter()
-            .all(|part| shown.contains(part)),
-        "{shown}"
-    );
+    for part in ["GPU: 2 x NVIDIA L4, driver 580.1.", "tp: 2.", "Raw archive SHA256: `"] {
+        assert_contains(&shown, part);
+    }
 
-    let run = &on("report --format json", &repository.path().join("results")).exits(0).json()["run"];
+    let run = &execute_on("report --format json", &repository.path().join("results")).exits(0).json()["run"];
     assert_eq!(
         run["checkout"],
         json!({"commit": git("rev-parse HEAD").trim(), "branch": "tuning", "dirty": true})
     );
     assert_eq!(
         run["ci"],
-        json!({"system": "GitHub Actions", "id": "42", "name": "gate", "url": "https://hub/a/b/actions/runs/42"})
+        json!({
+            "system": "GitHub Actions",
+            "id": "42",
+            "name": "gate",
+            "url": "https://hub/a/b/actions/runs/42",
+        })
     );
 }
 
-/// Every one of them starts with `s3cr`.
+/// Every secret in these tests starts with `s3cr`, which is what `assert_no_secret` looks for.
 const CREDENTIALS: [&str; 5] = [
     "--api-key=s3cr/key+1",
     "--header=X-Auth: Token s3cr-header",
@@ -76,16 +77,19 @@ fn with_credentials(url: &str, flags: &str) -> Run {
 
 #[track_caller]
 fn assert_no_secret(run: &Run) {
-    let mut outputs =
-        vec![("stdout".to_owned(), run.stdout.clone()), ("stderr".to_owned(), run.stderr.clone())];
-    outputs.extend(run.results().iter().map(|path| ("a name".to_owned(), path.display().to_string())));
-    outputs.extend(if run.results().is_empty() { Vec::new() } else { run.files() });
-    for (name, text) in outputs {
-        assert_eq!(
-            text.find("s3cr").map(|at| &text[text.floor_char_boundary(at.saturating_sub(60))..][..70]),
-            None,
-            "in {name}"
-        );
+    let assert_clean = |name: &str, text: &str| {
+        let leak = text.lines().find(|line| line.contains("s3cr"));
+        assert_eq!(leak, None, "in {name}");
+    };
+    assert_clean("stdout", &run.stdout);
+    assert_clean("stderr", &run.stderr);
+    for path in run.results() {
+        assert_clean("a file's name", &path.display().to_string());
+    }
+    if !run.results().is_empty() {
+        for (name, contents) in run.files() {
+            assert_clean(&name, &contents);
+        }
     }
 }
 
@@ -94,59 +98,56 @@ fn no_secret_is_kept_although_the_server_echoes_them_everywhere() {
     let server = Mock::start(|request, responder| {
         let echo = format!("{} {}", request.head, request.body["api_key"]);
         match (request.path().split('?').next().unwrap(), request.number) {
-            ("/v1/models", _) => responder.plain(
+            ("/v1/models", _) => responder.respond(
                 200,
                 &json!({"data": [{"id": echo, "root": echo.repeat(2), "owned_by": "vllm"}]}).to_string(),
             ),
-            ("/version", _) => responder.plain(200, &json!({"version": echo}).to_string()),
+            ("/version", _) => responder.respond(200, &json!({"version": echo}).to_string()),
             ("/metrics", _) => {
-                responder.plain(200, &format!("vllm:num_requests_running{{a={}}} 1\n", json!(echo)))
+                responder.respond(200, &format!("vllm:num_requests_running{{a={}}} 1\n", json!(echo)))
             }
-            (_, Some(0)) => responder.plain(500, &json!({"unusual": echo}).to_string().replace('/', "\\/")),
+            (_, Some(0)) => responder.respond(500, &json!({"unusual": echo}).to_string().replace('/', "\\/")),
             (_, Some(_)) => {
                 let choice = json!({"delta": {"content": echo, "reasoning": echo}, "finish_reason": echo});
                 let usage = json!({"prompt_tokens": 1, "completion_tokens": 1, &echo: echo});
-                responder.begin()?;
+                responder.begin_stream()?;
                 responder.chunk(&format!(
                     "data: {}\n\ndata: [DONE]\n\n",
                     json!({"choices": [choice], "usage": usage, "timings": usage})
                 ))?;
-                responder.chunk("")
+                responder.end_stream()
             }
-            _ => responder.as_usual(request),
+            _ => responder.respond_normally(request),
         }
     });
     let run = with_credentials(&server.url, "--num-prompts 3 --format json --save-text all").exits(0);
     assert_no_secret(&run);
-    assert!(
-        run.file("requests.jsonl").contains("x-auth: REDACTED")
-            && run.file("telemetry.jsonl").contains("REDACTED")
-    );
+    assert_contains(&run.file("requests.jsonl"), "x-auth: REDACTED");
+    assert_contains(&run.file("telemetry.jsonl"), "REDACTED");
     assert_no_secret(&with_credentials(&server.url, "--dry-run --format json").exits(0));
-    on("run --profile", &run.archive()).exits(2).says("held a secret");
+    execute_on("run --profile", &run.archive()).exits(2).stderr_has("held a secret");
 }
 
 #[test]
 fn no_secret_is_in_an_error() {
-    let refusing = Mock::start(|request, responder| responder.plain(401, &request.head));
-    assert_no_secret(&with_credentials(&refusing.url, "").exits(3).says("REDACTED"));
+    let refusing = Mock::start(|request, responder| responder.respond(401, &request.head));
+    assert_no_secret(&with_credentials(&refusing.url, "").exits(3).stderr_has("REDACTED"));
     for mistake in ["run --header X-Auth: s3cr-header", "run http://ann:s3cr-pw@h", "--model m s3cr-key"] {
-        assert_no_secret(&execute(mistake).exits(2).says("a value without a flag"));
+        assert_no_secret(&execute(mistake).exits(2).stderr_has("a value without a flag"));
     }
 }
 
 #[test]
 fn credentials_go_to_no_other_origin() {
-    let other = Mock::start(|_, responder| responder.plain(200, "vllm:num_requests_running 1\n"));
+    let other = Mock::start(|_, responder| responder.respond(200, "vllm:num_requests_running 1\n"));
     let moved = format!("HTTP/1.1 307 X\r\nlocation: {}/moved\r\ncontent-length: 0\r\n\r\n", other.url);
     let server = Mock::measuring(move |number, request, responder| {
-        if number == 0 { responder.0.write_all(moved.as_bytes()) } else { responder.as_usual(request) }
+        if number == 0 { responder.raw(&moved) } else { responder.respond_normally(request) }
     });
     with_credentials(&server.url, &format!("--num-prompts 2 --metrics-url {}", other.url)).exits(0);
-    let heads: Vec<String> = other.seen().into_iter().map(|request| request.head).collect();
-    assert!(
-        !heads.is_empty()
-            && heads.iter().all(|head| head.starts_with("GET /metrics ") && !head.contains("auth")),
-        "{heads:?}"
-    );
+    assert!(!other.seen().is_empty());
+    for request in other.seen() {
+        assert!(request.head.starts_with("GET /metrics "), "{}", request.head);
+        assert_lacks(&request.head, "auth");
+    }
 }

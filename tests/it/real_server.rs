@@ -6,8 +6,24 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::common::*;
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Tokens {
+    input: u64,
+    output: u64,
+}
+
+impl Tokens {
+    fn of(run: &Run) -> Self {
+        let total = |key| run.points().iter().map(|point| count(&point[key])).sum();
+        Self { input: total("input_tokens"), output: total("output_tokens") }
+    }
+
+    fn minus(self, other: Self) -> Self {
+        Self { input: self.input - other.input, output: self.output - other.output }
+    }
+}
 
 struct Llama {
     url: String,
@@ -29,63 +45,63 @@ impl Llama {
         run(&self.url, &format!("--wait-ready 1m {flags}"))
     }
 
-    /// A run during which the server is paused 19 parts in 20 of the time.
+    /// A run during which the server is paused 95% of the time.
     fn run_slowed(&self, flags: &str) -> Run {
         let mut running = start(run_command(&self.url, flags));
-        let server = Pid::from_child(&self.process.0);
         // The run's own timeouts end this, however slow the machine is.
-        while running.process.0.try_wait().unwrap().is_none() {
-            kill_process(server, Signal::STOP).unwrap();
+        while !running.process.has_exited() {
+            self.process.signal(Signal::STOP);
             std::thread::sleep(Duration::from_millis(190));
-            kill_process(server, Signal::CONT).unwrap();
+            self.process.signal(Signal::CONT);
             std::thread::sleep(Duration::from_millis(10));
         }
         running.finish()
     }
 
     /// The server's own totals of prompt and generated tokens.
-    fn counters(&self) -> [u64; 2] {
-        let page = get(&self.url, "/metrics");
-        ["llamacpp:prompt_tokens_total ", "llamacpp:tokens_predicted_total "]
-            .map(|name| page.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap())
+    fn counters(&self) -> Tokens {
+        let page = http_get(&self.url, "/metrics");
+        let counter = |name| page.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap();
+        Tokens {
+            input: counter("llamacpp:prompt_tokens_total "),
+            output: counter("llamacpp:tokens_predicted_total "),
+        }
     }
 
-    /// The points of a run, and what the counters gained by them alone.
-    fn counted(&self, flags: &str) -> (Run, [u64; 2]) {
-        // A run of one known request shows what the pre-flight checks cost.
+    /// A sweep, and the tokens that the server counted for its measured requests.
+    fn run_counted(&self, flags: &str) -> (Run, Tokens) {
+        // The dry run waits until the server is ready.
         self.run("--dry-run").exits(0);
-        let start = self.counters();
-        let one = totals(&self.run(&format!("{flags} --warmup 0 --num-prompts 1")).exits(0).points());
+        // A run of one request shows what the pre-flight checks cost.
+        let at_start = self.counters();
+        let single = self.run(&format!("{flags} --warmup 0 --num-prompts 1")).exits(0);
         let before = self.counters();
-        let run = self.run(&format!("{flags} --warmup 0 --num-prompts 6 --concurrency 1,4")).exits(0);
-        let after = self.counters();
-        (run, [0, 1].map(|index| after[index] - before[index] - (before[index] - start[index] - one[index])))
+        let preflight = before.minus(at_start).minus(Tokens::of(&single));
+        let sweep = self.run(&format!("{flags} --warmup 0 --num-prompts 6 --concurrency 1,4")).exits(0);
+        (sweep, self.counters().minus(before).minus(preflight))
     }
-}
-
-fn totals(points: &[Value]) -> [u64; 2] {
-    ["input_tokens", "output_tokens"].map(|key| points.iter().map(|point| count(&point[key])).sum())
 }
 
 fn assert_exact_lengths(run: &Run) {
     let records = run.records("measured");
-    let lengths: Vec<_> =
-        records.iter().map(|record| json!([record["input_tokens"], record["output_tokens"]])).collect();
-    assert!(!lengths.is_empty() && lengths.iter().all(|found| *found == json!([128, 32])), "{lengths:?}");
+    assert!(!records.is_empty());
+    for record in records {
+        assert_eq!(record["input_tokens"], 128);
+        assert_eq!(record["output_tokens"], 32);
+    }
 }
 
 #[test]
 #[ignore = "needs llama-server"]
 fn a_dataset_sweep_counts_what_the_server_counts() {
-    let (run, counted) = Llama::start("").counted("--max-tokens 24");
+    let (run, counted) = Llama::start("").run_counted("--max-tokens 24");
     // The prompt counter leaves cached tokens out, so this also shows that both points were cold.
-    assert_eq!(totals(&run.points()), counted);
+    assert_eq!(Tokens::of(&run), counted);
     assert!(run.points().iter().all(|point| point["requests"]["ok"] == 6));
     let server = &run.json()["run"]["server"];
-    assert_eq!(
-        json!([server["engine"], server["slots"], server["context_length"]]),
-        json!(["llama-server", 4, 2048])
-    );
+    assert_eq!(server["engine"], "llama-server");
+    assert_eq!(server["slots"], 4);
+    assert_eq!(server["context_length"], 2048);
 }
 
 #[test]
@@ -93,9 +109,10 @@ fn a_dataset_sweep_counts_what_the_server_counts() {
 fn synthetic_lengths_are_exact_on_both_endpoints() {
     let llama = Llama::start("");
     for endpoint in ["--endpoint completions", "--endpoint chat --ignore-eos"] {
-        let (run, counted) = llama.counted(&format!("--input-tokens 128 --max-tokens 32 {endpoint}"));
+        let (run, counted) = llama.run_counted(&format!("--input-tokens 128 --max-tokens 32 {endpoint}"));
         assert_exact_lengths(&run);
-        assert_eq!((totals(&run.points()), counted), ([12 * 128, 12 * 32], [12 * 128, 12 * 32]));
+        assert_eq!(counted, Tokens { input: 12 * 128, output: 12 * 32 });
+        assert_eq!(Tokens::of(&run), counted);
     }
 }
 
@@ -122,16 +139,13 @@ fn drafted_and_accepted_tokens_are_those_in_the_servers_own_log() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let speculation = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 3";
     let llama = Llama::start(&format!("{speculation} --log-file {}", log.path().display()));
-    let prompts = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &prompts,
-        ["one two three ", "red green blue "].map(|words| words.repeat(8) + "\n").concat(),
-    )
-    .unwrap();
+    let prompts =
+        temp_file(["one two three ", "red green blue "].map(|words| words.repeat(8) + "\n").concat());
     let flags = "--endpoint completions --max-tokens 32 --num-prompts 4 --concurrency 2 --warmup 0";
-    let spec = llama.run(&format!("--dataset {} {flags}", prompts.path().display())).exits(0).points()[0]["spec_decode"].clone();
+    let run = llama.run(&format!("--dataset {} {flags}", prompts.path().display())).exits(0);
+    let spec = &run.first_point()["spec_decode"];
 
-    // Lines like `draft acceptance rate = 0.5 (  3 accepted /   6 generated)`. The pre-flight's would come first.
+    // The two counts of each line like `draft acceptance rate = 0.5 (  3 accepted /   6 generated)`.
     let logged = || -> Vec<Vec<u64>> {
         let log = std::fs::read_to_string(&log).unwrap();
         let counts =
@@ -141,32 +155,31 @@ fn drafted_and_accepted_tokens_are_those_in_the_servers_own_log() {
             .collect()
     };
     wait_until("the log has every request", || logged().len() >= 4);
+    // The last four lines, since a pre-flight request may have logged one before them.
     let total = |index: usize| logged().iter().rev().take(4).map(|counts| counts[index]).sum::<u64>();
-    assert_eq!(
-        json!([spec["source"], spec["accepted"], spec["drafted"]]),
-        json!(["llama_server_timings", total(0), total(1)])
-    );
-    assert!(total(0) > 0 && spec["steps"].is_null() && spec["per_position"].is_null(), "{spec}");
+    assert_eq!(spec["source"], "llama_server_timings");
+    assert_eq!(spec["accepted"], total(0));
+    assert_eq!(spec["drafted"], total(1));
+    assert_ne!(spec["accepted"], 0);
+    assert_eq!(spec["steps"], Value::Null);
+    assert_eq!(spec["per_position"], Value::Null);
 }
 
 #[test]
 #[ignore = "needs llama-server"]
 fn four_slots_behind_sixteen_workers_are_named() {
     let llama = Llama::start("");
-    let prompts = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&prompts, "Tell a story.\n").unwrap();
-    // As a generic server its slots are not known, and the number has to come from what was seen.
+    let prompts = temp_file("Tell a story.\n");
+    // A generic engine does not tell its slots, so their number has to be inferred from the run.
     for engine in ["", "--engine generic --header Connection:close --ignore-eos"] {
         let run = llama.run(&format!(
             "--concurrency 16 --num-prompts 16 --max-tokens 16 --warmup 0 --dataset {} {engine}",
             prompts.path().display()
         ));
-        let point = run.exits(0).points().remove(0);
-        assert!(point["findings"].to_string().contains("about 4 of the 16"), "{}", point["findings"]);
-        assert_eq!(
-            (&point["server"]["running"]["max"], &point["server"]["output_tokens"]),
-            (&json!(4.0), &point["output_tokens"])
-        );
+        let point = run.exits(0).first_point();
+        assert_contains(&point["findings"].to_string(), "about 4 of the 16");
+        assert_eq!(point["server"]["running"]["max"], 4.0);
+        assert_eq!(point["server"]["output_tokens"], point["output_tokens"]);
     }
 }
 
@@ -174,8 +187,8 @@ fn four_slots_behind_sixteen_workers_are_named() {
 #[ignore = "needs llama-server"]
 fn mistakes_are_caught_before_measuring() {
     let llama = Llama::start("--api-key sesame-123");
-    llama.run("").exits(3).says("--api-key");
-    llama.run("--api-key sesame-123 --input-tokens 2000").exits(2).says("context length is 2048");
+    llama.run("").exits(3).stderr_has("--api-key");
+    llama.run("--api-key sesame-123 --input-tokens 2000").exits(2).stderr_has("context length is 2048");
 }
 
 #[test]
@@ -187,22 +200,22 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
     let flags = |out: &Path| {
         format!("--input-tokens 8 --max-tokens 6 --num-prompts 1 --warmup 0 --out {}", out.display())
     };
-    // In turns, so that a shared machine's changing speed is noise on both sides.
+    // Interleaved, so that a shared machine's changing speed is noise on both sides.
     for out in [&baseline, &same].repeat(4) {
         llama.run(&flags(out)).exits(0);
     }
     llama.run_slowed(&flags(&slowed)).exits(0);
     let gate = |candidate: &Path, baselines: &[&Path]| {
         let mut command = binary("gate --format json --tolerance 50%");
-        command.arg(candidate).env_remove("GITHUB_STEP_SUMMARY");
+        command.arg(candidate);
         command.args(baselines.iter().flat_map(|path| [Path::new("--baseline"), path]));
         start(command).finish().json()
     };
     let itself = gate(&same, &[&baseline]);
-    assert!(itself["verdict"] == "pass" || itself["verdict"] == "no_verdict", "{itself}");
-    assert!(itself["checks"].as_array().unwrap().iter().all(|check| check["verdict"] == "pass"), "{itself}");
+    assert!(["pass", "no_verdict"].contains(&string(&itself["verdict"])), "{itself}");
+    assert!(array(&itself["checks"]).iter().all(|check| check["verdict"] == "pass"), "{itself}");
     let slower = gate(&slowed, &[&baseline, &same]);
-    assert!(slower["figures"].as_array().unwrap().iter().any(|one| one["verdict"] == "fail"), "{slower}");
+    assert!(array(&slower["figures"]).iter().any(|one| one["verdict"] == "fail"), "{slower}");
 }
 
 #[test]
@@ -210,25 +223,25 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
 fn prefill_and_generation_speed_agree_with_the_servers_own_timings() {
     let llama = Llama::start("");
     // The 25 tokens with which the chat template starts are cached with the context.
-    for (cache, read) in [("cold", 512.0), ("keep", 256.0 - 25.0)] {
+    for (cache, prefilled) in [("cold", 512.0), ("keep", 256.0 - 25.0)] {
         let flags = "--profile context-depth --input-tokens 256 --depth 256 --ignore-eos --cache";
         let run = llama.run(&format!("{flags} {cache}")).exits(0);
         // Both clocks time the same request, so a busy machine slows both. The best of three repeats counts.
-        let mut errors = [1.0_f64; 2];
+        let mut prefill_error = 1.0_f64;
+        let mut generation_error = 1.0_f64;
         for (point, record) in run.points().iter().zip(run.records("measured")) {
-            let (ours, theirs) = (&point["speeds"], &record["server_stats"]["timings"]);
-            let [ours, theirs] =
-                [ours, theirs].map(|figures| move |key: &str| figures[key].as_f64().unwrap());
-            assert_eq!(ours("prefill_tokens"), theirs("prompt_n"));
-            assert!((theirs("prompt_n") - read).abs() <= 8.0, "{cache}: {}", theirs("prompt_n"));
-            // It counts the first token, which the prefill made, in a time that starts after it.
-            let generation = 1e3 * (theirs("predicted_n") - 1.0) / theirs("predicted_ms");
-            let ratios = [
-                ours("prefill_tokens_per_s") / theirs("prompt_per_second"),
-                ours("generation_tokens_per_s") / generation,
-            ];
-            errors = [0, 1].map(|index| errors[index].min((ratios[index] - 1.0).abs()));
+            let client = |key: &str| number(&point["speeds"][key]);
+            let server = |key: &str| number(&record["server_stats"]["timings"][key]);
+            assert_eq!(client("prefill_tokens"), server("prompt_n"));
+            assert_within(server("prompt_n"), prefilled - 8.0..=prefilled + 8.0);
+            // `predicted_n` includes the first token, but `predicted_ms` starts after it.
+            let generation_per_s = 1e3 * (server("predicted_n") - 1.0) / server("predicted_ms");
+            prefill_error =
+                prefill_error.min((client("prefill_tokens_per_s") / server("prompt_per_second") - 1.0).abs());
+            generation_error =
+                generation_error.min((client("generation_tokens_per_s") / generation_per_s - 1.0).abs());
         }
-        assert!(errors.iter().all(|&error| error < 0.05), "{cache}: {errors:?}");
+        assert!(prefill_error < 0.05, "{cache}: {prefill_error}");
+        assert!(generation_error < 0.05, "{cache}: {generation_error}");
     }
 }

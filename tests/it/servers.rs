@@ -19,17 +19,12 @@ fn every_engine_is_recognised_and_gives_exact_lengths_on_both_endpoints() {
                 "--endpoint {endpoint} --input-tokens 40,700 --max-tokens 32 --num-prompts 6 --concurrency 2"
             );
             let run = run(&sim.url, &flags).exits(0);
-            assert_eq!(
-                (&run.json()["run"]["server"]["engine"], &run.json()["simulated"]),
-                (&json!(engine), &json!(true))
-            );
+            assert_eq!(run.json()["run"]["server"]["engine"], engine);
+            assert_eq!(run.json()["simulated"], true);
             for record in run.records("measured") {
-                let found = (&record["outcome"], &record["input_tokens"], &record["output_tokens"]);
-                assert_eq!(
-                    found,
-                    (&json!("ok"), &record["asked_input_tokens"], &json!(32)),
-                    "{engine} {endpoint}"
-                );
+                assert_eq!(record["outcome"], "ok", "{engine} {endpoint}");
+                assert_eq!(record["input_tokens"], record["asked_input_tokens"], "{engine} {endpoint}");
+                assert_eq!(record["output_tokens"], 32, "{engine} {endpoint}");
             }
         }
         assert_eq!(sim.truth()["refused"], 0, "{engine}");
@@ -46,18 +41,11 @@ fn every_engines_reasoning_is_timed_and_nothing_is_served_from_its_cache() {
         let kinds = if engine == "openai" { "cccccc" } else { "rrrrrrcccccc" };
         assert!(run.records("measured").iter().all(|record| record["chunk_kinds"] == kinds), "{engine}");
         let truth = sim.truth();
-        assert!(
-            truth["requests"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|request| count(&request["cached_tokens"]) <= 16),
-            "{engine}"
-        );
-        assert_eq!(
-            (&run.json()["run"]["example_request"]["reasoning_effort"], &truth["refused"]),
-            (&json!("medium"), &json!(0))
-        );
+        for request in array(&truth["requests"]) {
+            assert!(count(&request["cached_tokens"]) <= 16, "{engine}: {request}");
+        }
+        assert_eq!(run.json()["run"]["example_request"]["reasoning_effort"], "medium");
+        assert_eq!(truth["refused"], 0, "{engine}");
     }
 }
 
@@ -70,13 +58,16 @@ fn the_real_servers_own_pages_are_understood() {
             let name = request.path().rsplit('/').next().unwrap();
             match std::fs::read(format!("{}/tests/captures/{engine}/{name}.http", env!("CARGO_MANIFEST_DIR")))
             {
-                Ok(response) => responder.0.write_all(&response),
-                Err(_) => responder.plain(404, ""),
+                Ok(response) => responder.raw(&response),
+                Err(_) => responder.respond(404, ""),
             }
         });
         let found = run(&server.url, "--dry-run").exits(0).json()["run"]["server"].clone();
-        let facts = ["engine", "version", "model", "context_length", "slots"].map(|key| found[key].clone());
-        assert_eq!(facts, [json!(engine), json!(version), json!("smollm2"), json!(1024), slots]);
+        assert_eq!(found["engine"], engine);
+        assert_eq!(found["version"], version);
+        assert_eq!(found["model"], "smollm2");
+        assert_eq!(found["context_length"], 1024);
+        assert_eq!(found["slots"], slots);
     }
 }
 
@@ -90,41 +81,44 @@ fn a_dry_run_shows_the_request_and_generates_nothing() {
     for shown in
         ["2 points, taking at most 4m 40s", "in64-out256-c2", "/v1/completions", r#""max_tokens": 256"#]
     {
-        assert!(run.stdout.contains(shown), "{}", run.stdout);
+        assert_contains(&run.stdout, shown);
     }
-    assert!(
-        server.seen().iter().all(|request| request.head.starts_with("GET"))
-            && run.exits(0).results().is_empty()
-    );
+    assert!(server.seen().iter().all(|request| request.is_get()));
+    assert!(run.exits(0).results().is_empty());
 }
 
 #[test]
 fn a_wrong_url_is_one_clear_message() {
-    let vacant = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let nobody = run(&vacant.to_string(), "").exits(3).says("cannot reach the server").says("--wait-ready");
-    assert_eq!((nobody.stderr.lines().count(), nobody.results().len(), nobody.stdout.as_str()), (1, 0, ""));
-    let website = Mock::start(|_, responder| responder.plain(404, "<html>"));
-    run(&website.url, "").exits(3).says("lists no model (HTTP 404)");
-    run(&website.url, "--model a").exits(3).says("Check --base-url");
+    let closed_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let refused = run(&closed_port.to_string(), "")
+        .exits(3)
+        .stderr_has("cannot reach the server")
+        .stderr_has("--wait-ready");
+    assert_eq!(refused.stderr.lines().count(), 1);
+    assert!(refused.results().is_empty());
+    assert_eq!(refused.stdout, "");
+    let website = Mock::start(|_, responder| responder.respond(404, "<html>"));
+    run(&website.url, "").exits(3).stderr_has("lists no model (HTTP 404)");
+    run(&website.url, "--model a").exits(3).stderr_has("Check --base-url");
 }
 
 #[test]
 fn a_wrong_model_shows_the_servers_message_and_the_right_one() {
     let server = Mock::start(|request, responder| match request.body["model"].as_str() {
-        Some("b") => responder.plain(404, r#"{"error":{"message":"The model `b` does not exist."}}"#),
-        _ => responder.as_usual(request),
+        Some("b") => responder.respond(404, r#"{"error":{"message":"The model `b` does not exist."}}"#),
+        _ => responder.respond_normally(request),
     });
-    run(&server.url, "--model b").exits(3).says("The model `b` does not exist").says("lists `a`");
+    run(&server.url, "--model b").exits(3).stderr_has("The model `b` does not exist").stderr_has("lists `a`");
     assert!(server.measured().is_empty());
-    let two = Mock::start(|_, responder| responder.plain(200, r#"{"data":[{"id":"a"},{"id":"b"}]}"#));
-    run(&two.url, "").exits(2).says("`a`, `b`: choose one with --model");
+    let two = Mock::start(|_, responder| responder.respond(200, r#"{"data":[{"id":"a"},{"id":"b"}]}"#));
+    run(&two.url, "").exits(2).stderr_has("`a`, `b`: choose one with --model");
 }
 
 #[test]
 fn a_missing_key_is_asked_for_and_the_environments_is_used() {
     let sim = Sim::start("instant --api-key sesame-123");
-    run(&sim.url, "").exits(3).says("Give the key with --api-key");
-    run(&sim.url, "--model sim --api-key wrong").exits(3).says("Check --api-key");
+    run(&sim.url, "").exits(3).stderr_has("Give the key with --api-key");
+    run(&sim.url, "--model sim --api-key wrong").exits(3).stderr_has("Check --api-key");
     let mut command = run_command(&sim.url, "--num-prompts 1");
     command.env("OPENAI_API_KEY", "sesame-123");
     start(command).finish().exits(0);
@@ -135,39 +129,44 @@ fn lengths_beyond_the_context_are_refused_before_measuring() {
     let flags = "--input-tokens 100,2000 --max-tokens 50";
     run(&Sim::start("instant --context 1024").url, flags)
         .exits(2)
-        .says("2050 tokens")
-        .says("context length is 1024");
+        .stderr_has("2050 tokens")
+        .stderr_has("context length is 1024");
     // This engine does not tell its context length, so a request has to find it out.
     run(&Sim::start("instant --context 1024 --engine trtllm").url, flags)
         .exits(3)
-        .says("Lower --input-tokens");
+        .stderr_has("Lower --input-tokens");
 }
 
 #[test]
 fn a_server_that_is_still_loading_can_be_waited_for() {
     run(&Sim::start("instant --engine llama-server --loading-seconds 600").url, "")
         .exits(3)
-        .says("Loading model");
+        .stderr_has("Loading model");
     let sim = Sim::start("instant --engine llama-server --loading-seconds 1");
     run(&sim.url, "--wait-ready 1m --num-prompts 1").exits(0);
 }
 
 #[test]
 fn a_gateways_prefix_query_and_headers_reach_every_request_and_no_file() {
-    let server = Mock::measuring(|_, request, responder| responder.plain(400, &request.head));
+    let server = Mock::measuring(|_, request, responder| responder.respond(400, &request.head));
     let url = format!("{}/team/v1/chat/completions?sig=query-secret", server.url);
-    let run = run(&url, "--num-prompts 1 --api-key bearer-secret --header X-Team:header-secret --extra-body {\"api_key\":\"body-secret\"}").exits(1);
+    let secrets =
+        r#"--api-key bearer-secret --header X-Team:header-secret --extra-body {"api_key":"body-secret"}"#;
+    let run = run(&url, &format!("--num-prompts 1 {secrets}")).exits(1);
     for request in server.seen() {
-        let parts = [" /team/", "?sig=query-secret", "Bearer bearer-secret", "x-team: header-secret"];
-        assert!(parts.iter().all(|part| request.head.contains(part)), "{}", request.head);
+        for part in [" /team/", "?sig=query-secret", "Bearer bearer-secret", "x-team: header-secret"] {
+            assert_contains(&request.head, part);
+        }
     }
     let everything = format!("{:?} {} {}", run.files(), run.stdout, run.stderr);
-    assert!(everything.contains("Bearer REDACTED") && !everything.contains("-secret"));
+    assert_contains(&everything, "Bearer REDACTED");
+    assert_lacks(&everything, "-secret");
 }
 
 #[test]
 fn a_proxy_is_not_used_for_loopback() {
-    let (server, proxy) = (Mock::healthy(), Mock::healthy());
+    let server = Mock::healthy();
+    let proxy = Mock::healthy();
     let mut command = run_command(&server.url, "--num-prompts 1");
     command
         .env("http_proxy", &proxy.url)
@@ -175,7 +174,8 @@ fn a_proxy_is_not_used_for_loopback() {
         .env_remove("no_proxy")
         .env_remove("NO_PROXY");
     start(command).finish().exits(0);
-    assert_eq!((server.measured().len(), proxy.seen().len()), (1, 0));
+    assert_eq!(server.measured().len(), 1);
+    assert!(proxy.seen().is_empty());
 }
 
 #[test]
@@ -193,18 +193,17 @@ fn https_needs_a_trusted_certificate_or_the_users_word() {
         move |socket| {
             Box::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket))
         },
-        |request, responder| responder.as_usual(request),
+        |request, responder| responder.respond_normally(request),
     );
     let url = server.url.replace("http://127.0.0.1", "https://localhost");
-    let pem = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&pem, issued.cert.pem()).unwrap();
+    let pem = temp_file(issued.cert.pem());
 
-    run(&url, "").exits(3).says("--ca-cert");
+    run(&url, "").exits(3).stderr_has("--ca-cert");
     for trust in [format!("--ca-cert {}", pem.path().display()), "--insecure".to_owned()] {
         let run = run(&url, &format!("{trust} --concurrency 2 --num-prompts 4")).exits(0);
-        assert_eq!(run.points()[0]["requests"]["ok"], 4);
+        assert_eq!(run.first_point()["requests"]["ok"], 4);
     }
     let stranger = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     std::fs::write(&pem, stranger.cert.pem()).unwrap();
-    run(&url, &format!("--ca-cert {}", pem.path().display())).exits(3).says("certificate");
+    run(&url, &format!("--ca-cert {}", pem.path().display())).exits(3).stderr_has("certificate");
 }

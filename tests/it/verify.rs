@@ -1,7 +1,6 @@
 //! `verify`, and archives that were edited, repacked, made by other versions or made to do harm.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::common::packing::*;
@@ -13,20 +12,16 @@ use serde_json::{Value, json};
 const FLAGS: &str = "run --simulate weak-draft --concurrency 2,8 --num-prompts 24 --max-tokens 12";
 static FILES: LazyLock<Files> = LazyLock::new(|| execute(FLAGS).exits(0).files());
 
-fn kept(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/archives").join(name)
-}
-
+/// Runs the command on an archive whose files were edited, and whose hashes were then redone.
 fn on_forged(command: &str, forge: impl FnOnce(&mut Files)) -> Run {
-    let (mut files, folder) = (FILES.clone(), tempfile::tempdir().unwrap());
+    let mut files = FILES.clone();
     forge(&mut files);
-    on(command, &reseal(files, folder.path()))
+    let folder = tempfile::tempdir().unwrap();
+    execute_on(command, &reseal(files, folder.path()))
 }
 
 fn on_bytes(command: &str, bytes: &[u8]) -> Run {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, bytes).unwrap();
-    on(command, file.path())
+    execute_on(command, temp_file(bytes).path())
 }
 
 fn double_throughput(files: &mut Files) {
@@ -40,14 +35,18 @@ fn double_throughput(files: &mut Files) {
 fn a_fresh_archive_passes_every_check_and_only_its_own_hash_fits() {
     let run = execute("run --simulate instant --num-prompts 9").exits(0);
     let hash = sha256(fs::read(run.archive()).unwrap());
-    let result = on(&format!("verify --format json --sha256 {hash}"), &run.archive()).exits(0).json();
-    let statuses: Vec<&Value> =
-        result["checks"].as_array().unwrap().iter().map(|check| &check["status"]).collect();
-    assert_eq!((&result["verdict"], json!(statuses)), (&json!("verified"), json!(vec!["ok"; 5])));
+    let result = execute_on(&format!("verify --format json --sha256 {hash}"), &run.archive()).exits(0).json();
+    assert_eq!(result["verdict"], "verified");
+    assert_eq!(column(array(&result["checks"]), "/status"), json!(vec!["ok"; 5]));
 
-    on("verify --sha256 0123456789ab", &run.archive()).exits(1).shows("--sha256 says 0123456789ab");
+    execute_on("verify --sha256 0123456789ab", &run.archive())
+        .exits(1)
+        .stdout_has("--sha256 says 0123456789ab");
     fs::write(run.archive(), gzip(&tar(&run.files()))).unwrap();
-    on("verify", &run.archive()).exits(1).shows("its .sha256 file says").shows("its name says");
+    execute_on("verify", &run.archive())
+        .exits(1)
+        .stdout_has("its .sha256 file says")
+        .stdout_has("its name says");
 }
 
 #[test]
@@ -55,47 +54,49 @@ fn an_edited_file_is_named_and_its_records_are_not_reported() {
     let mut files = FILES.clone();
     edit(&mut files, "requests.jsonl", |all| all.replace("\"output_tokens\":12", "\"output_tokens\":24"));
     let packed = gzip(&tar(&files));
-    on_bytes("verify", &packed).exits(1).shows("requests.jsonl does not have the manifest's SHA-256");
-    on_bytes("report", &packed).exits(1).says("requests.jsonl does not have");
+    on_bytes("verify", &packed).exits(1).stdout_has("requests.jsonl does not have the manifest's SHA-256");
+    on_bytes("report", &packed).exits(1).stderr_has("requests.jsonl does not have");
 }
 
 #[test]
-fn edited_figures_are_caught_although_the_hashes_were_redone() {
+fn edited_metrics_are_caught_although_the_hashes_were_redone() {
     on_forged("verify", |_| {}).exits(0);
-    on_forged("verify", double_throughput).exits(1).shows("points[out12-c8].output_tokens_per_s: stored");
+    on_forged("verify", double_throughput)
+        .exits(1)
+        .stdout_has("points[out12-c8].output_tokens_per_s: stored");
     let hide_warnings = |summary: &mut Value| summary["findings"] = json!([]);
     on_forged("verify", |files| edit_json(files, "summary.json", hide_warnings))
         .exits(1)
-        .shows("findings: stored []");
+        .stdout_has("findings: stored []");
     on_forged("verify", |files| edit(files, "summary.csv", |csv| csv.replace("out12-c8,8,", "out12-c8,80,")))
         .exits(1)
-        .shows("[out12-c8].concurrency: stored 80");
+        .stdout_has("[out12-c8].concurrency: stored 80");
     on_forged("verify", |files| edit(files, "report.html", |page| page.replace("SIMULATED", "REAL")))
         .exits(1)
-        .shows("another page");
+        .stdout_has("another page");
     on_forged("verify", |files| {
         edit_json(files, "plan.json", |run| run["server"]["simulated"] = json!(false))
     })
     .exits(1)
-    .shows("simulated: stored true, recomputed false");
+    .stdout_has("simulated: stored true, recomputed false");
     let without_the_last = |all: &str| all[..=all.trim_end().rfind('\n').unwrap()].to_owned();
     on_forged("verify", |files| edit(files, "requests.jsonl", without_the_last))
         .exits(1)
-        .shows("ended with 24 records");
+        .stdout_has("ended with 24 records");
 }
 
 #[test]
-fn claiming_another_version_does_not_pass_an_edited_figure() {
+fn claiming_another_version_does_not_pass_an_edited_metric() {
     let claim = |key: &'static str, value: Value| {
         on_forged("verify", |files| {
             double_throughput(files);
             edit_json(files, "manifest.json", |manifest| manifest[key] = value);
         })
     };
-    claim("tool", json!({"version": "0.0.1"})).exits(1).shows("output_tokens_per_s");
-    claim("analysis_version", json!(1)).exits(1).shows("output_tokens_per_s");
-    claim("analysis_version", json!(999)).exits(4).shows("analysis version 999");
-    claim("format_version", json!(999)).exits(2).says("upgrade bench-serving");
+    claim("tool", json!({"version": "0.0.1"})).exits(1).stdout_has("output_tokens_per_s");
+    claim("analysis_version", json!(1)).exits(1).stdout_has("output_tokens_per_s");
+    claim("analysis_version", json!(999)).exits(4).stdout_has("analysis version 999");
+    claim("format_version", json!(999)).exits(2).stderr_has("upgrade bench-serving");
 }
 
 #[test]
@@ -109,80 +110,88 @@ fn nothing_can_be_hidden_behind_another_builds_keys_or_words() {
     let replaced =
         |name: &str, old: &str, new: &str| as_another_build(name, &|text| text.replacen(old, new, 1));
     as_another_build("summary.json", &|_| "{}".into()).exits(1);
-    replaced("summary.json", "\"simulated\": true,", "").exits(1).shows("simulated: stored null");
+    replaced("summary.json", "\"simulated\": true,", "").exits(1).stdout_has("simulated: stored null");
     replaced("summary.json", "\"simulated\":", "\"simulated\": false, \"simulated\":")
         .exits(1)
-        .shows("a name twice");
+        .stdout_has("a name twice");
     replaced("summary.json", "\"simulated\":", "\"speedup\": 9, \"simulated\":")
         .exits(4)
-        .shows("does not know 1 key");
+        .stdout_has("does not know 1 key");
     replaced("summary.json", "p95 needs 20", "p95 needs 2").exits(1);
-    replaced("summary.json", "p95 needs 20", "p95 takes 20").exits(0).shows("that another build worded");
+    replaced("summary.json", "p95 needs 20", "p95 takes 20").exits(0).stdout_has("that another build worded");
     replaced("summary.csv", ",output_tokens_per_s,", ",output_tokens_per_s ,").exits(1);
-    replaced("summary.csv", ",rate,", ",output_tokens_per_s,").exits(1).shows("a name twice");
-    replaced("report.html", "SIMULATED", "REAL").exits(0).shows("The page inside it was not checked");
+    replaced("summary.csv", ",rate,", ",output_tokens_per_s,").exits(1).stdout_has("a name twice");
+    replaced("report.html", "SIMULATED", "REAL").exits(0).stdout_has("The page inside it was not checked");
 }
 
 #[test]
 fn a_kept_unfinished_run_opens() {
-    let points = on("report --format json", &kept("unfinished")).exits(0).points();
-    assert_eq!(json!([points[0]["requests"]["ok"], points[1]["stop_reason"]]), json!([8, "unfinished"]));
-    on("report", &kept("")).exits(0).says("unfinished: name it");
+    let points = execute_on("report --format json", &kept("unfinished")).exits(0).points();
+    assert_eq!(points[0]["requests"]["ok"], 8);
+    assert_eq!(points[1]["stop_reason"], "unfinished");
+    execute_on("report", &kept("")).exits(0).stderr_has("unfinished: name it");
 }
 
 #[test]
 fn every_kept_archive_opens_and_verifies() {
-    let archives = on("verify --format json", &kept("")).exits(0).json();
-    assert!(archives["archives"].as_array().unwrap().len() >= 11);
+    let verified = execute_on("verify --format json", &kept("")).exits(0).json();
+    assert_within(array(&verified["archives"]).len(), 11..);
+    for archive in array(&verified["archives"]) {
+        // These hold the metrics as the build that sealed the archive computed them.
+        for name in ["summary.json", "summary.csv"] {
+            let check = array(&archive["checks"]).iter().find(|check| check["name"] == name).unwrap();
+            assert_eq!(check["status"], "ok", "{archive}");
+        }
+    }
     for format in ["table", "markdown", "json", "csv", "requests-csv", "vllm-json", "html"] {
-        on(&format!("report --format {format}"), &kept("")).exits(0).shows("resumed");
+        execute_on(&format!("report --format {format}"), &kept("")).exits(0).stdout_has("resumed");
     }
 }
 
 #[test]
 fn a_soak_that_passed_says_what_its_noise_could_hide() {
-    on("report", &kept("20261226T083217Z-soak-cbce41df1077.tar.gz"))
-        .shows("Soak passed")
-        .shows("up to 16.5%");
+    execute_on("report", &kept("20261226T083217Z-soak-cbce41df1077.tar.gz"))
+        .stdout_has("Soak passed")
+        .stdout_has("up to 16.5%");
 }
 
 #[test]
 fn an_archive_from_before_a_correction_is_outdated_and_not_tampered_with() {
     let old = kept("20261225T154241Z-example-dd5cbaefe275.tar.gz");
-    assert_eq!(on("verify --format json", &old).exits(0).json()["verdict"], "outdated");
-    on("verify", &old).shows("throughput_drop allows for");
-    assert!(
-        !findings(&on("report --format json", &old).json(), "warning").contains(&"throughput_drop".into())
-    );
+    assert_eq!(execute_on("verify --format json", &old).exits(0).json()["verdict"], "outdated");
+    execute_on("verify", &old).stdout_has("throughput_drop allows for");
+    assert_no_finding(&execute_on("report --format json", &old).json(), "warning", "throughput_drop");
 }
 
 #[test]
 fn an_archive_that_was_unpacked_or_packed_again_reads_the_same() {
     let points = |run: Run| run.exits(0).json()["points"].clone();
     let expected = points(on_bytes("report --format json", &gzip(&tar(&FILES))));
+    // As macOS packs a folder: with a `._` file beside each file. The folder's long name needs an extended
+    // header.
     let in_folder = |(name, contents): &(String, String)| {
-        [
-            (format!("{}/._{name}", "run".repeat(40)), "finder".into()),
-            (format!("{}/{name}", "run".repeat(40)), contents.clone()),
-        ]
+        let folder = "run".repeat(40);
+        [(format!("{folder}/._{name}"), "finder".into()), (format!("{folder}/{name}"), contents.clone())]
     };
     for bytes in [tar(&FILES), gzip(&tar(&FILES.iter().rev().flat_map(in_folder).collect()))] {
         assert_eq!(points(on_bytes("report --format json", &bytes)), expected);
         on_bytes("verify", &bytes).exits(0);
     }
     let folder = tempfile::tempdir().unwrap();
-    FILES.iter().for_each(|(name, contents)| fs::write(folder.path().join(name), contents).unwrap());
-    assert_eq!(points(on("report --format json", folder.path())), expected);
-    on("verify", folder.path()).exits(0);
+    write_files(&FILES, folder.path());
+    assert_eq!(points(execute_on("report --format json", folder.path())), expected);
+    execute_on("verify", folder.path()).exits(0);
 }
 
 /// The real files, and then one more entry that has only its header.
 fn ending_in(name: &str, kind: tar::EntryType, size: u64) -> Vec<u8> {
-    let (mut bytes, mut header) = (tar(&FILES), tar::Header::new_gnu());
+    let mut header = tar::Header::new_gnu();
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
     header.set_entry_type(kind);
     header.set_size(size);
     header.set_cksum();
+    let mut bytes = tar(&FILES);
+    // A tar file ends in two empty blocks of 512 bytes.
     bytes.truncate(bytes.len() - 1024);
     bytes.extend(header.as_bytes());
     bytes.extend(vec![0; 1 << 17]);
@@ -206,60 +215,81 @@ fn hostile_archives_are_refused_by_name_and_write_nothing() {
         (b"\x1b[2J not an archive".repeat(99), "not a tar file"),
         (Vec::new(), "manifest.json: it is missing"),
     ] {
-        let run = on_bytes("verify", &bytes).exits(1).shows(why);
-        assert!(!run.stdout.contains('\u{1b}') && fs::read_dir(&run.folder).unwrap().count() == 2);
+        let run = on_bytes("verify", &bytes).exits(1).stdout_has(why);
+        assert_lacks(&run.stdout, "\u{1b}");
+        assert_eq!(fs::read_dir(&run.folder).unwrap().count(), 2, "only stdout and stderr");
     }
     let usage = format!("\"usage\":{{\"x\":[{}0],", "0,".repeat(1 << 20));
     on_forged("report", |files| edit(files, "requests.jsonl", |all| all.replacen("\"usage\":{", &usage, 1)))
         .exits(1)
-        .says("2 MiB");
+        .stderr_has("2 MiB");
     let with_plan = |key: &'static str, value: Value| {
         on_forged("report", |files| edit_json(files, "plan.json", |run| run[key] = value))
     };
-    with_plan("example_request", json!(vec![[0]; 300_000])).exits(1).says("500000 values");
-    with_plan("label", json!("a".repeat(2000))).exits(1).says("1024 bytes");
+    with_plan("example_request", json!(vec![[0]; 300_000])).exits(1).stderr_has("500000 values");
+    with_plan("label", json!("a".repeat(2000))).exits(1).stderr_has("1024 bytes");
 }
 
 fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| leaves(item, found)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| leaves(field, found)),
+        Value::Array(items) => {
+            for item in items {
+                leaves(item, found);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                leaves(field, found);
+            }
+        }
         leaf => found.push(leaf),
     }
 }
 
+/// Replaces about one in `one_in` of a JSON line's numbers with an extreme one.
+fn with_extreme_numbers(line: &str, one_in: u32, random: &mut ChaCha8Rng) -> String {
+    let original: Value = serde_json::from_str(line).unwrap();
+    let mut value = original.clone();
+    let mut found = Vec::new();
+    leaves(&mut value, &mut found);
+    for leaf in found.into_iter().filter(|leaf| leaf.is_number()) {
+        let extreme = match leaf.as_u64() {
+            Some(100_000..) => json!([0, u64::MAX, 1 << 62][random.random_range(0..3)]),
+            Some(_) => json!([1, 60_000][random.random_range(0..2)]),
+            None => json!([0.0, 1e308, -1e308][random.random_range(0..3)]),
+        };
+        if random.random_ratio(1, one_in) {
+            *leaf = extreme;
+        }
+    }
+    // These tie the records to their points. Changing them would have the archive refused before any
+    // arithmetic.
+    value["attempt"] = original["attempt"].clone();
+    if original["event"] == "point_ended" {
+        value["records"] = original["records"].clone();
+    }
+    value.to_string() + "\n"
+}
+
 #[test]
 fn no_extreme_number_in_an_archive_crashes_a_report() {
+    let _cpu = cpu::heavy();
     for seed in 0..24 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut spoil = |line: &str| {
-            let (mut value, mut found): (Value, _) = (serde_json::from_str(line).unwrap(), Vec::new());
-            let ends_a_point = value["event"] == "point_ended";
-            let kept = (value["attempt"].clone(), value["records"].clone());
-            leaves(&mut value, &mut found);
-            for leaf in found.into_iter().filter(|leaf| leaf.is_number()) {
-                let extreme = match leaf.as_u64() {
-                    Some(100_000..) => json!([0, u64::MAX, 1 << 62][random.random_range(0..3)]),
-                    Some(_) => json!([1, 60_000][random.random_range(0..2)]),
-                    None => json!([0.0, 1e308, -1e308][random.random_range(0..3)]),
-                };
-                if random.random_ratio(1, 2 + 3 * seed as u32) {
-                    *leaf = extreme;
-                }
-            }
-            value["attempt"] = kept.0;
-            if ends_a_point {
-                value["records"] = kept.1;
-            }
-            value.to_string() + "\n"
-        };
-        let (mut files, folder) = (FILES.clone(), tempfile::tempdir().unwrap());
+        let mut files = FILES.clone();
         for name in ["requests.jsonl", "events.jsonl", "telemetry.jsonl"] {
-            edit(&mut files, name, |all| all.lines().map(&mut spoil).collect::<String>() + "\n");
+            edit(&mut files, name, |all| {
+                let mut edited = String::new();
+                for line in all.lines() {
+                    edited += &with_extreme_numbers(line, 2 + 3 * seed as u32, &mut random);
+                }
+                edited + "\n"
+            });
         }
+        let folder = tempfile::tempdir().unwrap();
         let archive = reseal(files, folder.path());
         for format in ["html", "vllm-json", "table"] {
-            on(&format!("report --format {format}"), &archive).exits(0);
+            execute_on(&format!("report --format {format}"), &archive).exits(0);
         }
     }
 }

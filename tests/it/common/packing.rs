@@ -1,4 +1,4 @@
-//! Takes archives apart and puts them together again, as a forger or another tool would.
+//! Unpacks, edits and repacks archives, as a forger or another tool would.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,7 +7,21 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+/// Each file's name and contents.
 pub type Files = Vec<(String, String)>;
+
+pub fn contents_of<'a>(files: &'a Files, name: &str) -> &'a str {
+    let (_, contents) = files.iter().find(|(found, _)| found == name).unwrap();
+    contents
+}
+
+/// Creates the folder if it is missing.
+pub fn write_files(files: &[(String, String)], folder: &Path) {
+    std::fs::create_dir_all(folder).unwrap();
+    for (name, contents) in files {
+        std::fs::write(folder.join(name), contents).unwrap();
+    }
+}
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -38,7 +52,7 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn edit(files: &mut Files, name: &str, change: impl FnOnce(&str) -> String) {
-    let contents = &mut files.iter_mut().find(|file| file.0 == name).unwrap().1;
+    let (_, contents) = files.iter_mut().find(|(found, _)| found == name).unwrap();
     let changed = change(contents);
     assert_ne!(*contents, changed, "the edit of {name} changes nothing");
     *contents = changed;
@@ -52,14 +66,15 @@ pub fn edit_json(files: &mut Files, name: &str, change: impl FnOnce(&mut Value))
     });
 }
 
-/// With every hash redone: the manifest's, the name's and the checksum file's.
+/// Packs the files, the first of which is the manifest, and redoes every hash: in the manifest, in the
+/// archive's name and in its checksum file.
 pub fn reseal(mut files: Files, folder: &Path) -> PathBuf {
     let mut manifest: Value = serde_json::from_str(&files[0].1).unwrap();
     manifest["files"] = files[1..].iter().map(|(name, contents)| (name.clone(), sha256(contents))).collect();
     files[0].1 = manifest.to_string();
     let packed = gzip(&tar(&files));
-    let (hash, name) =
-        (sha256(&packed), format!("20260102T030405Z-resealed-{}.tar.gz", &sha256(&packed)[..12]));
+    let hash = sha256(&packed);
+    let name = format!("20260102T030405Z-resealed-{}.tar.gz", &hash[..12]);
     std::fs::write(folder.join(format!("{name}.sha256")), format!("{hash}  {name}\n")).unwrap();
     std::fs::write(folder.join(&name), packed).unwrap();
     folder.join(name)
