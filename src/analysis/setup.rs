@@ -1,15 +1,18 @@
-//! What two runs were set up with, where they differ.
+//! How the set-ups of two runs differ.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::base::text::shortened;
-use crate::model::plan::Cache;
-use crate::model::record::{Gpu, RunInfo};
+use crate::model::flag_policy::{FLAGS, SetupFact, Unlike};
+use crate::model::plan::{Conversations, SharedPrefix};
+use crate::model::record::{DatasetInfo, Gpu, RunInfo};
 
-const VALUE_BYTES: usize = 120;
+const MAX_VALUE_BYTES: usize = 120;
+const MAX_HASH_BYTES: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Difference {
@@ -28,7 +31,7 @@ pub(crate) enum Aspect {
     Hardware,
     /// The software under test.
     Server,
-    /// How it was started, which people vary with the load.
+    /// Settings that people vary with the load, such as the server's slots or a point's length.
     Tuning,
     /// What the user said with `--meta`.
     Meta,
@@ -37,122 +40,186 @@ pub(crate) enum Aspect {
 impl fmt::Display for Difference {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [first, second] = [&self.first, &self.second].map(|value| {
-            value.as_deref().map_or_else(|| "none".to_owned(), |value| shortened(value, VALUE_BYTES))
+            value.as_deref().map_or_else(|| "none".to_owned(), |value| shortened(value, MAX_VALUE_BYTES))
         });
         write!(formatter, "{} ({first} against {second})", self.what)
     }
 }
 
-type Fact = (Aspect, &'static str, fn(&RunInfo) -> Option<String>);
-
-const FACTS: &[Fact] = &[
-    (Aspect::Server, "simulator", |run| {
-        run.server.simulated.then(|| run.plan.simulate.clone().unwrap_or_else(|| "standalone".to_owned()))
-    }),
-    (Aspect::Server, "model", |run| Some(run.server.model.clone())),
-    (Aspect::Server, "weights", |run| run.server.model_root.clone()),
-    (Aspect::Server, "engine", |run| Some(run.server.engine.clone())),
-    (Aspect::Server, "engine version", |run| run.server.version.clone()),
-    (Aspect::Tuning, "context length", |run| Some(run.server.context_length?.to_string())),
-    (Aspect::Tuning, "slots", |run| Some(run.server.slots?.to_string())),
-    (Aspect::Hardware, "GPU", |run| Gpu::names(&run.server.gpus)),
-    (Aspect::Hardware, "GPU power limit", |run| {
-        Some(format!("{:.0} W", run.server.gpus.first()?.power_limit_w?))
-    }),
-    (Aspect::Server, "GPU driver", |run| run.server.gpus.first()?.driver.clone()),
-    (Aspect::Work, "endpoint", |run| Some(run.plan.protocol.capabilities().name.into())),
-    (Aspect::Work, "cache mode", |run| {
-        Some(if run.plan.cache == Cache::Cold { "cold" } else { "keep" }.into())
-    }),
-    (Aspect::Work, "forced reply length", |run| {
-        Some(if run.plan.request.exact_output { "yes" } else { "no" }.into())
-    }),
-    (Aspect::Work, "sampling", |run| {
-        Some(format!("{}, seed {}", serde_json::json!(run.plan.sampling?).as_str()?, run.plan.seed))
-    }),
-    (Aspect::Work, "prompt column", |run| run.plan.prompt_column.clone()),
-    (Aspect::Work, "arrivals", |run| Some(run.plan.workload_options.arrivals?.to_string())),
-    (Aspect::Work, "shared prefix", |run| {
-        run.plan
-            .workload_options
-            .shared_prefix
-            .map(|prefix| format!("{} x {} tokens", prefix.groups, prefix.tokens))
-    }),
-    (Aspect::Work, "length jitter", |run| Some(run.plan.workload_options.length_jitter?.to_string())),
-    (Aspect::Work, "turns", |run| {
-        run.plan.workload_options.conversations.map(|all| format!("{}, {} s apart", all.turns, all.think_s))
-    }),
-    (Aspect::Work, "rows replayed", |run| {
-        Some(run.plan.workload_options.trace.as_ref().and(run.dataset.prompts)?.to_string())
-    }),
-    (Aspect::Work, "examples before a question", |run| Some(run.plan.goal.accuracy()?.few_shot.to_string())),
-    (Aspect::Work, "share of the load", |run| Some(format!("1/{}", run.plan.shard.as_ref()?.shard.count))),
-    (Aspect::Hardware, "replicas", |run| Some(run.plan.replicas.len().max(1).to_string())),
-    (Aspect::Work, "rounds", |run| Some(run.plan.rounds?.to_string())),
+/// The facts that no flag sets. The flags' policies name the others.
+const OBSERVED_FACTS: [SetupFact; 8] = [
+    SetupFact::Weights,
+    SetupFact::EngineVersion,
+    SetupFact::ContextLength,
+    SetupFact::Slots,
+    SetupFact::Gpu,
+    SetupFact::GpuPowerLimit,
+    SetupFact::GpuDriver,
+    SetupFact::RowsReplayed,
 ];
 
-/// Fields of a request that say nothing about the work, or that a fact above covers.
+/// Fields of a request that say nothing about the work, or that a fact covers.
 const DIALECT_FIELDS: [&str; 6] =
     ["model", "stream", "stream_options", "cache_prompt", "ignore_eos", "return_spec_tokens_details"];
 
 pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> {
-    let mut found = Vec::new();
-    let mut compare = |aspect: Aspect, what: &str, of: &dyn Fn(&RunInfo) -> Option<String>| {
-        let (first, second) = (of(first), of(second));
-        if first != second {
-            found.push(Difference { aspect, what: what.to_owned(), first, second });
-        }
-    };
-    FACTS.iter().for_each(|(aspect, what, of)| compare(*aspect, what, of));
-
-    // A file's name may change and its contents stay. A pipe, or a large file in a killed run, has no hash.
-    let hashes = first.dataset.sha256.as_ref().zip(second.dataset.sha256.as_ref());
-    let same_prompts = first.dataset.prompts_sha256.is_some()
-        && first.dataset.prompts_sha256 == second.dataset.prompts_sha256;
-    if !same_prompts && hashes.is_none_or(|(first, second)| first != second) {
-        compare(Aspect::Work, "dataset", &|run| {
-            let name = run.dataset.name.rsplit('/').next()?;
-            let hash = run.dataset.sha256.as_deref().filter(|_| hashes.is_some());
-            Some(hash.map_or(name.to_owned(), |hash| format!("{name} {}", shortened(hash, 12))))
+    let mut compared = Vec::new();
+    for fact in compared_facts() {
+        let (aspect, what) = describe(fact);
+        compared.push(Difference {
+            aspect,
+            what: what.to_owned(),
+            first: fact_value(fact, first, second),
+            second: fact_value(fact, second, first),
         });
     }
     let fields: BTreeSet<&String> =
-        [first, second].iter().flat_map(|run| run.plan.request.fields.keys()).collect();
+        first.plan.request.fields.keys().chain(second.plan.request.fields.keys()).collect();
     for name in fields.into_iter().filter(|name| !DIALECT_FIELDS.contains(&name.as_str())) {
-        compare(Aspect::Work, name, &|run| asked_for(run, name));
+        compared.push(Difference {
+            aspect: Aspect::Work,
+            what: name.clone(),
+            first: request_field(first, name),
+            second: request_field(second, name),
+        });
     }
-    for key in first.meta.keys().chain(second.meta.keys()).collect::<BTreeSet<_>>() {
-        compare(Aspect::Meta, key, &|run| run.meta.get(key).cloned());
+    let meta_keys: BTreeSet<&String> = first.meta.keys().chain(second.meta.keys()).collect();
+    for key in meta_keys {
+        compared.push(Difference {
+            aspect: Aspect::Meta,
+            what: key.clone(),
+            first: first.meta.get(key).cloned(),
+            second: second.meta.get(key).cloned(),
+        });
     }
-    found
+    compared.retain(|one| one.first != one.second);
+    compared
 }
 
 /// How long each point was measured. It leaves the work the same, but start-up weighs more in a short one.
 pub(crate) fn differences_in_limits(first: &RunInfo, second: &RunInfo) -> Vec<Difference> {
-    let of_flag = |flag: &str| {
-        let [first, second] =
-            [first, second].map(|run| Some(run.settings.get(flag)?.to_string().replace('"', "")));
-        (first != second).then(|| Difference {
+    let setting = |run: &RunInfo, name: &str| Some(run.settings.get(name)?.to_string().replace('"', ""));
+    FLAGS
+        .iter()
+        .filter(|flag| flag.unlike == Unlike::AsLimit)
+        .map(|flag| Difference {
             aspect: Aspect::Tuning,
-            what: format!("--{flag}"),
-            first,
-            second,
+            what: format!("--{}", flag.name),
+            first: setting(first, flag.name),
+            second: setting(second, flag.name),
         })
+        .filter(|one| one.first != one.second)
+        .collect()
+}
+
+fn compared_facts() -> BTreeSet<SetupFact> {
+    let mut facts = BTreeSet::from(OBSERVED_FACTS);
+    for flag in FLAGS {
+        if let Unlike::Through(fact) = flag.unlike {
+            facts.insert(fact);
+        }
+    }
+    facts
+}
+
+/// The `aspect` and the `what` of a difference in this fact.
+pub(crate) fn describe(fact: SetupFact) -> (Aspect, &'static str) {
+    match fact {
+        SetupFact::Simulator => (Aspect::Server, "simulator"),
+        SetupFact::Model => (Aspect::Server, "model"),
+        SetupFact::Weights => (Aspect::Server, "weights"),
+        SetupFact::Engine => (Aspect::Server, "engine"),
+        SetupFact::EngineVersion => (Aspect::Server, "engine version"),
+        SetupFact::ContextLength => (Aspect::Tuning, "context length"),
+        SetupFact::Slots => (Aspect::Tuning, "slots"),
+        SetupFact::Gpu => (Aspect::Hardware, "GPU"),
+        SetupFact::GpuPowerLimit => (Aspect::Hardware, "GPU power limit"),
+        SetupFact::GpuDriver => (Aspect::Server, "GPU driver"),
+        SetupFact::Endpoint => (Aspect::Work, "endpoint"),
+        SetupFact::CacheMode => (Aspect::Work, "cache mode"),
+        SetupFact::ForcedLength => (Aspect::Work, "forced reply length"),
+        SetupFact::Sampling => (Aspect::Work, "sampling"),
+        SetupFact::PromptColumn => (Aspect::Work, "prompt column"),
+        SetupFact::Arrivals => (Aspect::Work, "arrivals"),
+        SetupFact::SharedPrefix => (Aspect::Work, "shared prefix"),
+        SetupFact::LengthJitter => (Aspect::Work, "length jitter"),
+        SetupFact::Turns => (Aspect::Work, "turns"),
+        SetupFact::RowsReplayed => (Aspect::Work, "rows replayed"),
+        SetupFact::FewShot => (Aspect::Work, "examples before a question"),
+        SetupFact::ShardShare => (Aspect::Work, "share of the load"),
+        SetupFact::Replicas => (Aspect::Hardware, "replicas"),
+        SetupFact::Rounds => (Aspect::Work, "rounds"),
+        SetupFact::Dataset => (Aspect::Work, "dataset"),
+    }
+}
+
+/// The fact's value in `run`, worded to be compared with that in `other`. Absent if it has none.
+fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String> {
+    let RunInfo { server, plan, .. } = run;
+    let workload = &plan.workload_options;
+    let value = match fact {
+        SetupFact::Simulator if !server.simulated => return None,
+        SetupFact::Simulator => plan.simulate.as_deref().unwrap_or("standalone").to_owned(),
+        SetupFact::Model => server.model.clone(),
+        SetupFact::Weights => server.model_root.clone()?,
+        SetupFact::Engine => server.engine.clone(),
+        SetupFact::EngineVersion => server.version.clone()?,
+        SetupFact::ContextLength => server.context_length?.to_string(),
+        SetupFact::Slots => server.slots?.to_string(),
+        SetupFact::Gpu => Gpu::names(&server.gpus)?,
+        SetupFact::GpuPowerLimit => format!("{:.0} W", server.gpus.first()?.power_limit_w?),
+        SetupFact::GpuDriver => server.gpus.first()?.driver.clone()?,
+        SetupFact::Endpoint => plan.protocol.capabilities().name.to_owned(),
+        SetupFact::CacheMode => json!(plan.cache).as_str()?.to_owned(),
+        SetupFact::ForcedLength => if plan.request.exact_output { "yes" } else { "no" }.to_owned(),
+        SetupFact::Sampling => format!("{}, seed {}", json!(plan.sampling?).as_str()?, plan.seed),
+        SetupFact::PromptColumn => plan.prompt_column.clone()?,
+        SetupFact::Arrivals => workload.arrivals?.to_string(),
+        SetupFact::SharedPrefix => {
+            let SharedPrefix { groups, tokens } = workload.shared_prefix?;
+            format!("{groups} x {tokens} tokens")
+        }
+        SetupFact::LengthJitter => workload.length_jitter?.to_string(),
+        SetupFact::Turns => {
+            let Conversations { turns, think_s } = workload.conversations?;
+            format!("{turns}, {think_s} s apart")
+        }
+        SetupFact::RowsReplayed if workload.trace.is_none() => return None,
+        SetupFact::RowsReplayed => run.dataset.prompts?.to_string(),
+        SetupFact::FewShot => plan.goal.accuracy()?.few_shot.to_string(),
+        SetupFact::ShardShare => format!("1/{}", plan.shard.as_ref()?.shard.count),
+        SetupFact::Replicas => plan.replica_count().to_string(),
+        SetupFact::Rounds => plan.rounds?.to_string(),
+        SetupFact::Dataset => dataset_value(&run.dataset, &other.dataset)?,
     };
-    ["num-prompts", "max-seconds", "warmup"].into_iter().filter_map(of_flag).collect()
+    Some(value)
+}
+
+/// Absent if the two are known to hold the same, whatever their names.
+fn dataset_value(dataset: &DatasetInfo, other: &DatasetInfo) -> Option<String> {
+    if dataset.prompts_sha256.is_some() && dataset.prompts_sha256 == other.prompts_sha256 {
+        return None;
+    }
+    let name = dataset.name.rsplit('/').next()?;
+    match (&dataset.sha256, &other.sha256) {
+        (Some(hash), Some(other_hash)) if hash == other_hash => None,
+        (Some(hash), Some(_)) => Some(format!("{name} {}", shortened(hash, MAX_HASH_BYTES))),
+        // A pipe, or a large file in a killed run, has no hash. Then only the names can be compared.
+        _ => Some(name.to_owned()),
+    }
 }
 
 /// A request's field, without the copy of the reasoning effort that some engines need in their template.
-fn asked_for(run: &RunInfo, name: &str) -> Option<String> {
+fn request_field(run: &RunInfo, name: &str) -> Option<String> {
     let fields = &run.plan.request.fields;
     match fields.get(name)?.clone() {
-        serde_json::Value::Object(mut inner) => {
+        Value::Object(mut inner) => {
             inner.retain(|key, value| fields.get(key) != Some(value));
             inner.sort_keys();
-            (!inner.is_empty()).then(|| serde_json::Value::Object(inner).to_string())
+            if inner.is_empty() { None } else { Some(Value::Object(inner).to_string()) }
         }
-        serde_json::Value::String(text) => Some(text),
-        serde_json::Value::Number(number) => Some(number.as_f64()?.to_string()),
+        Value::String(text) => Some(text),
+        Value::Number(number) => Some(number.as_f64()?.to_string()),
         other => Some(other.to_string()),
     }
 }

@@ -5,7 +5,10 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use crate::base::error::{Error, Result};
 use crate::base::text::printable;
 
-/// A result. A reader who has left is no fault; a full disk is.
+const BUFFER_BYTES: usize = 1 << 16;
+const WRAP_COLUMNS: usize = 80;
+
+/// Writes a result to standard output. A closed pipe or terminal is no error; a full disk is.
 pub(super) fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -16,35 +19,41 @@ pub(super) fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Prints a long result in pieces.
+/// Prints a long result in pieces. After an error it prints no more, and `finish` gives the error.
 #[derive(Default)]
-pub(super) struct Printer {
-    waiting: String,
-    failure: Option<Error>,
+pub(super) struct BufferedStdout {
+    buffer: String,
+    error: Option<Error>,
 }
 
-impl Printer {
+impl BufferedStdout {
     pub fn add(&mut self, text: &str) {
-        self.waiting.push_str(text);
-        if self.waiting.len() >= 1 << 16 {
-            let piece = std::mem::take(&mut self.waiting);
-            self.failure = self.failure.take().or_else(|| print(&piece).err());
+        if self.error.is_some() {
+            return;
+        }
+        self.buffer.push_str(text);
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.error = print(&self.buffer).err();
+            self.buffer.clear();
         }
     }
 
     pub fn finish(self) -> Result<()> {
-        self.failure.map_or_else(|| print(&self.waiting), Err)
+        match self.error {
+            Some(error) => Err(error),
+            None => print(&self.buffer),
+        }
     }
 }
 
-/// One line for a person. It may hold text from anywhere.
+/// Writes one line to standard error. It may quote anything, since control characters are made harmless.
 pub(super) fn say(line: &str) {
     say_block(&format!("{}\n", printable(line)));
 }
 
-/// On a terminal, broken between words at 80 columns. A log keeps it as one line, to be searched for.
+/// Like `say`, but wrapped on a terminal. A log keeps it as one line, to be searched for.
 pub(super) fn say_wrapped(line: &str) {
-    let width = if io::stderr().is_terminal() { 80 } else { usize::MAX };
+    let width = if io::stderr().is_terminal() { WRAP_COLUMNS } else { usize::MAX };
     let options = textwrap::Options::new(width)
         .subsequent_indent("  ")
         .break_words(false)
@@ -52,7 +61,7 @@ pub(super) fn say_wrapped(line: &str) {
     say_block(&(textwrap::fill(&printable(line), options) + "\n"));
 }
 
-/// Lines that are already safe to show.
+/// Writes lines to standard error as they are, so they must be safe to show.
 pub(super) fn say_block(text: &str) {
     // There is nowhere left to tell of a failure to write here.
     let _ = io::stderr().write_all(text.as_bytes());

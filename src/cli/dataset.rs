@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::console;
+use super::exit::Exit;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::text::printable;
@@ -13,7 +14,7 @@ use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::{Source, inspect};
 use crate::render::{Format, dataset as render};
 
-const SHAREGPT: Published = Published {
+const SHAREGPT: HubFile = HubFile {
     repo_path: "datasets/anon8231489123/ShareGPT_Vicuna_unfiltered",
     revision: "192ab2185289094fc556ec8ce5ce1e8e587154ca",
     file: "ShareGPT_V3_unfiltered_cleaned_split.json",
@@ -21,7 +22,7 @@ const SHAREGPT: Published = Published {
 };
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum DatasetCommand {
+pub(super) enum DatasetCommand {
     /// Show a file's layout, prompt lengths and skipped rows
     Inspect(InspectArgs),
     /// Download a public dataset at a pinned revision, and check it
@@ -29,7 +30,7 @@ pub(crate) enum DatasetCommand {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct InspectArgs {
+pub(super) struct InspectArgs {
     /// ShareGPT, OpenAI messages, JSON or CSV with a prompt column, or one prompt a line; gzipped or not
     file: PathBuf,
     /// How to write the result
@@ -47,45 +48,48 @@ pub(crate) struct InspectArgs {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct FetchArgs {
+pub(super) struct FetchArgs {
     /// Which dataset
     #[arg(value_enum, ignore_case = true)]
-    name: Name,
+    name: DatasetName,
     /// The file to write, or a folder for it [default: the published name, in the current folder]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Name {
+enum DatasetName {
     /// ShareGPT_V3_unfiltered_cleaned_split.json, 673 MB
     Sharegpt,
 }
 
 /// A file on the Hugging Face Hub.
-struct Published<'a> {
+struct HubFile<'a> {
     repo_path: &'a str,
     revision: &'a str,
     file: &'a str,
     sha256: &'a str,
 }
 
-pub(crate) fn run(command: DatasetCommand) -> Result<()> {
+pub(super) fn run(command: DatasetCommand) -> Result<Exit> {
     let output = match command {
-        DatasetCommand::Inspect(args) => describe(args)?,
-        DatasetCommand::Fetch(FetchArgs { name: Name::Sharegpt, out }) => {
+        DatasetCommand::Inspect(arguments) => describe(arguments)?,
+        DatasetCommand::Fetch(FetchArgs { name: DatasetName::Sharegpt, out }) => {
             format!("{}\n", fetch(&SHAREGPT, out)?.display())
         }
     };
-    console::print(&output)
+    console::print(&output)?;
+    Ok(Exit::Done)
 }
 
-fn describe(args: InspectArgs) -> Result<String> {
-    let tokenizer = LocalTokenizer::load(&args.tokenizer)?;
-    let (source, column) = (Source::File(args.file), args.prompt_column.as_deref());
-    let inspection =
-        inspect::inspect(&source, column, args.show, &args.tokenizer, &mut |text| tokenizer.count(text))?;
-    Ok(match args.format {
+fn describe(arguments: InspectArgs) -> Result<String> {
+    let tokenizer = LocalTokenizer::load(&arguments.tokenizer)?;
+    let source = Source::File(arguments.file);
+    let column = arguments.prompt_column.as_deref();
+    let inspection = inspect::inspect(&source, column, arguments.show, &arguments.tokenizer, &mut |text| {
+        tokenizer.count(text)
+    })?;
+    Ok(match arguments.format {
         Format::Table => render::table(&inspection),
         Format::Markdown => render::markdown(&inspection),
         Format::Json => render::json(&inspection),
@@ -94,10 +98,11 @@ fn describe(args: InspectArgs) -> Result<String> {
 }
 
 /// Returns where the file is.
-fn fetch(published: &Published, out: Option<PathBuf>) -> Result<PathBuf> {
+fn fetch(published: &HubFile, out: Option<PathBuf>) -> Result<PathBuf> {
     let path = match out {
         Some(out) if out.is_dir() || out.to_string_lossy().ends_with('/') => out.join(published.file),
-        out => out.unwrap_or_else(|| published.file.into()),
+        Some(out) => out,
+        None => published.file.into(),
     };
     if path.exists() {
         check_present(&path, published)?;
@@ -111,7 +116,7 @@ fn fetch(published: &Published, out: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 /// A file with other contents may be the user's own work, so it is never replaced.
-fn check_present(path: &Path, published: &Published) -> Result<()> {
+fn check_present(path: &Path, published: &HubFile) -> Result<()> {
     let name = printable(&path.to_string_lossy());
     let unreadable = |cause| Error::Input(format!("cannot read {name}: {cause}"));
     if path.is_file() && digest::of_path(path).map_err(unreadable)? == published.sha256 {
@@ -132,7 +137,7 @@ mod tests {
         let path = folder.path().join("abc.txt");
         std::fs::write(&path, "abc").unwrap();
         let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-        assert!(check_present(&path, &Published { sha256, ..SHAREGPT }).is_ok());
+        assert!(check_present(&path, &HubFile { sha256, ..SHAREGPT }).is_ok());
         assert!(check_present(&path, &SHAREGPT).is_err());
     }
 }

@@ -23,75 +23,115 @@ use crate::model::plan::{GoalKind, Plan, Point};
 use crate::model::record::RunInfo;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
-const RATE_OVER_SECONDS: f64 = 3.0;
+const RATE_WINDOW_S: f64 = 3.0;
 const BAR_STEPS: u64 = 1000;
 
-enum Update {
+enum DisplayUpdate {
     Line(String),
-    /// Without a terminal it becomes a line now and then, unless progress `is_told_otherwise`.
-    Status {
-        point: String,
-        done: f64,
-        text: String,
-        is_told_otherwise: bool,
-    },
+    Status(PointStatus),
     Clear,
 }
 
-pub(super) struct Display {
-    updates: Sender<Update>,
-    painter: JoinHandle<()>,
+struct PointStatus {
+    point: String,
+    /// From 0 to 1.
+    share_done: f64,
+    text: String,
+    /// Whether, without a terminal, it is written as a line now and then.
+    is_logged: bool,
+}
+
+/// The output tokens that a point had at one tick.
+#[derive(Clone, Copy)]
+struct TokenTick {
+    at_s: f64,
+    tokens: f64,
+}
+
+pub(super) struct ProgressDisplay {
+    updates: Sender<DisplayUpdate>,
+    thread: JoinHandle<()>,
+    /// Set once the run has started, and so has something to seal.
     pub measuring: Arc<AtomicBool>,
     plan: Plan,
     point: Point,
-    /// Seconds and output tokens at the latest ticks.
-    recent: VecDeque<(f64, f64)>,
+    recent_ticks: VecDeque<TokenTick>,
 }
 
-impl Display {
+impl ProgressDisplay {
     pub fn start() -> Result<Self> {
         let (updates, received) = mpsc::channel();
-        let painter = runtime::thread("display", move || paint(&received))?;
-        let (plan, recent) = (Plan::default(), VecDeque::new());
-        Ok(Self { updates, painter, measuring: Arc::default(), plan, point: Point::default(), recent })
+        Ok(Self {
+            updates,
+            thread: runtime::thread("display", move || draw(&received))?,
+            measuring: Arc::default(),
+            plan: Plan::default(),
+            point: Point::default(),
+            recent_ticks: VecDeque::new(),
+        })
     }
 
     /// Waits until all is written, so that the result comes after it.
     pub fn finish(self) {
         drop(self.updates);
-        // A painter that has crashed costs only the progress.
-        let _ = self.painter.join();
+        // If the thread has panicked, only the progress is lost.
+        let _ = self.thread.join();
     }
 
-    fn show(&self, update: Update) {
+    fn show(&self, update: DisplayUpdate) {
         let _ = self.updates.send(update);
     }
 
     fn point_name(&self) -> String {
-        let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
-        match self.plan.goal.kind() {
+        let goal = self.plan.goal.kind();
+        match goal {
             GoalKind::Sweep | GoalKind::Accuracy => {
+                let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
                 format!("[{place}/{}] {}", self.plan.points.len(), self.point.id)
             }
-            mode => format!("[{}] {}", mode.command(), self.point.id),
+            GoalKind::Search | GoalKind::Soak => format!("[{}] {}", goal.command(), self.point.id),
         }
     }
 
-    fn recent_rate(&mut self, live: LiveStats) -> Option<f64> {
-        self.recent.push_back((live.elapsed_s, live.output_tokens));
-        self.recent.retain(|&(at_s, _)| at_s >= live.elapsed_s - RATE_OVER_SECONDS);
-        let &(since_s, tokens_before) = self.recent.front().filter(|(at_s, _)| *at_s < live.elapsed_s)?;
-        Some(((live.output_tokens - tokens_before) / (live.elapsed_s - since_s)).max(0.0))
+    fn logs_status(&self) -> bool {
+        match self.plan.goal.kind() {
+            // It writes a line of its own for each window.
+            GoalKind::Soak => false,
+            GoalKind::Sweep | GoalKind::Search | GoalKind::Accuracy => true,
+        }
+    }
+
+    /// By whichever cap is nearer.
+    fn share_done(&self, live: LiveStats) -> f64 {
+        let turns = self.plan.workload_options.conversations.map_or(1, |conversations| conversations.turns);
+        let ended = (live.ok + live.failed) as f64;
+        let by_count = self.plan.max_requests(&self.point).map(|all| ended / all as f64 / f64::from(turns));
+        let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
+        by_count.into_iter().chain(by_time).fold(0.0, f64::max)
+    }
+
+    fn record_tick(&mut self, live: LiveStats) {
+        self.recent_ticks.push_back(TokenTick { at_s: live.elapsed_s, tokens: live.output_tokens });
+        self.recent_ticks.retain(|tick| tick.at_s >= live.elapsed_s - RATE_WINDOW_S);
+    }
+
+    fn recent_tokens_per_s(&self) -> Option<f64> {
+        let first = self.recent_ticks.front()?;
+        let last = self.recent_ticks.back()?;
+        if last.at_s <= first.at_s {
+            return None;
+        }
+        Some(((last.tokens - first.tokens) / (last.at_s - first.at_s)).max(0.0))
     }
 }
 
-impl Notes for Display {
+impl Notes for ProgressDisplay {
     fn note(&mut self, text: &str) {
-        self.show(Update::Line(text.to_owned()));
+        self.show(DisplayUpdate::Line(text.to_owned()));
     }
 }
 
-impl Observer for Display {
+impl Observer for ProgressDisplay {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
@@ -99,75 +139,84 @@ impl Observer for Display {
 
     fn point_started(&mut self, point: &Point) {
         self.point = point.clone();
-        self.recent.clear();
+        self.recent_ticks.clear();
     }
 
     fn tick(&mut self, live: LiveStats) {
         let point = self.point_name();
         if live.warming_up {
             let text = format!("warming up, {} done", live.ok + live.failed);
-            return self.show(Update::Status { point, done: 0.0, text, is_told_otherwise: false });
+            self.show(DisplayUpdate::Status(PointStatus { point, share_done: 0.0, text, is_logged: true }));
+            return;
         }
-        let turns = self.plan.workload_options.conversations.map_or(1, |conversations| conversations.turns);
-        let by_count = self
-            .plan
-            .max_requests(&self.point)
-            .map(|all| (live.ok + live.failed) as f64 / all as f64 / f64::from(turns));
-        let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
-        let done = by_count.into_iter().chain(by_time).fold(0.0, f64::max);
-        let left = match done {
+        self.record_tick(live);
+        let share_done = self.share_done(live);
+        let left = match share_done {
             1.0.. => format!("{} in flight", live.in_flight),
             0.0 => "time left unknown".to_owned(),
-            _ => format!("{} left", duration(live.elapsed_s * (1.0 - done) / done)),
+            _ => format!("{} left", duration(live.elapsed_s * (1.0 - share_done) / share_done)),
         };
-        let rate = number(self.recent_rate(live));
+        let rate = number(self.recent_tokens_per_s());
         let text = format!("{rate} tok/s, {} ok, {} failed, {left}", live.ok, live.failed);
-        self.show(Update::Status { point, done, text, is_told_otherwise: self.plan.goal.soak().is_some() });
+        self.show(DisplayUpdate::Status(PointStatus {
+            point,
+            share_done,
+            text,
+            is_logged: self.logs_status(),
+        }));
     }
 
-    fn point_ended(&mut self, figures: Option<&PointSummary>) {
-        self.show(Update::Clear);
-        let Some(PointSummary { requests, rates, latencies, slo, .. }) = figures else { return };
-        let (rate, ttft) =
-            (number(rates.output_tokens_per_s), number(latencies.ttft_ms.map(|ttft| ttft.p50)));
-        let (point, ok, failed) = (self.point_name(), requests.ok, requests.failed);
-        let verdict = slo.as_ref().map(|slo| {
-            slo.missed()
-                .next()
-                .map_or_else(|| ", SLOs met".to_owned(), |missed| format!(", missed {}", with_value(missed)))
-        });
-        self.note(&format!(
-            "{point}: {rate} tok/s, TTFT p50 {ttft} ms, {ok} ok, {failed} failed{}",
-            verdict.unwrap_or_default()
-        ));
+    fn point_ended(&mut self, summary: Option<&PointSummary>) {
+        self.show(DisplayUpdate::Clear);
+        let Some(PointSummary { requests, rates, latencies, slo, .. }) = summary else { return };
+        let mut line = format!(
+            "{}: {} tok/s, TTFT p50 {} ms, {} ok, {} failed",
+            self.point_name(),
+            number(rates.output_tokens_per_s),
+            number(latencies.ttft_ms.map(|ttft| ttft.p50)),
+            requests.ok,
+            requests.failed
+        );
+        if let Some(slo) = slo {
+            match slo.missed().next() {
+                Some(missed) => line.push_str(&format!(", missed {}", with_value(missed))),
+                None => line.push_str(", SLOs met"),
+            }
+        }
+        self.note(&line);
     }
 }
 
-fn paint(updates: &Receiver<Update>) {
+fn draw(updates: &Receiver<DisplayUpdate>) {
     let style = ProgressStyle::with_template("{prefix} {bar:10} {wide_msg}").expect("the template is valid");
     let new_bar = || ProgressBar::new(BAR_STEPS).with_style(style.clone());
-    let (mut bar, mut last_line) = (None, Instant::now());
+    let mut bar: Option<ProgressBar> = None;
+    let mut last_line = Instant::now();
     for update in updates {
         match update {
-            Update::Line(line) => {
+            DisplayUpdate::Line(line) => {
                 match &bar {
-                    Some(bar) => ProgressBar::suspend(bar, || console::say(&line)),
+                    Some(bar) => bar.suspend(|| console::say(&line)),
                     None => console::say(&line),
                 }
                 last_line = Instant::now();
             }
-            Update::Status { point, done, text, is_told_otherwise } => {
+            DisplayUpdate::Status(PointStatus { point, share_done, text, is_logged }) => {
                 let bar = bar.get_or_insert_with(new_bar);
                 if !bar.is_hidden() {
                     bar.set_prefix(point);
                     bar.set_message(text);
-                    bar.set_position((done * BAR_STEPS as f64) as u64);
-                } else if last_line.elapsed() >= PLAIN_LINE_EVERY && !is_told_otherwise {
+                    bar.set_position((share_done * BAR_STEPS as f64) as u64);
+                } else if is_logged && last_line.elapsed() >= PLAIN_LINE_EVERY {
                     console::say(&format!("{point}: {text}"));
                     last_line = Instant::now();
                 }
             }
-            Update::Clear => bar.take().iter().for_each(ProgressBar::finish_and_clear),
+            DisplayUpdate::Clear => {
+                if let Some(bar) = bar.take() {
+                    bar.finish_and_clear();
+                }
+            }
         }
     }
 }

@@ -20,13 +20,19 @@ pub(super) enum Exit {
 }
 
 impl Exit {
-    pub fn after_saying(error: &Error) -> Self {
+    /// Writes the error to standard error, and gives its code.
+    pub fn report_error(error: &Error) -> Self {
         console::say_wrapped(&format!("error: {error}"));
         match error {
             Error::Damaged(_) => Self::Negative,
             Error::Input(_) => Self::BadInput,
             Error::Server(_) | Error::System(_) => Self::CouldNotRun,
         }
+    }
+
+    pub fn report_no_success() -> Self {
+        console::say("error: no request succeeded");
+        Self::Negative
     }
 }
 

@@ -7,16 +7,16 @@ use clap::error::ErrorKind;
 use clap::{Parser, value_parser};
 
 use super::exit::Exit;
-use super::{console, run};
+use super::{console, output, run};
 use crate::archive::RunFolder;
 use crate::base::error::{Error, Result};
 use crate::base::parse;
-use crate::flags::RunOptions;
-use crate::flags::values::List;
+use crate::flags::values::NumberList;
+use crate::flags::{self, RunOptions};
 use crate::model::plan::{Cache, Count};
 use crate::protocol::Protocol;
 use crate::render::legacy;
-use crate::session::{self, RunOutcome};
+use crate::session;
 
 /// Stands in for the bench-serving.py script: its flags, its defaults, and its RESULT and JSON lines.
 /// For everything else, see `bench-serving run --help`
@@ -54,7 +54,7 @@ struct ScriptArgs {
     label: Option<String>,
 }
 
-pub(super) fn is_meant(arguments: &[OsString]) -> bool {
+pub(super) fn is_script_call(arguments: &[OsString]) -> bool {
     let first = arguments.get(1).and_then(|first| first.to_str());
     first.is_some_and(|first| first.starts_with("--") && !matches!(first, "--help" | "--version"))
 }
@@ -64,18 +64,18 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
         Ok(script) => script,
         Err(error) if error.kind() == ErrorKind::DisplayHelp => error.exit(),
         Err(error) => {
-            console::say_block(&crate::flags::without_stray_values(error).render().to_string());
+            console::say_block(&flags::without_stray_values(error).render().to_string());
             console::say(
                 "With no command, only the flags of bench-serving.py apply. Did you mean `bench-serving run`?",
             );
             return Ok(Exit::BadInput);
         }
     };
-    let measured =
-        run::measure(crate::flags::resolve(script.into_options())?, |RunOutcome { summary, .. }| {
-            super::report::say_remarks(summary);
-            console::print(&legacy::lines(summary.points.first()))
-        });
+    let spec = flags::resolve(script.into_options())?;
+    let measured = run::measure(spec, |outcome| {
+        output::say_remarks(&outcome.summary);
+        console::print(&legacy::lines(outcome.summary.points.first()))
+    });
     // A wrapper looks for this line when the server is down, too.
     if let Err(Error::Server(_)) = measured {
         console::print(&legacy::lines(None))?;
@@ -93,8 +93,8 @@ impl ScriptArgs {
             dataset: Some(self.dataset),
             single_pass: true,
             cache: Some(Cache::Keep),
-            max_tokens: vec![List(vec![self.max_tokens])],
-            concurrency: vec![List(vec![self.concurrency])],
+            max_tokens: vec![NumberList(vec![self.max_tokens])],
+            concurrency: vec![NumberList(vec![self.concurrency])],
             num_prompts: Some(Count::Total(self.num_prompts)),
             max_seconds: Some(self.max_seconds),
             warmup: Some(Count::Total(0)),
@@ -110,7 +110,8 @@ impl ScriptArgs {
 
 /// The script wrote no files, so a wrapper may well run in a folder that cannot be written to.
 fn elsewhere_if_unwritable() -> Option<PathBuf> {
-    RunFolder::check_parent(session::out_folder(None))
-        .err()
-        .map(|_| std::env::temp_dir().join("bench-serving-results"))
+    if RunFolder::check_parent(session::out_folder(None)).is_ok() {
+        return None;
+    }
+    Some(std::env::temp_dir().join("bench-serving-results"))
 }

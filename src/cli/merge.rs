@@ -33,13 +33,18 @@ pub(super) fn run(arguments: &MergeArgs) -> Result<Exit> {
     let mut shards = archive::open_all(&arguments.archives, &mut console::say)?;
     // The folder may hold the result of an earlier merge.
     if shards.iter().any(|stored| stored.run.plan.shard.is_some()) {
-        let merged = shards.extract_if(.., |stored| !stored.run.shards.is_empty());
-        merged.for_each(|stored| {
-            console::say(&format!("Leaving out {}: it is merged already.", stored.container.path.display()))
-        });
+        for merged in shards.extract_if(.., |stored| !stored.run.shards.is_empty()) {
+            console::say(&format!("Leaving out {}: it is merged already.", merged.container.path.display()));
+        }
     }
-    let finished = session::conclude(&merge::merge(&shards, arguments.label.as_deref(), out)?, None)?;
-    run::present(&finished, arguments.format)?;
-    let whole = if finished.summary.partial { Exit::NoVerdict } else { Exit::Done };
-    finished.fault.map_or_else(|| Ok(run::nothing_succeeded(&finished.summary).unwrap_or(whole)), Err)
+    let folder = merge::merge(&shards, arguments.label.as_deref(), out)?;
+    let outcome = session::conclude(&folder, None)?;
+    run::present(&outcome, arguments.format)?;
+    if let Some(error) = outcome.fault {
+        return Err(error);
+    }
+    if run::nothing_succeeded(&outcome.summary) {
+        return Ok(Exit::report_no_success());
+    }
+    Ok(if outcome.summary.partial { Exit::NoVerdict } else { Exit::Done })
 }

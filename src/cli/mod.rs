@@ -6,10 +6,11 @@ mod console;
 mod dataset;
 mod display;
 mod exit;
+mod foreign_flags;
 mod gate;
 mod legacy;
 mod merge;
-mod peers;
+mod output;
 mod report;
 mod run;
 mod signals;
@@ -23,7 +24,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::base::error::Result;
-use crate::flags::{RunOptions, parse_as, without_stray_values};
+use crate::flags::{RunOptions, adapt_command, parse_as, without_stray_values};
 use crate::model::plan::GoalKind;
 
 const EXAMPLES: &str = "\
@@ -40,11 +41,11 @@ With flags and no command, it stands in for the bench-serving.py script.";
 #[command(name = "bench-serving", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Sweep load, show the result and seal it in an archive
     Run(Box<RunOptions>),
     /// Find the highest load that meets the SLOs
@@ -77,24 +78,29 @@ enum Command {
 /// The whole program.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let exit = if legacy::is_meant(&arguments) { legacy::run(&arguments) } else { dispatch(&arguments) };
-    let exit = exit.unwrap_or_else(|error| Exit::after_saying(&error));
+    let exit =
+        if legacy::is_script_call(&arguments) { legacy::run(&arguments) } else { dispatch(&arguments) };
+    let exit = exit.unwrap_or_else(|error| Exit::report_error(&error));
     if exit == Exit::BadInput && may_send_load(&arguments) {
-        peers::hints(&arguments).iter().for_each(|hint| console::say(&format!("tip: {hint}")));
+        for hint in foreign_flags::hints(&arguments) {
+            console::say(&format!("tip: {hint}"));
+        }
     }
     exit.into()
 }
 
-/// The other commands have flags of their own, such as `--port`.
+/// Only such a command line gets hints: the other commands have flags such as `--port` in their own right.
 fn may_send_load(arguments: &[OsString]) -> bool {
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
-    !Command::has_subcommand(name) || GoalKind::ALL.iter().any(|mode| mode.command() == name)
+    !CliCommand::has_subcommand(name) || GoalKind::ALL.iter().any(|goal| goal.command() == name)
 }
 
 fn all_commands() -> clap::Command {
-    let adapt =
-        |all: clap::Command, mode: GoalKind| all.mut_subcommand(mode.command(), |own| mode.adapt(own));
-    GoalKind::ALL.into_iter().fold(Cli::command(), adapt)
+    let mut all = Cli::command();
+    for goal in GoalKind::ALL {
+        all = all.mut_subcommand(goal.command(), |command| adapt_command(goal, command));
+    }
+    all
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit> {
@@ -102,7 +108,8 @@ fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     clap_complete::generate(shell, &mut all_commands(), "bench-serving", &mut script);
     // For bash, clap_complete spells the name's hyphen in two ways, and then no command's flags are found.
     let script = String::from_utf8_lossy(&script).replace("bench__subcmd__serving", "bench__serving");
-    console::print(&script).map(|()| Exit::Done)
+    console::print(&script)?;
+    Ok(Exit::Done)
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<Exit> {
@@ -110,6 +117,7 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(Cli { command }) => command,
         Err(error) if error.use_stderr() => {
+            // There is nowhere left to tell of a failure to write.
             let _ = without_stray_values(error).print();
             return Ok(Exit::BadInput);
         }
@@ -117,18 +125,18 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     };
     match command {
         // Parsed again, with the profile's flags before the typed ones.
-        Command::Run(_) => run::run(parse_as(GoalKind::Sweep, &arguments[2..])?),
-        Command::Search(_) => run::run(parse_as(GoalKind::Search, &arguments[2..])?),
-        Command::Soak(_) => run::run(parse_as(GoalKind::Soak, &arguments[2..])?),
-        Command::Accuracy(_) => run::run(parse_as(GoalKind::Accuracy, &arguments[2..])?),
-        Command::Report(arguments) => report::run(&arguments),
-        Command::Verify(arguments) => verify::run(&arguments),
-        Command::Compare(arguments) => compare::run(&arguments),
-        Command::Gate(arguments) => gate::run(&arguments),
-        Command::Merge(arguments) => merge::run(&arguments),
-        Command::Dataset(command) => dataset::run(command).map(|()| Exit::Done),
-        Command::Calibrate(arguments) => calibrate::run(arguments),
-        Command::Completions { shell } => completions(shell),
-        Command::Sim(arguments) => sim::run(*arguments).map(|()| Exit::Done),
+        CliCommand::Run(_) => run::run(parse_as(GoalKind::Sweep, &arguments[2..])?),
+        CliCommand::Search(_) => run::run(parse_as(GoalKind::Search, &arguments[2..])?),
+        CliCommand::Soak(_) => run::run(parse_as(GoalKind::Soak, &arguments[2..])?),
+        CliCommand::Accuracy(_) => run::run(parse_as(GoalKind::Accuracy, &arguments[2..])?),
+        CliCommand::Report(arguments) => report::run(&arguments),
+        CliCommand::Verify(arguments) => verify::run(&arguments),
+        CliCommand::Compare(arguments) => compare::run(&arguments),
+        CliCommand::Gate(arguments) => gate::run(&arguments),
+        CliCommand::Merge(arguments) => merge::run(&arguments),
+        CliCommand::Dataset(command) => dataset::run(command),
+        CliCommand::Calibrate(arguments) => calibrate::run(arguments),
+        CliCommand::Completions { shell } => completions(shell),
+        CliCommand::Sim(arguments) => sim::run(*arguments),
     }
 }

@@ -1,101 +1,111 @@
 //! `run`, `search`, `soak` and `accuracy`.
 
-use super::display::Display;
+use super::display::ProgressDisplay;
 use super::exit::Exit;
+use super::output::{self, Results};
 use super::{console, signals};
-use crate::analysis::{AccuracyVerdict, SoakVerdict, Summary};
-use crate::archive::StoredRun;
+use crate::analysis::{AccuracyVerdict, PointSummary, SoakVerdict, Summary};
 use crate::base::error::Result;
 use crate::base::text::shell_quoted;
-use crate::flags::RunOptions;
+use crate::flags::{self, RunOptions};
 use crate::model::plan::GoalKind;
 use crate::render::{self, RunFormat, preview};
 use crate::session::{self, RunOutcome, RunSpec};
 
 pub(super) fn run(options: RunOptions) -> Result<Exit> {
     let format = options.format.unwrap_or_default();
-    let job = crate::flags::resolve(options)?;
-    if job.dry_run {
-        let mut display = Display::start()?;
-        let preview = session::preview(job, &mut display);
+    let spec = flags::resolve(options)?;
+    if spec.dry_run {
+        let mut display = ProgressDisplay::start()?;
+        let preview = session::preview(spec, &mut display);
         display.finish();
         console::print(&preview::render(&preview?, format.nearest()))?;
         return Ok(Exit::Done);
     }
-    measure(job, |finished| present(finished, format))
+    measure(spec, |outcome| present(outcome, format))
 }
 
-pub(super) fn present(RunOutcome { summary, path, .. }: &RunOutcome, format: RunFormat) -> Result<()> {
-    match format {
-        RunFormat::Table | RunFormat::Markdown | RunFormat::Json => {
-            console::print(&render::render(summary, format.nearest()))?
-        }
-        _ => super::report::show(&[StoredRun::open(path)?], format)?,
-    }
-    let path = shell_quoted(&path.to_string_lossy());
+/// Shows the result, and the command that the user may want next.
+pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
+    output::show(Results::Finished(outcome), format)?;
+    let summary = &outcome.summary;
     if summary.run.plan.shard.is_some() {
         return Ok(());
-    } else if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
-        console::say(&format!(
-            "To finish it: bench-serving {} --resume {path}",
-            summary.run.plan.goal.kind().command()
-        ));
+    }
+    let path = shell_quoted(&outcome.path.to_string_lossy());
+    if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
+        let command = summary.run.plan.goal.kind().command();
+        console::say(&format!("To finish it: bench-serving {command} --resume {path}"));
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
     }
     Ok(())
 }
 
-/// Runs the job, has `present` show the result, and decides the exit code.
-pub(super) fn measure(job: RunSpec, present: impl FnOnce(&RunOutcome) -> Result<()>) -> Result<Exit> {
-    let mut display = Display::start()?;
+/// Makes the run, has `present` show the result, and decides the exit code.
+pub(super) fn measure(spec: RunSpec, present: impl FnOnce(&RunOutcome) -> Result<()>) -> Result<Exit> {
+    let mut display = ProgressDisplay::start()?;
     let interrupt = signals::watch(display.measuring.clone())?;
-    let finished = session::run(job, &interrupt, &mut display);
+    let outcome = session::run(spec, &interrupt, &mut display);
     display.finish();
-    let finished = finished?;
+    let outcome = outcome?;
     console::say_block("\n");
-    let presented = present(&finished);
+    let presented = present(&outcome);
 
-    let RunOutcome { summary, fault, .. } = finished;
-    let exit = match fault.or(presented.err()) {
-        Some(error) => Exit::after_saying(&error),
-        None if interrupt.is_raised() => verdict(&summary),
-        None => nothing_succeeded(&summary).unwrap_or_else(|| verdict(&summary)),
+    let exit = if let Some(error) = outcome.fault.or(presented.err()) {
+        Exit::report_error(&error)
+    } else if !interrupt.is_raised() && nothing_succeeded(&outcome.summary) {
+        Exit::report_no_success()
+    } else {
+        exit_by_goal(&outcome.summary)
     };
     Ok(interrupt.signal().map_or(exit, Exit::from))
 }
 
-/// Says so, if it is so. A shard may rightly have been dealt no request at all.
-pub(super) fn nothing_succeeded(summary: &Summary) -> Option<Exit> {
-    let points = || summary.points.iter().map(|point| point.requests);
-    let was_idle =
-        summary.run.plan.shard.is_some() && !summary.partial && points().all(|requests| requests.sent == 0);
-    (points().all(|requests| requests.ok == 0) && !was_idle).then(|| {
-        console::say("error: no request succeeded");
-        Exit::Negative
-    })
+/// False for a shard that was dealt no request at all, which is no failure.
+pub(super) fn nothing_succeeded(summary: &Summary) -> bool {
+    let sent_nothing = summary.points.iter().all(|point| point.requests.sent == 0);
+    let is_idle_shard = summary.run.plan.shard.is_some() && !summary.partial && sent_nothing;
+    !is_idle_shard && summary.points.iter().all(|point| point.requests.ok == 0)
 }
 
-/// A sweep only marks its SLOs, since it is meant to go past them.
-fn verdict(summary: &Summary) -> Exit {
-    match (summary.run.plan.goal.kind(), summary.soak.as_ref().map(|soak| soak.verdict)) {
-        (GoalKind::Sweep, _) | (GoalKind::Soak, Some(SoakVerdict::Pass)) => Exit::Done,
-        (GoalKind::Search, _) if summary.capacity.is_some() => Exit::Done,
-        (GoalKind::Search, _) if !summary.partial => Exit::Negative,
-        (GoalKind::Soak, Some(SoakVerdict::Fail)) => Exit::Negative,
-        (GoalKind::Accuracy, _) => match render::verdict::of_accuracy(summary).map(|(worst, _)| worst) {
-            Some(AccuracyVerdict::Fail) => Exit::Negative,
-            Some(AccuracyVerdict::Undecided) => Exit::NoVerdict,
-            _ if summary.partial
-                || summary
-                    .points
-                    .iter()
-                    .any(|point| point.accuracy.as_ref().is_none_or(|all| all.marks.percent.is_none())) =>
-            {
-                Exit::NoVerdict
-            }
-            _ => Exit::Done,
-        },
-        _ => Exit::NoVerdict,
+fn exit_by_goal(summary: &Summary) -> Exit {
+    match summary.run.plan.goal.kind() {
+        // A sweep is meant to go past its SLOs, so missing one is no failure.
+        GoalKind::Sweep => Exit::Done,
+        GoalKind::Search => search_exit(summary),
+        GoalKind::Soak => soak_exit(summary),
+        GoalKind::Accuracy => accuracy_exit(summary),
+    }
+}
+
+fn search_exit(summary: &Summary) -> Exit {
+    if summary.capacity.is_some() {
+        Exit::Done
+    } else if summary.partial {
+        Exit::NoVerdict
+    } else {
+        Exit::Negative
+    }
+}
+
+fn soak_exit(summary: &Summary) -> Exit {
+    match summary.soak.as_ref().map(|soak| soak.verdict) {
+        Some(SoakVerdict::Pass) => Exit::Done,
+        Some(SoakVerdict::Fail) => Exit::Negative,
+        Some(SoakVerdict::Undecided) | None => Exit::NoVerdict,
+    }
+}
+
+fn accuracy_exit(summary: &Summary) -> Exit {
+    let has_score = |point: &PointSummary| {
+        point.accuracy.as_ref().is_some_and(|accuracy| accuracy.marks.percent.is_some())
+    };
+    let is_complete = !summary.partial && summary.points.iter().all(has_score);
+    // Without --reference there is no verdict to reach, and a score at every load is all that was asked for.
+    match render::verdict::of_accuracy(summary).map(|(worst, _)| worst) {
+        Some(AccuracyVerdict::Fail) => Exit::Negative,
+        Some(AccuracyVerdict::Pass) | None if is_complete => Exit::Done,
+        Some(AccuracyVerdict::Pass | AccuracyVerdict::Undecided) | None => Exit::NoVerdict,
     }
 }

@@ -22,12 +22,12 @@ pub(super) fn watch(measuring: Arc<AtomicBool>) -> Result<Interrupt> {
         let _inside = event_loop.enter();
         signal(kind).map_err(|error| Error::System(format!("cannot listen for signals: {error}")))
     };
-    let (mut interrupts, mut terminations) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut interrupts = listen(SignalKind::interrupt())?;
+    let mut terminations = listen(SignalKind::terminate())?;
     // Once listened for, a signal no longer ends the process, even with nobody listening.
-    drop(listen(SignalKind::hangup())?);
+    let _hangups = listen(SignalKind::hangup())?;
     // A file size limit then fails the write, as a full disk does.
-    drop(listen(SignalKind::from_raw(libc::SIGXFSZ))?);
+    let _size_limits = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
 
     let interrupt = Interrupt::default();
     let raised = interrupt.clone();
@@ -38,9 +38,8 @@ pub(super) fn watch(measuring: Arc<AtomicBool>) -> Result<Interrupt> {
                 _ = interrupts.recv() => StopSignal::Interrupt,
                 _ = terminations.recv() => StopSignal::Terminate,
             };
-            if !measuring.load(SeqCst)
-                || first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL_WITHIN
-            {
+            let first_at = *first.get_or_insert_with(Instant::now);
+            if !measuring.load(SeqCst) || first_at.elapsed() > SAME_SIGNAL_WITHIN {
                 std::process::exit(Exit::from(signal) as i32);
             }
             raised.raise(signal);

@@ -7,13 +7,14 @@ use std::time::Duration;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::{ValueEnum, value_parser};
 
+use super::exit::Exit;
 use crate::base::error::{Error, Result};
 use crate::sim::{self, Config, Dialect, InjectedFault, Simulator, Slowdown, Speculation};
 
 /// Flags that are left out keep the preset's value.
 #[derive(Debug, clap::Args)]
 #[command(allow_negative_numbers = true)]
-pub(crate) struct SimArgs {
+pub(super) struct SimArgs {
     /// The settings to start from; flags override them
     #[arg(default_value = "default", value_parser = PossibleValuesParser::new(sim::preset_names()))]
     preset: String,
@@ -129,10 +130,10 @@ struct SpeculationArgs {
     per_request_spec: bool,
 }
 
-pub(crate) fn run(args: SimArgs) -> Result<()> {
-    let address = SocketAddr::new(args.host, args.port);
-    let until_input_ends = args.until_input_ends;
-    let config = args.config()?;
+pub(super) fn run(arguments: SimArgs) -> Result<Exit> {
+    let address = SocketAddr::new(arguments.host, arguments.port);
+    let until_input_ends = arguments.until_input_ends;
+    let config = arguments.config()?;
     let model = config.model.clone();
     // Each stream holds a socket. A limit that cannot be raised still serves a small load.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
@@ -146,7 +147,7 @@ pub(crate) fn run(args: SimArgs) -> Result<()> {
     if until_input_ends {
         // A broken input has ended too.
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        return Ok(());
+        return Ok(Exit::Done);
     }
     loop {
         std::thread::park();
@@ -204,14 +205,19 @@ impl SpeculationArgs {
         };
         let is_tuned =
             speculation.load_penalty > 0.0 || speculation.half_life.is_some() || speculation.per_request;
-        let mistake = if is_tuned && speculation.acceptance.is_empty() {
-            "speculation is off, so its other flags would do nothing; add --acceptance 0.7,0.35,0.15"
-        } else if !speculation.acceptance.is_sorted_by(|earlier, later| earlier >= later) {
-            "the shares of --acceptance cannot rise: a draft token is accepted only after those before it"
-        } else {
-            return Ok(speculation);
-        };
-        Err(Error::Input(mistake.to_owned()))
+        if is_tuned && speculation.acceptance.is_empty() {
+            return Err(Error::Input(
+                "speculation is off, so its other flags would do nothing; add --acceptance 0.7,0.35,0.15"
+                    .to_owned(),
+            ));
+        }
+        if !speculation.acceptance.is_sorted_by(|earlier, later| earlier >= later) {
+            return Err(Error::Input(
+                "the shares of --acceptance cannot rise: a draft token is accepted only after those before it"
+                    .to_owned(),
+            ));
+        }
+        Ok(speculation)
     }
 }
 
@@ -256,9 +262,10 @@ fn slide(text: &str) -> Result<Slowdown, String> {
     let parts = text.split_once('@').and_then(|(share, times)| Some((share, times.split_once("..")?)));
     let (lost, (from, to)) = parts.ok_or("expected a share and two times in seconds, such as 0.2@60..300")?;
     let slide = Slowdown { share: share(lost)?, from_s: amount(from)?, to_s: amount(to)? };
-    Some(slide)
-        .filter(|slide| slide.share <= 0.99)
-        .ok_or_else(|| "at most 0.99 of the speed can be lost".to_owned())
+    if slide.share > 0.99 {
+        return Err("at most 0.99 of the speed can be lost".to_owned());
+    }
+    Ok(slide)
 }
 
 fn fault(text: &str) -> Result<(InjectedFault, f64), String> {
@@ -280,24 +287,23 @@ mod tests {
     use super::*;
 
     #[derive(Parser)]
-    struct Command {
+    struct SimCommand {
         #[command(flatten)]
-        args: SimArgs,
+        arguments: SimArgs,
     }
 
     fn config(line: &str) -> Result<Config, String> {
-        let command = Command::try_parse_from(line.split(' ')).map_err(|error| error.to_string())?;
-        command.args.config().map_err(|error| error.to_string())
+        let command = SimCommand::try_parse_from(line.split(' ')).map_err(|error| error.to_string())?;
+        command.arguments.config().map_err(|error| error.to_string())
     }
 
     #[test]
     fn flags_override_the_preset_and_leave_the_rest() {
         let config = config("sim flaky --slots 3 --fault reset=0.5 --engine llama-server").unwrap();
-        assert_eq!((config.slots, config.engine), (3, Dialect::LlamaServer));
-        assert!(
-            config.faults.contains(&(InjectedFault::Reset, 0.5))
-                && !config.faults.contains(&(InjectedFault::Reset, 0.02))
-        );
+        assert_eq!(config.slots, 3);
+        assert_eq!(config.engine, Dialect::LlamaServer);
+        assert!(config.faults.contains(&(InjectedFault::Reset, 0.5)));
+        assert!(!config.faults.contains(&(InjectedFault::Reset, 0.02)));
         assert!(config.faults.contains(&(InjectedFault::Http5xx, 0.02)));
     }
 

@@ -27,7 +27,10 @@ pub(super) struct VerifyArgs {
 fn hash(text: &str) -> Result<String, &'static str> {
     let digits = text.trim().trim_start_matches("sha256:");
     let is_hash = (12..=64).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_hash.then(|| digits.to_owned()).ok_or("write 12 to 64 hexadecimal digits")
+    if !is_hash {
+        return Err("write 12 to 64 hexadecimal digits");
+    }
+    Ok(digits.to_owned())
 }
 
 pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
@@ -39,12 +42,12 @@ pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
             paths.len()
         )));
     }
-    let all =
+    let verifications =
         paths.iter().map(|path| verify(path, arguments.sha256.as_deref())).collect::<Result<Vec<_>>>()?;
-    console::print(&render::render(&all, arguments.format))?;
-    Ok(match all.iter().map(|one| one.verdict).max() {
+    console::print(&render::render(&verifications, arguments.format))?;
+    Ok(match verifications.iter().map(|verification| verification.verdict).max() {
         Some(Verdict::Failed) => Exit::Negative,
         Some(Verdict::Undecided) => Exit::NoVerdict,
-        _ => Exit::Done,
+        Some(Verdict::Verified | Verdict::Outdated) | None => Exit::Done,
     })
 }

@@ -1,17 +1,26 @@
 //! Typed flags, a profile and a stored run become one checked `RunSpec`. Nothing below this layer sees them.
+//!
+//! `options` declares the flags, `model::flag_policy` says what each one means, `layering` gathers them from
+//! their sources, and `resolve` checks them and fills in the defaults.
 
+mod checks;
 mod commands;
-mod earlier;
-mod job;
+mod goal;
+mod layering;
 mod options;
+mod points;
 mod profile;
+mod resolve;
 mod secrets;
 mod settings;
 mod shard;
+mod stored_flags;
+#[cfg(test)]
+mod tests;
 pub(crate) mod values;
 mod workload;
 
-pub(crate) use self::earlier::StoredFlags;
-pub(crate) use self::job::resolve;
+pub(crate) use self::commands::adapt_command;
+pub(crate) use self::layering::{parse, parse_as, without_stray_values};
 pub(crate) use self::options::RunOptions;
-pub(crate) use self::profile::{parse, parse_as, without_stray_values};
+pub(crate) use self::resolve::resolve;

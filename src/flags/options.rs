@@ -1,16 +1,21 @@
-//! The flags of `run`, as typed. Defaults that depend on other flags are left to the plan.
+//! The flags of `run`, `search`, `soak` and `accuracy`, as typed. Their defaults are left to `resolve`.
+//!
+//! Each flag also has a row in `model::flag_policy`.
 
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-use clap::{Parser, value_parser};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Parser, value_parser};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::values::{self, List, Paces};
-use super::{StoredFlags, settings};
+use super::values::{self, NumberList};
+use super::{settings, shard};
 use crate::base::parse;
+use crate::model::flag_policy::FlagPolicy;
 use crate::model::plan::{ArrivalPattern, Cache, Count, GoalKind, Sampling, SaveText, Shard};
+use crate::model::record::RunInfo;
 use crate::model::slo::Slo;
 use crate::protocol::Protocol;
 use crate::render::RunFormat;
@@ -26,22 +31,20 @@ const SHARDS: &str = "Several machines";
 const TELEMETRY: &str = "Telemetry";
 const OUTPUT: &str = "Output";
 
-// What is not skipped is stored, under the name of its flag.
+// Serialised, it holds every flag under its name, secrets too. `settings::to_store` gives what may be kept.
 #[derive(Clone, Debug, Default, Parser, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[command(name = "run", args_override_self = true)]
 pub(crate) struct RunOptions {
     /// A ready plan such as quick-start or sustained-sweep, a TOML file with these flags' names, or an archive to repeat; flags win
     #[arg(long, value_name = "NAME|FILE")]
-    #[serde(skip)]
     pub profile: Option<String>,
     /// Finish the run in this unfinished folder or partial archive, without redoing its finished points
     #[arg(long, value_name = "DIR|ARCHIVE")]
-    #[serde(skip)]
+    #[serde(serialize_with = "settings::path")]
     pub resume: Option<PathBuf>,
     /// Show the points, a request body and the longest the run can take; send no load
     #[arg(long)]
-    #[serde(skip)]
     pub dry_run: bool,
 
     /// The server, with or without /v1 or the endpoint's path; repeat it for replicas without a balancer
@@ -63,11 +66,9 @@ pub(crate) struct RunOptions {
     pub endpoint: Option<Protocol>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]
     #[arg(long, value_name = "KEY", help_heading = SERVER)]
-    #[serde(skip)]
     pub api_key: Option<String>,
     /// An extra request header; repeatable
     #[arg(long, value_name = "'K: V'", help_heading = SERVER)]
-    #[serde(skip)]
     pub header: Vec<String>,
     /// PEM certificates to trust, besides the system's
     #[arg(long, value_name = "FILE", help_heading = SERVER)]
@@ -95,13 +96,13 @@ pub(crate) struct RunOptions {
     #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub single_pass: bool,
     /// Synthetic prompts of exactly these lengths, chat template included
-    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list)]
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers)]
     #[serde(serialize_with = "settings::lists")]
-    pub input_tokens: Vec<List>,
+    pub input_tokens: Vec<NumberList<u32>>,
     /// Tokens of context before each prompt; read anew, or with --cache keep already cached
-    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::list_from_zero)]
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers_from_zero)]
     #[serde(serialize_with = "settings::lists")]
-    pub depth: Vec<List>,
+    pub depth: Vec<NumberList<u32>>,
     /// The first N of each prompt's --input-tokens are the same within its group
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
     pub shared_prefix: Option<u32>,
@@ -141,9 +142,9 @@ pub(crate) struct RunOptions {
     pub nonce: Option<String>,
 
     /// The most tokens of a reply [default: 256]
-    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::list)]
+    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::integers)]
     #[serde(serialize_with = "settings::lists")]
-    pub max_tokens: Vec<List>,
+    pub max_tokens: Vec<NumberList<u32>>,
     /// Force every reply to --max-tokens [default: only for synthetic completions]
     #[arg(long, help_heading = REQUEST, conflicts_with = "no_ignore_eos")]
     pub ignore_eos: bool,
@@ -161,13 +162,13 @@ pub(crate) struct RunOptions {
     pub extra_body: Option<Map<String, Value>>,
 
     /// Requests in flight, a point for each: 1,2,4 or 1 2 4 [default: 1]
-    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::list)]
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::integers)]
     #[serde(serialize_with = "settings::lists")]
-    pub concurrency: Vec<List>,
+    pub concurrency: Vec<NumberList<u32>>,
     /// An open loop: requests a second, a point for each. --concurrency then caps those in flight
-    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
-    #[serde(serialize_with = "settings::paces")]
-    pub rate: Vec<Paces>,
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::rates)]
+    #[serde(serialize_with = "settings::lists")]
+    pub rate: Vec<NumberList<f64>>,
     /// How the gaps between arrivals are spread [default: poisson]
     #[arg(long, help_heading = LOAD)]
     pub arrivals: Option<ArrivalPattern>,
@@ -175,9 +176,9 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "X", help_heading = LOAD, value_parser = values::positive)]
     pub burstiness: Option<f64>,
     /// Replay the trace this many times as fast, a point for each [default: 1]
-    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::paces)]
-    #[serde(serialize_with = "settings::paces")]
-    pub trace_speed: Vec<Paces>,
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::rates)]
+    #[serde(serialize_with = "settings::lists")]
+    pub trace_speed: Vec<NumberList<f64>>,
     /// Requests per point, or like 4x for four per worker; with --turns, conversations
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
     pub num_prompts: Option<Count>,
@@ -236,11 +237,10 @@ pub(crate) struct RunOptions {
     pub max_outage: Option<f64>,
     /// A short run with this load, to say how far the soak is from it
     #[arg(long, value_name = "ARCHIVE", help_heading = VERDICT)]
-    #[serde(skip)]
+    #[serde(serialize_with = "settings::path")]
     pub baseline: Option<PathBuf>,
     /// A shell command to run when trouble starts, with the details in $BENCH_SERVING_ALERT_*
     #[arg(long, value_name = "COMMAND", help_heading = VERDICT)]
-    #[serde(skip)]
     pub on_alert: Option<String>,
 
     /// A page of an engine's or a DCGM exporter's metrics; repeatable [default: the engine's own]
@@ -258,29 +258,27 @@ pub(crate) struct RunOptions {
     pub no_telemetry: bool,
 
     /// Send only share I (from 0) of N of the load; auto reads Slurm's or an Indexed Job's variables
-    #[arg(long, value_name = "I/N|auto", help_heading = SHARDS)]
-    #[serde(skip)]
+    #[arg(long, value_name = "I/N|auto", help_heading = SHARDS, value_parser = shard::parse)]
     pub shard: Option<Shard>,
     /// A new folder that all shards can write to, by which they start each point together
     #[arg(long, value_name = "DIR", help_heading = SHARDS)]
-    #[serde(skip)]
+    #[serde(serialize_with = "settings::path")]
     pub sync: Option<PathBuf>,
     /// Give up on a shard that gives no sign of life in the folder for this long [default: 2m]
     #[arg(long, value_name = "TIME", help_heading = SHARDS, value_parser = parse::time)]
-    #[serde(skip)]
     pub shard_wait: Option<f64>,
     /// Without a folder: when the first point starts, like 2030-01-31T09:00:00Z or in seconds since 1970
-    #[arg(long, value_name = "WHEN", help_heading = SHARDS, value_parser = values::moment, conflicts_with_all = ["sync", "shard_wait"])]
-    #[serde(skip)]
+    #[arg(long, value_name = "WHEN", help_heading = SHARDS, value_parser = values::timestamp, conflicts_with_all = ["sync", "shard_wait"])]
+    #[serde(serialize_with = "settings::text")]
     pub start_at: Option<jiff::Timestamp>,
 
     /// What standard output shows [default: table]
     #[arg(long, help_heading = OUTPUT)]
-    #[serde(skip)]
+    #[serde(serialize_with = "settings::choice")]
     pub format: Option<RunFormat>,
     /// The folder that receives the archive [default: results]
     #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
-    #[serde(skip)]
+    #[serde(serialize_with = "settings::path")]
     pub out: Option<PathBuf>,
     /// Names the run and its archive [default: the model]
     #[arg(long, help_heading = OUTPUT)]
@@ -293,11 +291,33 @@ pub(crate) struct RunOptions {
     #[arg(long, help_heading = OUTPUT)]
     pub save_text: Option<SaveText>,
 
+    /// The command that the flags were given to, or the one that began the resumed run.
     #[arg(skip)]
     #[serde(skip)]
-    pub mode: GoalKind,
+    pub goal: GoalKind,
     /// The stored run that `--profile` names.
     #[arg(skip)]
     #[serde(skip)]
-    pub repeats_earlier: Option<Box<StoredFlags>>,
+    pub repeated_run: Option<Box<RunInfo>>,
+}
+
+impl RunOptions {
+    pub(super) fn names_endpoint_without_messages(&self) -> bool {
+        self.endpoint.is_some_and(|protocol| !protocol.capabilities().takes_messages)
+    }
+}
+
+/// Which flags a parsed command line has.
+#[derive(Clone, Copy)]
+pub(super) struct GivenFlags<'a>(pub &'a ArgMatches);
+
+impl GivenFlags<'_> {
+    pub fn has(self, name: &str) -> bool {
+        self.0.value_source(&name.replace('-', "_")) == Some(ValueSource::CommandLine)
+    }
+
+    /// Whether the flag was given, and so takes the place of a profile's or a stored run's value for it.
+    pub fn replaces(self, policy: &FlagPolicy) -> bool {
+        self.has(policy.name) && !policy.adds_up()
+    }
 }

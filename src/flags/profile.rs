@@ -5,16 +5,15 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, CommandFactory};
 use serde_json::Value;
 
-use super::{RunOptions, StoredFlags};
+use super::RunOptions;
+use super::options::GivenFlags;
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::model::plan::GoalKind;
-use crate::model::settings::{Settings, plain};
+use crate::model::flag_policy::{self, FLAGS, FlagPolicy, ValueKind};
+use crate::model::settings::{Settings, as_typed, joined_pairs};
 
 const BUILT_IN: [(&str, &str); 13] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
@@ -32,117 +31,35 @@ const BUILT_IN: [(&str, &str); 13] = [
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),
 ];
 
-/// Typing any flag on the left also sets aside the profile's keys on the right.
-const DISPLACES: [(&[&str], &[&str]); 11] = [
-    (&["smoke", "no_smoke"], &["smoke", "no_smoke"]),
-    (&["arrivals", "burstiness"], &["arrivals", "burstiness"]),
-    (&["rate"], &["concurrency"]),
-    (&["trace"], &["dataset", "sampling", "input_tokens", "concurrency", "rate", "arrivals"]),
-    (&["num_prompts", "max_seconds"], &["num_prompts", "max_seconds"]),
-    (&["base_url", "simulate"], &["base_url", "simulate"]),
-    (&["ignore_eos", "no_ignore_eos"], &["ignore_eos", "no_ignore_eos"]),
-    (&["no_telemetry"], &["metrics_url", "server_log", "server_pid"]),
-    (&["metrics_url", "server_log", "server_pid"], &["no_telemetry"]),
-    (&["dataset"], &["input_tokens", "corpus"]),
-    (&["input_tokens"], &["dataset", "sampling", "prompt_column", "single_pass"]),
-];
-
-/// Keys whose value may be a file that lies beside the profile.
-const FILE_KEYS: [&str; 7] = ["baseline", "trace", "dataset", "corpus", "tokenizer", "ca_cert", "server_log"];
-
-pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
-    parse_as(GoalKind::Sweep, arguments)
+pub(super) struct Profile<'a> {
+    pub settings: Settings,
+    /// Where its file lies. Absent for a built-in one.
+    pub folder: Option<&'a Path>,
 }
 
-/// Parses a command's flags, filling in what their profile gives, and then what a resumed run had.
-pub(crate) fn parse_as(mode: GoalKind, arguments: &[OsString]) -> Result<RunOptions> {
-    let mut layers = Layers::of(mode, arguments.to_vec()).map_err(Error::Input)?;
-    let resumed = layers
-        .options
-        .resume
-        .clone()
-        .map(|path| StoredFlags::open(&path).map(|earlier| (earlier, path)))
-        .transpose()?;
-    // Any of the commands finishes a run as what it was.
-    layers.options.mode = resumed.as_ref().map_or(mode, |(earlier, _)| earlier.run.plan.goal.kind());
+pub(super) fn is_built_in(name: &str) -> bool {
+    BUILT_IN.iter().any(|(built_in, _)| *built_in == name)
+}
 
-    let mut repeated = None;
-    if let Some(name) = layers.options.profile.clone() {
-        let path = Path::new(&name);
-        let (settings, folder) = if built_in(&name).is_none() && StoredFlags::is_at(path) {
-            let earlier = repeated.insert(Box::new(StoredFlags::open(path)?.for_a_repeat(&layers.options)?));
-            (earlier.settings(&layers.options)?, earlier.working_folder.as_deref())
-        } else {
-            read(&name)?
-        };
-        layers = layers
-            .over(&settings, folder)
-            .map_err(|problem| Error::Input(format!("profile {name}: {problem}")))?;
+pub(super) fn read(name: &str) -> Result<Profile<'_>> {
+    if let Some((_, source)) = BUILT_IN.iter().find(|(built_in, _)| *built_in == name) {
+        return Ok(Profile { settings: parse_toml(name, source)?, folder: None });
     }
-    if let Some((earlier, path)) = resumed {
-        let stored = layers.over(&earlier.settings(&layers.options)?, earlier.working_folder.as_deref());
-        layers = stored.map_err(|problem| Error::Input(format!("--resume {}: {problem}", path.display())))?;
-    }
-    Ok(RunOptions { repeats_earlier: repeated, ..layers.options })
-}
-
-/// The flags so far, from all their sources.
-struct Layers {
-    arguments: Vec<OsString>,
-    matches: ArgMatches,
-    options: RunOptions,
-}
-
-impl Layers {
-    fn of(mode: GoalKind, arguments: Vec<OsString>) -> Result<Self, String> {
-        let refused = |error: clap::Error| first_paragraph(&without_stray_values(error));
-        let matches = mode.adapt(command()).try_get_matches_from(&arguments).map_err(refused)?;
-        let options = RunOptions { mode, ..RunOptions::from_arg_matches(&matches).map_err(refused)? };
-        Ok(Self { arguments, matches, options })
-    }
-
-    /// With `settings` for whatever these leave open. Files that they name may lie in `folder`.
-    fn over(&self, settings: &Settings, folder: Option<&Path>) -> Result<Self, String> {
-        let mut combined = to_flags(settings, &self.matches, folder)?;
-        combined.extend_from_slice(&self.arguments);
-        Self::of(self.options.mode, combined)
-    }
-}
-
-/// A word that belongs to no flag is often a credential that lost its quotes, so it is not repeated.
-pub(crate) fn without_stray_values(mut error: clap::Error) -> clap::Error {
-    let is_a_value = matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
-    if error.kind() == ErrorKind::UnknownArgument && is_a_value {
-        let described = "a value without a flag; one that has spaces needs quotes";
-        error.insert(ContextKind::InvalidArg, ContextValue::String(described.to_owned()));
-    }
-    error
-}
-
-fn command() -> Command {
-    RunOptions::command().no_binary_name(true)
-}
-
-fn built_in(name: &str) -> Option<&'static str> {
-    BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, source)| *source)
-}
-
-/// Also gives the folder of a profile that is a file.
-fn read(name: &str) -> Result<(Settings, Option<&Path>)> {
-    let unreadable = |error| {
+    let path = Path::new(name);
+    let source = text::read_file(path).map_err(|error| {
         let names = BUILT_IN.map(|(name, _)| name).join(", ");
         Error::Input(format!(
             "cannot read the profile {name}: {error}. Give a TOML file, an archive or one of {names}"
         ))
-    };
-    let (source, folder) = match built_in(name) {
-        Some(source) => (source.to_owned(), None),
-        None => (text::read_file(Path::new(name)).map_err(unreadable)?, Path::new(name).parent()),
-    };
+    })?;
+    Ok(Profile { settings: parse_toml(name, &source)?, folder: path.parent() })
+}
+
+fn parse_toml(name: &str, source: &str) -> Result<Settings> {
     let table: toml::Table = source
         .parse()
-        .map_err(|error| Error::Input(format!("profile {name}: {}", syntax_problem(&source, &error))))?;
-    Ok((table.into_iter().map(|(key, value)| (key, as_json(value))).collect(), folder))
+        .map_err(|error| Error::Input(format!("profile {name}: {}", syntax_problem(source, &error))))?;
+    Ok(table.into_iter().map(|(key, value)| (key, as_json(value))).collect())
 }
 
 fn as_json(value: toml::Value) -> Value {
@@ -150,7 +67,7 @@ fn as_json(value: toml::Value) -> Value {
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Array(items) => items.into_iter().map(as_json).collect(),
         toml::Value::Table(fields) => fields.into_iter().map(|(key, value)| (key, as_json(value))).collect(),
-        plain => serde_json::json!(plain),
+        scalar => serde_json::json!(scalar),
     }
 }
 
@@ -161,71 +78,100 @@ fn syntax_problem(source: &str, error: &toml::de::Error) -> String {
     format!("line {line} is not TOML: {}", error.message())
 }
 
-fn first_paragraph(error: &clap::Error) -> String {
-    let message = error.render().to_string();
-    let paragraph = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    paragraph.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-fn to_flags(table: &Settings, typed: &ArgMatches, folder: Option<&Path>) -> Result<Vec<OsString>, String> {
-    let command = command();
-    let was_typed = |id: &str| typed.value_source(id) == Some(ValueSource::CommandLine);
-    let mut flags = Vec::new();
-    for (key, value) in table {
-        let id = key.to_lowercase().replace('-', "_");
-        let Some(argument) = command
-            .get_arguments()
-            .find(|argument| argument.get_id() == &id && id != "profile" && id != "resume")
-        else {
+/// The settings that the given flags leave open, as they would be typed. Files that they name may lie in `folder`.
+pub(super) fn to_arguments(
+    settings: &Settings,
+    given: GivenFlags<'_>,
+    folder: Option<&Path>,
+) -> Result<Vec<OsString>, String> {
+    let command = RunOptions::command();
+    let mut arguments = Vec::new();
+    for (key, value) in settings {
+        let name = key.to_lowercase().replace('_', "-");
+        let policy = flag_policy::find(&name).filter(|policy| policy.may_be_in_profile);
+        let declared = command.get_arguments().find(|flag| flag.get_long() == Some(&name));
+        let (Some(policy), Some(declared)) = (policy, declared) else {
             return Err(format!("unknown key `{key}`. The keys are the flags of `bench-serving run --help`"));
         };
-        let adds_up = matches!(id.as_str(), "meta" | "header");
-        let displaced = DISPLACES
-            .iter()
-            .any(|(by, keys)| keys.contains(&id.as_str()) && by.iter().any(|id| was_typed(id)));
-        if displaced || (was_typed(&id) && !adds_up) {
-            continue;
+        if !given.replaces(policy) && !is_displaced(policy, given) {
+            arguments.extend(ProfileFlag { policy, declared, folder }.arguments(value)?);
         }
-        let beside = folder.filter(|_| FILE_KEYS.contains(&id.as_str()));
-        push_flag(&mut flags, argument, value, beside)?;
     }
-    Ok(flags)
+    Ok(arguments)
 }
 
-fn push_flag(
-    flags: &mut Vec<OsString>,
-    argument: &Arg,
-    value: &Value,
-    beside: Option<&Path>,
-) -> Result<(), String> {
-    let long = argument.get_long().unwrap_or_default();
-    let with = |value: &str| OsString::from(format!("--{long}={value}"));
-    let is_switch = matches!(argument.get_action(), ArgAction::SetTrue) || long == "simulate";
-    match value {
-        Value::Bool(false) if long == "ignore-eos" => flags.push("--no-ignore-eos".into()),
-        Value::Bool(on) if is_switch => flags.extend(on.then(|| format!("--{long}").into())),
-        Value::Array(items) if matches!(argument.get_action(), ArgAction::Append) => {
-            items.iter().try_for_each(|item| push_flag(flags, argument, item, beside))?;
+fn is_displaced(policy: &FlagPolicy, given: GivenFlags<'_>) -> bool {
+    FLAGS.iter().any(|other| other.displaces.contains(&policy.name) && given.has(other.name))
+}
+
+/// What it takes to write one key of a profile as arguments.
+struct ProfileFlag<'a> {
+    policy: &'a FlagPolicy,
+    declared: &'a Arg,
+    folder: Option<&'a Path>,
+}
+
+impl ProfileFlag<'_> {
+    fn arguments(&self, value: &Value) -> Result<Vec<OsString>, String> {
+        match value {
+            // It is on by default for some prompts, so leaving it out would not turn it off.
+            Value::Bool(false) if self.policy.name == "ignore-eos" => Ok(vec!["--no-ignore-eos".into()]),
+            Value::Bool(false) if self.is_switch() => Ok(Vec::new()),
+            Value::Bool(true) if self.is_switch() => Ok(vec![self.alone()]),
+            Value::Array(items) if matches!(self.declared.get_action(), ArgAction::Append) => {
+                let mut arguments = Vec::new();
+                for item in items {
+                    arguments.extend(self.arguments(item)?);
+                }
+                Ok(arguments)
+            }
+            Value::Array(_) => Err(self.takes_single_value()),
+            Value::Object(fields) => match self.policy.value {
+                ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
+                ValueKind::Pairs(separator) => {
+                    Ok(joined_pairs(fields, separator).iter().map(|pair| self.with(pair)).collect())
+                }
+                ValueKind::Plain | ValueKind::InputPath => Err(self.takes_single_value()),
+            },
+            single => Ok(self.single_value(&as_typed(single))),
         }
-        Value::Object(_) if long == "extra-body" => flags.push(with(&plain(value))),
-        Value::Object(pairs) if long == "meta" || long == "header" => {
-            let separator = if long == "meta" { "=" } else { ": " };
-            flags.extend(pairs.iter().map(|(key, value)| with(&format!("{key}{separator}{}", plain(value)))));
-        }
-        Value::Array(_) | Value::Object(_) => return Err(format!("`{long}` takes a single value")),
-        _ => match beside.map(|folder| folder.join(plain(value))).filter(|path| path.exists()) {
-            Some(path) => flags.extend([format!("--{long}").into(), path.into()]),
-            None => flags.push(with(&plain(value))),
-        },
     }
-    Ok(())
+
+    fn single_value(&self, text: &str) -> Vec<OsString> {
+        if self.policy.value == ValueKind::InputPath
+            && let Some(folder) = self.folder
+            && folder.join(text).exists()
+        {
+            return vec![self.alone(), folder.join(text).into()];
+        }
+        vec![self.with(text)]
+    }
+
+    /// Whether it may be typed without a value, as `--simulate` may.
+    fn is_switch(&self) -> bool {
+        matches!(self.declared.get_action(), ArgAction::SetTrue)
+            || self.declared.get_num_args().is_some_and(|values| values.min_values() == 0)
+    }
+
+    fn alone(&self) -> OsString {
+        format!("--{}", self.policy.name).into()
+    }
+
+    fn with(&self, value: &str) -> OsString {
+        format!("--{}={value}", self.policy.name).into()
+    }
+
+    fn takes_single_value(&self) -> String {
+        format!("`{}` takes a single value", self.policy.name)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::flags::values::List;
-    use crate::model::plan::Count;
+    use crate::flags::values::NumberList;
+    use crate::flags::{parse, parse_as, resolve};
+    use crate::model::plan::{Count, GoalKind};
 
     fn with_profile(source: impl AsRef<[u8]>, flags: &str) -> Result<RunOptions> {
         let folder = tempfile::tempdir().unwrap();
@@ -240,8 +186,8 @@ mod tests {
     fn flags_win_and_meta_adds_up() {
         let source = "concurrency = [1, 2]\nmax_tokens = 64\n[meta]\ngpu = 'H100'\n[extra-body]\ntop_k = 5";
         let options = with_profile(source, "--concurrency 8 --meta tp=2").unwrap();
-        assert_eq!(options.concurrency, [List(vec![8])]);
-        assert_eq!(options.max_tokens, [List(vec![64])]);
+        assert_eq!(options.concurrency, [NumberList(vec![8])]);
+        assert_eq!(options.max_tokens, [NumberList(vec![64])]);
         assert_eq!(options.meta, [("gpu".into(), "H100".into()), ("tp".into(), "2".into())]);
         assert_eq!(options.extra_body.unwrap()["top_k"], 5);
     }
@@ -250,18 +196,23 @@ mod tests {
     fn either_cap_replaces_both_of_a_profiles() {
         let source = "num-prompts = '4x'\nmax-seconds = '5m'";
         let both = with_profile(source, "").unwrap();
-        assert_eq!((both.num_prompts, both.max_seconds), (Some(Count::PerWorker(4)), Some(300.0)));
+        assert_eq!(both.num_prompts, Some(Count::PerWorker(4)));
+        assert_eq!(both.max_seconds, Some(300.0));
         let timed = with_profile(source, "--max-seconds 3").unwrap();
-        assert_eq!((timed.num_prompts, timed.max_seconds), (None, Some(3.0)));
+        assert_eq!(timed.num_prompts, None);
+        assert_eq!(timed.max_seconds, Some(3.0));
         let counted = with_profile(source, "--num-prompts 3").unwrap();
-        assert_eq!((counted.num_prompts, counted.max_seconds), (Some(Count::Total(3)), None));
+        assert_eq!(counted.num_prompts, Some(Count::Total(3)));
+        assert_eq!(counted.max_seconds, None);
     }
 
     #[test]
     fn a_typed_source_displaces_the_profiles() {
         let source = "simulate = true\ninput-tokens = 128\nignore-eos = true";
         let options = with_profile(source, "--base-url host --dataset d.json --no-ignore-eos").unwrap();
-        assert!(options.simulate.is_none() && options.input_tokens.is_empty() && !options.ignore_eos);
+        assert_eq!(options.simulate, None);
+        assert_eq!(options.input_tokens, []);
+        assert!(!options.ignore_eos);
     }
 
     #[test]
@@ -277,23 +228,24 @@ mod tests {
         assert!(message("concurrency = 'many'").contains("--concurrency"));
         assert!(message("model = ['a', 'b']").contains("`model` takes a single value"));
         let broken = message("repeats = 2\napi-key = sk-secret");
-        assert!(broken.contains("line 2") && !broken.contains("sk-secret"), "{broken}");
+        assert!(broken.contains("line 2"), "{broken}");
+        assert!(!broken.contains("sk-secret"), "{broken}");
     }
 
     #[test]
     fn every_built_in_profile_is_a_valid_plan() {
         for (name, _) in BUILT_IN {
-            let mode =
-                GoalKind::ALL.into_iter().find(|mode| name.ends_with(mode.command())).unwrap_or_default();
+            let goal =
+                GoalKind::ALL.into_iter().find(|goal| name.ends_with(goal.command())).unwrap_or_default();
             let needed = match name {
                 "conversations" => "--dataset=a",
                 "trace-replay" => "--trace=a",
                 _ => "--seed=0",
             };
             let options =
-                parse_as(mode, &["--profile".into(), name.into(), "--simulate".into(), needed.into()])
+                parse_as(goal, &["--profile".into(), name.into(), "--simulate".into(), needed.into()])
                     .unwrap();
-            assert!(!crate::flags::resolve(options).unwrap().plan.points.is_empty(), "{name}");
+            assert!(!resolve(options).unwrap().plan.points.is_empty(), "{name}");
         }
     }
 }

@@ -5,35 +5,48 @@ use crate::client::Secrets;
 use crate::client::secrets::{in_header, in_json, in_text, in_url, is_secret};
 
 pub(super) fn given_in(options: &RunOptions) -> Secrets {
-    let keys = options.api_key.clone().into_iter().chain(std::env::var("OPENAI_API_KEY").ok());
-    let mut values: Vec<String> = keys.map(|key| key.trim().to_owned()).collect();
-    values.extend(options.base_url.iter().chain(&options.metrics_url).flat_map(|url| in_url(url)));
-    // A gateway may want in a header what the run says openly anyway.
-    let is_stated = |value: &String| {
-        [&options.model, &options.label, &options.reasoning_effort]
-            .iter()
-            .any(|flag| flag.as_ref() == Some(value))
-    };
-    values
-        .extend(options.header.iter().flat_map(|header| in_header(header)).filter(|value| !is_stated(value)));
-    values.extend(options.extra_body.iter().flatten().flat_map(|(name, value)| in_json(name, value)));
+    let mut values = Vec::new();
+    let key_in_environment = std::env::var("OPENAI_API_KEY").ok();
+    for key in options.api_key.iter().chain(&key_in_environment) {
+        values.push(key.trim().to_owned());
+    }
+    for url in options.base_url.iter().chain(&options.metrics_url) {
+        values.extend(in_url(url));
+    }
+    for header in &options.header {
+        values.extend(in_header(header).into_iter().filter(|value| !is_public(options, value)));
+    }
+    for (name, value) in options.extra_body.iter().flatten() {
+        values.extend(in_json(name, value));
+    }
     for (key, value) in &options.meta {
-        values.extend(in_text(value).into_iter().chain(is_secret(key, value).then(|| value.clone())));
+        values.extend(in_text(value));
+        if is_secret(key, value) {
+            values.push(value.clone());
+        }
     }
     Secrets::from_values(values)
+}
+
+/// A gateway may want a header to repeat the model, the label or the effort, which the run shows anyway.
+fn is_public(options: &RunOptions, value: &str) -> bool {
+    [&options.model, &options.label, &options.reasoning_effort]
+        .iter()
+        .any(|flag| flag.as_deref() == Some(value))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::base::urls::REDACTED;
+    use crate::flags::parse;
 
     fn secrets(flags: &[&str]) -> Secrets {
-        given_in(&crate::flags::parse(&flags.iter().map(Into::into).collect::<Vec<_>>()).unwrap())
+        given_in(&parse(&flags.iter().map(Into::into).collect::<Vec<_>>()).unwrap())
     }
 
     #[test]
-    fn a_credential_is_struck_wherever_it_was_given() {
+    fn a_credential_is_redacted_wherever_it_was_given() {
         for flag in [
             "--api-key=hunter22\n",
             "--header=X-Auth: Token hunter22",
@@ -61,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn an_echo_is_struck_in_any_spelling_and_as_a_key() {
+    fn an_echo_is_redacted_in_any_spelling_and_as_a_key() {
         let secrets = secrets(&["--api-key=a/b+c\"d="]);
         assert_eq!(secrets.redact(r#"a%2Fb%2Bc%22d%3D a\/b+c\"d= a/b+c\"d="#), [REDACTED; 3].join(" "));
         assert_eq!(secrets.redact("a/b+c&quot;d="), REDACTED);

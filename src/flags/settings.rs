@@ -7,30 +7,53 @@ use clap::ValueEnum;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::RunOptions;
-use super::values::{List, Paces};
+use super::values::{NumberList, flatten};
+use super::{RunOptions, secrets};
 use crate::base::urls;
+use crate::model::flag_policy::{self, FLAGS, FlagPolicy, Secrecy};
 use crate::model::settings::Settings;
 
-pub(super) fn of(options: &RunOptions) -> Settings {
-    let shown = |url: &String| urls::parse(url, "").map(|(url, _)| urls::redacted(&url)).unwrap_or_default();
-    let stored = RunOptions {
-        base_url: options.base_url.iter().map(shown).collect(),
-        metrics_url: options.metrics_url.iter().map(shown).collect(),
-        ..options.clone()
-    };
-    let mut settings = json!(stored).as_object().cloned().unwrap_or_default();
-    settings.retain(|_, value| ![Value::Null, json!(false), json!([]), json!({})].contains(value));
-    let secrets = super::secrets::given_in(options);
-    let free_text =
-        settings.iter_mut().filter(|(key, _)| ["label", "meta", "extra-body"].contains(&key.as_str()));
-    free_text.for_each(|(_, value)| secrets.redact_json(value));
+/// The given flags that their policy lets an archive keep, with their secrets redacted.
+pub(super) fn to_store(options: &RunOptions) -> Settings {
+    let secrets = secrets::given_in(options);
+    let mut settings = Settings::new();
+    for (name, mut value) in unredacted_values(options) {
+        let Some(policy) = flag_policy::find_stored(&name) else { continue };
+        match policy.secrecy {
+            Secrecy::Public => {}
+            Secrecy::InUrl => redact_urls(&mut value),
+            Secrecy::InText => secrets.redact_json(&mut value),
+            Secrecy::Secret => continue,
+        }
+        settings.insert(name, value);
+    }
     settings
 }
 
-pub(super) fn is_ever_stored(key: &str) -> bool {
-    json!(RunOptions::default()).get(key).is_some()
+/// Stored or not, in the order of the policy table.
+pub(super) fn given_flags(options: &RunOptions) -> Vec<&'static FlagPolicy> {
+    let values = unredacted_values(options);
+    FLAGS.iter().filter(|policy| values.contains_key(policy.name)).collect()
 }
+
+/// Of every flag that was given, the API key included.
+fn unredacted_values(options: &RunOptions) -> Settings {
+    let not_given = [Value::Null, json!(false), json!([]), json!({})];
+    let mut values = json!(options).as_object().cloned().unwrap_or_default();
+    values.retain(|_, value| !not_given.contains(value));
+    values
+}
+
+/// One that cannot be parsed is emptied, since its secret cannot be told from the rest.
+fn redact_urls(value: &mut Value) {
+    if let Value::Array(items) = value {
+        items.iter_mut().for_each(redact_urls);
+    } else if let Value::String(text) = value {
+        *text = urls::parse(text, "").map(|(url, _)| urls::redacted(&url)).unwrap_or_default();
+    }
+}
+
+// The rest is for `serialize_with`. Each gives a value in the form that a profile has it.
 
 pub(super) fn one_or_many<S: Serializer>(values: &[String], serializer: S) -> Result<S::Ok, S::Error> {
     match values {
@@ -39,6 +62,7 @@ pub(super) fn one_or_many<S: Serializer>(values: &[String], serializer: S) -> Re
     }
 }
 
+/// Serde's own would fail on a path that is not UTF-8.
 pub(super) fn path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
@@ -47,12 +71,11 @@ pub(super) fn paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S
     serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
 }
 
-pub(super) fn lists<S: Serializer>(lists: &[List], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(lists.iter().flat_map(|list| &list.0))
-}
-
-pub(super) fn paces<S: Serializer>(paces: &[Paces], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(paces.iter().flat_map(|paces| &paces.0))
+pub(super) fn lists<S: Serializer>(
+    lists: &[NumberList<impl Copy + Serialize>],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    flatten(lists).serialize(serializer)
 }
 
 pub(super) fn pairs<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -63,10 +86,10 @@ pub(super) fn choice<S: Serializer>(
     choice: &Option<impl ValueEnum>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    choice
-        .as_ref()
-        .and_then(ValueEnum::to_possible_value)
-        .as_ref()
-        .map(|value| value.get_name())
-        .serialize(serializer)
+    let value = choice.as_ref().and_then(ValueEnum::to_possible_value);
+    value.as_ref().map(|value| value.get_name()).serialize(serializer)
+}
+
+pub(super) fn text<S: Serializer>(value: &Option<impl ToString>, serializer: S) -> Result<S::Ok, S::Error> {
+    value.as_ref().map(ToString::to_string).serialize(serializer)
 }

@@ -1,121 +1,145 @@
 //! The flags that make requests other than independent prompts in a closed loop, and how they go together.
 
 use super::RunOptions;
-use crate::base::error::{Error, Result};
+use super::checks::refuse;
+use super::values::flatten;
+use crate::base::error::Result;
 use crate::model::plan::{ArrivalPattern, Arrivals, Conversations, Sampling, SharedPrefix, WorkloadOptions};
-use crate::protocol::Protocol;
 
-impl WorkloadOptions {
-    pub(super) fn of(options: &RunOptions) -> Result<Self> {
-        check(options)?;
-        let pattern = options.arrivals.unwrap_or(if options.burstiness.is_some() {
-            ArrivalPattern::Gamma
-        } else {
-            ArrivalPattern::Poisson
-        });
-        let burstiness = (pattern != ArrivalPattern::Constant).then(|| options.burstiness.unwrap_or(1.0));
-        Ok(Self {
-            arrivals: (!options.rate.is_empty()).then_some(Arrivals { pattern, burstiness }),
-            trace: options.trace.as_ref().map(|path| path.display().to_string()),
-            shared_prefix: options
-                .shared_prefix
-                .map(|tokens| SharedPrefix { tokens, groups: options.prefix_groups.unwrap_or(1) }),
-            length_jitter: options.length_jitter.filter(|&share| share > 0.0),
-            conversations: options
-                .turns
-                .map(|turns| Conversations { turns, think_s: options.think_time.unwrap_or(0.0) }),
-        })
+/// A gamma distribution of this shape is exponential, which makes the arrivals Poisson.
+const POISSON_BURSTINESS: f64 = 1.0;
+
+pub(super) fn resolve(options: &RunOptions) -> WorkloadOptions {
+    let groups = options.prefix_groups.unwrap_or(1);
+    let think_s = options.think_time.unwrap_or(0.0);
+    WorkloadOptions {
+        arrivals: arrivals(options),
+        trace: options.trace.as_ref().map(|path| path.display().to_string()),
+        shared_prefix: options.shared_prefix.map(|tokens| SharedPrefix { tokens, groups }),
+        length_jitter: options.length_jitter.filter(|&share| share > 0.0),
+        conversations: options.turns.map(|turns| Conversations { turns, think_s }),
     }
 }
 
-fn check(options: &RunOptions) -> Result<()> {
-    let (synthetic, paced, traced) =
-        (!options.input_tokens.is_empty(), !options.rate.is_empty(), options.trace.is_some());
-    let shortest = options
-        .input_tokens
-        .iter()
-        .flat_map(|list| &list.0)
-        .min()
-        .map(|&tokens| f64::from(tokens) * (1.0 - options.length_jitter.unwrap_or(0.0)));
-    let loads = options.concurrency.iter().flat_map(|list| &list.0).count();
-    let is_gamma = options.arrivals.is_none_or(|pattern| pattern == ArrivalPattern::Gamma);
-    let mistakes = [
-        (
-            !options.depth.is_empty() && !synthetic,
-            "--depth needs --input-tokens, the length of the prompt behind the context",
-        ),
-        (
-            options.shared_prefix.is_some() && !synthetic,
-            "--shared-prefix needs --input-tokens, the length of the whole prompt",
-        ),
-        (
-            options.shared_prefix.is_some() && !options.depth.is_empty(),
-            "--shared-prefix and --depth each put text before the prompt: give one",
-        ),
-        (
-            options
-                .shared_prefix
-                .zip(shortest)
-                .is_some_and(|(prefix, shortest)| f64::from(prefix) >= shortest),
+fn arrivals(options: &RunOptions) -> Option<Arrivals> {
+    if options.rate.is_empty() {
+        return None;
+    }
+    let default = if options.burstiness.is_some() { ArrivalPattern::Gamma } else { ArrivalPattern::Poisson };
+    let pattern = options.arrivals.unwrap_or(default);
+    let burstiness = match pattern {
+        ArrivalPattern::Constant => None,
+        ArrivalPattern::Poisson | ArrivalPattern::Gamma => {
+            Some(options.burstiness.unwrap_or(POISSON_BURSTINESS))
+        }
+    };
+    Some(Arrivals { pattern, burstiness })
+}
+
+pub(super) fn check(options: &RunOptions) -> Result<()> {
+    check_lengths(options)?;
+    check_arrivals(options)?;
+    check_open_loop(options)?;
+    check_trace(options)?;
+    check_turns(options)
+}
+
+fn check_lengths(options: &RunOptions) -> Result<()> {
+    if !options.depth.is_empty() && options.input_tokens.is_empty() {
+        return refuse("--depth needs --input-tokens, the length of the prompt behind the context");
+    }
+    if let Some(prefix_tokens) = options.shared_prefix {
+        check_shared_prefix(options, prefix_tokens)?;
+    } else if options.prefix_groups.is_some() {
+        return refuse("--prefix-groups needs --shared-prefix");
+    }
+    if options.length_jitter.is_some_and(|share| share >= 1.0) {
+        return refuse("--length-jitter must be under 100%");
+    }
+    Ok(())
+}
+
+fn check_shared_prefix(options: &RunOptions, prefix_tokens: u32) -> Result<()> {
+    let Some(min_input_tokens) = flatten(&options.input_tokens).into_iter().min() else {
+        return refuse("--shared-prefix needs --input-tokens, the length of the whole prompt");
+    };
+    if !options.depth.is_empty() {
+        return refuse("--shared-prefix and --depth each put text before the prompt: give one");
+    }
+    let min_jittered_tokens = f64::from(min_input_tokens) * (1.0 - options.length_jitter.unwrap_or(0.0));
+    if f64::from(prefix_tokens) >= min_jittered_tokens {
+        return refuse(
             "--shared-prefix is a part of --input-tokens, so it must be shorter than every prompt",
-        ),
-        (
-            options.prefix_groups.is_some() && options.shared_prefix.is_none(),
-            "--prefix-groups needs --shared-prefix",
-        ),
-        (options.length_jitter.is_some_and(|share| share >= 1.0), "--length-jitter must be under 100%"),
-        (
-            (options.arrivals.is_some() || options.burstiness.is_some()) && !paced,
-            "--arrivals and --burstiness need --rate",
-        ),
-        (
-            options.burstiness.is_some() && !is_gamma,
-            "--burstiness is the shape of --arrivals gamma: leave one out",
-        ),
-        (
-            options.arrivals == Some(ArrivalPattern::Gamma) && options.burstiness.is_none(),
-            "--arrivals gamma needs --burstiness: under 1 is burstier than Poisson",
-        ),
-        (
-            (paced || traced) && loads > 1,
-            "in an open loop --concurrency is a cap on the requests in flight: give one, or none",
-        ),
-        (
-            (paced || traced) && options.rounds.is_some(),
-            "--rounds wait for each other, which an open loop never does: use --repeats",
-        ),
-        (
-            !options.trace_speed.is_empty() && !traced,
-            "there is no trace to replay at that --trace-speed: name one with --trace FILE",
-        ),
-        (
-            traced && paced,
+        );
+    }
+    Ok(())
+}
+
+fn check_arrivals(options: &RunOptions) -> Result<()> {
+    let has_burstiness = options.burstiness.is_some();
+    if (options.arrivals.is_some() || has_burstiness) && options.rate.is_empty() {
+        return refuse("--arrivals and --burstiness need --rate");
+    }
+    match options.arrivals {
+        Some(ArrivalPattern::Poisson | ArrivalPattern::Constant) if has_burstiness => {
+            refuse("--burstiness is the shape of --arrivals gamma: leave one out")
+        }
+        Some(ArrivalPattern::Gamma) if !has_burstiness => {
+            refuse("--arrivals gamma needs --burstiness: under 1 is burstier than Poisson")
+        }
+        Some(ArrivalPattern::Poisson | ArrivalPattern::Constant | ArrivalPattern::Gamma) | None => Ok(()),
+    }
+}
+
+fn check_open_loop(options: &RunOptions) -> Result<()> {
+    if options.rate.is_empty() && options.trace.is_none() {
+        return Ok(());
+    }
+    if flatten(&options.concurrency).len() > 1 {
+        return refuse("in an open loop --concurrency is a cap on the requests in flight: give one, or none");
+    }
+    if options.rounds.is_some() {
+        return refuse("--rounds wait for each other, which an open loop never does: use --repeats");
+    }
+    Ok(())
+}
+
+fn check_trace(options: &RunOptions) -> Result<()> {
+    if options.trace.is_none() {
+        if !options.trace_speed.is_empty() {
+            return refuse("there is no trace to replay at that --trace-speed: name one with --trace FILE");
+        }
+        return Ok(());
+    }
+    if !options.rate.is_empty() {
+        return refuse(
             "a trace has its own arrivals: change their pace with --trace-speed instead of --rate",
-        ),
-        (
-            traced && (synthetic || options.dataset.is_some() || options.sampling.is_some()),
-            "a trace has its own prompts: leave out --dataset, --sampling and --input-tokens",
-        ),
-        (traced && options.length_jitter.is_some(), "a trace has its own lengths: leave out --length-jitter"),
-        (
-            options.turns.is_some() && options.dataset.is_none(),
-            "--turns needs a --dataset of conversations, such as ShareGPT or MT-Bench",
-        ),
-        (
-            options.turns.is_some() && options.endpoint == Some(Protocol::Completions),
-            "--turns needs --endpoint chat",
-        ),
-        (
-            options.turns.is_some() && options.sampling == Some(Sampling::Vllm),
-            "--sampling vllm takes single turns: with --turns use in-order or shuffled",
-        ),
-        (
-            options.think_time.is_some() && options.turns.is_none(),
-            "--think-time is the pause between --turns: give that too",
-        ),
-    ];
-    mistakes
-        .into_iter()
-        .find(|(is_made, _)| *is_made)
-        .map_or(Ok(()), |(_, message)| Err(Error::Input(message.to_owned())))
+        );
+    }
+    if !options.input_tokens.is_empty() || options.dataset.is_some() || options.sampling.is_some() {
+        return refuse("a trace has its own prompts: leave out --dataset, --sampling and --input-tokens");
+    }
+    if options.length_jitter.is_some() {
+        return refuse("a trace has its own lengths: leave out --length-jitter");
+    }
+    Ok(())
+}
+
+fn check_turns(options: &RunOptions) -> Result<()> {
+    if options.turns.is_none() {
+        if options.think_time.is_some() {
+            return refuse("--think-time is the pause between --turns: give that too");
+        }
+        return Ok(());
+    }
+    if options.dataset.is_none() {
+        return refuse("--turns needs a --dataset of conversations, such as ShareGPT or MT-Bench");
+    }
+    if options.names_endpoint_without_messages() {
+        return refuse("--turns needs --endpoint chat");
+    }
+    if options.sampling == Some(Sampling::Vllm) {
+        return refuse("--sampling vllm takes single turns: with --turns use in-order or shuffled");
+    }
+    Ok(())
 }

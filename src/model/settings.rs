@@ -2,40 +2,57 @@
 
 use serde_json::{Map, Value};
 
+use super::flag_policy::{self, ValueKind};
+use crate::base::text::shell_quoted;
+
 /// By the name of the flag, without its dashes.
 pub(crate) type Settings = Map<String, Value>;
 
-/// For a POSIX shell.
+/// The command that gives these settings, quoted for a POSIX shell.
 pub(crate) fn command_line(command: &str, settings: &Settings) -> String {
     let mut words = vec!["bench-serving".to_owned(), command.to_owned()];
-    for (key, value) in settings {
-        let flag = format!("--{key}");
-        let values: Vec<String> = match value {
-            Value::Bool(_) => Vec::new(),
-            Value::Array(items) if items.iter().all(Value::is_number) => {
-                vec![items.iter().map(plain).collect::<Vec<_>>().join(",")]
-            }
-            Value::Array(items) => items.iter().map(plain).collect(),
-            Value::Object(pairs) if key == "meta" => {
-                pairs.iter().map(|(key, value)| format!("{key}={}", plain(value))).collect()
-            }
-            single => vec![plain(single)],
-        };
+    for (name, value) in settings {
+        let flag = format!("--{name}");
         if *value == true {
             words.push(flag.clone());
         }
-        for value in values {
-            match value.starts_with('-') {
-                true => words.push(format!("{flag}={value}")),
-                false => words.extend([flag.clone(), value]),
+        for argument in arguments(name, value) {
+            // As a word of its own it would be taken for a flag.
+            if argument.starts_with('-') {
+                words.push(format!("{flag}={argument}"));
+            } else {
+                words.extend([flag.clone(), argument]);
             }
         }
     }
-    words.iter().map(|word| crate::base::text::shell_quoted(word)).collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| shell_quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
-/// A value as it would be typed.
-pub(crate) fn plain(value: &Value) -> String {
+/// The flag's value at each time that it is typed. A switch has none.
+fn arguments(name: &str, value: &Value) -> Vec<String> {
+    if let Some(pairs) = value.as_object()
+        && let Some(policy) = flag_policy::find_stored(name)
+        && let ValueKind::Pairs(separator) = policy.value
+    {
+        return joined_pairs(pairs, separator);
+    }
+    match value {
+        Value::Bool(_) => Vec::new(),
+        Value::Array(items) if items.iter().all(Value::is_number) => {
+            vec![items.iter().map(as_typed).collect::<Vec<_>>().join(",")]
+        }
+        Value::Array(items) => items.iter().map(as_typed).collect(),
+        single => vec![as_typed(single)],
+    }
+}
+
+/// Each entry as it would be typed, like `gpu=H100`.
+pub(crate) fn joined_pairs(pairs: &Map<String, Value>, separator: &str) -> Vec<String> {
+    pairs.iter().map(|(key, value)| format!("{key}{separator}{}", as_typed(value))).collect()
+}
+
+/// Text without its quotes, and a whole number without `.0`.
+pub(crate) fn as_typed(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),

@@ -1,42 +1,24 @@
-//! Goes on with a stored run, provided that it stays one run.
+//! Resumes a stored run, provided that its flags and its set-up are still the same.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::out_folder;
+use super::{RunSpec, out_folder};
 use crate::analysis::next_point::{self, Next};
 use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
 use crate::archive::{self, Form, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
+use crate::model::flag_policy;
 use crate::model::record::{Event, Resumed, RunInfo};
-use crate::session::RunSpec;
 
-/// How the server is reached and watched, where files lie now, and how long this sitting may take.
-const MAY_CHANGE: [&str; 16] = [
-    "base-url",
-    "ca-cert",
-    "insecure",
-    "wait-ready",
-    "metrics-url",
-    "server-log",
-    "server-pid",
-    "dataset",
-    "corpus",
-    "tokenizer",
-    "total-seconds",
-    "trace",
-    "smoke",
-    "no-smoke",
-    "max-outage",
-    "threads",
-];
-const SHORTEST_SITTING_S: f64 = 0.1;
+/// A soak that was killed while it drained has no time left, but still needs an attempt that ends it.
+const MIN_SOAK_ATTEMPT_S: f64 = 0.1;
 const START_ANEW: &str = "Measure the rest in a new run with the same --label; `report` joins the two";
 
 /// One start of the process, and where it takes over.
 pub(super) struct Attempt {
-    /// From 1. It keeps the records and the cache markers of each start apart.
+    /// From 1. It keeps the records and the cache markers of each attempt apart.
     pub attempt: u32,
     pub finished: Vec<PointSummary>,
     pub resumed: Option<Resumed>,
@@ -49,26 +31,27 @@ impl Attempt {
 pub(super) struct Resumption {
     pub stored: StoredRun,
     pub so_far: Summary,
+    /// The unfinished folder that this process has taken over. Absent for a sealed run, and in a dry run.
     folder: Option<RunFolder>,
 }
 
 impl Resumption {
-    /// Also gives the job the stored run's nonce, and so its prompts.
-    pub fn open(path: &Path, job: &mut RunSpec) -> Result<Self> {
-        let stored = archive::furthest(path, job.out.as_deref())?;
+    /// Also gives `spec` the stored run's nonce, and so its prompts, and the time that a soak has left.
+    pub fn open(path: &Path, spec: &mut RunSpec) -> Result<Self> {
+        let stored = archive::furthest(path, spec.out.as_deref())?;
         let path = &stored.container.path;
-        let takes_over = stored.container.form == Form::Unfinished && !job.dry_run;
-        let folder = takes_over.then(|| RunFolder::reopen(path, &stored.run)).transpose()?;
+        let takes_over = stored.container.form == Form::Unfinished && !spec.dry_run;
+        let folder = if takes_over { Some(RunFolder::reopen(path, &stored.run)?) } else { None };
         if stored.run.plan.shard.is_some() || !stored.run.shards.is_empty() {
             return Err(Error::Input(format!("a run from several machines cannot be resumed. {START_ANEW}")));
         }
-        check_flags(&stored.run, job)?;
-        job.plan.nonce.clone_from(&stored.run.plan.nonce);
+        check_flags(&stored.run, spec)?;
+        check_headers(&stored.run, spec)?;
+        spec.plan.nonce.clone_from(&stored.run.plan.nonce);
 
         let so_far = stored.summary()?;
         if let Some(soak) = &so_far.soak {
-            // One that was killed while it drained still needs a moment, to come to an end.
-            job.plan.max_seconds = Some((soak.planned_s - soak.elapsed_s).max(SHORTEST_SITTING_S));
+            spec.plan.max_seconds = Some((soak.planned_s - soak.elapsed_s).max(MIN_SOAK_ATTEMPT_S));
         }
         Ok(Self { stored, so_far, folder })
     }
@@ -86,19 +69,24 @@ impl Resumption {
         })
     }
 
-    /// What has to be typed again, and is not needed to go on.
-    pub fn reminders(&self, given: &RunSpec) -> impl Iterator<Item = &'static str> {
+    /// A note for each flag that the run had, that was not carried over, and that it can go on without.
+    pub fn reminders(&self, spec: &RunSpec) -> impl Iterator<Item = &'static str> {
         let run = &self.stored.run;
-        let lacks_pid = run.settings.contains_key("server-pid") && given.telemetry.server_pids.is_empty();
-        let lacks_alert = run.plan.goal.soak().is_some_and(|soak| soak.alerts) && given.on_alert.is_none();
-        let pid = "The server's memory is not sampled, since its process may have changed: give --server-pid again.";
-        let alert = "No command is run on an alert, since it was not stored: give --on-alert again.";
-        let lacks_log = run.settings.contains_key("server-log") && given.telemetry.server_logs.is_empty();
-        let log =
-            "The server's log is not followed, since an archive chooses no files: give --server-log again.";
-        [lacks_pid.then_some(pid), lacks_log.then_some(log), lacks_alert.then_some(alert)]
-            .into_iter()
-            .flatten()
+        let mut reminders = Vec::new();
+        if run.settings.contains_key("server-pid") && spec.telemetry.server_pids.is_empty() {
+            reminders.push(
+                "The server's memory is not sampled, since its process may have changed: give --server-pid again.",
+            );
+        }
+        if run.settings.contains_key("server-log") && spec.telemetry.server_logs.is_empty() {
+            reminders.push(
+                "The server's log is not followed, since an archive chooses no files: give --server-log again.",
+            );
+        }
+        if run.plan.goal.soak().is_some_and(|soak| soak.alerts) && spec.on_alert.is_none() {
+            reminders.push("No command is run on an alert, since it was not stored: give --on-alert again.");
+        }
+        reminders.into_iter()
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -111,10 +99,10 @@ impl Resumption {
         out_folder(given.or(beside))
     }
 
-    /// `now` is the run as it would be if it started anew.
+    /// The attempt that this process makes. `now` is the run as it would be if it started anew.
     pub fn sitting(&self, now: &RunInfo) -> Result<Attempt> {
         check_setup(&self.so_far.run, now)?;
-        let earlier_starts =
+        let earlier_attempts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
         let resumed = self.next_id().map(|from_point| Resumed {
             at: now.started.clone(),
@@ -124,7 +112,7 @@ impl Resumption {
             from_point,
         });
         Ok(Attempt {
-            attempt: earlier_starts as u32 + 1,
+            attempt: earlier_attempts as u32 + 1,
             finished: self.finished().cloned().collect(),
             resumed,
         })
@@ -132,50 +120,60 @@ impl Resumption {
 
     /// The run's own folder, or a copy if it is sealed or is to move.
     pub fn into_folder(self, out: &Path) -> Result<RunFolder> {
-        let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
+        let canonical = |path: &Path| Path::new(".").join(path).canonicalize().ok();
         let folder = match self.folder {
-            Some(folder) if real(folder.parent()) == real(out) => folder,
+            Some(folder) if canonical(folder.parent()) == canonical(out) => folder,
             _ => RunFolder::copy_of(&self.stored, out)?,
         };
-        folder.mend().map(|()| folder)
+        folder.mend()?;
+        Ok(folder)
     }
 }
 
-fn check_flags(stored: &RunInfo, job: &RunSpec) -> Result<()> {
-    let keys: BTreeSet<&String> = stored.settings.keys().chain(job.settings.keys()).collect();
-    let is_changed = |key: &&String| {
-        !MAY_CHANGE.contains(&key.as_str()) && stored.settings.get(*key) != job.settings.get(*key)
-    };
-    let changed: Vec<String> = keys.into_iter().filter(is_changed).map(|key| format!("--{key}")).collect();
-    if !changed.is_empty() || job.plan.points != stored.plan.points {
+fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
+    let names: BTreeSet<&String> = stored.settings.keys().chain(spec.settings.keys()).collect();
+    let mut changed = Vec::new();
+    for name in names {
+        let may_change = flag_policy::find(name).is_some_and(|policy| policy.may_change_on_resume);
+        if !may_change && stored.settings.get(name) != spec.settings.get(name) {
+            changed.push(format!("--{name}"));
+        }
+    }
+    if !changed.is_empty() || spec.plan.points != stored.plan.points {
         let what = if changed.is_empty() { "its points".to_owned() } else { changed.join(", ") };
         return Err(Error::Input(format!(
             "--resume finishes the stored plan, and cannot change {what}. Leave that out, or start a new run with --profile and the same path"
         )));
     }
-    // Without a key the server itself says what is missing. Without another header it may only route elsewhere.
-    let is_missing = |name: &&String| *name != "authorization" && !job.plan.header_names.contains(name);
-    match stored.plan.header_names.iter().find(is_missing) {
-        Some(name) => Err(Error::Input(format!(
-            "the run sent the header {name}, whose value is not stored. Give it again with --header"
-        ))),
-        None => Ok(()),
+    Ok(())
+}
+
+/// A server refuses a request that lacks its key, but may silently route one elsewhere that lacks another header.
+fn check_headers(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
+    for name in &stored.plan.header_names {
+        if name != "authorization" && !spec.plan.header_names.contains(name) {
+            return Err(Error::Input(format!(
+                "the run sent the header {name}, whose value is not stored. Give it again with --header"
+            )));
+        }
     }
+    Ok(())
 }
 
 fn check_setup(stored: &RunInfo, now: &RunInfo) -> Result<()> {
     if stored.dataset.prompts_sha256 != now.dataset.prompts_sha256 {
-        let (now, then) = (&now.dataset.name, &stored.dataset.name);
         return Err(Error::Input(format!(
-            "{now} does not give the prompts that the run began with. Name the original {then} with --dataset"
+            "{} does not give the prompts that the run began with. Name the original {} with --dataset",
+            now.dataset.name, stored.dataset.name
         )));
     }
     let mut listed: Vec<String> = setup::differences(stored, now).iter().map(Difference::to_string).collect();
-    let counting = |run: &RunInfo| {
+    let tokenization = |run: &RunInfo| {
         run.tokenizer.clone().map(|tokenizer| (tokenizer.source, tokenizer.sha256, tokenizer.added_tokens))
     };
-    listed
-        .extend((counting(stored) != counting(now)).then(|| "the tokenizer or the chat template".to_owned()));
+    if tokenization(stored) != tokenization(now) {
+        listed.push("the tokenizer or the chat template".to_owned());
+    }
     if listed.is_empty() {
         return Ok(());
     }

@@ -5,13 +5,13 @@
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// The cores that this thread was allowed. Threads and processes inherit those of their starter.
-pub(super) struct Cores {
+pub(super) struct CoreAffinity {
     #[cfg(target_os = "linux")]
     allowed: Vec<usize>,
 }
 
 #[cfg(target_os = "linux")]
-impl Cores {
+impl CoreAffinity {
     pub fn allowed() -> Self {
         let set = sched_getaffinity(None).unwrap_or_default();
         Self { allowed: (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).collect() }
@@ -19,9 +19,10 @@ impl Cores {
 
     /// Starts something on the last core, and leaves this thread on the others.
     pub fn start_apart<T>(&self, start: impl FnOnce() -> T) -> T {
-        let Some((last, others)) = self.allowed.split_last().filter(|(_, others)| !others.is_empty()) else {
+        let [others @ .., last] = self.allowed.as_slice() else { return start() };
+        if others.is_empty() {
             return start();
-        };
+        }
         move_to(&[*last]);
         let started = start();
         move_to(others);
@@ -32,13 +33,15 @@ impl Cores {
 #[cfg(target_os = "linux")]
 fn move_to(cores: &[usize]) {
     let mut set = CpuSet::new();
-    cores.iter().for_each(|&core| set.set(core));
-    // If it is refused, the errors come out larger, never smaller.
+    for &core in cores {
+        set.set(core);
+    }
+    // If it is refused, the timing errors come out larger, never smaller.
     let _ = sched_setaffinity(None, &set);
 }
 
 #[cfg(not(target_os = "linux"))]
-impl Cores {
+impl CoreAffinity {
     pub fn allowed() -> Self {
         Self {}
     }

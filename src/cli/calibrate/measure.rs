@@ -5,26 +5,29 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::cores::Cores;
-use super::server::SimProcess;
+use super::cores::CoreAffinity;
+use super::server::{SimProcess, SimTiming};
 use super::verdict::{self, Load, Verdict};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
 use crate::driver::progress::Silent;
-use crate::flags::RunOptions;
-use crate::flags::values::List;
+use crate::flags::values::NumberList;
+use crate::flags::{self, RunOptions};
 use crate::model::plan::Count;
 use crate::model::record::{Host, Tool};
-use crate::session;
+use crate::protocol::Protocol;
+use crate::session::{self, provenance};
 
 const FIRST_TOKEN_MS: f64 = 50.0;
-const WAVES: u32 = 4;
+const REQUESTS_PER_WORKER: u32 = 4;
+const INPUT_TOKENS: u32 = 32;
+const MAX_SECONDS: f64 = 60.0;
 /// Above the length of every pre-flight and warm-up reply, which tells the measured ones apart.
 const MIN_TOKENS: u32 = 10;
 
-pub(crate) struct Settings {
+pub(super) struct CalibrationOptions {
     /// In rising order.
-    pub loads: Vec<u32>,
+    pub concurrencies: Vec<u32>,
     pub tokens_per_s: u32,
     pub threads: Option<u32>,
     /// Whether to go on past a load that could not be timed.
@@ -42,25 +45,31 @@ pub(crate) struct Calibration {
     pub highest_faithful: Option<u32>,
 }
 
-pub(crate) fn calibrate(
-    settings: &Settings,
+/// Calls `on_start` with each concurrency before it is measured.
+pub(super) fn calibrate(
+    options: &CalibrationOptions,
     interrupt: &Interrupt,
-    mut starting: impl FnMut(u32),
+    mut on_start: impl FnMut(u32),
 ) -> Result<Calibration> {
     let scratch = tempfile::tempdir().map_err(|error| Error::cannot_write(&std::env::temp_dir(), error))?;
-    let (host, cores) = (crate::session::provenance::host(), Cores::allowed());
+    let host = provenance::host();
+    let cores = CoreAffinity::allowed();
     let mut loads = Vec::new();
-    for &streams in &settings.loads {
-        starting(streams);
-        let attempt = || measure(streams, settings, &cores, scratch.path(), interrupt);
+    for &concurrency in &options.concurrencies {
+        on_start(concurrency);
+        let attempt = || measure(concurrency, options, &cores, scratch.path(), interrupt);
+        let mut measured = attempt();
         // One hiccup of a shared machine says nothing about a load, so a miss has to happen twice.
-        let measured =
-            attempt().and_then(|load| if load.verdict == Verdict::Faithful { Ok(load) } else { attempt() });
+        if measured.as_ref().is_ok_and(|load| load.verdict != Verdict::Faithful) {
+            measured = attempt();
+        }
         if interrupt.is_raised() {
             break;
         }
-        loads.push(measured?);
-        if !settings.exhaustive && loads.iter().any(|load| load.verdict != Verdict::Faithful) {
+        let load = measured?;
+        let is_last = !options.exhaustive && load.verdict != Verdict::Faithful;
+        loads.push(load);
+        if is_last {
             break;
         }
     }
@@ -68,42 +77,48 @@ pub(crate) fn calibrate(
     Ok(Calibration {
         tool: Tool::this(),
         host,
-        tokens_per_s: settings.tokens_per_s,
+        tokens_per_s: options.tokens_per_s,
         first_token_ms: FIRST_TOKEN_MS,
         highest_faithful: faithful.map(|load| load.concurrency).last(),
         loads,
     })
 }
 
-/// Each reply takes about a second.
 fn measure(
-    streams: u32,
-    settings: &Settings,
-    cores: &Cores,
+    concurrency: u32,
+    options: &CalibrationOptions,
+    cores: &CoreAffinity,
     out: &Path,
     interrupt: &Interrupt,
 ) -> Result<Load> {
-    let (tokens, step_ms) = (settings.tokens_per_s.max(MIN_TOKENS), 1e3 / f64::from(settings.tokens_per_s));
-    let simulator = cores.start_apart(|| SimProcess::start(streams, FIRST_TOKEN_MS, step_ms))?;
-    let options = RunOptions {
+    // So each reply takes about a second.
+    let max_tokens = options.tokens_per_s.max(MIN_TOKENS);
+    let timing = SimTiming { first_token_ms: FIRST_TOKEN_MS, step_ms: 1e3 / f64::from(options.tokens_per_s) };
+    let simulator = cores.start_apart(|| SimProcess::start(concurrency, timing))?;
+    let spec = flags::resolve(RunOptions {
         base_url: vec![simulator.url.clone()],
-        input_tokens: vec![List(vec![32])],
-        endpoint: Some(crate::protocol::Protocol::Chat),
+        input_tokens: vec![NumberList(vec![INPUT_TOKENS])],
+        endpoint: Some(Protocol::Chat),
         ignore_eos: true,
-        max_tokens: vec![List(vec![tokens])],
-        concurrency: vec![List(vec![streams])],
-        num_prompts: Some(Count::PerWorker(WAVES)),
-        max_seconds: Some(60.0),
-        threads: settings.threads,
+        max_tokens: vec![NumberList(vec![max_tokens])],
+        concurrency: vec![NumberList(vec![concurrency])],
+        num_prompts: Some(Count::PerWorker(REQUESTS_PER_WORKER)),
+        max_seconds: Some(MAX_SECONDS),
+        threads: options.threads,
         no_telemetry: true,
         out: Some(out.to_owned()),
         ..RunOptions::default()
+    })?;
+    let access_options = spec.access_options.clone();
+    let plan = spec.plan.clone();
+    let mut outcome = session::run(spec, interrupt, &mut Silent)?;
+    if let Some(error) = outcome.fault {
+        return Err(error);
+    }
+    let Some(point) = outcome.summary.points.pop() else {
+        return Err(Error::System(format!("the run with {concurrency} streams measured nothing")));
     };
-    let mut finished = session::run(crate::flags::resolve(options.clone())?, interrupt, &mut Silent)?;
-    let nothing = || Error::System(format!("the run with {streams} streams measured nothing"));
-    finished.fault.map_or(Ok(()), Err)?;
-    let point = finished.summary.points.pop().ok_or_else(nothing)?;
-    let mut served = simulator.served(&crate::flags::resolve(options)?)?;
-    served.retain(|request| request.max_tokens == Some(tokens));
-    Ok(verdict::judge(streams, &point, &served, FIRST_TOKEN_MS, step_ms))
+    let mut served = simulator.served(&access_options, &plan)?;
+    served.retain(|request| request.max_tokens == Some(max_tokens));
+    Ok(verdict::judge(concurrency, &point, &served, timing))
 }

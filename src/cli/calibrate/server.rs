@@ -1,5 +1,6 @@
 //! The simulator as a child process, so that it shares no thread, allocator or clock reading with the client.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
@@ -7,18 +8,25 @@ use serde::Deserialize;
 
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
-use crate::client::{Access, Connector};
+use crate::client::{Access, AccessOptions, Connector};
+use crate::model::plan::Plan;
 use crate::server::ControlClient;
-use crate::session::RunSpec;
 
 pub(super) struct SimProcess {
     pub url: String,
     child: Child,
 }
 
+/// The speed that the simulator is told to have.
+#[derive(Clone, Copy)]
+pub(super) struct SimTiming {
+    pub first_token_ms: f64,
+    pub step_ms: f64,
+}
+
 /// One request, as the simulator saw it.
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub(super) struct Served {
+pub(super) struct ServedRequest {
     pub max_tokens: Option<u32>,
     pub output_tokens: u32,
     pub arrival_us: u64,
@@ -27,9 +35,9 @@ pub(super) struct Served {
 }
 
 impl SimProcess {
-    pub fn start(slots: u32, first_token_ms: f64, step_ms: f64) -> Result<Self> {
-        let failed =
-            |why: &dyn std::fmt::Display| Error::System(format!("cannot start the simulator: {why}"));
+    pub fn start(slots: u32, timing: SimTiming) -> Result<Self> {
+        let SimTiming { first_token_ms, step_ms } = timing;
+        let failed = |why: &dyn Display| Error::System(format!("cannot start the simulator: {why}"));
         // The jitter keeps the streams out of step, as a real server's varied work does.
         let flags = format!(
             "sim instant --port 0 --until-input-ends --no-prefix-cache --slots {slots} \
@@ -45,9 +53,9 @@ impl SimProcess {
         Ok(process)
     }
 
-    pub fn served(&self, job: &RunSpec) -> Result<Vec<Served>> {
-        let connector = Connector::new(Access::new(&self.url, &job.access_options)?, Clock::start())?;
-        let truth = ControlClient::new(connector, &job.plan)?.optional_json("truth");
+    pub fn served(&self, access_options: &AccessOptions, plan: &Plan) -> Result<Vec<ServedRequest>> {
+        let connector = Connector::new(Access::new(&self.url, access_options)?, Clock::start())?;
+        let truth = ControlClient::new(connector, plan)?.optional_json("truth");
         Deserialize::deserialize(&truth["requests"])
             .map_err(|error| Error::System(format!("cannot read the simulator's own timings: {error}")))
     }

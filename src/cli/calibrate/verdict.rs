@@ -2,17 +2,18 @@
 
 use serde::Serialize;
 
-use super::server::Served;
+use super::server::{ServedRequest, SimTiming};
 use crate::analysis::{Distribution, Lag, PointSummary};
 
+// These limits are heuristics for "too small to matter in a benchmark".
 const MAX_MEDIAN_ERROR_MS: f64 = 1.0;
 const MAX_P99_ERROR_MS: f64 = 5.0;
-const MAX_TPOT_ERROR: f64 = 0.01;
-const MIN_IN_FLIGHT: f64 = 0.97;
+const MAX_TPOT_ERROR_SHARE: f64 = 0.01;
+const MIN_IN_FLIGHT_SHARE: f64 = 0.97;
 /// A simulator that is this late with its tokens is also late to read requests, which would pass for our error.
 const MAX_SIMULATOR_LATENESS_MS: f64 = 5.0;
 
-/// An error is the client's figure minus the simulator's.
+/// How well one concurrency was timed. An error is the client's value minus the simulator's.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Load {
     pub concurrency: u32,
@@ -35,66 +36,75 @@ pub(crate) enum Verdict {
     Undecided,
 }
 
+/// One request's latencies by the simulator's clock.
+struct ServedLatencies {
+    ttft_ms: f64,
+    tpot_ms: f64,
+}
+
 pub(super) fn judge(
-    streams: u32,
+    concurrency: u32,
     point: &PointSummary,
-    served: &[Served],
-    first_token_ms: f64,
-    step_ms: f64,
+    served: &[ServedRequest],
+    timing: SimTiming,
 ) -> Load {
-    let timed = served.iter().filter_map(|request| {
-        let after_ms = |at_us: Option<u64>| Some(at_us?.checked_sub(request.arrival_us)? as f64 / 1e3);
-        Some((
-            after_ms(request.first_token_us)?,
-            after_ms(request.last_token_us)?,
-            f64::from(request.output_tokens) - 1.0,
-        ))
-    });
-    let true_ttft = Distribution::of(timed.clone().map(|(ttft_ms, ..)| ttft_ms));
-    let true_tpot = Distribution::of(timed.map(|(ttft_ms, e2e_ms, steps)| (e2e_ms - ttft_ms) / steps));
-    let (ttft, tpot) = (point.latencies.ttft_ms.zip(true_ttft), point.latencies.tpot_ms.zip(true_tpot));
+    let latencies: Vec<ServedLatencies> = served.iter().filter_map(latencies).collect();
+    let true_ttft = Distribution::of(latencies.iter().map(|request| request.ttft_ms));
+    let true_tpot = Distribution::of(latencies.iter().map(|request| request.tpot_ms));
+    let ttft = point.latencies.ttft_ms.zip(true_ttft);
+    let tpot = point.latencies.tpot_ms.zip(true_tpot);
     let mut load = Load {
-        concurrency: streams,
-        ttft_p50_error_ms: ttft.map(|(ours, theirs)| ours.p50 - theirs.p50),
-        ttft_p99_error_ms: ttft.map(|(ours, theirs)| ours.p99 - theirs.p99),
-        tpot_p50_error_ms: tpot.map(|(ours, theirs)| ours.p50 - theirs.p50),
+        concurrency,
+        ttft_p50_error_ms: ttft.map(|(client, simulator)| client.p50 - simulator.p50),
+        ttft_p99_error_ms: ttft.map(|(client, simulator)| client.p99 - simulator.p99),
+        tpot_p50_error_ms: tpot.map(|(client, simulator)| client.p50 - simulator.p50),
         mean_in_flight: mean_in_flight(served),
         cpu_cores: point.client.cpu_cores,
         // The jitter adds up to one step to the first token's time.
-        simulator_late_p99_ms: true_ttft.map(|ttft| (ttft.p99 - first_token_ms - step_ms).max(0.0)),
-        verdict: Verdict::Faithful,
+        simulator_late_p99_ms: true_ttft
+            .map(|ttft| (ttft.p99 - timing.first_token_ms - timing.step_ms).max(0.0)),
+        verdict: Verdict::Undecided,
     };
-    load.verdict = load.weigh(point, step_ms);
+    load.verdict = verdict(&load, point, timing.step_ms);
     load
 }
 
-/// Until the last arrival: how raggedly the last wave ends is the simulator's doing.
-fn mean_in_flight(served: &[Served]) -> Option<f64> {
-    let arrivals = || served.iter().map(|request| request.arrival_us);
-    let (first_us, last_us) = (arrivals().min()?, arrivals().max()?);
-    let busy = served
-        .iter()
-        .filter_map(|request| request.last_token_us?.min(last_us).checked_sub(request.arrival_us));
-    (last_us > first_us).then(|| busy.sum::<u64>() as f64 / (last_us - first_us) as f64)
+fn latencies(request: &ServedRequest) -> Option<ServedLatencies> {
+    let after_ms = |at_us: Option<u64>| Some(at_us?.checked_sub(request.arrival_us)? as f64 / 1e3);
+    let ttft_ms = after_ms(request.first_token_us)?;
+    let e2e_ms = after_ms(request.last_token_us)?;
+    Some(ServedLatencies { ttft_ms, tpot_ms: (e2e_ms - ttft_ms) / (f64::from(request.output_tokens) - 1.0) })
 }
 
-impl Load {
-    fn weigh(&self, point: &PointSummary, step_ms: f64) -> Verdict {
-        let within = |error: Option<f64>, most: f64| error.is_some_and(|error| error.abs() <= most);
-        let held_the_load = point.requests.ok == point.requests.sent
-            && self.mean_in_flight >= Some(MIN_IN_FLIGHT * f64::from(self.concurrency));
-        let was_prompt = |lag: Lag| lag.mean < MAX_MEDIAN_ERROR_MS / 2.0 && lag.p99 < MAX_P99_ERROR_MS / 2.0;
-        let faithful = held_the_load
-            && within(self.ttft_p50_error_ms, MAX_MEDIAN_ERROR_MS)
-            && within(self.ttft_p99_error_ms, MAX_P99_ERROR_MS)
-            && within(self.tpot_p50_error_ms, MAX_TPOT_ERROR * step_ms);
-        match faithful {
-            true => Verdict::Faithful,
-            false if held_the_load && point.client.loop_lag_ms.is_some_and(was_prompt) => Verdict::Undecided,
-            false if within(self.simulator_late_p99_ms, MAX_SIMULATOR_LATENESS_MS) => Verdict::ClientLags,
-            false => Verdict::Undecided,
-        }
+/// Up to the last arrival only: how unevenly the last requests end is the simulator's doing.
+fn mean_in_flight(served: &[ServedRequest]) -> Option<f64> {
+    let first_us = served.iter().map(|request| request.arrival_us).min()?;
+    let last_us = served.iter().map(|request| request.arrival_us).max()?;
+    if last_us == first_us {
+        return None;
     }
+    let busy_us: u64 = served
+        .iter()
+        .filter_map(|request| request.last_token_us?.min(last_us).checked_sub(request.arrival_us))
+        .sum();
+    Some(busy_us as f64 / (last_us - first_us) as f64)
+}
+
+fn verdict(load: &Load, point: &PointSummary, step_ms: f64) -> Verdict {
+    let within = |error: Option<f64>, max: f64| error.is_some_and(|error| error.abs() <= max);
+    let min_in_flight = MIN_IN_FLIGHT_SHARE * f64::from(load.concurrency);
+    let held_the_load = point.requests.ok == point.requests.sent
+        && load.mean_in_flight.is_some_and(|mean| mean >= min_in_flight);
+    let errors_are_small = within(load.ttft_p50_error_ms, MAX_MEDIAN_ERROR_MS)
+        && within(load.ttft_p99_error_ms, MAX_P99_ERROR_MS)
+        && within(load.tpot_p50_error_ms, MAX_TPOT_ERROR_SHARE * step_ms);
+    if held_the_load && errors_are_small {
+        return Verdict::Faithful;
+    }
+    let is_small = |lag: Lag| lag.mean < MAX_MEDIAN_ERROR_MS / 2.0 && lag.p99 < MAX_P99_ERROR_MS / 2.0;
+    let client_kept_up = held_the_load && point.client.loop_lag_ms.is_some_and(is_small);
+    let simulator_kept_up = within(load.simulator_late_p99_ms, MAX_SIMULATOR_LATENESS_MS);
+    if simulator_kept_up && !client_kept_up { Verdict::ClientLags } else { Verdict::Undecided }
 }
 
 #[cfg(test)]
@@ -102,43 +112,55 @@ mod tests {
     use super::*;
     use crate::testing::{ClosedLoop, figures, planned};
 
-    /// The client reports `reported_ms` for first tokens that left after `true_ms`.
-    fn judged(reported_ms: u64, true_ms: u64) -> Load {
-        let point = figures(
-            &planned(""),
-            ClosedLoop { workers: 1, each: 4, stagger_ms: 0, ttft_ms: reported_ms, tpot_ms: 10, tokens: 101 }
-                .records(),
-        );
-        let served = |wave: u64| {
-            let arrival_us = wave * (reported_ms + 1000) * 1000;
-            let first_us = arrival_us + true_ms * 1000;
-            let (first_token_us, last_token_us) = (Some(first_us), Some(first_us + 1_000_000));
-            Served { max_tokens: Some(101), output_tokens: 101, arrival_us, first_token_us, last_token_us }
+    /// The TTFT of every request, as each side has it.
+    struct ObservedTtft {
+        client_ms: u64,
+        simulator_ms: u64,
+    }
+
+    fn judged(ObservedTtft { client_ms, simulator_ms }: ObservedTtft) -> Load {
+        let load =
+            ClosedLoop { workers: 1, each: 4, stagger_ms: 0, ttft_ms: client_ms, tpot_ms: 10, tokens: 101 };
+        let point = figures(&planned(""), load.records());
+        let served = |index: u64| {
+            let arrival_us = index * (client_ms + 1000) * 1000;
+            let first_us = arrival_us + simulator_ms * 1000;
+            ServedRequest {
+                max_tokens: Some(101),
+                output_tokens: 101,
+                arrival_us,
+                first_token_us: Some(first_us),
+                last_token_us: Some(first_us + 1_000_000),
+            }
         };
-        judge(1, &point, &[0, 1, 2, 3].map(served), 50.0, 10.0)
+        judge(1, &point, &[0, 1, 2, 3].map(served), SimTiming { first_token_ms: 50.0, step_ms: 10.0 })
     }
 
     #[test]
-    fn an_error_is_the_clients_figure_minus_the_simulators() {
-        let late = judged(63, 55);
-        assert_eq!((late.ttft_p50_error_ms, late.tpot_p50_error_ms), (Some(8.0), Some(0.0)));
-        assert_eq!((late.verdict, judged(55, 55).verdict), (Verdict::ClientLags, Verdict::Faithful));
+    fn an_error_is_the_clients_value_minus_the_simulators() {
+        let late = judged(ObservedTtft { client_ms: 63, simulator_ms: 55 });
+        assert_eq!(late.ttft_p50_error_ms, Some(8.0));
+        assert_eq!(late.tpot_p50_error_ms, Some(0.0));
+        assert_eq!(late.verdict, Verdict::ClientLags);
+        assert_eq!(judged(ObservedTtft { client_ms: 55, simulator_ms: 55 }).verdict, Verdict::Faithful);
     }
 
     #[test]
     fn a_straggler_does_not_lower_the_streams_in_flight() {
-        let served = [(0, 100), (0, 100), (100, 200), (100, 900)].map(|(arrival_us, last_us)| Served {
-            max_tokens: None,
-            output_tokens: 2,
-            arrival_us,
-            first_token_us: None,
-            last_token_us: Some(last_us),
-        });
+        let served =
+            [(0, 100), (0, 100), (100, 200), (100, 900)].map(|(arrival_us, last_us)| ServedRequest {
+                max_tokens: None,
+                output_tokens: 2,
+                arrival_us,
+                first_token_us: None,
+                last_token_us: Some(last_us),
+            });
         assert_eq!(mean_in_flight(&served), Some(2.0));
     }
 
     #[test]
     fn the_client_is_not_blamed_when_the_simulator_falls_behind() {
-        assert_eq!((judged(98, 90).verdict, judged(90, 90).verdict), (Verdict::Undecided, Verdict::Faithful));
+        assert_eq!(judged(ObservedTtft { client_ms: 98, simulator_ms: 90 }).verdict, Verdict::Undecided);
+        assert_eq!(judged(ObservedTtft { client_ms: 90, simulator_ms: 90 }).verdict, Verdict::Faithful);
     }
 }

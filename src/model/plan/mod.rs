@@ -23,6 +23,7 @@ pub(crate) use self::shard::{MAX_SHARDS, Shard, Sharding, Share};
 pub(crate) use self::stored::StoredLoad;
 use self::stored::StoredPlan;
 pub(crate) use self::workload_options::{Conversations, SharedPrefix, WorkloadOptions};
+use super::flag_policy::FLAGS;
 use super::slo::Slo;
 use crate::protocol::{Protocol, RequestShape};
 
@@ -140,22 +141,8 @@ impl Plan {
 
     /// By key, all but what may differ between the machines of one run: paths, addresses, threads and the nonce.
     pub fn common_to_shards(&self) -> Map<String, Value> {
-        const OWN: [&str; 12] = [
-            "base_url",
-            "metrics_urls",
-            "header_names",
-            "profile",
-            "dataset",
-            "tokenizer",
-            "corpus",
-            "trace",
-            "nonce",
-            "threads",
-            "save_text",
-            "total_seconds",
-        ];
         let mut keys = serde_json::json!(self).as_object().cloned().unwrap_or_default();
-        keys.retain(|key, _| !OWN.contains(&key.as_str()));
+        keys.retain(|key, _| FLAGS.iter().all(|flag| flag.per_shard_key != Some(key)));
         keys
     }
 

@@ -1,4 +1,4 @@
-//! Names our flag for each one of another benchmark tool in a command line that was refused.
+//! Finds other benchmark tools' flags in a command line that was refused, and says what to use instead.
 
 use std::ffi::OsString;
 
@@ -10,7 +10,7 @@ const GUIDELLM: &str = "guidellm";
 const SEVERAL: &str = "other tools";
 
 /// Whose flags they are, the flags, and what to do instead. `flag=start` holds only for a value with that start.
-const FLAGS: &[(&str, &str, &str)] = &[
+const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (SEVERAL, "--url --host --port --target", "use --base-url"),
     (SEVERAL, "--backend --api --endpoint-type", "use --base-url, and --endpoint chat or completions"),
     (SEVERAL, "--served-model-name --model-names", "use --model"),
@@ -92,7 +92,8 @@ const FLAGS: &[(&str, &str, &str)] = &[
     (GUIDELLM, "--config --scenario", "use --profile"),
 ];
 
-const COMMANDS: [(&str, &str); 10] = [
+/// The first word of a pasted command, and whose it is.
+const FOREIGN_COMMANDS: [(&str, &str); 10] = [
     ("vllm", VLLM),
     ("evalscope", EVALSCOPE),
     (BENCHY, BENCHY),
@@ -105,30 +106,38 @@ const COMMANDS: [(&str, &str); 10] = [
     ("benchmark", GUIDELLM),
 ];
 
-/// One line for each, so that a whole pasted command is translated at once. No value is repeated: it may be a key.
+/// One line for each foreign word, so that a whole pasted command is translated at once.
+/// No value is repeated: it may be a key.
 pub(super) fn hints(arguments: &[OsString]) -> Vec<String> {
     let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy()).collect();
-    let command = COMMANDS.iter().find(|(name, _)| words.first().is_some_and(|first| first == name));
-    let mut hints: Vec<String> = command
-        .iter()
-        .map(|(name, whose)| format!("`{name}` (of {whose}): use `bench-serving run`"))
-        .collect();
+    let mut hints = Vec::new();
+    if let Some(first) = words.first()
+        && let Some((name, tool)) = FOREIGN_COMMANDS.iter().find(|(name, _)| name == first)
+    {
+        hints.push(format!("`{name}` (of {tool}): use `bench-serving run`"));
+    }
     for (index, word) in words.iter().enumerate() {
         let next = words.get(index + 1).map_or("", |next| next);
         let (flag, value) = word.split_once('=').unwrap_or((word, next));
-        hints.extend(hint(flag, value).filter(|hint| !hints.contains(hint)));
+        if let Some(hint) = hint(flag, value)
+            && !hints.contains(&hint)
+        {
+            hints.push(hint);
+        }
     }
     hints
 }
 
 fn hint(typed: &str, value: &str) -> Option<String> {
-    FLAGS.iter().find_map(|(whose, flags, instead)| {
-        let is_typed = |flag: &&str| {
-            let (name, start) = flag.split_once('=').unwrap_or((flag, ""));
-            name == typed && value.starts_with(start)
-        };
-        Some(format!("{} (of {whose}): {instead}", flags.split(' ').find(is_typed)?.replace('=', " ")))
-    })
+    for (tool, flags, advice) in FOREIGN_FLAGS {
+        for flag in flags.split(' ') {
+            let (name, value_start) = flag.split_once('=').unwrap_or((flag, ""));
+            if name == typed && value.starts_with(value_start) {
+                return Some(format!("{} (of {tool}): {advice}", flag.replace('=', " ")));
+            }
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -143,13 +152,15 @@ mod tests {
         let command = RunOptions::command();
         let is_ours =
             |flag: &str| command.get_arguments().any(|own| own.get_long() == flag.strip_prefix("--"));
-        for (_, theirs, instead) in FLAGS {
+        for (_, theirs, advice) in FOREIGN_FLAGS {
             for flag in theirs.split(' ') {
                 let name = flag.split('=').next().unwrap();
                 assert_eq!(is_ours(name), name != flag, "{flag}");
             }
-            let advised = instead.split([' ', ',', ';']).filter(|word| word.starts_with("--"));
-            advised.for_each(|flag| assert!(is_ours(flag), "{flag}"));
+            let advised = advice.split([' ', ',', ';']).filter(|word| word.starts_with("--"));
+            for flag in advised {
+                assert!(is_ours(flag), "{flag}");
+            }
         }
     }
 }

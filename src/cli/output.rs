@@ -1,0 +1,171 @@
+//! Writes runs' results in the format that was asked for, for every command that has `RunFormat`.
+
+use super::console::{self, BufferedStdout};
+use crate::analysis::{self, Curve, PointSummary, Summary};
+use crate::archive::StoredRun;
+use crate::base::error::{Error, Result};
+use crate::render::{self, Format, RunFormat, phrases, pp_tg, requests, vllm};
+use crate::session::RunOutcome;
+
+/// What to show.
+pub(super) enum Results<'a> {
+    /// A run that has just ended. Its files are read again only for a format that needs more than its summary.
+    Finished(&'a RunOutcome),
+    Stored(Vec<StoredRun>),
+}
+
+/// Stored runs, and the curves that they are joined into.
+struct AnalysedRuns {
+    runs: Vec<StoredRun>,
+    curves: Vec<Curve>,
+}
+
+/// One run's part in a curve.
+struct CurvePart<'a> {
+    curve: &'a Curve,
+    stored: &'a StoredRun,
+    summary: &'a Summary,
+    /// The run's points under the ids that the curve gives them.
+    points: &'a [PointSummary],
+}
+
+pub(super) fn show(results: Results<'_>, format: RunFormat) -> Result<()> {
+    match format {
+        RunFormat::Table => print_summaries(results, Format::Table),
+        RunFormat::Markdown => print_summaries(results, Format::Markdown),
+        RunFormat::Json => print_summaries(results, Format::Json),
+        RunFormat::Csv => print_csv(&results.analyse()?),
+        RunFormat::RequestsCsv => print_requests(&results.analyse()?),
+        RunFormat::VllmJson => print_vllm(&results.analyse()?),
+        RunFormat::PpTg => print_pp_tg(&results.analyse()?),
+        RunFormat::Html => console::print(&render::html(&results.analyse()?.curves)),
+    }
+}
+
+/// Writes the caveats, findings, verdict and archive to standard error, for a format that has no room for them.
+pub(super) fn say_remarks(summary: &Summary) {
+    for caveat in phrases::caveats(summary) {
+        console::say(&caveat);
+    }
+    console::say_block(&render::findings_text(&summary.findings));
+    for sentence in render::verdict::sentences(summary) {
+        console::say(&sentence);
+    }
+    if let Some(archive) = &summary.archive {
+        console::say(&format!("Archive  {}", archive.path));
+        console::say(&format!("SHA-256  {}", archive.sha256));
+    }
+}
+
+impl Results<'_> {
+    fn analyse(self) -> Result<AnalysedRuns> {
+        let runs = match self {
+            Self::Finished(outcome) => vec![StoredRun::open(&outcome.path)?],
+            Self::Stored(runs) => runs,
+        };
+        let curves = analysis::curves(runs.iter().map(StoredRun::analysis).collect::<Result<_>>()?);
+        Ok(AnalysedRuns { runs, curves })
+    }
+}
+
+impl AnalysedRuns {
+    fn say_remarks(&self) {
+        for curve in &self.curves {
+            say_remarks(&curve.joined);
+        }
+    }
+
+    /// One for each run, in the curves' order.
+    fn parts(&self) -> Vec<CurvePart<'_>> {
+        let mut parts = Vec::new();
+        for curve in &self.curves {
+            // A curve has all runs of its label, the earliest first, and in the given order if they began together.
+            let mut runs: Vec<&StoredRun> =
+                self.runs.iter().filter(|stored| stored.run.label == curve.joined.run.label).collect();
+            runs.sort_by_key(|stored| &stored.run.started);
+            assert_eq!(runs.len(), curve.runs.len(), "a curve has all runs of its label");
+            for (stored, (summary, points)) in runs.into_iter().zip(curve.parts()) {
+                parts.push(CurvePart { curve, stored, summary, points });
+            }
+        }
+        parts
+    }
+}
+
+fn print_summaries(results: Results<'_>, format: Format) -> Result<()> {
+    let text = match results {
+        Results::Finished(outcome) => render::render(&outcome.summary, format),
+        Results::Stored(_) => render::render_curves(&results.analyse()?.curves, format),
+    };
+    console::print(&text)
+}
+
+fn print_csv(analysed: &AnalysedRuns) -> Result<()> {
+    analysed.say_remarks();
+    console::print(&render::render_curves(&analysed.curves, Format::Csv))
+}
+
+fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
+    analysed.say_remarks();
+    console::print(&requests::header())?;
+    for CurvePart { stored, points, .. } in analysed.parts() {
+        let mut stdout = BufferedStdout::default();
+        stored.each_counted(&mut |index, record| {
+            stdout.add(&requests::row(&stored.run, &points[index], &record));
+        })?;
+        stdout.finish()?;
+    }
+    Ok(())
+}
+
+fn print_vllm(analysed: &AnalysedRuns) -> Result<()> {
+    analysed.say_remarks();
+    for CurvePart { curve, stored, summary, points } in analysed.parts() {
+        let mut extras: Vec<vllm::Extras> = points.iter().map(|_| vllm::Extras::default()).collect();
+        stored.each_counted(&mut |index, record| extras[index].find_start(&record))?;
+        stored.each_counted(&mut |index, record| extras[index].add(&record))?;
+        for (point, extras) in points.iter().zip(&extras) {
+            console::print(&vllm::line(summary, point, extras, &curve.joined.findings))?;
+        }
+    }
+    Ok(())
+}
+
+fn print_pp_tg(analysed: &AnalysedRuns) -> Result<()> {
+    for stored in &analysed.runs {
+        if stored.run.plan.points.iter().all(|point| point.workload.depth.is_none()) {
+            return Err(Error::Input(format!(
+                "{} was run without --depth, so it has no pp and tg: choose another --format",
+                stored.container.path.display()
+            )));
+        }
+    }
+    console::print(&pp_tg::render(&analysed.curves))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_of_a_curve_has_its_own_archive() {
+        let out = tempfile::tempdir().unwrap();
+        let flags = ["--simulate", "instant", "--num-prompts", "1", "--out", out.path().to_str().unwrap()];
+        let labels_and_starts =
+            [("a", "2030-01-02"), ("b", "2030-01-01"), ("a", "2030-01-01"), ("a", "2030-01-02")];
+        let runs = labels_and_starts.map(|(label, started)| {
+            let archive = crate::run(flags).unwrap().archive.unwrap();
+            let mut stored = StoredRun::open(archive.path.as_ref()).unwrap();
+            stored.run.label = label.to_owned();
+            stored.run.started = started.to_owned();
+            stored
+        });
+        let analysed = Results::Stored(runs.into()).analyse().unwrap();
+        let parts = analysed.parts();
+        assert_eq!(parts.len(), labels_and_starts.len());
+        for part in parts {
+            let analysed_path = &part.summary.archive.as_ref().unwrap().path;
+            assert_eq!(part.stored.container.path.to_str().unwrap(), analysed_path);
+        }
+    }
+}

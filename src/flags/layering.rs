@@ -1,0 +1,99 @@
+//! Gathers a command's flags: the typed ones win over a profile's, and both over those of a resumed run.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+
+use super::options::GivenFlags;
+use super::stored_flags::StoredFlags;
+use super::{RunOptions, adapt_command, profile};
+use crate::base::error::{Error, Result};
+use crate::model::plan::GoalKind;
+use crate::model::settings::Settings;
+
+/// Parses the flags of `run`.
+pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
+    parse_as(GoalKind::Sweep, arguments)
+}
+
+/// Parses a command's flags, filling in what their profile gives, and then what a resumed run had.
+pub(crate) fn parse_as(goal: GoalKind, arguments: &[OsString]) -> Result<RunOptions> {
+    let mut flags = ParsedFlags::new(goal, arguments.to_vec()).map_err(Error::Input)?;
+    let Some(path) = flags.options.resume.clone() else {
+        return Ok(flags.over_profile()?.options);
+    };
+    let resumed = StoredFlags::open(&path)?;
+    // Whichever command was typed, the run is finished with the goal that it began with.
+    flags.options.goal = resumed.run.plan.goal.kind();
+    let flags = flags.over_profile()?;
+    let settings = resumed.settings(flags.given())?;
+    let flags = flags
+        .over(&settings, resumed.working_folder.as_deref())
+        .map_err(|problem| Error::Input(format!("--resume {}: {problem}", path.display())))?;
+    Ok(flags.options)
+}
+
+/// The flags so far, from all their sources.
+struct ParsedFlags {
+    arguments: Vec<OsString>,
+    matches: ArgMatches,
+    options: RunOptions,
+}
+
+impl ParsedFlags {
+    fn new(goal: GoalKind, arguments: Vec<OsString>) -> Result<Self, String> {
+        let describe = |error: clap::Error| first_paragraph(&without_stray_values(error));
+        let command = adapt_command(goal, RunOptions::command().no_binary_name(true));
+        let matches = command.try_get_matches_from(&arguments).map_err(describe)?;
+        let options = RunOptions { goal, ..RunOptions::from_arg_matches(&matches).map_err(describe)? };
+        Ok(Self { arguments, matches, options })
+    }
+
+    fn given(&self) -> GivenFlags<'_> {
+        GivenFlags(&self.matches)
+    }
+
+    fn over_profile(mut self) -> Result<Self> {
+        let Some(name) = self.options.profile.clone() else { return Ok(self) };
+        let in_profile = |problem| Error::Input(format!("profile {name}: {problem}"));
+        let path = Path::new(&name);
+        if profile::is_built_in(&name) || !StoredFlags::is_at(path) {
+            let profile = profile::read(&name)?;
+            return self.over(&profile.settings, profile.folder).map_err(in_profile);
+        }
+        let stored = StoredFlags::open(path)?;
+        stored.check_repeatable_as(self.options.goal)?;
+        let settings = stored.settings(self.given())?;
+        self.options.repeated_run = Some(Box::new(stored.run));
+        self.over(&settings, stored.working_folder.as_deref()).map_err(in_profile)
+    }
+
+    /// With `settings` for whatever these leave open. Files that they name may lie in `folder`.
+    fn over(self, settings: &Settings, folder: Option<&Path>) -> Result<Self, String> {
+        let mut arguments = profile::to_arguments(settings, self.given(), folder)?;
+        arguments.extend(self.arguments);
+        let mut combined = Self::new(self.options.goal, arguments)?;
+        combined.options.repeated_run = self.options.repeated_run;
+        Ok(combined)
+    }
+}
+
+/// A word that belongs to no flag is often a credential that lost its quotes, so it is not repeated.
+pub(crate) fn without_stray_values(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && !word.starts_with('-')
+    {
+        let description = "a value without a flag; one that has spaces needs quotes";
+        error.insert(ContextKind::InvalidArg, ContextValue::String(description.to_owned()));
+    }
+    error
+}
+
+fn first_paragraph(error: &clap::Error) -> String {
+    let message = error.render().to_string();
+    let paragraph = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    paragraph.split_whitespace().collect::<Vec<_>>().join(" ")
+}

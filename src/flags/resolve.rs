@@ -1,0 +1,272 @@
+//! Turns checked flags into a `RunSpec`, with every default filled in.
+
+use std::thread::available_parallelism;
+
+use url::Url;
+
+use super::goal::{self, GoalValues};
+use super::{RunOptions, checks, commands, points, secrets, settings, shard, workload};
+use crate::base::error::Result;
+use crate::base::urls;
+use crate::client::{Access, AccessOptions};
+use crate::driver::shard_sync::ShardOptions;
+use crate::model::plan::{Goal, Plan, Point, Sampling};
+use crate::protocol::{Protocol, RequestShape};
+use crate::server::{RequestOptions, ServerOptions};
+use crate::session::RunSpec;
+use crate::telemetry::TelemetryOptions;
+use crate::workload::PromptOptions;
+
+const DEFAULT_POINT_SECONDS: f64 = 60.0;
+const DEFAULT_DRAIN_SECONDS: f64 = 120.0;
+const DEFAULT_REQUEST_TIMEOUT_S: f64 = 600.0;
+const DEFAULT_IDLE_TIMEOUT_S: f64 = 120.0;
+
+/// A page of metrics, and how to reach it.
+type MetricsPage = (Url, Access);
+
+/// Of several mistakes it names the first that these steps find.
+pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
+    commands::check(&options)?;
+    checks::check_options(&options)?;
+    let goal = goal::resolve(&options)?;
+    let values = GoalValues::new(&options, &goal);
+    checks::check_format(&options)?;
+    workload::check(&options)?;
+
+    let access_options = access_options(&options);
+    let accesses = accesses(&options, &access_options)?;
+    let points = points::resolve(&options, &values)?;
+    let pages = metrics_pages(&options, &access_options)?;
+    if let Some(soak) = goal.soak() {
+        goal::check_soak_window(&options, soak)?;
+    }
+    let plan = plan(&options, &values, goal, points, &accesses, &pages);
+    checks::check_plan(&plan)?;
+    shard::check(&options, &plan)?;
+
+    Ok(RunSpec {
+        settings: settings::to_store(&options),
+        point_template: values.point_template(),
+        accesses,
+        access_options,
+        server: server_options(&options),
+        prompts: prompt_options(&options, &values),
+        telemetry: telemetry_options(&options, &plan, pages),
+        sharding: shard_options(&options),
+        plan,
+        label: options.label,
+        meta: options.meta.into_iter().collect(),
+        dry_run: options.dry_run,
+        out: options.out,
+        resume: options.resume,
+        repeats: options.repeated_run.map(|run| *run),
+        baseline: options.baseline,
+        on_alert: options.on_alert,
+    })
+}
+
+fn plan(
+    options: &RunOptions,
+    values: &GoalValues,
+    goal: Goal,
+    points: Vec<Point>,
+    accesses: &[Access],
+    pages: &[MetricsPage],
+) -> Plan {
+    let base_urls: Vec<String> = accesses.iter().map(|access| access.target.to_string()).collect();
+    let sampling = values.sampling.unwrap_or(Sampling::InOrder);
+    Plan {
+        goal,
+        base_url: base_urls.first().cloned().unwrap_or_default(),
+        replicas: if base_urls.len() > 1 { base_urls } else { Vec::new() },
+        simulate: options.simulate.clone(),
+        profile: options.profile.clone(),
+        header_names: accesses.first().map(Access::header_names).unwrap_or_default(),
+        protocol: protocol(options, accesses.first()),
+        dataset: options.dataset.as_ref().map(|path| path.display().to_string()),
+        sampling: if has_synthetic_prompts(options) { None } else { Some(sampling) },
+        prompt_column: options.prompt_column.clone(),
+        tokenizer: options.tokenizer.clone(),
+        corpus: options.corpus.clone(),
+        seed: options.seed.unwrap_or(0),
+        nonce: options.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
+        reuse_prompts: !values.single_pass && options.trace.is_none(),
+        cache: options.cache.unwrap_or_default(),
+        request: RequestShape::default(),
+        workload_options: workload::resolve(options),
+        points,
+        rounds: options.rounds,
+        max_seconds: max_seconds(options, values),
+        total_seconds: options.total_seconds,
+        drain_seconds: options.drain_seconds.unwrap_or(DEFAULT_DRAIN_SECONDS),
+        request_timeout: options.request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT_S),
+        idle_timeout: options.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT_S),
+        metrics_urls: pages.iter().map(|(url, _)| urls::redacted(url)).collect(),
+        threads: options.threads.unwrap_or_else(core_count),
+        save_text: options.save_text.unwrap_or_default(),
+        slos: values.slos.clone(),
+        stop_on_miss: options.stop_on_miss,
+        shard: None,
+    }
+}
+
+fn has_synthetic_prompts(options: &RunOptions) -> bool {
+    !options.input_tokens.is_empty() || options.trace.is_some()
+}
+
+fn protocol(options: &RunOptions, first_server: Option<&Access>) -> Protocol {
+    let in_url = first_server.and_then(|access| access.target.endpoint);
+    let default = if has_synthetic_prompts(options) { Protocol::Completions } else { Protocol::Chat };
+    options.endpoint.or(in_url).unwrap_or(default)
+}
+
+/// The default applies only to a point that nothing else would end.
+fn max_seconds(options: &RunOptions, values: &GoalValues) -> Option<f64> {
+    if values.num_prompts.is_some() || options.trace.is_some() {
+        return values.max_seconds;
+    }
+    Some(values.max_seconds.unwrap_or(DEFAULT_POINT_SECONDS))
+}
+
+fn core_count() -> u32 {
+    available_parallelism().map_or(1, |cores| cores.get() as u32)
+}
+
+fn access_options(options: &RunOptions) -> AccessOptions {
+    AccessOptions {
+        api_key: options.api_key.clone(),
+        headers: options.header.clone(),
+        ca_cert: options.ca_cert.clone(),
+        insecure: options.insecure,
+        secrets: secrets::given_in(options),
+    }
+}
+
+fn accesses(options: &RunOptions, access_options: &AccessOptions) -> Result<Vec<Access>> {
+    let accesses: Vec<Access> =
+        options.base_url.iter().map(|url| Access::new(url, access_options)).collect::<Result<_>>()?;
+    checks::check_replicas(&accesses)?;
+    Ok(accesses)
+}
+
+fn metrics_pages(options: &RunOptions, access_options: &AccessOptions) -> Result<Vec<MetricsPage>> {
+    options.metrics_url.iter().map(|url| Access::for_page(url, access_options)).collect()
+}
+
+fn server_options(options: &RunOptions) -> ServerOptions {
+    let is_eos_chosen = options.ignore_eos || options.no_ignore_eos;
+    ServerOptions {
+        model: options.model.clone(),
+        engine: options.engine.clone(),
+        wait_ready_s: options.wait_ready,
+        smoke: options.smoke,
+        measure_overhead: !options.depth.is_empty(),
+        dry_run: options.dry_run,
+        request: RequestOptions {
+            temperature: options.temperature,
+            ignore_eos: is_eos_chosen.then_some(options.ignore_eos),
+            reasoning_effort: options.reasoning_effort.clone(),
+            extra_body: options.extra_body.clone().unwrap_or_default(),
+        },
+    }
+}
+
+fn prompt_options(options: &RunOptions, values: &GoalValues) -> PromptOptions {
+    PromptOptions {
+        dataset: options.dataset.clone(),
+        trace: options.trace.clone(),
+        max_tokens_given: !values.max_tokens.is_empty(),
+        shard: options.shard,
+        dry_run: options.dry_run,
+    }
+}
+
+fn telemetry_options(options: &RunOptions, plan: &Plan, pages: Vec<MetricsPage>) -> TelemetryOptions {
+    TelemetryOptions {
+        // Only the first shard watches the server, or the merged run would count its counters several times.
+        enabled: !options.no_telemetry && options.shard.is_none_or(|shard| shard.index == 0),
+        pages,
+        server_logs: options.server_log.clone(),
+        server_pids: options.server_pid.clone(),
+        save_text: plan.save_text,
+    }
+}
+
+fn shard_options(options: &RunOptions) -> Option<ShardOptions> {
+    Some(ShardOptions {
+        shard: options.shard?,
+        sync_folder: options.sync.clone(),
+        wait_s: options.shard_wait,
+        start_at: options.start_at,
+        nonce_given: options.nonce.is_some(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+    use crate::flags::parse;
+
+    fn plan(flags: &str) -> Result<Plan> {
+        let arguments: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
+        Ok(resolve(parse(&arguments)?)?.plan)
+    }
+
+    #[test]
+    fn a_repeat_is_the_whole_sweep_again() {
+        let plan =
+            plan("--simulate --input-tokens 64,128 --concurrency 1 2 --repeats 2 --num-prompts 4x").unwrap();
+        let ids: Vec<&str> = plan.points.iter().map(|point| point.id.as_str()).collect();
+        assert_eq!(ids[..3], ["in64-out256-c1-r1", "in64-out256-c2-r1", "in128-out256-c1-r1"]);
+        assert_eq!(ids.len(), 8);
+        assert_eq!(ids[4], "in64-out256-c1-r2");
+        assert_eq!(plan.points[1].num_prompts, Some(8));
+    }
+
+    #[test]
+    fn only_the_given_cap_applies() {
+        assert_eq!(plan("--simulate").unwrap().max_seconds, Some(60.0));
+        assert_eq!(plan("--simulate --num-prompts 5").unwrap().max_seconds, None);
+        assert_eq!(plan("--simulate --max-seconds 5").unwrap().points[0].num_prompts, None);
+    }
+
+    #[test]
+    fn the_endpoint_follows_the_flag_then_the_url_then_the_prompts() {
+        let endpoint = |flags| plan(flags).unwrap().protocol;
+        assert_eq!(endpoint("--base-url h"), Protocol::Chat);
+        assert_eq!(endpoint("--base-url h --input-tokens 64"), Protocol::Completions);
+        assert_eq!(endpoint("--base-url h/v1/chat/completions --input-tokens 64"), Protocol::Chat);
+        assert_eq!(
+            endpoint("--base-url h/v1/chat/completions --endpoint completions"),
+            Protocol::Completions
+        );
+    }
+
+    #[test]
+    fn the_longest_time_counts_warm_up_cap_and_drain() {
+        let longest = |flags| plan(flags).unwrap().longest_seconds();
+        assert_eq!(longest("--simulate --concurrency 1,2 --max-seconds 10 --drain-seconds 5"), 50.0);
+        assert_eq!(
+            longest("--simulate --concurrency 4 --num-prompts 5 --warmup 0 --request-timeout 7"),
+            14.0
+        );
+        assert_eq!(longest("--simulate --total-seconds 30"), 30.0);
+    }
+
+    #[test]
+    fn flags_that_contradict_each_other_are_refused_with_the_fix() {
+        for (flags, fix) in [
+            ("--concurrency 2", "--base-url"),
+            ("--simulate --rounds 3", "--num-prompts"),
+            ("--simulate --concurrency 2,2", "--repeats"),
+            ("--simulate --repeats 20000", "split it"),
+            (r#"--simulate --extra-body {"max_tokens":5}"#, "--max-tokens"),
+            (r#"--simulate --extra-body {"cache_prompt":true}"#, "--cache keep"),
+        ] {
+            assert!(plan(flags).unwrap_err().to_string().contains(fix), "{flags}");
+        }
+    }
+}
