@@ -7,9 +7,9 @@ use clap::Args;
 use super::exit::Exit;
 use super::{console, signals};
 use crate::base::error::Result;
-use crate::compare::{changes, load, sides};
+use crate::compare::{changes, read, sides};
 use crate::render::Format;
-use crate::render::comparison::compare::{remarks, render};
+use crate::render::comparison::compare::{notes_beside_csv, render};
 
 #[derive(Args)]
 pub(super) struct CompareArgs {
@@ -29,12 +29,12 @@ pub(super) struct CompareArgs {
 
 pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
-    let found = load::arguments(&arguments.runs, &mut console::say)?;
-    let sides = sides::sides(found, &arguments.label, &mut console::say)?;
-    let comparisons = changes::compare(&sides, arguments.allow_different);
-    console::print(&render(&comparisons, arguments.format))?;
+    let paths = read::runs_by_path(&arguments.runs, &mut console::say)?;
+    let sides = sides::sides(paths, &arguments.label, &mut console::say)?;
+    let report = changes::compare(&sides, arguments.allow_different);
+    console::print(&render(&report, arguments.format))?;
     if arguments.format == Format::Csv {
-        console::say_block(&remarks(&comparisons));
+        console::say_block(&notes_beside_csv(&report));
     }
-    Ok(if comparisons.is_whole() { Exit::Done } else { Exit::NoVerdict })
+    Ok(if report.is_complete() { Exit::Done } else { Exit::NoVerdict })
 }

@@ -1,7 +1,7 @@
 //! `gate`.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -9,12 +9,14 @@ use clap::Args;
 use super::exit::Exit;
 use super::{console, signals};
 use crate::base::error::{Error, Result};
+use crate::compare::Run;
 use crate::compare::gate::{self, Evidence, Judgement, Rules, Tolerance, Verdict};
-use crate::compare::select;
+use crate::compare::select::{self, GatePaths, Integrity};
 use crate::model::slo::Slo;
 use crate::render::Format;
-use crate::render::comparison::gate::{remarks, render};
+use crate::render::comparison::gate::{notes_beside_csv, render};
 use crate::render::comparison::junit::junit;
+use crate::verify::{self, Status};
 
 #[derive(Args)]
 pub(super) struct GateArgs {
@@ -31,7 +33,7 @@ pub(super) struct GateArgs {
     #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
     /// How many points of accuracy may be lost, on the questions that both sides answered
-    #[arg(long, value_name = "POINTS", default_value_t = 3.0, requires = "baseline", value_parser = points)]
+    #[arg(long, value_name = "POINTS", default_value_t = 3.0, requires = "baseline", value_parser = parse_score_points)]
     accuracy_tolerance: f64,
     /// A target that every point must meet, like 'ttft_p95<=2s'; repeatable. Default: the candidate's own
     #[arg(long, value_name = "TARGET")]
@@ -50,36 +52,31 @@ pub(super) struct GateArgs {
     format: Format,
 }
 
-fn points(text: &str) -> Result<f64, String> {
-    let points = text.trim().trim_end_matches('%').parse().ok();
-    points
-        .filter(|points| (0.0..=100.0).contains(points))
-        .ok_or("give points of the score from 0 to 100, like 3".to_owned())
+fn parse_score_points(text: &str) -> Result<f64, String> {
+    match text.trim().trim_end_matches('%').parse() {
+        Ok(points) if (0.0..=100.0).contains(&points) => Ok(points),
+        _ => Err("give points of the score from 0 to 100, like 3".to_owned()),
+    }
 }
 
 pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
+    let replaces_slos = arguments.no_slo || !arguments.slo.is_empty();
     let rules = Rules {
         tolerances: arguments.tolerance.clone(),
-        slos: (arguments.no_slo || !arguments.slo.is_empty()).then(|| arguments.slo.clone()),
+        slos: replaces_slos.then(|| arguments.slo.clone()),
         allow_different: arguments.allow_different,
         accuracy_tolerance: arguments.accuracy_tolerance,
     };
-    let last = arguments.last.map(|count| count as usize);
-    let evidence = select::evidence(&arguments.candidates, &arguments.baseline, last, &rules)?;
+    let paths = GatePaths {
+        candidates: &arguments.candidates,
+        baselines: &arguments.baseline,
+        max_baselines: arguments.last.map(|count| count as usize),
+    };
+    let evidence = select::evidence(&paths, &rules, verify_archive)?;
     check_flags(arguments, &evidence)?;
     let judgement = gate::judge(evidence, &rules);
-
-    // Each is tried, so that one that cannot be written does not cost the others.
-    let written = [
-        console::print(&render(&judgement, arguments.format)),
-        arguments.junit.as_deref().map_or(Ok(()), |path| write_junit(path, &judgement)),
-        add_to_step_summary(&judgement),
-    ];
-    if arguments.format == Format::Csv {
-        console::say_block(&remarks(&judgement));
-    }
-    written.into_iter().collect::<Result<()>>()?;
+    write_outputs(arguments, &judgement)?;
     Ok(match judgement.verdict {
         Verdict::Pass => Exit::Done,
         Verdict::Fail => Exit::Negative,
@@ -87,35 +84,68 @@ pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
     })
 }
 
-/// A gate that asks nothing would pass everything.
+fn verify_archive(path: &Path) -> Result<Integrity> {
+    let verification = verify::verify(path, None)?;
+    let first_with = |status: Status| verification.checks.iter().find(|check| check.status == status);
+    if let Some(check) = first_with(Status::Failed) {
+        return Ok(Integrity::Damaged(check.message.clone()));
+    }
+    if let Some(check) = first_with(Status::Undecided) {
+        return Ok(Integrity::Unverifiable(check.message.clone()));
+    }
+    Ok(Integrity::Intact)
+}
+
+/// Refuses flags that leave nothing to judge, since such a gate would pass everything.
 fn check_flags(arguments: &GateArgs, evidence: &Evidence) -> Result<()> {
     let runs = &evidence.candidates;
     if arguments.baseline.is_empty() && runs.iter().any(|run| run.info.plan.slos.is_empty()) {
         return Err(Error::Input("there is nothing to judge by: give --baseline, --slo or both".to_owned()));
     }
-    // The point may be in an archive that is damaged, or in the part of a run that is missing.
-    let is_all_there = evidence.unsound.is_empty() && runs.iter().all(|run| run.partial.is_none());
-    let holds =
-        |slo: &Slo| runs.iter().flat_map(|run| &run.points).any(|point| slo.applies_to(point.key.workload));
-    match arguments.slo.iter().find(|slo| is_all_there && !holds(slo)) {
-        Some(slo) => Err(Error::Input(format!(
-            "--slo '{slo}' holds for no point of the candidate: name one of its --input-tokens, or no length"
-        ))),
-        None => Ok(()),
-    }
-}
-
-fn write_junit(path: &Path, judgement: &Judgement) -> Result<()> {
-    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-    folder.and_then(|()| fs::write(path, junit(judgement))).map_err(|error| Error::cannot_write(path, error))
-}
-
-fn add_to_step_summary(judgement: &Judgement) -> Result<()> {
-    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+    // An SLO's point may be in an archive that is damaged, or in the part of a run that is missing.
+    if !evidence.integrity_problems.is_empty() || runs.iter().any(Run::is_partial) {
         return Ok(());
-    };
-    let file = File::options().append(true).create(true).open(&path);
-    file.and_then(|mut file| writeln!(file, "\n{}", render(judgement, Format::Markdown))).map_err(|error| {
-        Error::cannot_write(Path::new(&path), format!("{error} (it is $GITHUB_STEP_SUMMARY)"))
-    })
+    }
+    for slo in &arguments.slo {
+        let mut points = runs.iter().flat_map(|run| &run.points);
+        if !points.any(|point| slo.applies_to(point.key.workload)) {
+            return Err(Error::Input(format!(
+                "--slo '{slo}' holds for no point of the candidate: name one of its --input-tokens, or no length"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Tries every output before it gives the first error, so that one that fails does not cost the others.
+fn write_outputs(arguments: &GateArgs, judgement: &Judgement) -> Result<()> {
+    let mut results = vec![console::print(&render(judgement, arguments.format))];
+    if let Some(path) = &arguments.junit {
+        results.push(write_junit(path, judgement).map_err(|error| Error::cannot_write(path, error)));
+    }
+    if let Some(path) = step_summary_path() {
+        let explain = |error| Error::cannot_write(&path, format!("{error} (it is $GITHUB_STEP_SUMMARY)"));
+        results.push(append_markdown(&path, judgement).map_err(explain));
+    }
+    if arguments.format == Format::Csv {
+        console::say_block(&notes_beside_csv(judgement));
+    }
+    results.into_iter().collect()
+}
+
+fn write_junit(path: &Path, judgement: &Judgement) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::write(path, junit(judgement))
+}
+
+/// The file whose Markdown GitHub Actions shows on the page of a job.
+fn step_summary_path() -> Option<PathBuf> {
+    std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn append_markdown(path: &Path, judgement: &Judgement) -> io::Result<()> {
+    let mut file = File::options().append(true).create(true).open(path)?;
+    writeln!(file, "\n{}", render(judgement, Format::Markdown))
 }

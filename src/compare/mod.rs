@@ -1,35 +1,42 @@
 //! Differences between runs, with their uncertainty, and the verdict of the gate.
 //!
-//! `load` and `select` read files into [`Run`]s. Everything else is a pure function of those.
+//! `read` and `select` turn files into [`Run`]s. Everything else is a pure function of those.
 
-pub(crate) mod answers;
+mod accuracy;
 pub(crate) mod changes;
-mod faults;
-mod figure;
+mod comparability;
+pub(crate) mod crossovers;
+mod failures;
+mod findings;
 pub(crate) mod gate;
+mod inferred_workloads;
+mod jackknife;
 mod key;
-pub(crate) mod leads;
-mod likeness;
-pub(crate) mod load;
+mod lengths;
+pub(crate) mod metrics;
 mod noise;
 mod pairing;
-mod remarks;
+pub(crate) mod read;
+mod requests;
 mod run;
+pub(crate) mod sample_size;
 pub(crate) mod select;
-pub(crate) mod settle;
 pub(crate) mod sides;
-pub(crate) mod stretches;
 #[cfg(test)]
 mod tests;
-pub(crate) mod vllm;
+mod variance;
+mod vllm;
 
-pub(crate) use self::figure::Figure;
-pub(crate) use self::key::{Load, PointKey};
+pub(crate) use self::key::PointKey;
 pub(crate) use self::noise::NoiseSource;
-pub(crate) use self::run::{Origin, Run};
-#[cfg(test)]
-pub(crate) use self::{
-    noise::Spread,
-    run::{Delivered, Measurement, Reading},
-    stretches::Requests,
-};
+pub(crate) use self::run::{Run, RunOrigin};
+
+/// Indexes into an array that has an item for each of two sides. In the gate the baseline is the first
+/// side, and the candidate the second.
+const FIRST: usize = 0;
+const SECOND: usize = 1;
+const BOTH_SIDES: [usize; 2] = [FIRST, SECOND];
+
+fn other_side(side: usize) -> usize {
+    1 - side
+}

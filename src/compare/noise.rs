@@ -1,188 +1,238 @@
-//! How far a change can be trusted. Everything here is about the logs of figures, where a ratio is a
-//! difference, and where a fast point and a slow one have noise of one size.
+//! The standard error of a change, from a variance-components model.
 //!
-//! A measurement is its side's true value, plus the luck of its run (a night's machine, a start of
-//! the server), plus the luck of its repeat. More repeats average out only the last.
+//! Metrics are taken as logs, where a ratio is a difference, and a fast point and a slow one have noise
+//! of one size. Each side follows the one-way random-effects model (Searle, Casella and McCulloch,
+//! *Variance Components*, 1992): an observation is the side's true value, plus an effect of its run (the
+//! machine on that day, a start of the server), plus an error of its repeat. More repeats average out only
+//! the last. The components are estimated by the method of moments, from the unweighted means of the runs.
+//!
+//! A side has few runs and repeats, so three steps are this project's own heuristics. The seeded trials in
+//! `tests/rates.rs` measure their error rates, under normal noise only.
+//!
+//! - Variances are pooled across points and sides, unless a preliminary F test tells them apart.
+//! - Student's t takes the smaller of the two sides' degrees of freedom. That is simpler than the
+//!   Welch-Satterthwaite approximation (Satterthwaite, 1946; Welch, 1947), which is not used.
+//! - The degrees of freedom between runs have a floor, [`MIN_RUN_DF`].
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
-use super::run::Reading;
+use super::run::LogObservation;
+use super::variance::{Variance, mean};
+use super::{BOTH_SIDES, FIRST, SECOND, other_side};
 
-/// Points and sides share their noise, unless one looks noisier by more than chance makes it this often.
-const NOISIER: f64 = 0.05;
-/// Taking a point for quieter than the others cries wolf if it is wrong, and so needs far more evidence.
-const QUIETER: f64 = 0.001;
-/// With fewer, Student's t is so wide that a second baseline run would let a halved throughput by.
-pub(super) const MIN_FREEDOM_OF_RUNS: f64 = 3.0;
+/// The level of the F test at which a point or a side counts as noisier than another.
+const NOISIER_ALPHA: f64 = 0.05;
+/// The level at which a point counts as quieter than another. It is far stricter, because a variance that
+/// is too small causes false failures.
+const QUIETER_ALPHA: f64 = 0.001;
+/// With fewer, Student's t is so wide that a halved throughput would not fail against two baseline runs.
+pub(super) const MIN_RUN_DF: f64 = 3.0;
+/// What a point without repeats of its own needs from the other points, to use their variance.
+const MIN_BORROWED_REPEAT_DF: f64 = 3.0;
+/// Beyond this, Student's t is as good as the normal distribution.
+const MAX_DF: f64 = 1000.0;
 /// 0.01%. Measurements that agree exactly are still no finer than their clocks.
-const MIN_ERROR: f64 = 1e-4;
+const MIN_STANDARD_ERROR: f64 = 1e-4;
 
-/// A variance, and the degrees of freedom that it rests on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Spread {
-    pub variance: f64,
-    pub freedom: f64,
-}
-
-/// The best that there was, from the least to the most that it sees.
+/// What a variance is estimated from. Each source sees more kinds of noise than the one before it, and the
+/// last one that the data has is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NoiseSource {
+    /// The jackknife within a single repeat.
     WithinRun,
     Repeats,
     Runs,
 }
 
-/// One side's readings of one figure at one point: the repeats of each run. None is empty.
-pub(super) type Sample = Vec<Vec<Reading>>;
+/// One side's observations of one metric at one point: for each run, its repeats. No run is empty.
+pub(super) type SideSample = Vec<Vec<LogObservation>>;
 
 /// The noise of a difference between two sides.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Noise {
     pub source: NoiseSource,
-    pub freedom: f64,
-    pub sides: [SideNoise; 2],
+    /// The degrees of freedom of its standard error.
+    pub df: f64,
+    pub sides: [VarianceComponents; 2],
 }
 
+/// One side's variance components, and the sample sizes that average them out.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct SideNoise {
+pub(super) struct VarianceComponents {
     pub run_variance: f64,
     pub repeat_variance: f64,
     pub runs: f64,
-    /// In each run; their harmonic mean.
+    /// The harmonic mean of the runs' numbers of repeats.
     pub repeats: f64,
 }
 
-impl Spread {
-    pub const UNKNOWN: Self = Self { variance: 0.0, freedom: 0.0 };
-
-    pub(super) fn of(values: &[f64]) -> Self {
-        if values.len() < 2 {
-            return Self::UNKNOWN;
-        }
-        let (centre, freedom) = (mean(values.iter().copied()), values.len() as f64 - 1.0);
-        Self { variance: values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / freedom, freedom }
-    }
-
-    fn is_known(self) -> bool {
-        self.freedom > 0.0
-    }
-
-    fn pooled(all: impl IntoIterator<Item = Self>) -> Self {
-        let (squares, freedom) = all.into_iter().fold((0.0, 0.0), |(squares, freedom), one| {
-            (squares + one.variance * one.freedom, freedom + one.freedom)
-        });
-        if freedom > 0.0 { Self { variance: squares / freedom, freedom } } else { Self::UNKNOWN }
-    }
-
-    /// Fisher's F test.
-    fn exceeds(self, other: Self, chance: f64) -> bool {
-        let ratio = (self.variance + MIN_ERROR.powi(2)) / (other.variance + MIN_ERROR.powi(2));
-        ratio > 1.0 && FisherSnedecor::new(self.freedom, other.freedom).is_ok_and(|f| f.sf(ratio) < chance)
-    }
+/// One metric's sample variances at each level of the model, for each point and side.
+struct SampleVariances {
+    between_runs: Vec<[Variance; 2]>,
+    between_repeats: Vec<[Variance; 2]>,
+    within_repeats: Vec<[Variance; 2]>,
 }
 
 impl Noise {
     pub fn standard_error(&self) -> f64 {
-        let of_side =
-            |side: &SideNoise| (side.run_variance + side.repeat_variance / side.repeats) / side.runs;
-        self.sides.iter().map(of_side).sum::<f64>().sqrt().max(MIN_ERROR)
+        let variance: f64 = self.sides.iter().map(VarianceComponents::variance_of_mean).sum();
+        variance.sqrt().max(MIN_STANDARD_ERROR)
     }
 
-    /// What noise alone exceeds, in one direction, with this chance.
-    pub fn margin(&self, chance: f64) -> f64 {
-        let t = StudentsT::new(0.0, 1.0, self.freedom.min(1000.0)).expect("known noise has some freedom");
-        t.inverse_cdf(1.0 - chance) * self.standard_error()
+    /// The one-sided margin of error by Student's t, which noise alone exceeds with probability `alpha`.
+    pub fn margin(&self, alpha: f64) -> f64 {
+        let t = StudentsT::new(0.0, 1.0, self.df.min(MAX_DF)).expect("known noise has degrees of freedom");
+        t.inverse_cdf(1.0 - alpha) * self.standard_error()
     }
 }
 
-pub(super) fn mean(values: impl Iterator<Item = f64>) -> f64 {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
+impl VarianceComponents {
+    fn variance_of_mean(&self) -> f64 {
+        (self.run_variance + self.repeat_variance / self.repeats) / self.runs
+    }
 }
 
-fn run_means(sample: &Sample) -> Vec<f64> {
-    sample.iter().map(|run| mean(run.iter().map(|reading| reading.log))).collect()
+/// The mean of the runs' means, so that each run weighs the same however many repeats it has. Absent for
+/// a sample without runs.
+pub(super) fn grand_mean(sample: &SideSample) -> Option<f64> {
+    (!sample.is_empty()).then(|| mean(run_means(sample)))
 }
 
-/// Each run weighs the same, however many repeats it has.
-pub(super) fn centre(sample: &Sample) -> f64 {
-    mean(run_means(sample).into_iter())
+fn run_means(sample: &SideSample) -> Vec<f64> {
+    sample.iter().map(|run| mean(logs(run))).collect()
 }
 
-/// For one figure, at each point. It is absent where nothing shows the noise.
-pub(super) fn estimate(points: &[&[Sample; 2]]) -> Vec<Option<Noise>> {
-    let spreads = |of: fn(&Sample) -> Spread| -> Vec<[Spread; 2]> {
-        points.iter().map(|sides| sides.each_ref().map(of)).collect()
-    };
-    let of_runs = spreads(|sample| Spread::of(&run_means(sample)));
-    let of_repeats = spreads(|sample| {
-        let logs = |run: &Vec<Reading>| run.iter().map(|reading| reading.log).collect::<Vec<_>>();
-        Spread::pooled(sample.iter().map(|run| Spread::of(&logs(run))))
-    });
-    let within = spreads(|sample| Spread::pooled(sample.iter().flatten().map(|reading| reading.within)));
-    // A bad night is bad at every point, so more points are no more evidence about nights.
-    let runs_freedom = of_runs.iter().map(|[a, b]| a.freedom + b.freedom).fold(0.0, f64::max);
+fn logs(run: &[LogObservation]) -> Vec<f64> {
+    run.iter().map(|observation| observation.log).collect()
+}
 
-    let at_point = |(index, sample): (usize, &&[Sample; 2])| {
-        let (runs, repeats) = (shared(&of_runs, index), shared(&of_repeats, index));
-        // A search repeats only its edge, which is too little to speak for the other points.
-        let has_repeats =
-            Spread::pooled(of_repeats[index]).is_known() || repeats[0].freedom >= MIN_FREEDOM_OF_RUNS;
-        let (source, repeats) = match (runs[0].is_known(), has_repeats) {
-            (true, _) => (NoiseSource::Runs, repeats),
-            (false, true) => (NoiseSource::Repeats, repeats),
-            // Too short a point cannot borrow: a longer one's stretches say nothing of its few requests.
-            (false, false) if !Spread::pooled(within[index]).is_known() => return None,
-            (false, false) => (NoiseSource::WithinRun, shared(&within, index)),
+/// The noise of one metric at each of these points. It is absent where nothing shows it.
+pub(super) fn estimate(points: &[[SideSample; 2]]) -> Vec<Option<Noise>> {
+    let variances = SampleVariances::of(points);
+    points.iter().enumerate().map(|(point, samples)| variances.noise_at(point, samples)).collect()
+}
+
+impl SampleVariances {
+    fn of(points: &[[SideSample; 2]]) -> Self {
+        let for_each_sample = |variance: fn(&SideSample) -> Variance| -> Vec<[Variance; 2]> {
+            points.iter().map(|samples| samples.each_ref().map(variance)).collect()
         };
-        let least = |[a, b]: [Spread; 2]| a.freedom.min(b.freedom);
-        let freedom = match source {
-            NoiseSource::Runs => least(runs).min(runs_freedom).max(MIN_FREEDOM_OF_RUNS),
-            _ => least(repeats),
+        Self {
+            between_runs: for_each_sample(|sample| Variance::of(&run_means(sample))),
+            between_repeats: for_each_sample(|sample| {
+                Variance::pooled(sample.iter().map(|run| Variance::of(&logs(run))))
+            }),
+            within_repeats: for_each_sample(|sample| {
+                Variance::pooled(sample.iter().flatten().map(|observation| observation.within_variance))
+            }),
+        }
+    }
+
+    fn noise_at(&self, point: usize, samples: &[SideSample; 2]) -> Option<Noise> {
+        let runs = pool(&self.between_runs, point);
+        let repeats = pool(&self.between_repeats, point);
+        let source = self.source_at(point, runs[FIRST], repeats[FIRST])?;
+        let residual = match source {
+            NoiseSource::Runs | NoiseSource::Repeats => repeats,
+            NoiseSource::WithinRun => pool(&self.within_repeats, point),
         };
-        Some(Noise { source, freedom, sides: split(sample, runs, repeats) })
-    };
-    points.iter().enumerate().map(at_point).collect()
+        let df = match source {
+            NoiseSource::Runs => smaller_df(runs).min(self.max_run_df()).max(MIN_RUN_DF),
+            NoiseSource::Repeats | NoiseSource::WithinRun => smaller_df(residual),
+        };
+        Some(Noise { source, df, sides: components(samples, runs, residual) })
+    }
+
+    fn source_at(
+        &self,
+        point: usize,
+        pooled_runs: Variance,
+        pooled_repeats: Variance,
+    ) -> Option<NoiseSource> {
+        if pooled_runs.is_known() {
+            return Some(NoiseSource::Runs);
+        }
+        // A search repeats only the point at its limit, which is too little to speak for the other points.
+        let has_own_repeats = Variance::pooled(self.between_repeats[point]).is_known();
+        if has_own_repeats || pooled_repeats.df >= MIN_BORROWED_REPEAT_DF {
+            return Some(NoiseSource::Repeats);
+        }
+        // A point that is too short for the jackknife cannot borrow: a longer point's variance says
+        // nothing about its few requests.
+        if Variance::pooled(self.within_repeats[point]).is_known() {
+            return Some(NoiseSource::WithinRun);
+        }
+        None
+    }
+
+    /// A run's effect is the same at all its points, so pooling them adds no degrees of freedom.
+    fn max_run_df(&self) -> f64 {
+        self.between_runs.iter().map(|[first, second]| first.df + second.df).fold(0.0, f64::max)
+    }
 }
 
-/// Each side's spread at one point, pooled over the points with like noise, and with the other side
-/// unless it is the noisier. A side with a single run or repeat so takes the other's.
-fn shared(points: &[[Spread; 2]], index: usize) -> [Spread; 2] {
-    let alike = pooled_with_alike(points, index, Spread::pooled);
-    let overall = [0, 1].map(|side| Spread::pooled(points.iter().map(|sides| sides[side])));
-    [0, 1].map(|side| {
-        let is_noisier = |sides: [Spread; 2]| sides[side].exceeds(sides[1 - side], NOISIER);
-        let here = if is_noisier(alike) { alike[side] } else { Spread::pooled(alike) };
-        // A few repeats of a noisy side may agree by luck, and pass for those of the quiet one.
-        let alone = is_noisier(overall).then(|| pooled_with_alike(points, index, |sides| sides[side])[side]);
-        alone.filter(|alone| alone.variance > here.variance).unwrap_or(here)
+fn smaller_df([first, second]: [Variance; 2]) -> f64 {
+    first.df.min(second.df)
+}
+
+/// The one-sided F test of two variances. The floor keeps their ratio finite where one is 0.
+fn is_larger(variance: Variance, other: Variance, alpha: f64) -> bool {
+    let floor = MIN_STANDARD_ERROR.powi(2);
+    let ratio = (variance.value + floor) / (other.value + floor);
+    ratio > 1.0 && FisherSnedecor::new(variance.df, other.df).is_ok_and(|f| f.sf(ratio) < alpha)
+}
+
+/// Each side's variance at one point, pooled over the points with similar noise, and with the other side
+/// unless it is the noisier. A side with a single run or repeat thus takes the other side's variance.
+fn pool(points: &[[Variance; 2]], point: usize) -> [Variance; 2] {
+    let over_similar = pool_similar_points(points, point, Variance::pooled);
+    let over_all = BOTH_SIDES.map(|side| Variance::pooled(points.iter().map(|sides| sides[side])));
+    BOTH_SIDES.map(|side| {
+        let is_noisier =
+            |sides: [Variance; 2]| is_larger(sides[side], sides[other_side(side)], NOISIER_ALPHA);
+        let pooled =
+            if is_noisier(over_similar) { over_similar[side] } else { Variance::pooled(over_similar) };
+        if !is_noisier(over_all) {
+            return pooled;
+        }
+        // A few repeats of a noisy side may agree by chance, and be pooled with those of the quiet side.
+        let own = pool_similar_points(points, point, |sides| sides[side])[side];
+        if own.value > pooled.value { own } else { pooled }
     })
 }
 
-fn pooled_with_alike(
-    points: &[[Spread; 2]],
-    index: usize,
-    by: impl Fn([Spread; 2]) -> Spread,
-) -> [Spread; 2] {
-    let own = by(points[index]);
-    let is_alike = |other: Spread| !own.exceeds(other, NOISIER) && !other.exceeds(own, QUIETER);
-    let alike: Vec<&[Spread; 2]> = points.iter().filter(|sides| is_alike(by(**sides))).collect();
-    [0, 1].map(|side| Spread::pooled(alike.iter().map(|sides| sides[side])))
+/// Each side's variance, pooled over the points that the F test cannot tell from `point`. `tested` gives
+/// the variance of a point that the test looks at.
+fn pool_similar_points(
+    points: &[[Variance; 2]],
+    point: usize,
+    tested: impl Fn([Variance; 2]) -> Variance,
+) -> [Variance; 2] {
+    let own = tested(points[point]);
+    let is_similar = |other| !is_larger(own, other, NOISIER_ALPHA) && !is_larger(other, own, QUIETER_ALPHA);
+    let similar: Vec<[Variance; 2]> =
+        points.iter().copied().filter(|&sides| is_similar(tested(sides))).collect();
+    BOTH_SIDES.map(|side| Variance::pooled(similar.iter().map(|sides| sides[side])))
 }
 
-/// Runs' means differ partly by the luck of their repeats. What that leaves is the runs' own.
-fn split(sample: &[Sample; 2], of_runs: [Spread; 2], of_repeats: [Spread; 2]) -> [SideNoise; 2] {
-    let repeats = sample.each_ref().map(|runs| 1.0 / mean(runs.iter().map(|run| 1.0 / run.len() as f64)));
-    let explained = Spread::pooled([0, 1].map(|side| Spread {
-        variance: of_repeats[side].variance / repeats[side],
-        freedom: sample[side].len() as f64 - 1.0,
-    }));
-    [0, 1].map(|side| SideNoise {
-        run_variance: (of_runs[side].variance - explained.variance).max(0.0),
-        repeat_variance: of_repeats[side].variance,
-        runs: sample[side].len() as f64,
+/// The error of the repeats explains part of the variance between the runs' means. The rest, or 0 if
+/// nothing is left, is the variance of the run effect.
+fn components(
+    samples: &[SideSample; 2],
+    between_runs: [Variance; 2],
+    residual: [Variance; 2],
+) -> [VarianceComponents; 2] {
+    let repeats = samples.each_ref().map(|runs| 1.0 / mean(runs.iter().map(|run| 1.0 / run.len() as f64)));
+    let runs = [samples[FIRST].len() as f64, samples[SECOND].len() as f64];
+    let explained = Variance::pooled(
+        BOTH_SIDES.map(|side| Variance { value: residual[side].value / repeats[side], df: runs[side] - 1.0 }),
+    );
+    BOTH_SIDES.map(|side| VarianceComponents {
+        run_variance: (between_runs[side].value - explained.value).max(0.0),
+        repeat_variance: residual[side].value,
+        runs: runs[side],
         repeats: repeats[side],
     })
 }
@@ -191,25 +241,25 @@ fn split(sample: &[Sample; 2], of_runs: [Spread; 2], of_repeats: [Spread; 2]) ->
 mod tests {
     use super::*;
 
-    fn sample(runs: &[&[f64]]) -> Sample {
-        runs.iter()
-            .map(|run| run.iter().map(|&log| Reading { log, within: Spread::UNKNOWN }).collect())
-            .collect()
+    fn sample(runs: &[&[f64]]) -> SideSample {
+        let observation = |&log: &f64| LogObservation { log, within_variance: Variance::UNKNOWN };
+        runs.iter().map(|run| run.iter().map(observation).collect()).collect()
     }
 
     #[test]
     fn repeats_give_students_interval() {
         let sides = [sample(&[&[1.0, 2.0, 3.0]]), sample(&[&[2.0, 4.0, 6.0]])];
-        let noise = estimate(&[&sides])[0].unwrap();
+        let noise = estimate(&[sides])[0].unwrap();
         // A pooled variance of 2.5, and 2.776445 from a table of t at 4 degrees of freedom.
         assert!((noise.margin(0.025) - 2.776445 * (2.5_f64 * 2.0 / 3.0).sqrt()).abs() < 1e-5);
     }
 
     #[test]
     fn one_run_against_several_gives_a_prediction_interval() {
-        let nights = sample(&[&[1.0, 1.0], &[2.0, 2.0], &[3.0, 3.0], &[4.0, 4.0], &[5.0, 5.0]]);
-        let noise = estimate(&[&[nights, sample(&[&[3.0; 50]])]])[0].unwrap();
-        assert_eq!((noise.source, noise.freedom), (NoiseSource::Runs, 4.0));
+        let baselines = sample(&[&[1.0, 1.0], &[2.0, 2.0], &[3.0, 3.0], &[4.0, 4.0], &[5.0, 5.0]]);
+        let noise = estimate(&[[baselines, sample(&[&[3.0; 50]])]])[0].unwrap();
+        assert_eq!(noise.source, NoiseSource::Runs);
+        assert_eq!(noise.df, 4.0);
         assert!((noise.standard_error() - (2.5_f64 * (1.0 + 1.0 / 5.0)).sqrt()).abs() < 1e-9);
     }
 }

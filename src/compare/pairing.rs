@@ -1,111 +1,145 @@
-//! Pairs two sides' points, and finds how each figure changed.
+//! Pairs two sides' points, and finds how each metric changed.
 
-use super::noise::{self, Noise, Sample};
-use super::run::Measurement;
-use super::{Figure, PointKey, Run};
+use super::noise::{self, Noise, SideSample};
+use super::run::MeasuredPoint;
+use super::{BOTH_SIDES, PointKey, Run, SECOND, metrics, other_side};
 use crate::base::text::listed;
+use crate::model::metric::Metric;
 
 /// A point that either side has.
-pub(super) struct Pair<'a> {
+pub(super) struct PointPair<'a> {
     pub key: PointKey,
     /// For each side, the repeats of each run that has the point.
-    pub sides: [Vec<Vec<&'a Measurement>>; 2],
+    pub sides: [Vec<Vec<&'a MeasuredPoint>>; 2],
 }
 
-/// One figure at a point that both sides have.
-pub(super) struct Row {
+/// One metric at a point that both sides have.
+pub(super) struct MetricPair {
     pub key: PointKey,
-    pub figure: Figure,
-    /// Geometric means.
+    pub metric: Metric,
+    /// Each side's geometric mean.
     pub values: [Option<f64>; 2],
-    /// Whether the second side lacks the figure in any repeat.
+    /// Whether the second side lacks the metric in any repeat.
     pub has_gaps: bool,
-    /// Absent if a side lacks the figure, or the point is not comparable.
-    pub change: Option<Change>,
+    /// Absent if a side lacks the metric, or the point is not comparable.
+    pub change: Option<LogChange>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Change {
-    /// Of the second side over the first.
+pub(super) struct LogChange {
+    /// The log of the second side's value over the first's.
     pub log_ratio: f64,
+    /// Absent where nothing shows the noise.
     pub noise: Option<Noise>,
 }
 
-impl<'a> Pair<'a> {
+impl<'a> PointPair<'a> {
+    /// Whether both sides have the point.
     pub fn is_shared(&self) -> bool {
         self.sides.iter().all(|runs| !runs.is_empty())
     }
 
-    pub fn measurements(&self, side: usize) -> impl Iterator<Item = &'a Measurement> {
+    /// The repeats of all of one side's runs.
+    pub fn repeats(&self, side: usize) -> impl Iterator<Item = &'a MeasuredPoint> {
         self.sides[side].iter().flatten().copied()
     }
 
-    fn samples(&self, figure: Figure) -> [Sample; 2] {
-        let of_run = |run: &Vec<&Measurement>| -> Vec<_> {
-            run.iter().filter_map(|repeat| repeat.readings.get(&figure).copied()).collect()
+    fn sample(&self, side: usize, metric: Metric) -> SideSample {
+        let observed = |repeats: &Vec<&MeasuredPoint>| -> Vec<_> {
+            repeats.iter().filter_map(|repeat| repeat.observations.get(&metric).copied()).collect()
         };
-        self.sides.each_ref().map(|runs| runs.iter().map(of_run).filter(|run| !run.is_empty()).collect())
+        self.sides[side].iter().map(observed).filter(|run| !run.is_empty()).collect()
     }
 
-    /// A stand-in is of use only where a side has it and lacks the figure itself.
-    fn needs(&self, figure: Figure) -> bool {
-        let has = |figure, side| self.measurements(side).any(|repeat| repeat.readings.contains_key(&figure));
-        figure.stands_in_for().is_none_or(|better| (0..2).any(|side| has(figure, side) && !has(better, side)))
+    /// A stand-in is needed only where a side has it and lacks the metric that it replaces.
+    fn needs(&self, metric: Metric) -> bool {
+        let Some(preferred) = metrics::stands_in_for(metric) else { return true };
+        let has = |side, metric| self.repeats(side).any(|repeat| repeat.has(metric));
+        BOTH_SIDES.into_iter().any(|side| has(side, metric) && !has(side, preferred))
     }
 }
 
-/// In the order of their keys, from the measurements that `counts` accepts.
-pub(super) fn pairs<'a>(sides: [&'a [Run]; 2], counts: fn(&Measurement) -> bool) -> Vec<Pair<'a>> {
-    let counted = |run: &'a Run| run.points.iter().filter(move |point| counts(point));
+impl MetricPair {
+    pub fn noise(&self) -> Option<Noise> {
+        self.change?.noise
+    }
+
+    pub fn is_measured_on_both_sides(&self) -> bool {
+        self.values.iter().all(Option::is_some)
+    }
+}
+
+/// In the order of their keys, including points that were cut short.
+pub(super) fn all_points(sides: [&[Run]; 2]) -> Vec<PointPair<'_>> {
+    pair_points(sides, |_| true)
+}
+
+/// In the order of their keys.
+pub(super) fn complete_points(sides: [&[Run]; 2]) -> Vec<PointPair<'_>> {
+    pair_points(sides, |point| point.is_complete)
+}
+
+fn pair_points<'a>(sides: [&'a [Run]; 2], is_included: fn(&MeasuredPoint) -> bool) -> Vec<PointPair<'a>> {
+    let included = |run: &'a Run| run.points.iter().filter(move |point| is_included(point));
     let mut keys: Vec<PointKey> =
-        sides.into_iter().flatten().flat_map(counted).map(|point| point.key).collect();
+        sides.into_iter().flatten().flat_map(included).map(|point| point.key).collect();
     keys.sort_by(PointKey::order);
     keys.dedup();
-    let pair = |key: PointKey| {
-        let repeats = |run: &'a Run| counted(run).filter(|point| point.key == key).collect::<Vec<_>>();
-        Pair {
-            key,
-            sides: sides.map(|runs| runs.iter().map(repeats).filter(|run| !run.is_empty()).collect()),
-        }
+    let pair_at = |key: PointKey| {
+        let repeats = |run: &'a Run| included(run).filter(|point| point.key == key).collect::<Vec<_>>();
+        let sides = sides.map(|runs| runs.iter().map(repeats).filter(|run| !run.is_empty()).collect());
+        PointPair { key, sides }
     };
-    keys.into_iter().map(pair).collect()
+    keys.into_iter().map(pair_at).collect()
 }
 
-/// By point, then by figure.
-pub(super) fn rows(
-    pairs: &[Pair<'_>],
-    figures: &[Figure],
+/// By point, and then in the order of `metrics`.
+pub(super) fn pair_metrics(
+    pairs: &[PointPair<'_>],
+    metrics: &[Metric],
     is_comparable: &dyn Fn(PointKey) -> bool,
-) -> Vec<Row> {
-    let mut rows: Vec<Row> =
-        figures.iter().flat_map(|&figure| rows_of(figure, pairs, is_comparable)).collect();
-    rows.sort_by(|a, b| a.key.order(&b.key));
-    rows
+) -> Vec<MetricPair> {
+    let mut paired: Vec<MetricPair> =
+        metrics.iter().flat_map(|&metric| pair_metric(metric, pairs, is_comparable)).collect();
+    paired.sort_by(|a, b| a.key.order(&b.key));
+    paired
 }
 
-fn rows_of(figure: Figure, pairs: &[Pair<'_>], is_comparable: &dyn Fn(PointKey) -> bool) -> Vec<Row> {
-    let wanted = pairs.iter().filter(|pair| pair.is_shared() && pair.needs(figure));
-    let samples: Vec<(&Pair<'_>, [Sample; 2])> = wanted.map(|pair| (pair, pair.samples(figure))).collect();
-    let has_change = |(pair, sides): &&(&Pair<'_>, [Sample; 2])| {
-        is_comparable(pair.key) && !sides.iter().any(Vec::is_empty)
-    };
-    let changing: Vec<&[Sample; 2]> = samples.iter().filter(has_change).map(|(_, sides)| sides).collect();
-    let mut noises = noise::estimate(&changing).into_iter();
-    let row = |entry @ (pair, sides): &(&Pair<'_>, [Sample; 2])| Row {
-        key: pair.key,
-        figure,
-        values: sides.each_ref().map(|sample| (!sample.is_empty()).then(|| noise::centre(sample).exp())),
-        has_gaps: pair.measurements(1).any(|repeat| !repeat.readings.contains_key(&figure)),
-        change: has_change(&entry).then(|| Change {
-            log_ratio: noise::centre(&sides[1]) - noise::centre(&sides[0]),
-            noise: noises.next().flatten(),
-        }),
-    };
-    samples.iter().map(row).collect()
+fn pair_metric(
+    metric: Metric,
+    pairs: &[PointPair<'_>],
+    is_comparable: &dyn Fn(PointKey) -> bool,
+) -> Vec<MetricPair> {
+    let mut paired = Vec::new();
+    let mut comparable_samples = Vec::new();
+    for pair in pairs.iter().filter(|pair| pair.is_shared() && pair.needs(metric)) {
+        let samples = BOTH_SIDES.map(|side| pair.sample(side, metric));
+        let means = samples.each_ref().map(noise::grand_mean);
+        let mut change = None;
+        if let [Some(first), Some(second)] = means
+            && is_comparable(pair.key)
+        {
+            change = Some(LogChange { log_ratio: second - first, noise: None });
+            comparable_samples.push(samples);
+        }
+        paired.push(MetricPair {
+            key: pair.key,
+            metric,
+            values: means.map(|mean| mean.map(f64::exp)),
+            has_gaps: pair.repeats(SECOND).any(|repeat| !repeat.has(metric)),
+            change,
+        });
+    }
+    // Variances are pooled across points, so the noise can be estimated only once all samples are known.
+    let changes = paired.iter_mut().filter_map(|pair| pair.change.as_mut());
+    for (change, noise) in changes.zip(noise::estimate(&comparable_samples)) {
+        change.noise = noise;
+    }
+    paired
 }
 
-/// The points that only this side has, as words.
-pub(super) fn only_in(pairs: &[Pair<'_>], side: usize) -> Option<String> {
-    let lone = pairs.iter().filter(|pair| pair.sides[1 - side].is_empty());
-    listed(lone.map(|pair| pair.key.to_string()))
+/// A list, for a sentence, of the points that only this side has.
+pub(super) fn points_only_in(pairs: &[PointPair<'_>], side: usize) -> Option<String> {
+    let unpaired = pairs.iter().filter(|pair| pair.sides[other_side(side)].is_empty());
+    listed(unpaired.map(|pair| pair.key.to_string()))
 }

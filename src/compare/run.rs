@@ -4,30 +4,32 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::noise::Spread;
-use super::stretches::{self, Requests};
-use super::{Figure, PointKey};
+use super::lengths::TokenTotals;
+use super::requests::{PointRequests, TimedRequest, sort_by_send_time};
+use super::variance::Variance;
+use super::{PointKey, jackknife, metrics};
 use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, SoakResult, Summary};
+use crate::model::metric::Metric;
 use crate::model::record::RunInfo;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub path: String,
     pub sha256: Option<String>,
-    /// Of a result file, only the label, start, model, endpoint, meta and whether it is simulated.
+    /// A result file gives only the label, start, model, protocol, arrivals, meta and whether it is simulated.
     pub info: RunInfo,
     /// Whether it is from a file in the format of `vllm bench serve`, which has no records.
     pub is_result_file: bool,
     /// Why it was not finished.
-    pub partial: Option<String>,
+    pub partial_reason: Option<String>,
     pub soak: Option<SoakResult>,
     pub findings: Vec<Finding>,
-    pub points: Vec<Measurement>,
+    pub points: Vec<MeasuredPoint>,
 }
 
-/// How a result names a run.
+/// How the output of `compare` and `gate` identifies a run.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Origin {
+pub(crate) struct RunOrigin {
     pub path: String,
     pub sha256: Option<String>,
     pub label: String,
@@ -36,9 +38,9 @@ pub(crate) struct Origin {
     pub partial: bool,
 }
 
-/// One repeat of one point.
+/// One repeat of one point. A count is absent where a result file does not give it.
 #[derive(Clone, Debug)]
-pub(crate) struct Measurement {
+pub(crate) struct MeasuredPoint {
     pub id: String,
     pub key: PointKey,
     /// Whether the key's workload is only the mean lengths that were delivered.
@@ -48,102 +50,95 @@ pub(crate) struct Measurement {
     pub failed: Option<u64>,
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
-    pub readings: BTreeMap<Figure, Reading>,
-    pub delivered: Delivered,
+    pub observations: BTreeMap<Metric, LogObservation>,
+    pub tokens: TokenTotals,
     /// Empty for a result file.
-    pub by_prompt: BTreeMap<String, Delivered>,
+    pub tokens_by_prompt: BTreeMap<String, TokenTotals>,
     pub slo: Option<SloResult>,
     pub accuracy: Option<Accuracy>,
 }
 
+/// The log of one metric in one repeat.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reading {
+pub(crate) struct LogObservation {
     pub log: f64,
-    /// What the variation within this one measurement says of the log's noise.
-    pub within: Spread,
-}
-
-/// The tokens of some `ok` requests.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Delivered {
-    pub requests: f64,
-    pub input: f64,
-    pub output: f64,
-}
-
-impl Delivered {
-    pub fn add(&mut self, other: Self) {
-        self.requests += other.requests;
-        self.input += other.input;
-        self.output += other.output;
-    }
-
-    pub fn total(all: impl Iterator<Item = Self>) -> Self {
-        let mut total = Self::default();
-        all.for_each(|one| total.add(one));
-        total
-    }
-
-    /// Of prompts, and of replies.
-    pub fn mean_lengths(self) -> Option<[f64; 2]> {
-        (self.requests > 0.0).then(|| [self.input / self.requests, self.output / self.requests])
-    }
+    /// The variance of `log`, as the jackknife estimates it from this repeat alone.
+    pub within_variance: Variance,
 }
 
 impl Run {
-    /// `requests` are those of each of the summary's points.
-    pub fn new(path: String, summary: Summary, requests: Vec<Requests>) -> Self {
+    /// `requests` has an item for each of the summary's points.
+    pub fn new(path: String, summary: Summary, requests: Vec<PointRequests>) -> Self {
+        let points = summary.points.into_iter().zip(requests);
         Self {
             path,
             sha256: summary.archive.map(|archive| archive.sha256),
             info: summary.run,
             is_result_file: false,
-            partial: summary.partial_reason,
+            partial_reason: summary.partial_reason,
             soak: summary.soak,
             findings: summary.findings,
-            points: summary.points.into_iter().zip(requests).map(Measurement::new).collect(),
+            points: points.map(|(point, requests)| MeasuredPoint::new(point, requests)).collect(),
         }
     }
 
-    pub fn origin(&self) -> Origin {
-        Origin {
+    pub fn is_partial(&self) -> bool {
+        self.partial_reason.is_some()
+    }
+
+    pub(super) fn is_simulated(&self) -> bool {
+        self.info.server.simulated
+    }
+
+    pub(super) fn origin(&self) -> RunOrigin {
+        RunOrigin {
             path: self.path.clone(),
             sha256: self.sha256.clone(),
             label: self.info.label.clone(),
             started: self.info.started.clone(),
-            simulated: self.info.server.simulated,
-            partial: self.partial.is_some(),
+            simulated: self.is_simulated(),
+            partial: self.is_partial(),
         }
     }
 }
 
-impl Measurement {
-    fn new((point, mut requests): (PointSummary, Requests)) -> Self {
-        let key = PointKey::of(&point);
-        let at_once = point.users().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
-        requests.all.sort_by(|a, b| a.sent_s.total_cmp(&b.sent_s));
-        let read = |figure: Figure| {
-            let log = figure.log(figure.of_point(&point)?)?;
-            let within = match figure.is_acceptance() {
-                true => stretches::of_windows(figure, &point.windows),
-                false => stretches::of_requests(figure, &requests.all, at_once.ceil() as usize),
-            };
-            Some((figure, Reading { log, within }))
-        };
+impl MeasuredPoint {
+    fn new(point: PointSummary, mut requests: PointRequests) -> Self {
+        sort_by_send_time(&mut requests.timed);
         Self {
-            key,
+            key: PointKey::of(&point),
             workload_is_inferred: false,
             is_complete: point.stop_reason.is_complete(),
             ok: point.requests.ok,
             failed: Some(point.requests.failed),
             harmony: point.harmony.as_ref().map(|kinds| kinds.values().sum()),
             suspect: Some(point.requests.suspect),
-            readings: Figure::ALL.into_iter().filter_map(read).collect(),
-            delivered: Delivered::total(requests.by_prompt.values().copied()),
-            by_prompt: requests.by_prompt,
+            observations: observations(&point, &requests.timed),
+            tokens: TokenTotals::sum(requests.tokens_by_prompt.values().copied()),
+            tokens_by_prompt: requests.tokens_by_prompt,
             id: point.id,
             slo: point.slo,
             accuracy: point.accuracy,
         }
     }
+
+    pub(super) fn has(&self, metric: Metric) -> bool {
+        self.observations.contains_key(&metric)
+    }
+}
+
+/// `requests` are in the order of sending.
+fn observations(point: &PointSummary, requests: &[TimedRequest]) -> BTreeMap<Metric, LogObservation> {
+    let measurements = point.measurements_from_schedule();
+    let in_flight = point.users().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
+    let observe = |&metric: &Metric| {
+        let log = metrics::log(metric, measurements.value(metric)?)?;
+        let within_variance = if metrics::is_acceptance(metric) {
+            jackknife::over_windows(metric, &point.windows)
+        } else {
+            jackknife::over_requests(metric, requests, in_flight.ceil() as usize)
+        };
+        Some((metric, LogObservation { log, within_variance }))
+    };
+    metrics::COMPARED.iter().filter_map(observe).collect()
 }

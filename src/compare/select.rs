@@ -1,117 +1,161 @@
-//! Finds and verifies the archives that the gate judges.
+//! Finds the archives that the gate judges, and has each one verified before it is read.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::gate::{Check, Evidence, Rules, Verdict};
-use super::{Run, likeness, load};
+use super::gate::{Evidence, GateCheck, Rules, Verdict};
+use super::{Run, comparability, read};
 use crate::analysis::apply_events;
 use crate::archive::{self, ARCHIVE_ENDS, Container, StoredRun};
 use crate::base::error::{Error, Result};
-use crate::model::record::{Event, RunInfo};
-use crate::verify::{self, Status};
+use crate::model::record::Event;
+
+/// An archive's name starts with its time, like `20261225T154241Z`.
+const TIMESTAMP_BYTES: usize = 16;
+
+/// The archives that the command line names.
+pub(crate) struct GatePaths<'a> {
+    pub candidates: &'a [PathBuf],
+    pub baselines: &'a [PathBuf],
+    /// `--last`.
+    pub max_baselines: Option<usize>,
+}
+
+/// What verifying an archive showed, with the reason if it is not intact.
+pub(crate) enum Integrity {
+    Intact,
+    Unverifiable(String),
+    Damaged(String),
+}
+
+/// Verification lies in a higher layer, so the command passes it in.
+pub(crate) type VerifyArchive = fn(&Path) -> Result<Integrity>;
 
 /// An archive of which only the plan and the events were read, so that a long history costs little.
-struct Head {
+struct ArchiveHead {
     path: PathBuf,
     /// Absent if it is damaged.
     stored: Option<StoredRun>,
 }
 
-pub(crate) fn evidence(
-    candidates: &[PathBuf],
-    baselines: &[PathBuf],
-    last: Option<usize>,
-    rules: &Rules,
-) -> Result<Evidence> {
-    let mut evidence = Evidence::default();
-    let candidates = heads(candidates, &mut evidence.left_out)?;
-    let (present, absent) = split_absent(baselines)?;
-    evidence.absent =
-        absent.iter().map(|path| no_baseline(&format!("{} holds no archive", path.display()))).collect();
-    let (own, others): (Vec<Head>, Vec<Head>) = heads(&present, &mut evidence.left_out)?
-        .into_iter()
-        .partition(|head| candidates.iter().any(|candidate| candidate.is_same_run(head)));
-    evidence.left_out.extend(own.iter().map(|head| head.with_reason("it is the candidate")));
-    if others.is_empty() && !own.is_empty() {
-        evidence.absent.push(no_baseline("a candidate is not its own baseline"));
-    }
+/// An archive that was verified and read in full.
+struct VerifiedArchive {
+    /// Absent if it is damaged.
+    run: Option<Run>,
+    /// Absent if it is intact.
+    problem: Option<GateCheck>,
+}
 
+pub(crate) fn evidence(paths: &GatePaths<'_>, rules: &Rules, verify: VerifyArchive) -> Result<Evidence> {
+    let mut evidence = Evidence::default();
+    let candidates = latest_first(paths.candidates, &mut evidence.left_out)?;
+    let baselines = find_baselines(paths.baselines, &candidates, &mut evidence)?;
     for mut head in candidates {
-        if let (Some(stored), Some(slos)) = (&mut head.stored, &rules.slos) {
+        if let Some(stored) = &mut head.stored
+            && let Some(slos) = &rules.slos
+        {
             stored.run.plan.slos.clone_from(slos);
         }
-        evidence.candidates.extend(head.verified(&mut evidence.unsound)?);
+        let VerifiedArchive { run, problem } = head.verify_and_read(verify)?;
+        evidence.candidates.extend(run);
+        evidence.integrity_problems.extend(problem);
     }
-    choose_baselines(&others, last.unwrap_or(usize::MAX), rules, &mut evidence)?;
+    choose_baselines(&baselines, paths.max_baselines, rules, verify, &mut evidence)?;
     evidence.candidates.reverse();
     evidence.baselines.reverse();
     Ok(evidence)
 }
 
-fn no_baseline(why: &str) -> Check {
-    let message = format!("There is no baseline yet: {why}. Keep this run as the first.");
-    Check::new("baseline", Verdict::Undecided, message)
-}
-
-/// A job's first night has an empty folder or none, which is no mistake. An archive that is not there is one.
-fn split_absent(paths: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-    let (mut present, mut absent) = (Vec::new(), Vec::new());
+/// The archives at `paths` that are not candidates themselves, the latest first.
+fn find_baselines(
+    paths: &[PathBuf],
+    candidates: &[ArchiveHead],
+    evidence: &mut Evidence,
+) -> Result<Vec<ArchiveHead>> {
+    let mut present = Vec::new();
     for path in paths {
-        let name = path.to_string_lossy();
-        let names_a_file = ARCHIVE_ENDS.iter().chain(&[".sha256", ".json"]).any(|end| name.ends_with(end));
-        let is_absent = match archive::is_collection(path) {
-            true => archive::listing(path, &ARCHIVE_ENDS)?.is_empty(),
-            false => !names_a_file && path.try_exists().is_ok_and(|exists| !exists),
-        };
-        if is_absent { &mut absent } else { &mut present }.push(path.clone());
+        if is_empty_history(path)? {
+            evidence.missing_baselines.push(no_baseline(&format!("{} holds no archive", path.display())));
+        } else {
+            present.push(path.clone());
+        }
     }
-    Ok((present, absent))
+    let (own, others): (Vec<ArchiveHead>, Vec<ArchiveHead>) = latest_first(&present, &mut evidence.left_out)?
+        .into_iter()
+        .partition(|head| candidates.iter().any(|candidate| candidate.is_same_run(head)));
+    evidence.left_out.extend(own.iter().map(|head| head.with_reason("it is the candidate")));
+    if others.is_empty() && !own.is_empty() {
+        evidence.missing_baselines.push(no_baseline("a candidate is not its own baseline"));
+    }
+    Ok(others)
 }
 
-/// The latest that are finished and like the candidate. One bad night, or a change of plan, would
-/// otherwise stop the gate for as long as it stays in the folder. If none is, the latest shows why.
-fn choose_baselines(heads: &[Head], last: usize, rules: &Rules, evidence: &mut Evidence) -> Result<()> {
-    let (mut chosen, mut passed_over) = (0, Vec::new());
+fn no_baseline(why: &str) -> GateCheck {
+    let message = format!("There is no baseline yet: {why}. Keep this run as the first.");
+    GateCheck::new("baseline", Verdict::Undecided, message)
+}
+
+/// The first run of a CI job finds an empty folder or none, which is no mistake. A named file that is not
+/// there is one, and is left to fail when it is opened.
+fn is_empty_history(path: &Path) -> Result<bool> {
+    if archive::is_collection(path) {
+        return Ok(archive::listing(path, &ARCHIVE_ENDS)?.is_empty());
+    }
+    let name = path.to_string_lossy();
+    let names_a_file = ARCHIVE_ENDS.iter().chain(&[".sha256", ".json"]).any(|end| name.ends_with(end));
+    Ok(!names_a_file && path.try_exists().is_ok_and(|exists| !exists))
+}
+
+/// Takes the latest baselines that are finished and comparable with the candidate. One partial run, or a
+/// change of plan, would otherwise stop the gate for as long as it stays in the folder.
+fn choose_baselines(
+    heads: &[ArchiveHead],
+    max_baselines: Option<usize>,
+    rules: &Rules,
+    verify: VerifyArchive,
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let mut chosen = Vec::new();
+    let mut skipped = Vec::new();
     for head in heads {
-        if chosen == last {
+        if Some(chosen.len()) == max_baselines {
             break;
         }
-        let unfit = head.info().and_then(|info| {
-            let mut candidates = evidence.candidates.iter();
-            candidates.find_map(|run| likeness::unfit(&info, &run.info, rules.allow_different))
-        });
-        if let Some(why) = unfit {
-            passed_over.push((head, why));
+        if let Some(why) = head.why_unusable(&evidence.candidates, rules) {
+            skipped.push((head, why));
             continue;
         }
-        let mut unsound = Vec::new();
-        match head.verified(&mut unsound)? {
-            Some(run) if run.partial.is_some() => passed_over.push((head, "it is partial".to_owned())),
-            run => {
-                chosen += 1;
-                evidence.baselines.extend(run);
-                evidence.unsound.extend(unsound);
-            }
+        let archive = head.verify_and_read(verify)?;
+        if archive.run.as_ref().is_some_and(Run::is_partial) {
+            skipped.push((head, "it is partial".to_owned()));
+        } else {
+            chosen.push(archive);
         }
     }
-    if chosen == 0 && !passed_over.is_empty() {
-        evidence.baselines.extend(passed_over.remove(0).0.verified(&mut evidence.unsound)?);
+    // If none is usable the latest is judged anyway, so that the gate's checks say what is wrong with it.
+    if chosen.is_empty() && !skipped.is_empty() {
+        let (latest, _) = skipped.remove(0);
+        chosen.push(latest.verify_and_read(verify)?);
     }
-    evidence.left_out.extend(passed_over.iter().map(|(head, why)| head.with_reason(why)));
+    for VerifiedArchive { run, problem } in chosen {
+        evidence.baselines.extend(run);
+        evidence.integrity_problems.extend(problem);
+    }
+    evidence.left_out.extend(skipped.iter().map(|(head, why)| head.with_reason(why)));
     Ok(())
 }
 
-/// The latest first, without copies, and without partial archives that another one finishes.
-fn heads(paths: &[PathBuf], left_out: &mut Vec<String>) -> Result<Vec<Head>> {
-    let mut all = archive::find(paths)?.into_iter().map(Head::open).collect::<Result<Vec<_>>>()?;
-    all.sort_by_cached_key(|head| {
-        Reverse((head.started(), head.stored.as_ref().map(|one| one.events.len())))
+/// The archives at `paths`, without copies, and without partial ones that another archive finishes.
+fn latest_first(paths: &[PathBuf], left_out: &mut Vec<String>) -> Result<Vec<ArchiveHead>> {
+    let mut heads = archive::find(paths)?.into_iter().map(ArchiveHead::open).collect::<Result<Vec<_>>>()?;
+    // Of two archives of one run, the one with more events is the more complete.
+    heads.sort_by_cached_key(|head| {
+        Reverse((head.start_order(), head.stored.as_ref().map(|stored| stored.events.len())))
     });
-    let mut kept: Vec<Head> = Vec::new();
-    for head in all {
+    let mut kept: Vec<ArchiveHead> = Vec::new();
+    for head in heads {
         match kept.iter().find(|other| other.is_same_run(&head)) {
             Some(other) => {
                 left_out.push(head.with_reason(&format!("all of it is in {}", other.path.display())))
@@ -122,9 +166,9 @@ fn heads(paths: &[PathBuf], left_out: &mut Vec<String>) -> Result<Vec<Head>> {
     Ok(kept)
 }
 
-impl Head {
+impl ArchiveHead {
     fn open(path: PathBuf) -> Result<Self> {
-        if load::is_json(&path) {
+        if read::is_json(&path) {
             return Err(Error::Input(format!(
                 "{} is JSON, and the gate takes only archives, which it can verify: name the run's .tar.gz, \
                  or use `compare` for a result of `vllm bench serve`",
@@ -132,30 +176,35 @@ impl Head {
             )));
         }
         match StoredRun::unchecked(Container::open(&path)?) {
+            Ok(stored) => Ok(Self { path, stored: Some(stored) }),
             Err(Error::Damaged(_)) => Ok(Self { path, stored: None }),
-            stored => Ok(Self { path, stored: Some(stored?) }),
+            Err(error) => Err(error),
         }
     }
 
-    fn info(&self) -> Option<RunInfo> {
-        self.stored.as_ref().map(|stored| apply_events(&stored.run, &stored.events))
+    /// Why it cannot be a baseline for these candidates. A damaged archive is kept, so that it fails the gate.
+    fn why_unusable(&self, candidates: &[Run], rules: &Rules) -> Option<String> {
+        let stored = self.stored.as_ref()?;
+        let info = apply_events(&stored.run, &stored.events);
+        candidates.iter().find_map(|run| comparability::why_unusable(&info, &run.info, rules.allow_different))
     }
 
     fn is_same_run(&self, other: &Self) -> bool {
         match (&self.stored, &other.stored) {
-            (Some(a), Some(b)) => a.run == b.run,
+            (Some(own), Some(other)) => own.run == other.run,
             _ => self.path == other.path,
         }
     }
 
-    /// To the second, and then finer. A damaged archive with no time in its name counts as the latest.
-    fn started(&self) -> (Timestamp, Option<Timestamp>) {
+    /// Its start to the second, and then its first clock anchor, which is finer. A damaged archive with no
+    /// time in its name counts as the latest.
+    fn start_order(&self) -> (Timestamp, Option<Timestamp>) {
         let Some(stored) = &self.stored else {
             return (time_in_name(&self.path).unwrap_or(Timestamp::MAX), None);
         };
-        let anchor = stored.events.iter().find_map(|event| match event {
-            Event::Anchor { utc } => utc.parse().ok(),
-            _ => None,
+        let anchor = stored.events.iter().find_map(|event| {
+            let Event::Anchor { utc } = event else { return None };
+            utc.parse().ok()
         });
         (stored.run.started.parse().unwrap_or(Timestamp::MAX), anchor)
     }
@@ -164,27 +213,31 @@ impl Head {
         format!("{} ({why})", self.path.display())
     }
 
-    /// Absent if it is damaged.
-    fn verified(&self, unsound: &mut Vec<Check>) -> Result<Option<Run>> {
-        let verification = verify::verify(&self.path, None)?;
-        let with = |status: Status| verification.checks.iter().find(|check| check.status == status);
-        let path = &verification.path;
-        let mut report = |verdict, message: String| {
-            unsound.push(Check { subject: Some(path.clone()), ..Check::new("intact", verdict, message) });
+    fn verify_and_read(&self, verify: VerifyArchive) -> Result<VerifiedArchive> {
+        let problem = match verify(&self.path)? {
+            Integrity::Intact => None,
+            Integrity::Unverifiable(why) => {
+                let message = format!("{} cannot be verified: {why}.", self.path.display());
+                Some(self.integrity_check(Verdict::Undecided, message))
+            }
+            Integrity::Damaged(why) => return Ok(self.damaged(&why)),
         };
-        let (None, Some(stored)) = (with(Status::Failed), &self.stored) else {
-            let why = with(Status::Failed).map_or("it cannot be read", |check| &check.message);
-            let what = if why.contains(path) { why.to_owned() } else { format!("{path} is damaged: {why}") };
-            report(Verdict::Fail, format!("{what}. Replace it or remove it."));
-            return Ok(None);
-        };
-        if let Some(check) = with(Status::Undecided) {
-            report(Verdict::Undecided, format!("{path} cannot be verified: {}.", check.message));
-        }
-        load::run_of(stored).map(Some)
+        let Some(stored) = &self.stored else { return Ok(self.damaged("it cannot be read")) };
+        Ok(VerifiedArchive { run: Some(read::archived_run(stored)?), problem })
+    }
+
+    fn damaged(&self, why: &str) -> VerifiedArchive {
+        let path = self.path.display().to_string();
+        let what = if why.contains(&path) { why.to_owned() } else { format!("{path} is damaged: {why}") };
+        let problem = self.integrity_check(Verdict::Fail, format!("{what}. Replace it or remove it."));
+        VerifiedArchive { run: None, problem: Some(problem) }
+    }
+
+    fn integrity_check(&self, verdict: Verdict, message: String) -> GateCheck {
+        GateCheck::new("intact", verdict, message).about(self.path.display().to_string())
     }
 }
 
 fn time_in_name(path: &Path) -> Option<Timestamp> {
-    path.file_name()?.to_str()?.get(..16)?.parse().ok()
+    path.file_name()?.to_str()?.get(..TIMESTAMP_BYTES)?.parse().ok()
 }

@@ -1,170 +1,174 @@
 //! Which runs make up each side of `compare`.
 
-use super::Run;
-use super::likeness::are_like_lengths;
-use super::run::Measurement;
+use std::ops::RangeInclusive;
+
+use super::{Run, inferred_workloads};
 use crate::base::error::{Error, Result};
 use crate::base::text::listed;
-use crate::model::plan::Workload;
 
-const LETTERS: std::ops::RangeInclusive<char> = 'A'..='Z';
+const LETTERS: RangeInclusive<char> = 'A'..='Z';
+/// A longer file name, such as an archive's own, is too long to name a side in a sentence.
+const MAX_PATH_NAME_BYTES: usize = 24;
 
 /// What one path on the command line holds.
-pub(crate) struct Argument {
+pub(crate) struct PathRuns {
+    /// The last part of the path.
     pub name: String,
     pub is_folder: bool,
     pub runs: Vec<Run>,
 }
 
-pub(crate) struct Side {
+pub(crate) struct ComparisonSide {
     pub letter: char,
     pub name: String,
     pub runs: Vec<Run>,
 }
 
-/// The runs of one label and engine.
-struct Group {
-    /// The index and name of the argument that it is kept to, if it is.
-    argument: Option<(usize, String)>,
+/// The runs of a side that has no name yet. There is at least one.
+struct RunGroup {
+    /// Present if the group takes runs only from this path.
+    only_from: Option<GivenPath>,
     runs: Vec<Run>,
 }
 
-/// `names` are none, or one for each side.
+#[derive(Clone, PartialEq)]
+struct GivenPath {
+    /// Its place on the command line, since two paths may have one name.
+    index: usize,
+    name: String,
+}
+
+impl RunGroup {
+    fn label(&self) -> &str {
+        &self.runs[0].info.label
+    }
+
+    fn engine(&self) -> &str {
+        &self.runs[0].info.server.engine
+    }
+
+    fn short_path_name(&self) -> Option<&str> {
+        let name = self.only_from.as_ref()?.name.as_str();
+        (name.len() <= MAX_PATH_NAME_BYTES).then_some(name)
+    }
+
+    fn has_a_point_of(&self, run: &Run) -> bool {
+        let mut own_points = self.runs.iter().flat_map(|own| &own.points);
+        own_points.any(|own| run.points.iter().any(|point| point.key == own.key))
+    }
+}
+
+/// `names` is empty, or has a name for each side.
 pub(crate) fn sides(
-    mut arguments: Vec<Argument>,
+    mut paths: Vec<PathRuns>,
     names: &[String],
     note: &mut dyn FnMut(&str),
-) -> Result<Vec<Side>> {
-    drop_repeated(&mut arguments, note);
-    let mut groups = by_label(arguments);
+) -> Result<Vec<ComparisonSide>> {
+    drop_duplicates(&mut paths, note);
+    let mut groups = group_by_label(paths);
     if groups.len() == 1 {
-        groups = by_repeated_points(groups.remove(0).runs);
+        groups = group_by_repeated_points(groups.remove(0).runs);
     }
-    let (count, given) = (groups.len(), names.len());
-    let refuse = |message: String| Err(Error::Input(message));
-    if count < 2 {
-        return refuse(
-            "these runs make only one side: name another archive, folder or result file".to_owned(),
-        );
-    } else if count > LETTERS.count() {
-        return refuse(format!(
-            "these runs make {count} sides: put each side's runs in a folder, and name those"
-        ));
-    } else if given > 0 && given != count {
-        let labels = listed(groups.iter().map(|group| group.runs[0].info.label.clone())).unwrap_or_default();
-        return refuse(format!("there are {count} sides ({labels}): give each a --label, or none"));
+    check_count(&groups, names)?;
+    let names = if names.is_empty() { default_names(&groups) } else { names.to_vec() };
+    let mut sides = Vec::new();
+    for ((group, name), letter) in groups.into_iter().zip(names).zip(LETTERS) {
+        sides.push(ComparisonSide { letter, name, runs: group.runs });
     }
-    let names = if names.is_empty() { telling_names(&groups) } else { names.to_vec() };
-    let side = |((group, name), letter): ((Group, String), char)| Side { letter, name, runs: group.runs };
-    let mut sides: Vec<Side> = groups.into_iter().zip(names).zip(LETTERS).map(side).collect();
-    match_workloads(&mut sides);
+    inferred_workloads::align(&mut sides);
     Ok(sides)
 }
 
+fn check_count(groups: &[RunGroup], names: &[String]) -> Result<()> {
+    let count = groups.len();
+    if count < 2 {
+        let message = "these runs make only one side: name another archive, folder or result file";
+        return Err(Error::Input(message.to_owned()));
+    }
+    if count > LETTERS.count() {
+        return Err(Error::Input(format!(
+            "these runs make {count} sides: put each side's runs in a folder, and name those"
+        )));
+    }
+    if !names.is_empty() && names.len() != count {
+        let labels = listed(groups.iter().map(|group| group.label().to_owned())).unwrap_or_default();
+        return Err(Error::Input(format!(
+            "there are {count} sides ({labels}): give each a --label, or none"
+        )));
+    }
+    Ok(())
+}
+
 /// A run that is named by itself and also lies in a folder counts where it was named.
-fn drop_repeated(arguments: &mut [Argument], note: &mut dyn FnMut(&str)) {
-    let mut order: Vec<&mut Argument> = arguments.iter_mut().collect();
-    order.sort_by_key(|argument| argument.is_folder);
+fn drop_duplicates(paths: &mut [PathRuns], note: &mut dyn FnMut(&str)) {
+    let mut folders_last: Vec<&mut PathRuns> = paths.iter_mut().collect();
+    folders_last.sort_by_key(|path| path.is_folder);
     let mut seen = Vec::new();
-    for argument in order {
-        argument.runs.retain(|run| {
-            let is_new = run.is_result_file || !seen.contains(&(run.info.clone(), run.points.len()));
-            if is_new {
-                seen.push((run.info.clone(), run.points.len()));
-            } else {
+    for path in folders_last {
+        for run in std::mem::take(&mut path.runs) {
+            let identity = (run.info.clone(), run.points.len());
+            // A result file says too little about its run to tell a copy from another run.
+            if !run.is_result_file && seen.contains(&identity) {
                 note(&format!("Leaving out {}: that run was named already.", run.path));
-            }
-            is_new
-        });
-    }
-}
-
-/// Folders are never joined with anything else, and nor are the two paths of `compare A B`.
-fn by_label(arguments: Vec<Argument>) -> Vec<Group> {
-    let are_two = arguments.len() == 2;
-    let mut groups: Vec<Group> = Vec::new();
-    for (index, Argument { name, is_folder, runs }) in arguments.into_iter().enumerate() {
-        let argument = (is_folder || are_two).then_some((index, name));
-        for run in runs {
-            let identity = |run: &Run| (run.info.label.clone(), run.info.server.engine.clone());
-            let is_its =
-                |group: &&mut Group| group.argument == argument && identity(&group.runs[0]) == identity(&run);
-            match groups.iter_mut().find(is_its) {
-                Some(group) => group.runs.push(run),
-                None => groups.push(Group { argument: argument.clone(), runs: vec![run] }),
-            }
-        }
-    }
-    groups
-}
-
-/// Where labels tell nothing apart, a run that measures a point again starts another side.
-fn by_repeated_points(runs: Vec<Run>) -> Vec<Group> {
-    let mut groups: Vec<Group> = Vec::new();
-    for run in runs {
-        let has = |point: &Measurement| run.points.iter().any(|own| own.key == point.key);
-        match groups.iter_mut().find(|group| !group.runs.iter().flat_map(|run| &run.points).any(has)) {
-            Some(group) => group.runs.push(run),
-            None => groups.push(Group { argument: None, runs: vec![run] }),
-        }
-    }
-    groups
-}
-
-/// The first kind of name that differs for all sides.
-fn telling_names(groups: &[Group]) -> Vec<String> {
-    let kinds: [fn(&Group) -> Option<String>; 3] = [
-        |group| Some(group.runs[0].info.label.clone()),
-        |group| Some(group.runs[0].info.server.engine.clone()),
-        // An archive's own name is too long for a sentence.
-        |group| group.argument.clone().map(|(_, name)| name).filter(|name| name.len() <= 24),
-    ];
-    let telling =
-        kinds.iter().filter_map(|kind| groups.iter().map(kind).collect::<Option<Vec<_>>>()).find(|names| {
-            names.iter().enumerate().all(|(index, name)| !name.is_empty() && !names[..index].contains(name))
-        });
-    telling.unwrap_or_else(|| LETTERS.take(groups.len()).map(String::from).collect())
-}
-
-/// vLLM's files do not say what lengths were asked for. Each result takes the workload that delivered
-/// the nearest lengths, if they are alike.
-fn match_workloads(sides: &mut [Side]) {
-    let mut points: Vec<&mut Measurement> =
-        sides.iter_mut().flat_map(|side| &mut side.runs).flat_map(|run| &mut run.points).collect();
-    points.sort_by_key(|point| point.workload_is_inferred);
-    let mut known: Vec<(Workload, [f64; 2])> = Vec::new();
-    for point in points {
-        let Some(lengths) = point.delivered.mean_lengths() else { continue };
-        if point.workload_is_inferred {
-            let is_alike =
-                |other: &[f64; 2]| (0..2).all(|part| are_like_lengths(part, [lengths[part], other[part]]));
-            let distance = |other: &[f64; 2]| (lengths[0] - other[0]).abs() + (lengths[1] - other[1]).abs();
-            let alike = known.iter().filter(|(_, other)| is_alike(other));
-            if let Some((workload, _)) = alike.min_by(|a, b| distance(&a.1).total_cmp(&distance(&b.1))) {
-                point.key.workload = *workload;
                 continue;
             }
+            seen.push(identity);
+            path.runs.push(run);
         }
-        known.push((point.key.workload, lengths));
     }
-    pair_lone_workloads(sides);
 }
 
-/// With one workload a side there is no doubt what is meant to pair, and the check of lengths can speak.
-fn pair_lone_workloads(sides: &mut [Side]) {
-    let points = |side: &'_ Side| -> Vec<(bool, Workload)> {
-        side.runs
-            .iter()
-            .flat_map(|run| &run.points)
-            .map(|one| (one.workload_is_inferred, one.key.workload))
-            .collect()
-    };
-    let each: Vec<Vec<(bool, Workload)>> = sides.iter().map(points).collect();
-    let are_lone = each.iter().all(|points| points.windows(2).all(|pair| pair[0].1 == pair[1].1));
-    if let Some(&(_, workload)) =
-        each.iter().flatten().min_by_key(|(is_inferred, _)| *is_inferred).filter(|_| are_lone)
-    {
-        let all = sides.iter_mut().flat_map(|side| &mut side.runs).flat_map(|run| &mut run.points);
-        all.filter(|point| point.workload_is_inferred).for_each(|point| point.key.workload = workload);
+/// Runs of one label and engine make a group. A folder's runs are never joined with those of another path,
+/// and nor are the two paths of `compare A B`.
+fn group_by_label(paths: Vec<PathRuns>) -> Vec<RunGroup> {
+    let are_two_paths = paths.len() == 2;
+    let mut groups: Vec<RunGroup> = Vec::new();
+    for (index, PathRuns { name, is_folder, runs }) in paths.into_iter().enumerate() {
+        let only_from = if is_folder || are_two_paths { Some(GivenPath { index, name }) } else { None };
+        for run in runs {
+            let matching = groups.iter_mut().find(|group| {
+                group.only_from == only_from
+                    && group.label() == run.info.label
+                    && group.engine() == run.info.server.engine
+            });
+            match matching {
+                Some(group) => group.runs.push(run),
+                None => groups.push(RunGroup { only_from: only_from.clone(), runs: vec![run] }),
+            }
+        }
     }
+    groups
+}
+
+/// For runs that all have one label: a run that measures a point again starts another group.
+fn group_by_repeated_points(runs: Vec<Run>) -> Vec<RunGroup> {
+    let mut groups: Vec<RunGroup> = Vec::new();
+    for run in runs {
+        match groups.iter_mut().find(|group| !group.has_a_point_of(&run)) {
+            Some(group) => group.runs.push(run),
+            None => groups.push(RunGroup { only_from: None, runs: vec![run] }),
+        }
+    }
+    groups
+}
+
+/// The labels, engines or paths, whichever first tells all the groups apart. Failing that, letters.
+fn default_names(groups: &[RunGroup]) -> Vec<String> {
+    distinct_names(groups, |group| Some(group.label()))
+        .or_else(|| distinct_names(groups, |group| Some(group.engine())))
+        .or_else(|| distinct_names(groups, RunGroup::short_path_name))
+        .unwrap_or_else(|| LETTERS.take(groups.len()).map(String::from).collect())
+}
+
+/// Absent unless every group has a name, and no two have the same.
+fn distinct_names(groups: &[RunGroup], name_of: fn(&RunGroup) -> Option<&str>) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for group in groups {
+        let name = name_of(group)?.to_owned();
+        if name.is_empty() || names.contains(&name) {
+            return None;
+        }
+        names.push(name);
+    }
+    Some(names)
 }

@@ -1,43 +1,54 @@
 //! Reads the result files of `vllm bench serve`, and this tool's own `--format vllm-json`.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Deserializer, Value};
 
-use super::run::{Delivered, Measurement, Reading};
-use super::stretches::{self, Request};
-use super::{Figure, Load, PointKey, Run, remarks};
-use crate::model::plan::{ArrivalPattern, Arrivals, Workload};
+use super::lengths::TokenTotals;
+use super::requests::{self, TimedRequest};
+use super::run::{LogObservation, MeasuredPoint};
+use super::{PointKey, Run, findings, jackknife, metrics};
+use crate::model::metric::{Latency, Metric, Statistic};
+use crate::model::plan::{ArrivalPattern, Arrivals, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
 use crate::protocol::Protocol;
 
-/// Any other key that holds text came from `--metadata`.
-const OWN_TEXT_KEYS: [&str; 8] =
+/// The keys under which vLLM's client itself writes text. Any other text came from its `--metadata`.
+const VLLM_TEXT_KEYS: [&str; 8] =
     ["date", "endpoint_type", "backend", "label", "model_id", "tokenizer_id", "request_rate", "burstiness"];
+/// The key under which this tool's export has what vLLM's format lacks.
+const EXTENSION_KEY: &str = "bench_serving";
 
-/// One object, an array of them, or one after another. An error continues the file's name.
-pub(crate) fn read(path: &str, text: &str) -> Result<Vec<Run>, String> {
+/// `text` is one result, an array of them, or one after another. An error is worded to follow the file's name.
+pub(super) fn read(path: &str, text: &str) -> Result<Vec<Run>, String> {
     let mut results = Vec::new();
     for value in Deserializer::from_str(&without_non_numbers(text)).into_iter() {
         match value.map_err(|error| format!("is not valid JSON: {error}"))? {
             Value::Array(all) => results.extend(all),
-            one => results.push(one),
+            result => results.push(result),
         }
+    }
+    if results.is_empty() {
+        return Err("holds no result".to_owned());
     }
     let mut runs: Vec<Run> = Vec::new();
     for (index, result) in results.iter().enumerate() {
-        let run = run_of(path, result).map_err(|why| match results.len() {
+        let run = read_result(path, result).map_err(|why| match results.len() {
             1 => why,
             _ => format!("{why} (result {})", index + 1),
         })?;
         // The lines that this tool exported from one archive are one run.
-        match runs.last_mut().filter(|last| last.sha256.is_some() && last.sha256 == run.sha256) {
-            Some(last) => {
-                last.points.extend(run.points);
-                last.findings.extend(run.findings);
-            }
-            None => runs.push(run),
+        if let Some(last) = runs.last_mut()
+            && last.sha256.is_some()
+            && last.sha256 == run.sha256
+        {
+            last.points.extend(run.points);
+            last.findings.extend(run.findings);
+        } else {
+            runs.push(run);
         }
     }
-    if runs.is_empty() { Err("holds no result".to_owned()) } else { Ok(runs) }
+    Ok(runs)
 }
 
 /// Python writes `Infinity` and `NaN`, which JSON does not have. Inside a string the change is harmless.
@@ -45,7 +56,17 @@ fn without_non_numbers(text: &str) -> String {
     text.replace(": Infinity", ": null").replace(": NaN", ": null")
 }
 
-fn run_of(path: &str, result: &Value) -> Result<Run, String> {
+fn string(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+/// vLLM writes 0 where it measured nothing, and some versions write a number as text.
+fn positive(value: &Value) -> Option<f64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    (number > 0.0 && number.is_finite()).then_some(number)
+}
+
+fn read_result(path: &str, result: &Value) -> Result<Run, String> {
     if result.get("format_version").is_some() {
         return Err("is an output of this tool, without the records: name the run's archive".to_owned());
     }
@@ -55,130 +76,189 @@ fn run_of(path: &str, result: &Value) -> Result<Run, String> {
     if result["ramp_up_strategy"].is_string() {
         return Err("was measured under a rising load, which is no point to compare".to_owned());
     }
-    let (text, ours) = (|key: &str| result[key].as_str().map(str::to_owned), &result["bench_serving"]);
-    let mut info = RunInfo { started: text("date").unwrap_or_default(), ..RunInfo::default() };
-    info.server.model = text("model_id").unwrap_or_default();
-    info.server.simulated = ours["simulated"] == true;
-    info.label = text("label").unwrap_or_else(|| info.server.model.clone());
-    let is_chat =
-        text("backend").or_else(|| text("endpoint_type")).is_some_and(|backend| backend.contains("chat"));
-    info.plan.protocol = if is_chat { Protocol::Chat } else { Protocol::Completions };
-    let burstiness = positive(&result["burstiness"]).filter(|_| positive(&result["request_rate"]).is_some());
-    info.plan.workload_options.arrivals = burstiness.map(|shape| Arrivals {
-        pattern: if shape == 1.0 { ArrivalPattern::Poisson } else { ArrivalPattern::Gamma },
-        burstiness,
-    });
-    let added =
-        result.as_object().into_iter().flatten().filter(|(key, _)| !OWN_TEXT_KEYS.contains(&key.as_str()));
-    info.meta = added.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect();
-
-    let codes = ours["findings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let extension = &result[EXTENSION_KEY];
+    let codes = extension["findings"].as_array().into_iter().flatten().filter_map(Value::as_str);
     Ok(Run {
         path: path.to_owned(),
-        sha256: ours["archive_sha256"].as_str().map(str::to_owned),
-        info,
+        sha256: string(&extension["archive_sha256"]),
+        info: run_info(result),
         is_result_file: true,
+        partial_reason: (extension["partial"] == true).then(|| "its export says so".to_owned()),
         soak: None,
-        partial: (ours["partial"] == true).then(|| "its export says so".to_owned()),
-        findings: codes.map(|code| remarks::warning(code, "Its export names this finding.", "")).collect(),
-        points: vec![measurement(result)?],
+        findings: codes.map(|code| findings::warning(code, "Its export names this finding.", "")).collect(),
+        points: vec![measured_point(result)?],
     })
 }
 
-/// vLLM writes 0 where it measured nothing, and some versions write a number as text.
-fn positive(value: &Value) -> Option<f64> {
-    value
-        .as_f64()
-        .or_else(|| value.as_str()?.parse().ok())
-        .filter(|number| *number > 0.0 && number.is_finite())
+fn run_info(result: &Value) -> RunInfo {
+    let mut info = RunInfo { started: string(&result["date"]).unwrap_or_default(), ..RunInfo::default() };
+    info.server.model = string(&result["model_id"]).unwrap_or_default();
+    info.server.simulated = result[EXTENSION_KEY]["simulated"] == true;
+    info.label = string(&result["label"]).unwrap_or_else(|| info.server.model.clone());
+    let backend = result["backend"].as_str().or(result["endpoint_type"].as_str()).unwrap_or_default();
+    info.plan.protocol = if backend.contains("chat") { Protocol::Chat } else { Protocol::Completions };
+    info.plan.workload_options.arrivals = arrivals(result);
+    for (key, value) in result.as_object().into_iter().flatten() {
+        if !VLLM_TEXT_KEYS.contains(&key.as_str())
+            && let Some(text) = string(value)
+        {
+            info.meta.insert(key.clone(), text);
+        }
+    }
+    info
 }
 
-fn measurement(result: &Value) -> Result<Measurement, String> {
-    let ours = &result["bench_serving"];
-    let ok = result["completed"].as_u64().ok_or("has a `completed` that is no count")?;
-    let delivered = match (result["total_input_tokens"].as_f64(), result["total_output_tokens"].as_f64()) {
-        (Some(input), Some(output)) => {
-            Delivered { requests: ok as f64 + ours["cut_off"].as_f64().unwrap_or(0.0), input, output }
-        }
-        _ => Delivered::default(),
-    };
-    let asked: Option<Workload> = serde_json::from_value(ours["workload"].clone()).ok();
-    let [input_tokens, max_tokens] = [0, 1].map(|part| Some(delivered.mean_lengths()?[part].round() as u32));
-    let rate = positive(&result["request_rate"]);
-    // With neither a cap nor a rate, vLLM sends all prompts at once.
-    let all_at_once = positive(&result["num_prompts"]).filter(|_| rate.is_none());
-    let concurrency = positive(&result["max_concurrency"]).or(all_at_once).map(|users| users as u32);
-    let key = PointKey {
-        load: Load { concurrency, rate, trace_speed: None },
-        workload: asked.unwrap_or(Workload { input_tokens, max_tokens, depth: None }),
-    };
+/// Absent without a request rate, although vLLM then writes a burstiness too.
+fn arrivals(result: &Value) -> Option<Arrivals> {
+    positive(&result["request_rate"])?;
+    let burstiness = positive(&result["burstiness"])?;
+    let pattern = if burstiness == 1.0 { ArrivalPattern::Poisson } else { ArrivalPattern::Gamma };
+    Some(Arrivals { pattern, burstiness: Some(burstiness) })
+}
 
-    let requests = requests(result);
-    let busy_s: f64 = requests.iter().map(|request| request.busy_s).sum();
-    let in_flight = positive(&result["duration"]).map(|seconds| (busy_s / seconds).ceil() as usize);
-    let at_once = match key.load {
-        Load { rate: Some(_), .. } => in_flight,
-        Load { concurrency, .. } => concurrency.map(|users| users as usize),
+fn measured_point(result: &Value) -> Result<MeasuredPoint, String> {
+    let extension = &result[EXTENSION_KEY];
+    let ok = result["completed"].as_u64().ok_or("has a `completed` that is no count")?;
+    let tokens = token_totals(result, ok).unwrap_or_default();
+    let stated_workload: Option<Workload> = serde_json::from_value(extension["workload"].clone()).ok();
+    let key = PointKey {
+        load: load(result),
+        workload: stated_workload.unwrap_or_else(|| inferred_workload(tokens)),
     };
-    let read = |figure: Figure| {
-        let recomputed = || stretches::value(figure, &requests).filter(|_| figure != Figure::Throughput);
-        let log = figure.log(stated(figure, result).or_else(recomputed)?)?;
-        let within = stretches::of_requests(figure, &requests, at_once.unwrap_or(usize::MAX));
-        Some((figure, Reading { log, within }))
-    };
-    let stop_reason: Option<StopReason> = serde_json::from_value(ours["stop_reason"].clone()).ok();
-    Ok(Measurement {
+    let stop_reason: Option<StopReason> = serde_json::from_value(extension["stop_reason"].clone()).ok();
+    Ok(MeasuredPoint {
         id: key.to_string(),
         key,
-        workload_is_inferred: asked.is_none(),
+        workload_is_inferred: stated_workload.is_none(),
         is_complete: stop_reason.is_none_or(StopReason::is_complete),
         ok,
         failed: result["failed"].as_u64().or_else(|| result["num_prompts"].as_u64()?.checked_sub(ok)),
         harmony: None,
-        suspect: ours["suspect"].as_u64(),
-        readings: Figure::ALL.into_iter().filter_map(read).collect(),
-        delivered,
-        by_prompt: Default::default(),
+        suspect: extension["suspect"].as_u64(),
+        observations: observations(result, key),
+        tokens,
+        tokens_by_prompt: BTreeMap::new(),
         slo: None,
         accuracy: None,
     })
 }
 
-fn stated(figure: Figure, result: &Value) -> Option<f64> {
-    let any = |keys: &[&str]| keys.iter().find_map(|key| positive(&result[key]));
-    match figure {
-        Figure::Throughput => any(&["output_throughput"]),
-        Figure::Prefill | Figure::Generation => None,
-        Figure::TtftP50 => any(&["median_ttft_ms", "p50_ttft_ms"]),
-        Figure::TtftP95 => any(&["p95_ttft_ms"]),
-        Figure::TtftP99 => any(&["p99_ttft_ms"]),
-        Figure::TpotP50 => any(&["median_tpot_ms", "p50_tpot_ms"]),
-        Figure::E2eP50 => any(&["median_e2el_ms", "p50_e2el_ms"]),
-        Figure::AcceptanceLength => any(&["spec_decode_acceptance_length"]),
-        Figure::AcceptanceRate => {
-            any(&["spec_decode_draft_tokens"])?;
-            Some(result["spec_decode_acceptance_rate"].as_f64()? / 100.0)
-        }
+fn token_totals(result: &Value, ok: u64) -> Option<TokenTotals> {
+    // In this tool's export, the totals include the tokens of requests that were cut off.
+    let cut_off = result[EXTENSION_KEY]["cut_off"].as_f64().unwrap_or(0.0);
+    Some(TokenTotals {
+        requests: ok as f64 + cut_off,
+        input: result["total_input_tokens"].as_f64()?,
+        output: result["total_output_tokens"].as_f64()?,
+    })
+}
+
+fn inferred_workload(tokens: TokenTotals) -> Workload {
+    let lengths = tokens.mean_lengths();
+    Workload {
+        input_tokens: lengths.map(|lengths| lengths.prompt.round() as u32),
+        max_tokens: lengths.map(|lengths| lengths.reply.round() as u32),
+        depth: None,
     }
 }
 
-/// The successful requests of `--save-detailed`, in the order of sending.
-fn requests(result: &Value) -> Vec<Request> {
-    let request = |index: usize| {
-        let ttft_s = positive(&result["ttfts"][index])?;
-        let tokens = positive(&result["output_lens"][index])?;
-        let streaming_s: f64 = result["itls"][index].as_array()?.iter().filter_map(Value::as_f64).sum();
-        result["errors"][index].as_str().is_none_or(str::is_empty).then(|| Request {
-            sent_s: result["start_times"][index].as_f64().unwrap_or(index as f64),
-            busy_s: ttft_s + streaming_s,
-            tokens,
-            ttft_ms: Some(ttft_s * 1e3),
-            tpot_ms: (tokens > 1.0 && streaming_s > 0.0).then(|| streaming_s * 1e3 / (tokens - 1.0)),
-            e2e_ms: Some((ttft_s + streaming_s) * 1e3),
-        })
+fn load(result: &Value) -> StoredLoad {
+    let rate = positive(&result["request_rate"]);
+    let mut concurrency = positive(&result["max_concurrency"]);
+    // With neither a cap nor a rate, vLLM sends all prompts at once.
+    if concurrency.is_none() && rate.is_none() {
+        concurrency = positive(&result["num_prompts"]);
+    }
+    StoredLoad { concurrency: concurrency.map(|count| count as u32), rate, trace_speed: None }
+}
+
+fn observations(result: &Value, key: PointKey) -> BTreeMap<Metric, LogObservation> {
+    let requests = timed_requests(result);
+    // If it is unknown how many requests overlap, no block of the jackknife is known to be long enough.
+    let in_flight = requests_in_flight(result, key, &requests).unwrap_or(usize::MAX);
+    let observe = |&metric: &Metric| {
+        let mut value = stated_value(metric, result);
+        // The requests give a latency as vLLM computes it, but a throughput only for one worker.
+        if value.is_none() && matches!(metric, Metric::Latency(..)) {
+            value = requests::metric_value(metric, &requests);
+        }
+        let log = metrics::log(metric, value?)?;
+        let within_variance = jackknife::over_requests(metric, &requests, in_flight);
+        Some((metric, LogObservation { log, within_variance }))
     };
-    let mut all: Vec<Request> =
-        (0..result["ttfts"].as_array().map_or(0, Vec::len)).filter_map(request).collect();
-    all.sort_by(|a, b| a.sent_s.total_cmp(&b.sent_s));
-    all
+    metrics::COMPARED.iter().filter_map(observe).collect()
+}
+
+fn requests_in_flight(result: &Value, key: PointKey, requests: &[TimedRequest]) -> Option<usize> {
+    if !key.is_open_loop() {
+        return Some(key.load.concurrency? as usize);
+    }
+    let busy_s: f64 = requests.iter().map(|request| request.busy_s).sum();
+    Some((busy_s / positive(&result["duration"])?).ceil() as usize)
+}
+
+fn stated_value(metric: Metric, result: &Value) -> Option<f64> {
+    match metric {
+        Metric::OutputThroughput => positive(&result["output_throughput"]),
+        Metric::Latency(latency, statistic) => stated_latency(latency, statistic, result),
+        Metric::AcceptanceLength => positive(&result["spec_decode_acceptance_length"]),
+        Metric::AcceptanceRate => {
+            // A rate of 0 is a result only if something was drafted.
+            positive(&result["spec_decode_draft_tokens"])?;
+            Some(result["spec_decode_acceptance_rate"].as_f64()? / 100.0)
+        }
+        Metric::InputThroughput
+        | Metric::RequestThroughput
+        | Metric::Goodput
+        | Metric::PrefillSpeed
+        | Metric::GenerationSpeed
+        | Metric::SuccessRate
+        | Metric::FailedRequests
+        | Metric::HarmonyErrors
+        | Metric::SuspectReplies
+        | Metric::ServerMemory
+        | Metric::GpuMemory => None,
+    }
+}
+
+/// From a key like `p95_ttft_ms` or `median_e2el_ms`.
+fn stated_latency(latency: Latency, statistic: Statistic, result: &Value) -> Option<f64> {
+    let name = match latency {
+        Latency::Ttft => "ttft",
+        Latency::Tpot => "tpot",
+        Latency::E2e => "e2el",
+        Latency::Itl => "itl",
+        Latency::Answer => return None,
+    };
+    if statistic == Statistic::P50
+        && let Some(median) = positive(&result[format!("median_{name}_ms")])
+    {
+        return Some(median);
+    }
+    positive(&result[format!("{statistic}_{name}_ms")])
+}
+
+/// The successful requests that `--save-detailed` lists, in the order of sending.
+fn timed_requests(result: &Value) -> Vec<TimedRequest> {
+    let count = result["ttfts"].as_array().map_or(0, Vec::len);
+    let mut timed: Vec<TimedRequest> = (0..count).filter_map(|index| timed_request(result, index)).collect();
+    requests::sort_by_send_time(&mut timed);
+    timed
+}
+
+fn timed_request(result: &Value, index: usize) -> Option<TimedRequest> {
+    if result["errors"][index].as_str().is_some_and(|error| !error.is_empty()) {
+        return None;
+    }
+    let ttft_s = positive(&result["ttfts"][index])?;
+    let tokens = positive(&result["output_lens"][index])?;
+    let streaming_s: f64 = result["itls"][index].as_array()?.iter().filter_map(Value::as_f64).sum();
+    Some(TimedRequest {
+        sent_s: result["start_times"][index].as_f64().unwrap_or(index as f64),
+        busy_s: ttft_s + streaming_s,
+        tokens,
+        ttft_ms: Some(ttft_s * 1e3),
+        tpot_ms: (tokens > 1.0 && streaming_s > 0.0).then(|| streaming_s * 1e3 / (tokens - 1.0)),
+        e2e_ms: Some((ttft_s + streaming_s) * 1e3),
+    })
 }

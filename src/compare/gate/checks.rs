@@ -1,173 +1,197 @@
-//! All that the gate asks before it looks at the figures.
+//! Everything that the gate judges besides the changes of the metrics.
 
 use std::collections::BTreeMap;
 
-use super::{Check, Verdict};
+use super::{FALSE_FAIL_RATE, GateCheck, Rules, Verdict};
 use crate::analysis::setup::Difference;
 use crate::analysis::{SloTarget, with_value};
 use crate::base::text::{counted, listed};
-use crate::compare::faults::{self, Fault, Trend};
-use crate::compare::pairing::{Pair, only_in};
-use crate::compare::{PointKey, Run, answers, likeness};
+use crate::compare::accuracy::{PairedAccuracy, has_questions};
+use crate::compare::comparability::{self, LengthMismatch};
+use crate::compare::failures::{self, FailureCategory, FailureTrend};
+use crate::compare::pairing::{PointPair, points_only_in};
+use crate::compare::{FIRST, Run, SECOND};
 
-pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<Check> {
-    let unfinished = |run: &Run| {
-        if run.info.plan.shard.as_ref().is_some_and(|sharding| sharding.shard.count > 1) {
-            let message =
-                format!("{} is one shard of a run. Judge what `merge` makes of them all.", run.path);
-            return Some(Check::new("complete", Verdict::Undecided, message));
-        }
-        let why = run.partial.as_ref()?.trim_end_matches('.');
-        let fix = if run.info.shards.is_empty() { "Finish it with `run --resume`." } else { "Run it again." };
-        let message = format!("{} is partial: {why}. {fix}", run.path);
-        Some(Check::new("complete", Verdict::Undecided, message))
-    };
-    or_pass(
-        sides.into_iter().flatten().filter_map(unfinished).collect(),
-        "complete",
-        "Every run was finished.",
-    )
+/// The released `kind` of a soak's incident for a missed SLO.
+const SLO_INCIDENT_KIND: &str = "slo";
+
+/// How one point did against one SLO.
+struct SloAtPoint<'a> {
+    point_id: &'a str,
+    target: &'a SloTarget,
+}
+
+pub(super) fn intact(problems: Vec<GateCheck>) -> Vec<GateCheck> {
+    if problems.is_empty() {
+        let message = "Every archive agrees with its hashes and its records.";
+        return vec![GateCheck::new("intact", Verdict::Pass, message)];
+    }
+    problems
+}
+
+/// One for each run that is not complete, or else one that passes.
+pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<GateCheck> {
+    let problems: Vec<String> = sides.into_iter().flatten().filter_map(why_incomplete).collect();
+    if problems.is_empty() {
+        return vec![GateCheck::new("complete", Verdict::Pass, "Every run was finished.")];
+    }
+    problems.into_iter().map(|message| GateCheck::new("complete", Verdict::Undecided, message)).collect()
+}
+
+fn why_incomplete(run: &Run) -> Option<String> {
+    if run.info.plan.shard.as_ref().is_some_and(|sharding| sharding.shard.count > 1) {
+        return Some(format!("{} is one shard of a run. Judge what `merge` makes of them all.", run.path));
+    }
+    let why = run.partial_reason.as_ref()?.trim_end_matches('.');
+    let fix = if run.info.shards.is_empty() { "Finish it with `run --resume`." } else { "Run it again." };
+    Some(format!("{} is partial: {why}. {fix}", run.path))
+}
+
+pub(super) fn simulated_against_real() -> GateCheck {
+    let message = "Not comparable: a simulated run can be compared only with another.";
+    GateCheck::new("real", Verdict::Undecided, message)
 }
 
 /// A server that serves nothing fails, however badly the baseline did.
-pub(super) fn served(candidates: &[Run]) -> Option<Check> {
-    let unserved = candidates.iter().flat_map(|run| &run.points).filter(|one| one.is_complete && one.ok == 0);
-    let points = listed(unserved.map(|one| one.id.clone()))?;
-    Some(Check::new("served", Verdict::Fail, format!("No request of the candidate succeeded at {points}.")))
+pub(super) fn served(candidates: &[Run]) -> Option<GateCheck> {
+    let points = candidates.iter().flat_map(|run| &run.points);
+    let unserved = points.filter(|point| point.is_complete && point.ok == 0);
+    let ids = listed(unserved.map(|point| point.id.clone()))?;
+    Some(GateCheck::new("served", Verdict::Fail, format!("No request of the candidate succeeded at {ids}.")))
 }
 
-/// A soak's mean may look well while it slid. Its targets are left to the gate's own.
-pub(super) fn soak(run: &Run) -> Option<Check> {
+/// A soak's means may look good although it drifted or stalled. Its missed SLOs are left to [`slos`],
+/// since the gate's flags may replace them.
+pub(super) fn soak(run: &Run) -> Option<GateCheck> {
     let soak = run.soak.as_ref()?;
-    let (verdict, message) = match (soak.troubles.iter().find(|trouble| trouble.kind != "slo"), &soak.reason)
-    {
-        (Some(trouble), _) => (Verdict::Fail, format!("The soak failed. {}", trouble.message)),
-        (_, Some(reason)) => (Verdict::Undecided, format!("The soak has no verdict: {reason}.")),
-        _ => (Verdict::Pass, "The soak found no drift, stall, restart or burst of errors.".to_owned()),
+    let incident = soak.troubles.iter().find(|incident| incident.kind != SLO_INCIDENT_KIND);
+    let (verdict, message) = if let Some(incident) = incident {
+        (Verdict::Fail, format!("The soak failed. {}", incident.message))
+    } else if let Some(reason) = &soak.reason {
+        (Verdict::Undecided, format!("The soak has no verdict: {reason}."))
+    } else {
+        (Verdict::Pass, "The soak found no drift, stall, restart or burst of errors.".to_owned())
     };
-    Some(Check { subject: Some(run.path.clone()), ..Check::new("soak", verdict, message) })
+    Some(GateCheck::new("soak", verdict, message).about(run.path.clone()))
 }
 
-pub(super) fn real(sides: [&[Run]; 2]) -> Option<Check> {
-    let message = "Not comparable: a simulated run can be compared only with another.";
-    likeness::mixes_simulated_and_real(sides).then(|| Check::new("real", Verdict::Undecided, message))
+/// One for each category of failure that both sides count.
+pub(super) fn failure_rates(pairs: &[PointPair<'_>]) -> Vec<GateCheck> {
+    FailureCategory::ALL.into_iter().filter_map(|category| failure_rate(category, pairs)).collect()
 }
 
-pub(super) fn faults(pairs: &[Pair<'_>]) -> Vec<Check> {
-    let check = |fault: Fault| {
-        let (name, slo) = match fault {
-            Fault::Failure => ("failures", "failed<=0"),
-            Fault::Harmony => ("harmony", "harmony<=0"),
-            Fault::Suspect => ("suspects", "suspect<=0"),
-        };
-        let change = faults::change(fault, pairs)?;
-        let counts = fault.sentence(&change, ["the baseline", "The candidate"]);
-        Some(match change.trend {
-            Trend::NoWorse => Check::new(name, Verdict::Pass, format!("{counts}.")),
-            Trend::Worse => Check::new(name, Verdict::Fail, format!("{counts}.")),
-            Trend::Unclear => Check::new(
-                name,
-                Verdict::Undecided,
-                format!(
-                    "{counts}: too few to tell from chance. Send more requests, or forbid any with --slo '{slo}'."
-                ),
-            ),
-        })
+fn failure_rate(category: FailureCategory, pairs: &[PointPair<'_>]) -> Option<GateCheck> {
+    let (name, slo) = match category {
+        FailureCategory::FailedRequest => ("failures", "failed<=0"),
+        FailureCategory::HarmonyError => ("harmony", "harmony<=0"),
+        FailureCategory::SuspectReply => ("suspects", "suspect<=0"),
     };
-    Fault::ALL.into_iter().filter_map(check).collect()
+    let change = failures::change(category, pairs)?;
+    let counts = change.describe(["the baseline", "The candidate"]);
+    Some(match change.trend {
+        FailureTrend::NoWorse => GateCheck::new(name, Verdict::Pass, format!("{counts}.")),
+        FailureTrend::Worse => GateCheck::new(name, Verdict::Fail, format!("{counts}.")),
+        FailureTrend::Unclear => {
+            let message = format!(
+                "{counts}: too few to tell from chance. Send more requests, or forbid any with --slo '{slo}'."
+            );
+            GateCheck::new(name, Verdict::Undecided, message)
+        }
+    })
 }
 
-/// One for each point with questions. Answers without a mark may be lost ones, so they cannot help it pass.
-pub(super) fn accuracy(pairs: &[Pair<'_>], tolerance: f64) -> Vec<Check> {
-    let (asked, paired): (Vec<_>, _) =
-        (pairs.iter().filter(|pair| answers::were_asked(pair)).collect(), answers::paired(pairs));
-    let check = |pair: &&Pair<'_>| {
-        let (verdict, message) = match paired.iter().find(|answers| answers.key == pair.key) {
-            None => (Verdict::Undecided, format!("At {}, no question has a mark on both sides.", pair.key)),
-            Some(answers) => {
-                let at_worst = 100.0 * answers.unmarked as f64
-                    / (answers.discord.paired + answers.unmarked) as f64
-                    - answers.interval[0];
-                let is_clear = answers.discord.chance_of_loss() < super::FALSE_FAILS / asked.len() as f64;
-                match (is_clear && answers.first - answers.second > tolerance, at_worst <= tolerance) {
-                    (true, _) => (Verdict::Fail, answers.sentence()),
-                    (_, true) => (Verdict::Pass, answers.sentence()),
-                    _ => (
-                        Verdict::Undecided,
-                        format!(
-                            "{} Ask more questions to rule out a loss of {tolerance}.",
-                            answers.sentence()
-                        ),
-                    ),
-                }
-            }
-        };
-        Check { subject: Some(pair.key.to_string()), ..Check::new("accuracy", verdict, message) }
+/// One for each point with questions. `tolerance` is in points of the score.
+pub(super) fn accuracy(pairs: &[PointPair<'_>], tolerance: f64) -> Vec<GateCheck> {
+    let asked: Vec<&PointPair<'_>> = pairs.iter().filter(|pair| has_questions(pair)).collect();
+    let fail_alpha = FALSE_FAIL_RATE / asked.len() as f64;
+    asked.into_iter().map(|pair| accuracy_at(pair, tolerance, fail_alpha)).collect()
+}
+
+fn accuracy_at(pair: &PointPair<'_>, tolerance: f64, fail_alpha: f64) -> GateCheck {
+    let check = |verdict, message| GateCheck::new("accuracy", verdict, message).about(pair.key.to_string());
+    let Some(accuracy) = PairedAccuracy::at(pair) else {
+        return check(Verdict::Undecided, format!("At {}, no question has a mark on both sides.", pair.key));
     };
-    asked.iter().map(check).collect()
+    let sentence = accuracy.sentence();
+    let is_significant = accuracy.counts.chance_of_loss() < fail_alpha;
+    if is_significant && accuracy.first - accuracy.second > tolerance {
+        check(Verdict::Fail, sentence)
+    } else if accuracy.worst_loss() <= tolerance {
+        check(Verdict::Pass, sentence)
+    } else {
+        check(Verdict::Undecided, format!("{sentence} Ask more questions to rule out a loss of {tolerance}."))
+    }
 }
 
-/// One for each target. `are_typed` tells `--slo` from the candidate's own.
-pub(super) fn slos(candidates: &[Run], are_typed: bool) -> Vec<Check> {
-    let mut targets: BTreeMap<String, Vec<_>> = BTreeMap::new();
+/// One for each SLO.
+pub(super) fn slos(candidates: &[Run], rules: &Rules) -> Vec<GateCheck> {
+    let mut results_by_slo: BTreeMap<String, Vec<SloAtPoint<'_>>> = BTreeMap::new();
     for run in candidates {
-        run.info.plan.slos.iter().for_each(|slo| _ = targets.entry(slo.to_string()).or_default());
+        // An SLO that applies to no point must get a check too.
+        for slo in &run.info.plan.slos {
+            results_by_slo.entry(slo.to_string()).or_default();
+        }
         for point in run.points.iter().filter(|point| point.is_complete) {
             for target in point.slo.iter().flat_map(|slo| &slo.targets) {
-                targets.entry(target.target()).or_default().push((&point.id, target));
+                let result = SloAtPoint { point_id: &point.id, target };
+                results_by_slo.entry(target.target()).or_default().push(result);
             }
         }
     }
-    let whose = if are_typed {
-        ""
+    let hint = match rules.slos {
+        Some(_) => "",
+        None => " It is the candidate's own; --slo replaces it, and with a baseline --no-slo drops it.",
+    };
+    results_by_slo.into_iter().map(|(slo, results)| slo_check(slo, &results, hint)).collect()
+}
+
+/// `hint` ends the message unless the check passes.
+fn slo_check(slo: String, results: &[SloAtPoint<'_>], hint: &str) -> GateCheck {
+    let points = counted(results.len() as u64, "point");
+    let misses: Vec<&SloAtPoint<'_>> = results.iter().filter(|result| !result.target.met).collect();
+    let (verdict, message) = if results.is_empty() {
+        (Verdict::Undecided, format!("{slo} holds for no finished point.{hint}"))
+    } else if let Some(SloAtPoint { point_id, target }) = misses.first() {
+        let value = with_value(target);
+        (Verdict::Fail, format!("Missed at {} of {points}. At {point_id}: {value}.{hint}", misses.len()))
     } else {
-        " It is the candidate's own; --slo replaces it, and with a baseline --no-slo drops it."
+        (Verdict::Pass, format!("{slo} is met at {points}."))
     };
-    let check = |(text, judged): (String, Vec<(&String, &SloTarget)>)| {
-        let (all, missed) =
-            (counted(judged.len() as u64, "point"), judged.iter().filter(|(_, one)| !one.met));
-        let (verdict, message) = match missed.clone().next() {
-            _ if judged.is_empty() => {
-                (Verdict::Undecided, format!("{text} holds for no finished point.{whose}"))
-            }
-            None => (Verdict::Pass, format!("{text} is met at {all}.")),
-            Some((id, first)) => {
-                let (value, count) = (with_value(first), missed.count());
-                (Verdict::Fail, format!("Missed at {count} of {all}. At {id}: {value}.{whose}"))
-            }
-        };
-        Check { subject: Some(text), ..Check::new("slo", verdict, message) }
-    };
-    targets.into_iter().map(check).collect()
+    GateCheck::new("slo", verdict, message).about(slo)
 }
 
-pub(super) fn same_work(barring: &[&Difference], unlike: &[(PointKey, String)], is_allowed: bool) -> Check {
-    let set_up = listed(barring.iter().map(ToString::to_string))
-        .map(|all| format!("The baseline and the candidate differ in {all}."));
-    let reasons: Vec<String> = set_up.into_iter().chain(likeness::lengths_sentence(unlike)).collect();
-    let (verdict, message) = match (reasons.join(" "), is_allowed) {
-        (none, _) if none.is_empty() => {
-            (Verdict::Pass, "Nothing shows other work or other hardware.".to_owned())
-        }
-        (reasons, true) => (Verdict::Pass, format!("Allowed by --allow-different. {reasons}")),
-        (reasons, false) => {
-            (Verdict::Undecided, format!("Not comparable. {reasons} --allow-different judges them anyway."))
-        }
+pub(super) fn same_work(blocking: &[&Difference], mismatches: &[LengthMismatch], rules: &Rules) -> GateCheck {
+    let mut reasons = Vec::new();
+    if let Some(list) = listed(blocking.iter().map(ToString::to_string)) {
+        reasons.push(format!("The baseline and the candidate differ in {list}."));
+    }
+    reasons.extend(comparability::describe_mismatches(mismatches));
+    let reasons = reasons.join(" ");
+    let (verdict, message) = if reasons.is_empty() {
+        (Verdict::Pass, "Nothing shows other work or other hardware.".to_owned())
+    } else if rules.allow_different {
+        (Verdict::Pass, format!("Allowed by --allow-different. {reasons}"))
+    } else {
+        (Verdict::Undecided, format!("Not comparable. {reasons} --allow-different judges them anyway."))
     };
-    Check::new("same_work", verdict, message)
+    GateCheck::new("same_work", verdict, message)
 }
 
-pub(super) fn points(pairs: &[Pair<'_>]) -> Vec<Check> {
-    let opening =
-        if pairs.iter().any(Pair::is_shared) { "" } else { "Not comparable: no point is on both sides. " };
-    let lacks = [(0, "candidate"), (1, "baseline")]
-        .into_iter()
-        .filter_map(|(side, other)| Some(format!("The {other} has no finished {}.", only_in(pairs, side)?)));
-    let message = format!("{opening}{}", lacks.collect::<Vec<_>>().join(" "));
-    let missing = (!message.is_empty()).then(|| Check::new("points", Verdict::Undecided, message));
-    or_pass(missing.into_iter().collect(), "points", "Both sides have the same points.")
-}
-
-pub(super) fn or_pass(troubles: Vec<Check>, name: &'static str, message: &str) -> Vec<Check> {
-    if troubles.is_empty() { vec![Check::new(name, Verdict::Pass, message)] } else { troubles }
+pub(super) fn same_points(pairs: &[PointPair<'_>]) -> GateCheck {
+    let mut missing = Vec::new();
+    if let Some(points) = points_only_in(pairs, FIRST) {
+        missing.push(format!("The candidate has no finished {points}."));
+    }
+    if let Some(points) = points_only_in(pairs, SECOND) {
+        missing.push(format!("The baseline has no finished {points}."));
+    }
+    let missing = missing.join(" ");
+    let (verdict, message) = if !pairs.iter().any(PointPair::is_shared) {
+        (Verdict::Undecided, format!("Not comparable: no point is on both sides. {missing}"))
+    } else if !missing.is_empty() {
+        (Verdict::Undecided, missing)
+    } else {
+        (Verdict::Pass, "Both sides have the same points.".to_owned())
+    };
+    GateCheck::new("points", verdict, message)
 }

@@ -1,31 +1,32 @@
 //! The gate: a candidate against its SLOs and a baseline.
 
 mod checks;
-mod figures;
-mod odd_nights;
+mod outliers;
+mod regressions;
 mod tolerance;
 
-use crate::base::text::listed;
 use serde::Serialize;
 
-pub(crate) use self::figures::{Judged, Reason};
+pub(crate) use self::regressions::{JudgedMetric, VerdictReason};
 pub(crate) use self::tolerance::Tolerance;
-use super::pairing::{self, Row};
-use super::settle::Settle;
-use super::{Figure, Origin, Run, likeness, remarks};
+use super::pairing::{self, MetricPair};
+use super::sample_size::SampleSizeAdvice;
+use super::{Run, RunOrigin, SECOND, comparability, findings, metrics};
 use crate::analysis::Finding;
 use crate::analysis::setup::Difference;
+use crate::base::text::listed;
 use crate::model::slo::Slo;
 
-/// The chance that noise alone fails an unchanged build, shared among all its figures and points.
-pub(super) const FALSE_FAILS: f64 = 0.01;
-/// The chance that a figure which is worse by just the tolerance passes.
-pub(super) const FALSE_PASSES: f64 = 0.1;
+/// The chance that noise alone fails an unchanged build. The Bonferroni correction (Dunn, 1961) shares it
+/// among all metrics and points.
+pub(super) const FALSE_FAIL_RATE: f64 = 0.01;
+/// The chance that a metric which is worse by just the tolerance passes.
+pub(super) const FALSE_PASS_RATE: f64 = 0.1;
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
     pub tolerances: Vec<Tolerance>,
-    /// In place of the candidate's own.
+    /// If present, they replace the candidate's own.
     pub slos: Option<Vec<Slo>>,
     pub allow_different: bool,
     /// In points of the score.
@@ -37,14 +38,15 @@ pub(crate) struct Rules {
 pub(crate) struct Evidence {
     pub candidates: Vec<Run>,
     pub baselines: Vec<Run>,
-    /// Archives that are damaged or could not be verified.
-    pub unsound: Vec<Check>,
-    /// Baselines that were named and are not there.
-    pub absent: Vec<Check>,
+    /// A check for each archive that is damaged or could not be verified.
+    pub integrity_problems: Vec<GateCheck>,
+    /// A check for each `--baseline` that gave no run to judge by.
+    pub missing_baselines: Vec<GateCheck>,
+    /// The path of each archive that is not used, with the reason.
     pub left_out: Vec<String>,
 }
 
-/// In the order in which they outrank each other.
+/// A later one outranks an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verdict {
@@ -55,10 +57,11 @@ pub(crate) enum Verdict {
     Fail,
 }
 
+/// A verdict on anything but the change of a metric.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Check {
+pub(crate) struct GateCheck {
     pub name: &'static str,
-    /// Which one, where a name has several: an SLO, or an archive.
+    /// What tells checks of one name apart: an SLO, a point or an archive.
     pub subject: Option<String>,
     pub verdict: Verdict,
     pub message: String,
@@ -68,93 +71,112 @@ pub(crate) struct Check {
 pub(crate) struct Judgement {
     pub verdict: Verdict,
     pub simulated: bool,
-    pub candidates: Vec<Origin>,
-    pub baselines: Vec<Origin>,
+    pub candidates: Vec<RunOrigin>,
+    pub baselines: Vec<RunOrigin>,
     /// In the order of judging.
-    pub checks: Vec<Check>,
-    pub figures: Vec<Judged>,
-    pub settle: Option<Settle>,
+    pub checks: Vec<GateCheck>,
+    #[serde(rename = "figures")]
+    pub metrics: Vec<JudgedMetric>,
+    /// Present if there is no verdict, and noise keeps some metric from one.
+    #[serde(rename = "settle")]
+    pub sample_size: Option<SampleSizeAdvice>,
     pub differences: Vec<Difference>,
     pub findings: Vec<Finding>,
 }
 
-impl Check {
+impl GateCheck {
     pub(super) fn new(name: &'static str, verdict: Verdict, message: impl Into<String>) -> Self {
         Self { name, subject: None, verdict, message: message.into() }
+    }
+
+    pub(super) fn about(self, subject: String) -> Self {
+        Self { subject: Some(subject), ..self }
     }
 }
 
 pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
-    let Evidence { candidates, mut baselines, unsound, absent, mut left_out } = evidence;
-    left_out.splice(..0, odd_nights::take_out(&mut baselines, rules));
+    let Evidence { candidates, mut baselines, integrity_problems, missing_baselines, left_out } = evidence;
+    let outliers = outliers::remove(&mut baselines, rules);
     let sides = [baselines.as_slice(), candidates.as_slice()];
     let mut judgement = Judgement {
-        simulated: sides.into_iter().flatten().any(|run| run.info.server.simulated),
+        simulated: sides.into_iter().flatten().any(Run::is_simulated),
         candidates: candidates.iter().map(Run::origin).collect(),
         baselines: baselines.iter().map(Run::origin).collect(),
-        checks: checks::or_pass(unsound, "intact", "Every archive agrees with its hashes and its records."),
-        findings: [
-            remarks::undermining("the candidate", &candidates),
-            remarks::undermining("the baseline", &baselines),
-        ]
-        .concat(),
+        checks: checks::intact(integrity_problems),
         ..Judgement::default()
     };
-    if !candidates.is_empty() {
-        let unreal = checks::real(sides);
-        let can_compare = unreal.is_none() && !baselines.is_empty();
-        judgement.checks.extend(checks::complete(sides));
-        judgement.checks.extend(unreal.into_iter().chain(absent).chain(checks::served(&candidates)));
-        judgement.checks.extend(candidates.iter().filter_map(checks::soak));
-        if can_compare {
-            against_baseline(&mut judgement, sides, rules);
-        }
-        judgement.checks.extend(checks::slos(&candidates, rules.slos.is_some()));
-    }
-    let left_out = listed(left_out.into_iter());
-    judgement.findings.extend(left_out.map(|all| remarks::note("left_out", format!("Left out: {all}."), "")));
+    judgement.findings.extend(findings::inherited_warnings("the candidate", &candidates));
+    judgement.findings.extend(findings::inherited_warnings("the baseline", &baselines));
 
-    let of_checks = judgement.checks.iter().map(|check| check.verdict);
-    judgement.verdict =
-        of_checks.chain(judgement.figures.iter().map(|one| one.verdict)).max().unwrap_or_default();
-    judgement.settle = judgement.settle.filter(|_| judgement.verdict == Verdict::Undecided);
+    if !candidates.is_empty() {
+        let mixes_simulated_and_real = comparability::mixes_simulated_and_real(sides);
+        judgement.checks.extend(checks::complete(sides));
+        if mixes_simulated_and_real {
+            judgement.checks.push(checks::simulated_against_real());
+        }
+        judgement.checks.extend(missing_baselines);
+        judgement.checks.extend(checks::served(&candidates));
+        judgement.checks.extend(candidates.iter().filter_map(checks::soak));
+        if !mixes_simulated_and_real && !baselines.is_empty() {
+            judge_against_baseline(&mut judgement, sides, rules);
+        }
+        judgement.checks.extend(checks::slos(&candidates, rules));
+    }
+    if let Some(list) = listed(outliers.into_iter().chain(left_out)) {
+        judgement.findings.push(findings::note("left_out", format!("Left out: {list}."), ""));
+    }
+
+    let check_verdicts = judgement.checks.iter().map(|check| check.verdict);
+    let metric_verdicts = judgement.metrics.iter().map(|judged| judged.verdict);
+    judgement.verdict = check_verdicts.chain(metric_verdicts).max().unwrap_or_default();
+    if judgement.verdict != Verdict::Undecided {
+        judgement.sample_size = None;
+    }
     judgement
 }
 
-fn against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules) {
-    // The failures of a point that was cut short are real, and may be why it was. Its figures are not.
-    judgement.checks.extend(checks::faults(&pairing::pairs(sides, |_| true)));
-    let pairs = pairing::pairs(sides, |point| point.is_complete);
+fn judge_against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules) {
+    // The failures of a point that was cut short are real, and may be why it was. Its metrics are not used.
+    judgement.checks.extend(checks::failure_rates(&pairing::all_points(sides)));
+    let pairs = pairing::complete_points(sides);
 
-    let differences = likeness::differences(sides);
-    let barring: Vec<&Difference> = differences.iter().filter(|one| likeness::bars_the_gate(one)).collect();
-    let unlike = likeness::unlike_lengths(&pairs);
-    judgement.checks.push(checks::same_work(&barring, &unlike, rules.allow_different));
-    judgement.checks.extend(checks::points(&pairs));
-    if rules.allow_different || barring.is_empty() {
+    let differences = comparability::differences(sides);
+    let blocking: Vec<&Difference> =
+        differences.iter().filter(|difference| comparability::blocks_the_gate(difference)).collect();
+    let mismatches = comparability::length_mismatches(&pairs);
+    judgement.checks.push(checks::same_work(&blocking, &mismatches, rules));
+    judgement.checks.push(checks::same_points(&pairs));
+    if rules.allow_different || blocking.is_empty() {
         judgement.checks.extend(checks::accuracy(&pairs, rules.accuracy_tolerance));
     }
-    let allowed = likeness::lengths_sentence(&unlike).filter(|_| rules.allow_different);
-    judgement.findings.extend(allowed.map(|lengths| remarks::note("different_work", lengths, "")));
+    if rules.allow_different
+        && let Some(lengths) = comparability::describe_mismatches(&mismatches)
+    {
+        judgement.findings.push(findings::note("different_work", lengths, ""));
+    }
 
-    let is_comparable =
-        |key| rules.allow_different || (barring.is_empty() && unlike.iter().all(|(other, _)| *other != key));
-    let (skipped, rows): (Vec<Row>, Vec<Row>) = pairing::rows(&pairs, &Figure::GATED, &is_comparable)
-        .into_iter()
-        .partition(|row| figures::does_not_apply(row, &rules.tolerances));
-    judgement.figures = figures::judge(&rows, &rules.tolerances);
-    judgement.settle = figures::advise(&rows, &judgement.figures, &rules.tolerances);
-    judgement.findings.extend(remarks::on_noise(&rows).into_iter().chain(not_judged(&skipped)));
+    let is_comparable = |key| {
+        rules.allow_different
+            || (blocking.is_empty() && mismatches.iter().all(|mismatch| mismatch.key != key))
+    };
+    let (applicable, skipped): (Vec<MetricPair>, Vec<MetricPair>) =
+        pairing::pair_metrics(&pairs, metrics::GATED, &is_comparable)
+            .into_iter()
+            .partition(|pair| regressions::is_applicable(pair, &rules.tolerances));
+    judgement.metrics = regressions::judge(&applicable, &rules.tolerances);
+    if judgement.metrics.iter().any(|judged| judged.reason.needs_more_data()) {
+        judgement.sample_size = Some(regressions::advise_sample_size(&applicable, &rules.tolerances));
+    }
+    judgement.findings.extend(findings::about_method(&applicable));
+    judgement.findings.extend(about_skipped_metrics(&skipped));
     judgement.differences = differences;
 }
 
-/// That neither side speculates goes without saying.
-fn not_judged(skipped: &[Row]) -> Option<Finding> {
-    let notable = skipped.iter().filter(|row| !row.figure.is_acceptance() || row.values[1].is_some());
-    let all = listed(notable.map(|row| format!("{} at {}", row.figure.name(), row.key)))?;
-    Some(remarks::note(
-        "not_judged",
-        format!("The baseline has no {all}, so there is nothing to judge it by."),
-        "",
-    ))
+fn about_skipped_metrics(skipped: &[MetricPair]) -> Option<Finding> {
+    // It is not worth a note that neither side has speculative decoding.
+    let notable =
+        skipped.iter().filter(|pair| !metrics::is_acceptance(pair.metric) || pair.values[SECOND].is_some());
+    let list = listed(notable.map(|pair| format!("{} at {}", pair.metric, pair.key)))?;
+    let message = format!("The baseline has no {list}, so there is nothing to judge it by.");
+    Some(findings::note("not_judged", message, ""))
 }

@@ -1,41 +1,51 @@
-//! `--tolerance`: how much worse a figure may get.
+//! `--tolerance`: how much worse a metric may get.
 
 use std::str::FromStr;
 
 use crate::base::parse;
-use crate::compare::Figure;
+use crate::compare::metrics::{self, GATED};
+use crate::model::metric::Metric;
 
-const DEFAULT: f64 = 0.05;
+const DEFAULT_TOLERANCE: f64 = 0.05;
 
 /// `5%`, or `ttft_p95=10%`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Tolerance {
-    pub figure: Option<Figure>,
+    /// Absent for the general tolerance.
+    pub(super) metric: Option<Metric>,
     share: f64,
 }
 
-/// A figure's own wins over the general one, and of two the later.
-pub(super) fn of(figure: Figure, given: &[Tolerance]) -> f64 {
-    let latest = |wanted: Option<Figure>| given.iter().rfind(|one| one.figure == wanted);
-    let found = latest(Some(figure)).or_else(|| latest(figure.stands_in_for())).or_else(|| latest(None));
-    found.map_or(DEFAULT, |one| one.share)
+/// The metric's own tolerance, or else that of the metric that it stands in for, or else the general one.
+/// Of two for the same metric, the later wins.
+pub(super) fn share_for(metric: Metric, given: &[Tolerance]) -> f64 {
+    let latest = |wanted: Option<Metric>| given.iter().rfind(|tolerance| tolerance.metric == wanted);
+    latest(Some(metric))
+        .or_else(|| latest(Some(metrics::stands_in_for(metric)?)))
+        .or_else(|| latest(None))
+        .map_or(DEFAULT_TOLERANCE, |tolerance| tolerance.share)
 }
 
 impl FromStr for Tolerance {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, share) = text.split_once('=').map_or((None, text), |(name, share)| (Some(name), share));
-        Ok(Self { figure: name.map(named).transpose()?, share: parse::allowance(share)? })
+        match text.split_once('=') {
+            Some((name, share)) => {
+                Ok(Self { metric: Some(gated_metric(name)?), share: parse::allowance(share)? })
+            }
+            None => Ok(Self { metric: None, share: parse::allowance(text)? }),
+        }
     }
 }
 
-fn named(name: &str) -> Result<Figure, String> {
+fn gated_metric(name: &str) -> Result<Metric, String> {
     let name = name.trim().to_lowercase();
-    let is_it =
-        |figure: &Figure| figure.name() == name || (*figure == Figure::Throughput && name == "throughput");
-    Figure::GATED.into_iter().find(is_it).ok_or_else(|| {
-        let names = Figure::GATED.map(Figure::name).join(", ");
-        format!("the gate's figures are {names}; limit any other with --slo")
+    if name == "throughput" {
+        return Ok(Metric::OutputThroughput);
+    }
+    GATED.iter().copied().find(|metric| metric.to_string() == name).ok_or_else(|| {
+        let names: Vec<String> = GATED.iter().map(Metric::to_string).collect();
+        format!("the gate's figures are {}; limit any other with --slo", names.join(", "))
     })
 }

@@ -1,222 +1,296 @@
 //! How often the gate is right, in seeded trials.
 //!
-//! `GATE_TRIALS=1000 cargo test --lib comparisons::rates -- --nocapture` prints the rates in the docs.
+//! `GATE_TRIALS=1000 cargo test --lib compare::tests::rates -- --nocapture` prints the rates in the docs.
 
-use super::made_up::{Build, Dice, LOADS, USUAL, point, run_with, throughput};
-use super::*;
-use crate::compare::changes::{Outcome, compare};
-use crate::compare::settle::Effort;
-use crate::compare::sides::Side;
-use crate::compare::stretches::{self, Request};
-use crate::compare::{Figure, Measurement, Reading};
+use super::synthetic::{
+    CONCURRENCIES, DEFAULT_BUILD, NOISELESS_BUILD, SyntheticBuild, TrialRng, empty_point, on_throughput,
+    run_with,
+};
+use super::{judged, judged_by};
+use crate::compare::changes::{ChangeOutcome, compare};
+use crate::compare::gate::{Judgement, Rules, Verdict};
+use crate::compare::requests::{TimedRequest, metric_value};
+use crate::compare::run::LogObservation;
+use crate::compare::sample_size::Remedy;
+use crate::compare::sides::ComparisonSide;
+use crate::compare::{Run, jackknife};
+use crate::model::metric::Metric;
 
-fn trials(unless_asked: u64) -> u64 {
-    std::env::var("GATE_TRIALS").map_or(unless_asked, |count| count.parse().expect("GATE_TRIALS is a count"))
-}
+const DEFAULT_TRIALS: u64 = 100;
 
-/// In percent.
-struct Rates {
+/// In percent of the trials.
+struct VerdictRates {
     pass: f64,
     fail: f64,
 }
 
-/// A trial that gives nothing does not count.
-fn rates_of(name: &str, usual_trials: u64, mut trial: impl FnMut(&mut Dice) -> Option<Verdict>) -> Rates {
-    let verdicts: Vec<Verdict> =
-        (0..trials(usual_trials)).filter_map(|seed| trial(&mut Dice::new(seed))).collect();
-    let [pass, none, fail] = [Verdict::Pass, Verdict::Undecided, Verdict::Fail].map(|wanted| {
+/// The verdicts on three candidates.
+struct ScenarioRates {
+    equal: VerdictRates,
+    /// It has 10% less throughput at every point.
+    large_loss: VerdictRates,
+    /// It has 5% less throughput, which is just the tolerance, at one point.
+    marginal_loss: VerdictRates,
+}
+
+/// `GATE_TRIALS` overrides `trials`. A trial that gives no result is not counted.
+fn run_trials(name: &str, trials: u64, trial: impl Fn(&mut TrialRng) -> Option<Verdict>) -> VerdictRates {
+    let trials =
+        std::env::var("GATE_TRIALS").map_or(trials, |count| count.parse().expect("GATE_TRIALS is a count"));
+    let verdicts: Vec<Verdict> = (0..trials).filter_map(|seed| trial(&mut TrialRng::new(seed))).collect();
+    let [pass, undecided, fail] = [Verdict::Pass, Verdict::Undecided, Verdict::Fail].map(|wanted| {
         100.0 * verdicts.iter().filter(|&&verdict| verdict == wanted).count() as f64 / verdicts.len() as f64
     });
-    println!("{name}: pass {pass:.1}%, no verdict {none:.1}%, fail {fail:.1}%, of {}", verdicts.len());
-    Rates { pass, fail }
+    println!("{name}: pass {pass:.1}%, no verdict {undecided:.1}%, fail {fail:.1}%, of {}", verdicts.len());
+    VerdictRates { pass, fail }
 }
 
-fn trial(baseline: Build, candidate: Build, dice: &mut Dice) -> Judgement {
-    judged_by(&Rules::default(), baseline.measure(dice), candidate.measure(dice))
+fn measure_and_judge(baseline: SyntheticBuild, candidate: SyntheticBuild, rng: &mut TrialRng) -> Judgement {
+    judged_by(&Rules::default(), baseline.measure(rng), candidate.measure(rng))
 }
 
-fn rates(name: &str, baseline: Build, candidate: Build) -> Rates {
-    rates_of(name, 100, |dice| Some(trial(baseline, candidate, dice).verdict))
+fn verdict_rates(name: &str, baseline: SyntheticBuild, candidate: SyntheticBuild) -> VerdictRates {
+    run_trials(name, DEFAULT_TRIALS, |rng| Some(measure_and_judge(baseline, candidate, rng).verdict))
 }
 
-/// Of an equal build, a 10% loss of throughput, and a 5% loss of it at one point.
-fn three_rates(name: &str, trials: u64, baseline: Build, candidate: Build) -> [Rates; 3] {
-    let lose_at_one = |figure, users| throughput(figure, if users == 16 { 0.95 } else { 1.0 });
-    [
-        ("equal", candidate),
-        ("10% loss", Build { factor: |figure, _| throughput(figure, 0.9), ..candidate }),
-        ("5% at one", Build { factor: lose_at_one, ..candidate }),
-    ]
-    .map(|(case, candidate)| {
-        rates_of(&format!("{name}, {case}"), trials, |dice| Some(trial(baseline, candidate, dice).verdict))
-    })
+fn scenario_rates(
+    name: &str,
+    trials: u64,
+    baseline: SyntheticBuild,
+    candidate: SyntheticBuild,
+) -> ScenarioRates {
+    let rates = |scenario: &str, factor: fn(Metric, u32) -> f64| {
+        let candidate = SyntheticBuild { factor, ..candidate };
+        let trial = |rng: &mut TrialRng| Some(measure_and_judge(baseline, candidate, rng).verdict);
+        run_trials(&format!("{name}, {scenario}"), trials, trial)
+    };
+    ScenarioRates {
+        equal: rates("equal", candidate.factor),
+        large_loss: rates("10% loss", |metric, _| on_throughput(metric, 0.9)),
+        marginal_loss: rates("5% at one", |metric, concurrency| {
+            on_throughput(metric, if concurrency == 16 { 0.95 } else { 1.0 })
+        }),
+    }
 }
 
 #[test]
 fn five_repeats_a_side() {
-    let [equal, lost, slipped] = three_rates("5 repeats", 1000, USUAL, USUAL);
-    assert!(equal.fail <= 1.0 && equal.pass >= 90.0 && lost.fail >= 99.0 && slipped.pass <= 12.0);
+    let rates = scenario_rates("5 repeats", 1000, DEFAULT_BUILD, DEFAULT_BUILD);
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.equal.pass >= 90.0);
+    assert!(rates.large_loss.fail >= 99.0);
+    assert!(rates.marginal_loss.pass <= 12.0);
 }
 
 #[test]
 fn five_archives_a_side() {
-    let build = Build { runs: 5, repeats: 1, ..USUAL };
-    let [equal, lost, slipped] = three_rates("5 archives", 200, build, build);
-    assert!(equal.fail <= 1.0 && equal.pass >= 85.0 && lost.fail >= 99.0 && slipped.pass <= 12.0);
+    let build = SyntheticBuild { runs: 5, repeats: 1, ..DEFAULT_BUILD };
+    let rates = scenario_rates("5 archives", 200, build, build);
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.equal.pass >= 85.0);
+    assert!(rates.large_loss.fail >= 99.0);
+    assert!(rates.marginal_loss.pass <= 12.0);
 }
 
-fn against_nights(runs: u32, night_noise: f64) -> [Rates; 3] {
-    let night = Build { night_noise, ..USUAL };
-    three_rates(&format!("{runs} nights of {night_noise}"), 100, Build { runs, ..night }, night)
-}
-
-#[test]
-fn one_candidate_against_ten_quiet_nights() {
-    let [equal, lost, slipped] = against_nights(10, 0.005);
-    assert!(equal.fail <= 1.0 && equal.pass >= 90.0 && lost.fail >= 99.0 && slipped.pass <= 12.0);
-}
-
-#[test]
-fn the_candidates_own_night_counts() {
-    let [equal, _, slipped] = against_nights(10, 0.02);
-    assert!(equal.fail <= 1.0 && slipped.pass <= 12.0);
-    let night = Build { night_noise: 0.05, ..USUAL };
-    assert!(rates("10 nights of 0.05, equal", Build { runs: 10, ..night }, night).fail <= 1.0);
+/// The candidate is a single run that is as noisy as the baseline's.
+fn one_run_against(baseline: SyntheticBuild) -> ScenarioRates {
+    let name = format!("{} baselines of {}", baseline.runs, baseline.run_noise);
+    scenario_rates(&name, DEFAULT_TRIALS, baseline, SyntheticBuild { runs: 1, ..baseline })
 }
 
 #[test]
-fn two_nights_are_better_than_one() {
-    let night = Build { night_noise: 0.02, ..USUAL };
-    let one = rates("1 night of 0.02, equal", night, night);
-    let [two, ..] = against_nights(2, 0.02);
-    let slow = Build { factor: |figure, _| throughput(figure, 0.5), ..night };
-    let halved = rates("2 nights of 0.02, halved", Build { runs: 2, ..night }, slow);
-    assert!(two.fail <= 1.0 && one.fail > 5.0 && halved.fail >= 95.0);
+fn one_candidate_against_ten_quiet_baselines() {
+    let rates = one_run_against(SyntheticBuild { runs: 10, run_noise: 0.005, ..DEFAULT_BUILD });
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.equal.pass >= 90.0);
+    assert!(rates.large_loss.fail >= 99.0);
+    assert!(rates.marginal_loss.pass <= 12.0);
 }
 
 #[test]
-fn uneven_noise_does_not_cry_wolf() {
-    let tail = Build { noise: |figure, _| if figure == Figure::TtftP95 { 0.2 } else { 0.02 }, ..USUAL };
-    let [equal, lost, _] = three_rates("a figure of 20%", 100, tail, tail);
-    assert!(equal.fail <= 1.0 && lost.fail >= 99.0);
+fn the_candidates_own_run_effect_counts() {
+    let rates = one_run_against(SyntheticBuild { runs: 10, run_noise: 0.02, ..DEFAULT_BUILD });
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.marginal_loss.pass <= 12.0);
 
-    let top = Build { noise: |_, users| if users == 64 { 0.1 } else { 0.02 }, ..USUAL };
-    let [equal, lost, _] = three_rates("a point of 10%", 1000, top, top);
-    assert!(equal.fail <= 1.0 && lost.fail >= 95.0);
-
-    let noisier = Build { repeats: 3, noise: |_, _| 0.08, ..USUAL };
-    assert!(rates("a candidate of 8%", Build { repeats: 10, ..USUAL }, noisier).fail <= 2.0);
+    let noisy = SyntheticBuild { run_noise: 0.05, ..DEFAULT_BUILD };
+    let equal = verdict_rates("10 baselines of 0.05, equal", SyntheticBuild { runs: 10, ..noisy }, noisy);
+    assert!(equal.fail <= 1.0);
 }
 
-/// 20 waves of requests at each load. A wave's requests share their luck, and half of it lasts to the next.
-fn one_run(dice: &mut Dice, factor: fn(u32) -> f64, run_noise: f64) -> Run {
-    let night = run_noise * dice.normal();
-    let measure = |users: u32| {
-        let (mut requests, mut luck) = (Vec::new(), 0.03 * dice.normal());
-        for wave in 0..20 {
-            luck = 0.5 * luck + 0.03 * 0.75_f64.sqrt() * dice.normal();
-            let pace = (night + luck).exp() / factor(users);
-            requests.extend((0..users).map(|_| {
-                let [ttft_ms, tpot_ms] = [50.0, 10.0].map(|ms| ms * pace * (0.02 * dice.normal()).exp());
-                let busy_s = (ttft_ms + 127.0 * tpot_ms) / 1e3;
-                let (ttft_ms, tpot_ms) = (Some(ttft_ms), Some(tpot_ms));
-                Request { sent_s: wave.into(), busy_s, tokens: 128.0, ttft_ms, tpot_ms, e2e_ms: None }
-            }));
-        }
-        let read = |figure: Figure| {
-            let within = stretches::of_requests(figure, &requests, users as usize);
-            (figure, Reading { log: stretches::value(figure, &requests).unwrap().ln(), within })
-        };
-        let readings = [Figure::Throughput, Figure::TtftP95, Figure::TpotP50].map(read).into();
-        Measurement { readings, ..point(users) }
+#[test]
+fn two_baselines_are_better_than_one() {
+    let one_run = SyntheticBuild { run_noise: 0.02, ..DEFAULT_BUILD };
+    let two_runs = SyntheticBuild { runs: 2, ..one_run };
+    assert!(verdict_rates("1 baseline of 0.02, equal", one_run, one_run).fail > 5.0);
+    assert!(one_run_against(two_runs).equal.fail <= 1.0);
+    let halved = SyntheticBuild { factor: |metric, _| on_throughput(metric, 0.5), ..one_run };
+    assert!(verdict_rates("2 baselines of 0.02, halved", two_runs, halved).fail >= 95.0);
+}
+
+#[test]
+fn uneven_noise_seldom_fails_an_equal_build() {
+    let noisy_metric = SyntheticBuild {
+        repeat_noise: |metric, _| if metric == Metric::TTFT_P95 { 0.2 } else { 0.02 },
+        ..DEFAULT_BUILD
     };
-    run_with([1, 2, 4, 8].map(measure).into())
+    let rates = scenario_rates("a metric of 20%", DEFAULT_TRIALS, noisy_metric, noisy_metric);
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.large_loss.fail >= 99.0);
+
+    let noisy_point = SyntheticBuild {
+        repeat_noise: |_, concurrency| if concurrency == 64 { 0.1 } else { 0.02 },
+        ..DEFAULT_BUILD
+    };
+    let rates = scenario_rates("a point of 10%", 1000, noisy_point, noisy_point);
+    assert!(rates.equal.fail <= 1.0);
+    assert!(rates.large_loss.fail >= 95.0);
+
+    let baseline = SyntheticBuild { repeats: 10, ..DEFAULT_BUILD };
+    let noisy_candidate = SyntheticBuild { repeats: 3, repeat_noise: |_, _| 0.08, ..DEFAULT_BUILD };
+    assert!(verdict_rates("a candidate of 8%", baseline, noisy_candidate).fail <= 2.0);
+}
+
+/// 20 waves of requests. The requests of a wave share an effect of 3%, which follows an AR(1) process
+/// with a correlation of 0.5 from one wave to the next.
+fn correlated_waves(concurrency: u32, speed: f64, run_effect: f64, rng: &mut TrialRng) -> Vec<TimedRequest> {
+    let mut requests = Vec::new();
+    let mut wave_effect = 0.03 * rng.normal();
+    for wave in 0..20 {
+        wave_effect = 0.5 * wave_effect + 0.03 * 0.75_f64.sqrt() * rng.normal();
+        let slowdown = (run_effect + wave_effect).exp() / speed;
+        for _ in 0..concurrency {
+            let ttft_ms = 50.0 * slowdown * (0.02 * rng.normal()).exp();
+            let tpot_ms = 10.0 * slowdown * (0.02 * rng.normal()).exp();
+            requests.push(TimedRequest {
+                sent_s: wave.into(),
+                busy_s: (ttft_ms + 127.0 * tpot_ms) / 1e3,
+                tokens: 128.0,
+                ttft_ms: Some(ttft_ms),
+                tpot_ms: Some(tpot_ms),
+                e2e_ms: None,
+            });
+        }
+    }
+    requests
+}
+
+/// A run without repeats, so that only the jackknife shows its noise. `speed` takes a concurrency.
+fn unrepeated_run(speed: fn(u32) -> f64, run_noise: f64, rng: &mut TrialRng) -> Run {
+    let run_effect = run_noise * rng.normal();
+    let mut points = Vec::new();
+    for concurrency in [1, 2, 4, 8] {
+        let requests = correlated_waves(concurrency, speed(concurrency), run_effect, rng);
+        let mut point = empty_point(concurrency);
+        for metric in [Metric::OutputThroughput, Metric::TTFT_P95, Metric::TPOT_P50] {
+            let log = metric_value(metric, &requests).unwrap().ln();
+            let within_variance = jackknife::over_requests(metric, &requests, concurrency as usize);
+            point.observations.insert(metric, LogObservation { log, within_variance });
+        }
+        points.push(point);
+    }
+    run_with(points)
 }
 
 #[test]
 fn one_run_a_side() {
-    let rates = |name: &str, factor: fn(u32) -> f64, run_noise: f64| {
-        let trial =
-            |dice: &mut Dice| judged(one_run(dice, |_| 1.0, run_noise), one_run(dice, factor, run_noise));
-        rates_of(&format!("one run, {name}"), 100, |dice| Some(trial(dice).verdict))
+    let rates = |name: &str, speed: fn(u32) -> f64, run_noise: f64| {
+        run_trials(&format!("one run, {name}"), DEFAULT_TRIALS, |rng| {
+            let baseline = unrepeated_run(|_| 1.0, run_noise, rng);
+            let candidate = unrepeated_run(speed, run_noise, rng);
+            Some(judged(baseline, candidate).verdict)
+        })
     };
     assert!(rates("equal", |_| 1.0, 0.0).fail <= 2.0);
     assert!(rates("10% loss", |_| 0.9, 0.0).fail >= 95.0);
-    assert!(rates("5% at one", |users| if users == 4 { 0.95 } else { 1.0 }, 0.0).pass <= 12.0);
-    // What it cannot see, and says so.
+    assert!(rates("5% at one", |concurrency| if concurrency == 4 { 0.95 } else { 1.0 }, 0.0).pass <= 12.0);
+    // The jackknife cannot see noise between runs, as the note `noise_within_run` warns.
     assert!(rates("equal, with 2% between runs", |_| 1.0, 0.02).fail > 2.0);
 }
 
-#[test]
-fn following_the_advice_settles_it() {
-    let follow = |name: &str, baseline: Build, candidate: Build| {
-        rates_of(&format!("advice followed, {name}"), 50, |dice| {
-            let settle = trial(baseline, candidate, dice).settle?;
-            let count = settle.count?;
-            let [repeats, runs] = [
-                |build: Build, count: u32| Build { repeats: count.max(build.repeats), ..build },
-                |build: Build, count: u32| Build { runs: count.max(build.runs), ..build },
-            ];
-            let (baseline, candidate) = match settle.of {
-                Effort::RepeatsEachSide => (repeats(baseline, count), repeats(candidate, count)),
-                Effort::CandidateRepeats => (baseline, repeats(candidate, count)),
-                Effort::CandidateRuns => (baseline, runs(candidate, count)),
-                Effort::RunsEachSide => (runs(baseline, count), runs(candidate, count)),
-            };
-            Some(trial(baseline, candidate, dice).verdict)
-        })
-    };
-    let noisy = Build { repeats: 3, noise: |_, _| 0.04, ..USUAL };
-    assert!(follow("repeats", noisy, noisy).pass >= 85.0);
-    assert!(
-        follow("8% loss", noisy, Build { factor: |figure, _| throughput(figure, 0.92), ..noisy }).fail
-            >= 85.0
-    );
-    let night = Build { night_noise: 0.02, ..USUAL };
-    assert!(follow("nights", Build { runs: 10, ..night }, night).pass >= 85.0);
+/// The verdicts of a second measurement, in the trials whose first one advised a sample size.
+fn rates_after_advice(name: &str, baseline: SyntheticBuild, candidate: SyntheticBuild) -> VerdictRates {
+    run_trials(&format!("advice followed, {name}"), 50, |rng| {
+        let advice = measure_and_judge(baseline, candidate, rng).sample_size?;
+        let count = advice.count?;
+        let more_repeats =
+            |build: SyntheticBuild| SyntheticBuild { repeats: count.max(build.repeats), ..build };
+        let more_runs = |build: SyntheticBuild| SyntheticBuild { runs: count.max(build.runs), ..build };
+        let (baseline, candidate) = match advice.remedy {
+            Remedy::RepeatsEachSide => (more_repeats(baseline), more_repeats(candidate)),
+            Remedy::CandidateRepeats => (baseline, more_repeats(candidate)),
+            Remedy::CandidateRuns => (baseline, more_runs(candidate)),
+            Remedy::RunsEachSide => (more_runs(baseline), more_runs(candidate)),
+        };
+        Some(measure_and_judge(baseline, candidate, rng).verdict)
+    })
 }
 
-/// Five repeats, in each of which a burst of this many failures starts at each request with this chance.
-fn flaky(dice: &mut Dice, chance: f64, burst: u64) -> Run {
-    let steady = Build { noise: |_, _| 0.0, ..USUAL }.once(0);
-    let mut flake = |one: Measurement| {
-        let failed = (burst * (0..100).filter(|_| dice.uniform() < chance).count() as u64).min(99);
-        Measurement {
-            ok: 100 - failed,
-            failed: Some(failed),
-            readings: one.readings,
-            key: one.key,
-            ..point(1)
+#[test]
+fn the_advised_sample_size_gives_a_verdict() {
+    let noisy = SyntheticBuild { repeats: 3, repeat_noise: |_, _| 0.04, ..DEFAULT_BUILD };
+    assert!(rates_after_advice("repeats", noisy, noisy).pass >= 85.0);
+    let slower = SyntheticBuild { factor: |metric, _| on_throughput(metric, 0.92), ..noisy };
+    assert!(rates_after_advice("8% loss", noisy, slower).fail >= 85.0);
+    let one_run = SyntheticBuild { run_noise: 0.02, ..DEFAULT_BUILD };
+    assert!(rates_after_advice("runs", SyntheticBuild { runs: 10, ..one_run }, one_run).pass >= 85.0);
+}
+
+/// A server on which each request starts a burst of failures with some chance.
+#[derive(Clone, Copy)]
+struct FlakyServer {
+    burst_chance: f64,
+    burst_size: u64,
+}
+
+impl FlakyServer {
+    fn failing_singly(chance: f64) -> Self {
+        Self { burst_chance: chance, burst_size: 1 }
+    }
+
+    fn measure(self, rng: &mut TrialRng) -> Run {
+        let mut run = NOISELESS_BUILD.seeded_run(0);
+        for point in &mut run.points {
+            let mut failed = 0;
+            for _ in 0..100 {
+                if rng.uniform() < self.burst_chance {
+                    failed += self.burst_size;
+                }
+            }
+            let failed = failed.min(99);
+            point.ok = 100 - failed;
+            point.failed = Some(failed);
         }
-    };
-    run_with(steady.points.into_iter().map(&mut flake).collect())
+        run
+    }
 }
 
 #[test]
-fn equally_frequent_failures_do_not_cry_wolf() {
-    let rates = |name: &str, before: f64, after: f64, burst: u64| {
-        let trial = |dice: &mut Dice| judged(flaky(dice, before, burst), flaky(dice, after, burst));
-        rates_of(&format!("failures, {name}"), 100, |dice| Some(trial(dice).verdict))
+fn failures_fail_the_gate_only_if_they_are_more_frequent() {
+    let rates = |name: &str, baseline: FlakyServer, candidate: FlakyServer| {
+        let trial = |rng: &mut TrialRng| Some(judged(baseline.measure(rng), candidate.measure(rng)).verdict);
+        run_trials(&format!("failures, {name}"), DEFAULT_TRIALS, trial)
     };
-    let common = rates("5% on both", 0.05, 0.05, 1);
-    assert!(common.fail <= 1.0 && common.pass >= 95.0);
-    assert!(rates("0.05% on both", 0.0005, 0.0005, 1).fail <= 1.0);
-    assert!(rates("5% on both, in tens", 0.005, 0.005, 10).fail <= 2.0);
-    assert!(rates("none, then 1%", 0.0, 0.01, 1).fail >= 99.0);
-    assert!(rates("5%, then 10%", 0.05, 0.1, 1).fail >= 99.0);
+    let singly = FlakyServer::failing_singly;
+    let common = rates("5% on both", singly(0.05), singly(0.05));
+    assert!(common.fail <= 1.0);
+    assert!(common.pass >= 95.0);
+    assert!(rates("0.05% on both", singly(0.0005), singly(0.0005)).fail <= 1.0);
+    let in_tens = FlakyServer { burst_chance: 0.005, burst_size: 10 };
+    assert!(rates("5% on both, in tens", in_tens, in_tens).fail <= 2.0);
+    assert!(rates("none, then 1%", singly(0.0), singly(0.01)).fail >= 99.0);
+    assert!(rates("5%, then 10%", singly(0.05), singly(0.1)).fail >= 99.0);
 }
 
 #[test]
 fn compare_seldom_finds_a_change_between_equal_builds() {
-    let found = rates_of("compare, equal (fail: any change shown)", 200, |dice| {
-        let sides = ['A', 'B'].map(|letter| Side { letter, name: letter.into(), runs: USUAL.measure(dice) });
-        let changes = compare(&sides, false).comparisons.remove(0).changes;
-        assert_eq!(changes.len(), 3 * LOADS.len());
-        Some(if changes.iter().all(|one| one.outcome == Outcome::NoChange) {
-            Verdict::Pass
-        } else {
-            Verdict::Fail
-        })
+    let rates = run_trials("compare, equal (fail: any change shown)", 200, |rng| {
+        let first = ComparisonSide { letter: 'A', name: "A".into(), runs: DEFAULT_BUILD.measure(rng) };
+        let second = ComparisonSide { letter: 'B', name: "B".into(), runs: DEFAULT_BUILD.measure(rng) };
+        let changes = compare(&[first, second], false).comparisons.remove(0).changes;
+        assert_eq!(changes.len(), 3 * CONCURRENCIES.len());
+        let is_unchanged = changes.iter().all(|change| change.outcome == ChangeOutcome::NoChange);
+        Some(if is_unchanged { Verdict::Pass } else { Verdict::Fail })
     });
-    assert!(found.fail <= 8.0);
+    assert!(rates.fail <= 8.0);
 }

@@ -2,90 +2,120 @@
 
 use serde_json::{Value, json};
 
-use super::leads;
-use super::words::{self, KEY_COLUMNS, Line};
+use super::blocks::{self, DocumentScope, MetricRow};
+use super::export::{self, POINT_COLUMNS};
+use super::{crossovers, wording};
 use crate::base::units::ABSENT;
-use crate::compare::changes::{Compared, Comparison, Comparisons, Named, Outcome};
+use crate::compare::changes::{ChangeOutcome, ComparisonReport, MetricChange, SideComparison, SideOrigin};
 use crate::render::document::{self, Block};
 use crate::render::{Format, csv};
 
-pub(crate) fn render(all: &Comparisons, format: Format) -> String {
+pub(crate) fn render(report: &ComparisonReport, format: Format) -> String {
     match format {
-        Format::Table => document::for_terminal(&blocks(all, true)),
-        Format::Markdown => document::as_markdown(&blocks(all, true)),
+        Format::Table => document::for_terminal(&report_blocks(report, DocumentScope::Everything)),
+        Format::Markdown => document::as_markdown(&report_blocks(report, DocumentScope::Everything)),
         Format::Json => {
-            let sentences: Vec<String> = all.comparisons.iter().flat_map(leads::sentences).collect();
-            words::json(json!({"conclusions": sentences}), all)
+            let conclusions: Vec<String> =
+                report.comparisons.iter().flat_map(crossovers::sentences).collect();
+            export::json_document(json!({"conclusions": conclusions}), report)
         }
-        Format::Csv => rows(all),
+        Format::Csv => csv_table(report),
     }
 }
 
-/// What CSV has no room for.
-pub(crate) fn remarks(all: &Comparisons) -> String {
-    document::for_terminal(&blocks(all, false))
+/// What the CSV has no room for, as text for a terminal.
+pub(crate) fn notes_beside_csv(report: &ComparisonReport) -> String {
+    document::for_terminal(&report_blocks(report, DocumentScope::BesideCsv))
 }
 
-fn blocks(all: &Comparisons, with_grids: bool) -> Vec<Block> {
-    let legend = |side: &Named| {
-        let (letter, runs) = (side.letter.to_string(), words::origins(&side.runs));
-        let text = if side.name == letter { runs } else { format!("{}: {runs}", side.name) };
-        (letter, text)
-    };
-    let mut blocks = vec![Block::List(all.sides.iter().map(legend).collect())];
-    blocks.extend(words::simulated(all.simulated));
-    for (comparison, side) in all.comparisons.iter().zip(&all.sides[1..]) {
-        blocks.push(Block::Heading(format!("{} against {}", comparison.first, comparison.second)));
-        blocks.extend(
-            comparison.not_comparable.iter().map(|why| Block::Strong(format!("NOT COMPARABLE. {why}"))),
-        );
-        blocks.extend(leads::sentences(comparison).into_iter().map(Block::Text));
-        blocks.extend(comparison.answers.iter().map(|answers| {
-            match answers.has_changed(0.05 / comparison.answers.len() as f64) {
-                true => Block::Strong(answers.sentence()),
-                false => Block::Text(format!("{} That is no change beyond chance.", answers.sentence())),
-            }
-        }));
-        blocks.extend(words::differences(&comparison.differences));
-        if with_grids {
-            let lines: Vec<Line> = comparison.changes.iter().map(line).collect();
-            blocks.extend(words::grids(&lines, &["A", &side.letter.to_string(), "Change", "95% interval"]));
-        }
-        blocks.push(Block::Findings(comparison.findings.clone()));
+fn report_blocks(report: &ComparisonReport, scope: DocumentScope) -> Vec<Block> {
+    let mut document = vec![Block::List(report.sides.iter().map(legend_item).collect())];
+    if report.simulated {
+        document.push(blocks::simulated_warning());
     }
-    blocks.push(Block::Findings(all.findings.clone()));
-    blocks
+    for (comparison, second) in report.comparisons.iter().zip(&report.sides[1..]) {
+        document.extend(comparison_blocks(comparison, second.letter, scope));
+    }
+    document.push(Block::Findings(report.findings.clone()));
+    document
 }
 
-fn line(one: &Compared) -> Line {
-    let change = words::change(one.change);
-    let change = match one.outcome {
-        Outcome::Better => format!("{change} better"),
-        Outcome::Worse => format!("{change} worse"),
-        Outcome::NoChange => "no change".to_owned(),
-        Outcome::NoiseUnknown => format!("{change} ?"),
-        Outcome::NotMeasured | Outcome::NotComparable => change,
-    };
-    let interval = one.interval.map(|ends| ends.map(|end| words::change(Some(end))).join(" to "));
-    let cells = vec![change, interval.unwrap_or_else(|| ABSENT.to_owned())];
-    Line { key: one.key, figure: one.figure, values: [one.first, one.second], cells }
+fn legend_item(side: &SideOrigin) -> (String, String) {
+    let letter = side.letter.to_string();
+    let runs = wording::runs(&side.runs);
+    let text = if side.name == letter { runs } else { format!("{}: {runs}", side.name) };
+    (letter, text)
 }
 
-fn rows(all: &Comparisons) -> String {
-    let row = |comparison: &Comparison, one: &Compared| -> Value {
-        let [low, high] = [0, 1].map(|end| one.interval.map(|ends| ends[end]));
-        let figures =
-            json!([one.figure, one.first, one.second, one.change, low, high, one.noise_from, one.outcome]);
-        let sides = [json!(comparison.first), json!(comparison.second)].into_iter();
-        let figures = figures.as_array().into_iter().flatten().cloned();
-        sides.chain(words::key_cells(Some(one.key))).chain(figures).chain([json!(all.simulated)]).collect()
+fn comparison_blocks(comparison: &SideComparison, second_letter: char, scope: DocumentScope) -> Vec<Block> {
+    let mut document = vec![Block::Heading(format!("{} against {}", comparison.first, comparison.second))];
+    for why in &comparison.not_comparable {
+        document.push(Block::Strong(format!("NOT COMPARABLE. {why}")));
+    }
+    document.extend(crossovers::sentences(comparison).into_iter().map(Block::Text));
+    for accuracy in &comparison.accuracy {
+        if comparison.is_significant(accuracy) {
+            document.push(Block::Strong(accuracy.sentence()));
+        } else {
+            document.push(Block::Text(format!("{} That is no change beyond chance.", accuracy.sentence())));
+        }
+    }
+    document.extend(blocks::setup_differences(&comparison.differences));
+    match scope {
+        DocumentScope::Everything => {
+            let rows: Vec<MetricRow> = comparison.changes.iter().map(metric_row).collect();
+            document
+                .extend(blocks::tables(&rows, &["A", &second_letter.to_string(), "Change", "95% interval"]));
+        }
+        DocumentScope::BesideCsv => {}
+    }
+    document.push(Block::Findings(comparison.findings.clone()));
+    document
+}
+
+fn metric_row(change: &MetricChange) -> MetricRow {
+    let percent = wording::change(change.change);
+    let outcome = match change.outcome {
+        ChangeOutcome::Better => format!("{percent} better"),
+        ChangeOutcome::Worse => format!("{percent} worse"),
+        ChangeOutcome::NoChange => "no change".to_owned(),
+        ChangeOutcome::NoiseUnknown => format!("{percent} ?"),
+        ChangeOutcome::NotMeasured | ChangeOutcome::NotComparable => percent,
     };
+    let interval = match change.interval {
+        Some(ends) => ends.map(|end| wording::change(Some(end))).join(" to "),
+        None => ABSENT.to_owned(),
+    };
+    MetricRow {
+        key: change.key,
+        metric: change.metric,
+        values: [change.first, change.second],
+        cells: vec![outcome, interval],
+    }
+}
+
+fn csv_table(report: &ComparisonReport) -> String {
     let header = format!(
-        "first_side second_side {KEY_COLUMNS} figure first second change low high noise_from outcome simulated"
+        "first_side second_side {POINT_COLUMNS} figure first second change low high noise_from outcome simulated"
     );
-    let each = all
-        .comparisons
-        .iter()
-        .flat_map(|comparison| comparison.changes.iter().map(move |one| (comparison, one)));
-    csv::table(&header, each.map(|(comparison, one)| row(comparison, one)))
+    let mut rows = Vec::new();
+    for comparison in &report.comparisons {
+        for change in &comparison.changes {
+            let mut cells = vec![json!(comparison.first), json!(comparison.second)];
+            cells.extend(export::point_cells(Some(change.key)));
+            cells.extend([
+                json!(change.metric),
+                json!(change.first),
+                json!(change.second),
+                json!(change.change),
+                json!(change.interval.map(|[low, _]| low)),
+                json!(change.interval.map(|[_, high]| high)),
+                json!(change.noise_from),
+                json!(change.outcome),
+                json!(report.simulated),
+            ]);
+            rows.push(Value::Array(cells));
+        }
+    }
+    csv::table(&header, rows.into_iter())
 }

@@ -1,7 +1,10 @@
-//! What `compare` and `gate` show.
+//! What `compare` and `gate` show. Text is left unescaped here, for each format to escape.
 
+mod blocks;
 pub(crate) mod compare;
+mod conclusion;
+mod crossovers;
+mod export;
 pub(crate) mod gate;
 pub(crate) mod junit;
-mod leads;
-mod words;
+mod wording;

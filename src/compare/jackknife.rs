@@ -1,0 +1,63 @@
+//! The variance of a metric's log within a single measurement, by the delete-a-block jackknife.
+//!
+//! Requests that are in flight together are correlated, so they are not independent samples. The jackknife
+//! for dependent data (Künsch, 1989) leaves out a whole block of consecutive requests at a time. Here the
+//! blocks do not overlap, and their number is a heuristic.
+
+use super::metrics;
+use super::requests::{TimedRequest, metric_value};
+use super::variance::Variance;
+use crate::analysis::Window;
+use crate::model::metric::Metric;
+
+const MIN_BLOCKS: usize = 3;
+/// Blocks are few and long, so that slow swings of the server show as differences between them.
+const MAX_BLOCKS: usize = 4;
+
+#[derive(Clone, Copy)]
+struct WeightedValue {
+    value: f64,
+    weight: f64,
+}
+
+/// `requests` are in the order of sending. No block is shorter than the `in_flight` requests that overlap.
+pub(super) fn over_requests(metric: Metric, requests: &[TimedRequest], in_flight: usize) -> Variance {
+    jackknife(requests, in_flight, |kept| metrics::log(metric, metric_value(metric, kept)?))
+}
+
+/// For an acceptance metric, which is known for each window and not for each request. A window weighs by
+/// its drafted tokens.
+pub(super) fn over_windows(metric: Metric, windows: &[Window]) -> Variance {
+    let weighted = |window: &Window| {
+        let value = window.measurements().value(metric)?;
+        let drafted = window.spec_decode.as_ref()?.drafted;
+        Some(WeightedValue { value, weight: drafted.map_or(1.0, |drafted| drafted as f64) })
+    };
+    let values: Vec<WeightedValue> = windows.iter().filter_map(weighted).collect();
+    jackknife(&values, 1, |kept| {
+        let weighted_sum: f64 = kept.iter().map(|window| window.value * window.weight).sum();
+        let total_weight: f64 = kept.iter().map(|window| window.weight).sum();
+        metrics::log(metric, weighted_sum / total_weight)
+    })
+}
+
+fn jackknife<T: Copy>(
+    items: &[T],
+    min_block_len: usize,
+    estimator: impl Fn(&[T]) -> Option<f64>,
+) -> Variance {
+    let blocks = (items.len() / min_block_len.max(1)).min(MAX_BLOCKS);
+    if blocks < MIN_BLOCKS {
+        return Variance::UNKNOWN;
+    }
+    let start_of = |block: usize| block * items.len() / blocks;
+    let mut replicates = Vec::new();
+    for block in 0..blocks {
+        let kept = [&items[..start_of(block)], &items[start_of(block + 1)..]].concat();
+        let Some(replicate) = estimator(&kept) else { return Variance::UNKNOWN };
+        replicates.push(replicate);
+    }
+    // With g blocks, the jackknife variance is (g - 1)² / g times the sample variance of the replicates.
+    let Variance { value, df } = Variance::of(&replicates);
+    Variance { value: value * df * df / blocks as f64, df }
+}

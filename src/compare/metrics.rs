@@ -1,0 +1,81 @@
+//! Which metrics are compared and gated, and the log scale on which that is done.
+
+use crate::model::metric::{Direction, Metric};
+
+/// The metrics that `compare` shows, in this order.
+pub(super) const COMPARED: &[Metric] = &[
+    Metric::OutputThroughput,
+    Metric::PrefillSpeed,
+    Metric::GenerationSpeed,
+    Metric::TTFT_P50,
+    Metric::TTFT_P95,
+    Metric::TTFT_P99,
+    Metric::TPOT_P50,
+    Metric::E2E_P50,
+    Metric::AcceptanceLength,
+    Metric::AcceptanceRate,
+];
+
+/// The metrics that the gate judges, in this order. Each must be in [`COMPARED`] too.
+pub(super) const GATED: &[Metric] = &[
+    Metric::OutputThroughput,
+    Metric::TTFT_P95,
+    Metric::TPOT_P50,
+    Metric::AcceptanceLength,
+    Metric::AcceptanceRate,
+];
+
+/// A stand-in, and the metric that it replaces where that one was not measured.
+const STAND_INS: [(Metric, Metric); 2] = [
+    // llama-server does not count its speculative steps.
+    (Metric::AcceptanceRate, Metric::AcceptanceLength),
+    // vLLM's client saves only the 99th percentile unless it is asked for more.
+    (Metric::TTFT_P99, Metric::TTFT_P95),
+];
+
+/// An acceptance rate of 0 is a real result but has no log, so it is raised to this.
+const MIN_ACCEPTANCE_RATE: f64 = 0.001;
+
+/// The metric that this one replaces, if it is a stand-in.
+pub(super) fn stands_in_for(metric: Metric) -> Option<Metric> {
+    STAND_INS.into_iter().find(|&(stand_in, _)| stand_in == metric).map(|(_, preferred)| preferred)
+}
+
+/// Whether only a server with speculative decoding has this metric.
+pub(crate) fn is_acceptance(metric: Metric) -> bool {
+    matches!(metric, Metric::AcceptanceLength | Metric::AcceptanceRate)
+}
+
+/// Absent for a value that has no finite log, such as 0.
+pub(super) fn log(metric: Metric, value: f64) -> Option<f64> {
+    let value = if metric == Metric::AcceptanceRate { value.max(MIN_ACCEPTANCE_RATE) } else { value };
+    let log = value.ln();
+    log.is_finite().then_some(log)
+}
+
+/// Signs a change so that it is positive for the worse. Applied to a loss, it gives the change back.
+pub(crate) fn as_loss(metric: Metric, change: f64) -> f64 {
+    match metric.direction() {
+        Direction::HigherIsBetter => -change,
+        Direction::LowerIsBetter => change,
+    }
+}
+
+/// The loss, on the log scale, of a metric that is worse by this share.
+pub(super) fn log_loss(metric: Metric, share: f64) -> f64 {
+    // No metric can fall by more than 100%.
+    let change = as_loss(metric, share).max(-1.0);
+    as_loss(metric, change.ln_1p())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_gated_metric_is_compared() {
+        for metric in GATED {
+            assert!(COMPARED.contains(metric), "{metric}");
+        }
+    }
+}

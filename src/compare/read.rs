@@ -1,0 +1,92 @@
+//! Reads archives and result files into runs.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::requests::PointRequests;
+use super::sides::PathRuns;
+use super::{Run, vllm};
+use crate::archive::{self, ARCHIVE_ENDS, StoredRun, is_collection, listing};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+
+/// How much of a file is read to tell whether it is JSON.
+const SNIFFED_BYTES: u64 = 64;
+
+pub(super) fn archived_run(stored: &StoredRun) -> Result<Run> {
+    let summary = stored.summary()?;
+    let mut requests = vec![PointRequests::default(); summary.points.len()];
+    stored.each_counted(&mut |index, record| requests[index].add(&stored.run, &record))?;
+    Ok(Run::new(stored.container.path.display().to_string(), summary, requests))
+}
+
+/// The runs at each path that `compare` was given.
+pub(crate) fn runs_by_path(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<PathRuns>> {
+    let mut found = Vec::new();
+    for path in paths {
+        // `results/*` names each archive and its checksum file too.
+        let is_checksum_file = paths.iter().any(|other| archive::checksum_file(other) == *path);
+        if !is_checksum_file {
+            found.push(runs_at(path, note)?);
+        }
+    }
+    Ok(found)
+}
+
+fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
+    let is_folder = is_collection(path);
+    let mut archives = Vec::new();
+    let mut result_files = Vec::new();
+    if is_folder {
+        archives = listing(path, &ARCHIVE_ENDS)?;
+        result_files = listing(path, &[".json", ".jsonl"])?;
+    } else if is_json(path) {
+        result_files.push(path.to_owned());
+    } else {
+        archives.push(path.to_owned());
+    }
+
+    let mut runs =
+        archive::open_all(&archives, note)?.iter().map(archived_run).collect::<Result<Vec<_>>>()?;
+    for file in result_files {
+        match result_file_runs(&file) {
+            Ok(more) => runs.extend(more),
+            // A folder of results often holds other JSON too, such as this tool's own output.
+            Err(error) if is_folder => note(&format!("Leaving out a file: {error}.")),
+            Err(error) => return Err(error),
+        }
+    }
+    if runs.is_empty() {
+        let path = path.display();
+        return Err(Error::Input(format!(
+            "{path} holds no archive (.tar.gz) and no result of `vllm bench serve`"
+        )));
+    }
+    let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+    Ok(PathRuns { name, is_folder, runs })
+}
+
+fn result_file_runs(path: &Path) -> Result<Vec<Run>> {
+    let name = path.display().to_string();
+    let text = text::read_file(path).map_err(|error| Error::Input(format!("cannot read {name}: {error}")))?;
+    vllm::read(&name, &text).map_err(|why| Error::Input(format!("{name} {why}")))
+}
+
+/// By its extension, or by its first character in UTF-8 or UTF-16. A file that cannot be read is not
+/// JSON, so that opening it as an archive reports the error.
+pub(super) fn is_json(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start));
+    if read.is_err() {
+        return false;
+    }
+    if path.extension().is_some_and(|extension| extension == "json" || extension == "jsonl") {
+        return true;
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&start);
+    text.trim_start().starts_with(['{', '['])
+}

@@ -1,0 +1,89 @@
+//! The names and numbers that `compare` and `gate` word alike.
+
+use crate::base::units::ABSENT;
+use crate::compare::RunOrigin;
+use crate::model::metric::Metric;
+use crate::model::plan::{Load, StoredLoad, Workload};
+
+/// A metric's name in a table, with its unit.
+pub(super) fn metric_label(metric: Metric) -> String {
+    match metric {
+        Metric::OutputThroughput => "Output tok/s".to_owned(),
+        Metric::PrefillSpeed => "pp tok/s".to_owned(),
+        Metric::GenerationSpeed => "tg tok/s".to_owned(),
+        Metric::Latency(latency, statistic) => format!("{} {statistic} ms", latency.name().to_uppercase()),
+        Metric::AcceptanceLength => "Accept. length".to_owned(),
+        Metric::AcceptanceRate => "Accept. rate".to_owned(),
+        Metric::InputThroughput
+        | Metric::RequestThroughput
+        | Metric::Goodput
+        | Metric::SuccessRate
+        | Metric::FailedRequests
+        | Metric::HarmonyErrors
+        | Metric::SuspectReplies
+        | Metric::ServerMemory
+        | Metric::GpuMemory => metric.key(),
+    }
+}
+
+/// `+4.2%`, `-35%`, or a factor like `12x` for what is too large to read as a percentage.
+pub(super) fn change(share: Option<f64>) -> String {
+    match share.map(|share| share * 100.0) {
+        None => ABSENT.to_owned(),
+        Some(percent) if percent >= 99_900.0 => ">1000x".to_owned(),
+        Some(percent) if percent >= 900.0 => format!("{:.0}x", 1.0 + percent / 100.0),
+        Some(percent) if percent.abs() >= 19.95 => format!("{percent:+.0}%"),
+        Some(percent) if percent.abs() >= 0.05 => format!("{percent:+.1}%"),
+        Some(_) => "0.0%".to_owned(),
+    }
+}
+
+/// As it was typed, without the rounding error of the share.
+pub(super) fn tolerance(share: f64) -> String {
+    format!("{}%", (share * 1e6).round() / 1e4)
+}
+
+pub(super) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
+    let mut text = match input_tokens {
+        Some(tokens) => format!("{tokens} tokens in"),
+        None => "Dataset prompts".to_owned(),
+    };
+    if let Some(tokens) = max_tokens {
+        text += &format!(", up to {tokens} tokens out");
+    }
+    if let Some(tokens) = depth {
+        text += &format!(", at depth {tokens}");
+    }
+    text
+}
+
+/// For a sentence.
+pub(super) fn load(load: StoredLoad) -> String {
+    match (load.load(), load.concurrency) {
+        (Load::Closed(_), Some(concurrency)) => format!("concurrency {concurrency}"),
+        (Load::Closed(_), None) => "unlimited concurrency".to_owned(),
+        (Load::Rate(rate), Some(cap)) => format!("{rate} requests/s, {cap} at once"),
+        (Load::Rate(rate), None) => format!("{rate} requests/s"),
+        (Load::Trace(speed), _) => format!("{speed}x trace speed"),
+    }
+}
+
+/// For a column whose heading gives the kind of load.
+pub(super) fn load_cell(load: StoredLoad) -> String {
+    match (load.load(), load.concurrency) {
+        (Load::Closed(_), Some(concurrency)) => concurrency.to_string(),
+        (Load::Closed(_), None) => "all".to_owned(),
+        (Load::Rate(level) | Load::Trace(level), Some(cap)) => format!("{level} c{cap}"),
+        (Load::Rate(level) | Load::Trace(level), None) => level.to_string(),
+    }
+}
+
+/// Their number, and the paths of the first and the last.
+pub(super) fn runs(runs: &[RunOrigin]) -> String {
+    match runs {
+        [] => "none".to_owned(),
+        [only] => only.path.clone(),
+        [first, .., last] if first.path == last.path => format!("{} runs in {}", runs.len(), first.path),
+        [first, .., last] => format!("{} runs, from {} to {}", runs.len(), first.path, last.path),
+    }
+}
