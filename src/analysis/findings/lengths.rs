@@ -1,109 +1,188 @@
 //! The server did other work than was asked, or its work had to be estimated.
 
-use super::{Facts, Remark, out_of, percent};
-use crate::analysis::evidence::Deviations;
+use super::{FindingDraft, PointContext, out_of, percent};
+use crate::analysis::PointSummary;
+use crate::analysis::evidence::LengthMismatches;
 use crate::analysis::stats::ratio;
 use crate::model::plan::Cache;
 use crate::model::record::CountSource;
 use crate::protocol::CacheBust;
 
 /// A smaller share of the tokens is worth a note and no more.
-const SLIGHT: f64 = 0.01;
+const MIN_WARNING_SHARE: f64 = 0.01;
+/// Of the prompt tokens.
+const MIN_UNINTENDED_HIT_RATE: f64 = 0.02;
 
-/// `2 of 8 replies had 51 tokens on average where 512 were asked`, and their share of all tokens.
-fn deviation(deviations: Deviations, facts: &Facts<'_>, plural: &str) -> Option<(String, f64)> {
-    let Deviations { requests, asked, found, distance } = deviations;
-    let (asked, ok) = (ratio(asked, requests as f64)?, facts.point.requests.ok);
-    let mean = (found / requests as f64 * 10.0).round() / 10.0;
-    let sentence =
-        format!("{} had {mean} tokens on average where {asked:.0} were asked", out_of(requests, ok, plural));
-    Some((sentence, distance / (asked * ok as f64)))
+struct MismatchSummary {
+    /// `2 of 8 replies had 51 tokens on average where 512 were asked`.
+    sentence: String,
+    /// The error, as a share of the tokens of all `ok` requests.
+    share: f64,
 }
 
-pub(super) fn input_mismatch(facts: &Facts<'_>) -> Option<Remark> {
-    let (sentence, share) = deviation(facts.evidence.inputs_off, facts, "prompts")?;
-    let advice = "Name the model's own tokenizer with --tokenizer, and check that the server does not truncate prompts.";
-    Some(
-        Remark::warning(share, format!("{sentence}. Rates use the server's count."), advice)
-            .unless(share < SLIGHT),
-    )
+impl MismatchSummary {
+    fn of(mismatches: LengthMismatches, point: &PointSummary, plural: &str) -> Option<Self> {
+        let LengthMismatches { requests, asked_tokens, found_tokens, absolute_error } = mismatches;
+        let mean_asked = ratio(asked_tokens, requests as f64)?;
+        let mean_found = (found_tokens / requests as f64 * 10.0).round() / 10.0;
+        let sentence = format!(
+            "{} had {mean_found} tokens on average where {mean_asked:.0} were asked",
+            out_of(requests, point.requests.ok, plural)
+        );
+        Some(Self { sentence, share: absolute_error / (mean_asked * point.requests.ok as f64) })
+    }
 }
 
-pub(super) fn output_shortfall(facts: &Facts<'_>) -> Option<Remark> {
-    let request = Some(&facts.run.plan.request).filter(|request| request.exact_output)?;
-    let (sentence, share) = deviation(facts.evidence.outputs_short, facts, "replies")?;
+fn weighted_by_share(share: f64, message: String, advice: &str) -> FindingDraft {
+    FindingDraft::warning(share, message, advice).note_if(share < MIN_WARNING_SHARE)
+}
+
+pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let MismatchSummary { sentence, share } =
+        MismatchSummary::of(context.diagnostics.input_mismatches, context.point, "prompts")?;
+    let advice = "Name the model's own tokenizer with --tokenizer, \
+                  and check that the server does not truncate prompts.";
+    Some(weighted_by_share(share, format!("{sentence}. Rates use the server's count."), advice))
+}
+
+pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let request = &context.run.plan.request;
+    if !request.exact_output {
+        return None;
+    }
+    let MismatchSummary { sentence, share } =
+        MismatchSummary::of(context.diagnostics.output_shortfalls, context.point, "replies")?;
     let advice = if request.fields.contains_key("ignore_eos") {
         "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like lengths."
     } else {
-        "ignore_eos was not sent to this server. Pass --ignore-eos if it takes that, or --no-ignore-eos for natural lengths."
+        "ignore_eos was not sent to this server. \
+         Pass --ignore-eos if it takes that, or --no-ignore-eos for natural lengths."
     };
-    Some(Remark::warning(share, format!("{sentence}."), advice).unless(share < SLIGHT))
+    Some(weighted_by_share(share, format!("{sentence}."), advice))
 }
 
-pub(super) fn output_overrun(facts: &Facts<'_>) -> Option<Remark> {
-    let (sentence, share) = deviation(facts.evidence.outputs_over, facts, "replies")?;
+pub(super) fn output_overrun(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let MismatchSummary { sentence, share } =
+        MismatchSummary::of(context.diagnostics.output_overruns, context.point, "replies")?;
     let advice =
-        format!("The server does not keep to {}. Check --engine.", facts.run.plan.request.limit_field);
-    Some(Remark::warning(share, format!("{sentence} at most."), advice).unless(share < SLIGHT))
+        format!("The server does not keep to {}. Check --engine.", context.run.plan.request.limit_field);
+    Some(weighted_by_share(share, format!("{sentence} at most."), &advice))
 }
 
-pub(super) fn estimated_tokens(facts: &Facts<'_>) -> Option<Remark> {
-    let share = facts.point.estimated_share.filter(|&share| share > 0.0)?;
-    let how = match facts.evidence.estimated_by? {
+pub(super) fn estimated_tokens(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let share = context.point.estimated_share.filter(|&share| share > 0.0)?;
+    let how = match context.diagnostics.estimated_by? {
         CountSource::Tokenizer | CountSource::Usage => "with the tokenizer",
         CountSource::Chunks => "from their chunks",
         CountSource::StandIn => "with o200k_base, which may not be the model's tokenizer",
     };
-    let (why, advice) = match facts.evidence.estimated_ok {
-        0 => (
+    let (why, advice) = if context.diagnostics.estimated_ok_requests == 0 {
+        (
             "cut-off requests get no usage",
             "Raise --drain-seconds, so that every reply ends with the server's own count.",
-        ),
-        _ => (
+        )
+    } else {
+        (
             "the server sent no usage for them",
             "Have the server report usage, or name the model's tokenizer with --tokenizer.",
-        ),
+        )
     };
     let message = format!("{} of the output tokens were counted here {how}, since {why}.", percent(share));
-    Some(Remark::warning(share, message, advice).unless(share < SLIGHT))
+    Some(weighted_by_share(share, message, advice))
 }
 
-pub(super) fn prefix_cache_hits(facts: &Facts<'_>) -> Option<Remark> {
-    let share_of = |tokens: u64| ratio(tokens as f64, facts.point.input_tokens as f64);
-    let share = if facts.evidence.reports_cached_tokens {
-        share_of(facts.evidence.cached_tokens.saturating_sub(facts.evidence.reusable_tokens))?
-    } else {
-        let intended = facts.point.prefix_sharing.as_ref().map_or(0.0, |sharing| sharing.intended_hit_rate);
-        let templates = facts.run.server.preflight_input_tokens?.saturating_mul(facts.point.requests.sent);
-        facts.point.server.as_ref()?.prefix_cache_hit_rate?
-            - share_of(templates)?
-            - intended
-            - if facts.point.turns.is_empty() { 0.0 } else { share_of(facts.point.output_tokens)? }
-    };
-    if facts.run.plan.cache == Cache::Keep && facts.run.plan.workload_options.trace.is_some() && share >= 0.02
-    {
-        let message = format!(
-            "{} of the prompt tokens came from the cache beyond what the trace shares: an earlier point had sent them.",
-            percent(share)
-        );
-        return Some(Remark::warning(
-            share,
-            message,
-            "Leave out --cache keep. A cold run keeps the trace's own sharing.",
-        ));
-    }
-    if facts.run.plan.cache != Cache::Cold || share < 0.02 {
-        return None;
-    }
-    let message = format!(
-        "{} of the prompt tokens came from the prefix cache, beyond the chat template, in a run that was meant to be cold, so TTFT is too low.",
-        percent(share)
-    );
-    let advice = match facts.run.plan.request.cache_bust {
-        Some(CacheBust::Marker) | None => {
-            "Start the server with its prefix cache off, and do not reuse a --nonce."
+pub(super) fn prefix_cache_hits(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let plan = &context.run.plan;
+    let hit_rate = unintended_hit_rate(context).filter(|&rate| rate >= MIN_UNINTENDED_HIT_RATE)?;
+    let share = percent(hit_rate);
+    match plan.cache {
+        Cache::Cold => {
+            let message = format!(
+                "{share} of the prompt tokens came from the prefix cache, beyond the chat template, \
+                 in a run that was meant to be cold, so TTFT is too low."
+            );
+            let advice = match plan.request.cache_bust {
+                Some(CacheBust::Marker) | None => {
+                    "Start the server with its prefix cache off, and do not reuse a --nonce."
+                }
+                Some(CacheBust::CacheSalt | CacheBust::CachePrompt) => {
+                    "The server ignores its cache switch. Pass --engine generic to mark each prompt instead."
+                }
+            };
+            Some(FindingDraft::warning(hit_rate, message, advice))
         }
-        Some(_) => "The server ignores its cache switch. Pass --engine generic to mark each prompt instead.",
-    };
-    Some(Remark::warning(share, message, advice))
+        Cache::Keep if plan.workload_options.trace.is_some() => {
+            let message = format!(
+                "{share} of the prompt tokens came from the cache beyond what the trace shares: \
+                 an earlier point had sent them."
+            );
+            let advice = "Leave out --cache keep. A cold run keeps the trace's own sharing.";
+            Some(FindingDraft::warning(hit_rate, message, advice))
+        }
+        Cache::Keep => None,
+    }
+}
+
+/// The share of prompt tokens that was cached though neither the chat template nor the workload repeats it.
+/// By the replies' own counts, or else by the server's metrics.
+fn unintended_hit_rate(&PointContext { run, point, diagnostics, .. }: &PointContext<'_>) -> Option<f64> {
+    let share_of_input = |tokens: u64| ratio(tokens as f64, point.input_tokens as f64);
+    if diagnostics.reports_cached_tokens {
+        return share_of_input(
+            diagnostics.cached_beyond_template.saturating_sub(diagnostics.reusable_tokens),
+        );
+    }
+    let hit_rate = point.server.as_ref()?.prefix_cache_hit_rate?;
+    let templates = share_of_input(run.server.preflight_input_tokens?.saturating_mul(point.requests.sent))?;
+    let intended = point.prefix_sharing.as_ref().map_or(0.0, |sharing| sharing.intended_hit_rate);
+    // A conversation sends each reply back as history, which the server may have cached.
+    let replies = if point.turns.is_empty() { 0.0 } else { share_of_input(point.output_tokens)? };
+    Some(hit_rate - templates - intended - replies)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::analysis::Severity;
+    use crate::model::record::{CountSource, Record};
+    use crate::testing::{ClosedLoop, OkRequest, codes, figures, planned};
+
+    #[test]
+    fn cache_hits_beyond_the_template_spoil_only_a_cold_run() {
+        let has_hits = |flags, cached_tokens: u64| {
+            let mut run = planned(flags);
+            run.server.preflight_input_tokens = Some(30);
+            let usage = json!({
+                "prompt_tokens": 100,
+                "completion_tokens": 10,
+                "prompt_tokens_details": {"cached_tokens": cached_tokens},
+            });
+            let request = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 };
+            let record = Record { usage: Some(usage), ..request.record() };
+            codes(&figures(&run, vec![record])) == ["prefix_cache_hits"]
+        };
+        assert!(has_hits("", 96));
+        assert!(!has_hits("", 24));
+        assert!(!has_hits("--cache keep", 96));
+    }
+
+    #[test]
+    fn a_slight_estimate_is_only_a_note() {
+        let severity = |tokens| {
+            let load =
+                ClosedLoop { workers: 1, each: 10, stagger_ms: 0, ttft_ms: 10, tpot_ms: 1, tokens: 100 };
+            let estimated = OkRequest { worker: 0, sent_ms: 2000, ttft_ms: 10, tpot_ms: 1, tokens };
+            let mut records = load.records();
+            records.push(Record {
+                counts_from: Some(CountSource::Chunks),
+                usage: None,
+                ..estimated.record()
+            });
+            let findings = figures(&planned(""), records).findings;
+            findings.iter().find(|finding| finding.code == "estimated_tokens").unwrap().severity
+        };
+        assert_eq!(severity(5), Severity::Note);
+        assert_eq!(severity(50), Severity::Warning);
+    }
 }

@@ -1,7 +1,11 @@
-//! Findings: small pure rules over a point's figures, or over a sweep's. A false alarm is a bug.
+//! Findings: small pure rules over a point's summary, or over a sweep's. A false alarm is a bug.
+//!
+//! A finding is one function and one row in [`RULES`].
 
 mod client;
+pub(crate) mod codes;
 mod errors;
+mod harmony;
 mod lengths;
 mod load;
 mod parts;
@@ -10,14 +14,13 @@ mod soak;
 mod speculation;
 mod stream;
 mod sweep;
-#[cfg(test)]
-mod tests;
 mod time;
 mod workloads;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use self::FindingRule::{OverTime, PerPoint, PerSweep};
 use super::evidence::Evidence;
 use super::setup::{Aspect, Difference};
 use super::tally::Tally;
@@ -25,192 +28,229 @@ use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
 use crate::model::record::RunInfo;
 
-/// Every rule, most important first.
-const RULES: &[(&str, Rule)] = &[
-    ("one_shard", Rule::Sweep(parts::one_shard)),
-    ("shards_apart", Rule::Point(parts::shards_apart)),
-    ("server_log", Rule::Point(server::server_log)),
-    ("failures", Rule::Point(errors::failures)),
-    ("harmony_errors", Rule::Point(errors::harmony_errors)),
-    ("suspect_output", Rule::Point(errors::suspect_output)),
-    ("accuracy_falls", Rule::Sweep(workloads::accuracy_falls)),
-    ("unmarked_answers", Rule::Point(workloads::unmarked_answers)),
-    ("backlog", Rule::Point(workloads::backlog)),
-    ("overload", Rule::Point(workloads::overload)),
-    ("skipped_rows", Rule::Sweep(workloads::skipped_rows)),
-    ("counter_reset", Rule::Point(server::counter_reset)),
-    ("client_lag", Rule::Point(client::client_lag)),
-    ("foreign_traffic", Rule::Point(server::foreign_traffic)),
-    ("stall", Rule::OverTime(time::stall, soak::stall)),
-    ("censored_latency", Rule::Point(errors::censored_latency)),
-    ("prefix_cache_hits", Rule::Point(lengths::prefix_cache_hits)),
-    ("prefix_cache_misses", Rule::Point(workloads::prefix_cache_misses)),
-    ("buffered_stream", Rule::Point(stream::buffered_stream)),
-    ("coarse_chunks", Rule::Point(stream::coarse_chunks)),
-    ("slow_trailer", Rule::Point(stream::slow_trailer)),
-    ("input_mismatch", Rule::Point(lengths::input_mismatch)),
-    ("output_overrun", Rule::Point(lengths::output_overrun)),
-    ("output_shortfall", Rule::Point(lengths::output_shortfall)),
-    ("estimated_tokens", Rule::Point(lengths::estimated_tokens)),
-    ("synthetic_speculation", Rule::Point(speculation::synthetic_speculation)),
-    ("low_acceptance", Rule::Point(speculation::low_acceptance)),
-    ("acceptance_falls", Rule::Sweep(speculation::acceptance_falls_with_load)),
-    ("acceptance_falls", Rule::OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
-    ("queueing", Rule::Point(load::queueing)),
-    ("uneven_replicas", Rule::Point(parts::uneven_replicas)),
-    ("preemptions", Rule::Point(server::preemptions)),
-    ("throughput_drop", Rule::Sweep(sweep::throughput_drop)),
-    ("drift", Rule::OverTime(time::drift, soak::drift)),
-    ("error_burst", Rule::OverTime(time::error_burst, soak::error_burst)),
-    ("single_wave", Rule::Point(load::single_wave)),
-    ("harmony_lower_bound", Rule::Point(errors::harmony_lower_bound)),
-    ("no_answer", Rule::Point(stream::no_answer)),
-    ("gpu_throttled", Rule::Point(server::gpu_throttled)),
-    ("no_metrics", Rule::Point(server::no_metrics)),
-    ("partial_counters", Rule::Point(server::partial_counters)),
-    ("skipped_points", Rule::Sweep(sweep::skipped_points)),
-    ("resumed", Rule::Sweep(sweep::resumed)),
-    ("unequal_prompts", Rule::Sweep(sweep::unequal_prompts)),
-    ("lockstep", Rule::Point(load::lockstep)),
-    ("few_samples", Rule::Point(load::few_samples)),
+/// Every rule with its code, most important first.
+const RULES: &[(&str, FindingRule)] = &[
+    (codes::ONE_SHARD, PerSweep(parts::one_shard)),
+    (codes::SHARDS_APART, PerPoint(parts::shards_apart)),
+    ("server_log", PerPoint(server::server_log)),
+    ("failures", PerPoint(errors::failures)),
+    ("harmony_errors", PerPoint(harmony::harmony_errors)),
+    (codes::SUSPECT_OUTPUT, PerPoint(errors::suspect_output)),
+    ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
+    ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
+    ("backlog", PerPoint(workloads::backlog)),
+    ("overload", PerPoint(workloads::overload)),
+    ("skipped_rows", PerSweep(workloads::skipped_rows)),
+    (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
+    (codes::CLIENT_LAG, PerPoint(client::client_lag)),
+    (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
+    (codes::STALL, OverTime(time::stall, soak::stall)),
+    (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
+    (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
+    ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
+    (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),
+    ("coarse_chunks", PerPoint(stream::coarse_chunks)),
+    ("slow_trailer", PerPoint(stream::slow_trailer)),
+    ("input_mismatch", PerPoint(lengths::input_mismatch)),
+    ("output_overrun", PerPoint(lengths::output_overrun)),
+    (codes::OUTPUT_SHORTFALL, PerPoint(lengths::output_shortfall)),
+    (codes::ESTIMATED_TOKENS, PerPoint(lengths::estimated_tokens)),
+    ("synthetic_speculation", PerPoint(speculation::synthetic_speculation)),
+    ("low_acceptance", PerPoint(speculation::low_acceptance)),
+    ("acceptance_falls", PerSweep(speculation::acceptance_falls_with_load)),
+    ("acceptance_falls", OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
+    ("queueing", PerPoint(load::queueing)),
+    ("uneven_replicas", PerPoint(parts::uneven_replicas)),
+    ("preemptions", PerPoint(server::preemptions)),
+    ("throughput_drop", PerSweep(sweep::throughput_drop)),
+    (codes::DRIFT, OverTime(time::drift, soak::drift)),
+    (codes::ERROR_BURST, OverTime(time::error_burst, soak::error_burst)),
+    ("single_wave", PerPoint(load::single_wave)),
+    ("harmony_lower_bound", PerPoint(harmony::harmony_lower_bound)),
+    ("no_answer", PerPoint(stream::no_answer)),
+    (codes::GPU_THROTTLED, PerPoint(server::gpu_throttled)),
+    ("no_metrics", PerPoint(server::no_metrics)),
+    ("partial_counters", PerPoint(server::partial_counters)),
+    ("skipped_points", PerSweep(sweep::skipped_points)),
+    ("resumed", PerSweep(sweep::resumed)),
+    ("unequal_prompts", PerSweep(sweep::unequal_prompts)),
+    ("lockstep", PerPoint(load::lockstep)),
+    ("few_samples", PerPoint(load::few_samples)),
 ];
 
-enum Rule {
-    Point(PointRule),
-    /// One for an ordinary point, and one for a soak.
+enum FindingRule {
+    PerPoint(PointRule),
+    /// The first rule is for an ordinary point, and the second for a soak.
     OverTime(PointRule, PointRule),
-    Sweep(fn(&Sweep<'_>) -> Option<RemarkOn>),
+    PerSweep(fn(&Sweep<'_>) -> Option<SweepDraft>),
 }
 
-type PointRule = fn(&Facts<'_>) -> Option<Remark>;
-/// A remark, and the ids of the points that it concerns.
-type RemarkOn = (Remark, Vec<String>);
+type PointRule = fn(&PointContext<'_>) -> Option<FindingDraft>;
 
-struct Facts<'a> {
+/// What a rule about one point may read.
+struct PointContext<'a> {
     run: &'a RunInfo,
     point: &'a PointSummary,
-    evidence: &'a Evidence,
+    diagnostics: &'a Evidence,
     timeline: &'a Timeline,
     soak: Option<&'a SoakResult>,
 }
 
+/// What a rule about a whole sweep may read.
 #[derive(Clone, Copy)]
 pub(super) struct Sweep<'a> {
     pub run: &'a RunInfo,
     pub points: &'a [PointSummary],
 }
 
-/// What a rule has to say.
-struct Remark {
+/// A finding before it has its code and its points.
+struct FindingDraft {
     severity: Severity,
-    /// Of several points with the same finding, the one with the greatest weight speaks for all.
+    /// How bad it is, on the rule's own scale. A sweep quotes the point with the greatest weight.
     weight: f64,
     message: String,
     advice: String,
 }
 
-impl Remark {
-    fn warning(weight: f64, message: String, advice: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, weight, message, advice: advice.into() }
-    }
-
-    fn note(weight: f64, message: String, advice: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, ..Self::warning(weight, message, advice) }
-    }
-
-    /// A note instead, if the matter is `slight`.
-    fn unless(self, slight: bool) -> Self {
-        Self { severity: if slight { Severity::Note } else { self.severity }, ..self }
-    }
-
-    fn raise(self, code: &str, points: Vec<String>) -> Raised {
-        let Self { severity, weight, message, advice } = self;
-        Raised { weight, finding: Finding { code: code.to_owned(), severity, message, advice, points } }
-    }
+/// A draft about a sweep, with the points that it concerns.
+struct SweepDraft {
+    draft: FindingDraft,
+    point_ids: Vec<String>,
 }
 
+/// A point's finding, with the weight that ranks it against the same finding at other points.
 pub(super) struct Raised {
     pub finding: Finding,
     weight: f64,
 }
 
+impl FindingDraft {
+    fn warning(weight: f64, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, weight, message: message.into(), advice: advice.into() }
+    }
+
+    fn note(weight: f64, message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::warning(weight, message, advice) }
+    }
+
+    /// Lowers a warning to a note.
+    fn note_if(self, is_minor: bool) -> Self {
+        if is_minor { Self { severity: Severity::Note, ..self } } else { self }
+    }
+
+    fn about<'a>(self, points: impl IntoIterator<Item = &'a PointSummary>) -> SweepDraft {
+        SweepDraft { draft: self, point_ids: points.into_iter().map(|point| point.id.clone()).collect() }
+    }
+
+    fn into_finding(self, code: &str, points: Vec<String>) -> Finding {
+        let Self { severity, message, advice, .. } = self;
+        Finding { code: code.to_owned(), severity, message, advice, points }
+    }
+}
+
+impl SweepDraft {
+    fn into_finding(self, code: &str) -> Finding {
+        self.draft.into_finding(code, self.point_ids)
+    }
+}
+
+/// One point's findings, warnings first.
 pub(super) fn of_point(
     run: &RunInfo,
     point: &PointSummary,
     tally: &Tally,
     soak: Option<&SoakResult>,
 ) -> Vec<Raised> {
-    let facts = Facts { run, point, evidence: &tally.evidence, timeline: &tally.timeline, soak };
-    let apply = |(code, rule): &(&str, Rule)| match rule {
-        Rule::OverTime(_, rule) if soak.is_some() => Some(rule(&facts)?.raise(code, vec![point.id.clone()])),
-        Rule::Point(rule) | Rule::OverTime(rule, _) => {
-            Some(rule(&facts)?.raise(code, vec![point.id.clone()]))
+    let context = PointContext { run, point, diagnostics: &tally.evidence, timeline: &tally.timeline, soak };
+    let mut findings = Vec::new();
+    for (code, rule) in RULES {
+        let draft = match rule {
+            OverTime(_, soak_rule) if soak.is_some() => soak_rule(&context),
+            PerPoint(rule) | OverTime(rule, _) => rule(&context),
+            PerSweep(_) => None,
+        };
+        if let Some(draft) = draft {
+            let weight = draft.weight;
+            findings.push(Raised { finding: draft.into_finding(code, vec![point.id.clone()]), weight });
         }
-        Rule::Sweep(_) => None,
-    };
-    let mut raised: Vec<Raised> = RULES.iter().filter_map(apply).collect();
-    raised.sort_by_key(|raised| Reverse(raised.finding.severity));
-    raised
+    }
+    findings.sort_by_key(|ranked| Reverse(ranked.finding.severity));
+    findings
 }
 
-/// The sweep's own findings, and one for each code that its points raised.
+/// The sweep's own findings and one for each code that its points have, warnings first.
 pub(super) fn of_run(sweep: &Sweep<'_>, of_points: &[Raised]) -> Vec<Finding> {
-    let apply = |(code, rule): &(&str, Rule)| match rule {
-        Rule::Sweep(rule) => rule(sweep).map(|(remark, points)| remark.raise(code, points).finding),
-        Rule::Point(_) | Rule::OverTime(..) => merged(
-            of_points.iter().filter(|raised| raised.finding.code == *code).collect(),
-            sweep.points.len(),
-        ),
+    let apply = |(code, rule): &(&str, FindingRule)| match rule {
+        PerSweep(rule) => Some(rule(sweep)?.into_finding(code)),
+        PerPoint(_) | OverTime(..) => {
+            let with_code: Vec<&Raised> =
+                of_points.iter().filter(|ranked| ranked.finding.code == *code).collect();
+            merge(&with_code, sweep.points.len())
+        }
     };
     let mut findings: Vec<Finding> = RULES.iter().filter_map(apply).collect();
     findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
 }
 
-/// For runs that share a label, and so a curve, without being alike.
-pub(super) fn mixed_setup(mut differences: Vec<Difference>, points: &[PointSummary]) -> Option<Finding> {
-    differences.retain(|difference| difference.aspect != Aspect::Meta);
-    let mut named = HashSet::new();
-    differences.retain(|difference| named.insert(difference.what.clone()));
-    let listed: Vec<String> = differences.iter().map(Difference::to_string).collect();
+/// For runs that share a label, and so a curve, though their set-ups differ.
+pub(super) fn mixed_setup(differences: Vec<Difference>, points: &[PointSummary]) -> Option<Finding> {
+    let mut seen = HashSet::new();
+    let mut distinct = Vec::new();
+    for difference in differences.into_iter().filter(|difference| difference.aspect != Aspect::Meta) {
+        let is_new = seen.insert(difference.what.clone());
+        if is_new {
+            distinct.push(difference);
+        }
+    }
+    if distinct.is_empty() {
+        return None;
+    }
+    let listed: Vec<String> = distinct.iter().map(Difference::to_string).collect();
     let message = format!("These runs share a label, and so a curve, but differ in {}.", listed.join(", "));
-    let remark =
-        Remark::warning(0.0, message, "To keep them apart, give `report` a --label for each archive.")
-            .unless(differences.iter().all(|difference| difference.aspect == Aspect::Tuning));
-    let ids = points.iter().map(|point| point.id.clone()).collect();
-    (!listed.is_empty()).then(|| remark.raise("mixed_setup", ids).finding)
+    let advice = "To keep them apart, give `report` a --label for each archive.";
+    let is_only_tuning = distinct.iter().all(|difference| difference.aspect == Aspect::Tuning);
+    let draft = FindingDraft::warning(0.0, message, advice).note_if(is_only_tuning);
+    Some(draft.about(points).into_finding("mixed_setup"))
 }
 
-fn merged(raised: Vec<&Raised>, all_points: usize) -> Option<Finding> {
-    let gravest = raised
+/// Makes one finding of several points' findings with one code. It quotes the worst, and names them all.
+fn merge(findings: &[&Raised], point_count: usize) -> Option<Finding> {
+    // Reversed, so that the earliest point wins a tie.
+    let worst = findings
         .iter()
         .rev()
         .max_by(|a, b| a.finding.severity.cmp(&b.finding.severity).then(a.weight.total_cmp(&b.weight)))?;
-    let mut finding = gravest.finding.clone();
-    let at = finding.points.concat();
-    let all_alike = raised.iter().all(|other| other.finding.message == finding.message);
-    let place = match raised.len() {
-        _ if all_points == 1 => String::new(),
-        1 => format!("At {at}, "),
-        count if count == all_points && all_alike => "At each point, ".to_owned(),
-        count if count == all_points => format!("At every point. At {at}, "),
-        count => format!("At {count} of {all_points} points. At {at}, "),
-    };
-    let starts_a_sentence =
-        finding.message.as_bytes().get(1).is_some_and(|second| !second.is_ascii_uppercase());
-    if let Some(first) = finding.message.get_mut(..1).filter(|_| starts_a_sentence && !place.is_empty()) {
-        first.make_ascii_lowercase();
+    let mut merged = worst.finding.clone();
+    if point_count != 1 {
+        let worst_id = merged.points.concat();
+        let all_alike = findings.iter().all(|other| other.finding.message == merged.message);
+        let prefix = match findings.len() {
+            1 => format!("At {worst_id}, "),
+            count if count == point_count && all_alike => "At each point, ".to_owned(),
+            count if count == point_count => format!("At every point. At {worst_id}, "),
+            count => format!("At {count} of {point_count} points. At {worst_id}, "),
+        };
+        decapitalise(&mut merged.message);
+        merged.message.insert_str(0, &prefix);
     }
-    finding.message.insert_str(0, &place);
-    finding.points = raised.iter().flat_map(|raised| raised.finding.points.clone()).collect();
-    Some(finding)
+    merged.points = findings.iter().flat_map(|ranked| ranked.finding.points.clone()).collect();
+    Some(merged)
 }
 
-/// `6.1%`, `40%`; a share that is neither none nor all never rounds to either.
+/// Lowers the first letter, unless it starts an abbreviation such as `TPOT`.
+fn decapitalise(sentence: &mut str) {
+    let is_ordinary_word = sentence.as_bytes().get(1).is_some_and(|second| !second.is_ascii_uppercase());
+    if is_ordinary_word && let Some(first) = sentence.get_mut(..1) {
+        first.make_ascii_lowercase();
+    }
+}
+
+/// `6.1%`, `40%`. A share between 0 and 1 never rounds to 0% or 100%.
 fn percent(share: f64) -> String {
     match share * 100.0 {
         tiny if tiny > 0.0 && tiny < 0.1 => "under 0.1%".to_owned(),
-        nearly if nearly > 99.0 && nearly < 100.0 => "over 99%".to_owned(),
+        nearly_all if nearly_all > 99.0 && nearly_all < 100.0 => "over 99%".to_owned(),
         small if small < 10.0 => format!("{small:.1}%"),
         large => format!("{large:.0}%"),
     }
@@ -219,4 +259,34 @@ fn percent(share: f64) -> String {
 /// `3 of 40 replies`.
 fn out_of(part: u64, whole: u64, plural: &str) -> String {
     format!("{part} of {whole} {plural}")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{ClosedLoop, failed, figures, planned, run_codes, sweep};
+
+    #[test]
+    fn a_healthy_point_has_no_findings() {
+        let load = ClosedLoop { workers: 4, each: 30, stagger_ms: 60, ttft_ms: 50, tpot_ms: 10, tokens: 20 };
+        assert_eq!(figures(&planned("--concurrency 4"), load.records()).findings, []);
+    }
+
+    #[test]
+    fn one_finding_covers_its_points_and_warnings_come_first() {
+        let with_failures = |count: usize| {
+            let load =
+                ClosedLoop { workers: 1, each: 10, stagger_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 };
+            let mut records = load.records();
+            for record in &mut records[..count] {
+                *record = failed("http_5xx", record.clone());
+            }
+            (records, None)
+        };
+        let summary =
+            sweep(&planned("--repeats 3"), vec![with_failures(1), with_failures(4), with_failures(0)]);
+        assert_eq!(run_codes(&summary), ["failures", "few_samples"]);
+        let failures = &summary.findings[0];
+        assert_eq!(failures.points, ["out256-c1-r1", "out256-c1-r2"]);
+        assert!(failures.message.starts_with("At 2 of 3 points. At out256-c1-r2, 4 of 10 requests (40%)"));
+    }
 }

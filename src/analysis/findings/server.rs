@@ -1,160 +1,199 @@
 //! What the server's metrics, its log and its machine add, and when they cannot be had or trusted.
 
-use super::{Facts, Remark, percent};
+use super::{FindingDraft, PointContext, percent};
+use crate::analysis::timeline::Timeline;
 use crate::base::text::{counted, shortened};
 use crate::engine::{self, Signal};
-use crate::model::record::StopReason;
+use crate::model::record::{MetricsSource, StopReason};
 
-/// Counters and usage differ by an end token here and there.
+/// A server's counters and its usage reports differ by an end token here and there.
 const COUNT_TOLERANCE: f64 = 0.02;
 const SLACK_TOKENS_PER_REQUEST: f64 = 4.0;
+/// Relative to a counter's value. llama-server prints only six digits.
+const COUNTER_ROUNDING: f64 = 2e-5;
+const MAX_LOG_LINE_BYTES: usize = 200;
+const MIN_PREEMPTIONS_PER_REQUEST_TO_WARN: f64 = 0.01;
+const MIN_THROTTLED_SHARE: f64 = 0.1;
 
-pub(super) fn counter_reset(facts: &Facts<'_>) -> Option<Remark> {
-    let window = facts.timeline.windows.iter().position(|(_, activity)| activity.reset)?;
+/// The kinds of line in a server's log, as `ServerLog` names them.
+pub(super) mod log_kind {
+    pub const HARMONY: &str = "harmony";
+    pub const OUT_OF_MEMORY: &str = "out_of_memory";
+    pub const CRASH: &str = "crash";
+}
+
+pub(super) fn counter_reset(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let window = context.timeline.windows.iter().position(|(_, activity)| activity.reset)?;
     let message = format!(
         "A counter of the server's fell about {:.0} s into the point, so nothing is taken from its counters here.",
-        facts.point.windows.get(window)?.start_s
+        context.point.windows.get(window)?.start_s
     );
     let advice =
         "The server restarted, or a balancer showed another replica. Give each replica's own --metrics-url.";
-    Some(Remark::warning(0.0, message, advice))
+    Some(FindingDraft::warning(0.0, message, advice))
 }
 
-/// One of the server's token counters beside our own count.
-struct Comparison {
-    what: &'static str,
-    theirs: f64,
-    ours: f64,
-    /// What requests that failed or were cut off may have cost unseen.
-    unseen: f64,
+/// One of the server's token counters beside the client's own count.
+struct CounterCheck {
+    by_server: f64,
+    by_client: f64,
     tolerance: f64,
 }
 
-fn comparisons(facts: &Facts<'_>) -> Vec<Comparison> {
-    let (point, evidence, timeline) = (facts.point, facts.evidence, facts.timeline);
-    if !timeline.counts_are_whole() || evidence.estimated_ok > 0 {
-        return Vec::new();
-    }
-    let all_ok = point.requests.ok == point.requests.sent;
-    let (input, output) = (point.input_tokens as f64, point.output_tokens as f64);
-    let counters = [
-        ("output", Signal::OutputTokens, Some(output), evidence.unfinished_budget as f64),
-        ("prompt", Signal::InputTokens, all_ok.then_some(input), 0.0),
-        (
-            "prompt",
-            Signal::UncachedInputTokens,
-            all_ok.then_some(input - evidence.all_cached_tokens as f64),
-            0.0,
-        ),
-    ];
-    let compare = |(what, signal, ours, unseen): (&'static str, Signal, Option<f64>, f64)| {
-        // llama-server prints six digits.
-        let rounding = timeline.greatest_count * 2e-5;
+impl CounterCheck {
+    /// `None` if either count is missing, incomplete or estimated.
+    fn of(context: &PointContext<'_>, counter: Signal, by_client: f64) -> Option<Self> {
+        let PointContext { point, diagnostics, timeline, .. } = *context;
+        if !timeline.counts_are_whole() || diagnostics.estimated_ok_requests > 0 {
+            return None;
+        }
+        let rounding = timeline.greatest_count * COUNTER_ROUNDING;
         let tolerance =
-            COUNT_TOLERANCE * ours? + SLACK_TOKENS_PER_REQUEST * point.requests.sent as f64 + rounding;
-        Some(Comparison { what, theirs: timeline.total.gained(signal)?, ours: ours?, unseen, tolerance })
-    };
-    counters.into_iter().filter_map(compare).collect()
+            COUNT_TOLERANCE * by_client + SLACK_TOKENS_PER_REQUEST * point.requests.sent as f64 + rounding;
+        Some(Self { by_server: timeline.total.gained(counter)?, by_client, tolerance })
+    }
+
+    fn of_output(context: &PointContext<'_>) -> Option<Self> {
+        Self::of(context, Signal::OutputTokens, context.point.output_tokens as f64)
+    }
+
+    /// `unseen_tokens` is what requests that failed or were cut off may have cost the server.
+    fn has_excess(&self, unseen_tokens: f64) -> bool {
+        self.by_server > self.by_client + unseen_tokens + self.tolerance
+    }
+
+    fn foreign_traffic(&self, token_kind: &str) -> FindingDraft {
+        let Self { by_server, by_client, .. } = self;
+        let message = format!(
+            "The server counted {by_server:.0} {token_kind} tokens where this run had {by_client:.0}. \
+             Other clients' work slowed it, and is in its counters."
+        );
+        FindingDraft::warning(
+            1.0 - by_client / by_server,
+            message,
+            "Measure a server that nobody else is using.",
+        )
+    }
 }
 
-pub(super) fn foreign_traffic(facts: &Facts<'_>) -> Option<Remark> {
+pub(super) fn foreign_traffic(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let PointContext { run, point, diagnostics, .. } = *context;
     // The other shards' work is in the counters, and not in these records.
-    if facts.run.plan.shard.is_some() || facts.point.stop_reason == StopReason::MissingShard {
+    if run.plan.shard.is_some() || point.stop_reason == StopReason::MissingShard {
         return None;
     }
-    let Comparison { what, theirs, ours, .. } = comparisons(facts)
-        .into_iter()
-        .find(|count| count.theirs > count.ours + count.unseen + count.tolerance)?;
-    let message = format!(
-        "The server counted {theirs:.0} {what} tokens where this run had {ours:.0}. Other clients' work slowed it, and is in its counters."
-    );
-    Some(Remark::warning(1.0 - ours / theirs, message, "Measure a server that nobody else is using."))
+    if let Some(output) = CounterCheck::of_output(context)
+        && output.has_excess(diagnostics.unfinished_max_tokens as f64)
+    {
+        return Some(output.foreign_traffic("output"));
+    }
+    // The server may have read the prompts of requests that failed or were cut off.
+    if point.requests.ok != point.requests.sent {
+        return None;
+    }
+    let input_tokens = point.input_tokens as f64;
+    let input_checks = [
+        CounterCheck::of(context, Signal::InputTokens, input_tokens),
+        CounterCheck::of(
+            context,
+            Signal::UncachedInputTokens,
+            input_tokens - diagnostics.cached_tokens as f64,
+        ),
+    ];
+    let input = input_checks.into_iter().flatten().find(|check| check.has_excess(0.0))?;
+    Some(input.foreign_traffic("prompt"))
 }
 
-pub(super) fn partial_counters(facts: &Facts<'_>) -> Option<Remark> {
+pub(super) fn partial_counters(context: &PointContext<'_>) -> Option<FindingDraft> {
     // Engines differ on whether cached prompt tokens count, so only the output can show this.
-    let Comparison { theirs, ours, .. } = comparisons(facts)
-        .into_iter()
-        .find(|count| count.what == "output" && count.theirs < count.ours - count.tolerance)?;
+    let output = CounterCheck::of_output(context)
+        .filter(|check| check.by_server < check.by_client - check.tolerance)?;
+    let counted_share = output.by_server / output.by_client;
     let message = format!(
         "The server's counters hold only {} of this run's output, and its figures may cover no more.",
-        percent(theirs / ours)
+        percent(counted_share)
     );
-    Some(Remark::note(
-        1.0 - theirs / ours,
-        message,
-        "If there are several replicas, give each one's --metrics-url.",
-    ))
+    let advice = "If there are several replicas, give each one's --metrics-url.";
+    Some(FindingDraft::note(1.0 - counted_share, message, advice))
 }
 
-pub(super) fn no_metrics(facts: &Facts<'_>) -> Option<Remark> {
-    let hint = engine::named(&facts.run.server.engine).and_then(|engine| engine.metrics_hint);
-    // An unknown server is only tried on the off chance.
-    let expected = hint.is_some() || !facts.run.plan.metrics_urls.is_empty();
-    let problem = |source: &crate::model::record::MetricsSource| {
-        let why = match facts.timeline.sources.get(&source.url) {
-            Some(state) if state.bracketed && state.has_series => return None,
-            Some(state) if state.has_series => {
-                let why =
-                    state.error.as_deref().unwrap_or("it was failing or slow as the point began or ended");
-                return Some(format!(
-                    "{} was read for only part of the point ({why}), so its counts are left out.",
-                    source.url
-                ));
-            }
-            Some(state) => state.error.as_deref().unwrap_or("it has no series that is known here"),
-            None => source.error.as_deref().unwrap_or("it did not answer in time"),
-        };
-        Some(format!(
-            "Nothing could be read from {} ({why}), so the server's figures lack whatever it holds.",
-            source.url
-        ))
-    };
-    let message =
-        facts.run.metrics.iter().filter(|_| expected && facts.point.requests.sent > 0).find_map(problem)?;
-    let any_was_read = facts.timeline.sources.values().any(|source| source.has_engine_counters);
-    Some(Remark::note(
-        0.0,
-        message,
-        hint.filter(|_| !any_was_read).unwrap_or("Check that this page is up, and quick."),
-    ))
-}
-
-pub(super) fn server_log(facts: &Facts<'_>) -> Option<Remark> {
-    let log = facts.point.server_log.as_ref()?;
-    let kinds = [
-        (
-            "out_of_memory",
-            "running out of memory",
-            "Lower the server's memory share, its batch size or its context length.",
-        ),
-        ("crash", "a crash", "Read the log around that line. If speculation is on, compare with it off."),
-    ];
-    let (kind, words, advice) = kinds.into_iter().find(|(kind, ..)| log.counts.get(*kind) > Some(&0))?;
-    let mut message = format!("The server's log has {} about {words}.", counted(log.counts[kind], "line"));
-    if let Some(line) = log.lines.iter().find(|line| line.kind == kind) {
-        message += &format!(
-            " The first came {:.0} s into the point: \"{}\".",
-            line.at_s,
-            shortened(&line.text, 200)
-        );
+pub(super) fn no_metrics(
+    &PointContext { run, point, timeline, .. }: &PointContext<'_>,
+) -> Option<FindingDraft> {
+    let hint = engine::named(&run.server.engine).and_then(|engine| engine.metrics_hint);
+    // An unknown server is scraped in case it has metrics, and need not have any.
+    let expects_metrics = hint.is_some() || !run.plan.metrics_urls.is_empty();
+    if !expects_metrics || point.requests.sent == 0 {
+        return None;
     }
-    Some(Remark::warning(log.counts[kind] as f64, message, advice))
+    let message = run.metrics.iter().find_map(|source| scrape_problem(source, timeline))?;
+    let has_engine_counters = timeline.sources.values().any(|source| source.has_engine_counters);
+    let advice = match hint {
+        Some(hint) if !has_engine_counters => hint,
+        _ => "Check that this page is up, and quick.",
+    };
+    Some(FindingDraft::note(0.0, message, advice))
 }
 
-pub(super) fn preemptions(facts: &Facts<'_>) -> Option<Remark> {
-    let count = facts.point.server.as_ref()?.preemptions.filter(|&count| count > 0)?;
-    let share = count as f64 / facts.point.requests.sent as f64;
+/// `None` if the source was read from the start of the point to its end.
+fn scrape_problem(source: &MetricsSource, timeline: &Timeline) -> Option<String> {
+    let url = &source.url;
+    let why = match timeline.sources.get(url) {
+        Some(state) if state.bracketed && state.has_series => return None,
+        Some(state) if state.has_series => {
+            let why = state.error.as_deref().unwrap_or("it was failing or slow as the point began or ended");
+            return Some(format!(
+                "{url} was read for only part of the point ({why}), so its counts are left out."
+            ));
+        }
+        Some(state) => state.error.as_deref().unwrap_or("it has no series that is known here"),
+        None => source.error.as_deref().unwrap_or("it did not answer in time"),
+    };
+    Some(format!("Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."))
+}
+
+pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let log = context.point.server_log.as_ref()?;
+    let of_kind = |kind: &str, topic: &str, advice: &str| {
+        let count = log.counts.get(kind).copied().filter(|&count| count > 0)?;
+        let mut message = format!("The server's log has {} about {topic}.", counted(count, "line"));
+        if let Some(line) = log.lines.iter().find(|line| line.kind == kind) {
+            let text = shortened(&line.text, MAX_LOG_LINE_BYTES);
+            message += &format!(" The first came {:.0} s into the point: \"{text}\".", line.at_s);
+        }
+        Some(FindingDraft::warning(count as f64, message, advice))
+    };
+    let memory_advice = "Lower the server's memory share, its batch size or its context length.";
+    let crash_advice = "Read the log around that line. If speculation is on, compare with it off.";
+    of_kind(log_kind::OUT_OF_MEMORY, "running out of memory", memory_advice)
+        .or_else(|| of_kind(log_kind::CRASH, "a crash", crash_advice))
+}
+
+pub(super) fn preemptions(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let count = point.server.as_ref()?.preemptions.filter(|&count| count > 0)?;
+    let per_request = count as f64 / point.requests.sent as f64;
     let message =
         format!("The server ran out of KV cache and set a running request aside {}.", counted(count, "time"));
-    Some(
-        Remark::warning(share, message, "Give it more memory for the cache, or lower its batch size.")
-            .unless(share < 0.01),
-    )
+    let advice = "Give it more memory for the cache, or lower its batch size.";
+    let is_rare = per_request < MIN_PREEMPTIONS_PER_REQUEST_TO_WARN;
+    Some(FindingDraft::warning(per_request, message, advice).note_if(is_rare))
 }
 
-pub(super) fn gpu_throttled(facts: &Facts<'_>) -> Option<Remark> {
-    let share = facts.point.resources.as_ref()?.gpu_throttled_share.filter(|&share| share >= 0.1)?;
+pub(super) fn gpu_throttled(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let share =
+        point.resources.as_ref()?.gpu_throttled_share.filter(|&share| share >= MIN_THROTTLED_SHARE)?;
     let message = format!("Power or heat held the GPU's clocks down for {} of the time.", percent(share));
-    Some(Remark::note(share, message, "Compare only with runs under the same power limit and cooling."))
+    Some(FindingDraft::note(share, message, "Compare only with runs under the same power limit and cooling."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::log_kind;
+    use crate::engine::series::LOG_KINDS;
+
+    #[test]
+    fn every_kind_of_log_line_has_a_finding() {
+        let known = [log_kind::HARMONY, log_kind::OUT_OF_MEMORY, log_kind::CRASH];
+        assert_eq!(LOG_KINDS.map(|(kind, _)| kind), known);
+    }
 }

@@ -1,39 +1,47 @@
-//! A soak's troubles as findings. They take the place of the rules that judge a short point over time.
+//! A soak's incidents as findings. They take the place of the rules that judge a short point over time.
 
-use super::{Facts, Remark};
+use super::speculation::FALLING_ACCEPTANCE_ADVICE;
+use super::{FindingDraft, PointContext, codes};
 use crate::analysis::Incident;
 use crate::base::units::moment;
+use crate::model::metric::Metric;
 
-/// The first trouble that `is_meant` speaks for all.
-fn first(facts: &Facts<'_>, advice: &str, is_meant: impl Fn(&Incident) -> bool) -> Option<Remark> {
-    let trouble = facts.soak?.troubles.iter().find(|trouble| is_meant(trouble))?;
-    Some(Remark::warning(
-        0.0,
-        format!("{} It began at {}.", trouble.message, moment(trouble.began_s?)),
-        advice,
-    ))
+/// Quotes only the first incident that matches. An incident's kind is the code of its finding.
+fn first_incident(
+    context: &PointContext<'_>,
+    advice: &str,
+    is_match: impl Fn(&Incident) -> bool,
+) -> Option<FindingDraft> {
+    let incident = context.soak?.troubles.iter().find(|incident| is_match(incident))?;
+    let message = format!("{} It began at {}.", incident.message, moment(incident.began_s?));
+    Some(FindingDraft::warning(0.0, message, advice))
 }
 
-fn is_of_acceptance(trouble: &Incident) -> bool {
-    trouble.figure.as_ref().is_some_and(|figure| figure.starts_with("acceptance"))
+fn is_about_acceptance(incident: &Incident) -> bool {
+    let keys = [Metric::AcceptanceLength, Metric::AcceptanceRate].map(Metric::key);
+    incident.figure.as_ref().is_some_and(|key| keys.contains(key))
 }
 
-pub(super) fn drift(facts: &Facts<'_>) -> Option<Remark> {
-    let advice = "Look for heat, a filling KV cache, a leak or other load. --sampling shuffled rules out the prompts' order.";
-    first(facts, advice, |trouble| trouble.kind == "drift" && !is_of_acceptance(trouble))
-}
-
-pub(super) fn acceptance_falls(facts: &Facts<'_>) -> Option<Remark> {
-    let advice = "Try --sampling shuffled to rule out the prompts' order. If it still falls, see whether a restart cures it.";
-    first(facts, advice, |trouble| trouble.kind == "drift" && is_of_acceptance(trouble))
-}
-
-pub(super) fn stall(facts: &Facts<'_>) -> Option<Remark> {
-    first(facts, "See what the server's log says at that time: errors, a compilation or a swap.", |trouble| {
-        trouble.kind == "stall"
+pub(super) fn drift(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let advice = "Look for heat, a filling KV cache, a leak or other load. \
+                  --sampling shuffled rules out the prompts' order.";
+    first_incident(context, advice, |incident| {
+        incident.kind == codes::DRIFT && !is_about_acceptance(incident)
     })
 }
 
-pub(super) fn error_burst(facts: &Facts<'_>) -> Option<Remark> {
-    first(facts, "See what the server's log says at that time.", |trouble| trouble.kind == "error_burst")
+pub(super) fn acceptance_falls(context: &PointContext<'_>) -> Option<FindingDraft> {
+    first_incident(context, FALLING_ACCEPTANCE_ADVICE, |incident| {
+        incident.kind == codes::DRIFT && is_about_acceptance(incident)
+    })
+}
+
+pub(super) fn stall(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let advice = "See what the server's log says at that time: errors, a compilation or a swap.";
+    first_incident(context, advice, |incident| incident.kind == codes::STALL)
+}
+
+pub(super) fn error_burst(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let advice = "See what the server's log says at that time.";
+    first_incident(context, advice, |incident| incident.kind == codes::ERROR_BURST)
 }

@@ -1,111 +1,169 @@
 //! Speculative decoding that does not pay, or was measured on the wrong text.
 
-use super::time::{Trend, trend};
-use super::{Facts, Remark, RemarkOn, Sweep, percent};
+use super::sweep::{at_lower_load, worst_of};
+use super::time::ThirdsTrend;
+use super::{FindingDraft, PointContext, Sweep, SweepDraft, percent};
 use crate::analysis::{PointSummary, SpecDecode};
 
-const LOW_RATE: f64 = 0.3;
-const LOW_LENGTH: f64 = 1.5;
+const MIN_HEALTHY_RATE: f64 = 0.3;
+const MIN_HEALTHY_LENGTH: f64 = 1.5;
 /// A position that is accepted less often than this seldom pays for its verification.
-const WEAK_POSITION: f64 = 0.2;
-const MIN_DRAFTED: u64 = 100;
-const CLEAR_FALL: f64 = 0.2;
+const MIN_USEFUL_POSITION_RATE: f64 = 0.2;
+const MAX_LISTED_POSITIONS: usize = 8;
+const MIN_DRAFTED_TOKENS: u64 = 100;
+const MIN_RELATIVE_FALL: f64 = 0.2;
+/// Acceptance differs much from prompt to prompt, so fewer requests show only how their prompts differ.
+const MIN_REQUESTS_OVER_TIME: u64 = 8;
+const MIN_REQUESTS_ACROSS_LOADS: u64 = 16;
+/// A drafted token's variance: the binomial's maximum of 0.25, times a heuristic 3 since a step's tokens
+/// are accepted or rejected together.
+const VARIANCE_PER_TOKEN: f64 = 0.75;
 
-/// What a step gains from drafting, in whichever unit the source has.
-fn any_yield(spec: &SpecDecode) -> Option<f64> {
+pub(super) const FALLING_ACCEPTANCE_ADVICE: &str = "Try --sampling shuffled to rule out the prompts' order. If it still falls, see whether a restart cures it.";
+
+/// The acceptance rate or, from a source without one, the accepted tokens a step.
+fn acceptance(spec: &SpecDecode) -> Option<f64> {
     spec.acceptance_rate.or(spec.acceptance_length.map(|length| length - 1.0))
 }
 
-fn yield_of(spec: &SpecDecode) -> Option<f64> {
-    any_yield(spec).filter(|_| spec.drafted.is_none_or(|drafted| drafted >= MIN_DRAFTED))
-}
-
-/// It must also exceed three standard errors of a share, allowing that a step's tokens stand or fall together.
-fn clear_fall(before: f64, after: f64, drafted: [Option<u64>; 2]) -> Option<f64> {
-    let variance: f64 = drafted.into_iter().flatten().map(|drafted| 0.75 / drafted as f64).sum();
-    Some(1.0 - after / before).filter(|&fall| fall >= CLEAR_FALL && before - after >= 3.0 * variance.sqrt())
-}
-
-fn shown(spec: &SpecDecode, yielded: f64) -> String {
-    if spec.acceptance_rate.is_some() {
-        percent(yielded)
-    } else {
-        format!("{:.2} tokens a step", 1.0 + yielded)
+/// `None` if too few tokens were drafted to judge by.
+fn reliable_acceptance(spec: &SpecDecode) -> Option<f64> {
+    if spec.drafted.is_some_and(|drafted| drafted < MIN_DRAFTED_TOKENS) {
+        return None;
     }
+    acceptance(spec)
 }
 
-pub(super) fn low_acceptance(facts: &Facts<'_>) -> Option<Remark> {
-    let spec = facts.point.spec_decode.as_ref()?;
-    let low = if spec.acceptance_rate.is_some() { LOW_RATE } else { LOW_LENGTH - 1.0 };
-    let yielded = yield_of(spec).filter(|&yielded| yielded < low)?;
+/// Writes a value of [`acceptance`] in the unit that `spec` has.
+fn acceptance_text(spec: &SpecDecode, value: f64) -> String {
+    if spec.acceptance_rate.is_some() { percent(value) } else { format!("{:.2} tokens a step", 1.0 + value) }
+}
+
+/// The relative fall, if it is large and passes a two-proportion z-test at z = 3.
+/// `drafted` has the sample sizes before and after, where they are known.
+fn significant_fall(before: f64, after: f64, drafted: [Option<u64>; 2]) -> Option<f64> {
+    let variance: f64 = drafted.into_iter().flatten().map(|tokens| VARIANCE_PER_TOKEN / tokens as f64).sum();
+    let fall = 1.0 - after / before;
+    let is_significant = fall >= MIN_RELATIVE_FALL && before - after >= 3.0 * variance.sqrt();
+    is_significant.then_some(fall)
+}
+
+pub(super) fn low_acceptance(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let spec = context.point.spec_decode.as_ref()?;
+    let min_healthy =
+        if spec.acceptance_rate.is_some() { MIN_HEALTHY_RATE } else { MIN_HEALTHY_LENGTH - 1.0 };
+    let accepted = reliable_acceptance(spec).filter(|&accepted| accepted < min_healthy)?;
     let mut message = match (spec.acceptance_rate, spec.acceptance_length) {
         (Some(rate), Some(length)) => format!(
             "{} of the drafted tokens were wasted, and a step yielded {length:.2} tokens.",
             percent(1.0 - rate)
         ),
         (Some(rate), None) => format!("{} of the drafted tokens were wasted.", percent(1.0 - rate)),
-        (None, _) => format!("Drafts were mostly wasted: they yielded {}.", shown(spec, yielded)),
+        (None, _) => format!("Drafts were mostly wasted: they yielded {}.", acceptance_text(spec, accepted)),
     };
     let positions = spec.per_position.as_deref().unwrap_or_default();
     if !positions.is_empty() {
-        let shares: Vec<String> = positions.iter().take(8).map(|&share| percent(share)).collect();
-        message += &format!(" Accepted by position: {}.", shares.join(", "));
+        let rates: Vec<String> =
+            positions.iter().take(MAX_LISTED_POSITIONS).map(|&rate| percent(rate)).collect();
+        message += &format!(" Accepted by position: {}.", rates.join(", "));
     }
-    let advice = match positions.iter().take_while(|&&share| share >= WEAK_POSITION).count() {
-        useful if useful > 0 && useful < positions.len() => {
-            format!("Draft {useful} a step instead of {}, and compare with speculation off.", positions.len())
-        }
-        _ => "Check that the draft suits this model and these prompts, and compare with speculation off."
-            .to_owned(),
+    let useful = positions.iter().take_while(|&&rate| rate >= MIN_USEFUL_POSITION_RATE).count();
+    let advice = if useful > 0 && useful < positions.len() {
+        format!("Draft {useful} a step instead of {}, and compare with speculation off.", positions.len())
+    } else {
+        "Check that the draft suits this model and these prompts, and compare with speculation off."
+            .to_owned()
     };
-    Some(Remark::warning(-yielded, message, advice))
+    Some(FindingDraft::warning(-accepted, message, advice))
 }
 
-pub(super) fn acceptance_falls_with_time(facts: &Facts<'_>) -> Option<Remark> {
-    // A few requests show only how their prompts differ.
-    let drafted = facts.point.spec_decode.as_ref().and_then(|spec| spec.drafted);
-    let windows = Some(&facts.point.windows).filter(|_| facts.point.requests.sent >= 8)?;
-    let Trend { early, late, .. } = trend(windows, |window| any_yield(window.spec_decode.as_ref()?))?;
-    let fall = clear_fall(early, late, [drafted.map(|drafted| drafted / 3); 2])?;
-    let spec = facts.point.windows.iter().find_map(|window| window.spec_decode.as_ref())?;
+pub(super) fn acceptance_falls_with_time(
+    &PointContext { point, .. }: &PointContext<'_>,
+) -> Option<FindingDraft> {
+    if point.requests.sent < MIN_REQUESTS_OVER_TIME {
+        return None;
+    }
+    let ThirdsTrend { early, late, .. } =
+        ThirdsTrend::of(&point.windows, |window| acceptance(window.spec_decode.as_ref()?))?;
+    let drafted_per_third =
+        point.spec_decode.as_ref().and_then(|spec| spec.drafted).map(|drafted| drafted / 3);
+    let fall = significant_fall(early, late, [drafted_per_third; 2])?;
+    let spec = point.windows.iter().find_map(|window| window.spec_decode.as_ref())?;
     let message = format!(
         "Acceptance fell over time, from {} in the first third to {} in the last.",
-        shown(spec, early),
-        shown(spec, late)
+        acceptance_text(spec, early),
+        acceptance_text(spec, late)
     );
-    let advice = "Try --sampling shuffled to rule out the prompts' order. If it still falls, see whether a restart cures it.";
-    Some(Remark::warning(fall, message, advice))
+    Some(FindingDraft::warning(fall, message, FALLING_ACCEPTANCE_ADVICE))
 }
 
-pub(super) fn acceptance_falls_with_load(&Sweep { points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
-    // Acceptance differs much from prompt to prompt, so a few requests say little unless they were the same ones.
-    let comparable = |a: &PointSummary, b: &PointSummary| {
-        a.requests.sent == b.requests.sent || a.requests.ok.min(b.requests.ok) >= 16
-    };
-    let yielded = |point: &PointSummary| yield_of(point.spec_decode.as_ref()?);
-    let fall_at = |point: &PointSummary| {
-        let lighter = super::sweep::lighter_than(point, points).filter(|other| comparable(other, point));
-        let (base, before) = lighter
-            .filter_map(|other| Some((other, yielded(other)?)))
-            .min_by(|a, b| a.0.load().order(b.0.load()))?;
-        let (spec, after) = (point.spec_decode.as_ref()?, yielded(point)?);
-        let fall = clear_fall(before, after, [base.spec_decode.as_ref()?.drafted, spec.drafted])?;
-        let message = format!(
-            "Acceptance fell with load, from {} at {} to {} at {}.",
-            shown(spec, before),
-            base.id,
-            shown(spec, after),
-            point.id
-        );
-        let advice = "A draft's quality should not depend on the batch, so suspect the engine. Compare with speculation off at that load.";
-        Some((Remark::warning(fall, message, advice), point.id.clone()))
-    };
-    super::sweep::gravest(points.iter().filter_map(fall_at))
+pub(super) fn acceptance_falls_with_load(&Sweep { points, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+    worst_of(points, |point| fall_from_lowest_load(point, points))
 }
 
-pub(super) fn synthetic_speculation(facts: &Facts<'_>) -> Option<Remark> {
-    facts.point.spec_decode.as_ref().filter(|_| facts.run.plan.is_synthetic())?;
+fn fall_from_lowest_load(point: &PointSummary, all: &[PointSummary]) -> Option<FindingDraft> {
+    let (lowest, before) = at_lower_load(point, all)
+        .filter(|other| have_comparable_prompts(other, point))
+        .filter_map(|other| Some((other, reliable_acceptance(other.spec_decode.as_ref()?)?)))
+        .min_by(|(a, _), (b, _)| a.load().order(b.load()))?;
+    let spec = point.spec_decode.as_ref()?;
+    let after = reliable_acceptance(spec)?;
+    let fall = significant_fall(before, after, [lowest.spec_decode.as_ref()?.drafted, spec.drafted])?;
+    let message = format!(
+        "Acceptance fell with load, from {} at {} to {} at {}.",
+        acceptance_text(spec, before),
+        lowest.id,
+        acceptance_text(spec, after),
+        point.id
+    );
+    let advice = "A draft's quality should not depend on the batch, so suspect the engine. \
+                  Compare with speculation off at that load.";
+    Some(FindingDraft::warning(fall, message, advice))
+}
+
+/// Points that sent equally many requests sent the same prompts.
+fn have_comparable_prompts(a: &PointSummary, b: &PointSummary) -> bool {
+    a.requests.sent == b.requests.sent || a.requests.ok.min(b.requests.ok) >= MIN_REQUESTS_ACROSS_LOADS
+}
+
+pub(super) fn synthetic_speculation(context: &PointContext<'_>) -> Option<FindingDraft> {
+    if context.point.spec_decode.is_none() || !context.run.plan.is_synthetic() {
+        return None;
+    }
     let message =
         "Speculation was measured on made-up text, where drafts fare quite otherwise than on real prompts.";
-    Some(Remark::warning(0.0, message.to_owned(), "Judge acceptance and its speed-up with --dataset."))
+    Some(FindingDraft::warning(0.0, message, "Judge acceptance and its speed-up with --dataset."))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{message, observed, vllm};
+
+    fn has_falling_acceptance(pages: impl Iterator<Item = String>) -> bool {
+        message(&observed(&pages.collect::<Vec<_>>()), "acceptance_falls").is_some()
+    }
+
+    /// vLLM's counters around ten windows, each of 100 steps with this acceptance length.
+    fn pages_with_lengths(lengths: [f64; 10]) -> impl Iterator<Item = String> {
+        (0..=10).map(move |done| {
+            let steps = 100 * done as u64;
+            let accepted: f64 = lengths[..done].iter().map(|length| (length - 1.0) * 100.0).sum();
+            vllm(0, steps, 3 * steps, &[accepted.round() as u64])
+        })
+    }
+
+    #[test]
+    fn acceptance_that_slides_over_ten_windows_falls() {
+        let sliding = std::array::from_fn(|index| 3.0 - 1.5 * index as f64 / 9.0);
+        assert!(has_falling_acceptance(pages_with_lengths(sliding)));
+
+        let with_few_steps = (0..=10u64).map(|done| {
+            let steps = 20 * done;
+            vllm(0, steps, 3 * steps, &[55 * done - 5 * done * done / 2])
+        });
+        assert!(has_falling_acceptance(with_few_steps));
+
+        let noisy = [3.0, 2.0, 3.0, 3.0, 2.5, 2.0, 2.0, 2.6, 1.8, 1.9];
+        assert!(!has_falling_acceptance(pages_with_lengths(noisy)));
+    }
 }

@@ -1,132 +1,178 @@
 //! What only open loops, shared prefixes, traces and known answers can show.
 
-use super::sweep::{gravest, lighter_than};
-use super::{Facts, Remark, RemarkOn, Sweep, out_of, percent};
+use super::sweep::{at_lower_load, worst_of};
+use super::{FindingDraft, PointContext, Sweep, SweepDraft, out_of, percent};
+use crate::analysis::evidence::E2eGrowth;
 use crate::analysis::{PairedCounts, PointSummary};
 use crate::base::text::counted;
 use crate::base::units::{latency, number};
+use crate::model::plan::Goal;
 
+const MIN_BACKLOG_WAIT_MS: f64 = 50.0;
 /// Caches keep whole blocks, so each request misses up to one.
-const BLOCK_TOKENS: f64 = 16.0;
+const CACHE_BLOCK_TOKENS: f64 = 16.0;
+const MIN_INTENDED_HIT_RATE: f64 = 0.1;
+const MAX_LISTED_REASONS: usize = 5;
+/// The chance of a false `accuracy_falls` in a whole sweep.
+const ACCURACY_SIGNIFICANCE_LEVEL: f64 = 0.01;
 
-pub(super) fn backlog(facts: &Facts<'_>) -> Option<Remark> {
-    let (point, open) = (facts.point, facts.point.open_loop.as_ref()?);
-    let wait = open.wait_ms?;
-    let matters = wait.p95 >= 50.0_f64.max(point.latencies.ttft_ms.map_or(0.0, |ttft| ttft.p95 / 4.0));
-    if !matters && open.unsent == 0 {
+pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let open_loop = point.open_loop.as_ref()?;
+    let wait_ms = open_loop.wait_ms?.p95;
+    let ttft_ms = point.latencies.ttft_ms.map_or(0.0, |ttft| ttft.p95);
+    if wait_ms < MIN_BACKLOG_WAIT_MS.max(ttft_ms / 4.0) && open_loop.unsent == 0 {
         return None;
     }
-    let unsent = if open.unsent > 0 {
-        format!(", and {} never got sent", counted(open.unsent, "arrival"))
-    } else {
-        String::new()
+    let unsent = match open_loop.unsent {
+        0 => String::new(),
+        count => format!(", and {} never got sent", counted(count, "arrival")),
     };
     let message = format!(
-        "Requests waited {} at p95 before they were sent{unsent}. Only the latencies from the schedule include that.",
-        latency(wait.p95)
+        "Requests waited {} at p95 before they were sent{unsent}. \
+         Only the latencies from the schedule include that.",
+        latency(wait_ms)
     );
     let advice = match point.concurrency {
         Some(_) => "They waited for the cap: lower the rate, or raise --concurrency if the server has room.",
         None => {
-            "This machine fell behind, or 4096 requests were in flight: give a higher --concurrency, or lower the rate."
+            "This machine fell behind, or 4096 requests were in flight: \
+             give a higher --concurrency, or lower the rate."
         }
     };
-    Some(Remark::warning(wait.p95, message, advice))
+    Some(FindingDraft::warning(wait_ms, message, advice))
 }
 
-/// A server that cannot keep up has no latency of its own: it grows for as long as the point lasts.
-pub(super) fn overload(facts: &Facts<'_>) -> Option<Remark> {
-    let (point, (early_ms, late_ms)) = (facts.point, facts.evidence.first_and_last_e2e_ms?);
-    let offered = point.open_loop.as_ref()?.offered_per_s.filter(|_| point.turns.is_empty())?;
+/// On a server that cannot keep up with the arrivals, latency grows for as long as the point lasts.
+pub(super) fn overload(&PointContext { point, diagnostics, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    // With turns an arrival is a whole conversation, so arrivals and requests cannot be compared.
+    if !point.turns.is_empty() {
+        return None;
+    }
+    let E2eGrowth { early_ms, late_ms } = diagnostics.e2e_growth?;
+    let offered = point.open_loop.as_ref()?.offered_per_s?;
     let served = (point.requests.ok + point.requests.failed) as f64 / point.duration_s?;
-    (late_ms >= 2.0 * early_ms && served < 0.9 * offered).then(|| {
-        let (offered, served, early, late) = (number(Some(offered)), number(Some(served)), latency(early_ms), latency(late_ms));
-        let message = format!("The server served {served} of {offered} requests a second, and its median E2E grew from {early} to {late}.");
-        Remark::warning(late_ms / early_ms, message, "A longer point would show still higher latencies. Lower the rate.")
-    })
+    let is_overloaded = late_ms >= 2.0 * early_ms && served < 0.9 * offered;
+    if !is_overloaded {
+        return None;
+    }
+    let message = format!(
+        "The server served {} of {} requests a second, and its median E2E grew from {} to {}.",
+        number(Some(served)),
+        number(Some(offered)),
+        latency(early_ms),
+        latency(late_ms)
+    );
+    let advice = "A longer point would show still higher latencies. Lower the rate.";
+    Some(FindingDraft::warning(late_ms / early_ms, message, advice))
 }
 
-pub(super) fn prefix_cache_misses(facts: &Facts<'_>) -> Option<Remark> {
-    let sharing = facts.point.prefix_sharing.as_ref().filter(|sharing| sharing.intended_hit_rate >= 0.1)?;
-    let intended = percent(sharing.intended_hit_rate);
+pub(super) fn prefix_cache_misses(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let sharing = point.prefix_sharing.as_ref()?;
+    let intended = sharing.intended_hit_rate;
+    if intended < MIN_INTENDED_HIT_RATE {
+        return None;
+    }
     let Some(hit_rate) = sharing.hit_rate else {
         let message = format!(
-            "The server does not say what it had cached, so the intended hit rate of {intended} is not confirmed."
+            "The server does not say what it had cached, so the intended hit rate of {} is not confirmed.",
+            percent(intended)
         );
-        return Some(Remark::note(
-            0.0,
-            message,
-            "On vLLM, pass --enable-prompt-tokens-details; or give --metrics-url.",
-        ));
+        let advice = "On vLLM, pass --enable-prompt-tokens-details; or give --metrics-url.";
+        return Some(FindingDraft::note(0.0, message, advice));
     };
-    let in_part_blocks =
-        BLOCK_TOKENS * facts.point.requests.ok as f64 / facts.point.input_tokens.max(1) as f64;
-    (hit_rate < 0.8 * sharing.intended_hit_rate - in_part_blocks).then(|| {
-        let message = format!("Only {} of the prompt tokens came from the cache, where {intended} could have.", percent(hit_rate));
-        let advice = "Its prefix cache is off or too small, or requests reached another replica or came before their prefix was read.";
-        // Elsewhere the hit rate is a result. A context that was to be cached is a premise.
-        Remark::warning(sharing.intended_hit_rate - hit_rate, message, advice).unless(facts.point.workload.depth.is_none())
-    })
-}
-
-pub(super) fn skipped_rows(&Sweep { run, points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
-    let (dataset, is_all_meant) =
-        (&run.dataset, run.plan.workload_options.trace.is_some() || run.plan.goal.accuracy().is_some());
-    let skipped = Some(dataset.skipped.iter().map(|one| one.rows).fold(0, u64::saturating_add))
-        .filter(|&rows| rows > 0 && is_all_meant)?;
-    let reasons: Vec<String> = dataset
-        .skipped
-        .iter()
-        .take(5)
-        .map(|one| format!("{} ({})", one.reason, counted(one.rows, "row")))
-        .collect();
-    let (rows, message) = (dataset.rows_read?, |rows| {
-        format!("{} were left out: {}.", out_of(skipped, rows, "rows of the file"), reasons.join("; "))
-    });
-    let lightens = dataset.skipped.iter().any(|one| one.reason.contains("context length"));
-    let advice = if lightens {
-        "The load is lighter than the trace's. Start the server with a longer context."
-    } else {
-        "The figures are of the other rows."
-    };
-    Some((
-        Remark::warning(0.0, message(rows), advice).unless(!lightens),
-        points.iter().map(|point| point.id.clone()).collect(),
-    ))
-}
-
-pub(super) fn unmarked_answers(facts: &Facts<'_>) -> Option<Remark> {
-    let accuracy = facts.point.accuracy.as_ref()?;
-    let (marks, [lowest, highest]) = (accuracy.marks, accuracy.bounds?);
-    let unmarked = Some(marks.failed + marks.cut_short + accuracy.unasked).filter(|&count| count > 0)?;
+    let share_in_partial_blocks =
+        CACHE_BLOCK_TOKENS * point.requests.ok as f64 / point.input_tokens.max(1) as f64;
+    let is_low = hit_rate < 0.8 * intended - share_in_partial_blocks;
+    if !is_low {
+        return None;
+    }
     let message = format!(
-        "{} have no mark: {} failed, {} were cut short and {} never asked. Over all questions the score lies between {lowest:.1} and {highest:.1}.",
-        out_of(unmarked, facts.point.requests.sent + accuracy.unasked, "questions"),
-        marks.failed,
-        marks.cut_short,
-        accuracy.unasked
+        "Only {} of the prompt tokens came from the cache, where {} could have.",
+        percent(hit_rate),
+        percent(intended)
     );
-    let advice = match marks.cut_short.max(marks.failed).max(accuracy.unasked) {
-        most if most == accuracy.unasked => "Give the point time for all of them.",
-        most if most == marks.failed => "See why they failed.",
-        _ => {
-            "Raise --max-tokens if the model needs more room. Replies that never end may also be a sign of a broken server."
-        }
-    };
-    Some(Remark::warning(highest - lowest, message, advice).unless(highest - lowest < 1.0))
+    let advice = "Its prefix cache is off or too small, \
+                  or requests reached another replica or came before their prefix was read.";
+    // A --depth run's speeds assume that the context was cached. Elsewhere the hit rate is only a result.
+    Some(FindingDraft::warning(intended - hit_rate, message, advice).note_if(point.workload.depth.is_none()))
 }
 
-pub(super) fn accuracy_falls(&Sweep { points, .. }: &Sweep<'_>) -> Option<RemarkOn> {
-    let fall_at = |point: &PointSummary| {
-        let base = lighter_than(point, points).min_by(|a, b| a.load().order(b.load()))?;
-        let discord = PairedCounts::between(base.accuracy.as_ref()?, point.accuracy.as_ref()?);
-        // Batching alone changes some answers, as often for the better as for the worse.
-        (discord.chance_of_loss() < 0.01 / (points.len() - 1) as f64).then(|| {
-            let PairedCounts { paired, lost, gained } = discord;
-            let message = format!("Accuracy fell with load: of {paired} questions, {lost} that were right at {} were wrong at {}, and {gained} went the other way.", base.id, point.id);
-            let advice = "Answers should not depend on the batch, so suspect the engine. Compare with speculation off at that load.";
-            (Remark::warning((lost - gained) as f64, message, advice), point.id.clone())
-        })
+pub(super) fn skipped_rows(&Sweep { run, points }: &Sweep<'_>) -> Option<SweepDraft> {
+    let needs_every_row = match run.plan.goal {
+        Goal::Accuracy(_) => true,
+        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => run.plan.workload_options.trace.is_some(),
     };
-    gravest(points.iter().filter_map(fall_at))
+    let by_reason = &run.dataset.skipped;
+    let skipped_rows = by_reason.iter().map(|skipped| skipped.rows).fold(0, u64::saturating_add);
+    if !needs_every_row || skipped_rows == 0 {
+        return None;
+    }
+    let reasons: Vec<String> = by_reason
+        .iter()
+        .take(MAX_LISTED_REASONS)
+        .map(|skipped| format!("{} ({})", skipped.reason, counted(skipped.rows, "row")))
+        .collect();
+    let rows = out_of(skipped_rows, run.dataset.rows_read?, "rows of the file");
+    let message = format!("{rows} were left out: {}.", reasons.join("; "));
+    // An archive stores a reason only as text.
+    let has_overlong_rows = by_reason.iter().any(|skipped| skipped.reason.contains("context length"));
+    let draft = if has_overlong_rows {
+        let advice = "The load is lighter than the trace's. Start the server with a longer context.";
+        FindingDraft::warning(0.0, message, advice)
+    } else {
+        FindingDraft::note(0.0, message, "The figures are of the other rows.")
+    };
+    Some(draft.about(points))
+}
+
+pub(super) fn ungraded_answers(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let accuracy = point.accuracy.as_ref()?;
+    let [min_score, max_score] = accuracy.bounds?;
+    let failed = accuracy.marks.failed;
+    let cut_short = accuracy.marks.cut_short;
+    let unasked = accuracy.unasked;
+    let ungraded = failed + cut_short + unasked;
+    if ungraded == 0 {
+        return None;
+    }
+    let message = format!(
+        "{} have no mark: {failed} failed, {cut_short} were cut short and {unasked} never asked. \
+         Over all questions the score lies between {min_score:.1} and {max_score:.1}.",
+        out_of(ungraded, point.requests.sent + unasked, "questions"),
+    );
+    let advice = if unasked >= failed.max(cut_short) {
+        "Give the point time for all of them."
+    } else if failed >= cut_short {
+        "See why they failed."
+    } else {
+        "Raise --max-tokens if the model needs more room. \
+         Replies that never end may also be a sign of a broken server."
+    };
+    let uncertainty = max_score - min_score;
+    Some(FindingDraft::warning(uncertainty, message, advice).note_if(uncertainty < 1.0))
+}
+
+pub(super) fn accuracy_falls(&Sweep { points, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+    worst_of(points, |point| accuracy_loss_from_lowest_load(point, points))
+}
+
+/// Batching alone changes some answers, as often for the better as for the worse. So the loss must pass
+/// McNemar's test, with the Bonferroni correction for the sweep's comparisons.
+fn accuracy_loss_from_lowest_load(point: &PointSummary, all: &[PointSummary]) -> Option<FindingDraft> {
+    let lowest = at_lower_load(point, all).min_by(|a, b| a.load().order(b.load()))?;
+    let counts = PairedCounts::between(lowest.accuracy.as_ref()?, point.accuracy.as_ref()?);
+    let comparisons = all.len() - 1;
+    let is_significant = counts.chance_of_loss() < ACCURACY_SIGNIFICANCE_LEVEL / comparisons as f64;
+    if !is_significant {
+        return None;
+    }
+    let PairedCounts { paired, lost, gained } = counts;
+    let message = format!(
+        "Accuracy fell with load: of {paired} questions, {lost} that were right at {} were wrong at {}, \
+         and {gained} went the other way.",
+        lowest.id, point.id
+    );
+    let advice = "Answers should not depend on the batch, so suspect the engine. \
+                  Compare with speculation off at that load.";
+    Some(FindingDraft::warning((lost - gained) as f64, message, advice))
 }

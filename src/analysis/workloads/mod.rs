@@ -1,4 +1,4 @@
-//! The figures that only some workloads have. Each is absent for the others.
+//! The parts of a point's summary that only some workloads have. Each is absent for the others.
 
 mod accuracy;
 mod open_loop;
@@ -22,6 +22,7 @@ pub use self::turns::Turn;
 use self::turns::TurnTally;
 use super::outline::Outline;
 use super::{PointSummary, Timing};
+use crate::model::plan::Goal;
 use crate::model::record::{Record, RunInfo};
 
 pub(super) struct WorkloadTally {
@@ -36,13 +37,17 @@ pub(super) struct WorkloadTally {
 
 impl WorkloadTally {
     pub fn new(outline: &Outline, run: &RunInfo) -> Self {
-        let (plan, point) = (&run.plan, &outline.point);
+        let plan = &run.plan;
+        let point = &outline.point;
         Self {
             open_loop: point.load.is_open().then(OpenLoopTally::default),
             sharing: plan.shares_prefixes().then(SharingTally::default),
-            speeds: point.workload.depth.map(|_| SpeedTally::default()),
-            turns: plan.workload_options.conversations.map(|_| TurnTally::default()),
-            accuracy: plan.goal.accuracy().map(|_| AccuracyTally::default()),
+            speeds: point.workload.depth.is_some().then(SpeedTally::default),
+            turns: plan.workload_options.conversations.is_some().then(TurnTally::default),
+            accuracy: match plan.goal {
+                Goal::Accuracy(accuracy) => Some(AccuracyTally::new(accuracy)),
+                Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
+            },
             replicas: (!plan.replicas.is_empty()).then(PartTally::default),
             shards: (!run.shards.is_empty()).then(PartTally::default),
         }
@@ -50,13 +55,29 @@ impl WorkloadTally {
 
     /// `timing` is absent unless the request is `ok`.
     pub fn add(&mut self, record: &Record, timing: Option<Timing>) {
-        self.open_loop.iter_mut().for_each(|tally| tally.add(record, timing));
-        self.sharing.iter_mut().for_each(|tally| tally.add(record));
-        self.speeds.iter_mut().zip(timing).for_each(|(tally, timing)| tally.add(record, timing));
-        self.turns.iter_mut().for_each(|tally| tally.add(record, timing));
-        self.accuracy.iter_mut().for_each(|tally| tally.add(record));
-        self.replicas.iter_mut().for_each(|tally| tally.add(record.replica, record, timing));
-        self.shards.iter_mut().for_each(|tally| tally.add(record.shard, record, timing));
+        if let Some(open_loop) = &mut self.open_loop {
+            open_loop.add(record, timing);
+        }
+        if let Some(sharing) = &mut self.sharing {
+            sharing.add(record);
+        }
+        if let Some(speeds) = &mut self.speeds
+            && let Some(timing) = timing
+        {
+            speeds.add(record, timing);
+        }
+        if let Some(turns) = &mut self.turns {
+            turns.add(record, timing);
+        }
+        if let Some(accuracy) = &mut self.accuracy {
+            accuracy.add(record);
+        }
+        if let Some(replicas) = &mut self.replicas {
+            replicas.add(record.replica, record, timing);
+        }
+        if let Some(shards) = &mut self.shards {
+            shards.add(record.shard, record, timing);
+        }
     }
 
     /// Of the `ok` requests of an open loop, counted from when each was due.
@@ -64,18 +85,18 @@ impl WorkloadTally {
         self.open_loop.as_ref().map(|tally| tally.timings.as_slice())
     }
 
+    /// Fills in the parts of `point` that its workload has.
     pub fn added_to(&self, point: PointSummary, outline: &Outline, run: &RunInfo) -> PointSummary {
-        let from_us = outline.whole_span().map_or(0, |span| span.from_us);
-        let [replicas, shards] = [&self.replicas, &self.shards]
-            .map(|parts| parts.as_ref().map_or(Vec::new(), |tally| tally.figures(from_us, point.duration_s)));
+        let start_us = outline.whole_span().map_or(0, |span| span.from_us);
+        let parts = |tally: &PartTally| tally.summary(start_us, point.duration_s);
         PointSummary {
-            replicas,
-            shards,
-            open_loop: self.open_loop.as_ref().map(|tally| tally.figures(outline)),
-            prefix_sharing: self.sharing.as_ref().and_then(|tally| tally.figures(&point)),
-            speeds: self.speeds.as_ref().and_then(|tally| tally.figures(run.server.overhead)),
-            turns: self.turns.as_ref().map(TurnTally::figures).unwrap_or_default(),
-            accuracy: self.accuracy.as_ref().map(|tally| tally.figures(run)),
+            replicas: self.replicas.as_ref().map(parts).unwrap_or_default(),
+            shards: self.shards.as_ref().map(parts).unwrap_or_default(),
+            open_loop: self.open_loop.as_ref().map(|tally| tally.summary(outline)),
+            prefix_sharing: self.sharing.as_ref().and_then(|tally| tally.summary(&point)),
+            speeds: self.speeds.as_ref().and_then(|tally| tally.summary(run.server.overhead)),
+            turns: self.turns.as_ref().map(TurnTally::summary).unwrap_or_default(),
+            accuracy: self.accuracy.as_ref().map(|tally| tally.summary(run)),
             ..point
         }
     }

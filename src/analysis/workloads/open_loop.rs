@@ -1,8 +1,8 @@
-//! Latency from the schedule, so that a request's wait for a free worker is never hidden.
+//! Latency from the schedule, so that a request's wait for a free worker is never hidden (coordinated omission).
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::outline::Outline;
+use crate::analysis::outline::{Outline, Span};
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
 use crate::analysis::{Distribution, Latencies, Timing};
@@ -27,36 +27,43 @@ pub struct OpenLoop {
 pub(super) struct OpenLoopTally {
     pub timings: Vec<Timing>,
     waits_ms: Vec<f64>,
-    /// When the first and the last arrival that was sent were due.
-    due_us: Option<(u64, u64)>,
+    /// From when the first arrival that was sent was due, to when the last was.
+    due: Option<Span>,
 }
 
 impl OpenLoopTally {
     pub fn add(&mut self, record: &Record, timing: Option<Timing>) {
-        self.timings.extend(timing.map(|timing| timing.with_wait(record.wait_us())));
-        if record.turn.unwrap_or(1) == 1 {
+        if let Some(timing) = timing {
+            self.timings.push(timing.with_wait(record.wait_us()));
+        }
+        let is_arrival = record.turn.unwrap_or(1) == 1;
+        if is_arrival {
             self.waits_ms.push(record.wait_us() as f64 / 1e3);
-            let (first_us, last_us) = self.due_us.unwrap_or((record.scheduled_us, record.scheduled_us));
-            self.due_us = Some((first_us.min(record.scheduled_us), last_us.max(record.scheduled_us)));
+            let due_us = record.scheduled_us;
+            let due = self.due.get_or_insert(Span { from_us: due_us, to_us: due_us });
+            due.from_us = due.from_us.min(due_us);
+            due.to_us = due.to_us.max(due_us);
         }
     }
 
-    pub fn figures(&self, outline: &Outline) -> OpenLoop {
-        let gaps = self.waits_ms.len().saturating_sub(1) as f64;
-        // Under a time cap, the arrivals that were never sent were offered too.
-        let capped =
-            outline.sending_span().filter(|_| outline.stopped_sending(1) && outline.rounds.len() == 1);
-        let offered = |(first_us, last_us): (u64, u64)| match capped {
-            Some(sending) => {
-                ratio(gaps + 1.0 + outline.unsent as f64, seconds(sending.to_us.saturating_sub(first_us)))
-            }
-            None => ratio(gaps, seconds(last_us - first_us)),
-        };
+    pub fn summary(&self, outline: &Outline) -> OpenLoop {
         OpenLoop {
-            offered_per_s: self.due_us.and_then(offered),
+            offered_per_s: self.offered_per_s(outline),
             unsent: outline.unsent,
             wait_ms: Distribution::of(self.waits_ms.iter().copied()),
             from_schedule: latencies(self.timings.iter()),
         }
+    }
+
+    fn offered_per_s(&self, outline: &Outline) -> Option<f64> {
+        let due = self.due?;
+        let sent = self.waits_ms.len() as f64;
+        // Under a time cap, the arrivals that were never sent were offered too.
+        let is_time_capped = outline.stopped_sending(1) && outline.rounds.len() == 1;
+        if is_time_capped && let Some(sending) = outline.sending_span() {
+            return ratio(sent + outline.unsent as f64, seconds(sending.to_us.saturating_sub(due.from_us)));
+        }
+        let gaps = sent - 1.0;
+        ratio(gaps, seconds(due.to_us - due.from_us))
     }
 }

@@ -1,4 +1,4 @@
-//! A point's figures for each of its replicas, or for each of its shards.
+//! A point's metrics for each of its replicas, or for each of its shards.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,14 @@ use crate::analysis::{Latencies, Requests, Timing};
 use crate::base::clock::seconds;
 use crate::model::record::{Outcome, Record};
 
+/// A damaged archive could name any number of them.
 const MAX_PARTS: u32 = 4096;
 
 /// The requests that one replica was sent, or that one shard sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Part {
-    /// From 0; a replica's is the place of its `--base-url`.
+    /// From 0; a replica's is the position of its `--base-url`.
     pub index: u32,
     pub requests: Requests,
     /// Over the whole point's duration, so that the parts add up to it.
@@ -28,7 +29,7 @@ pub struct Part {
 }
 
 #[derive(Default)]
-struct Sums {
+struct PartSums {
     requests: Requests,
     output_tokens: f64,
     end_us: u64,
@@ -36,26 +37,31 @@ struct Sums {
 }
 
 #[derive(Default)]
-pub(super) struct PartTally(BTreeMap<u32, Sums>);
+pub(super) struct PartTally(BTreeMap<u32, PartSums>);
 
 impl PartTally {
     pub fn add(&mut self, index: u32, record: &Record, timing: Option<Timing>) {
         let sums = self.0.entry(index.min(MAX_PARTS)).or_default();
         sums.requests.count(record);
-        sums.output_tokens +=
-            record.output_tokens.filter(|_| record.outcome != Outcome::Failed).unwrap_or(0) as f64;
+        if record.outcome != Outcome::Failed {
+            sums.output_tokens += record.output_tokens.unwrap_or(0) as f64;
+        }
         sums.end_us = sums.end_us.max(record.end_us);
-        sums.timings.extend(timing);
+        if let Some(timing) = timing {
+            sums.timings.push(timing);
+        }
     }
 
-    pub fn figures(&self, from_us: u64, duration_s: Option<f64>) -> Vec<Part> {
-        let part = |(&index, sums): (&u32, &Sums)| Part {
+    /// `start_us` and `duration_s` are the whole point's.
+    pub fn summary(&self, start_us: u64, duration_s: Option<f64>) -> Vec<Part> {
+        let part = |(&index, sums): (&u32, &PartSums)| Part {
             index,
             requests: sums.requests,
-            output_tokens_per_s: duration_s
-                .filter(|_| sums.output_tokens > 0.0)
-                .and_then(|all_s| ratio(sums.output_tokens, all_s)),
-            end_s: seconds(sums.end_us.saturating_sub(from_us)),
+            output_tokens_per_s: match duration_s {
+                Some(duration_s) if sums.output_tokens > 0.0 => ratio(sums.output_tokens, duration_s),
+                _ => None,
+            },
+            end_s: seconds(sums.end_us.saturating_sub(start_us)),
             latencies: latencies(sums.timings.iter()),
         };
         self.0.iter().map(part).collect()

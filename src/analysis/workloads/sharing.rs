@@ -25,10 +25,13 @@ pub(super) struct SharingTally {
 
 impl SharingTally {
     pub fn add(&mut self, record: &Record) {
-        let Some(input) = record.input_tokens.filter(|_| record.outcome == Outcome::Ok) else { return };
+        if record.outcome != Outcome::Ok {
+            return;
+        }
+        let Some(input) = record.input_tokens else { return };
         self.input_tokens += input as f64;
         self.reusable_tokens += record.reusable_tokens.unwrap_or(0).min(input) as f64;
-        // Some engines leave the count out when it is zero.
+        // Some engines leave the count out when it is zero, so one reply that has it is enough.
         if let Some(cached) = record.reported().cached_tokens {
             *self.cached_tokens.get_or_insert(0.0) += cached as f64;
         }
@@ -38,7 +41,7 @@ impl SharingTally {
         ratio(self.cached_tokens?, self.input_tokens)
     }
 
-    pub fn figures(&self, point: &PointSummary) -> Option<PrefixSharing> {
+    pub fn summary(&self, point: &PointSummary) -> Option<PrefixSharing> {
         Some(PrefixSharing {
             intended_hit_rate: ratio(self.reusable_tokens, self.input_tokens).filter(|&share| share > 0.0)?,
             hit_rate: self.hit_rate().or_else(|| point.server.as_ref()?.prefix_cache_hit_rate),

@@ -11,18 +11,19 @@ use crate::analysis::timing::token_arrivals;
 use crate::base::clock::seconds;
 use crate::model::record::{Overhead, Record};
 
-const SLOT_US: u64 = 10_000;
-const SLOTS_A_SECOND: u64 = 100;
+/// The peak rate is found with a window of one second that slides by a bucket at a time.
+const BUCKET_US: u64 = 10_000;
+const BUCKETS_PER_SECOND: u64 = 1_000_000 / BUCKET_US;
 
 /// What a point with `--depth` adds, over its `ok` requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Speeds {
-    /// The mean number of tokens that a request had to have read: its context and prompt, less what was cached.
+    /// The mean number of tokens that a request needed prefilled: its context and prompt, less what was cached.
     pub prefill_tokens: f64,
-    /// Whether the server did not say what was cached, so that the context is taken to have been.
+    /// Whether the server did not say what was cached, so that the context is assumed to have been cached.
     pub is_cache_assumed: bool,
-    /// All those tokens, over the time in which any request was being read. Absent if that time is lost in the overhead.
+    /// All those tokens, over the time in which any request was in prefill. Absent if that time is mostly overhead.
     pub prefill_tokens_per_s: Option<f64>,
     /// The mean TTFT, less the overhead that a tiny prompt has too.
     pub prefill_ms: Option<f64>,
@@ -36,87 +37,106 @@ pub struct Speeds {
 
 #[derive(Default)]
 pub(super) struct SpeedTally {
-    read_tokens: f64,
+    prefill_tokens: f64,
     is_cache_assumed: bool,
-    reading: Vec<Span>,
+    /// From each request's send to its first token.
+    prefills: Vec<Span>,
     first_responses_us: Vec<f64>,
-    later_tokens: f64,
-    streaming: Vec<Span>,
-    arrivals: BTreeMap<u64, f64>,
+    /// Without each reply's first token, which the prefill made.
+    generated_tokens: f64,
+    generated_by_bucket: BTreeMap<u64, f64>,
+    /// From each reply's first token to its last.
+    generations: Vec<Span>,
 }
 
 impl SpeedTally {
     pub fn add(&mut self, record: &Record, timing: Timing) {
-        let cached = record.reported().cached_tokens;
-        self.is_cache_assumed |= cached.is_none() && record.reusable_tokens.is_some();
-        self.read_tokens +=
-            record.input_tokens.unwrap_or(0).saturating_sub(cached.or(record.reusable_tokens).unwrap_or(0))
-                as f64;
-        let [first_us, last_us] =
-            [timing.ttft_us, timing.e2e_us].map(|after_us| record.sent_us.saturating_add(after_us));
-        self.reading.push(Span { from_us: record.sent_us, to_us: first_us });
-        self.first_responses_us
-            .extend(record.first_event_us.map(|at_us| at_us.saturating_sub(record.sent_us) as f64));
-        if timing.tpot_ms().is_some() {
-            self.later_tokens += record.streamed_tokens().unwrap_or(1).saturating_sub(1) as f64;
-            self.streaming.push(Span { from_us: first_us, to_us: last_us });
-            // Without each reply's first token, which the prefill made, as in the mean.
-            let mut first = 1.0;
-            for (at_us, tokens) in token_arrivals(record) {
-                *self.arrivals.entry(at_us / SLOT_US).or_default() +=
-                    (tokens - std::mem::take(&mut first)).max(0.0);
-            }
+        let reported_cached = record.reported().cached_tokens;
+        self.is_cache_assumed |= reported_cached.is_none() && record.reusable_tokens.is_some();
+        let cached = reported_cached.or(record.reusable_tokens).unwrap_or(0);
+        self.prefill_tokens += record.input_tokens.unwrap_or(0).saturating_sub(cached) as f64;
+        let first_token_us = record.sent_us.saturating_add(timing.ttft_us);
+        self.prefills.push(Span { from_us: record.sent_us, to_us: first_token_us });
+        if let Some(at_us) = record.first_event_us {
+            self.first_responses_us.push(at_us.saturating_sub(record.sent_us) as f64);
+        }
+
+        // A reply of one token, or one that came all at once, has no generation speed.
+        if timing.tpot_ms().is_none() {
+            return;
+        }
+        self.generated_tokens += record.streamed_tokens().unwrap_or(1).saturating_sub(1) as f64;
+        self.generations
+            .push(Span { from_us: first_token_us, to_us: record.sent_us.saturating_add(timing.e2e_us) });
+        for (chunk, (at_us, tokens)) in token_arrivals(record).enumerate() {
+            let generated = if chunk == 0 { tokens - 1.0 } else { tokens };
+            *self.generated_by_bucket.entry(at_us / BUCKET_US).or_default() += generated.max(0.0);
         }
     }
 
-    pub fn figures(&self, overhead: Option<Overhead>) -> Option<Speeds> {
-        let requests = self.reading.len() as f64;
-        let ttft_ms = ratio(self.reading.iter().map(|span| span.length_us() as f64 / 1e3).sum(), requests)?;
-        // The tiny prompt's own tokens go with its time. Requests that are read together wait for the overhead once.
-        let (stretches, reading_s) = united(&self.reading);
-        let prefill_tokens_per_s = overhead.and_then(|Overhead { ttft_ms, input_tokens }| {
-            let (tokens, seconds) = (
-                self.read_tokens - stretches * input_tokens.unwrap_or(0) as f64,
-                reading_s - stretches * ttft_ms / 1e3,
-            );
-            ratio(tokens, seconds).filter(|_| tokens > 0.0 && seconds >= reading_s / 5.0)
-        });
-        let generation_tokens_per_s = ratio(self.later_tokens, united(&self.streaming).1);
+    pub fn summary(&self, overhead: Option<Overhead>) -> Option<Speeds> {
+        let requests = self.prefills.len() as f64;
+        let mean_ttft_ms =
+            ratio(self.prefills.iter().map(|span| span.length_us() as f64 / 1e3).sum(), requests)?;
+        let prefill_tokens_per_s = overhead.and_then(|overhead| self.prefill_tokens_per_s(overhead));
+        let prefill_ms = match overhead {
+            Some(overhead) if prefill_tokens_per_s.is_some() => Some(mean_ttft_ms - overhead.ttft_ms),
+            _ => None,
+        };
+        let first_responses_ms = self.first_responses_us.iter().sum::<f64>() / 1e3;
+        let generation_tokens_per_s = ratio(self.generated_tokens, SpanUnion::of(&self.generations).total_s);
         Some(Speeds {
-            prefill_tokens: self.read_tokens / requests,
+            prefill_tokens: self.prefill_tokens / requests,
             is_cache_assumed: self.is_cache_assumed,
             prefill_tokens_per_s,
-            prefill_ms: overhead
-                .filter(|_| prefill_tokens_per_s.is_some())
-                .map(|overhead| ttft_ms - overhead.ttft_ms),
-            first_response_ms: ratio(
-                self.first_responses_us.iter().sum::<f64>() / 1e3,
-                self.first_responses_us.len() as f64,
-            ),
-            // Replies shorter than a second never fill one.
-            peak_tokens_per_s: generation_tokens_per_s.map(|mean| self.most_in_a_second().max(mean)),
+            prefill_ms,
+            first_response_ms: ratio(first_responses_ms, self.first_responses_us.len() as f64),
+            // Replies shorter than a second never fill one, so the peak is at least the mean.
+            peak_tokens_per_s: generation_tokens_per_s.map(|mean| self.max_tokens_in_one_second().max(mean)),
             generation_tokens_per_s,
         })
     }
 
-    fn most_in_a_second(&self) -> f64 {
-        let from = |&first: &u64| {
-            self.arrivals.range(first..first.saturating_add(SLOTS_A_SECOND)).map(|(_, tokens)| tokens).sum()
+    /// Leaves out the overhead: the time and the tokens of a tiny prompt. Requests whose prefills overlap
+    /// pay it once.
+    fn prefill_tokens_per_s(&self, overhead: Overhead) -> Option<f64> {
+        let SpanUnion { intervals, total_s } = SpanUnion::of(&self.prefills);
+        let net_tokens = self.prefill_tokens - intervals as f64 * overhead.input_tokens.unwrap_or(0) as f64;
+        let net_s = total_s - intervals as f64 * overhead.ttft_ms / 1e3;
+        let is_measurable = net_tokens > 0.0 && net_s >= total_s / 5.0;
+        if is_measurable { ratio(net_tokens, net_s) } else { None }
+    }
+
+    fn max_tokens_in_one_second(&self) -> f64 {
+        let in_second_from = |&first: &u64| {
+            let buckets = self.generated_by_bucket.range(first..first.saturating_add(BUCKETS_PER_SECOND));
+            buckets.map(|(_, tokens)| tokens).sum()
         };
-        self.arrivals.keys().map(from).fold(0.0, f64::max)
+        self.generated_by_bucket.keys().map(in_second_from).fold(0.0, f64::max)
     }
 }
 
-/// How many separate stretches the spans make, and their seconds in all.
-fn united(spans: &[Span]) -> (f64, f64) {
-    let mut spans = spans.to_vec();
-    spans.sort_unstable_by_key(|span| span.from_us);
-    let (mut stretches, mut total_us, mut covered_us) = (0.0, 0_u64, None);
-    for span in spans {
-        stretches += f64::from(covered_us.is_none_or(|covered_us| covered_us <= span.from_us));
-        total_us =
-            total_us.saturating_add(span.to_us.saturating_sub(span.from_us.max(covered_us.unwrap_or(0))));
-        covered_us = covered_us.max(Some(span.to_us));
+/// The time that any of some spans covers.
+struct SpanUnion {
+    /// Spans that overlap make one interval, and spans that only touch make two.
+    intervals: u64,
+    total_s: f64,
+}
+
+impl SpanUnion {
+    fn of(spans: &[Span]) -> Self {
+        let mut spans = spans.to_vec();
+        spans.sort_unstable_by_key(|span| span.from_us);
+        let mut intervals = 0;
+        let mut total_us: u64 = 0;
+        let mut covered_to_us = 0;
+        for span in spans {
+            if covered_to_us <= span.from_us {
+                intervals += 1;
+            }
+            total_us = total_us.saturating_add(span.to_us.saturating_sub(span.from_us.max(covered_to_us)));
+            covered_to_us = covered_to_us.max(span.to_us);
+        }
+        Self { intervals, total_s: seconds(total_us) }
     }
-    (stretches, seconds(total_us))
 }

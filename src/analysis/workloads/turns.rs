@@ -1,4 +1,4 @@
-//! A conversation's figures, turn by turn.
+//! A conversation's metrics, turn by turn.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::analysis::timing::latencies;
 use crate::analysis::{Latencies, Requests, Timing};
 use crate::model::record::Record;
 
+/// A damaged archive could name any number of them.
 const MAX_TURNS: u32 = 1000;
 
 /// All requests that were the same turn of their conversations.
@@ -28,25 +29,33 @@ pub struct Turn {
 }
 
 #[derive(Default)]
-pub(super) struct TurnTally(BTreeMap<u32, (Requests, SharingTally, Vec<Timing>)>);
+struct TurnSums {
+    requests: Requests,
+    prompts: SharingTally,
+    timings: Vec<Timing>,
+}
+
+#[derive(Default)]
+pub(super) struct TurnTally(BTreeMap<u32, TurnSums>);
 
 impl TurnTally {
     pub fn add(&mut self, record: &Record, timing: Option<Timing>) {
-        let (requests, tokens, timings) = self.0.entry(record.turn.unwrap_or(1).min(MAX_TURNS)).or_default();
-        requests.count(record);
-        tokens.add(record);
-        timings.extend(timing);
+        let sums = self.0.entry(record.turn.unwrap_or(1).min(MAX_TURNS)).or_default();
+        sums.requests.count(record);
+        sums.prompts.add(record);
+        if let Some(timing) = timing {
+            sums.timings.push(timing);
+        }
     }
 
-    pub fn figures(&self) -> Vec<Turn> {
-        let turn =
-            |(&turn, (requests, tokens, timings)): (&u32, &(Requests, SharingTally, Vec<Timing>))| Turn {
-                turn,
-                requests: *requests,
-                mean_input_tokens: ratio(tokens.input_tokens, requests.ok as f64),
-                prefix_cache_hit_rate: tokens.hit_rate(),
-                latencies: latencies(timings.iter()),
-            };
+    pub fn summary(&self) -> Vec<Turn> {
+        let turn = |(&turn, sums): (&u32, &TurnSums)| Turn {
+            turn,
+            requests: sums.requests,
+            mean_input_tokens: ratio(sums.prompts.input_tokens, sums.requests.ok as f64),
+            prefix_cache_hit_rate: sums.prompts.hit_rate(),
+            latencies: latencies(sums.timings.iter()),
+        };
         self.0.iter().map(turn).collect()
     }
 }
