@@ -27,7 +27,8 @@ const MIN_TRAILING_TOKEN_ZEROS: usize = 32;
 const MAX_BANNER_WIDTH: usize = 132;
 const EXCERPT_LEAD_BYTES: usize = 40;
 
-/// Why a reply that ended normally looks wrong. A record stores the names, since a later version may have more.
+/// Why a reply that ended normally looks wrong. A record stores the names, since a later version may have
+/// more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum SuspectKind {
     /// Harmony's special tokens are in the text.

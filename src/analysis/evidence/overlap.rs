@@ -36,7 +36,8 @@ pub(super) fn bunched_share(timings: &[Timing], concurrency: u32) -> Option<f64>
         return None;
     }
     let mean_e2e_us = timings.iter().map(|timing| timing.e2e_us as f64).sum::<f64>() / timings.len() as f64;
-    // Workers that are out of step send this far apart on average, and about one gap in five is below a fifth of it.
+    // Workers that are out of step send this far apart on average, and about one gap in five is below a
+    // fifth of it.
     let mean_gap_us = mean_e2e_us / f64::from(concurrency);
     let gaps_us = later.windows(2).map(|pair| (pair[1].sent_us - pair[0].sent_us) as f64);
     let bunched = gaps_us.filter(|&gap_us| gap_us < mean_gap_us / 5.0).count();

@@ -60,7 +60,8 @@ pub(super) fn failures(&PointContext { point, diagnostics, .. }: &PointContext<'
             "If the server closes connections that it says it keeps, pass --header 'Connection: close'."
         }
         failure_kind::CONNECT | failure_kind::RESET | failure_kind::TRUNCATED => {
-            "Look for a crash in the server's log, and for a limit on connections or time in any proxy before it."
+            "Look for a crash in the server's log, and for a limit on connections or time in any proxy \
+             before it."
         }
         failure_kind::TIMEOUT | failure_kind::STALLED => {
             "The server is overloaded or stuck. Lower the load, or raise the timeouts if it is only slow."
@@ -71,7 +72,8 @@ pub(super) fn failures(&PointContext { point, diagnostics, .. }: &PointContext<'
             "Use shorter prompts or a lower --max-tokens, or give the server a longer context."
         }
         _ => {
-            "Failed requests are in no latency and no throughput. The server's log should say why they failed."
+            "Failed requests are in no latency and no throughput. The server's log should say why they \
+             failed."
         }
     };
     Some(FindingDraft::warning(share, message, advice))
@@ -81,7 +83,8 @@ pub(super) fn suspect_output(context: &PointContext<'_>) -> Option<FindingDraft>
     let KindBreakdown { counts, most_frequent, example } = KindBreakdown::of(&context.diagnostics.suspects)?;
     let advice = match SuspectKind::named(most_frequent) {
         Some(SuspectKind::Degenerate) => {
-            "A run of `!` is token 0, which suggests a numerical fault in the engine. Compare with speculation off."
+            "A run of `!` is token 0, which suggests a numerical fault in the engine. Compare with \
+             speculation off."
         }
         Some(SuspectKind::LeakedStripped) => {
             "No Harmony parser seems to run on this server. Turn on its reasoning parser for gpt-oss."
@@ -93,10 +96,12 @@ pub(super) fn suspect_output(context: &PointContext<'_>) -> Option<FindingDraft>
             "Tokens were billed and never streamed, as happens past the end of a turn under --ignore-eos."
         }
         Some(SuspectKind::SilentDrop) => {
-            "Tokens were billed and never streamed, so TPOT is too low. Look for parser errors in the server's log."
+            "Tokens were billed and never streamed, so TPOT is too low. Look for parser errors in the \
+             server's log."
         }
         Some(SuspectKind::Empty) | None => {
-            "Empty replies have no latency. Check the chat template, and that --max-tokens leaves room for text."
+            "Empty replies have no latency. Check the chat template, and that --max-tokens leaves room for \
+             text."
         }
     };
     let requests = context.point.requests;
@@ -112,7 +117,8 @@ pub(super) fn censored_latency(context: &PointContext<'_>) -> Option<FindingDraf
         return None;
     }
     let message = format!(
-        "{} were cut off, the oldest after {:.1} s. They are in no percentile, so the upper ones are lower bounds.",
+        "{} were cut off, the oldest after {:.1} s. They are in no percentile, so the upper ones are lower \
+         bounds.",
         out_of(requests.cut_off, requests.sent, "requests"),
         seconds(context.diagnostics.max_cut_off_us),
     );

@@ -53,7 +53,8 @@ pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraf
     let MismatchSummary { sentence, share } =
         MismatchSummary::of(context.diagnostics.output_shortfalls, context.point, "replies")?;
     let advice = if request.fields.contains_key("ignore_eos") {
-        "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like lengths."
+        "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like \
+         lengths."
     } else {
         "ignore_eos was not sent to this server. \
          Pass --ignore-eos if it takes that, or --no-ignore-eos for natural lengths."

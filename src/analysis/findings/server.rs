@@ -25,7 +25,8 @@ pub(super) mod log_kind {
 pub(super) fn counter_reset(context: &PointContext<'_>) -> Option<FindingDraft> {
     let window = context.timeline.windows.iter().position(|(_, activity)| activity.reset)?;
     let message = format!(
-        "A counter of the server's fell about {:.0} s into the point, so nothing is taken from its counters here.",
+        "A counter of the server's fell about {:.0} s into the point, so nothing is taken from its counters \
+         here.",
         context.point.windows.get(window)?.start_s
     );
     let advice =

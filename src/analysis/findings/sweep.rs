@@ -49,7 +49,8 @@ fn drop_from_best_lower_load(point: &PointSummary, all: &[PointSummary]) -> Opti
         return None;
     }
     let message = format!(
-        "More load gave {} less steady output: {throughput:.0} tokens/s at {}, after {best_throughput:.0} at {}.",
+        "More load gave {} less steady output: {throughput:.0} tokens/s at {}, after {best_throughput:.0} \
+         at {}.",
         percent(loss),
         point.id,
         best.id

@@ -13,7 +13,8 @@ use crate::model::record::{Outcome, Record, RunInfo};
 const Z_INTERVAL: f64 = 1.959_963_984_540_054;
 const Z_ALPHA: f64 = 1.644_853_626_951_472_7;
 const Z_POWER: f64 = 0.841_621_233_572_914_4;
-/// The greatest standard deviation that one question's score can have, in percent. It makes the test conservative.
+/// The greatest standard deviation that one question's score can have, in percent. It makes the test
+/// conservative.
 const MAX_SIGMA: f64 = 50.0;
 const MAX_CATEGORIES: usize = 200;
 

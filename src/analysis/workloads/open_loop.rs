@@ -1,4 +1,5 @@
-//! Latency from the schedule, so that a request's wait for a free worker is never hidden (coordinated omission).
+//! Latency from the schedule, so that a request's wait for a free worker is never hidden (coordinated
+//! omission).
 
 use serde::{Deserialize, Serialize};
 

@@ -19,11 +19,13 @@ const BUCKETS_PER_SECOND: u64 = 1_000_000 / BUCKET_US;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Speeds {
-    /// The mean number of tokens that a request needed prefilled: its context and prompt, less what was cached.
+    /// The mean number of tokens that a request needed prefilled: its context and prompt, less what was
+    /// cached.
     pub prefill_tokens: f64,
     /// Whether the server did not say what was cached, so that the context is assumed to have been cached.
     pub is_cache_assumed: bool,
-    /// All those tokens, over the time in which any request was in prefill. Absent if that time is mostly overhead.
+    /// All those tokens, over the time in which any request was in prefill. Absent if that time is mostly
+    /// overhead.
     pub prefill_tokens_per_s: Option<f64>,
     /// The mean TTFT, less the overhead that a tiny prompt has too.
     pub prefill_ms: Option<f64>,

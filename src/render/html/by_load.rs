@@ -1,195 +1,215 @@
-//! Charts with a mark for each point: figures against the load, and against each other.
+//! Charts with a marker for each point: metrics against the load, and against each other.
 
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::chart::{Chart, Key, Line, Mark, Marker, Pen, Scale, gallery, legend};
-use super::series::{MAX_CHARTED, Point, Series, count_points};
-use super::words::{amount, left_out, time};
+use super::chart::{
+    AxisSpec, Chart, ChartLine, DataPoint, LegendEntry, Marker, Pen, Scale, ThemeColour, gallery, legend,
+};
+use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, count_points};
+use super::words::{self, abbreviation, amount, left_out};
 use crate::analysis::stats::sorted;
-use crate::analysis::{Distribution, Latencies};
-use crate::model::plan::Load;
+use crate::base::units;
+use crate::model::metric::{Latency, Metric, Statistic};
+use crate::model::plan::LoadKind;
 
-const MAX_POINTS_A_SERIES: usize = 48;
-/// With more series than this, p95 gets charts of its own and marks get no labels.
-const FEW_SERIES: usize = 3;
-
-/// A latency's short name, its long name, and where to find it.
-type Latency = (&'static str, &'static str, fn(&Latencies) -> Option<Distribution>);
-
-const LATENCIES: [Latency; 3] = [
-    ("TTFT", "Time to first token", |all| all.ttft_ms),
-    ("TPOT", "Time per output token", |all| all.tpot_ms),
-    ("E2E", "End-to-end latency", |all| all.e2e_ms),
+const MAX_POINTS_PER_SERIES: usize = 48;
+/// With more series than this, p95 gets charts of its own and markers get no labels.
+const MAX_DETAILED_SERIES: usize = 3;
+const LATENCY_TITLES: [(Latency, &str); 3] = [
+    (Latency::Ttft, "Time to first token"),
+    (Latency::Tpot, "Time per output token"),
+    (Latency::E2e, "End-to-end latency"),
 ];
 
-/// The series and points that these charts have room for.
-pub(super) struct Sweep<'a> {
-    series: Vec<(&'a Series<'a>, Vec<&'a Point<'a>>)>,
-    all_points: usize,
+/// The series and points that the charts by load have room for.
+pub(super) struct LoadCharts<'a> {
+    series: Vec<(&'a WorkloadSeries<'a>, Vec<&'a SeriesPoint<'a>>)>,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> LoadCharts<'a> {
     /// `None` unless there are several loads to draw a curve through.
-    pub fn of(all: &'a [Series<'a>]) -> Option<Self> {
-        let series = all.iter().take(MAX_CHARTED).map(|series| (series, series.sample(MAX_POINTS_A_SERIES)));
-        let sweep = Self { series: series.collect(), all_points: count_points(all) };
-        (sweep.loads().len() > 1).then_some(sweep)
+    pub fn of(all: &'a [WorkloadSeries<'a>]) -> Option<Self> {
+        let series =
+            all.iter().take(MAX_CHARTED).map(|series| (series, series.downsample(MAX_POINTS_PER_SERIES)));
+        let charts = Self { series: series.collect() };
+        (charts.loads().len() > 1).then_some(charts)
     }
 
-    /// Without the series in which no point is `wanted`.
-    pub fn only(mut self, wanted: impl Fn(&Point<'_>) -> bool) -> Self {
-        self.series.retain(|(_, points)| points.iter().any(|point| wanted(point)));
-        self
+    /// Drops the series in which no point `is_wanted`.
+    pub fn retain_series(&mut self, is_wanted: impl Fn(&SeriesPoint<'_>) -> bool) {
+        self.series.retain(|(_, points)| points.iter().any(|point| is_wanted(point)));
     }
 
-    fn points(&self) -> impl Iterator<Item = &Point<'a>> {
+    fn points(&self) -> impl Iterator<Item = &SeriesPoint<'a>> {
         self.series.iter().flat_map(|(_, points)| points.iter().copied())
     }
 
-    /// That of the first point. Users and rates cannot share an axis.
-    fn heading(&self) -> &'static str {
-        self.points().next().map_or("", |point| point.figures.load().kind().heading())
+    /// The first point's. Loads of another kind cannot share its axis, and are left out.
+    fn load_kind(&self) -> Option<LoadKind> {
+        Some(self.points().next()?.summary.load().kind())
     }
 
-    fn x(&self, point: &Point<'_>) -> Option<f64> {
-        Some(point.figures.load()).filter(|load| load.kind().heading() == self.heading()).map(Load::value)
+    fn x(&self, point: &SeriesPoint<'_>) -> Option<f64> {
+        let load = point.summary.load();
+        (load.kind() == self.load_kind()?).then_some(load.value())
     }
 
+    /// The distinct loads at which requests were sent, in rising order.
     fn loads(&self) -> Vec<f64> {
-        let mut loads = sorted(
-            self.points().filter(|point| point.figures.requests.sent > 0).filter_map(|point| self.x(point)),
-        );
+        let measured = self.points().filter(|point| point.summary.requests.sent > 0);
+        let mut loads = sorted(measured.filter_map(|point| self.x(point)));
         loads.dedup();
         loads
     }
 
     /// A line for each repeat of each series.
-    fn lines(&self, mark: impl Fn(&Point<'_>) -> Option<Mark>) -> Vec<Line> {
+    fn lines(&self, data_point: impl Fn(&SeriesPoint<'_>) -> Option<DataPoint>) -> Vec<ChartLine> {
         let mut lines = Vec::new();
         for (series, points) in &self.series {
-            for repeat in points.iter().map(|point| point.figures.repeat).collect::<BTreeSet<_>>() {
-                let marks =
-                    points.iter().filter(|point| point.figures.repeat == repeat).map(|point| mark(point));
-                lines.push(Line {
-                    name: series.name.clone(),
-                    pen: series.pen.clone(),
-                    marks: marks.collect(),
-                });
+            let repeats: BTreeSet<u32> = points.iter().map(|point| point.summary.repeat).collect();
+            for repeat in repeats {
+                let of_repeat = points.iter().filter(|point| point.summary.repeat == repeat);
+                let data = of_repeat.map(|point| data_point(point)).collect();
+                lines.push(ChartLine { name: series.name.clone(), pen: series.pen.clone(), data });
             }
         }
         lines
     }
 
-    /// `figure` gives a point's value, and the words for it.
+    /// `value_of` gives a point's value, and the text for its tooltip.
     pub fn chart(
         &self,
         title: &str,
-        y: (&str, Scale),
-        figure: impl Fn(&Point<'_>) -> Option<(f64, String)>,
+        y: AxisSpec,
+        value_of: impl Fn(&SeriesPoint<'_>) -> Option<(f64, String)>,
     ) -> Chart {
         let lines = self.lines(|point| {
-            let ((y, words), x) = (figure(point)?, self.x(point)?);
-            Some(Mark { x, y, marker: point.marker(), tip: Some(point.tip(&words)), label: None })
+            let (value, text) = value_of(point)?;
+            Some(point.data_point(self.x(point)?, value, &text))
         });
-        let x_title = match self.points().next().map(|point| point.figures.load()) {
-            Some(Load::Rate(_)) => "Arrivals a second",
-            Some(Load::Trace(_)) => "Times the trace's speed",
-            _ => "Concurrent users",
+        let x_title = match self.load_kind() {
+            Some(LoadKind::Rate) => "Arrivals a second",
+            Some(LoadKind::Trace) => "Times the trace's speed",
+            Some(LoadKind::Closed) | None => "Concurrent users",
         };
-        Chart { x_also: self.loads(), ..Chart::new(title, y, (x_title, Scale::Log2), lines) }
+        Chart::new(title, AxisSpec::new(x_title, Scale::Log2).covering(self.loads()), y, lines)
     }
 
-    pub fn legend(&self, more: impl IntoIterator<Item = Key>) -> Markup {
-        let series = self.series.iter().map(|(series, _)| Key::marked(&series.name, series.pen.clone()));
-        let doubtful = self.points().any(|point| point.doubts().is_some()).then(|| Key {
-            marker: Marker::Hollow,
-            ..Key::line("hollow: has a warning or is unfinished", Pen::named("muted"))
-        });
-        legend(series.chain(more).chain(doubtful))
-    }
-
-    fn has_few_series(&self) -> bool {
-        self.series.len() <= FEW_SERIES
-    }
-
-    fn throughput(&self) -> Chart {
-        self.chart("Output throughput", ("tokens/s", Scale::Linear), |point| {
-            let rate = point.figures.rates.output_tokens_per_s?;
-            Some((rate, format!("{} output tokens/s", amount(rate))))
+    /// `suffix` follows the value in a tooltip.
+    pub fn metric_chart(&self, title: &str, metric: Metric, y: AxisSpec, suffix: &str) -> Chart {
+        self.chart(title, y, |point| {
+            let value = point.value(metric)?;
+            Some((value, format!("{}{suffix}", amount(value))))
         })
     }
 
-    fn request_rate(&self) -> Chart {
-        self.chart("Successful requests", ("per second", Scale::Linear), |point| {
-            let rate = point.figures.rates.requests_per_s?;
-            Some((rate, format!("{} requests/s", amount(rate))))
-        })
+    pub fn legend(&self, extra_entry: Option<LegendEntry>) -> Markup {
+        let mut entries: Vec<LegendEntry> = self
+            .series
+            .iter()
+            .map(|(series, _)| LegendEntry::marked(&series.name, series.pen.clone()))
+            .collect();
+        if let Some(entry) = extra_entry {
+            entries.push(entry);
+        }
+        if self.points().any(SeriesPoint::is_flagged) {
+            entries.push(LegendEntry {
+                name: "hollow: has a warning or is unfinished".to_owned(),
+                pen: Pen::themed(ThemeColour::Muted),
+                marker: Marker::Hollow,
+            });
+        }
+        legend(entries)
+    }
+
+    fn is_detailed(&self) -> bool {
+        self.series.len() <= MAX_DETAILED_SERIES
+    }
+
+    fn output_throughput(&self) -> Chart {
+        let unit = words::unit(Metric::OutputThroughput);
+        let y = AxisSpec::new(unit, Scale::Linear);
+        self.metric_chart("Output throughput", Metric::OutputThroughput, y, &format!(" output {unit}"))
+    }
+
+    fn request_throughput(&self) -> Chart {
+        let unit = words::unit(Metric::RequestThroughput);
+        let y = AxisSpec::new("per second", Scale::Linear);
+        self.metric_chart("Successful requests", Metric::RequestThroughput, y, &format!(" {unit}"))
     }
 
     fn goodput(&self) -> Chart {
-        self.chart("Goodput", ("requests/s within the SLOs", Scale::Linear), |point| {
-            let rate = point.figures.slo.as_ref()?.goodput_per_s?;
-            Some((rate, format!("{} good requests/s", amount(rate))))
+        let unit = words::unit(Metric::Goodput);
+        let y = AxisSpec::new(format!("{unit} within the SLOs"), Scale::Linear);
+        self.metric_chart("Goodput", Metric::Goodput, y, &format!(" good {unit}"))
+    }
+
+    fn latency(&self, title: &str, latency: Latency, statistic: Statistic) -> Chart {
+        let unit = words::unit(Metric::Latency(latency, statistic));
+        let y = AxisSpec::new(format!("{} {statistic}, {unit}", abbreviation(latency)), Scale::Wide);
+        self.chart(title, y, |point| {
+            let distribution = point.summary.measurements().distribution(latency)?;
+            let [p50, p95, p99] = [distribution.p50, distribution.p95, distribution.p99].map(units::latency);
+            Some((distribution.statistic(statistic)?, format!("p50 {p50} · p95 {p95} · p99 {p99}")))
         })
     }
 
-    fn latency(&self, (short, long, of): Latency, name: &str, percentile: fn(Distribution) -> f64) -> Chart {
-        self.chart(long, (&format!("{short} {name}, ms"), Scale::Wide), |point| {
-            let all = of(&point.figures.latencies)?;
-            let words = format!("p50 {} · p95 {} · p99 {}", time(all.p50), time(all.p95), time(all.p99));
-            Some((percentile(all), words))
-        })
+    fn median_with_p95(&self, title: &str, latency: Latency) -> Chart {
+        let mut chart = self.latency(title, latency, Statistic::P50);
+        let p95_lines = self.latency(title, latency, Statistic::P95).lines;
+        chart.lines = p95_lines.into_iter().map(ChartLine::secondary).chain(chart.lines).collect();
+        chart.y.title =
+            format!("{}, {}", abbreviation(latency), words::unit(Metric::Latency(latency, Statistic::P50)));
+        chart
     }
 
     fn latencies(&self) -> Vec<Chart> {
-        let medians = LATENCIES.map(|latency| self.latency(latency, "p50", |all| all.p50));
-        let tails = LATENCIES.map(|latency| self.latency(latency, "p95", |all| all.p95));
-        if !self.has_few_series() {
-            return medians.into_iter().chain(tails).collect();
+        if self.is_detailed() {
+            return LATENCY_TITLES.map(|(latency, title)| self.median_with_p95(title, latency)).into();
         }
-        let both = |((median, tail), (short, ..)): ((Chart, Chart), Latency)| {
-            let lines = tail.lines.into_iter().map(Line::secondary).chain(median.lines).collect();
-            Chart { unit: format!("{short}, ms"), lines, ..median }
-        };
-        medians.into_iter().zip(tails).zip(LATENCIES).map(both).collect()
+        let charts_of =
+            |statistic| LATENCY_TITLES.map(|(latency, title)| self.latency(title, latency, statistic));
+        [Statistic::P50, Statistic::P95].into_iter().flat_map(charts_of).collect()
     }
 
-    fn trade_off(&self) -> Chart {
+    /// Each user's speed against the total throughput.
+    fn speed_trade_off(&self) -> Chart {
         let lines = self.lines(|point| {
-            let (x, y) = (point.figures.rates.output_tokens_per_s?, point.user_speed()?);
-            let tip = point.tip(&format!("{} tokens/s for each, {} in total", amount(y), amount(x)));
-            let label = self.has_few_series().then(|| point.figures.load().value().to_string());
-            Some(Mark { x, y, marker: point.marker(), tip: Some(tip), label })
+            let total = point.value(Metric::OutputThroughput)?;
+            let per_user = point.speed_per_user()?;
+            let text = format!("{} tokens/s for each, {} in total", amount(per_user), amount(total));
+            let label = self.is_detailed().then(|| point.summary.load().value().to_string());
+            Some(DataPoint { label, ..point.data_point(total, per_user, &text) })
         });
-        let x_title =
-            format!("Total output tokens/s{}", if self.has_few_series() { "; labels are loads" } else { "" });
-        Chart::new(
-            "Speed per user",
-            ("tokens/s, 1 / median TPOT", Scale::Linear),
-            (&x_title, Scale::Linear),
-            lines,
-        )
+        let labels_note = if self.is_detailed() { "; labels are loads" } else { "" };
+        let x = AxisSpec::new(format!("Total output tokens/s{labels_note}"), Scale::Linear);
+        let y = AxisSpec::new("tokens/s, 1 / median TPOT", Scale::Linear);
+        Chart::new("Speed per user", x, y, lines)
     }
 }
 
-pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
-    let sweep = Sweep::of(all).filter(|sweep| sweep.points().any(|point| point.figures.requests.ok > 0))?;
-    let charts = gallery(
-        [sweep.throughput(), sweep.trade_off(), sweep.request_rate()]
-            .into_iter()
-            .chain(sweep.latencies())
-            .chain([sweep.goodput()]),
-    )?;
-    let tail =
-        sweep.has_few_series().then(|| Key::line("dashed: p95; solid: median", Pen::named("muted").dashed()));
+pub(super) fn section(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let by_load = LoadCharts::of(all)?;
+    if by_load.points().all(|point| point.summary.requests.ok == 0) {
+        return None;
+    }
+    let mut charts =
+        vec![by_load.output_throughput(), by_load.speed_trade_off(), by_load.request_throughput()];
+    charts.extend(by_load.latencies());
+    charts.push(by_load.goodput());
+    let p95_entry = by_load
+        .is_detailed()
+        .then(|| LegendEntry::line("dashed: p95; solid: median", Pen::themed(ThemeColour::Muted).dashed()));
+    let shown_points = by_load.points().filter(|point| by_load.x(point).is_some()).count();
+    let charts = gallery(charts)?;
     Some(html! {
-        (sweep.legend(tail))
+        (by_load.legend(p95_entry))
         (charts)
-        @if sweep.points().any(|point| point.figures.repeat > 1) {
+        @if by_load.points().any(|point| point.summary.repeat > 1) {
             p.hint { "Each repeat has its own line." }
         }
-        (left_out(sweep.points().filter(|point| sweep.x(point).is_some()).count(), sweep.all_points, "points"))
+        (left_out(shown_points, count_points(all), "points"))
     })
 }

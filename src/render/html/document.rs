@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::words::without_controls;
+use super::words::escape_controls;
 
 /// These are the only text that is not escaped, and no data ever goes into them.
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("chart/chart.css"));
@@ -14,7 +14,8 @@ const SCRIPT: &str = include_str!("chart/hover.js");
 pub(super) fn document(title: &str, body: Markup) -> String {
     let hash = |text: &str| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes()));
     let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
+        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action \
+         'none'",
         hash(STYLE),
         hash(SCRIPT)
     );
@@ -31,6 +32,6 @@ pub(super) fn document(title: &str, body: Markup) -> String {
             body { (body) script { (PreEscaped(SCRIPT)) } }
         }
     };
-    // Over the whole page, so that no section can forget it.
-    without_controls(&page.into_string()) + "\n"
+    // Control characters are escaped in the whole page at once, so that no section can forget to.
+    escape_controls(&page.into_string()) + "\n"
 }

@@ -5,39 +5,42 @@ use maud::{Markup, html};
 use super::words::{self, left_out, passage};
 use super::{definitions, method};
 use crate::analysis::{Curve, Summary};
+use crate::base::text::shell_quoted;
 use crate::render::{json, provenance};
 
 const MAX_RUNS: usize = 24;
 const MAX_FACTS: usize = 100;
 
-type Facts = Vec<(String, String)>;
+/// Names with their values.
+type FactList = Vec<(String, String)>;
 
-struct Run<'a> {
+struct NamedRun<'a> {
     name: String,
     summary: &'a Summary,
 }
 
-fn runs(curves: &[Curve]) -> Vec<Run<'_>> {
+fn named_runs(curves: &[Curve]) -> Vec<NamedRun<'_>> {
     let mut runs = Vec::new();
     for curve in curves {
         for (index, summary) in curve.runs.iter().enumerate() {
             let number = if curve.runs.len() > 1 { format!(", run {}", index + 1) } else { String::new() };
-            runs.push(Run { name: words::name(&summary.run.label) + &number, summary });
+            runs.push(NamedRun { name: words::name(&summary.run.label) + &number, summary });
         }
     }
     runs
 }
 
 /// Takes out the facts that every run has.
-fn take_common(of_each: &mut [Facts]) -> Facts {
-    let first = of_each.first().cloned().unwrap_or_default();
-    let common: Facts =
-        first.into_iter().filter(|fact| of_each.iter().all(|facts| facts.contains(fact))).collect();
-    of_each.iter_mut().for_each(|facts| facts.retain(|fact| !common.contains(fact)));
+fn take_common(facts_by_run: &mut [FactList]) -> FactList {
+    let mut common = facts_by_run.first().cloned().unwrap_or_default();
+    common.retain(|fact| facts_by_run.iter().all(|facts| facts.contains(fact)));
+    for facts in facts_by_run {
+        facts.retain(|fact| !common.contains(fact));
+    }
     common
 }
 
-fn list(facts: &Facts) -> Markup {
+fn fact_list(facts: &FactList) -> Markup {
     html! {
         @if !facts.is_empty() {
             dl { @for (name, value) in facts { dt { (words::name(name)) } dd { (passage(value)) } } }
@@ -46,49 +49,53 @@ fn list(facts: &Facts) -> Markup {
 }
 
 pub(super) fn method(curves: &[Curve]) -> Option<Markup> {
-    let runs = runs(curves);
-    let shown = &runs[..runs.len().min(MAX_RUNS)];
-    let mut own: Vec<Facts> = shown.iter().map(|run| method::statements(run.summary)).collect();
-    let common = take_common(&mut own);
-    (!runs.is_empty()).then(|| {
-        html! {
-            (list(&common))
-            @for (run, facts) in shown.iter().zip(&own).filter(|(_, facts)| !facts.is_empty()) {
-                h3 { (run.name) } (list(facts))
-            }
-            (left_out(MAX_RUNS, runs.len(), "runs"))
-            h3 { "Definitions" }
-            (definitions::list(curves))
+    let runs = named_runs(curves);
+    if runs.is_empty() {
+        return None;
+    }
+    let mut facts_by_run: Vec<FactList> =
+        runs.iter().take(MAX_RUNS).map(|run| method::statements(run.summary)).collect();
+    let common = take_common(&mut facts_by_run);
+    Some(html! {
+        (fact_list(&common))
+        @for (run, facts) in runs.iter().zip(&facts_by_run) {
+            @if !facts.is_empty() { h3 { (run.name) } (fact_list(facts)) }
         }
+        (left_out(MAX_RUNS, runs.len(), "runs"))
+        h3 { "Definitions" }
+        (definitions::glossary(curves))
     })
 }
 
 pub(super) fn provenance(curves: &[Curve]) -> Option<Markup> {
-    let runs = runs(curves);
-    let shown = &runs[..runs.len().min(MAX_RUNS)];
-    let mut own: Vec<Facts> = shown.iter().map(|run| provenance::facts(&run.summary.run)).collect();
-    let most_facts = own.iter().map(Vec::len).max()?;
-    own.iter_mut().for_each(|facts| facts.truncate(MAX_FACTS));
-    let common = take_common(&mut own);
+    let runs = named_runs(curves);
+    let mut facts_by_run: Vec<FactList> =
+        runs.iter().take(MAX_RUNS).map(|run| provenance::facts(&run.summary.run)).collect();
+    let longest_list = facts_by_run.iter().map(Vec::len).max()?;
+    for facts in &mut facts_by_run {
+        facts.truncate(MAX_FACTS);
+    }
+    let common = take_common(&mut facts_by_run);
     Some(html! {
-        (list(&common))
-        (left_out(MAX_FACTS, most_facts, "facts"))
-        @for (run, facts) in shown.iter().zip(&own) {
+        (fact_list(&common))
+        (left_out(MAX_FACTS, longest_list, "facts"))
+        @for (run, facts) in runs.iter().zip(&facts_by_run) {
             @if runs.len() > 1 { h3 { (run.name) } }
-            (list(facts))
-            (evidence(run.summary))
+            (fact_list(facts))
+            (how_to_reproduce(run.summary))
         }
         (left_out(MAX_RUNS, runs.len(), "runs"))
     })
 }
 
 /// What it takes to check a run or to repeat it.
-fn evidence(summary: &Summary) -> Markup {
-    let (run, archive) = (&summary.run, provenance::archive(summary));
-    let file = archive.as_ref().map_or_else(
-        || "ARCHIVE".to_owned(),
-        |(name, sha256)| format!("{} --sha256 {sha256}", argument(name)),
-    );
+fn how_to_reproduce(summary: &Summary) -> Markup {
+    let run = &summary.run;
+    let archive = provenance::archive(summary);
+    let verify_arguments = match &archive {
+        Some((name, sha256)) => format!("{} --sha256 {sha256}", file_argument(name)),
+        None => "ARCHIVE".to_owned(),
+    };
     html! {
         dl {
             @if let Some((name, sha256)) = &archive {
@@ -97,7 +104,7 @@ fn evidence(summary: &Summary) -> Markup {
             }
             dt { "To verify" }
             dd {
-                pre { "bench-serving verify " (file) }
+                pre { "bench-serving verify " (verify_arguments) }
                 span.hint {
                     "Checks a sealed archive's hashes, and recomputes every figure from its records."
                 }
@@ -109,9 +116,8 @@ fn evidence(summary: &Summary) -> Markup {
                 dt { "Example request" }
                 dd {
                     details {
-                        summary { "The first request's body" } pre {
-                            (passage(json(&run.example_request).trim_end()))
-                        }
+                        summary { "The first request's body" }
+                        pre { (passage(json(&run.example_request).trim_end())) }
                     }
                 }
             }
@@ -120,6 +126,7 @@ fn evidence(summary: &Summary) -> Markup {
 }
 
 /// A file's name as one word of a command, which cannot be taken for a flag.
-fn argument(name: &str) -> String {
-    crate::base::text::shell_quoted(&format!("{}{name}", if name.starts_with('-') { "./" } else { "" }))
+fn file_argument(name: &str) -> String {
+    let prefix = if name.starts_with('-') { "./" } else { "" };
+    shell_quoted(&format!("{prefix}{name}"))
 }

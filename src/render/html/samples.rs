@@ -1,165 +1,214 @@
 //! Failures by kind with samples of each, and a few ordinary replies.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::series::{Point, Series};
-use super::words::{self, left_out, passage, total};
+use super::series::{SeriesPoint, WorkloadSeries};
+use super::words::{self, left_out, passage, saturating_sum};
 use crate::analysis::Example;
 use crate::base::text::{counted, shortened};
 
 const MAX_KINDS: usize = 24;
-const SAMPLES_A_KIND: usize = 3;
+const MAX_SAMPLES_PER_KIND: usize = 3;
 const MAX_LOG_LINES: usize = 20;
 const MAX_REPLIES: usize = 6;
+const MAX_REPLIES_PER_SERIES: usize = 3;
+const MAX_PREVIEW_BYTES: usize = 200;
 
-struct Sample<'a> {
-    place: String,
+struct RequestSample<'a> {
+    /// Its point, with the series if the page has several.
+    location: String,
     example: &'a Example,
 }
 
-/// One kind of trouble under one label.
-#[derive(Default)]
-struct Trouble<'a> {
-    requests: u64,
-    points: u64,
-    samples: Vec<Sample<'a>>,
+/// Failures are listed first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum BadOutcome {
+    Failed,
+    Suspect,
 }
 
-impl<'a> Trouble<'a> {
-    /// The same error again would tell nothing new.
-    fn offer(&mut self, sample: Sample<'a>) {
+/// One kind of failure or of suspect reply, under one label.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FailureGroupKey<'a> {
+    outcome: BadOutcome,
+    label: &'a str,
+    kind: &'a str,
+}
+
+#[derive(Default)]
+struct FailureGroup<'a> {
+    requests: u64,
+    points: u64,
+    samples: Vec<RequestSample<'a>>,
+}
+
+impl BadOutcome {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Suspect => "suspect",
+        }
+    }
+}
+
+impl<'a> FailureGroup<'a> {
+    /// Keeps the sample if there is room and its error message is new.
+    fn offer(&mut self, sample: RequestSample<'a>) {
         let message = &sample.example.message;
         let is_new = message.is_none() || self.samples.iter().all(|kept| kept.example.message != *message);
-        if is_new && self.samples.len() < SAMPLES_A_KIND {
+        if is_new && self.samples.len() < MAX_SAMPLES_PER_KIND {
             self.samples.push(sample);
         }
     }
 }
 
-fn place(all: &[Series<'_>], series: &Series<'_>, point: &Point<'_>) -> String {
+fn location(all: &[WorkloadSeries<'_>], series: &WorkloadSeries<'_>, point: &SeriesPoint<'_>) -> String {
     if all.len() > 1 { format!("{}, {}", series.name, point.name) } else { point.name.clone() }
 }
 
 fn samples<'a>(
-    all: &'a [Series<'_>],
-    series: &'a Series<'_>,
-    point: &'a Point<'_>,
-) -> impl Iterator<Item = Sample<'a>> {
+    all: &'a [WorkloadSeries<'_>],
+    series: &'a WorkloadSeries<'_>,
+    point: &'a SeriesPoint<'_>,
+) -> impl Iterator<Item = RequestSample<'a>> {
     let examples = point.details.into_iter().flat_map(|details| &details.examples);
-    examples.map(|example| Sample { place: place(all, series, point), example })
+    examples.map(|example| RequestSample { location: location(all, series, point), example })
 }
 
-pub(super) fn failures(all: &[Series<'_>]) -> Option<Markup> {
-    let points = || all.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
-    let mut troubles: BTreeMap<(&str, &str, &str), Trouble<'_>> = BTreeMap::new();
-    for (series, point) in points() {
-        for (outcome, counts) in [("failed", &point.figures.failures), ("suspect", &point.figures.suspects)] {
-            for (kind, &count) in counts.iter().filter(|(_, count)| **count > 0) {
-                let trouble = troubles.entry((outcome, &series.label, kind)).or_default();
-                trouble.requests = trouble.requests.saturating_add(count);
-                trouble.points += 1;
-                samples(all, series, point)
-                    .filter(|sample| sample.is_of(kind))
-                    .for_each(|sample| trouble.offer(sample));
-            }
-        }
-    }
-    let mut troubles: Vec<_> = troubles.into_iter().collect();
-    troubles.sort_by_key(|((outcome, ..), trouble)| (*outcome, std::cmp::Reverse(trouble.requests)));
-    let has_labels = all.iter().any(|series| series.label != all[0].label);
-    let sent = |label: &str| {
-        total(
-            points()
-                .filter(|(series, _)| series.label == label)
-                .map(|(_, point)| point.figures.requests.sent),
-        )
-    };
-    let log = server_log(all);
-    (!troubles.is_empty() || log.is_some()).then(|| {
-        html! {
-            @for ((outcome, label, kind), trouble) in troubles.iter().take(MAX_KINDS) {
-                h3 {
-                    @if has_labels { (label) ": " }
-                    code { (words::name(kind)) } " "
-                    span.hint {
-                        (trouble.requests) " of " (sent(label)) " " (outcome)
-                        ", at " (counted(trouble.points, "point"))
-                    }
+/// By outcome, and then from the most frequent.
+fn failure_groups<'a>(all: &'a [WorkloadSeries<'_>]) -> Vec<(FailureGroupKey<'a>, FailureGroup<'a>)> {
+    let mut groups: BTreeMap<FailureGroupKey<'_>, FailureGroup<'_>> = BTreeMap::new();
+    for series in all {
+        for point in &series.points {
+            let failed = point.summary.failures.iter().map(|counted| (BadOutcome::Failed, counted));
+            let suspect = point.summary.suspects.iter().map(|counted| (BadOutcome::Suspect, counted));
+            for (outcome, (kind, &count)) in failed.chain(suspect) {
+                if count == 0 {
+                    continue;
                 }
-                @for sample in &trouble.samples { (sample.render()) }
+                let group =
+                    groups.entry(FailureGroupKey { outcome, label: &series.label, kind }).or_default();
+                group.requests = group.requests.saturating_add(count);
+                group.points += 1;
+                for sample in samples(all, series, point).filter(|sample| sample.has_kind(kind)) {
+                    group.offer(sample);
+                }
             }
-            (left_out(MAX_KINDS, troubles.len(), "kinds of failure"))
-            @if let Some(log) = log { (log) }
         }
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(key, group)| (key.outcome, Reverse(group.requests)));
+    groups
+}
+
+pub(super) fn failures(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let groups = failure_groups(all);
+    let log = server_log(all);
+    if groups.is_empty() && log.is_none() {
+        return None;
+    }
+    let has_several_labels = all.iter().any(|series| series.label != all[0].label);
+    let sent_under = |label: &str| {
+        let points = all.iter().filter(|series| series.label == label).flat_map(|series| &series.points);
+        saturating_sum(points.map(|point| point.summary.requests.sent))
+    };
+    Some(html! {
+        @for (FailureGroupKey { outcome, label, kind }, group) in groups.iter().take(MAX_KINDS) {
+            h3 {
+                @if has_several_labels { (label) ": " }
+                code { (words::name(kind)) } " "
+                span.hint {
+                    (group.requests) " of " (sent_under(label)) " " (outcome.name())
+                    ", at " (counted(group.points, "point"))
+                }
+            }
+            @for sample in &group.samples { (sample.render()) }
+        }
+        (left_out(MAX_KINDS, groups.len(), "kinds of failure"))
+        @if let Some(log) = log { (log) }
     })
 }
 
-fn server_log(all: &[Series<'_>]) -> Option<Markup> {
+fn server_log(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
     let mut lines = Vec::new();
-    for (series, point) in
-        all.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)))
-    {
-        let logged = point.figures.server_log.iter().flat_map(|log| &log.lines);
-        lines.extend(logged.map(|line| (series, point, line)));
-    }
-    (!lines.is_empty()).then(|| {
-        html! {
-            h3 { "From the server's log" }
-            @for (series, point, line) in lines.iter().take(MAX_LOG_LINES) {
-                p.hint { (place(all, series, point)) ", at " (words::amount(line.at_s)) " s" }
-                pre { (passage(&line.text)) }
-            }
-            (left_out(MAX_LOG_LINES, lines.len(), "sampled lines"))
+    for series in all {
+        for point in &series.points {
+            let Some(log) = &point.summary.server_log else { continue };
+            lines.extend(log.lines.iter().map(|line| (series, point, line)));
         }
+    }
+    if lines.is_empty() {
+        return None;
+    }
+    Some(html! {
+        h3 { "From the server's log" }
+        @for (series, point, line) in lines.iter().take(MAX_LOG_LINES) {
+            p.hint { (location(all, series, point)) ", at " (words::amount(line.at_s)) " s" }
+            pre { (passage(&line.text)) }
+        }
+        (left_out(MAX_LOG_LINES, lines.len(), "sampled lines"))
     })
 }
 
-/// From each series' highest load, where corrupt output is likeliest.
-pub(super) fn replies(all: &[Series<'_>]) -> Option<Markup> {
-    let each = (MAX_REPLIES / all.len().max(1)).clamp(1, SAMPLES_A_KIND);
-    let mut chosen = Vec::new();
-    for series in all.iter().take(MAX_REPLIES) {
-        let mut prompts = BTreeSet::new();
-        let ordinary = series.points.iter().rev().flat_map(|point| samples(all, series, point));
-        let ordinary = ordinary.filter(|sample| sample.example.trouble.is_none());
-        chosen.extend(ordinary.filter(|sample| prompts.insert(&sample.example.prompt_id)).take(each));
+pub(super) fn replies(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let per_series = (MAX_REPLIES / all.len().max(1)).clamp(1, MAX_REPLIES_PER_SERIES);
+    let chosen: Vec<RequestSample<'_>> =
+        all.iter().take(MAX_REPLIES).flat_map(|series| ordinary_replies(all, series, per_series)).collect();
+    if chosen.is_empty() {
+        return None;
     }
-    (!chosen.is_empty()).then(|| {
-        html! {
-            p.hint {
-                "A few ordinary replies, to check that the server wrote sense. Long texts are shortened."
-            }
-            @for sample in chosen { (sample.render()) }
-        }
+    Some(html! {
+        p.hint { "A few ordinary replies, to check that the server wrote sense. Long texts are shortened." }
+        @for sample in chosen { (sample.render()) }
     })
 }
 
-impl Sample<'_> {
-    /// A parser error's trouble also names which one it was, as in `harmony: unexpected_token`.
-    fn is_of(&self, kind: &str) -> bool {
-        self.example.trouble.as_ref().is_some_and(|trouble| trouble.split(": ").next() == Some(kind))
+/// To different prompts, and from the highest load down, since corrupt output is likeliest there.
+fn ordinary_replies<'a>(
+    all: &'a [WorkloadSeries<'_>],
+    series: &'a WorkloadSeries<'_>,
+    max_replies: usize,
+) -> Vec<RequestSample<'a>> {
+    let mut seen_prompts = BTreeSet::new();
+    let mut replies = Vec::new();
+    let from_highest_load = series.points.iter().rev().flat_map(|point| samples(all, series, point));
+    for sample in from_highest_load.filter(|sample| sample.example.trouble.is_none()) {
+        if replies.len() == max_replies {
+            break;
+        }
+        let is_new_prompt = seen_prompts.insert(&sample.example.prompt_id);
+        if is_new_prompt {
+            replies.push(sample);
+        }
+    }
+    replies
+}
+
+impl RequestSample<'_> {
+    /// A parser error's kind goes on to name which one it was, as in `harmony: unexpected_token`.
+    fn has_kind(&self, kind: &str) -> bool {
+        self.example.trouble.as_ref().is_some_and(|full_kind| full_kind.split(": ").next() == Some(kind))
     }
 
     fn render(&self) -> Markup {
-        let Example { trouble, message, prompt_id, text } = self.example;
-        let mut parts: Vec<(&str, &String)> = message.iter().map(|message| ("Error", message)).collect();
-        if let Some(text) = text {
-            parts.extend([
-                ("Answer", &text.answer),
-                ("Reasoning", &text.reasoning),
-                ("Prompt", &text.prompt),
-            ]);
-        }
-        parts.retain(|(_, text)| !text.is_empty());
-        let gist = parts.first().filter(|(name, _)| *name != "Prompt").map_or("(no text)", |(_, text)| text);
+        let Example { trouble: kind, message, prompt_id, text } = self.example;
+        let error = message.as_deref().unwrap_or_default();
+        let [prompt, reasoning, answer] = match text {
+            Some(text) => [text.prompt.as_str(), &text.reasoning, &text.answer],
+            None => [""; 3],
+        };
+        let preview =
+            [error, answer, reasoning].into_iter().find(|text| !text.is_empty()).unwrap_or("(no text)");
+        let parts = [("Prompt", prompt), ("Reasoning", reasoning), ("Answer", answer), ("Error", error)];
         html! {
             details.sample {
-                summary { span.gist { (shortened(gist, 200)) } span.place { (self.place) } }
+                summary { span.gist { (shortened(preview, MAX_PREVIEW_BYTES)) } span.place { (self.location) } }
                 dl {
-                    @for (name, text) in parts.iter().rev() { dt { (name) } dd { pre { (text) } } }
-                    @if let Some(trouble) = trouble { dt { "Kind" } dd { (trouble) } }
+                    @for (name, text) in parts { @if !text.is_empty() { dt { (name) } dd { pre { (text) } } } }
+                    @if let Some(kind) = kind { dt { "Kind" } dd { (kind) } }
                     dt { "Prompt id" } dd { (prompt_id) }
                 }
             }

@@ -2,26 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use super::chart::{Marker, Pen};
+use super::chart::{DataPoint, Marker, Pen};
 use super::words;
-use crate::analysis::{Curve, Details, Finding, Latencies, PointSummary, Severity};
+use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, Severity, with_value};
+use crate::model::metric::{Latency, Metric};
 use crate::render::phrases;
 
 /// More lines than this cannot be told apart.
 pub(super) const MAX_CHARTED: usize = 12;
+/// The latencies that get charts and tiles.
+pub(super) const MAIN_LATENCIES: [Latency; 3] = [Latency::Ttft, Latency::Tpot, Latency::E2e];
 
-pub(super) struct Series<'a> {
+pub(super) struct WorkloadSeries<'a> {
     /// Tells it from the page's other series.
     pub name: String,
     pub label: String,
     pub workload: String,
     pub pen: Pen,
     /// By load, then by repeat. Never empty.
-    pub points: Vec<Point<'a>>,
+    pub points: Vec<SeriesPoint<'a>>,
 }
 
-pub(super) struct Point<'a> {
-    pub figures: &'a PointSummary,
+pub(super) struct SeriesPoint<'a> {
+    pub summary: &'a PointSummary,
     pub details: Option<&'a Details>,
     /// `8 users`, with the repeat if there are several.
     pub name: String,
@@ -29,122 +32,154 @@ pub(super) struct Point<'a> {
     pub warnings: Vec<&'a str>,
 }
 
-pub(super) fn of(curves: &[Curve]) -> Vec<Series<'_>> {
-    let mut all: Vec<Series<'_>> = Vec::new();
+pub(super) fn from_curves(curves: &[Curve]) -> Vec<WorkloadSeries<'_>> {
+    let mut all: Vec<WorkloadSeries<'_>> = Vec::new();
     for curve in curves {
         let run = &curve.joined.run;
-        let mut places = BTreeMap::new();
-        for point in points(curve) {
-            let asked = point.figures.workload;
-            let place =
-                *places.entry((asked.input_tokens, asked.max_tokens, asked.depth)).or_insert(all.len());
-            if place == all.len() {
-                let (label, workload) =
-                    (words::name(&run.label), words::name(&phrases::workload(run, asked)));
-                all.push(Series {
+        let mut index_by_lengths = BTreeMap::new();
+        for point in points_of(curve) {
+            let workload = point.summary.workload;
+            let lengths = (workload.input_tokens, workload.max_tokens, workload.depth);
+            let index = *index_by_lengths.entry(lengths).or_insert(all.len());
+            if index == all.len() {
+                all.push(WorkloadSeries {
                     name: String::new(),
-                    label,
-                    workload,
-                    pen: Pen::nth(place),
+                    label: words::name(&run.label),
+                    workload: words::name(&phrases::workload(run, workload)),
+                    pen: Pen::nth(index),
                     points: Vec::new(),
                 });
             }
-            all[place].points.push(point);
+            all[index].points.push(point);
         }
     }
-    let one_workload = all.iter().all(|series| series.workload == all[0].workload);
+    let has_one_workload = common_workload(&all).is_some();
     for series in &mut all {
-        series.points.sort_by(|Point { figures: a, .. }, Point { figures: b, .. }| {
+        series.points.sort_by(|SeriesPoint { summary: a, .. }, SeriesPoint { summary: b, .. }| {
             a.load().order(b.load()).then(a.repeat.cmp(&b.repeat))
         });
-        series.name = match (curves.len(), one_workload) {
-            (1, _) => series.workload.clone(),
-            (_, true) => series.label.clone(),
-            (_, false) => format!("{} ({})", series.label, series.workload),
+        series.name = if curves.len() == 1 {
+            series.workload.clone()
+        } else if has_one_workload {
+            series.label.clone()
+        } else {
+            format!("{} ({})", series.label, series.workload)
         };
     }
     all
 }
 
-fn points(curve: &Curve) -> Vec<Point<'_>> {
-    let summary = &curve.joined;
-    let mut of_sweep: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
-    for finding in &summary.findings {
-        finding.points.iter().for_each(|id| of_sweep.entry(id).or_default().push(finding));
-    }
-    let repeated = summary.points.iter().any(|point| point.repeat > 1);
-    let points = summary.points.iter().enumerate().map(|(index, figures)| {
-        let load = figures.load().to_string();
-        Point {
-            figures,
-            details: curve.details.get(index),
-            name: if repeated { format!("{load}, repeat {}", figures.repeat) } else { load },
-            warnings: warnings(figures, of_sweep.remove(figures.id.as_str()).unwrap_or_default()),
+fn points_of(curve: &Curve) -> Vec<SeriesPoint<'_>> {
+    let sweep = &curve.joined;
+    let mut findings_by_point: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
+    for finding in &sweep.findings {
+        for id in &finding.points {
+            findings_by_point.entry(id).or_default().push(finding);
         }
-    });
-    points.collect()
+    }
+    let has_repeats = sweep.points.iter().any(|point| point.repeat > 1);
+    let mut points = Vec::new();
+    for (index, summary) in sweep.points.iter().enumerate() {
+        let load = summary.load().to_string();
+        let sweep_findings = findings_by_point.remove(summary.id.as_str()).unwrap_or_default();
+        points.push(SeriesPoint {
+            summary,
+            details: curve.details.get(index),
+            name: if has_repeats { format!("{load}, repeat {}", summary.repeat) } else { load },
+            warnings: warning_codes(summary, sweep_findings),
+        });
+    }
+    points
 }
 
 /// The point's own severity counts, since a sweep's warning also lists the points where it was a note.
-fn warnings<'a>(point: &'a PointSummary, mut of_sweep: Vec<&'a Finding>) -> Vec<&'a str> {
-    of_sweep.retain(|finding| point.findings.iter().all(|own| own.code != finding.code));
-    let all = point.findings.iter().chain(of_sweep);
+fn warning_codes<'a>(point: &'a PointSummary, mut sweep_findings: Vec<&'a Finding>) -> Vec<&'a str> {
+    sweep_findings.retain(|finding| point.findings.iter().all(|own| own.code != finding.code));
+    let all = point.findings.iter().chain(sweep_findings);
     all.filter(|finding| finding.severity == Severity::Warning).map(|finding| finding.code.as_str()).collect()
 }
 
-impl<'a> Series<'a> {
-    /// At most `most` points, in order: evenly spread over the loads, from the earliest repeats.
-    pub fn sample(&self, most: usize) -> Vec<&Point<'a>> {
-        let mut repeats: Vec<u32> = self.points.iter().map(|point| point.figures.repeat).collect();
-        repeats.sort_unstable();
-        let last = repeats.get(most).map_or(u32::MAX, |beyond| beyond.saturating_sub(1).max(repeats[0]));
-        let points: Vec<_> = self.points.iter().filter(|point| point.figures.repeat <= last).collect();
-        if points.len() <= most {
-            return points;
-        }
-        (0..most).map(|index| points[index * (points.len() - 1) / (most - 1).max(1)]).collect()
-    }
+/// The workload of every series, if they have only one.
+pub(super) fn common_workload<'a>(all: &'a [WorkloadSeries<'_>]) -> Option<&'a str> {
+    let first = all.first()?.workload.as_str();
+    all.iter().all(|series| series.workload == first).then_some(first)
 }
 
-pub(super) fn count_points(all: &[Series<'_>]) -> usize {
+pub(super) fn count_points(all: &[WorkloadSeries<'_>]) -> usize {
     all.iter().map(|series| series.points.len()).sum()
 }
 
-impl Point<'_> {
+/// In the unit that the page shows it in.
+pub(super) fn metric_value(point: &PointSummary, metric: Metric) -> Option<f64> {
+    // `Measurements::value` adds these two, and no count may make the page panic.
+    point.requests.ok.checked_add(point.requests.failed)?;
+    Some(words::in_page_unit(metric, point.measurements().value(metric)?))
+}
+
+impl<'a> WorkloadSeries<'a> {
+    /// At most `max_points`, in order. Later repeats are dropped first, and then loads, evenly.
+    pub fn downsample(&self, max_points: usize) -> Vec<&SeriesPoint<'a>> {
+        let mut repeats: Vec<u32> = self.points.iter().map(|point| point.summary.repeat).collect();
+        repeats.sort_unstable();
+        let last_repeat = match repeats.get(max_points) {
+            Some(first_too_many) => first_too_many.saturating_sub(1).max(repeats[0]),
+            None => u32::MAX,
+        };
+        let points: Vec<_> = self.points.iter().filter(|point| point.summary.repeat <= last_repeat).collect();
+        if points.len() <= max_points {
+            return points;
+        }
+        (0..max_points).map(|index| points[index * (points.len() - 1) / (max_points - 1).max(1)]).collect()
+    }
+}
+
+impl SeriesPoint<'_> {
     pub fn is_finished(&self) -> bool {
-        self.figures.stop_reason.is_complete()
+        self.summary.stop_reason.is_complete()
     }
 
-    /// Why its figures need care, if they do.
-    pub fn doubts(&self) -> Option<String> {
-        let unfinished = (!self.is_finished()).then_some("unfinished");
-        let doubts: Vec<&str> = unfinished.into_iter().chain(self.warnings.iter().copied()).collect();
-        (!doubts.is_empty()).then(|| doubts.join(", "))
+    /// Whether its metrics need care.
+    pub fn is_flagged(&self) -> bool {
+        !self.is_finished() || !self.warnings.is_empty()
     }
 
-    pub fn marker(&self) -> Marker {
-        if self.doubts().is_some() { Marker::Hollow } else { Marker::Solid }
+    /// Why it is flagged, if it is.
+    pub fn flags(&self) -> Option<String> {
+        if !self.is_flagged() {
+            return None;
+        }
+        let mut flags = self.warnings.clone();
+        if !self.is_finished() {
+            flags.insert(0, "unfinished");
+        }
+        Some(flags.join(", "))
     }
 
-    /// What hovering shows: the point, a value of it, and any doubts.
-    pub fn tip(&self, value: &str) -> String {
-        let doubts = self.doubts().map(|doubts| format!("\n⚠ {doubts}")).unwrap_or_default();
-        let missed = self
-            .figures
-            .slo
-            .iter()
-            .flat_map(|slo| slo.missed())
-            .map(|target| format!("\nmissed {}", words::name(&crate::analysis::with_value(target))));
-        format!("{}\n{value}{}{doubts}", self.name, missed.collect::<String>())
+    /// `value` is the text for the tooltip, which also names the point, its missed SLOs and its flags.
+    pub fn data_point(&self, x: f64, y: f64, value: &str) -> DataPoint {
+        let mut tooltip = format!("{}\n{value}", self.name);
+        for target in self.summary.slo.iter().flat_map(|slo| slo.missed()) {
+            tooltip += &format!("\nmissed {}", words::name(&with_value(target)));
+        }
+        if let Some(flags) = self.flags() {
+            tooltip += &format!("\n⚠ {flags}");
+        }
+        let marker = if self.is_flagged() { Marker::Hollow } else { Marker::Solid };
+        DataPoint { x, y, marker, tooltip: Some(tooltip), label: None }
     }
 
-    /// The latencies as a user had them, who in an open loop may have waited before the send.
-    pub fn felt(&self) -> Latencies {
-        self.figures.open_loop.as_ref().map_or(self.figures.latencies, |open| open.from_schedule)
+    pub fn value(&self, metric: Metric) -> Option<f64> {
+        metric_value(self.summary, metric)
+    }
+
+    /// In an open loop it includes the wait before the send.
+    pub fn latency_from_schedule(&self, latency: Latency) -> Option<Distribution> {
+        self.summary.measurements_from_schedule().distribution(latency)
     }
 
     /// The tokens a second that the median request got after its first.
-    pub fn user_speed(&self) -> Option<f64> {
-        Some(1e3 / self.figures.latencies.tpot_ms?.p50).filter(|speed| speed.is_finite())
+    pub fn speed_per_user(&self) -> Option<f64> {
+        let speed = 1e3 / self.value(Metric::TPOT_P50)?;
+        speed.is_finite().then_some(speed)
     }
 }

@@ -2,65 +2,76 @@
 
 use maud::{Markup, html};
 
-use super::by_load::Sweep;
-use super::by_point::{Group, groups};
-use super::chart::{Chart, Mark, Scale, gallery};
-use super::series::{Point, Series};
-use super::words::{amount, left_out};
+use super::by_load::LoadCharts;
+use super::by_point::{PointGroup, groups};
+use super::chart::{AxisSpec, Chart, DataPoint, Scale, gallery};
+use super::series::{SeriesPoint, WorkloadSeries};
+use super::words::{self, amount, left_out};
+use crate::model::metric::Metric;
 
 const MAX_POSITIONS: usize = 16;
 
-pub(super) fn section(all: &[Series<'_>]) -> Option<Markup> {
-    let (by_position, omissions) = by_position(all);
-    let charts = gallery(by_load(all).into_iter().flatten().chain(by_position))?;
-    Some(html! { (charts) (omissions) })
+pub(super) fn section(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let with_positions: Vec<&WorkloadSeries<'_>> =
+        all.iter().filter(|series| series.points.iter().any(has_positions)).collect();
+    let groups = groups(&with_positions, all.len() > 1);
+    let shown_points = || groups.iter().flat_map(PointGroup::points);
+    let positions = shown_points().map(|point| rates_by_position(point).len()).max().unwrap_or(0);
+
+    let mut charts = by_load(all);
+    charts.extend(groups.iter().map(|group| by_position(group, positions.min(MAX_POSITIONS))));
+    let charts = gallery(charts)?;
+    let all_points = with_positions.iter().map(|series| series.points.len()).sum();
+    Some(html! {
+        (charts)
+        (left_out(shown_points().count(), all_points, "points by position"))
+        (left_out(MAX_POSITIONS, positions, "positions"))
+    })
 }
 
-fn by_load(all: &[Series<'_>]) -> Option<[Chart; 2]> {
-    let sweep = Sweep::of(all)?.only(|point| point.figures.spec_decode.is_some());
-    let rate = sweep.chart("Acceptance rate", ("of drafted tokens", Scale::Percent), |point| {
-        let percent = 100.0 * point.figures.spec_decode.as_ref()?.acceptance_rate?;
-        Some((percent, format!("{}% accepted", amount(percent))))
-    });
-    let length = sweep.chart("Acceptance length", ("tokens a step", Scale::Linear), |point| {
-        let length = point.figures.spec_decode.as_ref()?.acceptance_length?;
-        Some((length, format!("{} tokens a step", amount(length))))
-    });
-    Some([rate, length].map(|chart| Chart { legend: Some(sweep.legend([])), ..chart }))
+fn by_load(all: &[WorkloadSeries<'_>]) -> Vec<Chart> {
+    let Some(mut by_load) = LoadCharts::of(all) else { return Vec::new() };
+    by_load.retain_series(|point| point.summary.spec_decode.is_some());
+
+    let y = AxisSpec::new("of drafted tokens", Scale::Percent);
+    let rate = by_load.metric_chart("Acceptance rate", Metric::AcceptanceRate, y, "% accepted");
+
+    let unit = words::unit(Metric::AcceptanceLength);
+    let y = AxisSpec::new(unit, Scale::Linear);
+    let length = by_load.metric_chart("Acceptance length", Metric::AcceptanceLength, y, &format!(" {unit}"));
+
+    vec![rate.with_legend(by_load.legend(None)), length.with_legend(by_load.legend(None))]
 }
 
-fn positions<'a>(point: &Point<'a>) -> &'a [f64] {
-    point.figures.spec_decode.as_ref().and_then(|spec| spec.per_position.as_deref()).unwrap_or_default()
+fn rates_by_position<'a>(point: &SeriesPoint<'a>) -> &'a [f64] {
+    point.summary.spec_decode.as_ref().and_then(|spec| spec.per_position.as_deref()).unwrap_or_default()
 }
 
-/// The charts, and the words on what they leave out.
-fn by_position(all: &[Series<'_>]) -> (Vec<Chart>, Markup) {
-    let drafts = |series: &&Series<'_>| series.points.iter().any(|point| !positions(point).is_empty());
-    let drafting: Vec<&Series<'_>> = all.iter().filter(drafts).collect();
-    let groups = groups(&drafting, all.len() > 1);
-    let points = || groups.iter().flat_map(Group::points);
-    let longest = points().map(|point| positions(point).len()).max().unwrap_or(0);
-    let names: Vec<String> = (1..=longest.min(MAX_POSITIONS)).map(|position| position.to_string()).collect();
-    let chart = |group: &Group<'_>| {
-        let x = ("Position in the draft", Scale::Slots(names.clone()));
-        let unit =
-            group.title.map_or_else(|| "of all steps".to_owned(), |title| format!("of all steps; {title}"));
-        let chart = Chart::new("Acceptance by position", (&unit, Scale::Percent), x, group.lines(marks));
-        Chart { legend: Some(group.legend(|point| !positions(point).is_empty())), ..chart }
+fn has_positions(point: &SeriesPoint<'_>) -> bool {
+    !rates_by_position(point).is_empty()
+}
+
+fn by_position(group: &PointGroup<'_>, positions: usize) -> Chart {
+    let names = (1..=positions).map(|position| position.to_string()).collect();
+    let x = AxisSpec::new("Position in the draft", Scale::Slots(names));
+    let y_title = match group.title {
+        Some(title) => format!("of all steps; {title}"),
+        None => "of all steps".to_owned(),
     };
-    let all_points = drafting.iter().map(|series| series.points.len()).sum();
-    let omissions = html! {
-        (left_out(points().count(), all_points, "points by position"))
-        (left_out(MAX_POSITIONS, longest, "positions"))
-    };
-    (groups.iter().map(chart).collect(), omissions)
+    Chart::new(
+        "Acceptance by position",
+        x,
+        AxisSpec::new(y_title, Scale::Percent),
+        group.lines(position_data),
+    )
+    .with_legend(group.legend(has_positions))
 }
 
-fn marks(point: &Point<'_>) -> Vec<Option<Mark>> {
-    let mark = |(index, share): (usize, &f64)| {
-        let y = 100.0 * share;
-        let tip = point.tip(&format!("position {}: {}%", index + 1, amount(y)));
-        Some(Mark { x: index as f64 + 0.5, y, marker: point.marker(), tip: Some(tip), label: None })
+fn position_data(point: &SeriesPoint<'_>) -> Vec<Option<DataPoint>> {
+    let at_position = |(index, rate): (usize, &f64)| {
+        let percent = 100.0 * rate;
+        let text = format!("position {}: {}%", index + 1, amount(percent));
+        Some(point.data_point(index as f64 + 0.5, percent, &text))
     };
-    positions(point).iter().take(MAX_POSITIONS).enumerate().map(mark).collect()
+    rates_by_position(point).iter().take(MAX_POSITIONS).enumerate().map(at_position).collect()
 }

@@ -1,27 +1,19 @@
 //! The HTML page.
 
-use crate::analysis::{Curve, Distribution, SpecDecode, curves};
+use crate::analysis::{Analysis, Curve, Distribution, PointSummary, SpecDecode, curves};
+use crate::model::plan::Load;
+use crate::model::record::{Record, RunInfo, StopReason};
 use crate::render;
-use crate::testing::*;
+use crate::testing::{ClosedLoop, OkRequest, analysed, failed, planned};
 
-/// Each point has the same latencies for 10 requests a user: 50 ms, then 19 more tokens `tpot` apart.
-fn measured(label: &str, flags: &str, tpots: &[u64]) -> Analysis {
+/// At each point every worker sends 10 requests: 50 ms to the first token, then 19 more at that point's TPOT.
+fn measured(label: &str, flags: &str, tpots_ms: &[u64]) -> Analysis {
     let mut run = RunInfo { label: label.into(), ..planned(flags) };
     run.dataset.name = "chats".into();
-    let points = run.plan.points.iter().zip(tpots);
-    let points = points.map(|(point, &tpot)| {
-        (
-            ClosedLoop {
-                workers: point.concurrency().unwrap(),
-                each: 10,
-                stagger_ms: 0,
-                ttft_ms: 50,
-                tpot_ms: tpot,
-                tokens: 20,
-            }
-            .records(),
-            None,
-        )
+    let points = run.plan.points.iter().zip(tpots_ms).map(|(point, &tpot_ms)| {
+        let workers = point.concurrency().unwrap();
+        let load = ClosedLoop { workers, each: 10, stagger_ms: 0, ttft_ms: 50, tpot_ms, tokens: 20 };
+        (load.records(), None)
     });
     analysed(&run, points.collect(), Vec::new(), Vec::new())
 }
@@ -66,7 +58,7 @@ fn one_point_is_described_and_has_no_curves_by_load() {
 
 #[test]
 fn a_sweep_names_its_peak_wherever_it_is() {
-    let sweep = |tpots| opening(&page(measured("a", "--concurrency 1,2,4", tpots)));
+    let sweep = |tpots_ms| opening(&page(measured("a", "--concurrency 1,2,4", tpots_ms)));
     assert_eq!(
         sweep(&[50, 50, 50]),
         "Output went from 20.0 tokens/s with 1 user to 80.0 tokens/s with 4 users. From 1 to 4 users, the median \
@@ -84,10 +76,11 @@ fn a_sweep_names_its_peak_wherever_it_is() {
 }
 
 #[test]
-fn repeats_are_a_range_and_separate_marks() {
+fn repeats_are_a_range_and_separate_markers() {
     let page = page(measured("a", "--concurrency 1,2 --repeats 2", &[50, 50, 250, 50]));
     assert!(opening(&page).starts_with("Output went from 4.17–20.0 tokens/s with 1 user to 40.0 tokens/s"));
-    assert!(page.contains("1 user, repeat 1\n20.0 output") && page.contains("1 user, repeat 2\n4.17 output"));
+    assert!(page.contains("1 user, repeat 1\n20.0 output"));
+    assert!(page.contains("1 user, repeat 2\n4.17 output"));
 }
 
 #[test]
@@ -111,33 +104,31 @@ fn labels_are_compared_only_at_a_load_and_workload_that_they_share() {
 }
 
 #[test]
-fn an_unfinished_point_is_marked_and_kept_out_of_the_sentences() {
+fn an_unfinished_point_is_flagged_and_kept_out_of_the_sentences() {
     let mut analysis = measured("a", "--concurrency 1,2", &[50, 50]);
     analysis.summary.findings.clear();
-    analysis.summary.points.iter_mut().for_each(|point| point.findings.clear());
+    for point in &mut analysis.summary.points {
+        point.findings.clear();
+    }
     analysis.summary.points[1].stop_reason = StopReason::Signal;
     analysis.summary.partial_reason = Some("it was interrupted".into());
     let page = page(analysis);
     assert!(page.contains("PARTIAL, 1 of 2 points finished"));
     assert!(opening(&page).starts_with("With 1 user, the server produced 20.0"));
     let hollow = all_between(&page, r#"class="hollow" x="#, ">");
-    let tips: Vec<_> = hollow.iter().flat_map(|mark| all_between(mark, "data-tip=\"", "\n")).collect();
-    assert!(!tips.is_empty() && tips.iter().all(|&point| point == "2 users"), "{tips:?}");
+    let flagged: Vec<_> = hollow.iter().flat_map(|marker| all_between(marker, "data-tip=\"", "\n")).collect();
+    assert!(!flagged.is_empty());
+    assert!(flagged.iter().all(|&point| point == "2 users"), "{flagged:?}");
     assert_eq!(all_between(&page, "<tr><td>", "<")[..2], ["1", "⚠ 2"]);
 }
 
 #[test]
 fn a_run_without_a_success_has_failures_and_no_latencies() {
-    let page = page(one_point(
-        (0..4)
-            .map(|n| {
-                failed(
-                    "reset",
-                    OkRequest { worker: 0, sent_ms: n * 1000, ttft_ms: 50, tpot_ms: 50, tokens: 20 }.record(),
-                )
-            })
-            .collect(),
-    ));
+    let reset = |second: u64| {
+        let request = OkRequest { worker: 0, sent_ms: second * 1000, ttft_ms: 50, tpot_ms: 50, tokens: 20 };
+        failed("reset", request.record())
+    };
+    let page = page(one_point((0..4).map(reset).collect()));
     assert_eq!(opening(&page), "No request succeeded, so there are no latencies: of 4 sent, 4 failed.");
     assert_eq!(charts(&page), ["Failures"]);
     assert_eq!(all_between(&page, r#"<span class="gist">"#, "<"), ["no luck"]);
@@ -183,32 +174,51 @@ fn the_method_says_what_was_done() {
 fn a_label_stays_text() {
     let page = page(measured("<img src=x>\u{202e}\u{1b}", "", &[50]));
     assert!(page.contains(r"&lt;img src=x&gt;\u{202e}\u{1b}"));
-    assert!(!page.contains("<img") && !page.contains(['\u{202e}', '\u{1b}']));
+    assert!(!page.contains("<img"));
+    assert!(!page.contains(['\u{202e}', '\u{1b}']));
+}
+
+/// Sets the point's metrics to `absurd`, and its counts to their maximum.
+fn make_absurd(point: &mut PointSummary, absurd: f64) {
+    let latency = point.latencies.ttft_ms.map(|ttft| Distribution { p50: absurd, p95: absurd, ..ttft });
+    point.latencies.ttft_ms = latency;
+    point.latencies.tpot_ms = latency;
+    point.rates.output_tokens_per_s = Some(absurd);
+    point.requests.sent = u64::MAX;
+    point.requests.ok = u64::MAX;
+    point.requests.failed = u64::MAX;
+    point.failures.insert("reset".into(), u64::MAX);
+    for window in &mut point.windows {
+        window.duration_s = absurd;
+        window.ok = u64::MAX;
+    }
+    let per_position = Some(vec![absurd; 1000]);
+    point.spec_decode =
+        Some(SpecDecode { acceptance_rate: Some(absurd), per_position, ..Default::default() });
 }
 
 #[test]
-fn absurd_figures_are_not_drawn() {
-    for odd in [f64::NAN, f64::INFINITY, -1.0, 0.0, f64::MAX, 5e-324] {
+fn absurd_values_are_not_drawn() {
+    for absurd in [f64::NAN, f64::INFINITY, -1.0, 0.0, f64::MAX, 5e-324] {
         let mut curve: Curve = measured("a", "--concurrency 1,2,4", &[50; 3]).into();
-        for (point, users) in curve.joined.points.iter_mut().zip([0, u32::MAX]) {
-            let all = point.latencies.ttft_ms.map(|all| Distribution { p50: odd, p95: odd, ..all });
-            (point.latencies.ttft_ms, point.latencies.tpot_ms) = (all, all);
-            (point.concurrency, point.rates.output_tokens_per_s) = (Some(users), Some(odd));
-            (point.requests.sent, point.requests.ok, point.requests.failed) = (u64::MAX, u64::MAX, u64::MAX);
-            point.failures.insert("reset".into(), u64::MAX);
-            point.windows.iter_mut().for_each(|window| (window.duration_s, window.ok) = (odd, u64::MAX));
-            let per_position = Some(vec![odd; 1000]);
-            point.spec_decode =
-                Some(SpecDecode { acceptance_rate: Some(odd), per_position, ..Default::default() });
+        for (point, concurrency) in curve.joined.points.iter_mut().zip([0, u32::MAX]) {
+            make_absurd(point, absurd);
+            point.concurrency = Some(concurrency);
         }
         curve.details.truncate(1);
-        curve.details[0].e2e_ms.fill(odd);
-        curve.runs[0].run.plan.points[0].load = crate::model::plan::Load::Closed(0);
-        curve.runs[0].run.plan.max_seconds = Some(odd);
+        curve.details[0].e2e_ms.fill(absurd);
+        curve.runs[0].run.plan.points[0].load = Load::Closed(0);
+        curve.runs[0].run.plan.max_seconds = Some(absurd);
         let page = render::html(&[curve]);
         let drawn = all_between(&page, "<figure", "</figure>").concat();
-        assert!(drawn.contains("data-tip") && !drawn.contains("NaN") && !drawn.contains("inf"), "{odd}");
+        assert!(drawn.contains("data-tip"), "{absurd}");
+        assert!(!drawn.contains("NaN"), "{absurd}");
+        assert!(!drawn.contains("inf"), "{absurd}");
     }
+}
+
+#[test]
+fn a_page_without_requests_says_so() {
     assert_eq!(opening(&render::html(&[])), "No request was measured.");
     assert_eq!(opening(&page(one_point(Vec::new()))), "No request was measured.");
 }
@@ -216,12 +226,15 @@ fn absurd_figures_are_not_drawn() {
 #[test]
 fn a_huge_sweep_stays_small_and_says_what_is_left_out() {
     let mut curve: Curve = measured("a", "", &[50]).into();
-    let (point, details) = (curve.joined.points.remove(0), curve.details.remove(0));
-    for (length, users) in (1..=20).flat_map(|length| (1..=60).map(move |users| (length, users))) {
-        let mut point = PointSummary { concurrency: Some(users), ..point.clone() };
-        point.workload.input_tokens = Some(length);
-        curve.joined.points.push(point);
-        curve.details.push(details.clone());
+    let template = curve.joined.points.remove(0);
+    let details = curve.details.remove(0);
+    for input_tokens in 1..=20 {
+        for concurrency in 1..=60 {
+            let mut point = PointSummary { concurrency: Some(concurrency), ..template.clone() };
+            point.workload.input_tokens = Some(input_tokens);
+            curve.joined.points.push(point);
+            curve.details.push(details.clone());
+        }
     }
     let page = render::html(&[curve]);
     assert!(page.len() < 2_000_000, "{}", page.len());

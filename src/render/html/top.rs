@@ -1,22 +1,29 @@
 //! The top of the page: what was measured, the caveats, the result and the findings.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 
 use super::opening;
-use super::series::{Point, Series};
-use super::words::{self, amount, left_out, passage, time};
+use super::series::{MAIN_LATENCIES, SeriesPoint, WorkloadSeries, common_workload};
+use super::words::{self, abbreviation, amount, left_out, passage};
 use crate::analysis::setup::{self, Aspect};
-use crate::analysis::{AccuracyVerdict, Curve, Distribution, Finding, Severity, SoakVerdict, Summary};
+use crate::analysis::{AccuracyVerdict, Curve, Finding, Severity, SoakVerdict, Summary};
+use crate::base::text::shortened;
+use crate::base::units;
+use crate::model::metric::Metric;
+use crate::model::plan::GoalKind;
 use crate::render::{phrases, provenance, verdict};
 
-const MAX_NAMED: usize = 4;
+const MAX_NAMED_CURVES: usize = 4;
 const MAX_FINDINGS: usize = 60;
+const MAX_HEADLINE_BYTES: usize = 200;
 
 pub(super) fn title(curves: &[Curve]) -> String {
     match curves {
         [] => "No runs".to_owned(),
-        [only] => crate::base::text::shortened(&phrases::headline(&only.joined.run), 200),
-        _ if curves.len() > MAX_NAMED => format!("{} configurations compared", curves.len()),
+        [only] => shortened(&phrases::headline(&only.joined.run), MAX_HEADLINE_BYTES),
+        _ if curves.len() > MAX_NAMED_CURVES => format!("{} configurations compared", curves.len()),
         _ => curves.iter().map(label).collect::<Vec<_>>().join(" vs "),
     }
 }
@@ -25,28 +32,23 @@ fn label(curve: &Curve) -> String {
     words::name(&curve.joined.run.label)
 }
 
-pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
-    let only_workload = all
-        .first()
-        .map(|first| &first.workload)
-        .filter(|&first| all.iter().all(|other| other.workload == *first));
+pub(super) fn header(curves: &[Curve], all: &[WorkloadSeries<'_>]) -> Markup {
     html! {
         header {
             h1 { (title(curves)) }
-            @for run in curves.iter().map(|curve| &curve.joined.run).filter(|_| curves.len() <= MAX_NAMED) {
-                p.setting {
-                    @if curves.len() > 1 { (passage(&phrases::headline(run))) " · " }
-                    @if let Some(workload) = only_workload { (workload) " · " }
-                    (passage(&phrases::setting(run)))
-                }
-            }
+            @if curves.len() <= MAX_NAMED_CURVES { (settings(curves, all)) }
             @for caveat in caveats(curves) { p.caveat { (caveat) } }
-            @for curve in curves { @for run in &curve.runs { (verdict(run, (curves.len() > 1).then(|| label(curve)))) } }
-            @if let Some(sentence) = unlike_work(curves) { p.caveat { (passage(&sentence)) } }
+            @for curve in curves {
+                @let prefix = if curves.len() > 1 { label(curve) + ": " } else { String::new() };
+                @for run in &curve.runs { (verdict_box(run, &prefix)) }
+            }
+            @if let Some(sentence) = different_work(curves) { p.caveat { (passage(&sentence)) } }
             .result { @for paragraph in opening::paragraphs(curves, all) {
                 p { @if let Some(subject) = paragraph.subject { b { (subject) ": " } } (paragraph.text) }
             } }
-            @if let [Series { points, .. }] = all { @if let [only] = points.as_slice() { (tiles(only)) } }
+            @if let [WorkloadSeries { points, .. }] = all {
+                @if let [only] = points.as_slice() { (tiles(only)) }
+            }
             @if let [only] = curves { @if let Some((_, sha256)) = provenance::archive(&only.joined) {
                 p.setting { "Raw archive SHA-256: " code { (sha256) } }
             } }
@@ -54,47 +56,71 @@ pub(super) fn header(curves: &[Curve], all: &[Series<'_>]) -> Markup {
     }
 }
 
-/// Of a search, a soak or an accuracy test.
-fn verdict(run: &Summary, label: Option<String>) -> Markup {
-    let sentences = verdict::sentences(run);
-    let is_good = run.capacity.is_some()
-        || run.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass)
-        || verdict::of_accuracy(run).is_some_and(|(worst, _)| worst == AccuracyVerdict::Pass && !run.partial);
+fn settings(curves: &[Curve], all: &[WorkloadSeries<'_>]) -> Markup {
     html! {
-        @if let Some((answer, more)) = sentences.split_first() {
-            .verdict.bad[!is_good] {
-                b { @if let Some(label) = label { (label) ": " } (passage(answer)) }
-                @for sentence in more { p { (passage(sentence)) } }
+        @for run in curves.iter().map(|curve| &curve.joined.run) {
+            p.setting {
+                @if curves.len() > 1 { (passage(&phrases::headline(run))) " · " }
+                @if let Some(workload) = common_workload(all) { (workload) " · " }
+                (passage(&phrases::setting(run)))
             }
         }
     }
 }
 
-/// Lines side by side invite a comparison, which is unfair if their servers were asked for other work.
-fn unlike_work(curves: &[Curve]) -> Option<String> {
+/// Empty for a run without a verdict.
+fn verdict_box(run: &Summary, prefix: &str) -> Markup {
+    let sentences = verdict::sentences(run);
+    html! {
+        @if let Some((answer, details)) = sentences.split_first() {
+            .verdict.bad[!has_passed(run)] {
+                b { (prefix) (passage(answer)) }
+                @for sentence in details { p { (passage(sentence)) } }
+            }
+        }
+    }
+}
+
+fn has_passed(run: &Summary) -> bool {
+    match run.run.plan.goal.kind() {
+        GoalKind::Sweep => false,
+        GoalKind::Search => run.capacity.is_some(),
+        GoalKind::Soak => run.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass),
+        GoalKind::Accuracy => {
+            !run.partial && verdict::of_accuracy(run).is_some_and(|(worst, _)| worst == AccuracyVerdict::Pass)
+        }
+    }
+}
+
+/// Lines side by side invite a comparison, which is unfair if their servers were asked for different work.
+fn different_work(curves: &[Curve]) -> Option<String> {
     let (first, others) = curves.split_first()?;
-    others.iter().find_map(|other| {
-        let differences = setup::differences(&first.joined.run, &other.joined.run);
-        let of_work: Vec<String> =
-            differences.iter().filter(|one| one.aspect == Aspect::Work).map(ToString::to_string).collect();
-        (!of_work.is_empty()).then(|| {
-            format!(
+    for other in others {
+        let differences: Vec<String> = setup::differences(&first.joined.run, &other.joined.run)
+            .iter()
+            .filter(|difference| difference.aspect == Aspect::Work)
+            .map(ToString::to_string)
+            .collect();
+        if !differences.is_empty() {
+            return Some(format!(
                 "{} and {} did not do the same work: they differ in {}.",
                 label(first),
                 label(other),
-                of_work.join(", ")
-            )
-        })
-    })
+                differences.join(", ")
+            ));
+        }
+    }
+    None
 }
 
-/// One that holds for every label is said once.
+/// A caveat that holds for every label is said once.
 fn caveats(curves: &[Curve]) -> Vec<String> {
-    let of_each: Vec<Vec<String>> = curves.iter().map(|curve| phrases::caveats(&curve.joined)).collect();
+    let by_curve: Vec<Vec<String>> = curves.iter().map(|curve| phrases::caveats(&curve.joined)).collect();
     let mut lines = Vec::new();
-    for (index, (curve, caveats)) in curves.iter().zip(&of_each).enumerate() {
+    for (index, (curve, caveats)) in curves.iter().zip(&by_curve).enumerate() {
         for caveat in caveats {
-            if !of_each.iter().all(|others| others.contains(caveat)) {
+            let is_common = by_curve.iter().all(|others| others.contains(caveat));
+            if !is_common {
                 lines.push(format!("{}: {}", label(curve), passage(caveat)));
             } else if index == 0 {
                 lines.push(passage(caveat));
@@ -104,28 +130,25 @@ fn caveats(curves: &[Curve]) -> Vec<String> {
     lines
 }
 
-/// A single point has no curve to look at, so its main figures stand here instead.
-fn tiles(point: &Point<'_>) -> Markup {
-    let (rates, latencies) = (point.figures.rates, point.felt());
-    let output =
-        rates.output_tokens_per_s.zip(rates.requests_per_s).filter(|_| point.figures.requests.ok > 0);
-    let latency =
-        |name, of: Option<Distribution>| of.map(|of| (name, time(of.p50), format!("p95 {}", time(of.p95))));
-    let tiles = [
-        output.map(|(tokens, requests)| {
-            ("Output tokens/s", amount(tokens), format!("{} requests/s", amount(requests)))
-        }),
-        latency("Median TTFT", latencies.ttft_ms),
-        latency("Median TPOT", latencies.tpot_ms),
-        latency("Median E2E", latencies.e2e_ms),
-    ];
+/// A single point has no curve to look at, so its main metrics stand here instead.
+fn tiles(point: &SeriesPoint<'_>) -> Markup {
+    let throughputs = point.value(Metric::OutputThroughput).zip(point.value(Metric::RequestThroughput));
     html! {
         .tiles {
-            @for (name, value, more) in tiles.into_iter().flatten() {
-                div { span { (name) } b { (value) } span { (more) } }
-            }
+            @if point.summary.requests.ok > 0 { @if let Some((tokens, requests)) = throughputs {
+                (tile("Output tokens/s", &amount(tokens), &format!("{} requests/s", amount(requests))))
+            } }
+            @for latency in MAIN_LATENCIES { @if let Some(distribution) = point.latency_from_schedule(latency) {
+                @let name = format!("Median {}", abbreviation(latency));
+                @let p95 = format!("p95 {}", units::latency(distribution.p95));
+                (tile(&name, &units::latency(distribution.p50), &p95))
+            } }
         }
     }
+}
+
+fn tile(name: &str, value: &str, detail: &str) -> Markup {
+    html! { div { span { (name) } b { (value) } span { (detail) } } }
 }
 
 pub(super) fn findings(curves: &[Curve]) -> Option<Markup> {
@@ -133,19 +156,20 @@ pub(super) fn findings(curves: &[Curve]) -> Option<Markup> {
         .iter()
         .flat_map(|curve| curve.joined.findings.iter().map(move |finding| (curve, finding)))
         .collect();
-    all.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
-    (!all.is_empty()).then(|| {
-        html! {
-            ul.findings { @for (curve, finding) in all.iter().take(MAX_FINDINGS) {
-                li.warning[finding.severity == Severity::Warning] {
-                    .kind { b { (phrases::severity(finding.severity)) } " " code { (finding.code) } }
-                    p {
-                        @if curves.len() > 1 { b { (label(curve)) ": " } }
-                        (passage(&finding.message)) " " span.advice { (passage(&finding.advice)) }
-                    }
+    if all.is_empty() {
+        return None;
+    }
+    all.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    Some(html! {
+        ul.findings { @for (curve, finding) in all.iter().take(MAX_FINDINGS) {
+            li.warning[finding.severity == Severity::Warning] {
+                .kind { b { (phrases::severity(finding.severity)) } " " code { (finding.code) } }
+                p {
+                    @if curves.len() > 1 { b { (label(curve)) ": " } }
+                    (passage(&finding.message)) " " span.advice { (passage(&finding.advice)) }
                 }
-            } }
-            (left_out(MAX_FINDINGS, all.len(), "findings"))
-        }
+            }
+        } }
+        (left_out(MAX_FINDINGS, all.len(), "findings"))
     })
 }

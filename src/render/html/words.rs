@@ -1,53 +1,113 @@
-//! Figures and foreign text as the page writes them.
+//! Numbers, metrics and untrusted text as the page writes them.
+
+use std::fmt;
 
 use maud::{Markup, html};
 
 use crate::base::text::{is_control, shortened};
-pub(super) use crate::base::units::latency as time;
 use crate::base::units::number;
+use crate::model::metric::{Latency, Metric, Unit};
+
+const MAX_NAME_BYTES: usize = 100;
+const MAX_PASSAGE_BYTES: usize = 4000;
 
 /// For a name that the page repeats, such as a label.
 pub(super) fn name(text: &str) -> String {
-    shortened(text, 100)
+    shortened(text, MAX_NAME_BYTES)
 }
 
 /// For any other text from an archive.
 pub(super) fn passage(text: &str) -> String {
-    shortened(text, 4000)
+    shortened(text, MAX_PASSAGE_BYTES)
 }
 
 /// Spells out the characters that are invisible, or that reorder the text around them.
-pub(super) fn without_controls(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
+pub(super) fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        match character {
-            '\n' | '\t' => plain.push(character),
-            _ if is_control(character) => plain.extend(character.escape_unicode()),
-            '\u{61c}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{feff}' => {
-                plain.extend(character.escape_unicode())
-            }
-            _ => plain.push(character),
+        let is_layout = matches!(character, '\n' | '\t');
+        let is_zero_width =
+            matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{feff}');
+        if is_zero_width || (is_control(character) && !is_layout) {
+            escaped.extend(character.escape_unicode());
+        } else {
+            escaped.push(character);
         }
     }
-    plain
+    escaped
 }
 
+/// A value that is not finite is written as absent.
 pub(super) fn amount(value: f64) -> String {
-    number(Some(value).filter(|value| value.is_finite()))
+    number(value.is_finite().then_some(value))
 }
 
-/// The least and the greatest, or one figure if they read the same. `None` if there are none.
-pub(super) fn range(values: impl Iterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<String> {
-    let values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
-    let least = write(values.iter().copied().reduce(f64::min)?);
-    let most = write(values.iter().copied().reduce(f64::max)?);
-    // A unit that both have is written once.
-    let shared_unit = most.rfind(' ').and_then(|space| least.strip_suffix(&most[space..]));
-    Some(if least == most { most } else { format!("{}–{most}", shared_unit.unwrap_or(&least)) })
+/// `TTFT`.
+pub(super) fn abbreviation(latency: Latency) -> String {
+    latency.name().to_uppercase()
+}
+
+/// The unit of [`in_page_unit`]'s values.
+pub(super) fn unit(metric: Metric) -> &'static str {
+    match metric.unit() {
+        Unit::TokensPerSecond => "tokens/s",
+        Unit::RequestsPerSecond => "requests/s",
+        Unit::Milliseconds => "ms",
+        Unit::TokensPerStep => "tokens a step",
+        Unit::Share => "%",
+        Unit::Count => "",
+        Unit::Gibibytes => "GiB",
+    }
+}
+
+/// The page shows a share in percent, and any other metric in its own unit.
+pub(super) fn in_page_unit(metric: Metric, value: f64) -> f64 {
+    match metric.unit() {
+        Unit::Share => 100.0 * value,
+        Unit::TokensPerSecond
+        | Unit::RequestsPerSecond
+        | Unit::Milliseconds
+        | Unit::TokensPerStep
+        | Unit::Count
+        | Unit::Gibibytes => value,
+    }
+}
+
+/// The least and the greatest of some values, as text.
+pub(super) struct ValueRange {
+    min: String,
+    max: String,
+}
+
+impl ValueRange {
+    /// `None` if no value is finite.
+    pub fn of(values: impl Iterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
+        let values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
+        let min = write(values.iter().copied().reduce(f64::min)?);
+        let max = write(values.iter().copied().reduce(f64::max)?);
+        Some(Self { min, max })
+    }
+
+    /// Whether both ends read the same.
+    pub fn is_single(&self) -> bool {
+        self.min == self.max
+    }
+}
+
+/// `500 ms`, `13.0–13.4 ms`, `900 ms–1.20 s`.
+impl fmt::Display for ValueRange {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { min, max } = self;
+        if self.is_single() {
+            return formatter.write_str(max);
+        }
+        let without_shared_unit = max.rfind(' ').and_then(|space| min.strip_suffix(&max[space..]));
+        write!(formatter, "{}–{max}", without_shared_unit.unwrap_or(min))
+    }
 }
 
 /// `a`, `a and b`, `a, b and c`.
-pub(super) fn listed(parts: &[String]) -> String {
+pub(super) fn joined_with_and(parts: &[String]) -> String {
     match parts {
         [] => String::new(),
         [only] => only.clone(),
@@ -55,7 +115,12 @@ pub(super) fn listed(parts: &[String]) -> String {
     }
 }
 
-pub(super) fn total(counts: impl Iterator<Item = u64>) -> u64 {
+/// Joins the sentences that are present. `None` if none is.
+pub(super) fn paragraph(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    sentences.into_iter().flatten().reduce(|earlier, next| format!("{earlier} {next}"))
+}
+
+pub(super) fn saturating_sum(counts: impl Iterator<Item = u64>) -> u64 {
     counts.fold(0, u64::saturating_add)
 }
 
@@ -74,11 +139,13 @@ pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::units::latency;
 
     #[test]
     fn a_range_repeats_only_units_that_differ() {
-        let ranges =
-            [[13.4, 13.0], [900.0, 1200.0], [500.1, 500.2]].map(|ms| range(ms.into_iter(), time).unwrap());
-        assert_eq!(ranges, ["13.0–13.4 ms", "900 ms–1.20 s", "500 ms"]);
+        let range = |values_ms: [f64; 2]| ValueRange::of(values_ms.into_iter(), latency).unwrap().to_string();
+        assert_eq!(range([13.4, 13.0]), "13.0–13.4 ms");
+        assert_eq!(range([900.0, 1200.0]), "900 ms–1.20 s");
+        assert_eq!(range([500.1, 500.2]), "500 ms");
     }
 }

@@ -1,233 +1,243 @@
-//! A section for each of the figures that only some workloads have.
+//! A section for each group of metrics that only some workloads have.
 
 use maud::{Markup, html};
 
-use super::by_load::Sweep;
-use super::by_point::groups;
-use super::chart::{Chart, Key, Line, Mark, Marker, Pen, Scale, gallery, legend};
-use super::series::{MAX_CHARTED, Point, Series};
+use super::by_load::LoadCharts;
+use super::by_point::{PointGroup, groups};
+use super::chart::{
+    AxisSpec, Chart, ChartLine, DataPoint, LegendEntry, Marker, Pen, Scale, ThemeColour, gallery, legend,
+};
+use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, metric_value};
 use super::tables::table;
-use super::words::{self, amount, time};
+use super::words::{self, abbreviation, amount};
 use crate::analysis::{Accuracy, Curve, Distribution, PointSummary, Turn};
+use crate::base::units;
+use crate::model::metric::{Latency, Metric};
 use crate::render::grid::{Grid, Width};
 use crate::render::{pp_tg, workload_grids};
 
 const MAX_ROWS: usize = 400;
+/// With more turns, the axis has round ticks instead of one for each.
 const MAX_NAMED_TURNS: u32 = 12;
 
-fn titled(mut grid: Grid, owner: Option<&str>) -> Markup {
-    let all = grid.rows.len();
+/// `owner` is the series or label that the grid is of, where the page has several.
+fn titled_table(mut grid: Grid, owner: Option<&str>) -> Markup {
+    let all_rows = grid.rows.len();
     grid.rows.truncate(MAX_ROWS);
     html! {
         h4 { @if let Some(owner) = owner { (words::name(owner)) ": " } (words::passage(&grid.title)) }
         .tables { div { (table(&grid)) } }
-        (words::left_out(MAX_ROWS, all, "rows"))
+        (words::left_out(MAX_ROWS, all_rows, "rows"))
     }
 }
 
-/// The charts, and under them each series' grid.
-fn section(
-    all: &[Series<'_>],
-    charts: Option<Markup>,
-    grid: fn(&[&PointSummary], bool) -> Option<Grid>,
+/// A table for each series that has a grid. `grid_of` gets its points, and whether they have repeats.
+fn series_tables(
+    all: &[WorkloadSeries<'_>],
+    grid_of: fn(&[&PointSummary], bool) -> Option<Grid>,
+) -> Vec<Markup> {
+    let table_of = |series: &WorkloadSeries<'_>| {
+        let points: Vec<&PointSummary> = series.points.iter().map(|point| point.summary).collect();
+        let has_repeats = points.iter().any(|point| point.repeat > 1);
+        Some(titled_table(grid_of(&points, has_repeats)?, (all.len() > 1).then_some(&series.name)))
+    };
+    all.iter().take(MAX_CHARTED).filter_map(table_of).collect()
+}
+
+/// `None` without tables.
+fn section(charts: Option<Markup>, tables: Vec<Markup>) -> Option<Markup> {
+    if tables.is_empty() {
+        return None;
+    }
+    Some(html! { @if let Some(charts) = charts { (charts) } @for table in tables { (table) } })
+}
+
+fn gallery_by_load(
+    all: &[WorkloadSeries<'_>],
+    charts_of: fn(&LoadCharts<'_>) -> Vec<Chart>,
 ) -> Option<Markup> {
-    let of_series = |series: &Series<'_>| {
-        let points: Vec<&PointSummary> = series.points.iter().map(|point| point.figures).collect();
-        Some(titled(
-            grid(&points, points.iter().any(|point| point.repeat > 1))?,
-            (all.len() > 1).then_some(&series.name),
-        ))
-    };
-    let grids: Vec<Markup> = all.iter().take(MAX_CHARTED).filter_map(of_series).collect();
-    (!grids.is_empty())
-        .then(|| html! { @if let Some(charts) = charts { (charts) } @for grid in grids { (grid) } })
+    let by_load = LoadCharts::of(all)?;
+    let charts = gallery(charts_of(&by_load))?;
+    Some(html! { (by_load.legend(None)) (charts) })
 }
 
-fn by_load<const N: usize>(all: &[Series<'_>], charts: impl Fn(&Sweep<'_>) -> [Chart; N]) -> Option<Markup> {
-    let sweep = Sweep::of(all)?;
-    let drawn = gallery(charts(&sweep))?;
-    Some(html! { (sweep.legend([])) (drawn) })
+pub(super) fn replicas(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    section(None, series_tables(all, workload_grids::replicas))
 }
 
-pub(super) fn replicas(all: &[Series<'_>]) -> Option<Markup> {
-    section(all, None, workload_grids::replicas)
+pub(super) fn shards(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    section(None, series_tables(all, workload_grids::shards))
 }
 
-pub(super) fn shards(all: &[Series<'_>]) -> Option<Markup> {
-    section(all, None, workload_grids::shards)
+pub(super) fn open_loop(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    section(gallery_by_load(all, open_loop_charts), series_tables(all, workload_grids::open_loop))
 }
 
-pub(super) fn open_loop(all: &[Series<'_>]) -> Option<Markup> {
-    let p95 = |sweep: &Sweep<'_>, title: &str, of: fn(&Point<'_>) -> Option<Distribution>| {
-        sweep.chart(title, ("p95, ms", Scale::Wide), |point| {
-            of(point).map(|of| (of.p95, format!("p50 {} · p95 {}", time(of.p50), time(of.p95))))
-        })
-    };
-    let charts = by_load(all, |sweep| {
-        [
-            p95(sweep, "Wait before sending", |point| point.figures.open_loop.as_ref()?.wait_ms),
-            p95(sweep, "TTFT from the schedule", |point| {
-                point.figures.open_loop.as_ref()?.from_schedule.ttft_ms
-            }),
-            p95(sweep, "E2E from the schedule", |point| {
-                point.figures.open_loop.as_ref()?.from_schedule.e2e_ms
-            }),
-        ]
+fn open_loop_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
+    let mut charts =
+        vec![p95_chart(by_load, "Wait before sending", |point| point.summary.open_loop.as_ref()?.wait_ms)];
+    for latency in [Latency::Ttft, Latency::E2e] {
+        charts.push(p95_chart(by_load, &format!("{} from the schedule", abbreviation(latency)), |point| {
+            if point.summary.open_loop.is_some() { point.latency_from_schedule(latency) } else { None }
+        }));
+    }
+    charts
+}
+
+fn p95_chart(
+    by_load: &LoadCharts<'_>,
+    title: &str,
+    distribution_of: impl Fn(&SeriesPoint<'_>) -> Option<Distribution>,
+) -> Chart {
+    by_load.chart(title, AxisSpec::new("p95, ms", Scale::Wide), |point| {
+        let Distribution { p50, p95, .. } = distribution_of(point)?;
+        Some((p95, format!("p50 {} · p95 {}", units::latency(p50), units::latency(p95))))
+    })
+}
+
+pub(super) fn sharing(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    section(gallery_by_load(all, cache_hit_charts), series_tables(all, workload_grids::sharing))
+}
+
+fn cache_hit_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
+    let y = AxisSpec::new("of prompt tokens", Scale::Percent);
+    let measured = by_load.chart("Cache hits", y.clone(), |point| {
+        let sharing = point.summary.prefix_sharing.as_ref()?;
+        let percent = 100.0 * sharing.hit_rate?;
+        let intended_percent = 100.0 * sharing.intended_hit_rate;
+        Some((percent, format!("{}%, of {}% intended", amount(percent), amount(intended_percent))))
     });
-    section(all, charts, workload_grids::open_loop)
-}
-
-pub(super) fn sharing(all: &[Series<'_>]) -> Option<Markup> {
-    let charts = by_load(all, |sweep| {
-        [
-            sweep.chart("Cache hits", ("of prompt tokens", Scale::Percent), |point| {
-                let sharing = point.figures.prefix_sharing.as_ref()?;
-                let percent = 100.0 * sharing.hit_rate?;
-                Some((
-                    percent,
-                    format!(
-                        "{}%, of {}% intended",
-                        amount(percent),
-                        amount(100.0 * sharing.intended_hit_rate)
-                    ),
-                ))
-            }),
-            sweep.chart("Intended cache hits", ("of prompt tokens", Scale::Percent), |point| {
-                let percent = 100.0 * point.figures.prefix_sharing.as_ref()?.intended_hit_rate;
-                Some((percent, format!("{}%", amount(percent))))
-            }),
-        ]
+    let intended = by_load.chart("Intended cache hits", y, |point| {
+        let percent = 100.0 * point.summary.prefix_sharing.as_ref()?.intended_hit_rate;
+        Some((percent, format!("{}%", amount(percent))))
     });
-    section(all, charts, workload_grids::sharing)
+    vec![measured, intended]
 }
 
-fn right_answers(sweep: &Sweep<'_>) -> Chart {
-    let of = |name: &str, percent: fn(&Accuracy) -> Option<f64>| {
-        sweep.chart("Right answers", ("of those marked", Scale::Percent), |point| {
-            let percent = percent(point.figures.accuracy.as_ref()?)?;
+pub(super) fn accuracy(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let charts = gallery_by_load(all, |by_load| vec![accuracy_chart(by_load)]);
+    let scores = section(charts, series_tables(all, workload_grids::accuracy))?;
+    Some(html! { (scores) @for table in series_tables(all, workload_grids::by_category) { (table) } })
+}
+
+fn accuracy_chart(by_load: &LoadCharts<'_>) -> Chart {
+    let chart_of = |name: &str, percent_of: fn(&Accuracy) -> Option<f64>| {
+        by_load.chart("Right answers", AxisSpec::new("of those marked", Scale::Percent), |point| {
+            let percent = percent_of(point.summary.accuracy.as_ref()?)?;
             Some((percent, format!("{name}: {percent:.1}%")))
         })
     };
-    let score = of("right", |accuracy| accuracy.marks.percent);
-    let lows = of("lower end of the interval", |accuracy| Some(accuracy.interval?[0])).lines;
-    let highs = of("upper end of the interval", |accuracy| Some(accuracy.interval?[1])).lines;
-    let thresholds = of("least score that passes", |accuracy| Some(accuracy.test?.threshold)).lines;
+    let score = chart_of("right", |accuracy| accuracy.marks.percent);
+    let lower_ends = chart_of("lower end of the interval", |accuracy| Some(accuracy.interval?[0])).lines;
+    let upper_ends = chart_of("upper end of the interval", |accuracy| Some(accuracy.interval?[1])).lines;
+    let thresholds = chart_of("least score that passes", |accuracy| Some(accuracy.test?.threshold)).lines;
 
-    let has_threshold = thresholds.iter().flat_map(|line| &line.marks).any(Option::is_some);
-    let keys = [
-        Some(Key::line("95% interval", Pen::named("muted").dashed())),
-        has_threshold.then(|| Key::line("least score that passes", Pen::named("bad").dashed())),
-    ];
-    let thresholds = thresholds.into_iter().map(|line| Line { pen: Pen::named("bad"), ..line });
-    let around = lows.into_iter().chain(highs).chain(thresholds).map(Line::secondary);
-    Chart {
-        lines: around.chain(score.lines).collect(),
-        legend: Some(legend(keys.into_iter().flatten())),
-        ..score
+    let threshold_pen = Pen::themed(ThemeColour::Bad);
+    let mut entries = vec![LegendEntry::line("95% interval", Pen::themed(ThemeColour::Muted).dashed())];
+    if thresholds.iter().any(|line| line.points().next().is_some()) {
+        entries.push(LegendEntry::line("least score that passes", threshold_pen.clone().dashed()));
     }
+    let thresholds = thresholds.into_iter().map(|line| ChartLine { pen: threshold_pen.clone(), ..line });
+    let secondary = lower_ends.into_iter().chain(upper_ends).chain(thresholds).map(ChartLine::secondary);
+    Chart { lines: secondary.chain(score.lines).collect(), ..score }.with_legend(legend(entries))
 }
 
-pub(super) fn accuracy(all: &[Series<'_>]) -> Option<Markup> {
-    let charts = by_load(all, |sweep| [right_answers(sweep)]);
-    let (scores, categories) =
-        (section(all, charts, workload_grids::accuracy)?, section(all, None, workload_grids::by_category));
-    Some(html! { (scores) @if let Some(categories) = categories { (categories) } })
-}
-
-pub(super) fn turns(all: &[Series<'_>]) -> Option<Markup> {
-    let talking: Vec<&Series<'_>> = all
+pub(super) fn turns(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    let with_turns: Vec<&WorkloadSeries<'_>> = all
         .iter()
-        .filter(|series| series.points.iter().any(|point| !point.figures.turns.is_empty()))
+        .filter(|series| series.points.iter().any(|point| !point.summary.turns.is_empty()))
         .collect();
-    type Of = fn(&Turn) -> Option<f64>;
-    let figures: [(&str, &str, Of); 2] = [
-        ("TTFT by turn", "p50, ms", |turn| Some(turn.latencies.ttft_ms?.p50)),
-        ("Prompt by turn", "tokens", |turn| turn.mean_input_tokens),
-    ];
-    let turns = talking.iter().flat_map(|series| &series.points).flat_map(|point| &point.figures.turns);
-    let (scale, to_middle) = match turns.map(|turn| turn.turn).max()? {
-        last @ ..=MAX_NAMED_TURNS => (Scale::Slots((1..=last).map(|turn| turn.to_string()).collect()), -0.5),
-        _ => (Scale::Count, 0.0),
+    let turns = with_turns.iter().flat_map(|series| &series.points).flat_map(|point| &point.summary.turns);
+    let last_turn = turns.map(|turn| turn.turn).max()?;
+    let mut charts = Vec::new();
+    for group in groups(&with_turns, all.len() > 1) {
+        charts.push(by_turn(&group, last_turn, "TTFT by turn", "p50, ms", |turn| {
+            Some(turn.latencies.ttft_ms?.p50)
+        }));
+        charts.push(by_turn(&group, last_turn, "Prompt by turn", "tokens", |turn| turn.mean_input_tokens));
+    }
+    section(gallery(charts), series_tables(all, workload_grids::turns))
+}
+
+fn by_turn(
+    group: &PointGroup<'_>,
+    last_turn: u32,
+    title: &str,
+    unit: &str,
+    value_of: fn(&Turn) -> Option<f64>,
+) -> Chart {
+    let has_slots = last_turn <= MAX_NAMED_TURNS;
+    let scale = if has_slots {
+        Scale::Slots((1..=last_turn).map(|turn| turn.to_string()).collect())
+    } else {
+        Scale::Count
     };
-    let charts = groups(&talking, all.len() > 1).into_iter().flat_map(|group| {
-        figures.map(|(title, unit, of)| {
-            let lines = group.lines(|point| {
-                let mark = |turn: &Turn| {
-                    let (y, marker) = (of(turn)?, point.marker());
-                    Some(Mark {
-                        x: f64::from(turn.turn) + to_middle,
-                        y,
-                        marker,
-                        tip: Some(point.tip(&format!("turn {}: {} ({unit})", turn.turn, amount(y)))),
-                        label: None,
-                    })
-                };
-                point.figures.turns.iter().map(mark).collect()
-            });
-            let title = group.title.map_or(title.to_owned(), |owner| format!("{title}, {owner}"));
-            Chart {
-                legend: Some(group.legend(|_| true)),
-                ..Chart::new(&title, (unit, Scale::Linear), ("Turn", scale.clone()), lines)
-            }
-        })
+    // Turn 1 lies in the middle of the slot from 0 to 1.
+    let x_offset = if has_slots { -0.5 } else { 0.0 };
+    let lines = group.lines(|point| {
+        let at_turn = |turn: &Turn| {
+            let value = value_of(turn)?;
+            let text = format!("turn {}: {} ({unit})", turn.turn, amount(value));
+            Some(point.data_point(f64::from(turn.turn) + x_offset, value, &text))
+        };
+        point.summary.turns.iter().map(at_turn).collect()
     });
-    section(all, gallery(charts), workload_grids::turns)
+    let title = match group.title {
+        Some(owner) => format!("{title}, {owner}"),
+        None => title.to_owned(),
+    };
+    Chart::new(&title, AxisSpec::new("Turn", scale), AxisSpec::new(unit, Scale::Linear), lines)
+        .with_legend(group.legend(|_| true))
 }
 
 pub(super) fn depth(curves: &[Curve]) -> Option<Markup> {
-    let grids = curves.iter().take(MAX_CHARTED).filter_map(|curve| {
-        Some(titled(
-            pp_tg::grid(&curve.joined, Width::Wide)?,
-            (curves.len() > 1).then_some(&curve.joined.run.label),
-        ))
-    });
-    let grids: Vec<Markup> = grids.collect();
-    let charts = [("Prefill speed", pp_tg::PREFILL), ("Generation speed", pp_tg::GENERATION)].map(
-        |(title, figure)| {
-            let lines = by_depth(curves, figure);
-            let legend = Some(legend(lines.iter().map(|line| Key::marked(&line.name, line.pen.clone()))));
-            Chart {
-                legend,
-                ..Chart::new(
-                    title,
-                    ("tokens/s", Scale::Linear),
-                    ("Context depth, tokens", Scale::Linear),
-                    lines,
-                )
-            }
-        },
-    );
-    (!grids.is_empty())
-        .then(|| html! { @if let Some(charts) = gallery(charts) { (charts) } @for grid in grids { (grid) } })
+    let table_of = |curve: &Curve| {
+        let grid = pp_tg::grid(&curve.joined, Width::Wide)?;
+        Some(titled_table(grid, (curves.len() > 1).then_some(&curve.joined.run.label)))
+    };
+    let charts = [
+        depth_chart(curves, "Prefill speed", Metric::PrefillSpeed),
+        depth_chart(curves, "Generation speed", Metric::GenerationSpeed),
+    ];
+    section(gallery(charts), curves.iter().take(MAX_CHARTED).filter_map(table_of).collect())
+}
+
+fn depth_chart(curves: &[Curve], title: &str, metric: Metric) -> Chart {
+    let lines = lines_by_depth(curves, metric);
+    let legend = legend(lines.iter().map(|line| LegendEntry::marked(&line.name, line.pen.clone())));
+    let x = AxisSpec::new("Context depth, tokens", Scale::Linear);
+    Chart::new(title, x, AxisSpec::new(words::unit(metric), Scale::Linear), lines).with_legend(legend)
 }
 
 /// A line of means over the repeats for each label, pair of lengths and load that has several depths.
-fn by_depth(curves: &[Curve], figure: fn(&PointSummary) -> Option<f64>) -> Vec<Line> {
-    let mut lines: Vec<Line> = Vec::new();
+fn lines_by_depth(curves: &[Curve], metric: Metric) -> Vec<ChartLine> {
+    let mut lines: Vec<ChartLine> = Vec::new();
     for curve in curves {
-        let mut groups = pp_tg::repeats(&curve.joined);
-        groups.sort_by_key(|group| group[0].workload.depth);
-        for group in groups {
-            let (asked, label) = (group[0].workload, words::name(&curve.joined.run.label));
+        let label = words::name(&curve.joined.run.label);
+        let mut repeats_by_point = pp_tg::repeats(&curve.joined);
+        repeats_by_point.sort_by_key(|repeats| repeats[0].workload.depth);
+        for repeats in repeats_by_point {
+            let workload = repeats[0].workload;
             let name = format!(
                 "{label}, pp{} tg{}, {}",
-                asked.input_tokens.unwrap_or(0),
-                asked.max_tokens.unwrap_or(0),
-                group[0].load()
+                workload.input_tokens.unwrap_or(0),
+                workload.max_tokens.unwrap_or(0),
+                repeats[0].load()
             );
-            let depth = asked.depth.unwrap_or(0);
-            let mark = Distribution::of(group.iter().filter_map(|point| figure(point))).map(|all| Mark {
-                x: depth.into(),
-                y: all.mean,
-                marker: Marker::Solid,
-                tip: Some(format!("depth {depth}\n{} ± {} tokens/s", amount(all.mean), amount(all.std))),
-                label: None,
-            });
-            match lines.iter().position(|line| line.name == name) {
-                Some(place) => lines[place].marks.push(mark),
-                None => lines.push(Line { name, pen: Pen::nth(lines.len()), marks: vec![mark] }),
+            let point = mean_at_depth(&repeats, metric);
+            match lines.iter_mut().find(|line| line.name == name) {
+                Some(line) => line.data.push(point),
+                None => lines.push(ChartLine { name, pen: Pen::nth(lines.len()), data: vec![point] }),
             }
         }
     }
-    lines.into_iter().filter(|line| line.marks.len() > 1).take(MAX_CHARTED).collect()
+    lines.into_iter().filter(|line| line.data.len() > 1).take(MAX_CHARTED).collect()
+}
+
+fn mean_at_depth(repeats: &[&PointSummary], metric: Metric) -> Option<DataPoint> {
+    let Distribution { mean, std, .. } =
+        Distribution::of(repeats.iter().filter_map(|point| metric_value(point, metric)))?;
+    let depth = repeats[0].workload.depth.unwrap_or(0);
+    let tooltip = format!("depth {depth}\n{} ± {} {}", amount(mean), amount(std), words::unit(metric));
+    Some(DataPoint { x: depth.into(), y: mean, marker: Marker::Solid, tooltip: Some(tooltip), label: None })
 }

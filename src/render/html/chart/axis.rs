@@ -1,8 +1,8 @@
 //! Fits an axis to its values. Ticks are few and short, since one layout serves every window width.
 
 /// Beyond these a value is no measurement, and it is left out like one that is absent.
-const SMALLEST: f64 = 1e-6;
-const LARGEST: f64 = 1e15;
+const MIN_VALUE: f64 = 1e-6;
+const MAX_VALUE: f64 = 1e15;
 /// Values that differ by more than this factor are hard to read on a linear axis.
 const WIDE_RATIO: f64 = 20.0;
 const MAX_LOAD_TICKS: usize = 8;
@@ -34,15 +34,35 @@ pub struct Axis {
     from: f64,
     to: f64,
     pub is_logarithmic: bool,
-    /// Each one's value and label.
-    pub ticks: Vec<(f64, String)>,
-    /// The values at which a line crosses the chart.
-    pub rules: Vec<f64>,
+    pub ticks: Vec<Tick>,
+    pub gridlines: Vec<f64>,
+}
+
+#[derive(Debug)]
+pub struct Tick {
+    pub value: f64,
+    pub label: String,
+}
+
+impl Tick {
+    fn at(value: f64) -> Self {
+        Self { value, label: label(value) }
+    }
 }
 
 impl Scale {
     pub fn can_show(&self, value: f64) -> bool {
-        (if matches!(self, Self::Log2) { SMALLEST } else { 0.0 }..=LARGEST).contains(&value)
+        let min = match self {
+            Self::Log2 => MIN_VALUE,
+            Self::Linear
+            | Self::Count
+            | Self::Wide
+            | Self::Spread
+            | Self::Percent
+            | Self::Time
+            | Self::Slots(_) => 0.0,
+        };
+        (min..=MAX_VALUE).contains(&value)
     }
 
     /// An axis of at most `steps` steps that holds the values. `None` if it can show none of them.
@@ -50,27 +70,32 @@ impl Scale {
         let mut values: Vec<f64> = values.filter(|&value| self.can_show(value)).collect();
         values.sort_by(f64::total_cmp);
         values.dedup();
-        let (&least, &most) = (values.first()?, values.last()?);
+        let (&min, &max) = (values.first()?, values.last()?);
         Some(match self {
-            Self::Wide | Self::Spread if least >= SMALLEST && most > least * WIDE_RATIO => {
-                decades(least, most, steps)
+            Self::Wide | Self::Spread if min >= MIN_VALUE && max > min * WIDE_RATIO => {
+                decades(min, max, steps)
             }
-            Self::Spread if most - least > most / 1e3 => spread(least, most, steps),
-            Self::Linear | Self::Wide | Self::Spread => linear(most, steps, SMALLEST),
-            Self::Count => linear(most, steps, 1.0),
+            Self::Spread if max - min > max / 1e3 => spread(min, max, steps),
+            Self::Linear | Self::Wide | Self::Spread => from_zero(max, steps, MIN_VALUE),
+            Self::Count => from_zero(max, steps, 1.0),
             Self::Percent => {
-                linear_by(if steps < 4 { 50.0 } else { 25.0 }, 100.0, |value| format!("{value}%"))
+                from_zero_by(if steps < 4 { 50.0 } else { 25.0 }, 100.0, |value| format!("{value}%"))
             }
             Self::Log2 => loads(&values),
-            Self::Time => time(most, steps),
+            Self::Time => time(max, steps),
             Self::Slots(names) => slots(names),
         })
     }
 }
 
 impl Axis {
-    fn new(from: f64, to: f64, is_logarithmic: bool, ticks: Vec<(f64, String)>) -> Self {
-        Self { from, to, is_logarithmic, rules: ticks.iter().map(|tick| tick.0).collect(), ticks }
+    fn linear(from: f64, to: f64, ticks: Vec<Tick>) -> Self {
+        let gridlines = ticks.iter().map(|tick| tick.value).collect();
+        Self { from, to, is_logarithmic: false, ticks, gridlines }
+    }
+
+    fn logarithmic(from: f64, to: f64, ticks: Vec<Tick>) -> Self {
+        Self { is_logarithmic: true, ..Self::linear(from, to, ticks) }
     }
 
     /// How far along a value lies, from 0 to 100.
@@ -81,81 +106,89 @@ impl Axis {
     }
 }
 
-/// The leading digits times each power of ten, in rising order, from `SMALLEST` to past `LARGEST`.
+/// The leading digits times each power of ten, in rising order, from `MIN_VALUE` to past `MAX_VALUE`.
 fn round_numbers(leading: &[u32]) -> Vec<f64> {
     let of_decade =
         |power| leading.iter().map(move |&digit| (u128::from(digit) * 10u128.pow(power)) as f64 / 1e6);
     (0..=22).flat_map(of_decade).collect()
 }
 
-fn linear(most: f64, steps: u32, finest: f64) -> Axis {
-    let most = if most > 0.0 { most } else { 1.0 };
-    let fits = |step: &f64| *step >= finest && step * f64::from(steps) >= most;
-    let step = round_numbers(&[1, 2, 5]).into_iter().find(fits).unwrap_or(most);
-    linear_by(step, (most / step).ceil().max(1.0) * step, label)
+fn from_zero(max: f64, steps: u32, min_step: f64) -> Axis {
+    let max = if max > 0.0 { max } else { 1.0 };
+    let fits = |step: &f64| *step >= min_step && step * f64::from(steps) >= max;
+    let step = round_numbers(&[1, 2, 5]).into_iter().find(fits).unwrap_or(max);
+    from_zero_by(step, (max / step).ceil().max(1.0) * step, label)
 }
 
-fn spread(least: f64, most: f64, steps: u32) -> Axis {
-    let fits = |step: &f64| (most / step).ceil() - (least / step).floor() <= f64::from(steps);
-    let step = round_numbers(&[1, 2, 5]).into_iter().find(fits).unwrap_or(most);
-    let (first, last) = ((least / step).floor() as u32, (most / step).ceil() as u32);
-    let ticks = (first..=last).map(|index| f64::from(index) * step).map(|value| (value, label(value)));
-    Axis::new(f64::from(first) * step, f64::from(last) * step, false, ticks.collect())
+/// A linear axis that need not start at zero.
+fn spread(min: f64, max: f64, steps: u32) -> Axis {
+    let fits = |step: &f64| (max / step).ceil() - (min / step).floor() <= f64::from(steps);
+    let step = round_numbers(&[1, 2, 5]).into_iter().find(fits).unwrap_or(max);
+    let first = (min / step).floor() as u32;
+    let last = (max / step).ceil() as u32;
+    let ticks = (first..=last).map(|index| Tick::at(f64::from(index) * step));
+    Axis::linear(f64::from(first) * step, f64::from(last) * step, ticks.collect())
 }
 
-fn linear_by(step: f64, to: f64, label: impl Fn(f64) -> String) -> Axis {
+fn from_zero_by(step: f64, to: f64, label: impl Fn(f64) -> String) -> Axis {
     let values = (0..=(to / step + 1e-9) as u32).map(|index| f64::from(index) * step);
-    Axis::new(0.0, to, false, values.map(|value| (value, label(value))).collect())
+    Axis::linear(0.0, to, values.map(|value| Tick { value, label: label(value) }).collect())
 }
 
-fn decades(least: f64, most: f64, steps: u32) -> Axis {
+/// A logarithmic axis with the finest round ticks that fit.
+fn decades(min: f64, max: f64, steps: u32) -> Axis {
     let around = |leading: &[u32]| {
         let all = round_numbers(leading);
-        let first = all.iter().rposition(|&value| value <= least).unwrap_or(0);
-        let last = all.iter().position(|&value| value >= most).unwrap_or(all.len() - 1);
+        let first = all.iter().rposition(|&value| value <= min).unwrap_or(0);
+        let last = all.iter().position(|&value| value >= max).unwrap_or(all.len() - 1);
         all[first..=last].to_vec()
     };
-    let (fine, most_ticks) = (around(&[1, 2, 5]), steps as usize + 2);
-    let values = [fine, around(&[1, 3])].into_iter().find(|values| values.len() <= most_ticks);
-    let values = values.unwrap_or_else(|| around(&[1]));
-    let ticks = values.iter().step_by(values.len().div_ceil(most_ticks)).map(|&value| (value, label(value)));
-    Axis::new(values[0], values[values.len() - 1], true, ticks.collect())
+    let max_ticks = steps as usize + 2;
+    let values = [around(&[1, 2, 5]), around(&[1, 3])]
+        .into_iter()
+        .find(|values| values.len() <= max_ticks)
+        .unwrap_or_else(|| around(&[1]));
+    let ticks = values.iter().step_by(values.len().div_ceil(max_ticks)).copied().map(Tick::at);
+    Axis::logarithmic(values[0], values[values.len() - 1], ticks.collect())
 }
 
+/// A logarithmic axis with ticks at `values` if they are far enough apart, or else at powers of two.
 /// `values` are sorted, distinct, and at least one.
 fn loads(values: &[f64]) -> Axis {
     let with_ticks = |ticks: &[f64], step: usize| {
-        let (least, most) = (ticks[0], ticks[ticks.len() - 1]);
-        let margin = (most / least).max(2.0).powf(MARGIN);
-        let ticks = ticks.iter().step_by(step).map(|&value| (value, label(value))).collect();
-        Axis::new(least / margin, most * margin, true, ticks)
+        let (min, max) = (ticks[0], ticks[ticks.len() - 1]);
+        let margin = (max / min).max(2.0).powf(MARGIN);
+        let ticks = ticks.iter().step_by(step).copied().map(Tick::at).collect();
+        Axis::logarithmic(min / margin, max * margin, ticks)
     };
-    let own = with_ticks(values, 1);
-    let room = 90.0 / MAX_LOAD_TICKS as f64;
-    if values.windows(2).all(|pair| own.percent(pair[1]) - own.percent(pair[0]) >= room) {
-        return own;
+    let at_values = with_ticks(values, 1);
+    let min_distance = 90.0 / MAX_LOAD_TICKS as f64;
+    if values.windows(2).all(|pair| at_values.percent(pair[1]) - at_values.percent(pair[0]) >= min_distance) {
+        return at_values;
     }
-    let (first, last) = (values[0].log2().floor() as i32, values[values.len() - 1].log2().ceil() as i32);
+    let first = values[0].log2().floor() as i32;
+    let last = values[values.len() - 1].log2().ceil() as i32;
     let powers: Vec<f64> = (first..=last).map(|power| f64::from(power).exp2()).collect();
     with_ticks(&powers, powers.len().div_ceil(MAX_LOAD_TICKS))
 }
 
-fn time(most: f64, steps: u32) -> Axis {
-    let (unit_s, unit) = match most {
+fn time(max: f64, steps: u32) -> Axis {
+    let (unit_s, unit) = match max {
         ..=180.0 => (1.0, "s"),
         ..=10_800.0 => (60.0, "min"),
         _ => (3600.0, "h"),
     };
-    let to = most.max(SMALLEST);
+    let to = max.max(MIN_VALUE);
     let fits = |step: &f64| step * unit_s * f64::from(steps + 1) > to;
     let step = round_numbers(&[1, 2, 5]).into_iter().find(fits).unwrap_or(to);
-    linear_by(step * unit_s, to, |seconds| format!("{} {unit}", label(seconds / unit_s)))
+    from_zero_by(step * unit_s, to, |seconds| format!("{} {unit}", label(seconds / unit_s)))
 }
 
 fn slots(names: &[String]) -> Axis {
-    let ticks = names.iter().enumerate().map(|(index, name)| (index as f64 + 0.5, name.clone()));
-    let rules = (0..=names.len()).map(|index| index as f64).collect();
-    Axis { rules, ..Axis::new(0.0, names.len().max(1) as f64, false, ticks.collect()) }
+    let ticks =
+        names.iter().enumerate().map(|(index, name)| Tick { value: index as f64 + 0.5, label: name.clone() });
+    let gridlines = (0..=names.len()).map(|index| index as f64).collect();
+    Axis { gridlines, ..Axis::linear(0.0, names.len().max(1) as f64, ticks.collect()) }
 }
 
 /// `0.25`, `1024`, `20k`.
@@ -175,7 +208,7 @@ mod tests {
 
     fn labels(scale: Scale, values: &[f64]) -> String {
         let ticks = scale.fit(values.iter().copied(), 5).unwrap().ticks;
-        ticks.into_iter().map(|tick| tick.1).collect::<Vec<_>>().join(", ")
+        ticks.into_iter().map(|tick| tick.label).collect::<Vec<_>>().join(", ")
     }
 
     #[test]
@@ -214,8 +247,9 @@ mod tests {
     }
 
     #[test]
-    fn any_values_give_few_ticks_and_finite_places() {
-        let odd = [f64::NAN, f64::INFINITY, -1.0, 0.0, 5e-324, SMALLEST, 1.0, LARGEST, u64::MAX as f64];
+    fn any_values_give_few_ticks_and_finite_positions() {
+        let extremes =
+            [f64::NAN, f64::INFINITY, -1.0, 0.0, 5e-324, MIN_VALUE, 1.0, MAX_VALUE, u64::MAX as f64];
         for scale in [
             Scale::Linear,
             Scale::Count,
@@ -225,7 +259,7 @@ mod tests {
             Scale::Percent,
             Scale::Time,
         ] {
-            for pair in odd.iter().flat_map(|&first| odd.map(|second| [first, second])) {
+            for pair in extremes.iter().flat_map(|&first| extremes.map(|second| [first, second])) {
                 let Some(axis) = scale.fit(pair.into_iter(), 5) else { continue };
                 assert!((1..=9).contains(&axis.ticks.len()), "{scale:?} {pair:?} {axis:?}");
                 let mut shown = pair.into_iter().filter(|&value| scale.can_show(value));

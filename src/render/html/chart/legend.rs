@@ -4,14 +4,13 @@ use maud::{Markup, html};
 
 use super::{Marker, Pen};
 
-/// An entry of a legend.
-pub struct Key {
+pub struct LegendEntry {
     pub name: String,
     pub pen: Pen,
     pub marker: Marker,
 }
 
-impl Key {
+impl LegendEntry {
     pub fn line(name: &str, pen: Pen) -> Self {
         Self { name: name.to_owned(), pen, marker: Marker::Quiet }
     }
@@ -21,16 +20,21 @@ impl Key {
     }
 }
 
-pub fn legend(keys: impl Iterator<Item = Key>) -> Markup {
+pub fn legend(entries: impl IntoIterator<Item = LegendEntry>) -> Markup {
     html! {
-        ul.legend { @for Key { name, pen, marker } in keys { li {
-            svg class=(pen.class()) aria-hidden="true" {
-                @if marker != Marker::Hollow { path d="M0 7H26" {} }
-                @if marker != Marker::Quiet {
-                    use.hollow[marker == Marker::Hollow] href=(pen.marker()) x="13" y="7" {}
-                }
-            }
-            span { (name) }
+        ul.legend { @for entry in entries { li {
+            svg class=(entry.pen.class()) aria-hidden="true" { (swatch(&entry)) }
+            span { (entry.name) }
         } } }
+    }
+}
+
+fn swatch(entry: &LegendEntry) -> Markup {
+    let line = html! { path d="M0 7H26" {} };
+    let marker = |is_hollow: bool| html! { use.hollow[is_hollow] href=(entry.pen.marker()) x="13" y="7" {} };
+    match entry.marker {
+        Marker::Quiet => line,
+        Marker::Solid => html! { (line) (marker(false)) },
+        Marker::Hollow => marker(true),
     }
 }

@@ -1,6 +1,6 @@
 //! Line charts in SVG, which know nothing of benchmarks.
 //!
-//! Places are percentages and sizes are pixels, so a chart stretches to any width while its text
+//! Positions are percentages and sizes are pixels, so a chart stretches to any width while its text
 //! and markers keep their size.
 
 mod axis;
@@ -11,45 +11,53 @@ use maud::{Markup, html};
 
 use self::axis::Axis;
 pub(super) use self::axis::Scale;
-pub(super) use self::legend::{Key, legend};
-pub(super) use self::pen::{Pen, RAMP_STEPS, markers};
+pub(super) use self::legend::{LegendEntry, legend};
+pub(super) use self::pen::{Pen, RAMP_STEPS, ThemeColour, markers};
+
+const MAX_X_STEPS: u32 = 5;
+const MAX_Y_STEPS: u32 = 6;
+const MAX_STRIP_Y_STEPS: u32 = 3;
+/// In percent of the plot. Labels that are closer on both axes touch in a narrow window.
+const MIN_LABEL_DISTANCE: f64 = 6.0;
 
 pub(super) struct Chart {
     pub title: String,
-    /// What the vertical axis measures.
-    pub unit: String,
-    pub y: Scale,
-    pub x_title: String,
-    pub x: Scale,
-    /// More values for each axis to hold, so that several charts can share one.
-    pub x_also: Vec<f64>,
-    pub y_also: Vec<f64>,
-    pub lines: Vec<Line>,
+    pub x: AxisSpec,
+    pub y: AxisSpec,
+    pub lines: Vec<ChartLine>,
     /// Shown under it, unless a legend elsewhere serves several charts.
     pub legend: Option<Markup>,
     /// Whether it is a low strip in a stack, with its own legend.
     pub is_strip: bool,
 }
 
-pub(super) struct Line {
+/// An axis before it is fitted to its values.
+#[derive(Clone)]
+pub(super) struct AxisSpec {
+    pub title: String,
+    scale: Scale,
+    extra_values: Vec<f64>,
+}
+
+pub(super) struct ChartLine {
     pub name: String,
     pub pen: Pen,
     /// `None` is a gap.
-    pub marks: Vec<Option<Mark>>,
+    pub data: Vec<Option<DataPoint>>,
 }
 
 #[derive(Default)]
-pub(super) struct Mark {
+pub(super) struct DataPoint {
     pub x: f64,
     pub y: f64,
     pub marker: Marker,
-    /// Shown on hover. Without one, the mark only shapes its line.
-    pub tip: Option<String>,
+    /// Without one, the data point only shapes its line.
+    pub tooltip: Option<String>,
     /// Written beside it, if there is room.
     pub label: Option<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Marker {
     /// Seen only on hover, or where it has no neighbour to make a line with.
     #[default]
@@ -58,160 +66,206 @@ pub(super) enum Marker {
     Hollow,
 }
 
-/// A mark, in percent from the left and from the top.
-struct Placed<'a> {
+/// A data point, in percent from the left and from the top of the plot.
+struct PlottedPoint<'a> {
     left: f64,
     top: f64,
-    mark: &'a Mark,
+    data: &'a DataPoint,
 }
 
-/// A part of a line between its gaps.
-type Stretch<'a> = Vec<Placed<'a>>;
+struct PlottedLine<'a> {
+    line: &'a ChartLine,
+    /// The parts between its gaps. None is empty.
+    segments: Vec<Vec<PlottedPoint<'a>>>,
+}
 
-impl Line {
+impl AxisSpec {
+    pub fn new(title: impl Into<String>, scale: Scale) -> Self {
+        Self { title: title.into(), scale, extra_values: Vec::new() }
+    }
+
+    /// Makes room for values that are not drawn, so that several charts can share an axis.
+    pub fn covering(self, extra_values: Vec<f64>) -> Self {
+        Self { extra_values, ..self }
+    }
+
+    fn fit(&self, values: impl Iterator<Item = f64>, max_steps: u32) -> Option<Axis> {
+        self.scale.fit(values.chain(self.extra_values.iter().copied()), max_steps)
+    }
+
+    fn caption(&self, fitted: &Axis) -> String {
+        if fitted.is_logarithmic { format!("{}, log scale", self.title) } else { self.title.clone() }
+    }
+}
+
+impl ChartLine {
     /// Dashed and without markers, to stand beside the line that it qualifies.
-    pub fn secondary(self) -> Self {
-        let quiet = |mark: Option<Mark>| mark.map(|mark| Mark { marker: Marker::Quiet, ..mark });
-        Self { pen: self.pen.dashed(), marks: self.marks.into_iter().map(quiet).collect(), ..self }
+    pub fn secondary(mut self) -> Self {
+        for point in self.data.iter_mut().flatten() {
+            point.marker = Marker::Quiet;
+        }
+        Self { pen: self.pen.dashed(), ..self }
+    }
+
+    pub fn points(&self) -> impl Iterator<Item = &DataPoint> {
+        self.data.iter().flatten()
     }
 }
 
 impl Chart {
-    pub fn new(title: &str, (unit, y): (&str, Scale), (x_title, x): (&str, Scale), lines: Vec<Line>) -> Self {
-        let [title, unit, x_title] = [title, unit, x_title].map(str::to_owned);
-        Self {
-            title,
-            unit,
-            y,
-            x_title,
-            x,
-            x_also: Vec::new(),
-            y_also: Vec::new(),
-            lines,
-            legend: None,
-            is_strip: false,
-        }
+    pub fn new(title: &str, x: AxisSpec, y: AxisSpec, lines: Vec<ChartLine>) -> Self {
+        Self { title: title.to_owned(), x, y, lines, legend: None, is_strip: false }
+    }
+
+    pub fn with_legend(self, legend: Markup) -> Self {
+        Self { legend: Some(legend), ..self }
     }
 
     /// `None` if there is nothing to draw.
     pub fn draw(&self) -> Option<Markup> {
-        let marks =
-            || self.lines.iter().flat_map(|line| line.marks.iter().filter_map(|mark| self.shown(mark)));
-        marks().next()?;
-        let heights = marks().map(|mark| mark.y).chain(self.y_also.iter().copied());
-        let y = self.y.fit(heights, if self.is_strip { 3 } else { 6 })?;
-        let x = self.x.fit(marks().map(|mark| mark.x).chain(self.x_also.iter().copied()), 5)?;
-        let lines = self.lines.iter().map(|line| (line, self.stretches(line, &x, &y)));
-        let lines: Vec<_> = lines.filter(|(_, stretches)| !stretches.is_empty()).collect();
-        let noted = |title: &str, axis: &Axis| match axis.is_logarithmic {
-            true => format!("{title}, log scale"),
-            false => title.to_owned(),
-        };
+        let shown: Vec<&DataPoint> =
+            self.lines.iter().flat_map(ChartLine::points).filter(|point| self.can_show(point)).collect();
+        if shown.is_empty() {
+            return None;
+        }
+        let max_y_steps = if self.is_strip { MAX_STRIP_Y_STEPS } else { MAX_Y_STEPS };
+        let x = self.x.fit(shown.iter().map(|point| point.x), MAX_X_STEPS)?;
+        let y = self.y.fit(shown.iter().map(|point| point.y), max_y_steps)?;
+        let mut lines: Vec<PlottedLine<'_>> = self.lines.iter().map(|line| self.plot(line, &x, &y)).collect();
+        lines.retain(|plotted| !plotted.segments.is_empty());
         Some(html! {
             figure.chart.strip[self.is_strip] {
                 figcaption {
-                    b { (self.title) } " " span { (noted(&self.unit, &y)) }
+                    b { (self.title) } " " span { (self.y.caption(&y)) }
                     @if self.is_strip && self.lines.len() > 1 {
-                        (legend(lines.iter().map(|(line, _)| Key::line(&line.name, line.pen.clone()))))
+                        (legend(lines.iter().map(PlottedLine::legend_entry)))
                     }
                 }
-                .plot tabindex="0" role="img" aria-label={ (self.title) ", by " (self.x_title) } { svg {
+                .plot tabindex="0" role="img" aria-label={ (self.title) ", by " (self.x.title) } { svg {
                     (frame(&x, &y))
-                    @for (line, stretches) in &lines { (trace(line, stretches)) }
+                    @for line in &lines { (line.draw()) }
                     (labels(&lines))
                 } }
-                .x-title { (noted(&self.x_title, &x)) }
+                .x-title { (self.x.caption(&x)) }
                 @if let Some(legend) = &self.legend { (legend) }
             }
         })
     }
 
-    fn shown<'a>(&self, mark: &'a Option<Mark>) -> Option<&'a Mark> {
-        mark.as_ref().filter(|mark| self.x.can_show(mark.x) && self.y.can_show(mark.y))
+    fn can_show(&self, point: &DataPoint) -> bool {
+        self.x.scale.can_show(point.x) && self.y.scale.can_show(point.y)
     }
 
-    fn stretches<'a>(&self, line: &'a Line, x: &Axis, y: &Axis) -> Vec<Stretch<'a>> {
-        let place = |mark: &'a Mark| Placed { left: x.percent(mark.x), top: 100.0 - y.percent(mark.y), mark };
-        let parts = line.marks.split(|mark| self.shown(mark).is_none()).filter(|part| !part.is_empty());
-        parts.map(|part| part.iter().flatten().map(place).collect()).collect()
+    fn plot<'a>(&self, line: &'a ChartLine, x: &Axis, y: &Axis) -> PlottedLine<'a> {
+        let is_gap = |point: &Option<DataPoint>| point.as_ref().is_none_or(|point| !self.can_show(point));
+        let position = |data: &'a DataPoint| PlottedPoint {
+            left: x.percent(data.x),
+            top: 100.0 - y.percent(data.y),
+            data,
+        };
+        let parts = line.data.split(is_gap).filter(|part| !part.is_empty());
+        PlottedLine {
+            line,
+            segments: parts.map(|part| part.iter().flatten().map(position).collect()).collect(),
+        }
     }
 }
 
-fn at(percent: f64) -> String {
+impl<'a> PlottedLine<'a> {
+    fn points(&self) -> impl Iterator<Item = &PlottedPoint<'a>> {
+        self.segments.iter().flatten()
+    }
+
+    fn legend_entry(&self) -> LegendEntry {
+        LegendEntry::line(&self.line.name, self.line.pen.clone())
+    }
+
+    /// How far it gets towards the top right corner.
+    fn reach(&self) -> f64 {
+        self.points().map(|point| point.left - point.top).fold(f64::MIN, f64::max)
+    }
+
+    fn draw(&self) -> Markup {
+        let pen = &self.line.pen;
+        let mut path = String::new();
+        for segment in &self.segments {
+            let corners: Vec<String> =
+                segment.iter().map(|point| format!("{:.1} {:.1}", point.left, point.top)).collect();
+            path += &format!("M{}", corners.join(" "));
+        }
+        html! {
+            g class={ "trace " (pen.class()) } data-name=(self.line.name) {
+                svg viewBox="0 0 100 100" preserveAspectRatio="none" { path d=(path) {} }
+                @for segment in &self.segments { @for PlottedPoint { left, top, data } in segment {
+                    @let (shape, class) = match data.marker {
+                        Marker::Quiet if segment.len() > 1 => (pen::DOT.to_owned(), Some("quiet")),
+                        Marker::Quiet => (pen::DOT.to_owned(), None),
+                        Marker::Solid => (pen.marker(), None),
+                        Marker::Hollow => (pen.marker(), Some("hollow")),
+                    };
+                    @if let Some(tooltip) = &data.tooltip {
+                        use href=(shape) class=[class] x=(coordinate(*left)) y=(coordinate(*top))
+                            data-tip=(tooltip) {}
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn coordinate(percent: f64) -> String {
     format!("{percent:.1}%")
 }
 
 fn frame(x: &Axis, y: &Axis) -> Markup {
+    let left = |value: f64| coordinate(x.percent(value));
+    let top = |value: f64| coordinate(100.0 - y.percent(value));
     html! {
         g.rules {
-            @for left in x.rules.iter().map(|&value| at(x.percent(value))) {
-                line x1=(left) x2=(left) y2="100%" {}
-            }
-            @for top in y.rules.iter().map(|&value| at(100.0 - y.percent(value))) {
-                line y1=(top) y2=(top) x2="100%" {}
-            }
+            @for &value in &x.gridlines { line x1=(left(value)) x2=(left(value)) y2="100%" {} }
+            @for &value in &y.gridlines { line y1=(top(value)) y2=(top(value)) x2="100%" {} }
             line.base y1="100%" y2="100%" x2="100%" {}
         }
-        g.x-ticks {
-            @for (value, label) in &x.ticks { text x=(at(x.percent(*value))) y="100%" dy="17" { (label) } }
-        }
-        g.y-ticks {
-            @for (value, label) in &y.ticks {
-                text x="-7" y=(at(100.0 - y.percent(*value))) dy="4" { (label) }
-            }
-        }
+        g.x-ticks { @for tick in &x.ticks { text x=(left(tick.value)) y="100%" dy="17" { (tick.label) } } }
+        g.y-ticks { @for tick in &y.ticks { text x="-7" y=(top(tick.value)) dy="4" { (tick.label) } } }
     }
 }
 
-fn trace(line: &Line, stretches: &[Stretch<'_>]) -> Markup {
-    let path = |stretch: &Stretch<'_>| {
-        let corners: Vec<String> = stretch.iter().map(|at| format!("{:.1} {:.1}", at.left, at.top)).collect();
-        format!("M{}", corners.join(" "))
-    };
-    html! {
-        g class={ "trace " (line.pen.class()) } data-name=(line.name) {
-            svg viewBox="0 0 100 100" preserveAspectRatio="none" {
-                path d=(stretches.iter().map(path).collect::<String>()) {}
-            }
-            @for stretch in stretches { @for Placed { left, top, mark } in stretch {
-                @let (shape, class) = match mark.marker {
-                    Marker::Quiet => (pen::DOT.to_owned(), (stretch.len() > 1).then_some("quiet")),
-                    Marker::Solid => (line.pen.marker(), None),
-                    Marker::Hollow => (line.pen.marker(), Some("hollow")),
-                };
-                @if let Some(tip) = &mark.tip {
-                    use href=(shape) class=[class] x=(at(*left)) y=(at(*top)) data-tip=(tip) {}
-                }
-            } }
-        }
+struct PlottedLabel<'a> {
+    text: &'a str,
+    left: f64,
+    top: f64,
+    pen: &'a Pen,
+    is_below: bool,
+}
+
+impl PlottedLabel<'_> {
+    fn touches(&self, other: &Self) -> bool {
+        let distance = (other.left - self.left).abs().max((other.top - self.top).abs());
+        other.is_below == self.is_below && distance < MIN_LABEL_DISTANCE
     }
 }
 
 /// The outermost line's labels go above it and the others' below, so that none lands on a neighbour.
-/// Those that would touch an earlier one in a narrow window are left out.
-fn labels(lines: &[(&Line, Vec<Stretch<'_>>)]) -> Markup {
-    let reach = |stretches: &[Stretch<'_>]| {
-        stretches.iter().flatten().map(|at| at.left - at.top).fold(f64::MIN, f64::max)
-    };
-    let outermost = lines.iter().max_by(|a, b| reach(&a.1).total_cmp(&reach(&b.1)));
-    let mut written: Vec<(&Placed<'_>, &Line, bool)> = Vec::new();
-    for (line, stretches) in lines {
-        let is_below = outermost.is_some_and(|(outer, _)| outer.pen != line.pen);
-        for at in stretches.iter().flatten().filter(|at| at.mark.label.is_some()) {
-            let touches =
-                |other: &Placed<'_>| (other.left - at.left).abs().max((other.top - at.top).abs()) < 6.0;
-            if !written.iter().any(|&(other, _, other_is_below)| other_is_below == is_below && touches(other))
-            {
-                written.push((at, line, is_below));
+/// Those that would touch an earlier one are left out.
+fn labels(lines: &[PlottedLine<'_>]) -> Markup {
+    let outermost = lines.iter().max_by(|a, b| a.reach().total_cmp(&b.reach()));
+    let mut kept: Vec<PlottedLabel<'_>> = Vec::new();
+    for plotted in lines {
+        let pen = &plotted.line.pen;
+        let is_below = outermost.is_some_and(|outermost| outermost.line.pen != *pen);
+        for &PlottedPoint { left, top, data } in plotted.points() {
+            let Some(text) = &data.label else { continue };
+            let label = PlottedLabel { text, left, top, pen, is_below };
+            if !kept.iter().any(|earlier| label.touches(earlier)) {
+                kept.push(label);
             }
         }
     }
     html! {
-        @for (Placed { left, top, mark }, line, is_below) in written {
+        @for PlottedLabel { text, left, top, pen, is_below } in kept {
             @let side = if is_below { "below" } else { "above" };
-            text class={ "label " (side) " " (line.pen.class()) } x=(at(*left)) y=(at(*top)) {
-                (mark.label.as_deref().unwrap_or_default())
-            }
+            text class={ "label " (side) " " (pen.class()) } x=(coordinate(left)) y=(coordinate(top)) { (text) }
         }
     }
 }
@@ -219,8 +273,10 @@ fn labels(lines: &[(&Line, Vec<Stretch<'_>>)]) -> Markup {
 /// The charts that have data, side by side where there is room. `None` if none has.
 pub(super) fn gallery(charts: impl IntoIterator<Item = Chart>) -> Option<Markup> {
     let drawn: Vec<Markup> = charts.into_iter().filter_map(|chart| chart.draw()).collect();
-    let in_threes = drawn.len().is_multiple_of(3);
-    (!drawn.is_empty()).then(|| html! { .gallery.threes[in_threes] { @for chart in drawn { (chart) } } })
+    if drawn.is_empty() {
+        return None;
+    }
+    Some(html! { .gallery.threes[drawn.len().is_multiple_of(3)] { @for chart in &drawn { (chart) } } })
 }
 
 #[cfg(test)]
@@ -228,13 +284,13 @@ mod tests {
     use super::*;
 
     fn drawn(heights: &[Option<f64>]) -> Option<String> {
-        let mark = |(x, y): (usize, &Option<f64>)| Some(Mark { x: x as f64, y: (*y)?, ..Mark::default() });
-        let line = Line {
-            name: "a".into(),
-            pen: Pen::nth(0),
-            marks: heights.iter().enumerate().map(mark).collect(),
-        };
-        Chart::new("", ("", Scale::Percent), ("", Scale::Count), vec![line]).draw().map(Markup::into_string)
+        let point =
+            |(x, y): (usize, &Option<f64>)| Some(DataPoint { x: x as f64, y: (*y)?, ..DataPoint::default() });
+        let data = heights.iter().enumerate().map(point).collect();
+        let line = ChartLine { name: "a".into(), pen: Pen::nth(0), data };
+        let chart =
+            Chart::new("", AxisSpec::new("", Scale::Count), AxisSpec::new("", Scale::Percent), vec![line]);
+        chart.draw().map(Markup::into_string)
     }
 
     #[test]

@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 
-/// As many as the style sheet has of `c0`, `c1`, ... and of `r0`, `r1`, ...
+/// The style sheet's classes `c0`, `c1`, ...
 const COLOURS: usize = 7;
+/// The style sheet's classes `r0`, `r1`, ..., which make a sequential colour ramp.
 pub const RAMP_STEPS: usize = 8;
 /// Outlines around the origin: circle, square, triangle, diamond, inverted triangle, cross, bar, pillar.
 const SHAPES: [&str; 8] = [
@@ -16,6 +17,14 @@ const SHAPES: [&str; 8] = [
     "M-5-2.2h10v4.4h-10z",
     "M-2.2-5h4.4v10h-4.4z",
 ];
+
+/// For a line that is not one of the page's series.
+#[derive(Clone, Copy)]
+pub enum ThemeColour {
+    Ink,
+    Muted,
+    Bad,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pen {
@@ -36,9 +45,13 @@ impl Pen {
         Self { colour: format!("r{step}"), ..Self::nth(index) }
     }
 
-    /// For a figure that is no series of the page's, in a colour that the style sheet names.
-    pub fn named(colour: &str) -> Self {
-        Self { colour: colour.to_owned(), ..Self::nth(0) }
+    pub fn themed(colour: ThemeColour) -> Self {
+        let class = match colour {
+            ThemeColour::Ink => "ink",
+            ThemeColour::Muted => "muted",
+            ThemeColour::Bad => "bad",
+        };
+        Self { colour: class.to_owned(), ..Self::nth(0) }
     }
 
     pub fn dashed(self) -> Self {
@@ -54,6 +67,7 @@ impl Pen {
     }
 }
 
+/// The marker of a data point that has no shape of its own.
 pub(super) const DOT: &str = "#dot";
 
 /// The markers that all charts refer to. A page needs them once.
