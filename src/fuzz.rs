@@ -11,11 +11,11 @@ use tempfile::NamedTempFile;
 use crate::analysis::Curve;
 use crate::archive::{self, StoredRun};
 use crate::client::{Reply, StreamProgress};
-use crate::dataset::{self, Selection, Source, accuracy, trace};
+use crate::dataset::{self, DatasetSource, Selection, accuracy, trace};
 use crate::model::plan::Sampling;
 use crate::model::slo::Slo;
 use crate::protocol::Role;
-use crate::render::{self, Format};
+use crate::render::{self, OutputFormat};
 use crate::telemetry::prometheus;
 use crate::verify;
 
@@ -31,7 +31,7 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug
     let sizes: Vec<u32> = reply.chunks.iter().map(|chunk| chunk.bytes).collect();
     (
         outcome.map_err(|failure| failure.kind),
-        reply.counts().output_tokens,
+        reply.reported_usage().output_tokens,
         sizes,
         reply.reasoning,
         reply.answer,
@@ -77,14 +77,14 @@ pub fn dataset(data: &[u8]) {
     };
     const SHUFFLED: Selection = Selection { sampling: Sampling::Shuffled, ..IN_ORDER };
     let file = scratch_file(data);
-    let source = Source::File(file.path().to_owned());
+    let source = DatasetSource::File(file.path().to_owned());
     check_prompts(&source, &IN_ORDER);
     check_prompts(&source, &Selection { turns: Some(3), ..SHUFFLED });
     check_prompts(&source, &Selection { sampling: Sampling::Vllm, ..IN_ORDER });
     if let Ok(questions) = accuracy::load(Some(&source), &SHUFFLED, 0) {
         let reply = String::from_utf8_lossy(data);
         for question in questions.prompts {
-            question.expected.expect("a question has an answer").mark(&reply);
+            question.expected.expect("a question has an answer").grade(&reply);
         }
     }
     if let Ok(trace) = trace::read(&source) {
@@ -93,7 +93,7 @@ pub fn dataset(data: &[u8]) {
 }
 
 /// A dataset that loads has prompts, and each ends with a user message.
-fn check_prompts(source: &Source, selection: &Selection) {
+fn check_prompts(source: &DatasetSource, selection: &Selection) {
     let Ok(dataset) = dataset::load(source, selection, &mut |text| Ok(text.len())) else {
         return;
     };
@@ -117,8 +117,8 @@ pub fn archive(data: &[u8]) {
     if let Ok(analysis) = StoredRun::open(folder.path()).and_then(|stored| stored.analysis()) {
         let curve = Curve::from(analysis);
         render::derived_files(&curve);
-        render::render(&curve.joined, Format::Table);
-        render::render(&curve.joined, Format::Markdown);
+        render::render(&curve.joined, OutputFormat::Table);
+        render::render(&curve.joined, OutputFormat::Markdown);
     }
 }
 

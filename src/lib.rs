@@ -83,7 +83,7 @@ pub fn run(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Summa
         &base::interrupt::Interrupt::default(),
         &mut driver::progress::Silent,
     )?;
-    match finished.fault {
+    match finished.error {
         Some(unsealed) if finished.summary.archive.is_none() => Err(unsealed),
         _ => Ok(finished.summary),
     }

@@ -1,23 +1,23 @@
 //! Helpers for unit tests: plans from flags, and records on made-up timestamps.
 
-pub(crate) use std::ffi::OsString;
+use std::ffi::OsString;
 
-pub(crate) use bytes::Bytes;
-pub(crate) use futures_util::FutureExt;
-pub(crate) use serde_json::{Value, json};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use serde_json::{Value, json};
 
-pub(crate) use crate::analysis::{self, Analysis, Journals, PointSummary, Summary};
-pub(crate) use crate::base::error::Result;
-pub(crate) use crate::client::{Exchange, ExchangeOutcome, Reply, Secrets, StreamProgress};
-pub(crate) use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
-pub(crate) use crate::engine::series;
-pub(crate) use crate::model::record::{
+use crate::analysis::{self, Analysis, Journals, PointSummary, Summary};
+use crate::base::error::Result;
+use crate::client::{Exchange, Reply, Secrets, StreamProgress};
+use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
+use crate::engine::series;
+use crate::model::record::{
     CountSource, Event, Failure, Outcome, Reading, Record, RunInfo, Sample, StopReason, When,
 };
-pub(crate) use crate::protocol::Protocol;
-pub(crate) use crate::session::RunSpec;
-pub(crate) use crate::telemetry::prometheus;
-pub(crate) use crate::workload::RequestMeta;
+use crate::protocol::Protocol;
+use crate::session::RunSpec;
+use crate::telemetry::prometheus;
+use crate::workload::RequestMeta;
 
 /// Bytes, and how many milliseconds after the request they arrive.
 pub(crate) type Read = (u64, Vec<u8>);

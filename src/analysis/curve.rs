@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::findings::{self, Sweep};
+use super::findings::{self, SweepContext};
 use super::{Analysis, Details, Finding, PointSummary, Summary, setup};
 use crate::model::plan::Point;
 
@@ -57,12 +57,12 @@ fn join(mut group: Vec<Analysis>) -> Curve {
 
     let mut points = Vec::new();
     let mut details = Vec::new();
-    let mut raised = Vec::new();
+    let mut ranked = Vec::new();
     for (mut analysis, renamed) in group.into_iter().zip(&renamed) {
         rename_points(&mut analysis, renamed);
         points.extend(analysis.summary.points);
         details.extend(analysis.details);
-        raised.extend(analysis.raised);
+        ranked.extend(analysis.ranked);
     }
 
     let mut run = runs[0].run.clone();
@@ -78,7 +78,7 @@ fn join(mut group: Vec<Analysis>) -> Curve {
         }
         all_findings.push(mixed_setup);
     }
-    all_findings.extend(findings::of_run(&Sweep { run: &run, points: &points }, &raised));
+    all_findings.extend(findings::of_run(&SweepContext { run: &run, points: &points }, &ranked));
 
     let partial_reason = runs.iter().find_map(|summary| summary.partial_reason.clone());
     let joined = Summary {
@@ -142,8 +142,8 @@ fn rename_points(analysis: &mut Analysis, renamed: &[RenamedPoint]) {
             rename_in(finding);
         }
     }
-    for raised in &mut analysis.raised {
-        rename_in(&mut raised.finding);
+    for ranked in &mut analysis.ranked {
+        rename_in(&mut ranked.finding);
     }
 }
 

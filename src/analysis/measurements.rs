@@ -80,7 +80,7 @@ impl Window {
 impl Measurements<'_> {
     /// In the metric's unit; absent if it was not measured.
     pub fn value(&self, metric: Metric) -> Option<f64> {
-        let ended = self.ok + self.failed;
+        let ended = self.ok.saturating_add(self.failed);
         // With no request that ended, a count of zero says nothing.
         let of_ended = |count: u64| (ended > 0).then_some(count as f64);
         match metric {
@@ -104,11 +104,23 @@ impl Measurements<'_> {
 
     pub fn distribution(&self, latency: Latency) -> Option<Distribution> {
         match latency {
-            Latency::Ttft => self.latencies.ttft_ms,
-            Latency::Answer => self.latencies.answer_ms,
-            Latency::Tpot => self.latencies.tpot_ms,
-            Latency::E2e => self.latencies.e2e_ms,
             Latency::Itl => self.itl_ms,
+            Latency::Ttft | Latency::Answer | Latency::Tpot | Latency::E2e => {
+                self.latencies.distribution(latency)
+            }
+        }
+    }
+}
+
+impl Latencies {
+    pub(crate) fn distribution(&self, latency: Latency) -> Option<Distribution> {
+        match latency {
+            Latency::Ttft => self.ttft_ms,
+            Latency::Answer => self.answer_ms,
+            Latency::Tpot => self.tpot_ms,
+            Latency::E2e => self.e2e_ms,
+            // It is over chunks, and these are over requests.
+            Latency::Itl => None,
         }
     }
 }

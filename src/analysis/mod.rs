@@ -5,11 +5,10 @@
 mod acceptance;
 mod curve;
 mod details;
-mod evidence;
+mod diagnostics;
 mod findings;
 mod measurements;
 pub(crate) mod next_point;
-mod outline;
 mod point;
 mod search;
 mod server_summary;
@@ -18,6 +17,7 @@ mod signal_tally;
 mod silence;
 mod slo;
 mod soak;
+mod spans;
 pub(crate) mod stats;
 mod summary;
 pub(crate) mod suspects;
@@ -33,20 +33,22 @@ use std::collections::HashSet;
 
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
-use self::findings::{Raised, Sweep};
+pub(crate) use self::findings::codes;
+use self::findings::{RankedFinding, SweepContext};
 pub(crate) use self::measurements::Measurements;
-use self::outline::{Outline, PointIndex};
 pub use self::search::Capacity;
 use self::search::SearchStep;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
-pub(crate) use self::silence::{SHORTEST_STALL_S, ordinary_silence_s};
-pub(crate) use self::slo::with_value;
+pub(crate) use self::silence::{MIN_STALL_S, stall_threshold_s};
+pub(crate) use self::slo::target_with_value;
 pub use self::slo::{SloResult, SloTarget};
 use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::soak::{
-    IncidentKind, MIN_JUDGED_WINDOWS, baseline_figures, bursts, drifts, hidden_loss, misses, steady_suspects,
+    IncidentKind, MIN_JUDGED_WINDOWS, baseline_metrics, bursts, drifts, hidden_loss, misses,
+    persistent_suspects,
 };
+use self::spans::{PointIndex, PointSpans};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
     Severity, Steady, Summary, Window,
@@ -86,7 +88,7 @@ pub(crate) struct Analysis {
     /// For each of the summary's points.
     pub details: Vec<Details>,
     /// The points' findings with their weights, from which those of a joined sweep are ranked.
-    raised: Vec<Raised>,
+    ranked: Vec<RankedFinding>,
 }
 
 pub(crate) fn analyse(
@@ -106,9 +108,9 @@ pub(crate) fn analyse(
 
     let mut points = Vec::new();
     let mut details = Vec::new();
-    let mut raised = Vec::new();
+    let mut ranked = Vec::new();
     let mut soak = None;
-    let mut started = Outline::of_started_points(&run.plan, events).into_iter().peekable();
+    let mut started = PointSpans::of_started_points(&run.plan, events).into_iter().peekable();
     while started.peek().is_some() {
         let batch = started.by_ref().take(MAX_POINTS_PER_BATCH).collect();
         for mut tally in tally_points(batch, &run, journals)? {
@@ -118,8 +120,8 @@ pub(crate) fn analyse(
                 Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => None,
             };
             let of_point = findings::of_point(&run, &point, &tally, soak.as_ref());
-            point.findings = of_point.iter().map(|raised| raised.finding.clone()).collect();
-            raised.extend(of_point);
+            point.findings = of_point.iter().map(|ranked| ranked.finding.clone()).collect();
+            ranked.extend(of_point);
             points.push(point);
             details.push(tally.details.with_distributions(&tally.timings));
         }
@@ -132,17 +134,17 @@ pub(crate) fn analyse(
         partial_reason,
         simulated: run.server.simulated,
         archive: None,
-        findings: findings::of_run(&Sweep { run: &run, points: &points }, &raised),
+        findings: findings::of_run(&SweepContext { run: &run, points: &points }, &ranked),
         capacity: capacity(&run.plan.goal, &points),
         soak,
         run,
         points,
     };
-    Ok(Analysis { summary, details, raised })
+    Ok(Analysis { summary, details, ranked })
 }
 
 /// Visits the records that the summary is made of, each with the index of its point.
-pub(crate) fn each_counted(
+pub(crate) fn each_measured_record(
     run: &RunInfo,
     events: &[Event],
     journals: &dyn Journals,
@@ -154,7 +156,7 @@ pub(crate) fn each_counted(
         Some(joined) => (&joined.events, joined),
         None => (events, journals),
     };
-    let point_index = PointIndex::new(&Outline::of_started_points(&run.plan, events));
+    let point_index = PointIndex::new(&PointSpans::of_started_points(&run.plan, events));
     journals.each_record(&mut |record| {
         if let Some(index) = point_index.of_record(&record) {
             visit(index, record);
@@ -172,7 +174,7 @@ fn join_attempts<'a>(
 }
 
 /// Reads the records twice: the first pass finds the spans that the second adds them to.
-fn tally_points(mut points: Vec<Outline>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
+fn tally_points(mut points: Vec<PointSpans>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
     let point_index = PointIndex::new(&points);
     journals.each_record(&mut |record| {
         if let Some(index) = point_index.of_record(&record) {

@@ -23,12 +23,14 @@ pub(crate) fn next<'a>(plan: &'a Plan, measured: &[PointSummary]) -> Option<Next
             SearchStep::Probe { load, repeat } => Some(Next::Probe { load, repeat }),
             SearchStep::Done(_) => None,
         },
-        Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => left(plan, measured).next().map(Next::Planned),
+        Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => {
+            remaining(plan, measured).next().map(Next::Planned)
+        }
     }
 }
 
 /// The planned points that have not finished, less those that `--stop-on-miss` skips.
-pub(crate) fn left<'a>(plan: &'a Plan, measured: &[PointSummary]) -> impl Iterator<Item = &'a Point> {
+pub(crate) fn remaining<'a>(plan: &'a Plan, measured: &[PointSummary]) -> impl Iterator<Item = &'a Point> {
     let mut finished_ids = HashSet::new();
     let mut overloaded = Vec::new();
     for point in measured.iter().filter(|point| point.stop_reason.is_complete()) {

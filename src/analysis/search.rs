@@ -134,7 +134,7 @@ fn capacity(below: &ProbedLoad<'_>, above: Option<&ProbedLoad<'_>>) -> Option<Ca
         below.trials.iter().map(|trial| trial.point).filter(|point| meets_slos(point)).collect();
     let confirming = met.get(MIN_TRIALS - 1)?;
     Some(Capacity {
-        concurrency: confirming.users(),
+        concurrency: confirming.closed_concurrency(),
         rate: confirming.rate,
         met_by: met.iter().map(|point| point.id.clone()).collect(),
         missed_by: above.and_then(|load| load.trials.last()).map(|trial| trial.point.id.clone()),

@@ -7,9 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::text::shortened;
+use crate::engine;
 use crate::model::flag_policy::{FLAGS, SetupFact, Unlike};
 use crate::model::plan::{Conversations, SharedPrefix};
 use crate::model::record::{DatasetInfo, Gpu, RunInfo};
+use crate::protocol::Protocol;
 
 const MAX_VALUE_BYTES: usize = 120;
 const MAX_HASH_BYTES: usize = 12;
@@ -18,6 +20,9 @@ const MAX_HASH_BYTES: usize = 12;
 pub(crate) struct Difference {
     pub aspect: Aspect,
     pub what: String,
+    /// Absent for a request's field, a key of `--meta` and a limit.
+    #[serde(skip)]
+    pub fact: Option<SetupFact>,
     /// Absent where a run has no such thing, or did not tell.
     pub first: Option<String>,
     pub second: Option<String>,
@@ -58,9 +63,15 @@ const OBSERVED_FACTS: [SetupFact; 8] = [
     SetupFact::RowsReplayed,
 ];
 
-/// Fields of a request that say nothing about the work, or that a fact covers.
-const DIALECT_FIELDS: [&str; 6] =
-    ["model", "stream", "stream_options", "cache_prompt", "ignore_eos", "return_spec_tokens_details"];
+/// Fields of a request that a fact already covers.
+const FIELDS_OF_FACTS: [&str; 3] = ["model", "cache_prompt", "ignore_eos"];
+
+/// Whether a request's field changes what the server is asked to do, and not just how it replies.
+fn is_work_field(name: &str) -> bool {
+    let is_transport =
+        Protocol::all().any(|protocol| protocol.capabilities().transport_fields.contains(&name));
+    !is_transport && !engine::is_reporting_field(name) && !FIELDS_OF_FACTS.contains(&name)
+}
 
 pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> {
     let mut compared = Vec::new();
@@ -69,16 +80,18 @@ pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> 
         compared.push(Difference {
             aspect,
             what: what.to_owned(),
+            fact: Some(fact),
             first: fact_value(fact, first, second),
             second: fact_value(fact, second, first),
         });
     }
     let fields: BTreeSet<&String> =
         first.plan.request.fields.keys().chain(second.plan.request.fields.keys()).collect();
-    for name in fields.into_iter().filter(|name| !DIALECT_FIELDS.contains(&name.as_str())) {
+    for name in fields.into_iter().filter(|name| is_work_field(name)) {
         compared.push(Difference {
             aspect: Aspect::Work,
             what: name.clone(),
+            fact: None,
             first: request_field(first, name),
             second: request_field(second, name),
         });
@@ -88,6 +101,7 @@ pub(crate) fn differences(first: &RunInfo, second: &RunInfo) -> Vec<Difference> 
         compared.push(Difference {
             aspect: Aspect::Meta,
             what: key.clone(),
+            fact: None,
             first: first.meta.get(key).cloned(),
             second: second.meta.get(key).cloned(),
         });
@@ -105,6 +119,7 @@ pub(crate) fn differences_in_limits(first: &RunInfo, second: &RunInfo) -> Vec<Di
         .map(|flag| Difference {
             aspect: Aspect::Tuning,
             what: format!("--{}", flag.name),
+            fact: None,
             first: setting(first, flag.name),
             second: setting(second, flag.name),
         })
@@ -123,7 +138,7 @@ fn compared_facts() -> BTreeSet<SetupFact> {
 }
 
 /// The `aspect` and the `what` of a difference in this fact.
-pub(crate) fn describe(fact: SetupFact) -> (Aspect, &'static str) {
+fn describe(fact: SetupFact) -> (Aspect, &'static str) {
     match fact {
         SetupFact::Simulator => (Aspect::Server, "simulator"),
         SetupFact::Model => (Aspect::Server, "model"),

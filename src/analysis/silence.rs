@@ -1,10 +1,10 @@
 //! Finds the silences: the times in which no stream had any output. A long one is a stall.
 
 use super::PointSummary;
-use super::outline::Span;
+use super::spans::Span;
 
 /// A shorter silence is never a stall. Like the next two, it is a heuristic.
-pub(crate) const SHORTEST_STALL_S: f64 = 3.0;
+pub(crate) const MIN_STALL_S: f64 = 3.0;
 /// On some engines the prefill of one long prompt silences every stream, so a stall must outlast several.
 const MIN_PREFILLS_IN_STALL: f64 = 3.0;
 /// A slow server is not a stalled one, so a stall must outlast many of its median ITLs.
@@ -17,7 +17,7 @@ const MAX_SLOTS: u64 = 1 << 20;
 
 /// Divides the time of sending into slots, and notes which of them had output.
 #[derive(Debug, Default)]
-pub(super) struct Silence {
+pub(super) struct SilenceTracker {
     from_us: u64,
     pub slot_us: u64,
     has_output: Vec<bool>,
@@ -25,7 +25,7 @@ pub(super) struct Silence {
     in_flight_changes: Option<Vec<i32>>,
 }
 
-impl Silence {
+impl SilenceTracker {
     /// The drain is left out, since one straggler may be all that is in flight then.
     pub fn during(sending: Span, has_pauses: bool) -> Self {
         let slot_us = MIN_SLOT_US.max(sending.length_us() / MAX_SLOTS);
@@ -48,7 +48,7 @@ impl Silence {
     }
 
     /// Notes that a chunk arrived.
-    pub fn hear(&mut self, at_us: u64) {
+    pub fn add_chunk(&mut self, at_us: u64) {
         if let Some(slot) = at_us.saturating_sub(self.from_us).checked_div(self.slot_us)
             && let Some(has_output) = self.has_output.get_mut(slot as usize)
         {
@@ -84,8 +84,8 @@ impl Silence {
 }
 
 /// The length from which a silence is a stall. `None` for a point without an ITL.
-pub(crate) fn ordinary_silence_s(point: &PointSummary, longest_prefill_ms: f64) -> Option<f64> {
+pub(crate) fn stall_threshold_s(point: &PointSummary, longest_prefill_ms: f64) -> Option<f64> {
     let by_prefill_ms = MIN_PREFILLS_IN_STALL * longest_prefill_ms;
     let by_itl_ms = MIN_ITLS_IN_STALL * point.chunk_gap_ms?.p50;
-    Some((by_prefill_ms.max(by_itl_ms) / 1e3).max(SHORTEST_STALL_S))
+    Some((by_prefill_ms.max(by_itl_ms) / 1e3).max(MIN_STALL_S))
 }

@@ -123,7 +123,7 @@ impl PointSummary {
     }
 
     /// The concurrency of a closed loop. An open loop's is only a cap.
-    pub(crate) fn users(&self) -> Option<u32> {
+    pub(crate) fn closed_concurrency(&self) -> Option<u32> {
         match self.load() {
             Load::Closed(_) => self.concurrency,
             Load::Rate(_) | Load::Trace(_) => None,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::acceptance::{DraftCounts, ReplyDrafts};
-use super::evidence::Evidence;
-use super::outline::{Outline, Span};
+use super::diagnostics::Diagnostics;
 use super::slo::SloTally;
+use super::spans::{PointSpans, Span};
 use super::stats::IntervalHistogram;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
@@ -17,7 +17,7 @@ use crate::model::record::{Outcome, Record, RunInfo};
 
 /// The running totals of one point.
 pub(super) struct Tally {
-    pub spans: Outline,
+    pub spans: PointSpans,
     pub rounds: BTreeMap<u32, RoundTally>,
     /// The reported windows, and then any drain.
     pub windows: Vec<SpanTally>,
@@ -34,7 +34,7 @@ pub(super) struct Tally {
     /// By window.
     pub window_drafts: Vec<Option<DraftCounts>>,
     pub timeline: Timeline,
-    pub evidence: Evidence,
+    pub diagnostics: Diagnostics,
     pub details: Details,
     pub slos: SloTally,
     pub workload: WorkloadTally,
@@ -80,7 +80,7 @@ impl Requests {
 }
 
 impl Tally {
-    pub fn new(spans: Outline, run: &RunInfo) -> Self {
+    pub fn new(spans: PointSpans, run: &RunInfo) -> Self {
         let mut rounds = BTreeMap::new();
         for (&number, round) in &spans.rounds {
             let tally = RoundTally {
@@ -106,7 +106,7 @@ impl Tally {
             drafts: ReplyDrafts::default(),
             window_drafts: vec![None; layout.all().count()],
             timeline: Timeline::new(layout.all()),
-            evidence: Evidence::new(&spans, run),
+            diagnostics: Diagnostics::new(&spans, run),
             details: Details::default(),
             slos: SloTally::new(&run.plan.slos, &spans),
             workload: WorkloadTally::new(&spans, run),
@@ -146,7 +146,7 @@ impl Tally {
         let round_start_us = round.span.from_us;
         self.add_send_time(record, round_start_us);
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
-        self.evidence.add(record, timing, delivered);
+        self.diagnostics.add(record, timing, delivered);
         self.details.add(record);
         self.slos.add(record);
         self.workload.add(record, timing);

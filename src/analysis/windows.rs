@@ -1,6 +1,6 @@
 //! Divides a point's time into windows.
 
-use super::outline::{Outline, Span};
+use super::spans::{PointSpans, Span};
 use crate::base::clock::micros;
 use crate::model::plan::{Goal, MAX_SOAK_WINDOWS};
 
@@ -18,7 +18,7 @@ pub(super) struct WindowLayout {
 }
 
 impl WindowLayout {
-    pub fn new(spans: &Outline, goal: &Goal) -> Self {
+    pub fn new(spans: &PointSpans, goal: &Goal) -> Self {
         let (Some(whole), Some(sending)) = (spans.whole_span(), spans.sending_span()) else {
             return Self::default();
         };

@@ -15,7 +15,7 @@ use crate::base::text::shortened;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum ContainerKind {
     /// The folder of a run that is still going, or was killed.
     Unfinished,
     /// The folder that an archive was unpacked into.
@@ -27,7 +27,7 @@ pub(crate) enum Form {
 
 pub(crate) struct Container {
     pub path: PathBuf,
-    pub form: Form,
+    pub form: ContainerKind,
 }
 
 impl Container {
@@ -46,24 +46,24 @@ impl Container {
 
     pub fn is_folder(&self) -> bool {
         match self.form {
-            Form::Unfinished | Form::Unpacked => true,
-            Form::Tar | Form::TarGz => false,
+            ContainerKind::Unfinished | ContainerKind::Unpacked => true,
+            ContainerKind::Tar | ContainerKind::TarGz => false,
         }
     }
 
     /// Whether it has a manifest and derived files, and its journals have no torn line.
     pub fn is_sealed(&self) -> bool {
         match self.form {
-            Form::Unpacked | Form::Tar | Form::TarGz => true,
-            Form::Unfinished => false,
+            ContainerKind::Unpacked | ContainerKind::Tar | ContainerKind::TarGz => true,
+            ContainerKind::Unfinished => false,
         }
     }
 
     /// Whether it has the form that sealing gives, and so can have the run's hash.
     pub fn is_gzipped(&self) -> bool {
         match self.form {
-            Form::TarGz => true,
-            Form::Unfinished | Form::Unpacked | Form::Tar => false,
+            ContainerKind::TarGz => true,
+            ContainerKind::Unfinished | ContainerKind::Unpacked | ContainerKind::Tar => false,
         }
     }
 
@@ -158,17 +158,17 @@ impl Container {
     }
 }
 
-fn form_of_file(path: &Path) -> io::Result<Form> {
+fn form_of_file(path: &Path) -> io::Result<ContainerKind> {
     let mut file = BufReader::new(File::open(path)?);
-    Ok(if file.fill_buf()?.starts_with(&GZIP_MAGIC) { Form::TarGz } else { Form::Tar })
+    Ok(if file.fill_buf()?.starts_with(&GZIP_MAGIC) { ContainerKind::TarGz } else { ContainerKind::Tar })
 }
 
-fn form_of_folder(path: &Path) -> Result<Form> {
+fn form_of_folder(path: &Path) -> Result<ContainerKind> {
     if !path.join(PLAN).exists() {
         let hint = unfinished_in(path).pop().map(|folder| format!(", but {} does", folder.display()));
         return Err(not_a_run(path, &format!("holds no {PLAN}{}", hint.unwrap_or_default())));
     }
-    Ok(if path.join(MANIFEST).exists() { Form::Unpacked } else { Form::Unfinished })
+    Ok(if path.join(MANIFEST).exists() { ContainerKind::Unpacked } else { ContainerKind::Unfinished })
 }
 
 fn not_a_run(path: &Path, why: &str) -> Error {

@@ -10,7 +10,7 @@ use super::{MANIFEST, PLAN, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::model::record::Event;
 
-pub(crate) const ARCHIVE_ENDS: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
+pub(crate) const ARCHIVE_SUFFIXES: [&str; 3] = [".tar.gz", ".tgz", ".tar"];
 const CHECKSUM_EXTENSION: &str = "sha256";
 
 /// Whether it is a folder of runs, and not the folder of one run.
@@ -53,7 +53,7 @@ fn deduplicated(paths: Vec<PathBuf>) -> Vec<PathBuf> {
 /// Of the copies and continuations of one run it keeps the one that got furthest, or points would count twice.
 pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<StoredRun>> {
     let found = find(paths)?;
-    tell_of_unfinished(paths, note);
+    note_unfinished(paths, note);
     let mut runs: Vec<StoredRun> = Vec::new();
     for path in found {
         let stored = StoredRun::open(&path)?;
@@ -72,7 +72,7 @@ pub(crate) fn open_all(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<
 }
 
 /// Names the unfinished runs inside `paths`, which a folder of archives does not stand for.
-pub(crate) fn tell_of_unfinished(paths: &[PathBuf], note: &mut dyn FnMut(&str)) {
+pub(crate) fn note_unfinished(paths: &[PathBuf], note: &mut dyn FnMut(&str)) {
     for folder in paths.iter().flat_map(|path| unfinished_in(path)) {
         if !paths.contains(&folder) {
             note(&format!("Leaving out {}, which is unfinished: name it to include it.", folder.display()));
@@ -85,7 +85,7 @@ pub(crate) fn furthest(path: &Path, out: Option<&Path>) -> Result<StoredRun> {
     let mut best = StoredRun::open(path)?;
     let stem = stem(&best.run);
     for neighbour in path.parent().into_iter().chain(out).flat_map(visible_entries) {
-        let could_be_a_run = neighbour.is_dir() || has_suffix(&neighbour, &ARCHIVE_ENDS);
+        let could_be_a_run = neighbour.is_dir() || has_suffix(&neighbour, &ARCHIVE_SUFFIXES);
         if could_be_a_run
             && file_name(&neighbour).starts_with(&stem)
             && let Ok(other) = StoredRun::open(&neighbour)
@@ -115,7 +115,7 @@ pub(crate) fn listing(folder: &Path, suffixes: &[&str]) -> Result<Vec<PathBuf>> 
 }
 
 fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let archives = listing(folder, &ARCHIVE_ENDS)?;
+    let archives = listing(folder, &ARCHIVE_SUFFIXES)?;
     if archives.is_empty() {
         let example = unfinished_in(folder).pop().map(|path| format!(", such as {}", path.display()));
         return Err(Error::Input(format!(

@@ -144,7 +144,7 @@ impl RunFolder {
     }
 
     /// Cuts off the lines that a crash or a full disk left torn, so that the journals can be continued or sealed.
-    pub fn mend(&self) -> Result<()> {
+    pub fn repair_journals(&self) -> Result<()> {
         for name in JOURNALS {
             let path = self.path.join(name);
             truncate_torn_lines(&path).map_err(|error| Error::cannot_write(&path, error))?;

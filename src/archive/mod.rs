@@ -10,9 +10,9 @@ mod read;
 mod seal;
 mod tar_reader;
 
-pub(crate) use container::{Container, Form};
+pub(crate) use container::{Container, ContainerKind};
 pub(crate) use find::{
-    ARCHIVE_ENDS, checksum_file, find, furthest, is_collection, listing, open_all, tell_of_unfinished,
+    ARCHIVE_SUFFIXES, checksum_file, find, furthest, is_collection, listing, note_unfinished, open_all,
 };
 pub(crate) use folder::{RunFolder, working_folder};
 pub(crate) use journal::{Journal, JournalPosition};

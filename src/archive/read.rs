@@ -70,8 +70,8 @@ impl StoredRun {
     }
 
     /// Visits the records that the summary is made of, each with the index of its point.
-    pub fn each_counted(&self, visit: &mut dyn FnMut(usize, Record)) -> Result<()> {
-        analysis::each_counted(&self.run, &self.events, self, visit)
+    pub fn each_measured_record(&self, visit: &mut dyn FnMut(usize, Record)) -> Result<()> {
+        analysis::each_measured_record(&self.run, &self.events, self, visit)
     }
 
     /// Leaves out the records and the telemetry outside `range`. It works only for a folder.

@@ -8,7 +8,7 @@ use super::exit::Exit;
 use super::{console, signals};
 use crate::base::error::Result;
 use crate::compare::{changes, read, sides};
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::render::comparison::compare::{notes_beside_csv, render};
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ pub(super) struct CompareArgs {
     allow_different: bool,
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
 }
 
 pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
@@ -33,7 +33,7 @@ pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     let sides = sides::sides(paths, &arguments.label, &mut console::say)?;
     let report = changes::compare(&sides, arguments.allow_different);
     console::print(&render(&report, arguments.format))?;
-    if arguments.format == Format::Csv {
+    if arguments.format == OutputFormat::Csv {
         console::say_block(&notes_beside_csv(&report));
     }
     Ok(if report.is_complete() { Exit::Done } else { Exit::NoVerdict })

@@ -11,8 +11,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::printable;
 use crate::dataset::download::{download, hub_token, hub_url};
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::{Source, inspect};
-use crate::render::{Format, dataset as render};
+use crate::dataset::{DatasetSource, inspect};
+use crate::render::{self, OutputFormat};
 
 const SHAREGPT: HubFile = HubFile {
     repo_path: "datasets/anon8231489123/ShareGPT_Vicuna_unfiltered",
@@ -34,8 +34,8 @@ pub(super) struct InspectArgs {
     /// ShareGPT, OpenAI messages, JSON or CSV with a prompt column, or one prompt a line; gzipped or not
     file: PathBuf,
     /// How to write the result
-    #[arg(long, value_enum, default_value_t = Format::Table)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = OutputFormat::Table)]
+    format: OutputFormat,
     /// The column or key that holds the prompts, if it is not recognised
     #[arg(long, value_name = "NAME")]
     prompt_column: Option<String>,
@@ -84,17 +84,12 @@ pub(super) fn run(command: DatasetCommand) -> Result<Exit> {
 
 fn describe(arguments: InspectArgs) -> Result<String> {
     let tokenizer = LocalTokenizer::load(&arguments.tokenizer)?;
-    let source = Source::File(arguments.file);
+    let source = DatasetSource::File(arguments.file);
     let column = arguments.prompt_column.as_deref();
     let inspection = inspect::inspect(&source, column, arguments.show, &arguments.tokenizer, &mut |text| {
         tokenizer.count(text)
     })?;
-    Ok(match arguments.format {
-        Format::Table => render::table(&inspection),
-        Format::Markdown => render::markdown(&inspection),
-        Format::Json => render::json(&inspection),
-        Format::Csv => render::csv(&inspection),
-    })
+    Ok(render::render(&inspection, arguments.format))
 }
 
 /// Returns where the file is.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::analysis::{PointSummary, with_value};
+use crate::analysis::{PointSummary, target_with_value};
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -179,7 +179,7 @@ impl Observer for ProgressDisplay {
         );
         if let Some(slo) = slo {
             match slo.missed().next() {
-                Some(missed) => line.push_str(&format!(", missed {}", with_value(missed))),
+                Some(missed) => line.push_str(&format!(", missed {}", target_with_value(missed))),
                 None => line.push_str(", SLOs met"),
             }
         }

@@ -9,14 +9,14 @@ use clap::Args;
 use super::exit::Exit;
 use super::{console, signals};
 use crate::base::error::{Error, Result};
-use crate::compare::Run;
-use crate::compare::gate::{self, Evidence, Judgement, Rules, Tolerance, Verdict};
+use crate::compare::ComparedRun;
+use crate::compare::gate::{self, GateInput, GateRules, GateVerdict, Judgement, Tolerance};
 use crate::compare::select::{self, GatePaths, Integrity};
 use crate::model::slo::Slo;
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::render::comparison::gate::{notes_beside_csv, render};
 use crate::render::comparison::junit::junit;
-use crate::verify::{self, Status};
+use crate::verify::{self, CheckStatus};
 
 #[derive(Args)]
 pub(super) struct GateArgs {
@@ -49,7 +49,7 @@ pub(super) struct GateArgs {
     junit: Option<PathBuf>,
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
 }
 
 fn parse_score_points(text: &str) -> Result<f64, String> {
@@ -62,7 +62,7 @@ fn parse_score_points(text: &str) -> Result<f64, String> {
 pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
     let replaces_slos = arguments.no_slo || !arguments.slo.is_empty();
-    let rules = Rules {
+    let rules = GateRules {
         tolerances: arguments.tolerance.clone(),
         slos: replaces_slos.then(|| arguments.slo.clone()),
         allow_different: arguments.allow_different,
@@ -73,37 +73,37 @@ pub(super) fn run(arguments: &GateArgs) -> Result<Exit> {
         baselines: &arguments.baseline,
         max_baselines: arguments.last.map(|count| count as usize),
     };
-    let evidence = select::evidence(&paths, &rules, verify_archive)?;
-    check_flags(arguments, &evidence)?;
-    let judgement = gate::judge(evidence, &rules);
+    let gate_input = select::gate_input(&paths, &rules, verify_archive)?;
+    check_flags(arguments, &gate_input)?;
+    let judgement = gate::judge(gate_input, &rules);
     write_outputs(arguments, &judgement)?;
     Ok(match judgement.verdict {
-        Verdict::Pass => Exit::Done,
-        Verdict::Fail => Exit::Negative,
-        Verdict::Undecided => Exit::NoVerdict,
+        GateVerdict::Pass => Exit::Done,
+        GateVerdict::Fail => Exit::Negative,
+        GateVerdict::Undecided => Exit::NoVerdict,
     })
 }
 
 fn verify_archive(path: &Path) -> Result<Integrity> {
     let verification = verify::verify(path, None)?;
-    let first_with = |status: Status| verification.checks.iter().find(|check| check.status == status);
-    if let Some(check) = first_with(Status::Failed) {
+    let first_with = |status: CheckStatus| verification.checks.iter().find(|check| check.status == status);
+    if let Some(check) = first_with(CheckStatus::Failed) {
         return Ok(Integrity::Damaged(check.message.clone()));
     }
-    if let Some(check) = first_with(Status::Undecided) {
+    if let Some(check) = first_with(CheckStatus::Undecided) {
         return Ok(Integrity::Unverifiable(check.message.clone()));
     }
     Ok(Integrity::Intact)
 }
 
 /// Refuses flags that leave nothing to judge, since such a gate would pass everything.
-fn check_flags(arguments: &GateArgs, evidence: &Evidence) -> Result<()> {
-    let runs = &evidence.candidates;
+fn check_flags(arguments: &GateArgs, gate_input: &GateInput) -> Result<()> {
+    let runs = &gate_input.candidates;
     if arguments.baseline.is_empty() && runs.iter().any(|run| run.info.plan.slos.is_empty()) {
         return Err(Error::Input("there is nothing to judge by: give --baseline, --slo or both".to_owned()));
     }
     // An SLO's point may be in an archive that is damaged, or in the part of a run that is missing.
-    if !evidence.integrity_problems.is_empty() || runs.iter().any(Run::is_partial) {
+    if !gate_input.integrity_problems.is_empty() || runs.iter().any(ComparedRun::is_partial) {
         return Ok(());
     }
     for slo in &arguments.slo {
@@ -127,7 +127,7 @@ fn write_outputs(arguments: &GateArgs, judgement: &Judgement) -> Result<()> {
         let explain = |error| Error::cannot_write(&path, format!("{error} (it is $GITHUB_STEP_SUMMARY)"));
         results.push(append_markdown(&path, judgement).map_err(explain));
     }
-    if arguments.format == Format::Csv {
+    if arguments.format == OutputFormat::Csv {
         console::say_block(&notes_beside_csv(judgement));
     }
     results.into_iter().collect()
@@ -147,5 +147,5 @@ fn step_summary_path() -> Option<PathBuf> {
 
 fn append_markdown(path: &Path, judgement: &Judgement) -> io::Result<()> {
     let mut file = File::options().append(true).create(true).open(path)?;
-    writeln!(file, "\n{}", render(judgement, Format::Markdown))
+    writeln!(file, "\n{}", render(judgement, OutputFormat::Markdown))
 }

@@ -40,7 +40,7 @@ pub(super) fn run(arguments: &MergeArgs) -> Result<Exit> {
     let folder = merge::merge(&shards, arguments.label.as_deref(), out)?;
     let outcome = session::conclude(&folder, None)?;
     run::present(&outcome, arguments.format)?;
-    if let Some(error) = outcome.fault {
+    if let Some(error) = outcome.error {
         return Err(error);
     }
     if run::nothing_succeeded(&outcome.summary) {

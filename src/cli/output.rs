@@ -4,7 +4,7 @@ use super::console::{self, BufferedStdout};
 use crate::analysis::{self, Curve, PointSummary, Summary};
 use crate::archive::StoredRun;
 use crate::base::error::{Error, Result};
-use crate::render::{self, Format, RunFormat, phrases, pp_tg, requests, vllm};
+use crate::render::{self, OutputFormat, RunFormat, phrases, pp_tg, requests, vllm};
 use crate::session::RunOutcome;
 
 /// What to show.
@@ -31,9 +31,9 @@ struct CurvePart<'a> {
 
 pub(super) fn show(results: Results<'_>, format: RunFormat) -> Result<()> {
     match format {
-        RunFormat::Table => print_summaries(results, Format::Table),
-        RunFormat::Markdown => print_summaries(results, Format::Markdown),
-        RunFormat::Json => print_summaries(results, Format::Json),
+        RunFormat::Table => print_summaries(results, OutputFormat::Table),
+        RunFormat::Markdown => print_summaries(results, OutputFormat::Markdown),
+        RunFormat::Json => print_summaries(results, OutputFormat::Json),
         RunFormat::Csv => print_csv(&results.analyse()?),
         RunFormat::RequestsCsv => print_requests(&results.analyse()?),
         RunFormat::VllmJson => print_vllm(&results.analyse()?),
@@ -92,7 +92,7 @@ impl AnalysedRuns {
     }
 }
 
-fn print_summaries(results: Results<'_>, format: Format) -> Result<()> {
+fn print_summaries(results: Results<'_>, format: OutputFormat) -> Result<()> {
     let text = match results {
         Results::Finished(outcome) => render::render(&outcome.summary, format),
         Results::Stored(_) => render::render_curves(&results.analyse()?.curves, format),
@@ -102,7 +102,7 @@ fn print_summaries(results: Results<'_>, format: Format) -> Result<()> {
 
 fn print_csv(analysed: &AnalysedRuns) -> Result<()> {
     analysed.say_remarks();
-    console::print(&render::render_curves(&analysed.curves, Format::Csv))
+    console::print(&render::render_curves(&analysed.curves, OutputFormat::Csv))
 }
 
 fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
@@ -110,7 +110,7 @@ fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
     console::print(&requests::header())?;
     for CurvePart { stored, points, .. } in analysed.parts() {
         let mut stdout = BufferedStdout::default();
-        stored.each_counted(&mut |index, record| {
+        stored.each_measured_record(&mut |index, record| {
             stdout.add(&requests::row(&stored.run, &points[index], &record));
         })?;
         stdout.finish()?;
@@ -121,9 +121,9 @@ fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
 fn print_vllm(analysed: &AnalysedRuns) -> Result<()> {
     analysed.say_remarks();
     for CurvePart { curve, stored, summary, points } in analysed.parts() {
-        let mut extras: Vec<vllm::Extras> = points.iter().map(|_| vllm::Extras::default()).collect();
-        stored.each_counted(&mut |index, record| extras[index].find_start(&record))?;
-        stored.each_counted(&mut |index, record| extras[index].add(&record))?;
+        let mut extras: Vec<vllm::VllmExtras> = points.iter().map(|_| vllm::VllmExtras::default()).collect();
+        stored.each_measured_record(&mut |index, record| extras[index].find_start(&record))?;
+        stored.each_measured_record(&mut |index, record| extras[index].add(&record))?;
         for (point, extras) in points.iter().zip(&extras) {
             console::print(&vllm::line(summary, point, extras, &curve.joined.findings))?;
         }

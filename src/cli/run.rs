@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::text::shell_quoted;
 use crate::flags::{self, RunOptions};
 use crate::model::plan::GoalKind;
-use crate::render::{self, RunFormat, preview};
+use crate::render::{self, RunFormat};
 use crate::session::{self, RunOutcome, RunSpec};
 
 pub(super) fn run(options: RunOptions) -> Result<Exit> {
@@ -19,7 +19,7 @@ pub(super) fn run(options: RunOptions) -> Result<Exit> {
         let mut display = ProgressDisplay::start()?;
         let preview = session::preview(spec, &mut display);
         display.finish();
-        console::print(&preview::render(&preview?, format.nearest()))?;
+        console::print(&render::render(&preview?, format.nearest()))?;
         return Ok(Exit::Done);
     }
     measure(spec, |outcome| present(outcome, format))
@@ -52,7 +52,7 @@ pub(super) fn measure(spec: RunSpec, present: impl FnOnce(&RunOutcome) -> Result
     console::say_block("\n");
     let presented = present(&outcome);
 
-    let exit = if let Some(error) = outcome.fault.or(presented.err()) {
+    let exit = if let Some(error) = outcome.error.or(presented.err()) {
         Exit::report_error(&error)
     } else if !interrupt.is_raised() && nothing_succeeded(&outcome.summary) {
         Exit::report_no_success()

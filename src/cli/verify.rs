@@ -8,8 +8,8 @@ use super::console;
 use super::exit::Exit;
 use crate::archive;
 use crate::base::error::{Error, Result};
-use crate::render::Format;
-use crate::verify::{Verdict, render, verify};
+use crate::render::{self, OutputFormat};
+use crate::verify::{ArchiveVerdict, verify};
 
 #[derive(Args)]
 pub(super) struct VerifyArgs {
@@ -21,7 +21,7 @@ pub(super) struct VerifyArgs {
     sha256: Option<String>,
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
 }
 
 fn hash(text: &str) -> Result<String, &'static str> {
@@ -35,7 +35,7 @@ fn hash(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
     let paths = archive::find(&arguments.archives)?;
-    archive::tell_of_unfinished(&arguments.archives, &mut console::say);
+    archive::note_unfinished(&arguments.archives, &mut console::say);
     if paths.len() > 1 && arguments.sha256.is_some() {
         return Err(Error::Input(format!(
             "--sha256 is the hash of one archive, and there are {}: name one",
@@ -44,10 +44,10 @@ pub(super) fn run(arguments: &VerifyArgs) -> Result<Exit> {
     }
     let verifications =
         paths.iter().map(|path| verify(path, arguments.sha256.as_deref())).collect::<Result<Vec<_>>>()?;
-    console::print(&render::render(&verifications, arguments.format))?;
+    console::print(&render::render(verifications.as_slice(), arguments.format))?;
     Ok(match verifications.iter().map(|verification| verification.verdict).max() {
-        Some(Verdict::Failed) => Exit::Negative,
-        Some(Verdict::Undecided) => Exit::NoVerdict,
-        Some(Verdict::Verified | Verdict::Outdated) | None => Exit::Done,
+        Some(ArchiveVerdict::Failed) => Exit::Negative,
+        Some(ArchiveVerdict::Undecided) => Exit::NoVerdict,
+        Some(ArchiveVerdict::Verified | ArchiveVerdict::Outdated) | None => Exit::Done,
     })
 }

@@ -16,6 +16,7 @@ use crate::protocol::Protocol;
 
 #[derive(Clone, Default)]
 pub(crate) struct AccessOptions {
+    pub protocol: Protocol,
     /// Absent to take `$OPENAI_API_KEY`, and empty to send none.
     pub api_key: Option<String>,
     /// Each as `Name: value`.
@@ -54,7 +55,7 @@ impl Access {
     }
 
     fn to(target: Target, login: Option<String>, options: &AccessOptions) -> Result<Self> {
-        let protocol = Protocol::default();
+        let protocol = options.protocol;
         let mut given_headers = HeaderMap::new();
         for header in &options.headers {
             let (name, value) = header.split_once(':').unwrap_or_default();

@@ -10,7 +10,6 @@ use crate::base::error::with_sources;
 use crate::base::json;
 use crate::base::text::shortened;
 use crate::engine::errors;
-pub(crate) use crate::engine::errors::harmony_kind;
 use crate::model::record::Failure;
 use crate::protocol::Protocol;
 
@@ -97,7 +96,7 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
     let labels = format!("{said} {} {}", error["type"], error["code"]);
 
-    let kind = if let Some(which) = harmony_kind(said) {
+    let kind = if let Some(which) = errors::harmony_kind(said) {
         FailureKind::Harmony(which)
     } else if errors::is_context_overflow(&labels) {
         FailureKind::ContextOverflow

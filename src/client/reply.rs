@@ -57,7 +57,7 @@ impl Reply {
     }
 
     /// As far as the server has reported them.
-    pub fn counts(&self) -> Usage {
+    pub fn reported_usage(&self) -> Usage {
         let parsed = |json: &RawValue| serde_json::from_str(json.get()).ok();
         let timings = self.server_stats.get("timings").and_then(|timings| parsed(timings));
         Usage::of(self.usage.as_deref().and_then(parsed).as_ref(), timings.as_ref())

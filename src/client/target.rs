@@ -12,8 +12,8 @@ use crate::protocol::Protocol;
 pub(crate) struct Target {
     /// The parent of `models` and `completions`, with the query and without user or password.
     api: Url,
-    /// The endpoint that the URL ended in, if any.
-    pub endpoint: Option<Protocol>,
+    /// The protocol whose path the URL ended in, if any.
+    pub protocol: Option<Protocol>,
 }
 
 impl Target {
@@ -34,7 +34,7 @@ impl Target {
             None if ends_in_version(&path) => api.set_path(&path),
             None => api.set_path(&format!("{path}/v1")),
         }
-        Self { api, endpoint: named.map(|(protocol, _)| protocol) }
+        Self { api, protocol: named.map(|(protocol, _)| protocol) }
     }
 
     /// A route of the OpenAI API, such as `models`.

@@ -8,7 +8,7 @@ use super::crossovers::{self, ThroughputCurve};
 use super::findings::{self, note, warning};
 use super::pairing::{self, LogChange, MetricPair, PointPair};
 use super::sides::ComparisonSide;
-use super::{BOTH_SIDES, FIRST, NoiseSource, PointKey, Run, RunOrigin, SECOND, metrics};
+use super::{BOTH_SIDES, ComparedRun, FIRST, NoiseSource, PointKey, RunOrigin, SECOND, metrics};
 use crate::analysis::Finding;
 use crate::analysis::setup::{Aspect, Difference};
 use crate::base::text::listed;
@@ -135,7 +135,7 @@ impl ChangeOutcome {
 
 impl Obstacles {
     fn find(
-        sides: [&[Run]; 2],
+        sides: [&[ComparedRun]; 2],
         pairs: &[PointPair<'_>],
         differences: &[Difference],
         allow_different: bool,
@@ -181,10 +181,10 @@ pub(crate) fn compare(sides: &[ComparisonSide], allow_different: bool) -> Compar
     let origin = |side: &ComparisonSide| SideOrigin {
         letter: side.letter,
         name: side.name.clone(),
-        runs: side.runs.iter().map(Run::origin).collect(),
+        runs: side.runs.iter().map(ComparedRun::origin).collect(),
     };
     ComparisonReport {
-        simulated: sides.iter().flat_map(|side| &side.runs).any(Run::is_simulated),
+        simulated: sides.iter().flat_map(|side| &side.runs).any(ComparedRun::is_simulated),
         sides: sides.iter().map(origin).collect(),
         comparisons: sides[1..]
             .iter()

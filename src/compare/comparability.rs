@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::lengths::{LengthKind, MeanLengths, TokenTotals};
 use super::pairing::PointPair;
 use super::variance::{Variance, mean};
-use super::{BOTH_SIDES, PointKey, Run};
+use super::{BOTH_SIDES, ComparedRun, PointKey};
 use crate::analysis::setup::{self, Aspect, Difference};
 use crate::base::text::listed;
+use crate::model::flag_policy::SetupFact;
 use crate::model::record::RunInfo;
 
 /// Sampled replies vary in length, so a difference must exceed this many standard errors of the paired
@@ -22,29 +23,8 @@ pub(super) struct LengthMismatch {
     reason: String,
 }
 
-/// The parts of a set-up that comparability has a rule for, beyond their [`Aspect`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum SetupItem {
-    Model,
-    Endpoint,
-    Arrivals,
-    Other,
-}
-
-impl SetupItem {
-    /// A difference tells its item only by a name, which is a released JSON value.
-    fn of(difference: &Difference) -> Self {
-        match difference.what.as_str() {
-            "model" => Self::Model,
-            "endpoint" => Self::Endpoint,
-            "arrivals" => Self::Arrivals,
-            _ => Self::Other,
-        }
-    }
-}
-
 /// All that differs between any run of one side and any run of the other, each item once.
-pub(super) fn differences([first, second]: [&[Run]; 2]) -> Vec<Difference> {
+pub(super) fn differences([first, second]: [&[ComparedRun]; 2]) -> Vec<Difference> {
     let mut found: Vec<Difference> = Vec::new();
     // The latest runs come last, and their values are the ones to show.
     for first_run in first.iter().rev() {
@@ -59,7 +39,7 @@ pub(super) fn differences([first, second]: [&[Run]; 2]) -> Vec<Difference> {
     found
 }
 
-fn differences_between(first: &Run, second: &Run) -> Vec<Difference> {
+fn differences_between(first: &ComparedRun, second: &ComparedRun) -> Vec<Difference> {
     let mut found = setup::differences(&first.info, &second.info);
     if !first.is_result_file && !second.is_result_file {
         found.extend(setup::differences_in_limits(&first.info, &second.info));
@@ -69,10 +49,10 @@ fn differences_between(first: &Run, second: &Run) -> Vec<Difference> {
     let both_state_arrivals =
         [first, second].iter().all(|run| run.info.plan.workload_options.arrivals.is_some());
     found.retain(|difference| {
-        let is_stated = match SetupItem::of(difference) {
-            SetupItem::Model | SetupItem::Endpoint => true,
-            SetupItem::Arrivals => both_state_arrivals,
-            SetupItem::Other => false,
+        let is_stated = match difference.fact {
+            Some(SetupFact::Model | SetupFact::Endpoint) => true,
+            Some(SetupFact::Arrivals) => both_state_arrivals,
+            _ => false,
         };
         is_stated || difference.aspect == Aspect::Meta
     });
@@ -83,7 +63,7 @@ fn differences_between(first: &Run, second: &Run) -> Vec<Difference> {
 pub(super) fn blocks_the_gate(difference: &Difference) -> bool {
     match difference.aspect {
         Aspect::Work | Aspect::Hardware => true,
-        Aspect::Server => SetupItem::of(difference) == SetupItem::Model,
+        Aspect::Server => difference.fact == Some(SetupFact::Model),
         Aspect::Meta => HARDWARE_META_KEYS.contains(&difference.what.to_lowercase().as_str()),
         Aspect::Tuning => false,
     }
@@ -102,9 +82,9 @@ pub(super) fn why_unusable(baseline: &RunInfo, candidate: &RunInfo, allow_differ
     Some(format!("it differs in {list}"))
 }
 
-pub(super) fn mixes_simulated_and_real(sides: [&[Run]; 2]) -> bool {
+pub(super) fn mixes_simulated_and_real(sides: [&[ComparedRun]; 2]) -> bool {
     let runs = || sides.into_iter().flatten();
-    runs().any(Run::is_simulated) && !runs().all(Run::is_simulated)
+    runs().any(ComparedRun::is_simulated) && !runs().all(ComparedRun::is_simulated)
 }
 
 pub(super) fn length_mismatches(pairs: &[PointPair<'_>]) -> Vec<LengthMismatch> {

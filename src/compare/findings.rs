@@ -4,29 +4,29 @@ use super::failures::{self, FailureCategory};
 use super::noise::{MIN_RUN_DF, Noise};
 use super::pairing::{self, MetricPair};
 use super::sides::ComparisonSide;
-use super::{NoiseSource, Run, comparability};
+use super::{ComparedRun, NoiseSource, comparability};
 use crate::analysis::setup::Aspect;
-use crate::analysis::{Finding, Severity};
+use crate::analysis::{Finding, Severity, codes};
 use crate::base::text::{counted, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
 const INHERITED_CODES: [&str; 15] = [
-    "one_shard",
-    "shards_apart",
-    "client_lag",
-    "foreign_traffic",
-    "counter_reset",
-    "censored_latency",
-    "prefix_cache_hits",
-    "buffered_stream",
-    "estimated_tokens",
-    "gpu_throttled",
-    "suspect_output",
-    "output_shortfall",
-    "drift",
-    "stall",
-    "error_burst",
+    codes::ONE_SHARD,
+    codes::SHARDS_APART,
+    codes::CLIENT_LAG,
+    codes::FOREIGN_TRAFFIC,
+    codes::COUNTER_RESET,
+    codes::CENSORED_LATENCY,
+    codes::PREFIX_CACHE_HITS,
+    codes::BUFFERED_STREAM,
+    codes::ESTIMATED_TOKENS,
+    codes::GPU_THROTTLED,
+    codes::SUSPECT_OUTPUT,
+    codes::OUTPUT_SHORTFALL,
+    codes::DRIFT,
+    codes::STALL,
+    codes::ERROR_BURST,
 ];
 
 pub(super) fn note(code: &str, message: impl Into<String>, advice: &str) -> Finding {
@@ -44,7 +44,7 @@ pub(super) fn warning(code: &str, message: impl Into<String>, advice: &str) -> F
 }
 
 /// The warnings of a side's own runs that bear on the comparison: the latest one of each code.
-pub(super) fn inherited_warnings(side_name: &str, runs: &[Run]) -> Vec<Finding> {
+pub(super) fn inherited_warnings(side_name: &str, runs: &[ComparedRun]) -> Vec<Finding> {
     let mut inherited = Vec::new();
     for code in INHERITED_CODES {
         let is_match = |finding: &&Finding| finding.code == code && finding.severity == Severity::Warning;
@@ -105,7 +105,7 @@ pub(super) fn about_side(side: &ComparisonSide) -> Vec<Finding> {
 }
 
 /// Latencies are those of the requests that succeeded, so a side that drops requests looks fast.
-pub(super) fn about_failures([first, second]: [&[Run]; 2], names: [&str; 2]) -> Vec<Finding> {
+pub(super) fn about_failures([first, second]: [&[ComparedRun]; 2], names: [&str; 2]) -> Vec<Finding> {
     // The test is one-sided, so it is run in both directions.
     let pairs = pairing::all_points([first, second]);
     let reversed_pairs = pairing::all_points([second, first]);

@@ -1,6 +1,6 @@
 //! Differences between runs, with their uncertainty, and the verdict of the gate.
 //!
-//! `read` and `select` turn files into [`Run`]s. Everything else is a pure function of those.
+//! `read` and `select` turn files into [`ComparedRun`]s. Everything else is a pure function of those.
 
 mod accuracy;
 pub(crate) mod changes;
@@ -29,7 +29,7 @@ mod vllm;
 
 pub(crate) use self::key::PointKey;
 pub(crate) use self::noise::NoiseSource;
-pub(crate) use self::run::{Run, RunOrigin};
+pub(crate) use self::run::{ComparedRun, RunOrigin};
 
 /// Indexes into an array that has an item for each of two sides. In the gate the baseline is the first
 /// side, and the candidate the second.

@@ -2,7 +2,7 @@
 
 use super::noise::{self, Noise, SideSample};
 use super::run::MeasuredPoint;
-use super::{BOTH_SIDES, PointKey, Run, SECOND, metrics, other_side};
+use super::{BOTH_SIDES, ComparedRun, PointKey, SECOND, metrics, other_side};
 use crate::base::text::listed;
 use crate::model::metric::Metric;
 
@@ -70,23 +70,27 @@ impl MetricPair {
 }
 
 /// In the order of their keys, including points that were cut short.
-pub(super) fn all_points(sides: [&[Run]; 2]) -> Vec<PointPair<'_>> {
+pub(super) fn all_points(sides: [&[ComparedRun]; 2]) -> Vec<PointPair<'_>> {
     pair_points(sides, |_| true)
 }
 
 /// In the order of their keys.
-pub(super) fn complete_points(sides: [&[Run]; 2]) -> Vec<PointPair<'_>> {
+pub(super) fn complete_points(sides: [&[ComparedRun]; 2]) -> Vec<PointPair<'_>> {
     pair_points(sides, |point| point.is_complete)
 }
 
-fn pair_points<'a>(sides: [&'a [Run]; 2], is_included: fn(&MeasuredPoint) -> bool) -> Vec<PointPair<'a>> {
-    let included = |run: &'a Run| run.points.iter().filter(move |point| is_included(point));
+fn pair_points<'a>(
+    sides: [&'a [ComparedRun]; 2],
+    is_included: fn(&MeasuredPoint) -> bool,
+) -> Vec<PointPair<'a>> {
+    let included = |run: &'a ComparedRun| run.points.iter().filter(move |point| is_included(point));
     let mut keys: Vec<PointKey> =
         sides.into_iter().flatten().flat_map(included).map(|point| point.key).collect();
     keys.sort_by(PointKey::order);
     keys.dedup();
     let pair_at = |key: PointKey| {
-        let repeats = |run: &'a Run| included(run).filter(|point| point.key == key).collect::<Vec<_>>();
+        let repeats =
+            |run: &'a ComparedRun| included(run).filter(|point| point.key == key).collect::<Vec<_>>();
         let sides = sides.map(|runs| runs.iter().map(repeats).filter(|run| !run.is_empty()).collect());
         PointPair { key, sides }
     };

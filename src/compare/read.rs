@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 
 use super::requests::PointRequests;
 use super::sides::PathRuns;
-use super::{Run, vllm};
-use crate::archive::{self, ARCHIVE_ENDS, StoredRun, is_collection, listing};
+use super::{ComparedRun, vllm};
+use crate::archive::{self, ARCHIVE_SUFFIXES, StoredRun, is_collection, listing};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 
 /// How much of a file is read to tell whether it is JSON.
 const SNIFFED_BYTES: u64 = 64;
 
-pub(super) fn archived_run(stored: &StoredRun) -> Result<Run> {
+pub(super) fn archived_run(stored: &StoredRun) -> Result<ComparedRun> {
     let summary = stored.summary()?;
     let mut requests = vec![PointRequests::default(); summary.points.len()];
-    stored.each_counted(&mut |index, record| requests[index].add(&stored.run, &record))?;
-    Ok(Run::new(stored.container.path.display().to_string(), summary, requests))
+    stored.each_measured_record(&mut |index, record| requests[index].add(&stored.run, &record))?;
+    Ok(ComparedRun::new(stored.container.path.display().to_string(), summary, requests))
 }
 
 /// The runs at each path that `compare` was given.
@@ -39,7 +39,7 @@ fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
     let mut archives = Vec::new();
     let mut result_files = Vec::new();
     if is_folder {
-        archives = listing(path, &ARCHIVE_ENDS)?;
+        archives = listing(path, &ARCHIVE_SUFFIXES)?;
         result_files = listing(path, &[".json", ".jsonl"])?;
     } else if is_json(path) {
         result_files.push(path.to_owned());
@@ -67,7 +67,7 @@ fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
     Ok(PathRuns { name, is_folder, runs })
 }
 
-fn result_file_runs(path: &Path) -> Result<Vec<Run>> {
+fn result_file_runs(path: &Path) -> Result<Vec<ComparedRun>> {
     let name = path.display().to_string();
     let text = text::read_file(path).map_err(|error| Error::Input(format!("cannot read {name}: {error}")))?;
     vllm::read(&name, &text).map_err(|why| Error::Input(format!("{name} {why}")))

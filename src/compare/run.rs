@@ -13,7 +13,7 @@ use crate::model::metric::Metric;
 use crate::model::record::RunInfo;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Run {
+pub(crate) struct ComparedRun {
     pub path: String,
     pub sha256: Option<String>,
     /// A result file gives only the label, start, model, protocol, arrivals, meta and whether it is simulated.
@@ -66,7 +66,7 @@ pub(crate) struct LogObservation {
     pub within_variance: Variance,
 }
 
-impl Run {
+impl ComparedRun {
     /// `requests` has an item for each of the summary's points.
     pub fn new(path: String, summary: Summary, requests: Vec<PointRequests>) -> Self {
         let points = summary.points.into_iter().zip(requests);
@@ -130,7 +130,7 @@ impl MeasuredPoint {
 /// `requests` are in the order of sending.
 fn observations(point: &PointSummary, requests: &[TimedRequest]) -> BTreeMap<Metric, LogObservation> {
     let measurements = point.measurements_from_schedule();
-    let in_flight = point.users().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
+    let in_flight = point.closed_concurrency().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
     let observe = |&metric: &Metric| {
         let log = metrics::log(metric, measurements.value(metric)?)?;
         let within_variance = if metrics::is_acceptance(metric) {

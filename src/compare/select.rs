@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::gate::{Evidence, GateCheck, Rules, Verdict};
-use super::{Run, comparability, read};
+use super::gate::{GateCheck, GateInput, GateRules, GateVerdict};
+use super::{ComparedRun, comparability, read};
 use crate::analysis::apply_events;
-use crate::archive::{self, ARCHIVE_ENDS, Container, StoredRun};
+use crate::archive::{self, ARCHIVE_SUFFIXES, Container, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::model::record::Event;
 
@@ -43,15 +43,19 @@ struct ArchiveHead {
 /// An archive that was verified and read in full.
 struct VerifiedArchive {
     /// Absent if it is damaged.
-    run: Option<Run>,
+    run: Option<ComparedRun>,
     /// Absent if it is intact.
     problem: Option<GateCheck>,
 }
 
-pub(crate) fn evidence(paths: &GatePaths<'_>, rules: &Rules, verify: VerifyArchive) -> Result<Evidence> {
-    let mut evidence = Evidence::default();
-    let candidates = latest_first(paths.candidates, &mut evidence.left_out)?;
-    let baselines = find_baselines(paths.baselines, &candidates, &mut evidence)?;
+pub(crate) fn gate_input(
+    paths: &GatePaths<'_>,
+    rules: &GateRules,
+    verify: VerifyArchive,
+) -> Result<GateInput> {
+    let mut gate_input = GateInput::default();
+    let candidates = latest_first(paths.candidates, &mut gate_input.left_out)?;
+    let baselines = find_baselines(paths.baselines, &candidates, &mut gate_input)?;
     for mut head in candidates {
         if let Some(stored) = &mut head.stored
             && let Some(slos) = &rules.slos
@@ -59,52 +63,53 @@ pub(crate) fn evidence(paths: &GatePaths<'_>, rules: &Rules, verify: VerifyArchi
             stored.run.plan.slos.clone_from(slos);
         }
         let VerifiedArchive { run, problem } = head.verify_and_read(verify)?;
-        evidence.candidates.extend(run);
-        evidence.integrity_problems.extend(problem);
+        gate_input.candidates.extend(run);
+        gate_input.integrity_problems.extend(problem);
     }
-    choose_baselines(&baselines, paths.max_baselines, rules, verify, &mut evidence)?;
-    evidence.candidates.reverse();
-    evidence.baselines.reverse();
-    Ok(evidence)
+    choose_baselines(&baselines, paths.max_baselines, rules, verify, &mut gate_input)?;
+    gate_input.candidates.reverse();
+    gate_input.baselines.reverse();
+    Ok(gate_input)
 }
 
 /// The archives at `paths` that are not candidates themselves, the latest first.
 fn find_baselines(
     paths: &[PathBuf],
     candidates: &[ArchiveHead],
-    evidence: &mut Evidence,
+    gate_input: &mut GateInput,
 ) -> Result<Vec<ArchiveHead>> {
     let mut present = Vec::new();
     for path in paths {
         if is_empty_history(path)? {
-            evidence.missing_baselines.push(no_baseline(&format!("{} holds no archive", path.display())));
+            gate_input.missing_baselines.push(no_baseline(&format!("{} holds no archive", path.display())));
         } else {
             present.push(path.clone());
         }
     }
-    let (own, others): (Vec<ArchiveHead>, Vec<ArchiveHead>) = latest_first(&present, &mut evidence.left_out)?
-        .into_iter()
-        .partition(|head| candidates.iter().any(|candidate| candidate.is_same_run(head)));
-    evidence.left_out.extend(own.iter().map(|head| head.with_reason("it is the candidate")));
+    let (own, others): (Vec<ArchiveHead>, Vec<ArchiveHead>) =
+        latest_first(&present, &mut gate_input.left_out)?
+            .into_iter()
+            .partition(|head| candidates.iter().any(|candidate| candidate.is_same_run(head)));
+    gate_input.left_out.extend(own.iter().map(|head| head.with_reason("it is the candidate")));
     if others.is_empty() && !own.is_empty() {
-        evidence.missing_baselines.push(no_baseline("a candidate is not its own baseline"));
+        gate_input.missing_baselines.push(no_baseline("a candidate is not its own baseline"));
     }
     Ok(others)
 }
 
 fn no_baseline(why: &str) -> GateCheck {
     let message = format!("There is no baseline yet: {why}. Keep this run as the first.");
-    GateCheck::new("baseline", Verdict::Undecided, message)
+    GateCheck::new("baseline", GateVerdict::Undecided, message)
 }
 
 /// The first run of a CI job finds an empty folder or none, which is no mistake. A named file that is not
 /// there is one, and is left to fail when it is opened.
 fn is_empty_history(path: &Path) -> Result<bool> {
     if archive::is_collection(path) {
-        return Ok(archive::listing(path, &ARCHIVE_ENDS)?.is_empty());
+        return Ok(archive::listing(path, &ARCHIVE_SUFFIXES)?.is_empty());
     }
     let name = path.to_string_lossy();
-    let names_a_file = ARCHIVE_ENDS.iter().chain(&[".sha256", ".json"]).any(|end| name.ends_with(end));
+    let names_a_file = ARCHIVE_SUFFIXES.iter().chain(&[".sha256", ".json"]).any(|end| name.ends_with(end));
     Ok(!names_a_file && path.try_exists().is_ok_and(|exists| !exists))
 }
 
@@ -113,9 +118,9 @@ fn is_empty_history(path: &Path) -> Result<bool> {
 fn choose_baselines(
     heads: &[ArchiveHead],
     max_baselines: Option<usize>,
-    rules: &Rules,
+    rules: &GateRules,
     verify: VerifyArchive,
-    evidence: &mut Evidence,
+    gate_input: &mut GateInput,
 ) -> Result<()> {
     let mut chosen = Vec::new();
     let mut skipped = Vec::new();
@@ -123,12 +128,12 @@ fn choose_baselines(
         if Some(chosen.len()) == max_baselines {
             break;
         }
-        if let Some(why) = head.why_unusable(&evidence.candidates, rules) {
+        if let Some(why) = head.why_unusable(&gate_input.candidates, rules) {
             skipped.push((head, why));
             continue;
         }
         let archive = head.verify_and_read(verify)?;
-        if archive.run.as_ref().is_some_and(Run::is_partial) {
+        if archive.run.as_ref().is_some_and(ComparedRun::is_partial) {
             skipped.push((head, "it is partial".to_owned()));
         } else {
             chosen.push(archive);
@@ -140,10 +145,10 @@ fn choose_baselines(
         chosen.push(latest.verify_and_read(verify)?);
     }
     for VerifiedArchive { run, problem } in chosen {
-        evidence.baselines.extend(run);
-        evidence.integrity_problems.extend(problem);
+        gate_input.baselines.extend(run);
+        gate_input.integrity_problems.extend(problem);
     }
-    evidence.left_out.extend(skipped.iter().map(|(head, why)| head.with_reason(why)));
+    gate_input.left_out.extend(skipped.iter().map(|(head, why)| head.with_reason(why)));
     Ok(())
 }
 
@@ -183,7 +188,7 @@ impl ArchiveHead {
     }
 
     /// Why it cannot be a baseline for these candidates. A damaged archive is kept, so that it fails the gate.
-    fn why_unusable(&self, candidates: &[Run], rules: &Rules) -> Option<String> {
+    fn why_unusable(&self, candidates: &[ComparedRun], rules: &GateRules) -> Option<String> {
         let stored = self.stored.as_ref()?;
         let info = apply_events(&stored.run, &stored.events);
         candidates.iter().find_map(|run| comparability::why_unusable(&info, &run.info, rules.allow_different))
@@ -218,7 +223,7 @@ impl ArchiveHead {
             Integrity::Intact => None,
             Integrity::Unverifiable(why) => {
                 let message = format!("{} cannot be verified: {why}.", self.path.display());
-                Some(self.integrity_check(Verdict::Undecided, message))
+                Some(self.integrity_check(GateVerdict::Undecided, message))
             }
             Integrity::Damaged(why) => return Ok(self.damaged(&why)),
         };
@@ -229,11 +234,11 @@ impl ArchiveHead {
     fn damaged(&self, why: &str) -> VerifiedArchive {
         let path = self.path.display().to_string();
         let what = if why.contains(&path) { why.to_owned() } else { format!("{path} is damaged: {why}") };
-        let problem = self.integrity_check(Verdict::Fail, format!("{what}. Replace it or remove it."));
+        let problem = self.integrity_check(GateVerdict::Fail, format!("{what}. Replace it or remove it."));
         VerifiedArchive { run: None, problem: Some(problem) }
     }
 
-    fn integrity_check(&self, verdict: Verdict, message: String) -> GateCheck {
+    fn integrity_check(&self, verdict: GateVerdict, message: String) -> GateCheck {
         GateCheck::new("intact", verdict, message).about(self.path.display().to_string())
     }
 }

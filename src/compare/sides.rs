@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Run, inferred_workloads};
+use super::{ComparedRun, inferred_workloads};
 use crate::base::error::{Error, Result};
 use crate::base::text::listed;
 
@@ -15,20 +15,20 @@ pub(crate) struct PathRuns {
     /// The last part of the path.
     pub name: String,
     pub is_folder: bool,
-    pub runs: Vec<Run>,
+    pub runs: Vec<ComparedRun>,
 }
 
 pub(crate) struct ComparisonSide {
     pub letter: char,
     pub name: String,
-    pub runs: Vec<Run>,
+    pub runs: Vec<ComparedRun>,
 }
 
 /// The runs of a side that has no name yet. There is at least one.
 struct RunGroup {
     /// Present if the group takes runs only from this path.
     only_from: Option<GivenPath>,
-    runs: Vec<Run>,
+    runs: Vec<ComparedRun>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,7 +52,7 @@ impl RunGroup {
         (name.len() <= MAX_PATH_NAME_BYTES).then_some(name)
     }
 
-    fn has_a_point_of(&self, run: &Run) -> bool {
+    fn has_a_point_of(&self, run: &ComparedRun) -> bool {
         let mut own_points = self.runs.iter().flat_map(|own| &own.points);
         own_points.any(|own| run.points.iter().any(|point| point.key == own.key))
     }
@@ -141,7 +141,7 @@ fn group_by_label(paths: Vec<PathRuns>) -> Vec<RunGroup> {
 }
 
 /// For runs that all have one label: a run that measures a point again starts another group.
-fn group_by_repeated_points(runs: Vec<Run>) -> Vec<RunGroup> {
+fn group_by_repeated_points(runs: Vec<ComparedRun>) -> Vec<RunGroup> {
     let mut groups: Vec<RunGroup> = Vec::new();
     for run in runs {
         match groups.iter_mut().find(|group| !group.has_a_point_of(&run)) {

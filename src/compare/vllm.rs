@@ -7,7 +7,7 @@ use serde_json::{Deserializer, Value};
 use super::lengths::TokenTotals;
 use super::requests::{self, TimedRequest};
 use super::run::{LogObservation, MeasuredPoint};
-use super::{PointKey, Run, findings, jackknife, metrics};
+use super::{ComparedRun, PointKey, findings, jackknife, metrics};
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::plan::{ArrivalPattern, Arrivals, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
@@ -20,7 +20,7 @@ const VLLM_TEXT_KEYS: [&str; 8] =
 const EXTENSION_KEY: &str = "bench_serving";
 
 /// `text` is one result, an array of them, or one after another. An error is worded to follow the file's name.
-pub(super) fn read(path: &str, text: &str) -> Result<Vec<Run>, String> {
+pub(super) fn read(path: &str, text: &str) -> Result<Vec<ComparedRun>, String> {
     let mut results = Vec::new();
     for value in Deserializer::from_str(&without_non_numbers(text)).into_iter() {
         match value.map_err(|error| format!("is not valid JSON: {error}"))? {
@@ -31,7 +31,7 @@ pub(super) fn read(path: &str, text: &str) -> Result<Vec<Run>, String> {
     if results.is_empty() {
         return Err("holds no result".to_owned());
     }
-    let mut runs: Vec<Run> = Vec::new();
+    let mut runs: Vec<ComparedRun> = Vec::new();
     for (index, result) in results.iter().enumerate() {
         let run = read_result(path, result).map_err(|why| match results.len() {
             1 => why,
@@ -66,7 +66,7 @@ fn positive(value: &Value) -> Option<f64> {
     (number > 0.0 && number.is_finite()).then_some(number)
 }
 
-fn read_result(path: &str, result: &Value) -> Result<Run, String> {
+fn read_result(path: &str, result: &Value) -> Result<ComparedRun, String> {
     if result.get("format_version").is_some() {
         return Err("is an output of this tool, without the records: name the run's archive".to_owned());
     }
@@ -78,7 +78,7 @@ fn read_result(path: &str, result: &Value) -> Result<Run, String> {
     }
     let extension = &result[EXTENSION_KEY];
     let codes = extension["findings"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    Ok(Run {
+    Ok(ComparedRun {
         path: path.to_owned(),
         sha256: string(&extension["archive_sha256"]),
         info: run_info(result),

@@ -8,10 +8,11 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::scan::scan;
-use super::{Prompt, Source, text_of};
+use super::{DatasetSource, Prompt};
 use crate::base::error::Result;
 use crate::base::text::{printable, shortened};
 use crate::model::record::Skipped;
+use crate::protocol::Message;
 
 const MAX_PREVIEW_BYTES: usize = 200;
 
@@ -61,7 +62,7 @@ pub(crate) struct PromptPreview {
 
 /// Previews the first `max_previews` prompts. `tokenizer` is the name of what `count_tokens` uses.
 pub(crate) fn inspect(
-    source: &Source,
+    source: &DatasetSource,
     column: Option<&str>,
     max_previews: usize,
     tokenizer: &str,
@@ -75,7 +76,7 @@ pub(crate) fn inspect(
     let scan = scan(source, column, None, |prompt| {
         let mut prompt_characters = 0;
         let mut prompt_tokens = 0;
-        for text in prompt.messages.iter().map(text_of) {
+        for text in prompt.messages.iter().map(Message::text) {
             prompt_characters += text.chars().count();
             prompt_tokens += count_tokens(&text)?;
         }
@@ -145,7 +146,7 @@ impl Lengths {
 
 impl PromptPreview {
     fn of(prompt: &Prompt) -> Self {
-        let last = prompt.messages.last().map(text_of).unwrap_or_default();
+        let last = prompt.messages.last().map(Message::text).unwrap_or_default();
         Self {
             id: printable(&prompt.id),
             category: prompt.category.as_deref().map(printable),

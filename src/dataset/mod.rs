@@ -22,7 +22,6 @@ pub(crate) mod tokenizer;
 pub(crate) mod trace;
 mod vllm;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
 use crate::base::error::{Error, Result};
@@ -30,7 +29,7 @@ use crate::base::text::printable;
 use crate::dataset::accuracy::Expected;
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
-use crate::protocol::{Message, MessagePart};
+use crate::protocol::Message;
 
 /// Ids and categories are cut to this length, since they are copied into every request's record.
 const MAX_LABEL_BYTES: usize = 200;
@@ -51,13 +50,13 @@ pub(crate) struct Prompt {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+pub(crate) enum DatasetSource {
     /// JSON Lines that are embedded in the binary.
     BuiltIn(&'static str),
     File(PathBuf),
 }
 
-impl Source {
+impl DatasetSource {
     pub fn name(&self) -> String {
         match self {
             Self::BuiltIn(_) => "the built-in dataset".to_owned(),
@@ -95,7 +94,7 @@ pub(crate) struct Dataset {
 /// Chooses prompts from `source`. Only [`Sampling::Vllm`] calls `count_tokens`, and to agree with vLLM the
 /// count must include the special tokens that the tokenizer adds by default.
 pub(crate) fn load(
-    source: &Source,
+    source: &DatasetSource,
     selection: &Selection,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<Dataset> {
@@ -107,12 +106,4 @@ pub(crate) fn load(
         Sampling::Shuffled => sample::shuffled(source, selection, sample::MAX_KEPT_BYTES),
         Sampling::Vllm => vllm::sample(source, selection, sample::MAX_KEPT_BYTES, count_tokens),
     }
-}
-
-/// [`Message::text`] without its copy where the message is one text, since a scan asks for every row's.
-fn text_of(message: &Message) -> Cow<'_, str> {
-    if let [MessagePart::Text(text)] = message.parts.as_slice() {
-        return Cow::Borrowed(text);
-    }
-    Cow::Owned(message.text())
 }

@@ -7,7 +7,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use super::scan::scan;
-use super::{Dataset, Prompt, Selection, Source, text_of};
+use super::{Dataset, DatasetSource, Prompt, Selection};
 use crate::base::error::Result;
 
 /// The memory cap on the prompts of one sample.
@@ -20,12 +20,12 @@ const MESSAGE_OVERHEAD_BYTES: usize = 100;
 pub(super) fn estimated_bytes(prompt: &Prompt) -> usize {
     let labels = prompt.id.len() + prompt.category.as_ref().map_or(0, String::len);
     let messages: usize =
-        prompt.messages.iter().map(|message| MESSAGE_OVERHEAD_BYTES + text_of(message).len()).sum();
+        prompt.messages.iter().map(|message| MESSAGE_OVERHEAD_BYTES + message.text().len()).sum();
     let later_turns: usize = prompt.later_turns.iter().map(|turn| MESSAGE_OVERHEAD_BYTES + turn.len()).sum();
     PROMPT_OVERHEAD_BYTES + labels + messages + later_turns
 }
 
-pub(super) fn in_order(source: &Source, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
+pub(super) fn in_order(source: &DatasetSource, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let mut prompts = Vec::new();
     let mut bytes = 0;
     let mut stopped = false;
@@ -42,7 +42,7 @@ pub(super) fn in_order(source: &Source, selection: &Selection, max_bytes: usize)
 
 /// Bottom-k sampling: gives each prompt a random rank and keeps the lowest. Ranks do not depend on the
 /// limit, so a larger sample starts with the smaller one.
-pub(super) fn shuffled(source: &Source, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
+pub(super) fn shuffled(source: &DatasetSource, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let mut random = ChaCha8Rng::seed_from_u64(selection.seed);
     let mut lowest = LowestRanked::new(selection.limit, max_bytes);
     let mut seen = 0;

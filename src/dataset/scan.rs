@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::format::{RowContent, RowReader};
 use super::json::{self, JsonObject};
 use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, RecordedConversation};
-use super::{Dataset, MAX_LABEL_BYTES, Prompt, Source, skipped};
+use super::{Dataset, DatasetSource, MAX_LABEL_BYTES, Prompt, skipped};
 use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::model::record::Skipped;
@@ -27,7 +27,7 @@ impl PromptScan {
 
 /// Hands each prompt to `visit` until it breaks. A source without any prompt is an error.
 pub(super) fn scan(
-    source: &Source,
+    source: &DatasetSource,
     column: Option<&str>,
     turns: Option<u32>,
     mut visit: impl FnMut(Prompt) -> Result<ControlFlow<()>>,

@@ -1,6 +1,6 @@
 //! Counts the rows that gave no prompt, by reason.
 
-use super::Source;
+use super::DatasetSource;
 use crate::base::error::Error;
 use crate::model::record::Skipped;
 
@@ -19,12 +19,17 @@ pub(super) fn count_row(skipped: &mut Vec<Skipped>, reason: &str, line: u64) {
 }
 
 /// The error for a source without one usable row. `wanted` names such a row, as in "row to replay".
-pub(super) fn nothing_usable(source: &Source, layout: &str, wanted: &str, skipped: &[Skipped]) -> Error {
+pub(super) fn nothing_usable(
+    source: &DatasetSource,
+    layout: &str,
+    wanted: &str,
+    skipped: &[Skipped],
+) -> Error {
     let reasons: String = skipped.iter().map(|skipped| format!(" {skipped}")).collect();
     Error::Input(format!("{} ({layout}) has no {wanted}.{reasons}", source.name()))
 }
 
-pub(super) fn no_usable_prompt(source: &Source, layout: &str, skipped: &[Skipped]) -> Error {
+pub(super) fn no_usable_prompt(source: &DatasetSource, layout: &str, skipped: &[Skipped]) -> Error {
     let error = nothing_usable(source, layout, "usable prompt", skipped);
     if skipped.is_empty() {
         return error.map(|message| format!("{message} It has no rows."));

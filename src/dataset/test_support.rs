@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{Dataset, Selection, Source, load};
+use super::{Dataset, DatasetSource, Selection, load};
 use crate::base::error::{Error, Result};
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
@@ -24,10 +24,10 @@ pub(super) const SHUFFLED: Selection = Selection { sampling: Sampling::Shuffled,
 pub(super) const VLLM: Selection = Selection { sampling: Sampling::Vllm, ..ALL };
 
 /// The file is deleted when its handle is dropped.
-pub(super) fn saved(bytes: impl AsRef<[u8]>) -> (NamedTempFile, Source) {
+pub(super) fn saved(bytes: impl AsRef<[u8]>) -> (NamedTempFile, DatasetSource) {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
-    let source = Source::File(file.path().to_owned());
+    let source = DatasetSource::File(file.path().to_owned());
     (file, source)
 }
 
@@ -57,7 +57,7 @@ pub(super) fn assert_refused(outcome: Result<impl Debug>, expected: &str) {
 
 /// The last message of each prompt.
 pub(super) fn texts(dataset: &Dataset) -> Vec<String> {
-    dataset.prompts.iter().map(|prompt| prompt.messages.last().unwrap().text()).collect()
+    dataset.prompts.iter().map(|prompt| prompt.messages.last().unwrap().text().into_owned()).collect()
 }
 
 pub(super) fn ids(dataset: &Dataset) -> Vec<&str> {

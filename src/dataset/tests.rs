@@ -28,6 +28,7 @@ fn the_memory_cap_shortens_a_sample_without_changing_it() {
 
 #[test]
 fn built_in_text_is_read_like_a_file() {
-    let dataset = load(&Source::BuiltIn("{\"prompt\": \"Hi\"}\n"), &ALL, &mut |_| unreachable!()).unwrap();
+    let dataset =
+        load(&DatasetSource::BuiltIn("{\"prompt\": \"Hi\"}\n"), &ALL, &mut |_| unreachable!()).unwrap();
     assert_eq!(texts(&dataset), ["Hi"]);
 }

@@ -14,7 +14,7 @@ use super::layout::sharegpt;
 use super::sample::{LowestRanked, estimated_bytes};
 use super::scan::{PromptScan, json_row_prompt};
 use super::skipped::{self, SkipReason};
-use super::{Dataset, Prompt, Selection, Source, text_of};
+use super::{Dataset, DatasetSource, Prompt, Selection};
 use crate::base::error::{Error, Result};
 use crate::protocol::Message;
 
@@ -43,7 +43,7 @@ enum CandidateOutcome {
 }
 
 pub(super) fn sample(
-    source: &Source,
+    source: &DatasetSource,
     selection: &Selection,
     max_bytes: usize,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
@@ -86,12 +86,12 @@ pub(super) fn sample(
     Ok(scan.into_dataset(prompts, true))
 }
 
-fn check_usable(source: &Source, selection: &Selection) -> Result<()> {
+fn check_usable(source: &DatasetSource, selection: &Selection) -> Result<()> {
     if selection.column.is_some() {
         let problem = "--sampling vllm always takes a conversation's first turn; leave out --prompt-column";
         return Err(Error::Input(problem.to_owned()));
     }
-    if let Source::File(path) = source
+    if let DatasetSource::File(path) = source
         && path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
     {
         return Err(Error::Input(format!(
@@ -103,7 +103,7 @@ fn check_usable(source: &Source, selection: &Selection) -> Result<()> {
 }
 
 /// Counts the rows that take part in the shuffle.
-fn count_conversations(source: &Source) -> Result<(PromptScan, usize)> {
+fn count_conversations(source: &DatasetSource) -> Result<(PromptScan, usize)> {
     let rows = RowReader::open(source, None)?;
     let layout = format!("{}, {}", rows.description(), sharegpt::NAME);
     let mut scan = PromptScan { layout, rows_read: 0, skipped: Vec::new() };
@@ -134,7 +134,7 @@ fn count_conversations(source: &Source) -> Result<(PromptScan, usize)> {
 
 /// The conversations whose ranks are `wanted`, in that order, or as many of the first as fit `max_bytes`.
 fn read_candidates(
-    source: &Source,
+    source: &DatasetSource,
     ranks: &[usize],
     wanted: Range<usize>,
     max_bytes: usize,
@@ -190,7 +190,7 @@ fn apply_length_rules(
     output_overridden: bool,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<CandidateOutcome> {
-    let prompt_tokens = count_tokens(&text_of(&prompt.messages[0]))?;
+    let prompt_tokens = count_tokens(&prompt.messages[0].text())?;
     if prompt_tokens < MIN_TOKENS {
         return Ok(CandidateOutcome::Skipped("a prompt under vLLM's minimum of 4 tokens"));
     }

@@ -52,10 +52,10 @@ pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
     /// One for each replica, like the connectors.
     pub servers: &'a [Server],
-    pub company: &'a ShardSync,
+    pub shard_sync: &'a ShardSync,
     pub prompts: Arc<Prompts>,
     pub connectors: Arc<[Connector]>,
-    pub crew: &'a LoadThreads,
+    pub load_threads: &'a LoadThreads,
     pub recorder: &'a Recorder,
     pub telemetry: &'a Telemetry,
     pub interrupt: &'a Interrupt,
@@ -121,7 +121,7 @@ impl Driver<'_> {
                 index,
                 self.connectors.clone(),
                 replica as usize,
-                self.crew.thread_of(index),
+                self.load_threads.thread_of(index),
             ))
         };
         (0..point.workers()).map(worker).collect()
@@ -134,7 +134,7 @@ impl Driver<'_> {
         barrier: Barrier,
         observer: &mut dyn Observer,
     ) -> Result<(), String> {
-        self.company.meet(point, barrier, &|| self.must_stop(), observer)
+        self.shard_sync.wait_at_barrier(point, barrier, &|| self.must_stop(), observer)
     }
 
     /// One dead replica is enough: the rest would be measured under another load than the point says.
@@ -180,7 +180,7 @@ impl Driver<'_> {
             ));
         }
         if end.abandoned_requests {
-            self.let_server_settle();
+            self.wait_for_abandoned_requests();
         }
         Ok(None)
     }
@@ -197,7 +197,7 @@ impl Driver<'_> {
         let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         let must_stop = || self.must_stop();
         prefetcher.wait_until_full(must_stop);
-        let sampling = self.telemetry.watch(&point.id, attempt, &must_stop)?;
+        let sampling = self.telemetry.start_sampling(&point.id, attempt, &must_stop)?;
         self.open_connections(&workers[..point.warm_workers() as usize]);
         if let Err(cause) = self.wait_for_shards(point, Barrier::Ready, observer) {
             return Ok(PointRun::without_shard(cause));
@@ -205,7 +205,8 @@ impl Driver<'_> {
 
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
-        let lag_monitor = LagMonitor::start(self.crew.event_loops().take(workers.len()), self.clock())?;
+        let lag_monitor =
+            LagMonitor::start(self.load_threads.event_loops().take(workers.len()), self.clock())?;
         let now_us = self.clock().now_us();
         let pacer = Pacer::start(point.load, now_us);
         let cap_us = self.plan.max_seconds.map(|cap| pacer.first_send_us(now_us) + micros(cap));
@@ -220,7 +221,7 @@ impl Driver<'_> {
             end.reason = StopReason::DatasetEnd;
         }
         if let Some(stats) = lag_monitor.finish() {
-            self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, vitals: stats })?;
+            self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, stats })?;
         }
         if end.reason.is_complete()
             && let Err(cause) = self.wait_for_shards(point, Barrier::Done, observer)
@@ -292,7 +293,7 @@ impl Driver<'_> {
     }
 
     /// Gives the server time to notice requests that were dropped.
-    pub fn let_server_settle(&self) {
+    pub fn wait_for_abandoned_requests(&self) {
         let until_us = self.clock().now_us() + ABANDONED_REQUESTS_US;
         while self.clock().now_us() < until_us && !self.must_stop() {
             std::thread::sleep(TICK);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -23,7 +23,7 @@ pub(super) const ENGINE: Engine = Engine {
         body: |model, text, special| json!({"model": model, "content": text, "add_special": special}),
     }),
     metrics_hint: Some("Start llama-server with --metrics."),
-    reply_drafts: Some(ReplyDrafts {
+    reply_drafts: Some(DraftKeys {
         source: "llama_server_timings",
         place: ("timings", ""),
         steps: None,

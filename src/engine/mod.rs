@@ -12,7 +12,7 @@ mod vllm;
 
 use serde_json::Value;
 
-pub(crate) use self::signal::{Draft, Names, ReplyDrafts, SeriesKind, Signal};
+pub(crate) use self::signal::{Draft, DraftKeys, Names, SeriesKind, Signal};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -67,7 +67,7 @@ pub(crate) struct Engine {
     /// How to turn its metrics on.
     pub metrics_hint: Option<&'static str>,
     metric_names: Names,
-    reply_drafts: Option<ReplyDrafts>,
+    reply_drafts: Option<DraftKeys>,
     /// A request field that makes a reply carry its speculation figures.
     pub asks_for_drafts: Option<&'static str>,
     /// Whether it only logs the errors of its Harmony parser.
@@ -117,8 +117,13 @@ pub(crate) fn metric_names() -> impl Iterator<Item = &'static (&'static str, Sig
     ENGINES.into_iter().flat_map(|engine| engine.metric_names)
 }
 
-pub(crate) fn reply_drafts() -> impl Iterator<Item = ReplyDrafts> {
+pub(crate) fn reply_drafts() -> impl Iterator<Item = DraftKeys> {
     ENGINES.into_iter().filter_map(|engine| engine.reply_drafts)
+}
+
+/// Whether a request's field only asks some engine to report more.
+pub(crate) fn is_reporting_field(name: &str) -> bool {
+    ENGINES.into_iter().any(|engine| engine.asks_for_drafts == Some(name))
 }
 
 pub(crate) fn recognise(fingerprint: &Fingerprint) -> &'static Engine {

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Engine, Fetch, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
@@ -19,7 +19,7 @@ pub(super) const ENGINE: Engine = Engine {
     }),
     metrics_hint: Some("Start SGLang with --enable-metrics."),
     asks_for_drafts: Some("return_spec_tokens_details"),
-    reply_drafts: Some(ReplyDrafts {
+    reply_drafts: Some(DraftKeys {
         source: "sglang_replies",
         place: ("sglext", "/spec_tokens_details"),
         steps: Some("spec_verify_ct"),

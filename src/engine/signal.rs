@@ -97,7 +97,7 @@ impl Signal {
 
 /// Where a reply carries its own speculation figures, and their keys.
 #[derive(Clone, Copy)]
-pub(crate) struct ReplyDrafts {
+pub(crate) struct DraftKeys {
     pub source: &'static str,
     /// A key of the record's `server_stats`, and a JSON pointer into it.
     pub place: (&'static str, &'static str),

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, GENERIC, Names, Signal, Support, Tokenize, text};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",
@@ -18,7 +18,7 @@ pub(super) const ENGINE: Engine = Engine {
         "Set enable_iter_perf_stats: true and return_perf_metrics: true in TensorRT-LLM's options.",
     ),
     hides_harmony_errors: true,
-    reply_drafts: Some(ReplyDrafts {
+    reply_drafts: Some(DraftKeys {
         source: "trtllm_replies",
         place: ("speculative_decoding", ""),
         steps: Some("num_spec_steps"),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, Engine, GENERIC, Names, ReplyDrafts, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, GENERIC, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -20,7 +20,7 @@ pub(super) const ENGINE: Engine = Engine {
     metrics_hint: Some(
         "Start vLLM without --disable-log-stats, or give the page's address with --metrics-url.",
     ),
-    reply_drafts: Some(ReplyDrafts {
+    reply_drafts: Some(DraftKeys {
         source: "vllm_replies",
         place: ("metrics", "/speculative_decoding"),
         steps: Some("num_spec_steps"),

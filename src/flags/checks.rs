@@ -9,17 +9,9 @@ use crate::base::error::{Error, Result};
 use crate::client::Access;
 use crate::model::metric::Metric;
 use crate::model::plan::{Cache, Goal, Plan};
+use crate::protocol::Protocol;
 use crate::render::RunFormat;
 
-/// Fields of a request that the measurement depends on, and the way to set each.
-const RESERVED_FIELDS: [(&str, &str); 6] = [
-    ("model", "use --model"),
-    ("messages", "use --dataset"),
-    ("prompt", "use --dataset"),
-    ("max_tokens", "use --max-tokens"),
-    ("max_completion_tokens", "use --max-tokens"),
-    ("stream", "replies must be streamed to be timed"),
-];
 /// Fields with which a cold run keeps the server's prefix cache from being used.
 const CACHE_FIELDS: [&str; 2] = ["cache_salt", "cache_prompt"];
 
@@ -27,7 +19,7 @@ pub(super) fn refuse<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Input(message.into()))
 }
 
-pub(super) fn check_options(options: &RunOptions) -> Result<()> {
+pub(super) fn check_options(options: &RunOptions, protocol: Protocol) -> Result<()> {
     if options.base_url.is_empty() && options.simulate.is_none() {
         return refuse("name a server with --base-url http://localhost:8000, or try --simulate");
     }
@@ -40,13 +32,14 @@ pub(super) fn check_options(options: &RunOptions) -> Result<()> {
         return refuse("--corpus needs --input-tokens; for a file of whole prompts use --dataset");
     }
     if let Some(extra_body) = &options.extra_body {
-        check_extra_body(extra_body, options.cache.unwrap_or_default())?;
+        check_extra_body(extra_body, protocol, options.cache.unwrap_or_default())?;
     }
     Ok(())
 }
 
-fn check_extra_body(fields: &Map<String, Value>, cache: Cache) -> Result<()> {
-    if let Some((field, fix)) = RESERVED_FIELDS.iter().find(|(field, _)| fields.contains_key(*field)) {
+fn check_extra_body(fields: &Map<String, Value>, protocol: Protocol, cache: Cache) -> Result<()> {
+    let reserved = protocol.capabilities().reserved_fields;
+    if let Some((field, fix)) = reserved.iter().find(|(field, _)| fields.contains_key(*field)) {
         return refuse(format!("--extra-body cannot set `{field}`: {fix}"));
     }
     if fields.get("n").is_some_and(|n| *n != 1) {

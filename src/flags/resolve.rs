@@ -8,7 +8,7 @@ use super::goal::{self, GoalValues};
 use super::{RunOptions, checks, commands, points, secrets, settings, shard, workload};
 use crate::base::error::Result;
 use crate::base::urls;
-use crate::client::{Access, AccessOptions};
+use crate::client::{Access, AccessOptions, Target};
 use crate::driver::shard_sync::ShardOptions;
 use crate::model::plan::{Goal, Plan, Point, Sampling};
 use crate::protocol::{Protocol, RequestShape};
@@ -28,7 +28,7 @@ type MetricsPage = (Url, Access);
 /// Of several mistakes it names the first that these steps find.
 pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
     commands::check(&options)?;
-    checks::check_options(&options)?;
+    checks::check_options(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
     let values = GoalValues::new(&options, &goal);
     checks::check_format(&options)?;
@@ -60,7 +60,7 @@ pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
         dry_run: options.dry_run,
         out: options.out,
         resume: options.resume,
-        repeats: options.repeated_run.map(|run| *run),
+        repeated_run: options.repeated_run.map(|run| *run),
         baseline: options.baseline,
         on_alert: options.on_alert,
     })
@@ -83,7 +83,7 @@ fn plan(
         simulate: options.simulate.clone(),
         profile: options.profile.clone(),
         header_names: accesses.first().map(Access::header_names).unwrap_or_default(),
-        protocol: protocol(options, accesses.first()),
+        protocol: protocol(options),
         dataset: options.dataset.as_ref().map(|path| path.display().to_string()),
         sampling: if has_synthetic_prompts(options) { None } else { Some(sampling) },
         prompt_column: options.prompt_column.clone(),
@@ -115,8 +115,10 @@ fn has_synthetic_prompts(options: &RunOptions) -> bool {
     !options.input_tokens.is_empty() || options.trace.is_some()
 }
 
-fn protocol(options: &RunOptions, first_server: Option<&Access>) -> Protocol {
-    let in_url = first_server.and_then(|access| access.target.endpoint);
+fn protocol(options: &RunOptions) -> Protocol {
+    // A URL that cannot be parsed is reported when its `Access` is made.
+    let first_server = options.base_url.first().and_then(|url| Target::parse(url).ok());
+    let in_url = first_server.and_then(|(target, _)| target.protocol);
     let default = if has_synthetic_prompts(options) { Protocol::Completions } else { Protocol::Chat };
     options.endpoint.or(in_url).unwrap_or(default)
 }
@@ -135,6 +137,7 @@ fn core_count() -> u32 {
 
 fn access_options(options: &RunOptions) -> AccessOptions {
     AccessOptions {
+        protocol: protocol(options),
         api_key: options.api_key.clone(),
         headers: options.header.clone(),
         ca_cert: options.ca_cert.clone(),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::checks::refuse;
 use super::options::GivenFlags;
 use crate::analysis;
-use crate::archive::{self, Form, StoredRun};
+use crate::archive::{self, ContainerKind, StoredRun};
 use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::urls::REDACTED;
@@ -29,7 +29,7 @@ impl StoredFlags {
     /// Whether the path looks like a stored run's, and not like a TOML file's.
     pub fn is_at(path: &Path) -> bool {
         let name = path.to_string_lossy();
-        path.is_dir() || archive::ARCHIVE_ENDS.iter().any(|end| name.ends_with(end))
+        path.is_dir() || archive::ARCHIVE_SUFFIXES.iter().any(|end| name.ends_with(end))
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -41,7 +41,7 @@ impl StoredFlags {
             ));
         }
         let working_folder =
-            if container.form == Form::Unfinished { archive::working_folder(path) } else { None };
+            if container.form == ContainerKind::Unfinished { archive::working_folder(path) } else { None };
         let current_folder = std::env::current_dir().ok();
         Ok(Self {
             run: analysis::apply_events(&run, &events),

@@ -89,7 +89,7 @@ fn add_event<'a>(points: &mut BTreeMap<&'a str, MergedPoint>, event: &'a Event, 
             let merged = points.entry(point).or_default();
             merged.unsent = merged.unsent.saturating_add(*unsent);
         }
-        Event::ClientStats { point, vitals: stats, .. } => {
+        Event::ClientStats { point, stats, .. } => {
             let merged = points.entry(point).or_default();
             if merged.client_stats.as_ref().is_none_or(|worst| stats.lag_mean_us >= worst.lag_mean_us) {
                 merged.client_stats = Some(stats.clone());
@@ -135,7 +135,7 @@ impl MergedPoint {
             events.push(Event::Backlog { point: point(), attempt, unsent: self.unsent });
         }
         if let Some(stats) = self.client_stats {
-            events.push(Event::ClientStats { point: point(), attempt, vitals: stats });
+            events.push(Event::ClientStats { point: point(), attempt, stats });
         }
         events.push(ended);
         events

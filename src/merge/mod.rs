@@ -13,11 +13,9 @@ use crate::archive::{self, RunFolder, StoredRun};
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::text::listed;
+use crate::model::flag_policy::SetupFact;
 use crate::model::plan::{Plan, Point, Shard, Sharding};
 use crate::model::record::{Event, MergedShard, Record, RunInfo, Sample};
-
-/// The one difference between servers that keeps their shards from being merged.
-const MODEL_DIFFERENCE: &str = "model";
 
 /// The stored run of one shard.
 struct ShardRun<'a> {
@@ -140,7 +138,7 @@ fn plan_differences(a: &ShardRun<'_>, b: &ShardRun<'_>) -> Vec<String> {
         found.push("the number of shards".to_owned());
     }
     for difference in setup::differences(&a.run, &b.run) {
-        if difference.aspect == Aspect::Work || difference.what == MODEL_DIFFERENCE {
+        if difference.aspect == Aspect::Work || difference.fact == Some(SetupFact::Model) {
             found.push(difference.to_string());
         }
     }

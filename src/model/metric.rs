@@ -175,6 +175,17 @@ impl Latency {
             Self::Itl => "chunk_gap",
         }
     }
+
+    /// As tables head it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ttft => "TTFT",
+            Self::Answer => "Answer",
+            Self::Tpot => "TPOT",
+            Self::E2e => "E2E",
+            Self::Itl => "ITL",
+        }
+    }
 }
 
 impl Statistic {

@@ -1,5 +1,7 @@
 //! A message of a conversation, in no protocol's own form.
 
+use std::borrow::Cow;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Message {
     pub role: Role,
@@ -62,12 +64,22 @@ impl Message {
     }
 
     /// Its text and its tool results, joined by line breaks as vLLM joins the parts of a message.
-    pub fn text(&self) -> String {
+    pub fn text(&self) -> Cow<'_, str> {
+        if let [MessagePart::Text(text)] = self.parts.as_slice() {
+            return text.into();
+        }
         let texts = self.parts.iter().filter_map(|part| match part {
             MessagePart::Text(text) | MessagePart::ToolResult { text, .. } => Some(text.as_str()),
             MessagePart::ToolCall(_) => None,
         });
-        texts.collect::<Vec<_>>().join("\n")
+        texts.collect::<Vec<_>>().join("\n").into()
+    }
+
+    pub fn into_text(mut self) -> String {
+        if let [MessagePart::Text(text)] = self.parts.as_mut_slice() {
+            return std::mem::take(text);
+        }
+        self.text().into_owned()
     }
 
     pub fn prepend_text(&mut self, start: &str) {

@@ -2,29 +2,13 @@
 
 use serde_json::json;
 
+use super::Render;
 use super::document::{Block, Document, TextTable};
-use super::{Format, Render, render};
 use crate::dataset::inspect::{Inspection, Lengths};
 
 /// JSON and CSV list them all.
 const MAX_CATEGORIES_SHOWN: usize = 20;
 const STATISTICS: [&str; 7] = ["min", "mean", "p50", "p90", "p99", "max", "total"];
-
-pub(crate) fn table(inspection: &Inspection) -> String {
-    render(inspection, Format::Table)
-}
-
-pub(crate) fn markdown(inspection: &Inspection) -> String {
-    render(inspection, Format::Markdown)
-}
-
-pub(crate) fn json(inspection: &Inspection) -> String {
-    render(inspection, Format::Json)
-}
-
-pub(crate) fn csv(inspection: &Inspection) -> String {
-    render(inspection, Format::Csv)
-}
 
 impl Render for Inspection {
     fn document(&self) -> Document {

@@ -5,12 +5,12 @@ use crate::analysis::{PointSummary, Summary};
 
 pub(crate) struct Grid {
     pub title: String,
-    pub columns: Vec<Column>,
+    pub columns: Vec<GridColumn>,
     pub rows: Vec<Vec<String>>,
 }
 
 /// A heading in two parts, such as `TTFT` and `p50 ms`.
-pub(crate) struct Column {
+pub(crate) struct GridColumn {
     pub name: &'static str,
     pub detail: String,
 }
@@ -25,12 +25,12 @@ pub(crate) enum Width {
 impl Grid {
     /// Each of `headings` is a column's name and its detail.
     pub fn new(title: String, headings: &[(&'static str, &str)], rows: Vec<Vec<String>>) -> Self {
-        let columns = headings.iter().map(|&(name, detail)| Column { name, detail: detail.to_owned() });
+        let columns = headings.iter().map(|&(name, detail)| GridColumn { name, detail: detail.to_owned() });
         Self { title, columns: columns.collect(), rows }
     }
 }
 
-impl Column {
+impl GridColumn {
     pub fn heading(&self) -> String {
         format!("{} {}", self.name, self.detail).trim().to_owned()
     }

@@ -1,6 +1,6 @@
 //! Builds a grid a column at a time, and writes the numbers in its cells.
 
-use super::grid::{Column, Grid, label, load_heading};
+use super::grid::{Grid, GridColumn, label, load_heading};
 use crate::analysis::{Latencies, PointSummary};
 use crate::base::units::{ABSENT, number};
 use crate::model::metric::{Latency, Statistic};
@@ -55,7 +55,7 @@ impl<'a, T> GridBuilder<'a, T> {
         if cells.iter().all(Option::is_none) {
             return self;
         }
-        self.grid.columns.push(Column { name, detail: detail.to_owned() });
+        self.grid.columns.push(GridColumn { name, detail: detail.to_owned() });
         for (row, cell) in self.grid.rows.iter_mut().zip(cells) {
             row.push(cell.unwrap_or_else(|| ABSENT.to_owned()));
         }
@@ -64,7 +64,8 @@ impl<'a, T> GridBuilder<'a, T> {
 
     pub fn latency_columns(mut self, columns: &[LatencyColumn], latencies: fn(&T) -> &Latencies) -> Self {
         for column in columns {
-            self = self.column(column.name(), &column.detail(), |row| amount(column.value(latencies(row))));
+            self =
+                self.column(column.0.title(), &column.detail(), |row| amount(column.value(latencies(row))));
         }
         self
     }
@@ -77,7 +78,7 @@ impl<'a, T> GridBuilder<'a, T> {
     ) -> Self {
         for column in columns {
             let cell = |row: &T| Some(number(column.value(latencies(row))));
-            self = self.column(column.name(), &column.detail(), cell);
+            self = self.column(column.0.title(), &column.detail(), cell);
         }
         self
     }
@@ -99,16 +100,6 @@ pub(super) const MAIN_LATENCIES: [LatencyColumn; 3] = [
 ];
 
 impl LatencyColumn {
-    fn name(self) -> &'static str {
-        match self.0 {
-            Latency::Ttft => "TTFT",
-            Latency::Answer => "Answer",
-            Latency::Tpot => "TPOT",
-            Latency::E2e => "E2E",
-            Latency::Itl => "ITL",
-        }
-    }
-
     /// Its symbol, and the milliseconds in it.
     fn unit(self) -> (&'static str, f64) {
         match self.0 {
@@ -124,14 +115,7 @@ impl LatencyColumn {
 
     fn value(self, latencies: &Latencies) -> Option<f64> {
         let Self(latency, statistic) = self;
-        let distribution = match latency {
-            Latency::Ttft => latencies.ttft_ms,
-            Latency::Answer => latencies.answer_ms,
-            Latency::Tpot => latencies.tpot_ms,
-            Latency::E2e => latencies.e2e_ms,
-            // Only a whole point keeps it.
-            Latency::Itl => None,
-        };
+        let distribution = latencies.distribution(latency);
         let (_, unit_ms) = self.unit();
         Some(distribution?.statistic(statistic)? / unit_ms)
     }

@@ -37,7 +37,7 @@ use crate::base::text::is_control;
 
 /// The formats that every result has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum OutputFormat {
     #[default]
     Table,
     Markdown,
@@ -69,34 +69,34 @@ pub(crate) enum RunFormat {
 
 impl RunFormat {
     /// The format for a result that has no records, such as a dry run's.
-    pub fn nearest(self) -> Format {
+    pub fn nearest(self) -> OutputFormat {
         match self {
-            Self::Table | Self::Html | Self::PpTg => Format::Table,
-            Self::Markdown => Format::Markdown,
-            Self::Json | Self::VllmJson => Format::Json,
-            Self::Csv | Self::RequestsCsv => Format::Csv,
+            Self::Table | Self::Html | Self::PpTg => OutputFormat::Table,
+            Self::Markdown => OutputFormat::Markdown,
+            Self::Json | Self::VllmJson => OutputFormat::Json,
+            Self::Csv | Self::RequestsCsv => OutputFormat::Csv,
         }
     }
 }
 
-/// A command's result, which can be shown in every [`Format`].
+/// A command's result, which can be shown in every [`OutputFormat`].
 pub(crate) trait Render {
     fn document(&self) -> Document;
     fn json(&self) -> String;
     fn csv(&self) -> String;
 }
 
-pub(crate) fn render(result: &(impl Render + ?Sized), format: Format) -> String {
+pub(crate) fn render(result: &(impl Render + ?Sized), format: OutputFormat) -> String {
     match format {
-        Format::Table => for_terminal(&result.document()),
-        Format::Markdown => as_markdown(&result.document()),
-        Format::Json => result.json(),
-        Format::Csv => result.csv(),
+        OutputFormat::Table => for_terminal(&result.document()),
+        OutputFormat::Markdown => as_markdown(&result.document()),
+        OutputFormat::Json => result.json(),
+        OutputFormat::Csv => result.csv(),
     }
 }
 
 /// A single run is shown as it was when it ended, and not as a list of one curve.
-pub(crate) fn render_curves(curves: &[Curve], format: Format) -> String {
+pub(crate) fn render_curves(curves: &[Curve], format: OutputFormat) -> String {
     if let [curve] = curves
         && let [summary] = curve.runs.as_slice()
     {

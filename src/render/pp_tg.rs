@@ -11,8 +11,8 @@ use crate::model::plan::{Cache, Load};
 
 type PointValue = fn(&PointSummary) -> Option<f64>;
 
-pub(super) const PREFILL: PointValue = |point| point.speeds.as_ref()?.prefill_tokens_per_s;
-pub(super) const GENERATION: PointValue = |point| point.speeds.as_ref()?.generation_tokens_per_s;
+pub(super) const PREFILL: PointValue = |point| point.measurements().value(Metric::PrefillSpeed);
+pub(super) const GENERATION: PointValue = |point| point.measurements().value(Metric::GenerationSpeed);
 const PEAK: PointValue = |point| point.speeds.as_ref()?.peak_tokens_per_s;
 const FIRST_RESPONSE_MS: PointValue = |point| point.speeds.as_ref()?.first_response_ms;
 const PREFILL_MS: PointValue = |point| point.speeds.as_ref()?.prefill_ms;

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::document::{Block, Document};
-pub(crate) use super::render;
 use super::{Render, csv, phrases};
 use crate::base::text::counted;
 use crate::base::units::duration;
@@ -12,7 +11,7 @@ use crate::model::record::RunInfo;
 
 const CSV_HEADER: &str = "id concurrency repeat asked_input_tokens max_tokens num_prompts max_seconds simulated rate trace_speed depth";
 
-pub(crate) struct Preview {
+pub(crate) struct DryRun {
     pub run: RunInfo,
     /// Where requests go, without credentials.
     pub url: String,
@@ -20,7 +19,7 @@ pub(crate) struct Preview {
     pub request: Value,
 }
 
-impl Render for Preview {
+impl Render for DryRun {
     fn document(&self) -> Document {
         let run = &self.run;
         let mut lines = vec!["Dry run: no load was sent.".to_owned(), phrases::headline(run), String::new()];

@@ -1,7 +1,7 @@
 //! The grid of which points met their SLOs.
 
 use super::grid::{Grid, label, load_heading};
-use crate::analysis::{PointSummary, SloTarget, with_value};
+use crate::analysis::{PointSummary, SloTarget, target_with_value};
 use crate::base::units::{ABSENT, number};
 
 /// A row for each point, and one more for each further target that it missed.
@@ -11,7 +11,7 @@ pub(super) fn grid(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     for point in points {
         let Some(slo) = &point.slo else { continue };
         let verdict = if slo.met { "met" } else { "MISSED" };
-        let mut missed = slo.missed().map(with_value);
+        let mut missed = slo.missed().map(target_with_value);
         let first_missed = missed.next().unwrap_or_else(|| ABSENT.to_owned());
         rows.push(vec![label(point, repeated), verdict.to_owned(), number(slo.goodput_per_s), first_missed]);
         rows.extend(missed.map(|target| vec![String::new(), String::new(), String::new(), target]));

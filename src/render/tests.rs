@@ -1,7 +1,7 @@
 //! Each output format of a run, pinned.
 
 use crate::analysis::{ArchiveId, Summary};
-use crate::render::{self, Format, legacy};
+use crate::render::{self, OutputFormat, legacy};
 use crate::testing::{ClosedLoop, OkRequest, failed, figures, planned, sweep};
 
 /// Two points. The second has hit its time cap, and has one failure whose message is the label.
@@ -28,19 +28,19 @@ fn summary(label: &str) -> Summary {
 
 #[test]
 fn table() {
-    let table = render::render(&summary("nightly"), Format::Table);
+    let table = render::render(&summary("nightly"), OutputFormat::Table);
     assert!(table.lines().all(|line| line.chars().count() <= 80));
     insta::assert_snapshot!(table);
 }
 
 #[test]
 fn markdown() {
-    insta::assert_snapshot!(render::render(&summary("nightly"), Format::Markdown));
+    insta::assert_snapshot!(render::render(&summary("nightly"), OutputFormat::Markdown));
 }
 
 #[test]
 fn csv() {
-    insta::assert_snapshot!(render::render(&summary("nightly"), Format::Csv));
+    insta::assert_snapshot!(render::render(&summary("nightly"), OutputFormat::Csv));
 }
 
 #[test]
@@ -62,27 +62,33 @@ fn the_scripts_line_when_no_request_succeeds() {
 #[test]
 fn json_reads_back_exactly() {
     let summary = summary("nightly");
-    assert_eq!(serde_json::from_str::<Summary>(&render::render(&summary, Format::Json)).unwrap(), summary);
+    assert_eq!(
+        serde_json::from_str::<Summary>(&render::render(&summary, OutputFormat::Json)).unwrap(),
+        summary
+    );
 }
 
 #[test]
 fn text_from_users_and_servers_stays_text() {
     let summary = summary("=cmd|\u{1b}[2J\u{9b}<script>[a](b)\n# Hi");
-    for format in [Format::Table, Format::Markdown, Format::Json, Format::Csv] {
+    for format in [OutputFormat::Table, OutputFormat::Markdown, OutputFormat::Json, OutputFormat::Csv] {
         let output = render::render(&summary, format);
         assert!(!output.contains(['\u{1b}', '\u{9b}']), "{format:?}");
         assert!(!output.contains("\n# Hi"), "{format:?}");
     }
-    assert!(render::render(&summary, Format::Csv).contains(",'=cmd"));
-    assert!(render::render(&summary, Format::Markdown).contains(r"\<script\>\[a\](b)"));
+    assert!(render::render(&summary, OutputFormat::Csv).contains(",'=cmd"));
+    assert!(render::render(&summary, OutputFormat::Markdown).contains(r"\<script\>\[a\](b)"));
 }
 
 #[test]
 fn a_terminal_has_five_findings_in_full_and_markdown_has_all() {
     let mut summary = summary("nightly");
     summary.findings = vec![summary.findings[0].clone(); 7];
-    let table = render::render(&summary, Format::Table);
+    let table = render::render(&summary, OutputFormat::Table);
     assert_eq!(table.matches("Warning (failures): ").count(), 5);
     assert!(table.contains("Also: failures (warning), failures (warning)."), "{table}");
-    assert_eq!(render::render(&summary, Format::Markdown).matches("**Warning** (`failures`): ").count(), 7);
+    assert_eq!(
+        render::render(&summary, OutputFormat::Markdown).matches("**Warning** (`failures`): ").count(),
+        7
+    );
 }

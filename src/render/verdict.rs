@@ -1,7 +1,7 @@
 //! The verdict of a search, a soak or an accuracy test, in sentences. Nothing here is escaped.
 
 use super::soak;
-use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, with_value};
+use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value};
 use crate::base::units::number;
 use crate::model::metric::Metric;
 use crate::model::plan::{Goal, SearchPlan};
@@ -110,7 +110,7 @@ fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
 }
 
 fn missed_targets(point: &PointSummary) -> Option<String> {
-    let targets: Vec<String> = point.slo.as_ref()?.missed().map(with_value).collect();
+    let targets: Vec<String> = point.slo.as_ref()?.missed().map(target_with_value).collect();
     if targets.is_empty() {
         return None;
     }

@@ -52,7 +52,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn meet(
+    pub fn connect(
         control: ControlClient,
         plan: &Plan,
         options: &ServerOptions,
@@ -75,7 +75,7 @@ impl Server {
     }
 
     /// One request is written for all replicas, so they must be alike. Their slots add up.
-    pub fn take_on(&mut self, replica: &Self) -> Result<()> {
+    pub fn add_replica(&mut self, replica: &Self) -> Result<()> {
         let described = |server: &Self| {
             format!("{} serves {} with {}", server.url(), server.info.model, server.info.engine)
         };

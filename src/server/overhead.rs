@@ -30,7 +30,7 @@ impl Server {
             Some(connected_us) if self.engine.keeps_connections => connected_us,
             _ => exchange.sent_us,
         };
-        let usage = exchange.reply.counts();
+        let usage = exchange.reply.reported_usage();
         Some(Overhead {
             ttft_ms: exchange.reply.chunks.first()?.at_us.saturating_sub(from_us) as f64 / 1e3,
             input_tokens: usage.input_tokens.map(|all| all.saturating_sub(usage.cached_tokens.unwrap_or(0))),

@@ -44,7 +44,8 @@ impl Server {
                 None => return Err(self.preflight_error(error, exchange.status)),
             }
         };
-        self.info.preflight_input_tokens = exchange.reply.counts().input_tokens.filter(|&count| count > 0);
+        self.info.preflight_input_tokens =
+            exchange.reply.reported_usage().input_tokens.filter(|&count| count > 0);
         if !self.listed.is_empty() && !self.lists_the_model() {
             notes.note(&format!(
                 "The server answers for `{}`, but it lists {}.",
@@ -66,7 +67,7 @@ impl Server {
             ExchangeOutcome::Failed(error) if !is_reply_error(error, &exchange) => {
                 Err(self.preflight_error(error, exchange.status))
             }
-            _ => Ok(exchange.reply.counts().input_tokens),
+            _ => Ok(exchange.reply.reported_usage().input_tokens),
         }
     }
 

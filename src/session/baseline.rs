@@ -54,7 +54,7 @@ pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo) {
 /// Each metric is the mean over the baseline's repeats.
 fn describe(baseline: &Summary, soak: &RunInfo) -> SoakBaseline {
     let mut repeats: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-    for (name, value) in baseline.points.iter().flat_map(analysis::baseline_figures) {
+    for (name, value) in baseline.points.iter().flat_map(analysis::baseline_metrics) {
         repeats.entry(name).or_default().push(value);
     }
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;

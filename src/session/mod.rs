@@ -27,7 +27,7 @@ use crate::base::interrupt::Interrupt;
 use crate::base::text::shell_quoted;
 use crate::driver::progress::Observer;
 use crate::model::plan::{Goal, Shard};
-use crate::render::preview::Preview;
+use crate::render::preview::DryRun;
 use crate::render::{self, phrases};
 
 const DEFAULT_OUT: &str = "results";
@@ -38,11 +38,11 @@ pub(crate) struct RunOutcome {
     /// Its archive, or its folder if it could not be sealed.
     pub path: PathBuf,
     /// What kept it from finishing, or from being sealed.
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 /// Shows what would be sent, without sending any load.
-pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<Preview> {
+pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<DryRun> {
     let resumption = match spec.resume.clone() {
         Some(path) => Some(Resumption::open(&path, &mut spec)?),
         None => None,
@@ -54,7 +54,7 @@ pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<
     }
     let mut preview = Setup::new(spec, observer)?.preview();
     if let Some(resumption) = resumption {
-        let remaining = next_point::left(&resumption.stored.run.plan, &resumption.so_far.points);
+        let remaining = next_point::remaining(&resumption.stored.run.plan, &resumption.so_far.points);
         preview.run.plan.points = remaining.cloned().collect();
     }
     Ok(preview)
@@ -93,7 +93,7 @@ fn resume(
 
     let is_done = resumption.next_id().is_none();
     if is_done && resumption.is_sealed() {
-        return Ok(RunOutcome { summary: resumption.so_far, path: furthest, fault: None });
+        return Ok(RunOutcome { summary: resumption.so_far, path: furthest, error: None });
     }
     let out = resumption.out(spec.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;
@@ -105,7 +105,7 @@ fn resume(
         observer.note(reminder);
     }
     let setup = Setup::new(spec, observer)?;
-    let attempt = resumption.sitting(&setup.run)?;
+    let attempt = resumption.next_attempt(&setup.run)?;
     let so_far = resumption.so_far.clone();
     observer.run_started(&setup.run);
     let folder = resumption.into_folder(&out)?;
@@ -138,7 +138,7 @@ pub(crate) fn conclude(folder: &RunFolder, run_error: Option<Error>) -> Result<R
     let curve = Curve::from(StoredRun::open(&folder.path)?.analysis()?);
     let sealed = match run_error {
         // The error may have been a failed write, which leaves a torn line.
-        Some(_) => folder.mend().and_then(|()| seal(folder, &curve)),
+        Some(_) => folder.repair_journals().and_then(|()| seal(folder, &curve)),
         None => seal(folder, &curve),
     };
     let summary = curve.joined;
@@ -146,7 +146,7 @@ pub(crate) fn conclude(folder: &RunFolder, run_error: Option<Error>) -> Result<R
         Ok(archive) => Ok(RunOutcome {
             path: archive.path.clone().into(),
             summary: Summary { archive: Some(archive), ..summary },
-            fault: run_error,
+            error: run_error,
         }),
         Err(seal_error) => {
             let error = run_error.unwrap_or(seal_error);
@@ -155,7 +155,7 @@ pub(crate) fn conclude(folder: &RunFolder, run_error: Option<Error>) -> Result<R
                 "{error}. What was measured is kept: `bench-serving report` reads it, \
                  and `bench-serving run --resume {kept}` finishes it"
             );
-            Ok(RunOutcome { summary, path: folder.path.clone(), fault: Some(Error::System(message)) })
+            Ok(RunOutcome { summary, path: folder.path.clone(), error: Some(Error::System(message)) })
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{RunSpec, out_folder};
 use crate::analysis::next_point::{self, Next};
 use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
-use crate::archive::{self, Form, RunFolder, StoredRun};
+use crate::archive::{self, ContainerKind, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::model::flag_policy;
 use crate::model::record::{Event, Resumed, RunInfo};
@@ -40,7 +40,7 @@ impl Resumption {
     pub fn open(path: &Path, spec: &mut RunSpec) -> Result<Self> {
         let stored = archive::furthest(path, spec.out.as_deref())?;
         let path = &stored.container.path;
-        let takes_over = stored.container.form == Form::Unfinished && !spec.dry_run;
+        let takes_over = stored.container.form == ContainerKind::Unfinished && !spec.dry_run;
         let folder = if takes_over { Some(RunFolder::reopen(path, &stored.run)?) } else { None };
         if stored.run.plan.shard.is_some() || !stored.run.shards.is_empty() {
             return Err(Error::Input(format!("a run from several machines cannot be resumed. {START_ANEW}")));
@@ -90,7 +90,7 @@ impl Resumption {
     }
 
     pub fn is_sealed(&self) -> bool {
-        self.stored.container.form != Form::Unfinished
+        self.stored.container.form != ContainerKind::Unfinished
     }
 
     /// Where the new archive goes: beside the stored run, unless the user says otherwise.
@@ -100,7 +100,7 @@ impl Resumption {
     }
 
     /// The attempt that this process makes. `now` is the run as it would be if it started anew.
-    pub fn sitting(&self, now: &RunInfo) -> Result<Attempt> {
+    pub fn next_attempt(&self, now: &RunInfo) -> Result<Attempt> {
         check_setup(&self.so_far.run, now)?;
         let earlier_attempts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
@@ -125,7 +125,7 @@ impl Resumption {
             Some(folder) if canonical(folder.parent()) == canonical(out) => folder,
             _ => RunFolder::copy_of(&self.stored, out)?,
         };
-        folder.mend()?;
+        folder.repair_journals()?;
         Ok(folder)
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::base::text::shortened;
 use crate::client::Secrets;
 use crate::model::record::RunInfo;
+use crate::protocol::Protocol;
 
 const MAX_EXAMPLE_BYTES: usize = 600;
 const MAX_EXAMPLE_TOKEN_IDS: usize = 8;
@@ -35,14 +36,9 @@ pub(super) fn redact_run(run: &mut RunInfo, secrets: &Secrets) {
 }
 
 /// Cuts each prompt in a request's body to its start, or to nothing.
-pub(super) fn shorten_prompts(request: &mut Value, keep_start: bool) {
-    if let Some(prompt) = request.get_mut("prompt") {
+pub(super) fn shorten_prompts(request: &mut Value, protocol: Protocol, keep_start: bool) {
+    for prompt in protocol.prompts_in(request) {
         shorten(prompt, keep_start);
-    }
-    if let Some(Value::Array(messages)) = request.get_mut("messages") {
-        for content in messages.iter_mut().filter_map(|message| message.get_mut("content")) {
-            shorten(content, keep_start);
-        }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::dataset::tokenizer::LocalTokenizer;
 use crate::driver::shard_sync::ShardSync;
 use crate::model::plan::{Goal, Plan, SaveText};
 use crate::model::record::{DatasetInfo, FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
-use crate::render::preview::Preview;
+use crate::render::preview::DryRun;
 use crate::server::{ControlClient, Server};
 use crate::sim::{self, Simulator};
 use crate::telemetry::TelemetrySources;
@@ -82,7 +82,7 @@ impl Setup {
         let plan = plan_of_this_process(&spec, &shard_sync);
         let mut run = describe_run(&spec, plan, server, &prepared, &telemetry, clock);
         baseline::attach(baseline.as_ref(), &mut run);
-        if let Some(repeated) = &spec.repeats {
+        if let Some(repeated) = &spec.repeated_run {
             note_differences(repeated, &run, notes);
         }
         Ok(Self {
@@ -98,12 +98,12 @@ impl Setup {
         })
     }
 
-    pub fn preview(self) -> Preview {
+    pub fn preview(self) -> DryRun {
         let access = &self.servers[0].control.connector.access;
         let url = access.target.api(self.run.plan.protocol.path());
         let mut request = first_request(&self.prompts, &self.run.plan);
         access.secrets.redact_json(&mut request);
-        Preview { url: urls::redacted(&url), request, run: self.run }
+        DryRun { url: urls::redacted(&url), request, run: self.run }
     }
 }
 
@@ -170,9 +170,9 @@ fn connect_to_replicas(spec: &RunSpec, clock: Clock, notes: &mut dyn Notes) -> R
     let mut servers: Vec<Server> = Vec::new();
     for access in &spec.accesses {
         let control = ControlClient::new(Connector::new(access.clone(), clock)?, &spec.plan)?;
-        let server = Server::meet(control, &spec.plan, &spec.server, notes)?;
+        let server = Server::connect(control, &spec.plan, &spec.server, notes)?;
         if let Some(first) = servers.first_mut() {
-            first.take_on(&server)?;
+            first.add_replica(&server)?;
         }
         servers.push(server);
     }
@@ -190,7 +190,7 @@ fn hash_dataset_or_defer(spec: &RunSpec, dataset: &mut DatasetInfo) -> Option<Pa
     let path: &Path = spec.prompts.dataset.as_ref().or(spec.prompts.trace.as_ref())?;
     let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_BYTES_HASHED_FIRST);
     // A repeat needs the hash now, to say whether its dataset is that of the stored run.
-    if is_small || spec.repeats.is_some() {
+    if is_small || spec.repeated_run.is_some() {
         dataset.sha256 = digest::of_file(path);
         return None;
     }
@@ -218,7 +218,11 @@ fn describe_run(
     let mut example_request = first_request(&prepared.prompts, &plan);
     // Redact first: shortening could cut a secret in two and leave its start.
     secrets.redact_json(&mut example_request);
-    sanitize::shorten_prompts(&mut example_request, plan.save_text != SaveText::None || spec.dry_run);
+    sanitize::shorten_prompts(
+        &mut example_request,
+        plan.protocol,
+        plan.save_text != SaveText::None || spec.dry_run,
+    );
 
     let mut run = RunInfo {
         format_version: FORMAT_VERSION,

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use super::RunOutcome;
 use super::alert_hook::AlertHook;
 use super::range_metrics::metrics_between;
-use crate::analysis::{self, Incident, PointSummary, Summary, Window};
+use crate::analysis::{self, Incident, IncidentKind, PointSummary, Summary, Window, codes};
 use crate::archive::JournalPosition;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
@@ -22,14 +22,6 @@ use crate::model::plan::{Point, SoakPlan};
 use crate::model::record::RunInfo;
 use crate::model::slo::Slo;
 use crate::render::soak::window_line;
-
-// The kinds of incident that the monitor raises or looks for.
-const RESTART: &str = "restart";
-const STALL: &str = "stall";
-const ERROR_BURST: &str = "error_burst";
-const SLO_MISS: &str = "slo";
-/// The code of the finding that says that the server's counters fell.
-const COUNTER_RESET: &str = "counter_reset";
 
 /// A counter's fall shows only between two readings, so each window also gets the last reading before it.
 const TELEMETRY_OVERLAP_S: f64 = 1.2;
@@ -159,9 +151,9 @@ impl<'a> SoakMonitor<'a> {
         }
     }
 
-    fn recently_saw_any(&self, kinds: &[&str]) -> bool {
+    fn recently_saw_any(&self, kinds: &[IncidentKind]) -> bool {
         kinds.iter().any(|&kind| {
-            let last_seen = self.last_seen.get(&IncidentKey { kind: kind.to_owned(), metric: None });
+            let last_seen = self.last_seen.get(&IncidentKey { kind: kind.name().to_owned(), metric: None });
             last_seen.is_some_and(|last_seen| last_seen + RECENT_WINDOWS >= self.windows.len())
         })
     }
@@ -176,7 +168,7 @@ impl<'a> SoakMonitor<'a> {
         }
         if live.chunks > 0 && self.stall_threshold_s.is_none() {
             // Until a window has ended, the wait for the first output is the only measure of a prefill.
-            self.stall_threshold_s = Some((3.0 * live.elapsed_s).max(analysis::SHORTEST_STALL_S));
+            self.stall_threshold_s = Some((3.0 * live.elapsed_s).max(analysis::MIN_STALL_S));
         }
 
         let began_s = self.offset_s + self.last_output.elapsed_s;
@@ -185,10 +177,10 @@ impl<'a> SoakMonitor<'a> {
             && self.last_refusal.elapsed_s + REFUSAL_SLACK_S >= self.last_output.elapsed_s;
         if was_refused && silent_s >= MIN_RESTART_SILENCE_S {
             let message = "The server refuses connections.".to_owned();
-            self.report(&Incident::new(RESTART, began_s, None, message));
+            self.report(&Incident::new(IncidentKind::Restart, began_s, None, message));
         } else if self.stall_threshold_s.is_some_and(|threshold_s| silent_s >= threshold_s) {
             let message = format!("No stream has had any output for {silent_s:.0} s.");
-            self.report(&Incident::new(STALL, began_s, None, message));
+            self.report(&Incident::new(IncidentKind::Stall, began_s, None, message));
         }
     }
 
@@ -216,7 +208,8 @@ impl<'a> SoakMonitor<'a> {
         self.windows.push(window);
         self.check_error_burst(start_s);
 
-        let is_disrupted = self.recently_saw_any(&[RESTART, STALL, ERROR_BURST]);
+        let is_disrupted =
+            self.recently_saw_any(&[IncidentKind::Restart, IncidentKind::Stall, IncidentKind::ErrorBurst]);
         let had_ramped_up = start.tick.ok >= u64::from(self.run.plan.max_warm_workers());
         if had_ramped_up && !is_disrupted {
             self.steady.push(self.windows.len() - 1);
@@ -245,20 +238,20 @@ impl<'a> SoakMonitor<'a> {
     /// Learns from a window how long a silence may be without being a stall.
     fn raise_stall_threshold(&mut self, metrics: &PointSummary) {
         // The latencies of a stall would raise the threshold above the next one.
-        if self.recently_saw_any(&[RESTART, STALL]) {
+        if self.recently_saw_any(&[IncidentKind::Restart, IncidentKind::Stall]) {
             return;
         }
         if let Some(ttft) = metrics.latencies.ttft_ms
-            && let Some(silence_s) = analysis::ordinary_silence_s(metrics, ttft.p50.max(ttft.max / 2.0))
+            && let Some(silence_s) = analysis::stall_threshold_s(metrics, ttft.p50.max(ttft.max / 2.0))
         {
             self.stall_threshold_s = Some(self.stall_threshold_s.unwrap_or(silence_s).max(silence_s));
         }
     }
 
     fn check_counters(&mut self, metrics: &PointSummary, window_start_s: f64) {
-        if metrics.findings.iter().any(|finding| finding.code == COUNTER_RESET) {
+        if metrics.findings.iter().any(|finding| finding.code == codes::COUNTER_RESET) {
             let message = "The server's counters fell.".to_owned();
-            self.report(&Incident::new(RESTART, window_start_s, None, message));
+            self.report(&Incident::new(IncidentKind::Restart, window_start_s, None, message));
         }
     }
 
@@ -266,7 +259,7 @@ impl<'a> SoakMonitor<'a> {
         let Some(burst) = analysis::bursts(&self.windows).pop() else { return };
         let reaches_this_window = burst.ended_s.is_some_and(|ended_s| ended_s > window_start_s);
         // A restart explains its own failures.
-        if reaches_this_window && !self.recently_saw_any(&[RESTART]) {
+        if reaches_this_window && !self.recently_saw_any(&[IncidentKind::Restart]) {
             self.report(&burst);
         }
     }
@@ -282,7 +275,7 @@ impl<'a> SoakMonitor<'a> {
             let (_, drifting) = analysis::drifts(&steady, &self.soak, self.planned_s);
             incidents.extend(drifting);
         }
-        incidents.extend(analysis::steady_suspects(&steady, slos));
+        incidents.extend(analysis::persistent_suspects(&steady, slos));
         incidents.extend(slos.iter().filter_map(|slo| lasting_miss(&steady, slo)));
         incidents
     }
@@ -316,7 +309,7 @@ fn lasting_miss(steady: &[&Window], slo: &Slo) -> Option<Incident> {
 }
 
 fn slo_incident(slo: &Slo, began_s: f64, message: String) -> Incident {
-    Incident { figure: Some(slo.to_string()), ..Incident::new(SLO_MISS, began_s, None, message) }
+    Incident { figure: Some(slo.to_string()), ..Incident::new(IncidentKind::Slo, began_s, None, message) }
 }
 
 impl Notes for SoakMonitor<'_> {

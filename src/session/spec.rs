@@ -33,7 +33,7 @@ pub(crate) struct RunSpec {
     pub out: Option<PathBuf>,
     pub resume: Option<PathBuf>,
     /// The stored run that `--profile` repeats.
-    pub repeats: Option<RunInfo>,
+    pub repeated_run: Option<RunInfo>,
     /// The short run that a soak is compared with.
     pub baseline: Option<PathBuf>,
     pub on_alert: Option<String>,

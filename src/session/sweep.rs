@@ -91,10 +91,10 @@ impl SweepRunner<'_> {
         let driver = Driver {
             plan,
             servers,
-            company: shard_sync,
+            shard_sync,
             prompts: prompts.clone(),
             connectors,
-            crew: &load_threads,
+            load_threads: &load_threads,
             recorder: &recorder,
             telemetry: &telemetry,
             interrupt: self.interrupt,
@@ -146,7 +146,7 @@ impl SweepRunner<'_> {
                 // The stored plan does not have this point.
                 driver.recorder.event(&Event::Probe { point: point.clone() })?;
             }
-            let is_last = !chooses_points && next_point::left(driver.plan, &measured).nth(1).is_none();
+            let is_last = !chooses_points && next_point::remaining(driver.plan, &measured).nth(1).is_none();
 
             observer.point_started(&point);
             let start = JournalPosition::end_of(&self.folder.path);
@@ -165,7 +165,7 @@ impl SweepRunner<'_> {
             measured.push(PointSummary { windows: Vec::new(), ..metrics });
             next = self.next_point(&measured);
             if next.is_some() && run.abandoned_requests {
-                driver.let_server_settle();
+                driver.wait_for_abandoned_requests();
             }
         }
         Ok(())

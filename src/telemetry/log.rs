@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Collector;
 use crate::base::error::{Error, Result};
-use crate::client::failure::harmony_kind;
+use crate::engine::errors::harmony_kind;
 use crate::engine::series::LOG_KINDS;
 use crate::model::record::{LogLine, Reading, Series};
 

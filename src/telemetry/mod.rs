@@ -85,7 +85,12 @@ impl Telemetry {
     }
 
     /// Starts to sample a point. Returns once every healthy source has been read, or on `must_stop`.
-    pub fn watch(&self, point: &str, attempt: u32, must_stop: &dyn Fn() -> bool) -> Result<PointSampler<'_>> {
+    pub fn start_sampling(
+        &self,
+        point: &str,
+        attempt: u32,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<PointSampler<'_>> {
         self.wait_for_counters();
         let mut threads = Vec::new();
         for source in &self.sources {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::json_diff::{JsonDiff, WrittenBy};
-use super::{Check, Status};
+use super::{ArchiveCheck, CheckStatus};
 use crate::analysis::{self, ANALYSIS_VERSION, Curve, Summary};
 use crate::archive::{Manifest, REPORT, SUMMARY_CSV, SUMMARY_JSON, StoredRun};
 use crate::base::error::Result;
@@ -20,7 +20,7 @@ use crate::render;
 const FINDINGS: &str = "findings";
 
 /// `today` is what this build's own analysis version makes of the records.
-pub(super) fn check(stored: &StoredRun, manifest: &Manifest, today: &Curve) -> Result<Vec<Check>> {
+pub(super) fn check(stored: &StoredRun, manifest: &Manifest, today: &Curve) -> Result<Vec<ArchiveCheck>> {
     let version = manifest.analysis_version;
     let written_by = if manifest.is_of_this_build() { WrittenBy::ThisBuild } else { WrittenBy::AnotherBuild };
     if version == ANALYSIS_VERSION {
@@ -34,8 +34,8 @@ pub(super) fn check(stored: &StoredRun, manifest: &Manifest, today: &Curve) -> R
     }
     // A version that this build lacks may rightly give other metrics.
     let mut checks = check_files(stored, today, written_by)?;
-    for check in checks.iter_mut().filter(|check| check.status == Status::Failed) {
-        check.status = Status::Undecided;
+    for check in checks.iter_mut().filter(|check| check.status == CheckStatus::Failed) {
+        check.status = CheckStatus::Undecided;
         check.message += &format!(
             ". It says that analysis version {version} made it, and this build has 1 to {ANALYSIS_VERSION}. \
              Only a build that has that version can tell"
@@ -44,7 +44,7 @@ pub(super) fn check(stored: &StoredRun, manifest: &Manifest, today: &Curve) -> R
     Ok(checks)
 }
 
-fn check_files(stored: &StoredRun, curve: &Curve, written_by: WrittenBy) -> Result<Vec<Check>> {
+fn check_files(stored: &StoredRun, curve: &Curve, written_by: WrittenBy) -> Result<Vec<ArchiveCheck>> {
     let mut checks = Vec::new();
     for (name, recomputed) in render::derived_files(curve) {
         // A stored file that is far larger than its records explain must not fill the memory.
@@ -61,30 +61,32 @@ fn check_files(stored: &StoredRun, curve: &Curve, written_by: WrittenBy) -> Resu
         WrittenBy::AnotherBuild => {
             let message =
                 "another build's rules raised them, so they were not compared. `report` shows today's";
-            checks.push(Check::new(FINDINGS, Status::Skipped, message));
+            checks.push(ArchiveCheck::new(FINDINGS, CheckStatus::Skipped, message));
         }
     }
     Ok(checks)
 }
 
-fn check_json(stored: &[u8], recomputed: &Summary, written_by: WrittenBy) -> Check {
+fn check_json(stored: &[u8], recomputed: &Summary, written_by: WrittenBy) -> ArchiveCheck {
     check_values(SUMMARY_JSON, parse_json(stored), json!(recomputed), written_by)
 }
 
-fn check_csv(stored: &[u8], recomputed: &str, written_by: WrittenBy) -> Check {
+fn check_csv(stored: &[u8], recomputed: &str, written_by: WrittenBy) -> ArchiveCheck {
     let recomputed = parse_csv(recomputed.as_bytes()).unwrap_or_default();
     check_values(SUMMARY_CSV, parse_csv(stored), recomputed, written_by)
 }
 
-fn check_page(stored: &[u8], recomputed: &str, written_by: WrittenBy) -> Check {
+fn check_page(stored: &[u8], recomputed: &str, written_by: WrittenBy) -> ArchiveCheck {
     if stored == recomputed.as_bytes() {
-        return Check::new(REPORT, Status::Ok, "the records give the same page");
+        return ArchiveCheck::new(REPORT, CheckStatus::Ok, "the records give the same page");
     }
     match written_by {
-        WrittenBy::ThisBuild => Check::new(REPORT, Status::Failed, "the records give another page"),
-        WrittenBy::AnotherBuild => Check::new(
+        WrittenBy::ThisBuild => {
+            ArchiveCheck::new(REPORT, CheckStatus::Failed, "the records give another page")
+        }
+        WrittenBy::AnotherBuild => ArchiveCheck::new(
             REPORT,
-            Status::Skipped,
+            CheckStatus::Skipped,
             "another build drew it, so its figures cannot be compared. `report --format html` draws it anew",
         ),
     }
@@ -96,9 +98,9 @@ fn check_values(
     stored: Option<Value>,
     recomputed: Value,
     written_by: WrittenBy,
-) -> Check {
+) -> ArchiveCheck {
     let Some(stored) = stored else {
-        return Check::new(name, Status::Failed, "it cannot be parsed, or has a name twice");
+        return ArchiveCheck::new(name, CheckStatus::Failed, "it cannot be parsed, or has a name twice");
     };
     let diff = match written_by {
         WrittenBy::ThisBuild => JsonDiff::of(&stored, &recomputed, written_by),
@@ -112,20 +114,20 @@ fn check_values(
             let sentences = counted(diff.reworded, "sentence");
             message += &format!(", and the figures of {sentences} that another build worded");
         }
-        Check::new(name, Status::Ok, message)
+        ArchiveCheck::new(name, CheckStatus::Ok, message)
     } else if diff.differing == diff.unknown_keys {
         let keys = counted(diff.unknown_keys, "key");
         let message = format!("this build does not know {keys} that another wrote: upgrade bench-serving");
-        Check::new(name, Status::Undecided, message)
+        ArchiveCheck::new(name, CheckStatus::Undecided, message)
     } else {
         let message = format!("the records do not give {}", counted(diff.differing, "value"));
-        Check::new(name, Status::Failed, message)
+        ArchiveCheck::new(name, CheckStatus::Failed, message)
     };
-    Check { differences: diff.mismatches, ..check }
+    ArchiveCheck { differences: diff.mismatches, ..check }
 }
 
 /// Lists the metrics that today's analysis gives differently from the older `version`. Absent if there are none.
-fn corrections(version: u32, as_sealed: &Summary, today: &Summary) -> Option<Check> {
+fn corrections(version: u32, as_sealed: &Summary, today: &Summary) -> Option<ArchiveCheck> {
     let [as_sealed, today] = [as_sealed, today].map(|summary| without_findings(json!(summary)));
     let diff = JsonDiff::of(&as_sealed, &today, WrittenBy::ThisBuild);
     if diff.differing == 0 {
@@ -135,7 +137,10 @@ fn corrections(version: u32, as_sealed: &Summary, today: &Summary) -> Option<Che
         "version {version} made it, and this has been corrected since: {}. `report` shows today's result",
         analysis::corrections_since(version).join("; ")
     );
-    Some(Check { differences: diff.mismatches, ..Check::new("analysis", Status::Outdated, message) })
+    Some(ArchiveCheck {
+        differences: diff.mismatches,
+        ..ArchiveCheck::new("analysis", CheckStatus::Outdated, message)
+    })
 }
 
 /// Takes a summary with its points, or the rows of a CSV file.
@@ -188,7 +193,7 @@ fn parse_cell(text: &str) -> Value {
 mod tests {
     use super::*;
     use crate::analysis::{Finding, Severity};
-    use crate::render::Format;
+    use crate::render::OutputFormat;
     use crate::testing::{planned, sweep, ten_seconds};
 
     fn finding(code: &str) -> Finding {
@@ -215,20 +220,20 @@ mod tests {
     }
 
     /// The checks of summary.json and of summary.csv, in an archive that was sealed with `stored`.
-    fn checks(stored: &Summary, recomputed: &Summary, written_by: WrittenBy) -> [Check; 2] {
-        let stored_json = render::render(stored, Format::Json);
-        let stored_csv = render::render(stored, Format::Csv);
+    fn checks(stored: &Summary, recomputed: &Summary, written_by: WrittenBy) -> [ArchiveCheck; 2] {
+        let stored_json = render::render(stored, OutputFormat::Json);
+        let stored_csv = render::render(stored, OutputFormat::Csv);
         [
             check_json(stored_json.as_bytes(), recomputed, written_by),
-            check_csv(stored_csv.as_bytes(), &render::render(recomputed, Format::Csv), written_by),
+            check_csv(stored_csv.as_bytes(), &render::render(recomputed, OutputFormat::Csv), written_by),
         ]
     }
 
-    fn statuses(stored: &Summary, recomputed: &Summary, written_by: WrittenBy) -> [Status; 2] {
+    fn statuses(stored: &Summary, recomputed: &Summary, written_by: WrittenBy) -> [CheckStatus; 2] {
         checks(stored, recomputed, written_by).map(|check| check.status)
     }
 
-    fn mismatched_paths(check: &Check) -> Vec<&str> {
+    fn mismatched_paths(check: &ArchiveCheck) -> Vec<&str> {
         check.differences.iter().map(|mismatch| mismatch.at.as_str()).collect()
     }
 
@@ -239,7 +244,7 @@ mod tests {
     fn another_builds_findings_may_differ_be_missing_or_be_extra() {
         for codes in OTHER_FINDINGS {
             let found = statuses(&summary_with(codes), &summary_with(&["a"]), WrittenBy::AnotherBuild);
-            assert_eq!(found, [Status::Ok; 2], "{codes:?}");
+            assert_eq!(found, [CheckStatus::Ok; 2], "{codes:?}");
         }
     }
 
@@ -250,10 +255,10 @@ mod tests {
         stored.as_object_mut().unwrap().shift_remove("findings").unwrap();
         stored["points"][0].as_object_mut().unwrap().shift_remove("findings").unwrap();
         let of_json = check_json(stored.to_string().as_bytes(), &recomputed, WrittenBy::AnotherBuild);
-        assert_eq!(of_json.status, Status::Ok);
+        assert_eq!(of_json.status, CheckStatus::Ok);
 
         let of_csv = check_csv(b"id,ok\nc1,10\n", "id,findings,ok\nc1,a,10\n", WrittenBy::AnotherBuild);
-        assert_eq!(of_csv.status, Status::Ok);
+        assert_eq!(of_csv.status, CheckStatus::Ok);
     }
 
     #[test]
@@ -261,7 +266,7 @@ mod tests {
         let stored = with_changed_metric(summary_with(&["a"]));
         for written_by in [WrittenBy::ThisBuild, WrittenBy::AnotherBuild] {
             let found = statuses(&stored, &summary_with(&["a"]), written_by);
-            assert_eq!(found, [Status::Failed; 2], "{written_by:?}");
+            assert_eq!(found, [CheckStatus::Failed; 2], "{written_by:?}");
         }
     }
 
@@ -276,16 +281,16 @@ mod tests {
     #[test]
     fn this_builds_findings_must_agree() {
         let recomputed = summary_with(&["a"]);
-        assert_eq!(statuses(&recomputed, &recomputed, WrittenBy::ThisBuild), [Status::Ok; 2]);
+        assert_eq!(statuses(&recomputed, &recomputed, WrittenBy::ThisBuild), [CheckStatus::Ok; 2]);
         for codes in OTHER_FINDINGS {
             let others = summary_with(codes);
             let in_the_run = Summary { findings: others.findings, ..recomputed.clone() };
             let in_the_point = Summary { points: others.points, ..recomputed.clone() };
             // The CSV file has only the points' findings.
             let found = statuses(&in_the_run, &recomputed, WrittenBy::ThisBuild);
-            assert_eq!(found, [Status::Failed, Status::Ok], "{codes:?}");
+            assert_eq!(found, [CheckStatus::Failed, CheckStatus::Ok], "{codes:?}");
             let found = statuses(&in_the_point, &recomputed, WrittenBy::ThisBuild);
-            assert_eq!(found, [Status::Failed; 2], "{codes:?}");
+            assert_eq!(found, [CheckStatus::Failed; 2], "{codes:?}");
         }
     }
 
@@ -293,7 +298,7 @@ mod tests {
     fn a_metric_that_a_later_version_corrected_is_outdated() {
         let today = with_changed_metric(summary_with(&["b"]));
         let check = corrections(1, &summary_with(&["a"]), &today).unwrap();
-        assert_eq!(check.status, Status::Outdated);
+        assert_eq!(check.status, CheckStatus::Outdated);
         assert_eq!(mismatched_paths(&check), ["points[out256-c1].output_tokens"]);
     }
 

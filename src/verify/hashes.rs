@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Check, Status};
+use super::{ArchiveCheck, CheckStatus};
 use crate::archive::{BadFile, Container, Contents, HASH_DIGITS_IN_NAME, checksum_file};
 use crate::base::text;
 
@@ -19,18 +19,26 @@ struct HashClaim {
 }
 
 /// Compares `sha256` with every claim: the user's, the checksum file's and that of the archive's own name.
-pub(super) fn check_archive(container: &Container, sha256: Option<&str>, published: Option<&str>) -> Check {
+pub(super) fn check_archive(
+    container: &Container,
+    sha256: Option<&str>,
+    published: Option<&str>,
+) -> ArchiveCheck {
     let sha256 = match sha256 {
         Some(sha256) if container.is_gzipped() => sha256,
         _ => {
-            let status = if published.is_some() { Status::Undecided } else { Status::Skipped };
-            return Check::new(ARCHIVE_CHECK, status, "only the .tar.gz as it was sealed has the run's hash");
+            let status = if published.is_some() { CheckStatus::Undecided } else { CheckStatus::Skipped };
+            return ArchiveCheck::new(
+                ARCHIVE_CHECK,
+                status,
+                "only the .tar.gz as it was sealed has the run's hash",
+            );
         }
     };
     let claims = claims(&container.path, published);
     if claims.is_empty() {
         let message = "there is no hash to compare with: give the published one with --sha256";
-        return Check::new(ARCHIVE_CHECK, Status::Skipped, message);
+        return ArchiveCheck::new(ARCHIVE_CHECK, CheckStatus::Skipped, message);
     }
     let wrong: Vec<String> = claims
         .iter()
@@ -39,20 +47,24 @@ pub(super) fn check_archive(container: &Container, sha256: Option<&str>, publish
         .collect();
     if !wrong.is_empty() {
         let message = format!("its SHA-256 does not match: {}", wrong.join(", and "));
-        return Check::new(ARCHIVE_CHECK, Status::Failed, message);
+        return ArchiveCheck::new(ARCHIVE_CHECK, CheckStatus::Failed, message);
     }
     let sources: Vec<&str> = claims.iter().map(|claim| claim.source).collect();
-    Check::new(ARCHIVE_CHECK, Status::Ok, format!("its SHA-256 agrees with {}", sources.join(" and ")))
+    ArchiveCheck::new(
+        ARCHIVE_CHECK,
+        CheckStatus::Ok,
+        format!("its SHA-256 agrees with {}", sources.join(" and ")),
+    )
 }
 
-pub(super) fn check_files(contents: &Contents) -> Check {
+pub(super) fn check_files(contents: &Contents) -> ArchiveCheck {
     if contents.bad_files.is_empty() {
         let message = format!("all {} have the manifest's SHA-256", contents.manifest.files.len());
-        return Check::new(FILES_CHECK, Status::Ok, message);
+        return ArchiveCheck::new(FILES_CHECK, CheckStatus::Ok, message);
     }
     let listed = contents.bad_files.iter().take(MAX_LISTED_FILES);
     let problems: Vec<String> = listed.map(|BadFile { name, problem }| format!("{name} {problem}")).collect();
-    Check::new(FILES_CHECK, Status::Failed, problems.join("; "))
+    ArchiveCheck::new(FILES_CHECK, CheckStatus::Failed, problems.join("; "))
 }
 
 fn claims(archive: &Path, published: Option<&str>) -> Vec<HashClaim> {

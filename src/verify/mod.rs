@@ -3,7 +3,7 @@
 mod derived;
 mod hashes;
 mod json_diff;
-pub(crate) mod render;
+mod render;
 
 use std::path::Path;
 
@@ -20,8 +20,8 @@ pub(crate) struct Verification {
     pub path: String,
     /// Absent for a folder.
     pub sha256: Option<String>,
-    pub verdict: Verdict,
-    pub checks: Vec<Check>,
+    pub verdict: ArchiveVerdict,
+    pub checks: Vec<ArchiveCheck>,
     /// Those that this build's rules raise, whatever the archive says. Absent if its records cannot be read.
     pub warnings: Option<Vec<Finding>>,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Verification {
 /// From the best to the worst. An archive gets the worst that any of its checks gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub(crate) enum ArchiveVerdict {
     Verified,
     /// Its metrics are what its own analysis version makes of its records, but a later version corrects some.
     Outdated,
@@ -38,9 +38,9 @@ pub(crate) enum Verdict {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Check {
+pub(crate) struct ArchiveCheck {
     pub name: &'static str,
-    pub status: Status,
+    pub status: CheckStatus,
     pub message: String,
     /// The first few values that differ.
     pub differences: Vec<Mismatch>,
@@ -48,7 +48,7 @@ pub(crate) struct Check {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Status {
+pub(crate) enum CheckStatus {
     Ok,
     Skipped,
     Outdated,
@@ -64,19 +64,19 @@ pub(crate) struct Mismatch {
     pub recomputed: Value,
 }
 
-impl Check {
-    fn new(name: &'static str, status: Status, message: impl Into<String>) -> Self {
+impl ArchiveCheck {
+    fn new(name: &'static str, status: CheckStatus, message: impl Into<String>) -> Self {
         Self { name, status, message: message.into(), differences: Vec::new() }
     }
 }
 
-impl Status {
-    fn verdict(self) -> Verdict {
+impl CheckStatus {
+    fn verdict(self) -> ArchiveVerdict {
         match self {
-            Self::Ok | Self::Skipped => Verdict::Verified,
-            Self::Outdated => Verdict::Outdated,
-            Self::Undecided => Verdict::Undecided,
-            Self::Failed => Verdict::Failed,
+            Self::Ok | Self::Skipped => ArchiveVerdict::Verified,
+            Self::Outdated => ArchiveVerdict::Outdated,
+            Self::Undecided => ArchiveVerdict::Undecided,
+            Self::Failed => ArchiveVerdict::Failed,
         }
     }
 }
@@ -90,12 +90,14 @@ pub(crate) fn verify(path: &Path, published: Option<&str>) -> Result<Verificatio
         path: path.display().to_string(),
         checks: vec![hashes::check_archive(&container, sha256.as_deref(), published)],
         sha256,
-        verdict: Verdict::Undecided,
+        verdict: ArchiveVerdict::Undecided,
         warnings: None,
     };
     match verification.check_contents(container) {
         Ok(()) => {}
-        Err(Error::Damaged(why)) => verification.checks.push(Check::new("contents", Status::Failed, why)),
+        Err(Error::Damaged(why)) => {
+            verification.checks.push(ArchiveCheck::new("contents", CheckStatus::Failed, why))
+        }
         Err(error) => return Err(error),
     }
     if let Some(worst) = verification.checks.iter().map(|check| check.status.verdict()).max() {
@@ -111,7 +113,7 @@ impl Verification {
             self.warnings = Some(warnings(&StoredRun::unchecked(container)?.summary()?));
             let message =
                 "the run is not sealed, so it has no hashes and no figures yet. Its records can be read";
-            self.checks.push(Check::new(hashes::FILES_CHECK, Status::Undecided, message));
+            self.checks.push(ArchiveCheck::new(hashes::FILES_CHECK, CheckStatus::Undecided, message));
             return Ok(());
         }
         let contents = Contents::of(&container)?;
@@ -147,8 +149,8 @@ mod tests {
 
         let intact = verify(&archive, None).unwrap();
         let damaged = verify(folder.path(), None).unwrap();
-        assert_eq!(intact.verdict, Verdict::Verified);
-        assert_eq!(damaged.verdict, Verdict::Failed);
+        assert_eq!(intact.verdict, ArchiveVerdict::Verified);
+        assert_eq!(damaged.verdict, ArchiveVerdict::Failed);
         assert!(damaged.warnings.is_some());
         assert_eq!(damaged.warnings, intact.warnings);
     }

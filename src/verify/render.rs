@@ -2,15 +2,11 @@
 
 use serde_json::json;
 
-use super::{Check, Mismatch, Status, Verdict, Verification};
+use super::{ArchiveCheck, ArchiveVerdict, CheckStatus, Mismatch, Verification};
 use crate::analysis::Finding;
 use crate::archive::REPORT;
 use crate::render::document::{Block, ChecklistItem, Document, Inline, Medium};
-use crate::render::{self, Format, Render, csv, phrases};
-
-pub(crate) fn render(all: &[Verification], format: Format) -> String {
-    render::render(all, format)
-}
+use crate::render::{self, Render, csv, phrases};
 
 impl Render for [Verification] {
     fn document(&self) -> Document {
@@ -60,13 +56,13 @@ fn archive(path: &str, sha256: Option<&str>) -> [Block; 2] {
     ]
 }
 
-fn checklist_item(check: &Check) -> ChecklistItem {
+fn checklist_item(check: &ArchiveCheck) -> ChecklistItem {
     let status = match check.status {
-        Status::Ok => "ok",
-        Status::Skipped => "skipped",
-        Status::Outdated => "outdated",
-        Status::Undecided => "UNDECIDED",
-        Status::Failed => "FAILED",
+        CheckStatus::Ok => "ok",
+        CheckStatus::Skipped => "skipped",
+        CheckStatus::Outdated => "outdated",
+        CheckStatus::Undecided => "UNDECIDED",
+        CheckStatus::Failed => "FAILED",
     };
     let mismatch = |Mismatch { at, stored, recomputed }: &Mismatch| {
         format!("{at}: stored {stored}, recomputed {recomputed}")
@@ -90,14 +86,14 @@ fn warnings(warnings: &[Finding]) -> Block {
 
 fn conclusion(verification: &Verification) -> String {
     let skipped_page =
-        verification.checks.iter().any(|check| check.name == REPORT && check.status == Status::Skipped);
+        verification.checks.iter().any(|check| check.name == REPORT && check.status == CheckStatus::Skipped);
     let sentence = match verification.verdict {
-        Verdict::Verified => "Verified: its summary is what its records give.",
-        Verdict::Outdated => {
+        ArchiveVerdict::Verified => "Verified: its summary is what its records give.",
+        ArchiveVerdict::Outdated => {
             "Verified: its summary is what its records gave in its own version, which has since been corrected."
         }
-        Verdict::Undecided => "No verdict: it could not be checked in full.",
-        Verdict::Failed => "FAILED: the archive is damaged, or was changed after it was sealed.",
+        ArchiveVerdict::Undecided => "No verdict: it could not be checked in full.",
+        ArchiveVerdict::Failed => "FAILED: the archive is damaged, or was changed after it was sealed.",
     };
     format!("{sentence}{}", if skipped_page { " The page inside it was not checked." } else { "" })
 }
@@ -106,6 +102,7 @@ fn conclusion(verification: &Verification) -> String {
 mod tests {
     use super::*;
     use crate::analysis::Severity;
+    use crate::render::OutputFormat;
 
     fn warning(code: &str) -> Finding {
         Finding {
@@ -128,19 +125,22 @@ mod tests {
         let changed = Verification {
             path: "results/a folder with a long name/20260102T030405Z-nightly_run-abababababab.tar.gz".into(),
             sha256: Some("ab".repeat(32)),
-            verdict: Verdict::Failed,
+            verdict: ArchiveVerdict::Failed,
             checks: vec![
-                Check::new("archive", Status::Ok, "its hash is the one in its name"),
-                Check { differences: vec![mismatch], ..Check::new("summary.json", Status::Failed, message) },
-                Check::new(REPORT, Status::Skipped, "another build drew it"),
+                ArchiveCheck::new("archive", CheckStatus::Ok, "its hash is the one in its name"),
+                ArchiveCheck {
+                    differences: vec![mismatch],
+                    ..ArchiveCheck::new("summary.json", CheckStatus::Failed, message)
+                },
+                ArchiveCheck::new(REPORT, CheckStatus::Skipped, "another build drew it"),
             ],
             warnings: Some(vec![warning("failures")]),
         };
         let whole = Verification {
             path: "unpacked".into(),
             sha256: None,
-            verdict: Verdict::Verified,
-            checks: vec![Check::new("files", Status::Ok, "all 8 match the manifest")],
+            verdict: ArchiveVerdict::Verified,
+            checks: vec![ArchiveCheck::new("files", CheckStatus::Ok, "all 8 match the manifest")],
             warnings: Some(Vec::new()),
         };
         [changed, whole]
@@ -148,19 +148,19 @@ mod tests {
 
     #[test]
     fn terminal() {
-        insta::assert_snapshot!(render(&verifications(), Format::Table));
+        insta::assert_snapshot!(render::render(verifications().as_slice(), OutputFormat::Table));
     }
 
     #[test]
     fn markdown() {
-        insta::assert_snapshot!(render(&verifications(), Format::Markdown));
+        insta::assert_snapshot!(render::render(verifications().as_slice(), OutputFormat::Markdown));
     }
 
     #[test]
     fn every_warning_is_shown_in_full() {
         let [mut verification, _] = verifications();
         verification.warnings = Some((0..9).map(|index| warning(&format!("code{index}"))).collect());
-        let text = render(&[verification], Format::Table);
+        let text = render::render([verification].as_slice(), OutputFormat::Table);
         assert_eq!(text.matches("Warning (code").count(), 9);
     }
 }

@@ -54,7 +54,7 @@ impl Dialogue {
                 .to_owned(),
             turn: Some(turn),
             // The last prompt without its reply, which as history is seldom the very tokens that were generated.
-            reusable_tokens: reply.counts().input_tokens,
+            reusable_tokens: reply.reported_usage().input_tokens,
             text,
             ..meta
         };

@@ -27,7 +27,7 @@ use crate::base::clock::{earliest, micros};
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
 use crate::dataset::accuracy::Expected;
-use crate::dataset::trace::Call;
+use crate::dataset::trace::TraceRequest;
 use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
 use crate::model::record::Phase;
 use crate::protocol::{CacheBust, Content, RequestShape};
@@ -81,7 +81,7 @@ pub(crate) struct Prompts {
 enum PromptSource {
     Dataset(Vec<Prompt>),
     Synthetic(SyntheticSource),
-    Trace(SyntheticSource, Vec<Call>),
+    Trace(SyntheticSource, Vec<TraceRequest>),
 }
 
 /// Which request of the run it is.
@@ -307,7 +307,7 @@ impl Prompts {
 }
 
 impl PromptSource {
-    fn trace_rows(&self) -> &[Call] {
+    fn trace_rows(&self) -> &[TraceRequest] {
         match self {
             Self::Trace(_, rows) => rows,
             Self::Dataset(_) | Self::Synthetic(_) => &[],

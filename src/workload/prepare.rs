@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::base::{digest, text, units};
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::trace::{self, Call, Trace};
+use crate::dataset::trace::{self, Trace, TraceRequest};
 use crate::dataset::{self, Dataset, Selection, accuracy};
 use crate::model::plan::{Goal, Plan, Sampling, Shard};
 use crate::model::record::{DatasetInfo, TokenizerInfo};
@@ -65,7 +65,7 @@ impl Inputs {
                 let trace = options
                     .trace
                     .clone()
-                    .map(|path| trace::read(&dataset::Source::File(path)))
+                    .map(|path| trace::read(&dataset::DatasetSource::File(path)))
                     .transpose()?;
                 PromptInput::Corpus(Box::new(Corpus::load(plan.corpus.as_deref())?), trace)
             }
@@ -131,13 +131,15 @@ fn load_dataset(
     };
     if let Some(asked) = plan.goal.accuracy() {
         return accuracy::load(
-            options.dataset.clone().map(dataset::Source::File).as_ref(),
+            options.dataset.clone().map(dataset::DatasetSource::File).as_ref(),
             &selection,
             asked.few_shot as usize,
         );
     }
-    let source =
-        options.dataset.clone().map_or(dataset::Source::BuiltIn(BUILT_IN_PROMPTS), dataset::Source::File);
+    let source = options
+        .dataset
+        .clone()
+        .map_or(dataset::DatasetSource::BuiltIn(BUILT_IN_PROMPTS), dataset::DatasetSource::File);
     let dataset = dataset::load(&source, &selection, count)?;
     if selection.turns > Some(1) && dataset.prompts.iter().all(|prompt| prompt.later_turns.is_empty()) {
         let name = source.name();
@@ -154,8 +156,8 @@ fn from_trace(
     options: &PromptOptions,
     server: &Server,
     notes: &mut dyn Notes,
-) -> Result<(Vec<Call>, DatasetInfo)> {
-    let source = dataset::Source::File(options.trace.clone().unwrap_or_default());
+) -> Result<(Vec<TraceRequest>, DatasetInfo)> {
+    let source = dataset::DatasetSource::File(options.trace.clone().unwrap_or_default());
     let limits = plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
     let Trace { calls: rows, layout, pass } =
         trace.within(server.info.context_length, limits.max(), &source)?;
@@ -213,7 +215,11 @@ fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (Prompt
         layout: dataset.layout,
         sha256: (plan.dataset.is_none() && !asks_questions).then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
         prompts_sha256: Some(digest::of_parts(dataset.prompts.iter().flat_map(|prompt| {
-            prompt.messages.iter().map(|message| message.text()).chain(prompt.later_turns.iter().cloned())
+            prompt
+                .messages
+                .iter()
+                .map(|message| message.text().into_owned())
+                .chain(prompt.later_turns.iter().cloned())
         }))),
         prompts: Some(available),
         rows_read: Some(dataset.rows_read),

@@ -6,7 +6,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::composer::{Composer, SharedSegment};
 use super::{Prompts, RequestKey, RequestMeta};
-use crate::dataset::trace::{BLOCK_TOKENS, Call};
+use crate::dataset::trace::{BLOCK_TOKENS, TraceRequest};
 use crate::model::plan::Cache;
 use crate::model::record::Phase;
 use crate::protocol::Content;
@@ -92,7 +92,7 @@ impl Prompts {
         RequestOutline { meta, shared: vec![self.segment(prefix.tokens, &name, key)] }
     }
 
-    pub(super) fn outline_of_trace_row(&self, row: &Call, key: RequestKey<'_>) -> RequestOutline {
+    pub(super) fn outline_of_trace_row(&self, row: &TraceRequest, key: RequestKey<'_>) -> RequestOutline {
         // A warm-up must not put the trace's blocks into the cache.
         let blocks = if key.phase == Phase::Warmup { &[][..] } else { &row.blocks };
         let meta = RequestMeta {

@@ -117,8 +117,6 @@ fn nothing_can_be_hidden_behind_another_builds_keys_or_words() {
     replaced("summary.json", "\"simulated\":", "\"speedup\": 9, \"simulated\":")
         .exits(4)
         .stdout_has("does not know 1 key");
-    replaced("summary.json", "p95 needs 20", "p95 needs 2").exits(1);
-    replaced("summary.json", "p95 needs 20", "p95 takes 20").exits(0).stdout_has("that another build worded");
     replaced("summary.csv", ",output_tokens_per_s,", ",output_tokens_per_s ,").exits(1);
     replaced("summary.csv", ",rate,", ",output_tokens_per_s,").exits(1).stdout_has("a name twice");
     replaced("report.html", "SIMULATED", "REAL").exits(0).stdout_has("The page inside it was not checked");
@@ -156,11 +154,54 @@ fn a_soak_that_passed_says_what_its_noise_could_hide() {
 }
 
 #[test]
-fn an_archive_from_before_a_correction_is_outdated_and_not_tampered_with() {
+fn a_finding_that_todays_rules_would_not_raise_does_not_fail_an_old_archive() {
     let old = kept("20261225T154241Z-example-dd5cbaefe275.tar.gz");
-    assert_eq!(execute_on("verify --format json", &old).exits(0).json()["verdict"], "outdated");
-    execute_on("verify", &old).stdout_has("throughput_drop allows for");
+    assert_contains(contents_of(&unpack(&old), "summary.json"), "throughput_drop");
+    assert_eq!(execute_on("verify --format json", &old).exits(0).json()["verdict"], "verified");
     assert_no_finding(&execute_on("report --format json", &old).json(), "warning", "throughput_drop");
+}
+
+#[test]
+fn a_warning_that_another_build_did_not_raise_is_listed_and_fails_nothing() {
+    let run = execute("run --simulate instant --num-prompts 2 --max-tokens 4 --concurrency 8 --format json");
+    let warnings = finding_codes(&run.json(), "warning");
+    assert_ne!(warnings, [""; 0]);
+    let folder = tempfile::tempdir().unwrap();
+    let without_findings = |is_another_build: bool| {
+        let mut files = run.files();
+        edit_json(&mut files, "summary.json", |summary| {
+            summary["findings"] = json!([]);
+            summary["points"][0]["findings"] = json!([]);
+        });
+        if is_another_build {
+            // The same version and commit, as two builds of an edited checkout have.
+            edit_json(&mut files, "manifest.json", |manifest| manifest["source_hash"] = json!("0"));
+        }
+        execute_on("verify --format json", &reseal(files, folder.path()))
+    };
+    for (is_another_build, exit) in [(true, 0), (false, 1)] {
+        let verified = without_findings(is_another_build).exits(exit).json();
+        assert_eq!(column(array(&verified["warnings"]), "/code"), json!(warnings));
+    }
+}
+
+#[test]
+fn another_build_may_word_a_sentence_otherwise_but_not_its_figures() {
+    // Too short for a verdict, so it gives a reason.
+    let soak = execute("soak --simulate --max-tokens 4 --max-seconds 2 --window 1s").exits(4).files();
+    let folder = tempfile::tempdir().unwrap();
+    let with_reason = |change: &dyn Fn(&str) -> String| {
+        let mut files = soak.clone();
+        edit_json(&mut files, "summary.json", |summary| {
+            summary["soak"]["reason"] = json!(change(summary["soak"]["reason"].as_str().unwrap()));
+        });
+        edit_json(&mut files, "manifest.json", |manifest| manifest["tool"]["version"] = json!("9"));
+        execute_on("verify", &reseal(files, folder.path()))
+    };
+    with_reason(&|reason| format!("Put otherwise: {reason}"))
+        .exits(0)
+        .stdout_has("that another build worded");
+    with_reason(&|reason| format!("{reason} 7")).exits(1);
 }
 
 #[test]

@@ -123,7 +123,7 @@ mod tests {
             thread_cpu_us: vec![0, cpu_percent],
             ..Default::default()
         };
-        let event = Event::ClientStats { point: "out256-c1".into(), attempt: 1, vitals: stats };
+        let event = Event::ClientStats { point: "out256-c1".into(), attempt: 1, stats };
         let load = ClosedLoop { workers: 1, each: 10, stagger_ms: 0, ttft_ms, tpot_ms: 10, tokens: 10 };
         let summary = sweep_with(&planned(""), vec![(load.records(), None)], vec![event], Vec::new());
         codes(&summary.points[0]) == ["client_lag"]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{FindingDraft, PointContext, out_of, percent};
-use crate::analysis::evidence::{KindCounts, failure_kind};
+use crate::analysis::diagnostics::{KindCounts, failure_kind};
 use crate::analysis::suspects::SuspectKind;
 use crate::base::clock::seconds;
 use crate::base::text::{counted, shortened};

@@ -4,7 +4,7 @@ use super::errors::{KindBreakdown, for_example};
 use super::server::log_kind;
 use super::{FindingDraft, PointContext};
 use crate::analysis::ServerLog;
-use crate::analysis::evidence::HarmonyCause;
+use crate::analysis::diagnostics::HarmonyCause;
 use crate::base::text::counted;
 use crate::model::record::RunInfo;
 

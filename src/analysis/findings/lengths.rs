@@ -2,7 +2,7 @@
 
 use super::{FindingDraft, PointContext, out_of, percent};
 use crate::analysis::PointSummary;
-use crate::analysis::evidence::LengthMismatches;
+use crate::analysis::diagnostics::LengthMismatches;
 use crate::analysis::stats::ratio;
 use crate::model::plan::Cache;
 use crate::model::record::CountSource;

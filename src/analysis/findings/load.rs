@@ -14,7 +14,7 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
         return None;
     }
     let sent_per_round = point.requests.sent.div_ceil(point.rounds.len().max(1) as u64);
-    let offered = u64::from(point.users()?).min(sent_per_round);
+    let offered = u64::from(point.closed_concurrency()?).min(sent_per_round);
     let too_few_slots = run.server.slots.filter(|&slots| slots > 0 && slots < offered);
     let running = too_few_slots
         .or_else(|| running_by_metrics(context, offered))
@@ -54,7 +54,7 @@ fn running_by_timings(
 }
 
 pub(super) fn single_wave(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
-    let concurrency = u64::from(point.users()?);
+    let concurrency = u64::from(point.closed_concurrency()?);
     let sent = point.requests.sent / point.rounds.len().max(1) as u64;
     if concurrency == 1 || sent == 0 || sent >= 2 * concurrency {
         return None;

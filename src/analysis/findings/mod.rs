@@ -21,7 +21,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use self::FindingRule::{OverTime, PerPoint, PerSweep};
-use super::evidence::Evidence;
+use super::diagnostics::Diagnostics;
 use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
@@ -82,7 +82,7 @@ enum FindingRule {
     PerPoint(PointRule),
     /// The first rule is for an ordinary point, and the second for a soak.
     OverTime(PointRule, PointRule),
-    PerSweep(fn(&Sweep<'_>) -> Option<SweepDraft>),
+    PerSweep(fn(&SweepContext<'_>) -> Option<SweepDraft>),
 }
 
 type PointRule = fn(&PointContext<'_>) -> Option<FindingDraft>;
@@ -91,14 +91,14 @@ type PointRule = fn(&PointContext<'_>) -> Option<FindingDraft>;
 struct PointContext<'a> {
     run: &'a RunInfo,
     point: &'a PointSummary,
-    diagnostics: &'a Evidence,
+    diagnostics: &'a Diagnostics,
     timeline: &'a Timeline,
     soak: Option<&'a SoakResult>,
 }
 
 /// What a rule about a whole sweep may read.
 #[derive(Clone, Copy)]
-pub(super) struct Sweep<'a> {
+pub(super) struct SweepContext<'a> {
     pub run: &'a RunInfo,
     pub points: &'a [PointSummary],
 }
@@ -119,7 +119,7 @@ struct SweepDraft {
 }
 
 /// A point's finding, with the weight that ranks it against the same finding at other points.
-pub(super) struct Raised {
+pub(super) struct RankedFinding {
     pub finding: Finding,
     weight: f64,
 }
@@ -160,8 +160,9 @@ pub(super) fn of_point(
     point: &PointSummary,
     tally: &Tally,
     soak: Option<&SoakResult>,
-) -> Vec<Raised> {
-    let context = PointContext { run, point, diagnostics: &tally.evidence, timeline: &tally.timeline, soak };
+) -> Vec<RankedFinding> {
+    let context =
+        PointContext { run, point, diagnostics: &tally.diagnostics, timeline: &tally.timeline, soak };
     let mut findings = Vec::new();
     for (code, rule) in RULES {
         let draft = match rule {
@@ -171,7 +172,8 @@ pub(super) fn of_point(
         };
         if let Some(draft) = draft {
             let weight = draft.weight;
-            findings.push(Raised { finding: draft.into_finding(code, vec![point.id.clone()]), weight });
+            findings
+                .push(RankedFinding { finding: draft.into_finding(code, vec![point.id.clone()]), weight });
         }
     }
     findings.sort_by_key(|ranked| Reverse(ranked.finding.severity));
@@ -179,11 +181,11 @@ pub(super) fn of_point(
 }
 
 /// The sweep's own findings and one for each code that its points have, warnings first.
-pub(super) fn of_run(sweep: &Sweep<'_>, of_points: &[Raised]) -> Vec<Finding> {
+pub(super) fn of_run(sweep: &SweepContext<'_>, of_points: &[RankedFinding]) -> Vec<Finding> {
     let apply = |(code, rule): &(&str, FindingRule)| match rule {
         PerSweep(rule) => Some(rule(sweep)?.into_finding(code)),
         PerPoint(_) | OverTime(..) => {
-            let with_code: Vec<&Raised> =
+            let with_code: Vec<&RankedFinding> =
                 of_points.iter().filter(|ranked| ranked.finding.code == *code).collect();
             merge(&with_code, sweep.points.len())
         }
@@ -215,7 +217,7 @@ pub(super) fn mixed_setup(differences: Vec<Difference>, points: &[PointSummary])
 }
 
 /// Makes one finding of several points' findings with one code. It quotes the worst, and names them all.
-fn merge(findings: &[&Raised], point_count: usize) -> Option<Finding> {
+fn merge(findings: &[&RankedFinding], point_count: usize) -> Option<Finding> {
     // Reversed, so that the earliest point wins a tie.
     let worst = findings
         .iter()

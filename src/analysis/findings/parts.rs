@@ -1,6 +1,6 @@
 //! The shards or the replicas of a run did not make one even load.
 
-use super::{FindingDraft, PointContext, Sweep, SweepDraft};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft};
 use crate::analysis::Part;
 use crate::base::clock::seconds;
 use crate::base::units::{latency, number};
@@ -8,7 +8,7 @@ use crate::base::units::{latency, number};
 /// The median of fewer requests is too noisy to compare.
 const MIN_REPLICA_REQUESTS: u64 = 20;
 
-pub(super) fn one_shard(&Sweep { run, points }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn one_shard(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
     let shard = run.plan.shard.as_ref()?.shard;
     if shard.count <= 1 {
         return None;
@@ -30,7 +30,7 @@ pub(super) fn shards_apart(&PointContext { run, point, .. }: &PointContext<'_>) 
     let start_skew_s = seconds(starts_us().max()? - starts_us().min()?);
     let first_end_s = point.shards.iter().map(|shard| shard.end_s).fold(duration_s, f64::min);
     // One process's workers also end up to a request apart. A load with pauses ends as its arrivals do.
-    let is_continuous = point.users().is_some() && !run.plan.has_pauses();
+    let is_continuous = point.closed_concurrency().is_some() && !run.plan.has_pauses();
     let end_skew_s = if is_continuous {
         (duration_s - first_end_s - point.latencies.e2e_ms?.max / 1e3).max(0.0)
     } else {
@@ -57,7 +57,7 @@ pub(super) fn shards_apart(&PointContext { run, point, .. }: &PointContext<'_>) 
 
 pub(super) fn uneven_replicas(&PointContext { run, point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
     let replica_count = run.plan.replicas.len();
-    if let Some(concurrency) = point.users()
+    if let Some(concurrency) = point.closed_concurrency()
         && (concurrency as usize) < replica_count
         && run.plan.shard.is_none()
     {

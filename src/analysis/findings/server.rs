@@ -45,10 +45,10 @@ impl CounterCheck {
     /// `None` if either count is missing, incomplete or estimated.
     fn of(context: &PointContext<'_>, counter: Signal, by_client: f64) -> Option<Self> {
         let PointContext { point, diagnostics, timeline, .. } = *context;
-        if !timeline.counts_are_whole() || diagnostics.estimated_ok_requests > 0 {
+        if !timeline.counters_are_complete() || diagnostics.estimated_ok_requests > 0 {
             return None;
         }
-        let rounding = timeline.greatest_count * COUNTER_ROUNDING;
+        let rounding = timeline.max_token_count * COUNTER_ROUNDING;
         let tolerance =
             COUNT_TOLERANCE * by_client + SLACK_TOKENS_PER_REQUEST * point.requests.sent as f64 + rounding;
         Some(Self { by_server: timeline.total.gained(counter)?, by_client, tolerance })

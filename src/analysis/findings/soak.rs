@@ -1,8 +1,8 @@
 //! A soak's incidents as findings. They take the place of the rules that judge a short point over time.
 
 use super::speculation::FALLING_ACCEPTANCE_ADVICE;
-use super::{FindingDraft, PointContext, codes};
-use crate::analysis::Incident;
+use super::{FindingDraft, PointContext};
+use crate::analysis::{Incident, IncidentKind};
 use crate::base::units::moment;
 use crate::model::metric::Metric;
 
@@ -26,22 +26,22 @@ pub(super) fn drift(context: &PointContext<'_>) -> Option<FindingDraft> {
     let advice = "Look for heat, a filling KV cache, a leak or other load. \
                   --sampling shuffled rules out the prompts' order.";
     first_incident(context, advice, |incident| {
-        incident.kind == codes::DRIFT && !is_about_acceptance(incident)
+        incident.is(IncidentKind::Drift) && !is_about_acceptance(incident)
     })
 }
 
 pub(super) fn acceptance_falls(context: &PointContext<'_>) -> Option<FindingDraft> {
     first_incident(context, FALLING_ACCEPTANCE_ADVICE, |incident| {
-        incident.kind == codes::DRIFT && is_about_acceptance(incident)
+        incident.is(IncidentKind::Drift) && is_about_acceptance(incident)
     })
 }
 
 pub(super) fn stall(context: &PointContext<'_>) -> Option<FindingDraft> {
     let advice = "See what the server's log says at that time: errors, a compilation or a swap.";
-    first_incident(context, advice, |incident| incident.kind == codes::STALL)
+    first_incident(context, advice, |incident| incident.is(IncidentKind::Stall))
 }
 
 pub(super) fn error_burst(context: &PointContext<'_>) -> Option<FindingDraft> {
     let advice = "See what the server's log says at that time.";
-    first_incident(context, advice, |incident| incident.kind == codes::ERROR_BURST)
+    first_incident(context, advice, |incident| incident.is(IncidentKind::ErrorBurst))
 }

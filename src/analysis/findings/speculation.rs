@@ -2,7 +2,7 @@
 
 use super::sweep::{at_lower_load, worst_of};
 use super::time::ThirdsTrend;
-use super::{FindingDraft, PointContext, Sweep, SweepDraft, percent};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, percent};
 use crate::analysis::{PointSummary, SpecDecode};
 
 const MIN_HEALTHY_RATE: f64 = 0.3;
@@ -97,7 +97,9 @@ pub(super) fn acceptance_falls_with_time(
     Some(FindingDraft::warning(fall, message, FALLING_ACCEPTANCE_ADVICE))
 }
 
-pub(super) fn acceptance_falls_with_load(&Sweep { points, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn acceptance_falls_with_load(
+    &SweepContext { points, .. }: &SweepContext<'_>,
+) -> Option<SweepDraft> {
     worst_of(points, |point| fall_from_lowest_load(point, points))
 }
 

@@ -1,6 +1,6 @@
 //! What only shows across the points of a sweep.
 
-use super::{FindingDraft, Sweep, SweepDraft, percent};
+use super::{FindingDraft, SweepContext, SweepDraft, percent};
 use crate::analysis::{PointSummary, next_point};
 use crate::base::text::counted;
 
@@ -32,7 +32,7 @@ pub(super) fn worst_of(
     Some(worst.about(affected))
 }
 
-pub(super) fn throughput_drop(&Sweep { points, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn throughput_drop(&SweepContext { points, .. }: &SweepContext<'_>) -> Option<SweepDraft> {
     worst_of(points, |point| drop_from_best_lower_load(point, points))
 }
 
@@ -62,7 +62,7 @@ fn drop_from_best_lower_load(point: &PointSummary, all: &[PointSummary]) -> Opti
 
 /// Of a closed loop's steady state, because a point's tail of stragglers weighs more at higher load.
 fn sustained_throughput(point: &PointSummary) -> Option<f64> {
-    let min_requests = (2 * u64::from(point.users()?)).max(MIN_SUSTAINED_REQUESTS);
+    let min_requests = (2 * u64::from(point.closed_concurrency()?)).max(MIN_SUSTAINED_REQUESTS);
     if point.requests.ok < min_requests {
         return None;
     }
@@ -76,7 +76,7 @@ fn relative_standard_error(point: &PointSummary) -> f64 {
     latency.std / latency.mean / waves.sqrt()
 }
 
-pub(super) fn unequal_prompts(&Sweep { run, points }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn unequal_prompts(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
     let available = run.dataset.prompts?;
     let prompts_used = |point: &PointSummary| point.requests.sent.min(available);
     let max_used = points.iter().map(prompts_used).max()?;
@@ -90,7 +90,7 @@ pub(super) fn unequal_prompts(&Sweep { run, points }: &Sweep<'_>) -> Option<Swee
     Some(FindingDraft::note(0.0, message, advice).about(capped))
 }
 
-pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn resumed(&SweepContext { run, .. }: &SweepContext<'_>) -> Option<SweepDraft> {
     // A run whose attempts are joined reports the gaps between them itself.
     if run.plan.goal.joins_attempts() {
         return None;
@@ -105,12 +105,12 @@ pub(super) fn resumed(&Sweep { run, .. }: &Sweep<'_>) -> Option<SweepDraft> {
     Some(SweepDraft { draft: FindingDraft::note(0.0, message, advice), point_ids })
 }
 
-pub(super) fn skipped_points(&Sweep { run, points }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn skipped_points(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
     if !run.plan.stop_on_miss {
         return None;
     }
     let finished = points.iter().filter(|point| point.stop_reason.is_complete()).count();
-    let remaining = next_point::left(&run.plan, points).count();
+    let remaining = next_point::remaining(&run.plan, points).count();
     let skipped = run.plan.points.len().saturating_sub(finished + remaining);
     if skipped == 0 {
         return None;

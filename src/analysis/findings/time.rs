@@ -1,7 +1,7 @@
 //! What changed while a point ran.
 
 use super::{FindingDraft, PointContext, percent};
-use crate::analysis::{Window, ordinary_silence_s};
+use crate::analysis::{Window, stall_threshold_s};
 use crate::base::clock::seconds;
 use crate::model::metric::Metric;
 use crate::model::plan::LoadKind;
@@ -97,7 +97,7 @@ pub(super) fn stall(&PointContext { point, diagnostics, .. }: &PointContext<'_>)
     let silence = diagnostics.silence.all().max_by_key(|silence| silence.length_us())?;
     let length_s = seconds(silence.length_us());
     let max_prefill_ms = point.latencies.ttft_ms?.p50 * diagnostics.max_to_mean_prompt_ratio();
-    if length_s < ordinary_silence_s(point, max_prefill_ms)? {
+    if length_s < stall_threshold_s(point, max_prefill_ms)? {
         return None;
     }
     let message = format!(
@@ -110,12 +110,12 @@ pub(super) fn stall(&PointContext { point, diagnostics, .. }: &PointContext<'_>)
 
 /// Of the requests that ended in some windows.
 #[derive(Clone, Copy)]
-struct FailureCount {
+struct WindowFailures {
     failed: u64,
     ended: u64,
 }
 
-impl FailureCount {
+impl WindowFailures {
     fn of(windows: &[Window]) -> Self {
         Self {
             failed: windows.iter().map(|window| window.failed).sum(),
@@ -133,8 +133,8 @@ struct FailureBurst<'a> {
 }
 
 impl<'a> FailureBurst<'a> {
-    fn of(windows: &'a [Window], total: FailureCount) -> Option<Self> {
-        let FailureCount { failed, ended } = FailureCount::of(windows);
+    fn of(windows: &'a [Window], total: WindowFailures) -> Option<Self> {
+        let WindowFailures { failed, ended } = WindowFailures::of(windows);
         let failure_rate_elsewhere = (total.failed - failed) as f64 / (total.ended - ended).max(1) as f64;
         // The normal approximation to the binomial, if each failure were equally likely to be any request.
         let expected = ended as f64 * total.failed as f64 / total.ended as f64;
@@ -154,7 +154,7 @@ pub(super) fn error_burst(context: &PointContext<'_>) -> Option<FindingDraft> {
     if windows.len() < MIN_WINDOWS_FOR_BURSTS {
         return None;
     }
-    let total = FailureCount::of(windows);
+    let total = WindowFailures::of(windows);
     let burst = (1..=windows.len() / 3)
         .flat_map(|length| windows.windows(length))
         .filter_map(|candidate| FailureBurst::of(candidate, total))

@@ -1,8 +1,8 @@
 //! What only open loops, shared prefixes, traces and known answers can show.
 
 use super::sweep::{at_lower_load, worst_of};
-use super::{FindingDraft, PointContext, Sweep, SweepDraft, out_of, percent};
-use crate::analysis::evidence::E2eGrowth;
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, out_of, percent};
+use crate::analysis::diagnostics::E2eGrowth;
 use crate::analysis::{PairedCounts, PointSummary};
 use crate::base::text::counted;
 use crate::base::units::{latency, number};
@@ -97,7 +97,7 @@ pub(super) fn prefix_cache_misses(&PointContext { point, .. }: &PointContext<'_>
     Some(FindingDraft::warning(intended - hit_rate, message, advice).note_if(point.workload.depth.is_none()))
 }
 
-pub(super) fn skipped_rows(&Sweep { run, points }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
     let needs_every_row = match run.plan.goal {
         Goal::Accuracy(_) => true,
         Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => run.plan.workload_options.trace.is_some(),
@@ -152,7 +152,7 @@ pub(super) fn ungraded_answers(&PointContext { point, .. }: &PointContext<'_>) -
     Some(FindingDraft::warning(uncertainty, message, advice).note_if(uncertainty < 1.0))
 }
 
-pub(super) fn accuracy_falls(&Sweep { points, .. }: &Sweep<'_>) -> Option<SweepDraft> {
+pub(super) fn accuracy_falls(&SweepContext { points, .. }: &SweepContext<'_>) -> Option<SweepDraft> {
     worst_of(points, |point| accuracy_loss_from_lowest_load(point, points))
 }
 

@@ -4,8 +4,8 @@
 mod tests;
 
 use super::acceptance::AcceptanceSources;
-use super::outline::Span;
 use super::signal_tally::SignalTally;
+use super::spans::Span;
 use super::stats::ratio;
 use super::tally::{RoundTally, SpanTally, Tally};
 use super::timing::{Timing, latencies};
@@ -23,7 +23,7 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
     let windows = windows(tally);
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
-    tally.evidence.weigh_overlap(&tally.timings, tally.spans.point.load);
+    tally.diagnostics.weigh_overlap(&tally.timings, tally.spans.point.load);
 
     let mut summary = common_summary(tally, run, windows);
     let judged_timings = tally.workload.timings_from_schedule().unwrap_or(&tally.timings);
@@ -33,7 +33,7 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
 
 /// What every point has, whatever its SLOs and its workload.
 fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSummary {
-    let Tally { spans, evidence, timeline, .. } = tally;
+    let Tally { spans, diagnostics, timeline, .. } = tally;
     let requests = requests(tally);
     let input_tokens = sum_over_rounds(tally, |round| round.input_tokens);
     let output_tokens = sum_over_rounds(tally, |round| round.output_tokens);
@@ -55,13 +55,13 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         mean_in_flight: ratio(tally.busy_us as f64, duration_us as f64),
         requests,
         success_rate: ratio(requests.ok as f64, (requests.ok + requests.failed) as f64),
-        failures: evidence.failures.counts(),
-        harmony: parses_replies.then(|| evidence.harmony.counts()),
+        failures: diagnostics.failures.counts(),
+        harmony: parses_replies.then(|| diagnostics.harmony.counts()),
         harmony_is_lower_bound: parses_replies && hides_errors && run.server.serves_gpt_oss(),
-        suspects: evidence.suspects.counts(),
+        suspects: diagnostics.suspects.counts(),
         input_tokens,
         output_tokens,
-        estimated_share: ratio(evidence.estimated_tokens as f64, output_tokens as f64),
+        estimated_share: ratio(diagnostics.estimated_tokens as f64, output_tokens as f64),
         rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, duration_us),
         latencies,
         chunk_gap_ms: tally.itl.distribution(),
@@ -103,14 +103,14 @@ fn acceptance_sources(tally: &Tally) -> AcceptanceSources<'_> {
     AcceptanceSources {
         replies: &tally.drafts,
         signals: &tally.timeline.total,
-        counters_are_complete: tally.timeline.counts_are_whole(),
+        counters_are_complete: tally.timeline.counters_are_complete(),
         sent: sum_over_rounds(tally, |round| round.requests.sent),
     }
 }
 
 fn server_state(tally: &Tally, signals: &SignalTally) -> Option<ServerState> {
     let state = signals.server_state()?;
-    if tally.timeline.counts_are_whole() {
+    if tally.timeline.counters_are_complete() {
         return Some(state);
     }
     // Counts over only part of a point would pass for all of it.

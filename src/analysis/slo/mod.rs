@@ -6,7 +6,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
-use super::outline::Outline;
+use super::spans::PointSpans;
 use super::stats::{percentile, ratio, sorted};
 use super::timing::Timing;
 use crate::base::units;
@@ -82,7 +82,7 @@ struct TargetTally {
 }
 
 impl SloTally {
-    pub fn new(slos: &[Slo], spans: &Outline) -> Self {
+    pub fn new(slos: &[Slo], spans: &PointSpans) -> Self {
         let target = |slo: &Slo| TargetTally {
             slo: slo.clone(),
             infinite: if matches!(slo.metric, Metric::Latency(..)) { spans.unsent } else { 0 },
@@ -178,7 +178,7 @@ fn lower_bound_ms(record: &Record, wait_us: u64, latency: Latency, measured_ms: 
 }
 
 /// The target and what was measured, such as `ttft_p95<=2s (2.41 s)`.
-pub(crate) fn with_value(target: &SloTarget) -> String {
+pub(crate) fn target_with_value(target: &SloTarget) -> String {
     let value = match target.value {
         Some(value) => format_value(value, target.target.metric.unit()),
         None if target.counted_as_misses > 0 => format!("{} never got there", target.counted_as_misses),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Gap;
 use crate::analysis::Journals;
-use crate::analysis::outline::Span;
+use crate::analysis::spans::Span;
 use crate::base::clock::seconds;
 use crate::base::error::Result;
 use crate::model::record::{Event, Phase, Record, Sample};

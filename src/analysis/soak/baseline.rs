@@ -18,7 +18,7 @@ const COMPARED_METRICS: [Metric; 5] = [
 
 /// The compared metrics by key. They are the steady state's if it has a throughput and a TTFT,
 /// since ramp-up and drain weigh more in a short run than in a soak.
-pub(crate) fn baseline_figures(point: &PointSummary) -> BTreeMap<String, f64> {
+pub(crate) fn baseline_metrics(point: &PointSummary) -> BTreeMap<String, f64> {
     let is_usable = |steady: &Measurements<'_>| {
         steady.value(Metric::OutputThroughput).is_some() && steady.value(Metric::TTFT_P50).is_some()
     };
@@ -30,7 +30,7 @@ pub(crate) fn baseline_figures(point: &PointSummary) -> BTreeMap<String, f64> {
 }
 
 pub(super) fn deltas(baseline: &SoakBaseline, point: &PointSummary) -> Vec<BaselineDelta> {
-    let soak_values = baseline_figures(point);
+    let soak_values = baseline_metrics(point);
     let delta = |(key, &baseline): (&String, &f64)| {
         let soak = soak_values.get(key).copied();
         let change = soak.and_then(|soak| ratio(soak - baseline, baseline));

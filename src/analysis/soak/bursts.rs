@@ -39,7 +39,7 @@ fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
 }
 
 /// Suspect replies count as successes, so the default SLO does not see them. An SLO on them replaces this rule.
-pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incident> {
+pub(crate) fn persistent_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incident> {
     if slos.iter().any(|slo| slo.metric == Metric::SuspectReplies) {
         return None;
     }
@@ -52,7 +52,7 @@ pub(crate) fn steady_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incid
     let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
     Some(Incident {
         figure: Some(Metric::SuspectReplies.key()),
-        ..Incident::of_kind(IncidentKind::SuspectOutput, first.start_s, None, message)
+        ..Incident::new(IncidentKind::SuspectOutput, first.start_s, None, message)
     })
 }
 
@@ -99,10 +99,5 @@ fn burst_incident(stretch: &[Window], calm_share: f64) -> Incident {
     let what = if has_suspects { "failed or looked corrupt" } else { "failed" };
     let message =
         format!("{bad} of {ended} requests {what}, against {:.1}% at calm times.", 100.0 * calm_share);
-    Incident::of_kind(
-        IncidentKind::ErrorBurst,
-        stretch[0].start_s,
-        stretch.last().map(Window::end_s),
-        message,
-    )
+    Incident::new(IncidentKind::ErrorBurst, stretch[0].start_s, stretch.last().map(Window::end_s), message)
 }

@@ -269,7 +269,7 @@ impl<'a> DriftTest<'a> {
         let message = tracked.message(self.start, worst);
         Some(Incident {
             figure: Some(tracked.metric.key()),
-            ..Incident::of_kind(IncidentKind::Drift, began_s, self.recovered_s(), message)
+            ..Incident::new(IncidentKind::Drift, began_s, self.recovered_s(), message)
         })
     }
 

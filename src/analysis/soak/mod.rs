@@ -10,8 +10,8 @@ mod slo_misses;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::baseline::baseline_figures;
-pub(crate) use self::bursts::{bursts, steady_suspects};
+pub(crate) use self::baseline::baseline_metrics;
+pub(crate) use self::bursts::{bursts, persistent_suspects};
 pub(crate) use self::drift::{MIN_JUDGED_WINDOWS, drifts, hidden_loss};
 pub(crate) use self::result::IncidentKind;
 pub use self::result::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
@@ -47,7 +47,7 @@ pub(super) fn judge(
     // A soak whose replies are all empty has no steady window, and must still fail for them.
     let checked_for_suspects =
         if steady.is_empty() { point.windows.iter().collect() } else { steady.clone() };
-    incidents.extend(steady_suspects(&checked_for_suspects, &plan.slos));
+    incidents.extend(persistent_suspects(&checked_for_suspects, &plan.slos));
     incidents.extend(slo_misses::incidents(point));
     incidents.sort_by(|a, b| a.began_s.unwrap_or(0.0).total_cmp(&b.began_s.unwrap_or(0.0)));
 
@@ -62,7 +62,7 @@ pub(super) fn judge(
         verdict,
         reason,
         planned_s,
-        elapsed_s: tally.evidence.sending_s,
+        elapsed_s: tally.diagnostics.sending_s,
         judged_windows: steady.len() as u64,
         troubles: incidents,
         drift,

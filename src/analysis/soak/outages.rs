@@ -2,8 +2,8 @@
 
 use super::{Incident, IncidentKind};
 use crate::analysis::PointSummary;
-use crate::analysis::outline::Span;
-use crate::analysis::silence::{SHORTEST_STALL_S, ordinary_silence_s};
+use crate::analysis::silence::{MIN_STALL_S, stall_threshold_s};
+use crate::analysis::spans::Span;
 use crate::analysis::tally::Tally;
 use crate::base::clock::seconds;
 use crate::base::units::number;
@@ -33,9 +33,9 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
         tally.timeline.resets.iter().map(|reset| reset.since(sending.from_us)).collect();
     let min_stall_s = min_stall_s(point, tally);
     let client_pause_s = point.client.loop_lag_ms.map_or(0.0, |lag| lag.max / 1e3);
-    let min_recovery_us = MIN_RECOVERY_SLOTS * tally.evidence.silence.slot_us;
+    let min_recovery_us = MIN_RECOVERY_SLOTS * tally.diagnostics.silence.slot_us;
 
-    for silence in tally.evidence.silence.all() {
+    for silence in tally.diagnostics.silence.all() {
         if silence.length_us() < MIN_RESTART_US {
             continue;
         }
@@ -66,7 +66,7 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
             (IncidentKind::Stall, format!("No stream had any output for {length} s."))
         };
         let ended_s = came_back.then_some(began_s + length_s);
-        outages.incidents.push(Incident::of_kind(kind, began_s, ended_s, message));
+        outages.incidents.push(Incident::new(kind, began_s, ended_s, message));
     }
     outages.incidents.extend(resets.into_iter().map(reset_without_silence));
     outages.incidents.truncate(MAX_OUTAGES);
@@ -76,21 +76,21 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
 /// `None` if no request had any output, so that nothing tells how long a silence is normal.
 fn min_stall_s(point: &PointSummary, tally: &Tally) -> Option<f64> {
     // Workers in lockstep all wait for their first token at once, so the median TTFT is a normal silence too.
-    let prefill_ms = tally.evidence.longest_prefill_ms()?.max(point.latencies.ttft_ms?.p50);
+    let prefill_ms = tally.diagnostics.longest_prefill_ms()?.max(point.latencies.ttft_ms?.p50);
     // Replies that come in one chunk have no ITL, and are silent for as long as they take.
-    let without_itl_s = (STALL_S_PER_E2E_MS * point.latencies.e2e_ms?.p95).max(SHORTEST_STALL_S);
-    Some(ordinary_silence_s(point, prefill_ms).unwrap_or(without_itl_s))
+    let without_itl_s = (STALL_S_PER_E2E_MS * point.latencies.e2e_ms?.p95).max(MIN_STALL_S);
+    Some(stall_threshold_s(point, prefill_ms).unwrap_or(without_itl_s))
 }
 
 /// `span` counts from `origin_us`.
 fn refused_connections(tally: &Tally, origin_us: u64, span: Span) -> bool {
-    let first = tally.evidence.unreachable_us.range(origin_us.saturating_add(span.from_us)..).next();
+    let first = tally.diagnostics.unreachable_us.range(origin_us.saturating_add(span.from_us)..).next();
     first.is_some_and(|&at_us| span.contains(at_us.saturating_sub(origin_us)))
 }
 
 fn reset_without_silence(reset: Span) -> Incident {
     let message = "The server's counters fell: it restarted, or a balancer showed another replica.";
-    Incident::of_kind(
+    Incident::new(
         IncidentKind::Restart,
         seconds(reset.from_us),
         Some(seconds(reset.to_us)),

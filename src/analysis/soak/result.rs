@@ -74,13 +74,8 @@ impl IncidentKind {
 }
 
 impl Incident {
-    pub(crate) fn of_kind(kind: IncidentKind, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
-        Self::new(kind.name(), began_s, ended_s, message)
-    }
-
-    /// `kind` is the name of an `IncidentKind`.
-    pub(crate) fn new(kind: &str, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
-        Self { kind: kind.to_owned(), figure: None, began_s: Some(began_s), ended_s, message }
+    pub(crate) fn new(kind: IncidentKind, began_s: f64, ended_s: Option<f64>, message: String) -> Self {
+        Self { kind: kind.name().to_owned(), figure: None, began_s: Some(began_s), ended_s, message }
     }
 
     pub(crate) fn is(&self, kind: IncidentKind) -> bool {

@@ -1,7 +1,7 @@
 //! The SLOs that a soak missed, and the windows in which each miss shows.
 
 use super::{Incident, IncidentKind};
-use crate::analysis::{PointSummary, SloTarget, Window, with_value};
+use crate::analysis::{PointSummary, SloTarget, Window, target_with_value};
 use crate::model::metric::{Metric, Statistic};
 use crate::model::slo::Slo;
 
@@ -13,7 +13,7 @@ pub(super) fn incidents(point: &PointSummary) -> Vec<Incident> {
         figure: Some(missed.target()),
         began_s: first_miss_s(&point.windows, missed),
         ended_s: None,
-        message: format!("The soak missed {}.", with_value(missed)),
+        message: format!("The soak missed {}.", target_with_value(missed)),
     };
     result.missed().map(incident).collect()
 }

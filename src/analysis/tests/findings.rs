@@ -15,7 +15,7 @@ fn wasted_drafts_name_the_positions_worth_keeping() {
 
 #[test]
 fn speculation_on_synthetic_prompts_is_remarked_on() {
-    let raised = |steps| {
+    let ranked = |steps| {
         let samples = scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, steps, steps, &[steps])]);
         codes(&observed_in(
             &planned("--input-tokens 100 --no-ignore-eos --endpoint chat"),
@@ -23,8 +23,8 @@ fn speculation_on_synthetic_prompts_is_remarked_on() {
             samples,
         )) == ["synthetic_speculation"]
     };
-    assert!(raised(100));
-    assert!(!raised(0));
+    assert!(ranked(100));
+    assert!(!ranked(0));
 }
 
 #[test]

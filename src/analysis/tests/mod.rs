@@ -1,5 +1,4 @@
 //! Tests that have no one module of the analysis as their subject.
 
 mod findings;
-mod vllm_export;
 mod workloads;

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::analysis::{AccuracyVerdict, PairedCounts, Summary};
-use crate::compare::Run;
-use crate::compare::gate::{self, Evidence, Rules, Verdict};
+use crate::compare::ComparedRun;
+use crate::compare::gate::{self, GateInput, GateRules, GateVerdict};
 use crate::model::plan::{AccuracyPlan, Goal, Load};
 use crate::model::record::{Overhead, Record};
-use crate::render::{self, Format};
+use crate::render::{self, OutputFormat};
 use crate::testing::{OkRequest, codes, figures, planned, sweep};
 
 struct ReportedUsage {
@@ -148,7 +148,7 @@ fn accuracy_falls_only_when_more_answers_are_lost_than_chance_explains() {
         PairedCounts::between(light, heavy)
     };
     let reports_fall =
-        |summary: &Summary| render::render(summary, Format::Table).contains("(accuracy_falls)");
+        |summary: &Summary| render::render(summary, OutputFormat::Table).contains("(accuracy_falls)");
 
     let worse = under_load(|n| Some(n < 165));
     assert_eq!(paired_counts(&worse), PairedCounts { paired: 200, lost: 15, gained: 0 });
@@ -162,19 +162,20 @@ fn accuracy_falls_only_when_more_answers_are_lost_than_chance_explains() {
 #[test]
 fn the_gate_pairs_the_questions() {
     let side = |grade: GradeOf| {
-        vec![Run::new("run".into(), accuracy_run("", 1000, &[grade]), vec![Default::default()])]
+        vec![ComparedRun::new("run".into(), accuracy_run("", 1000, &[grade]), vec![Default::default()])]
     };
     let verdict = |candidate: GradeOf| {
-        let evidence = Evidence {
+        let gate_input = GateInput {
             candidates: side(candidate),
             baselines: side(|n| Some(n < 900)),
-            ..Evidence::default()
+            ..GateInput::default()
         };
-        let judgement = gate::judge(evidence, &Rules { accuracy_tolerance: 3.0, ..Rules::default() });
+        let judgement =
+            gate::judge(gate_input, &GateRules { accuracy_tolerance: 3.0, ..GateRules::default() });
         judgement.checks.iter().find(|check| check.name == "accuracy").unwrap().verdict
     };
-    assert_eq!(verdict(|n| Some((10..910).contains(&n))), Verdict::Pass);
-    assert_eq!(verdict(|n| Some(n < 860)), Verdict::Fail);
-    assert_eq!(verdict(|n| Some(n < 875)), Verdict::Undecided);
-    assert_eq!(verdict(|n| (n >= 50).then_some(n < 900)), Verdict::Undecided);
+    assert_eq!(verdict(|n| Some((10..910).contains(&n))), GateVerdict::Pass);
+    assert_eq!(verdict(|n| Some(n < 860)), GateVerdict::Fail);
+    assert_eq!(verdict(|n| Some(n < 875)), GateVerdict::Undecided);
+    assert_eq!(verdict(|n| (n >= 50).then_some(n < 900)), GateVerdict::Undecided);
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use self::source::{CounterGains, GaugeSum, SourceState, known_series};
 use super::LoggedLine;
-use super::outline::Span;
 use super::signal_tally::SignalTally;
+use super::spans::Span;
 use crate::base::clock::seconds;
 use crate::engine::series::LOG_KINDS;
 use crate::engine::{SeriesKind, Signal};
@@ -30,7 +30,7 @@ pub(super) struct Timeline {
     /// The times between two readings in which an engine's counter fell.
     pub resets: Vec<Span>,
     /// The greatest value of a token counter, which bounds the error of an engine that rounds its counters.
-    pub greatest_count: f64,
+    pub max_token_count: f64,
     /// Whether a soak was resumed, so that the counters also ran through a gap.
     has_gap: bool,
 }
@@ -41,7 +41,7 @@ impl Timeline {
     }
 
     /// Whether the engine's counters cover the whole point, and none of our other requests.
-    pub fn counts_are_whole(&self) -> bool {
+    pub fn counters_are_complete(&self) -> bool {
         !self.has_gap && !self.sources.values().any(SourceState::may_miss_engine_counts)
     }
 
@@ -68,7 +68,7 @@ impl Timeline {
 
         for (signal, series) in &series {
             if matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens) {
-                self.greatest_count = self.greatest_count.max(series.value);
+                self.max_token_count = self.max_token_count.max(series.value);
             }
         }
         for signal in gauges {

@@ -20,7 +20,7 @@ use self::speeds::SpeedTally;
 pub use self::speeds::Speeds;
 pub use self::turns::Turn;
 use self::turns::TurnTally;
-use super::outline::Outline;
+use super::spans::PointSpans;
 use super::{PointSummary, Timing};
 use crate::model::plan::Goal;
 use crate::model::record::{Record, RunInfo};
@@ -36,9 +36,9 @@ pub(super) struct WorkloadTally {
 }
 
 impl WorkloadTally {
-    pub fn new(outline: &Outline, run: &RunInfo) -> Self {
+    pub fn new(spans: &PointSpans, run: &RunInfo) -> Self {
         let plan = &run.plan;
-        let point = &outline.point;
+        let point = &spans.point;
         Self {
             open_loop: point.load.is_open().then(OpenLoopTally::default),
             sharing: plan.shares_prefixes().then(SharingTally::default),
@@ -86,13 +86,13 @@ impl WorkloadTally {
     }
 
     /// Fills in the parts of `point` that its workload has.
-    pub fn added_to(&self, point: PointSummary, outline: &Outline, run: &RunInfo) -> PointSummary {
-        let start_us = outline.whole_span().map_or(0, |span| span.from_us);
+    pub fn added_to(&self, point: PointSummary, spans: &PointSpans, run: &RunInfo) -> PointSummary {
+        let start_us = spans.whole_span().map_or(0, |span| span.from_us);
         let parts = |tally: &PartTally| tally.summary(start_us, point.duration_s);
         PointSummary {
             replicas: self.replicas.as_ref().map(parts).unwrap_or_default(),
             shards: self.shards.as_ref().map(parts).unwrap_or_default(),
-            open_loop: self.open_loop.as_ref().map(|tally| tally.summary(outline)),
+            open_loop: self.open_loop.as_ref().map(|tally| tally.summary(spans)),
             prefix_sharing: self.sharing.as_ref().and_then(|tally| tally.summary(&point)),
             speeds: self.speeds.as_ref().and_then(|tally| tally.summary(run.server.overhead)),
             turns: self.turns.as_ref().map(TurnTally::summary).unwrap_or_default(),

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::outline::{Outline, Span};
+use crate::analysis::spans::{PointSpans, Span};
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
 use crate::analysis::{Distribution, Latencies, Timing};
@@ -47,22 +47,22 @@ impl OpenLoopTally {
         }
     }
 
-    pub fn summary(&self, outline: &Outline) -> OpenLoop {
+    pub fn summary(&self, spans: &PointSpans) -> OpenLoop {
         OpenLoop {
-            offered_per_s: self.offered_per_s(outline),
-            unsent: outline.unsent,
+            offered_per_s: self.offered_per_s(spans),
+            unsent: spans.unsent,
             wait_ms: Distribution::of(self.waits_ms.iter().copied()),
             from_schedule: latencies(self.timings.iter()),
         }
     }
 
-    fn offered_per_s(&self, outline: &Outline) -> Option<f64> {
+    fn offered_per_s(&self, spans: &PointSpans) -> Option<f64> {
         let due = self.due?;
         let sent = self.waits_ms.len() as f64;
         // Under a time cap, the arrivals that were never sent were offered too.
-        let is_time_capped = outline.stopped_sending(1) && outline.rounds.len() == 1;
-        if is_time_capped && let Some(sending) = outline.sending_span() {
-            return ratio(sent + outline.unsent as f64, seconds(sending.to_us.saturating_sub(due.from_us)));
+        let is_time_capped = spans.stopped_sending(1) && spans.rounds.len() == 1;
+        if is_time_capped && let Some(sending) = spans.sending_span() {
+            return ratio(sent + spans.unsent as f64, seconds(sending.to_us.saturating_sub(due.from_us)));
         }
         let gaps = sent - 1.0;
         ratio(gaps, seconds(due.to_us - due.from_us))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Timing;
-use crate::analysis::outline::Span;
+use crate::analysis::spans::Span;
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::token_arrivals;
 use crate::base::clock::seconds;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cores::CoreAffinity;
 use super::server::{SimProcess, SimTiming};
-use super::verdict::{self, Load, Verdict};
+use super::verdict::{self, LoadTiming, TimingVerdict};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
 use crate::driver::progress::Silent;
@@ -40,7 +40,7 @@ pub(crate) struct Calibration {
     pub host: Host,
     pub tokens_per_s: u32,
     pub first_token_ms: f64,
-    pub loads: Vec<Load>,
+    pub loads: Vec<LoadTiming>,
     /// The highest load that was timed faithfully, as were all below it.
     pub highest_faithful: Option<u32>,
 }
@@ -60,20 +60,20 @@ pub(super) fn calibrate(
         let attempt = || measure(concurrency, options, &cores, scratch.path(), interrupt);
         let mut measured = attempt();
         // One hiccup of a shared machine says nothing about a load, so a miss has to happen twice.
-        if measured.as_ref().is_ok_and(|load| load.verdict != Verdict::Faithful) {
+        if measured.as_ref().is_ok_and(|load| load.verdict != TimingVerdict::Faithful) {
             measured = attempt();
         }
         if interrupt.is_raised() {
             break;
         }
         let load = measured?;
-        let is_last = !options.exhaustive && load.verdict != Verdict::Faithful;
+        let is_last = !options.exhaustive && load.verdict != TimingVerdict::Faithful;
         loads.push(load);
         if is_last {
             break;
         }
     }
-    let faithful = loads.iter().take_while(|load| load.verdict == Verdict::Faithful);
+    let faithful = loads.iter().take_while(|load| load.verdict == TimingVerdict::Faithful);
     Ok(Calibration {
         tool: Tool::this(),
         host,
@@ -90,7 +90,7 @@ fn measure(
     cores: &CoreAffinity,
     out: &Path,
     interrupt: &Interrupt,
-) -> Result<Load> {
+) -> Result<LoadTiming> {
     // So each reply takes about a second.
     let max_tokens = options.tokens_per_s.max(MIN_TOKENS);
     let timing = SimTiming { first_token_ms: FIRST_TOKEN_MS, step_ms: 1e3 / f64::from(options.tokens_per_s) };
@@ -112,7 +112,7 @@ fn measure(
     let access_options = spec.access_options.clone();
     let plan = spec.plan.clone();
     let mut outcome = session::run(spec, interrupt, &mut Silent)?;
-    if let Some(error) = outcome.fault {
+    if let Some(error) = outcome.error {
         return Err(error);
     }
     let Some(point) = outcome.summary.points.pop() else {

@@ -2,7 +2,7 @@
 
 mod cores;
 mod measure;
-mod render;
+mod output;
 mod server;
 mod verdict;
 
@@ -16,7 +16,7 @@ use super::{console, signals};
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::flags::values::{self, NumberList, flatten};
-use crate::render::Format;
+use crate::render::{self, OutputFormat};
 
 const DEFAULT_CONCURRENCIES: [u32; 10] = [1, 16, 64, 128, 256, 512, 1024, 2048, 4096, 8192];
 /// With more, the simulator's record of their requests would not fit in the one response that fetches it.
@@ -35,7 +35,7 @@ pub(super) struct CalibrateArgs {
     threads: Option<u32>,
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
 }
 
 pub(super) fn run(arguments: CalibrateArgs) -> Result<Exit> {

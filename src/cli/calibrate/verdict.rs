@@ -15,7 +15,7 @@ const MAX_SIMULATOR_LATENESS_MS: f64 = 5.0;
 
 /// How well one concurrency was timed. An error is the client's value minus the simulator's.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Load {
+pub(crate) struct LoadTiming {
     pub concurrency: u32,
     pub ttft_p50_error_ms: Option<f64>,
     pub ttft_p99_error_ms: Option<f64>,
@@ -24,12 +24,12 @@ pub(crate) struct Load {
     pub mean_in_flight: Option<f64>,
     pub cpu_cores: Option<f64>,
     pub simulator_late_p99_ms: Option<f64>,
-    pub verdict: Verdict,
+    pub verdict: TimingVerdict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub(crate) enum TimingVerdict {
     Faithful,
     ClientLags,
     /// The errors are too large, but they may be the simulator's: it fell behind too, or the client saw no lag of its own.
@@ -47,13 +47,13 @@ pub(super) fn judge(
     point: &PointSummary,
     served: &[ServedRequest],
     timing: SimTiming,
-) -> Load {
+) -> LoadTiming {
     let latencies: Vec<ServedLatencies> = served.iter().filter_map(latencies).collect();
     let true_ttft = Distribution::of(latencies.iter().map(|request| request.ttft_ms));
     let true_tpot = Distribution::of(latencies.iter().map(|request| request.tpot_ms));
     let ttft = point.latencies.ttft_ms.zip(true_ttft);
     let tpot = point.latencies.tpot_ms.zip(true_tpot);
-    let mut load = Load {
+    let mut load = LoadTiming {
         concurrency,
         ttft_p50_error_ms: ttft.map(|(client, simulator)| client.p50 - simulator.p50),
         ttft_p99_error_ms: ttft.map(|(client, simulator)| client.p99 - simulator.p99),
@@ -63,7 +63,7 @@ pub(super) fn judge(
         // The jitter adds up to one step to the first token's time.
         simulator_late_p99_ms: true_ttft
             .map(|ttft| (ttft.p99 - timing.first_token_ms - timing.step_ms).max(0.0)),
-        verdict: Verdict::Undecided,
+        verdict: TimingVerdict::Undecided,
     };
     load.verdict = verdict(&load, point, timing.step_ms);
     load
@@ -90,7 +90,7 @@ fn mean_in_flight(served: &[ServedRequest]) -> Option<f64> {
     Some(busy_us as f64 / (last_us - first_us) as f64)
 }
 
-fn verdict(load: &Load, point: &PointSummary, step_ms: f64) -> Verdict {
+fn verdict(load: &LoadTiming, point: &PointSummary, step_ms: f64) -> TimingVerdict {
     let within = |error: Option<f64>, max: f64| error.is_some_and(|error| error.abs() <= max);
     let min_in_flight = MIN_IN_FLIGHT_SHARE * f64::from(load.concurrency);
     let held_the_load = point.requests.ok == point.requests.sent
@@ -99,12 +99,12 @@ fn verdict(load: &Load, point: &PointSummary, step_ms: f64) -> Verdict {
         && within(load.ttft_p99_error_ms, MAX_P99_ERROR_MS)
         && within(load.tpot_p50_error_ms, MAX_TPOT_ERROR_SHARE * step_ms);
     if held_the_load && errors_are_small {
-        return Verdict::Faithful;
+        return TimingVerdict::Faithful;
     }
     let is_small = |lag: Lag| lag.mean < MAX_MEDIAN_ERROR_MS / 2.0 && lag.p99 < MAX_P99_ERROR_MS / 2.0;
     let client_kept_up = held_the_load && point.client.loop_lag_ms.is_some_and(is_small);
     let simulator_kept_up = within(load.simulator_late_p99_ms, MAX_SIMULATOR_LATENESS_MS);
-    if simulator_kept_up && !client_kept_up { Verdict::ClientLags } else { Verdict::Undecided }
+    if simulator_kept_up && !client_kept_up { TimingVerdict::ClientLags } else { TimingVerdict::Undecided }
 }
 
 #[cfg(test)]
@@ -118,7 +118,7 @@ mod tests {
         simulator_ms: u64,
     }
 
-    fn judged(ObservedTtft { client_ms, simulator_ms }: ObservedTtft) -> Load {
+    fn judged(ObservedTtft { client_ms, simulator_ms }: ObservedTtft) -> LoadTiming {
         let load =
             ClosedLoop { workers: 1, each: 4, stagger_ms: 0, ttft_ms: client_ms, tpot_ms: 10, tokens: 101 };
         let point = figures(&planned(""), load.records());
@@ -141,8 +141,8 @@ mod tests {
         let late = judged(ObservedTtft { client_ms: 63, simulator_ms: 55 });
         assert_eq!(late.ttft_p50_error_ms, Some(8.0));
         assert_eq!(late.tpot_p50_error_ms, Some(0.0));
-        assert_eq!(late.verdict, Verdict::ClientLags);
-        assert_eq!(judged(ObservedTtft { client_ms: 55, simulator_ms: 55 }).verdict, Verdict::Faithful);
+        assert_eq!(late.verdict, TimingVerdict::ClientLags);
+        assert_eq!(judged(ObservedTtft { client_ms: 55, simulator_ms: 55 }).verdict, TimingVerdict::Faithful);
     }
 
     #[test]
@@ -160,7 +160,10 @@ mod tests {
 
     #[test]
     fn the_client_is_not_blamed_when_the_simulator_falls_behind() {
-        assert_eq!(judged(ObservedTtft { client_ms: 98, simulator_ms: 90 }).verdict, Verdict::Undecided);
-        assert_eq!(judged(ObservedTtft { client_ms: 90, simulator_ms: 90 }).verdict, Verdict::Faithful);
+        assert_eq!(
+            judged(ObservedTtft { client_ms: 98, simulator_ms: 90 }).verdict,
+            TimingVerdict::Undecided
+        );
+        assert_eq!(judged(ObservedTtft { client_ms: 90, simulator_ms: 90 }).verdict, TimingVerdict::Faithful);
     }
 }

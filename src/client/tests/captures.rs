@@ -1,6 +1,7 @@
 //! What real servers sent, replayed whole and byte by byte.
 
-use crate::client::failure;
+use crate::client::{Exchange, ExchangeOutcome, failure};
+use crate::model::record::{CountSource, Outcome, Record};
 use crate::testing::*;
 
 /// For each capture: its output chunks, those of them that are reasoning, its input and output tokens, and its finish reason.

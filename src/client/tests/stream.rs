@@ -3,7 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::model::record::{CountSource, Outcome};
 use crate::testing::*;
+use serde_json::{Value, json};
 
 const NONE: [&str; 0] = [];
 

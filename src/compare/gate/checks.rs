@@ -2,18 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{FALSE_FAIL_RATE, GateCheck, Rules, Verdict};
+use super::{FALSE_FAIL_RATE, GateCheck, GateRules, GateVerdict};
 use crate::analysis::setup::Difference;
-use crate::analysis::{SloTarget, with_value};
+use crate::analysis::{IncidentKind, SloTarget, target_with_value};
 use crate::base::text::{counted, listed};
 use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
 use crate::compare::failures::{self, FailureCategory, FailureTrend};
 use crate::compare::pairing::{PointPair, points_only_in};
-use crate::compare::{FIRST, Run, SECOND};
-
-/// The released `kind` of a soak's incident for a missed SLO.
-const SLO_INCIDENT_KIND: &str = "slo";
+use crate::compare::{ComparedRun, FIRST, SECOND};
 
 /// How one point did against one SLO.
 struct SloAtPoint<'a> {
@@ -24,21 +21,21 @@ struct SloAtPoint<'a> {
 pub(super) fn intact(problems: Vec<GateCheck>) -> Vec<GateCheck> {
     if problems.is_empty() {
         let message = "Every archive agrees with its hashes and its records.";
-        return vec![GateCheck::new("intact", Verdict::Pass, message)];
+        return vec![GateCheck::new("intact", GateVerdict::Pass, message)];
     }
     problems
 }
 
 /// One for each run that is not complete, or else one that passes.
-pub(super) fn complete(sides: [&[Run]; 2]) -> Vec<GateCheck> {
+pub(super) fn complete(sides: [&[ComparedRun]; 2]) -> Vec<GateCheck> {
     let problems: Vec<String> = sides.into_iter().flatten().filter_map(why_incomplete).collect();
     if problems.is_empty() {
-        return vec![GateCheck::new("complete", Verdict::Pass, "Every run was finished.")];
+        return vec![GateCheck::new("complete", GateVerdict::Pass, "Every run was finished.")];
     }
-    problems.into_iter().map(|message| GateCheck::new("complete", Verdict::Undecided, message)).collect()
+    problems.into_iter().map(|message| GateCheck::new("complete", GateVerdict::Undecided, message)).collect()
 }
 
-fn why_incomplete(run: &Run) -> Option<String> {
+fn why_incomplete(run: &ComparedRun) -> Option<String> {
     if run.info.plan.shard.as_ref().is_some_and(|sharding| sharding.shard.count > 1) {
         return Some(format!("{} is one shard of a run. Judge what `merge` makes of them all.", run.path));
     }
@@ -49,28 +46,32 @@ fn why_incomplete(run: &Run) -> Option<String> {
 
 pub(super) fn simulated_against_real() -> GateCheck {
     let message = "Not comparable: a simulated run can be compared only with another.";
-    GateCheck::new("real", Verdict::Undecided, message)
+    GateCheck::new("real", GateVerdict::Undecided, message)
 }
 
 /// A server that serves nothing fails, however badly the baseline did.
-pub(super) fn served(candidates: &[Run]) -> Option<GateCheck> {
+pub(super) fn served(candidates: &[ComparedRun]) -> Option<GateCheck> {
     let points = candidates.iter().flat_map(|run| &run.points);
     let unserved = points.filter(|point| point.is_complete && point.ok == 0);
     let ids = listed(unserved.map(|point| point.id.clone()))?;
-    Some(GateCheck::new("served", Verdict::Fail, format!("No request of the candidate succeeded at {ids}.")))
+    Some(GateCheck::new(
+        "served",
+        GateVerdict::Fail,
+        format!("No request of the candidate succeeded at {ids}."),
+    ))
 }
 
 /// A soak's means may look good although it drifted or stalled. Its missed SLOs are left to [`slos`],
 /// since the gate's flags may replace them.
-pub(super) fn soak(run: &Run) -> Option<GateCheck> {
+pub(super) fn soak(run: &ComparedRun) -> Option<GateCheck> {
     let soak = run.soak.as_ref()?;
-    let incident = soak.troubles.iter().find(|incident| incident.kind != SLO_INCIDENT_KIND);
+    let incident = soak.troubles.iter().find(|incident| !incident.is(IncidentKind::Slo));
     let (verdict, message) = if let Some(incident) = incident {
-        (Verdict::Fail, format!("The soak failed. {}", incident.message))
+        (GateVerdict::Fail, format!("The soak failed. {}", incident.message))
     } else if let Some(reason) = &soak.reason {
-        (Verdict::Undecided, format!("The soak has no verdict: {reason}."))
+        (GateVerdict::Undecided, format!("The soak has no verdict: {reason}."))
     } else {
-        (Verdict::Pass, "The soak found no drift, stall, restart or burst of errors.".to_owned())
+        (GateVerdict::Pass, "The soak found no drift, stall, restart or burst of errors.".to_owned())
     };
     Some(GateCheck::new("soak", verdict, message).about(run.path.clone()))
 }
@@ -89,13 +90,13 @@ fn failure_rate(category: FailureCategory, pairs: &[PointPair<'_>]) -> Option<Ga
     let change = failures::change(category, pairs)?;
     let counts = change.describe(["the baseline", "The candidate"]);
     Some(match change.trend {
-        FailureTrend::NoWorse => GateCheck::new(name, Verdict::Pass, format!("{counts}.")),
-        FailureTrend::Worse => GateCheck::new(name, Verdict::Fail, format!("{counts}.")),
+        FailureTrend::NoWorse => GateCheck::new(name, GateVerdict::Pass, format!("{counts}.")),
+        FailureTrend::Worse => GateCheck::new(name, GateVerdict::Fail, format!("{counts}.")),
         FailureTrend::Unclear => {
             let message = format!(
                 "{counts}: too few to tell from chance. Send more requests, or forbid any with --slo '{slo}'."
             );
-            GateCheck::new(name, Verdict::Undecided, message)
+            GateCheck::new(name, GateVerdict::Undecided, message)
         }
     })
 }
@@ -110,21 +111,27 @@ pub(super) fn accuracy(pairs: &[PointPair<'_>], tolerance: f64) -> Vec<GateCheck
 fn accuracy_at(pair: &PointPair<'_>, tolerance: f64, fail_alpha: f64) -> GateCheck {
     let check = |verdict, message| GateCheck::new("accuracy", verdict, message).about(pair.key.to_string());
     let Some(accuracy) = PairedAccuracy::at(pair) else {
-        return check(Verdict::Undecided, format!("At {}, no question has a mark on both sides.", pair.key));
+        return check(
+            GateVerdict::Undecided,
+            format!("At {}, no question has a mark on both sides.", pair.key),
+        );
     };
     let sentence = accuracy.sentence();
     let is_significant = accuracy.counts.chance_of_loss() < fail_alpha;
     if is_significant && accuracy.first - accuracy.second > tolerance {
-        check(Verdict::Fail, sentence)
+        check(GateVerdict::Fail, sentence)
     } else if accuracy.worst_loss() <= tolerance {
-        check(Verdict::Pass, sentence)
+        check(GateVerdict::Pass, sentence)
     } else {
-        check(Verdict::Undecided, format!("{sentence} Ask more questions to rule out a loss of {tolerance}."))
+        check(
+            GateVerdict::Undecided,
+            format!("{sentence} Ask more questions to rule out a loss of {tolerance}."),
+        )
     }
 }
 
 /// One for each SLO.
-pub(super) fn slos(candidates: &[Run], rules: &Rules) -> Vec<GateCheck> {
+pub(super) fn slos(candidates: &[ComparedRun], rules: &GateRules) -> Vec<GateCheck> {
     let mut results_by_slo: BTreeMap<String, Vec<SloAtPoint<'_>>> = BTreeMap::new();
     for run in candidates {
         // An SLO that applies to no point must get a check too.
@@ -150,17 +157,21 @@ fn slo_check(slo: String, results: &[SloAtPoint<'_>], hint: &str) -> GateCheck {
     let points = counted(results.len() as u64, "point");
     let misses: Vec<&SloAtPoint<'_>> = results.iter().filter(|result| !result.target.met).collect();
     let (verdict, message) = if results.is_empty() {
-        (Verdict::Undecided, format!("{slo} holds for no finished point.{hint}"))
+        (GateVerdict::Undecided, format!("{slo} holds for no finished point.{hint}"))
     } else if let Some(SloAtPoint { point_id, target }) = misses.first() {
-        let value = with_value(target);
-        (Verdict::Fail, format!("Missed at {} of {points}. At {point_id}: {value}.{hint}", misses.len()))
+        let value = target_with_value(target);
+        (GateVerdict::Fail, format!("Missed at {} of {points}. At {point_id}: {value}.{hint}", misses.len()))
     } else {
-        (Verdict::Pass, format!("{slo} is met at {points}."))
+        (GateVerdict::Pass, format!("{slo} is met at {points}."))
     };
     GateCheck::new("slo", verdict, message).about(slo)
 }
 
-pub(super) fn same_work(blocking: &[&Difference], mismatches: &[LengthMismatch], rules: &Rules) -> GateCheck {
+pub(super) fn same_work(
+    blocking: &[&Difference],
+    mismatches: &[LengthMismatch],
+    rules: &GateRules,
+) -> GateCheck {
     let mut reasons = Vec::new();
     if let Some(list) = listed(blocking.iter().map(ToString::to_string)) {
         reasons.push(format!("The baseline and the candidate differ in {list}."));
@@ -168,11 +179,11 @@ pub(super) fn same_work(blocking: &[&Difference], mismatches: &[LengthMismatch],
     reasons.extend(comparability::describe_mismatches(mismatches));
     let reasons = reasons.join(" ");
     let (verdict, message) = if reasons.is_empty() {
-        (Verdict::Pass, "Nothing shows other work or other hardware.".to_owned())
+        (GateVerdict::Pass, "Nothing shows other work or other hardware.".to_owned())
     } else if rules.allow_different {
-        (Verdict::Pass, format!("Allowed by --allow-different. {reasons}"))
+        (GateVerdict::Pass, format!("Allowed by --allow-different. {reasons}"))
     } else {
-        (Verdict::Undecided, format!("Not comparable. {reasons} --allow-different judges them anyway."))
+        (GateVerdict::Undecided, format!("Not comparable. {reasons} --allow-different judges them anyway."))
     };
     GateCheck::new("same_work", verdict, message)
 }
@@ -187,11 +198,11 @@ pub(super) fn same_points(pairs: &[PointPair<'_>]) -> GateCheck {
     }
     let missing = missing.join(" ");
     let (verdict, message) = if !pairs.iter().any(PointPair::is_shared) {
-        (Verdict::Undecided, format!("Not comparable: no point is on both sides. {missing}"))
+        (GateVerdict::Undecided, format!("Not comparable: no point is on both sides. {missing}"))
     } else if !missing.is_empty() {
-        (Verdict::Undecided, missing)
+        (GateVerdict::Undecided, missing)
     } else {
-        (Verdict::Pass, "Both sides have the same points.".to_owned())
+        (GateVerdict::Pass, "Both sides have the same points.".to_owned())
     };
     GateCheck::new("points", verdict, message)
 }

@@ -11,7 +11,7 @@ pub(crate) use self::regressions::{JudgedMetric, VerdictReason};
 pub(crate) use self::tolerance::Tolerance;
 use super::pairing::{self, MetricPair};
 use super::sample_size::SampleSizeAdvice;
-use super::{Run, RunOrigin, SECOND, comparability, findings, metrics};
+use super::{ComparedRun, RunOrigin, SECOND, comparability, findings, metrics};
 use crate::analysis::Finding;
 use crate::analysis::setup::Difference;
 use crate::base::text::listed;
@@ -24,7 +24,7 @@ pub(super) const FALSE_FAIL_RATE: f64 = 0.01;
 pub(super) const FALSE_PASS_RATE: f64 = 0.1;
 
 #[derive(Debug, Default)]
-pub(crate) struct Rules {
+pub(crate) struct GateRules {
     pub tolerances: Vec<Tolerance>,
     /// If present, they replace the candidate's own.
     pub slos: Option<Vec<Slo>>,
@@ -35,9 +35,9 @@ pub(crate) struct Rules {
 
 /// The runs that could be read, the earliest first, and what reading them showed.
 #[derive(Debug, Default)]
-pub(crate) struct Evidence {
-    pub candidates: Vec<Run>,
-    pub baselines: Vec<Run>,
+pub(crate) struct GateInput {
+    pub candidates: Vec<ComparedRun>,
+    pub baselines: Vec<ComparedRun>,
     /// A check for each archive that is damaged or could not be verified.
     pub integrity_problems: Vec<GateCheck>,
     /// A check for each `--baseline` that gave no run to judge by.
@@ -49,7 +49,7 @@ pub(crate) struct Evidence {
 /// A later one outranks an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub(crate) enum GateVerdict {
     Pass,
     #[default]
     #[serde(rename = "no_verdict")]
@@ -63,13 +63,13 @@ pub(crate) struct GateCheck {
     pub name: &'static str,
     /// What tells checks of one name apart: an SLO, a point or an archive.
     pub subject: Option<String>,
-    pub verdict: Verdict,
+    pub verdict: GateVerdict,
     pub message: String,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Judgement {
-    pub verdict: Verdict,
+    pub verdict: GateVerdict,
     pub simulated: bool,
     pub candidates: Vec<RunOrigin>,
     pub baselines: Vec<RunOrigin>,
@@ -85,7 +85,7 @@ pub(crate) struct Judgement {
 }
 
 impl GateCheck {
-    pub(super) fn new(name: &'static str, verdict: Verdict, message: impl Into<String>) -> Self {
+    pub(super) fn new(name: &'static str, verdict: GateVerdict, message: impl Into<String>) -> Self {
         Self { name, subject: None, verdict, message: message.into() }
     }
 
@@ -94,14 +94,14 @@ impl GateCheck {
     }
 }
 
-pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
-    let Evidence { candidates, mut baselines, integrity_problems, missing_baselines, left_out } = evidence;
+pub(crate) fn judge(gate_input: GateInput, rules: &GateRules) -> Judgement {
+    let GateInput { candidates, mut baselines, integrity_problems, missing_baselines, left_out } = gate_input;
     let outliers = outliers::remove(&mut baselines, rules);
     let sides = [baselines.as_slice(), candidates.as_slice()];
     let mut judgement = Judgement {
-        simulated: sides.into_iter().flatten().any(Run::is_simulated),
-        candidates: candidates.iter().map(Run::origin).collect(),
-        baselines: baselines.iter().map(Run::origin).collect(),
+        simulated: sides.into_iter().flatten().any(ComparedRun::is_simulated),
+        candidates: candidates.iter().map(ComparedRun::origin).collect(),
+        baselines: baselines.iter().map(ComparedRun::origin).collect(),
         checks: checks::intact(integrity_problems),
         ..Judgement::default()
     };
@@ -129,13 +129,13 @@ pub(crate) fn judge(evidence: Evidence, rules: &Rules) -> Judgement {
     let check_verdicts = judgement.checks.iter().map(|check| check.verdict);
     let metric_verdicts = judgement.metrics.iter().map(|judged| judged.verdict);
     judgement.verdict = check_verdicts.chain(metric_verdicts).max().unwrap_or_default();
-    if judgement.verdict != Verdict::Undecided {
+    if judgement.verdict != GateVerdict::Undecided {
         judgement.sample_size = None;
     }
     judgement
 }
 
-fn judge_against_baseline(judgement: &mut Judgement, sides: [&[Run]; 2], rules: &Rules) {
+fn judge_against_baseline(judgement: &mut Judgement, sides: [&[ComparedRun]; 2], rules: &GateRules) {
     // The failures of a point that was cut short are real, and may be why it was. Its metrics are not used.
     judgement.checks.extend(checks::failure_rates(&pairing::all_points(sides)));
     let pairs = pairing::complete_points(sides);

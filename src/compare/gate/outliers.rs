@@ -6,16 +6,16 @@
 
 use std::slice;
 
-use super::{Rules, Verdict, regressions};
+use super::{GateRules, GateVerdict, regressions};
 use crate::compare::failures::{self, FailureCategory};
-use crate::compare::{Run, comparability, metrics, pairing};
+use crate::compare::{ComparedRun, comparability, metrics, pairing};
 
 /// Of two runs that differ, nothing says which one is the outlier.
 const MIN_OTHER_BASELINES: usize = 2;
 
 /// Removes up to half of the baselines, and gives the path of each with the reason. The candidate plays no
 /// part, so a broken one cannot select the baselines that are like it.
-pub(super) fn remove(baselines: &mut Vec<Run>, rules: &Rules) -> Vec<String> {
+pub(super) fn remove(baselines: &mut Vec<ComparedRun>, rules: &GateRules) -> Vec<String> {
     let max_outliers = baselines.len() / 2;
     let mut removed = Vec::new();
     while removed.len() < max_outliers {
@@ -25,7 +25,7 @@ pub(super) fn remove(baselines: &mut Vec<Run>, rules: &Rules) -> Vec<String> {
     removed
 }
 
-fn remove_first(baselines: &mut Vec<Run>, rules: &Rules) -> Option<String> {
+fn remove_first(baselines: &mut Vec<ComparedRun>, rules: &GateRules) -> Option<String> {
     for index in 0..baselines.len() {
         let run = baselines.remove(index);
         if let Some(why) = why_outlier(&run, baselines, rules) {
@@ -36,7 +36,7 @@ fn remove_first(baselines: &mut Vec<Run>, rules: &Rules) -> Option<String> {
     None
 }
 
-fn why_outlier(run: &Run, others: &[Run], rules: &Rules) -> Option<String> {
+fn why_outlier(run: &ComparedRun, others: &[ComparedRun], rules: &GateRules) -> Option<String> {
     let pairs = pairing::all_points([others, slice::from_ref(run)]);
     for category in FailureCategory::ALL {
         if let Some(change) = failures::change(category, &pairs)
@@ -54,11 +54,11 @@ fn why_outlier(run: &Run, others: &[Run], rules: &Rules) -> Option<String> {
     }
     let metric_pairs = pairing::pair_metrics(&pairs, metrics::GATED, &|_| true);
     let judged = regressions::judge(&metric_pairs, &rules.tolerances);
-    let failed = judged.iter().find(|judged| judged.verdict == Verdict::Fail)?;
+    let failed = judged.iter().find(|judged| judged.verdict == GateVerdict::Fail)?;
     Some(format!("its {} at {} is clearly worse than the other baselines'", failed.metric, failed.point))
 }
 
-fn lengths_differ(first: &Run, second: &Run) -> bool {
+fn lengths_differ(first: &ComparedRun, second: &ComparedRun) -> bool {
     let pairs = pairing::all_points([slice::from_ref(first), slice::from_ref(second)]);
     !comparability::length_mismatches(&pairs).is_empty()
 }

@@ -6,7 +6,7 @@
 use serde::Serialize;
 
 use super::tolerance::{self, Tolerance};
-use super::{FALSE_FAIL_RATE, FALSE_PASS_RATE, Verdict};
+use super::{FALSE_FAIL_RATE, FALSE_PASS_RATE, GateVerdict};
 use crate::compare::pairing::MetricPair;
 use crate::compare::sample_size::{self, Effect, SampleSizeAdvice};
 use crate::compare::{FIRST, NoiseSource, PointKey, SECOND, metrics};
@@ -27,7 +27,7 @@ pub(crate) struct JudgedMetric {
     pub at_worst: Option<f64>,
     pub tolerance: f64,
     pub noise_from: Option<NoiseSource>,
-    pub verdict: Verdict,
+    pub verdict: GateVerdict,
     pub reason: VerdictReason,
 }
 
@@ -43,12 +43,12 @@ pub(crate) enum VerdictReason {
 }
 
 impl VerdictReason {
-    fn verdict(self) -> Verdict {
+    fn verdict(self) -> GateVerdict {
         match self {
-            Self::WithinTolerance => Verdict::Pass,
-            Self::Worse => Verdict::Fail,
+            Self::WithinTolerance => GateVerdict::Pass,
+            Self::Worse => GateVerdict::Fail,
             Self::TooNoisy | Self::NoiseUnknown | Self::NotMeasured | Self::NotComparable => {
-                Verdict::Undecided
+                GateVerdict::Undecided
             }
         }
     }

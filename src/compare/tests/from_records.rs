@@ -1,28 +1,28 @@
 //! The gate on runs that are analysed from records.
 
 use super::{check_verdict, judged, judged_by};
-use crate::compare::Run;
-use crate::compare::gate::{Rules, Verdict};
+use crate::compare::ComparedRun;
+use crate::compare::gate::{GateRules, GateVerdict};
 use crate::compare::requests::PointRequests;
 use crate::model::record::Record;
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::render::comparison::gate::render;
 use crate::testing::{ClosedLoop, OkRequest, failed, planned, sweep};
 
 /// A run of one point that sent all its prompts.
-fn run_of(flags: &str, records: Vec<Record>) -> Run {
+fn run_of(flags: &str, records: Vec<Record>) -> ComparedRun {
     capped_run_of(flags, records, None)
 }
 
 /// `cap_ms` is when the time cap stopped the sending.
-fn capped_run_of(flags: &str, mut records: Vec<Record>, cap_ms: Option<u64>) -> Run {
+fn capped_run_of(flags: &str, mut records: Vec<Record>, cap_ms: Option<u64>) -> ComparedRun {
     let info = planned(flags);
     let mut requests = PointRequests::default();
     for (index, record) in records.iter_mut().enumerate() {
         record.prompt_hash = format!("prompt {index}");
         requests.add(&info, record);
     }
-    Run::new("run.tar.gz".into(), sweep(&info, vec![(records, cap_ms)]), vec![requests])
+    ComparedRun::new("run.tar.gz".into(), sweep(&info, vec![(records, cap_ms)]), vec![requests])
 }
 
 /// One worker's replies, back to back.
@@ -62,10 +62,10 @@ fn refusing_half_of_the_requests_is_no_speed_up() {
         records.push(reply);
     }
     let judgement = judged(baseline, run_of("", records));
-    assert_eq!(judgement.verdict, Verdict::Fail);
-    assert_eq!(check_verdict(&judgement, "failures"), Verdict::Fail);
+    assert_eq!(judgement.verdict, GateVerdict::Fail);
+    assert_eq!(check_verdict(&judgement, "failures"), GateVerdict::Fail);
     for judged in &judgement.metrics {
-        assert_eq!(judged.verdict, Verdict::Pass, "{}", judged.metric);
+        assert_eq!(judged.verdict, GateVerdict::Pass, "{}", judged.metric);
     }
 }
 
@@ -78,8 +78,8 @@ fn half_as_fast_under_a_time_cap_fails_and_is_comparable() {
     let baseline = capped(SerialReplies { ms_per_token: 10, lengths: &lengths });
     let candidate = capped(SerialReplies { ms_per_token: 20, lengths: &lengths[..30] });
     let judgement = judged(baseline, candidate);
-    assert_eq!(judgement.verdict, Verdict::Fail);
-    assert_eq!(check_verdict(&judgement, "same_work"), Verdict::Pass);
+    assert_eq!(judgement.verdict, GateVerdict::Fail);
+    assert_eq!(check_verdict(&judgement, "same_work"), GateVerdict::Pass);
     assert!((judgement.metrics[0].change.unwrap() + 0.5).abs() < 1e-9);
 }
 
@@ -90,29 +90,29 @@ fn other_reply_lengths_are_not_comparable() {
     let candidate =
         run_of("--max-tokens 1024", SerialReplies { ms_per_token: 20, lengths: &[63; 6] }.records());
     let judgement = judged(baseline.clone(), candidate.clone());
-    assert_eq!(judgement.verdict, Verdict::Undecided);
+    assert_eq!(judgement.verdict, GateVerdict::Undecided);
     for judged in &judgement.metrics {
         assert_eq!(judged.change, None);
         assert_eq!(judged.at_worst, None);
     }
-    insta::assert_snapshot!(render(&judgement, Format::Table));
+    insta::assert_snapshot!(render(&judgement, OutputFormat::Table));
 
-    let allowing = Rules { allow_different: true, ..Rules::default() };
-    assert_eq!(judged_by(&allowing, vec![baseline], vec![candidate]).verdict, Verdict::Fail);
+    let allowing = GateRules { allow_different: true, ..GateRules::default() };
+    assert_eq!(judged_by(&allowing, vec![baseline], vec![candidate]).verdict, GateVerdict::Fail);
 }
 
 #[test]
 fn replies_that_only_vary_are_the_same_work() {
     let run = |lengths: &[u64]| run_of("", SerialReplies { ms_per_token: 10, lengths }.records());
     let judgement = judged(run(&[20, 200, 40, 90, 30, 100]), run(&[150, 30, 120, 60, 200, 40]));
-    assert_eq!(check_verdict(&judgement, "same_work"), Verdict::Pass);
+    assert_eq!(check_verdict(&judgement, "same_work"), GateVerdict::Pass);
 }
 
 #[test]
 fn replies_of_one_token_have_no_tpot_to_miss() {
     let run = run_of("--max-tokens 1", SerialReplies { ms_per_token: 10, lengths: &[1; 12] }.records());
     let judgement = judged(run.clone(), run);
-    assert_eq!(judgement.verdict, Verdict::Pass);
+    assert_eq!(judgement.verdict, GateVerdict::Pass);
     assert_eq!(judgement.metrics.len(), 2);
 }
 
@@ -121,7 +121,7 @@ fn a_single_wave_does_not_show_its_noise() {
     let wave = ClosedLoop { workers: 32, each: 1, stagger_ms: 1, ttft_ms: 100, tpot_ms: 10, tokens: 20 };
     let run = run_of("--concurrency 32", wave.records());
     let judgement = judged(run.clone(), run);
-    assert_eq!(judgement.verdict, Verdict::Undecided);
+    assert_eq!(judgement.verdict, GateVerdict::Undecided);
     assert_eq!(judgement.sample_size.unwrap().count, Some(5));
 }
 
@@ -129,5 +129,5 @@ fn a_single_wave_does_not_show_its_noise() {
 fn a_server_that_serves_nothing_fails_against_one_as_bad() {
     let request = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 5, tpot_ms: 0, tokens: 1 };
     let run = run_of("", vec![failed("http_5xx", request.record()); 4]);
-    assert_eq!(judged(run.clone(), run).verdict, Verdict::Fail);
+    assert_eq!(judged(run.clone(), run).verdict, GateVerdict::Fail);
 }

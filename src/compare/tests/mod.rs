@@ -7,19 +7,19 @@ mod sides;
 mod synthetic;
 mod verdicts;
 
-use crate::compare::Run;
-use crate::compare::gate::{self, Evidence, Judgement, Rules, Verdict};
+use crate::compare::ComparedRun;
+use crate::compare::gate::{self, GateInput, GateRules, GateVerdict, Judgement};
 
-fn judged_by(rules: &Rules, baselines: Vec<Run>, candidates: Vec<Run>) -> Judgement {
-    gate::judge(Evidence { baselines, candidates, ..Evidence::default() }, rules)
+fn judged_by(rules: &GateRules, baselines: Vec<ComparedRun>, candidates: Vec<ComparedRun>) -> Judgement {
+    gate::judge(GateInput { baselines, candidates, ..GateInput::default() }, rules)
 }
 
-fn judged(baseline: Run, candidate: Run) -> Judgement {
-    judged_by(&Rules::default(), vec![baseline], vec![candidate])
+fn judged(baseline: ComparedRun, candidate: ComparedRun) -> Judgement {
+    judged_by(&GateRules::default(), vec![baseline], vec![candidate])
 }
 
 /// The worst verdict among the checks of this name.
-fn check_verdict(judgement: &Judgement, name: &str) -> Verdict {
+fn check_verdict(judgement: &Judgement, name: &str) -> GateVerdict {
     judgement.checks.iter().filter(|check| check.name == name).map(|check| check.verdict).max().unwrap()
 }
 

@@ -8,12 +8,12 @@ use super::synthetic::{
 };
 use super::{judged, judged_by};
 use crate::compare::changes::{ChangeOutcome, compare};
-use crate::compare::gate::{Judgement, Rules, Verdict};
+use crate::compare::gate::{GateRules, GateVerdict, Judgement};
 use crate::compare::requests::{TimedRequest, metric_value};
 use crate::compare::run::LogObservation;
 use crate::compare::sample_size::Remedy;
 use crate::compare::sides::ComparisonSide;
-use crate::compare::{Run, jackknife};
+use crate::compare::{ComparedRun, jackknife};
 use crate::model::metric::Metric;
 
 const DEFAULT_TRIALS: u64 = 100;
@@ -34,19 +34,21 @@ struct ScenarioRates {
 }
 
 /// `GATE_TRIALS` overrides `trials`. A trial that gives no result is not counted.
-fn run_trials(name: &str, trials: u64, trial: impl Fn(&mut TrialRng) -> Option<Verdict>) -> VerdictRates {
+fn run_trials(name: &str, trials: u64, trial: impl Fn(&mut TrialRng) -> Option<GateVerdict>) -> VerdictRates {
     let trials =
         std::env::var("GATE_TRIALS").map_or(trials, |count| count.parse().expect("GATE_TRIALS is a count"));
-    let verdicts: Vec<Verdict> = (0..trials).filter_map(|seed| trial(&mut TrialRng::new(seed))).collect();
-    let [pass, undecided, fail] = [Verdict::Pass, Verdict::Undecided, Verdict::Fail].map(|wanted| {
-        100.0 * verdicts.iter().filter(|&&verdict| verdict == wanted).count() as f64 / verdicts.len() as f64
-    });
+    let verdicts: Vec<GateVerdict> = (0..trials).filter_map(|seed| trial(&mut TrialRng::new(seed))).collect();
+    let [pass, undecided, fail] =
+        [GateVerdict::Pass, GateVerdict::Undecided, GateVerdict::Fail].map(|wanted| {
+            100.0 * verdicts.iter().filter(|&&verdict| verdict == wanted).count() as f64
+                / verdicts.len() as f64
+        });
     println!("{name}: pass {pass:.1}%, no verdict {undecided:.1}%, fail {fail:.1}%, of {}", verdicts.len());
     VerdictRates { pass, fail }
 }
 
 fn measure_and_judge(baseline: SyntheticBuild, candidate: SyntheticBuild, rng: &mut TrialRng) -> Judgement {
-    judged_by(&Rules::default(), baseline.measure(rng), candidate.measure(rng))
+    judged_by(&GateRules::default(), baseline.measure(rng), candidate.measure(rng))
 }
 
 fn verdict_rates(name: &str, baseline: SyntheticBuild, candidate: SyntheticBuild) -> VerdictRates {
@@ -176,7 +178,7 @@ fn correlated_waves(concurrency: u32, speed: f64, run_effect: f64, rng: &mut Tri
 }
 
 /// A run without repeats, so that only the jackknife shows its noise. `speed` takes a concurrency.
-fn unrepeated_run(speed: fn(u32) -> f64, run_noise: f64, rng: &mut TrialRng) -> Run {
+fn unrepeated_run(speed: fn(u32) -> f64, run_noise: f64, rng: &mut TrialRng) -> ComparedRun {
     let run_effect = run_noise * rng.normal();
     let mut points = Vec::new();
     for concurrency in [1, 2, 4, 8] {
@@ -248,7 +250,7 @@ impl FlakyServer {
         Self { burst_chance: chance, burst_size: 1 }
     }
 
-    fn measure(self, rng: &mut TrialRng) -> Run {
+    fn measure(self, rng: &mut TrialRng) -> ComparedRun {
         let mut run = NOISELESS_BUILD.seeded_run(0);
         for point in &mut run.points {
             let mut failed = 0;
@@ -290,7 +292,7 @@ fn compare_seldom_finds_a_change_between_equal_builds() {
         let changes = compare(&[first, second], false).comparisons.remove(0).changes;
         assert_eq!(changes.len(), 3 * CONCURRENCIES.len());
         let is_unchanged = changes.iter().all(|change| change.outcome == ChangeOutcome::NoChange);
-        Some(if is_unchanged { Verdict::Pass } else { Verdict::Fail })
+        Some(if is_unchanged { GateVerdict::Pass } else { GateVerdict::Fail })
     });
     assert!(rates.fail <= 8.0);
 }

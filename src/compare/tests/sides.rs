@@ -3,11 +3,11 @@
 use super::assert_fits_a_terminal;
 use super::synthetic::{DEFAULT_BUILD, SyntheticBuild, empty_point, observation, on_throughput, run_with};
 use crate::base::error::Result;
-use crate::compare::Run;
+use crate::compare::ComparedRun;
 use crate::compare::changes::{ComparisonReport, compare};
 use crate::compare::sides::{ComparisonSide, PathRuns, sides};
 use crate::model::metric::Metric;
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::render::comparison::compare::render;
 
 /// The name and number of runs of each side that this command line makes.
@@ -51,7 +51,7 @@ fn sides_follow_paths_then_labels_then_repeated_points() {
     assert!(sides_of("all/m:1,m:8").unwrap_err().to_string().contains("only one side"));
 }
 
-fn compare_named(runs: [(&str, &Run); 2]) -> ComparisonReport {
+fn compare_named(runs: [(&str, &ComparedRun); 2]) -> ComparisonReport {
     let mut sides = Vec::new();
     for ((name, run), letter) in runs.into_iter().zip('A'..) {
         sides.push(ComparisonSide { letter, name: name.into(), runs: vec![run.clone()] });
@@ -77,9 +77,10 @@ fn crossing_curves_and_the_loads_at_which_speculation_pays() {
     }
     let plain = DEFAULT_BUILD.seeded_run(1);
 
-    let table = render(&compare_named([("plain", &plain), ("eagle", &speculating)]), Format::Table);
+    let table = render(&compare_named([("plain", &plain), ("eagle", &speculating)]), OutputFormat::Table);
     assert_fits_a_terminal(&table);
     insta::assert_snapshot!("compare_table", table);
-    let swapped = render(&compare_named([("eagle", &speculating), ("plain", &plain)]), Format::Markdown);
+    let swapped =
+        render(&compare_named([("eagle", &speculating), ("plain", &plain)]), OutputFormat::Markdown);
     assert!(swapped.contains("only eagle reports, pays up to concurrency 4"), "{swapped}");
 }

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use crate::compare::lengths::TokenTotals;
 use crate::compare::run::{LogObservation, MeasuredPoint};
 use crate::compare::variance::Variance;
-use crate::compare::{PointKey, Run, metrics};
+use crate::compare::{ComparedRun, PointKey, metrics};
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::RunInfo;
@@ -62,7 +62,7 @@ pub fn on_throughput(metric: Metric, factor: f64) -> f64 {
 }
 
 impl SyntheticBuild {
-    pub fn measure(&self, rng: &mut TrialRng) -> Vec<Run> {
+    pub fn measure(&self, rng: &mut TrialRng) -> Vec<ComparedRun> {
         let mut runs = Vec::new();
         for _ in 0..self.runs {
             runs.push(self.measure_run(rng));
@@ -70,11 +70,11 @@ impl SyntheticBuild {
         runs
     }
 
-    pub fn seeded_run(&self, seed: u64) -> Run {
+    pub fn seeded_run(&self, seed: u64) -> ComparedRun {
         self.measure_run(&mut TrialRng::new(seed))
     }
 
-    fn measure_run(&self, rng: &mut TrialRng) -> Run {
+    fn measure_run(&self, rng: &mut TrialRng) -> ComparedRun {
         let run_effect = self.run_noise * rng.normal();
         let mut points = Vec::new();
         for _ in 0..self.repeats {
@@ -121,8 +121,8 @@ pub fn empty_point(concurrency: u32) -> MeasuredPoint {
     }
 }
 
-pub fn run_with(points: Vec<MeasuredPoint>) -> Run {
-    Run {
+pub fn run_with(points: Vec<MeasuredPoint>) -> ComparedRun {
+    ComparedRun {
         path: "run.tar.gz".into(),
         sha256: None,
         info: RunInfo::default(),

@@ -2,88 +2,97 @@
 
 use super::synthetic::{DEFAULT_BUILD, NOISELESS_BUILD, SyntheticBuild, observation, on_throughput};
 use super::{assert_fits_a_terminal, check_verdict, judged, judged_by};
-use crate::compare::gate::{Judgement, Rules, Tolerance, Verdict, VerdictReason};
+use crate::compare::gate::{GateRules, GateVerdict, Judgement, Tolerance, VerdictReason};
 use crate::compare::run::MeasuredPoint;
-use crate::compare::{Run, findings};
+use crate::compare::{ComparedRun, findings};
 use crate::model::metric::Metric;
 use crate::model::plan::Cache;
 use crate::model::record::Gpu;
 use crate::protocol::Protocol;
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::render::comparison::gate::render;
 use crate::render::comparison::junit::junit;
 
 const QUIET: SyntheticBuild = SyntheticBuild { repeat_noise: |_, _| 0.005, ..DEFAULT_BUILD };
 const SLOW: SyntheticBuild = SyntheticBuild { factor: |metric, _| on_throughput(metric, 0.92), ..QUIET };
 
-fn edited(mut run: Run, edit: impl FnOnce(&mut Run)) -> Run {
+fn edited(mut run: ComparedRun, edit: impl FnOnce(&mut ComparedRun)) -> ComparedRun {
     edit(&mut run);
     run
 }
 
-fn with_each_point(mut run: Run, edit: impl Fn(&mut MeasuredPoint)) -> Run {
+fn with_each_point(mut run: ComparedRun, edit: impl Fn(&mut MeasuredPoint)) -> ComparedRun {
     for point in &mut run.points {
         edit(point);
     }
     run
 }
 
-fn with_metric(run: Run, metric: Metric, value: f64) -> Run {
+fn with_metric(run: ComparedRun, metric: Metric, value: f64) -> ComparedRun {
     with_each_point(run, |point| {
         point.observations.insert(metric, observation(value));
     })
 }
 
-fn without_metric(run: Run, metric: Metric) -> Run {
+fn without_metric(run: ComparedRun, metric: Metric) -> ComparedRun {
     with_each_point(run, |point| {
         point.observations.remove(&metric);
     })
 }
 
-fn with_log_throughput_shifted(run: Run, shift: f64) -> Run {
+fn with_log_throughput_shifted(run: ComparedRun, shift: f64) -> ComparedRun {
     with_each_point(run, |point| point.observations.get_mut(&Metric::OutputThroughput).unwrap().log += shift)
 }
 
-fn tolerating(text: &str) -> Rules {
-    Rules { tolerances: text.split(',').map(|item| item.parse().unwrap()).collect(), ..Rules::default() }
+fn tolerating(text: &str) -> GateRules {
+    GateRules {
+        tolerances: text.split(',').map(|item| item.parse().unwrap()).collect(),
+        ..GateRules::default()
+    }
 }
 
 #[test]
 fn what_is_missing_is_never_a_pass_and_hides_no_failure() {
-    let gaps: [fn(Run) -> Run; 5] = [
+    let gaps: [fn(ComparedRun) -> ComparedRun; 5] = [
         |run| edited(run, |run| run.points.retain(|point| point.key.load.concurrency != Some(16))),
         |run| with_each_point(run, |point| point.is_complete = point.key.load.concurrency != Some(16)),
-        |run| Run { partial_reason: Some("it was killed".into()), ..run },
+        |run| ComparedRun { partial_reason: Some("it was killed".into()), ..run },
         |run| without_metric(run, Metric::TPOT_P50),
         |run| without_metric(run, Metric::TTFT_P95),
     ];
-    assert_eq!(judged(QUIET.seeded_run(1), QUIET.seeded_run(2)).verdict, Verdict::Pass);
+    assert_eq!(judged(QUIET.seeded_run(1), QUIET.seeded_run(2)).verdict, GateVerdict::Pass);
     for with_gap in gaps {
-        assert_eq!(judged(QUIET.seeded_run(1), with_gap(QUIET.seeded_run(2))).verdict, Verdict::Undecided);
-        assert_eq!(judged(with_gap(QUIET.seeded_run(1)), QUIET.seeded_run(2)).verdict, Verdict::Undecided);
-        assert_eq!(judged(QUIET.seeded_run(1), with_gap(SLOW.seeded_run(2))).verdict, Verdict::Fail);
+        assert_eq!(
+            judged(QUIET.seeded_run(1), with_gap(QUIET.seeded_run(2))).verdict,
+            GateVerdict::Undecided
+        );
+        assert_eq!(
+            judged(with_gap(QUIET.seeded_run(1)), QUIET.seeded_run(2)).verdict,
+            GateVerdict::Undecided
+        );
+        assert_eq!(judged(QUIET.seeded_run(1), with_gap(SLOW.seeded_run(2))).verdict, GateVerdict::Fail);
     }
 
     let mut gap_in_one_repeat = QUIET.seeded_run(2);
     gap_in_one_repeat.points[0].observations.remove(&Metric::TPOT_P50);
-    assert_eq!(judged(QUIET.seeded_run(1), gap_in_one_repeat).verdict, Verdict::Undecided);
+    assert_eq!(judged(QUIET.seeded_run(1), gap_in_one_repeat).verdict, GateVerdict::Undecided);
 
     let [baseline, candidate] = [1, 2].map(|seed| without_metric(QUIET.seeded_run(seed), Metric::TTFT_P95));
-    assert_eq!(judged(baseline, candidate).verdict, Verdict::Undecided);
+    assert_eq!(judged(baseline, candidate).verdict, GateVerdict::Undecided);
 }
 
 #[test]
 fn acceptance_is_judged_where_the_baseline_has_it() {
     for (metric, value) in [(Metric::AcceptanceLength, 2.5), (Metric::AcceptanceRate, 0.6)] {
         let speculating = |value| with_metric(QUIET.seeded_run(1), metric, value);
-        assert_eq!(judged(speculating(value), speculating(value)).verdict, Verdict::Pass);
-        assert_eq!(judged(speculating(value), speculating(value * 0.9)).verdict, Verdict::Fail);
-        assert_eq!(judged(speculating(value), QUIET.seeded_run(2)).verdict, Verdict::Undecided);
-        assert_eq!(judged(QUIET.seeded_run(2), speculating(value)).verdict, Verdict::Pass);
+        assert_eq!(judged(speculating(value), speculating(value)).verdict, GateVerdict::Pass);
+        assert_eq!(judged(speculating(value), speculating(value * 0.9)).verdict, GateVerdict::Fail);
+        assert_eq!(judged(speculating(value), QUIET.seeded_run(2)).verdict, GateVerdict::Undecided);
+        assert_eq!(judged(QUIET.seeded_run(2), speculating(value)).verdict, GateVerdict::Pass);
     }
     let expecting_acceptance = tolerating("acceptance_length=3%");
     let judgement = judged_by(&expecting_acceptance, vec![QUIET.seeded_run(1)], vec![QUIET.seeded_run(2)]);
-    assert_eq!(judgement.verdict, Verdict::Undecided);
+    assert_eq!(judgement.verdict, GateVerdict::Undecided);
 }
 
 #[test]
@@ -92,19 +101,19 @@ fn without_any_noise_the_tolerance_alone_decides() {
         let candidate = SyntheticBuild { factor, ..NOISELESS_BUILD };
         judged(NOISELESS_BUILD.seeded_run(0), candidate.seeded_run(0)).verdict
     };
-    assert_eq!(verdict(|metric, _| on_throughput(metric, 0.951)), Verdict::Pass);
-    assert_eq!(verdict(|metric, _| on_throughput(metric, 0.949)), Verdict::Fail);
-    assert_eq!(verdict(|metric, _| if metric == Metric::TTFT_P95 { 1.049 } else { 1.0 }), Verdict::Pass);
-    assert_eq!(verdict(|metric, _| if metric == Metric::TTFT_P95 { 1.051 } else { 1.0 }), Verdict::Fail);
+    assert_eq!(verdict(|metric, _| on_throughput(metric, 0.951)), GateVerdict::Pass);
+    assert_eq!(verdict(|metric, _| on_throughput(metric, 0.949)), GateVerdict::Fail);
+    assert_eq!(verdict(|metric, _| if metric == Metric::TTFT_P95 { 1.049 } else { 1.0 }), GateVerdict::Pass);
+    assert_eq!(verdict(|metric, _| if metric == Metric::TTFT_P95 { 1.051 } else { 1.0 }), GateVerdict::Fail);
 }
 
 #[test]
 fn a_metrics_own_tolerance_wins() {
     for (tolerances, expected) in [
-        ("10%", Verdict::Pass),
-        ("throughput=10%,2%", Verdict::Pass),
-        ("ttft_p95=10%", Verdict::Fail),
-        ("output_tokens_per_s=5%,20%", Verdict::Fail),
+        ("10%", GateVerdict::Pass),
+        ("throughput=10%,2%", GateVerdict::Pass),
+        ("ttft_p95=10%", GateVerdict::Fail),
+        ("output_tokens_per_s=5%,20%", GateVerdict::Fail),
     ] {
         let judgement =
             judged_by(&tolerating(tolerances), vec![QUIET.seeded_run(1)], vec![SLOW.seeded_run(2)]);
@@ -122,7 +131,7 @@ fn a_wrong_tolerance_is_refused_with_the_fix() {
 
 #[test]
 fn other_work_or_hardware_gets_no_percentage() {
-    let edits: [fn(&mut Run); 7] = [
+    let edits: [fn(&mut ComparedRun); 7] = [
         |run| run.info.plan.protocol = Protocol::Completions,
         |run| run.info.plan.cache = Cache::Keep,
         |run| {
@@ -135,20 +144,20 @@ fn other_work_or_hardware_gets_no_percentage() {
         |run| run.info.server.model = "another".into(),
         |run| run.info.server.simulated = true,
     ];
-    let allowing = Rules { allow_different: true, ..Rules::default() };
+    let allowing = GateRules { allow_different: true, ..GateRules::default() };
     for edit in edits {
         let candidate = edited(SLOW.seeded_run(2), edit);
         let judgement = judged(QUIET.seeded_run(1), candidate.clone());
-        assert_eq!(judgement.verdict, Verdict::Undecided);
+        assert_eq!(judgement.verdict, GateVerdict::Undecided);
         for judged in &judgement.metrics {
             assert_eq!(judged.reason, VerdictReason::NotComparable);
             assert_eq!(judged.change, None);
         }
-        let when_allowed = if candidate.is_simulated() { Verdict::Undecided } else { Verdict::Fail };
+        let when_allowed = if candidate.is_simulated() { GateVerdict::Undecided } else { GateVerdict::Fail };
         assert_eq!(judged_by(&allowing, vec![QUIET.seeded_run(1)], vec![candidate]).verdict, when_allowed);
     }
     let new_build = edited(QUIET.seeded_run(2), |run| run.info.server.version = Some("2".into()));
-    assert_eq!(judged(QUIET.seeded_run(1), new_build).verdict, Verdict::Pass);
+    assert_eq!(judged(QUIET.seeded_run(1), new_build).verdict, GateVerdict::Pass);
 }
 
 #[test]
@@ -157,14 +166,14 @@ fn new_failures_are_never_a_pass_and_outrank_other_work() {
     let with_nine_suspects = |run| edited(run, |run| run.points[0].suspect = Some(9));
 
     let one_error = judged(QUIET.seeded_run(1), with_harmony_errors(1));
-    assert_eq!(check_verdict(&one_error, "harmony"), Verdict::Undecided);
+    assert_eq!(check_verdict(&one_error, "harmony"), GateVerdict::Undecided);
     let nine_suspects = judged(QUIET.seeded_run(1), with_nine_suspects(QUIET.seeded_run(2)));
-    assert_eq!(check_verdict(&nine_suspects, "suspects"), Verdict::Fail);
+    assert_eq!(check_verdict(&nine_suspects, "suspects"), GateVerdict::Fail);
 
     let with_both = with_nine_suspects(with_harmony_errors(9));
-    assert_eq!(judged(with_both.clone(), with_both).verdict, Verdict::Pass);
+    assert_eq!(judged(with_both.clone(), with_both).verdict, GateVerdict::Pass);
     let other_model = edited(with_harmony_errors(9), |run| run.info.server.model = "another".into());
-    assert_eq!(judged(QUIET.seeded_run(1), other_model).verdict, Verdict::Fail);
+    assert_eq!(judged(QUIET.seeded_run(1), other_model).verdict, GateVerdict::Fail);
 }
 
 #[test]
@@ -176,7 +185,7 @@ fn failures_at_one_point_do_not_hide_among_the_others() {
     let candidate = with_each_point(QUIET.seeded_run(1), |point| {
         point.failed = Some(if is_first(point) { 6 } else { 18 });
     });
-    assert_eq!(judged(baseline, candidate).verdict, Verdict::Fail);
+    assert_eq!(judged(baseline, candidate).verdict, GateVerdict::Fail);
 }
 
 #[test]
@@ -184,7 +193,7 @@ fn a_loss_at_the_tolerance_is_not_promised_a_verdict() {
     let at_tolerance = SyntheticBuild { factor: |metric, _| on_throughput(metric, 0.95), ..NOISELESS_BUILD };
     let just_within = with_log_throughput_shifted(at_tolerance.seeded_run(2), 1e-6);
     let judgement = judged(NOISELESS_BUILD.seeded_run(1), just_within);
-    assert_eq!(judgement.verdict, Verdict::Undecided);
+    assert_eq!(judgement.verdict, GateVerdict::Undecided);
     assert_eq!(judgement.sample_size.unwrap().count, None);
 }
 
@@ -208,10 +217,10 @@ fn mixed_judgement(text: &str) -> Judgement {
 #[test]
 fn each_format() {
     let judgement = mixed_judgement("tonight");
-    let table = render(&judgement, Format::Table);
+    let table = render(&judgement, OutputFormat::Table);
     assert_fits_a_terminal(&table);
     insta::assert_snapshot!("gate_table", table);
-    insta::assert_snapshot!("gate_markdown", render(&judgement, Format::Markdown));
+    insta::assert_snapshot!("gate_markdown", render(&judgement, OutputFormat::Markdown));
 }
 
 #[test]
@@ -220,7 +229,8 @@ fn each_format_escapes_text() {
     let mut judgement = mixed_judgement(text);
     judgement.checks[0].message = text.into();
     let [table, markdown, json, csv] =
-        [Format::Table, Format::Markdown, Format::Json, Format::Csv].map(|format| render(&judgement, format));
+        [OutputFormat::Table, OutputFormat::Markdown, OutputFormat::Json, OutputFormat::Csv]
+            .map(|format| render(&judgement, format));
     let xml = junit(&judgement);
     for output in [&table, &markdown, &json, &csv, &xml] {
         assert!(!output.contains('\u{1b}'), "{output:?}");
@@ -234,33 +244,37 @@ fn each_format_escapes_text() {
 }
 
 /// `spoil` is applied to one of seven baselines, and to a candidate that must then get `expected`.
-fn assert_outlier_is_left_out(spoil: fn(Run) -> Run, expected: Verdict) {
-    let mut baselines: Vec<Run> = (0..6).map(|seed| DEFAULT_BUILD.seeded_run(seed)).collect();
-    baselines.insert(2, Run { path: "odd.tar.gz".into(), ..spoil(DEFAULT_BUILD.seeded_run(6)) });
+fn assert_outlier_is_left_out(spoil: fn(ComparedRun) -> ComparedRun, expected: GateVerdict) {
+    let mut baselines: Vec<ComparedRun> = (0..6).map(|seed| DEFAULT_BUILD.seeded_run(seed)).collect();
+    baselines.insert(2, ComparedRun { path: "odd.tar.gz".into(), ..spoil(DEFAULT_BUILD.seeded_run(6)) });
 
-    let spoiled = judged_by(&Rules::default(), baselines.clone(), vec![spoil(DEFAULT_BUILD.seeded_run(7))]);
+    let spoiled =
+        judged_by(&GateRules::default(), baselines.clone(), vec![spoil(DEFAULT_BUILD.seeded_run(7))]);
     assert_eq!(spoiled.verdict, expected);
     assert_eq!(spoiled.baselines.len(), 6);
-    assert!(render(&spoiled, Format::Json).contains("Left out: odd.tar.gz (it"));
+    assert!(render(&spoiled, OutputFormat::Json).contains("Left out: odd.tar.gz (it"));
 
-    let healthy = judged_by(&Rules::default(), baselines, vec![DEFAULT_BUILD.seeded_run(7)]);
-    assert_eq!(healthy.verdict, Verdict::Pass);
+    let healthy = judged_by(&GateRules::default(), baselines, vec![DEFAULT_BUILD.seeded_run(7)]);
+    assert_eq!(healthy.verdict, GateVerdict::Pass);
 }
 
 #[test]
 fn a_slow_baseline_is_named_and_hides_no_loss() {
-    assert_outlier_is_left_out(|run| with_log_throughput_shifted(run, -0.3), Verdict::Fail);
+    assert_outlier_is_left_out(|run| with_log_throughput_shifted(run, -0.3), GateVerdict::Fail);
 }
 
 #[test]
 fn a_failing_baseline_is_named_and_hides_no_failures() {
-    assert_outlier_is_left_out(|run| with_each_point(run, |point| point.failed = Some(15)), Verdict::Fail);
+    assert_outlier_is_left_out(
+        |run| with_each_point(run, |point| point.failed = Some(15)),
+        GateVerdict::Fail,
+    );
 }
 
 #[test]
 fn a_baseline_with_short_replies_is_named_and_hides_no_change_of_length() {
     assert_outlier_is_left_out(
         |run| with_each_point(run, |point| point.tokens.output /= 10.0),
-        Verdict::Undecided,
+        GateVerdict::Undecided,
     );
 }

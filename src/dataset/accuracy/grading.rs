@@ -51,7 +51,7 @@ impl Expected {
     }
 
     /// The answer that the reply gave, if any, and whether it is right.
-    pub fn mark(&self, reply: &str) -> (Option<String>, bool) {
+    pub fn grade(&self, reply: &str) -> (Option<String>, bool) {
         let reply = without_reasoning(reply);
         let (given, is_right) = match self {
             Self::Number(expected) => {
@@ -185,7 +185,7 @@ mod tests {
     #[track_caller]
     fn assert_right(expected: &Expected, replies: &[&str]) {
         for reply in replies {
-            let (given, is_right) = expected.mark(reply);
+            let (given, is_right) = expected.grade(reply);
             assert!(is_right, "{reply} gave {given:?}");
         }
     }
@@ -193,7 +193,7 @@ mod tests {
     #[track_caller]
     fn assert_wrong(expected: &Expected, replies: &[&str]) {
         for reply in replies {
-            let (_, is_right) = expected.mark(reply);
+            let (_, is_right) = expected.grade(reply);
             assert!(!is_right, "{reply}");
         }
     }

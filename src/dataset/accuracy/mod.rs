@@ -14,7 +14,7 @@ use rand::seq::SliceRandom;
 pub(crate) use self::grading::Expected;
 use crate::base::error::{Error, Result};
 use crate::dataset::fields::FieldScan;
-use crate::dataset::{Dataset, Prompt, Selection, Source};
+use crate::dataset::{Dataset, DatasetSource, Prompt, Selection};
 use crate::model::plan::Sampling;
 use crate::protocol::Message;
 
@@ -56,7 +56,11 @@ impl Question {
 
 /// Reads the questions of `source`, or without one generates the built-in arithmetic. `few_shot` of them
 /// precede every prompt with their answers, and are never asked.
-pub(crate) fn load(source: Option<&Source>, selection: &Selection<'_>, few_shot: usize) -> Result<Dataset> {
+pub(crate) fn load(
+    source: Option<&DatasetSource>,
+    selection: &Selection<'_>,
+    few_shot: usize,
+) -> Result<Dataset> {
     let (questions, scan) = match source {
         Some(source) => questions::read(source, selection.column)?,
         None => generated(),

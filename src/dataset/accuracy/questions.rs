@@ -13,7 +13,7 @@ use crate::base::text::shortened;
 use crate::dataset::fields::{self, FieldScan, RowFields, scan_fields};
 use crate::dataset::format::RowReader;
 use crate::dataset::skipped::{self, SkipReason};
-use crate::dataset::{MAX_LABEL_BYTES, Source};
+use crate::dataset::{DatasetSource, MAX_LABEL_BYTES};
 
 const QUESTION_NAMES: [&str; 5] = ["question", "problem", "prompt", "query", "input"];
 const ANSWER_NAMES: [&str; 6] = ["answer", "answer_key", "answer_index", "target", "expected", "label"];
@@ -23,7 +23,7 @@ const MAX_BYTES: usize = 256 << 20;
 const QUESTION_OVERHEAD_BYTES: usize = 200;
 
 /// `column` is `--prompt-column`.
-pub(super) fn read(source: &Source, column: Option<&str>) -> Result<(Vec<Question>, FieldScan)> {
+pub(super) fn read(source: &DatasetSource, column: Option<&str>) -> Result<(Vec<Question>, FieldScan)> {
     let names = column.map_or(QUESTION_NAMES.to_vec(), |column| vec![column]);
     let mut questions = Vec::new();
     let mut ids = HashSet::new();

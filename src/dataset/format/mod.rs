@@ -15,7 +15,7 @@ use std::ops::ControlFlow;
 
 use memchr::memchr_iter;
 
-use super::Source;
+use super::DatasetSource;
 use super::json::JsonObject;
 use super::layout::Layout;
 use super::layout::column::PromptColumn;
@@ -82,7 +82,7 @@ pub(super) struct RowReader {
 
 impl RowReader {
     /// Opens a file of prompts. `column` is `--prompt-column`.
-    pub fn open(source: &Source, column: Option<&str>) -> Result<Self> {
+    pub fn open(source: &DatasetSource, column: Option<&str>) -> Result<Self> {
         let mut reader = TextReader::open(source)?;
         foreign::refuse(&reader)?;
         for recognise in FORMATS {
@@ -101,7 +101,7 @@ impl RowReader {
     }
 
     /// Opens a file whose rows have named fields. A table's header is known by one of `columns`.
-    pub fn open_with_fields(source: &Source, columns: &[&str]) -> Result<Self> {
+    pub fn open_with_fields(source: &DatasetSource, columns: &[&str]) -> Result<Self> {
         let mut reader = TextReader::open(source)?;
         foreign::refuse(&reader)?;
         for recognise in FORMATS {

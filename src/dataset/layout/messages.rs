@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 use super::{BLANK_PROMPT, Layout, RecordedConversation};
 use crate::dataset::json::{self, JsonObject};
 use crate::dataset::skipped::SkipReason;
-use crate::dataset::text_of;
 use crate::protocol::{Message, MessagePart, Role, ToolCall};
 
 const TOOL_OR_UNKNOWN_ROLE: SkipReason =
@@ -45,7 +44,7 @@ impl Layout for OpenAiMessages {
             }
             messages.push(message);
         }
-        if messages.last().is_some_and(|last| text_of(last).trim().is_empty()) {
+        if messages.last().is_some_and(|last| last.text().trim().is_empty()) {
             return Err(BLANK_PROMPT);
         }
         Ok(messages)
@@ -56,17 +55,9 @@ impl Layout for OpenAiMessages {
         let mut opening = self.messages(field)?;
         let first_by_user = opening.iter().position(is_by_user).unwrap_or(0);
         let later = opening.split_off(first_by_user + 1);
-        let later_turns = later.into_iter().filter(is_by_user).map(into_text).collect();
+        let later_turns = later.into_iter().filter(is_by_user).map(Message::into_text).collect();
         Ok(RecordedConversation { opening, later_turns })
     }
-}
-
-/// [`Message::text`] without its copy where the message is one text.
-fn into_text(mut message: Message) -> String {
-    if let [MessagePart::Text(text)] = message.parts.as_mut_slice() {
-        return std::mem::take(text);
-    }
-    message.text()
 }
 
 fn uses_tools(message: &Message) -> bool {

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use self::number::DecimalSeparator;
 use self::times::{NumericTimeUnit, TraceTimes};
-use super::Source;
+use super::DatasetSource;
 use super::fields::{self, FieldScan, RowFields, scan_fields};
 use super::format::RowReader;
 use super::skipped::{self, SkipReason};
@@ -56,7 +56,7 @@ const LAYOUTS: &[TraceLayout] = &[
 
 /// One request of a trace.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Call {
+pub(crate) struct TraceRequest {
     pub line: u64,
     /// Seconds after the trace's first request.
     pub at_s: f64,
@@ -70,13 +70,13 @@ pub(crate) struct Call {
 
 pub(crate) struct Trace {
     /// In the order of their times. Never empty.
-    pub calls: Vec<Call>,
+    pub calls: Vec<TraceRequest>,
     /// The file's format and layout, in words for the user.
     pub layout: String,
     pub pass: FieldScan,
 }
 
-pub(crate) fn read(source: &Source) -> Result<Trace> {
+pub(crate) fn read(source: &DatasetSource) -> Result<Trace> {
     let rows = RowReader::open_with_fields(source, &[TIME_COLUMN])?;
     // Spreadsheets separate cells with semicolons where the comma is the decimal separator.
     let decimal =
@@ -114,10 +114,15 @@ pub(crate) fn read(source: &Source) -> Result<Trace> {
 
 impl Trace {
     /// Skips the requests that do not fit the context length, once their replies are cut to `max_tokens`.
-    pub fn within(mut self, context: Option<u64>, max_tokens: Option<u32>, source: &Source) -> Result<Self> {
+    pub fn within(
+        mut self,
+        context: Option<u64>,
+        max_tokens: Option<u32>,
+        source: &DatasetSource,
+    ) -> Result<Self> {
         let Some(context) = context else { return Ok(self) };
         let reason = format!("beyond the server's context length of {context}");
-        let total_tokens = |request: &Call| {
+        let total_tokens = |request: &TraceRequest| {
             let output_tokens = request.output_tokens.min(max_tokens.unwrap_or(u32::MAX));
             u64::from(request.input_tokens) + u64::from(output_tokens)
         };
@@ -128,7 +133,7 @@ impl Trace {
     }
 
     /// Sets what depends on which requests are left: their times from the first, and their shared prefixes.
-    fn ready_to_replay(mut self, source: &Source) -> Result<Self> {
+    fn ready_to_replay(mut self, source: &DatasetSource) -> Result<Self> {
         let Some(first_s) = self.calls.first().map(|request| request.at_s) else {
             return Err(skipped::nothing_usable(source, &self.layout, "row to replay", &self.pass.skipped));
         };
@@ -157,7 +162,7 @@ impl TraceLayout {
         row: &RowFields<'_>,
         line: u64,
         decimal: DecimalSeparator,
-    ) -> Result<Call, SkipReason> {
+    ) -> Result<TraceRequest, SkipReason> {
         let length = |column| token_count(row, column, decimal).ok_or("a length that is no count of tokens");
         let input_tokens = length(self.input_column)?;
         let output_tokens = length(self.output_column)?;
@@ -168,7 +173,7 @@ impl TraceLayout {
             Some(hashes) => block_hashes(hashes).ok_or("hash_ids that are no list of whole numbers")?,
             None => Box::default(),
         };
-        Ok(Call { line, at_s: f64::NAN, input_tokens, output_tokens, blocks, reusable_tokens: 0 })
+        Ok(TraceRequest { line, at_s: f64::NAN, input_tokens, output_tokens, blocks, reusable_tokens: 0 })
     }
 }
 

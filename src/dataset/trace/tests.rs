@@ -2,7 +2,7 @@
 
 use super::Trace;
 use crate::base::error::Result;
-use crate::dataset::Source;
+use crate::dataset::DatasetSource;
 use crate::dataset::test_support::saved;
 
 fn read(contents: impl AsRef<[u8]>) -> Result<Trace> {
@@ -85,7 +85,7 @@ fn only_requests_that_are_replayed_make_a_prefix_reusable() {
         |trace: &Trace| trace.calls.iter().map(|request| request.reusable_tokens).collect::<Vec<_>>();
     let whole = read(file).unwrap();
     assert_eq!(reusable(&whole), [0, 1024, 1000, 512]);
-    let fitting = whole.within(Some(2048), None, &Source::BuiltIn("")).unwrap();
+    let fitting = whole.within(Some(2048), None, &DatasetSource::BuiltIn("")).unwrap();
     assert_eq!(reusable(&fitting), [0, 1000, 512]);
     assert_eq!(fitting.pass.skipped[0].rows, 1);
 }

@@ -122,7 +122,7 @@ impl RecordBuilder {
         if record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length) {
             return;
         }
-        let (given, is_right) = expected.mark(&self.secrets.redact(answer));
+        let (given, is_right) = expected.grade(&self.secrets.redact(answer));
         record.score = Some(if is_right { 1.0 } else { 0.0 });
         if self.save_text != SaveText::None {
             record.answer = Some(Answer { expected: shortened(&expected.to_string(), SAMPLE_BYTES), given });

@@ -98,7 +98,7 @@ impl ShardSync {
     }
 
     /// Waits at a barrier of a point, or until `must_stop`. An error says which shard is missing.
-    pub fn meet(
+    pub fn wait_at_barrier(
         &self,
         point: &Point,
         barrier: Barrier,

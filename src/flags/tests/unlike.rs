@@ -105,9 +105,7 @@ fn policy_of(change: &str) -> &'static FlagPolicy {
 fn is_noticed(policy: &FlagPolicy, first: &RunInfo, second: &RunInfo) -> bool {
     let differences = setup::differences(first, second);
     match policy.unlike {
-        Unlike::Through(fact) => {
-            differences.iter().any(|one| (one.aspect, &*one.what) == setup::describe(fact))
-        }
+        Unlike::Through(fact) => differences.iter().any(|one| one.fact == Some(fact)),
         Unlike::AsRequestField => {
             differences.iter().any(|one| second.plan.request.fields.contains_key(&one.what))
         }

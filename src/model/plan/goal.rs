@@ -118,13 +118,6 @@ impl Goal {
         }
     }
 
-    pub fn search(&self) -> Option<SearchPlan> {
-        match self {
-            Self::Search(search) => Some(*search),
-            Self::Sweep | Self::Soak(_) | Self::Accuracy(_) => None,
-        }
-    }
-
     pub fn accuracy(&self) -> Option<AccuracyPlan> {
         match self {
             Self::Accuracy(accuracy) => Some(*accuracy),

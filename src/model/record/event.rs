@@ -51,7 +51,7 @@ pub(crate) enum Event {
         point: String,
         attempt: u32,
         #[serde(flatten)]
-        vitals: ClientStats,
+        stats: ClientStats,
     },
     Signal {
         name: String,

@@ -6,7 +6,7 @@ use crate::base::units::number;
 use crate::compare::PointKey;
 use crate::model::metric::Metric;
 use crate::render::document::Block;
-use crate::render::grid::{Column, Grid};
+use crate::render::grid::{Grid, GridColumn};
 
 /// How much of a result a document shows.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ fn table(rows: &[MetricRow], headings: &[&str]) -> Block {
     }
     let key = rows[0].key;
     let all_headings = [&[key.load_kind().heading(), "Figure"], headings].concat();
-    let columns = all_headings.into_iter().map(|heading| Column { name: "", detail: heading.to_owned() });
+    let columns = all_headings.into_iter().map(|heading| GridColumn { name: "", detail: heading.to_owned() });
     Block::Grid(Grid { title: wording::workload(key.workload), columns: columns.collect(), rows: table_rows })
 }
 

@@ -8,18 +8,18 @@ use super::{crossovers, wording};
 use crate::base::units::ABSENT;
 use crate::compare::changes::{ChangeOutcome, ComparisonReport, MetricChange, SideComparison, SideOrigin};
 use crate::render::document::{self, Block};
-use crate::render::{Format, csv};
+use crate::render::{OutputFormat, csv};
 
-pub(crate) fn render(report: &ComparisonReport, format: Format) -> String {
+pub(crate) fn render(report: &ComparisonReport, format: OutputFormat) -> String {
     match format {
-        Format::Table => document::for_terminal(&report_blocks(report, DocumentScope::Everything)),
-        Format::Markdown => document::as_markdown(&report_blocks(report, DocumentScope::Everything)),
-        Format::Json => {
+        OutputFormat::Table => document::for_terminal(&report_blocks(report, DocumentScope::Everything)),
+        OutputFormat::Markdown => document::as_markdown(&report_blocks(report, DocumentScope::Everything)),
+        OutputFormat::Json => {
             let conclusions: Vec<String> =
                 report.comparisons.iter().flat_map(crossovers::sentences).collect();
             export::json_document(json!({"conclusions": conclusions}), report)
         }
-        Format::Csv => csv_table(report),
+        OutputFormat::Csv => csv_table(report),
     }
 }
 
@@ -117,5 +117,5 @@ fn csv_table(report: &ComparisonReport) -> String {
             rows.push(Value::Array(cells));
         }
     }
-    csv::table(&header, rows.into_iter())
+    csv::table(&header, rows)
 }

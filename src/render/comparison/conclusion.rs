@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::wording;
 use crate::analysis::Severity;
 use crate::base::units::number;
-use crate::compare::gate::{JudgedMetric, Judgement, Verdict, VerdictReason};
+use crate::compare::gate::{GateVerdict, JudgedMetric, Judgement, VerdictReason};
 use crate::compare::metrics;
 use crate::compare::sample_size::{Remedy, SampleSizeAdvice};
 use crate::model::metric::Unit;
@@ -13,12 +13,12 @@ use crate::model::metric::Unit;
 /// The first reason for the verdict in the order of judging, and what to do about it.
 pub(super) fn conclusion(judgement: &Judgement) -> String {
     let mut text = match judgement.verdict {
-        Verdict::Pass if judgement.metrics.is_empty() => "Every point meets the SLOs.".to_owned(),
-        Verdict::Pass => {
+        GateVerdict::Pass if judgement.metrics.is_empty() => "Every point meets the SLOs.".to_owned(),
+        GateVerdict::Pass => {
             "A loss beyond the tolerance is ruled out for every figure at every point.".to_owned()
         }
-        Verdict::Fail => why_not_passed(judgement, "that fail"),
-        Verdict::Undecided => why_not_passed(judgement, "without a verdict"),
+        GateVerdict::Fail => why_not_passed(judgement, "that fail"),
+        GateVerdict::Undecided => why_not_passed(judgement, "without a verdict"),
     };
     let warnings = judgement.findings.iter().filter(|finding| finding.severity == Severity::Warning);
     let codes: BTreeSet<&str> = warnings.map(|finding| finding.code.as_str()).collect();

@@ -6,20 +6,24 @@ use super::blocks::{self, DocumentScope, MetricRow};
 use super::conclusion::{conclusion, metric_sentence};
 use super::export::{self, POINT_COLUMNS};
 use super::wording;
-use crate::compare::gate::{GateCheck, JudgedMetric, Judgement, Verdict, VerdictReason};
+use crate::compare::gate::{GateCheck, GateVerdict, JudgedMetric, Judgement, VerdictReason};
 use crate::model::metric::Direction;
 use crate::render::document::{self, Block};
-use crate::render::{Format, csv};
+use crate::render::{OutputFormat, csv};
 
-pub(crate) fn render(judgement: &Judgement, format: Format) -> String {
+pub(crate) fn render(judgement: &Judgement, format: OutputFormat) -> String {
     match format {
-        Format::Table => document::for_terminal(&judgement_blocks(judgement, DocumentScope::Everything)),
-        Format::Markdown => document::as_markdown(&judgement_blocks(judgement, DocumentScope::Everything)),
-        Format::Json => {
+        OutputFormat::Table => {
+            document::for_terminal(&judgement_blocks(judgement, DocumentScope::Everything))
+        }
+        OutputFormat::Markdown => {
+            document::as_markdown(&judgement_blocks(judgement, DocumentScope::Everything))
+        }
+        OutputFormat::Json => {
             let headline = json!({"verdict": judgement.verdict, "conclusion": conclusion(judgement)});
             export::json_document(headline, judgement)
         }
-        Format::Csv => csv_table(judgement),
+        OutputFormat::Csv => csv_table(judgement),
     }
 }
 
@@ -57,12 +61,12 @@ fn judgement_blocks(judgement: &Judgement, scope: DocumentScope) -> Vec<Block> {
 /// The checks that passed share a line, and the message that the conclusion gives is not repeated.
 fn check_list(judgement: &Judgement) -> Block {
     let (passed, others): (Vec<&GateCheck>, Vec<&GateCheck>) =
-        judgement.checks.iter().partition(|check| check.verdict == Verdict::Pass);
+        judgement.checks.iter().partition(|check| check.verdict == GateVerdict::Pass);
     let mut items = Vec::new();
     if !passed.is_empty() {
         let names: Vec<&str> =
             passed.iter().map(|check| check.subject.as_deref().unwrap_or(check.name)).collect();
-        items.push((verdict_label(Verdict::Pass).to_owned(), names.join(", ")));
+        items.push((verdict_label(GateVerdict::Pass).to_owned(), names.join(", ")));
     }
     let deciding = others.iter().position(|check| check.verdict == judgement.verdict);
     for (index, check) in others.iter().enumerate() {
@@ -72,11 +76,11 @@ fn check_list(judgement: &Judgement) -> Block {
     Block::List(items)
 }
 
-fn verdict_label(verdict: Verdict) -> &'static str {
+fn verdict_label(verdict: GateVerdict) -> &'static str {
     match verdict {
-        Verdict::Pass => "pass",
-        Verdict::Undecided => "NO VERDICT",
-        Verdict::Fail => "FAIL",
+        GateVerdict::Pass => "pass",
+        GateVerdict::Undecided => "NO VERDICT",
+        GateVerdict::Fail => "FAIL",
     }
 }
 
@@ -111,7 +115,7 @@ fn csv_table(judgement: &Judgement) -> String {
     let header = format!(
         "check verdict {POINT_COLUMNS} baseline candidate change at_worst tolerance noise_from simulated message"
     );
-    let row = |name: &str, verdict: Verdict, judged: Option<&JudgedMetric>, message: &str| {
+    let row = |name: &str, verdict: GateVerdict, judged: Option<&JudgedMetric>, message: &str| {
         let mut cells = vec![json!(name), json!(verdict)];
         cells.extend(export::point_cells(judged.map(|judged| judged.key)));
         cells.extend(judged.map(metric_cells).unwrap_or_default());
@@ -125,7 +129,7 @@ fn csv_table(judgement: &Judgement) -> String {
     for judged in &judgement.metrics {
         rows.push(row(&judged.metric.to_string(), judged.verdict, Some(judged), &metric_sentence(judged)));
     }
-    csv::table(&header, rows.into_iter())
+    csv::table(&header, rows)
 }
 
 fn metric_cells(judged: &JudgedMetric) -> [Value; 6] {

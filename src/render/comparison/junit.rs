@@ -5,8 +5,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::conclusion::{conclusion, metric_sentence};
 use super::gate;
 use crate::base::text::printable;
-use crate::compare::gate::{Judgement, Verdict};
-use crate::render::Format;
+use crate::compare::gate::{GateVerdict, Judgement};
+use crate::render::OutputFormat;
 
 pub(crate) fn junit(judgement: &Judgement) -> String {
     let mut suite = TestSuite::new("gate");
@@ -24,23 +24,23 @@ pub(crate) fn junit(judgement: &Judgement) -> String {
         let name = judged.metric.to_string();
         suite.add_test_case(test_case(&class, &name, judged.verdict, &metric_sentence(judged)));
     }
-    suite.set_system_out(without_noncharacters(&gate::render(judgement, Format::Table)));
+    suite.set_system_out(without_noncharacters(&gate::render(judgement, OutputFormat::Table)));
     let mut report = Report::new("bench-serving");
     report.add_test_suite(suite);
     report.to_string().expect("a report in memory always serialises")
 }
 
-fn test_case(class: &str, name: &str, verdict: Verdict, message: &str) -> TestCase {
+fn test_case(class: &str, name: &str, verdict: GateVerdict, message: &str) -> TestCase {
     let message = without_noncharacters(&printable(message));
     let mut case = TestCase::new(without_noncharacters(&printable(name)), TestCaseStatus::success());
     case.set_classname(class);
     match verdict {
-        Verdict::Pass => {
+        GateVerdict::Pass => {
             case.set_system_out(message);
         }
         // An error and not a skip, since CI systems show a suite with skips as passed.
-        Verdict::Undecided => case.status = non_success(NonSuccessKind::Error, "no_verdict", &message),
-        Verdict::Fail => case.status = non_success(NonSuccessKind::Failure, "fail", &message),
+        GateVerdict::Undecided => case.status = non_success(NonSuccessKind::Error, "no_verdict", &message),
+        GateVerdict::Fail => case.status = non_success(NonSuccessKind::Failure, "fail", &message),
     }
     case
 }

@@ -6,7 +6,7 @@ use super::terminal::aligned_table;
 use super::{Block, ChecklistItem, Inline, Medium, finding_sentence, with_blank_lines, without_emphasis};
 use crate::analysis::Finding;
 use crate::base::text::{markdown_escaped, printable};
-use crate::render::grid::{Column, Grid};
+use crate::render::grid::{Grid, GridColumn};
 
 pub(crate) fn as_markdown(blocks: &[Block]) -> String {
     with_blank_lines(blocks, lay_out)
@@ -67,7 +67,7 @@ fn finding_item(finding: &Finding) -> String {
 /// The headings are this program's own words, and are not escaped, so that `est_ppt` reads as in llama-benchy.
 fn titled_grid(grid: &Grid) -> String {
     let mut text = format!("**{}**\n\n", escaped(&grid.title));
-    text += &table_row(grid.columns.iter().map(Column::heading));
+    text += &table_row(grid.columns.iter().map(GridColumn::heading));
     text += &table_row(grid.columns.iter().map(|_| "--:".to_owned()));
     for row in &grid.rows {
         text += &table_row(row.iter().map(|cell| escaped(cell)));

@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 
 use super::{Block, ChecklistItem, Medium, TextTable, finding_sentence, with_blank_lines, without_emphasis};
 use crate::base::text::printable;
-use crate::render::grid::{Column, Grid};
+use crate::render::grid::{Grid, GridColumn};
 
 const WIDTH: u16 = 80;
 /// Of the lines after a bullet's first, which has no marker.
@@ -30,7 +30,7 @@ fn lay_out(block: &Block) -> String {
             lay_out(&Block::Bullets(findings.iter().map(finding_sentence).collect()))
         }
         Block::Grid(grid) if grid.columns.iter().all(|column| column.name.is_empty()) => {
-            titled_grid(grid, Column::heading)
+            titled_grid(grid, GridColumn::heading)
         }
         Block::Grid(grid) | Block::TwoLineGrid(grid) => {
             titled_grid(grid, |column| format!("{}\n{}", column.name, column.detail))
@@ -71,7 +71,7 @@ fn checklist_item(ChecklistItem { name, status, message, mismatches }: &Checklis
     text
 }
 
-fn titled_grid(grid: &Grid, heading: fn(&Column) -> String) -> String {
+fn titled_grid(grid: &Grid, heading: fn(&GridColumn) -> String) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(grid.columns.iter().map(heading));

@@ -8,7 +8,7 @@ use crate::analysis::Curve;
 use crate::base::text::shortened;
 use crate::base::units::{ABSENT, number};
 use crate::model::record::StopReason;
-use crate::render::grid::{self, Column, Grid, Width};
+use crate::render::grid::{self, Grid, GridColumn, Width};
 
 const MAX_ROWS: usize = 3000;
 const MAX_COLUMNS: usize = 24;
@@ -128,7 +128,7 @@ fn status_grid(points: &[SeriesPoint<'_>], has_repeats: bool) -> Grid {
     };
     Grid {
         title: "How each point went".to_owned(),
-        columns: headings.map(|(name, detail)| Column { name, detail: detail.to_owned() }).into(),
+        columns: headings.map(|(name, detail)| GridColumn { name, detail: detail.to_owned() }).into(),
         rows: points.iter().map(row).collect(),
     }
 }

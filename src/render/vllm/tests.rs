@@ -14,7 +14,7 @@ fn vllms_peaks_are_those_of_whole_seconds() {
         failed("reset", OkRequest { worker: 1, sent_ms: 0, ttft_ms: 10, tpot_ms: 1, tokens: 99 }.record()),
     ];
     let summary = sweep(&planned(""), vec![(records.clone(), None)]);
-    let mut extras = vllm::Extras::default();
+    let mut extras = vllm::VllmExtras::default();
     for record in &records {
         extras.find_start(record);
     }

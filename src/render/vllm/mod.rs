@@ -1,5 +1,8 @@
 //! The keys and units of `vllm bench serve --save-result`, one line for each point as with `--append-result`.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
@@ -26,7 +29,7 @@ const STATISTICS: [(&str, &str); 7] = [
 
 /// What vLLM's keys need of a point beyond its summary. It takes two passes over the point's records.
 #[derive(Default)]
-pub(crate) struct Extras {
+pub(crate) struct VllmExtras {
     /// Of an `ok` request. The seconds below count from it.
     first_send_us: Option<u64>,
     /// For each request, like the next.
@@ -37,7 +40,7 @@ pub(crate) struct Extras {
     in_flight_change_by_second: BTreeMap<u64, i64>,
 }
 
-impl Extras {
+impl VllmExtras {
     /// The first pass.
     pub fn find_start(&mut self, record: &Record) {
         if record.outcome == Outcome::Ok {
@@ -74,7 +77,12 @@ impl Extras {
 }
 
 /// `findings` are those of the whole sweep.
-pub(crate) fn line(summary: &Summary, point: &PointSummary, extras: &Extras, findings: &[Finding]) -> String {
+pub(crate) fn line(
+    summary: &Summary,
+    point: &PointSummary,
+    extras: &VllmExtras,
+    findings: &[Finding],
+) -> String {
     let objects = [
         json!(summary.run.meta),
         setup(&summary.run, point),
@@ -110,7 +118,7 @@ fn setup(run: &RunInfo, point: &PointSummary) -> Value {
     })
 }
 
-fn totals(point: &PointSummary, extras: &Extras) -> Value {
+fn totals(point: &PointSummary, extras: &VllmExtras) -> Value {
     let measurements = point.measurements();
     let input = measurements.value(Metric::InputThroughput);
     let output = measurements.value(Metric::OutputThroughput);

@@ -47,7 +47,7 @@ impl Span {
 }
 
 /// What must be known of a point before its records can be tallied.
-pub(super) struct Outline {
+pub(super) struct PointSpans {
     pub point: Point,
     pub stop_reason: StopReason,
     pub rounds: BTreeMap<u32, RoundSpans>,
@@ -69,7 +69,7 @@ pub(super) struct RoundSpans {
     first_finish_us: HashMap<(u32, u32), u64>,
 }
 
-impl Outline {
+impl PointSpans {
     /// The latest attempt of each point that was started, in the plan's order.
     pub fn of_started_points(plan: &Plan, events: &[Event]) -> Vec<Self> {
         let planned: HashMap<&str, &Point> =
@@ -97,7 +97,7 @@ impl Outline {
                         spans.unsent = spans.unsent.saturating_add(*unsent);
                     }
                 }
-                Event::ClientStats { point, vitals: client_stats, .. } => {
+                Event::ClientStats { point, stats: client_stats, .. } => {
                     if let Some(spans) = started.get_mut(point) {
                         spans.client_stats = Some(client_stats.clone());
                     }
@@ -208,8 +208,8 @@ struct IndexedPoint {
 }
 
 impl PointIndex {
-    pub fn new(points: &[Outline]) -> Self {
-        let entry = |(index, spans): (usize, &Outline)| {
+    pub fn new(points: &[PointSpans]) -> Self {
+        let entry = |(index, spans): (usize, &PointSpans)| {
             (spans.point.id.clone(), IndexedPoint { index, latest_attempt: spans.attempt })
         };
         Self { by_id: points.iter().enumerate().map(entry).collect() }

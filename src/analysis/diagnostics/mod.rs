@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) use self::kinds::{HarmonyCause, KindCounts, Occurrences, failure_kind};
 pub(super) use self::overlap::E2eGrowth;
-use super::outline::Outline;
-use super::silence::Silence;
+use super::silence::SilenceTracker;
+use super::spans::PointSpans;
 use super::suspects::{self, SuspectKind};
 use super::timing::Timing;
 use crate::base::clock::seconds;
@@ -20,7 +20,7 @@ const MIN_LONG_REPLY_TOKENS: u64 = 8;
 const UNREACHABLE_RESOLUTION_US: u64 = 100_000;
 
 #[derive(Debug, Default)]
-pub(super) struct Evidence {
+pub(super) struct Diagnostics {
     pub failures: KindCounts,
     pub harmony: KindCounts,
     /// The errors of `harmony` again, by what they point to.
@@ -56,7 +56,7 @@ pub(super) struct Evidence {
 
     /// From the first send until no more requests were started.
     pub sending_s: f64,
-    pub silence: Silence,
+    pub silence: SilenceTracker,
 
     /// The time from the last output to the end of the stream, summed over `ok` requests.
     pub trailer_us: u128,
@@ -102,13 +102,15 @@ impl LengthMismatches {
     }
 }
 
-impl Evidence {
-    pub fn new(outline: &Outline, run: &RunInfo) -> Self {
-        let sending = outline.sending_span();
+impl Diagnostics {
+    pub fn new(spans: &PointSpans, run: &RunInfo) -> Self {
+        let sending = spans.sending_span();
         Self {
-            mean_input_tokens: outline.ok_input_tokens as f64 / outline.ok.max(1) as f64,
+            mean_input_tokens: spans.ok_input_tokens as f64 / spans.ok.max(1) as f64,
             sending_s: sending.map_or(0.0, |span| seconds(span.length_us())),
-            silence: sending.map(|span| Silence::during(span, run.plan.has_pauses())).unwrap_or_default(),
+            silence: sending
+                .map(|span| SilenceTracker::during(span, run.plan.has_pauses()))
+                .unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
             ..Self::default()
         }
@@ -120,7 +122,7 @@ impl Evidence {
             self.add_estimate(record);
         }
         for &after_us in &record.chunk_after_us {
-            self.silence.hear(record.sent_us.saturating_add(after_us));
+            self.silence.add_chunk(record.sent_us.saturating_add(after_us));
         }
         self.silence.expect(record.sent_us, record.end_us);
         match record.outcome {

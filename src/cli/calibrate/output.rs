@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use super::measure::Calibration;
-use super::verdict::{Load, Verdict};
+use super::verdict::{LoadTiming, TimingVerdict};
 use crate::base::text::counted;
 use crate::base::units::{ABSENT, number};
 use crate::render::document::{Block, Document};
 use crate::render::grid::Grid;
-pub(super) use crate::render::render;
 use crate::render::{Render, csv, json};
 
 const HEADINGS: [(&str, &str); 7] = [
@@ -46,12 +45,12 @@ impl Render for Calibration {
     }
 }
 
-fn row(load: &Load) -> Vec<String> {
+fn row(load: &LoadTiming) -> Vec<String> {
     let signed = |ms: Option<f64>| ms.map_or_else(|| ABSENT.to_owned(), |ms| format!("{ms:+.2}"));
     let verdict = match load.verdict {
-        Verdict::Faithful => "faithful",
-        Verdict::ClientLags => "client lags",
-        Verdict::Undecided => "undecided",
+        TimingVerdict::Faithful => "faithful",
+        TimingVerdict::ClientLags => "client lags",
+        TimingVerdict::Undecided => "undecided",
     };
     vec![
         load.concurrency.to_string(),
@@ -77,12 +76,12 @@ fn conclusion(calibration: &Calibration) -> String {
     format!("{reach} {}", first_miss.as_deref().unwrap_or("No higher load was tried."))
 }
 
-fn why_not_faithful(load: &Load) -> Option<String> {
+fn why_not_faithful(load: &LoadTiming) -> Option<String> {
     let concurrency = load.concurrency;
     match load.verdict {
-        Verdict::Faithful => None,
-        Verdict::ClientLags => Some(format!("At {concurrency} its own delay shows in the figures.")),
-        Verdict::Undecided => Some(format!(
+        TimingVerdict::Faithful => None,
+        TimingVerdict::ClientLags => Some(format!("At {concurrency} its own delay shows in the figures.")),
+        TimingVerdict::Undecided => Some(format!(
             "At {concurrency} the error may be the simulator's, so the client alone may manage more."
         )),
     }
@@ -92,11 +91,11 @@ fn why_not_faithful(load: &Load) -> Option<String> {
 mod tests {
     use super::*;
     use crate::model::record::{Host, Tool};
-    use crate::render::Format;
+    use crate::render::{OutputFormat, render};
 
     /// Faithful at 64 streams, and with this verdict at 256.
-    fn calibration(verdict: Verdict) -> Calibration {
-        let light = Load {
+    fn calibration(verdict: TimingVerdict) -> Calibration {
+        let light = LoadTiming {
             concurrency: 64,
             ttft_p50_error_ms: Some(0.214),
             ttft_p99_error_ms: Some(1.5),
@@ -104,9 +103,9 @@ mod tests {
             mean_in_flight: Some(63.8),
             cpu_cores: Some(0.25),
             simulator_late_p99_ms: Some(0.5),
-            verdict: Verdict::Faithful,
+            verdict: TimingVerdict::Faithful,
         };
-        let heavy = Load {
+        let heavy = LoadTiming {
             concurrency: 256,
             ttft_p99_error_ms: Some(12.0),
             tpot_p50_error_ms: None,
@@ -125,16 +124,16 @@ mod tests {
 
     #[test]
     fn terminal() {
-        insta::assert_snapshot!(render(&calibration(Verdict::ClientLags), Format::Table));
+        insta::assert_snapshot!(render(&calibration(TimingVerdict::ClientLags), OutputFormat::Table));
     }
 
     #[test]
     fn markdown() {
-        insta::assert_snapshot!(render(&calibration(Verdict::Undecided), Format::Markdown));
+        insta::assert_snapshot!(render(&calibration(TimingVerdict::Undecided), OutputFormat::Markdown));
     }
 
     #[test]
     fn csv() {
-        insta::assert_snapshot!(render(&calibration(Verdict::ClientLags), Format::Csv));
+        insta::assert_snapshot!(render(&calibration(TimingVerdict::ClientLags), OutputFormat::Csv));
     }
 }
