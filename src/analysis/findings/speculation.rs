@@ -19,7 +19,8 @@ const MIN_REQUESTS_ACROSS_LOADS: u64 = 16;
 /// are accepted or rejected together.
 const VARIANCE_PER_TOKEN: f64 = 0.75;
 
-pub(super) const FALLING_ACCEPTANCE_ADVICE: &str = "Try --sampling shuffled to rule out the prompts' order. If it still falls, see whether a restart cures it.";
+pub(super) const FALLING_ACCEPTANCE_ADVICE: &str = "Try --sampling shuffled to rule out the prompts' order. \
+    If it still falls, see whether a restart cures it.";
 
 /// The acceptance rate or, from a source without one, the accepted tokens a step.
 fn acceptance(spec: &SpecDecode) -> Option<f64> {
