@@ -264,7 +264,11 @@ pub(crate) fn scrapes(source: &str, pages: &[String]) -> Vec<Sample> {
     let sample = |(index, page): (usize, &String)| Sample {
         point: "out256-c1".into(),
         attempt: 1,
-        when: [When::Before, When::During, When::After][usize::from(index > 0) + usize::from(index == last)],
+        when: match index {
+            0 => When::Before,
+            _ if index == last => When::After,
+            _ => When::During,
+        },
         at_us: 1_000_000 + 10_000_000 * index as u64 / last as u64,
         source: source.into(),
         reading: Reading::of(prometheus::parse(page, |name| series::meaning(name).is_some()).series),

@@ -84,8 +84,8 @@ impl SilenceTracker {
 }
 
 /// The length from which a silence is a stall. `None` for a point without an ITL.
-pub(crate) fn stall_threshold_s(point: &PointSummary, longest_prefill_ms: f64) -> Option<f64> {
-    let by_prefill_ms = MIN_PREFILLS_IN_STALL * longest_prefill_ms;
+pub(crate) fn stall_threshold_s(point: &PointSummary, max_prefill_ms: f64) -> Option<f64> {
+    let by_prefill_ms = MIN_PREFILLS_IN_STALL * max_prefill_ms;
     let by_itl_ms = MIN_ITLS_IN_STALL * point.chunk_gap_ms?.p50;
     Some((by_prefill_ms.max(by_itl_ms) / 1e3).max(MIN_STALL_S))
 }

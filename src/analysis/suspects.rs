@@ -86,7 +86,7 @@ pub(crate) fn suspects(record: &Record, text: &Text, parses_replies: bool) -> Ve
 }
 
 /// The text from just before its first sign of corruption, if it has one.
-pub(crate) fn from_corruption(text: &str) -> Option<&str> {
+pub(crate) fn excerpt_from_corruption(text: &str) -> Option<&str> {
     if text.starts_with(STRIPPED_FIRST_HEADER) {
         return Some(text);
     }

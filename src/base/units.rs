@@ -16,7 +16,7 @@ pub(crate) fn number(value: Option<f64>) -> String {
 
 /// `439 ms`, `1.56 s`.
 pub(crate) fn latency(ms: f64) -> String {
-    let amount = |value: f64| number(Some(value).filter(|value| value.is_finite()));
+    let amount = |value: f64| if value.is_finite() { number(Some(value)) } else { ABSENT.to_owned() };
     if ms < 999.5 { format!("{} ms", amount(ms)) } else { format!("{} s", amount(ms / 1e3)) }
 }
 

@@ -116,7 +116,7 @@ impl PairedAccuracy {
     /// The two-sided test, at the level `alpha`.
     pub(super) fn has_changed(&self, alpha: f64) -> bool {
         let reversed = PairedCounts { lost: self.counts.gained, gained: self.counts.lost, ..self.counts };
-        self.counts.chance_of_loss().min(reversed.chance_of_loss()) < alpha / 2.0
+        self.counts.mcnemar_p_value().min(reversed.mcnemar_p_value()) < alpha / 2.0
     }
 
     /// The largest loss, in points, that the interval allows if every ungraded answer was lost too.

@@ -87,18 +87,7 @@ pub(super) fn metric_value(metric: Metric, requests: &[TimedRequest]) -> Option<
                 Statistic::Mean => Some(mean(values)),
             }
         }
-        Metric::InputThroughput
-        | Metric::RequestThroughput
-        | Metric::Goodput
-        | Metric::PrefillSpeed
-        | Metric::GenerationSpeed
-        | Metric::AcceptanceLength
-        | Metric::AcceptanceRate
-        | Metric::SuccessRate
-        | Metric::FailedRequests
-        | Metric::HarmonyErrors
-        | Metric::SuspectReplies
-        | Metric::ServerMemory
-        | Metric::GpuMemory => None,
+        // The others do not follow from the requests alone.
+        _ => None,
     }
 }

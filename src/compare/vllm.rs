@@ -207,17 +207,8 @@ fn stated_value(metric: Metric, result: &Value) -> Option<f64> {
             positive(&result["spec_decode_draft_tokens"])?;
             Some(result["spec_decode_acceptance_rate"].as_f64()? / 100.0)
         }
-        Metric::InputThroughput
-        | Metric::RequestThroughput
-        | Metric::Goodput
-        | Metric::PrefillSpeed
-        | Metric::GenerationSpeed
-        | Metric::SuccessRate
-        | Metric::FailedRequests
-        | Metric::HarmonyErrors
-        | Metric::SuspectReplies
-        | Metric::ServerMemory
-        | Metric::GpuMemory => None,
+        // The others are not read from its file.
+        _ => None,
     }
 }
 

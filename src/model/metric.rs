@@ -131,6 +131,27 @@ impl Metric {
         self.definition().under_load == UnderLoad::Improves
     }
 
+    /// As a table heads it, with its unit.
+    pub fn label(self) -> String {
+        match self {
+            Self::OutputThroughput => "Output tok/s".to_owned(),
+            Self::PrefillSpeed => "pp tok/s".to_owned(),
+            Self::GenerationSpeed => "tg tok/s".to_owned(),
+            Self::Latency(latency, statistic) => format!("{} {statistic} ms", latency.title()),
+            Self::AcceptanceLength => "Accept. length".to_owned(),
+            Self::AcceptanceRate => "Accept. rate".to_owned(),
+            Self::InputThroughput
+            | Self::RequestThroughput
+            | Self::Goodput
+            | Self::SuccessRate
+            | Self::FailedRequests
+            | Self::HarmonyErrors
+            | Self::SuspectReplies
+            | Self::ServerMemory
+            | Self::GpuMemory => self.key(),
+        }
+    }
+
     /// Its name with the unit where the name does not tell it, as keys of the summary have it: `ttft_p50_ms`.
     pub fn key(self) -> String {
         match self.unit() {

@@ -254,7 +254,7 @@ impl Diagnostics {
     }
 
     /// Adds what needs all requests at once. `timings` are in the order of sending.
-    pub fn weigh_overlap(&mut self, timings: &[Timing], load: Load) {
+    pub fn add_overlap(&mut self, timings: &[Timing], load: Load) {
         self.streaming_p95 = overlap::streaming_p95(timings);
         match load {
             Load::Closed(concurrency) => self.bunched_share = overlap::bunched_share(timings, concurrency),
@@ -263,7 +263,7 @@ impl Diagnostics {
     }
 
     /// The prefill time of the longest prompt, going by the quickest request of about its length.
-    pub fn longest_prefill_ms(&self) -> Option<f64> {
+    pub fn max_prefill_ms(&self) -> Option<f64> {
         let (_, per_token_ms) = self.min_prefill_ms_per_token.last_key_value()?;
         Some(per_token_ms * self.max_input_tokens as f64)
     }
@@ -275,7 +275,7 @@ impl Diagnostics {
 
 fn corrupt_excerpt(record: &Record) -> Option<String> {
     let text = record.text.as_ref()?;
-    let excerpt =
-        suspects::from_corruption(&text.answer).or_else(|| suspects::from_corruption(&text.reasoning))?;
+    let excerpt = suspects::excerpt_from_corruption(&text.answer)
+        .or_else(|| suspects::excerpt_from_corruption(&text.reasoning))?;
     Some(excerpt.to_owned())
 }

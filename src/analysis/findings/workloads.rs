@@ -162,7 +162,7 @@ fn accuracy_loss_from_lowest_load(point: &PointSummary, all: &[PointSummary]) ->
     let lowest = at_lower_load(point, all).min_by(|a, b| a.load().order(b.load()))?;
     let counts = PairedCounts::between(lowest.accuracy.as_ref()?, point.accuracy.as_ref()?);
     let comparisons = all.len() - 1;
-    let is_significant = counts.chance_of_loss() < ACCURACY_SIGNIFICANCE_LEVEL / comparisons as f64;
+    let is_significant = counts.mcnemar_p_value() < ACCURACY_SIGNIFICANCE_LEVEL / comparisons as f64;
     if !is_significant {
         return None;
     }

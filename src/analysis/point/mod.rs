@@ -23,12 +23,12 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
     let windows = windows(tally);
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
-    tally.diagnostics.weigh_overlap(&tally.timings, tally.spans.point.load);
+    tally.diagnostics.add_overlap(&tally.timings, tally.spans.point.load);
 
     let mut summary = common_summary(tally, run, windows);
     let judged_timings = tally.workload.timings_from_schedule().unwrap_or(&tally.timings);
     summary.slo = tally.slos.result(&summary, judged_timings);
-    tally.workload.added_to(summary, &tally.spans, run)
+    tally.workload.fill_in(summary, &tally.spans, run)
 }
 
 /// What every point has, whatever its SLOs and its workload.

@@ -76,7 +76,7 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
 /// `None` if no request had any output, so that nothing tells how long a silence is normal.
 fn min_stall_s(point: &PointSummary, tally: &Tally) -> Option<f64> {
     // Workers in lockstep all wait for their first token at once, so the median TTFT is a normal silence too.
-    let prefill_ms = tally.diagnostics.longest_prefill_ms()?.max(point.latencies.ttft_ms?.p50);
+    let prefill_ms = tally.diagnostics.max_prefill_ms()?.max(point.latencies.ttft_ms?.p50);
     // Replies that come in one chunk have no ITL, and are silent for as long as they take.
     let without_itl_s = (STALL_S_PER_E2E_MS * point.latencies.e2e_ms?.p95).max(MIN_STALL_S);
     Some(stall_threshold_s(point, prefill_ms).unwrap_or(without_itl_s))

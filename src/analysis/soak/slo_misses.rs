@@ -39,18 +39,9 @@ pub(crate) fn misses(window: &Window, slo: &Slo) -> bool {
     let metric = match slo.metric {
         Metric::FailedRequests | Metric::HarmonyErrors => return window.failed > 0,
         Metric::SuspectReplies => return window.suspect > 0,
-        // No SLO can name these.
-        Metric::PrefillSpeed | Metric::GenerationSpeed | Metric::ServerMemory | Metric::GpuMemory => {
-            return false;
-        }
         Metric::Goodput => Metric::RequestThroughput,
         Metric::Latency(latency, statistic) => Metric::Latency(latency, rounded_up_to_kept(statistic)),
-        Metric::SuccessRate
-        | Metric::OutputThroughput
-        | Metric::InputThroughput
-        | Metric::RequestThroughput
-        | Metric::AcceptanceLength
-        | Metric::AcceptanceRate => slo.metric,
+        metric => metric,
     };
     window.measurements().value(metric).is_some_and(|value| !slo.is_met_by(value))
 }

@@ -211,7 +211,7 @@ impl PairedCounts {
 
     /// The one-sided p-value of McNemar's exact test (McNemar, 1947): how often chance alone would lose
     /// at least as many of the answers that changed.
-    pub fn chance_of_loss(self) -> f64 {
+    pub fn mcnemar_p_value(self) -> f64 {
         Binomial::new(0.5, self.lost + self.gained).map_or(1.0, |discordant| discordant.cdf(self.gained))
     }
 }

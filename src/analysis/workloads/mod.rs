@@ -86,7 +86,7 @@ impl WorkloadTally {
     }
 
     /// Fills in the parts of `point` that its workload has.
-    pub fn added_to(&self, point: PointSummary, spans: &PointSpans, run: &RunInfo) -> PointSummary {
+    pub fn fill_in(&self, point: PointSummary, spans: &PointSpans, run: &RunInfo) -> PointSummary {
         let start_us = spans.whole_span().map_or(0, |span| span.from_us);
         let parts = |tally: &PartTally| tally.summary(start_us, point.duration_s);
         PointSummary {

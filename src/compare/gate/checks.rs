@@ -117,7 +117,7 @@ fn accuracy_at(pair: &PointPair<'_>, tolerance: f64, fail_alpha: f64) -> GateChe
         );
     };
     let sentence = accuracy.sentence();
-    let is_significant = accuracy.counts.chance_of_loss() < fail_alpha;
+    let is_significant = accuracy.counts.mcnemar_p_value() < fail_alpha;
     if is_significant && accuracy.first - accuracy.second > tolerance {
         check(GateVerdict::Fail, sentence)
     } else if accuracy.worst_loss() <= tolerance {

@@ -40,7 +40,7 @@ impl TextSampler {
         let keep_reply = |part: &str| {
             // A long reply may go wrong only late, and the sample must show where.
             if !record.suspects.is_empty()
-                && let Some(rest) = suspects::from_corruption(part)
+                && let Some(rest) = suspects::excerpt_from_corruption(part)
                 && part.len() - rest.len() > max_bytes / 2
             {
                 return format!("…{}", keep(rest));

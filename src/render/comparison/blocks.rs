@@ -39,7 +39,7 @@ fn table(rows: &[MetricRow], headings: &[&str]) -> Block {
         let load =
             if previous_key == Some(row.key) { String::new() } else { wording::load_cell(row.key.load) };
         previous_key = Some(row.key);
-        let mut cells = vec![load, wording::metric_label(row.metric)];
+        let mut cells = vec![load, row.metric.label()];
         cells.extend(row.values.map(number));
         cells.extend_from_slice(&row.cells);
         table_rows.push(cells);

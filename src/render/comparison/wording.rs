@@ -2,29 +2,7 @@
 
 use crate::base::units::ABSENT;
 use crate::compare::RunOrigin;
-use crate::model::metric::Metric;
 use crate::model::plan::{Load, StoredLoad, Workload};
-
-/// A metric's name in a table, with its unit.
-pub(super) fn metric_label(metric: Metric) -> String {
-    match metric {
-        Metric::OutputThroughput => "Output tok/s".to_owned(),
-        Metric::PrefillSpeed => "pp tok/s".to_owned(),
-        Metric::GenerationSpeed => "tg tok/s".to_owned(),
-        Metric::Latency(latency, statistic) => format!("{} {statistic} ms", latency.name().to_uppercase()),
-        Metric::AcceptanceLength => "Accept. length".to_owned(),
-        Metric::AcceptanceRate => "Accept. rate".to_owned(),
-        Metric::InputThroughput
-        | Metric::RequestThroughput
-        | Metric::Goodput
-        | Metric::SuccessRate
-        | Metric::FailedRequests
-        | Metric::HarmonyErrors
-        | Metric::SuspectReplies
-        | Metric::ServerMemory
-        | Metric::GpuMemory => metric.key(),
-    }
-}
 
 /// `+4.2%`, `-35%`, or a factor like `12x` for what is too large to read as a percentage.
 pub(super) fn change(share: Option<f64>) -> String {

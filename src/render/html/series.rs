@@ -111,8 +111,6 @@ pub(super) fn count_points(all: &[WorkloadSeries<'_>]) -> usize {
 
 /// In the unit that the page shows it in.
 pub(super) fn metric_value(point: &PointSummary, metric: Metric) -> Option<f64> {
-    // `Measurements::value` adds these two, and no count may make the page panic.
-    point.requests.ok.checked_add(point.requests.failed)?;
     Some(words::in_page_unit(metric, point.measurements().value(metric)?))
 }
 
