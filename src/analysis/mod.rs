@@ -65,7 +65,10 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
-const CORRECTIONS: [&str; 1] = ["throughput_drop allows for the noise of a small sample"];
+const CORRECTIONS: [&str; 2] = [
+    "throughput_drop allows for the noise of a small sample",
+    "counts and readings that a run could not have seen are absent or lower bounds",
+];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
@@ -95,8 +98,7 @@ pub(crate) fn analyse(
     run: &RunInfo,
     events: &[Event],
     journals: &dyn Journals,
-    // The versions so far differ in their findings alone.
-    _version: u32,
+    version: u32,
 ) -> Result<Analysis> {
     let run = apply_events(run, events);
     let joined = join_attempts(&run, events, journals)?;
@@ -113,7 +115,7 @@ pub(crate) fn analyse(
     let mut started = PointSpans::of_started_points(&run.plan, events).into_iter().peekable();
     while started.peek().is_some() {
         let batch = started.by_ref().take(MAX_POINTS_PER_BATCH).collect();
-        for mut tally in tally_points(batch, &run, journals)? {
+        for mut tally in tally_points(batch, &run, journals, version)? {
             let mut point = point::summarise(&mut tally, &run);
             soak = match &run.plan.goal {
                 Goal::Soak(plan) => Some(soak::judge(&run.plan, plan, &point, &tally, gaps.to_vec())),
@@ -174,7 +176,12 @@ fn join_attempts<'a>(
 }
 
 /// Reads the records twice: the first pass finds the spans that the second adds them to.
-fn tally_points(mut points: Vec<PointSpans>, run: &RunInfo, journals: &dyn Journals) -> Result<Vec<Tally>> {
+fn tally_points(
+    mut points: Vec<PointSpans>,
+    run: &RunInfo,
+    journals: &dyn Journals,
+    version: u32,
+) -> Result<Vec<Tally>> {
     let point_index = PointIndex::new(&points);
     journals.each_record(&mut |record| {
         if let Some(index) = point_index.of_record(&record) {
@@ -189,7 +196,7 @@ fn tally_points(mut points: Vec<PointSpans>, run: &RunInfo, journals: &dyn Journ
         }
     }
 
-    let mut tallies: Vec<Tally> = points.into_iter().map(|spans| Tally::new(spans, run)).collect();
+    let mut tallies: Vec<Tally> = points.into_iter().map(|spans| Tally::new(spans, run, version)).collect();
     journals.each_record(&mut |record| {
         if let Some(index) = point_index.of_record(&record) {
             tallies[index].add(&record);

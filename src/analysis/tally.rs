@@ -17,6 +17,8 @@ use crate::model::record::{Outcome, Record, RunInfo};
 
 /// The running totals of one point.
 pub(super) struct Tally {
+    /// Of the analysis whose arithmetic is to be used.
+    pub version: u32,
     pub spans: PointSpans,
     pub rounds: BTreeMap<u32, RoundTally>,
     /// The reported windows, and then any drain.
@@ -80,7 +82,7 @@ impl Requests {
 }
 
 impl Tally {
-    pub fn new(spans: PointSpans, run: &RunInfo) -> Self {
+    pub fn new(spans: PointSpans, run: &RunInfo, version: u32) -> Self {
         let mut rounds = BTreeMap::new();
         for (&number, round) in &spans.rounds {
             let tally = RoundTally {
@@ -105,7 +107,8 @@ impl Tally {
             busy_us: 0,
             drafts: ReplyDrafts::default(),
             window_drafts: vec![None; layout.all().count()],
-            timeline: Timeline::new(layout.all()),
+            timeline: Timeline::new(layout.all(), version),
+            version,
             diagnostics: Diagnostics::new(&spans, run),
             details: Details::default(),
             slos: SloTally::new(&run.plan.slos, &spans),

@@ -12,6 +12,7 @@ pub(super) const ENGINE: Engine = Engine {
     describe,
     ignore_eos: Support::Yes,
     takes_token_ids: true,
+    aborts_on_endless_schema: true,
     // Older builds drop the top-level field.
     effort_in_template: true,
     // It advertises keep-alive but closes after each stream, so a reused socket would fail the next request.

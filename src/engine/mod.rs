@@ -44,6 +44,10 @@ pub(crate) const GENERIC: Engine = Engine {
     metric_names: &[],
     reply_drafts: None,
     asks_for_drafts: None,
+    asks_for_token_ids: None,
+    has_raw_completions: true,
+    truncates_prompts: false,
+    aborts_on_endless_schema: false,
     hides_harmony_errors: false,
 };
 
@@ -70,6 +74,14 @@ pub(crate) struct Engine {
     reply_drafts: Option<DraftKeys>,
     /// A request field that makes a reply carry its speculation figures.
     pub asks_for_drafts: Option<&'static str>,
+    /// A request field that makes each chunk of a chat reply carry its token ids, also those that its parser drops.
+    pub asks_for_token_ids: Option<&'static str>,
+    /// Whether its completions endpoint takes a prompt as it is, and streams all that it generates.
+    pub has_raw_completions: bool,
+    /// Whether it cuts a prompt that is too long for its context, and does not refuse it.
+    pub truncates_prompts: bool,
+    /// Whether `ignore_eos` beside a schema or a grammar ends its process.
+    pub aborts_on_endless_schema: bool,
     /// Whether it only logs the errors of its Harmony parser.
     pub hides_harmony_errors: bool,
 }
@@ -123,7 +135,9 @@ pub(crate) fn reply_drafts() -> impl Iterator<Item = DraftKeys> {
 
 /// Whether a request's field only asks some engine to report more.
 pub(crate) fn is_reporting_field(name: &str) -> bool {
-    ENGINES.into_iter().any(|engine| engine.asks_for_drafts == Some(name))
+    ENGINES
+        .into_iter()
+        .any(|engine| [engine.asks_for_drafts, engine.asks_for_token_ids].contains(&Some(name)))
 }
 
 pub(crate) fn recognise(fingerprint: &Fingerprint) -> &'static Engine {

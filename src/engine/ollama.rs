@@ -8,6 +8,9 @@ pub(super) const ENGINE: Engine = Engine {
     recognises: |fingerprint| fingerprint.front_page.trim() == "Ollama is running",
     describe,
     ignore_eos: Support::No,
+    // Its completions get the chat template, and thinking is streamed there as empty text.
+    has_raw_completions: false,
+    truncates_prompts: true,
     metrics_routes: &[],
     ..GENERIC
 };

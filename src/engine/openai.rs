@@ -7,6 +7,7 @@ pub(super) const ENGINE: Engine = Engine {
     recognises,
     chat_limit_field: "max_completion_tokens",
     ignore_eos: Support::No,
+    has_raw_completions: false,
     metrics_routes: &[],
     ..GENERIC
 };

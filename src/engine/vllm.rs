@@ -12,6 +12,8 @@ pub(super) const ENGINE: Engine = Engine {
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,
+    asks_for_token_ids: Some("return_token_ids"),
+    hides_harmony_errors: true,
     cache_bust,
     tokenize: Some(Tokenize {
         route: "tokenize",

@@ -157,6 +157,9 @@ pub(crate) struct RunOptions {
     /// Such as low, medium or high [default: medium for gpt-oss chat, else unset]
     #[arg(long, value_name = "EFFORT", help_heading = REQUEST)]
     pub reasoning_effort: Option<String>,
+    /// Do not ask for the token ids of gpt-oss's replies, in which Harmony errors that the server hides are found
+    #[arg(long, help_heading = REQUEST)]
+    pub no_token_ids: bool,
     /// A JSON object merged into every request; null removes a field
     #[arg(long, value_name = "JSON", help_heading = REQUEST, value_parser = values::json_object)]
     pub extra_body: Option<Map<String, Value>>,

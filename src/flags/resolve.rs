@@ -169,6 +169,7 @@ fn server_options(options: &RunOptions) -> ServerOptions {
         request: RequestOptions {
             temperature: options.temperature,
             ignore_eos: is_eos_chosen.then_some(options.ignore_eos),
+            no_token_ids: options.no_token_ids,
             reasoning_effort: options.reasoning_effort.clone(),
             extra_body: options.extra_body.clone().unwrap_or_default(),
         },

@@ -232,6 +232,7 @@ pub(crate) const FLAGS: &[FlagPolicy] =
         stored("no-ignore-eos", Through(Fact::ForcedLength)).displaces(&["ignore-eos"]),
         stored("temperature", AsRequestField),
         stored("reasoning-effort", AsRequestField),
+        stored("no-token-ids", Never),
         stored("extra-body", AsRequestField)
             .value(ValueKind::Json)
             .secrecy(Secrecy::InText)

@@ -38,6 +38,7 @@ pub(crate) struct RequestOptions {
     pub temperature: Option<f64>,
     pub ignore_eos: Option<bool>,
     pub reasoning_effort: Option<String>,
+    pub no_token_ids: bool,
     pub extra_body: Map<String, Value>,
 }
 

@@ -51,6 +51,13 @@ pub(super) fn choose(
     if let Some(field) = engine.asks_for_drafts {
         fields.insert(field.to_owned(), json!(true));
     }
+    if let Some(field) = engine.asks_for_token_ids
+        && protocol.parses_replies
+        && server.serves_gpt_oss()
+        && !options.no_token_ids
+    {
+        fields.insert(field.to_owned(), json!(true));
+    }
     let cache_bust = cache_bust(plan, engine, server);
     if cache_bust == Some(CacheBust::CachePrompt) {
         fields.insert("cache_prompt".to_owned(), json!(false));
@@ -120,6 +127,7 @@ pub(super) fn adapt(
 fn optional_fields(engine: &Engine, options: &RequestOptions) -> Vec<&'static str> {
     let mut names = vec!["stream_options"];
     names.extend(engine.asks_for_drafts);
+    names.extend(engine.asks_for_token_ids);
     if options.ignore_eos != Some(true) {
         names.push("ignore_eos");
     }

@@ -22,6 +22,8 @@ const MAX_SOURCES: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Timeline {
+    /// Of the analysis whose arithmetic is to be used.
+    version: u32,
     pub total: SignalTally,
     pub windows: Vec<(Span, SignalTally)>,
     /// By name: a metrics URL, the GPUs, the log and so on.
@@ -36,8 +38,12 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(windows: impl Iterator<Item = Span>) -> Self {
-        Self { windows: windows.map(|span| (span, SignalTally::default())).collect(), ..Self::default() }
+    pub fn new(windows: impl Iterator<Item = Span>, version: u32) -> Self {
+        Self {
+            version,
+            windows: windows.map(|span| (span, SignalTally::default())).collect(),
+            ..Self::default()
+        }
     }
 
     /// Whether the engine's counters cover the whole point, and none of our other requests.

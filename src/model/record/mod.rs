@@ -11,7 +11,10 @@ mod sample;
 
 pub(crate) use event::{ClientStats, Event, StopReason};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
-pub(crate) use request::{Answer, ChunkKind, CountSource, Failure, Outcome, Phase, Record, Text};
+pub(crate) use request::{
+    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, Record, Text,
+    TokenSpan,
+};
 pub(crate) use run::{
     DatasetInfo, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Skipped, Smoke,
     TokenizerInfo, Tool,

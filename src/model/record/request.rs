@@ -32,6 +32,9 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
+    /// The bytes of text in the whole prompt, with any history. Absent for token ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_bytes: Option<u64>,
 
     /// When the request was due: in a closed loop, when its worker became free.
     pub scheduled_us: u64,
@@ -46,6 +49,12 @@ pub(crate) struct Record {
     pub chunk_bytes: Vec<u32>,
     /// One letter a chunk: see [`ChunkKind`].
     pub chunk_kinds: String,
+    /// Present if the server's events told how many tokens each one carried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_span: Option<TokenSpan>,
+    /// Absent if the reply called no tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<u32>,
 
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -63,11 +72,45 @@ pub(crate) struct Record {
     pub failure: Option<Failure>,
     #[serde(default, deserialize_with = "bounded")]
     pub suspects: Vec<String>,
+    /// Present only if all of the reply's token ids were streamed, and so could be checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harmony_check: Option<HarmonyCheck>,
     /// 1 for a right answer and 0 for a wrong one; absent if it was not graded.
     pub score: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     pub text: Option<Text>,
+}
+
+/// Where the output chunks lie among the generated tokens. Headers and the wrapping of a call give no text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TokenSpan {
+    /// The tokens of the events before the first output chunk.
+    pub before_first_chunk: u64,
+    /// The tokens of the events after the last output chunk.
+    pub after_last_chunk: u64,
+}
+
+/// A reply's token ids against Harmony's grammar.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HarmonyCheck {
+    /// The first violation, if any.
+    pub error: Option<GrammarError>,
+    /// Whether the token limit cut it inside a header, which is no error.
+    pub cut_in_header: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GrammarError {
+    /// As `Failure::harmony` names it.
+    pub kind: String,
+    /// What is wrong, such as `Unknown role: robot`.
+    pub message: String,
+    /// The index of the token at which it shows, from 0.
+    pub position: u64,
+    pub token: u32,
+    /// The tokens around it, as text. Absent with `--save-text none`.
+    pub context: Option<String>,
 }
 
 /// Parsed JSON takes up to fifty times the memory of its text.
