@@ -17,6 +17,9 @@ const LAYERS: [&[&str]; 11] = [
     &["flags"],
     &["cli"],
 ];
+/// They configure, start or recognise the simulator. The code that measures must share nothing with it.
+const SIMULATOR_USERS: [&str; 5] = ["sim", "server", "session", "flags", "cli"];
+const INLINE_TESTS: &str = "#[cfg(test)]\nmod tests {";
 /// The entry points, and the code that only tests compile.
 const ABOVE_ALL_LAYERS: [&str; 5] = ["fuzz.rs", "layers.rs", "lib.rs", "main.rs", "testing.rs"];
 
@@ -46,8 +49,14 @@ fn product_files(folder: &Path) -> Vec<PathBuf> {
 
 /// The first name of each path from the crate's root. `depth` is the number of modules that the file lies in.
 fn imported_names(source: &str, depth: usize) -> Vec<String> {
-    let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let product = match source.split_once(INLINE_TESTS) {
+        // As rustfmt lays it out, only the module's own closing brace starts a line.
+        Some((before, tests)) => [before, tests.split_once("\n}").unwrap().1].concat(),
+        None => source.to_owned(),
+    };
     let code: String = product.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+    assert!(!code.contains("use crate as "), "an alias of the crate hides its imports");
+    assert!(!code.contains("{super::"), "a `super` inside braces hides its import");
     let code = code.replace(&"super::".repeat(depth), "crate::");
     let mut names = Vec::new();
     for path in code.split("crate::").skip(1) {
@@ -90,7 +99,11 @@ fn imports_run_one_way() {
                 let path = file.strip_prefix(src()).unwrap();
                 let depth = path.iter().filter(|part| *part != "mod.rs").count();
                 for name in imported_names(&fs::read_to_string(&file).unwrap(), depth) {
-                    if name != *module && !below.contains(&name.as_str()) {
+                    let is_allowed = match name.as_str() {
+                        "sim" => SIMULATOR_USERS.contains(module),
+                        name => name == *module || below.contains(&name),
+                    };
+                    if !is_allowed {
                         backwards.push(format!("{} imports {name}", path.display()));
                     }
                 }
@@ -113,6 +126,6 @@ fn every_module_is_in_a_layer() {
 #[test]
 fn an_import_is_seen_however_it_is_written() {
     let source = "use crate::a::B;\nuse crate::{\n    b::{c, d},\n    e,\n};\nuse super::super::f;\nuse super::sibling;\n\
-                  // crate::comment\nfn g() { crate::h::i(); }\n#[cfg(test)]\nmod tests {\n    use crate::testing;\n}";
-    assert_eq!(imported_names(source, 2), ["a", "b", "e", "f", "h"]);
+                  // crate::comment\nfn g() { crate::h::i(); }\n#[cfg(test)]\nmod tests {\n    use crate::testing;\n}\nuse crate::j;";
+    assert_eq!(imported_names(source, 2), ["a", "b", "e", "f", "h", "j"]);
 }
