@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::PointSummary;
-use crate::model::plan::{Load, SearchPlan};
+use crate::model::plan::{Load, SearchAxis, SearchPlan};
 
 /// The limit among rates is found to within this share.
 const RATE_PRECISION: f64 = 0.05;
@@ -93,12 +93,13 @@ pub(super) fn step(plan: SearchPlan, measured: &[PointSummary]) -> SearchStep {
 
 /// `None` once the two are as close as the search brings them.
 fn midpoint(plan: SearchPlan, low: f64, high: f64) -> Option<f64> {
-    if plan.by_rate && high <= low * (1.0 + RATE_PRECISION) {
-        return None;
-    }
     let middle = (low + high) / 2.0;
-    // A rate keeps three digits, so that it reads well in a table.
-    let rounded = if plan.by_rate { format!("{middle:.2e}").parse().ok()? } else { middle.floor() };
+    let rounded = match plan.axis {
+        SearchAxis::Concurrency => middle.floor(),
+        SearchAxis::Rate if high <= low * (1.0 + RATE_PRECISION) => return None,
+        // A rate keeps three digits, so that it reads well in a table.
+        SearchAxis::Rate => format!("{middle:.2e}").parse().ok()?,
+    };
     (rounded > low).then_some(rounded)
 }
 
@@ -146,7 +147,7 @@ mod tests {
     use std::ops::RangeInclusive;
 
     use crate::analysis::next_point::{self, Next};
-    use crate::model::plan::{Goal, Load, Point, SearchPlan};
+    use crate::model::plan::{Goal, Load, Point, SearchAxis, SearchPlan};
     use crate::model::record::{Event, Record};
     use crate::testing::*;
 
@@ -164,8 +165,8 @@ mod tests {
     ) -> SearchOutcome {
         let mut run = planned(&format!("--slo ttft_p50<=100ms {more_flags}"));
         let (lowest, highest) = range.into_inner();
-        run.plan.goal =
-            Goal::Search(SearchPlan { lowest: lowest.into(), highest: highest.into(), by_rate: false });
+        let axis = SearchAxis::Concurrency;
+        run.plan.goal = Goal::Search(SearchPlan { lowest: lowest.into(), highest: highest.into(), axis });
         let template = run.plan.points.remove(0);
         let mut measured = Vec::new();
         let mut events = Vec::new();

@@ -6,7 +6,8 @@ use super::values::flatten;
 use crate::base::error::Result;
 use crate::model::metric::Metric;
 use crate::model::plan::{
-    AccuracyPlan, Count, Goal, GoalKind, MAX_SOAK_WINDOWS, PointTemplate, Sampling, SearchPlan, SoakPlan,
+    AccuracyPlan, Count, Goal, GoalKind, MAX_SOAK_WINDOWS, PointTemplate, Sampling, SearchAxis, SearchPlan,
+    SoakPlan,
 };
 use crate::model::slo::Slo;
 
@@ -53,8 +54,10 @@ impl GoalValues {
         match goal {
             Goal::Sweep => {}
             // A search plans one point, at the top of its range, as the template for its probes.
-            Goal::Search(range) if range.by_rate => values.rates = vec![range.highest],
-            Goal::Search(range) => values.concurrency = vec![range.highest as u32],
+            Goal::Search(range) => match range.axis {
+                SearchAxis::Concurrency => values.concurrency = vec![range.highest as u32],
+                SearchAxis::Rate => values.rates = vec![range.highest],
+            },
             Goal::Soak(_) => {
                 values.max_seconds = Some(soak_seconds(options));
                 if !values.slos.iter().any(limits_failures) {
@@ -99,27 +102,26 @@ pub(super) fn resolve(options: &RunOptions) -> Result<Goal> {
 }
 
 fn search_plan(options: &RunOptions) -> Result<SearchPlan> {
-    let by_rate = !options.rate.is_empty();
-    let bounds = if by_rate {
-        flatten(&options.rate)
-    } else {
-        flatten(&options.concurrency).into_iter().map(f64::from).collect()
+    let axis = if options.rate.is_empty() { SearchAxis::Concurrency } else { SearchAxis::Rate };
+    let bounds = match axis {
+        SearchAxis::Concurrency => flatten(&options.concurrency).into_iter().map(f64::from).collect(),
+        SearchAxis::Rate => flatten(&options.rate),
     };
     let (lowest, highest) = match bounds[..] {
         [] => (1.0, DEFAULT_MAX_SEARCH_CONCURRENCY),
-        [highest] if !by_rate => (1.0, highest),
+        [highest] if axis == SearchAxis::Concurrency => (1.0, highest),
         [lowest, highest] if lowest <= highest => (lowest, highest),
         _ => return refuse("search takes a range of loads, like --concurrency 1..256 or --rate 0.5..50"),
     };
     if let Some(Count::Total(count)) = options.num_prompts
-        && !by_rate
+        && axis == SearchAxis::Concurrency
         && f64::from(count) < highest
     {
         return refuse(format!(
             "--num-prompts {count} can never keep {highest} workers busy: give it per worker, like 4x"
         ));
     }
-    Ok(SearchPlan { lowest, highest, by_rate })
+    Ok(SearchPlan { lowest, highest, axis })
 }
 
 fn soak_plan(options: &RunOptions) -> SoakPlan {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::Load;
 
 pub(crate) const MAX_SOAK_WINDOWS: u64 = 3000;
@@ -36,8 +34,14 @@ pub(crate) enum GoalKind {
 pub(crate) struct SearchPlan {
     pub lowest: f64,
     pub highest: f64,
-    /// Whether those are request rates, and not concurrencies.
-    pub by_rate: bool,
+    pub axis: SearchAxis,
+}
+
+/// The load that a search varies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SearchAxis {
+    Concurrency,
+    Rate,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,12 +55,11 @@ pub(crate) struct SoakPlan {
 }
 
 /// The short run that a soak is held against: enough of it for the soak's archive to stand alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SoakBaseline {
     pub name: String,
     pub sha256: Option<String>,
     /// By each metric's key.
-    #[serde(rename = "figures")]
     pub metrics: BTreeMap<String, f64>,
     /// How the two runs' set-ups differ, in words.
     pub differences: Vec<String>,
@@ -141,6 +144,9 @@ impl GoalKind {
 
 impl SearchPlan {
     pub fn load(self, value: f64) -> Load {
-        if self.by_rate { Load::Rate(value) } else { Load::Closed(value as u32) }
+        match self.axis {
+            SearchAxis::Concurrency => Load::Closed(value as u32),
+            SearchAxis::Rate => Load::Rate(value),
+        }
     }
 }

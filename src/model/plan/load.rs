@@ -92,7 +92,7 @@ pub(crate) enum ArrivalPattern {
 }
 
 /// The gaps between the requests of a `--rate`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Arrivals {
     pub pattern: ArrivalPattern,
     /// The shape of the gamma distribution, as in vLLM: 1 is Poisson, and less is burstier. Absent for constant gaps.

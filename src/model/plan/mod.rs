@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::goal::{
-    AccuracyPlan, Goal, GoalKind, MAX_SOAK_WINDOWS, SearchPlan, SoakBaseline, SoakPlan,
+    AccuracyPlan, Goal, GoalKind, MAX_SOAK_WINDOWS, SearchAxis, SearchPlan, SoakBaseline, SoakPlan,
 };
 pub(crate) use self::load::{ArrivalPattern, Arrivals, Load, LoadKind};
 pub use self::point::Workload;

@@ -1,14 +1,20 @@
 //! The plan as `plan.json` and the summary hold it.
 //!
-//! These keys and their order are released. The types that a run works with may change freely, and are
+//! These keys and their order are released. The structs that a run works with may change freely, and are
 //! converted here. A new key must be optional, and left out while it has its default.
+//!
+//! `Workload` and the enums are stored as they are, since their names are released anyway: the first is
+//! an export of the library, and the others are the values of flags or of keys.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    AccuracyPlan, Arrivals, Cache, Conversations, Goal, Load, Plan, Point, Sampling, SaveText, SearchPlan,
-    Shard, Sharding, SharedPrefix, SoakBaseline, SoakPlan, Workload, WorkloadOptions,
+    AccuracyPlan, ArrivalPattern, Arrivals, Cache, Conversations, Goal, Load, Plan, Point, Sampling,
+    SaveText, SearchAxis, SearchPlan, Shard, Sharding, SharedPrefix, SoakBaseline, SoakPlan, Workload,
+    WorkloadOptions,
 };
 use crate::model::slo::Slo;
 use crate::protocol::{CacheBust, Protocol, RequestShape};
@@ -55,15 +61,15 @@ pub(super) struct StoredPlan {
     #[serde(skip_serializing_if = "Option::is_none")]
     shard: Option<StoredSharding>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    arrivals: Option<Arrivals>,
+    arrivals: Option<StoredArrivals>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    shared_prefix: Option<SharedPrefix>,
+    shared_prefix: Option<StoredSharedPrefix>,
     #[serde(skip_serializing_if = "Option::is_none")]
     length_jitter: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    conversations: Option<Conversations>,
+    conversations: Option<StoredConversations>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +94,33 @@ struct StoredSoak {
     max_drift: f64,
     max_outage_s: f64,
     alerts: bool,
-    baseline: Option<SoakBaseline>,
+    baseline: Option<StoredBaseline>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBaseline {
+    name: String,
+    sha256: Option<String>,
+    figures: BTreeMap<String, f64>,
+    differences: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredArrivals {
+    pattern: ArrivalPattern,
+    burstiness: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSharedPrefix {
+    tokens: u32,
+    groups: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredConversations {
+    turns: u32,
+    think_s: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -166,6 +198,18 @@ impl From<StoredPoint> for Point {
     }
 }
 
+impl From<SoakBaseline> for StoredBaseline {
+    fn from(SoakBaseline { name, sha256, metrics, differences }: SoakBaseline) -> Self {
+        Self { name, sha256, figures: metrics, differences }
+    }
+}
+
+impl From<StoredBaseline> for SoakBaseline {
+    fn from(StoredBaseline { name, sha256, figures, differences }: StoredBaseline) -> Self {
+        Self { name, sha256, metrics: figures, differences }
+    }
+}
+
 impl From<Plan> for StoredPlan {
     fn from(plan: Plan) -> Self {
         let RequestShape { fields, limit_field, exact_output, token_ids, cache_bust } = plan.request;
@@ -211,18 +255,22 @@ impl From<Plan> for StoredPlan {
                     whole_points,
                 },
             ),
-            arrivals,
+            arrivals: arrivals.map(|Arrivals { pattern, burstiness }| StoredArrivals { pattern, burstiness }),
             trace,
-            shared_prefix,
+            shared_prefix: shared_prefix
+                .map(|SharedPrefix { tokens, groups }| StoredSharedPrefix { tokens, groups }),
             length_jitter,
-            conversations,
+            conversations: conversations
+                .map(|Conversations { turns, think_s }| StoredConversations { turns, think_s }),
         };
         match plan.goal {
             Goal::Sweep => {}
-            Goal::Search(SearchPlan { lowest, highest, by_rate }) => {
+            Goal::Search(SearchPlan { lowest, highest, axis }) => {
+                let by_rate = axis == SearchAxis::Rate;
                 stored.search = Some(StoredSearch { lowest, highest, by_rate });
             }
             Goal::Soak(SoakPlan { window_s, max_drift, max_outage_s, alerts, baseline }) => {
+                let baseline = baseline.map(StoredBaseline::from);
                 stored.soak = Some(StoredSoak { window_s, max_drift, max_outage_s, alerts, baseline });
             }
             Goal::Accuracy(AccuracyPlan { few_shot, reference }) => {
@@ -240,9 +288,11 @@ impl TryFrom<StoredPlan> for Plan {
         let goal = match (stored.search, stored.soak, stored.accuracy) {
             (None, None, None) => Goal::Sweep,
             (Some(StoredSearch { lowest, highest, by_rate }), None, None) => {
-                Goal::Search(SearchPlan { lowest, highest, by_rate })
+                let axis = if by_rate { SearchAxis::Rate } else { SearchAxis::Concurrency };
+                Goal::Search(SearchPlan { lowest, highest, axis })
             }
             (None, Some(StoredSoak { window_s, max_drift, max_outage_s, alerts, baseline }), None) => {
+                let baseline = baseline.map(SoakBaseline::from);
                 Goal::Soak(SoakPlan { window_s, max_drift, max_outage_s, alerts, baseline })
             }
             (None, None, Some(StoredAccuracy { few_shot, reference })) => {
@@ -270,11 +320,17 @@ impl TryFrom<StoredPlan> for Plan {
             cache: stored.cache,
             request: RequestShape { fields, limit_field, exact_output, token_ids, cache_bust: cold_by },
             workload_options: WorkloadOptions {
-                arrivals: stored.arrivals,
+                arrivals: stored
+                    .arrivals
+                    .map(|StoredArrivals { pattern, burstiness }| Arrivals { pattern, burstiness }),
                 trace: stored.trace,
-                shared_prefix: stored.shared_prefix,
+                shared_prefix: stored
+                    .shared_prefix
+                    .map(|StoredSharedPrefix { tokens, groups }| SharedPrefix { tokens, groups }),
                 length_jitter: stored.length_jitter,
-                conversations: stored.conversations,
+                conversations: stored
+                    .conversations
+                    .map(|StoredConversations { turns, think_s }| Conversations { turns, think_s }),
             },
             points: stored.points,
             rounds: stored.rounds,

@@ -1,7 +1,5 @@
 //! What makes requests other than independent prompts in a closed loop.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Arrivals, Cache, Plan, Point};
 
 /// Each part is absent unless it was asked for.
@@ -16,13 +14,13 @@ pub(crate) struct WorkloadOptions {
     pub conversations: Option<Conversations>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SharedPrefix {
     pub tokens: u32,
     pub groups: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Conversations {
     pub turns: u32,
     pub think_s: f64,
