@@ -82,7 +82,7 @@ pub(crate) trait Journals {
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()>;
 }
 
-/// A run's summary, and what it takes to draw them or to join them with another run's.
+/// A run's summary, and what it takes to chart its points or to join them with another run's.
 pub(crate) struct Analysis {
     pub summary: Summary,
     /// For each of the summary's points.

@@ -34,7 +34,7 @@ pub struct SpecDecode {
 pub struct ServerState {
     pub running: Option<Level>,
     pub waiting: Option<Level>,
-    /// From 0 to 1, like the next.
+    /// From 0 to 1, as is `prefix_cache_hit_rate`.
     pub kv_cache_use: Option<Level>,
     pub prefix_cache_hit_rate: Option<f64>,
     pub preemptions: Option<u64>,

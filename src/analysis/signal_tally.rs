@@ -33,7 +33,7 @@ impl SignalTally {
         level.max = level.max.max(value);
     }
 
-    /// Those that were seen at all.
+    /// The signals that some sample had.
     pub fn signals(&self) -> impl Iterator<Item = Signal> {
         self.gains.keys().chain(self.levels.keys()).copied()
     }

@@ -38,7 +38,7 @@ pub(super) struct Tally {
     pub details: Details,
     pub slos: SloTally,
     pub workload: WorkloadTally,
-    /// Of those that the first pass saw.
+    /// How many of the records that the first pass counted are still to be added.
     records_left: u64,
 }
 

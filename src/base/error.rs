@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-/// A fault that ends a command. Each message names the cause and, where there is one, the fix.
+/// An error that ends a command. Each message names the cause and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

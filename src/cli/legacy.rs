@@ -73,7 +73,7 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
     };
     let spec = flags::resolve(script.into_options())?;
     let measured = run::measure(spec, |outcome| {
-        output::say_remarks(&outcome.summary);
+        output::print_findings_to_stderr(&outcome.summary);
         console::print(&legacy::lines(outcome.summary.points.first()))
     });
     // A wrapper looks for this line when the server is down, too.

@@ -43,7 +43,7 @@ pub(super) fn show(results: Results<'_>, format: RunFormat) -> Result<()> {
 }
 
 /// Writes the caveats, findings, verdict and archive to standard error, for a format that has no room for them.
-pub(super) fn say_remarks(summary: &Summary) {
+pub(super) fn print_findings_to_stderr(summary: &Summary) {
     for caveat in phrases::caveats(summary) {
         console::say(&caveat);
     }
@@ -52,8 +52,9 @@ pub(super) fn say_remarks(summary: &Summary) {
         console::say(&sentence);
     }
     if let Some(archive) = &summary.archive {
-        console::say(&format!("Archive  {}", archive.path));
-        console::say(&format!("SHA-256  {}", archive.sha256));
+        for line in phrases::archive_lines(&archive.path, Some(&archive.sha256)) {
+            console::say(&line);
+        }
     }
 }
 
@@ -69,9 +70,9 @@ impl Results<'_> {
 }
 
 impl AnalysedRuns {
-    fn say_remarks(&self) {
+    fn print_findings_to_stderr(&self) {
         for curve in &self.curves {
-            say_remarks(&curve.joined);
+            print_findings_to_stderr(&curve.joined);
         }
     }
 
@@ -101,12 +102,12 @@ fn print_summaries(results: Results<'_>, format: OutputFormat) -> Result<()> {
 }
 
 fn print_csv(analysed: &AnalysedRuns) -> Result<()> {
-    analysed.say_remarks();
+    analysed.print_findings_to_stderr();
     console::print(&render::render_curves(&analysed.curves, OutputFormat::Csv))
 }
 
 fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
-    analysed.say_remarks();
+    analysed.print_findings_to_stderr();
     console::print(&requests::header())?;
     for CurvePart { stored, points, .. } in analysed.parts() {
         let mut stdout = BufferedStdout::default();
@@ -119,7 +120,7 @@ fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
 }
 
 fn print_vllm(analysed: &AnalysedRuns) -> Result<()> {
-    analysed.say_remarks();
+    analysed.print_findings_to_stderr();
     for CurvePart { curve, stored, summary, points } in analysed.parts() {
         let mut extras: Vec<vllm::VllmExtras> = points.iter().map(|_| vllm::VllmExtras::default()).collect();
         stored.each_measured_record(&mut |index, record| extras[index].find_start(&record))?;

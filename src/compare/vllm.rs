@@ -90,13 +90,21 @@ fn read_result(path: &str, result: &Value) -> Result<ComparedRun, String> {
     })
 }
 
+fn protocol_of(backend: &str) -> Protocol {
+    if let Some(protocol) = Protocol::all().find(|protocol| protocol.capabilities().vllm_backend == backend) {
+        return protocol;
+    }
+    // Its other backends are named after engines, such as `vllm` and `tgi`, and take a raw prompt.
+    if backend.contains("chat") { Protocol::Chat } else { Protocol::Completions }
+}
+
 fn run_info(result: &Value) -> RunInfo {
     let mut info = RunInfo { started: string(&result["date"]).unwrap_or_default(), ..RunInfo::default() };
     info.server.model = string(&result["model_id"]).unwrap_or_default();
     info.server.simulated = result[EXTENSION_KEY]["simulated"] == true;
     info.label = string(&result["label"]).unwrap_or_else(|| info.server.model.clone());
     let backend = result["backend"].as_str().or(result["endpoint_type"].as_str()).unwrap_or_default();
-    info.plan.protocol = if backend.contains("chat") { Protocol::Chat } else { Protocol::Completions };
+    info.plan.protocol = protocol_of(backend);
     info.plan.workload_options.arrivals = arrivals(result);
     for (key, value) in result.as_object().into_iter().flatten() {
         if !VLLM_TEXT_KEYS.contains(&key.as_str())
@@ -214,13 +222,7 @@ fn stated_value(metric: Metric, result: &Value) -> Option<f64> {
 
 /// From a key like `p95_ttft_ms` or `median_e2el_ms`.
 fn stated_latency(latency: Latency, statistic: Statistic, result: &Value) -> Option<f64> {
-    let name = match latency {
-        Latency::Ttft => "ttft",
-        Latency::Tpot => "tpot",
-        Latency::E2e => "e2el",
-        Latency::Itl => "itl",
-        Latency::Answer => return None,
-    };
+    let name = latency.vllm_name()?;
     if statistic == Statistic::P50
         && let Some(median) = positive(&result[format!("median_{name}_ms")])
     {

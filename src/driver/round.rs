@@ -96,7 +96,7 @@ pub(super) struct RoundEnd {
     pub cause: Option<String>,
     /// Absent if every request was sent.
     pub sending_stopped_us: Option<u64>,
-    /// Without later turns.
+    /// The requests sent, not counting conversations' later turns.
     pub sent: u64,
     /// Whether requests were dropped that the server may still be working on.
     pub abandoned_requests: bool,

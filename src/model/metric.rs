@@ -197,6 +197,17 @@ impl Latency {
         }
     }
 
+    /// As the result files of `vllm bench serve` name it, if they have it.
+    pub fn vllm_name(self) -> Option<&'static str> {
+        match self {
+            Self::Ttft => Some("ttft"),
+            Self::Answer => None,
+            Self::Tpot => Some("tpot"),
+            Self::E2e => Some("e2el"),
+            Self::Itl => Some("itl"),
+        }
+    }
+
     /// As tables head it.
     pub fn title(self) -> &'static str {
         match self {

@@ -8,7 +8,7 @@ use crate::model::metric::{Latency, Statistic};
 
 const MAX_CATEGORIES: usize = 20;
 const MAX_CATEGORY_BYTES: usize = 30;
-/// Those that a wait for a free worker adds to.
+/// The latencies that grow when a request waits for a free worker.
 const LATENCIES_FROM_SCHEDULE: [LatencyColumn; 4] = [
     LatencyColumn(Latency::Ttft, Statistic::P50),
     LatencyColumn(Latency::Ttft, Statistic::P95),

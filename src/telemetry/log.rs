@@ -36,7 +36,7 @@ const CRASH_PATTERNS: [&str; 11] = [
 const MAX_LINE_BYTES: u64 = 16 << 10;
 /// A log that grows faster than this between two readings is caught up with later.
 const MAX_BYTES_PER_READING: u64 = 64 << 20;
-/// In each reading.
+/// The lines of each kind that one reading keeps as examples.
 const MAX_KEPT_LINES_PER_KIND: usize = 2;
 
 pub(super) struct LogCollector {

@@ -112,7 +112,7 @@ fn check_values(
         let mut message = format!("the records give all {}", counted(diff.agreeing, "value"));
         if diff.reworded > 0 {
             let sentences = counted(diff.reworded, "sentence");
-            message += &format!(", and the figures of {sentences} that another build worded");
+            message += &format!(", and the digits of {sentences} that another build worded");
         }
         ArchiveCheck::new(name, CheckStatus::Ok, message)
     } else if diff.differing == diff.unknown_keys {

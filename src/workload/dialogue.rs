@@ -8,14 +8,14 @@ use crate::base::digest;
 use crate::client::Reply;
 use crate::protocol::{Content, Message, Protocol, RequestShape};
 
-/// A conversation that goes on after the request that it comes with.
+/// The rest of a conversation. It travels with one turn's request, and makes the next from the reply.
 pub(crate) struct Dialogue {
     protocol: Protocol,
     shape: Arc<RequestShape>,
     history: Vec<Message>,
     next_user_text: String,
     further_user_texts: VecDeque<String>,
-    /// Of the request that it comes with.
+    /// Of the turn in flight.
     meta: RequestMeta,
 }
 

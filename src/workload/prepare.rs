@@ -298,7 +298,7 @@ fn describe(counter: TokenSource<'_>, is_given: bool) -> TokenizerInfo {
     }
 }
 
-/// As vLLM's sampling counts.
+/// Counts special tokens too, as vLLM does when it filters a dataset by length.
 fn count(counter: TokenSource<'_>, text: &str) -> Result<usize> {
     match counter {
         TokenSource::Local(local) => local.count_with_special_tokens(text),

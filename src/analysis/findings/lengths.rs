@@ -10,7 +10,7 @@ use crate::protocol::CacheBust;
 
 /// A smaller share of the tokens is worth a note and no more.
 const MIN_WARNING_SHARE: f64 = 0.01;
-/// Of the prompt tokens.
+/// The share of the prompt tokens that came from the cache.
 const MIN_UNINTENDED_HIT_RATE: f64 = 0.02;
 
 struct MismatchSummary {

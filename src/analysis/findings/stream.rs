@@ -8,7 +8,7 @@ const MIN_BUFFERED_SHARE: f64 = 0.25;
 /// Speculative decoding puts up to about six tokens in a chunk, and that is no fault.
 const MAX_TOKENS_PER_CHUNK: f64 = 8.0;
 const MIN_TRAILER_MS: f64 = 50.0;
-/// Of a request's whole time.
+/// The time after the last chunk, as a share of the request's whole time.
 const MIN_TRAILER_SHARE: f64 = 0.25;
 const MIN_TRAILER_SHARE_TO_WARN: f64 = 0.5;
 

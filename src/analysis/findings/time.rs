@@ -147,7 +147,8 @@ impl<'a> FailureBurst<'a> {
     }
 }
 
-/// Scans every run of windows up to a third of the point long, and reports the one with the highest z-score.
+/// A scan statistic (Naus, 1965): of all runs of windows up to a third of the point long, the one with the
+/// highest z-score.
 pub(super) fn error_burst(context: &PointContext<'_>) -> Option<FindingDraft> {
     // The drain is left out: requests that hung fail together at its end, whenever they were sent.
     let windows = sending_windows(context, 0.0);

@@ -110,7 +110,7 @@ impl TrackedMetric {
         })
     }
 
-    /// From two signed values.
+    /// `start` and `worst` are negated where higher is better, as `signed_value` gives them.
     fn message(&self, start: f64, worst: f64) -> String {
         let verb = match self.metric.direction() {
             Direction::LowerIsBetter => "rose",

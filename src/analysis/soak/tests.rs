@@ -212,7 +212,7 @@ fn alarms(NoisySoak { windows, noise, loss }: NoisySoak) -> usize {
             // The sum of twelve uniform numbers is nearly normal (Irwin-Hall).
             let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
             let speed = (1.0 + noise * normal) * (1.0 - loss * (f64::from(index) + 0.5) / f64::from(windows));
-            let failed = (0..60).filter(|_| random.random_ratio(1, 200)).count() as u64;
+            let failed = (0..60).map(|_| u64::from(random.random_ratio(1, 200))).sum::<u64>();
             let rates = Rates { output_tokens_per_s: Some(100.0 * speed), ..Default::default() };
             let empty = Window::live(15.0 * f64::from(index), 15.0, 0, None);
             all.push(Window { ok: 60 - failed, failed, rates, ..empty });

@@ -35,7 +35,7 @@ pub(super) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -
     text
 }
 
-/// For a sentence.
+/// A load as it reads inside a sentence.
 pub(super) fn load(load: StoredLoad) -> String {
     match (load.load(), load.concurrency) {
         (Load::Closed(_), Some(concurrency)) => format!("concurrency {concurrency}"),

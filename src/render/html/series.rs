@@ -136,7 +136,7 @@ impl SeriesPoint<'_> {
         self.summary.stop_reason.is_complete()
     }
 
-    /// Whether its metrics need care.
+    /// Whether it is unfinished or has a warning.
     pub fn is_flagged(&self) -> bool {
         !self.is_finished() || !self.warnings.is_empty()
     }

@@ -13,9 +13,8 @@ use crate::base::clock::{earliest, seconds};
 use crate::model::metric::{Latency, Metric};
 use crate::model::record::{Outcome, Record, RunInfo};
 
-/// By vLLM's name for each.
-const LATENCIES: [(&str, Latency); 4] =
-    [("ttft", Latency::Ttft), ("tpot", Latency::Tpot), ("itl", Latency::Itl), ("e2el", Latency::E2e)];
+/// In the order of vLLM's keys.
+const LATENCIES: [Latency; 4] = [Latency::Ttft, Latency::Tpot, Latency::Itl, Latency::E2e];
 /// vLLM's name for each, and its key in a distribution of the summary.
 const STATISTICS: [(&str, &str); 7] = [
     ("mean", "mean"),
@@ -30,9 +29,9 @@ const STATISTICS: [(&str, &str); 7] = [
 /// What vLLM's keys need of a point beyond its summary. It takes two passes over the point's records.
 #[derive(Default)]
 pub(crate) struct VllmExtras {
-    /// Of an `ok` request. The seconds below count from it.
+    /// When the first `ok` request was sent. The seconds below count from it.
     first_send_us: Option<u64>,
-    /// For each request, like the next.
+    /// One for each request, as in `queue_times_s`.
     latencies_s: Vec<Option<f64>>,
     queue_times_s: Vec<f64>,
     chunks_by_second: BTreeMap<u64, u64>,
@@ -143,7 +142,8 @@ fn totals(point: &PointSummary, extras: &VllmExtras) -> Value {
 
 fn latencies(point: &PointSummary) -> Value {
     let mut keys = Map::new();
-    for (name, latency) in LATENCIES {
+    for latency in LATENCIES {
+        let Some(name) = latency.vllm_name() else { continue };
         let distribution = json!(point.measurements().distribution(latency));
         for (statistic, key) in STATISTICS {
             keys.insert(format!("{statistic}_{name}_ms"), distribution[key].clone());
