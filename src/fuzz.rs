@@ -28,6 +28,7 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug
     let mut reply = Reply::default();
     let outcome =
         reply.read(stream::iter(reads), &StreamProgress::default()).now_or_never().expect("no read waits");
+    reply.separate_reasoning("");
     let sizes: Vec<u32> = reply.chunks.iter().map(|chunk| chunk.bytes).collect();
     (
         outcome.map_err(|failure| failure.kind),
@@ -35,6 +36,8 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug
         sizes,
         reply.reasoning,
         reply.answer,
+        reply.token_ids,
+        reply.token_progress,
     )
 }
 

@@ -63,6 +63,10 @@ pub(crate) fn planned(flags: &str) -> RunInfo {
 
 /// What the client and the recorder make of a response with status 200.
 pub(crate) fn receive(run: &RunInfo, reads: Vec<Read>) -> Record {
+    recorded(run, exchanged(run, reads))
+}
+
+pub(crate) fn exchanged(run: &RunInfo, reads: Vec<Read>) -> Exchange {
     let end_us = reads.last().map_or(0, |(at_ms, _)| at_ms * 1000);
     let mut exchange =
         Exchange { status: Some(200), end_us, reply: Reply::new(run.plan.protocol), ..Exchange::default() };
@@ -71,7 +75,7 @@ pub(crate) fn receive(run: &RunInfo, reads: Vec<Read>) -> Record {
     );
     let read = exchange.reply.read(reads, &StreamProgress::default()).now_or_never().unwrap();
     exchange.classify(read.into());
-    recorded(run, exchange)
+    exchange
 }
 
 pub(crate) fn recorded(run: &RunInfo, exchange: Exchange) -> Record {

@@ -7,6 +7,7 @@ mod curve;
 mod details;
 mod diagnostics;
 mod findings;
+pub(crate) mod harmony_grammar;
 mod measurements;
 pub(crate) mod next_point;
 mod point;

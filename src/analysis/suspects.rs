@@ -1,6 +1,7 @@
-//! Looks for corruption in replies that ended normally, since newer servers swallow parser errors.
+//! Looks for corruption in replies, since newer servers swallow parser errors.
 
-use crate::model::record::{Record, Text};
+use super::harmony_grammar;
+use crate::model::record::{Outcome, Record, Text};
 
 const HARMONY_TOKENS: [&str; 8] = [
     "<|start|>",
@@ -20,6 +21,12 @@ const STRIPPED_FIRST_HEADER: &str = "analysis";
 const PREAMBLE: &str = "<|channel|>commentary<|message|>";
 /// Headers, end tokens and the like are billed but give no text.
 const MAX_UNSTREAMED_TOKENS: u64 = 16;
+/// The tags, keys or header around a tool call are billed too.
+const MAX_WRAPPING_TOKENS_PER_CALL: u64 = 32;
+/// The first text of a reasoning model comes with the token after these, at the latest.
+const MAX_FIRST_HEADER_TOKENS: u64 = 3;
+/// The finish reasons that say that the model ended its reply by itself.
+const OWN_ENDINGS: [&str; 4] = ["stop", "tool_calls", "eos", "eos_token"];
 /// The shortest run of token 0 that is a sign of corruption.
 const TOKEN_ZERO_RUN: &str = "!!!!!!!!";
 const MIN_TRAILING_TOKEN_ZEROS: usize = 32;
@@ -27,16 +34,19 @@ const MIN_TRAILING_TOKEN_ZEROS: usize = 32;
 const MAX_BANNER_WIDTH: usize = 132;
 const EXCERPT_LEAD_BYTES: usize = 40;
 
-/// Why a reply that ended normally looks wrong. A record stores the names, since a later version may have
-/// more.
+/// Why a reply looks wrong. A record stores the names, since a later version may have more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum SuspectKind {
+pub(crate) enum SuspectKind {
+    /// Its token ids break Harmony's grammar, and the server reported no error.
+    HarmonySwallowed,
     /// Harmony's special tokens are in the text.
     LeakedTokens,
     /// Harmony's headers are in the text, without their special tokens.
     LeakedStripped,
     /// A long run of token 0.
     Degenerate,
+    /// The model reasoned and ended its turn, and no answer came.
+    LostAnswer,
     /// More tokens were billed than the text can hold.
     SilentDrop,
     Empty,
@@ -44,11 +54,20 @@ pub(super) enum SuspectKind {
 
 impl SuspectKind {
     /// In the order in which a record lists them.
-    const ALL: [Self; 5] =
-        [Self::LeakedTokens, Self::LeakedStripped, Self::Degenerate, Self::SilentDrop, Self::Empty];
+    const ALL: [Self; 7] = [
+        Self::HarmonySwallowed,
+        Self::LeakedTokens,
+        Self::LeakedStripped,
+        Self::Degenerate,
+        Self::LostAnswer,
+        Self::SilentDrop,
+        Self::Empty,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::HarmonySwallowed => "harmony_swallowed",
+            Self::LostAnswer => "lost_answer",
             Self::LeakedTokens => "leaked_tokens",
             Self::LeakedStripped => "leaked_stripped",
             Self::Degenerate => "degenerate",
@@ -62,27 +81,81 @@ impl SuspectKind {
     }
 }
 
-/// The names of the suspect kinds that apply to an `ok` request. Text can leak or be dropped only where
-/// the server `parses_replies`.
-pub(crate) fn suspects(record: &Record, text: &Text, parses_replies: bool) -> Vec<String> {
+/// What is known of a reply besides its record and its text.
+#[derive(Default)]
+pub(crate) struct Evidence<'a> {
+    /// Markers can leak, and an answer be lost, only where the server parses replies.
+    pub parses_replies: bool,
+    /// Whether the request had stop strings or stop tokens, which can end a reply anywhere.
+    pub has_own_stops: bool,
+    /// Empty unless they were checked against Harmony's grammar.
+    pub harmony_ids: &'a [u32],
+    pub has_unknown_channel: bool,
+}
+
+/// The names of the suspect kinds that apply. A failed reply is judged only by the text that it has, and one
+/// that was cut off not at all.
+pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) -> Vec<String> {
+    if record.outcome == Outcome::CutOff {
+        return Vec::new();
+    }
+    let is_ok = record.outcome == Outcome::Ok;
+    let parses_replies = evidence.parses_replies;
     let answer = without_preambles(&text.answer);
     let parts = [answer.as_str(), text.reasoning.as_str()];
     // A reply may quote a marker that its prompt asked about.
     let is_leaked =
         |marker: &str| parts.iter().any(|part| part.contains(marker)) && !text.prompt.contains(marker);
     let starts_with_header = answer.strip_prefix(STRIPPED_FIRST_HEADER).is_some_and(starts_like_a_sentence);
-    let is_silent_drop = parses_replies && has_unstreamed_tokens(record, text);
-    let is_empty = record.chunk_bytes.is_empty() && record.hidden_reasoning_tokens() == 0;
+    let is_lost_answer = is_ok && has_lost_answer(record, text, evidence);
+    let has_dropped_message = evidence.has_unknown_channel && !is_lost_answer;
+    let is_silent_drop =
+        is_ok && parses_replies && (has_dropped_message || has_unstreamed_tokens(record, text));
     let applies = |kind: &SuspectKind| match kind {
+        SuspectKind::HarmonySwallowed => {
+            record.harmony_check.as_ref().is_some_and(|check| check.error.is_some())
+        }
         SuspectKind::LeakedTokens => parses_replies && HARMONY_TOKENS.into_iter().any(is_leaked),
         SuspectKind::LeakedStripped => {
             parses_replies && (starts_with_header || STRIPPED_HEADERS.into_iter().any(is_leaked))
         }
-        SuspectKind::Degenerate => parts.into_iter().any(is_degenerate),
+        SuspectKind::Degenerate => {
+            // Ollama ends a stream once a token has come 31 times in a row.
+            let broke_off_in_run = !is_ok && parts.iter().any(|part| part.ends_with(TOKEN_ZERO_RUN));
+            broke_off_in_run
+                || parts.into_iter().any(is_degenerate)
+                || has_token_zero_run(evidence.harmony_ids)
+        }
+        SuspectKind::LostAnswer => is_lost_answer,
         SuspectKind::SilentDrop => is_silent_drop,
-        SuspectKind::Empty => is_empty && !is_silent_drop,
+        SuspectKind::Empty => is_ok && !is_silent_drop && is_empty(record, evidence),
     };
     SuspectKind::ALL.into_iter().filter(applies).map(|kind| kind.name().to_owned()).collect()
+}
+
+fn has_lost_answer(record: &Record, text: &Text, evidence: &Evidence<'_>) -> bool {
+    let has_reasoning = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
+    if !evidence.parses_replies || !has_reasoning || !text.answer.trim().is_empty() {
+        return false;
+    }
+    let says_own_ending = record.finish_reason.as_deref().is_some_and(|reason| OWN_ENDINGS.contains(&reason));
+    // Some gateways say `stop` at the limit too.
+    let may_be_cut = evidence.has_own_stops || record.output_tokens == Some(record.max_tokens.into());
+    says_own_ending && (!may_be_cut || harmony_grammar::ends_turn(evidence.harmony_ids))
+}
+
+fn is_empty(record: &Record, evidence: &Evidence<'_>) -> bool {
+    let is_within_first_header = match &record.harmony_check {
+        Some(check) => check.error.is_none(),
+        None => record.output_tokens.is_some_and(|tokens| (1..=MAX_FIRST_HEADER_TOKENS).contains(&tokens)),
+    };
+    let was_cut_before_text = evidence.parses_replies && record.reached_limit() && is_within_first_header;
+    record.chunk_bytes.is_empty() && record.hidden_reasoning_tokens() == 0 && !was_cut_before_text
+}
+
+/// Healthy text has longer tokens for a row of `!`.
+fn has_token_zero_run(ids: &[u32]) -> bool {
+    ids.split(|&id| id != 0).any(|run| run.len() >= TOKEN_ZERO_RUN.len())
 }
 
 /// The text from just before its first sign of corruption, if it has one.
@@ -107,9 +180,11 @@ fn starts_like_a_sentence(text: &str) -> bool {
 }
 
 fn has_unstreamed_tokens(record: &Record, text: &Text) -> bool {
+    let allowed =
+        MAX_UNSTREAMED_TOKENS + MAX_WRAPPING_TOKENS_PER_CALL * u64::from(record.tool_calls.unwrap_or(0));
     let by_text = max_tokens_in(&text.answer) + max_tokens_in(&text.reasoning);
     let by_chunks = record.chunk_bytes.len() as u64;
-    record.streamed_tokens().unwrap_or(0) > by_text.max(by_chunks) + MAX_UNSTREAMED_TOKENS
+    record.streamed_tokens().unwrap_or(0) > by_text.max(by_chunks) + allowed
 }
 
 /// A generous bound: a token for every two Latin letters of a word, and for every other byte.
@@ -162,7 +237,7 @@ mod tests {
         suspects(
             &record,
             &Text { prompt: prompt.into(), answer: answer.into(), ..Text::default() },
-            is_parsed,
+            &Evidence { parses_replies: is_parsed, ..Evidence::default() },
         )
     }
 

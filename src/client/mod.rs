@@ -5,6 +5,7 @@ mod chunk_template;
 mod connection;
 mod exchange;
 pub(crate) mod failure;
+mod inline_reasoning;
 mod poll_when_woken;
 mod reply;
 pub(crate) mod secrets;
@@ -13,6 +14,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod token_progress;
 
 pub(crate) use access::{Access, AccessOptions};
 pub(crate) use connection::{Connection, Connector, read_bounded};

@@ -10,12 +10,14 @@ use super::StreamProgress;
 use super::chunk_template::ChunkTemplate;
 use super::failure::{self, FailureKind, RequestError};
 use super::sse::SseDecoder;
+use super::token_progress::TokenProgress;
 use crate::model::record::ChunkKind;
-use crate::protocol::{DecodeError, Delta, EventType, FinishReason, Protocol, Usage};
+use crate::protocol::{CallKey, DecodeError, Delta, EventType, FinishReason, Protocol, Usage, token_ids};
 
 /// Each is far above a reply of a million tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REPLY_CHUNKS: usize = 1 << 20;
+const MAX_TOKEN_IDS: usize = 4 << 20;
 const MAX_FINISH_REASON_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
@@ -25,11 +27,24 @@ pub(crate) struct Reply {
     /// Content and tool calls.
     pub answer: Vec<u8>,
     pub reasoning: Vec<u8>,
+    /// The first that the server sent. TensorRT-LLM follows a `stop` of its Harmony parser with `cancelled`.
     pub finish_reason: Option<String>,
     /// The last that the server sent.
     pub usage: Option<Box<RawValue>>,
     pub server_stats: BTreeMap<&'static str, Box<RawValue>>,
-    protocol: Protocol,
+    pub tool_calls: u32,
+    /// As far as the server sent them.
+    pub token_ids: Vec<u32>,
+    /// The prompt's last two ids, if the server echoed them.
+    pub prompt_end: Option<[u32; 2]>,
+    pub token_progress: TokenProgress,
+    /// Their text and ids are interleaved.
+    pub has_several_choices: bool,
+    /// Whether its content had a closing think tag and no opening one.
+    pub reasoning_opened_in_prompt: bool,
+    pub(super) protocol: Protocol,
+    pub(super) last_chunk_answer_bytes: usize,
+    last_call: Option<CallKey>,
     done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.
     cut_short_event: Option<RequestError>,
@@ -120,8 +135,11 @@ impl Reply {
         let template = self.template.as_ref()?;
         let output =
             if template.kind == ChunkKind::Reasoning { &mut self.reasoning } else { &mut self.answer };
-        let length = template.take(unread, output)?;
-        Some(OutputChunk { at_us, bytes: length as u32, kind: template.kind })
+        let found = template.take(unread, output)?;
+        let kind = template.kind;
+        self.add_ids(&found.ids);
+        self.last_chunk_answer_bytes = if kind == ChunkKind::Reasoning { 0 } else { found.text_bytes };
+        Some(OutputChunk { at_us, bytes: found.text_bytes as u32, kind })
     }
 
     fn add_event(
@@ -135,6 +153,9 @@ impl Reply {
             return Err(error);
         }
         let trimmed = data.trim();
+        if trimmed.is_empty() && event == EventType::Named("error") {
+            return Err(FailureKind::StreamError.error("the server sent an error event with no message"));
+        }
         if trimmed.is_empty() || matches!(event, EventType::Named("ping" | "keepalive")) {
             return Ok(());
         }
@@ -158,16 +179,20 @@ impl Reply {
         for delta in deltas {
             self.add_delta(delta, &mut output, progress);
         }
-        match output.chunk(at_us) {
-            Some(chunk) => self.add_chunk(chunk, progress),
-            None => Ok(()),
-        }
+        let Some(chunk) = output.chunk(at_us) else { return Ok(()) };
+        self.last_chunk_answer_bytes = output.text + output.tool_call;
+        self.add_chunk(chunk, progress)
     }
 
     fn learn_template(&mut self, data: &str, deltas: &[Delta<'_>]) {
-        let template = match deltas {
-            [Delta::Text(text)] => ChunkTemplate::of(data, text, ChunkKind::Content),
-            [Delta::Reasoning(text)] => ChunkTemplate::of(data, text, ChunkKind::Reasoning),
+        let (output, ids) = match deltas {
+            [output] => (output, None),
+            [output, Delta::TokenIds(ids)] => (output, Some(ids.get())),
+            _ => return,
+        };
+        let template = match output {
+            Delta::Text(text) => ChunkTemplate::of(data, text, ids, ChunkKind::Content),
+            Delta::Reasoning(text) => ChunkTemplate::of(data, text, ids, ChunkKind::Reasoning),
             _ => None,
         };
         if template.is_some() {
@@ -185,26 +210,59 @@ impl Reply {
                 self.reasoning.extend_from_slice(&text);
                 output.reasoning += text.len();
             }
-            Delta::ToolCall { name, arguments } => {
+            Delta::ToolCall { key, name, arguments } => {
+                if !name.is_empty() {
+                    self.count_call(key);
+                }
                 self.answer.extend_from_slice(&name);
                 self.answer.extend_from_slice(&arguments);
                 output.tool_call += name.len() + arguments.len();
             }
-            Delta::Usage(usage) => self.usage = Some(usage.to_owned()),
+            // LiteLLM sends its usage with an empty choice.
+            Delta::NoText if self.is_finished() => {}
+            Delta::NoText => self.token_progress.on_empty_event(),
+            Delta::OtherChoice => self.has_several_choices = true,
+            Delta::TokenIds(list) => {
+                self.add_ids(&token_ids::parse(list.get().as_bytes()).unwrap_or_default())
+            }
+            Delta::AllTokenIds(list) => {
+                self.token_ids = token_ids::parse(list.get().as_bytes()).unwrap_or_default()
+            }
+            Delta::PromptEnd(ids) => self.prompt_end = Some(ids),
+            Delta::Usage(usage) => {
+                self.token_progress.on_usage(Usage::output_tokens_in(usage).unwrap_or(0));
+                self.usage = Some(usage.to_owned());
+            }
             Delta::Stats(key, stats) => {
                 self.server_stats.insert(key, stats.to_owned());
             }
             Delta::Finish(reason) => {
                 progress.on_finish_reason();
                 let kept = &reason[..reason.len().min(MAX_FINISH_REASON_BYTES)];
-                self.finish_reason = Some(String::from_utf8_lossy(kept).into_owned());
+                self.finish_reason.get_or_insert_with(|| String::from_utf8_lossy(kept).into_owned());
             }
             Delta::Done => self.done = true,
         }
     }
 
+    fn count_call(&mut self, key: CallKey) {
+        if !self.last_call.as_ref().is_some_and(|last| key.is_same_call(last)) {
+            self.tool_calls += 1;
+            self.last_call = Some(key);
+        }
+    }
+
+    /// Ids past the limit are not kept, which leaves the reply unchecked.
+    fn add_ids(&mut self, ids: &[u32]) {
+        self.token_progress.on_ids(ids.len());
+        if self.token_ids.len() < MAX_TOKEN_IDS {
+            self.token_ids.extend_from_slice(ids);
+        }
+    }
+
     fn add_chunk(&mut self, chunk: OutputChunk, progress: &StreamProgress) -> Result<(), RequestError> {
         self.chunks.push(chunk);
+        self.token_progress.on_chunk();
         progress.on_chunk(chunk.at_us);
         if self.answer.len() + self.reasoning.len() > MAX_REPLY_BYTES || self.chunks.len() > MAX_REPLY_CHUNKS
         {
@@ -219,6 +277,10 @@ impl Reply {
         self.done || self.finish_reason.is_some()
     }
 
+    pub fn reached_limit(&self) -> bool {
+        self.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
+    }
+
     /// For a stream that ended with no error: whether the server finished the reply.
     pub fn check_complete(&self) -> Result<(), RequestError> {
         if let Some(reason) = &self.finish_reason
@@ -229,6 +291,12 @@ impl Reply {
         }
         if !self.is_finished() {
             return Err(FailureKind::Truncated.error("the stream ended with no finish reason and no [DONE]"));
+        }
+        let has_tokens = !self.chunks.is_empty() || self.reported_usage().output_tokens > Some(0);
+        if self.finish_reason.is_none() && !has_tokens {
+            return Err(
+                FailureKind::Truncated.error("the stream had [DONE], but no output and no finish reason")
+            );
         }
         Ok(())
     }

@@ -28,6 +28,8 @@ pub(super) struct SseDecoder {
     past_first_line: bool,
     /// The lines of the event that is not complete yet, each ending in one line feed.
     lines: Vec<Bytes>,
+    /// The event's last comment line, without its colon.
+    comment: Option<Bytes>,
     event_bytes: usize,
     non_sse: Vec<u8>,
 }
@@ -47,8 +49,10 @@ impl SseDecoder {
 
     /// What is unread, if an event may start right there. The caller may take whole events off it.
     pub fn between_events(&mut self) -> Option<&mut Bytes> {
-        let is_inside_event =
-            !self.lines.is_empty() || !self.partial.is_empty() || self.after_carriage_return;
+        let is_inside_event = !self.lines.is_empty()
+            || self.comment.is_some()
+            || !self.partial.is_empty()
+            || self.after_carriage_return;
         if is_inside_event { None } else { Some(&mut self.unread) }
     }
 
@@ -111,7 +115,9 @@ impl SseDecoder {
             self.lines.push(line);
             return Ok(false);
         }
-        if !starts_with_any(&["\n", ":", "id:", "retry:"]) {
+        if line.starts_with(b":") {
+            self.comment = Some(line.slice(1..));
+        } else if !starts_with_any(&["\n", "id:", "retry:"]) {
             self.non_sse.extend_from_slice(&line[..line.len() - 1]);
             self.non_sse.push(b' ');
         }
@@ -128,10 +134,36 @@ impl SseDecoder {
 
     fn parse_lines(&mut self) -> Result<Option<Event>, RequestError> {
         self.event_bytes = 0;
+        let comment = self.comment.take().unwrap_or_default();
+        if let [line] = self.lines.as_slice()
+            && let Some(event) = data_event(line)
+        {
+            self.lines.clear();
+            return Ok(Some(event));
+        }
+        let is_error = self.lines.iter().any(|line| names_error(line));
         let lines = self.lines.drain(..).chain([Bytes::from_static(b"\n")]).map(Ok::<_, Infallible>);
         let event = stream::iter(lines).eventsource().next().now_or_never().flatten();
-        event
+        let event = event
             .transpose()
-            .map_err(|error| FailureKind::Malformed.error(format!("not server-sent events: {error}")))
+            .map_err(|error| FailureKind::Malformed.error(format!("not server-sent events: {error}")))?;
+        // The standard drops an event without data, but older Dynamo reports an error so, its text in a comment.
+        Ok(event.or_else(|| is_error.then(|| event_named("error", &comment))))
     }
+}
+
+/// The usual event is one `data` line. The crate goes through a line by characters, which is slow for one that
+/// echoes a prompt's ids.
+fn data_event(line: &[u8]) -> Option<Event> {
+    let data = line.strip_prefix(b"data:")?.strip_suffix(b"\n")?;
+    Some(event_named("message", data.strip_prefix(b" ").unwrap_or(data)))
+}
+
+fn names_error(line: &[u8]) -> bool {
+    line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii() == b"error")
+}
+
+fn event_named(name: &str, data: &[u8]) -> Event {
+    let data = str::from_utf8(data).unwrap_or_default().to_owned();
+    Event { event: name.to_owned(), data, ..Event::default() }
 }

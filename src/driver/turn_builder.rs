@@ -25,7 +25,8 @@ impl TurnBuilder {
     pub fn start() -> Result<Self> {
         let (sender, jobs) = mpsc::channel();
         runtime::background_thread("turns", move || {
-            for TurnJob { dialogue, reply, done } in jobs {
+            for TurnJob { dialogue, mut reply, done } in jobs {
+                reply.separate_reasoning(dialogue.last_prompt());
                 let request = dialogue.next_turn(&reply);
                 // The worker is gone only if the run is.
                 let _ = done.send((reply, request));

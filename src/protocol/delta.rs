@@ -12,7 +12,17 @@ pub(crate) enum Delta<'a> {
     /// Never empty.
     Reasoning(Cow<'a, [u8]>),
     /// The next bytes of a call's name and arguments. Either may be empty.
-    ToolCall { name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
+    ToolCall { key: CallKey, name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
+    /// A step of generation that gave no text.
+    NoText,
+    /// The event is of a choice other than the first, as with `n` above 1.
+    OtherChoice,
+    /// The ids of this event's tokens, as a JSON list.
+    TokenIds(&'a RawValue),
+    /// The ids of all of the reply's tokens, as a JSON list.
+    AllTokenIds(&'a RawValue),
+    /// The last two ids of the prompt, from a server that echoes them all.
+    PromptEnd([u32; 2]),
     /// The token counts so far, as the server wrote them.
     Usage(&'a RawValue),
     /// An engine's own statistics, and the key that they came under.
@@ -21,6 +31,23 @@ pub(crate) enum Delta<'a> {
     Finish(Cow<'a, [u8]>),
     /// Nothing follows.
     Done,
+}
+
+/// What tells one tool call from the next. Servers leave out either.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CallKey {
+    pub index: Option<u64>,
+    pub id: Option<Vec<u8>>,
+}
+
+impl CallKey {
+    /// Whether a delta that has a name only continues or repeats that of the `earlier` one.
+    pub fn is_same_call(&self, earlier: &Self) -> bool {
+        match self.id {
+            Some(_) => self == earlier,
+            None => self.index.is_some() && self.index == earlier.index,
+        }
+    }
 }
 
 /// Where the data that is decoded came from.

@@ -2,11 +2,14 @@
 
 mod chat;
 mod completions;
+mod content_parts;
 mod delta;
+pub(crate) mod harmony;
 mod lazy_json;
 mod message;
 mod openai;
 mod request;
+pub(crate) mod token_ids;
 mod usage;
 
 use bytes::Bytes;
@@ -15,7 +18,7 @@ use http::HeaderName;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::delta::{DecodeError, Delta, EventType, FinishReason};
+pub(crate) use self::delta::{CallKey, DecodeError, Delta, EventType, FinishReason};
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape};

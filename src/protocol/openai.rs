@@ -5,11 +5,13 @@ use std::borrow::Cow;
 use http::HeaderName;
 use http::header::AUTHORIZATION;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::content_parts::DeltaContent;
 use super::lazy_json::{BoundedVec, JsonBytes};
-use super::{DecodeError, Delta, EventType, Usage, usage};
+use super::{CallKey, DecodeError, Delta, EventType, Usage, token_ids, usage};
 
 pub(super) const RESERVED_FIELDS: &[(&str, &str)] = &[
     ("model", "use --model"),
@@ -43,6 +45,7 @@ pub(super) fn read_usage(usage: &Value) -> Usage {
         output_tokens: usage::count(&usage["completion_tokens"]),
         reasoning_tokens: reasoning_tokens.or(usage::count(&usage["reasoning_tokens"])),
         cached_tokens: usage::count(&usage["prompt_tokens_details"]["cached_tokens"]),
+        total_tokens: usage::count(&usage["total_tokens"]),
     }
 }
 
@@ -60,15 +63,18 @@ struct Chunk<'a> {
     metrics: Option<&'a RawValue>,
     /// SGLang's statistics.
     sglext: Option<&'a RawValue>,
+    prompt_token_ids: Option<&'a RawValue>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<ChoiceDelta<'a>>,
     /// The whole reply, from a server that ignored `stream`.
     message: Option<ChoiceDelta<'a>>,
+    index: Option<&'a RawValue>,
     text: Option<JsonBytes<'a>>,
+    token_ids: Option<&'a RawValue>,
     finish_reason: Option<JsonBytes<'a>>,
     /// TensorRT-LLM's statistics.
     speculative_decoding: Option<&'a RawValue>,
@@ -77,7 +83,8 @@ struct Choice<'a> {
 #[derive(Default, Deserialize)]
 struct ChoiceDelta<'a> {
     #[serde(borrow)]
-    content: Option<JsonBytes<'a>>,
+    content: Option<DeltaContent<'a>>,
+    role: Option<IgnoredAny>,
     refusal: Option<JsonBytes<'a>>,
     reasoning: Option<JsonBytes<'a>>,
     reasoning_content: Option<JsonBytes<'a>>,
@@ -89,6 +96,8 @@ struct ChoiceDelta<'a> {
 struct ToolCallDelta<'a> {
     #[serde(borrow)]
     function: Option<FunctionDelta<'a>>,
+    index: Option<&'a RawValue>,
+    id: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -99,11 +108,11 @@ struct FunctionDelta<'a> {
 }
 
 pub(super) fn decode<'a>(event: EventType<'_>, data: &'a str) -> Result<Vec<Delta<'a>>, DecodeError> {
-    if data == "[DONE]" {
-        return Ok(vec![Delta::Done]);
-    }
     if event == EventType::Named("error") {
         return Err(DecodeError::Reported);
+    }
+    if data == "[DONE]" {
+        return Ok(vec![Delta::Done]);
     }
     let chunk: Chunk<'_> = match serde_json::from_str(data) {
         Ok(chunk) => chunk,
@@ -120,37 +129,64 @@ pub(super) fn decode<'a>(event: EventType<'_>, data: &'a str) -> Result<Vec<Delt
         return Err(DecodeError::Reported);
     }
 
-    let choice = chunk.choices.and_then(|choices| choices.0.into_iter().next()).unwrap_or_default();
+    let choice = chunk.choices.and_then(|choices| choices.0.into_iter().next());
     let mut deltas = Vec::new();
     deltas.extend(chunk.usage.map(Delta::Usage));
     for (key, stats) in [
         ("timings", chunk.timings),
         ("metrics", chunk.metrics),
         ("sglext", chunk.sglext),
-        ("speculative_decoding", choice.speculative_decoding),
+        ("speculative_decoding", choice.as_ref().and_then(|choice| choice.speculative_decoding)),
     ] {
         deltas.extend(stats.map(|stats| Delta::Stats(key, stats)));
     }
-    decode_choice(choice, &mut deltas);
+    deltas.extend(chunk.prompt_token_ids.and_then(token_ids::last_two).map(Delta::PromptEnd));
+    deltas.extend(chunk.sglext.and_then(token_ids::in_sglext).map(Delta::AllTokenIds));
+    if let Some(choice) = choice {
+        decode_choice(choice, &mut deltas);
+    }
     Ok(deltas)
 }
 
 fn decode_choice<'a>(choice: Choice<'a>, deltas: &mut Vec<Delta<'a>>) {
+    if choice.index.and_then(index_of).is_some_and(|index| index > 0) {
+        deltas.push(Delta::OtherChoice);
+    }
     let delta = choice.delta.or(choice.message).unwrap_or_default();
-    // Some engines send the same reasoning under both keys.
-    let reasoning = non_empty(delta.reasoning).or(non_empty(delta.reasoning_content));
-    deltas.extend(reasoning.map(Delta::Reasoning));
-    for text in [choice.text, delta.content, delta.refusal] {
+    let announces_role = delta.role.is_some();
+    let before_output = deltas.len();
+    decode_output(choice.text, delta, deltas);
+    let finish_reason = non_empty(choice.finish_reason);
+    if deltas.len() == before_output && !announces_role && finish_reason.is_none() {
+        deltas.push(Delta::NoText);
+    }
+    deltas.extend(choice.token_ids.map(Delta::TokenIds));
+    deltas.extend(finish_reason.map(Delta::Finish));
+}
+
+fn decode_output<'a>(text: Option<JsonBytes<'a>>, delta: ChoiceDelta<'a>, deltas: &mut Vec<Delta<'a>>) {
+    let content = delta.content.unwrap_or_default();
+    // Some engines send the same reasoning under two keys.
+    let reasonings = [delta.reasoning, delta.reasoning_content, Some(JsonBytes(content.reasoning))];
+    deltas.extend(reasonings.into_iter().find_map(non_empty).map(Delta::Reasoning));
+    for text in [text, Some(JsonBytes(content.text)), delta.refusal] {
         deltas.extend(non_empty(text).map(Delta::Text));
     }
-    let calls = delta.tool_calls.into_iter().flat_map(|calls| calls.0).filter_map(|call| call.function);
-    for function in calls.chain(delta.function_call) {
+    let older_call = ToolCallDelta { function: delta.function_call, index: None, id: None };
+    for call in delta.tool_calls.into_iter().flat_map(|calls| calls.0).chain([older_call]) {
+        let Some(function) = call.function else { continue };
+        let id = call.id.map(RawValue::get).filter(|id| *id != r#""""#);
         deltas.push(Delta::ToolCall {
+            key: CallKey { index: call.index.and_then(index_of), id: id.map(Vec::from) },
             name: non_empty(function.name).unwrap_or_default(),
             arguments: non_empty(function.arguments).unwrap_or_default(),
         });
     }
-    deltas.extend(non_empty(choice.finish_reason).map(Delta::Finish));
+}
+
+/// An index of another type is no reason to fail a reply.
+fn index_of(index: &RawValue) -> Option<u64> {
+    index.get().parse().ok()
 }
 
 fn non_empty(text: Option<JsonBytes<'_>>) -> Option<Cow<'_, [u8]>> {
@@ -166,11 +202,11 @@ mod tests {
         let describe = |delta: Delta<'_>| match delta {
             Delta::Text(bytes) => format!("text {}", text(&bytes)),
             Delta::Reasoning(bytes) => format!("reasoning {}", text(&bytes)),
-            Delta::ToolCall { name, arguments } => format!("call {} {}", text(&name), text(&arguments)),
+            Delta::ToolCall { name, arguments, .. } => format!("call {} {}", text(&name), text(&arguments)),
             Delta::Usage(usage) => format!("usage {usage}"),
             Delta::Stats(key, stats) => format!("{key} {stats}"),
             Delta::Finish(reason) => format!("finish {}", text(&reason)),
-            Delta::Done => "done".to_owned(),
+            other => format!("{other:?}"),
         };
         decode(event, data).unwrap().into_iter().map(describe).collect()
     }

@@ -63,6 +63,17 @@ impl Content {
             Self::Ids(_) => "".into(),
         }
     }
+
+    /// `None` for token ids.
+    pub fn text_bytes(&self) -> Option<u64> {
+        match self {
+            Self::Text(text) => Some(text.len() as u64),
+            Self::Messages(messages) => {
+                Some(messages.iter().map(|message| message.text().len() as u64).sum())
+            }
+            Self::Ids(_) => None,
+        }
+    }
 }
 
 impl CacheBust {

@@ -1,6 +1,8 @@
 //! The token counts that a server reports.
 
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Protocol;
 
@@ -10,6 +12,7 @@ pub(crate) struct Usage {
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
+    pub total_tokens: Option<u64>,
 }
 
 impl Usage {
@@ -17,6 +20,26 @@ impl Usage {
     pub fn of(usage: Option<&Value>, timings: Option<&Value>) -> Self {
         let usage = usage.map(Self::read).unwrap_or_default();
         Self { cached_tokens: usage.cached_tokens.or_else(|| timings?["cache_n"].as_u64()), ..usage }
+    }
+
+    /// The output tokens with the reasoning, which xAI and some gateways count beside them and not within them.
+    pub fn generated_tokens(&self) -> Option<u64> {
+        let output = self.output_tokens?;
+        let reasoning = self.reasoning_tokens.unwrap_or(0);
+        let is_beside = match (self.input_tokens, self.total_tokens) {
+            (Some(input), Some(total)) => total == input + output + reasoning,
+            _ => reasoning > output,
+        };
+        Some(if is_beside { output + reasoning } else { output })
+    }
+
+    /// The output tokens alone, cheaply enough for a usage in every chunk.
+    pub fn output_tokens_in(usage: &RawValue) -> Option<u64> {
+        #[derive(Deserialize)]
+        struct Counts {
+            completion_tokens: u32,
+        }
+        serde_json::from_str::<Counts>(usage.get()).ok().map(|counts| counts.completion_tokens.into())
     }
 
     /// By the first protocol that knows its keys, since a record does not name its protocol.

@@ -39,6 +39,11 @@ impl Dialogue {
         }))
     }
 
+    /// The user's text in the request that it comes with.
+    pub fn last_prompt(&self) -> &str {
+        &self.meta.text
+    }
+
     /// Its cost grows with the history, so it must not run on a load thread.
     pub fn next_turn(self, reply: &Reply) -> PreparedRequest {
         let Self { protocol, shape, mut history, next_user_text: text, further_user_texts, meta } = self;
@@ -53,6 +58,7 @@ impl Dialogue {
             prompt_hash: digest::of_parts([&meta.prompt_hash, &text].into_iter())[..PROMPT_HASH_DIGITS]
                 .to_owned(),
             turn: Some(turn),
+            prompt_bytes: Some(history.iter().map(|message| message.text().len() as u64).sum()),
             // The last prompt without its reply, which as history is seldom the very tokens that were generated.
             reusable_tokens: reply.reported_usage().input_tokens,
             text,

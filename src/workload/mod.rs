@@ -60,6 +60,7 @@ pub(crate) struct RequestMeta {
     pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
     pub expected: Option<Expected>,
+    pub prompt_bytes: Option<u64>,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
     pub text: String,
 }
@@ -178,6 +179,7 @@ impl Prompts {
         let mut unique = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
         let salt = format!("{:032x}", unique.random::<u128>());
         let (content, mut meta) = self.content(key, &mut unique);
+        meta.prompt_bytes = content.text_bytes();
         meta.prompt_hash = digest::of_bytes(&meta.text)[..PROMPT_HASH_DIGITS].to_owned();
         if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             meta.text = text::shortened(&meta.text, EXCERPT_BYTES);

@@ -12,6 +12,7 @@ mod driver;
 mod exports;
 mod gate;
 mod hardening;
+mod harmony;
 mod page;
 mod prompts;
 mod provenance;

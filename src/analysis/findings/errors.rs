@@ -99,7 +99,7 @@ pub(super) fn suspect_output(context: &PointContext<'_>) -> Option<FindingDraft>
             "Tokens were billed and never streamed, so TPOT is too low. Look for parser errors in the \
              server's log."
         }
-        Some(SuspectKind::Empty) | None => {
+        Some(SuspectKind::Empty | SuspectKind::LostAnswer | SuspectKind::HarmonySwallowed) | None => {
             "Empty replies have no latency. Check the chat template, and that --max-tokens leaves room for \
              text."
         }

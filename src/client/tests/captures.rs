@@ -52,11 +52,18 @@ const FAILURES: [(&str, &str, &str); 9] = [
     ("vllm/error_unknown_model", "http_4xx", "The model `no-such-model` does not exist"),
 ];
 
-fn replay(name: &str) -> Record {
-    let capture =
-        std::fs::read(format!("{}/tests/captures/{name}.http", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let status: u16 = str::from_utf8(&capture[9..12]).unwrap().parse().unwrap();
-    let body = &capture[memchr::memmem::find(&capture, b"\r\n\r\n").unwrap() + 4..];
+fn capture(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/captures/{name}.http", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub(super) fn body(name: &str) -> Vec<u8> {
+    let mut capture = capture(name);
+    capture.split_off(memchr::memmem::find(&capture, b"\r\n\r\n").unwrap() + 4)
+}
+
+pub(super) fn replay(name: &str) -> Record {
+    let status: u16 = str::from_utf8(&capture(name)[9..12]).unwrap().parse().unwrap();
+    let body = &body(name);
     let run = planned(if name.contains("chat") { "--endpoint chat" } else { "--endpoint completions" });
     if status != 200 {
         let outcome =
@@ -72,7 +79,11 @@ fn replay(name: &str) -> Record {
 fn replies_have_their_chunks_and_counts() {
     for (name, chunks, reasoning, input, output, finish) in REPLIES {
         let record = replay(name);
-        assert_eq!((record.outcome, record.suspects.len()), (Outcome::Ok, 0), "{name}");
+        // The forced parser took that model's whole answer for reasoning.
+        let suspects: &[&str] =
+            if name.starts_with("vllm-forced-reasoning") { &["lost_answer"] } else { &[] };
+        assert_eq!(record.outcome, Outcome::Ok, "{name}");
+        assert_eq!(record.suspects, suspects, "{name}");
         assert_eq!(
             (record.chunk_kinds.len(), record.chunk_kinds.matches('r').count()),
             (chunks, reasoning),

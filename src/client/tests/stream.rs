@@ -231,6 +231,38 @@ fn a_finish_reason_or_done_is_enough_unless_the_reason_is_bad() {
 }
 
 #[test]
+fn the_first_finish_reason_holds() {
+    let finish = |reason| ending(30, reason, Some((9, 2)))[..2].to_vec();
+    let reads = [words(&["content"], 2, 10, 10), finish("stop"), ending(30, "cancelled", Some((9, 2)))];
+    let record = receive(&planned(""), reads.concat());
+    assert_eq!((record.outcome, record.finish_reason.as_deref()), (Outcome::Ok, Some("stop")));
+}
+
+#[test]
+fn an_error_event_fails_the_request_even_without_data() {
+    const NO_MESSAGE: &str = "the server sent an error event with no message";
+    for (error, message) in [
+        ("event: error\n\n", NO_MESSAGE),
+        ("event:error\r\ndata:\r\n\r\n", NO_MESSAGE),
+        ("event: error\n: the worker died\n\n", "the worker died"),
+        (": an earlier ping\n\nevent: error\n\n", NO_MESSAGE),
+        ("event: error\n", "[DONE]"),
+    ] {
+        let reads = [words(&["content"], 5, 10, 10), vec![(60, format!("{error}data: [DONE]\n\n").into())]];
+        assert_eq!(failure_of(reads.concat()), ("stream_error".into(), message.into()), "{error}");
+    }
+}
+
+#[test]
+fn done_alone_is_no_reply() {
+    let done = (20, b"data: [DONE]\n\n".to_vec());
+    let no_tokens = event(10, json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 0}}));
+    for before in [vec![], vec![delta(10, json!({"role": "assistant"}))], vec![no_tokens]] {
+        assert_eq!(failure_of([before, vec![done.clone()]].concat()).0, "truncated");
+    }
+}
+
+#[test]
 fn a_garbled_or_huge_event_is_malformed() {
     let huge = [&b"data: "[..], &vec![b'a'; 17 << 20]].concat();
     for garbled in [&b"data: nonsense\n\n"[..], b"data: {\"choices\":[\n\n", b"data: \"\xff\"\n\n", &huge] {
@@ -340,19 +372,26 @@ proptest! {
             r#"{"choices":[{"delta":{"reasoning":"@","content":""}}]} "#,
             r#"{"choices":[{"delta":{"reasoning":"@","reasoning_content":"a"}}]}"#,
             r#"{"choices":[{"delta":{"reasoning":"a","content":"@"}}]}"#,
+            r#"{"choices":[{"delta":{"content":"@"},"token_ids":%}]}"#,
+            r#"{"choices":[{"delta":{"content":"@"},"token_ids":%}]}"#,
+            r#"{"choices":[{"token_ids":%,"delta":{"content":"@"}}]}"#,
+            r#"{"choices":[{"delta":{"content":[{"type":"thinking","text":"@"}]}}]}"#,
             r#"{"id":"@","choices":[{"text":"a"}]}"#,
             r#"{"choices":[{"text":"@","finish_reason":"stop"}],"usage":{"prompt_tokens":3,"completion_tokens":9}}"#,
             r#"{"choices":[{"text":"@"}],"usage":{"prompt_tokens":3,"completion_tokens":4}}"#,
         ]),
         prop::sample::select(vec!["a", "a", " b c", "", "🦀", r"\n", r#"\""#, r#"x","role":"y"#, r#"a"}}],"error":[{"m":{"":""#]),
+        prop::sample::select(vec!["[1]", "[1]", "[20,3]", "[ 4 ]", "[]", "null", "[-1]", "[[1]]", "[01]"]),
     ), 1..12)) {
         let spelt = |end: &str| {
-            let event = |(index, (template, text)): (usize, &(&str, &str))| (index as u64 + 1, format!("data: {}{end}", template.replace('@', text)).into());
+            let event = |(index, (template, text, ids)): (usize, &(&str, &str, &str))| (index as u64 + 1, format!("data: {}{end}", template.replace('@', text).replace('%', ids)).into());
             [events.iter().enumerate().map(event).collect(), vec![(20, "data: [DONE]\n\n".into())]].concat()
         };
         let mut run = planned("--save-text all");
         run.plan.points[0].workload.input_tokens = Some(3);
         prop_assert_eq!(receive(&run, spelt("\n\n")), receive(&run, spelt("\r\n\r\n")));
+        let ids = |end| exchanged(&run, spelt(end)).reply.token_ids;
+        prop_assert_eq!(ids("\n\n"), ids("\r\n\r\n"));
     }
 
     #[test]

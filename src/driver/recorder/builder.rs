@@ -1,27 +1,33 @@
 //! Turns a finished request into its record: counts its tokens, checks and grades its text, and samples it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::FinishedRequest;
+use super::id_check::{self, RequestTraits};
 use super::text_samples::{SAMPLE_BYTES, TextSampler};
+use super::think_template::ThinkTemplate;
 use super::token_counts::TokenCounter;
-use crate::analysis::suspects;
+use crate::analysis::suspects::{self, Evidence};
 use crate::base::text::shortened;
-use crate::client::{ExchangeOutcome, Secrets};
+use crate::client::{ExchangeOutcome, Reply, Secrets};
 use crate::dataset::accuracy::Expected;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::{Plan, SaveText};
-use crate::model::record::{Answer, Outcome, Record, Text};
-use crate::protocol::{FinishReason, Protocol};
+use crate::model::record::{Answer, HarmonyCheck, Outcome, Record, Text};
+use crate::protocol::{Protocol, token_ids};
 
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
+const MAX_GRAMMAR_MESSAGE_BYTES: usize = 600;
 
 pub(crate) struct RecordBuilder {
     protocol: Protocol,
+    request: RequestTraits,
+    think_template: ThinkTemplate,
     shard: u32,
     save_text: SaveText,
     secrets: Secrets,
@@ -33,6 +39,8 @@ impl RecordBuilder {
     pub fn new(plan: &Plan, secrets: Secrets, tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
         Self {
             protocol: plan.protocol,
+            request: RequestTraits::of(&plan.request),
+            think_template: ThinkTemplate::default(),
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
             counter: TokenCounter::new(tokenizer),
@@ -41,7 +49,9 @@ impl RecordBuilder {
         }
     }
 
-    pub fn record(&mut self, finished: FinishedRequest) -> Record {
+    pub fn record(&mut self, mut finished: FinishedRequest) -> Record {
+        finished.exchange.reply.separate_reasoning(&finished.meta.text);
+        self.think_template.apply(&mut finished.exchange.reply);
         let mut record = self.as_observed(&finished);
         let FinishedRequest { meta, exchange, .. } = finished;
         let text = Text {
@@ -50,11 +60,16 @@ impl RecordBuilder {
             answer: String::from_utf8_lossy(&exchange.reply.answer).into_owned(),
         };
         self.counter.count(&mut record, &text);
-        if record.outcome == Outcome::Ok {
-            record.suspects = suspects::suspects(&record, &text, self.protocol.capabilities().parses_replies);
-            if let Some(expected) = &meta.expected {
-                self.grade(&mut record, expected, &text.answer);
-            }
+        if !exchange.reply.has_several_choices
+            && let Some(tokens) = record.reported().generated_tokens()
+        {
+            record.token_span = exchange.reply.token_progress.span(tokens);
+        }
+        self.check(&mut record, &exchange.reply, &text);
+        if record.outcome == Outcome::Ok
+            && let Some(expected) = &meta.expected
+        {
+            self.grade(&mut record, expected, &text.answer);
         }
         record.text = self.sampler.sample(&record, &text);
         record
@@ -62,6 +77,31 @@ impl RecordBuilder {
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {
         self.counter.tokens_per_chunk()
+    }
+
+    /// Fills in `harmony_check` and `suspects`.
+    fn check(&self, record: &mut Record, reply: &Reply, text: &Text) {
+        let parses_replies = self.protocol.capabilities().parses_replies;
+        let mut evidence =
+            Evidence { parses_replies, has_own_stops: self.request.has_own_stops, ..Evidence::default() };
+        if parses_replies
+            && record.outcome == Outcome::Ok
+            && let Some(parsed) = id_check::check(record, reply, self.request)
+        {
+            evidence.harmony_ids = &reply.token_ids;
+            evidence.has_unknown_channel = parsed.has_unknown_channel;
+            record.harmony_check = Some(self.redacted_check(parsed.check));
+        }
+        record.suspects = suspects::suspects(record, text, &evidence);
+    }
+
+    fn redacted_check(&self, mut check: HarmonyCheck) -> HarmonyCheck {
+        if let Some(error) = &mut check.error {
+            error.message = shortened(&self.secrets.redact(&error.message), MAX_GRAMMAR_MESSAGE_BYTES);
+            let context = error.context.take().filter(|_| self.save_text != SaveText::None);
+            error.context = context.map(|context| self.secrets.redact(&context));
+        }
+        check
     }
 
     /// The fields that need no look at the reply's text.
@@ -78,7 +118,7 @@ impl RecordBuilder {
         let stats = reply
             .server_stats
             .iter()
-            .filter_map(|(key, stats)| Some(((*key).to_owned(), self.redacted_json(stats)?)));
+            .filter_map(|(key, stats)| Some(((*key).to_owned(), self.redacted_stats(stats)?)));
         Record {
             point: labels.point.clone(),
             attempt: labels.attempt,
@@ -95,6 +135,7 @@ impl RecordBuilder {
             reusable_tokens: meta.reusable_tokens,
             asked_input_tokens: meta.asked_input_tokens,
             max_tokens: meta.max_tokens,
+            prompt_bytes: meta.prompt_bytes,
             scheduled_us: finished.scheduled_us,
             sent_us: exchange.sent_us,
             connected_us: exchange.connected_us,
@@ -104,6 +145,7 @@ impl RecordBuilder {
             chunk_after_us: reply.chunks.iter().map(|chunk| chunk.at_us - exchange.sent_us).collect(),
             chunk_bytes: reply.chunks.iter().map(|chunk| chunk.bytes).collect(),
             chunk_kinds: reply.chunks.iter().map(|chunk| char::from(chunk.kind as u8)).collect(),
+            tool_calls: (reply.tool_calls > 0).then_some(reply.tool_calls),
             usage: reply.usage.as_ref().and_then(|usage| self.redacted_json(usage)),
             server_stats: stats.collect(),
             status: exchange.status,
@@ -119,7 +161,7 @@ impl RecordBuilder {
 
     fn grade(&self, record: &mut Record, expected: &Expected, answer: &str) {
         // A reply that ran into its limit may not have reached its answer.
-        if record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length) {
+        if record.reached_limit() {
             return;
         }
         let (given, is_right) = expected.grade(&self.secrets.redact(answer));
@@ -127,6 +169,16 @@ impl RecordBuilder {
         if self.save_text != SaveText::None {
             record.answer = Some(Answer { expected: shortened(&expected.to_string(), SAMPLE_BYTES), given });
         }
+    }
+
+    /// Without the token ids that SGLang lists among them, which would put every reply's text in the archive.
+    fn redacted_stats(&self, stats: &RawValue) -> Option<Value> {
+        if !stats.get().contains(token_ids::SGLANG_IDS_KEY) {
+            return self.redacted_json(stats);
+        }
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(stats.get()).ok()?;
+        fields.remove(token_ids::SGLANG_IDS_KEY);
+        self.redacted_json(&serde_json::value::to_raw_value(&fields).ok()?)
     }
 
     fn redacted_json(&self, json: &RawValue) -> Option<Value> {

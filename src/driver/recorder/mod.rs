@@ -1,7 +1,9 @@
 //! Writes records as the run goes, on a thread of its own, away from the timing path.
 
 mod builder;
+mod id_check;
 mod text_samples;
+mod think_template;
 mod token_counts;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

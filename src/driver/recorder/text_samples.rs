@@ -74,6 +74,9 @@ fn problem(record: &Record) -> Option<&str> {
     if let Some(failure) = &record.failure {
         return Some(failure.harmony.as_ref().unwrap_or(&failure.kind));
     }
+    if let Some(error) = record.harmony_check.as_ref().and_then(|check| check.error.as_ref()) {
+        return Some(&error.kind);
+    }
     if let Some(suspect) = record.suspects.first() {
         return Some(suspect);
     }

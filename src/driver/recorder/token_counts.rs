@@ -41,7 +41,7 @@ impl TokenCounter {
         // Ollama puts an all-zero usage on every chunk, which is all that a cut-off stream has.
         record.input_tokens = reported.input_tokens.filter(|&tokens| tokens > 0);
         let is_truly_empty = chunks == 0 && record.input_tokens.is_some();
-        record.output_tokens = reported.output_tokens.filter(|&tokens| tokens > 0 || is_truly_empty);
+        record.output_tokens = reported.generated_tokens().filter(|&tokens| tokens > 0 || is_truly_empty);
         let is_measured = record.phase == Phase::Measured;
 
         if let (Some(input), Some(streamed)) = (record.input_tokens, record.streamed_tokens()) {

@@ -1,6 +1,6 @@
 //! One line of `requests.jsonl`.
 
-use crate::protocol::Usage;
+use crate::protocol::{FinishReason, Usage};
 use std::collections::BTreeMap;
 
 use serde::de::{self, DeserializeOwned};
@@ -85,7 +85,7 @@ pub(crate) struct Record {
 /// Where the output chunks lie among the generated tokens. Headers and the wrapping of a call give no text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TokenSpan {
-    /// The tokens of the events before the first output chunk.
+    /// The tokens that had come by the first output chunk, less that chunk's last one.
     pub before_first_chunk: u64,
     /// The tokens of the events after the last output chunk.
     pub after_last_chunk: u64,
@@ -199,6 +199,11 @@ impl Record {
 
     pub fn reported(&self) -> Usage {
         Usage::of(self.usage.as_ref(), self.server_stats.get("timings"))
+    }
+
+    /// Whether the token limit or the context ended it.
+    pub fn reached_limit(&self) -> bool {
+        self.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
     }
 
     /// From when it was due until it was sent.

@@ -1,0 +1,163 @@
+//! Replies that are not plain text: reasoning in its several forms, and tool calls.
+
+use serde_json::{Value, json};
+
+use super::captures::replay;
+use crate::client::Reply;
+use crate::driver::recorder::{FinishedRequest, RecordBuilder};
+use crate::model::record::Record;
+use crate::testing::*;
+
+const NONE: [&str; 0] = [];
+
+/// A chunk for each piece between bars.
+fn content(pieces: &str, finish: &str) -> Vec<Read> {
+    let chunks: Vec<Read> = pieces
+        .split('|')
+        .zip(1..)
+        .map(|(piece, index)| delta(10 * index, json!({"content": piece})))
+        .collect();
+    let count = chunks.len() as u64;
+    [chunks, ending(10 * count, finish, Some((9, count)))].concat()
+}
+
+fn reply_of(pieces: &str, finish: &str) -> Reply {
+    exchanged(&planned(""), content(pieces, finish)).reply
+}
+
+#[test]
+fn reasoning_in_think_tags_is_no_answer() {
+    for (pieces, kinds, answer) in [
+        ("<think>|Hm|</think>|\n\n|Yes", "rrrrc", "Yes"),
+        ("\n<th|ink>Hm</th|ink>Y|es", "rrmc", "Yes"),
+        ("[THINK]|Hm|[/THINK]|Yes", "rrrc", "Yes"),
+        ("Hm|\n|</think>|Yes", "rrrc", "Yes"),
+        ("<think>|Hm|</think>|Use |</think>", "rrrcc", "Use </think>"),
+        ("<think>|Hm", "rr", ""),
+        ("Write |<think>|Hm|</think>", "cccc", "Write <think>Hm</think>"),
+        ("End with `|</think>|`", "ccc", "End with `</think>`"),
+    ] {
+        let record = receive(&planned(""), content(pieces, "length"));
+        assert_eq!(
+            (record.chunk_kinds.as_str(), record.text.unwrap().answer.as_str()),
+            (kinds, answer),
+            "{pieces}"
+        );
+        assert_eq!(record.suspects, NONE, "{pieces}");
+    }
+}
+
+#[test]
+fn think_tags_stay_in_a_raw_completion_and_where_the_prompt_has_them() {
+    let raw = receive(&planned("--endpoint completions"), content("<think>|Hm|</think>|Yes", "stop"));
+    assert_eq!(raw.chunk_kinds, "cccc");
+    let mut quoting = reply_of("The tag |</think>| closes it", "stop");
+    quoting.separate_reasoning("What is </think>?");
+    assert_eq!(quoting.reasoning, b"");
+}
+
+#[test]
+fn other_replies_show_that_one_without_tags_was_cut_in_its_reasoning() {
+    let last_kinds = |replies: &[(&str, &str)]| {
+        let run = planned("");
+        let mut builder = RecordBuilder::new(&run.plan, Default::default(), None);
+        let mut kinds = String::new();
+        for (pieces, finish) in replies {
+            let exchange = exchanged(&run, content(pieces, finish));
+            kinds = builder.record(FinishedRequest { exchange, ..FinishedRequest::default() }).chunk_kinds;
+        }
+        kinds
+    };
+    let (closed, plain, cut) = (("Hm|</think>|Yes", "stop"), ("Yes", "stop"), ("Hm|Hm", "length"));
+    assert_eq!(last_kinds(&[closed, cut]), "rr");
+    assert_eq!(last_kinds(&[plain, closed, cut]), "cc");
+    assert_eq!(last_kinds(&[cut]), "cc");
+}
+
+#[test]
+fn content_may_be_a_list_of_parts() {
+    let text = |text| json!({"type": "text", "text": text});
+    let lists = [
+        json!([{"type": "thinking", "thinking": [text("a"), text("b")]}]),
+        json!([{"type": "reasoning", "summary": [{"type": "summary_text", "text": "c"}]}]),
+        json!([]),
+        json!([{"type": "thinking", "thinking": "d"}, text("X")]),
+        json!([text("Y"), {"type": "reference", "reference_ids": [1]}, text("Z")]),
+    ];
+    let chunks = lists.into_iter().map(|parts| delta(10, json!({"content": parts}))).collect();
+    let record = receive(&planned(""), [chunks, ending(10, "stop", Some((9, 7)))].concat());
+    let text = record.text.unwrap();
+    assert_eq!([record.chunk_kinds, text.reasoning, text.answer], ["rrmc", "abcd", "XYZ"]);
+}
+
+#[test]
+fn reasoning_that_is_billed_beside_the_completion_is_output() {
+    let tokens_and_tpot = |streamed: u64, completion: u64, total: Option<u64>| {
+        let details = json!({"reasoning_tokens": 30});
+        let usage = json!({"prompt_tokens": 9, "completion_tokens": completion, "total_tokens": total, "completion_tokens_details": details});
+        let reads = [
+            words(&["reasoning"], streamed, 200 - 5 * streamed, 5),
+            words(&["content"], 10, 200, 5),
+            vec![event(245, json!({"choices": [], "usage": usage}))],
+            ending(245, "stop", None),
+        ];
+        let point = one_stream("", reads.concat());
+        (point.output_tokens, medians(&point)[2])
+    };
+    for streamed in [30, 0] {
+        for (completion, total) in [(10, Some(49)), (10, None), (40, Some(49)), (40, None)] {
+            assert_eq!(
+                tokens_and_tpot(streamed, completion, total),
+                (40, Some(5.0)),
+                "{streamed} {completion}"
+            );
+        }
+    }
+}
+
+#[test]
+fn reasoning_without_an_answer_is_lost_only_if_the_model_ended_it() {
+    let suspects = |flags, answer, finish| {
+        let reads = [
+            words(&["reasoning"], 9, 10, 1),
+            content(answer, finish)[..1].to_vec(),
+            ending(30, finish, Some((9, 10))),
+        ];
+        receive(&planned(flags), reads.concat()).suspects
+    };
+    assert_eq!(suspects("", "", "stop"), ["lost_answer"]);
+    assert_eq!(suspects("", "\n\n", "stop"), ["lost_answer"]);
+    assert_eq!(suspects("", "", "tool_calls"), ["lost_answer"]);
+    assert_eq!(suspects("", "Yes", "stop"), NONE);
+    assert_eq!(suspects("", "", "length"), NONE);
+    assert_eq!(suspects("", "", "content_filter"), NONE);
+    assert_eq!(suspects("--max-tokens 10", "", "stop"), NONE);
+}
+
+#[test]
+fn parallel_tool_calls_are_healthy() {
+    for name in [
+        "vllm-tools/chat_tool_parallel_auto",
+        "llama-server-tools/chat_tool_parallel_auto",
+        "vllm-harmony-ids/chat_tool_parallel",
+    ] {
+        let Record { tool_calls, suspects, .. } = replay(name);
+        assert_eq!((tool_calls, suspects), (Some(2), vec![]), "{name}");
+    }
+}
+
+#[test]
+fn calls_are_told_apart_by_index_or_id() {
+    let count = |keys: [Value; 2]| {
+        let chunks = keys.map(|mut call| {
+            call["function"] = json!({"name": "f"});
+            delta(10, json!({"tool_calls": [call]}))
+        });
+        receive(&planned(""), [chunks.into(), ending(10, "tool_calls", None)].concat()).tool_calls
+    };
+    assert_eq!(count([json!({"index": 0}), json!({"index": 1})]), Some(2));
+    assert_eq!(count([json!({"index": 0, "id": "a"}), json!({"index": 0, "id": "b"})]), Some(2));
+    assert_eq!(count([json!({}), json!({})]), Some(2));
+    assert_eq!(count([json!({"index": 0, "id": "a"}), json!({"index": 0, "id": ""})]), Some(1));
+    assert_eq!(count([json!({"id": "a"}), json!({"id": "a"})]), Some(1));
+}
