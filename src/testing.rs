@@ -6,13 +6,13 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::analysis::{self, Analysis, Journals, PointSummary, Summary};
+use crate::analysis::{self, Analysis, Finding, Journals, PointSummary, Summary};
 use crate::base::error::Result;
 use crate::client::{Exchange, Reply, Secrets, StreamProgress};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
 use crate::engine::series;
 use crate::model::record::{
-    CountSource, Event, Failure, Outcome, Reading, Record, RunInfo, Sample, StopReason, When,
+    CountSource, Event, Failure, GrammarError, HarmonyCheck, Outcome, Reading, Record, RunInfo, Sample, StopReason, When,
 };
 use crate::protocol::Protocol;
 use crate::session::RunSpec;
@@ -301,4 +301,39 @@ pub(crate) fn vllm(engine: u32, steps: u64, drafted: u64, accepted_at: &[u64]) -
         .enumerate()
         .map(|(at, &count)| line("accepted_tokens_per_pos", &format!(",position=\"{at}\""), count));
     totals.into_iter().map(|(name, value)| line(name, "", value)).chain(positions).collect()
+}
+
+/// The run that these flags plan, on that engine's gpt-oss.
+pub(crate) fn gpt_oss_on(engine: &str, flags: &str) -> RunInfo {
+    let mut run = planned(flags);
+    run.server.engine = engine.into();
+    run.server.model = "gpt-oss-20b".into();
+    run
+}
+
+/// The same reply with token ids that show no error.
+pub(crate) fn checked(record: Record) -> Record {
+    Record { harmony_check: Some(HarmonyCheck::default()), ..record }
+}
+
+/// The same reply with token ids that show an unknown role.
+pub(crate) fn swallowed(record: Record) -> Record {
+    let error = GrammarError {
+        kind: "unknown_role".into(),
+        message: "Unknown role: robot".into(),
+        position: 17,
+        token: 200_008,
+        context: Some("<|end|><|start|>robot<|channel|>final<|message|>".into()),
+    };
+    let harmony_check = Some(HarmonyCheck { error: Some(error), cut_in_header: false });
+    Record { harmony_check, ..suspect("harmony_swallowed", record) }
+}
+
+pub(crate) fn suspect(kind: &str, record: Record) -> Record {
+    Record { suspects: vec![kind.into()], ..record }
+}
+
+pub(crate) fn finding<'a>(point: &'a PointSummary, code: &str) -> &'a Finding {
+    let found = point.findings.iter().find(|finding| finding.code == code);
+    found.unwrap_or_else(|| panic!("no {code} in {:?}", point.findings))
 }

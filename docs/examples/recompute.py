@@ -17,9 +17,12 @@ Record = dict[str, Any]
 def tpot_us(record: Record) -> float | None:
     first, last = record["chunk_after_us"][0], record["chunk_after_us"][-1]
     tokens = record["output_tokens"] or 0
-    if not set(record["chunk_kinds"]) & set(
-        "rm"
-    ):  # Reasoning that was billed and never streamed.
+    if span := record.get("token_span"):
+        tokens -= span["before_first_chunk"] + span["after_last_chunk"]
+    elif "lost_answer" in record.get("suspects", []):
+        return None
+    elif not set(record["chunk_kinds"]) & set("rm"):
+        # Reasoning that was billed and never streamed.
         usage = record["usage"] or {}
         details = usage.get("completion_tokens_details") or {}
         tokens -= details.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0

@@ -1,5 +1,7 @@
 //! What the HTML report shows of a point beyond its summary: whole distributions, and sampled text.
 
+use super::diagnostics::{describe, swallowed_error};
+use super::suspects::SuspectKind;
 use super::stats::{percentile, sorted};
 use super::timing::Timing;
 use crate::base::text::shortened;
@@ -7,6 +9,7 @@ use crate::model::record::{Failure, Outcome, Record, Text};
 
 const MAX_EXAMPLES_PER_KIND: usize = 3;
 const MAX_EXAMPLES: usize = 60;
+const MAX_SUSPECT_KINDS: usize = 8;
 const MAX_TEXT_BYTES: usize = 2000;
 const MAX_NAME_BYTES: usize = 100;
 
@@ -25,7 +28,9 @@ pub(crate) struct Details {
 pub(crate) struct Example {
     /// The kind of failure or suspect; absent for an ordinary reply.
     pub trouble: Option<String>,
-    /// The error, if it failed.
+    /// All that an `ok` reply is suspect of.
+    pub suspects: Vec<String>,
+    /// The error, if it failed or the server swallowed one.
     pub message: Option<String>,
     pub prompt_id: String,
     /// Absent if the archive kept none.
@@ -45,7 +50,8 @@ impl Details {
         let short = |text: &str| shortened(text, MAX_TEXT_BYTES);
         self.examples.push(Example {
             trouble: kind,
-            message: record.failure.as_ref().map(|failure| short(&failure.message)),
+            suspects: suspect_kinds(record),
+            message: error_message(record).map(|message| short(&message)),
             prompt_id: shortened(&record.prompt_id, MAX_NAME_BYTES),
             text: record.text.as_ref().map(|text| Text {
                 prompt: short(&text.prompt),
@@ -73,7 +79,22 @@ fn failure_or_suspect_kind(record: &Record) -> Option<String> {
     match &record.failure {
         Some(Failure { kind, harmony: Some(harmony_kind), .. }) => Some(format!("{kind}: {harmony_kind}")),
         Some(Failure { kind, harmony: None, .. }) => Some(kind.clone()),
-        None => record.suspects.first().cloned(),
+        None => match swallowed_error(record) {
+            Some(error) => Some(format!("{}: {}", SuspectKind::HarmonySwallowed.name(), error.kind)),
+            None => record.suspects.first().cloned(),
+        },
+    }
+}
+
+fn suspect_kinds(record: &Record) -> Vec<String> {
+    let kinds = record.suspects.iter().filter(|_| record.outcome == Outcome::Ok);
+    kinds.take(MAX_SUSPECT_KINDS).map(|kind| shortened(kind, MAX_NAME_BYTES)).collect()
+}
+
+fn error_message(record: &Record) -> Option<String> {
+    match &record.failure {
+        Some(failure) => Some(failure.message.clone()),
+        None => swallowed_error(record).map(describe),
     }
 }
 

@@ -7,6 +7,7 @@ mod curve;
 mod details;
 mod diagnostics;
 mod findings;
+mod harmony_count;
 mod measurements;
 pub(crate) mod next_point;
 mod point;
@@ -33,6 +34,7 @@ use std::collections::HashSet;
 
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
+pub(crate) use self::diagnostics::{has_lost_answer, swallowed_error};
 pub(crate) use self::findings::codes;
 use self::findings::{RankedFinding, SweepContext};
 pub(crate) use self::measurements::Measurements;
@@ -40,7 +42,7 @@ pub use self::search::Capacity;
 use self::search::SearchStep;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub(crate) use self::silence::{MIN_STALL_S, stall_threshold_s};
-pub(crate) use self::slo::target_with_value;
+pub(crate) use self::slo::{target_with_value, why_undecided};
 pub use self::slo::{SloResult, SloTarget};
 use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
@@ -54,13 +56,13 @@ pub use self::summary::{
     Severity, Steady, Summary, Window,
 };
 use self::tally::Tally;
-pub(crate) use self::timing::Timing;
+pub(crate) use self::timing::{Timing, timed_tokens};
 pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
 };
 use crate::base::error::Result;
-use crate::model::plan::{Goal, MAX_POINTS, Point};
+use crate::model::plan::{Goal, MAX_POINTS, Plan, Point};
 use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
@@ -74,6 +76,11 @@ pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
     CORRECTIONS.get(version.saturating_sub(1) as usize..).unwrap_or_default()
+}
+
+/// Whether replies were forced to their limit. A plan may want that of a server that has no way to be asked.
+pub(crate) fn forces_length(plan: &Plan) -> bool {
+    plan.request.fields.get("ignore_eos").is_some_and(|value| *value == true)
 }
 
 /// A tally takes up to a few megabytes, so a sweep of more points is read in several batches.

@@ -118,8 +118,9 @@ fn probed_loads(measured: &[PointSummary]) -> Vec<ProbedLoad<'_>> {
         .collect()
 }
 
+/// A target that cannot be judged says nothing about the load, so the search goes by the others.
 fn meets_slos(point: &PointSummary) -> bool {
-    point.slo.as_ref().is_some_and(|slo| slo.met)
+    point.slo.as_ref().is_some_and(|slo| !slo.has_miss())
 }
 
 /// Too little throughput calls for more load, unless a lower load had enough.

@@ -4,12 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::suspects::SuspectKind;
 use super::{
-    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult,
+    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult, SloTarget,
     SoakResult, SpecDecode, Speeds, Turn,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
+
+/// For a key that is left out while it says nothing, so that older summaries still equal their records'.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// All the results of a run. It serialises to the object that `--format json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +39,15 @@ pub struct Summary {
     /// From `soak`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<SoakResult>,
+}
+
+impl Summary {
+    /// A target that could not be judged at the load that a search found.
+    pub(crate) fn undecided_at_capacity(&self) -> Option<&SloTarget> {
+        let met_by = &self.capacity.as_ref()?.met_by;
+        let points = self.points.iter().filter(|point| met_by.contains(&point.id));
+        points.filter_map(|point| point.slo.as_ref()).flat_map(SloResult::undecided).next()
+    }
 }
 
 /// Where an archive is, and its hash.
@@ -70,7 +85,7 @@ pub struct PointSummary {
     pub failures: BTreeMap<String, u64>,
     /// Absent on the completions endpoint, where no parser runs.
     pub harmony: Option<BTreeMap<String, u64>>,
-    /// Whether the engine keeps errors of its Harmony parser to its log, so that `harmony` may miss some.
+    /// Whether this run could not have seen every Harmony error, so that `harmony` may miss some.
     pub harmony_is_lower_bound: bool,
     pub suspects: BTreeMap<String, u64>,
     pub input_tokens: u64,
@@ -227,6 +242,9 @@ pub struct Window {
     pub ok: u64,
     pub failed: u64,
     pub suspect: u64,
+    /// The Harmony errors that only the replies' token ids showed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) harmony_swallowed: u64,
     #[serde(flatten)]
     pub rates: Rates,
     #[serde(flatten)]
@@ -251,12 +269,14 @@ impl Window {
             None => None,
         };
         let Requests { ok, failed, suspect, .. } = ended.map(|ended| ended.requests).unwrap_or_default();
+        let swallowed = ended.and_then(|ended| ended.suspects.get(SuspectKind::HarmonySwallowed.name()));
         Self {
             start_s,
             duration_s,
             ok,
             failed,
             suspect,
+            harmony_swallowed: swallowed.copied().unwrap_or(0),
             rates: Rates {
                 output_tokens_per_s: tokens.map(|tokens| tokens / duration_s),
                 ..Rates::default()

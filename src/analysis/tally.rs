@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::acceptance::{DraftCounts, ReplyDrafts};
-use super::diagnostics::Diagnostics;
+use super::diagnostics::{Diagnostics, swallowed_error};
 use super::slo::SloTally;
 use super::spans::{PointSpans, Span};
 use super::stats::IntervalHistogram;
@@ -59,18 +59,19 @@ pub(super) struct SpanTally {
     pub input_tokens: f64,
     pub output_tokens: f64,
     pub ended: Requests,
+    pub harmony_swallowed: u64,
 }
 
 impl SpanTally {
     fn new(span: Span) -> Self {
-        Self { span, input_tokens: 0.0, output_tokens: 0.0, ended: Requests::default() }
+        Self { span, input_tokens: 0.0, output_tokens: 0.0, ended: Requests::default(), harmony_swallowed: 0 }
     }
 }
 
 impl Requests {
     pub(super) fn count(&mut self, record: &Record) {
         self.sent += 1;
-        if !record.suspects.is_empty() {
+        if record.outcome == Outcome::Ok && !record.suspects.is_empty() {
             self.suspect += 1;
         }
         match record.outcome {
@@ -129,6 +130,7 @@ impl Tally {
         round.requests.count(record);
         for tally in tallies_at(record.end_us, &mut round.steady, &mut self.windows) {
             tally.ended.count(record);
+            tally.harmony_swallowed += u64::from(swallowed_error(record).is_some());
         }
         let delivered = delivered_tokens(record);
         if delivered {

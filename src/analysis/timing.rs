@@ -1,12 +1,13 @@
 //! The latencies of one request, and when its tokens arrived. Each is defined here and nowhere else.
 
+use super::diagnostics::has_lost_answer;
 use super::{Distribution, Latencies};
 use crate::model::metric::Latency;
 use crate::model::record::{ChunkKind, Record};
 
 /// A heuristic for chunks that a proxy held back and then let through at once: no engine makes 5,000
 /// tokens a second for one request, after a wait twenty times as long as they take.
-const MIN_PLAUSIBLE_TPOT_US: f64 = 200.0;
+pub(super) const MIN_PLAUSIBLE_TPOT_US: f64 = 200.0;
 const MAX_E2E_PER_STREAMING_TIME: u64 = 20;
 
 /// All that is kept of an `ok` request with output. It is small because a soak keeps millions.
@@ -26,15 +27,14 @@ impl Timing {
     pub fn of(record: &Record) -> Option<Self> {
         let ttft_us = *record.chunk_after_us.first()?;
         let e2e_us = *record.chunk_after_us.last()?;
-        let first_answer = record.chunk_kinds.bytes().position(|kind| kind != ChunkKind::Reasoning as u8);
-        let answer_us = first_answer.and_then(|index| record.chunk_after_us.get(index));
+        let answer_us = first_answer_chunk(record).and_then(|index| record.chunk_after_us.get(index));
         Some(Self {
             sent_us: record.sent_us,
             end_us: record.end_us,
             ttft_us,
             e2e_us,
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
-            tpot_ms: tpot_us(record, ttft_us, e2e_us).map_or(f64::NAN, |tpot_us| tpot_us / 1e3),
+            tpot_ms: tpot_ms(record).unwrap_or(f64::NAN),
         })
     }
 
@@ -75,22 +75,51 @@ impl Timing {
     pub fn tpot_ms(&self) -> Option<f64> {
         unless_nan(self.tpot_ms)
     }
+
+    /// TPOT as `vllm bench serve` has it: over all tokens, also those before the first chunk and after the last.
+    pub fn uncorrected_tpot_ms(record: &Record) -> Option<f64> {
+        ms_per_token(record, record.streamed_tokens()?)
+    }
 }
 
 fn unless_nan(value: f64) -> Option<f64> {
     if value.is_nan() { None } else { Some(value) }
 }
 
+fn first_answer_chunk(record: &Record) -> Option<usize> {
+    let index = record.chunk_kinds.bytes().position(|kind| kind != ChunkKind::Reasoning as u8)?;
+    // vLLM sends a header that the limit cut as a last chunk of content.
+    let is_cut_header = record.harmony_check.as_ref().is_some_and(|check| check.cut_in_header)
+        && &record.chunk_kinds.as_bytes()[index..] == [ChunkKind::Content as u8].as_slice();
+    if is_cut_header { None } else { Some(index) }
+}
+
+/// The tokens from the first output chunk to the last. `None` if an unknown part of them came after it.
+pub(crate) fn timed_tokens(record: &Record) -> Option<u64> {
+    match record.token_span {
+        Some(span) => {
+            let outside = span.before_first_chunk.saturating_add(span.after_last_chunk);
+            Some(record.output_tokens?.saturating_sub(outside))
+        }
+        None if has_lost_answer(record) => None,
+        None => record.streamed_tokens(),
+    }
+}
+
+fn tpot_ms(record: &Record) -> Option<f64> {
+    ms_per_token(record, timed_tokens(record)?)
+}
+
 /// `None` for a reply of one token, and for one whose chunks all came at once.
-fn tpot_us(record: &Record, ttft_us: u64, e2e_us: u64) -> Option<f64> {
-    let tokens = record.streamed_tokens().filter(|&tokens| tokens >= 2)?;
-    let streaming_us = e2e_us.saturating_sub(ttft_us);
-    let tpot_us = streaming_us as f64 / (tokens - 1) as f64;
-    let was_buffered = tpot_us < MIN_PLAUSIBLE_TPOT_US && streaming_us < e2e_us / MAX_E2E_PER_STREAMING_TIME;
-    if streaming_us == 0 || was_buffered {
+fn ms_per_token(record: &Record, tokens: u64) -> Option<f64> {
+    let e2e_us = *record.chunk_after_us.last()?;
+    let streaming_us = e2e_us.saturating_sub(*record.chunk_after_us.first()?);
+    if tokens < 2 || streaming_us == 0 {
         return None;
     }
-    Some(tpot_us)
+    let tpot_us = streaming_us as f64 / (tokens - 1) as f64;
+    let was_buffered = tpot_us < MIN_PLAUSIBLE_TPOT_US && streaming_us < e2e_us / MAX_E2E_PER_STREAMING_TIME;
+    if was_buffered { None } else { Some(tpot_us / 1e3) }
 }
 
 pub(super) fn latencies<'a>(timings: impl Iterator<Item = &'a Timing> + Clone) -> Latencies {

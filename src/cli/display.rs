@@ -180,7 +180,8 @@ impl Observer for ProgressDisplay {
         if let Some(slo) = slo {
             match slo.missed().next() {
                 Some(missed) => line.push_str(&format!(", missed {}", target_with_value(missed))),
-                None => line.push_str(", SLOs met"),
+                None if slo.met => line.push_str(", SLOs met"),
+                None => line.push_str(", no verdict on the SLOs"),
             }
         }
         self.note(&line);

@@ -80,7 +80,9 @@ fn exit_by_goal(summary: &Summary) -> Exit {
 }
 
 fn search_exit(summary: &Summary) -> Exit {
-    if summary.capacity.is_some() {
+    if summary.undecided_at_capacity().is_some() {
+        Exit::NoVerdict
+    } else if summary.capacity.is_some() {
         Exit::Done
     } else if summary.partial {
         Exit::NoVerdict

@@ -9,9 +9,10 @@
 
 use statrs::function::beta::beta_reg;
 
+use super::detection::Detection;
 use super::pairing::PointPair;
 use super::run::MeasuredPoint;
-use super::{BOTH_SIDES, FIRST, PointKey};
+use super::{BOTH_SIDES, FIRST, PointKey, SECOND};
 use crate::base::text::counted;
 
 /// The level at which a category is worse. It is spent once on all points together, and once more on the
@@ -33,6 +34,8 @@ pub(super) enum FailureTrend {
     NoWorse,
     /// New, or more common, and yet too few to rule out chance.
     Unclear,
+    /// More common, but perhaps only since the first side had not the means to see them.
+    UnseenByFirst,
     Worse,
 }
 
@@ -50,6 +53,8 @@ pub(super) struct FailureChange {
     at: Option<PointKey>,
     /// Each side's count at that point, or else over all points.
     counts: [FailureCount; 2],
+    /// For each side, whether it may have had more than it counted.
+    pub is_lower_bound: [bool; 2],
 }
 
 impl FailureCategory {
@@ -68,6 +73,22 @@ impl FailureCategory {
 
     fn total<'a>(self, points: impl Iterator<Item = &'a MeasuredPoint>) -> FailureCount {
         FailureCount::sum(points.filter_map(|point| self.count(point)))
+    }
+
+    /// How many of the second side's failures the first side could not have seen.
+    fn hidden_from_first(self, pair: &PointPair<'_>) -> f64 {
+        let first: Vec<Detection> = pair.repeats(FIRST).map(|point| point.detection).collect();
+        let hidden = |point: &MeasuredPoint| match self {
+            Self::FailedRequest => 0,
+            Self::HarmonyError => point.detection.harmony_errors_hidden_from(&first),
+            Self::SuspectReply => point.detection.suspects_hidden_from(&first),
+        };
+        pair.repeats(SECOND).map(|point| hidden(point) as f64).sum()
+    }
+
+    fn is_lower_bound(self, pairs: &[PointPair<'_>], side: usize) -> bool {
+        let mut points = pairs.iter().filter(|pair| pair.is_shared()).flat_map(|pair| pair.repeats(side));
+        self == Self::HarmonyError && points.any(|point| point.detection.harmony_is_lower_bound)
     }
 }
 
@@ -101,8 +122,9 @@ impl FailureChange {
         let [before, after] = self.counts;
         let place = self.at.map(|key| format!(" at {key}")).unwrap_or_default();
         let failures = counted(after.failures as u64, noun);
+        let [first_bound, second_bound] = self.is_lower_bound.map(|is_bound| if is_bound { "at least " } else { "" });
         format!(
-            "{second} has {failures} in {} {among}{place}, and {first} {} in {}",
+            "{second} has {second_bound}{failures} in {} {among}{place}, and {first} {first_bound}{} in {}",
             after.requests, before.failures, before.requests
         )
     }
@@ -112,11 +134,14 @@ impl FailureChange {
 pub(super) fn change(category: FailureCategory, pairs: &[PointPair<'_>]) -> Option<FailureChange> {
     let mut keys = Vec::new();
     let mut points = Vec::new();
+    let mut visible_to_both = Vec::new();
     for pair in pairs {
-        let counts = BOTH_SIDES.map(|side| category.total(pair.repeats(side)));
-        if counts.iter().all(|count| count.requests > 0.0) {
+        let [first, second] = BOTH_SIDES.map(|side| category.total(pair.repeats(side)));
+        if first.requests > 0.0 && second.requests > 0.0 {
             keys.push(pair.key);
-            points.push(counts);
+            points.push([first, second]);
+            let failures = (second.failures - category.hidden_from_first(pair)).max(0.0);
+            visible_to_both.push([first, FailureCount { failures, ..second }]);
         }
     }
     if points.is_empty() {
@@ -124,22 +149,38 @@ pub(super) fn change(category: FailureCategory, pairs: &[PointPair<'_>]) -> Opti
     }
 
     let dispersion = overdispersion(category, pairs);
-    let totals = BOTH_SIDES.map(|side| FailureCount::sum(points.iter().map(|counts| counts[side])));
-    let overall = |trend| FailureChange { category, trend, at: None, counts: totals };
-    let overall_p = p_value(&points, dispersion);
+    let (mut trend, worse_point) = test(&points, dispersion);
+    let (visible_trend, _) = test(&visible_to_both, dispersion);
+    if trend != visible_trend {
+        trend = FailureTrend::UnseenByFirst;
+    }
+    Some(FailureChange {
+        category,
+        trend,
+        at: worse_point.map(|index| keys[index]),
+        counts: worse_point.map_or_else(|| totals(&points), |index| points[index]),
+        is_lower_bound: BOTH_SIDES.map(|side| category.is_lower_bound(pairs, side)),
+    })
+}
+
+fn totals(points: &[[FailureCount; 2]]) -> [FailureCount; 2] {
+    BOTH_SIDES.map(|side| FailureCount::sum(points.iter().map(|counts| counts[side])))
+}
+
+/// With the index of the one point that is worse, where all points together are not clearly so.
+fn test(points: &[[FailureCount; 2]], dispersion: f64) -> (FailureTrend, Option<usize>) {
+    let overall_p = p_value(points, dispersion);
     if overall_p < WORSE_ALPHA {
-        return Some(overall(FailureTrend::Worse));
+        return (FailureTrend::Worse, None);
     }
-    for (&key, &counts) in keys.iter().zip(&points) {
-        if p_value(&[counts], dispersion) < WORSE_ALPHA / points.len() as f64 {
-            return Some(FailureChange { category, trend: FailureTrend::Worse, at: Some(key), counts });
-        }
+    let is_worse = |&counts: &[FailureCount; 2]| p_value(&[counts], dispersion) < WORSE_ALPHA / points.len() as f64;
+    if let Some(index) = points.iter().position(is_worse) {
+        return (FailureTrend::Worse, Some(index));
     }
-    let [before, after] = totals;
+    let [before, after] = totals(points);
     let is_new = before.failures == 0.0 && after.failures > 0.0;
-    let trend =
-        if is_new || overall_p < UNCLEAR_ALPHA { FailureTrend::Unclear } else { FailureTrend::NoWorse };
-    Some(overall(trend))
+    let trend = if is_new || overall_p < UNCLEAR_ALPHA { FailureTrend::Unclear } else { FailureTrend::NoWorse };
+    (trend, None)
 }
 
 /// The chance that, at equal rates, the second side has as many of the failures as it does or more.

@@ -1,6 +1,6 @@
 //! What a reader must know before trusting a comparison.
 
-use super::failures::{self, FailureCategory};
+use super::failures::{self, FailureCategory, FailureTrend};
 use super::noise::{MIN_RUN_DF, Noise};
 use super::pairing::{self, MetricPair};
 use super::sides::ComparisonSide;
@@ -11,7 +11,7 @@ use crate::base::text::{counted, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
-const INHERITED_CODES: [&str; 15] = [
+const INHERITED_CODES: [&str; 17] = [
     codes::ONE_SHARD,
     codes::SHARDS_APART,
     codes::CLIENT_LAG,
@@ -19,7 +19,9 @@ const INHERITED_CODES: [&str; 15] = [
     codes::COUNTER_RESET,
     codes::CENSORED_LATENCY,
     codes::PREFIX_CACHE_HITS,
+    codes::PROMPTS_TRUNCATED,
     codes::BUFFERED_STREAM,
+    codes::UNSTREAMED_TOKENS,
     codes::ESTIMATED_TOKENS,
     codes::GPU_THROTTLED,
     codes::SUSPECT_OUTPUT,
@@ -92,6 +94,7 @@ pub(super) fn about_side(side: &ComparisonSide) -> Vec<Finding> {
     }
 
     findings.extend(inherited_warnings(name, runs));
+    findings.extend(about_unseen_errors(name, runs));
 
     if runs.iter().any(|run| run.is_result_file) {
         let message = format!(
@@ -102,6 +105,17 @@ pub(super) fn about_side(side: &ComparisonSide) -> Vec<Finding> {
         findings.push(note("result_file", message, ""));
     }
     findings
+}
+
+pub(super) fn about_unseen_errors(side_name: &str, runs: &[ComparedRun]) -> Option<Finding> {
+    let mut points = runs.iter().flat_map(|run| &run.points);
+    if !points.any(|point| point.detection.harmony_is_lower_bound) {
+        return None;
+    }
+    let message = format!(
+        "The count of Harmony errors of {side_name} is a lower bound, so this cannot tell that it has no more of them."
+    );
+    Some(note("harmony_lower_bound", message, "Its report says how to see more."))
 }
 
 /// Latencies are those of the requests that succeeded, so a side that drops requests looks fast.
@@ -117,14 +131,17 @@ pub(super) fn about_failures([first, second]: [&[ComparedRun]; 2], names: [&str;
         }
         let (code, consequence) = match category {
             FailureCategory::FailedRequest => ("failures", "Latencies leave failed requests out."),
-            FailureCategory::HarmonyError => ("harmony_errors", "They count among the failures."),
+            FailureCategory::HarmonyError => ("harmony_errors", "Each failed its request, or was hidden by the server."),
             FailureCategory::SuspectReply => ("suspect_output", "Their tokens count as output."),
         };
-        let first_is_worse =
-            failures::change(category, &reversed_pairs).is_some_and(|change| change.is_worse());
+        let reversed = failures::change(category, &reversed_pairs);
+        let trends = [Some(change.trend), reversed.map(|reversed| reversed.trend)];
         let counts = change.describe(names);
-        if change.is_worse() || first_is_worse {
+        if trends.contains(&Some(FailureTrend::Worse)) {
             findings.push(warning(code, format!("{counts}, which is beyond chance."), consequence));
+        } else if trends.contains(&Some(FailureTrend::UnseenByFirst)) {
+            let message = format!("{counts}, but only one side had the means to see them all.");
+            findings.push(note(code, message, "Measure both with one release, and with the same token ids and log."));
         } else {
             findings.push(note(code, format!("{counts}, which may be chance."), consequence));
         }
@@ -138,6 +155,11 @@ pub(super) fn about_method(pairs: &[MetricPair]) -> Vec<Finding> {
     noises.sort_by_key(|noise| noise.source);
     noises.dedup_by_key(|noise| noise.source);
     let mut findings: Vec<Finding> = noises.iter().map(about_noise_source).collect();
+    if pairs.iter().any(|pair| pair.is_uncorrected) {
+        let message = "Only some runs had token ids, so TPOT and generation speed count the tokens before the first \
+                       text and after the last in all of them, as `vllm bench serve` does.";
+        findings.push(note("uncorrected_tpot", message, ""));
+    }
     if pairs.iter().any(|pair| pair.key.is_open_loop()) {
         let message = "In an open loop, an archive's latencies count from when a request was due.";
         findings.push(note("from_schedule", message, ""));

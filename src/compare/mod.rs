@@ -6,6 +6,7 @@ mod accuracy;
 pub(crate) mod changes;
 mod comparability;
 pub(crate) mod crossovers;
+mod detection;
 mod failures;
 mod findings;
 pub(crate) mod gate;

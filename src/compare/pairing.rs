@@ -21,6 +21,8 @@ pub(super) struct MetricPair {
     pub values: [Option<f64>; 2],
     /// Whether the second side lacks the metric in any repeat.
     pub has_gaps: bool,
+    /// Whether the values are without the correction that token ids allow.
+    pub is_uncorrected: bool,
     /// Absent if a side lacks the metric, or the point is not comparable.
     pub change: Option<LogChange>,
 }
@@ -45,10 +47,20 @@ impl<'a> PointPair<'a> {
     }
 
     fn sample(&self, side: usize, metric: Metric) -> SideSample {
-        let observed = |repeats: &Vec<&MeasuredPoint>| -> Vec<_> {
-            repeats.iter().filter_map(|repeat| repeat.observations.get(&metric).copied()).collect()
+        let is_uncorrected = self.is_uncorrected(metric);
+        let observation = |repeat: &&MeasuredPoint| {
+            let uncorrected = repeat.uncorrected.get(&metric).filter(|_| is_uncorrected);
+            uncorrected.or(repeat.observations.get(&metric)).copied()
         };
+        let observed = |repeats: &Vec<&MeasuredPoint>| -> Vec<_> { repeats.iter().filter_map(observation).collect() };
         self.sides[side].iter().map(observed).filter(|run| !run.is_empty()).collect()
+    }
+
+    /// Whether token ids corrected the metric in only some repeats, so that all are compared without that.
+    fn is_uncorrected(&self, metric: Metric) -> bool {
+        let repeats = || BOTH_SIDES.into_iter().flat_map(|side| self.repeats(side)).filter(|repeat| repeat.has(metric));
+        let is_corrected = |repeat: &MeasuredPoint| repeat.uncorrected.contains_key(&metric);
+        repeats().any(is_corrected) && !repeats().all(is_corrected)
     }
 
     /// A stand-in is needed only where a side has it and lacks the metric that it replaces.
@@ -131,6 +143,7 @@ fn pair_metric(
             metric,
             values: means.map(|mean| mean.map(f64::exp)),
             has_gaps: pair.repeats(SECOND).any(|repeat| !repeat.has(metric)),
+            is_uncorrected: pair.is_uncorrected(metric),
             change,
         });
     }

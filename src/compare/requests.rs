@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::detection::Detection;
 use super::lengths::TokenTotals;
 use super::variance::mean;
-use crate::analysis::Timing;
+use crate::analysis::{Timing, has_lost_answer, timed_tokens};
 use crate::analysis::stats::{percentile, sorted};
 use crate::base::clock::seconds;
 use crate::model::metric::{Latency, Metric, Statistic};
@@ -28,6 +29,19 @@ pub(super) struct TimedRequest {
 pub(crate) struct PointRequests {
     pub(super) timed: Vec<TimedRequest>,
     pub(super) tokens_by_prompt: BTreeMap<String, TokenTotals>,
+    pub(super) detection: Detection,
+    /// The sum of TPOT's divisors.
+    pub(super) generated_tokens: f64,
+    /// Absent unless a reply's events showed which tokens to leave out of TPOT.
+    pub(super) correction: Option<TpotCorrection>,
+}
+
+/// What it takes to undo the correction of TPOT, for a comparison with a run that could not make it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct TpotCorrection {
+    /// By the request's index in the order of the records.
+    pub uncorrected_ms: Vec<(usize, Option<f64>)>,
+    pub tokens_left_out: f64,
 }
 
 impl TimedRequest {
@@ -42,10 +56,19 @@ impl TimedRequest {
 }
 
 impl PointRequests {
+    /// `checks_answers` tells whether the build that made the records looked for lost answers.
+    pub(super) fn new(checks_answers: bool) -> Self {
+        Self { detection: Detection::new(checks_answers), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, run: &RunInfo, record: &Record) {
         let is_ok = record.outcome == Outcome::Ok;
         let timing = if is_ok { Timing::of(record) } else { None };
         let output_tokens = if record.outcome == Outcome::Failed { None } else { record.output_tokens };
+        self.detection.add(record);
+        if let Some(timing) = timing {
+            self.add_correction(record, timing);
+        }
         self.timed.push(TimedRequest {
             sent_s: seconds(record.sent_us),
             busy_s: seconds(record.end_us.saturating_sub(record.sent_us)),
@@ -60,6 +83,21 @@ impl PointRequests {
             let input = record.input_tokens.unwrap_or(0) as f64;
             let tokens = TokenTotals { requests: 1.0, input, output: output as f64 };
             self.tokens_by_prompt.entry(prompt.clone()).or_default().add(tokens);
+        }
+    }
+
+    fn add_correction(&mut self, record: &Record, timing: Timing) {
+        let timed = timing.tpot_ms().and(timed_tokens(record)).map(|tokens| tokens as f64);
+        self.generated_tokens += timed.map_or(0.0, |tokens| tokens - 1.0);
+        if record.token_span.is_none() {
+            return;
+        }
+        let correction = self.correction.get_or_insert_default();
+        // Without its token ids, a lost answer has no TPOT.
+        let tpot_ms = if has_lost_answer(record) { None } else { Timing::uncorrected_tpot_ms(record) };
+        correction.uncorrected_ms.push((self.timed.len(), tpot_ms));
+        if let Some((streamed, timed)) = record.streamed_tokens().zip(timed) {
+            correction.tokens_left_out += streamed as f64 - timed;
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::detection::Detection;
 use super::lengths::TokenTotals;
-use super::requests::{PointRequests, TimedRequest, sort_by_send_time};
+use super::requests::{PointRequests, TimedRequest, metric_value, sort_by_send_time};
 use super::variance::Variance;
 use super::{PointKey, jackknife, metrics};
 use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, SoakResult, Summary};
@@ -50,7 +51,10 @@ pub(crate) struct MeasuredPoint {
     pub failed: Option<u64>,
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
+    pub detection: Detection,
     pub observations: BTreeMap<Metric, LogObservation>,
+    /// The metrics that token ids corrected, as they would be without. Empty if nothing was corrected.
+    pub uncorrected: BTreeMap<Metric, LogObservation>,
     pub tokens: TokenTotals,
     /// Empty for a result file.
     pub tokens_by_prompt: BTreeMap<String, TokenTotals>,
@@ -104,6 +108,7 @@ impl ComparedRun {
 
 impl MeasuredPoint {
     fn new(point: PointSummary, mut requests: PointRequests) -> Self {
+        let uncorrected = uncorrected_observations(&point, &requests);
         sort_by_send_time(&mut requests.timed);
         Self {
             key: PointKey::of(&point),
@@ -113,7 +118,9 @@ impl MeasuredPoint {
             failed: Some(point.requests.failed),
             harmony: point.harmony.as_ref().map(|kinds| kinds.values().sum()),
             suspect: Some(point.requests.suspect),
+            detection: requests.detection.with_summary(&point),
             observations: observations(&point, &requests.timed),
+            uncorrected,
             tokens: TokenTotals::sum(requests.tokens_by_prompt.values().copied()),
             tokens_by_prompt: requests.tokens_by_prompt,
             id: point.id,
@@ -130,15 +137,39 @@ impl MeasuredPoint {
 /// `requests` are in the order of sending.
 fn observations(point: &PointSummary, requests: &[TimedRequest]) -> BTreeMap<Metric, LogObservation> {
     let measurements = point.measurements_from_schedule();
-    let in_flight = point.closed_concurrency().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0);
     let observe = |&metric: &Metric| {
         let log = metrics::log(metric, measurements.value(metric)?)?;
         let within_variance = if metrics::is_acceptance(metric) {
             jackknife::over_windows(metric, &point.windows)
         } else {
-            jackknife::over_requests(metric, requests, in_flight.ceil() as usize)
+            jackknife::over_requests(metric, requests, in_flight(point))
         };
         Some((metric, LogObservation { log, within_variance }))
     };
     metrics::COMPARED.iter().filter_map(observe).collect()
+}
+
+/// `requests` are still in the order of their records.
+fn uncorrected_observations(point: &PointSummary, requests: &PointRequests) -> BTreeMap<Metric, LogObservation> {
+    let Some(correction) = &requests.correction else { return BTreeMap::new() };
+    let mut timed = requests.timed.clone();
+    for &(index, tpot_ms) in &correction.uncorrected_ms {
+        timed[index].tpot_ms = tpot_ms;
+    }
+    sort_by_send_time(&mut timed);
+    let speed = point.measurements().value(Metric::GenerationSpeed);
+    let values = [
+        (Metric::TPOT_P50, metric_value(Metric::TPOT_P50, &timed)),
+        (Metric::GenerationSpeed, speed.map(|speed| speed * (1.0 + correction.tokens_left_out / requests.generated_tokens))),
+    ];
+    let observe = |(metric, value): (Metric, Option<f64>)| {
+        let log = metrics::log(metric, value?)?;
+        let within_variance = jackknife::over_requests(metric, &timed, in_flight(point));
+        Some((metric, LogObservation { log, within_variance }))
+    };
+    values.into_iter().filter_map(observe).collect()
+}
+
+fn in_flight(point: &PointSummary) -> usize {
+    point.closed_concurrency().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0).ceil() as usize
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Deserializer, Value};
 
+use super::detection::Detection;
 use super::lengths::TokenTotals;
 use super::requests::{self, TimedRequest};
 use super::run::{LogObservation, MeasuredPoint};
@@ -138,6 +139,8 @@ fn measured_point(result: &Value) -> Result<MeasuredPoint, String> {
         observations: observations(result, key),
         tokens,
         tokens_by_prompt: BTreeMap::new(),
+        detection: Detection::default(),
+        uncorrected: BTreeMap::new(),
         slo: None,
         accuracy: None,
     })

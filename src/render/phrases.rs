@@ -1,6 +1,6 @@
 //! The wording that a terminal, Markdown and HTML share. Nothing here is escaped.
 
-use crate::analysis::{Severity, Summary};
+use crate::analysis::{Severity, Summary, forces_length};
 use crate::base::text::counted;
 use crate::base::units::moment;
 use crate::model::plan::{Cache, GoalKind, Plan, Point, Workload};
@@ -82,7 +82,7 @@ fn output_length(plan: &Plan, workload: Workload) -> Option<String> {
     match workload.max_tokens {
         None if is_trace => None,
         None => Some("up to the dataset's reply lengths out".to_owned()),
-        Some(tokens) if plan.request.exact_output && !is_trace => Some(format!("{tokens} tokens out")),
+        Some(tokens) if forces_length(plan) && !is_trace => Some(format!("{tokens} tokens out")),
         Some(tokens) => Some(format!("up to {tokens} tokens out")),
     }
 }

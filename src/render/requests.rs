@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::csv;
-use crate::analysis::{PointSummary, Timing};
+use crate::analysis::{PointSummary, Timing, swallowed_error};
 use crate::base::clock::seconds;
 use crate::model::metric::Latency;
 use crate::model::record::{Record, RunInfo};
@@ -38,7 +38,7 @@ const COLUMNS: &[RecordColumn] = &[
     ("finish_reason", |record| json!(record.finish_reason)),
     ("suspects", |record| json!(record.suspects.join(" "))),
     ("failure", |record| json!(record.failure.as_ref().map(|failure| &failure.kind))),
-    ("harmony", |record| json!(record.failure.as_ref().map(|failure| &failure.harmony))),
+    ("harmony", |record| json!(harmony_kind(record))),
     ("wait_ms", |record| json!(record.wait_us() as f64 / 1e3)),
     ("conversation", |record| json!(record.conversation)),
     ("turn", |record| json!(record.turn)),
@@ -46,7 +46,7 @@ const COLUMNS: &[RecordColumn] = &[
     ("score", |record| json!(record.score)),
     ("expected", |record| json!(record.answer.as_ref().map(|answer| &answer.expected))),
     ("given", |record| json!(record.answer.as_ref().map(|answer| &answer.given))),
-    ("message", |record| json!(record.failure.as_ref().map(|failure| &failure.message))),
+    ("message", |record| json!(error_message(record))),
 ];
 const CONTEXT: [&str; 4] = ["concurrency", "label", "started", "simulated"];
 
@@ -71,4 +71,18 @@ pub(crate) fn row(run: &RunInfo, point: &PointSummary, record: &Record) -> Strin
 
 fn latency_ms(record: &Record, latency: Latency) -> Value {
     json!(Timing::of(record).and_then(|timing| timing.latency_ms(latency)))
+}
+
+fn harmony_kind(record: &Record) -> Option<&String> {
+    match swallowed_error(record) {
+        Some(error) => Some(&error.kind),
+        None => record.failure.as_ref()?.harmony.as_ref(),
+    }
+}
+
+fn error_message(record: &Record) -> Option<&String> {
+    match &record.failure {
+        Some(failure) => Some(&failure.message),
+        None => swallowed_error(record).map(|error| &error.message),
+    }
 }

@@ -1,7 +1,7 @@
 //! The verdict of a search, a soak or an accuracy test, in sentences. Nothing here is escaped.
 
 use super::soak;
-use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value};
+use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value, why_undecided};
 use crate::base::units::number;
 use crate::model::metric::Metric;
 use crate::model::plan::{Goal, SearchPlan};
@@ -76,10 +76,17 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
         if met < measured { format!("in {met} of {measured} measurements") } else { "twice".to_owned() };
     let output = number(edge.measurements().value(Metric::OutputThroughput));
     let goodput = number(edge.measurements().value(Metric::Goodput));
+    let (answer, slos) = match summary.undecided_at_capacity() {
+        None => (format!("Capacity: {at_least}{}.", edge.load()), "SLOs"),
+        Some(target) => {
+            let why = why_undecided(target);
+            (format!("No verdict: {why}. Without it, the capacity is {at_least}{}.", edge.load()), "other SLOs")
+        }
+    };
     let mut sentences = vec![
-        format!("Capacity: {at_least}{}.", edge.load()),
+        answer,
         format!(
-            "That load met the SLOs {how_often}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
+            "That load met the {slos} {how_often}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
         ),
     ];
     match &capacity.missed_by {

@@ -123,6 +123,24 @@ fn nothing_can_be_hidden_behind_another_builds_keys_or_words() {
 }
 
 #[test]
+fn a_count_that_an_earlier_version_took_for_exact_is_outdated() {
+    let mut files = unpack(&kept("20261226T083122Z-accuracy-77ac36e57d81.tar.gz"));
+    // As if that release had measured gpt-oss on vLLM, where it saw no token ids.
+    for (name, server) in [("plan.json", "/server"), ("summary.json", "/run/server")] {
+        edit_json(&mut files, name, |all| {
+            let server = all.pointer_mut(server).unwrap();
+            server["engine"] = json!("vllm");
+            server["model_root"] = json!("openai/gpt-oss-20b");
+        });
+    }
+    edit(&mut files, "summary.csv", |csv| csv.replace(",llama-server,", ",vllm,"));
+    let folder = tempfile::tempdir().unwrap();
+    let archive = reseal(files, folder.path());
+    assert_eq!(execute_on("verify --format json", &archive).json()["verdict"], "outdated");
+    execute_on("verify", &archive).exits(0).stdout_has("harmony_is_lower_bound");
+}
+
+#[test]
 fn a_kept_unfinished_run_opens() {
     let points = execute_on("report --format json", &kept("unfinished")).exits(0).points();
     assert_eq!(points[0]["requests"]["ok"], 8);

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::suspects::SuspectKind;
+use crate::model::record::{GrammarError, Record};
+use crate::protocol::FinishReason;
+
 /// Kinds are an open set, so a damaged archive could hold any number of them.
 const MAX_KINDS: usize = 100;
-/// The ids of `<|return|>`, `<|end|>`, `<|call|>` and `<|endoftext|>` in gpt-oss's vocabulary.
-const END_TOKEN_IDS: [&str; 4] = ["200002", "200007", "200012", "199999"];
 
 /// The values of `Failure::kind` that the analysis tells apart.
 pub(in crate::analysis) mod failure_kind {
@@ -17,6 +19,24 @@ pub(in crate::analysis) mod failure_kind {
     pub const RATE_LIMITED: &str = "rate_limited";
     pub const CONTEXT_OVERFLOW: &str = "context_overflow";
     pub const HARMONY: &str = "harmony";
+}
+
+pub(in crate::analysis) fn is_suspect_of(record: &Record, kind: SuspectKind) -> bool {
+    record.suspects.iter().any(|name| name == kind.name())
+}
+
+pub(crate) fn has_lost_answer(record: &Record) -> bool {
+    is_suspect_of(record, SuspectKind::LostAnswer)
+}
+
+/// The Harmony error that the reply's token ids show, unless the server reported one itself.
+pub(crate) fn swallowed_error(record: &Record) -> Option<&GrammarError> {
+    let is_reported = record.failure.as_ref().is_some_and(|failure| failure.harmony.is_some());
+    if is_reported { None } else { record.harmony_check.as_ref()?.error.as_ref() }
+}
+
+pub(super) fn reached_limit(record: &Record) -> bool {
+    record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +59,7 @@ pub(in crate::analysis) struct KindCounts(BTreeMap<String, Occurrences>);
 
 impl KindCounts {
     /// For what has no kind, and for every kind past the limit.
-    pub(super) const OTHER: &str = "other";
+    pub const OTHER: &str = "other";
 
     pub(super) fn add(&mut self, kind: &str, example: impl FnOnce() -> Option<String>) {
         let has_room = self.0.len() < MAX_KINDS || self.0.contains_key(kind);
@@ -52,33 +72,12 @@ impl KindCounts {
         self.0.iter().map(|(kind, seen)| (kind.as_str(), seen))
     }
 
+    pub fn total(&self) -> u64 {
+        self.0.values().map(|seen| seen.count).sum()
+    }
+
     pub fn counts(&self) -> BTreeMap<String, u64> {
         self.iter().map(|(kind, seen)| (kind.to_owned(), seen.count)).collect()
-    }
-}
-
-/// What an error of the Harmony parser points to. Of two that are equally frequent, the later is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::analysis) enum HarmonyCause {
-    CutInHeader,
-    Other,
-    PastEndOfTurn,
-    /// Token 0 is `!`, and it is what broken logits pick.
-    TokenZero,
-}
-
-impl HarmonyCause {
-    pub fn of(message: &str) -> Self {
-        let token = message.split_once("Unexpected token ").and_then(|(_, rest)| rest.split(' ').next());
-        if token == Some("0") || message.contains("!!!") {
-            Self::TokenZero
-        } else if token.is_some_and(|token| END_TOKEN_IDS.contains(&token)) {
-            Self::PastEndOfTurn
-        } else if message.contains("Unexpected EOS") {
-            Self::CutInHeader
-        } else {
-            Self::Other
-        }
     }
 }
 

@@ -1,11 +1,22 @@
 //! Diagnostics: what the findings need to know about a point beyond its summary.
 
+mod answers;
+mod delivery;
+mod harmony;
 mod kinds;
 mod overlap;
+mod truncation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) use self::kinds::{HarmonyCause, KindCounts, Occurrences, failure_kind};
+use self::answers::Unanswered;
+use self::delivery::Delivery;
+pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
+use self::kinds::is_suspect_of;
+pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
+pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
+pub(super) use self::truncation::CutPrompts;
+use self::truncation::Truncation;
 pub(super) use self::overlap::E2eGrowth;
 use super::silence::SilenceTracker;
 use super::spans::PointSpans;
@@ -15,17 +26,18 @@ use crate::base::clock::seconds;
 use crate::model::plan::Load;
 use crate::model::record::{CountSource, Outcome, Record, RunInfo};
 
-/// A shorter reply says nothing about how the server streams.
-const MIN_LONG_REPLY_TOKENS: u64 = 8;
 const UNREACHABLE_RESOLUTION_US: u64 = 100_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Diagnostics {
     pub failures: KindCounts,
-    pub harmony: KindCounts,
-    /// The errors of `harmony` again, by what they point to.
-    pub harmony_causes: BTreeMap<HarmonyCause, Occurrences>,
+    /// The failed requests that had streamed a run of token 0, unless a Harmony error failed them.
+    pub failed_token_zero: Occurrences,
+    pub harmony: HarmonyTally,
+    /// Of the `ok` requests.
     pub suspects: KindCounts,
+    /// Whether any `ok` reply had its reasoning apart from its content, which takes a parser.
+    pub saw_reasoning: bool,
     /// Resets on a reused connection before any response byte.
     pub stale_connection_resets: u64,
     /// When connections were refused, to a tenth of a second.
@@ -44,7 +56,8 @@ pub(super) struct Diagnostics {
     pub input_mismatches: LengthMismatches,
     pub output_shortfalls: LengthMismatches,
     pub output_overruns: LengthMismatches,
-    pub reasoning_only_replies: u64,
+    pub truncation: Truncation,
+    pub unanswered: Unanswered,
 
     pub reports_cached_tokens: bool,
     pub cached_tokens: u64,
@@ -58,15 +71,7 @@ pub(super) struct Diagnostics {
     pub sending_s: f64,
     pub silence: SilenceTracker,
 
-    /// The time from the last output to the end of the stream, summed over `ok` requests.
-    pub trailer_us: u128,
-    /// Replies of at least [`MIN_LONG_REPLY_TOKENS`].
-    pub long_replies: u64,
-    /// The long replies that came all at once.
-    pub buffered_replies: u64,
-    /// Of the long replies that were not buffered.
-    pub streamed_tokens: u64,
-    pub streamed_chunks: u64,
+    pub delivery: Delivery,
 
     /// The TTFT of a prompt of mean length that did not queue, going by the quickest request.
     pub unqueued_ttft_ms: Option<f64>,
@@ -112,6 +117,8 @@ impl Diagnostics {
                 .map(|span| SilenceTracker::during(span, run.plan.has_pauses()))
                 .unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
+            truncation: Truncation::new(run),
+            delivery: Delivery::new(run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss()),
             ..Self::default()
         }
     }
@@ -125,6 +132,7 @@ impl Diagnostics {
             self.silence.add_chunk(record.sent_us.saturating_add(after_us));
         }
         self.silence.expect(record.sent_us, record.end_us);
+        self.harmony.add(record);
         match record.outcome {
             Outcome::Ok => self.add_ok(record, timing),
             Outcome::CutOff => {
@@ -151,11 +159,9 @@ impl Diagnostics {
             self.failures.add(KindCounts::OTHER, || None);
             return;
         };
-        let message = || Some(failure.message.clone());
-        self.failures.add(&failure.kind, message);
-        if let Some(harmony_kind) = &failure.harmony {
-            self.harmony.add(harmony_kind, message);
-            self.harmony_causes.entry(HarmonyCause::of(&failure.message)).or_default().add(message);
+        self.failures.add(&failure.kind, || Some(failure.message.clone()));
+        if failure.harmony.is_none() && is_suspect_of(record, SuspectKind::Degenerate) {
+            self.failed_token_zero.add(|| corrupt_excerpt(record));
         }
         if failure.kind == failure_kind::CONNECT {
             self.unreachable_us.insert(record.end_us - record.end_us % UNREACHABLE_RESOLUTION_US);
@@ -172,14 +178,12 @@ impl Diagnostics {
         }
         self.add_lengths(record);
         self.add_cache_hits(record);
-        let has_reasoning = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
-        let has_answer = timing.is_some_and(|timing| timing.answer_ms().is_some());
-        if has_reasoning && !has_answer {
-            self.reasoning_only_replies += 1;
-        }
+        self.truncation.add(record);
+        self.unanswered.add(record, timing);
+        self.saw_reasoning |= record.streamed_reasoning();
         if let Some(timing) = timing {
             self.add_prefill(record, timing);
-            self.add_stream(record, timing);
+            self.delivery.add(record, timing);
         }
     }
 
@@ -232,25 +236,6 @@ impl Diagnostics {
         let per_token_ms = timing.ttft_ms() / uncached as f64;
         let min_ms = self.min_prefill_ms_per_token.entry(uncached.ilog2()).or_insert(per_token_ms);
         *min_ms = min_ms.min(per_token_ms);
-    }
-
-    fn add_stream(&mut self, record: &Record, timing: Timing) {
-        let open_us = record.end_us.saturating_sub(record.sent_us);
-        self.trailer_us += u128::from(open_us.saturating_sub(timing.e2e_us));
-
-        // Tokens that were dropped would pass for large chunks.
-        let has_dropped_tokens = record.suspects.iter().any(|kind| kind == SuspectKind::SilentDrop.name());
-        let tokens = record.streamed_tokens().unwrap_or(0);
-        if has_dropped_tokens || tokens < MIN_LONG_REPLY_TOKENS {
-            return;
-        }
-        self.long_replies += 1;
-        if timing.tpot_ms().is_none() {
-            self.buffered_replies += 1;
-        } else {
-            self.streamed_tokens = self.streamed_tokens.saturating_add(tokens);
-            self.streamed_chunks += record.chunk_bytes.len() as u64;
-        }
     }
 
     /// Adds what needs all requests at once. `timings` are in the order of sending.

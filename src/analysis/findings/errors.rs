@@ -1,22 +1,23 @@
-//! Requests that failed, look corrupt or were cut off.
+//! Requests that failed or were cut off.
 
 use std::cmp::Reverse;
 
-use super::{FindingDraft, PointContext, out_of, percent};
+use super::{FindingDraft, PointContext, advice, out_of, percent};
 use crate::analysis::diagnostics::{KindCounts, failure_kind};
-use crate::analysis::suspects::SuspectKind;
 use crate::base::clock::seconds;
 use crate::base::text::{counted, shortened};
 use crate::model::record::StopReason;
 
 const MAX_EXAMPLE_BYTES: usize = 160;
+const CRASH_OR_PROXY: &str =
+    "Look for a crash in the server's log, and for a limit on connections or time in any proxy before it.";
 
 pub(super) struct KindBreakdown<'a> {
     /// `3 reset, 1 timeout`, most frequent first.
     pub counts: String,
-    most_frequent: &'a str,
+    pub most_frequent: &'a str,
     /// Of the most frequent kind.
-    example: Option<&'a str>,
+    pub example: Option<&'a str>,
 }
 
 impl<'a> KindBreakdown<'a> {
@@ -41,7 +42,8 @@ pub(super) fn for_example(example: Option<&str>) -> String {
     }
 }
 
-pub(super) fn failures(&PointContext { point, diagnostics, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn failures(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let PointContext { point, diagnostics, .. } = *context;
     let KindBreakdown { counts, most_frequent, example } = KindBreakdown::of(&diagnostics.failures)?;
     let failed = point.requests.failed;
     let ended = point.requests.ok + failed;
@@ -51,63 +53,60 @@ pub(super) fn failures(&PointContext { point, diagnostics, .. }: &PointContext<'
     if stale > 0 {
         message += &format!(" {} came on a reused connection before any response.", counted(stale, "reset"));
     }
-    // `harmony_errors` quotes a Harmony error already.
-    if most_frequent != failure_kind::HARMONY {
+    let token_zero = &diagnostics.failed_token_zero;
+    if token_zero.count > 0 {
+        message += &format!(" {} of them had streamed a run of `!`.", token_zero.count);
+        message += &for_example(token_zero.first_example.as_deref());
+    } else if most_frequent != failure_kind::HARMONY {
+        // `harmony_errors` quotes a Harmony error already.
         message += &for_example(example);
     }
-    let advice = match most_frequent {
-        failure_kind::RESET if stale * 2 > failed => {
+    Some(FindingDraft::warning(share, message, failure_advice(most_frequent, context)))
+}
+
+fn failure_advice(most_frequent: &str, context: &PointContext<'_>) -> String {
+    let PointContext { point, diagnostics, .. } = *context;
+    let of_that_kind = point.failures.get(most_frequent).copied().unwrap_or(0);
+    let token_zero = diagnostics.failed_token_zero.count;
+    if token_zero == 0 {
+        advice_on_kind(most_frequent, context)
+    } else if token_zero * 2 >= of_that_kind {
+        advice::token_zero(context)
+    } else {
+        format!("{} {}", advice_on_kind(most_frequent, context), advice::token_zero(context))
+    }
+}
+
+fn advice_on_kind(kind: &str, context: &PointContext<'_>) -> String {
+    let PointContext { point, diagnostics, .. } = *context;
+    let advice = match kind {
+        failure_kind::RESET if diagnostics.stale_connection_resets * 2 > point.requests.failed => {
             "If the server closes connections that it says it keeps, pass --header 'Connection: close'."
         }
-        failure_kind::CONNECT | failure_kind::RESET | failure_kind::TRUNCATED => {
-            "Look for a crash in the server's log, and for a limit on connections or time in any proxy \
-             before it."
+        failure_kind::TRUNCATED => context.engine().hints.truncated_stream.unwrap_or(CRASH_OR_PROXY),
+        failure_kind::CONNECT | failure_kind::RESET => CRASH_OR_PROXY,
+        failure_kind::TIMEOUT | failure_kind::STALLED if point.closed_concurrency() == Some(1) => {
+            "The server is stuck, or slow. Read its log, and raise --request-timeout or --idle-timeout if it is \
+             only slow."
         }
         failure_kind::TIMEOUT | failure_kind::STALLED => {
             "The server is overloaded or stuck. Lower the load, or raise the timeouts if it is only slow."
         }
         failure_kind::HARMONY => "Failed requests are in no latency and no throughput.",
-        failure_kind::RATE_LIMITED => "The server turns load away. Lower --concurrency, or raise its limit.",
+        failure_kind::RATE_LIMITED => {
+            let load = if point.load().is_open() { "the rate" } else { "--concurrency" };
+            let sentence = format!("The server turns load away. Lower {load}, or raise its limit");
+            return advice::with_flag(&sentence, context.engine().hints.queue_limit);
+        }
         failure_kind::CONTEXT_OVERFLOW => {
-            "Use shorter prompts or a lower --max-tokens, or give the server a longer context."
+            return advice::longer_context(context, "Use shorter prompts or a lower --max-tokens");
         }
         _ => {
             "Failed requests are in no latency and no throughput. The server's log should say why they \
              failed."
         }
     };
-    Some(FindingDraft::warning(share, message, advice))
-}
-
-pub(super) fn suspect_output(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let KindBreakdown { counts, most_frequent, example } = KindBreakdown::of(&context.diagnostics.suspects)?;
-    let advice = match SuspectKind::named(most_frequent) {
-        Some(SuspectKind::Degenerate) => {
-            "A run of `!` is token 0, which suggests a numerical fault in the engine. Compare with \
-             speculation off."
-        }
-        Some(SuspectKind::LeakedStripped) => {
-            "No Harmony parser seems to run on this server. Turn on its reasoning parser for gpt-oss."
-        }
-        Some(SuspectKind::LeakedTokens) => {
-            "The server passed on what its parser could not read. Compare with speculation off."
-        }
-        Some(SuspectKind::SilentDrop) if context.run.plan.request.exact_output => {
-            "Tokens were billed and never streamed, as happens past the end of a turn under --ignore-eos."
-        }
-        Some(SuspectKind::SilentDrop) => {
-            "Tokens were billed and never streamed, so TPOT is too low. Look for parser errors in the \
-             server's log."
-        }
-        Some(SuspectKind::Empty) | None => {
-            "Empty replies have no latency. Check the chat template, and that --max-tokens leaves room for \
-             text."
-        }
-    };
-    let requests = context.point.requests;
-    let replies = out_of(requests.suspect, requests.ok, "replies");
-    let message = format!("{replies} ended normally but look wrong: {counts}.{}", for_example(example));
-    Some(FindingDraft::warning(requests.suspect as f64 / requests.ok as f64, message, advice))
+    advice.to_owned()
 }
 
 /// Right-censoring: a request that was cut off has a latency of at least its age, and is in no percentile.

@@ -1,8 +1,9 @@
 //! The server did other work than was asked, or its work had to be estimated.
 
-use super::{FindingDraft, PointContext, out_of, percent};
-use crate::analysis::PointSummary;
-use crate::analysis::diagnostics::LengthMismatches;
+use super::{FindingDraft, PointContext, advice, out_of, percent};
+use crate::analysis::{PointSummary, forces_length};
+use crate::engine::Support;
+use crate::analysis::diagnostics::{CutPrompts, LengthMismatches};
 use crate::analysis::stats::ratio;
 use crate::model::plan::Cache;
 use crate::model::record::CountSource;
@@ -37,24 +38,55 @@ fn weighted_by_share(share: f64, message: String, advice: &str) -> FindingDraft 
     FindingDraft::warning(share, message, advice).note_if(share < MIN_WARNING_SHARE)
 }
 
+pub(super) fn prompts_truncated(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let CutPrompts { requests, max_tokens, max_asked_tokens, max_bytes } =
+        context.diagnostics.truncation.cut_prompts();
+    if requests == 0 {
+        return None;
+    }
+    let sent = match (max_asked_tokens, max_bytes) {
+        (Some(tokens), _) => format!(", where up to {tokens} were sent"),
+        (None, Some(bytes)) => format!(", for up to {bytes} bytes of text"),
+        (None, None) => String::new(),
+    };
+    let ok = context.point.requests.ok;
+    let message = format!(
+        "The server seems to have cut {} without an error: it counted at most {max_tokens} tokens{sent}. \
+         The figures are those of the shorter prompts.",
+        out_of(requests, ok, "prompts")
+    );
+    let advice = advice::longer_context(context, "Use shorter prompts");
+    Some(FindingDraft::warning(requests as f64 / ok as f64, message, advice))
+}
+
 pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let MismatchSummary { sentence, share } =
-        MismatchSummary::of(context.diagnostics.input_mismatches, context.point, "prompts")?;
-    let advice = "Name the model's own tokenizer with --tokenizer, \
-                  and check that the server does not truncate prompts.";
+    let mismatches = context.diagnostics.input_mismatches;
+    // No tokenizer is to blame for prompts that were cut.
+    if context.diagnostics.truncation.cut_prompts().requests >= mismatches.requests {
+        return None;
+    }
+    let MismatchSummary { sentence, share } = MismatchSummary::of(mismatches, context.point, "prompts")?;
+    let advice = if mismatches.found_tokens < mismatches.asked_tokens {
+        "Name the model's own tokenizer with --tokenizer, and check that the server does not truncate prompts."
+    } else {
+        "Name the model's own tokenizer with --tokenizer. The server may also add tokens of its own."
+    };
     Some(weighted_by_share(share, format!("{sentence}. Rates use the server's count."), advice))
 }
 
 pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let request = &context.run.plan.request;
-    if !request.exact_output {
+    let plan = &context.run.plan;
+    if !plan.request.exact_output {
         return None;
     }
     let MismatchSummary { sentence, share } =
         MismatchSummary::of(context.diagnostics.output_shortfalls, context.point, "replies")?;
-    let advice = if request.fields.contains_key("ignore_eos") {
+    let advice = if forces_length(plan) {
         "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like \
          lengths."
+    } else if context.engine().ignore_eos == Support::No {
+        "This engine cannot force a reply's length. Compare only runs with like lengths, \
+         or pass --no-ignore-eos for natural ones."
     } else {
         "ignore_eos was not sent to this server. \
          Pass --ignore-eos if it takes that, or --no-ignore-eos for natural lengths."
@@ -65,8 +97,11 @@ pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraf
 pub(super) fn output_overrun(context: &PointContext<'_>) -> Option<FindingDraft> {
     let MismatchSummary { sentence, share } =
         MismatchSummary::of(context.diagnostics.output_overruns, context.point, "replies")?;
-    let advice =
-        format!("The server does not keep to {}. Check --engine.", context.run.plan.request.limit_field);
+    let advice = format!(
+        "The server does not keep to {}, or leaves reasoning out of that limit. \
+         If it reads another field, name its engine with --engine.",
+        context.run.plan.request.limit_field
+    );
     Some(weighted_by_share(share, format!("{sentence} at most."), &advice))
 }
 
@@ -80,8 +115,10 @@ pub(super) fn estimated_tokens(context: &PointContext<'_>) -> Option<FindingDraf
     let (why, advice) = if context.diagnostics.estimated_ok_requests == 0 {
         (
             "cut-off requests get no usage",
-            "Raise --drain-seconds, so that every reply ends with the server's own count.",
+            "Let them finish, so that every reply ends with the server's own count.",
         )
+    } else if context.diagnostics.estimated_by == Some(CountSource::Tokenizer) {
+        ("the server sent no usage for them", "Have the server report usage, which counts its special tokens too.")
     } else {
         (
             "the server sent no usage for them",
@@ -103,11 +140,16 @@ pub(super) fn prefix_cache_hits(context: &PointContext<'_>) -> Option<FindingDra
                  in a run that was meant to be cold, so TTFT is too low."
             );
             let advice = match plan.request.cache_bust {
-                Some(CacheBust::Marker) | None => {
-                    "Start the server with its prefix cache off, and do not reuse a --nonce."
+                Some(CacheBust::Marker) | None if context.run.settings.get("nonce").is_some() => {
+                    "An earlier run with this --nonce may have sent the same prompts. Leave it out.".to_owned()
                 }
+                Some(CacheBust::Marker) | None => advice::with_flag(
+                    "Start the server with its prefix cache off",
+                    context.engine().hints.prefix_cache_off,
+                ),
                 Some(CacheBust::CacheSalt | CacheBust::CachePrompt) => {
                     "The server ignores its cache switch. Pass --engine generic to mark each prompt instead."
+                        .to_owned()
                 }
             };
             Some(FindingDraft::warning(hit_rate, message, advice))

@@ -1,6 +1,6 @@
 //! The load was not what its number suggests, or was too little to judge by.
 
-use super::{FindingDraft, PointContext};
+use super::{FindingDraft, PointContext, advice};
 use crate::base::text::counted;
 use crate::model::metric::{Metric, Statistic};
 
@@ -23,8 +23,10 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
         "The server worked on about {running} of the {offered} requests at a time. \
          The others waited, and TTFT includes that."
     );
-    let advice = "More load only lengthens the queue. \
-                  Give the server more slots or memory, or stay at that concurrency.";
+    let advice = advice::with_flag(
+        "More load only lengthens the queue. Stay at that concurrency, or give the server more slots or memory",
+        context.engine().hints.slots,
+    );
     Some(FindingDraft::warning(offered as f64 / running as f64, message, advice))
 }
 
@@ -79,8 +81,10 @@ pub(super) fn lockstep(context: &PointContext<'_>) -> Option<FindingDraft> {
     let share = context.diagnostics.bunched_share.filter(|&share| share >= MIN_LOCKSTEP_SHARE)?;
     let message =
         "Workers moved in step, since their replies took equally long, so prompts arrived in bursts.";
-    let advice = "Real users are spread out, and on a busy server they see a lower TTFT. \
-                  --length-jitter breaks the step.";
+    let has_jitter = context.run.plan.workload_options.length_jitter.is_some();
+    let remedy = if has_jitter { "A larger --length-jitter" } else { "--length-jitter" };
+    let advice =
+        format!("Real users are spread out, and on a busy server they see a lower TTFT. {remedy} breaks the step.");
     Some(FindingDraft::note(share, message, advice))
 }
 

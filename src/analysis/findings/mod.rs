@@ -2,6 +2,7 @@
 //!
 //! A finding is one function and one row in [`RULES`].
 
+mod advice;
 mod client;
 pub(crate) mod codes;
 mod errors;
@@ -13,6 +14,7 @@ mod server;
 mod soak;
 mod speculation;
 mod stream;
+mod suspects;
 mod sweep;
 mod time;
 mod workloads;
@@ -26,6 +28,7 @@ use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
+use crate::engine::{self, Engine};
 use crate::model::record::RunInfo;
 
 /// Every rule with its code, most important first.
@@ -35,7 +38,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("server_log", PerPoint(server::server_log)),
     ("failures", PerPoint(errors::failures)),
     ("harmony_errors", PerPoint(harmony::harmony_errors)),
-    (codes::SUSPECT_OUTPUT, PerPoint(errors::suspect_output)),
+    (codes::SUSPECT_OUTPUT, PerPoint(suspects::suspect_output)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
     ("backlog", PerPoint(workloads::backlog)),
@@ -45,10 +48,12 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
     (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
     (codes::STALL, OverTime(time::stall, soak::stall)),
+    (codes::PROMPTS_TRUNCATED, PerPoint(lengths::prompts_truncated)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
     ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
     (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),
+    (codes::UNSTREAMED_TOKENS, PerPoint(stream::unstreamed_tokens)),
     ("coarse_chunks", PerPoint(stream::coarse_chunks)),
     ("slow_trailer", PerPoint(stream::slow_trailer)),
     ("input_mismatch", PerPoint(lengths::input_mismatch)),
@@ -94,6 +99,12 @@ struct PointContext<'a> {
     diagnostics: &'a Diagnostics,
     timeline: &'a Timeline,
     soak: Option<&'a SoakResult>,
+}
+
+impl PointContext<'_> {
+    fn engine(&self) -> &'static Engine {
+        engine::named(&self.run.server.engine).unwrap_or(&engine::GENERIC)
+    }
 }
 
 /// What a rule about a whole sweep may read.

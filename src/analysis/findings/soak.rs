@@ -5,6 +5,7 @@ use super::{FindingDraft, PointContext};
 use crate::analysis::{Incident, IncidentKind};
 use crate::base::units::moment;
 use crate::model::metric::Metric;
+use crate::model::plan::Sampling;
 
 /// Quotes only the first incident that matches. An incident's kind is the code of its finding.
 fn first_incident(
@@ -23,9 +24,10 @@ fn is_about_acceptance(incident: &Incident) -> bool {
 }
 
 pub(super) fn drift(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let advice = "Look for heat, a filling KV cache, a leak or other load. \
-                  --sampling shuffled rules out the prompts' order.";
-    first_incident(context, advice, |incident| {
+    let is_in_file_order = context.run.plan.sampling.is_some_and(|sampling| sampling != Sampling::Shuffled);
+    let order = if is_in_file_order { " --sampling shuffled rules out the prompts' order." } else { "" };
+    let advice = format!("Look for heat, a filling KV cache, a leak or other load.{order}");
+    first_incident(context, &advice, |incident| {
         incident.is(IncidentKind::Drift) && !is_about_acceptance(incident)
     })
 }

@@ -55,8 +55,11 @@ fn drop_from_best_lower_load(point: &PointSummary, all: &[PointSummary]) -> Opti
         point.id,
         best.id
     );
-    let advice =
-        "The server is past its best load. Look for preemption or a full KV cache, and cap its batch size.";
+    let advice = if point.server.as_ref().is_some_and(|server| server.preemptions == Some(0)) {
+        "The server is past its best load, though it preempted no request. Cap its batch size."
+    } else {
+        "The server is past its best load. Look for preemption or a full KV cache, and cap its batch size."
+    };
     Some(FindingDraft::warning(loss, message, advice))
 }
 

@@ -1,11 +1,12 @@
 //! What only open loops, shared prefixes, traces and known answers can show.
 
 use super::sweep::{at_lower_load, worst_of};
-use super::{FindingDraft, PointContext, SweepContext, SweepDraft, out_of, percent};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
 use crate::analysis::diagnostics::E2eGrowth;
 use crate::analysis::{PairedCounts, PointSummary};
 use crate::base::text::counted;
 use crate::base::units::{latency, number};
+use crate::engine;
 use crate::model::plan::Goal;
 
 const MIN_BACKLOG_WAIT_MS: f64 = 50.0;
@@ -66,20 +67,14 @@ pub(super) fn overload(&PointContext { point, diagnostics, .. }: &PointContext<'
     Some(FindingDraft::warning(late_ms / early_ms, message, advice))
 }
 
-pub(super) fn prefix_cache_misses(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn prefix_cache_misses(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let point = context.point;
     let sharing = point.prefix_sharing.as_ref()?;
     let intended = sharing.intended_hit_rate;
     if intended < MIN_INTENDED_HIT_RATE {
         return None;
     }
-    let Some(hit_rate) = sharing.hit_rate else {
-        let message = format!(
-            "The server does not say what it had cached, so the intended hit rate of {} is not confirmed.",
-            percent(intended)
-        );
-        let advice = "On vLLM, pass --enable-prompt-tokens-details; or give --metrics-url.";
-        return Some(FindingDraft::note(0.0, message, advice));
-    };
+    let Some(hit_rate) = sharing.hit_rate else { return Some(unconfirmed_hits(context, intended)) };
     let share_in_partial_blocks =
         CACHE_BLOCK_TOKENS * point.requests.ok as f64 / point.input_tokens.max(1) as f64;
     let is_low = hit_rate < 0.8 * intended - share_in_partial_blocks;
@@ -91,10 +86,34 @@ pub(super) fn prefix_cache_misses(&PointContext { point, .. }: &PointContext<'_>
         percent(hit_rate),
         percent(intended)
     );
-    let advice = "Its prefix cache is off or too small, \
-                  or requests reached another replica or came before their prefix was read.";
+    let mut advice = "Its prefix cache is off or too small, or does not work for this model.".to_owned();
+    if context.run.plan.replica_count() > 1 {
+        advice += " Or requests reached another replica.";
+    }
+    if point.closed_concurrency() != Some(1) {
+        advice += " Or requests came before their prefix was read.";
+    }
     // A --depth run's speeds assume that the context was cached. Elsewhere the hit rate is only a result.
     Some(FindingDraft::warning(intended - hit_rate, message, advice).note_if(point.workload.depth.is_none()))
+}
+
+/// A --depth run's prefill speed leaves out the context, and is far too low if that was read again.
+fn unconfirmed_hits(context: &PointContext<'_>, intended: f64) -> FindingDraft {
+    let affects_speed = context.point.speeds.as_ref().is_some_and(|speeds| speeds.is_cache_assumed);
+    let mut message = format!(
+        "The server does not say what it had cached, so the intended hit rate of {} is not confirmed.",
+        percent(intended)
+    );
+    let hints = &context.engine().hints;
+    let mut advice = match hints.cached_tokens {
+        Some(flag) => format!("Start the server with {flag}."),
+        None => "If the server has a page of metrics with its cache hits, give that as --metrics-url.".to_owned(),
+    };
+    if affects_speed {
+        message += " If the context was not cached, the prefill speed is too low by up to that share.";
+        advice += " --cache cold measures the speed without that assumption.";
+    }
+    FindingDraft::warning(0.0, message, advice).note_if(!affects_speed)
 }
 
 pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
@@ -117,7 +136,8 @@ pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> 
     // An archive stores a reason only as text.
     let has_overlong_rows = by_reason.iter().any(|skipped| skipped.reason.contains("context length"));
     let draft = if has_overlong_rows {
-        let advice = "The load is lighter than the trace's. Start the server with a longer context.";
+        let flag = engine::named(&run.server.engine).and_then(|engine| engine.hints.context_length);
+        let advice = advice::with_flag("The load is lighter than the file's. Give the server a longer context", flag);
         FindingDraft::warning(0.0, message, advice)
     } else {
         FindingDraft::note(0.0, message, "The figures are of the other rows.")
@@ -172,7 +192,7 @@ fn accuracy_loss_from_lowest_load(point: &PointSummary, all: &[PointSummary]) ->
          and {gained} went the other way.",
         lowest.id, point.id
     );
-    let advice = "Answers should not depend on the batch, so suspect the engine. \
-                  Compare with speculation off at that load.";
+    let speculation = if point.spec_decode.is_some() { " Compare with speculation off at that load." } else { "" };
+    let advice = format!("Answers should not depend on the batch, so suspect the engine.{speculation}");
     Some(FindingDraft::warning((lost - gained) as f64, message, advice))
 }

@@ -4,6 +4,7 @@
 mod tests;
 
 use super::acceptance::AcceptanceSources;
+use super::harmony_count::HarmonyCount;
 use super::signal_tally::SignalTally;
 use super::spans::Span;
 use super::stats::ratio;
@@ -14,7 +15,6 @@ use super::{
     Window,
 };
 use crate::base::clock::seconds;
-use crate::engine;
 use crate::model::record::{RunInfo, StopReason};
 
 /// The findings are left for the caller to add.
@@ -27,7 +27,7 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
 
     let mut summary = common_summary(tally, run, windows);
     let judged_timings = tally.workload.timings_from_schedule().unwrap_or(&tally.timings);
-    summary.slo = tally.slos.result(&summary, judged_timings);
+    summary.slo = tally.slos.result(&summary, judged_timings, tally.version);
     tally.workload.fill_in(summary, &tally.spans, run)
 }
 
@@ -40,8 +40,8 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
     let duration_us = sum_over_rounds(tally, |round| round.span.length_us());
     let duration_s = (requests.sent > 0).then(|| seconds(duration_us));
     let latencies = latencies(tally.timings.iter());
-    let parses_replies = run.plan.protocol.capabilities().parses_replies;
-    let hides_errors = engine::named(&run.server.engine).is_some_and(|engine| engine.hides_harmony_errors);
+    let server_log = timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log });
+    let harmony = HarmonyCount::of(run, &diagnostics.harmony, server_log.as_ref(), requests.sent, tally.version);
     PointSummary {
         id: spans.point.id.clone(),
         concurrency: spans.point.concurrency(),
@@ -56,8 +56,8 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         requests,
         success_rate: ratio(requests.ok as f64, (requests.ok + requests.failed) as f64),
         failures: diagnostics.failures.counts(),
-        harmony: parses_replies.then(|| diagnostics.harmony.counts()),
-        harmony_is_lower_bound: parses_replies && hides_errors && run.server.serves_gpt_oss(),
+        harmony: harmony.by_kind,
+        harmony_is_lower_bound: harmony.is_lower_bound,
         suspects: diagnostics.suspects.counts(),
         input_tokens,
         output_tokens,
@@ -72,7 +72,7 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         spec_decode: acceptance_sources(tally).of_point(duration_s),
         server: server_state(tally, &timeline.total),
         resources: timeline.total.resources(seconds(duration_us), output_tokens as f64),
-        server_log: timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log }),
+        server_log,
         slo: None,
         open_loop: None,
         prefix_sharing: None,
@@ -135,7 +135,8 @@ fn client_health(tally: &Tally) -> ClientHealth {
     };
     if let Some(stats) = &tally.spans.client_stats {
         let cores = |cpu_us: u64| ratio(cpu_us as f64, stats.watched_us as f64);
-        health.loop_lag_ms = Some(Lag {
+        let was_sampled = stats.lag_samples > 0 || tally.version < 3;
+        health.loop_lag_ms = was_sampled.then_some(Lag {
             n: stats.lag_samples,
             mean: millis(stats.lag_mean_us),
             p99: millis(stats.lag_p99_us),
@@ -201,7 +202,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
     let mut later = tally.timings.as_slice();
     let mut windows = Vec::new();
     for (index, window) in tally.windows[..tally.reported_windows].iter().enumerate() {
-        let &SpanTally { span, input_tokens, output_tokens, ended } = window;
+        let &SpanTally { span, input_tokens, output_tokens, ended, harmony_swallowed } = window;
         let (_, signals) = &tally.timeline.windows[index];
         let duration_s = seconds(span.length_us());
         let (timings, rest) = later.split_at(later.partition_point(|timing| timing.end_us <= span.to_us));
@@ -212,6 +213,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
             ok: ended.ok,
             failed: ended.failed,
             suspect: ended.suspect,
+            harmony_swallowed,
             rates: rates(input_tokens, output_tokens, ended.ok, span.length_us()),
             latencies: latencies(timings.iter()),
             spec_decode: acceptance.of_window(tally.window_drafts[index].as_ref(), signals, duration_s),

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::PointSummary;
 use super::spans::PointSpans;
 use super::stats::{percentile, ratio, sorted};
-use super::timing::Timing;
+use super::summary::is_default;
+use super::timing::{Timing, timed_tokens};
 use crate::base::units;
 use crate::model::metric::{Latency, Metric, Statistic, Unit};
 use crate::model::record::{Outcome, Record};
@@ -42,6 +43,9 @@ pub struct SloTarget {
     pub met: bool,
     /// For a latency: the failed, unsent, cut-off, empty or answerless requests that count as slower than the limit.
     pub counted_as_misses: u64,
+    /// Whether the true value may be higher. Such a value can miss a target, but cannot meet it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_lower_bound: bool,
 }
 
 impl SloTarget {
@@ -49,11 +53,28 @@ impl SloTarget {
     pub fn target(&self) -> String {
         self.target.to_string()
     }
+
+    /// Whether it is neither met nor missed, since what this run could not see would decide it.
+    pub(crate) fn is_undecided(&self) -> bool {
+        self.is_lower_bound && self.value.is_some_and(|value| self.target.is_met_by(value))
+    }
+
+    pub(crate) fn is_missed(&self) -> bool {
+        !self.met && !self.is_undecided()
+    }
 }
 
 impl SloResult {
     pub(crate) fn missed(&self) -> impl Iterator<Item = &SloTarget> {
-        self.targets.iter().filter(|target| !target.met)
+        self.targets.iter().filter(|target| target.is_missed())
+    }
+
+    pub(crate) fn has_miss(&self) -> bool {
+        self.missed().next().is_some()
+    }
+
+    pub(crate) fn undecided(&self) -> impl Iterator<Item = &SloTarget> {
+        self.targets.iter().filter(|target| target.is_undecided())
     }
 
     /// Whether it missed a target that more load would miss too.
@@ -117,7 +138,7 @@ impl SloTally {
                         target.infinite += 1;
                     }
                     // A reply of one token has no TPOT, and cannot miss a limit on it.
-                    let is_exempt = latency == Latency::Tpot && record.streamed_tokens() == Some(1);
+                    let is_exempt = latency == Latency::Tpot && timed_tokens(record) == Some(1);
                     is_good &= is_exempt || measured_ms.is_some_and(|ms| target.slo.is_met_by(ms));
                 }
             }
@@ -128,7 +149,7 @@ impl SloTally {
     }
 
     /// `timings` are those of the `ok` requests. `None` if no SLO holds for the point.
-    pub fn result(&self, point: &PointSummary, timings: &[Timing]) -> Option<SloResult> {
+    pub fn result(&self, point: &PointSummary, timings: &[Timing], version: u32) -> Option<SloResult> {
         if self.targets.is_empty() {
             return None;
         }
@@ -141,10 +162,13 @@ impl SloTally {
                 Metric::Goodput => goodput_per_s,
                 metric => point.measurements().value(metric),
             };
+            let is_lower_bound =
+                version >= 3 && target.slo.metric == Metric::HarmonyErrors && point.harmony_is_lower_bound;
             targets.push(SloTarget {
                 target: target.slo.clone(),
                 value,
-                met: value.is_some_and(|value| target.slo.is_met_by(value)),
+                is_lower_bound,
+                met: !is_lower_bound && value.is_some_and(|value| target.slo.is_met_by(value)),
                 counted_as_misses: target.infinite.saturating_add(target.censored_ms.len() as u64),
             });
         }
@@ -180,11 +204,17 @@ fn lower_bound_ms(record: &Record, wait_us: u64, latency: Latency, measured_ms: 
 /// The target and what was measured, such as `ttft_p95<=2s (2.41 s)`.
 pub(crate) fn target_with_value(target: &SloTarget) -> String {
     let value = match target.value {
+        Some(value) if target.is_lower_bound => format!("{value} seen, a lower bound"),
         Some(value) => format_value(value, target.target.metric.unit()),
         None if target.counted_as_misses > 0 => format!("{} never got there", target.counted_as_misses),
         None => "not measured".to_owned(),
     };
     format!("{} ({value})", target.target)
+}
+
+/// Why a target that is undecided is so, as a clause.
+pub(crate) fn why_undecided(target: &SloTarget) -> String {
+    format!("{} cannot be judged, since this server may hide errors", target_with_value(target))
 }
 
 fn format_value(value: f64, unit: Unit) -> String {

@@ -17,7 +17,7 @@ pub(crate) use self::result::IncidentKind;
 pub use self::result::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::slo_misses::misses;
 use super::tally::Tally;
-use super::{PointSummary, Window};
+use super::{PointSummary, Window, slo};
 use crate::base::clock::seconds;
 use crate::model::plan::{Plan, SoakPlan};
 
@@ -93,6 +93,9 @@ fn why_undecided(
 ) -> Option<String> {
     if !point.stop_reason.is_complete() {
         return Some("it did not run to its end".to_owned());
+    }
+    if let Some(target) = point.slo.iter().flat_map(|slo| slo.undecided()).next() {
+        return Some(slo::why_undecided(target));
     }
     if client_paused {
         return Some(

@@ -37,7 +37,8 @@ fn first_miss_s(windows: &[Window], missed: &SloTarget) -> Option<f64> {
 /// - A metric that the window lacks is no miss.
 pub(crate) fn misses(window: &Window, slo: &Slo) -> bool {
     let metric = match slo.metric {
-        Metric::FailedRequests | Metric::HarmonyErrors => return window.failed > 0,
+        Metric::FailedRequests => return window.failed > 0,
+        Metric::HarmonyErrors => return window.failed > 0 || window.harmony_swallowed > 0,
         Metric::SuspectReplies => return window.suspect > 0,
         Metric::Goodput => Metric::RequestThroughput,
         Metric::Latency(latency, statistic) => Metric::Latency(latency, rounded_up_to_kept(statistic)),

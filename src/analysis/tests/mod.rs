@@ -1,4 +1,8 @@
 //! Tests that have no one module of the analysis as their subject.
 
+mod advice;
+mod delivery;
 mod findings;
+mod harmony;
+mod prompts;
 mod workloads;

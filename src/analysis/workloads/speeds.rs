@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::Timing;
 use crate::analysis::spans::Span;
 use crate::analysis::stats::ratio;
-use crate::analysis::timing::token_arrivals;
+use crate::analysis::timing::{timed_tokens, token_arrivals};
 use crate::base::clock::seconds;
 use crate::model::record::{Overhead, Record};
 
@@ -67,7 +67,7 @@ impl SpeedTally {
         if timing.tpot_ms().is_none() {
             return;
         }
-        self.generated_tokens += record.streamed_tokens().unwrap_or(1).saturating_sub(1) as f64;
+        self.generated_tokens += timed_tokens(record).unwrap_or(1).saturating_sub(1) as f64;
         self.generations
             .push(Span { from_us: first_token_us, to_us: record.sent_us.saturating_add(timing.e2e_us) });
         for (chunk, (at_us, tokens)) in token_arrivals(record).enumerate() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{FALSE_FAIL_RATE, GateCheck, GateRules, GateVerdict};
 use crate::analysis::setup::Difference;
-use crate::analysis::{IncidentKind, SloTarget, target_with_value};
+use crate::analysis::{IncidentKind, SloTarget, target_with_value, why_undecided};
 use crate::base::text::{counted, listed};
 use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
@@ -90,6 +90,15 @@ fn failure_rate(category: FailureCategory, pairs: &[PointPair<'_>]) -> Option<Ga
     let change = failures::change(category, pairs)?;
     let counts = change.describe(["the baseline", "The candidate"]);
     Some(match change.trend {
+        // A lower bound cannot pass, and `findings::about_unseen_errors` says so.
+        FailureTrend::NoWorse if change.is_lower_bound[SECOND] => return None,
+        FailureTrend::UnseenByFirst => {
+            let message = format!(
+                "{counts}, but the baseline had not the means to see them. Measure it again as the candidate was, \
+                 or forbid any with --slo '{slo}'."
+            );
+            GateCheck::new(name, GateVerdict::Undecided, message)
+        }
         FailureTrend::NoWorse => GateCheck::new(name, GateVerdict::Pass, format!("{counts}.")),
         FailureTrend::Worse => GateCheck::new(name, GateVerdict::Fail, format!("{counts}.")),
         FailureTrend::Unclear => {
@@ -155,12 +164,14 @@ pub(super) fn slos(candidates: &[ComparedRun], rules: &GateRules) -> Vec<GateChe
 /// `hint` ends the message unless the check passes.
 fn slo_check(slo: String, results: &[SloAtPoint<'_>], hint: &str) -> GateCheck {
     let points = counted(results.len() as u64, "point");
-    let misses: Vec<&SloAtPoint<'_>> = results.iter().filter(|result| !result.target.met).collect();
+    let misses: Vec<&SloAtPoint<'_>> = results.iter().filter(|result| result.target.is_missed()).collect();
     let (verdict, message) = if results.is_empty() {
         (GateVerdict::Undecided, format!("{slo} holds for no finished point.{hint}"))
     } else if let Some(SloAtPoint { point_id, target }) = misses.first() {
         let value = target_with_value(target);
         (GateVerdict::Fail, format!("Missed at {} of {points}. At {point_id}: {value}.{hint}", misses.len()))
+    } else if let Some(result) = results.iter().find(|result| result.target.is_undecided()) {
+        (GateVerdict::Undecided, format!("At {}, {}.{hint}", result.point_id, why_undecided(result.target)))
     } else {
         (GateVerdict::Pass, format!("{slo} is met at {points}."))
     };

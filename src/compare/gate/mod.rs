@@ -138,6 +138,7 @@ pub(crate) fn judge(gate_input: GateInput, rules: &GateRules) -> Judgement {
 fn judge_against_baseline(judgement: &mut Judgement, sides: [&[ComparedRun]; 2], rules: &GateRules) {
     // The failures of a point that was cut short are real, and may be why it was. Its metrics are not used.
     judgement.checks.extend(checks::failure_rates(&pairing::all_points(sides)));
+    judgement.findings.extend(findings::about_unseen_errors("the candidate", sides[SECOND]));
     let pairs = pairing::complete_points(sides);
 
     let differences = comparability::differences(sides);

@@ -1,5 +1,6 @@
 //! Tests of `compare` and the gate as a whole, and their shared helpers.
 
+mod detection;
 mod from_records;
 mod rates;
 mod result_files;

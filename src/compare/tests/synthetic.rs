@@ -6,6 +6,7 @@ use std::f64::consts::TAU;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
+use crate::compare::detection::Detection;
 use crate::compare::lengths::TokenTotals;
 use crate::compare::run::{LogObservation, MeasuredPoint};
 use crate::compare::variance::Variance;
@@ -116,6 +117,8 @@ pub fn empty_point(concurrency: u32) -> MeasuredPoint {
         observations: BTreeMap::new(),
         tokens: TokenTotals { requests: 100.0, input: 51_200.0, output: 12_800.0 },
         tokens_by_prompt: BTreeMap::new(),
+        detection: Detection::default(),
+        uncorrected: BTreeMap::new(),
         slo: None,
         accuracy: None,
     }

@@ -42,8 +42,8 @@ const GLOSSARY: [GlossaryEntry; 12] = [
     },
     GlossaryEntry {
         term: "TPOT",
-        meaning: "Time per output token: (E2E − TTFT) / (output tokens − 1). A user's speed is 1 / the \
-                  median TPOT.",
+        meaning: "Time per output token: (E2E − TTFT) / (output tokens − 1), without the tokens that are \
+                  known to lie before the first chunk or after the last. A user's speed is 1 / the median TPOT.",
         applies_to: |point| point.latencies.tpot_ms.is_some(),
     },
     GlossaryEntry {

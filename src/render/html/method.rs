@@ -2,6 +2,7 @@
 
 use super::words::{self, ValueRange, amount, joined_with_and, paragraph, saturating_sum};
 use crate::analysis::Summary;
+use crate::analysis::forces_length;
 use crate::base::text::counted;
 use crate::base::units::duration;
 use crate::model::plan::{Cache, Goal, Plan, Sampling};
@@ -177,7 +178,7 @@ fn context_depth(plan: &Plan) -> Option<String> {
 }
 
 fn replies(plan: &Plan) -> &'static str {
-    if plan.request.exact_output {
+    if forces_length(plan) {
         "The server was asked to ignore the end of text, to force every reply to its full length."
     } else {
         "Not forced to a length: each ended by itself or at its token limit."

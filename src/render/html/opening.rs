@@ -2,7 +2,7 @@
 
 use super::series::{SeriesPoint, WorkloadSeries};
 use super::words::{self, ValueRange, amount, joined_with_and, paragraph, saturating_sum};
-use crate::analysis::{Curve, OpenLoop, Requests};
+use crate::analysis::{Curve, OpenLoop, Requests, why_undecided};
 use crate::base::text::counted;
 use crate::base::units;
 use crate::model::metric::{Latency, Metric};
@@ -103,6 +103,7 @@ fn describe(series: &WorkloadSeries<'_>) -> Option<String> {
         accuracy(&points),
         acceptance(&points),
         first_slo_miss(series),
+        undecided_slo(series),
         points_without_success(series),
         unfinished,
     ];
@@ -190,8 +191,14 @@ fn acceptance(points: &[&SeriesPoint<'_>]) -> Option<String> {
 }
 
 fn first_slo_miss(series: &WorkloadSeries<'_>) -> Option<String> {
-    let first = series.points.iter().find(|point| point.summary.slo.as_ref().is_some_and(|slo| !slo.met))?;
+    let first = series.points.iter().find(|point| point.summary.slo.as_ref().is_some_and(|slo| slo.has_miss()))?;
     Some(format!("The SLOs were first missed with {}.", first.name))
+}
+
+fn undecided_slo(series: &WorkloadSeries<'_>) -> Option<String> {
+    let results = series.points.iter().filter_map(|point| point.summary.slo.as_ref());
+    let target = results.flat_map(|slo| slo.undecided()).next()?;
+    Some(format!("The target {}.", why_undecided(target)))
 }
 
 /// The other sentences leave these points out.

@@ -12,6 +12,8 @@ use crate::base::text::{counted, shortened};
 
 const MAX_KINDS: usize = 24;
 const MAX_SAMPLES_PER_KIND: usize = 3;
+/// The Harmony errors are one group with several kinds.
+const MAX_SAMPLES_PER_GROUP: usize = 12;
 const MAX_LOG_LINES: usize = 20;
 const MAX_REPLIES: usize = 6;
 const MAX_REPLIES_PER_SERIES: usize = 3;
@@ -59,7 +61,8 @@ impl<'a> FailureGroup<'a> {
     fn offer(&mut self, sample: RequestSample<'a>) {
         let message = &sample.example.message;
         let is_new = message.is_none() || self.samples.iter().all(|kept| kept.example.message != *message);
-        if is_new && self.samples.len() < MAX_SAMPLES_PER_KIND {
+        let of_kind = self.samples.iter().filter(|kept| kept.example.trouble == sample.example.trouble);
+        if is_new && of_kind.count() < MAX_SAMPLES_PER_KIND && self.samples.len() < MAX_SAMPLES_PER_GROUP {
             self.samples.push(sample);
         }
     }
@@ -190,11 +193,13 @@ fn ordinary_replies<'a>(
 impl RequestSample<'_> {
     /// A parser error's kind goes on to name which one it was, as in `harmony: unexpected_token`.
     fn has_kind(&self, kind: &str) -> bool {
-        self.example.trouble.as_ref().is_some_and(|full_kind| full_kind.split(": ").next() == Some(kind))
+        let Example { trouble, suspects, .. } = self.example;
+        trouble.as_ref().is_some_and(|full_kind| full_kind.split(": ").next() == Some(kind))
+            || suspects.iter().any(|suspect| suspect == kind)
     }
 
     fn render(&self) -> Markup {
-        let Example { trouble: kind, message, prompt_id, text } = self.example;
+        let Example { trouble: kind, message, prompt_id, text, .. } = self.example;
         let error = message.as_deref().unwrap_or_default();
         let [prompt, reasoning, answer] = match text {
             Some(text) => [text.prompt.as_str(), &text.reasoning, &text.answer],

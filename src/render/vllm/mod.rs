@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::escape_controls;
-use crate::analysis::{Finding, PointSummary, SpecDecode, Summary, Timing};
+use crate::analysis::{Distribution, Finding, PointSummary, SpecDecode, Summary, Timing};
 use crate::base::clock::{earliest, seconds};
 use crate::model::metric::{Latency, Metric};
 use crate::model::record::{Outcome, Record, RunInfo};
@@ -35,6 +35,8 @@ pub(crate) struct VllmExtras {
     /// For each request, like the next.
     latencies_s: Vec<Option<f64>>,
     queue_times_s: Vec<f64>,
+    /// By vLLM's formula, which the summary corrects.
+    tpots_ms: Vec<f64>,
     chunks_by_second: BTreeMap<u64, u64>,
     /// The requests that began in a second, less those that ended in the second before.
     in_flight_change_by_second: BTreeMap<u64, i64>,
@@ -54,6 +56,7 @@ impl VllmExtras {
         self.latencies_s.push(timing.map(|timing| seconds(timing.e2e_us)));
         self.queue_times_s.push(seconds(record.wait_us()));
         let Some(timing) = timing else { return };
+        self.tpots_ms.extend(Timing::uncorrected_tpot_ms(record));
         let Some(origin_us) = self.first_send_us else { return };
         let second =
             |after_us: u64| record.sent_us.saturating_add(after_us).saturating_sub(origin_us) / 1_000_000;
@@ -87,7 +90,7 @@ pub(crate) fn line(
         json!(summary.run.meta),
         setup(&summary.run, point),
         totals(point, extras),
-        latencies(point),
+        latencies(point, extras),
         point.spec_decode.as_ref().map(speculation).unwrap_or_default(),
         caveats(summary, point, findings),
     ];
@@ -141,10 +144,14 @@ fn totals(point: &PointSummary, extras: &VllmExtras) -> Value {
     })
 }
 
-fn latencies(point: &PointSummary) -> Value {
+fn latencies(point: &PointSummary, extras: &VllmExtras) -> Value {
     let mut keys = Map::new();
     for (name, latency) in LATENCIES {
-        let distribution = json!(point.measurements().distribution(latency));
+        let distribution = if latency == Latency::Tpot {
+            json!(Distribution::of(extras.tpots_ms.iter().copied()))
+        } else {
+            json!(point.measurements().distribution(latency))
+        };
         for (statistic, key) in STATISTICS {
             keys.insert(format!("{statistic}_{name}_ms"), distribution[key].clone());
         }

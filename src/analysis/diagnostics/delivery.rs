@@ -1,0 +1,164 @@
+//! How the tokens of `ok` replies reached the client: one by one, in blocks, at once or not at all.
+
+use super::kinds::reached_limit;
+use crate::analysis::Timing;
+use crate::analysis::timing::{MIN_PLAUSIBLE_TPOT_US, timed_tokens};
+use crate::model::record::{ChunkKind, Record};
+
+/// A shorter reply says nothing about how the server streams.
+const MIN_LONG_REPLY_TOKENS: u64 = 8;
+/// A speculative step also sends several chunks together, but a reply's first token comes alone.
+const MIN_CHUNKS_IN_FIRST_BLOCK: usize = 3;
+const MIN_CHUNKS_PER_BLOCK: usize = 4;
+const MIN_BLOCK_INTERVAL_US: u64 = 10_000;
+/// `<|channel|>`, the channel's name and `<|message|>`.
+const FIRST_HEADER_TOKENS: u64 = 3;
+/// On average. Longer chunks hold several tokens, so the gaps between them are no token's time.
+const MAX_BYTES_PER_TOKEN: u64 = 8;
+/// How far the time that a reply took may be from that of its tokens at the pace of its chunks.
+const PACE_TOLERANCE: f64 = 0.25;
+
+#[derive(Debug, Default)]
+pub(in crate::analysis) struct Delivery {
+    /// The time from the last output to the end of the stream, summed.
+    pub trailer_us: u128,
+    /// Replies of at least [`MIN_LONG_REPLY_TOKENS`] that are not suspect.
+    pub long_replies: u64,
+    /// The long replies that came all at once.
+    pub at_once: u64,
+    /// Those of `at_once` that no proxy's buffer explains.
+    pub held_by_parser: u64,
+    pub in_blocks: Blocks,
+    /// Of the long replies that did not come at once.
+    pub streamed_tokens: u64,
+    pub streamed_chunks: u64,
+    pub unstreamed: UnstreamedTokens,
+    /// Whether the server parses gpt-oss's replies.
+    strips_headers: bool,
+}
+
+/// Sums over the replies whose chunks came many at a time.
+#[derive(Debug, Default)]
+pub(in crate::analysis) struct Blocks {
+    pub replies: u64,
+    pub blocks: u64,
+    pub chunks: u64,
+    /// Of each reply's mean time from one block to the next.
+    pub interval_us: f64,
+}
+
+/// Sums over the replies with a TPOT, of the tokens outside the time from their first text to their last.
+#[derive(Debug, Default)]
+pub(in crate::analysis) struct UnstreamedTokens {
+    pub replies: u64,
+    /// TPOT's divisors.
+    pub timed_tokens: f64,
+    /// An estimate of those that the divisors hold, and should not.
+    pub in_divisor: f64,
+    /// Known or estimated.
+    pub before_first_text: f64,
+}
+
+impl Delivery {
+    pub(super) fn new(strips_headers: bool) -> Self {
+        Self { strips_headers, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, record: &Record, timing: Timing) {
+        // Dropped tokens would pass for large chunks or a slow trailer, and `suspect_output` has their cause.
+        if !record.suspects.is_empty() {
+            return;
+        }
+        let open_us = record.end_us.saturating_sub(record.sent_us);
+        self.trailer_us += u128::from(open_us.saturating_sub(timing.e2e_us));
+
+        let is_long = record.streamed_tokens().unwrap_or(0) >= MIN_LONG_REPLY_TOKENS;
+        self.long_replies += u64::from(is_long);
+        if timing.tpot_ms().is_none() {
+            // Most of a short Harmony reply is header, so its one chunk of text was not held back.
+            if is_long && !is_one_token_of_text(record) {
+                self.at_once += 1;
+                self.held_by_parser += u64::from(is_held_by_parser(record, timing));
+            }
+            return;
+        }
+        let tokens = timed_tokens(record).unwrap_or(0);
+        let unstreamed = self.add_unstreamed(record, timing, tokens);
+        if is_long {
+            self.streamed_tokens = self.streamed_tokens.saturating_add(tokens.saturating_sub(unstreamed));
+            self.streamed_chunks += record.chunk_bytes.len() as u64;
+            self.in_blocks.add(record, timing);
+        }
+    }
+
+    /// Gives how many of the `tokens` in TPOT's divisor are not in its time.
+    fn add_unstreamed(&mut self, record: &Record, timing: Timing, tokens: u64) -> u64 {
+        let (before, in_divisor) = match record.token_span {
+            Some(span) => (span.before_first_chunk, 0),
+            None => {
+                let without_chunk = tokens.saturating_sub(record.chunk_after_us.len() as u64);
+                let header = if self.strips_headers { FIRST_HEADER_TOKENS } else { 0 };
+                let before = tokens_in_lead_time(record, timing, tokens).unwrap_or(0).max(header);
+                let end_token = u64::from(before > 0 && !reached_limit(record));
+                (before.min(without_chunk), before.saturating_add(end_token).min(without_chunk))
+            }
+        };
+        let sums = &mut self.unstreamed;
+        sums.replies += 1;
+        sums.timed_tokens += tokens.saturating_sub(1) as f64;
+        sums.in_divisor += in_divisor as f64;
+        sums.before_first_text += before as f64;
+        in_divisor
+    }
+}
+
+impl Blocks {
+    fn add(&mut self, record: &Record, timing: Timing) {
+        let are_together = |before: &u64, next: &u64| (next.saturating_sub(*before) as f64) < MIN_PLAUSIBLE_TPOT_US;
+        let sizes: Vec<usize> = record.chunk_after_us.chunk_by(are_together).map(<[u64]>::len).collect();
+        let &[first_size, _, ..] = sizes.as_slice() else { return };
+        let chunks = record.chunk_after_us.len();
+        let interval_us = timing.e2e_us.saturating_sub(timing.ttft_us) / (sizes.len() as u64 - 1);
+        let are_large = first_size >= MIN_CHUNKS_IN_FIRST_BLOCK && chunks >= MIN_CHUNKS_PER_BLOCK * sizes.len();
+        // The first block takes its time to fill too.
+        let are_slow = interval_us >= MIN_BLOCK_INTERVAL_US && timing.ttft_us >= interval_us / 2;
+        if are_large && are_slow {
+            self.replies += 1;
+            self.blocks += sizes.len() as u64;
+            self.chunks += chunks as u64;
+            self.interval_us += interval_us as f64;
+        }
+    }
+}
+
+fn is_one_token_of_text(record: &Record) -> bool {
+    record.streamed_bytes() <= MAX_BYTES_PER_TOKEN && record.chunk_bytes.len() == 1
+}
+
+/// From the stream's first event to its first text.
+fn lead_us(record: &Record, timing: Timing) -> Option<u64> {
+    Some(timing.ttft_us.saturating_sub(record.first_event_us?.saturating_sub(record.sent_us)))
+}
+
+/// A proxy's buffer would have held the earlier events too. And a parser may keep a tool call until it is whole.
+fn is_held_by_parser(record: &Record, timing: Timing) -> bool {
+    let had_earlier_event = lead_us(record, timing).is_some_and(|lead_us| lead_us > timing.ttft_us / 4);
+    had_earlier_event || record.chunk_kinds.as_bytes() == [ChunkKind::ToolCall as u8]
+}
+
+/// The tokens that were made between the first event and the first text, at the pace of the chunks.
+/// `None` unless that pace accounts for all `tokens`, since some servers send an event before the prefill.
+fn tokens_in_lead_time(record: &Record, timing: Timing, tokens: u64) -> Option<u64> {
+    let chunks = record.chunk_after_us.len() as u64;
+    if tokens <= chunks + 1 || record.streamed_bytes() > MAX_BYTES_PER_TOKEN * chunks {
+        return None;
+    }
+    let lead_us = lead_us(record, timing)? as f64;
+    let mut gaps_us: Vec<u64> =
+        record.chunk_after_us.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+    gaps_us.sort_unstable();
+    let step_us = *gaps_us.get(gaps_us.len() / 2).filter(|&&gap_us| gap_us > 0)? as f64;
+    let steps = (lead_us + timing.e2e_us.saturating_sub(timing.ttft_us) as f64) / step_us;
+    let fits = (steps / (tokens - 1) as f64 - 1.0).abs() <= PACE_TOLERANCE;
+    fits.then(|| (lead_us / step_us).round() as u64)
+}

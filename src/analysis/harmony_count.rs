@@ -1,0 +1,87 @@
+//! A point's count of Harmony errors, from its records and the server's log, and whether it could miss any.
+
+use std::collections::BTreeMap;
+
+use super::ServerLog;
+use super::diagnostics::{HarmonyTally, KindCounts};
+use crate::engine::{self, Engine};
+use crate::model::metric::Metric;
+use crate::model::record::RunInfo;
+
+/// The kind of line in a server's log.
+pub(super) const LOG_KIND: &str = "harmony";
+/// The kind of error.
+const EOS_IN_HEADER: &str = "eos_in_header";
+
+pub(super) struct HarmonyCount {
+    /// Absent where no parser runs.
+    pub by_kind: Option<BTreeMap<String, u64>>,
+    pub is_lower_bound: bool,
+}
+
+/// A log's lines about the parser, less those that healthy replies explain.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LoggedErrors {
+    in_header: u64,
+    others: u64,
+}
+
+impl LoggedErrors {
+    pub fn of(log: Option<&ServerLog>, tally: &HarmonyTally) -> Self {
+        let Some(log) = log else { return Self::default() };
+        let lines = log.counts.get(LOG_KIND).copied().unwrap_or(0);
+        let about_headers = log.ended_in_header.min(lines);
+        Self { in_header: about_headers.saturating_sub(tally.maybe_cut_in_header), others: lines - about_headers }
+    }
+
+    pub fn total(self) -> u64 {
+        self.in_header + self.others
+    }
+
+    /// A request has at most one error, and an error may take several lines.
+    fn by_kind(self, requests: u64) -> BTreeMap<String, u64> {
+        let in_header = self.in_header.min(requests);
+        let kinds = [(EOS_IN_HEADER, in_header), (KindCounts::OTHER, self.others.min(requests - in_header))];
+        kinds.into_iter().filter(|&(_, count)| count > 0).map(|(kind, count)| (kind.to_owned(), count)).collect()
+    }
+}
+
+impl HarmonyCount {
+    pub fn of(run: &RunInfo, tally: &HarmonyTally, log: Option<&ServerLog>, sent: u64, version: u32) -> Self {
+        if !run.plan.protocol.capabilities().parses_replies {
+            return Self { by_kind: None, is_lower_bound: false };
+        }
+        let engine = engine::named(&run.server.engine);
+        if version < 3 {
+            let hides_errors = engine.is_some_and(|engine| engine.hides_harmony_errors_in(version));
+            return Self {
+                by_kind: Some(tally.errors.counts()),
+                is_lower_bound: hides_errors && run.server.serves_gpt_oss(),
+            };
+        }
+        // No line names its record, so the log counts only where the records cannot hold the same errors.
+        let counts_log = tally.errors.total() == 0 && tally.checked_replies == 0;
+        let logged = LoggedErrors::of(log, tally);
+        let by_kind = if counts_log { logged.by_kind(sent) } else { tally.errors.counts() };
+        let has_whole_log = log.is_some() && run.plan.replica_count() == 1;
+        let is_exact = saw_every_error(engine.unwrap_or(&engine::GENERIC), tally, has_whole_log, logged);
+        Self { by_kind: Some(by_kind), is_lower_bound: expects_harmony(run, tally) && !is_exact }
+    }
+}
+
+/// gpt-oss may be served under any name, so a target on its errors or a sight of its markers counts too.
+fn expects_harmony(run: &RunInfo, tally: &HarmonyTally) -> bool {
+    let has_target = run.plan.slos.iter().any(|slo| slo.metric == Metric::HarmonyErrors);
+    run.server.serves_gpt_oss() || has_target || tally.saw_markers
+}
+
+fn saw_every_error(engine: &Engine, tally: &HarmonyTally, has_whole_log: bool, logged: LoggedErrors) -> bool {
+    if tally.checked_replies > 0 && tally.unchecked_replies == 0 {
+        return true;
+    }
+    // A reply that lost or leaked text without an error shows that the engine misses some.
+    if !engine.hides_harmony_errors {
+        return tally.unexplained_replies == 0;
+    }
+    engine.logs_every_harmony_error && has_whole_log && tally.unexplained_replies <= logged.total()
+}

@@ -1,0 +1,42 @@
+//! The settings of an engine that advice may name.
+
+/// Each is absent where the engine has no such setting, or is not known.
+pub(crate) struct Hints {
+    pub speculation: Speculation,
+    pub speculation_off: Option<&'static str>,
+    pub prefix_cache_off: Option<&'static str>,
+    /// Puts the cached tokens into a reply's usage.
+    pub cached_tokens: Option<&'static str>,
+    pub context_length: Option<&'static str>,
+    pub slots: Option<&'static str>,
+    pub queue_limit: Option<&'static str>,
+    pub stream_interval: Option<&'static str>,
+    pub reasoning_parser: Option<&'static str>,
+    /// Sentences on why a healthy server of this kind may end a stream without a finish reason.
+    pub truncated_stream: Option<&'static str>,
+}
+
+/// How a run can tell that the engine does not speculate.
+#[derive(Clone, Copy)]
+pub(crate) enum Speculation {
+    ShownInReplies,
+    ShownInMetrics,
+    MayBeHidden,
+    /// Its users cannot turn it on or off.
+    NoSwitch,
+}
+
+impl Hints {
+    pub const NONE: Self = Self {
+        speculation: Speculation::MayBeHidden,
+        speculation_off: None,
+        prefix_cache_off: None,
+        cached_tokens: None,
+        context_length: None,
+        slots: None,
+        queue_limit: None,
+        stream_interval: None,
+        reasoning_parser: None,
+        truncated_stream: None,
+    };
+}
