@@ -56,6 +56,13 @@ fn a_search_tells_no_capacity_from_no_verdict_and_resumes() {
 }
 
 #[test]
+fn a_search_whose_harmony_target_rests_on_a_lower_bound_has_no_verdict() {
+    execute("search --simulate instant --concurrency 1..2 --num-prompts 2 --max-tokens 4 --no-token-ids --slo harmony<=0")
+        .exits(4)
+        .stdout_has("No verdict: harmony<=0");
+}
+
+#[test]
 fn flags_that_do_not_fit_the_command_are_refused_with_the_fix() {
     for (flags, fix) in [
         ("search", "--slo"),

@@ -358,3 +358,18 @@ fn a_window_approximates_the_slos_that_it_cannot_judge() {
     assert!(is_missed("goodput_per_s>=5"));
     assert!(!is_missed("acceptance_length>=2"));
 }
+
+#[test]
+fn a_harmony_target_is_judged_by_what_the_soak_could_see() {
+    let mut run = soak_plan();
+    run.plan.slos = vec!["harmony<=0".parse().unwrap()];
+    let judged = |change: fn(Record, f64) -> Record| {
+        sweep(&run, vec![(load(LENGTH_MS, change), Some(LENGTH_MS))]).soak.unwrap()
+    };
+    assert_eq!(judged(|record, _| checked(record)).verdict, SoakVerdict::Pass);
+    let unseen = judged(|record, _| record);
+    assert_eq!(unseen.verdict, SoakVerdict::Undecided);
+    assert!(unseen.reason.unwrap().contains("lower bound"));
+    let one_error = judged(|record, at_s| if at_s == 100.0 { swallowed(record) } else { checked(record) });
+    assert_eq!(one_error.troubles[0].began_s, Some(90.0));
+}
