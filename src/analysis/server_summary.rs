@@ -77,9 +77,16 @@ pub struct Resources {
 pub struct ServerLog {
     /// Lines by kind: `harmony`, `out_of_memory` and `crash`. One error may take several.
     pub counts: BTreeMap<String, u64>,
+    /// The `harmony` lines about a reply that ended inside a header. The token limit causes these too.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub ended_in_header: u64,
     /// The first few of each kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<LoggedLine>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// A line of the server's log.

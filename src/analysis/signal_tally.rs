@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::stats::{ratio, rounded};
 use super::{Level, Resources, ServerLog, ServerState};
 use crate::engine::Signal;
-use crate::engine::series::LOG_KINDS;
+use crate::engine::series::{LOG_ENDED_IN_HEADER, LOG_KINDS};
 
 const MIB: f64 = (1u64 << 20) as f64;
 /// An exporter renews its energy counter too seldom for a short span. So the counter is believed only
@@ -18,6 +18,8 @@ pub(super) struct SignalTally {
     levels: BTreeMap<Signal, Level>,
     /// One of the engine's counters fell, so none of their gains is known.
     pub reset: bool,
+    /// A GPU exporter collected too seldom, so only the number of GPUs and their memory are known.
+    pub has_stale_gpus: bool,
 }
 
 impl SignalTally {
@@ -76,13 +78,14 @@ impl SignalTally {
 
     pub fn resources(&self, duration_s: f64, output_tokens: f64) -> Option<Resources> {
         let peak = |signal: Signal| self.level(signal).map(|level| level.max);
-        let gpu_joules = self.gpu_joules(duration_s);
+        let gpu_level = |signal: Signal| self.level(signal).filter(|_| !self.has_stale_gpus);
+        let gpu_joules = self.gpu_joules(duration_s).filter(|_| !self.has_stale_gpus);
         let resources = Resources {
             gpus: peak(Signal::GpuCount).map(rounded),
             gpu_memory_peak_bytes: peak(Signal::GpuMemoryMib).map(|mib| rounded(mib * MIB)),
-            gpu_utilization: self.level(Signal::GpuBusyPercent).map(|percent| percent.mean / 100.0),
-            gpu_power_w: self.level(Signal::GpuWatts),
-            gpu_throttled_share: self.level(Signal::GpuThrottleReasons).map(|throttled| throttled.mean),
+            gpu_utilization: gpu_level(Signal::GpuBusyPercent).map(|percent| percent.mean / 100.0),
+            gpu_power_w: gpu_level(Signal::GpuWatts),
+            gpu_throttled_share: gpu_level(Signal::GpuThrottleReasons).map(|throttled| throttled.mean),
             gpu_joules,
             joules_per_output_token: gpu_joules.and_then(|joules| ratio(joules, output_tokens)),
             process_memory_peak_bytes: peak(Signal::ProcessBytes).map(rounded),
@@ -107,6 +110,7 @@ impl SignalTally {
         for (kind, _) in LOG_KINDS {
             counts.insert(kind.to_owned(), rounded(self.gained(Signal::LogLines(kind))?));
         }
-        Some(ServerLog { counts, lines: Vec::new() })
+        let ended_in_header = self.gained(Signal::LogLines(LOG_ENDED_IN_HEADER.0)).map_or(0, rounded);
+        Some(ServerLog { counts, ended_in_header, lines: Vec::new() })
     }
 }

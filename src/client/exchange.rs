@@ -95,6 +95,7 @@ pub(crate) struct Exchange {
     pub headers_us: Option<u64>,
     pub end_us: u64,
     pub status: Option<u16>,
+    pub engine: Option<crate::engine::NamedInHeaders>,
     pub reply: Reply,
     pub outcome: ExchangeOutcome,
 }
@@ -160,6 +161,7 @@ impl Connection {
             Err(error) => return ExchangeOutcome::Failed(failure::transport(error, false)),
         };
         exchange.headers_us = Some(headers_us);
+        exchange.engine = crate::engine::named_in(response.headers());
         exchange.status = Some(response.status().as_u16());
         if !response.status().is_success() {
             return ExchangeOutcome::Failed(read_error(response).await);

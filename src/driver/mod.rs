@@ -197,7 +197,7 @@ impl Driver<'_> {
         let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         let must_stop = || self.must_stop();
         prefetcher.wait_until_full(must_stop);
-        let sampling = self.telemetry.start_sampling(&point.id, attempt, &must_stop)?;
+        let sampling = self.telemetry.start_sampling(&point.id, attempt, &chunk_counter(&workers), &must_stop)?;
         self.open_connections(&workers[..point.warm_workers() as usize]);
         if let Err(cause) = self.wait_for_shards(point, Barrier::Ready, observer) {
             return Ok(PointRun::without_shard(cause));
@@ -355,4 +355,10 @@ impl Driver<'_> {
         };
         run_all(workers, open, || {});
     }
+}
+
+/// It keeps no worker alive, so their connections still close when the point ends.
+fn chunk_counter(workers: &[Arc<Worker>]) -> crate::telemetry::ChunkCounter {
+    let workers: Vec<_> = workers.iter().map(Arc::downgrade).collect();
+    Arc::new(move || workers.iter().filter_map(|worker| Some(worker.upgrade()?.progress.chunks())).sum())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -23,7 +23,14 @@ pub(super) const ENGINE: Engine = Engine {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "content": text, "add_special": special}),
     }),
+    hides_harmony_errors: false,
+    // A router refuses the first.
+    metrics_routes: &[
+        MetricsRoute::cheap("metrics"),
+        MetricsRoute { query: Some(router_query), ..MetricsRoute::cheap("metrics") },
+    ],
     metrics_hint: Some("Start llama-server with --metrics."),
+    out_of_memory_hint: "Lower llama-server's --ctx-size, --ubatch-size or --n-gpu-layers.",
     reply_drafts: Some(DraftKeys {
         source: "llama_server_timings",
         place: ("timings", ""),
@@ -49,8 +56,18 @@ const METRICS: Names = &[
     ("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", Signal::Spec(COUNTERS, Draft::AcceptedAt(0))),
 ];
 
+/// Without `autoload=false` a router would load the model to answer, and might unload another for it.
+fn router_query(model: &str) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    query.append_pair("model", model).append_pair("autoload", "false").finish()
+}
+
 fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {
-    let properties = fetch("props");
+    let mut properties = fetch("props");
+    // A router's own values are placeholders.
+    if properties["role"] == "router" || properties["model_path"] == "none" {
+        properties = fetch(&format!("props?{}", router_query(&server.model)));
+    }
     server.version = text(&properties["build_info"]);
     server.slots = properties["total_slots"].as_u64();
     server.context_length =

@@ -1,7 +1,11 @@
 //! All that differs between servers, one file each.
 
+mod dynamo;
 pub(crate) mod errors;
+mod litellm;
 mod llama_server;
+pub(crate) mod log;
+mod metrics_route;
 mod ollama;
 mod openai;
 pub(crate) mod series;
@@ -10,19 +14,23 @@ mod signal;
 mod trtllm;
 mod vllm;
 
+use http::HeaderMap;
 use serde_json::Value;
 
+pub(crate) use self::metrics_route::MetricsRoute;
 pub(crate) use self::signal::{Draft, DraftKeys, Names, SeriesKind, Signal};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
-/// In the order of recognition.
-static ENGINES: [&Engine; 7] = [
+/// In the order of recognition. A gateway comes first, since it may pass on what marks the engine behind it.
+static ENGINES: [&Engine; 9] = [
+    &litellm::ENGINE,
     &vllm::ENGINE,
     &trtllm::ENGINE,
     &llama_server::ENGINE,
     &sglang::ENGINE,
     &ollama::ENGINE,
+    &dynamo::ENGINE,
     &openai::ENGINE,
     &GENERIC,
 ];
@@ -31,6 +39,7 @@ static ENGINES: [&Engine; 7] = [
 pub(crate) const GENERIC: Engine = Engine {
     name: "generic",
     recognises: |_| true,
+    version_header: None,
     describe: |_, _| {},
     chat_limit_field: "max_tokens",
     ignore_eos: Support::Unknown,
@@ -39,8 +48,11 @@ pub(crate) const GENERIC: Engine = Engine {
     keeps_connections: true,
     cache_bust: |_| None,
     tokenize: None,
-    metrics_routes: &["metrics"],
+    // It may be TensorRT-LLM behind a proxy, whose `/metrics` can block it.
+    metrics_routes: &[MetricsRoute::unproven("prometheus/metrics"), MetricsRoute::unproven("metrics")],
     metrics_hint: None,
+    out_of_memory_hint: "Lower the server's memory share, its batch size or its context length.",
+    preemption_hint: "Give it more memory for the cache, or lower its batch size.",
     metric_names: &[],
     reply_drafts: None,
     asks_for_drafts: None,
@@ -48,12 +60,15 @@ pub(crate) const GENERIC: Engine = Engine {
     has_raw_completions: true,
     truncates_prompts: false,
     aborts_on_endless_schema: false,
-    hides_harmony_errors: false,
+    hides_harmony_errors: true,
+    logs_harmony_errors: false,
 };
 
 pub(crate) struct Engine {
     pub name: &'static str,
     recognises: fn(&Fingerprint) -> bool,
+    /// A response header that only it sends, with its version.
+    version_header: Option<&'static str>,
     /// Fills in version, context length and slots from the engine's own routes.
     pub describe: fn(Fetch<'_>, &mut ServerInfo),
     pub chat_limit_field: &'static str,
@@ -66,10 +81,13 @@ pub(crate) struct Engine {
     /// The engine's own way to bypass its prefix cache, only where that is known to work.
     pub cache_bust: fn(&ServerInfo) -> Option<CacheBust>,
     pub tokenize: Option<Tokenize>,
-    /// Beside `/v1`. All that exist are read as one page.
-    pub metrics_routes: &'static [&'static str],
+    /// Beside `/v1`. The first that has series is read.
+    pub metrics_routes: &'static [MetricsRoute],
     /// How to turn its metrics on.
     pub metrics_hint: Option<&'static str>,
+    /// What to change when it runs out of memory, and when it runs out of KV cache.
+    pub out_of_memory_hint: &'static str,
+    pub preemption_hint: &'static str,
     metric_names: Names,
     reply_drafts: Option<DraftKeys>,
     /// A request field that makes a reply carry its speculation figures.
@@ -82,11 +100,20 @@ pub(crate) struct Engine {
     pub truncates_prompts: bool,
     /// Whether `ignore_eos` beside a schema or a grammar ends its process.
     pub aborts_on_endless_schema: bool,
-    /// Whether it only logs the errors of its Harmony parser.
+    /// Whether an error of its Harmony parser may never reach the client. Of an unknown server that must be assumed.
     pub hides_harmony_errors: bool,
+    /// Whether its log shows some of the errors that it hides.
+    pub logs_harmony_errors: bool,
 }
 
-/// GETs a route beside `/v1`, and gives `null` if there is none.
+impl Engine {
+    /// As an analysis of this version had it, so that old archives keep their figures.
+    pub fn hides_harmony_errors_in(&self, analysis_version: u32) -> bool {
+        if analysis_version < 3 { self.name == trtllm::ENGINE.name } else { self.hides_harmony_errors }
+    }
+}
+
+/// GETs a route beside `/v1`, which may have a query, and gives `null` if there is none.
 pub(crate) type Fetch<'a> = &'a dyn Fn(&str) -> Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +142,25 @@ pub(crate) struct Fingerprint {
     pub host: String,
     pub model: String,
     pub has_openai_header: bool,
+    pub has_several_owners: bool,
+    /// The answers to the routes in [`UNLISTED_ROUTES`]. They are asked only of a server without a model list.
+    pub unlisted_pages: [Value; UNLISTED_ROUTES.len()],
+}
+
+pub(crate) const UNLISTED_ROUTES: [&str; 2] = ["version", "cluster_info"];
+
+/// An engine's name and version, as a response's headers give them.
+#[derive(Clone, Debug)]
+pub(crate) struct NamedInHeaders {
+    pub name: &'static str,
+    pub version: String,
+}
+
+pub(crate) fn named_in(headers: &HeaderMap) -> Option<NamedInHeaders> {
+    ENGINES.into_iter().find_map(|engine| {
+        let version = headers.get(engine.version_header?)?.to_str().ok()?;
+        Some(NamedInHeaders { name: engine.name, version: version.to_owned() })
+    })
 }
 
 pub(crate) fn names() -> Vec<&'static str> {
@@ -175,5 +221,25 @@ mod tests {
             "openai"
         );
         assert_eq!(name("acme", "nginx", "<html>"), "generic");
+        assert_eq!(name("vllm-frontend-rs", "", ""), "vllm");
+        assert_eq!(name("nvidia", "", ""), "dynamo");
+        assert_eq!(name("nvidia", "", "Ollama is running"), "ollama");
+        assert_eq!(name("vllm", "", "<title>LiteLLM API - Swagger UI</title>"), "litellm");
+    }
+
+    #[test]
+    fn a_catalogue_with_nvidias_models_is_not_dynamo() {
+        let catalogue =
+            Fingerprint { owned_by: "nvidia".into(), has_several_owners: true, ..Fingerprint::default() };
+        assert_eq!(recognise(&catalogue).name, "generic");
+    }
+
+    #[test]
+    fn only_llama_server_is_known_to_report_every_harmony_error() {
+        let those = |test: fn(&Engine) -> bool| -> Vec<&str> {
+            ENGINES.into_iter().filter(|engine| test(engine)).map(|engine| engine.name).collect()
+        };
+        assert_eq!(those(|engine| !engine.hides_harmony_errors_in(3)), ["llama-server"]);
+        assert_eq!(those(|engine| engine.hides_harmony_errors_in(2)), ["trtllm"]);
     }
 }

@@ -18,6 +18,12 @@ pub(crate) const LOG_KINDS: [(&str, &str); 3] = [
     ("out_of_memory", "log_out_of_memory_new_lines"),
     ("crash", "log_crash_new_lines"),
 ];
+/// Two more counts since the last reading, named in the same way: the `harmony` lines about a reply that
+/// ended inside a header, and the lines of any kind or none.
+pub(crate) const LOG_ENDED_IN_HEADER: (&str, &str) = ("ended_in_header", "log_ended_in_header_new_lines");
+pub(crate) const LOG_ALL: (&str, &str) = ("all", "log_new_lines");
+/// Ray Serve puts this before an engine's names.
+const RAY_PREFIX: &str = "ray_";
 
 const MACHINE: Names = &[
     (GPU_MEMORY, Signal::GpuMemoryMib),
@@ -40,7 +46,8 @@ const MACHINE: Names = &[
 /// All engines' names apply to every page, since a front end may hide which engine its workers run.
 pub(crate) fn meaning(name: &str) -> Option<(Signal, usize)> {
     static MEANINGS: LazyLock<HashMap<String, (Signal, usize)>> = LazyLock::new(|| {
-        let logs = LOG_KINDS.map(|(kind, name)| (name, Signal::LogLines(kind)));
+        let logs = LOG_KINDS.into_iter().chain([LOG_ENDED_IN_HEADER, LOG_ALL]);
+        let logs = logs.map(|(kind, name)| (name, Signal::LogLines(kind)));
         let all = engine::metric_names().chain(MACHINE).copied().chain(logs).enumerate();
         // Some collectors write the colon after an engine's name as an underscore.
         let spellings = |(rank, (name, signal)): (usize, (&str, Signal))| {
@@ -48,5 +55,28 @@ pub(crate) fn meaning(name: &str) -> Option<(Signal, usize)> {
         };
         all.flat_map(spellings).collect()
     });
-    MEANINGS.get(name).copied()
+    MEANINGS.get(name.strip_prefix(RAY_PREFIX).unwrap_or(name)).copied()
+}
+
+/// When a series gets a new value, if not for each reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refresh {
+    /// dcgm-exporter collects every 30 s by default.
+    GpuExporter,
+    /// TensorRT-LLM's Prometheus page changes only when a request ends, and in some releases not for a Harmony stream.
+    RequestEnd,
+    /// Ray exports its workers' metrics every 10 s by default.
+    RayExport,
+}
+
+pub(crate) fn refresh(name: &str) -> Option<Refresh> {
+    if name.starts_with("DCGM_") {
+        Some(Refresh::GpuExporter)
+    } else if name.starts_with("trtllm_") && !name.starts_with("trtllm_stats_") {
+        Some(Refresh::RequestEnd)
+    } else if name.starts_with(RAY_PREFIX) {
+        Some(Refresh::RayExport)
+    } else {
+        None
+    }
 }

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
@@ -17,8 +17,13 @@ pub(super) const ENGINE: Engine = Engine {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
     }),
+    metrics_routes: &[MetricsRoute::cheap("metrics")],
     metrics_hint: Some("Start SGLang with --enable-metrics."),
+    out_of_memory_hint: "Lower SGLang's --mem-fraction-static, --max-running-requests or --context-length.",
+    preemption_hint: "Raise SGLang's --mem-fraction-static, or lower its --max-running-requests.",
     asks_for_drafts: Some("return_spec_tokens_details"),
+    // It refuses `return_token_ids` on a stream. Older builds ignore this field.
+    asks_for_token_ids: Some("return_output_ids_in_sglext"),
     reply_drafts: Some(DraftKeys {
         source: "sglang_replies",
         place: ("sglext", "/spec_tokens_details"),

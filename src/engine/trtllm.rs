@@ -4,20 +4,23 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, GENERIC, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fingerprint, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",
-    recognises: |fingerprint| fingerprint.owned_by == "tensorrt_llm",
+    recognises: |fingerprint| fingerprint.owned_by == "tensorrt_llm" || is_disaggregated(fingerprint),
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,
     tokenize: Some(Tokenize { route: "_internal/tokenize", body: |_, text, _| json!({"prompt": text}) }),
-    metrics_routes: &["prometheus/metrics", "metrics"],
+    // In some releases `/metrics` blocks the event loop for two seconds whenever it has no statistics to give.
+    metrics_routes: &[MetricsRoute::cheap("prometheus/metrics"), MetricsRoute::unproven("metrics")],
     metrics_hint: Some(
-        "Set enable_iter_perf_stats: true and return_perf_metrics: true in TensorRT-LLM's options.",
+        "Set enable_iter_perf_stats: true and return_perf_metrics: true in TensorRT-LLM's options. \
+         If it is disaggregated, give each worker's /prometheus/metrics with --metrics-url.",
     ),
-    hides_harmony_errors: true,
+    out_of_memory_hint: "Lower trtllm-serve's --kv_cache_free_gpu_memory_fraction, --max_batch_size or --max_seq_len.",
+    logs_harmony_errors: true,
     reply_drafts: Some(DraftKeys {
         source: "trtllm_replies",
         place: ("speculative_decoding", ""),
@@ -29,6 +32,12 @@ pub(super) const ENGINE: Engine = Engine {
     metric_names: METRICS,
     ..GENERIC
 };
+
+/// That front end has no model list. Its older releases have no `/cluster_info` either.
+fn is_disaggregated(fingerprint: &Fingerprint) -> bool {
+    let [version, cluster_info] = &fingerprint.unlisted_pages;
+    version["version"].is_string() && (cluster_info.is_object() || fingerprint.server_header == "uvicorn")
+}
 
 const BY_REQUEST: &str = "trtllm_request_metrics";
 const BY_ITERATION: &str = "trtllm_iteration_metrics";

@@ -2,26 +2,29 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, GENERIC, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "vllm",
-    recognises: |fingerprint| fingerprint.owned_by == "vllm",
+    recognises: |fingerprint| matches!(fingerprint.owned_by.as_str(), "vllm" | "vllm-frontend-rs"),
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,
     asks_for_token_ids: Some("return_token_ids"),
-    hides_harmony_errors: true,
+    logs_harmony_errors: true,
     cache_bust,
     tokenize: Some(Tokenize {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
     }),
+    metrics_routes: &[MetricsRoute::cheap("metrics")],
     metrics_hint: Some(
         "Start vLLM without --disable-log-stats, or give the page's address with --metrics-url.",
     ),
+    out_of_memory_hint: "Lower vLLM's --gpu-memory-utilization, --max-num-seqs or --max-model-len.",
+    preemption_hint: "Raise vLLM's --gpu-memory-utilization, or lower its --max-num-seqs.",
     reply_drafts: Some(DraftKeys {
         source: "vllm_replies",
         place: ("metrics", "/speculative_decoding"),

@@ -1,5 +1,6 @@
 //! Blocking calls to the server, for everything that is not measured.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use crate::client::failure::{self, RequestError};
 use crate::client::{
     Connection, Connector, Exchange, FailureKind, RequestLimits, StreamProgress, read_bounded,
 };
+use crate::engine::NamedInHeaders;
 use crate::model::plan::Plan;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
@@ -32,6 +34,8 @@ pub(crate) struct ControlClient {
     idle_us: u64,
     /// The end of the whole run.
     deadline_us: Option<u64>,
+    /// From the first generation whose headers named an engine.
+    pub(super) named_in_reply: OnceLock<NamedInHeaders>,
 }
 
 #[derive(Default)]
@@ -61,6 +65,7 @@ impl ControlClient {
             request_us: micros(plan.request_timeout),
             idle_us: micros(plan.idle_timeout),
             deadline_us: plan.total_seconds.map(micros),
+            named_in_reply: OnceLock::new(),
         })
     }
 
@@ -83,7 +88,16 @@ impl ControlClient {
 
     /// The JSON of a route beside `/v1`, or `null`: no engine has to have it.
     pub fn optional_json(&self, route: &str) -> Value {
-        self.get(self.connector.access.target.root(route)).map(|page| page.json()).unwrap_or_default()
+        self.get(self.url_of(route)).map(|page| page.json()).unwrap_or_default()
+    }
+
+    /// Of a route beside `/v1`. The route's query, if it has one, follows that of the base URL.
+    pub fn url_of(&self, route: &str) -> Url {
+        let target = &self.connector.access.target;
+        let Some((path, query)) = route.split_once('?') else { return target.root(route) };
+        let mut url = target.root(path);
+        url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
+        url
     }
 
     /// Posts each body, a few at a time, and stops at the first that gets no answer.
@@ -134,6 +148,10 @@ impl ControlClient {
         };
         let request = self.connection.request(url, Some(body));
         let progress = StreamProgress::default();
-        self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()))
+        let exchange = self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()));
+        if let Some(named) = &exchange.engine {
+            self.named_in_reply.get_or_init(|| named.clone());
+        }
+        exchange
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::ServerOptions;
 use super::control::{ControlClient, Page};
+use super::{Server, ServerOptions};
 use crate::base::clock::micros;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
@@ -39,7 +39,7 @@ pub(super) fn discover(
         page => page?,
     };
     let listing = page.json();
-    let entries = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
+    let entries = listing["data"].as_array().or(listing.as_array()).map_or(&[][..], Vec::as_slice);
     let listed: Vec<String> =
         entries.iter().filter_map(|entry| entry["id"].as_str()).map(str::to_owned).collect();
     let model = match (&options.model, listed.as_slice()) {
@@ -53,8 +53,9 @@ pub(super) fn discover(
         }
     };
     let ours = entries.iter().find(|entry| entry["id"] == *model);
-    let engine =
-        chosen.unwrap_or_else(|| engine::recognise(&fingerprint(control, &page, ours.or(entries.first()))));
+    let engine = chosen
+        .or_else(|| engine::named(engine::named_in(&page.headers)?.name))
+        .unwrap_or_else(|| engine::recognise(&fingerprint(control, &page, entries, ours.or(entries.first()))));
     let entry = ours.unwrap_or(&Value::Null);
     let mut info = ServerInfo {
         engine: engine.name.to_owned(),
@@ -68,7 +69,21 @@ pub(super) fn discover(
     Ok(Discovered { engine, info, listed })
 }
 
-fn fingerprint(control: &ControlClient, page: &Page, entry: Option<&Value>) -> Fingerprint {
+impl Server {
+    /// A gateway may name itself only in the headers of a generation, so this follows the pre-flight request.
+    pub(super) fn recognise_by_reply(&mut self, options: &ServerOptions) {
+        let Some(named) = self.control.named_in_reply.get() else { return };
+        let Some(engine) = engine::named(named.name) else { return };
+        if options.engine.as_deref().is_none_or(|chosen| chosen == engine.name) {
+            self.engine = engine;
+            engine.name.clone_into(&mut self.info.engine);
+            self.info.version = Some(named.version.clone());
+        }
+    }
+}
+
+fn fingerprint(control: &ControlClient, page: &Page, entries: &[Value], entry: Option<&Value>) -> Fingerprint {
+    let has_no_list = page.status == 404;
     let front = control.connector.access.target.root("");
     let server_header = page.headers.get(http::header::SERVER).and_then(|value| value.to_str().ok());
     Fingerprint {
@@ -77,6 +92,12 @@ fn fingerprint(control: &ControlClient, page: &Page, entry: Option<&Value>) -> F
         host: front.host_str().unwrap_or_default().to_owned(),
         model: entry.and_then(|entry| entry["id"].as_str()).unwrap_or_default().to_owned(),
         has_openai_header: page.headers.contains_key("openai-version"),
+        has_several_owners: entries.windows(2).any(|pair| pair[0]["owned_by"] != pair[1]["owned_by"]),
+        unlisted_pages: if has_no_list {
+            engine::UNLISTED_ROUTES.map(|route| control.optional_json(route))
+        } else {
+            Default::default()
+        },
         front_page: control.get(front).map(|page| page.body).unwrap_or_default(),
     }
 }

@@ -65,6 +65,7 @@ impl Server {
         let mut server = Self { control, engine, info, shape, listed };
         if !options.dry_run {
             server.preflight(plan, &options.request, notes)?;
+            server.recognise_by_reply(options);
             if options.smoke {
                 server.info.smoke = Some(server.smoke(notes)?);
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use nvml_wrapper::{Device, Nvml};
 
-use super::Collector;
+use super::gpu_choice::{ListedGpu, ServerPlacement};
+use super::{Collector, Occasion};
 use crate::engine::series;
 use crate::model::record::{Gpu, Reading, Series};
 
@@ -14,24 +15,25 @@ pub(super) struct NvmlCollector {
 }
 
 impl NvmlCollector {
-    /// Takes the GPUs that some process computes on, so that idle ones do not dilute the means. In a
-    /// container no process may be visible, and then it takes all.
-    pub fn find() -> Option<Self> {
+    /// Takes only the server's GPUs, so that neither idle ones nor a neighbour's are in its figures.
+    pub fn find(server: &ServerPlacement) -> Option<Self> {
         let nvml = Nvml::init().ok()?;
-        let all: Vec<u32> = (0..nvml.device_count().ok()?).collect();
-        let is_used = |index: &u32| {
-            let processes =
-                nvml.device_by_index(*index).and_then(|device| device.running_compute_processes_count());
-            processes.is_ok_and(|count| count > 0)
-        };
-        let used: Vec<u32> = all.iter().copied().filter(is_used).collect();
-        let indices = if used.is_empty() { all } else { used };
+        let all: Vec<ListedGpu> = (0..nvml.device_count().ok()?).map(|index| listed(&nvml, index)).collect();
+        let indices = server.choose(&all);
         if indices.is_empty() { None } else { Some(Self { nvml, indices }) }
     }
 
     pub fn gpus(&self) -> Vec<Gpu> {
         self.indices.iter().filter_map(|&index| describe(&self.nvml, index)).collect()
     }
+}
+
+fn listed(nvml: &Nvml, index: u32) -> ListedGpu {
+    let device = nvml.device_by_index(index).ok();
+    let uuid = device.as_ref().and_then(|device| device.uuid().ok());
+    let processes = device.and_then(|device| device.running_compute_processes().ok());
+    let pids = processes.into_iter().flatten().map(|process| process.pid).collect();
+    ListedGpu { index, uuid: uuid.unwrap_or_default(), pids }
 }
 
 pub(crate) fn local_gpus() -> Vec<Gpu> {
@@ -51,7 +53,7 @@ fn describe(nvml: &Nvml, index: u32) -> Option<Gpu> {
 
 /// Whether the series comes from NVIDIA's DCGM exporter.
 pub(super) fn is_dcgm(series: &Series) -> bool {
-    series.name.starts_with("DCGM_")
+    series::refresh(&series.name) == Some(series::Refresh::GpuExporter)
 }
 
 /// The GPUs that a DCGM exporter's labels name, each once.
@@ -67,7 +69,7 @@ pub(super) fn in_dcgm_labels(all: &[Series]) -> Vec<Gpu> {
 }
 
 impl Collector for NvmlCollector {
-    fn read(&mut self) -> Reading {
+    fn read(&mut self, _: Occasion) -> Reading {
         let mut series = Vec::new();
         for &index in &self.indices {
             match self.nvml.device_by_index(index) {

@@ -1,12 +1,16 @@
 //! The memory of this machine, and of the server's processes, from Linux's `/proc`.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 use std::{fs, io};
 
-use super::Collector;
+use super::{Collector, Occasion};
 use crate::base::error::{Error, Result};
 use crate::engine::series;
 use crate::model::record::{Reading, Series};
+
+/// The kernel locks a process's memory map while it adds up its pages, so that gets only a small share of the time.
+const PAUSE_PER_READING: u32 = 50;
 
 pub(super) struct MemoryCollector {
     /// The roots of the server's process trees.
@@ -26,7 +30,7 @@ impl MemoryCollector {
 }
 
 impl Collector for MemoryCollector {
-    fn read(&mut self) -> Reading {
+    fn read(&mut self, _: Occasion) -> Reading {
         let mut all = Vec::new();
         if let Some(bytes) = host_used_bytes() {
             all.push(Series::new(series::HOST_MEMORY, bytes));
@@ -36,6 +40,10 @@ impl Collector for MemoryCollector {
             all.push(Series::new(series::PROCESS_MEMORY, bytes));
         }
         Reading::of(all)
+    }
+
+    fn min_pause(&self, took: Duration) -> Duration {
+        if self.pids.is_empty() { Duration::ZERO } else { took * PAUSE_PER_READING }
     }
 }
 
@@ -56,7 +64,7 @@ fn field_bytes(text: &str, key: &str) -> Option<f64> {
     Some(kibibytes.parse::<f64>().ok()? * 1024.0)
 }
 
-fn with_descendants(roots: &[u32]) -> BTreeSet<u32> {
+pub(super) fn with_descendants(roots: &[u32]) -> BTreeSet<u32> {
     let mut found = BTreeSet::new();
     if roots.is_empty() {
         return found;

@@ -3,11 +3,13 @@
 //! Each source is read on a thread of its own, so that a slow or broken one holds up nothing else.
 
 mod gpu;
+mod gpu_choice;
 mod log;
 mod memory;
 pub(crate) mod prometheus;
 mod scrape;
 mod sources;
+mod trial;
 mod trtllm_stats;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -39,8 +41,23 @@ const MAX_TEXT_BYTES: usize = 400;
 
 /// Reads one source of telemetry, such as a metrics page or a log.
 trait Collector: Send {
-    fn read(&mut self) -> Reading;
+    fn read(&mut self, occasion: Occasion) -> Reading;
+
+    /// The least time until the next reading under load, after one that `took` this long.
+    fn min_pause(&self, _took: Duration) -> Duration {
+        Duration::ZERO
+    }
 }
+
+#[derive(Clone, Copy, Default)]
+struct Occasion {
+    when: When,
+    /// Whether the server has streamed anything since the last reading.
+    has_new_output: bool,
+}
+
+/// Counts the chunks that a point's requests have received so far, those of its warm-up included.
+pub(crate) type ChunkCounter = Arc<dyn Fn() -> u64 + Send + Sync>;
 
 /// A collector, as the sampling threads of one point after another share it.
 struct SampledSource {
@@ -89,6 +106,7 @@ impl Telemetry {
         &self,
         point: &str,
         attempt: u32,
+        chunks: &ChunkCounter,
         must_stop: &dyn Fn() -> bool,
     ) -> Result<PointSampler<'_>> {
         self.wait_for_counters();
@@ -96,7 +114,7 @@ impl Telemetry {
         for source in &self.sources {
             let template =
                 Sample { point: point.to_owned(), attempt, source: source.name.clone(), ..Sample::default() };
-            threads.push(SamplerThread::start(source, self.writer.clone(), template)?);
+            threads.push(SamplerThread::start(source, self.writer.clone(), template, chunks.clone())?);
         }
         let sampler = PointSampler { telemetry: self, threads };
         sampler.wait_for_readings(must_stop);
@@ -146,12 +164,12 @@ impl PointSampler<'_> {
 
 impl SamplerThread {
     /// `template` has the fields that all samples of this source and point share.
-    fn start(source: &Arc<SampledSource>, writer: Arc<SampleWriter>, template: Sample) -> Result<Self> {
+    fn start(source: &Arc<SampledSource>, writer: Arc<SampleWriter>, template: Sample, chunks: ChunkCounter) -> Result<Self> {
         let (stop, stop_receiver) = mpsc::channel();
         let (progress_sender, progress) = mpsc::channel();
         let sampled = source.clone();
         runtime::background_thread("telemetry", move || {
-            sampled.sample_point(&writer, &template, &stop_receiver, &progress_sender);
+            sampled.sample_point(&writer, &template, &chunks, &stop_receiver, &progress_sender);
         })?;
         Ok(Self { source: source.clone(), stop: Some(stop), progress })
     }
@@ -166,25 +184,36 @@ impl SampledSource {
         &self,
         writer: &SampleWriter,
         template: &Sample,
+        chunks: &ChunkCounter,
         stop: &Receiver<()>,
         progress: &Sender<()>,
     ) {
         // The point does not wait for an unhealthy source, whose first reading may thus follow the first requests.
         let first = if self.is_healthy() { When::Before } else { When::During };
         let mut collector = lock(&self.collector);
+        // The counts of chunks as the last reading began, and as it ended.
+        let (mut chunks_before, mut chunks_after) = (0, 0);
         let mut take_sample = |when: When| {
-            let reading = collector.read();
+            // A reading may or may not cover the output that came during it. The last one must miss none of that,
+            // and one under load must not count on it.
+            let covered = if when == When::After { chunks_before } else { chunks_after };
+            chunks_before = chunks();
+            let started = Instant::now();
+            let reading = collector.read(Occasion { when, has_new_output: chunks_before != covered });
+            let min_pause = collector.min_pause(started.elapsed());
+            chunks_after = chunks();
             let healthy = reading.error.is_none();
             writer.append(Sample { when, at_us: writer.clock.now_us(), reading, ..template.clone() });
             self.healthy.store(healthy, Ordering::Relaxed);
+            min_pause
         };
-        take_sample(first);
+        let mut min_pause = take_sample(first);
         // Nobody may be listening any more.
         let _ = progress.send(());
         for count in 0.. {
             let interval = if count < EARLY_SAMPLES { EARLY_SAMPLE_INTERVAL } else { SAMPLE_INTERVAL };
-            match stop.recv_timeout(interval) {
-                Err(RecvTimeoutError::Timeout) => take_sample(When::During),
+            match stop.recv_timeout(interval.max(min_pause)) {
+                Err(RecvTimeoutError::Timeout) => min_pause = take_sample(When::During),
                 Ok(()) | Err(RecvTimeoutError::Disconnected) => break,
             }
         }

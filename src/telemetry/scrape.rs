@@ -1,21 +1,25 @@
 //! Reads a metrics endpoint, in Prometheus text or TensorRT-LLM's JSON.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use url::Url;
 
 use super::trtllm_stats::IterationTotals;
-use super::{Collector, prometheus};
+use super::{Collector, Occasion, prometheus};
 use crate::base::error::Result;
 use crate::base::{json, runtime};
 use crate::client::{Connection, Connector, Secrets, failure, read_bounded};
 use crate::engine::series;
-use crate::model::record::Reading;
+use crate::model::record::{Reading, When};
 
-/// TensorRT-LLM blocks for two seconds when it has nothing to report.
-pub(super) const SCRAPE_TIMEOUT: Duration = Duration::from_secs(4);
+/// TensorRT-LLM takes a little over four seconds when it has nothing to report.
+pub(super) const SCRAPE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Half of the time for which it then blocks.
+pub(super) const SLOW_READING: Duration = Duration::from_secs(1);
+/// A slow page is left alone for this many times as long as it took.
+const SLOW_PAGE_PAUSE: u32 = 4;
 const MAX_PAGE_BYTES: usize = 32 << 20;
 /// A rack of engines has a few hundred series of the kinds that are used.
 const MAX_SERIES: usize = 10_000;
@@ -23,15 +27,20 @@ const MAX_SERIES: usize = 10_000;
 const MAX_JSON_VALUES: usize = 2_000_000;
 
 pub(super) struct Scraper {
-    /// Routes of one server, which are read as one page.
-    pub urls: Vec<Url>,
+    url: Url,
+    /// Whether `--metrics-url` names it, so that it is read even if it may block the server.
+    is_named: bool,
     connection: Connection,
     secrets: Secrets,
     /// Absent only while the scraper is being dropped.
     runtime: Option<Runtime>,
-    trtllm_totals: IterationTotals,
+    /// Present once the page has turned out to be TensorRT-LLM's JSON.
+    trtllm_totals: Option<IterationTotals>,
+    /// Whether the latest page of that JSON had any iteration.
+    had_iterations: bool,
     /// Once this is so, an empty page is a failed reading.
-    pub has_had_series: bool,
+    has_had_series: bool,
+    has_given_up: bool,
 }
 
 /// Why a page could not be read.
@@ -42,30 +51,36 @@ pub(super) enum ScrapeError {
 }
 
 impl Scraper {
-    pub fn new(connector: &Connector, urls: Vec<Url>) -> Result<Self> {
+    pub fn new(connector: &Connector, url: Url, is_named: bool) -> Result<Self> {
         Ok(Self {
-            urls,
+            url,
+            is_named,
             // An idle connection would take one of llama-server's few threads from the load.
             connection: connector.clone().without_reuse().connection()?,
             secrets: connector.access.secrets.clone(),
             runtime: Some(runtime::single_threaded()?),
-            trtllm_totals: IterationTotals::default(),
+            trtllm_totals: None,
+            had_iterations: false,
             has_had_series: false,
+            has_given_up: false,
         })
     }
 
     /// An error's message is redacted.
-    pub fn read_page(&mut self, url: &Url) -> Result<Reading, ScrapeError> {
-        let mut outcome = self.fetch(url).and_then(|page| self.parse(&page));
-        if let Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) = &mut outcome {
-            *message = self.secrets.redact(message);
+    pub fn read_page(&mut self) -> Result<Reading, ScrapeError> {
+        let mut outcome = self.fetch().and_then(|page| self.parse(&page));
+        match &mut outcome {
+            Ok(reading) => self.has_had_series |= !reading.series.is_empty(),
+            Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) => {
+                *message = self.secrets.redact(message);
+            }
         }
         outcome
     }
 
-    fn fetch(&self, url: &Url) -> Result<Vec<u8>, ScrapeError> {
+    fn fetch(&self) -> Result<Vec<u8>, ScrapeError> {
         let get = async {
-            let response = self.connection.send(self.connection.request(url.clone(), None)).await?;
+            let response = self.connection.send(self.connection.request(self.url.clone(), None)).await?;
             let status = response.status().as_u16();
             Ok((status, read_bounded(response, MAX_PAGE_BYTES).await?))
         };
@@ -99,7 +114,30 @@ impl Scraper {
         }
         let iterations: Vec<Value> = serde_json::from_slice(page)
             .map_err(|error| ScrapeError::Transient(format!("broken JSON: {error}")))?;
-        Ok(Reading::of(self.trtllm_totals.add(&iterations)))
+        self.had_iterations = !iterations.is_empty();
+        Ok(Reading::of(self.trtllm_totals.get_or_insert_default().add(iterations)))
+    }
+
+    fn read_or_fail(&mut self) -> Reading {
+        match self.read_page() {
+            Ok(reading) if reading.series.is_empty() && self.has_had_series => Reading::failed("the page was empty"),
+            Ok(reading) => reading,
+            Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) => Reading::failed(message),
+        }
+    }
+
+    fn read_trtllm(&mut self, when: When) -> Reading {
+        self.had_iterations = false;
+        let started = Instant::now();
+        let mut reading = self.read_or_fail();
+        let took = started.elapsed();
+        // The releases that block are slow with iterations too, but then they only wait. A user may accept that.
+        let is_accepted = self.is_named && self.had_iterations;
+        if took >= SLOW_READING && !is_accepted {
+            self.has_given_up = !self.is_named;
+            reading.blocked_ms = (when == When::During).then_some(took.as_millis() as u64);
+        }
+        reading
     }
 }
 
@@ -117,26 +155,21 @@ fn parse_prometheus(page: &[u8]) -> Result<Reading, ScrapeError> {
 }
 
 impl Collector for Scraper {
-    fn read(&mut self) -> Reading {
-        let mut whole = Reading::default();
-        for url in self.urls.clone() {
-            match self.read_page(&url) {
-                Ok(page) => {
-                    whole.series.extend(page.series);
-                    whole.unparsed_lines = whole.unparsed_lines.or(page.unparsed_lines);
-                }
-                // Half a reading would make the other half's counters seem to start from zero.
-                Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) => {
-                    return Reading::failed(message);
-                }
-            }
+    fn read(&mut self, occasion: Occasion) -> Reading {
+        if self.has_given_up {
+            return Reading::failed("it turned slow, and reading it again could block the server");
         }
-        if !whole.series.is_empty() {
-            self.has_had_series = true;
-        } else if self.has_had_series {
-            return Reading::failed("the page was empty");
+        match &mut self.trtllm_totals {
+            None => self.read_or_fail(),
+            // An idle engine has no new iterations, and that is when asking for them can block it.
+            Some(totals) if !occasion.has_new_output => Reading::of(totals.add(Vec::new())),
+            Some(_) => self.read_trtllm(occasion.when),
         }
-        whole
+    }
+
+    fn min_pause(&self, took: Duration) -> Duration {
+        // The server keeps only so many iterations, so a pause would lose some.
+        if took < SLOW_READING || self.had_iterations { Duration::ZERO } else { took * SLOW_PAGE_PAUSE }
     }
 }
 

@@ -11,6 +11,7 @@ mod load;
 mod parts;
 mod server;
 mod soak;
+mod sources;
 mod speculation;
 mod stream;
 mod sweep;
@@ -44,6 +45,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
     (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
+    ("slow_metrics", PerPoint(sources::slow_metrics)),
     (codes::STALL, OverTime(time::stall, soak::stall)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
@@ -56,6 +58,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::OUTPUT_SHORTFALL, PerPoint(lengths::output_shortfall)),
     (codes::ESTIMATED_TOKENS, PerPoint(lengths::estimated_tokens)),
     ("synthetic_speculation", PerPoint(speculation::synthetic_speculation)),
+    ("inflated_acceptance", PerPoint(speculation::inflated_acceptance)),
     ("low_acceptance", PerPoint(speculation::low_acceptance)),
     ("acceptance_falls", PerSweep(speculation::acceptance_falls_with_load)),
     ("acceptance_falls", OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
@@ -69,7 +72,10 @@ const RULES: &[(&str, FindingRule)] = &[
     ("harmony_lower_bound", PerPoint(harmony::harmony_lower_bound)),
     ("no_answer", PerPoint(stream::no_answer)),
     (codes::GPU_THROTTLED, PerPoint(server::gpu_throttled)),
-    ("no_metrics", PerPoint(server::no_metrics)),
+    ("no_metrics", PerPoint(sources::no_metrics)),
+    ("stale_metrics", PerPoint(sources::stale_metrics)),
+    ("stale_gpu_metrics", PerPoint(sources::stale_gpu_metrics)),
+    ("quiet_log", PerPoint(sources::quiet_log)),
     ("partial_counters", PerPoint(server::partial_counters)),
     ("skipped_points", PerSweep(sweep::skipped_points)),
     ("resumed", PerSweep(sweep::resumed)),

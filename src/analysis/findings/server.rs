@@ -1,10 +1,10 @@
 //! What the server's metrics, its log and its machine add, and when they cannot be had or trusted.
 
 use super::{FindingDraft, PointContext, percent};
-use crate::analysis::timeline::Timeline;
 use crate::base::text::{counted, shortened};
-use crate::engine::{self, Signal};
-use crate::model::record::{MetricsSource, StopReason};
+use crate::engine::series::Refresh;
+use crate::engine::{self, Engine, Signal};
+use crate::model::record::{RunInfo, StopReason};
 
 /// A server's counters and its usage reports differ by an end token here and there.
 const COUNT_TOLERANCE: f64 = 0.02;
@@ -14,6 +14,8 @@ const COUNTER_ROUNDING: f64 = 2e-5;
 const MAX_LOG_LINE_BYTES: usize = 200;
 const MIN_PREEMPTIONS_PER_REQUEST_TO_WARN: f64 = 0.01;
 const MIN_THROTTLED_SHARE: f64 = 0.1;
+pub(super) const HARMONY_STREAMS_ADVICE: &str =
+    "Some releases of TensorRT-LLM count no streamed Harmony reply. --endpoint completions is counted.";
 
 /// The kinds of line in a server's log, as `ServerLog` names them.
 pub(super) mod log_kind {
@@ -63,6 +65,19 @@ impl CounterCheck {
         self.by_server > self.by_client + unseen_tokens + self.tolerance
     }
 
+    fn export_lag(&self) -> Option<FindingDraft> {
+        let Self { by_server, by_client, tolerance } = *self;
+        if (by_server - by_client).abs() <= tolerance {
+            return None;
+        }
+        let message = format!(
+            "The server counted {by_server:.0} output tokens where this run had {by_client:.0}. \
+             Ray exports its counters late, so its figures may be of a slightly earlier time."
+        );
+        let advice = "Make the point much longer than Ray's metrics_report_interval_ms, 10 s by default.";
+        Some(FindingDraft::note(0.0, message, advice))
+    }
+
     fn foreign_traffic(&self, token_kind: &str) -> FindingDraft {
         let Self { by_server, by_client, .. } = self;
         let message = format!(
@@ -81,6 +96,10 @@ pub(super) fn foreign_traffic(context: &PointContext<'_>) -> Option<FindingDraft
     let PointContext { run, point, diagnostics, .. } = *context;
     // The other shards' work is in the counters, and not in these records.
     if run.plan.shard.is_some() || point.stop_reason == StopReason::MissingShard {
+        return None;
+    }
+    // The tokens of the point before may be exported only during this one.
+    if is_exported_by_ray(context) {
         return None;
     }
     if let Some(output) = CounterCheck::of_output(context)
@@ -107,50 +126,37 @@ pub(super) fn foreign_traffic(context: &PointContext<'_>) -> Option<FindingDraft
 
 pub(super) fn partial_counters(context: &PointContext<'_>) -> Option<FindingDraft> {
     // Engines differ on whether cached prompt tokens count, so only the output can show this.
-    let output = CounterCheck::of_output(context)
-        .filter(|check| check.by_server < check.by_client - check.tolerance)?;
+    let output = CounterCheck::of_output(context)?;
+    if is_exported_by_ray(context) {
+        return output.export_lag();
+    }
+    if output.by_server >= output.by_client - output.tolerance {
+        return None;
+    }
     let counted_share = output.by_server / output.by_client;
     let message = format!(
         "The server's counters hold only {} of this run's output, and its figures may cover no more.",
         percent(counted_share)
     );
-    let advice = "If there are several replicas, give each one's --metrics-url.";
+    let advice = if may_skip_harmony_streams(context) {
+        HARMONY_STREAMS_ADVICE
+    } else {
+        "If there are several replicas, give each one's --metrics-url."
+    };
     Some(FindingDraft::note(1.0 - counted_share, message, advice))
 }
 
-pub(super) fn no_metrics(
-    &PointContext { run, point, timeline, .. }: &PointContext<'_>,
-) -> Option<FindingDraft> {
-    let hint = engine::named(&run.server.engine).and_then(|engine| engine.metrics_hint);
-    // An unknown server is scraped in case it has metrics, and need not have any.
-    let expects_metrics = hint.is_some() || !run.plan.metrics_urls.is_empty();
-    if !expects_metrics || point.requests.sent == 0 {
-        return None;
-    }
-    let message = run.metrics.iter().find_map(|source| scrape_problem(source, timeline))?;
-    let has_engine_counters = timeline.sources.values().any(|source| source.has_engine_counters);
-    let advice = match hint {
-        Some(hint) if !has_engine_counters => hint,
-        _ => "Check that this page is up, and quick.",
-    };
-    Some(FindingDraft::note(0.0, message, advice))
+fn is_exported_by_ray(context: &PointContext<'_>) -> bool {
+    context.timeline.refreshed_by(Refresh::RayExport).next().is_some()
 }
 
-/// `None` if the source was read from the start of the point to its end.
-fn scrape_problem(source: &MetricsSource, timeline: &Timeline) -> Option<String> {
-    let url = &source.url;
-    let why = match timeline.sources.get(url) {
-        Some(state) if state.bracketed && state.has_series => return None,
-        Some(state) if state.has_series => {
-            let why = state.error.as_deref().unwrap_or("it was failing or slow as the point began or ended");
-            return Some(format!(
-                "{url} was read for only part of the point ({why}), so its counts are left out."
-            ));
-        }
-        Some(state) => state.error.as_deref().unwrap_or("it has no series that is known here"),
-        None => source.error.as_deref().unwrap_or("it did not answer in time"),
-    };
-    Some(format!("Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."))
+pub(super) fn may_skip_harmony_streams(&PointContext { run, timeline, .. }: &PointContext<'_>) -> bool {
+    let streams_harmony = run.server.serves_gpt_oss() && run.plan.protocol.capabilities().parses_replies;
+    streams_harmony && timeline.refreshed_by(Refresh::RequestEnd).next().is_some()
+}
+
+pub(super) fn engine_of(run: &RunInfo) -> &'static Engine {
+    engine::named(&run.server.engine).unwrap_or(&engine::GENERIC)
 }
 
 pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
@@ -164,18 +170,22 @@ pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
         }
         Some(FindingDraft::warning(count as f64, message, advice))
     };
-    let memory_advice = "Lower the server's memory share, its batch size or its context length.";
-    let crash_advice = "Read the log around that line. If speculation is on, compare with it off.";
+    let memory_advice = engine_of(context.run).out_of_memory_hint;
+    let crash_advice = if context.point.spec_decode.is_some() {
+        "Read the log around that line, and compare with speculation off."
+    } else {
+        "Read the log around that line."
+    };
     of_kind(log_kind::OUT_OF_MEMORY, "running out of memory", memory_advice)
         .or_else(|| of_kind(log_kind::CRASH, "a crash", crash_advice))
 }
 
-pub(super) fn preemptions(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn preemptions(&PointContext { run, point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
     let count = point.server.as_ref()?.preemptions.filter(|&count| count > 0)?;
     let per_request = count as f64 / point.requests.sent as f64;
     let message =
         format!("The server ran out of KV cache and set a running request aside {}.", counted(count, "time"));
-    let advice = "Give it more memory for the cache, or lower its batch size.";
+    let advice = engine_of(run).preemption_hint;
     let is_rare = per_request < MIN_PREEMPTIONS_PER_REQUEST_TO_WARN;
     Some(FindingDraft::warning(per_request, message, advice).note_if(is_rare))
 }

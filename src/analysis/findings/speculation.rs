@@ -2,7 +2,8 @@
 
 use super::sweep::{at_lower_load, worst_of};
 use super::time::ThirdsTrend;
-use super::{FindingDraft, PointContext, SweepContext, SweepDraft, percent};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, out_of, percent};
+use crate::analysis::suspects::SuspectKind;
 use crate::analysis::{PointSummary, SpecDecode};
 
 const MIN_HEALTHY_RATE: f64 = 0.3;
@@ -138,9 +139,23 @@ pub(super) fn synthetic_speculation(context: &PointContext<'_>) -> Option<Findin
     Some(FindingDraft::warning(0.0, message, "Judge acceptance and its speed-up with --dataset."))
 }
 
+/// A run of one token is the easiest text to draft: an n-gram draft predicts all of it.
+pub(super) fn inflated_acceptance(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let spec = point.spec_decode.as_ref()?;
+    let accepted = acceptance(spec).filter(|&accepted| accepted > 0.0)?;
+    let replies = point.suspects.get(SuspectKind::Degenerate.name()).copied().filter(|&count| count > 0)?;
+    let message = format!(
+        "{} had a long run of token 0, which is easy to draft, so an acceptance of {} may be far too high.",
+        out_of(replies, point.requests.sent, "replies"),
+        acceptance_text(spec, accepted)
+    );
+    let advice = "Judge acceptance and its speed-up only by a run without such replies.";
+    Some(FindingDraft::warning(replies as f64 / point.requests.sent as f64, message, advice))
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::testing::{message, observed, vllm};
+    use crate::testing::{message, observed, observed_in, planned, scrapes, ten_seconds, vllm};
 
     fn has_falling_acceptance(pages: impl Iterator<Item = String>) -> bool {
         message(&observed(&pages.collect::<Vec<_>>()), "acceptance_falls").is_some()
@@ -153,6 +168,25 @@ mod tests {
             let accepted: f64 = lengths[..done].iter().map(|length| (length - 1.0) * 100.0).sum();
             vllm(0, steps, 3 * steps, &[accepted.round() as u64])
         })
+    }
+
+    #[test]
+    fn runs_of_token_zero_put_the_acceptance_in_doubt() {
+        let remark = |degenerate: usize, pages: &[String]| {
+            let mut records = ten_seconds();
+            for record in &mut records[..degenerate] {
+                record.suspects = vec!["degenerate".into()];
+            }
+            let point = observed_in(&planned(""), records, scrapes("a", pages));
+            message(&point, "inflated_acceptance").map(str::to_owned)
+        };
+        let drafting = [vllm(0, 0, 0, &[0]), vllm(0, 100, 300, &[219])];
+        assert_eq!(
+            remark(3, &drafting).unwrap(),
+            "3 of 10 replies had a long run of token 0, which is easy to draft, so an acceptance of 73% may be far too high."
+        );
+        assert_eq!(remark(0, &drafting), None);
+        assert_eq!(remark(3, &[String::new(), String::new()]), None);
     }
 
     #[test]

@@ -1,17 +1,22 @@
 //! Adds a point's telemetry to the point and its windows, one sample at a time.
 
+mod freshness;
+#[cfg(test)]
+mod page_tests;
+mod rows;
 mod source;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use self::source::{CounterGains, GaugeSum, SourceState, known_series};
+use self::rows::{Row, known_series, once_for_each_gpu, without_priority_breakdown};
+use self::source::{CounterGains, GaugeSum, SourceState};
 use super::LoggedLine;
 use super::signal_tally::SignalTally;
 use super::spans::Span;
 use crate::base::clock::seconds;
-use crate::engine::series::LOG_KINDS;
+use crate::engine::series::{LOG_KINDS, Refresh};
 use crate::engine::{SeriesKind, Signal};
 use crate::model::record::{Sample, When};
 
@@ -48,7 +53,18 @@ impl Timeline {
 
     /// Whether the engine's counters cover the whole point, and none of our other requests.
     pub fn counters_are_complete(&self) -> bool {
-        !self.has_gap && !self.sources.values().any(SourceState::may_miss_engine_counts)
+        !self.has_gap && !self.sources.values().any(SourceState::may_miss_engine_counts) && !self.is_frozen()
+    }
+
+    /// Whether the engine's pages should have changed as requests ended, and none did. One alone may be an idle worker's.
+    pub fn is_frozen(&self) -> bool {
+        let mut pages = self.refreshed_by(Refresh::RequestEnd).peekable();
+        pages.peek().is_some() && pages.all(|(_, source)| source.freshness.is_stale())
+    }
+
+    /// The sources that are refreshed in this way, and their names.
+    pub fn refreshed_by(&self, refresh: Refresh) -> impl Iterator<Item = (&String, &SourceState)> {
+        self.sources.iter().filter(move |(_, source)| source.freshness.refresh == Some(refresh))
     }
 
     pub fn add(&mut self, sample: &Sample) {
@@ -62,15 +78,25 @@ impl Timeline {
             *source = SourceState::default();
             self.has_gap = true;
         }
+        source.blocked_ms = source.blocked_ms.saturating_add(sample.reading.blocked_ms.unwrap_or(0));
         if let Some(error) = &sample.reading.error {
             source.fail(error);
             return;
         }
         let since_last_reading =
             Span { from_us: source.latest_us.unwrap_or(sample.at_us), to_us: sample.at_us };
-        let series = known_series(&sample.reading.series);
-        let gains = source.advance(sample, &series);
-        let gauges: Vec<Signal> = source.gauges.keys().copied().collect();
+        let series = rows(sample, self.version);
+        let mut gains = source.advance(sample, &series);
+        if self.version >= 3 {
+            source.freshness.read(&series);
+            source.count_gpus_by_power();
+            gains.has_late_energy = source.freshness.refresh == Some(Refresh::GpuExporter);
+        }
+        let gauges: Vec<Signal> =
+            source.gauges.keys().copied().filter(|&signal| !source.freshness.repeats(signal)).collect();
+        let has_stale_gpus =
+            self.refreshed_by(Refresh::GpuExporter).any(|(_, source)| source.freshness.is_stale());
+        self.total.has_stale_gpus = has_stale_gpus;
 
         for (signal, series) in &series {
             if matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens) {
@@ -106,7 +132,10 @@ impl Timeline {
             Signal::Spec(..) if sample.when == When::After => self.total.level(signal).is_none(),
             _ => sample.when == When::During && point_span.contains(sample.at_us),
         };
-        if !is_of_point {
+        // A sum over exporters is of the point only once each of them has collected in it.
+        let is_partly_old =
+            self.refreshed_by(Refresh::GpuExporter).any(|(_, source)| source.freshness.predates_point(signal));
+        if !is_of_point || is_partly_old {
             return;
         }
         let value = self.gauge_over_sources(signal);
@@ -138,14 +167,17 @@ impl Timeline {
         let in_point = Span { from_us: clamp(between.from_us), to_us: clamp(between.to_us) };
         // Tokens are made only during the point, but a GPU also uses energy just before and after it.
         let energy_share = in_point.length_us() as f64 / between.length_us().max(1) as f64;
-        let add_share = |tally: &mut SignalTally, share: f64| {
+        let add_share = |tally: &mut SignalTally, share: f64, takes_energy: bool| {
             tally.reset |= gains.reset;
             for (&signal, &gain) in &gains.by_signal {
-                let share_in_point = if signal == Signal::GpuMillijoules { energy_share } else { 1.0 };
-                tally.add_gain(signal, gain * share * share_in_point);
+                if signal != Signal::GpuMillijoules {
+                    tally.add_gain(signal, gain * share);
+                } else if takes_energy {
+                    tally.add_gain(signal, gain * share * energy_share);
+                }
             }
         };
-        add_share(&mut self.total, 1.0);
+        add_share(&mut self.total, 1.0, true);
         let first = self.window_index(in_point.from_us);
         for (span, window) in &mut self.windows[first..] {
             if span.from_us > in_point.to_us {
@@ -153,9 +185,9 @@ impl Timeline {
             }
             let overlap_us = span.overlap_us(in_point);
             if overlap_us > 0 {
-                add_share(window, overlap_us as f64 / in_point.length_us() as f64);
+                add_share(window, overlap_us as f64 / in_point.length_us() as f64, !gains.has_late_energy);
             } else if in_point.length_us() == 0 && span.contains(in_point.to_us) {
-                add_share(window, 1.0);
+                add_share(window, 1.0, !gains.has_late_energy);
                 break;
             }
         }
@@ -170,4 +202,9 @@ impl Timeline {
             }
         }
     }
+}
+
+fn rows(sample: &Sample, version: u32) -> Vec<Row<'_>> {
+    let known = known_series(&sample.reading.series);
+    if version < 3 { known } else { once_for_each_gpu(without_priority_breakdown(known)) }
 }

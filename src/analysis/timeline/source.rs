@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::acceptance::MAX_POSITIONS;
-use crate::engine::series::meaning;
+use super::freshness::Freshness;
 use crate::engine::{Draft, SeriesKind, Signal};
 use crate::model::record::{Sample, Series, When};
 
@@ -18,6 +17,9 @@ pub(in crate::analysis) struct SourceState {
     pub has_series: bool,
     /// Of its latest reading that failed.
     pub error: Option<String>,
+    /// For how long its readings may have blocked the server.
+    pub blocked_ms: u64,
+    pub freshness: Freshness,
     /// When it last answered.
     pub(super) latest_us: Option<u64>,
     pub(super) gauges: BTreeMap<Signal, GaugeSum>,
@@ -45,6 +47,8 @@ pub(super) struct CounterGains {
     pub by_signal: BTreeMap<Signal, f64>,
     /// Whether one of the engine's counters fell.
     pub reset: bool,
+    /// Whether the energy may be of a much longer time than that between the readings.
+    pub has_late_energy: bool,
 }
 
 impl SourceState {
@@ -104,6 +108,13 @@ impl SourceState {
         gains
     }
 
+    /// Under MIG a GPU has no series of utilisation to be counted by.
+    pub(super) fn count_gpus_by_power(&mut self) {
+        if let Some(&GaugeSum { series, .. }) = self.gauges.get(&Signal::GpuWatts) {
+            self.gauges.entry(Signal::GpuCount).or_insert(GaugeSum { sum: series, series });
+        }
+    }
+
     fn read_gauge(&mut self, signal: Signal, mut value: f64) {
         if signal == Signal::GpuThrottleReasons {
             // The mean of these is the share of the samples that were throttled.
@@ -121,40 +132,4 @@ impl SourceState {
 
 fn is_draft_gauge(signal: Signal) -> bool {
     matches!(signal, Signal::Spec(_, Draft::RateGauge | Draft::LengthGauge))
-}
-
-/// The series that count, each with its meaning. Of several names for one signal, only the preferred counts.
-pub(super) fn known_series(all: &[Series]) -> Vec<(Signal, &Series)> {
-    let mut known = Vec::new();
-    let mut best_ranks = BTreeMap::new();
-    for series in all.iter().filter(|series| !repeats_rank_zero(series)) {
-        let Some((signal, rank)) = meaning(&series.name) else { continue };
-        let best_rank = best_ranks.entry(signal).or_insert(rank);
-        *best_rank = rank.min(*best_rank);
-        known.push((signal, rank, series));
-    }
-    known.retain(|(signal, rank, _)| best_ranks[signal] == *rank);
-    known
-        .into_iter()
-        .filter_map(|(signal, _, series)| Some((with_position(signal, series)?, series)))
-        .collect()
-}
-
-/// SGLang's tensor-parallel and pipeline ranks each repeat their replica's values.
-fn repeats_rank_zero(series: &Series) -> bool {
-    let is_above_zero = |label: &str| series.labels.get(label).is_some_and(|rank| rank != "0");
-    is_above_zero("pp_rank") || (is_above_zero("tp_rank") && !series.labels.contains_key("dp_rank"))
-}
-
-/// Fills in the draft position of a signal that has one. `None` if its label is missing or out of range.
-fn with_position(signal: Signal, series: &Series) -> Option<Signal> {
-    let position = || {
-        let label = series.labels.get("position").or(series.labels.get("token_position"))?;
-        label.parse().ok().filter(|&position| usize::from(position) < MAX_POSITIONS)
-    };
-    Some(match signal {
-        Signal::Spec(family, Draft::DraftedAt(_)) => Signal::Spec(family, Draft::DraftedAt(position()?)),
-        Signal::Spec(family, Draft::AcceptedAt(_)) => Signal::Spec(family, Draft::AcceptedAt(position()?)),
-        other => other,
-    })
 }

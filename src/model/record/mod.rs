@@ -19,6 +19,6 @@ pub(crate) use run::{
     DatasetInfo, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Skipped, Smoke,
     TokenizerInfo, Tool,
 };
-pub(crate) use sample::{LogLine, Reading, Sample, Series, When};
+pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The source of the samples of the first `--server-log`. Later ones have a number after it.
+pub(crate) const LOG_SOURCE: &str = "log";
+
 /// One reading of one source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sample {
@@ -38,6 +41,9 @@ pub(crate) struct Reading {
     /// Lines of a metrics page that should have been used and could not be parsed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unparsed_lines: Option<u64>,
+    /// How long the reading took, if it was under load and may have blocked the server for that long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }

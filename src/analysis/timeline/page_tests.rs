@@ -1,0 +1,177 @@
+//! Pages that repeat a value in several rows, or that are not up to date.
+
+use crate::analysis::{self, PointSummary};
+use crate::engine::series::{LOG_ALL, LOG_ENDED_IN_HEADER, LOG_KINDS};
+use crate::model::record::{Event, Reading, Record, RunInfo, StopReason};
+use crate::testing::*;
+
+fn advice<'a>(point: &'a PointSummary, code: &str) -> &'a str {
+    &point.findings.iter().find(|finding| finding.code == code).unwrap().advice
+}
+
+/// As the released analysis saw these pages.
+fn observed_by_version_2(pages: &[String]) -> PointSummary {
+    let point = || "out256-c1".to_owned();
+    let events = [
+        Event::PointStarted { point: point(), attempt: 1, at_us: 0 },
+        Event::PointEnded { point: point(), attempt: 1, at_us: 0, stop_reason: StopReason::NumPrompts, records: None },
+    ];
+    let records = ten_seconds().into_iter().map(|record| Record { point: point(), ..record }).collect();
+    let saved = Saved { records, samples: scrapes("a", pages) };
+    analysis::analyse(&planned(""), &events, &saved, 2).unwrap().summary.points.remove(0)
+}
+
+fn dcgm(watts: u32, busy: u32, joules: u64) -> String {
+    format!(
+        "DCGM_FI_DEV_POWER_USAGE {watts}\nDCGM_FI_DEV_GPU_UTIL {busy}\nDCGM_FI_DEV_FB_USED 1024\n\
+         DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION {joules}000"
+    )
+}
+
+#[test]
+fn an_exporter_that_collected_too_seldom_gives_no_power() {
+    let idle = || dcgm(70, 0, 1000);
+    let busy = || dcgm(300, 90, 9000);
+    for pages in [[idle(), idle(), idle(), idle()], [idle(), idle(), busy(), busy()]] {
+        let point = observed(&pages);
+        let used = point.resources.as_ref().unwrap();
+        assert_eq!(used.gpu_power_w, None);
+        assert_eq!(used.gpu_utilization, None);
+        assert_eq!(used.gpu_joules, None);
+        assert_eq!(used.gpu_memory_peak_bytes, Some(1 << 30));
+        assert!(advice(&point, "stale_gpu_metrics").contains("-c 1000"));
+        assert!(observed_by_version_2(&pages).resources.unwrap().gpu_power_w.is_some());
+    }
+}
+
+#[test]
+fn values_from_before_the_point_are_not_in_its_mean() {
+    let pages = [(70, 0), (70, 0), (70, 0), (300, 9000), (300, 9000), (320, 18_000), (70, 19_000)];
+    let point = observed(&pages.map(|(watts, joules)| dcgm(watts, 90, joules)));
+    let used = point.resources.as_ref().unwrap();
+    assert_eq!(used.gpu_power_w.unwrap().mean, 310.0);
+    assert_eq!(used.gpu_joules, Some(3100.0));
+    let joules = point.windows.iter().filter_map(|window| window.resources.as_ref()?.gpu_joules);
+    assert_eq!(joules.collect::<Vec<_>>(), [300.0, 320.0]);
+    assert_eq!(codes(&point), [""; 0]);
+}
+
+#[test]
+fn a_card_with_mig_instances_counts_once() {
+    let page = |second: u64| -> String {
+        let values = [("POWER_USAGE", 300), ("FB_USED", 1024), ("TOTAL_ENERGY_CONSUMPTION", 310_000 * (second + 99))];
+        // The rows come in another order each time.
+        let rows = (0..7).flat_map(|row| {
+            let labels = format!("UUID=\"GPU-a\",GPU_I_ID=\"{}\"", (row + second) % 7);
+            values.map(|(name, value)| format!("DCGM_FI_DEV_{name}{{{labels}}} {value}\n"))
+        });
+        rows.collect()
+    };
+    let pages = [0, 5, 10].map(page);
+    let used = observed(&pages).resources.unwrap();
+    assert_eq!(used.gpu_power_w.unwrap().mean, 300.0);
+    assert_eq!(used.gpu_joules, Some(3100.0));
+    assert_eq!(used.gpu_memory_peak_bytes, Some(7 << 30));
+    assert_eq!(used.gpus, Some(1));
+    assert_eq!(observed_by_version_2(&pages).resources.unwrap().gpu_power_w.unwrap().mean, 2100.0);
+}
+
+#[test]
+fn sglangs_total_is_not_added_to_its_priorities() {
+    let page = |tokens: u32| -> String {
+        let rows = [("", 5), ("0", 3), ("1", 2)].map(|(priority, running)| {
+            let labels = format!("{{priority=\"{priority}\"}}");
+            format!("sglang:num_running_reqs{labels} {running}\nsglang:generation_tokens_total{labels} {tokens}\n")
+        });
+        rows.concat()
+    };
+    let pages = [0, 100, 333].map(page);
+    let server = observed(&pages).server.unwrap();
+    assert_eq!(server.running.unwrap().max, 5.0);
+    assert_eq!(server.output_tokens, Some(999));
+    assert_eq!(observed_by_version_2(&pages).server.unwrap().running.unwrap().max, 10.0);
+}
+
+#[test]
+fn rays_names_are_read_and_its_lag_is_not_taken_for_another_client() {
+    for prefix in ["ray_vllm:", "ray_vllm_"] {
+        let page = |count: u64| {
+            let page = vllm(0, 10 * count, 30 * count, &[12 * count]);
+            format!("{page}vllm:generation_tokens_total {}", 1500 * count).replace("vllm:", prefix)
+        };
+        let point = observed(&[0, 1].map(page));
+        assert_eq!(point.spec_decode.as_ref().unwrap().acceptance_length, Some(2.2));
+        assert_eq!(codes(&point), ["partial_counters"]);
+        assert!(advice(&point, "partial_counters").contains("metrics_report_interval_ms"));
+    }
+}
+
+fn trtllm((waiting, tokens): (u32, u32)) -> String {
+    format!("trtllm_num_requests_waiting {waiting}\ntrtllm_generation_tokens_total {tokens}")
+}
+
+#[test]
+fn tensorrt_llms_gauges_count_only_once_a_request_has_ended() {
+    let point = observed(&[(0, 0), (0, 0), (0, 0), (6, 300), (6, 300), (8, 600), (0, 1000)].map(trtllm));
+    assert_eq!(point.server.unwrap().waiting.unwrap().mean, 7.0);
+}
+
+#[test]
+fn a_page_that_harmony_streams_never_move_gives_no_zeros() {
+    let mut run = planned("");
+    run.server.model = "gpt-oss-20b".into();
+    let pages = [(0, 40); 4].map(trtllm);
+    let point = observed_in(&run, ten_seconds(), scrapes("a", &pages));
+    assert_eq!(point.server.as_ref().and_then(|server| server.output_tokens), None);
+    assert_eq!(point.server.as_ref().and_then(|server| server.waiting), None);
+    assert!(advice(&point, "stale_metrics").contains("Harmony"));
+    assert!(!advice(&observed(&pages), "stale_metrics").contains("Harmony"));
+    assert_eq!(observed_by_version_2(&pages).server.unwrap().output_tokens, Some(0));
+}
+
+#[test]
+fn an_idle_worker_does_not_void_anothers_counts() {
+    let busy = scrapes("a", &[(0, 0), (0, 1000)].map(trtllm));
+    let idle = scrapes("b", &[(0, 40); 2].map(trtllm));
+    let point = observed_in(&planned(""), ten_seconds(), [busy, idle].concat());
+    assert_eq!(point.server.unwrap().output_tokens, Some(1000));
+}
+
+/// A log's page with one line of each of these kinds.
+fn log(kinds: &[&str]) -> String {
+    let all = LOG_KINDS.into_iter().chain([LOG_ENDED_IN_HEADER, LOG_ALL]);
+    all.map(|(kind, name)| format!("{name} {}\n", u8::from(kinds.contains(&kind)))).collect()
+}
+
+fn logged(run: &RunInfo, kinds: &[&str]) -> PointSummary {
+    observed_in(run, ten_seconds(), scrapes("log", &[log(&[]), log(kinds)]))
+}
+
+#[test]
+fn a_log_that_never_grows_or_cannot_be_read_is_no_witness() {
+    assert_eq!(codes(&logged(&planned(""), &[])), ["quiet_log"]);
+    assert_eq!(codes(&logged(&planned(""), &["all"])), [""; 0]);
+    let mut samples = scrapes("log", &[log(&["all"]), String::new()]);
+    samples[1].reading = Reading::failed("permission denied");
+    let point = observed_in(&planned(""), ten_seconds(), samples);
+    assert!(message(&point, "quiet_log").unwrap().contains("permission denied"));
+}
+
+#[test]
+fn lines_about_a_cut_header_are_also_counted_apart() {
+    let point = logged(&planned(""), &["all", "harmony", "ended_in_header"]);
+    assert_eq!(point.server_log.unwrap().ended_in_header, 1);
+}
+
+#[test]
+fn advice_on_the_log_names_the_engines_flags_and_no_speculation_that_is_off() {
+    let mut run = planned("");
+    run.server.engine = "sglang".into();
+    assert!(advice(&logged(&run, &["all", "out_of_memory"]), "server_log").contains("--mem-fraction-static"));
+    assert!(!advice(&logged(&run, &["all", "crash"]), "server_log").contains("speculation"));
+
+    let drafting = scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, 100, 300, &[200])]);
+    let crash = scrapes("log", &[log(&[]), log(&["all", "crash"])]);
+    let point = observed_in(&run, ten_seconds(), [drafting, crash].concat());
+    assert!(advice(&point, "server_log").contains("speculation"));
+}
