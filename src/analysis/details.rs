@@ -27,7 +27,7 @@ pub(crate) struct Details {
 #[derive(Clone, Debug)]
 pub(crate) struct Example {
     /// The kind of failure or suspect; absent for an ordinary reply.
-    pub trouble: Option<String>,
+    pub kind: Option<String>,
     /// All that an `ok` reply is suspect of.
     pub suspects: Vec<String>,
     /// The error, if it failed or the server swallowed one.
@@ -43,13 +43,13 @@ impl Details {
         if kind.is_none() && !is_ordinary_example(record) {
             return;
         }
-        let of_kind = self.examples.iter().filter(|example| example.trouble == kind).count();
+        let of_kind = self.examples.iter().filter(|example| example.kind == kind).count();
         if of_kind >= MAX_EXAMPLES_PER_KIND || self.examples.len() >= MAX_EXAMPLES {
             return;
         }
         let short = |text: &str| shortened(text, MAX_TEXT_BYTES);
         self.examples.push(Example {
-            trouble: kind,
+            kind,
             suspects: suspect_kinds(record),
             message: error_message(record).map(|message| short(&message)),
             prompt_id: shortened(&record.prompt_id, MAX_NAME_BYTES),

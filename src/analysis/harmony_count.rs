@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use super::ServerLog;
 use super::diagnostics::{HarmonyTally, KindCounts};
-use crate::engine::{self, Engine};
+use super::timeline::Timeline;
+use crate::engine::series::LOG_ALL;
+use crate::engine::{self, Engine, Signal};
 use crate::model::metric::Metric;
-use crate::model::record::RunInfo;
+use crate::model::record::{LOG_SOURCE, RunInfo};
 
 /// The kind of line in a server's log.
 pub(super) const LOG_KIND: &str = "harmony";
@@ -17,6 +19,14 @@ pub(super) struct HarmonyCount {
     /// Absent where no parser runs.
     pub by_kind: Option<BTreeMap<String, u64>>,
     pub is_lower_bound: bool,
+}
+
+pub(super) struct HarmonyEvidence<'a> {
+    pub tally: &'a HarmonyTally,
+    pub log: Option<&'a ServerLog>,
+    /// Whether the log was written to, and read throughout the point.
+    pub log_is_whole: bool,
+    pub sent: u64,
 }
 
 /// A log's lines about the parser, less those that healthy replies explain.
@@ -47,7 +57,8 @@ impl LoggedErrors {
 }
 
 impl HarmonyCount {
-    pub fn of(run: &RunInfo, tally: &HarmonyTally, log: Option<&ServerLog>, sent: u64, version: u32) -> Self {
+    pub fn of(run: &RunInfo, evidence: HarmonyEvidence<'_>, version: u32) -> Self {
+        let HarmonyEvidence { tally, log, log_is_whole, sent } = evidence;
         if !run.plan.protocol.capabilities().parses_replies {
             return Self { by_kind: None, is_lower_bound: false };
         }
@@ -63,7 +74,7 @@ impl HarmonyCount {
         let counts_log = tally.errors.total() == 0 && tally.checked_replies == 0;
         let logged = LoggedErrors::of(log, tally);
         let by_kind = if counts_log { logged.by_kind(sent) } else { tally.errors.counts() };
-        let has_whole_log = log.is_some() && run.plan.replica_count() == 1;
+        let has_whole_log = log.is_some() && log_is_whole && run.plan.replica_count() == 1;
         let is_exact = saw_every_error(engine.unwrap_or(&engine::GENERIC), tally, has_whole_log, logged);
         Self { by_kind: Some(by_kind), is_lower_bound: expects_harmony(run, tally) && !is_exact }
     }
@@ -73,6 +84,11 @@ impl HarmonyCount {
 fn expects_harmony(run: &RunInfo, tally: &HarmonyTally) -> bool {
     let has_target = run.plan.slos.iter().any(|slo| slo.metric == Metric::HarmonyErrors);
     run.server.serves_gpt_oss() || has_target || tally.saw_markers
+}
+
+pub(super) fn log_is_whole(timeline: &Timeline) -> bool {
+    let mut logs = timeline.sources.iter().filter(|(name, _)| name.starts_with(LOG_SOURCE));
+    logs.all(|(_, log)| log.error.is_none()) && timeline.total.gained(Signal::LogLines(LOG_ALL.0)) != Some(0.0)
 }
 
 fn saw_every_error(engine: &Engine, tally: &HarmonyTally, has_whole_log: bool, logged: LoggedErrors) -> bool {

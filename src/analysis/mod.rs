@@ -72,6 +72,7 @@ const CORRECTIONS: [&str; 2] = [
     "counts and readings that a run could not have seen are absent or lower bounds",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
+/// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.
 pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Hints, Speculation, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -40,7 +40,18 @@ pub(super) const ENGINE: Engine = Engine {
         histogram: None,
     }),
     metric_names: METRICS,
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::ShownInReplies,
+    speculation_off: Some("leave out --spec-type and --model-draft"),
+    prefix_cache_off: Some("--no-cache-prompt"),
+    context_length: Some("--ctx-size, which its slots may share"),
+    slots: Some("--parallel"),
+    reasoning_parser: Some("--jinja, without --reasoning-format none"),
+    ..Hints::NONE
 };
 
 const COUNTERS: &str = "llama_server_metrics";

@@ -2,6 +2,7 @@
 
 mod dynamo;
 pub(crate) mod errors;
+mod hints;
 mod litellm;
 mod llama_server;
 pub(crate) mod log;
@@ -17,6 +18,7 @@ mod vllm;
 use http::HeaderMap;
 use serde_json::Value;
 
+pub(crate) use self::hints::{Hints, Speculation};
 pub(crate) use self::metrics_route::MetricsRoute;
 pub(crate) use self::signal::{Draft, DraftKeys, Names, SeriesKind, Signal};
 use crate::model::record::ServerInfo;
@@ -62,6 +64,8 @@ pub(crate) const GENERIC: Engine = Engine {
     aborts_on_endless_schema: false,
     hides_harmony_errors: true,
     logs_harmony_errors: false,
+    logs_every_harmony_error: false,
+    hints: Hints::NONE,
 };
 
 pub(crate) struct Engine {
@@ -104,6 +108,9 @@ pub(crate) struct Engine {
     pub hides_harmony_errors: bool,
     /// Whether its log shows some of the errors that it hides.
     pub logs_harmony_errors: bool,
+    /// Whether it shows them all, so that a log without any is a witness.
+    pub logs_every_harmony_error: bool,
+    pub hints: Hints,
 }
 
 impl Engine {

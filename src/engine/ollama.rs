@@ -1,6 +1,6 @@
 //! Ollama. It ignores `max_completion_tokens`, which would leave replies unlimited, and `ignore_eos`.
 
-use super::{Engine, Fetch, GENERIC, Support, text};
+use super::{Engine, Fetch, GENERIC, Hints, Speculation, Support, text};
 use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
@@ -14,7 +14,18 @@ pub(super) const ENGINE: Engine = Engine {
     logs_harmony_errors: true,
     metrics_routes: &[],
     out_of_memory_hint: "Lower OLLAMA_NUM_PARALLEL or OLLAMA_CONTEXT_LENGTH.",
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::NoSwitch,
+    context_length: Some("OLLAMA_CONTEXT_LENGTH"),
+    slots: Some("OLLAMA_NUM_PARALLEL"),
+    queue_limit: Some("OLLAMA_MAX_QUEUE"),
+    truncated_stream: Some("Ollama ends a stream without an error when a tool call is not JSON, or when the model repeats one token, \
+         as it does token 0 after a numerical fault. Its log says which (with OLLAMA_DEBUG=1 for the repeats)."),
+    ..Hints::NONE
 };
 
 fn describe(fetch: Fetch<'_>, server: &mut ServerInfo) {

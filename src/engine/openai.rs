@@ -1,6 +1,6 @@
 //! OpenAI's hosted API. It refuses unknown fields, and its reasoning models refuse `max_tokens`.
 
-use super::{Engine, Fingerprint, GENERIC, Support};
+use super::{Engine, Fingerprint, GENERIC, Hints, Speculation, Support};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "openai",
@@ -9,7 +9,13 @@ pub(super) const ENGINE: Engine = Engine {
     ignore_eos: Support::No,
     has_raw_completions: false,
     metrics_routes: &[],
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::NoSwitch,
+    ..Hints::NONE
 };
 
 /// Proxies list any model as owned by `openai`, so that alone proves nothing.

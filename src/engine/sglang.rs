@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Hints, Speculation, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 
 pub(super) const ENGINE: Engine = Engine {
@@ -33,7 +33,21 @@ pub(super) const ENGINE: Engine = Engine {
         histogram: Some("spec_correct_drafts_histogram"),
     }),
     metric_names: METRICS,
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::ShownInMetrics,
+    speculation_off: Some("leave out --speculative-algorithm"),
+    prefix_cache_off: Some("--disable-radix-cache"),
+    cached_tokens: Some("--enable-cache-report"),
+    context_length: Some("--context-length"),
+    slots: Some("--max-running-requests"),
+    queue_limit: Some("--max-queued-requests"),
+    stream_interval: Some("--stream-interval 1"),
+    reasoning_parser: Some("--reasoning-parser gpt-oss"),
+    ..Hints::NONE
 };
 
 const GAUGES: &str = "sglang_gauges";

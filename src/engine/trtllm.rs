@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fingerprint, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, Fingerprint, GENERIC, Hints, MetricsRoute, Names, Signal, Support, Tokenize, text};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",
@@ -30,7 +30,18 @@ pub(super) const ENGINE: Engine = Engine {
         histogram: Some("acceptance_histogram"),
     }),
     metric_names: METRICS,
+    logs_every_harmony_error: true,
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation_off: Some("leave out speculative_config"),
+    prefix_cache_off: Some("enable_block_reuse: false in kv_cache_config"),
+    context_length: Some("--max_seq_len, --max_num_tokens"),
+    slots: Some("--max_batch_size"),
+    stream_interval: Some("stream_interval: 1"),
+    ..Hints::NONE
 };
 
 /// That front end has no model list. Its older releases have no `/cluster_info` either.

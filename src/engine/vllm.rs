@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, GENERIC, Hints, Speculation, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
@@ -34,7 +34,21 @@ pub(super) const ENGINE: Engine = Engine {
         histogram: Some("acceptance_histogram"),
     }),
     metric_names: METRICS,
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::ShownInMetrics,
+    speculation_off: Some("leave out --speculative-config"),
+    prefix_cache_off: Some("--no-enable-prefix-caching"),
+    cached_tokens: Some("--enable-prompt-tokens-details"),
+    context_length: Some("--max-model-len"),
+    slots: Some("--max-num-seqs, --gpu-memory-utilization"),
+    queue_limit: Some("--max-num-queued-reqs, --max-num-queued-tokens"),
+    stream_interval: Some("--stream-interval 1"),
+    reasoning_parser: Some("--reasoning-parser openai_gptoss"),
+    ..Hints::NONE
 };
 
 const COUNTERS: &str = "vllm_metrics";

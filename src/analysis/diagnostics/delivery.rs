@@ -2,6 +2,7 @@
 
 use super::kinds::reached_limit;
 use crate::analysis::Timing;
+use crate::analysis::suspects::SuspectKind;
 use crate::analysis::timing::{MIN_PLAUSIBLE_TPOT_US, timed_tokens};
 use crate::model::record::{ChunkKind, Record};
 
@@ -67,6 +68,9 @@ impl Delivery {
     pub(super) fn add(&mut self, record: &Record, timing: Timing) {
         // Dropped tokens would pass for large chunks or a slow trailer, and `suspect_output` has their cause.
         if !record.suspects.is_empty() {
+            if record.suspects == [SuspectKind::SilentDrop.name()] && timing.tpot_ms().is_some() {
+                self.add_unstreamed(record, timing, timed_tokens(record).unwrap_or(0));
+            }
             return;
         }
         let open_us = record.end_us.saturating_sub(record.sent_us);

@@ -29,7 +29,7 @@ use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
-use crate::engine::{self, Engine};
+use crate::engine::Engine;
 use crate::model::record::RunInfo;
 
 /// Every rule with its code, most important first.
@@ -48,7 +48,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
     (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
-    ("slow_metrics", PerPoint(sources::slow_metrics)),
+    (codes::SLOW_METRICS, PerPoint(sources::slow_metrics)),
     (codes::STALL, OverTime(time::stall, soak::stall)),
     (codes::PROMPTS_TRUNCATED, PerPoint(lengths::prompts_truncated)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
@@ -63,7 +63,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::OUTPUT_SHORTFALL, PerPoint(lengths::output_shortfall)),
     (codes::ESTIMATED_TOKENS, PerPoint(lengths::estimated_tokens)),
     ("synthetic_speculation", PerPoint(speculation::synthetic_speculation)),
-    ("inflated_acceptance", PerPoint(speculation::inflated_acceptance)),
+    (codes::INFLATED_ACCEPTANCE, PerPoint(speculation::inflated_acceptance)),
     ("low_acceptance", PerPoint(speculation::low_acceptance)),
     ("acceptance_falls", PerSweep(speculation::acceptance_falls_with_load)),
     ("acceptance_falls", OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
@@ -109,7 +109,7 @@ struct PointContext<'a> {
 
 impl PointContext<'_> {
     fn engine(&self) -> &'static Engine {
-        engine::named(&self.run.server.engine).unwrap_or(&engine::GENERIC)
+        server::engine_of(self.run)
     }
 }
 

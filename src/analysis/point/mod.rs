@@ -4,7 +4,7 @@
 mod tests;
 
 use super::acceptance::AcceptanceSources;
-use super::harmony_count::HarmonyCount;
+use super::harmony_count::{HarmonyCount, HarmonyEvidence, log_is_whole};
 use super::signal_tally::SignalTally;
 use super::spans::Span;
 use super::stats::ratio;
@@ -41,7 +41,13 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
     let duration_s = (requests.sent > 0).then(|| seconds(duration_us));
     let latencies = latencies(tally.timings.iter());
     let server_log = timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log });
-    let harmony = HarmonyCount::of(run, &diagnostics.harmony, server_log.as_ref(), requests.sent, tally.version);
+    let evidence = HarmonyEvidence {
+        tally: &diagnostics.harmony,
+        log: server_log.as_ref(),
+        log_is_whole: log_is_whole(timeline),
+        sent: requests.sent,
+    };
+    let harmony = HarmonyCount::of(run, evidence, tally.version);
     PointSummary {
         id: spans.point.id.clone(),
         concurrency: spans.point.concurrency(),

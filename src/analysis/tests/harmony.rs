@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use crate::analysis::diagnostics::HarmonyTally;
-use crate::analysis::harmony_count::HarmonyCount;
+use crate::analysis::harmony_count::{HarmonyCount, HarmonyEvidence};
 use crate::analysis::{Curve, PointSummary, ServerLog, Severity};
+use crate::engine::series;
 use crate::model::record::{Failure, HarmonyCheck, Record};
 use crate::render::{self, OutputFormat};
 use crate::testing::*;
@@ -87,7 +88,8 @@ fn nothing_is_said_of_harmony_where_none_is_spoken() {
 /// The count of a point of ten unchecked replies, beside a log with these lines.
 fn with_log(engine: &str, tally: HarmonyTally, lines: u64, ended_in_header: u64) -> HarmonyCount {
     let log = ServerLog { counts: [("harmony".into(), lines)].into(), ended_in_header, ..ServerLog::default() };
-    HarmonyCount::of(&gpt_oss_on(engine, ""), &tally, Some(&log), 10, 3)
+    let evidence = HarmonyEvidence { tally: &tally, log: Some(&log), log_is_whole: true, sent: 10 };
+    HarmonyCount::of(&gpt_oss_on(engine, ""), evidence, 3)
 }
 
 fn unchecked() -> HarmonyTally {
@@ -102,6 +104,18 @@ fn only_a_log_that_has_every_error_is_a_witness() {
 }
 
 #[test]
+fn a_log_that_nothing_writes_to_is_no_witness() {
+    let is_lower_bound = |lines: u32| {
+        let kinds = series::LOG_KINDS.map(|(_, name)| format!("{name} 0\n")).concat();
+        let page = format!("{kinds}{} {lines}\n", series::LOG_ALL.1);
+        let samples = scrapes("log", &[page.clone(), page.clone(), page]);
+        observed_in(&gpt_oss_on("trtllm", ""), ten_seconds(), samples).harmony_is_lower_bound
+    };
+    assert!(is_lower_bound(0));
+    assert!(!is_lower_bound(5));
+}
+
+#[test]
 fn logged_errors_count_unless_the_limit_or_the_token_ids_explain_them() {
     assert_eq!(json!(with_log("trtllm", unchecked(), 4, 0).by_kind), json!({"other": 4}));
     let two_cut = HarmonyTally { maybe_cut_in_header: 2, ..unchecked() };
@@ -112,8 +126,10 @@ fn logged_errors_count_unless_the_limit_or_the_token_ids_explain_them() {
 
 #[test]
 fn the_earlier_versions_keep_their_count() {
-    let is_lower_bound =
-        |engine| HarmonyCount::of(&gpt_oss_on(engine, ""), &unchecked(), None, 10, 2).is_lower_bound;
+    let is_lower_bound = |engine| {
+        let evidence = HarmonyEvidence { tally: &unchecked(), log: None, log_is_whole: false, sent: 10 };
+        HarmonyCount::of(&gpt_oss_on(engine, ""), evidence, 2).is_lower_bound
+    };
     assert!(is_lower_bound("trtllm"));
     assert!(!is_lower_bound("vllm"));
 }

@@ -61,7 +61,7 @@ impl<'a> FailureGroup<'a> {
     fn offer(&mut self, sample: RequestSample<'a>) {
         let message = &sample.example.message;
         let is_new = message.is_none() || self.samples.iter().all(|kept| kept.example.message != *message);
-        let of_kind = self.samples.iter().filter(|kept| kept.example.trouble == sample.example.trouble);
+        let of_kind = self.samples.iter().filter(|kept| kept.example.kind == sample.example.kind);
         if is_new && of_kind.count() < MAX_SAMPLES_PER_KIND && self.samples.len() < MAX_SAMPLES_PER_GROUP {
             self.samples.push(sample);
         }
@@ -178,7 +178,7 @@ fn ordinary_replies<'a>(
     let mut seen_prompts = BTreeSet::new();
     let mut replies = Vec::new();
     let from_highest_load = series.points.iter().rev().flat_map(|point| samples(all, series, point));
-    for sample in from_highest_load.filter(|sample| sample.example.trouble.is_none()) {
+    for sample in from_highest_load.filter(|sample| sample.example.kind.is_none()) {
         if replies.len() == max_replies {
             break;
         }
@@ -193,13 +193,13 @@ fn ordinary_replies<'a>(
 impl RequestSample<'_> {
     /// A parser error's kind goes on to name which one it was, as in `harmony: unexpected_token`.
     fn has_kind(&self, kind: &str) -> bool {
-        let Example { trouble, suspects, .. } = self.example;
-        trouble.as_ref().is_some_and(|full_kind| full_kind.split(": ").next() == Some(kind))
+        let Example { kind: first_kind, suspects, .. } = self.example;
+        first_kind.as_ref().is_some_and(|full_kind| full_kind.split(": ").next() == Some(kind))
             || suspects.iter().any(|suspect| suspect == kind)
     }
 
     fn render(&self) -> Markup {
-        let Example { trouble: kind, message, prompt_id, text, .. } = self.example;
+        let Example { kind, message, prompt_id, text, .. } = self.example;
         let error = message.as_deref().unwrap_or_default();
         let [prompt, reasoning, answer] = match text {
             Some(text) => [text.prompt.as_str(), &text.reasoning, &text.answer],
