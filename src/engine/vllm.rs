@@ -2,26 +2,29 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, GENERIC, Names, Signal, Support, Tokenize, text};
+use super::{Draft, DraftKeys, Engine, GENERIC, Hints, Speculation, MetricsRoute, Names, Signal, Support, Tokenize, text};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 
 pub(super) const ENGINE: Engine = Engine {
     name: "vllm",
-    recognises: |fingerprint| fingerprint.owned_by == "vllm",
+    recognises: |fingerprint| matches!(fingerprint.owned_by.as_str(), "vllm" | "vllm-frontend-rs"),
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
     takes_token_ids: true,
     asks_for_token_ids: Some("return_token_ids"),
-    hides_harmony_errors: true,
+    logs_harmony_errors: true,
     cache_bust,
     tokenize: Some(Tokenize {
         route: "tokenize",
         body: |model, text, special| json!({"model": model, "prompt": text, "add_special_tokens": special}),
     }),
+    metrics_routes: &[MetricsRoute::cheap("metrics")],
     metrics_hint: Some(
         "Start vLLM without --disable-log-stats, or give the page's address with --metrics-url.",
     ),
+    out_of_memory_hint: "Lower vLLM's --gpu-memory-utilization, --max-num-seqs or --max-model-len.",
+    preemption_hint: "Raise vLLM's --gpu-memory-utilization, or lower its --max-num-seqs.",
     reply_drafts: Some(DraftKeys {
         source: "vllm_replies",
         place: ("metrics", "/speculative_decoding"),
@@ -31,7 +34,21 @@ pub(super) const ENGINE: Engine = Engine {
         histogram: Some("acceptance_histogram"),
     }),
     metric_names: METRICS,
+    hints: HINTS,
     ..GENERIC
+};
+
+const HINTS: Hints = Hints {
+    speculation: Speculation::ShownInMetrics,
+    speculation_off: Some("leave out --speculative-config"),
+    prefix_cache_off: Some("--no-enable-prefix-caching"),
+    cached_tokens: Some("--enable-prompt-tokens-details"),
+    context_length: Some("--max-model-len"),
+    slots: Some("--max-num-seqs, --gpu-memory-utilization"),
+    queue_limit: Some("--max-num-queued-reqs, --max-num-queued-tokens"),
+    stream_interval: Some("--stream-interval 1"),
+    reasoning_parser: Some("--reasoning-parser openai_gptoss"),
+    ..Hints::NONE
 };
 
 const COUNTERS: &str = "vllm_metrics";
