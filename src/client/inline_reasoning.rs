@@ -13,9 +13,10 @@ const THINK_TAGS: [(&str, &str); 3] =
 impl Reply {
     /// Calling it again changes nothing.
     pub fn separate_reasoning(&mut self, prompt: &str) {
-        if !self.protocol.capabilities().parses_replies || self.has_several_choices {
+        if self.is_separated || !self.protocol.capabilities().parses_replies || self.has_several_choices {
             return;
         }
+        self.is_separated = true;
         if self.reached_limit() {
             self.drop_unfinished_header();
         }
@@ -39,7 +40,8 @@ impl Reply {
     /// Up to the first tool call, in a reply without reasoning.
     fn content_bytes(&self) -> usize {
         let content = self.chunks.iter().take_while(|chunk| chunk.kind == ChunkKind::Content);
-        content.map(|chunk| chunk.bytes as usize).sum()
+        // A header that was dropped is still in its chunk's size.
+        content.map(|chunk| chunk.bytes as usize).sum::<usize>().min(self.answer.len())
     }
 
     fn move_to_reasoning(&mut self, end: usize) {
@@ -69,7 +71,6 @@ impl Reply {
             return;
         }
         self.answer.truncate(content_start + header_at);
-        self.last_chunk_answer_bytes = 0;
         if header_at == 0
             && let Some(last) = self.chunks.last_mut()
         {

@@ -44,6 +44,7 @@ pub(crate) struct Reply {
     pub reasoning_opened_in_prompt: bool,
     pub(super) protocol: Protocol,
     pub(super) last_chunk_answer_bytes: usize,
+    pub(super) is_separated: bool,
     last_call: Option<CallKey>,
     done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.

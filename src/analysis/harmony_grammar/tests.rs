@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -75,17 +75,19 @@ fn mutate(sequence: &mut Vec<u32>, pieces: &[Vec<u32>], random: &mut ChaCha8Rng)
     }
 }
 
-fn mutations() -> Vec<Vec<u32>> {
+/// No two are alike.
+fn mutations() -> BTreeSet<Vec<u32>> {
     let (valid, pieces) = (VALID.map(ids), PIECES.map(ids));
     let mut random = ChaCha8Rng::seed_from_u64(1);
-    let mutated = |index: usize| {
-        let mut sequence = valid[index % valid.len()].clone();
+    let mut mutations = BTreeSet::new();
+    while mutations.len() < MUTATIONS {
+        let mut sequence = valid[below(valid.len(), &mut random)].clone();
         for _ in 0..=below(3, &mut random) {
             mutate(&mut sequence, &pieces, &mut random);
         }
-        sequence
-    };
-    (0..MUTATIONS).map(mutated).collect()
+        mutations.insert(sequence);
+    }
+    mutations
 }
 
 #[test]

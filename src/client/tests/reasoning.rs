@@ -57,6 +57,14 @@ fn think_tags_stay_in_a_raw_completion_and_where_the_prompt_has_them() {
 }
 
 #[test]
+fn a_conversations_reply_is_separated_twice_with_the_same_result() {
+    let mut reply = reply_of("<think>|Hm", "length");
+    reply.separate_reasoning("");
+    reply.separate_reasoning("");
+    assert_eq!((reply.reasoning, reply.answer), (b"<think>Hm".to_vec(), vec![]));
+}
+
+#[test]
 fn other_replies_show_that_one_without_tags_was_cut_in_its_reasoning() {
     let last_kinds = |replies: &[(&str, &str)]| {
         let run = planned("");
