@@ -51,7 +51,7 @@ fn every_format_shows_the_tokens_around_the_fault_and_their_position() {
         assert!(text.contains("at token 17"), "{text}");
         assert!(text.contains("robot<|channel|>final") || text.contains("robot&lt;|channel|&gt;final"), "{text}");
     }
-    let page = render::render_curves(&[Curve::from(analysis)], OutputFormat::Html);
+    let page = render::html(&[Curve::from(analysis)]);
     assert!(page.contains("<dd>harmony_swallowed: unknown_role</dd>"));
     assert!(page.contains("at token 17, in &quot;&lt;|end|&gt;&lt;|start|&gt;robot"));
 }
