@@ -197,7 +197,8 @@ impl Driver<'_> {
         let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
         let must_stop = || self.must_stop();
         prefetcher.wait_until_full(must_stop);
-        let sampling = self.telemetry.start_sampling(&point.id, attempt, &chunk_counter(&workers), &must_stop)?;
+        let sampling =
+            self.telemetry.start_sampling(&point.id, attempt, &chunk_counter(&workers), &must_stop)?;
         self.open_connections(&workers[..point.warm_workers() as usize]);
         if let Err(cause) = self.wait_for_shards(point, Barrier::Ready, observer) {
             return Ok(PointRun::without_shard(cause));

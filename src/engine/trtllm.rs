@@ -4,7 +4,9 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fingerprint, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{
+    Draft, DraftKeys, Engine, Fingerprint, GENERIC, MetricsRoute, Names, Signal, Support, Tokenize, text,
+};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "trtllm",

@@ -148,7 +148,8 @@ impl ControlClient {
         };
         let request = self.connection.request(url, Some(body));
         let progress = StreamProgress::default();
-        let exchange = self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()));
+        let exchange =
+            self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()));
         if let Some(named) = &exchange.engine {
             self.named_in_reply.get_or_init(|| named.clone());
         }

@@ -53,9 +53,10 @@ pub(super) fn discover(
         }
     };
     let ours = entries.iter().find(|entry| entry["id"] == *model);
-    let engine = chosen
-        .or_else(|| engine::named(engine::named_in(&page.headers)?.name))
-        .unwrap_or_else(|| engine::recognise(&fingerprint(control, &page, entries, ours.or(entries.first()))));
+    let engine =
+        chosen.or_else(|| engine::named(engine::named_in(&page.headers)?.name)).unwrap_or_else(|| {
+            engine::recognise(&fingerprint(control, &page, entries, ours.or(entries.first())))
+        });
     let entry = ours.unwrap_or(&Value::Null);
     let mut info = ServerInfo {
         engine: engine.name.to_owned(),
@@ -82,7 +83,12 @@ impl Server {
     }
 }
 
-fn fingerprint(control: &ControlClient, page: &Page, entries: &[Value], entry: Option<&Value>) -> Fingerprint {
+fn fingerprint(
+    control: &ControlClient,
+    page: &Page,
+    entries: &[Value],
+    entry: Option<&Value>,
+) -> Fingerprint {
     let has_no_list = page.status == 404;
     let front = control.connector.access.target.root("");
     let server_header = page.headers.get(http::header::SERVER).and_then(|value| value.to_str().ok());

@@ -182,8 +182,10 @@ impl Collector for LogCollector {
             return Reading::failed(format!("cannot read {}: {error}", self.path.display()));
         }
         let NewLines { all, by_kind, ended_in_header, kept } = std::mem::take(&mut self.new_lines);
-        let counts =
-            LOG_KINDS.into_iter().zip(by_kind).chain([(LOG_ENDED_IN_HEADER, ended_in_header), (LOG_ALL, all)]);
+        let counts = LOG_KINDS
+            .into_iter()
+            .zip(by_kind)
+            .chain([(LOG_ENDED_IN_HEADER, ended_in_header), (LOG_ALL, all)]);
         let series = counts.map(|((_, name), count)| Series::new(name, count as f64));
         Reading { lines: kept, ..Reading::of(series.collect()) }
     }

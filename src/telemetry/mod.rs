@@ -164,7 +164,12 @@ impl PointSampler<'_> {
 
 impl SamplerThread {
     /// `template` has the fields that all samples of this source and point share.
-    fn start(source: &Arc<SampledSource>, writer: Arc<SampleWriter>, template: Sample, chunks: ChunkCounter) -> Result<Self> {
+    fn start(
+        source: &Arc<SampledSource>,
+        writer: Arc<SampleWriter>,
+        template: Sample,
+        chunks: ChunkCounter,
+    ) -> Result<Self> {
         let (stop, stop_receiver) = mpsc::channel();
         let (progress_sender, progress) = mpsc::channel();
         let sampled = source.clone();

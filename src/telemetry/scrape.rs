@@ -120,9 +120,13 @@ impl Scraper {
 
     fn read_or_fail(&mut self) -> Reading {
         match self.read_page() {
-            Ok(reading) if reading.series.is_empty() && self.has_had_series => Reading::failed("the page was empty"),
+            Ok(reading) if reading.series.is_empty() && self.has_had_series => {
+                Reading::failed("the page was empty")
+            }
             Ok(reading) => reading,
-            Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) => Reading::failed(message),
+            Err(ScrapeError::Transient(message) | ScrapeError::Permanent(message)) => {
+                Reading::failed(message)
+            }
         }
     }
 

@@ -55,7 +55,10 @@ impl ScrapeTrial {
             }
             Err(ScrapeError::Permanent(why)) => why,
             _ if took >= SLOW_READING => {
-                format!("it took {:.1} s, and reading it under load could block the server", took.as_secs_f64())
+                format!(
+                    "it took {:.1} s, and reading it under load could block the server",
+                    took.as_secs_f64()
+                )
             }
             Err(ScrapeError::Transient(why)) => why,
             Ok(reading) if reading.series.is_empty() => "it has no series that is known here".to_owned(),

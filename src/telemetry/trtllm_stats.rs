@@ -22,8 +22,10 @@ const DRAFT_COUNTS: [(&str, &str); 3] = [
     ("trtllm_stats_accepted_tokens_total", "numAcceptedTokens"),
 ];
 /// Series and their keys in `CACHE`. These are the engine's own running totals.
-const CACHE_TOTALS: [(&str, &str); 2] =
-    [("trtllm_stats_reused_blocks_total", "reusedBlocks"), ("trtllm_stats_missed_blocks_total", "missedBlocks")];
+const CACHE_TOTALS: [(&str, &str); 2] = [
+    ("trtllm_stats_reused_blocks_total", "reusedBlocks"),
+    ("trtllm_stats_missed_blocks_total", "missedBlocks"),
+];
 
 #[derive(Default)]
 pub(super) struct IterationTotals {

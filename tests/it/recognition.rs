@@ -28,7 +28,8 @@ fn litellm() -> Mock {
         if !request.is_post() {
             return responder.respond(404, "{}");
         }
-        let (head, body) = include_str!("../captures/litellm/chat_cache_warm.http").split_once("\r\n\r\n").unwrap();
+        let (head, body) =
+            include_str!("../captures/litellm/chat_cache_warm.http").split_once("\r\n\r\n").unwrap();
         responder.raw(format!("{head}\r\n\r\n"))?;
         responder.chunk(body)?;
         responder.end_stream()

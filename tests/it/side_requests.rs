@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 /// Just over the time from which a reading counts as slow.
 const BLOCK: Duration = Duration::from_millis(1100);
-const ITERATION: &str = r#"[{"numActiveRequests":1,"specDecodingStats":{"numDraftTokens":6,"numAcceptedTokens":3}}]"#;
+const ITERATION: &str =
+    r#"[{"numActiveRequests":1,"specDecodingStats":{"numDraftTokens":6,"numAcceptedTokens":3}}]"#;
 
 /// A server whose model has this owner. `page` answers the GETs of its metrics routes, and each measured reply
 /// streams a token every 50 ms, `tokens` times.
@@ -21,7 +22,9 @@ fn server(
     page: impl Fn(&str, &mut Responder<'_>) -> io::Result<()> + Send + Sync + 'static,
 ) -> Mock {
     Mock::start(move |request, responder| match request.path() {
-        "/v1/models" => responder.respond(200, &json!({"data": [{"id": "a", "owned_by": owner}]}).to_string()),
+        "/v1/models" => {
+            responder.respond(200, &json!({"data": [{"id": "a", "owned_by": owner}]}).to_string())
+        }
         path if path.ends_with("/metrics") => page(path, responder),
         _ if request.number.is_some() => stream(request, responder, tokens),
         _ => responder.respond_normally(request),
@@ -77,7 +80,10 @@ fn a_prometheus_page_is_read_and_the_statistics_are_left_alone() {
             }
             let count = readings.fetch_add(1, SeqCst);
             let drafted = format!("trtllm_spec_decode_num_draft_tokens_total {}", 10 * count);
-            responder.respond(200, &format!("{drafted}\ntrtllm_spec_decode_num_accepted_tokens_total {}", 4 * count))
+            responder.respond(
+                200,
+                &format!("{drafted}\ntrtllm_spec_decode_num_accepted_tokens_total {}", 4 * count),
+            )
         });
         let point = run(&server.url, "--num-prompts 1").exits(0).first_point();
         assert_eq!(times_asked(&server, "/metrics"), 0, "{owner}");
@@ -156,7 +162,8 @@ fn each_engine_is_asked_only_for_what_is_known_to_be_cheap() {
         let server = Mock::healthy();
         run(&server.url, &format!("--engine {engine} --num-prompts 1")).exits(0);
         let seen = server.seen();
-        let mut paths: Vec<&str> = seen.iter().map(Request::path).filter(|path| !path.starts_with("/v1/")).collect();
+        let mut paths: Vec<&str> =
+            seen.iter().map(Request::path).filter(|path| !path.starts_with("/v1/")).collect();
         paths.sort_unstable();
         paths.dedup();
         assert_eq!(paths, expected, "{engine}");

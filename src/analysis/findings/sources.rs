@@ -26,7 +26,9 @@ pub(super) fn no_metrics(
             CHECK_PAGE_ADVICE,
         ),
         ScrapeProblem::Nothing(why) => (
-            format!("Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."),
+            format!(
+                "Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."
+            ),
             advice_on_unread_page(why, hint, timeline),
         ),
     };
@@ -75,7 +77,8 @@ pub(super) fn slow_metrics(&PointContext { timeline, .. }: &PointContext<'_>) ->
         "Reading {url} took {blocked_s:.1} s under load. TensorRT-LLM can stop streaming for that time, \
          which would be in this point's latency and throughput."
     );
-    let advice = "Set return_perf_metrics: true in its options and read /prometheus/metrics, or pass --no-telemetry.";
+    let advice =
+        "Set return_perf_metrics: true in its options and read /prometheus/metrics, or pass --no-telemetry.";
     Some(FindingDraft::warning(blocked_s, message, advice))
 }
 
@@ -84,7 +87,8 @@ pub(super) fn stale_metrics(context: &PointContext<'_>) -> Option<FindingDraft> 
         return None;
     }
     let (url, _) = context.timeline.refreshed_by(Refresh::RequestEnd).find(|(_, source)| source.bracketed)?;
-    let message = format!("Nothing on {url} changed during the point, so its counts and gauges are left out.");
+    let message =
+        format!("Nothing on {url} changed during the point, so its counts and gauges are left out.");
     let advice = if may_skip_harmony_streams(context) {
         HARMONY_STREAMS_ADVICE
     } else {
@@ -94,24 +98,29 @@ pub(super) fn stale_metrics(context: &PointContext<'_>) -> Option<FindingDraft> 
 }
 
 pub(super) fn stale_gpu_metrics(&PointContext { timeline, .. }: &PointContext<'_>) -> Option<FindingDraft> {
-    let (url, _) = timeline.refreshed_by(Refresh::GpuExporter).find(|(_, source)| source.freshness.is_stale())?;
+    let (url, _) =
+        timeline.refreshed_by(Refresh::GpuExporter).find(|(_, source)| source.freshness.is_stale())?;
     let message = format!(
         "The values on {url} changed less than twice during the point, so GPU power, utilisation and energy are left out."
     );
-    let advice = "dcgm-exporter collects every 30 s by default: start it with -c 1000, or make the point longer.";
+    let advice =
+        "dcgm-exporter collects every 30 s by default: start it with -c 1000, or make the point longer.";
     Some(FindingDraft::note(0.0, message, advice))
 }
 
 pub(super) fn quiet_log(&PointContext { point, timeline, .. }: &PointContext<'_>) -> Option<FindingDraft> {
     let mut logs = timeline.sources.iter().filter(|(name, _)| name.starts_with(LOG_SOURCE));
     if let Some(why) = logs.find_map(|(_, log)| log.error.as_deref()) {
-        let message = format!("The server's log was not read throughout ({why}), so its counts may be too low.");
+        let message =
+            format!("The server's log was not read throughout ({why}), so its counts may be too low.");
         return Some(FindingDraft::note(0.0, message, "Check the file that --server-log names."));
     }
     if timeline.total.gained(Signal::LogLines(LOG_ALL.0))? > 0.0 || point.requests.sent == 0 {
         return None;
     }
-    let message = "The server's log gained no line at all, so its counts of 0 may only mean that it is not written to.";
-    let advice = "Check that --server-log names the file that gets both of the server's output streams, unbuffered.";
+    let message =
+        "The server's log gained no line at all, so its counts of 0 may only mean that it is not written to.";
+    let advice =
+        "Check that --server-log names the file that gets both of the server's output streams, unbuffered.";
     Some(FindingDraft::note(0.0, message, advice))
 }

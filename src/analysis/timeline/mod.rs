@@ -133,8 +133,9 @@ impl Timeline {
             _ => sample.when == When::During && point_span.contains(sample.at_us),
         };
         // A sum over exporters is of the point only once each of them has collected in it.
-        let is_partly_old =
-            self.refreshed_by(Refresh::GpuExporter).any(|(_, source)| source.freshness.predates_point(signal));
+        let is_partly_old = self
+            .refreshed_by(Refresh::GpuExporter)
+            .any(|(_, source)| source.freshness.predates_point(signal));
         if !is_of_point || is_partly_old {
             return;
         }

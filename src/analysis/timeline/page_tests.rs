@@ -14,7 +14,13 @@ fn observed_by_version_2(pages: &[String]) -> PointSummary {
     let point = || "out256-c1".to_owned();
     let events = [
         Event::PointStarted { point: point(), attempt: 1, at_us: 0 },
-        Event::PointEnded { point: point(), attempt: 1, at_us: 0, stop_reason: StopReason::NumPrompts, records: None },
+        Event::PointEnded {
+            point: point(),
+            attempt: 1,
+            at_us: 0,
+            stop_reason: StopReason::NumPrompts,
+            records: None,
+        },
     ];
     let records = ten_seconds().into_iter().map(|record| Record { point: point(), ..record }).collect();
     let saved = Saved { records, samples: scrapes("a", pages) };
@@ -59,7 +65,8 @@ fn values_from_before_the_point_are_not_in_its_mean() {
 #[test]
 fn a_card_with_mig_instances_counts_once() {
     let page = |second: u64| -> String {
-        let values = [("POWER_USAGE", 300), ("FB_USED", 1024), ("TOTAL_ENERGY_CONSUMPTION", 310_000 * (second + 99))];
+        let values =
+            [("POWER_USAGE", 300), ("FB_USED", 1024), ("TOTAL_ENERGY_CONSUMPTION", 310_000 * (second + 99))];
         // The rows come in another order each time.
         let rows = (0..7).flat_map(|row| {
             let labels = format!("UUID=\"GPU-a\",GPU_I_ID=\"{}\"", (row + second) % 7);
@@ -81,7 +88,9 @@ fn sglangs_total_is_not_added_to_its_priorities() {
     let page = |tokens: u32| -> String {
         let rows = [("", 5), ("0", 3), ("1", 2)].map(|(priority, running)| {
             let labels = format!("{{priority=\"{priority}\"}}");
-            format!("sglang:num_running_reqs{labels} {running}\nsglang:generation_tokens_total{labels} {tokens}\n")
+            format!(
+                "sglang:num_running_reqs{labels} {running}\nsglang:generation_tokens_total{labels} {tokens}\n"
+            )
         });
         rows.concat()
     };
