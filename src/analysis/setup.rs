@@ -186,7 +186,7 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::GpuDriver => server.gpus.first()?.driver.clone()?,
         SetupFact::Endpoint => plan.protocol.capabilities().name.to_owned(),
         SetupFact::CacheMode => json!(plan.cache).as_str()?.to_owned(),
-        SetupFact::ForcedLength => if plan.request.exact_output { "yes" } else { "no" }.to_owned(),
+        SetupFact::ForcedLength => if plan.request.forces_length() { "yes" } else { "no" }.to_owned(),
         SetupFact::Sampling => format!("{}, seed {}", json!(plan.sampling?).as_str()?, plan.seed),
         SetupFact::PromptColumn => plan.prompt_column.clone()?,
         SetupFact::Arrivals => workload.arrivals?.to_string(),

@@ -9,7 +9,7 @@ use super::exit::Exit;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::text::printable;
-use crate::dataset::download::{download, hub_token, hub_url};
+use crate::dataset::hub::Hub;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::{DatasetSource, inspect};
 use crate::render::{self, OutputFormat};
@@ -104,8 +104,8 @@ fn fetch(published: &HubFile, out: Option<PathBuf>) -> Result<PathBuf> {
         console::say(&format!("{} is already here, with the right checksum", published.file));
     } else {
         console::say(&format!("downloading {}", published.file));
-        let url = hub_url(published.repo_path, published.revision, published.file);
-        download(&url, &path, Some(published.sha256), hub_token().as_deref())?;
+        let HubFile { repo_path, revision, file, sha256 } = published;
+        Hub::from_env().download(repo_path, revision, file, &path, Some(sha256))?;
     }
     Ok(path)
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{
-    ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    USER_AGENT,
 };
 use url::Url;
 
@@ -98,12 +99,18 @@ impl Access {
             .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close"))
     }
 
+    pub fn allows_compression(&self) -> bool {
+        self.given_headers.get(ACCEPT_ENCODING).is_some_and(|value| value != "identity")
+    }
+
     /// The headers of every request.
     pub fn headers(&self) -> HeaderMap {
         let mut headers = self.given_headers.clone();
         for (name, value) in [
             (CONTENT_TYPE, "application/json"),
             (ACCEPT, "*/*"),
+            // Without this header a proxy is free to compress.
+            (ACCEPT_ENCODING, "identity"),
             (USER_AGENT, concat!("bench-serving/", env!("CARGO_PKG_VERSION"))),
         ] {
             headers.entry(name).or_insert(HeaderValue::from_static(value));

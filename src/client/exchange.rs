@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::failure::{self, FailureKind, RequestError};
 use super::poll_when_woken::poll_when_woken;
-use super::{Connection, Reply, read_bounded};
+use super::{Connection, Reply, read_bounded, retry_after};
 use crate::base::clock::seconds;
 use crate::base::error::with_sources;
 
@@ -95,6 +95,8 @@ pub(crate) struct Exchange {
     pub headers_us: Option<u64>,
     pub end_us: u64,
     pub status: Option<u16>,
+    /// How long a refusal asked the client to wait.
+    pub retry_after_us: Option<u64>,
     pub reply: Reply,
     pub outcome: ExchangeOutcome,
 }
@@ -162,7 +164,11 @@ impl Connection {
         exchange.headers_us = Some(headers_us);
         exchange.status = Some(response.status().as_u16());
         if !response.status().is_success() {
-            return ExchangeOutcome::Failed(read_error(response).await);
+            exchange.retry_after_us = retry_after::wait_us(response.headers(), jiff::Timestamp::now());
+            return ExchangeOutcome::Failed(read_error(response, exchange.retry_after_us).await);
+        }
+        if let Some(error) = failure::compressed(response.headers()) {
+            return ExchangeOutcome::Failed(error);
         }
 
         let clock = self.clock;
@@ -272,14 +278,25 @@ async fn wait_for_trailer_limit(progress: &StreamProgress) {
     tokio::time::sleep(TRAILER_LIMIT).await;
 }
 
-async fn read_error(response: Response) -> RequestError {
+async fn read_error(response: Response, retry_after_us: Option<u64>) -> RequestError {
     let status = response.status();
     if status.is_redirection() {
         let location = failure::redirected_to(response.headers()).unwrap_or("nowhere");
         return FailureKind::Malformed.error(format!("HTTP {}: redirected to {location}", status.as_u16()));
     }
-    // The status alone still tells the kind, should the body break off or never end.
+    let mut error = failure::reported(Some(status.as_u16()), &error_text(response).await);
+    // The record then explains why its worker paused.
+    if let Some(wait_us) = retry_after_us {
+        error.message += &format!(" (Retry-After: {} s)", seconds(wait_us));
+    }
+    error
+}
+
+/// Empty if the body breaks off or never ends. The status alone still tells the kind.
+async fn error_text(response: Response) -> String {
+    if let Some(error) = failure::compressed(response.headers()) {
+        return error.message;
+    }
     let body = tokio::time::timeout(ERROR_BODY_LIMIT, read_bounded(response, MAX_ERROR_BYTES)).await;
-    let body = body.ok().and_then(Result::ok).unwrap_or_default();
-    failure::reported(Some(status.as_u16()), &String::from_utf8_lossy(&body))
+    String::from_utf8_lossy(&body.ok().and_then(Result::ok).unwrap_or_default()).into_owned()
 }

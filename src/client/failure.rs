@@ -15,6 +15,11 @@ use crate::protocol::Protocol;
 
 const MAX_MESSAGE_BYTES: usize = 600;
 const MAX_ERROR_VALUES: usize = 50_000;
+/// Dynamo and Anthropic answer 529 when they are overloaded.
+const BUSY_STATUSES: [u16; 2] = [429, 529];
+/// Some servers wrongly name a character set as the encoding of a plain body.
+const COMPRESSIONS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
+const COMPRESSED: &str = "the reply is compressed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FailureKind {
@@ -75,6 +80,10 @@ impl RequestError {
         shortened(&secrets.redact(&self.message), MAX_MESSAGE_BYTES)
     }
 
+    pub fn is_compressed_reply(&self) -> bool {
+        self.message.starts_with(COMPRESSED)
+    }
+
     /// Where the server parses no replies, an error in the Harmony parser's words is an ordinary one.
     pub fn to_record(&self, protocol: Protocol, status: Option<u16>, secrets: &Secrets) -> Failure {
         let (kind, harmony) = match self.kind {
@@ -100,7 +109,7 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
         FailureKind::Harmony(which)
     } else if errors::is_context_overflow(&labels) {
         FailureKind::ContextOverflow
-    } else if status == Some(429) || error["code"] == 429 || errors::is_queue_full(said) {
+    } else if has_busy_status(status, error) || errors::is_queue_full(&labels) {
         FailureKind::RateLimited
     } else {
         by_status(status)
@@ -110,6 +119,27 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
         Some(status) => kind.error(format!("HTTP {status}: {said}")),
         None => kind.error(said),
     }
+}
+
+/// Inside a stream the status is the error's `code`, which LiteLLM writes as a string.
+fn has_busy_status(status: Option<u16>, error: &Value) -> bool {
+    let code = &error["code"];
+    BUSY_STATUSES.into_iter().any(|busy| {
+        status == Some(busy)
+            || *code == busy
+            || code.as_str().and_then(|code| code.parse().ok()) == Some(busy)
+    })
+}
+
+/// The error for a body that is compressed. It is not decoded: a compressor may hold output back, and
+/// decoding would be part of every measured time.
+pub(crate) fn compressed(headers: &http::HeaderMap) -> Option<RequestError> {
+    let values = headers.get_all(http::header::CONTENT_ENCODING).iter();
+    let mut encodings =
+        values.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim);
+    let encoding =
+        encodings.find(|name| COMPRESSIONS.iter().any(|known| name.eq_ignore_ascii_case(known)))?;
+    Some(FailureKind::Malformed.error(format!("{COMPRESSED} with {encoding}, so it cannot be read")))
 }
 
 fn by_status(status: Option<u16>) -> FailureKind {
@@ -191,6 +221,78 @@ mod tests {
         assert_eq!(kind(429, ""), FailureKind::RateLimited);
         let ollama = "server busy, please try again.  maximum pending requests exceeded";
         assert_eq!(kind(503, ollama), FailureKind::RateLimited);
+    }
+
+    #[test]
+    fn every_engines_words_for_a_prompt_that_does_not_fit_are_an_overflow() {
+        for message in [
+            "`default_max_tokens` (-5) must be greater than 0, `default_max_tokens` (-5) = max_seq_len (1024)",
+            "`prompt_token_ids` length (1029) is greater than `max_seq_len` (1024)",
+            "Prompt length (9000) exceeds maximum input length (8192).",
+            "The sum of prompt length (4000) and query length (0) max_tokens (2048) should not exceed max_seq_len (4096)",
+            "max_tokens must be at least 1, got -140.",
+            "max_tokens=2000 cannot be greater than max_model_len=max_total_tokens=1024.",
+            "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096. Given: 4000 `inputs` tokens",
+            "Input validation error: `inputs` must have less than 4096 tokens. Given: 5000",
+            "The number of tokens to keep from the initial prompt is greater than the context length (n_keep: 9000 >= n_ctx: 4096).",
+            "Trying to keep the first 9000 tokens when context the overflows. However, the model is loaded with context length of only 4096 tokens",
+            "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)",
+            "Reached context length of 4096 tokens with model (arch: gpt-oss) that does not currently support mid-generation context overflow.",
+            "litellm.ContextWindowExceededError: too long",
+            "Prompt is too long: 210000 tokens > 200000 maximum",
+        ] {
+            let body = serde_json::json!({"error": message}).to_string();
+            for status in [Some(400), Some(422), Some(500), None] {
+                assert_eq!(reported(status, &body).kind, FailureKind::ContextOverflow, "{message}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_full_queue_is_a_rate_limit_under_any_status_and_inside_a_stream() {
+        for body in [
+            r#"{"error":{"message":"The engine is currently busy and cannot accept new requests.","code":503}}"#,
+            r#"{"error":{"message":"The engine has reached its prefill token backlog limit.","code":503}}"#,
+            r#"{"object":"error","message":"The request queue is full.","type":"503","code":503}"#,
+            r#"{"object":"error","message":"The request is aborted by a higher priority request."}"#,
+            r#"{"error":{"message":"Model is overloaded","http_status_code":422}}"#,
+            r#"{"message":"Service temporarily unavailable: All workers are busy, please retry later"}"#,
+            r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#,
+            r#"{"error":{"message":"Slow down","code":"429"}}"#,
+            r#"{"error":{"message":"Slow down","code":529}}"#,
+            "Request dropped due to backpressure (num_queued_requests=2, max_queued_requests=2).",
+        ] {
+            for status in [Some(503), Some(500), None] {
+                assert_eq!(reported(status, body).kind, FailureKind::RateLimited, "{body}");
+            }
+        }
+        assert_eq!(reported(Some(529), "").kind, FailureKind::RateLimited);
+    }
+
+    #[test]
+    fn other_errors_about_limits_and_availability_keep_their_status() {
+        for message in [
+            "Loading model",
+            "LLM is unavailable. Please check the server logs for more details.",
+            "Request running timeout reached.",
+            "`max_tokens` must be set when `default_max_tokens` cannot be deduced",
+            "`max_new_tokens` must be strictly positive",
+        ] {
+            assert_eq!(reported(Some(503), message).kind, FailureKind::Http5xx, "{message}");
+        }
+    }
+
+    #[test]
+    fn only_a_compression_makes_a_reply_unreadable() {
+        let message = |encoding: &'static str| {
+            let value = http::HeaderValue::from_static(encoding);
+            compressed(&[(http::header::CONTENT_ENCODING, value)].into_iter().collect())
+                .map(|error| error.message)
+        };
+        assert_eq!(message("identity, BR").unwrap(), "the reply is compressed with BR, so it cannot be read");
+        for plain in ["identity", "none", "utf-8", ""] {
+            assert_eq!(message(plain), None, "{plain}");
+        }
     }
 
     #[test]

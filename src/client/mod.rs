@@ -7,6 +7,7 @@ mod exchange;
 pub(crate) mod failure;
 mod poll_when_woken;
 mod reply;
+mod retry_after;
 pub(crate) mod secrets;
 mod sse;
 mod target;

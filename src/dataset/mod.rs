@@ -4,9 +4,10 @@
 //! a JSON row, and `sample` or `vllm` chooses among the prompts.
 
 pub(crate) mod accuracy;
-pub(crate) mod download;
+mod download;
 mod fields;
 mod format;
+pub(crate) mod hub;
 pub(crate) mod inspect;
 mod json;
 mod layout;

@@ -1,11 +1,10 @@
 //! Tokenizers that run here: the embedded tiktoken vocabularies and Hugging Face's `tokenizer.json`.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use tiktoken_rs::CoreBPE;
 
-use super::download;
+use super::hub::Hub;
 use crate::base::error::{Error, Result};
 use crate::base::{digest, text};
 use crate::model::record::ServerInfo;
@@ -96,12 +95,11 @@ impl LocalTokenizer {
     }
 
     /// The embedded vocabulary of a model that is known to use one.
-    pub fn for_model(server: &ServerInfo) -> Option<Self> {
+    pub fn for_model(server: &ServerInfo, hosts_openai_models: bool) -> Option<Self> {
         if server.serves_gpt_oss() {
             return Some(Self::from_vocabulary(O200K_HARMONY));
         }
-        // Other servers often give their models OpenAI's names, for clients that expect those.
-        if server.engine != "openai" {
+        if !hosts_openai_models {
             return None;
         }
         let (_, vocabulary) = OPENAI_MODELS.into_iter().find(|(start, _)| server.model.starts_with(start))?;
@@ -169,60 +167,33 @@ fn is_hub_id(spec: &str) -> bool {
 
 /// Uses the copy that Hugging Face's own tools have cached, else downloads one into this tool's cache.
 fn fetch_from_hub(id: &str) -> Result<PathBuf> {
-    let flat_id = id.replace('/', "--");
-    let in_hub_cache = path_in_hub_cache(&flat_id);
+    let hub = Hub::from_env();
+    let in_hub_cache = hub.cached_model_file(id, TOKENIZER_FILE);
     if in_hub_cache.is_file() {
         return Ok(in_hub_cache);
     }
-    let folder = cache_home().join("bench-serving").join(flat_id);
-    let path = folder.join(TOKENIZER_FILE);
-    if path.is_file() {
-        return Ok(path);
+    let path = hub.cache_home.join("bench-serving").join(id.replace('/', "--")).join(TOKENIZER_FILE);
+    if !path.is_file() {
+        hub.download(id, "main", TOKENIZER_FILE, &path, None).map_err(|error| {
+            Error::Input(format!(
+                "--tokenizer {id} is no local path and could not be downloaded: {error}. \
+                 The path of a tokenizer.json also works"
+            ))
+        })?;
     }
-    let unavailable = |why: String| {
-        Error::Input(format!(
-            "--tokenizer {id} is no local path and could not be downloaded: {why}. \
-             Give the path of a tokenizer.json, or set HF_TOKEN for a gated model"
-        ))
-    };
-    if env::var("HF_HUB_OFFLINE").is_ok_and(|value| !matches!(value.as_str(), "" | "0")) {
-        return Err(unavailable("HF_HUB_OFFLINE is set".into()));
-    }
-    fs::create_dir_all(&folder).map_err(|error| Error::cannot_write(&folder, error))?;
-    let url = download::hub_url(id, "main", TOKENIZER_FILE);
-    download::download(&url, &path, None, download::hub_token().as_deref())
-        .map_err(|error| unavailable(error.to_string()))?;
     Ok(path)
-}
-
-/// Where Hugging Face's tools would keep the tokenizer of a model's main branch. `flat_id` is `org--model`.
-fn path_in_hub_cache(flat_id: &str) -> PathBuf {
-    let home = env_path("HF_HOME").unwrap_or_else(|| cache_home().join("huggingface"));
-    let hub = env_path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub"));
-    let repository = hub.join(format!("models--{flat_id}"));
-    let revision = fs::read_to_string(repository.join("refs/main")).unwrap_or_default();
-    repository.join("snapshots").join(revision.trim()).join(TOKENIZER_FILE)
-}
-
-fn cache_home() -> PathBuf {
-    if let Some(folder) = env_path("XDG_CACHE_HOME") {
-        return folder;
-    }
-    env::home_dir().map_or_else(env::temp_dir, |home| home.join(".cache"))
-}
-
-fn env_path(name: &str) -> Option<PathBuf> {
-    env::var_os(name).map(PathBuf::from)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
     fn gpt_oss_has_its_vocabulary_offline() {
         let server = ServerInfo { model: "openai/GPT-OSS-20b".into(), ..ServerInfo::default() };
-        let tokenizer = LocalTokenizer::for_model(&server).unwrap();
+        let tokenizer = LocalTokenizer::for_model(&server, false).unwrap();
         assert_eq!(tokenizer.name, "o200k_harmony");
         assert_eq!(tokenizer.encode("!").unwrap(), [0]);
         assert_eq!(tokenizer.count(&" the".repeat(10_000)).unwrap(), 10_000);
@@ -230,10 +201,12 @@ mod tests {
 
     #[test]
     fn an_openai_name_on_another_engine_gets_no_vocabulary() {
-        let server =
-            |engine: &str| ServerInfo { engine: engine.into(), model: "gpt-4o".into(), ..Default::default() };
-        assert!(LocalTokenizer::for_model(&server("openai")).is_some());
-        assert!(LocalTokenizer::for_model(&server("vllm")).is_none());
+        let server = ServerInfo { model: "gpt-4o".into(), ..Default::default() };
+        let on = |engine| {
+            LocalTokenizer::for_model(&server, crate::engine::named(engine).unwrap().hosts_openai_models)
+        };
+        assert!(on("openai").is_some());
+        assert!(on("vllm").is_none());
     }
 
     #[test]

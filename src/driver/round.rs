@@ -62,6 +62,8 @@ pub(super) struct RequestCounts {
     pub ok: u64,
     pub failed: u64,
     pub unreachable: u64,
+    /// Those of the failures that a dead server could have caused.
+    pub outage_signs: u64,
     pub cut_off: u64,
     pub in_flight: u64,
 }
@@ -77,7 +79,6 @@ pub(super) struct RoundCounters {
     active_workers: usize,
     /// Of the active workers, those whose failures look like an outage.
     suspecting_outage: usize,
-    saw_outage_sign: bool,
     saw_timeout: bool,
     /// When a worker first noticed the cancellation.
     cancelled_us: Option<u64>,
@@ -173,7 +174,9 @@ impl RoundState {
                     counters.requests.unreachable += 1;
                 }
                 counters.saw_timeout |= matches!(error.kind, FailureKind::Timeout | FailureKind::Stalled);
-                counters.saw_outage_sign |= error.kind.suggests_outage();
+                if error.kind.suggests_outage() {
+                    counters.requests.outage_signs += 1;
+                }
             }
             ExchangeOutcome::Unsent(why) => {
                 drop(counters);
@@ -245,7 +248,7 @@ impl RoundState {
             },
             sent: counters.sent,
             abandoned_requests: any_cut_off || counters.saw_timeout,
-            saw_outage_sign: counters.saw_outage_sign,
+            saw_outage_sign: counters.requests.outage_signs > 0,
             live,
         })
     }

@@ -14,7 +14,7 @@ use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
 use crate::model::record::{Phase, StopReason};
 
-/// An open loop suspects an outage after this many failures and this long without output. Its workers
+/// An open loop suspects an outage after this many signs of one and this long without output. Its workers
 /// cannot tell by themselves, since most of them are idle.
 const OPEN_LOOP_OUTAGE_FAILURES: u64 = 3;
 const OPEN_LOOP_OUTAGE_S: f64 = 10.0;
@@ -26,6 +26,7 @@ struct OutageWatch<'a> {
     round: &'a RoundState,
     /// The latest tick at which the server was known to work.
     last_alive: LiveStats,
+    outage_signs_by_then: u64,
     next_health_check_us: u64,
 }
 
@@ -75,6 +76,7 @@ impl Driver<'_> {
             driver: self,
             round: &round,
             last_alive: LiveStats::default(),
+            outage_signs_by_then: 0,
             next_health_check_us: 0,
         };
         let supervise = || {
@@ -93,8 +95,10 @@ impl Driver<'_> {
 impl OutageWatch<'_> {
     fn tick(&mut self, now: LiveStats) {
         let plan = self.driver.plan;
+        let outage_signs = self.round.request_counts().outage_signs;
         if now.is_alive_since(self.last_alive, plan.has_pauses()) {
             self.last_alive = now;
+            self.outage_signs_by_then = outage_signs;
         }
         let silent_s = now.elapsed_s - self.last_alive.elapsed_s;
         if let Some(max_outage_s) = plan.goal.max_outage_s()
@@ -106,7 +110,7 @@ impl OutageWatch<'_> {
             }
             return;
         }
-        let failures = now.failed - self.last_alive.failed;
+        let failures = outage_signs - self.outage_signs_by_then;
         let arrivals_all_fail = match self.round.plan.pacer {
             Pacer::ClosedLoop => false,
             Pacer::OpenLoop { .. } => failures >= OPEN_LOOP_OUTAGE_FAILURES && silent_s >= OPEN_LOOP_OUTAGE_S,

@@ -10,9 +10,13 @@ use super::pacer::Pacer;
 use super::recorder::FinishedRequest;
 use super::round::RoundState;
 use crate::base::error::Result;
-use crate::client::{Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress};
+use crate::client::{
+    Connection, Connector, Exchange, ExchangeOutcome, FailureKind, RequestLimits, StreamProgress,
+};
 use crate::model::record::StopReason;
 use crate::workload::{Dialogue, PreparedRequest};
+
+const RETRY_POLL_US: u64 = 100_000;
 
 pub(super) struct Worker {
     index: u32,
@@ -77,6 +81,7 @@ impl Worker {
             free_since_us = round.clock.now_us();
 
             let failure = failure_without_output(&exchange);
+            let retry_at_us = retry_at_us(&exchange, limits);
             if let Some(dialogue) = dialogue
                 && exchange.outcome == ExchangeOutcome::Ok
             {
@@ -98,6 +103,7 @@ impl Worker {
                 && round.plan.pacer.backs_off()
             {
                 round.wait(back_off(&target.connection, kind, &mut backoff, &round)).await;
+                round.wait(wait_to_retry(retry_at_us, &round)).await;
                 free_since_us = round.clock.now_us();
             } else if later_turn.is_some() && round.think_us > 0 {
                 free_since_us += round.think_us;
@@ -162,6 +168,21 @@ async fn back_off(connection: &Connection, kind: FailureKind, backoff: &mut Back
             break;
         }
         update_backoff(backoff, Some(kind), round);
+    }
+}
+
+/// When the server asked to be tried again. A request and its pause take no longer than the request timeout, so
+/// that a run without a time cap still ends when the plan says.
+fn retry_at_us(exchange: &Exchange, limits: RequestLimits) -> Option<u64> {
+    let asked_us = exchange.end_us.saturating_add(exchange.retry_after_us?);
+    Some(asked_us.min(exchange.sent_us + limits.request_us))
+}
+
+/// Ends early if the other workers have taken the round's last request.
+async fn wait_to_retry(retry_at_us: Option<u64>, round: &RoundState) {
+    let Some(at_us) = retry_at_us else { return };
+    while round.clock.now_us() < at_us && round.has_more_to_send() {
+        round.clock.sleep_until(at_us.min(round.clock.now_us() + RETRY_POLL_US)).await;
     }
 }
 

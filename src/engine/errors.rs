@@ -33,24 +33,83 @@ const HARMONY_SETUP: [&str; 8] = [
     "formatting token",
 ];
 
-const CONTEXT_OVERFLOW: [&str; 13] = [
+/// In lower case, like the lists below. Each is a phrase, since some validators quote the whole prompt.
+const CONTEXT_OVERFLOW: &[&str] = &[
+    // vLLM. For gpt-oss, older releases report only the room that the prompt leaves.
     "maximum context length",
     "maximum model length",
     "'max_completion_tokens' is too large",
+    "cannot be greater than max_model_len",
+    "max_tokens must be at least 1, got",
+    // TensorRT-LLM
     "should not exceed max_num_tokens",
+    "should not exceed max_seq_len",
+    "`default_max_tokens` (",
+    "is greater than `max_seq_len`",
+    "exceeds maximum input length",
+    // llama-server
     "exceeds the available context size",
     "exceed_context_size_error",
     "larger than the max context size",
-    "Context size has been exceeded",
+    "context size has been exceeded",
+    // SGLang
     "is longer than the model's context length",
     "exceeds the maximum allowed length",
+    // Ollama
     "the prompt is longer than the context length",
     "the input length exceeds the context length",
+    // TGI
+    "`max_new_tokens` must be <=",
+    "`inputs` must have less than",
+    // LM Studio
+    "is greater than the context length",
+    "loaded with context length of only",
+    "cannot truncate prompt with n_keep",
+    "reached context length of",
+    // Hosted APIs and LiteLLM
     "context_length_exceeded",
+    "contextwindowexceedederror",
+    "exceeds the context window",
+    "exceed context limit",
+    "maximum context limit",
+    "input tokens exceed the configured limit",
+    "exceeds the maximum number of tokens allowed",
+    "prompt is too long",
+    "input is too long",
 ];
 
-/// Said with another status than 429.
-const QUEUE_FULL: [&str; 1] = ["maximum pending requests exceeded"];
+/// Said with another status than 429, or inside a stream.
+const QUEUE_FULL: &[&str] = &[
+    // vLLM
+    "the engine is currently busy",
+    "prefill token backlog limit",
+    // SGLang
+    "queue is full",
+    "aborted by a higher priority request",
+    "request waiting timeout reached",
+    // Ollama
+    "maximum pending requests exceeded",
+    // TGI
+    "model is overloaded",
+    // Dynamo
+    "all workers are busy",
+    "total request limit reached",
+    // Triton
+    "exceeds maximum queue size",
+    // Ray Serve
+    "request dropped due to backpressure",
+    // Hosted APIs and LiteLLM
+    "server is overloaded",
+    "currently overloaded",
+    "temporarily overloaded",
+    "overloaded_error",
+    "rate_limit_error",
+    "rate_limit_exceeded",
+    "ratelimiterror",
+];
+
+/// OpenAI's reasoning models refuse a request whose token limit leaves no room for an answer.
+const LIMIT_TOO_LOW: &[&str] = &["could not finish the message"];
 
 /// The kind of Harmony parser error that a message reports, if any.
 pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
@@ -62,11 +121,20 @@ pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
 }
 
 pub(crate) fn is_context_overflow(message: &str) -> bool {
-    contains_any(message, &CONTEXT_OVERFLOW)
+    contains_any(&message.to_lowercase(), CONTEXT_OVERFLOW)
 }
 
 pub(crate) fn is_queue_full(message: &str) -> bool {
-    contains_any(message, &QUEUE_FULL)
+    contains_any(&message.to_lowercase(), QUEUE_FULL)
+}
+
+pub(crate) fn is_limit_too_low(message: &str) -> bool {
+    contains_any(&message.to_lowercase(), LIMIT_TOO_LOW)
+}
+
+/// Whether the parser fails this way when a token limit cuts a healthy reply inside a header.
+pub(crate) fn may_be_cut_header(harmony_kind: &str) -> bool {
+    matches!(harmony_kind, "eos_in_header" | "format_mismatch")
 }
 
 fn contains_any(message: &str, patterns: &[&str]) -> bool {

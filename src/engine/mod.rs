@@ -35,6 +35,7 @@ pub(crate) const GENERIC: Engine = Engine {
     chat_limit_field: "max_tokens",
     ignore_eos: Support::Unknown,
     takes_token_ids: false,
+    hosts_openai_models: false,
     effort_in_template: false,
     keeps_connections: true,
     cache_bust: |_| None,
@@ -59,6 +60,8 @@ pub(crate) struct Engine {
     pub chat_limit_field: &'static str,
     pub ignore_eos: Support,
     pub takes_token_ids: bool,
+    /// Whether a model with one of OpenAI's names is that model. Other servers borrow the names, for their clients.
+    pub hosts_openai_models: bool,
     /// Whether the reasoning effort must also go into `chat_template_kwargs`.
     pub effort_in_template: bool,
     /// Whether a connection survives a streamed reply.

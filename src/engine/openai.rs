@@ -5,6 +5,7 @@ use super::{Engine, Fingerprint, GENERIC, Support};
 pub(super) const ENGINE: Engine = Engine {
     name: "openai",
     recognises,
+    hosts_openai_models: true,
     chat_limit_field: "max_completion_tokens",
     ignore_eos: Support::No,
     has_raw_completions: false,

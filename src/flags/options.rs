@@ -61,7 +61,7 @@ pub(crate) struct RunOptions {
     /// Whose dialect to speak [default: recognised]
     #[arg(long, help_heading = SERVER, value_parser = PossibleValuesParser::new(engine::names()))]
     pub engine: Option<String>,
-    /// [default: chat for datasets, completions for synthetic prompts]
+    /// [default: chat for datasets, completions for synthetic prompts except on Ollama and OpenAI]
     #[arg(long, help_heading = SERVER)]
     pub endpoint: Option<Protocol>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]

@@ -116,11 +116,14 @@ fn has_synthetic_prompts(options: &RunOptions) -> bool {
 }
 
 fn protocol(options: &RunOptions) -> Protocol {
+    let default = if has_synthetic_prompts(options) { Protocol::Completions } else { Protocol::Chat };
+    given_protocol(options).unwrap_or(default)
+}
+
+fn given_protocol(options: &RunOptions) -> Option<Protocol> {
     // A URL that cannot be parsed is reported when its `Access` is made.
     let first_server = options.base_url.first().and_then(|url| Target::parse(url).ok());
-    let in_url = first_server.and_then(|(target, _)| target.protocol);
-    let default = if has_synthetic_prompts(options) { Protocol::Completions } else { Protocol::Chat };
-    options.endpoint.or(in_url).unwrap_or(default)
+    options.endpoint.or(first_server.and_then(|(target, _)| target.protocol))
 }
 
 /// The default applies only to a point that nothing else would end.
@@ -162,6 +165,7 @@ fn server_options(options: &RunOptions) -> ServerOptions {
     ServerOptions {
         model: options.model.clone(),
         engine: options.engine.clone(),
+        may_change_endpoint: given_protocol(options).is_none(),
         wait_ready_s: options.wait_ready,
         smoke: options.smoke,
         measure_overhead: !options.depth.is_empty(),

@@ -25,8 +25,11 @@ pub(crate) struct RequestShape {
     pub fields: Map<String, Value>,
     /// `max_tokens` or `max_completion_tokens`.
     pub limit_field: String,
-    /// Whether replies are meant to be exactly as long as their limit.
+    /// Whether the server is asked to make replies as long as their limit. Release 0.1.0 also set it
+    /// where that was only wanted.
     pub exact_output: bool,
+    /// Whether replies are meant to be that long, and the server cannot be asked.
+    pub exact_output_unmet: bool,
     /// Whether synthetic prompts are sent as token ids.
     pub token_ids: bool,
     /// Absent if requests may profit from the prefix cache.
@@ -62,6 +65,20 @@ impl Content {
             }
             Self::Ids(_) => "".into(),
         }
+    }
+}
+
+impl RequestShape {
+    pub fn forces_length(&self) -> bool {
+        self.exact_output && self.sends_ignore_eos()
+    }
+
+    pub fn wants_exact_output(&self) -> bool {
+        self.exact_output || self.exact_output_unmet
+    }
+
+    pub fn sends_ignore_eos(&self) -> bool {
+        self.fields.get("ignore_eos") == Some(&Value::Bool(true))
     }
 }
 

@@ -1,29 +1,36 @@
 //! Checks the server before any load is sent, so that a mistake becomes one clear message.
 
+mod advice;
 mod control;
 mod discover;
 mod overhead;
 mod preflight;
+mod probe;
 mod shape;
 mod smoke;
 
 pub(crate) use control::ControlClient;
 
+use std::cell::Cell;
+
 use serde_json::{Map, Value};
 
+use crate::base::clock::micros;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::client::Access;
 use crate::engine::Engine;
 use crate::model::plan::Plan;
 use crate::model::record::ServerInfo;
-use crate::protocol::RequestShape;
+use crate::protocol::{Protocol, RequestShape};
 
 #[derive(Clone, Default)]
 pub(crate) struct ServerOptions {
     pub model: Option<String>,
     /// Absent to recognise it.
     pub engine: Option<String>,
+    /// Whether the plan's endpoint is only a default, which the engine may change.
+    pub may_change_endpoint: bool,
     pub wait_ready_s: Option<f64>,
     pub smoke: bool,
     pub measure_overhead: bool,
@@ -50,21 +57,41 @@ pub(crate) struct Server {
     pub shape: RequestShape,
     /// The models that it lists.
     listed: Vec<String>,
+    options: ServerOptions,
+    min_reply_tokens: Cell<u32>,
 }
 
 impl Server {
+    /// Also settles the plan's endpoint.
     pub fn connect(
-        control: ControlClient,
-        plan: &Plan,
+        mut control: ControlClient,
+        plan: &mut Plan,
         options: &ServerOptions,
         notes: &mut dyn Notes,
     ) -> Result<Self> {
+        let ready_by_us =
+            control.connector.clock.now_us().saturating_add(micros(options.wait_ready_s.unwrap_or(0.0)));
         let discover::Discovered { engine, info, listed } = discover::discover(&control, options, notes)?;
-        preflight::check_context(plan, &info)?;
-        let shape = shape::choose(plan, &options.request, engine, &info, notes);
-        let mut server = Self { control, engine, info, shape, listed };
+        settle_endpoint(plan, engine, options, notes);
+        if control.connector.access.protocol != plan.protocol {
+            let mut connector = control.connector.clone();
+            connector.access.protocol = plan.protocol;
+            control = ControlClient::new(connector, plan)?;
+        }
+        preflight::check_context(plan, engine, &info)?;
+        let shape = shape::choose(plan, options, engine, &info, notes);
+        shape::check_safe(&shape, engine, &options.request)?;
+        let mut server = Self {
+            control,
+            engine,
+            info,
+            shape,
+            listed,
+            options: options.clone(),
+            min_reply_tokens: Cell::new(1),
+        };
         if !options.dry_run {
-            server.preflight(plan, &options.request, notes)?;
+            server.preflight(plan, ready_by_us, notes)?;
             if options.smoke {
                 server.info.smoke = Some(server.smoke(notes)?);
             }
@@ -104,4 +131,18 @@ impl Server {
     pub fn access(&self) -> &Access {
         &self.control.connector.access
     }
+}
+
+fn settle_endpoint(plan: &mut Plan, engine: &Engine, options: &ServerOptions, notes: &mut dyn Notes) {
+    if engine.has_raw_completions
+        || plan.protocol.capabilities().takes_messages
+        || !options.may_change_endpoint
+    {
+        return;
+    }
+    plan.protocol = Protocol::Chat;
+    notes.note(&format!(
+        "{} takes no raw prompts, so they go to the chat endpoint. Their length includes its template.",
+        engine.name
+    ));
 }

@@ -18,7 +18,7 @@ impl Server {
         shape.fields.remove("cache_prompt");
         let mut trials = Vec::new();
         for _ in 0..TRIALS {
-            let exchange = self.generate(&shape, &Content::Text("Hello".to_owned()), REPLY_TOKENS, notes)?;
+            let exchange = self.probe(&shape, &Content::Text("Hello".to_owned()), REPLY_TOKENS, notes)?;
             trials.extend(self.overhead_of(&exchange));
         }
         Ok(trials.into_iter().min_by(|a, b| a.ttft_ms.total_cmp(&b.ttft_ms)))

@@ -1,52 +1,31 @@
-//! The few small generations that show a request will be accepted, and how the server counts it.
-
-use std::time::Duration;
+//! Shows before any load that a request will be accepted, and gives up the defaults that are not.
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::discover::{quoted_list, refused_key};
-use super::{RequestOptions, Server, shape};
+use super::advice::or_longer_context;
+use super::discover::quoted_list;
+use super::probe::{PROMPT, refusal};
+use super::{Server, shape};
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
-use crate::base::urls;
-use crate::client::failure::RequestError;
 use crate::client::{Exchange, ExchangeOutcome, FailureKind};
+use crate::engine::Engine;
 use crate::model::plan::Plan;
 use crate::model::record::ServerInfo;
 use crate::protocol::{Content, RequestShape};
 
-const PROMPT: &str = "Count from one to ten.";
 const REPLY_TOKENS: u32 = 8;
-/// A server that fails some requests is still worth measuring, so one failure does not end the run.
-const TRIES: u32 = 4;
-/// Long enough for Ollama, which loads the model inside the first request. A long prompt gets the request timeout.
-const PREFLIGHT_SECONDS: f64 = 600.0;
-const LONG_PROMPT_BYTES: usize = 16 << 10;
-const HEALTH_CHECK_SECONDS: f64 = 15.0;
+const STARTING_PAUSE_US: u64 = 1_000_000;
 
 impl Server {
-    pub(super) fn preflight(
-        &mut self,
-        plan: &Plan,
-        options: &RequestOptions,
-        notes: &mut dyn Notes,
-    ) -> Result<()> {
+    /// `ready_by_us` is when `--wait-ready` runs out.
+    pub(super) fn preflight(&mut self, plan: &Plan, ready_by_us: u64, notes: &mut dyn Notes) -> Result<()> {
         notes.note(&format!("Checking {} on {}.", self.info.model, self.access().target));
-        let exchange = loop {
-            let exchange =
-                self.generate(&self.shape, &Content::Text(PROMPT.to_owned()), REPLY_TOKENS, notes)?;
-            let ExchangeOutcome::Failed(error) = &exchange.outcome else { break exchange };
-            match shape::adapt(&mut self.shape, &error.message, self.engine, options) {
-                Some(change) => notes.note(&change),
-                // The URL, the key and the model are right; how often replies break is for the run to show.
-                None if is_reply_error(error, &exchange) => break exchange,
-                None => return Err(self.preflight_error(error, exchange.status)),
-            }
-        };
+        let exchange = self.first_accepted(ready_by_us, notes)?;
         self.info.preflight_input_tokens =
             exchange.reply.reported_usage().input_tokens.filter(|&count| count > 0);
-        if !self.listed.is_empty() && !self.lists_the_model() {
+        if self.lists_only_other_models() {
             notes.note(&format!(
                 "The server answers for `{}`, but it lists {}.",
                 self.info.model,
@@ -57,40 +36,57 @@ impl Server {
         if self.info.context_length.is_none() {
             (self.engine.describe)(&|route| self.control.optional_json(route), &mut self.info);
         }
-        check_context(plan, &self.info)
+        check_context(plan, self.engine, &self.info)
     }
 
-    /// The prompt's length as the server's `usage` gives it, if it does.
-    pub fn input_tokens(&self, content: &Content, notes: &mut dyn Notes) -> Result<Option<u64>> {
-        let exchange = self.generate(&self.shape, content, 1, notes)?;
-        match &exchange.outcome {
-            ExchangeOutcome::Failed(error) if !is_reply_error(error, &exchange) => {
-                Err(self.preflight_error(error, exchange.status))
+    /// Its reply may be broken: the URL, the key and the model are right, and the rest is for the run to show.
+    fn first_accepted(&mut self, ready_by_us: u64, notes: &mut dyn Notes) -> Result<Exchange> {
+        loop {
+            let exchange = self.short_probe(&self.shape, notes)?;
+            let Some(error) = refusal(&exchange) else { return Ok(exchange) };
+            if let Some(change) =
+                shape::adapt(&mut self.shape, &error.message, self.engine, &self.options.request)
+            {
+                notes.note(&change);
+                continue;
             }
-            _ => Ok(exchange.reply.reported_usage().input_tokens),
+            // A gateway lists its models while the engine behind it is still loading.
+            let may_be_starting = matches!(exchange.status, Some(502..=504));
+            let left_us = ready_by_us.saturating_sub(self.control.connector.clock.now_us());
+            if may_be_starting && left_us > 0 {
+                let pause_us = exchange.retry_after_us.unwrap_or(0).max(STARTING_PAUSE_US);
+                self.pause(pause_us.min(left_us), &CancellationToken::new());
+                continue;
+            }
+            if error.kind == FailureKind::Http4xx
+                && let Some(accepted) = self.try_without_reporting_fields(notes)?
+            {
+                return Ok(accepted);
+            }
+            return Err(self.preflight_error(error, exchange.status));
         }
     }
 
-    /// Why the server no longer generates, if so. Its front end may well outlive its engine, so a GET cannot tell.
-    pub fn outage(&self, cancel: &CancellationToken) -> Option<String> {
-        let url = self.access().generation_url();
-        let body =
-            self.access().protocol.body(&self.shape, &Content::Text(PROMPT.to_owned()), 1, "pre-flight");
-        let mut why = None;
-        for attempt in 0..TRIES {
-            std::thread::sleep(Duration::from_millis(250) * attempt);
-            let exchange =
-                self.control.generate(url.clone(), body.clone(), Some(HEALTH_CHECK_SECONDS), cancel);
-            match &exchange.outcome {
-                ExchangeOutcome::Failed(error)
-                    if error.kind != FailureKind::RateLimited && !is_reply_error(error, &exchange) =>
-                {
-                    why = Some(error.redacted_message(&self.access().secrets));
-                }
-                _ => return None,
-            }
+    /// For a gateway that refuses unknown fields without naming them. The shape changes only if that helps.
+    fn try_without_reporting_fields(&mut self, notes: &mut dyn Notes) -> Result<Option<Exchange>> {
+        let mut plainer = self.shape.clone();
+        let changes = shape::drop_reporting_fields(&mut plainer, self.engine, &self.options.request);
+        if changes.is_empty() {
+            return Ok(None);
         }
-        why
+        let exchange = self.short_probe(&plainer, notes)?;
+        if exchange.outcome != ExchangeOutcome::Ok {
+            return Ok(None);
+        }
+        self.shape = plainer;
+        for change in changes {
+            notes.note(&change);
+        }
+        Ok(Some(exchange))
+    }
+
+    fn short_probe(&self, shape: &RequestShape, notes: &mut dyn Notes) -> Result<Exchange> {
+        self.probe(shape, &Content::Text(PROMPT.to_owned()), REPLY_TOKENS, notes)
     }
 
     /// The ids that the engine's tokenize route gives each text; `None` if it has no working one.
@@ -106,89 +102,16 @@ impl Server {
         pages.iter().map(|page| ids(page.json())).collect()
     }
 
-    pub(super) fn generate(
-        &self,
-        shape: &RequestShape,
-        content: &Content,
-        max_tokens: u32,
-        notes: &mut dyn Notes,
-    ) -> Result<Exchange> {
-        let access = self.access();
-        let url = access.generation_url();
-        let body = access.protocol.body(shape, content, max_tokens, "pre-flight");
-        let max_wait_s = (body.len() <= LONG_PROMPT_BYTES).then_some(PREFLIGHT_SECONDS);
-        let mut tries_left = TRIES;
-        loop {
-            let exchange =
-                self.control.generate(url.clone(), body.clone(), max_wait_s, &CancellationToken::new());
-            self.control.check_time()?;
-            let error = match &exchange.outcome {
-                ExchangeOutcome::Unsent(why) => {
-                    return Err(Error::System(format!("cannot open a connection: {why}")));
-                }
-                ExchangeOutcome::Failed(error) => error,
-                ExchangeOutcome::Ok | ExchangeOutcome::CutOff => return Ok(exchange),
-            };
-            // A timeout takes long, so it uses up two tries.
-            tries_left = tries_left.saturating_sub(if error.kind == FailureKind::Timeout { 2 } else { 1 });
-            if tries_left == 0 {
-                return Ok(exchange);
-            }
-            if error.kind == FailureKind::Timeout {
-                notes.note(&format!("A pre-flight request failed ({}); trying again.", error.message));
-            }
-            let pause_ms = if error.kind == FailureKind::RateLimited { 1000 } else { 20 };
-            std::thread::sleep(Duration::from_millis(pause_ms));
-        }
-    }
-
-    fn lists_the_model(&self) -> bool {
-        self.listed
-            .iter()
-            .any(|name| name == &self.info.model || name.strip_suffix(":latest") == Some(&self.info.model))
-    }
-
-    fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
-        let access = self.access();
-        let url = urls::redacted(&access.generation_url());
-        let fix = match status {
-            Some(401 | 403) => return refused_key(access, error),
-            _ if error.kind == FailureKind::ContextOverflow => {
-                "Lower --input-tokens or --max-tokens, or start the server with a longer context".to_owned()
-            }
-            Some(400..=499) if !self.listed.is_empty() && !self.lists_the_model() => {
-                format!("The server lists {}: use that as --model", quoted_list(&self.listed))
-            }
-            Some(300..=399 | 404 | 405) => "Check --base-url, --endpoint and --model".to_owned(),
-            _ if error.message.contains("chat template") => {
-                "For a base model, use --endpoint completions".to_owned()
-            }
-            Some(400..=499) => {
-                "See the request with --dry-run; --engine generic sends the plainest one".to_owned()
-            }
-            Some(502..=504) => "Pass --wait-ready 10m if it is still starting, or see its log".to_owned(),
-            Some(200) if error.kind == FailureKind::Malformed => {
-                "Check that --base-url is an OpenAI API".to_owned()
-            }
-            _ => "See the server's log".to_owned(),
+    pub(super) fn lists_only_other_models(&self) -> bool {
+        let is_ours = |name: &String| {
+            name == &self.info.model || name.strip_suffix(":latest") == Some(&self.info.model)
         };
-        let why = error.redacted_message(&access.secrets);
-        Error::Server(format!("the pre-flight request to {url} failed: {}. {fix}", why.trim_end_matches('.')))
-    }
-}
-
-/// Whether the request was taken, and only the reply went wrong.
-fn is_reply_error(error: &RequestError, exchange: &Exchange) -> bool {
-    let streamed = exchange.reply.first_event_us.is_some();
-    match error.kind {
-        FailureKind::Harmony(_) | FailureKind::Aborted | FailureKind::Stalled => true,
-        FailureKind::Truncated | FailureKind::Reset => streamed,
-        _ => !exchange.reply.chunks.is_empty(),
+        !self.listed.is_empty() && !self.listed.iter().any(is_ours)
     }
 }
 
 /// Servers cut a reply short at the context's end and call it `length`, which would pass for a faster run.
-pub(super) fn check_context(plan: &Plan, server: &ServerInfo) -> Result<()> {
+pub(super) fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
     let Some(context) = server.context_length else { return Ok(()) };
     for workload in plan.points.iter().map(|point| point.workload) {
         let Some(output) = workload.max_tokens else { continue };
@@ -213,8 +136,8 @@ pub(super) fn check_context(plan: &Plan, server: &ServerInfo) -> Result<()> {
                 ),
             };
             return Err(Error::Input(format!(
-                "{asked}, but the server's context length is {context}. \
-                 Ask for less, or start the server with a longer context"
+                "{asked}, but the server's context length is {context}. Ask for less{}",
+                or_longer_context(engine)
             )));
         }
     }

@@ -2,36 +2,81 @@
 
 use serde_json::{Map, Value, json};
 
-use super::RequestOptions;
+use super::{RequestOptions, ServerOptions};
+use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
-use crate::engine::{Engine, Support};
+use crate::engine::{self, Engine, Support};
 use crate::model::plan::{Cache, Plan};
 use crate::model::record::ServerInfo;
-use crate::protocol::{CacheBust, RequestShape};
+use crate::protocol::{CacheBust, Protocol, RequestShape};
 
 pub(super) fn choose(
     plan: &Plan,
-    options: &RequestOptions,
+    options: &ServerOptions,
     engine: &Engine,
     server: &ServerInfo,
     notes: &mut dyn Notes,
 ) -> RequestShape {
+    let ServerOptions { request, may_change_endpoint, .. } = options;
     let protocol = plan.protocol.capabilities();
-    let mut fields = plan.protocol.common_fields(&server.model, options.temperature.unwrap_or(0.0));
+    let mut fields = plan.protocol.common_fields(&server.model, request.temperature.unwrap_or(0.0));
 
     // Generating past the end of the turn breaks gpt-oss's parser, so it is no default where a parser runs.
-    let exact_output = options.ignore_eos.unwrap_or(plan.is_synthetic() && !protocol.parses_replies);
+    let forces_by_default = plan.is_synthetic() && !protocol.parses_replies;
     let sends_ignore_eos = match engine.ignore_eos {
-        Support::Yes => exact_output,
-        Support::Unknown => options.ignore_eos == Some(true),
+        Support::Yes => request.ignore_eos.unwrap_or(forces_by_default),
+        Support::Unknown => request.ignore_eos == Some(true),
         Support::No => false,
     };
     if sends_ignore_eos {
         fields.insert("ignore_eos".to_owned(), json!(true));
-    } else if exact_output && engine.ignore_eos == Support::No {
+    }
+    add_reasoning_effort(&mut fields, plan.protocol, request, engine, server, notes);
+    if let Some(field) = engine.asks_for_drafts {
+        fields.insert(field.to_owned(), json!(true));
+    }
+    if let Some(field) = engine.asks_for_token_ids
+        && protocol.parses_replies
+        && server.serves_gpt_oss()
+        && !request.no_token_ids
+    {
+        fields.insert(field.to_owned(), json!(true));
+    }
+    let cache_bust = cache_bust(plan, engine, server);
+    if cache_bust == Some(CacheBust::CachePrompt) {
+        fields.insert("cache_prompt".to_owned(), json!(false));
+    }
+    merge(&mut fields, &request.extra_body);
+
+    // Whoever asks for synthetic prompts and names no endpoint expects exact replies, on whichever endpoint.
+    let wants_by_default = forces_by_default || (plan.is_synthetic() && *may_change_endpoint);
+    let wants_exact_output = match request.extra_body.get("ignore_eos") {
+        Some(value) => *value == true,
+        None => request.ignore_eos.unwrap_or(wants_by_default),
+    };
+    let exact_output = fields.get("ignore_eos") == Some(&json!(true)) && engine.ignore_eos != Support::No;
+    if wants_exact_output && engine.ignore_eos == Support::No {
         notes.note(&format!("{} cannot force a reply's length, so replies may end early.", engine.name));
     }
+    RequestShape {
+        fields,
+        limit_field: protocol.limit_field.unwrap_or(engine.chat_limit_field).to_owned(),
+        exact_output,
+        exact_output_unmet: wants_exact_output && !exact_output,
+        token_ids: plan.is_synthetic() && protocol.takes_token_ids && engine.takes_token_ids,
+        cache_bust,
+    }
+}
 
+fn add_reasoning_effort(
+    fields: &mut Map<String, Value>,
+    protocol: Protocol,
+    options: &RequestOptions,
+    engine: &Engine,
+    server: &ServerInfo,
+    notes: &mut dyn Notes,
+) {
+    let protocol = protocol.capabilities();
     if let Some(field) = protocol.reasoning_effort_field {
         // Engines' defaults differ for gpt-oss, and the effort decides how long it thinks.
         let default = server.serves_gpt_oss().then_some("medium");
@@ -47,29 +92,46 @@ pub(super) fn choose(
             protocol.name
         ));
     }
+}
 
-    if let Some(field) = engine.asks_for_drafts {
-        fields.insert(field.to_owned(), json!(true));
+/// Refuses a request that is known to end the server's process.
+pub(super) fn check_safe(shape: &RequestShape, engine: &Engine, options: &RequestOptions) -> Result<()> {
+    if !engine.aborts_on_endless_schema || !shape.sends_ignore_eos() {
+        return Ok(());
     }
-    if let Some(field) = engine.asks_for_token_ids
-        && protocol.parses_replies
-        && server.serves_gpt_oss()
-        && !options.no_token_ids
-    {
-        fields.insert(field.to_owned(), json!(true));
-    }
-    let cache_bust = cache_bust(plan, engine, server);
-    if cache_bust == Some(CacheBust::CachePrompt) {
-        fields.insert("cache_prompt".to_owned(), json!(false));
-    }
-    merge(&mut fields, &options.extra_body);
-    RequestShape {
-        exact_output: fields.get("ignore_eos").and_then(Value::as_bool).unwrap_or(exact_output),
-        fields,
-        limit_field: protocol.limit_field.unwrap_or(engine.chat_limit_field).to_owned(),
-        token_ids: plan.is_synthetic() && protocol.takes_token_ids && engine.takes_token_ids,
-        cache_bust,
-    }
+    let Some(field) = grammar_field(&shape.fields) else { return Ok(()) };
+    let fix = if options.extra_body.contains_key("ignore_eos") {
+        "Take ignore_eos out of --extra-body"
+    } else if options.ignore_eos == Some(true) {
+        "Pass --no-ignore-eos in place of --ignore-eos"
+    } else {
+        "Synthetic prompts have ignore_eos by default: pass --no-ignore-eos"
+    };
+    Err(Error::Input(format!(
+        "`{field}` with ignore_eos can crash {}, since no token is allowed once the grammar is complete. {fix}",
+        engine.name
+    )))
+}
+
+/// The field that makes the server constrain a reply with a grammar. Tools do so as soon as a call begins.
+fn grammar_field(fields: &Map<String, Value>) -> Option<&'static str> {
+    let field = |name: &str| fields.get(name).unwrap_or(&Value::Null);
+    let has_tools = field("tools").as_array().is_some_and(|tools| !tools.is_empty());
+    let candidates = [
+        ("grammar", field("grammar").as_str().is_some_and(|grammar| !grammar.is_empty())),
+        ("json_schema", !field("json_schema").is_null()),
+        ("response_format", field("response_format")["type"].as_str().is_some_and(|kind| kind != "text")),
+        ("tools", has_tools && *field("tool_choice") != "none"),
+    ];
+    candidates.into_iter().find(|(_, constrains)| *constrains).map(|(name, _)| name)
+}
+
+/// Whether it holds anything that an unrecognised server would not be sent.
+pub(super) fn has_engine_fields(shape: &RequestShape, options: &RequestOptions) -> bool {
+    let has_default_ignore_eos = shape.sends_ignore_eos() && options.ignore_eos.is_none();
+    has_default_ignore_eos
+        || shape.cache_bust.and_then(CacheBust::field).is_some()
+        || shape.fields.keys().any(|name| engine::is_reporting_field(name) || name == "chat_template_kwargs")
 }
 
 fn cache_bust(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Option<CacheBust> {
@@ -119,8 +181,32 @@ pub(super) fn adapt(
     }
     let mut optional = optional_fields(engine, options).into_iter();
     let name = optional.find(|name| shape.fields.contains_key(*name) && blames(refusal, name))?;
+    Some(drop_field(shape, name, engine))
+}
+
+/// Gives up the defaults that only ask the engine to report more, and says what changed.
+pub(super) fn drop_reporting_fields(
+    shape: &mut RequestShape,
+    engine: &Engine,
+    options: &RequestOptions,
+) -> Vec<String> {
+    let mut names = optional_fields(engine, options);
+    names.retain(|name| engine::is_reporting_field(name) && shape.fields.contains_key(*name));
+    names.into_iter().map(|name| drop_field(shape, name, engine)).collect()
+}
+
+fn drop_field(shape: &mut RequestShape, name: &str, engine: &Engine) -> String {
     shape.fields.shift_remove(name);
-    Some(format!("The server refuses {name}; leaving it out."))
+    let mut cost = "";
+    if shape.exact_output && !shape.sends_ignore_eos() {
+        shape.exact_output = false;
+        shape.exact_output_unmet = true;
+        cost = " Replies may end early.";
+    }
+    if engine.asks_for_token_ids == Some(name) {
+        cost = " Harmony errors that it does not report cannot be found in its replies.";
+    }
+    format!("The server refuses {name}; leaving it out.{cost}")
 }
 
 /// The fields that are sent by default, and that the user did not ask for.
@@ -153,14 +239,13 @@ fn blames(refusal: &str, name: &str) -> bool {
 mod tests {
     use super::*;
     use crate::driver::progress::Silent;
-    use crate::engine;
     use crate::testing::spec;
 
     fn shape(engine: &str, model: &str, flags: &str) -> RequestShape {
         let server =
             ServerInfo { model: model.into(), version: Some("0.32.0".into()), ..ServerInfo::default() };
         let spec = spec(flags);
-        choose(&spec.plan, &spec.server.request, engine::named(engine).unwrap(), &server, &mut Silent)
+        choose(&spec.plan, &spec.server, engine::named(engine).unwrap(), &server, &mut Silent)
     }
 
     #[test]
@@ -190,6 +275,79 @@ mod tests {
         let fields = shape("llama-server", "gpt-oss", extra).fields;
         assert!(!fields.contains_key("temperature"));
         assert_eq!(fields["chat_template_kwargs"], json!({"reasoning_effort": "medium", "a": 1}));
+    }
+
+    #[test]
+    fn a_length_is_exact_only_if_the_server_is_asked_and_can_be() {
+        for (engine, flags, exact, unmet) in [
+            ("vllm", "--input-tokens 64", true, false),
+            ("vllm", "--input-tokens 64 --no-ignore-eos", false, false),
+            ("vllm", r#"--input-tokens 64 --extra-body {"ignore_eos":null}"#, false, false),
+            ("vllm", r#"--extra-body {"ignore_eos":true}"#, true, false),
+            ("generic", "--input-tokens 64", false, true),
+            ("generic", "--input-tokens 64 --ignore-eos", true, false),
+            ("generic", "", false, false),
+            ("ollama", "--ignore-eos", false, true),
+            ("ollama", r#"--extra-body {"ignore_eos":true}"#, false, true),
+        ] {
+            let shape = shape(engine, "m", flags);
+            assert_eq!((shape.exact_output, shape.exact_output_unmet), (exact, unmet), "{engine} {flags}");
+        }
+    }
+
+    #[test]
+    fn a_refused_ignore_eos_leaves_no_exact_length() {
+        let mut shape = shape("vllm", "m", "--input-tokens 64");
+        adapt(&mut shape, "unknown field ignore_eos", &engine::GENERIC, &RequestOptions::default()).unwrap();
+        assert_eq!((shape.exact_output, shape.exact_output_unmet), (false, true));
+    }
+
+    #[test]
+    fn token_ids_are_asked_for_on_gpt_oss_chat_unless_the_user_says_otherwise() {
+        for (model, flags, sent) in [
+            ("gpt-oss", "", Some(true)),
+            ("gpt-oss", "--no-token-ids", None),
+            ("gpt-oss", "--input-tokens 64", None),
+            ("m", "", None),
+            ("gpt-oss", r#"--extra-body {"return_token_ids":null}"#, None),
+            ("gpt-oss", r#"--extra-body {"return_token_ids":false}"#, Some(false)),
+            ("gpt-oss", r#"--no-token-ids --extra-body {"return_token_ids":true}"#, Some(true)),
+        ] {
+            let fields = shape("vllm", model, flags).fields;
+            assert_eq!(fields.get("return_token_ids").and_then(Value::as_bool), sent, "{model} {flags}");
+        }
+    }
+
+    #[test]
+    fn a_grammar_without_an_end_is_refused_where_it_crashes_the_server() {
+        let is_refused = |engine: &str, flags: &str, body: &str| {
+            let flags = format!("{flags} --extra-body {body}");
+            let options = spec(&flags).server.request;
+            check_safe(&shape(engine, "m", &flags), engine::named(engine).unwrap(), &options).is_err()
+        };
+        for body in [
+            r#"{"grammar":"root::=\"a\""}"#,
+            r#"{"json_schema":{}}"#,
+            r#"{"response_format":{"type":"json_object"}}"#,
+            r#"{"response_format":{"type":"json_schema","json_schema":{}}}"#,
+            r#"{"tools":[{}],"tool_choice":"required"}"#,
+            r#"{"tools":[{}]}"#,
+        ] {
+            assert!(is_refused("llama-server", "--ignore-eos", body), "{body}");
+            assert!(is_refused("llama-server", "--input-tokens 64", body), "{body}");
+            assert!(!is_refused("llama-server", "", body), "{body}");
+            assert!(!is_refused("vllm", "--ignore-eos", body), "{body}");
+        }
+        assert!(is_refused("llama-server", "", r#"{"json_schema":{},"ignore_eos":true}"#));
+        for body in [
+            r#"{"grammar":""}"#,
+            r#"{"response_format":{"type":"text"}}"#,
+            r#"{"tools":[]}"#,
+            r#"{"tools":[{}],"tool_choice":"none"}"#,
+            r#"{"json_schema":{},"ignore_eos":false}"#,
+        ] {
+            assert!(!is_refused("llama-server", "--ignore-eos", body), "{body}");
+        }
     }
 
     #[test]

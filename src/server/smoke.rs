@@ -1,6 +1,7 @@
 //! `--smoke`: a few easy questions before any load, to catch a server that talks nonsense.
 
 use super::Server;
+use super::probe::refusal;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::base::text::shortened;
@@ -20,12 +21,12 @@ impl Server {
         let mut shape = self.shape.clone();
         shape.fields.retain(|name, _| !["ignore_eos", "min_tokens"].contains(&name.as_str()));
         let takes_messages = self.access().protocol.capabilities().takes_messages;
-        let wanted_tokens = if takes_messages { CHAT_TOKENS } else { COMPLETION_TOKENS };
+        let is_raw = !takes_messages && self.engine.has_raw_completions;
+        let wanted_tokens = if is_raw { COMPLETION_TOKENS } else { CHAT_TOKENS };
         let max_tokens = wanted_tokens.min(self.info.context_length.unwrap_or(u64::MAX) / 2).max(1);
 
         let questions = smoke_questions();
-        let mut right = 0;
-        let mut first_wrong = None;
+        let mut misses = Vec::new();
         for question in &questions {
             let prompt = if takes_messages {
                 question.text.clone()
@@ -33,23 +34,35 @@ impl Server {
                 format!("Question: {}\nAnswer:", question.text)
             };
             let exchange = self.generate(&shape, &Content::Text(prompt), max_tokens as u32, notes)?;
-            let said = self.text_of(&exchange);
-            if exchange.outcome == ExchangeOutcome::Ok && question.expected.is_mentioned_in(&said) {
-                right += 1;
-            } else if first_wrong.is_none() {
-                first_wrong =
-                    Some(format!("To \"{}\" it said \"{}\"", question.text, shortened(said.trim(), 200)));
+            let is_right = question.expected.is_mentioned_in(&self.text_of(&exchange));
+            if exchange.outcome != ExchangeOutcome::Ok || !is_right {
+                misses.push((question.text.as_str(), exchange));
             }
         }
         let asked = questions.len() as u32;
+        let right = asked - misses.len() as u32;
         if 2 * right < asked {
-            return Err(Error::Server(format!(
-                "the smoke check failed: {right} of {asked} easy sums were right. {}. Check the weights, the chat template and speculation, or pass --no-smoke",
-                first_wrong.unwrap_or_default()
-            )));
+            return Err(self.smoke_error(Smoke { asked, right }, &misses));
         }
         notes.note(&format!("Smoke check: {right} of {asked} easy sums were right."));
         Ok(Smoke { asked, right })
+    }
+
+    /// `misses` has each question that was not answered rightly, and is not empty.
+    fn smoke_error(&self, Smoke { asked, right }: Smoke, misses: &[(&str, Exchange)]) -> Error {
+        let answered = misses.iter().find(|(_, exchange)| refusal(exchange).is_none());
+        let (question, exchange) = answered.unwrap_or(&misses[0]);
+        // Requests that were all turned away say nothing about the model.
+        if let Some(error) = refusal(exchange) {
+            return self.preflight_error(error, exchange.status);
+        }
+        let said = shortened(self.text_of(exchange).trim(), 200);
+        let is_chat = self.access().protocol.capabilities().takes_messages;
+        let template = if is_chat { ", the chat template" } else { "" };
+        Error::Server(format!(
+            "the smoke check failed: {right} of {asked} easy sums were right. To \"{question}\" it said \"{said}\". \
+             Check the weights{template} and any speculation, or pass --no-smoke"
+        ))
     }
 
     /// The error, or else the answer, or else the reasoning; without secrets.

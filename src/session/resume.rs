@@ -9,8 +9,9 @@ use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
 use crate::archive::{self, ContainerKind, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
+use crate::engine;
 use crate::model::flag_policy;
-use crate::model::record::{Event, Resumed, RunInfo};
+use crate::model::record::{Event, Resumed, RunInfo, Tool};
 
 /// A soak that was killed while it drained has no time left, but still needs an attempt that ends it.
 const MIN_SOAK_ATTEMPT_S: f64 = 0.1;
@@ -48,6 +49,7 @@ impl Resumption {
         check_flags(&stored.run, spec)?;
         check_headers(&stored.run, spec)?;
         spec.plan.nonce.clone_from(&stored.run.plan.nonce);
+        keep_stored_defaults(&stored.run, spec);
 
         let so_far = stored.summary()?;
         if let Some(soak) = &so_far.soak {
@@ -130,6 +132,23 @@ impl Resumption {
     }
 }
 
+/// The run goes on as it began, even where this build would choose otherwise.
+fn keep_stored_defaults(stored: &RunInfo, spec: &mut RunSpec) {
+    let server = &mut spec.server;
+    if server.may_change_endpoint {
+        spec.plan.protocol = stored.plan.protocol;
+        server.may_change_endpoint = false;
+    }
+    let Some(stored_engine) = engine::named(&stored.server.engine) else { return };
+    // An earlier build may not have known an engine that this one recognises.
+    if stored.tool != Tool::this() && stored_engine.name == engine::GENERIC.name {
+        server.engine.get_or_insert_with(|| stored.server.engine.clone());
+    }
+    if let Some(field) = stored_engine.asks_for_token_ids {
+        server.request.no_token_ids = !stored.plan.request.fields.contains_key(field);
+    }
+}
+
 fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
     let names: BTreeSet<&String> = stored.settings.keys().chain(spec.settings.keys()).collect();
     let mut changed = Vec::new();
@@ -181,4 +200,51 @@ fn check_setup(stored: &RunInfo, now: &RunInfo) -> Result<()> {
         "cannot resume, because the run began with another set-up: {}. {START_ANEW}",
         listed.join(", ")
     )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Protocol;
+    use crate::testing::{planned, spec};
+
+    fn stored_on(engine: &str, flags: &str) -> RunInfo {
+        let mut stored = planned(flags);
+        stored.server.engine = engine.to_owned();
+        stored
+    }
+
+    fn resumed(stored: &RunInfo, flags: &str) -> RunSpec {
+        let mut spec = spec(flags);
+        keep_stored_defaults(stored, &mut spec);
+        spec
+    }
+
+    #[test]
+    fn the_endpoint_stays_what_it_was() {
+        for protocol in Protocol::all() {
+            let mut stored = stored_on("ollama", "--input-tokens 64");
+            stored.plan.protocol = protocol;
+            let spec = resumed(&stored, "--input-tokens 64");
+            assert_eq!(spec.plan.protocol, protocol);
+            assert!(!spec.server.may_change_endpoint);
+        }
+    }
+
+    #[test]
+    fn token_ids_are_asked_for_only_if_they_were() {
+        let mut stored = stored_on("vllm", "");
+        assert!(resumed(&stored, "").server.request.no_token_ids);
+        stored.plan.request.fields.insert("return_token_ids".into(), true.into());
+        assert!(!resumed(&stored, "").server.request.no_token_ids);
+    }
+
+    #[test]
+    fn only_an_engine_that_another_build_did_not_recognise_stays_generic() {
+        let mut stored = stored_on("generic", "");
+        assert_eq!(resumed(&stored, "").server.engine.as_deref(), Some("generic"));
+        stored.tool = Tool::this();
+        assert_eq!(resumed(&stored, "").server.engine, None);
+        assert_eq!(resumed(&stored_on("vllm", ""), "").server.engine, None);
+    }
 }

@@ -58,7 +58,7 @@ impl Setup {
         Self::build(spec, &mut redacting_notes).map_err(|error| error.map(|message| secrets.redact(message)))
     }
 
-    /// The steps that take `&mut` complete the plan: its nonce, a simulator's URL, and the requests' shape.
+    /// The steps that take `&mut` complete the plan: its nonce, a simulator's URL, the endpoint and the requests' shape.
     fn build(mut spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
         let clock = Clock::start();
         // First, so that the other shards learn at once if this one fails in a later step.
@@ -68,7 +68,7 @@ impl Setup {
         let LocalInputs { prompts, baseline, mut telemetry } = LocalInputs::read(&spec)?;
 
         let simulator = if spec.accesses.is_empty() { Some(start_simulator(&mut spec)?) } else { None };
-        let servers = connect_to_replicas(&spec, clock, notes)?;
+        let servers = connect_to_replicas(&mut spec, clock, notes)?;
         let server = &servers[0];
         let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, server, notes)?;
         if !spec.dry_run {
@@ -166,11 +166,11 @@ fn start_simulator(spec: &mut RunSpec) -> Result<Simulator> {
     Ok(simulator)
 }
 
-fn connect_to_replicas(spec: &RunSpec, clock: Clock, notes: &mut dyn Notes) -> Result<Vec<Server>> {
+fn connect_to_replicas(spec: &mut RunSpec, clock: Clock, notes: &mut dyn Notes) -> Result<Vec<Server>> {
     let mut servers: Vec<Server> = Vec::new();
     for access in &spec.accesses {
         let control = ControlClient::new(Connector::new(access.clone(), clock)?, &spec.plan)?;
-        let server = Server::connect(control, &spec.plan, &spec.server, notes)?;
+        let server = Server::connect(control, &mut spec.plan, &spec.server, notes)?;
         if let Some(first) = servers.first_mut() {
             first.add_replica(&server)?;
         }

@@ -28,7 +28,7 @@ pub(super) enum TokenSource<'a> {
     Local(&'a LocalTokenizer),
     /// The engine's tokenize route.
     Route(&'a Server),
-    /// The `usage` of one-token generations.
+    /// The `usage` of tiny generations.
     Usage(&'a Server),
 }
 
@@ -172,7 +172,7 @@ pub(super) fn added_tokens(
     let mut by_length = BTreeMap::new();
     let (Some(usual_added), Some(_)) = (short?, server.info.preflight_input_tokens) else {
         notes.note(
-            "The server reports no usage, so the tokens that it adds to a prompt cannot be allowed for.",
+            "The pre-flight replies had no usage, so the tokens that the server adds to a prompt cannot be allowed for.",
         );
         return Ok(by_length);
     };
@@ -193,9 +193,12 @@ fn added_at(
 ) -> Result<i64> {
     let min_tokens = composer.min_tokens() as i64;
     if i64::from(length) - usual_added < min_tokens {
+        let can_skip_template =
+            server.access().protocol.capabilities().takes_messages && server.engine.has_raw_completions;
+        let or_completions = if can_skip_template { ", or use --endpoint completions" } else { "" };
         return Err(Error::Input(format!(
             "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt. \
-             Ask for at least {}, or use --endpoint completions",
+             Ask for at least {}{or_completions}",
             usual_added + min_tokens
         )));
     }

@@ -72,6 +72,8 @@ pub(crate) struct Prompts {
     point_indices: HashMap<String, usize>,
     shard: Shard,
     shape: Arc<RequestShape>,
+    /// The lowest token limit that the server takes, for warm-ups.
+    min_reply_tokens: u32,
     marker_words: Vec<&'static str>,
     /// For warm-up prompts, which must be other than the measured ones.
     warmup_sentences: Vec<String>,
@@ -106,7 +108,7 @@ impl RequestKey<'_> {
 }
 
 impl Prompts {
-    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>) -> Self {
+    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>, min_reply_tokens: u32) -> Self {
         let point_indices = match shard {
             Some(_) => {
                 plan.points.iter().enumerate().map(|(index, point)| (point.id.clone(), index)).collect()
@@ -119,6 +121,7 @@ impl Prompts {
             point_indices,
             shard: shard.unwrap_or(Shard::ALONE),
             shape: Arc::new(plan.request.clone()),
+            min_reply_tokens,
             marker_words: words::all(),
             warmup_sentences: corpus::built_in(),
         }
@@ -192,7 +195,7 @@ impl Prompts {
 
     fn content(&self, key: RequestKey<'_>, unique: &mut ChaCha8Rng) -> (Content, RequestMeta) {
         if key.is_short_warmup() {
-            return self.warmup_prose(0, SHORT_WARMUP_TOKENS, key, unique);
+            return self.warmup_prose(0, SHORT_WARMUP_TOKENS.max(self.min_reply_tokens), key, unique);
         }
         match &self.source {
             PromptSource::Dataset(prompts) => {

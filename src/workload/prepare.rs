@@ -84,7 +84,9 @@ impl Inputs {
         notes: &mut dyn Notes,
     ) -> Result<Prepared> {
         let is_given = self.tokenizer.is_some();
-        let tokenizer = self.tokenizer.or_else(|| LocalTokenizer::for_model(&server.info));
+        let tokenizer = self
+            .tokenizer
+            .or_else(|| LocalTokenizer::for_model(&server.info, server.engine.hosts_openai_models));
         let counter = |notes: &mut dyn Notes| choose_counter(tokenizer.as_ref(), is_given, server, notes);
         let mut tokenizer_info =
             tokenizer.as_ref().map(|local| describe(TokenSource::Local(local), is_given));
@@ -109,7 +111,7 @@ impl Inputs {
         };
         plan.request = server.shape.clone();
         plan.request.token_ids = source.sends_token_ids();
-        let prompts = Prompts::new(source, plan, options.shard);
+        let prompts = Prompts::new(source, plan, options.shard, server.min_reply_tokens());
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
 }

@@ -83,7 +83,7 @@ impl Prompts {
             }
             // The requests after the ordinary warm-ups put each prefix into each replica's cache.
             Phase::Warmup if key.is_priming() => {
-                meta.max_tokens = 1;
+                meta.max_tokens = self.min_reply_tokens;
                 (index - point.warmup_requests()) / self.plan.replica_count()
             }
             Phase::Warmup => return RequestOutline { meta, shared: Vec::new() },

@@ -124,6 +124,32 @@ fn a_tokenizer_is_fetched_from_the_hub_by_its_id() {
 }
 
 #[test]
+fn the_token_of_a_hub_login_goes_to_the_hub_and_nowhere_else() {
+    let tokenizer = r#"{"model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}}"#;
+    let storage = Mock::start(|_, responder| responder.respond(200, tokenizer));
+    let redirect = format!("HTTP/1.1 302 X\r\nlocation: {}/blob\r\ncontent-length: 0\r\n\r\n", storage.url);
+    let hub = Mock::start(move |_, responder| responder.raw(&redirect));
+    let server = Mock::healthy();
+    let cache = tempfile::tempdir().unwrap();
+    let token = temp_file("hf_made_up\n");
+    let with_offline = |offline: &str| {
+        let mut command = run_command(&server.url, "--num-prompts 1 --tokenizer acme/gated");
+        for name in ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN"] {
+            command.env_remove(name);
+        }
+        command.env("HF_ENDPOINT", &hub.url).env("XDG_CACHE_HOME", cache.path());
+        command.env("HF_TOKEN_PATH", token.path()).env("HF_HUB_OFFLINE", offline);
+        start(command).finish()
+    };
+
+    with_offline("true").exits(2).stderr_has("HF_HUB_OFFLINE forbids");
+    assert!(hub.seen().is_empty());
+    with_offline("false").exits(0);
+    assert_contains(&hub.seen()[0].head, "authorization: Bearer hf_made_up\r\n");
+    assert_lacks(&format!("{:?} {:?}", storage.seen(), server.seen()), "hf_made_up");
+}
+
+#[test]
 fn a_length_shorter_than_the_template_is_refused() {
     execute("run --simulate instant --endpoint chat --input-tokens 10")
         .exits(2)

@@ -47,7 +47,7 @@ pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft>
 
 pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraft> {
     let request = &context.run.plan.request;
-    if !request.exact_output {
+    if !request.wants_exact_output() {
         return None;
     }
     let MismatchSummary { sentence, share } =

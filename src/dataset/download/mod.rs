@@ -21,25 +21,9 @@ use crate::base::{digest, runtime, urls};
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 
-/// The address of a file on the Hugging Face Hub, or on the mirror that `HF_ENDPOINT` names. `repo_path` is
-/// `org/model` or `datasets/org/name`.
-pub(crate) fn hub_url(repo_path: &str, revision: &str, file: &str) -> String {
-    let endpoint = non_blank_env("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
-    // A revision such as `refs/pr/1` is one segment of the path.
-    format!("{}/{repo_path}/resolve/{}/{file}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"))
-}
-
-pub(crate) fn hub_token() -> Option<String> {
-    non_blank_env("HF_TOKEN")
-}
-
-fn non_blank_env(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 /// Fetches `url` into `to`, and blocks until it is there. It resumes an earlier attempt only if there is a
 /// checksum: nothing else would notice the halves of two versions being joined.
-pub(crate) fn download(url: &str, to: &Path, sha256: Option<&str>, bearer: Option<&str>) -> Result<()> {
+pub(super) fn download(url: &str, to: &Path, sha256: Option<&str>, bearer: Option<&str>) -> Result<()> {
     let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
         let problem = "the download address must start with http:// or https://; check HF_ENDPOINT";
         return Err(Error::Input(problem.to_owned()));
@@ -153,8 +137,11 @@ impl Download<'_> {
 
     fn refused(&self, status: StatusCode) -> Error {
         let advice = match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.bearer.is_some() => {
+                "check the name, and that your token (HF_TOKEN, or that of `hf auth login`) is valid and may read it"
+            }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                "check the name, and set HF_TOKEN if it is gated"
+                "check the name, and set HF_TOKEN or run `hf auth login` if it is gated"
             }
             StatusCode::NOT_FOUND => "check the name, and HF_ENDPOINT if it is set",
             _ => return self.failed(format!("the server answered {status}; try again later")),

@@ -71,6 +71,8 @@ struct StoredRequest {
     fields: Map<String, Value>,
     limit_field: String,
     exact_output: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    exact_output_unmet: bool,
     token_ids: bool,
     cold_by: Option<CacheBust>,
 }
@@ -168,7 +170,8 @@ impl From<StoredPoint> for Point {
 
 impl From<Plan> for StoredPlan {
     fn from(plan: Plan) -> Self {
-        let RequestShape { fields, limit_field, exact_output, token_ids, cache_bust } = plan.request;
+        let RequestShape { fields, limit_field, exact_output, exact_output_unmet, token_ids, cache_bust } =
+            plan.request;
         let WorkloadOptions { arrivals, trace, shared_prefix, length_jitter, conversations } =
             plan.workload_options;
         let mut stored = Self {
@@ -187,7 +190,14 @@ impl From<Plan> for StoredPlan {
             nonce: plan.nonce,
             reuse_prompts: plan.reuse_prompts,
             cache: plan.cache,
-            request: StoredRequest { fields, limit_field, exact_output, token_ids, cold_by: cache_bust },
+            request: StoredRequest {
+                fields,
+                limit_field,
+                exact_output,
+                exact_output_unmet,
+                token_ids,
+                cold_by: cache_bust,
+            },
             points: plan.points,
             rounds: plan.rounds,
             max_seconds: plan.max_seconds,
@@ -250,7 +260,8 @@ impl TryFrom<StoredPlan> for Plan {
             }
             _ => return Err("the plan has more than one of `search`, `soak` and `accuracy`"),
         };
-        let StoredRequest { fields, limit_field, exact_output, token_ids, cold_by } = stored.request;
+        let StoredRequest { fields, limit_field, exact_output, exact_output_unmet, token_ids, cold_by } =
+            stored.request;
         Ok(Self {
             goal,
             base_url: stored.base_url,
@@ -268,7 +279,14 @@ impl TryFrom<StoredPlan> for Plan {
             nonce: stored.nonce,
             reuse_prompts: stored.reuse_prompts,
             cache: stored.cache,
-            request: RequestShape { fields, limit_field, exact_output, token_ids, cache_bust: cold_by },
+            request: RequestShape {
+                fields,
+                limit_field,
+                exact_output,
+                exact_output_unmet,
+                token_ids,
+                cache_bust: cold_by,
+            },
             workload_options: WorkloadOptions {
                 arrivals: stored.arrivals,
                 trace: stored.trace,

@@ -49,6 +49,7 @@ fn with_arguments(mut command: Command, arguments: &str) -> Command {
     command.args(arguments.split_whitespace()).stdin(Stdio::null());
     // A test must neither send the developer's key nor write to the summary of the CI job.
     command.env_remove("OPENAI_API_KEY").env_remove("GITHUB_STEP_SUMMARY");
+    command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").env("HF_HUB_OFFLINE", "0");
     command
 }
 

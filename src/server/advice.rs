@@ -1,0 +1,88 @@
+//! Words a refused pre-flight request, with a fix that the run has not already ruled out.
+
+use super::discover::{quoted_list, refused_key};
+use super::{Server, shape};
+use crate::base::error::Error;
+use crate::base::urls;
+use crate::client::FailureKind;
+use crate::client::failure::RequestError;
+use crate::engine::Engine;
+
+impl Server {
+    pub(super) fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
+        let access = self.access();
+        if matches!(status, Some(401 | 403)) {
+            return refused_key(access, error);
+        }
+        let url = urls::redacted(&access.generation_url());
+        let why = error.redacted_message(&access.secrets);
+        let fix = self.fix_for_cause(error).unwrap_or_else(|| self.fix_for_status(error, status));
+        Error::Server(format!("the pre-flight request to {url} failed: {}. {fix}", why.trim_end_matches('.')))
+    }
+
+    /// `None` unless the failure's kind or its words tell the cause.
+    fn fix_for_cause(&self, error: &RequestError) -> Option<String> {
+        let is_chat = self.access().protocol.capabilities().takes_messages;
+        let says = |words: &str| error.message.contains(words);
+        let fix = match error.kind {
+            // A probe asks for next to no output, so the prompt alone is too long.
+            FailureKind::ContextOverflow => {
+                return Some(format!("Lower --input-tokens{}", or_longer_context(self.engine)));
+            }
+            FailureKind::RateLimited => {
+                "It turns requests away before any load: wait until its other clients are done, or check the key's quota"
+            }
+            FailureKind::Timeout => {
+                "If it is only slow, raise --idle-timeout and --request-timeout; else see its log"
+            }
+            _ if error.is_compressed_reply() && self.access().allows_compression() => {
+                "Leave out --header Accept-Encoding"
+            }
+            _ if error.is_compressed_reply() => {
+                "Accept-Encoding: identity was ignored: turn off compression in the server or its proxy"
+            }
+            _ if is_chat && (says("chat template") || says("not a chat model")) => {
+                "For a base model, use --endpoint completions"
+            }
+            _ if !is_chat && says("is a chat model") => "Use --endpoint chat",
+            _ => return None,
+        };
+        Some(fix.to_owned())
+    }
+
+    fn fix_for_status(&self, error: &RequestError, status: Option<u16>) -> String {
+        let is_chat = self.access().protocol.capabilities().takes_messages;
+        let fix = match status {
+            Some(413) => {
+                "Lower --input-tokens, or raise the limit on a request's size in the server or its proxy"
+            }
+            Some(400..=499) if self.lists_only_other_models() => {
+                return format!("The server lists {}: use that as --model", quoted_list(&self.listed));
+            }
+            Some(404 | 405 | 501) if !is_chat && !self.listed.is_empty() => {
+                "It may have no completions endpoint: try --endpoint chat"
+            }
+            Some(404 | 405) if !self.listed.is_empty() => "It lists the model, so check --endpoint",
+            Some(300..=399 | 404 | 405) => "Check --base-url, --endpoint and --model",
+            Some(400..=499) if !self.options.request.extra_body.is_empty() => {
+                "See the request with --dry-run, and check --extra-body"
+            }
+            Some(400..=499) if shape::has_engine_fields(&self.shape, &self.options.request) => {
+                "See the request with --dry-run; --engine generic sends the plainest one"
+            }
+            Some(400..=499) => "See the request with --dry-run",
+            Some(502..=504) if self.options.wait_ready_s.is_some() => {
+                "It did not come up within --wait-ready: see its log"
+            }
+            Some(502..=504) => "Pass --wait-ready 10m if it is still starting, or see its log",
+            Some(200) if error.kind == FailureKind::Malformed => "Check that --base-url is an OpenAI API",
+            _ => "See the server's log",
+        };
+        fix.to_owned()
+    }
+}
+
+/// The end of a sentence that advises shorter requests.
+pub(super) fn or_longer_context(_engine: &Engine) -> String {
+    ", or start the server with a longer context".to_owned()
+}
