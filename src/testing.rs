@@ -12,7 +12,8 @@ use crate::client::{Exchange, Reply, Secrets, StreamProgress};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
 use crate::engine::series;
 use crate::model::record::{
-    CountSource, Event, Failure, GrammarError, HarmonyCheck, Outcome, Reading, Record, RunInfo, Sample, StopReason, When,
+    CountSource, Event, Failure, GrammarError, HarmonyCheck, Outcome, Reading, Record, RunInfo, Sample,
+    StopReason, When,
 };
 use crate::protocol::Protocol;
 use crate::session::RunSpec;

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use super::ServerLog;
 use super::diagnostics::{HarmonyTally, KindCounts};
+use super::findings::log_kind;
 use super::timeline::Timeline;
 use crate::engine::series::LOG_ALL;
 use crate::engine::{self, Engine, Signal};
 use crate::model::metric::Metric;
 use crate::model::record::{LOG_SOURCE, RunInfo};
 
-/// The kind of line in a server's log.
-pub(super) const LOG_KIND: &str = "harmony";
 /// The kind of error.
 const EOS_IN_HEADER: &str = "eos_in_header";
 
@@ -39,9 +38,12 @@ pub(super) struct LoggedErrors {
 impl LoggedErrors {
     pub fn of(log: Option<&ServerLog>, tally: &HarmonyTally) -> Self {
         let Some(log) = log else { return Self::default() };
-        let lines = log.counts.get(LOG_KIND).copied().unwrap_or(0);
+        let lines = log.counts.get(log_kind::HARMONY).copied().unwrap_or(0);
         let about_headers = log.ended_in_header.min(lines);
-        Self { in_header: about_headers.saturating_sub(tally.maybe_cut_in_header), others: lines - about_headers }
+        Self {
+            in_header: about_headers.saturating_sub(tally.maybe_cut_in_header),
+            others: lines - about_headers,
+        }
     }
 
     pub fn total(self) -> u64 {
@@ -52,7 +54,11 @@ impl LoggedErrors {
     fn by_kind(self, requests: u64) -> BTreeMap<String, u64> {
         let in_header = self.in_header.min(requests);
         let kinds = [(EOS_IN_HEADER, in_header), (KindCounts::OTHER, self.others.min(requests - in_header))];
-        kinds.into_iter().filter(|&(_, count)| count > 0).map(|(kind, count)| (kind.to_owned(), count)).collect()
+        kinds
+            .into_iter()
+            .filter(|&(_, count)| count > 0)
+            .map(|(kind, count)| (kind.to_owned(), count))
+            .collect()
     }
 }
 
@@ -88,7 +94,8 @@ fn expects_harmony(run: &RunInfo, tally: &HarmonyTally) -> bool {
 
 pub(super) fn log_is_whole(timeline: &Timeline) -> bool {
     let mut logs = timeline.sources.iter().filter(|(name, _)| name.starts_with(LOG_SOURCE));
-    logs.all(|(_, log)| log.error.is_none()) && timeline.total.gained(Signal::LogLines(LOG_ALL.0)) != Some(0.0)
+    logs.all(|(_, log)| log.error.is_none())
+        && timeline.total.gained(Signal::LogLines(LOG_ALL.0)) != Some(0.0)
 }
 
 fn saw_every_error(engine: &Engine, tally: &HarmonyTally, has_whole_log: bool, logged: LoggedErrors) -> bool {

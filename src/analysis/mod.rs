@@ -7,8 +7,8 @@ mod curve;
 mod details;
 mod diagnostics;
 mod findings;
-pub(crate) mod harmony_grammar;
 mod harmony_count;
+pub(crate) mod harmony_grammar;
 mod measurements;
 pub(crate) mod next_point;
 mod point;
@@ -43,8 +43,8 @@ pub use self::search::Capacity;
 use self::search::SearchStep;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub(crate) use self::silence::{MIN_STALL_S, stall_threshold_s};
-pub(crate) use self::slo::{target_with_value, why_undecided};
 pub use self::slo::{SloResult, SloTarget};
+pub(crate) use self::slo::{target_with_value, why_undecided};
 use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::soak::{
@@ -63,7 +63,7 @@ pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
 };
 use crate::base::error::Result;
-use crate::model::plan::{Goal, MAX_POINTS, Plan, Point};
+use crate::model::plan::{Goal, MAX_POINTS, Point};
 use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
@@ -78,11 +78,6 @@ pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
     CORRECTIONS.get(version.saturating_sub(1) as usize..).unwrap_or_default()
-}
-
-/// Whether replies were forced to their limit. A plan may want that of a server that has no way to be asked.
-pub(crate) fn forces_length(plan: &Plan) -> bool {
-    plan.request.fields.get("ignore_eos").is_some_and(|value| *value == true)
 }
 
 /// A tally takes up to a few megabytes, so a sweep of more points is read in several batches.

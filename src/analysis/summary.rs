@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::suspects::SuspectKind;
 use super::{
-    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult, SloTarget,
-    SoakResult, SpecDecode, Speeds, Turn,
+    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult,
+    SloTarget, SoakResult, SpecDecode, Speeds, Turn,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};

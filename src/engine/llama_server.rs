@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use super::{Draft, DraftKeys, Engine, Fetch, GENERIC, Hints, Speculation, MetricsRoute, Names, Signal, Support, Tokenize, text};
+use super::{
+    Draft, DraftKeys, Engine, Fetch, GENERIC, Hints, MetricsRoute, Names, Signal, Speculation, Support,
+    Tokenize, text,
+};
 use crate::model::record::ServerInfo;
 use crate::protocol::CacheBust;
 

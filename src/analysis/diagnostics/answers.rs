@@ -29,7 +29,8 @@ impl Unanswered {
         let used_all_tokens = record.output_tokens.is_some_and(|tokens| tokens >= record.max_tokens.into());
         if reached_limit(record) || used_all_tokens {
             self.at_limit += 1;
-            self.in_header += u64::from(record.harmony_check.as_ref().is_some_and(|check| check.cut_in_header));
+            self.in_header +=
+                u64::from(record.harmony_check.as_ref().is_some_and(|check| check.cut_in_header));
         } else if record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0 {
             self.stopped += 1;
         }

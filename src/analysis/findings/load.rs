@@ -83,8 +83,9 @@ pub(super) fn lockstep(context: &PointContext<'_>) -> Option<FindingDraft> {
         "Workers moved in step, since their replies took equally long, so prompts arrived in bursts.";
     let has_jitter = context.run.plan.workload_options.length_jitter.is_some();
     let remedy = if has_jitter { "A larger --length-jitter" } else { "--length-jitter" };
-    let advice =
-        format!("Real users are spread out, and on a busy server they see a lower TTFT. {remedy} breaks the step.");
+    let advice = format!(
+        "Real users are spread out, and on a busy server they see a lower TTFT. {remedy} breaks the step."
+    );
     Some(FindingDraft::note(share, message, advice))
 }
 

@@ -107,7 +107,9 @@ fn unconfirmed_hits(context: &PointContext<'_>, intended: f64) -> FindingDraft {
     let hints = &context.engine().hints;
     let mut advice = match hints.cached_tokens {
         Some(flag) => format!("Start the server with {flag}."),
-        None => "If the server has a page of metrics with its cache hits, give that as --metrics-url.".to_owned(),
+        None => {
+            "If the server has a page of metrics with its cache hits, give that as --metrics-url.".to_owned()
+        }
     };
     if affects_speed {
         message += " If the context was not cached, the prefill speed is too low by up to that share.";
@@ -137,7 +139,8 @@ pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> 
     let has_overlong_rows = by_reason.iter().any(|skipped| skipped.reason.contains("context length"));
     let draft = if has_overlong_rows {
         let flag = engine_of(run).hints.context_length;
-        let advice = advice::with_flag("The load is lighter than the file's. Give the server a longer context", flag);
+        let advice =
+            advice::with_flag("The load is lighter than the file's. Give the server a longer context", flag);
         FindingDraft::warning(0.0, message, advice)
     } else {
         FindingDraft::note(0.0, message, "The figures are of the other rows.")
@@ -192,7 +195,8 @@ fn accuracy_loss_from_lowest_load(point: &PointSummary, all: &[PointSummary]) ->
          and {gained} went the other way.",
         lowest.id, point.id
     );
-    let speculation = if point.spec_decode.is_some() { " Compare with speculation off at that load." } else { "" };
+    let speculation =
+        if point.spec_decode.is_some() { " Compare with speculation off at that load." } else { "" };
     let advice = format!("Answers should not depend on the batch, so suspect the engine.{speculation}");
     Some(FindingDraft::warning((lost - gained) as f64, message, advice))
 }

@@ -60,7 +60,9 @@ fn vllms_export_keeps_vllms_formula() {
 #[test]
 fn without_a_span_a_note_has_the_size_of_the_error() {
     let without_first_event = Record { first_event_us: None, ..harmony_reply() };
-    for (run, record) in [(planned(""), harmony_reply()), (gpt_oss_on("llama-server", ""), without_first_event)] {
+    for (run, record) in
+        [(planned(""), harmony_reply()), (gpt_oss_on("llama-server", ""), without_first_event)]
+    {
         let point = figures(&run, vec![record]);
         let note = finding(&point, "unstreamed_tokens");
         assert_eq!(note.severity, Severity::Note);
@@ -97,7 +99,9 @@ fn a_prefill_after_the_first_event_is_no_unstreamed_token() {
 
 /// 256 tokens, each held until the block of this many that it is in is full.
 fn in_blocks(first: u64, later: u64) -> Record {
-    let release = |token: u64| if token < first { first - 1 } else { first - 1 + ((token - first) / later + 1) * later };
+    let release = |token: u64| {
+        if token < first { first - 1 } else { first - 1 + ((token - first) / later + 1) * later }
+    };
     let record = with_text_at((0..256).map(|token| release(token).min(255)), 256);
     Record { first_event_us: record.chunk_after_us.first().copied(), ..record }
 }

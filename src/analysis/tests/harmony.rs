@@ -34,7 +34,11 @@ fn a_swallowed_error_counts_under_its_kind_and_fails_nothing() {
 #[test]
 fn an_error_that_the_server_reports_too_counts_once() {
     let reported = |record| Record {
-        failure: Some(Failure { kind: "harmony".into(), harmony: Some("other".into()), message: String::new() }),
+        failure: Some(Failure {
+            kind: "harmony".into(),
+            harmony: Some("other".into()),
+            message: String::new(),
+        }),
         ..failed("harmony", record)
     };
     let point = figures(&gpt_oss_on("vllm", ""), with_first(reported, with_errors(1)));
@@ -49,7 +53,10 @@ fn every_format_shows_the_tokens_around_the_fault_and_their_position() {
         let text = render::render(&analysis.summary, format).replace('\\', "");
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(text.contains("at token 17"), "{text}");
-        assert!(text.contains("robot<|channel|>final") || text.contains("robot&lt;|channel|&gt;final"), "{text}");
+        assert!(
+            text.contains("robot<|channel|>final") || text.contains("robot&lt;|channel|&gt;final"),
+            "{text}"
+        );
     }
     let page = render::html(&[Curve::from(analysis)]);
     assert!(page.contains("<dd>harmony_swallowed: unknown_role</dd>"));
@@ -73,7 +80,11 @@ fn the_count_is_exact_only_with_a_witness() {
         ("generic", ten_seconds(), true),
         ("from-a-later-release", ten_seconds(), true),
     ] {
-        assert_eq!(figures(&gpt_oss_on(engine, ""), records).harmony_is_lower_bound, is_lower_bound, "{engine}");
+        assert_eq!(
+            figures(&gpt_oss_on(engine, ""), records).harmony_is_lower_bound,
+            is_lower_bound,
+            "{engine}"
+        );
     }
 }
 
@@ -87,7 +98,8 @@ fn nothing_is_said_of_harmony_where_none_is_spoken() {
 
 /// The count of a point of ten unchecked replies, beside a log with these lines.
 fn with_log(engine: &str, tally: HarmonyTally, lines: u64, ended_in_header: u64) -> HarmonyCount {
-    let log = ServerLog { counts: [("harmony".into(), lines)].into(), ended_in_header, ..ServerLog::default() };
+    let log =
+        ServerLog { counts: [("harmony".into(), lines)].into(), ended_in_header, ..ServerLog::default() };
     let evidence = HarmonyEvidence { tally: &tally, log: Some(&log), log_is_whole: true, sent: 10 };
     HarmonyCount::of(&gpt_oss_on(engine, ""), evidence, 3)
 }
