@@ -122,7 +122,8 @@ impl FailureChange {
         let [before, after] = self.counts;
         let place = self.at.map(|key| format!(" at {key}")).unwrap_or_default();
         let failures = counted(after.failures as u64, noun);
-        let [first_bound, second_bound] = self.is_lower_bound.map(|is_bound| if is_bound { "at least " } else { "" });
+        let [first_bound, second_bound] =
+            self.is_lower_bound.map(|is_bound| if is_bound { "at least " } else { "" });
         format!(
             "{second} has {second_bound}{failures} in {} {among}{place}, and {first} {first_bound}{} in {}",
             after.requests, before.failures, before.requests
@@ -173,13 +174,15 @@ fn test(points: &[[FailureCount; 2]], dispersion: f64) -> (FailureTrend, Option<
     if overall_p < WORSE_ALPHA {
         return (FailureTrend::Worse, None);
     }
-    let is_worse = |&counts: &[FailureCount; 2]| p_value(&[counts], dispersion) < WORSE_ALPHA / points.len() as f64;
+    let is_worse =
+        |&counts: &[FailureCount; 2]| p_value(&[counts], dispersion) < WORSE_ALPHA / points.len() as f64;
     if let Some(index) = points.iter().position(is_worse) {
         return (FailureTrend::Worse, Some(index));
     }
     let [before, after] = totals(points);
     let is_new = before.failures == 0.0 && after.failures > 0.0;
-    let trend = if is_new || overall_p < UNCLEAR_ALPHA { FailureTrend::Unclear } else { FailureTrend::NoWorse };
+    let trend =
+        if is_new || overall_p < UNCLEAR_ALPHA { FailureTrend::Unclear } else { FailureTrend::NoWorse };
     (trend, None)
 }
 

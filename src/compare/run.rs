@@ -150,7 +150,10 @@ fn observations(point: &PointSummary, requests: &[TimedRequest]) -> BTreeMap<Met
 }
 
 /// `requests` are still in the order of their records.
-fn uncorrected_observations(point: &PointSummary, requests: &PointRequests) -> BTreeMap<Metric, LogObservation> {
+fn uncorrected_observations(
+    point: &PointSummary,
+    requests: &PointRequests,
+) -> BTreeMap<Metric, LogObservation> {
     let Some(correction) = &requests.correction else { return BTreeMap::new() };
     let mut timed = requests.timed.clone();
     for &(index, tpot_ms) in &correction.uncorrected_ms {
@@ -160,7 +163,10 @@ fn uncorrected_observations(point: &PointSummary, requests: &PointRequests) -> B
     let speed = point.measurements().value(Metric::GenerationSpeed);
     let values = [
         (Metric::TPOT_P50, metric_value(Metric::TPOT_P50, &timed)),
-        (Metric::GenerationSpeed, speed.map(|speed| speed * (1.0 + correction.tokens_left_out / requests.generated_tokens))),
+        (
+            Metric::GenerationSpeed,
+            speed.map(|speed| speed * (1.0 + correction.tokens_left_out / requests.generated_tokens)),
+        ),
     ];
     let observe = |(metric, value): (Metric, Option<f64>)| {
         let log = metrics::log(metric, value?)?;

@@ -5,6 +5,7 @@ use super::{Engine, Fingerprint, GENERIC, Hints, Speculation, Support};
 pub(super) const ENGINE: Engine = Engine {
     name: "openai",
     recognises,
+    hosts_openai_models: true,
     chat_limit_field: "max_completion_tokens",
     ignore_eos: Support::No,
     has_raw_completions: false,
@@ -13,10 +14,7 @@ pub(super) const ENGINE: Engine = Engine {
     ..GENERIC
 };
 
-const HINTS: Hints = Hints {
-    speculation: Speculation::NoSwitch,
-    ..Hints::NONE
-};
+const HINTS: Hints = Hints { speculation: Speculation::NoSwitch, ..Hints::NONE };
 
 /// Proxies list any model as owned by `openai`, so that alone proves nothing.
 fn recognises(fingerprint: &Fingerprint) -> bool {

@@ -1,7 +1,9 @@
 //! The verdict of a search, a soak or an accuracy test, in sentences. Nothing here is escaped.
 
 use super::soak;
-use crate::analysis::{AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value, why_undecided};
+use crate::analysis::{
+    AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value, why_undecided,
+};
 use crate::base::units::number;
 use crate::model::metric::Metric;
 use crate::model::plan::{Goal, SearchPlan};
@@ -80,7 +82,10 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
         None => (format!("Capacity: {at_least}{}.", edge.load()), "SLOs"),
         Some(target) => {
             let why = why_undecided(target);
-            (format!("No verdict: {why}. Without it, the capacity is {at_least}{}.", edge.load()), "other SLOs")
+            (
+                format!("No verdict: {why}. Without it, the capacity is {at_least}{}.", edge.load()),
+                "other SLOs",
+            )
         }
     };
     let mut sentences = vec![

@@ -118,12 +118,14 @@ impl Delivery {
 
 impl Blocks {
     fn add(&mut self, record: &Record, timing: Timing) {
-        let are_together = |before: &u64, next: &u64| (next.saturating_sub(*before) as f64) < MIN_PLAUSIBLE_TPOT_US;
+        let are_together =
+            |before: &u64, next: &u64| (next.saturating_sub(*before) as f64) < MIN_PLAUSIBLE_TPOT_US;
         let sizes: Vec<usize> = record.chunk_after_us.chunk_by(are_together).map(<[u64]>::len).collect();
         let &[first_size, _, ..] = sizes.as_slice() else { return };
         let chunks = record.chunk_after_us.len();
         let interval_us = timing.e2e_us.saturating_sub(timing.ttft_us) / (sizes.len() as u64 - 1);
-        let are_large = first_size >= MIN_CHUNKS_IN_FIRST_BLOCK && chunks >= MIN_CHUNKS_PER_BLOCK * sizes.len();
+        let are_large =
+            first_size >= MIN_CHUNKS_IN_FIRST_BLOCK && chunks >= MIN_CHUNKS_PER_BLOCK * sizes.len();
         // The first block takes its time to fill too.
         let are_slow = interval_us >= MIN_BLOCK_INTERVAL_US && timing.ttft_us >= interval_us / 2;
         if are_large && are_slow {

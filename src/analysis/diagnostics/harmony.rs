@@ -12,8 +12,12 @@ const END_TOKEN_IDS: [&str; 4] = ["200002", "200007", "200012", "199999"];
 const MAX_MESSAGE_BYTES: usize = 160;
 const MAX_CONTEXT_BYTES: usize = 400;
 /// What a parser's error leaves in a reply that ends normally.
-const SIGNS_OF_ERRORS: [SuspectKind; 4] =
-    [SuspectKind::LeakedTokens, SuspectKind::LeakedStripped, SuspectKind::LostAnswer, SuspectKind::SilentDrop];
+const SIGNS_OF_ERRORS: [SuspectKind; 4] = [
+    SuspectKind::LeakedTokens,
+    SuspectKind::LeakedStripped,
+    SuspectKind::LostAnswer,
+    SuspectKind::SilentDrop,
+];
 
 #[derive(Debug, Default)]
 pub(in crate::analysis) struct HarmonyTally {

@@ -15,9 +15,9 @@ pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
 pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
+pub(super) use self::overlap::E2eGrowth;
 pub(super) use self::truncation::CutPrompts;
 use self::truncation::Truncation;
-pub(super) use self::overlap::E2eGrowth;
 use super::silence::SilenceTracker;
 use super::spans::PointSpans;
 use super::suspects::{self, SuspectKind};
@@ -118,7 +118,9 @@ impl Diagnostics {
                 .unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
             truncation: Truncation::new(run),
-            delivery: Delivery::new(run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss()),
+            delivery: Delivery::new(
+                run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
+            ),
             ..Self::default()
         }
     }

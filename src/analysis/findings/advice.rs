@@ -3,7 +3,8 @@
 use super::PointContext;
 use crate::engine::Speculation;
 
-pub(super) const USE_CHAT: &str = "This engine's completions do not stream a model's reasoning. Use --endpoint chat.";
+pub(super) const USE_CHAT: &str =
+    "This engine's completions do not stream a model's reasoning. Use --endpoint chat.";
 
 pub(super) fn hides_reasoning(context: &PointContext<'_>) -> bool {
     !context.run.plan.protocol.capabilities().parses_replies && !context.engine().has_raw_completions
@@ -52,5 +53,8 @@ pub(super) fn token_zero(context: &PointContext<'_>) -> String {
 }
 
 pub(super) fn longer_context(context: &PointContext<'_>, alternative: &str) -> String {
-    with_flag(&format!("{alternative}, or give the server a longer context"), context.engine().hints.context_length)
+    with_flag(
+        &format!("{alternative}, or give the server a longer context"),
+        context.engine().hints.context_length,
+    )
 }

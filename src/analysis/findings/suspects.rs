@@ -2,7 +2,6 @@
 
 use super::errors::{KindBreakdown, for_example};
 use super::{FindingDraft, PointContext, advice, out_of};
-use crate::analysis::forces_length;
 use crate::analysis::suspects::SuspectKind;
 
 /// How a healthy reply of gpt-oss starts.
@@ -22,7 +21,7 @@ pub(super) fn suspect_output(context: &PointContext<'_>) -> Option<FindingDraft>
 
 fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_>) -> String {
     let next_step = advice::find_the_fault(context);
-    let is_forced = forces_length(&context.run.plan);
+    let is_forced = context.run.plan.request.forces_length();
     match kind {
         SuspectKind::Degenerate => advice::token_zero(context),
         SuspectKind::LeakedStripped => parser_is_off(context),

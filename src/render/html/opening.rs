@@ -191,7 +191,8 @@ fn acceptance(points: &[&SeriesPoint<'_>]) -> Option<String> {
 }
 
 fn first_slo_miss(series: &WorkloadSeries<'_>) -> Option<String> {
-    let first = series.points.iter().find(|point| point.summary.slo.as_ref().is_some_and(|slo| slo.has_miss()))?;
+    let first =
+        series.points.iter().find(|point| point.summary.slo.as_ref().is_some_and(|slo| slo.has_miss()))?;
     Some(format!("The SLOs were first missed with {}.", first.name))
 }
 
