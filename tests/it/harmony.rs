@@ -73,12 +73,12 @@ const BAD_ROLE: Row =
 const VLLM_WITH_IDS: [Row; 10] = [
     ZERO_IN_REASONING,
     ("tool_parallel", "ok", None, &[]),
-    ("zero_from_start", "ok harmony_swallowed degenerate", EOS_IN_HEADER, &[ERROR_BY_TOKEN_ZERO, SWALLOWED]),
+    ("zero_from_start", "ok harmony_swallowed degenerate", EOS_IN_HEADER, &[ERROR_BY_TOKEN_ZERO, TOKEN_ZERO]),
     (
         "zero_after_end",
         "ok harmony_swallowed degenerate silent_drop",
         UNEXPECTED_TOKEN,
-        &[ERROR_BY_TOKEN_ZERO, SWALLOWED],
+        &[ERROR_BY_TOKEN_ZERO, TOKEN_ZERO],
     ),
     ("zero_once", "ok harmony_swallowed", UNEXPECTED_TOKEN, &[ERROR_BY_TOKEN_ZERO, SWALLOWED]),
     ("bad_header", "ok harmony_swallowed lost_answer", Some("header_leftover"), &[ERROR_BY_MODEL, SWALLOWED]),
