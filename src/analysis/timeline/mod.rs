@@ -1,8 +1,6 @@
 //! Adds a point's telemetry to the point and its windows, one sample at a time.
 
 mod freshness;
-#[cfg(test)]
-mod page_tests;
 mod rows;
 mod source;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! From metrics pages and the log to the server's state and its resources.
 
+mod pages;
+
 use crate::engine::series;
 use crate::model::record::LogLine;
 use crate::testing::*;
