@@ -3,13 +3,6 @@
 use super::PointContext;
 use crate::engine::Speculation;
 
-pub(super) const USE_CHAT: &str =
-    "This engine's completions do not stream a model's reasoning. Use --endpoint chat.";
-
-pub(super) fn hides_reasoning(context: &PointContext<'_>) -> bool {
-    !context.run.plan.protocol.capabilities().parses_replies && !context.engine().has_raw_completions
-}
-
 /// Ends a sentence, with the engine's flag for it if one is known.
 pub(super) fn with_flag(sentence: &str, flag: Option<&str>) -> String {
     match flag {

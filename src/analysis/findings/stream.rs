@@ -73,9 +73,10 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
             &format!(" TPOT counts them without their time, so it is about {} too low.", percent(tpot_error));
     }
     let PointContext { run, point, .. } = *context;
+    let is_parsed = run.plan.protocol.capabilities().parses_replies;
     let can_have_ids = context.engine().asks_for_token_ids.is_some() && run.server.serves_gpt_oss();
-    let advice = if advice::hides_reasoning(context) {
-        advice::USE_CHAT
+    let advice = if !is_parsed && !context.engine().has_raw_completions {
+        "This engine's completions do not stream a model's reasoning. Use --endpoint chat."
     } else if can_have_ids && run.settings.get("no-token-ids").is_some() {
         "Leave out --no-token-ids: the ids show where the tokens lie, and TPOT is then corrected."
     } else if is_more_than_a_header && point.latencies.ttft_ms == point.latencies.answer_ms {

@@ -46,14 +46,8 @@ fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_
             "They ended after their reasoning, short of the token limit: the model broke off, or the server's \
              parser dropped the answer.{next_step}"
         ),
-        SuspectKind::SilentDrop if advice::hides_reasoning(context) => advice::USE_CHAT.to_owned(),
         SuspectKind::SilentDrop if is_forced => {
             "Tokens were billed and never streamed, as happens past the end of a turn under --ignore-eos."
-                .to_owned()
-        }
-        SuspectKind::SilentDrop if !context.run.plan.protocol.capabilities().parses_replies => {
-            "Tokens were billed and never streamed, so TTFT may be too high and TPOT too low. If the server hides \
-             a model's reasoning on this endpoint, use --endpoint chat."
                 .to_owned()
         }
         SuspectKind::SilentDrop => {
