@@ -1,7 +1,9 @@
 //! `bench-serving sim`: serves the simulator until it is killed.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
@@ -9,7 +11,9 @@ use clap::{ValueEnum, value_parser};
 
 use super::exit::Exit;
 use crate::base::error::{Error, Result};
-use crate::sim::{self, Config, Dialect, InjectedFault, Simulator, Slowdown, Speculation};
+use crate::sim::{
+    self, Config, Dialect, HarmonyCase, InjectedFault, ServerLog, Simulator, Slowdown, Speculation,
+};
 
 /// Flags that are left out keep the preset's value.
 #[derive(Debug, clap::Args)]
@@ -51,6 +55,12 @@ pub(super) struct SimArgs {
     /// With --engine trtllm, serve /prometheus/metrics and leave /metrics empty
     #[arg(long, conflicts_with = "no_metrics")]
     trtllm_prometheus: bool,
+    /// With --engine trtllm, how long a read of /metrics that finds no records blocks the server
+    #[arg(long, value_name = "SECONDS", value_parser = amount)]
+    metrics_stall_seconds: Option<f64>,
+    /// Append the lines that the engine's Harmony parser would log to this file
+    #[arg(long, value_name = "FILE")]
+    log_file: Option<PathBuf>,
 
     /// Requests that run at once; the rest queue
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Speed")]
@@ -100,6 +110,9 @@ pub(super) struct SimArgs {
     #[arg(long, value_name = "KIND=SHARE", value_parser = fault, help_heading = "Faults",
         long_help = format!("Spoil a share of the requests, such as reset=0.05; repeatable. Kinds: {}", fault_names()))]
     fault: Vec<(InjectedFault, f64)>,
+    /// What the fault harmony does to gpt-oss's replies [default: any that the Harmony library rejects]
+    #[arg(long, value_name = "CASES", value_delimiter = ',', help_heading = "Faults")]
+    harmony_case: Vec<HarmonyCase>,
     /// Spare the first N generation requests
     #[arg(long, value_name = "N", help_heading = "Faults")]
     faults_after: Option<u64>,
@@ -162,7 +175,10 @@ impl SimArgs {
         if self.trtllm_prometheus && engine != Dialect::Trtllm {
             return Err(Error::Input("--trtllm-prometheus needs --engine trtllm".to_owned()));
         }
-        Ok(Config {
+        if self.metrics_stall_seconds.is_some() && engine != Dialect::Trtllm {
+            return Err(Error::Input("--metrics-stall-seconds needs --engine trtllm".to_owned()));
+        }
+        let config = Config {
             engine,
             model: self.model.unwrap_or(preset.model),
             context: self.context.unwrap_or(preset.context),
@@ -171,6 +187,8 @@ impl SimArgs {
             seed: self.seed.unwrap_or(preset.seed),
             metrics: preset.metrics && !self.no_metrics,
             trtllm_prometheus: preset.trtllm_prometheus || self.trtllm_prometheus,
+            metrics_stall: self.metrics_stall_seconds.map_or(preset.metrics_stall, Duration::from_secs_f64),
+            log: self.log_file.as_deref().map_or(Ok(preset.log), open_log)?,
             slots: self.slots.unwrap_or(preset.slots),
             prefill_ms: self.prefill_ms.unwrap_or(preset.prefill_ms),
             prefill_jitter_ms: self.prefill_jitter_ms.unwrap_or(preset.prefill_jitter_ms),
@@ -187,11 +205,39 @@ impl SimArgs {
             usage: preset.usage && !self.no_usage,
             cache_report: preset.cache_report && !self.no_cache_report,
             faults: merged_faults(preset.faults, self.fault)?,
+            harmony_cases: self.harmony_case,
             faults_after: self.faults_after.unwrap_or(preset.faults_after),
             faults_from_load: self.faults_from_load.unwrap_or(preset.faults_from_load),
             max_connections: self.max_connections.or(preset.max_connections),
-        })
+        };
+        check_harmony_cases(&config)?;
+        Ok(config)
     }
+}
+
+fn open_log(path: &Path) -> Result<ServerLog> {
+    let file = File::options().create(true).append(true).open(path);
+    file.map(ServerLog::to)
+        .map_err(|error| Error::Input(format!("cannot open --log-file {}: {error}", path.display())))
+}
+
+fn check_harmony_cases(config: &Config) -> Result<()> {
+    if config.harmony_cases.is_empty() {
+        return Ok(());
+    }
+    if !config.serves_harmony() {
+        return Err(Error::Input(
+            "--harmony-case needs a gpt-oss --model, such as openai/gpt-oss-20b, and an --engine other than \
+             openai and generic"
+                .to_owned(),
+        ));
+    }
+    if !config.faults.iter().any(|&(kind, _)| kind == InjectedFault::Harmony) {
+        return Err(Error::Input(
+            "--harmony-case alone would do nothing; add --fault harmony=0.1".to_owned(),
+        ));
+    }
+    Ok(())
 }
 
 impl SpeculationArgs {
@@ -319,6 +365,11 @@ mod tests {
             ("sim --fault reset=5", "from 0 to 1"),
             ("sim --fault reset=0.6 --fault empty=0.6", "add up to 1.200"),
             ("sim --trtllm-prometheus", "--engine trtllm"),
+            ("sim --metrics-stall-seconds 1", "--engine trtllm"),
+            ("sim --harmony-case bad_role --fault harmony=1", "a gpt-oss --model"),
+            ("sim --harmony-case bad_role --model gpt-oss", "add --fault harmony"),
+            ("sim weak-draft --harmony-case oops", "zero_once"),
+            ("sim --log-file /dev/null/log", "cannot open --log-file"),
             ("sim --acceptance 0.3,0.5", "cannot rise"),
             ("sim --acceptance 70,35", "from 0 to 1"),
             ("sim --acceptance-half-life 60", "add --acceptance"),

@@ -61,6 +61,14 @@ impl ApiErrorKind {
         }
     }
 
+    fn vllm_param(self) -> Option<&'static str> {
+        match self {
+            Self::ContextOverflow { .. } => Some("input_tokens"),
+            Self::UnknownModel => Some("model"),
+            _ => None,
+        }
+    }
+
     fn llama_server_type(self) -> &'static str {
         match self {
             Self::Invalid | Self::Schema => "invalid_request_error",
@@ -103,7 +111,12 @@ impl ApiErrorKind {
 impl ApiError {
     pub(super) fn context_overflow(engine: Dialect, prompt_tokens: u32, context: u32) -> Self {
         let message = match engine {
-            Vllm | Openai | Generic => format!(
+            Vllm => format!(
+                "This model's maximum context length is {context} tokens. However, your prompt contains at \
+                 least {prompt_tokens} input tokens, which exceeds this limit even without any output tokens. \
+                 Please reduce the length of the input prompt. (parameter=input_tokens, value={prompt_tokens})"
+            ),
+            Openai | Generic => format!(
                 "This model's maximum context length is {context} tokens. However, your request needs at \
                  least {prompt_tokens} tokens. Please reduce the length of the input prompt."
             ),
@@ -123,10 +136,11 @@ impl ApiError {
         ApiErrorKind::ContextOverflow { prompt_tokens, context }.with_message(message)
     }
 
-    pub(super) fn unknown_model(engine: Dialect, model: &str) -> Self {
+    pub(super) fn unknown_model(engine: Dialect, model: &str, served: &str) -> Self {
         let message = match engine {
             Ollama => format!("model '{model}' not found"),
-            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => {
+            Vllm => format!("The model `{model}` does not exist. Valid aliases: {served}."),
+            Trtllm | LlamaServer | Sglang | Openai | Generic => {
                 format!("The model `{model}` does not exist.")
             }
         };
@@ -171,7 +185,10 @@ impl ApiError {
         let Self { kind, message } = self;
         let status = kind.status().as_u16();
         match engine {
-            Vllm | Trtllm | Sglang => {
+            Vllm => {
+                json!({"message": message, "type": kind.python_type(), "code": status, "param": kind.vllm_param()})
+            }
+            Trtllm | Sglang => {
                 json!({"message": message, "type": kind.python_type(), "code": status, "param": null})
             }
             LlamaServer => {
@@ -195,8 +212,8 @@ impl ApiError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sim::Config;
     use crate::sim::test_client::*;
+    use crate::sim::{Config, InjectedFault};
 
     #[test]
     fn an_overflow_has_each_engines_shape_and_words() {
@@ -205,7 +222,6 @@ mod tests {
             (Trtllm, "/message", "should not exceed max_num_tokens"),
             (LlamaServer, "/error/type", "exceed_context_size_error"),
             (Sglang, "/message", "is longer than the model's context length"),
-            (Ollama, "/error/message", "exceeds the context length"),
             (Openai, "/error/code", "context_length_exceeded"),
         ] {
             let simulator = start(Config { context: 10, ..instant(engine) });
@@ -216,5 +232,18 @@ mod tests {
             assert!(text.contains(phrase), "{response:?}");
             assert_eq!(simulator.truth()["refused"], 1);
         }
+    }
+
+    #[test]
+    fn ollama_overflows_only_as_a_fault() {
+        let config = Config { context: 10, ..instant(Ollama) };
+        let cut = start(config.clone()).post(CHAT, &chat(json!({})));
+        assert_eq!(cut.last("/usage/prompt_tokens"), 10);
+        assert_eq!(cut.last("/usage/completion_tokens"), 12);
+
+        let faults = vec![(InjectedFault::ContextOverflow, 1.0)];
+        let refused = start(Config { faults, ..config }).post(CHAT, &chat(json!({})));
+        assert_eq!(refused.status, 400);
+        assert_eq!(refused.json()["error"]["message"], "the input length exceeds the context length");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Dialect, InjectedFault, Speculation};
+use super::{Dialect, HarmonyCase, InjectedFault, ServerLog, Speculation};
 
 /// Presets inject no fault into this many first requests, so that a client's pre-flight checks pass.
 const PREFLIGHT_REQUESTS: u64 = 4;
@@ -21,6 +21,9 @@ pub(crate) struct Config {
     pub(crate) metrics: bool,
     /// Whether TensorRT-LLM serves Prometheus text in place of its JSON iteration records.
     pub(crate) trtllm_prometheus: bool,
+    /// How long TensorRT-LLM's `/metrics` blocks the whole server when it has no records to give.
+    pub(crate) metrics_stall: Duration,
+    pub(crate) log: ServerLog,
 
     /// How many requests run at once. The rest queue.
     pub(crate) slots: u32,
@@ -52,6 +55,8 @@ pub(crate) struct Config {
 
     /// Each kind with its share of the requests. The shares add up to 1 at most.
     pub(crate) faults: Vec<(InjectedFault, f64)>,
+    /// What the fault `harmony` does to a gpt-oss reply. If empty, anything that the Harmony library rejects.
+    pub(crate) harmony_cases: Vec<HarmonyCase>,
     /// This many first requests get no fault.
     pub(crate) faults_after: u64,
     /// A request gets a fault only while at least this many others are running.
@@ -72,6 +77,8 @@ impl Default for Config {
             seed: 0,
             metrics: true,
             trtllm_prometheus: false,
+            metrics_stall: Duration::from_secs(2),
+            log: ServerLog::default(),
             slots: 64,
             prefill_ms: 10.0,
             prefill_jitter_ms: 0.0,
@@ -88,6 +95,7 @@ impl Default for Config {
             usage: true,
             cache_report: true,
             faults: Vec::new(),
+            harmony_cases: Vec::new(),
             faults_after: 0,
             faults_from_load: 0,
             max_connections: None,
@@ -98,6 +106,11 @@ impl Default for Config {
 impl Config {
     pub(crate) fn preset(name: &str) -> Option<Self> {
         presets().into_iter().find(|(known, _)| *known == name).map(|(_, config)| config)
+    }
+
+    /// Whether chat replies are in gpt-oss's Harmony format.
+    pub(crate) fn serves_harmony(&self) -> bool {
+        self.engine.parses_harmony() && self.model.to_lowercase().replace(['-', '_'], "").contains("gptoss")
     }
 
     pub(super) fn prefill_time(&self, uncached_tokens: u32) -> Duration {
@@ -156,6 +169,7 @@ fn instant() -> Config {
         prefill_tokens_per_s: 0.0,
         step_ms: 0.0,
         step_ms_per_request: 0.0,
+        metrics_stall: Duration::ZERO,
         ..Config::default()
     }
 }

@@ -46,18 +46,35 @@ impl Dialect {
             Trtllm => "1.3.0",
             LlamaServer => "b10434-0000000",
             Sglang => "0.5.9",
-            Ollama => "0.20.0",
+            Ollama => "0.24.0",
             Openai | Generic => "",
         }
     }
 
-    /// The headers that the engine adds to every response, as name and value.
-    pub(super) fn response_headers(self) -> &'static [(&'static str, &'static str)] {
+    /// The headers that the engine adds to a response, as name and value.
+    pub(super) fn response_headers(self, is_error: bool) -> &'static [(&'static str, &'static str)] {
         match self {
-            Vllm | Trtllm | Sglang => &[("server", "uvicorn")],
+            Vllm => &[("server", "uvicorn"), ("vary", "Origin")],
+            Trtllm | Sglang => &[("server", "uvicorn")],
+            LlamaServer if is_error => &[("server", "llama.cpp"), ("connection", "close")],
             LlamaServer => &[("server", "llama.cpp"), ("keep-alive", "timeout=5, max=100")],
             Openai => &[("openai-version", "2020-10-01")],
             Ollama | Generic => &[],
+        }
+    }
+
+    pub(super) fn stream_content_type(self) -> &'static str {
+        match self {
+            Vllm | Trtllm | Sglang | Openai | Generic => "text/event-stream; charset=utf-8",
+            LlamaServer | Ollama => "text/event-stream",
+        }
+    }
+
+    /// The content type of a stream that ends before its first event.
+    pub(super) fn empty_stream_content_type(self) -> &'static str {
+        match self {
+            Ollama => "application/x-ndjson",
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => self.stream_content_type(),
         }
     }
 
@@ -119,6 +136,46 @@ impl Dialect {
         match self {
             Vllm | Trtllm | LlamaServer | Sglang => true,
             Ollama | Openai | Generic => false,
+        }
+    }
+
+    /// Whether `ignore_eos` keeps the end-of-text token from being sampled. If not, generation goes on after it.
+    pub(super) fn bans_ignored_eos(self) -> bool {
+        match self {
+            LlamaServer => true,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+        }
+    }
+
+    /// Whether it honours `return_token_ids`.
+    pub(super) fn returns_token_ids(self) -> bool {
+        match self {
+            Vllm => true,
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => false,
+        }
+    }
+
+    /// Whether its parser for gpt-oss is known. If not, gpt-oss is served as any other model.
+    pub(super) fn parses_harmony(self) -> bool {
+        match self {
+            Vllm | Trtllm | LlamaServer | Sglang | Ollama => true,
+            Openai | Generic => false,
+        }
+    }
+
+    /// Whether it takes the prompt of a completions request for a user's message.
+    pub(super) fn templates_completions(self) -> bool {
+        match self {
+            Ollama => true,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => false,
+        }
+    }
+
+    /// Whether it silently drops the oldest tokens, so that no prompt or reply overflows the context.
+    pub(super) fn truncates_to_fit_context(self) -> bool {
+        match self {
+            Ollama => true,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => false,
         }
     }
 

@@ -3,7 +3,9 @@
 use rand::{Rng, RngExt};
 use serde::Serialize;
 
-use super::request::GenerationEndpoint;
+use super::Config;
+use super::reply::MIN_TOKENS_FOR_CASE;
+use super::request::{GenerationEndpoint, GenerationRequest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -47,8 +49,11 @@ impl InjectedFault {
         None
     }
 
-    pub(super) fn applies_to(self, endpoint: GenerationEndpoint) -> bool {
-        match endpoint {
+    pub(super) fn applies_to(self, request: &GenerationRequest, config: &Config) -> bool {
+        match request.endpoint {
+            GenerationEndpoint::Chat if self == Self::Harmony && request.is_harmony => {
+                request.token_limit(config) >= MIN_TOKENS_FOR_CASE
+            }
             GenerationEndpoint::Chat => true,
             GenerationEndpoint::Completions => !self.comes_from_chat_parser(),
         }

@@ -47,6 +47,10 @@ impl IterationLog {
         self.recent.back_mut().expect("one was there or has just been added")
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.recent.is_empty()
+    }
+
     pub(super) fn drain(&mut self) -> VecDeque<LoggedIteration> {
         std::mem::take(&mut self.recent)
     }

@@ -6,6 +6,8 @@ mod api_error;
 mod arithmetic;
 mod batch;
 mod cache;
+#[cfg(test)]
+mod capture_tests;
 mod config;
 mod connection;
 mod discovery;
@@ -16,7 +18,9 @@ mod generation;
 mod hash;
 mod iterations;
 mod json;
+mod log;
 mod metrics;
+mod parser;
 mod reply;
 mod request;
 mod routes;
@@ -26,6 +30,7 @@ mod state;
 mod test_client;
 mod tokenizer;
 mod truth;
+mod vocabulary;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -39,6 +44,8 @@ use tokio::sync::oneshot;
 pub(crate) use config::{Config, Slowdown, preset_names};
 pub(crate) use engine::Dialect;
 pub(crate) use fault::InjectedFault;
+pub(crate) use log::ServerLog;
+pub(crate) use reply::HarmonyCase;
 pub(crate) use speculation::Speculation;
 
 use connection::{CloseHandle, LimitedListener};

@@ -17,8 +17,13 @@ pub(super) enum GenerationEndpoint {
 #[derive(Debug)]
 pub(super) struct GenerationRequest {
     pub(super) endpoint: GenerationEndpoint,
+    /// Whether the prompt is in the chat template, so that the model answers it as chat, with its reasoning.
+    pub(super) is_templated: bool,
+    /// Whether the reply is in gpt-oss's Harmony format.
+    pub(super) is_harmony: bool,
+    pub(super) has_reasoning_parser: bool,
     /// Whether TensorRT-LLM's separate code for gpt-oss chat (Harmony) serves it. That code ignores
-    /// several fields and writes its events differently.
+    /// several fields, and moves no counter of finished requests.
     pub(super) trtllm_harmony: bool,
     pub(super) prompt: Vec<u32>,
     /// The right answer, if the prompt asks an arithmetic question.
@@ -28,6 +33,7 @@ pub(super) struct GenerationRequest {
     pub(super) ignore_eos: bool,
     pub(super) include_usage: bool,
     pub(super) continuous_usage: bool,
+    pub(super) return_token_ids: bool,
     pub(super) cache_salt: u64,
     /// False if llama-server's `cache_prompt` turns prefix cache hits off for this request.
     pub(super) reuse_cache: bool,
@@ -57,16 +63,24 @@ impl GenerationRequest {
         check_unknown_fields(engine, endpoint, &fields, &stream_options)?;
         check_model(config, &fields)?;
 
-        let trtllm_harmony = is_trtllm_harmony(config, endpoint);
+        let is_templated = matches!(endpoint, Chat) || engine.templates_completions();
+        let is_harmony = is_templated && config.serves_harmony();
+        let trtllm_harmony = is_harmony && engine == Trtllm;
         let honours_ignore_eos = engine.honours_ignore_eos() && !trtllm_harmony;
         let honours_continuous_usage = engine.honours_continuous_usage() && !trtllm_harmony;
         let honours_cache_salt = config.cache_switch && engine.honours_cache_salt() && !trtllm_harmony;
         let honours_cache_prompt = config.cache_switch && engine.honours_cache_prompt();
 
         let include_usage = config.usage && stream_options.is_true("include_usage")?;
-        let prompt = TokenizedPrompt::parse(engine, endpoint, &fields)?;
+        let mut prompt = TokenizedPrompt::parse(engine, endpoint, &fields)?;
+        if engine.truncates_to_fit_context() {
+            prompt.keep_last(config.context as usize);
+        }
         let request = Self {
             endpoint,
+            is_templated,
+            is_harmony,
+            has_reasoning_parser: is_harmony || (is_templated && config.reasoning_tokens > 0),
             trtllm_harmony,
             prompt: prompt.tokens,
             arithmetic_answer: prompt.arithmetic_answer,
@@ -77,6 +91,7 @@ impl GenerationRequest {
             continuous_usage: include_usage
                 && honours_continuous_usage
                 && stream_options.is_true("continuous_usage_stats")?,
+            return_token_ids: engine.returns_token_ids() && fields.is_true("return_token_ids")?,
             cache_salt: fields.get_if(honours_cache_salt, "cache_salt")?.map_or(0, hash::of_text),
             reuse_cache: fields.get_if(honours_cache_prompt, "cache_prompt")?.unwrap_or(true),
             report_drafts: match engine {
@@ -99,7 +114,19 @@ impl GenerationRequest {
         self.prompt.len() as u32
     }
 
+    /// The most tokens that the reply may have.
+    pub(super) fn token_limit(&self, config: &Config) -> u32 {
+        let asked = self.max_tokens.unwrap_or(u32::MAX);
+        if config.engine.truncates_to_fit_context() {
+            return asked;
+        }
+        asked.min(config.context - self.prompt_tokens())
+    }
+
     fn check_context(&self, config: &Config) -> Result<(), ApiError> {
+        if config.engine.truncates_to_fit_context() {
+            return Ok(());
+        }
         let reserved = if config.engine.reserves_context_for_reply() { self.max_tokens } else { None };
         // With nothing reserved, there must still be room for one output token.
         if self.prompt_tokens().saturating_add(reserved.unwrap_or(1)) <= config.context {
@@ -122,6 +149,9 @@ impl TokenizedPrompt {
             Completions if fields.is_array("prompt") && engine.accepts_token_ids() => {
                 Self { tokens: fields.require("prompt")?, arithmetic_answer: None }
             }
+            Completions if engine.templates_completions() => {
+                Self::from_text(&tokenizer::apply_chat_template(&[("user", fields.require("prompt")?)]))
+            }
             Completions => Self::from_text(fields.require("prompt")?),
         };
         if prompt.tokens.is_empty() {
@@ -133,19 +163,16 @@ impl TokenizedPrompt {
     fn from_text(text: &str) -> Self {
         Self { tokens: tokenizer::encode(text), arithmetic_answer: arithmetic::answer(text) }
     }
-}
 
-fn is_trtllm_harmony(config: &Config, endpoint: GenerationEndpoint) -> bool {
-    match (config.engine, endpoint) {
-        (Trtllm, Chat) => config.model.contains("gpt-oss"),
-        (Trtllm, Completions) | (Vllm | LlamaServer | Sglang | Ollama | Openai | Generic, _) => false,
+    fn keep_last(&mut self, tokens: usize) {
+        self.tokens.drain(..self.tokens.len().saturating_sub(tokens));
     }
 }
 
 fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {
     let Some(model) = fields.get::<&str>("model")? else { return Ok(()) };
     if model != config.model && config.engine.checks_model_name() {
-        return Err(ApiError::unknown_model(config.engine, model));
+        return Err(ApiError::unknown_model(config.engine, model, &config.model));
     }
     Ok(())
 }

@@ -31,9 +31,10 @@ async fn handle(
     let engine = state.config.engine;
     let mut response =
         route(&state, close_handle, request).await.unwrap_or_else(|error| error.response(engine));
+    let is_error = !response.status().is_success();
     let headers = response.headers_mut();
     headers.insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
-    for &(name, value) in engine.response_headers() {
+    for &(name, value) in engine.response_headers(is_error) {
         headers.insert(name, HeaderValue::from_static(value));
     }
     response
@@ -59,7 +60,7 @@ async fn route(
             state.truth().reset();
             Ok(StatusCode::NO_CONTENT.into_response())
         }
-        (&Method::GET, path @ ("/metrics" | "/prometheus/metrics")) => metrics::get(state, path),
+        (&Method::GET, path @ ("/metrics" | "/prometheus/metrics")) => metrics::get(state, path).await,
         (&Method::GET, path) => discovery::get(state, path),
         (&Method::POST, path) => discovery::post(state, path, &read_body(body).await?),
         _ => Err(ApiError::unknown_route()),

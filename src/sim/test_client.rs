@@ -1,6 +1,7 @@
 //! Helpers for testing the simulator over loopback sockets. They speak raw HTTP, because a client library
 //! would hide how a response or a connection ends.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
@@ -49,6 +50,16 @@ fn streaming(mut body: Value, extra: Value) -> Value {
     body["stream_options"] = json!({"include_usage": true});
     body.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
     body
+}
+
+/// A file under `tests/captures`.
+pub(super) fn capture_text(path: &str) -> String {
+    let path = format!("{}/tests/captures/{path}", env!("CARGO_MANIFEST_DIR"));
+    fs::read_to_string(&path).expect(&path)
+}
+
+pub(super) fn captured_request(capture: &str) -> Value {
+    serde_json::from_str(&capture_text(&format!("{capture}.request.json"))).unwrap()
 }
 
 impl Simulator {
@@ -119,13 +130,31 @@ impl RawResponse {
         let (head, body) = text.split_once("\r\n\r\n").unwrap_or_default();
         let chunked = head.contains("transfer-encoding: chunked");
         Self {
-            status: head.split(' ').nth(1).map_or(0, |status| status.parse().unwrap()),
+            status: status_of(head),
             head: head.to_owned(),
             // Events hold no carriage return, so the lines alternate between a chunk's size and its data.
             body: if chunked { body.split("\r\n").skip(1).step_by(2).collect() } else { body.to_owned() },
             is_complete: !chunked || body.ends_with("\r\n0\r\n\r\n"),
             error,
         }
+    }
+
+    /// A real server's response, which is stored with its chunks joined.
+    pub(super) fn captured(capture: &str) -> Self {
+        let text = capture_text(&format!("{capture}.http"));
+        let (head, body) = text.split_once("\r\n\r\n").unwrap();
+        Self {
+            status: status_of(head),
+            head: head.to_owned(),
+            body: body.to_owned(),
+            is_complete: true,
+            error: None,
+        }
+    }
+
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(": "));
+        headers.find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
     pub(super) fn json(&self) -> Value {
@@ -168,6 +197,10 @@ impl RawResponse {
             .filter(|&count| count > 0)
             .collect()
     }
+}
+
+fn status_of(head: &str) -> u16 {
+    head.split(' ').nth(1).map_or(0, |status| status.parse().unwrap())
 }
 
 pub(super) fn integer(object: &Value, key: &str) -> u64 {

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{hash, reply};
+use super::{hash, vocabulary};
 
 const MAX_WORD_BYTES: usize = 8;
 /// Ids fit a signed 32-bit integer, as real ones do.
@@ -40,7 +40,7 @@ fn first_piece_bytes(text: &str) -> Option<usize> {
     Some(space_bytes + body_bytes)
 }
 
-fn id_of(piece: &str) -> u32 {
+pub(super) fn id_of(piece: &str) -> u32 {
     hash::of_text(piece) as u32 & ID_MASK
 }
 
@@ -88,7 +88,7 @@ impl IssuedTokens {
         for id in ids {
             match self.0.get(id) {
                 Some(piece) => text.push_str(piece),
-                None => text.extend([" ", reply::word((*id).into())]),
+                None => text.push_str(&vocabulary::word((*id).into()).text),
             }
         }
         text

@@ -7,6 +7,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::InjectedFault;
+use super::reply::HarmonyError;
 use super::speculation::DraftTally;
 use super::state::SimState;
 
@@ -35,6 +36,10 @@ pub(super) struct TruthTotals {
     refused: u64,
     disconnected: u64,
     faults: BTreeMap<InjectedFault, u64>,
+    /// Of the requests that have ended.
+    harmony_errors: BTreeMap<HarmonyError, u64>,
+    /// Reads of TensorRT-LLM's `/metrics` that blocked the server.
+    pub(super) metrics_stalls: u64,
     pub(super) connections_reset: u64,
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
@@ -48,7 +53,7 @@ pub(super) struct TruthTotals {
 pub(super) enum TruthOutcome {
     /// The stream ended normally, even if its text was corrupt.
     Completed,
-    /// An injected fault ended it.
+    /// An injected fault, or the engine's reaction to one, ended it.
     Failed,
     /// The request was invalid.
     Refused,
@@ -65,6 +70,7 @@ pub(super) struct TruthRecord {
     arrival_us: u64,
     /// When it left the queue.
     pub(super) slot_us: Option<u64>,
+    /// Of the first text. Harmony's headers have none.
     pub(super) first_token_us: Option<u64>,
     pub(super) last_token_us: Option<u64>,
     pub(super) prompt_tokens: u32,
@@ -72,6 +78,8 @@ pub(super) struct TruthRecord {
     pub(super) output_tokens: u32,
     pub(super) max_tokens: Option<u32>,
     fault: Option<InjectedFault>,
+    /// The first violation of Harmony's grammar among the generated tokens, whatever the engine made of it.
+    pub(super) harmony_error: Option<HarmonyError>,
     pub(super) outcome: TruthOutcome,
 }
 
@@ -112,6 +120,9 @@ impl GroundTruth {
             TruthOutcome::Refused => totals.refused += 1,
             TruthOutcome::Disconnected => totals.disconnected += 1,
         });
+        if let Some(error) = record.harmony_error {
+            self.update_totals(|totals| *totals.harmony_errors.entry(error).or_default() += 1);
+        }
         self.in_flight -= 1;
         if self.requests.len() == MAX_RECORDS {
             self.requests.pop_front();

@@ -8,6 +8,7 @@ mod client;
 mod common;
 mod compare;
 mod dataset;
+mod dialects;
 mod driver;
 mod exports;
 mod gate;

@@ -35,9 +35,9 @@ fn every_engine_is_recognised_and_gives_exact_lengths_on_both_endpoints() {
 fn every_engines_reasoning_is_timed_and_nothing_is_served_from_its_cache() {
     for engine in ENGINES {
         let sim = Sim::start(&format!(
-            "--engine {engine} --model openai/gpt-oss-20b --reasoning-tokens 6 --step-ms 1"
+            "--engine {engine} --model openai/gpt-oss-20b --reasoning-tokens 6 --reply-tokens 6 --step-ms 1"
         ));
-        let run = run(&sim.url, "--max-tokens 12 --num-prompts 12 --concurrency 2,4").exits(0);
+        let run = run(&sim.url, "--max-tokens 32 --num-prompts 12 --concurrency 2,4").exits(0);
         let kinds = if engine == "openai" { "cccccc" } else { "rrrrrrcccccc" };
         assert!(run.records("measured").iter().all(|record| record["chunk_kinds"] == kinds), "{engine}");
         let truth = sim.truth();

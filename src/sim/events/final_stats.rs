@@ -11,11 +11,19 @@ use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, 
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::speculation::DraftTally;
 
+#[derive(Clone, Copy, Default)]
+pub(in crate::sim) struct TokenCounts {
+    pub(in crate::sim) output: u32,
+    /// Those of `output` that the engine took for reasoning.
+    pub(in crate::sim) reasoning: u32,
+}
+
 pub(in crate::sim) struct FinalStats {
     pub(in crate::sim) reason: PlannedFinishReason,
     pub(in crate::sim) cached_tokens: u32,
-    pub(in crate::sim) output_tokens: u32,
-    pub(in crate::sim) reasoning_tokens: u32,
+    /// The prompt's tokens that this request added to the prefix cache.
+    pub(in crate::sim) newly_cached_tokens: u32,
+    pub(in crate::sim) tokens: TokenCounts,
     pub(in crate::sim) prefill: Duration,
     pub(in crate::sim) decode: Duration,
     /// Present if tokens were drafted and the stream reports them.
@@ -64,37 +72,43 @@ impl SseWriter {
     pub(super) fn final_usage(&self, stats: &FinalStats) -> Value {
         let mut usage = json!({
             "prompt_tokens": self.prompt_tokens,
-            "total_tokens": self.prompt_tokens + stats.output_tokens,
-            "completion_tokens": stats.output_tokens,
+            "total_tokens": self.prompt_tokens + stats.tokens.output,
+            "completion_tokens": stats.tokens.output,
         });
         if self.reports_cached_tokens {
-            usage["prompt_tokens_details"] = json!({"cached_tokens": stats.cached_tokens});
+            let mut details = json!({"cached_tokens": stats.cached_tokens});
+            if self.engine == Vllm {
+                details["created_cache_tokens"] = json!(stats.newly_cached_tokens);
+            }
+            usage["prompt_tokens_details"] = details;
         }
         match self.engine {
-            Sglang => usage["reasoning_tokens"] = json!(stats.reasoning_tokens),
-            Vllm if stats.reasoning_tokens == 0 => {}
-            Vllm | Openai => {
-                usage["completion_tokens_details"] = json!({"reasoning_tokens": stats.reasoning_tokens});
-            }
+            Sglang => usage["reasoning_tokens"] = json!(stats.tokens.reasoning),
+            Vllm if !self.has_reasoning_parser => {}
+            Vllm | Openai => usage["completion_tokens_details"] = reasoning_details(stats.tokens),
             Trtllm | LlamaServer | Ollama | Generic => {}
         }
         usage
     }
 
-    /// The fields that follow `finish_reason` inside the choice.
-    pub(super) fn finish_choice_fields(&self, stats: &FinalStats) -> String {
+    /// The fields that follow the three counts in the usage of `continuous_usage_stats`.
+    pub(super) fn continuous_usage_fields(&self, so_far: TokenCounts) -> String {
         match self.engine {
-            Vllm => field("stop_reason", Value::Null),
-            Trtllm => {
-                let mut fields = field("stop_reason", Value::Null);
-                if let Some(drafts) = &stats.drafts {
-                    fields += &field("speculative_decoding", TRTLLM_DRAFT_KEYS.metrics(drafts));
-                }
-                fields
+            Vllm if self.has_reasoning_parser => {
+                field("completion_tokens_details", reasoning_details(so_far))
             }
-            Sglang => field("matched_stop", Value::Null),
-            LlamaServer | Ollama | Openai | Generic => String::new(),
+            Vllm => field("completion_tokens_details", Value::Null),
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => String::new(),
         }
+    }
+
+    /// The fields that follow the text in the choice with the finish reason.
+    pub(super) fn finish_choice_fields(&self, stats: &FinalStats) -> String {
+        let mut fields = field("finish_reason", json!(stats.reason.as_str())) + self.style.finished_fields;
+        if let (Trtllm, Some(drafts)) = (self.engine, &stats.drafts) {
+            fields += &field("speculative_decoding", TRTLLM_DRAFT_KEYS.metrics(drafts));
+        }
+        fields
     }
 
     /// The fields of an event that only reports speculation metrics, if the engine sends one.
@@ -136,7 +150,7 @@ impl SseWriter {
         let mut timings = json!({"cache_n": stats.cached_tokens});
         for (phase, tokens, time) in [
             ("prompt", self.prompt_tokens - stats.cached_tokens, stats.prefill),
-            ("predicted", stats.output_tokens, stats.decode),
+            ("predicted", stats.tokens.output, stats.decode),
         ] {
             let seconds = time.as_secs_f64();
             timings[format!("{phase}_n")] = json!(tokens);
@@ -150,4 +164,8 @@ impl SseWriter {
         }
         timings
     }
+}
+
+fn reasoning_details(tokens: TokenCounts) -> Value {
+    json!({"reasoning_tokens": tokens.reasoning})
 }

@@ -2,9 +2,12 @@
 //!
 //! Events with tokens are concatenated from strings rather than serialised, since there are very many.
 
+mod delta;
 mod final_stats;
+mod style;
 #[cfg(test)]
 mod tests;
+mod token_ids;
 
 use std::fmt::Write;
 
@@ -13,32 +16,34 @@ use serde_json::{Value, json};
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::engine::StreamErrorStyle;
+use super::reply::PlannedFinishReason;
 use super::request::GenerationEndpoint::{self, Chat, Completions};
 use super::request::GenerationRequest;
 use super::state::SimState;
 
-pub(super) use final_stats::FinalStats;
+pub(super) use delta::Delta;
+pub(super) use final_stats::{FinalStats, TokenCounts};
+use style::EventStyle;
+use token_ids::TokenIdFields;
 
 const DONE: &str = "data: [DONE]\n\n";
 const CHOICE_START: &str = r#"{"index":0,"#;
 
-#[derive(Clone, Copy)]
-pub(super) enum OutputChannel {
-    Reasoning,
-    Answer,
-}
-
 pub(super) struct SseWriter {
     engine: Dialect,
     endpoint: GenerationEndpoint,
-    trtllm_harmony: bool,
+    is_harmony: bool,
+    has_reasoning_parser: bool,
+    style: EventStyle,
+    /// Present on vLLM.
+    token_id_fields: Option<TokenIdFields>,
     prompt_tokens: u32,
     usage_placement: UsagePlacement,
     continuous_usage: bool,
     reports_cached_tokens: bool,
     /// The start of every event, up to the `[` that opens its choices.
     event_start: String,
-    role_sent: bool,
+    model_field: String,
     finish_reason_sent: bool,
 }
 
@@ -74,86 +79,80 @@ impl SseWriter {
         Self {
             engine: config.engine,
             endpoint: request.endpoint,
-            trtllm_harmony: request.trtllm_harmony,
+            is_harmony: request.is_harmony,
+            has_reasoning_parser: request.has_reasoning_parser,
+            style: EventStyle::of(config.engine, request),
+            token_id_fields: config.engine.returns_token_ids().then(|| TokenIdFields::new(request)),
             prompt_tokens: request.prompt_tokens(),
             usage_placement: UsagePlacement::of(state, request),
             continuous_usage: request.continuous_usage,
             reports_cached_tokens: config.cache_report && config.engine.reports_cached_tokens(),
             event_start: event_start(state, request.endpoint, request_number),
-            role_sent: false,
+            model_field: field("model", json!(config.model)),
             finish_reason_sent: false,
         }
     }
 
     /// Writes chat's role event, which comes with the first sampled token whether or not that has text.
     pub(super) fn write_start(&mut self, out: &mut String) {
-        let delta = match (self.endpoint, self.engine) {
-            (Completions, _) => return,
-            // Ollama sends the role with the first text.
-            (Chat, Ollama) => return,
-            (Chat, Trtllm) => r#""delta":{"role":"assistant"}"#,
-            (Chat, LlamaServer) => r#""delta":{"role":"assistant","content":null}"#,
-            (Chat, Vllm | Sglang | Openai | Generic) => r#""delta":{"role":"assistant","content":""}"#,
-        };
-        self.role_sent = true;
-        out.extend([&self.event_start, CHOICE_START, delta]);
-        self.end_event(out, 0, None);
-        match self.engine {
-            // TensorRT-LLM's role event really has a space before its two newlines.
-            Trtllm => out.insert(out.len() - 2, ' '),
-            Vllm | LlamaServer | Sglang | Ollama | Openai | Generic => {}
+        let (Chat, Some(delta)) = (self.endpoint, self.style.role_delta) else { return };
+        out.extend([
+            &self.event_start,
+            CHOICE_START,
+            r#""delta":"#,
+            delta,
+            self.style.unfinished_fields,
+            "}]",
+        ]);
+        self.write_interim_usage(out, TokenCounts::default());
+        if let Some(fields) = &mut self.token_id_fields {
+            fields.write_role_fields(out);
         }
+        out.extend(["}", self.style.after_role_event, "\n\n"]);
     }
 
-    /// Writes an event with `text`, which must need no escaping. `stats` comes with a reply's last tokens.
-    pub(super) fn write_text(
+    /// Whether a client sees any of the delta's text.
+    pub(super) fn shows_text(&self, delta: &Delta) -> bool {
+        let shows_reasoning = match self.endpoint {
+            Chat => !self.style.reasoning_keys.is_empty(),
+            Completions => false,
+        };
+        !delta.answer.is_empty() || (shows_reasoning && !delta.reasoning.is_empty())
+    }
+
+    /// Writes the event of some tokens, if the engine sends one for them. `stats` comes with a reply's last.
+    pub(super) fn write_tokens(
         &mut self,
         out: &mut String,
-        channel: OutputChannel,
-        text: &str,
-        tokens_so_far: u32,
+        delta: &Delta,
+        so_far: TokenCounts,
         stats: Option<&FinalStats>,
     ) {
-        out.extend([&self.event_start, CHOICE_START]);
-        match self.endpoint {
-            Chat => self.write_chat_delta(out, channel, text),
-            Completions => out.extend([r#""text":""#, text, "\""]),
+        let stats = stats.filter(|stats| self.finishes_with_last_token(stats.reason));
+        let has_ids = self.token_id_fields.as_ref().is_some_and(|fields| fields.are_requested);
+        // Ollama's completions have an event with empty text for each token of reasoning.
+        let has_hidden_text = matches!(self.endpoint, Completions) && !delta.reasoning.is_empty();
+        if self.shows_text(delta) || has_ids || has_hidden_text || stats.is_some() {
+            self.write_event(out, delta, so_far, stats);
         }
-        let stats = if self.finishes_with_last_token() { stats } else { None };
-        self.end_event(out, tokens_so_far, stats);
-    }
-
-    fn write_chat_delta(&mut self, out: &mut String, channel: OutputChannel, text: &str) {
-        out.push_str(r#""delta":{"#);
-        if !self.role_sent {
-            out.push_str(r#""role":"assistant","#);
-            self.role_sent = true;
-        }
-        match channel {
-            OutputChannel::Answer => out.extend([r#""content":""#, text]),
-            OutputChannel::Reasoning => match self.engine {
-                Vllm => out.extend([r#""reasoning":""#, text]),
-                Ollama => out.extend([r#""content":"","reasoning":""#, text]),
-                Trtllm if self.trtllm_harmony => {
-                    out.extend([r#""reasoning":""#, text, r#"","reasoning_content":""#, text]);
-                }
-                Trtllm | LlamaServer | Sglang | Openai | Generic => {
-                    out.extend([r#""reasoning_content":""#, text])
-                }
-            },
-        }
-        out.push_str("\"}");
     }
 
     /// Writes the finish reason, unless it went with the last token; then usage and `[DONE]`.
     pub(super) fn write_finish(&mut self, out: &mut String, stats: &FinalStats) {
+        self.write_finish_and_usage(out, stats);
+        out.push_str(DONE);
+    }
+
+    /// Writes the finish reason and usage twice, the second time with the reason `cancelled`.
+    pub(super) fn write_finish_then_cancelled(&mut self, out: &mut String, stats: FinalStats) {
+        self.write_finish_and_usage(out, &stats);
+        self.finish_reason_sent = false;
+        self.write_finish(out, &FinalStats { reason: PlannedFinishReason::Cancelled, ..stats });
+    }
+
+    fn write_finish_and_usage(&mut self, out: &mut String, stats: &FinalStats) {
         if !self.finish_reason_sent {
-            let no_text = match self.endpoint {
-                Chat => r#""delta":{}"#,
-                Completions => r#""text":"""#,
-            };
-            out.extend([&self.event_start, CHOICE_START, no_text]);
-            self.end_event(out, stats.output_tokens, Some(stats));
+            self.write_event(out, &Delta::default(), stats.tokens, Some(stats));
         }
         if let Some(fields) = self.draft_event_fields(stats) {
             out.extend([&self.event_start, "]", &fields, "}\n\n"]);
@@ -165,7 +164,6 @@ impl SseWriter {
             }
             UsagePlacement::Omitted | UsagePlacement::FinishEvent => {}
         }
-        out.push_str(DONE);
     }
 
     /// Writes what the engine sends of an error that comes after the 200 status.
@@ -174,7 +172,11 @@ impl SseWriter {
         match self.engine.stream_error_style() {
             StreamErrorStyle::EventThenDone => out.extend([&event, DONE]),
             StreamErrorStyle::EventOnly => out.push_str(&event),
-            StreamErrorStyle::EmptyText => self.write_text(out, OutputChannel::Answer, "", 0, None),
+            StreamErrorStyle::EmptyText => {
+                // Ollama turns the error into an event whose own fields are all empty, the model's name too.
+                self.event_start = self.event_start.replace(&self.model_field, r#","model":"""#);
+                self.write_event(out, &Delta::default(), TokenCounts::default(), None)
+            }
             StreamErrorStyle::DroppedConnection => {}
         }
     }
@@ -185,23 +187,37 @@ impl SseWriter {
     }
 
     /// Whether the finish reason shares an event with the last token, rather than having its own.
-    fn finishes_with_last_token(&self) -> bool {
+    fn finishes_with_last_token(&self, reason: PlannedFinishReason) -> bool {
         match self.engine {
-            Vllm => true,
-            Trtllm => !self.trtllm_harmony,
+            // `stop` comes with the end-of-text token, which only Harmony's replies include.
+            Vllm => self.is_harmony || reason != PlannedFinishReason::Stop,
+            Trtllm => !self.is_harmony,
             LlamaServer | Sglang | Ollama | Openai | Generic => false,
         }
     }
 
-    /// Writes everything after an event's text. With `stats`, the event carries the finish reason.
-    fn end_event(&mut self, out: &mut String, tokens_so_far: u32, stats: Option<&FinalStats>) {
-        out.push_str(r#","logprobs":null,"finish_reason":"#);
+    /// With `stats`, the event carries the finish reason.
+    fn write_event(
+        &mut self,
+        out: &mut String,
+        delta: &Delta,
+        so_far: TokenCounts,
+        stats: Option<&FinalStats>,
+    ) {
+        out.extend([&self.event_start, CHOICE_START]);
+        match self.endpoint {
+            Chat => self.write_chat_delta(out, delta),
+            Completions => out.extend([r#""text":""#, &delta.answer, "\""]),
+        }
         match stats {
-            None => out.push_str("null"),
-            Some(stats) => out.extend(["\"", stats.reason.as_str(), "\"", &self.finish_choice_fields(stats)]),
+            None => out.push_str(self.style.unfinished_fields),
+            Some(stats) => out.push_str(&self.finish_choice_fields(stats)),
+        }
+        if let Some(fields) = &mut self.token_id_fields {
+            fields.write_choice_fields(out, &delta.token_ids);
         }
         out.push_str("}]");
-        self.write_interim_usage(out, tokens_so_far);
+        self.write_interim_usage(out, so_far);
         if let Some(stats) = stats {
             self.finish_reason_sent = true;
             match self.usage_placement {
@@ -216,15 +232,35 @@ impl SseWriter {
         out.push_str("}\n\n");
     }
 
+    fn write_chat_delta(&self, out: &mut String, delta: &Delta) {
+        let style = &self.style;
+        out.push_str(r#""delta":{"#);
+        if style.has_role_in_every_delta {
+            out.push_str(r#""role":"assistant","#);
+        }
+        if !delta.answer.is_empty() || style.has_empty_content {
+            out.extend([r#""content":""#, &delta.answer, "\","]);
+        }
+        if !delta.reasoning.is_empty() {
+            for key in style.reasoning_keys {
+                out.extend(["\"", key, r#"":""#, &delta.reasoning, "\","]);
+            }
+        }
+        if out.ends_with(',') {
+            out.pop();
+        }
+        out.push('}');
+    }
+
     /// Writes the `usage` field of an event before the one with the final usage, if it has that field.
-    fn write_interim_usage(&self, out: &mut String, tokens_so_far: u32) {
+    fn write_interim_usage(&self, out: &mut String, so_far: TokenCounts) {
         if self.continuous_usage {
-            write_usage(out, self.prompt_tokens, tokens_so_far);
+            write_usage(out, self.prompt_tokens, so_far.output, &self.continuous_usage_fields(so_far));
             return;
         }
         match self.usage_placement {
             UsagePlacement::SeparateEvent => match (self.engine, self.endpoint) {
-                (Ollama, Completions) => write_usage(out, 0, 0),
+                (Ollama, Completions) => write_usage(out, 0, 0, ""),
                 (Openai, _) => out.push_str(r#","usage":null"#),
                 (Ollama, Chat) | (Vllm | Trtllm | LlamaServer | Sglang | Generic, _) => {}
             },
@@ -235,9 +271,10 @@ impl SseWriter {
 
 fn event_start(state: &SimState, endpoint: GenerationEndpoint, request_number: u64) -> String {
     let engine = state.config.engine;
-    let (id_prefix, object) = match endpoint {
-        Chat => ("chatcmpl", "chat.completion.chunk"),
-        Completions => ("cmpl", "text_completion"),
+    let (id_prefix, object) = match (endpoint, engine) {
+        (Chat, _) => ("chatcmpl", "chat.completion.chunk"),
+        (Completions, LlamaServer) => ("chatcmpl", "text_completion"),
+        (Completions, _) => ("cmpl", "text_completion"),
     };
     let fingerprint = match engine {
         LlamaServer => field("system_fingerprint", json!(engine.version())),
@@ -251,11 +288,11 @@ fn event_start(state: &SimState, endpoint: GenerationEndpoint, request_number: u
     format!(r#"data: {{{fields}{fingerprint},"choices":["#)
 }
 
-fn write_usage(out: &mut String, prompt: u32, output: u32) {
+fn write_usage(out: &mut String, prompt: u32, output: u32, more_fields: &str) {
     let total = prompt + output;
     let _ = write!(
         out,
-        r#","usage":{{"prompt_tokens":{prompt},"total_tokens":{total},"completion_tokens":{output}}}"#
+        r#","usage":{{"prompt_tokens":{prompt},"total_tokens":{total},"completion_tokens":{output}{more_fields}}}"#
     );
 }
 

@@ -13,7 +13,9 @@ fn every_engine_streams_as_many_words_as_it_bills() {
         assert!(response.ends_with_done(), "{engine:?}: {response:?}");
         assert!(response.is_complete, "{engine:?}: {response:?}");
         assert_eq!(word_count(&response.delta_text("content")), 12);
-        assert_eq!(response.all("/choices/0/delta/role"), ["assistant"]);
+        // Ollama has the role in the event of each word, and in that of the finish reason.
+        let roles = if engine == Ollama { 13 } else { 1 };
+        assert_eq!(response.all("/choices/0/delta/role"), vec!["assistant"; roles]);
         assert_eq!(response.all("/choices/0/finish_reason"), ["stop"]);
         assert_eq!(response.last("/usage/prompt_tokens"), 16);
         assert_eq!(response.last("/usage/completion_tokens"), 12);
@@ -21,7 +23,8 @@ fn every_engine_streams_as_many_words_as_it_bills() {
         let response = simulator.post(COMPLETIONS, &completion(json!("Once upon"), json!({"max_tokens": 3})));
         assert_eq!(response.words_per_chunk(), [1, 1, 1], "{engine:?}");
         assert_eq!(response.all("/choices/0/finish_reason"), ["length"]);
-        assert_eq!(response.last("/usage/total_tokens"), 5);
+        let template_tokens = if engine == Ollama { 14 } else { 0 };
+        assert_eq!(response.last("/usage/total_tokens"), 5 + template_tokens);
     }
 }
 
@@ -43,8 +46,18 @@ fn reasoning_comes_under_each_engines_keys() {
         assert_eq!(words_under("reasoning"), reasoning_words, "{engine:?}");
         assert_eq!(words_under("reasoning_content"), reasoning_content_words, "{engine:?}");
         assert_eq!(words_under("content"), 12);
-        assert_eq!(response.last("/usage/completion_tokens"), 16);
+        let harmony_tokens = if model == "sim" { 0 } else { 10 };
+        assert_eq!(response.last("/usage/completion_tokens"), 16 + harmony_tokens);
     }
+}
+
+#[test]
+fn ollama_streams_the_reasoning_of_a_completion_as_empty_text() {
+    let simulator = start(Config { reasoning_tokens: 4, ..instant(Ollama) });
+    let response = simulator.post(COMPLETIONS, &completion(json!("Hi"), json!({})));
+    assert_eq!(response.all("/choices/0/text")[..4], [""; 4]);
+    assert_eq!(response.words_per_chunk(), [1; 12]);
+    assert_eq!(response.last("/usage/completion_tokens"), 16);
 }
 
 #[test]
@@ -65,7 +78,7 @@ fn finish_and_usage_sit_where_the_engine_puts_them() {
     assert_eq!(llama[2]["timings"]["predicted_n"], 2);
 
     let totals: Vec<_> = events(Ollama).iter().map(|event| event["usage"]["total_tokens"].clone()).collect();
-    assert_eq!(totals, [0, 0, 0, 3]);
+    assert_eq!(totals, [0, 0, 0, 17]);
 }
 
 #[test]

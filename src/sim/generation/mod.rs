@@ -4,12 +4,12 @@
 //! follow. The connection's task polls the generation directly. So a chunk is written to the socket in the
 //! same poll in which it is timed, and a client that disconnects drops the generation and frees its slot.
 
+mod output;
 #[cfg(test)]
 mod tests;
 
 use std::future::pending;
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -26,9 +26,10 @@ use super::api_error::ApiError;
 use super::batch::BatchSlot;
 use super::connection::CloseHandle;
 use super::engine::StreamErrorStyle;
-use super::events::{FinalStats, OutputChannel, SseWriter};
-use super::reply::{PlannedEnding, PlannedFinishReason, PlannedReply};
-use super::request::{GenerationEndpoint, GenerationRequest};
+use super::events::{Delta, SseWriter, TokenCounts};
+use super::parser::{self, ParsedToken, ReplyParser};
+use super::reply::{PlannedEnding, PlannedReply};
+use super::request::GenerationRequest;
 use super::speculation::DraftTally;
 use super::state::SimState;
 use super::truth::{InFlightRequest, TruthOutcome};
@@ -50,17 +51,20 @@ pub(super) async fn respond(
     in_flight.record.max_tokens = request.max_tokens;
 
     let mut rng = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, request_number));
-    let mut reply = PlannedReply::new(config, &request);
-    if let Some(fault) = choose_fault(state, request.endpoint, request_number, &mut rng) {
+    let fault = choose_fault(state, &request, request_number, &mut rng);
+    if let Some(fault) = fault {
         in_flight.record_fault(fault);
-        if fault == InjectedFault::Timeout {
-            return pending().await;
-        }
-        if let Err(error) = reply.apply_fault(fault, config, &mut rng) {
+    }
+    if fault == Some(InjectedFault::Timeout) {
+        return pending().await;
+    }
+    let reply = match PlannedReply::new(config, &request, fault, &mut rng) {
+        Ok(reply) => reply,
+        Err(error) => {
             in_flight.record.outcome = TruthOutcome::Failed;
             return Err(error);
         }
-    }
+    };
 
     let generation = Generation {
         state: Arc::clone(state),
@@ -69,8 +73,10 @@ pub(super) async fn respond(
         deadline: in_flight.arrival,
         prefill_end: in_flight.arrival,
         generated_tokens: 0,
-        sent_tokens: 0,
-        text_buffer: String::new(),
+        sent: TokenCounts::default(),
+        parser: parser::for_reply(config, reply.format, request_number),
+        batch: Vec::new(),
+        delta: Delta::default(),
         drafts: DraftTally::default(),
         rng,
         close_handle,
@@ -83,7 +89,7 @@ pub(super) async fn respond(
 
 fn choose_fault(
     state: &SimState,
-    endpoint: GenerationEndpoint,
+    request: &GenerationRequest,
     request_number: u64,
     rng: &mut ChaCha8Rng,
 ) -> Option<InjectedFault> {
@@ -91,7 +97,7 @@ fn choose_fault(
     // Drawn even for an exempt request, so that the exemption does not shift its later random numbers.
     let fault = InjectedFault::draw(&config.faults, rng)?;
     let is_exempt = request_number <= config.faults_after || state.batch.running() < config.faults_from_load;
-    if is_exempt || !fault.applies_to(endpoint) {
+    if is_exempt || !fault.applies_to(request, config) {
         return None;
     }
     Some(fault)
@@ -103,6 +109,7 @@ struct Generation {
     in_flight: InFlightRequest,
     request: GenerationRequest,
     reply: PlannedReply,
+    parser: Box<dyn ReplyParser>,
     events: SseWriter,
     /// Held from the end of queueing until the last event.
     slot: Option<BatchSlot>,
@@ -110,11 +117,12 @@ struct Generation {
     deadline: Instant,
     prefill_end: Instant,
     generated_tokens: u32,
-    sent_tokens: u32,
+    sent: TokenCounts,
     drafts: DraftTally,
     rng: ChaCha8Rng,
-    /// The text of the event being written. It is a field so that its allocation is reused.
-    text_buffer: String,
+    /// The tokens of one engine output. It and `delta` are fields so that their allocations are reused.
+    batch: Vec<ParsedToken>,
+    delta: Delta,
 }
 
 impl Generation {
@@ -125,16 +133,21 @@ impl Generation {
         } else {
             self.next_frame().await
         };
+        let engine = self.state.config.engine;
+        let content_type = match &first_frame {
+            Some(Ok(frame)) if frame.is_empty() => engine.empty_stream_content_type(),
+            _ => engine.stream_content_type(),
+        };
         let later_frames = stream::unfold(self, |mut generation| async {
             generation.next_frame().await.map(|frame| (frame, generation))
         });
         let body = Body::from_stream(stream::iter(first_frame).chain(later_frames));
-        ([(header::CONTENT_TYPE, "text/event-stream; charset=utf-8")], body).into_response()
+        ([(header::CONTENT_TYPE, content_type)], body).into_response()
     }
 
     /// The next events that are written together. `None` ends the body, and an error drops the connection.
     async fn next_frame(&mut self) -> Option<io::Result<String>> {
-        if self.sent_tokens == self.reply.tokens {
+        if self.sent.output == self.reply.tokens {
             return match self.end_body().await {
                 Ok(()) => None,
                 Err(error) => Some(Err(error)),
@@ -146,9 +159,9 @@ impl Generation {
             self.events.write_start(&mut frame);
             self.write_unsent_tokens(&mut frame);
         }
-        while frame.is_empty() && self.sent_tokens < self.reply.tokens {
+        while frame.is_empty() && self.sent.output < self.reply.tokens {
             self.decode_step().await;
-            let unsent_tokens = self.generated_tokens - self.sent_tokens;
+            let unsent_tokens = self.generated_tokens - self.sent.output;
             if unsent_tokens >= self.state.config.stream_interval
                 || self.generated_tokens == self.reply.tokens
             {
@@ -228,116 +241,6 @@ impl Generation {
         accepted
     }
 
-    /// Writes the tokens that are generated but not sent and, after the reply's last token, its ending.
-    fn write_unsent_tokens(&mut self, frame: &mut String) {
-        self.count_output(u64::from(self.generated_tokens - self.sent_tokens));
-        let stats = self.final_stats();
-        let mut wrote_text = false;
-        while self.sent_tokens < self.generated_tokens {
-            let (channel, positions) = self.next_event_tokens();
-            self.sent_tokens = positions.end;
-            self.text_buffer.clear();
-            if self.is_streamed(channel) {
-                self.reply.write_text(positions, &mut self.text_buffer);
-            }
-            if !self.text_buffer.is_empty() {
-                let stats = if self.sent_tokens == self.reply.tokens { stats.as_ref() } else { None };
-                self.events.write_text(frame, channel, &self.text_buffer, self.sent_tokens, stats);
-                wrote_text = true;
-            }
-        }
-        if self.sent_tokens == self.reply.tokens {
-            self.write_ending(frame, stats);
-        }
-        let record = &mut self.in_flight.record;
-        record.output_tokens = self.sent_tokens;
-        if wrote_text {
-            let now_us = self.state.micros_at(Instant::now());
-            record.first_token_us.get_or_insert(now_us);
-            record.last_token_us = Some(now_us);
-        }
-    }
-
-    fn count_output(&mut self, tokens: u64) {
-        self.state.truth().update_totals(|totals| totals.output_tokens += tokens);
-        if let Some(slot) = &mut self.slot {
-            slot.kv_tokens.add(tokens);
-        }
-        // Iterations are logged without speculation too, because they also report the batch's load.
-        if self.state.config.engine.logs_iterations() {
-            self.state.iterations().record_step(self.deadline, &self.state.batch);
-        }
-    }
-
-    /// The channel and token positions of the next event, which never mixes reasoning with the answer.
-    fn next_event_tokens(&self) -> (OutputChannel, Range<u32>) {
-        let config = &self.state.config;
-        let start = self.sent_tokens;
-        let is_single_token = config.engine.sends_one_token_per_event() && config.stream_interval == 1;
-        let end = if is_single_token { start + 1 } else { self.generated_tokens };
-        if start < self.reply.reasoning_tokens {
-            (OutputChannel::Reasoning, start..end.min(self.reply.reasoning_tokens))
-        } else {
-            (OutputChannel::Answer, start..end)
-        }
-    }
-
-    fn is_streamed(&self, channel: OutputChannel) -> bool {
-        match channel {
-            OutputChannel::Reasoning => self.state.config.engine.streams_reasoning(),
-            OutputChannel::Answer => true,
-        }
-    }
-
-    /// Present once the last token is generated, if the reply ends with a finish reason.
-    fn final_stats(&self) -> Option<FinalStats> {
-        if self.generated_tokens < self.reply.tokens {
-            return None;
-        }
-        let PlannedEnding::Finish(reason) = self.reply.ending else { return None };
-        let slot = self.slot.as_ref()?;
-        let reports_drafts = self.request.report_drafts && self.drafts.steps > 0;
-        Some(FinalStats {
-            reason,
-            cached_tokens: self.in_flight.record.cached_tokens,
-            output_tokens: self.generated_tokens,
-            reasoning_tokens: self.reply.reasoning_tokens,
-            prefill: self.prefill_end - slot.acquired_at,
-            decode: self.prefill_end.elapsed(),
-            drafts: reports_drafts.then(|| self.drafts.clone()),
-        })
-    }
-
-    /// Writes the events after the last token, frees the slot and records the outcome.
-    fn write_ending(&mut self, frame: &mut String, stats: Option<FinalStats>) {
-        let outcome = match &self.reply.ending {
-            // A stalled request keeps its slot until the client disconnects.
-            PlannedEnding::Stalled => return,
-            PlannedEnding::Finish(reason) => {
-                let stats = stats.expect("a reply with a finish reason has stats after its last token");
-                self.events.write_finish(frame, &stats);
-                match reason {
-                    PlannedFinishReason::Stop | PlannedFinishReason::Length => TruthOutcome::Completed,
-                    PlannedFinishReason::Abort => TruthOutcome::Failed,
-                }
-            }
-            PlannedEnding::Error(error) => {
-                self.events.write_error(frame, error);
-                TruthOutcome::Failed
-            }
-            PlannedEnding::Malformed => {
-                self.events.write_malformed(frame);
-                TruthOutcome::Failed
-            }
-            PlannedEnding::Truncated | PlannedEnding::Reset => TruthOutcome::Failed,
-        };
-        self.slot = None;
-        if !self.request.trtllm_harmony {
-            self.state.truth().finished_drafts.add(&self.drafts);
-        }
-        self.in_flight.record.outcome = outcome;
-    }
-
     /// Ends the HTTP body after the last event. An error drops the connection instead.
     async fn end_body(&mut self) -> io::Result<()> {
         let engine = self.state.config.engine;
@@ -353,7 +256,10 @@ impl Generation {
                 | StreamErrorStyle::EventOnly
                 | StreamErrorStyle::EmptyText => {}
             },
-            PlannedEnding::Finish(_) | PlannedEnding::Malformed | PlannedEnding::Truncated => {}
+            PlannedEnding::Finish(_)
+            | PlannedEnding::StopThenCancelled
+            | PlannedEnding::Malformed
+            | PlannedEnding::Truncated => {}
         }
         if engine.closes_connection_after_stream() {
             self.close_handle.close_after_flush();

@@ -21,7 +21,7 @@ use prometheus::PrometheusWriter;
 /// SGLang's speculation gauges cover this many iterations.
 const SGLANG_LOG_INTERVAL: usize = 40;
 
-pub(super) fn get(state: &SimState, path: &str) -> Result<Response, ApiError> {
+pub(super) async fn get(state: &SimState, path: &str) -> Result<Response, ApiError> {
     let config = &state.config;
     match (config.engine, path) {
         (Vllm, "/metrics") if config.metrics => Ok(vllm(state).into_response()),
@@ -31,11 +31,7 @@ pub(super) fn get(state: &SimState, path: &str) -> Result<Response, ApiError> {
             let message = "This server does not support metrics endpoint. Start it with `--metrics`";
             Err(ApiErrorKind::Unsupported.with_message(message))
         }
-        // TensorRT-LLM's Prometheus exporter drains the same iteration records, leaving none for this route.
-        (Trtllm, "/metrics") if config.metrics && !config.trtllm_prometheus => {
-            Ok(json_response(trtllm_iterations(state)))
-        }
-        (Trtllm, "/metrics") => Ok(json_response("[]")),
+        (Trtllm, "/metrics") => Ok(json_response(trtllm_records(state).await)),
         (Trtllm, "/prometheus/metrics") if config.metrics && config.trtllm_prometheus => {
             Ok(trtllm_prometheus(state).into_response())
         }
@@ -155,6 +151,24 @@ fn trtllm_prometheus(state: &SimState) -> PrometheusWriter {
     page.indexed_counters("spec_decode_drafted_tokens", "token_position", &drafted);
     page.indexed_counters("spec_decode_accepted_tokens", "token_position", &accepted);
     page
+}
+
+/// With no records, TensorRT-LLM waits for one in a blocking call: in vain if statistics are off or it is idle.
+async fn trtllm_records(state: &SimState) -> Value {
+    let config = &state.config;
+    // Its Prometheus exporter drains the same records, leaving none for this route.
+    let has_records = config.metrics && !config.trtllm_prometheus && !state.iterations().is_empty();
+    if has_records {
+        return trtllm_iterations(state);
+    }
+    if !config.metrics || state.batch.running() == 0 {
+        state.truth().update_totals(|totals| totals.metrics_stalls += 1);
+        // One thread serves every connection, so this holds up all streams, as it does on its event loop.
+        std::thread::sleep(config.metrics_stall);
+        // Then it waits as long again on its own empty queue, which holds up nothing else.
+        tokio::time::sleep(config.metrics_stall).await;
+    }
+    json!([])
 }
 
 /// TensorRT-LLM's JSON record of each iteration. Reading the records consumes them.

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::sim::test_client::*;
@@ -137,4 +139,38 @@ fn metrics_that_are_off_look_as_they_do_on_the_engine() {
         assert_eq!(page.body == "[]", engine == Dialect::Trtllm);
     }
     assert_eq!(start(instant(Dialect::Ollama)).get("/metrics").status, 404);
+}
+
+#[test]
+fn trtllms_records_stall_the_server_when_statistics_are_off_or_it_is_idle() {
+    let stalls_after_reads = |config, reads| {
+        let simulator = start_with_history(config);
+        for _ in 0..reads {
+            simulator.get("/metrics");
+        }
+        simulator.truth()["metrics_stalls"].clone()
+    };
+    assert_eq!(stalls_after_reads(instant(Dialect::Trtllm), 1), 0);
+    assert_eq!(stalls_after_reads(instant(Dialect::Trtllm), 2), 1);
+    assert_eq!(stalls_after_reads(Config { metrics: false, ..instant(Dialect::Trtllm) }, 1), 1);
+
+    let with_exporter = start_with_history(Config { trtllm_prometheus: true, ..instant(Dialect::Trtllm) });
+    assert_eq!(with_exporter.get("/prometheus/metrics").status, 200);
+    assert_eq!(with_exporter.truth()["metrics_stalls"], 0);
+}
+
+#[test]
+fn a_stall_holds_up_the_streams_and_its_read_takes_twice_as_long() {
+    let stall = Duration::from_millis(50);
+    let config = Config { metrics: false, metrics_stall: stall, step_ms: 1.0, ..instant(Dialect::Trtllm) };
+    let simulator = start(config);
+    let _stream = simulator.send(CHAT, &endless_chat());
+    simulator.wait_for("prompt_tokens", 16);
+    let started = Instant::now();
+    let read = simulator.send_raw("GET", "/metrics", CONNECTION_CLOSE, "");
+    // The stall is counted before it begins, so only a server that goes on serving could show it sooner.
+    simulator.wait_for("metrics_stalls", 1);
+    assert!(started.elapsed() >= stall);
+    assert_eq!(RawResponse::read(read).body, "[]");
+    assert!(started.elapsed() >= 2 * stall);
 }
