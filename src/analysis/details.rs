@@ -1,8 +1,8 @@
 //! What the HTML report shows of a point beyond its summary: whole distributions, and sampled text.
 
 use super::diagnostics::{describe, swallowed_error};
-use super::suspects::SuspectKind;
 use super::stats::{percentile, sorted};
+use super::suspects::SuspectKind;
 use super::timing::Timing;
 use crate::base::text::shortened;
 use crate::model::record::{Failure, Outcome, Record, Text};

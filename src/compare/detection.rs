@@ -47,8 +47,10 @@ impl Detection {
 
     /// How many of this point's Harmony errors some of the `others` would have missed.
     pub(super) fn harmony_errors_hidden_from(self, others: &[Self]) -> u64 {
-        let inexact: Vec<Self> = others.iter().copied().filter(|other| other.harmony_is_lower_bound).collect();
-        self.hidden_from(&inexact, |point| point.by_token_ids) + self.hidden_from(&inexact, |point| point.by_log)
+        let inexact: Vec<Self> =
+            others.iter().copied().filter(|other| other.harmony_is_lower_bound).collect();
+        self.hidden_from(&inexact, |point| point.by_token_ids)
+            + self.hidden_from(&inexact, |point| point.by_log)
     }
 
     /// At most how many of this point's suspect replies some of the `others` would have missed.

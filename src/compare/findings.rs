@@ -133,7 +133,9 @@ pub(super) fn about_failures([first, second]: [&[ComparedRun]; 2], names: [&str;
         }
         let (code, consequence) = match category {
             FailureCategory::FailedRequest => ("failures", "Latencies leave failed requests out."),
-            FailureCategory::HarmonyError => ("harmony_errors", "Each failed its request, or was hidden by the server."),
+            FailureCategory::HarmonyError => {
+                ("harmony_errors", "Each failed its request, or was hidden by the server.")
+            }
             FailureCategory::SuspectReply => ("suspect_output", "Their tokens count as output."),
         };
         let reversed = failures::change(category, &reversed_pairs);
@@ -143,7 +145,11 @@ pub(super) fn about_failures([first, second]: [&[ComparedRun]; 2], names: [&str;
             findings.push(warning(code, format!("{counts}, which is beyond chance."), consequence));
         } else if trends.contains(&Some(FailureTrend::UnseenByFirst)) {
             let message = format!("{counts}, but only one side had the means to see them all.");
-            findings.push(note(code, message, "Measure both with one release, and with the same token ids and log."));
+            findings.push(note(
+                code,
+                message,
+                "Measure both with one release, and with the same token ids and log.",
+            ));
         } else {
             findings.push(note(code, format!("{counts}, which may be chance."), consequence));
         }

@@ -52,13 +52,15 @@ impl<'a> PointPair<'a> {
             let uncorrected = repeat.uncorrected.get(&metric).filter(|_| is_uncorrected);
             uncorrected.or(repeat.observations.get(&metric)).copied()
         };
-        let observed = |repeats: &Vec<&MeasuredPoint>| -> Vec<_> { repeats.iter().filter_map(observation).collect() };
+        let observed =
+            |repeats: &Vec<&MeasuredPoint>| -> Vec<_> { repeats.iter().filter_map(observation).collect() };
         self.sides[side].iter().map(observed).filter(|run| !run.is_empty()).collect()
     }
 
     /// Whether token ids corrected the metric in only some repeats, so that all are compared without that.
     fn is_uncorrected(&self, metric: Metric) -> bool {
-        let repeats = || BOTH_SIDES.into_iter().flat_map(|side| self.repeats(side)).filter(|repeat| repeat.has(metric));
+        let repeats =
+            || BOTH_SIDES.into_iter().flat_map(|side| self.repeats(side)).filter(|repeat| repeat.has(metric));
         let is_corrected = |repeat: &MeasuredPoint| repeat.uncorrected.contains_key(&metric);
         repeats().any(is_corrected) && !repeats().all(is_corrected)
     }

@@ -23,8 +23,10 @@ const HINTS: Hints = Hints {
     context_length: Some("OLLAMA_CONTEXT_LENGTH"),
     slots: Some("OLLAMA_NUM_PARALLEL"),
     queue_limit: Some("OLLAMA_MAX_QUEUE"),
-    truncated_stream: Some("Ollama ends a stream without an error when a tool call is not JSON, or when the model repeats one token, \
-         as it does token 0 after a numerical fault. Its log says which (with OLLAMA_DEBUG=1 for the repeats)."),
+    truncated_stream: Some(
+        "Ollama ends a stream without an error when a tool call is not JSON, or when the model repeats one token, \
+         as it does token 0 after a numerical fault. Its log says which (with OLLAMA_DEBUG=1 for the repeats).",
+    ),
     ..Hints::NONE
 };
 

@@ -1,10 +1,11 @@
 //! Errors of the server's reply parser, such as that for gpt-oss's Harmony format.
 
 use super::errors::KindBreakdown;
+use super::server::log_kind;
 use super::{FindingDraft, PointContext, advice, out_of};
+use crate::analysis::ServerLog;
 use crate::analysis::diagnostics::{HarmonyCause, quoted};
-use crate::analysis::harmony_count::{LOG_KIND, LoggedErrors};
-use crate::analysis::{ServerLog, forces_length};
+use crate::analysis::harmony_count::LoggedErrors;
 use crate::base::text::counted;
 
 /// The cause to advise on, and a quotation of an error that shows it.
@@ -20,7 +21,8 @@ pub(super) fn harmony_errors(context: &PointContext<'_>) -> Option<FindingDraft>
     let in_log = format!("The server's log has {} about errors of its reply parser", counted(logged, "line"));
     let (message, cause) = if let Some(in_records) = errors_in_records(context) {
         let LikeliestCause { cause, example } = cause_in_records(context)?;
-        let also = if logged > 0 { format!(" {in_log}, which add nothing to that count.") } else { String::new() };
+        let also =
+            if logged > 0 { format!(" {in_log}, which add nothing to that count.") } else { String::new() };
         (format!("{in_records}{}{also}", for_example(example)), cause)
     } else if logged > 0 {
         let LikeliestCause { cause, example } = cause_in_log(log?);
@@ -43,7 +45,10 @@ fn errors_in_records(&PointContext { point, diagnostics, .. }: &PointContext<'_>
     let bound = if point.harmony_is_lower_bound { "at least " } else { "" };
     let errors = tally.errors.total();
     if tally.swallowed == 0 {
-        return Some(format!("The server's reply parser failed on {bound}{}: {counts}.", counted(errors, "request")));
+        return Some(format!(
+            "The server's reply parser failed on {bound}{}: {counts}.",
+            counted(errors, "request")
+        ));
     }
     let hidden = if tally.swallowed == errors { "each".to_owned() } else { tally.swallowed.to_string() };
     Some(format!(
@@ -65,14 +70,18 @@ pub(super) fn harmony_lower_bound(context: &PointContext<'_>) -> Option<FindingD
     }
     let tally = &diagnostics.harmony;
     let why = if tally.checked_replies > 0 {
-        format!("{} came without all their token ids", out_of(tally.unchecked_replies, point.requests.ok, "replies"))
+        format!(
+            "{} came without all their token ids",
+            out_of(tally.unchecked_replies, point.requests.ok, "replies")
+        )
     } else if tally.unexplained_replies > 0 {
         "Replies lost or leaked text without an error".to_owned()
     } else {
         "This server may hide the errors of its Harmony parser".to_owned()
     };
     let undecided = point.slo.iter().flat_map(|slo| slo.undecided()).next();
-    let verdict = undecided.map(|target| format!(", and {} has no verdict", target.target())).unwrap_or_default();
+    let verdict =
+        undecided.map(|target| format!(", and {} has no verdict", target.target())).unwrap_or_default();
     let message = format!("{why}, so the count of Harmony errors is a lower bound{verdict}.");
     Some(FindingDraft::warning(0.0, message, how_to_see_more(context)).note_if(undecided.is_none()))
 }
@@ -91,14 +100,18 @@ fn how_to_see_more(context: &PointContext<'_>) -> String {
         Some(field) if !run.server.serves_gpt_oss() => steps.push(format!(
             "If the model is gpt-oss, serve it under a name that says so: {field} is sent only then."
         )),
-        Some(field) => steps.push(format!("Every reply is checked once the server takes {field}, which was not sent.")),
+        Some(field) => {
+            steps.push(format!("Every reply is checked once the server takes {field}, which was not sent."))
+        }
         None => {}
     }
     if engine.logs_harmony_errors && point.server_log.is_none() {
         steps.push("Pass --server-log FILE to count those that it logs.".to_owned());
     }
     if steps.is_empty() {
-        steps.push("A reply that an error damaged may show as suspect: --slo 'suspect<=0' forbids those.".to_owned());
+        steps.push(
+            "A reply that an error damaged may show as suspect: --slo 'suspect<=0' forbids those.".to_owned(),
+        );
     }
     steps.join(" ")
 }
@@ -108,7 +121,8 @@ fn how_to_see_more(context: &PointContext<'_>) -> String {
 fn cause_in_records(context: &PointContext<'_>) -> Option<LikeliestCause> {
     let causes = &context.diagnostics.harmony.causes;
     let (&most_frequent, _) = causes.iter().max_by_key(|(_, seen)| seen.count)?;
-    let is_due_to_flag = most_frequent == HarmonyCause::PastEndOfTurn && forces_length(&context.run.plan);
+    let is_due_to_flag =
+        most_frequent == HarmonyCause::PastEndOfTurn && context.run.plan.request.forces_length();
     let has_token_zero = causes.contains_key(&HarmonyCause::TokenZero);
     let cause = if has_token_zero && !is_due_to_flag { HarmonyCause::TokenZero } else { most_frequent };
     Some(LikeliestCause { cause, example: causes[&cause].first_example.clone() })
@@ -116,17 +130,21 @@ fn cause_in_records(context: &PointContext<'_>) -> Option<LikeliestCause> {
 
 /// The first line with a sign of broken logits, or else the first line.
 fn cause_in_log(log: &ServerLog) -> LikeliestCause {
-    let lines = || log.lines.iter().filter(|line| line.kind == LOG_KIND).map(|line| line.text.as_str());
+    let lines =
+        || log.lines.iter().filter(|line| line.kind == log_kind::HARMONY).map(|line| line.text.as_str());
     let example =
         lines().find(|line| HarmonyCause::of(line) == HarmonyCause::TokenZero).or_else(|| lines().next());
-    LikeliestCause { cause: example.map_or(HarmonyCause::Other, HarmonyCause::of), example: example.map(quoted) }
+    LikeliestCause {
+        cause: example.map_or(HarmonyCause::Other, HarmonyCause::of),
+        example: example.map(quoted),
+    }
 }
 
 fn advice_on(cause: HarmonyCause, context: &PointContext<'_>) -> String {
     match cause {
         HarmonyCause::TokenZero => advice::token_zero(context),
         HarmonyCause::PastEndOfTurn | HarmonyCause::CutInHeader | HarmonyCause::Other
-            if forces_length(&context.run.plan) =>
+            if context.run.plan.request.forces_length() =>
         {
             "--ignore-eos makes the model write past the end of its turn, which the parser refuses. \
              Drop it, or use --endpoint completions for replies of fixed length."
@@ -140,7 +158,10 @@ fn advice_on(cause: HarmonyCause, context: &PointContext<'_>) -> String {
             "A reply ended inside a header. If --max-tokens cut it there, raise that.".to_owned()
         }
         HarmonyCause::Other => {
-            format!("The model wrote what the server's parser could not read.{}", advice::find_the_fault(context))
+            format!(
+                "The model wrote what the server's parser could not read.{}",
+                advice::find_the_fault(context)
+            )
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The server did other work than was asked, or its work had to be estimated.
 
 use super::{FindingDraft, PointContext, advice, out_of, percent};
-use crate::analysis::{PointSummary, forces_length};
-use crate::engine::Support;
+use crate::analysis::PointSummary;
 use crate::analysis::diagnostics::{CutPrompts, LengthMismatches};
 use crate::analysis::stats::ratio;
+use crate::engine::Support;
 use crate::model::plan::Cache;
 use crate::model::record::CountSource;
 use crate::protocol::CacheBust;
@@ -76,12 +76,12 @@ pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft>
 
 pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraft> {
     let plan = &context.run.plan;
-    if !plan.request.exact_output {
+    if !plan.request.wants_exact_output() {
         return None;
     }
     let MismatchSummary { sentence, share } =
         MismatchSummary::of(context.diagnostics.output_shortfalls, context.point, "replies")?;
-    let advice = if forces_length(plan) {
+    let advice = if plan.request.forces_length() {
         "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like \
          lengths."
     } else if context.engine().ignore_eos == Support::No {
@@ -118,7 +118,10 @@ pub(super) fn estimated_tokens(context: &PointContext<'_>) -> Option<FindingDraf
             "Let them finish, so that every reply ends with the server's own count.",
         )
     } else if context.diagnostics.estimated_by == Some(CountSource::Tokenizer) {
-        ("the server sent no usage for them", "Have the server report usage, which counts its special tokens too.")
+        (
+            "the server sent no usage for them",
+            "Have the server report usage, which counts its special tokens too.",
+        )
     } else {
         (
             "the server sent no usage for them",
@@ -141,7 +144,8 @@ pub(super) fn prefix_cache_hits(context: &PointContext<'_>) -> Option<FindingDra
             );
             let advice = match plan.request.cache_bust {
                 Some(CacheBust::Marker) | None if context.run.settings.get("nonce").is_some() => {
-                    "An earlier run with this --nonce may have sent the same prompts. Leave it out.".to_owned()
+                    "An earlier run with this --nonce may have sent the same prompts. Leave it out."
+                        .to_owned()
                 }
                 Some(CacheBust::Marker) | None => advice::with_flag(
                     "Start the server with its prefix cache off",

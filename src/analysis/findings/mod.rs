@@ -24,6 +24,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use self::FindingRule::{OverTime, PerPoint, PerSweep};
+pub(super) use self::server::log_kind;
 use super::diagnostics::Diagnostics;
 use super::setup::{Aspect, Difference};
 use super::tally::Tally;

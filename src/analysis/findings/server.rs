@@ -18,7 +18,7 @@ pub(super) const HARMONY_STREAMS_ADVICE: &str =
     "Some releases of TensorRT-LLM count no streamed Harmony reply. --endpoint completions is counted.";
 
 /// The kinds of line in a server's log, as `ServerLog` names them.
-pub(super) mod log_kind {
+pub(in crate::analysis) mod log_kind {
     pub const HARMONY: &str = "harmony";
     pub const OUT_OF_MEMORY: &str = "out_of_memory";
     pub const CRASH: &str = "crash";

@@ -66,9 +66,11 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
     if tpot_error < MIN_TPOT_ERROR && !is_more_than_a_header {
         return None;
     }
-    let mut message = format!("A reply made about {before:.0} tokens before its first text, and TTFT includes them.");
+    let mut message =
+        format!("A reply made about {before:.0} tokens before its first text, and TTFT includes them.");
     if tpot_error >= MIN_TPOT_ERROR {
-        message += &format!(" TPOT counts them without their time, so it is about {} too low.", percent(tpot_error));
+        message +=
+            &format!(" TPOT counts them without their time, so it is about {} too low.", percent(tpot_error));
     }
     let PointContext { run, point, .. } = *context;
     let can_have_ids = context.engine().asks_for_token_ids.is_some() && run.server.serves_gpt_oss();
@@ -128,7 +130,8 @@ pub(super) fn no_answer(context: &PointContext<'_>) -> Option<FindingDraft> {
     let replies = out_of(count, point.requests.ok, "replies");
     let mut message = format!("{replies} ended before any answer, so they have no time to answer.");
     if unanswered.in_header > 0 {
-        message += &format!(" The token limit cut {} of them in a header, which is no error.", unanswered.in_header);
+        message +=
+            &format!(" The token limit cut {} of them in a header, which is no error.", unanswered.in_header);
     }
     let advice = if unanswered.stopped > unanswered.at_limit {
         "They ended by themselves after their reasoning. Check the chat template and the server's reasoning parser."
@@ -137,6 +140,9 @@ pub(super) fn no_answer(context: &PointContext<'_>) -> Option<FindingDraft> {
     } else {
         "The token limit is too low. Raise --max-tokens to reach the answer."
     };
-    let affects_slo = run.plan.slos.iter().any(|slo| matches!(slo.metric, Metric::Latency(Latency::Answer, _)));
-    Some(FindingDraft::warning(count as f64 / point.requests.ok as f64, message, advice).note_if(!affects_slo))
+    let affects_slo =
+        run.plan.slos.iter().any(|slo| matches!(slo.metric, Metric::Latency(Latency::Answer, _)));
+    Some(
+        FindingDraft::warning(count as f64 / point.requests.ok as f64, message, advice).note_if(!affects_slo),
+    )
 }

@@ -40,7 +40,8 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
     let duration_us = sum_over_rounds(tally, |round| round.span.length_us());
     let duration_s = (requests.sent > 0).then(|| seconds(duration_us));
     let latencies = latencies(tally.timings.iter());
-    let server_log = timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log });
+    let server_log =
+        timeline.total.server_log().map(|log| ServerLog { lines: timeline.lines.clone(), ..log });
     let evidence = HarmonyEvidence {
         tally: &diagnostics.harmony,
         log: server_log.as_ref(),

@@ -26,7 +26,10 @@ fn speculation_is_blamed_only_where_it_may_be_on() {
     for engine in ["llama-server", "ollama"] {
         assert!(!advice(engine, suspect("degenerate", reply()), "suspect_output").contains("specul"));
     }
-    assert!(advice("generic", suspect("degenerate", reply()), "suspect_output").contains("If the server speculates"));
+    assert!(
+        advice("generic", suspect("degenerate", reply()), "suspect_output")
+            .contains("If the server speculates")
+    );
 }
 
 #[test]
