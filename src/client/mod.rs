@@ -5,14 +5,17 @@ mod chunk_template;
 mod connection;
 mod exchange;
 pub(crate) mod failure;
+mod inline_reasoning;
 mod poll_when_woken;
 mod reply;
+mod retry_after;
 pub(crate) mod secrets;
 mod sse;
 mod target;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod token_progress;
 
 pub(crate) use access::{Access, AccessOptions};
 pub(crate) use connection::{Connection, Connector, read_bounded};

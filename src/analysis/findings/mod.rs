@@ -2,6 +2,7 @@
 //!
 //! A finding is one function and one row in [`RULES`].
 
+mod advice;
 mod client;
 pub(crate) mod codes;
 mod errors;
@@ -11,8 +12,10 @@ mod load;
 mod parts;
 mod server;
 mod soak;
+mod sources;
 mod speculation;
 mod stream;
+mod suspects;
 mod sweep;
 mod time;
 mod workloads;
@@ -21,11 +24,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use self::FindingRule::{OverTime, PerPoint, PerSweep};
+pub(super) use self::server::log_kind;
 use super::diagnostics::Diagnostics;
 use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
+use crate::engine::Engine;
 use crate::model::record::RunInfo;
 
 /// Every rule with its code, most important first.
@@ -35,7 +40,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("server_log", PerPoint(server::server_log)),
     ("failures", PerPoint(errors::failures)),
     ("harmony_errors", PerPoint(harmony::harmony_errors)),
-    (codes::SUSPECT_OUTPUT, PerPoint(errors::suspect_output)),
+    (codes::SUSPECT_OUTPUT, PerPoint(suspects::suspect_output)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
     ("backlog", PerPoint(workloads::backlog)),
@@ -44,11 +49,14 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
     (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
+    (codes::SLOW_METRICS, PerPoint(sources::slow_metrics)),
     (codes::STALL, OverTime(time::stall, soak::stall)),
+    (codes::PROMPTS_TRUNCATED, PerPoint(lengths::prompts_truncated)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
     ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
     (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),
+    (codes::UNSTREAMED_TOKENS, PerPoint(stream::unstreamed_tokens)),
     ("coarse_chunks", PerPoint(stream::coarse_chunks)),
     ("slow_trailer", PerPoint(stream::slow_trailer)),
     ("input_mismatch", PerPoint(lengths::input_mismatch)),
@@ -56,6 +64,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::OUTPUT_SHORTFALL, PerPoint(lengths::output_shortfall)),
     (codes::ESTIMATED_TOKENS, PerPoint(lengths::estimated_tokens)),
     ("synthetic_speculation", PerPoint(speculation::synthetic_speculation)),
+    (codes::INFLATED_ACCEPTANCE, PerPoint(speculation::inflated_acceptance)),
     ("low_acceptance", PerPoint(speculation::low_acceptance)),
     ("acceptance_falls", PerSweep(speculation::acceptance_falls_with_load)),
     ("acceptance_falls", OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
@@ -69,7 +78,10 @@ const RULES: &[(&str, FindingRule)] = &[
     ("harmony_lower_bound", PerPoint(harmony::harmony_lower_bound)),
     ("no_answer", PerPoint(stream::no_answer)),
     (codes::GPU_THROTTLED, PerPoint(server::gpu_throttled)),
-    ("no_metrics", PerPoint(server::no_metrics)),
+    ("no_metrics", PerPoint(sources::no_metrics)),
+    ("stale_metrics", PerPoint(sources::stale_metrics)),
+    ("stale_gpu_metrics", PerPoint(sources::stale_gpu_metrics)),
+    ("quiet_log", PerPoint(sources::quiet_log)),
     ("partial_counters", PerPoint(server::partial_counters)),
     ("skipped_points", PerSweep(sweep::skipped_points)),
     ("resumed", PerSweep(sweep::resumed)),
@@ -94,6 +106,12 @@ struct PointContext<'a> {
     diagnostics: &'a Diagnostics,
     timeline: &'a Timeline,
     soak: Option<&'a SoakResult>,
+}
+
+impl PointContext<'_> {
+    fn engine(&self) -> &'static Engine {
+        server::engine_of(self.run)
+    }
 }
 
 /// What a rule about a whole sweep may read.
