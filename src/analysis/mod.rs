@@ -192,10 +192,10 @@ fn tally_points(
             points[index].add(&record);
         }
     })?;
-    // Nothing is sent during an outage, or between arrivals, and that time must not drop out of a rate.
-    let outlasts_outages = run.plan.goal.max_outage_s().is_some();
-    if outlasts_outages || run.plan.is_open_loop() {
-        for spans in &mut points {
+    // Nothing is sent during an outage, between arrivals or after a refusal, and that time must not drop out of a rate.
+    let has_pauses = run.plan.goal.max_outage_s().is_some() || run.plan.is_open_loop();
+    for spans in &mut points {
+        if has_pauses || (version >= 3 && spans.may_end_in_backoff()) {
             spans.extend_to_end_of_sending();
         }
     }

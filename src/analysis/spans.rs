@@ -58,6 +58,7 @@ pub(super) struct PointSpans {
     pub ok: usize,
     pub ok_input_tokens: u64,
     attempt: u32,
+    has_failures: bool,
     /// By round.
     sending_stopped_us: HashMap<u32, u64>,
 }
@@ -119,6 +120,7 @@ impl PointSpans {
             ok: 0,
             ok_input_tokens: 0,
             attempt,
+            has_failures: false,
             sending_stopped_us: HashMap::new(),
         }
     }
@@ -138,10 +140,17 @@ impl PointSpans {
             *first_us = end_us.min(*first_us);
         }
         self.sent += 1;
+        self.has_failures |= record.outcome == Outcome::Failed;
         if record.outcome == Outcome::Ok {
             self.ok += 1;
             self.ok_input_tokens = self.ok_input_tokens.saturating_add(record.input_tokens.unwrap_or(0));
         }
+    }
+
+    /// Whether its workers may all have been pausing after failures, as for a `Retry-After`, when sending stopped.
+    /// The time that it takes to find a server dead is no such pause.
+    pub fn may_end_in_backoff(&self) -> bool {
+        self.has_failures && self.stop_reason != StopReason::ServerDown
     }
 
     /// Makes each round last at least until its sending stopped, even if its last request ended sooner.

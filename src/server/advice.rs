@@ -4,8 +4,8 @@ use super::discover::{quoted_list, refused_key};
 use super::{Server, shape};
 use crate::base::error::Error;
 use crate::base::urls;
-use crate::client::FailureKind;
 use crate::client::failure::RequestError;
+use crate::client::{Access, FailureKind};
 use crate::engine::Engine;
 
 impl Server {
@@ -35,12 +35,7 @@ impl Server {
             FailureKind::Timeout => {
                 "If it is only slow, raise --idle-timeout and --request-timeout; else see its log"
             }
-            _ if error.is_compressed_reply() && self.access().allows_compression() => {
-                "Leave out --header Accept-Encoding"
-            }
-            _ if error.is_compressed_reply() => {
-                "Accept-Encoding: identity was ignored: turn off compression in the server or its proxy"
-            }
+            _ if error.is_compressed_reply() => compression_fix(self.access()),
             _ if is_chat && (says("chat template") || says("not a chat model")) => {
                 "For a base model, use --endpoint completions"
             }
@@ -83,6 +78,17 @@ impl Server {
 }
 
 /// The end of a sentence that advises shorter requests.
-pub(super) fn or_longer_context(_engine: &Engine) -> String {
-    ", or start the server with a longer context".to_owned()
+pub(super) fn or_longer_context(engine: &Engine) -> String {
+    match engine.hints.context_length {
+        Some(setting) => format!(", or start the server with a longer context ({setting})"),
+        None => ", or use a server with a longer context".to_owned(),
+    }
+}
+
+pub(super) fn compression_fix(access: &Access) -> &'static str {
+    if access.allows_compression() {
+        "Leave out --header Accept-Encoding"
+    } else {
+        "Accept-Encoding: identity was ignored: turn off compression in the server or its proxy"
+    }
 }

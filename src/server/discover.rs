@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::advice::compression_fix;
 use super::control::{ControlClient, Page};
 use super::{Server, ServerOptions};
 use crate::base::clock::micros;
@@ -126,7 +127,8 @@ fn model_list(control: &ControlClient, options: &ServerOptions, notes: &mut dyn 
         let worth_another_try = error.kind == FailureKind::Reset && attempt < 3;
         if control.is_out_of_time() || (clock.now_us() >= give_up_us && !worth_another_try) {
             // Only the list may be broken; with a model to ask for, the pre-flight request will tell.
-            let answered = matches!(error.kind, FailureKind::Reset | FailureKind::Http5xx);
+            let answered =
+                matches!(error.kind, FailureKind::Reset | FailureKind::Http5xx | FailureKind::RateLimited);
             let can_try =
                 answered && options.model.is_some() && options.wait_ready_s.is_none() && !options.dry_run;
             return if can_try {
@@ -171,6 +173,9 @@ pub(super) fn refused_key(access: &Access, error: &RequestError) -> Error {
 
 fn no_model_list(access: &Access, page: &Page) -> Error {
     let url = urls::redacted(&access.target.api("models"));
+    if let Some(error) = failure::compressed(&page.headers) {
+        return Error::Server(format!("{url}: {}. {}", error.message, compression_fix(access)));
+    }
     let answer = match failure::redirected_to(&page.headers) {
         Some(location) => format!("redirects to {}", access.secrets.redact(location)),
         None => format!("lists no model (HTTP {})", page.status),

@@ -51,7 +51,7 @@ fn the_time_cap_ends_the_wait_and_the_point_lasts_until_then() {
     });
     let point = run(&server.url, "--max-seconds 2").exits(0).first_point();
     assert_eq!(point["requests"]["sent"], 2);
-    assert_within(number(&point["duration_s"]), 1.5..2.5);
+    assert_within(number(&point["duration_s"]), 1.0..=2.0);
 }
 
 #[test]

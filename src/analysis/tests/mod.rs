@@ -1,6 +1,7 @@
 //! Tests that have no one module of the analysis as their subject.
 
 mod advice;
+mod backoff;
 mod delivery;
 mod findings;
 mod harmony;
