@@ -128,7 +128,8 @@ fn without_token_ids_vllms_count_is_a_lower_bound() {
 
 #[test]
 fn every_case_is_counted_exactly_or_marked_a_lower_bound() {
-    for engine in ENGINES {
+    // The only dialects on which a count can be exact without token ids.
+    for engine in ["llama-server", "trtllm"] {
         for case in ERROR_CASES {
             let sim_flags = format!("--engine {engine} --fault harmony=0.5 --harmony-case {case}");
             Measured::new(&sim_flags, "--server-log LOG").assert_exact_or_lower_bound(&sim_flags);
@@ -144,6 +145,22 @@ fn mixed_cases_are_counted_exactly_or_marked_a_lower_bound() {
             measured.assert_exact_or_lower_bound(&format!("{engine} {flags}"));
         }
     }
+}
+
+#[test]
+fn a_log_that_lacks_the_replies_which_ended_in_a_header_is_no_exact_count() {
+    // TensorRT-LLM logs a stray token, which loses no text, but not an end in a header, which loses the answer.
+    let cases = "--harmony-case zero_once,zero_once,eos_in_header";
+    let measured = Measured::new(&format!("--engine trtllm --fault harmony=0.8 {cases}"), "--server-log LOG");
+    assert_within(measured.counted_total(), 1..measured.true_total());
+    assert!(measured.is_lower_bound());
+}
+
+#[test]
+fn no_error_from_llama_server_under_ignore_eos_is_no_exact_count() {
+    let measured = Measured::new("--engine llama-server", "--ignore-eos");
+    assert_eq!(measured.true_total(), REQUESTS);
+    assert!(measured.is_lower_bound());
 }
 
 #[test]
