@@ -7,7 +7,7 @@ use super::diagnostics::{HarmonyTally, KindCounts};
 use super::findings::log_kind;
 use super::timeline::Timeline;
 use crate::engine::series::LOG_ALL;
-use crate::engine::{self, Engine, Signal};
+use crate::engine::{self, Signal};
 use crate::model::metric::Metric;
 use crate::model::record::{LOG_SOURCE, RunInfo};
 
@@ -68,8 +68,8 @@ impl HarmonyCount {
         if !run.plan.protocol.capabilities().parses_replies {
             return Self { by_kind: None, is_lower_bound: false };
         }
-        let engine = engine::named(&run.server.engine);
         if version < 3 {
+            let engine = engine::named(&run.server.engine);
             let hides_errors = engine.is_some_and(|engine| engine.hides_harmony_errors_in(version));
             return Self {
                 by_kind: Some(tally.errors.counts()),
@@ -81,7 +81,7 @@ impl HarmonyCount {
         let logged = LoggedErrors::of(log, tally);
         let by_kind = if counts_log { logged.by_kind(sent) } else { tally.errors.counts() };
         let has_whole_log = log.is_some() && log_is_whole && run.plan.replica_count() == 1;
-        let is_exact = saw_every_error(engine.unwrap_or(&engine::GENERIC), tally, has_whole_log, logged);
+        let is_exact = saw_every_error(run, tally, has_whole_log);
         Self { by_kind: Some(by_kind), is_lower_bound: expects_harmony(run, tally) && !is_exact }
     }
 }
@@ -98,13 +98,14 @@ pub(super) fn log_is_whole(timeline: &Timeline) -> bool {
         && timeline.total.gained(Signal::LogLines(LOG_ALL.0)) != Some(0.0)
 }
 
-fn saw_every_error(engine: &Engine, tally: &HarmonyTally, has_whole_log: bool, logged: LoggedErrors) -> bool {
+fn saw_every_error(run: &RunInfo, tally: &HarmonyTally, has_whole_log: bool) -> bool {
     if tally.checked_replies > 0 && tally.unchecked_replies == 0 {
         return true;
     }
-    // A reply that lost or leaked text without an error shows that the engine misses some.
-    if !engine.hides_harmony_errors {
-        return tally.unexplained_replies == 0;
+    // Every parser drops some text without an error, such as all that follows the end of the turn.
+    if tally.unexplained_replies > 0 || run.plan.request.sends_ignore_eos() {
+        return false;
     }
-    engine.logs_every_harmony_error && has_whole_log && tally.unexplained_replies <= logged.total()
+    let engine = engine::named(&run.server.engine).unwrap_or(&engine::GENERIC);
+    !engine.hides_harmony_errors || (engine.logs_every_harmony_error && has_whole_log)
 }

@@ -76,6 +76,8 @@ pub(super) fn harmony_lower_bound(context: &PointContext<'_>) -> Option<FindingD
         )
     } else if tally.unexplained_replies > 0 {
         "Replies lost or leaked text without an error".to_owned()
+    } else if context.run.plan.request.sends_ignore_eos() {
+        "Under --ignore-eos a parser may drop what follows the end of the turn without an error".to_owned()
     } else {
         "This server may hide the errors of its Harmony parser".to_owned()
     };

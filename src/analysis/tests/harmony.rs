@@ -89,6 +89,11 @@ fn the_count_is_exact_only_with_a_witness() {
 }
 
 #[test]
+fn no_engine_is_a_witness_of_what_follows_the_end_of_the_turn() {
+    assert!(figures(&gpt_oss_on("llama-server", "--ignore-eos"), ten_seconds()).harmony_is_lower_bound);
+}
+
+#[test]
 fn nothing_is_said_of_harmony_where_none_is_spoken() {
     assert_eq!(codes(&figures(&planned(""), ten_seconds())), [""; 0]);
     let completions = figures(&gpt_oss_on("vllm", "--endpoint completions --no-ignore-eos"), ten_seconds());
@@ -111,7 +116,7 @@ fn unchecked() -> HarmonyTally {
 #[test]
 fn only_a_log_that_has_every_error_is_a_witness() {
     assert!(!with_log("trtllm", unchecked(), 0, 0).is_lower_bound);
-    assert!(with_log("trtllm", HarmonyTally { unexplained_replies: 1, ..unchecked() }, 0, 0).is_lower_bound);
+    assert!(with_log("trtllm", HarmonyTally { unexplained_replies: 1, ..unchecked() }, 1, 0).is_lower_bound);
     assert!(with_log("vllm", unchecked(), 0, 0).is_lower_bound);
 }
 
