@@ -79,8 +79,8 @@ fn a_lost_answers_tpot_is_true_or_absent() {
 
 #[test]
 fn thinking_that_completions_stream_as_empty_text_is_a_warning() {
-    let run = gpt_oss_on("ollama", "--endpoint completions --no-ignore-eos");
-    let point = figures(&run, vec![with_text_at(200..220, 220)]);
+    let run = gpt_oss_on("ollama", "--endpoint completions");
+    let point = figures(&run, vec![Record { max_tokens: 220, ..with_text_at(200..220, 220) }]);
     assert_eq!(codes(&point), ["unstreamed_tokens"]);
     let warning = finding(&point, "unstreamed_tokens");
     assert_eq!(warning.severity, Severity::Warning);
