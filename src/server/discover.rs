@@ -171,6 +171,12 @@ pub(super) fn refused_key(access: &Access, error: &RequestError) -> Error {
 
 fn no_model_list(access: &Access, page: &Page) -> Error {
     let url = urls::redacted(&access.target.api("models"));
+    if let Some(error) = failure::compressed(&page.headers) {
+        return Error::Server(format!(
+            "{url}: {}. Turn that off in the proxy, or name the model with --model",
+            error.message
+        ));
+    }
     let answer = match failure::redirected_to(&page.headers) {
         Some(location) => format!("redirects to {}", access.secrets.redact(location)),
         None => format!("lists no model (HTTP {})", page.status),

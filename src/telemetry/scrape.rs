@@ -82,19 +82,20 @@ impl Scraper {
         let get = async {
             let response = self.connection.send(self.connection.request(self.url.clone(), None)).await?;
             let status = response.status().as_u16();
-            Ok((status, read_bounded(response, MAX_PAGE_BYTES).await?))
+            let compressed = failure::compressed(response.headers());
+            Ok((status, compressed, read_bounded(response, MAX_PAGE_BYTES).await?))
         };
         let runtime = self.runtime.as_ref().expect("the runtime lives as long as the scraper");
         let Ok(answer) = runtime.block_on(async { tokio::time::timeout(SCRAPE_TIMEOUT, get).await }) else {
             return Err(ScrapeError::Transient(format!("no answer within {} s", SCRAPE_TIMEOUT.as_secs())));
         };
-        let (status, page) =
+        let (status, compressed, page) =
             answer.map_err(|error| ScrapeError::Transient(failure::transport(error, false).message))?;
         match status {
             ..300 if page.len() > MAX_PAGE_BYTES => {
                 Err(ScrapeError::Permanent(format!("the page is over {} MiB", MAX_PAGE_BYTES >> 20)))
             }
-            ..300 => Ok(page),
+            ..300 => compressed.map_or(Ok(page), |error| Err(ScrapeError::Permanent(error.message))),
             300..=407 | 501 => Err(ScrapeError::Permanent(format!("HTTP {status}"))),
             _ => Err(ScrapeError::Transient(format!("HTTP {status}"))),
         }

@@ -104,3 +104,11 @@ fn llama_servers_router_is_asked_about_the_model_without_loading_it() {
     assert_eq!(summary["run"]["server"]["slots"], 4);
     assert_no_finding(&summary, "note", "no_metrics");
 }
+
+#[test]
+fn a_compressed_model_list_is_named_as_the_cause() {
+    let proxy = Mock::start(|_, responder| {
+        responder.raw("HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 1\r\n\r\nx")
+    });
+    run(&proxy.url, "--num-prompts 1").exits(3).stderr_has("gzip");
+}

@@ -94,6 +94,7 @@ fn a_missing_slow_huge_or_broken_endpoint_harms_nothing() {
             }
         }
         "/broken" => responder.respond(200, "[{\"iter\":"),
+        "/packed" => responder.raw("HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 1\r\n\r\nx"),
         "/junk" => responder.respond(200, "<html>\nvllm:num_requests_running{oops\n"),
         _ => responder.respond(404, ""),
     });
@@ -102,6 +103,7 @@ fn a_missing_slow_huge_or_broken_endpoint_harms_nothing() {
         ("slow", "no answer"),
         ("huge", "over 32 MiB"),
         ("broken", "broken JSON"),
+        ("packed", "gzip"),
         ("junk", "no series"),
         ("none", "404"),
     ] {

@@ -1,5 +1,6 @@
 //! What the server's metrics, its log and its machine add, and when they cannot be had or trusted.
 
+use super::advice::compare_without_speculation;
 use super::{FindingDraft, PointContext, percent};
 use crate::base::text::{counted, shortened};
 use crate::engine::series::Refresh;
@@ -171,13 +172,9 @@ pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
         Some(FindingDraft::warning(count as f64, message, advice))
     };
     let memory_advice = engine_of(context.run).out_of_memory_hint;
-    let crash_advice = if context.point.spec_decode.is_some() {
-        "Read the log around that line, and compare with speculation off."
-    } else {
-        "Read the log around that line."
-    };
+    let crash_advice = format!("Read the log around that line.{}", compare_without_speculation(context));
     of_kind(log_kind::OUT_OF_MEMORY, "running out of memory", memory_advice)
-        .or_else(|| of_kind(log_kind::CRASH, "a crash", crash_advice))
+        .or_else(|| of_kind(log_kind::CRASH, "a crash", &crash_advice))
 }
 
 pub(super) fn preemptions(&PointContext { run, point, .. }: &PointContext<'_>) -> Option<FindingDraft> {

@@ -140,10 +140,16 @@ pub(super) fn synthetic_speculation(context: &PointContext<'_>) -> Option<Findin
 }
 
 /// A run of one token is the easiest text to draft: an n-gram draft predicts all of it.
-pub(super) fn inflated_acceptance(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn inflated_acceptance(
+    &PointContext { point, diagnostics, .. }: &PointContext<'_>,
+) -> Option<FindingDraft> {
     let spec = point.spec_decode.as_ref()?;
     let accepted = acceptance(spec).filter(|&accepted| accepted > 0.0)?;
-    let replies = point.suspects.get(SuspectKind::Degenerate.name()).copied().filter(|&count| count > 0)?;
+    let replies = point.suspects.get(SuspectKind::Degenerate.name()).copied().unwrap_or(0)
+        + diagnostics.failed_token_zero.count;
+    if replies == 0 {
+        return None;
+    }
     let message = format!(
         "{} had a long run of token 0, which is easy to draft, so an acceptance of {} may be far too high.",
         out_of(replies, point.requests.sent, "replies"),

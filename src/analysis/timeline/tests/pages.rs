@@ -177,10 +177,13 @@ fn advice_on_the_log_names_the_engines_flags_and_no_speculation_that_is_off() {
     let mut run = planned("");
     run.server.engine = "sglang".into();
     assert!(advice(&logged(&run, &["all", "out_of_memory"]), "server_log").contains("--mem-fraction-static"));
-    assert!(!advice(&logged(&run, &["all", "crash"]), "server_log").contains("speculation"));
 
-    let drafting = scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, 100, 300, &[200])]);
-    let crash = scrapes("log", &[log(&[]), log(&["all", "crash"])]);
-    let point = observed_in(&run, ten_seconds(), [drafting, crash].concat());
-    assert!(advice(&point, "server_log").contains("speculation"));
+    run.server.engine = "vllm".into();
+    let crashed = |steps: u64| {
+        let metrics = scrapes("a", &[vllm(0, 0, 0, &[0]), vllm(0, steps, 3 * steps, &[2 * steps])]);
+        let crash = scrapes("log", &[log(&[]), log(&["all", "crash"])]);
+        observed_in(&run, ten_seconds(), [metrics, crash].concat())
+    };
+    assert!(advice(&crashed(100), "server_log").contains("speculation"));
+    assert!(!advice(&crashed(0), "server_log").contains("speculation"));
 }
