@@ -16,7 +16,7 @@ fn duration_s(change: fn(Record) -> Record, stop_reason: StopReason, version: u3
     let request = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 1000, tpot_ms: 0, tokens: 1 };
     let saved =
         Saved { records: vec![change(Record { point: point(), ..request.record() })], samples: Vec::new() };
-    analyse(&run, &events, &saved, version).unwrap().summary.points[0].duration_s
+    analyse(&run, &events, &saved, version).unwrap().summary.points[0].duration_s.unwrap()
 }
 
 #[test]
