@@ -8,7 +8,6 @@ use super::findings::log_kind;
 use super::timeline::Timeline;
 use crate::engine::series::LOG_ALL;
 use crate::engine::{self, Signal};
-use crate::model::metric::Metric;
 use crate::model::record::{LOG_SOURCE, RunInfo};
 
 /// The kind of error.
@@ -86,10 +85,9 @@ impl HarmonyCount {
     }
 }
 
-/// gpt-oss may be served under any name, so a target on its errors or a sight of its markers counts too.
-fn expects_harmony(run: &RunInfo, tally: &HarmonyTally) -> bool {
-    let has_target = run.plan.slos.iter().any(|slo| slo.metric == Metric::HarmonyErrors);
-    run.server.serves_gpt_oss() || has_target || tally.saw_markers
+/// gpt-oss may be served under any name, so a sight of its markers or its token ids counts too.
+pub(super) fn expects_harmony(run: &RunInfo, tally: &HarmonyTally) -> bool {
+    run.server.serves_gpt_oss() || tally.saw_markers || tally.checked_replies > 0
 }
 
 pub(super) fn log_is_whole(timeline: &Timeline) -> bool {

@@ -10,10 +10,9 @@ mod shape;
 mod smoke;
 
 pub(crate) use control::ControlClient;
+pub(crate) use shape::RequestOptions;
 
 use std::cell::Cell;
-
-use serde_json::{Map, Value};
 
 use crate::base::clock::micros;
 use crate::base::error::{Error, Result};
@@ -37,16 +36,6 @@ pub(crate) struct ServerOptions {
     /// Nothing is generated, and a server that cannot be reached is no error.
     pub dry_run: bool,
     pub request: RequestOptions,
-}
-
-/// What the user asked every request to carry. Each is absent or empty for the default.
-#[derive(Clone, Default)]
-pub(crate) struct RequestOptions {
-    pub temperature: Option<f64>,
-    pub ignore_eos: Option<bool>,
-    pub reasoning_effort: Option<String>,
-    pub no_token_ids: bool,
-    pub extra_body: Map<String, Value>,
 }
 
 /// A server that has been recognised and, except in a dry run, has answered a request.

@@ -2,13 +2,23 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{RequestOptions, ServerOptions};
+use super::ServerOptions;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::engine::{self, Engine, Support};
 use crate::model::plan::{Cache, Plan};
 use crate::model::record::ServerInfo;
 use crate::protocol::{CacheBust, Protocol, RequestShape};
+
+/// What the user asked every request to carry. Each is absent or empty for the default.
+#[derive(Clone, Default)]
+pub(crate) struct RequestOptions {
+    pub temperature: Option<f64>,
+    pub ignore_eos: Option<bool>,
+    pub reasoning_effort: Option<String>,
+    pub no_token_ids: bool,
+    pub extra_body: Map<String, Value>,
+}
 
 pub(super) fn choose(
     plan: &Plan,
@@ -37,7 +47,7 @@ pub(super) fn choose(
     }
     if let Some(field) = engine.asks_for_token_ids
         && protocol.parses_replies
-        && server.serves_gpt_oss()
+        && (server.serves_gpt_oss() || plan.has_harmony_target())
         && !request.no_token_ids
     {
         fields.insert(field.to_owned(), json!(true));
@@ -309,6 +319,7 @@ mod tests {
             ("gpt-oss", "--no-token-ids", None),
             ("gpt-oss", "--input-tokens 64", None),
             ("m", "", None),
+            ("m", "--slo harmony<=0", Some(true)),
             ("gpt-oss", r#"--extra-body {"return_token_ids":null}"#, None),
             ("gpt-oss", r#"--extra-body {"return_token_ids":false}"#, Some(false)),
             ("gpt-oss", r#"--no-token-ids --extra-body {"return_token_ids":true}"#, Some(true)),

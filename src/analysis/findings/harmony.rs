@@ -5,7 +5,7 @@ use super::server::log_kind;
 use super::{FindingDraft, PointContext, advice, out_of};
 use crate::analysis::ServerLog;
 use crate::analysis::diagnostics::{HarmonyCause, quoted};
-use crate::analysis::harmony_count::LoggedErrors;
+use crate::analysis::harmony_count::{LoggedErrors, expects_harmony};
 use crate::base::text::counted;
 
 /// The cause to advise on, and a quotation of an error that shows it.
@@ -88,6 +88,24 @@ pub(super) fn harmony_lower_bound(context: &PointContext<'_>) -> Option<FindingD
     Some(FindingDraft::warning(0.0, message, how_to_see_more(context)).note_if(undecided.is_none()))
 }
 
+/// One profile may serve many models, so a target on the errors of a parser that does not run is met.
+pub(super) fn harmony_not_expected(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let PointContext { run, point, diagnostics, .. } = *context;
+    let counts_no_error = point.harmony.as_ref().is_some_and(|by_kind| by_kind.is_empty());
+    if !run.plan.has_harmony_target() || !counts_no_error || expects_harmony(run, &diagnostics.harmony) {
+        return None;
+    }
+    if !context.engine().hides_harmony_errors {
+        return None;
+    }
+    Some(FindingDraft::note(
+        0.0,
+        "Neither the model's name nor its replies show that it is gpt-oss, so the harmony target counts only the \
+         errors that the server reported.",
+        "If it is gpt-oss, serve it under a name that says so: this server may hide its parser's errors.",
+    ))
+}
+
 fn how_to_see_more(context: &PointContext<'_>) -> String {
     let PointContext { run, point, .. } = *context;
     let engine = context.engine();
@@ -100,7 +118,7 @@ fn how_to_see_more(context: &PointContext<'_>) -> String {
             steps.push("Leave out --no-token-ids to have every reply checked.".to_owned());
         }
         Some(field) if !run.server.serves_gpt_oss() => steps.push(format!(
-            "If the model is gpt-oss, serve it under a name that says so: {field} is sent only then."
+            "Serve gpt-oss under a name that says so, or set a harmony target: {field} is sent only then."
         )),
         Some(field) => {
             steps.push(format!("Every reply is checked once the server takes {field}, which was not sent."))

@@ -76,6 +76,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::ERROR_BURST, OverTime(time::error_burst, soak::error_burst)),
     ("single_wave", PerPoint(load::single_wave)),
     ("harmony_lower_bound", PerPoint(harmony::harmony_lower_bound)),
+    ("harmony_not_expected", PerPoint(harmony::harmony_not_expected)),
     ("no_answer", PerPoint(stream::no_answer)),
     (codes::GPU_THROTTLED, PerPoint(server::gpu_throttled)),
     ("no_metrics", PerPoint(sources::no_metrics)),

@@ -173,8 +173,18 @@ fn an_exact_count_meets_a_target_and_any_count_can_miss_it() {
 }
 
 #[test]
-fn a_target_needs_a_witness_whatever_the_model_is_called() {
-    assert!(!figures(&planned("--slo harmony<=0"), ten_seconds()).slo.unwrap().met);
+fn another_model_meets_a_target_with_a_note() {
+    let point = figures(&planned("--slo harmony<=0"), ten_seconds());
+    assert_eq!(codes(&point), ["harmony_not_expected"]);
+    assert!(point.slo.unwrap().met);
+}
+
+#[test]
+fn a_target_needs_a_witness_once_a_reply_shows_harmony_under_another_name() {
+    let run = planned("--slo harmony<=0");
+    assert!(!figures(&run, with_first(checked, ten_seconds())).slo.unwrap().met);
+    let leaked = with_first(|record| suspect("leaked_tokens", record), ten_seconds());
+    assert!(!figures(&run, leaked).slo.unwrap().met);
 }
 
 #[test]

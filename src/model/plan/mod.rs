@@ -24,6 +24,7 @@ pub(crate) use self::stored::StoredLoad;
 use self::stored::StoredPlan;
 pub(crate) use self::workload_options::{Conversations, SharedPrefix, WorkloadOptions};
 use super::flag_policy::FLAGS;
+use super::metric::Metric;
 use super::slo::Slo;
 use crate::protocol::{Protocol, RequestShape};
 
@@ -144,6 +145,10 @@ impl Plan {
         let mut keys = serde_json::json!(self).as_object().cloned().unwrap_or_default();
         keys.retain(|key, _| FLAGS.iter().all(|flag| flag.per_shard_key != Some(key)));
         keys
+    }
+
+    pub fn has_harmony_target(&self) -> bool {
+        self.slos.iter().any(|slo| slo.metric == Metric::HarmonyErrors)
     }
 
     pub fn round_count(&self) -> u32 {
