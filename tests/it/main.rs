@@ -16,6 +16,7 @@ mod page;
 mod prompts;
 mod provenance;
 mod real_server;
+mod real_vllm;
 mod released_api;
 mod released_flags;
 mod released_runs;

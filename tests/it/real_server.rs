@@ -1,12 +1,17 @@
-//! Against a real llama-server. `scripts/real-server test` installs one and runs these.
+//! Against real servers, here llama-server with SmolLM2. `scripts/real-server test` installs them and runs these.
 
-use std::net::TcpListener;
+mod harmony;
+mod ollama;
+mod proxy;
+pub mod replies;
+mod servers;
+
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::common::*;
 use serde_json::Value;
+use servers::{Server, installed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Tokens {
@@ -25,26 +30,8 @@ impl Tokens {
     }
 }
 
-struct Llama {
-    url: String,
-    process: Process,
-}
-
-impl Llama {
-    /// Four slots of 2,048 tokens, unless the flags say otherwise.
-    fn start(flags: &str) -> Self {
-        assert!(std::env::var_os("REAL_SERVER_HOME").is_some(), "run these with scripts/real-server test");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-server"));
-        command.args(["serve", "--port", &port.to_string()]).args(flags.split_whitespace());
-        let process = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        Self { url: format!("http://127.0.0.1:{port}"), process }
-    }
-
-    fn run(&self, flags: &str) -> Run {
-        run(&self.url, &format!("--wait-ready 1m {flags}"))
-    }
-
+/// For llama-server.
+impl Server {
     /// A run during which the server is paused 95% of the time.
     fn run_slowed(&self, flags: &str) -> Run {
         let mut running = start(run_command(&self.url, flags));
@@ -94,7 +81,7 @@ fn assert_exact_lengths(run: &Run) {
 #[test]
 #[ignore = "needs llama-server"]
 fn a_dataset_sweep_counts_what_the_server_counts() {
-    let (run, counted) = Llama::start("").run_counted("--max-tokens 24");
+    let (run, counted) = Server::llama("").run_counted("--max-tokens 24");
     // The prompt counter leaves cached tokens out, so this also shows that both points were cold.
     assert_eq!(Tokens::of(&run), counted);
     assert!(run.points().iter().all(|point| point["requests"]["ok"] == 6));
@@ -107,7 +94,7 @@ fn a_dataset_sweep_counts_what_the_server_counts() {
 #[test]
 #[ignore = "needs llama-server"]
 fn synthetic_lengths_are_exact_on_both_endpoints() {
-    let llama = Llama::start("");
+    let llama = Server::llama("");
     for endpoint in ["--endpoint completions", "--endpoint chat --ignore-eos"] {
         let (run, counted) = llama.run_counted(&format!("--input-tokens 128 --max-tokens 32 {endpoint}"));
         assert_exact_lengths(&run);
@@ -119,10 +106,10 @@ fn synthetic_lengths_are_exact_on_both_endpoints() {
 #[test]
 #[ignore = "needs llama-server"]
 fn lengths_are_exact_with_a_local_tokenizer_and_with_none() {
-    let llama = Llama::start("");
-    let folder = format!("{}/SmolLM2-135M-Instruct", std::env::var("REAL_SERVER_HOME").unwrap());
+    let llama = Server::llama("");
+    let folder = installed("SmolLM2-135M-Instruct");
     for (source, flags) in [
-        ("flag", format!("--tokenizer {folder}")),
+        ("flag", format!("--tokenizer {}", folder.display())),
         ("usage", "--engine generic --header Connection:close".to_owned()),
     ] {
         let run = llama.run(&format!(
@@ -138,7 +125,7 @@ fn lengths_are_exact_with_a_local_tokenizer_and_with_none() {
 fn drafted_and_accepted_tokens_are_those_in_the_servers_own_log() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let speculation = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 3";
-    let llama = Llama::start(&format!("{speculation} --log-file {}", log.path().display()));
+    let llama = Server::llama(&format!("{speculation} --log-file {}", log.path().display()));
     let prompts =
         temp_file(["one two three ", "red green blue "].map(|words| words.repeat(8) + "\n").concat());
     let flags = "--endpoint completions --max-tokens 32 --num-prompts 4 --concurrency 2 --warmup 0";
@@ -168,7 +155,7 @@ fn drafted_and_accepted_tokens_are_those_in_the_servers_own_log() {
 #[test]
 #[ignore = "needs llama-server"]
 fn four_slots_behind_sixteen_workers_are_named() {
-    let llama = Llama::start("");
+    let llama = Server::llama("");
     let prompts = temp_file("Tell a story.\n");
     // A generic engine does not tell its slots, so their number has to be inferred from the run.
     for engine in ["", "--engine generic --header Connection:close --ignore-eos"] {
@@ -186,15 +173,25 @@ fn four_slots_behind_sixteen_workers_are_named() {
 #[test]
 #[ignore = "needs llama-server"]
 fn mistakes_are_caught_before_measuring() {
-    let llama = Llama::start("--api-key sesame-123");
+    let llama = Server::llama("--api-key sesame-123");
     llama.run("").exits(3).stderr_has("--api-key");
     llama.run("--api-key sesame-123 --input-tokens 2000").exits(2).stderr_has("context length is 2048");
 }
 
 #[test]
 #[ignore = "needs llama-server"]
+fn ignore_eos_with_a_schema_is_refused_before_it_aborts_the_server() {
+    let llama = Server::llama("");
+    let load = format!("--endpoint chat --max-tokens 24 --num-prompts 1 --warmup 0 {}", replies::schema_flag());
+    llama.run(&format!("{load} --ignore-eos")).exits(2).stderr_has("--no-ignore-eos");
+    let survived = llama.run(&format!("{load} --no-ignore-eos")).exits(0);
+    assert_eq!(survived.first_point()["requests"]["ok"], 1);
+}
+
+#[test]
+#[ignore = "needs llama-server"]
 fn the_gate_fails_a_paused_server_and_not_the_same_one() {
-    let llama = Llama::start("");
+    let llama = Server::llama("");
     let folder = tempfile::tempdir().unwrap();
     let [baseline, same, slowed] = ["baseline", "same", "slowed"].map(|name| folder.path().join(name));
     let flags = |out: &Path| {
@@ -221,7 +218,7 @@ fn the_gate_fails_a_paused_server_and_not_the_same_one() {
 #[test]
 #[ignore = "needs llama-server"]
 fn prefill_and_generation_speed_agree_with_the_servers_own_timings() {
-    let llama = Llama::start("");
+    let llama = Server::llama("");
     // The 25 tokens with which the chat template starts are cached with the context.
     for (cache, prefilled) in [("cold", 512.0), ("keep", 256.0 - 25.0)] {
         let flags = "--profile context-depth --input-tokens 256 --depth 256 --ignore-eos --cache";
