@@ -7,6 +7,8 @@ mod curve;
 mod details;
 mod diagnostics;
 mod findings;
+mod harmony_count;
+pub(crate) mod harmony_grammar;
 mod measurements;
 pub(crate) mod next_point;
 mod point;
@@ -33,6 +35,7 @@ use std::collections::HashSet;
 
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
+pub(crate) use self::diagnostics::{has_lost_answer, swallowed_error};
 pub(crate) use self::findings::codes;
 use self::findings::{RankedFinding, SweepContext};
 pub(crate) use self::measurements::Measurements;
@@ -40,8 +43,8 @@ pub use self::search::Capacity;
 use self::search::SearchStep;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub(crate) use self::silence::{MIN_STALL_S, stall_threshold_s};
-pub(crate) use self::slo::target_with_value;
 pub use self::slo::{SloResult, SloTarget};
+pub(crate) use self::slo::{target_with_value, why_undecided};
 use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
 pub(crate) use self::soak::{
@@ -54,7 +57,7 @@ pub use self::summary::{
     Severity, Steady, Summary, Window,
 };
 use self::tally::Tally;
-pub(crate) use self::timing::Timing;
+pub(crate) use self::timing::{Timing, timed_tokens};
 pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
@@ -70,6 +73,7 @@ const CORRECTIONS: [&str; 2] = [
     "counts and readings that a run could not have seen are absent or lower bounds",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
+/// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.
 pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {

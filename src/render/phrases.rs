@@ -82,7 +82,7 @@ fn output_length(plan: &Plan, workload: Workload) -> Option<String> {
     match workload.max_tokens {
         None if is_trace => None,
         None => Some("up to the dataset's reply lengths out".to_owned()),
-        Some(tokens) if plan.request.exact_output && !is_trace => Some(format!("{tokens} tokens out")),
+        Some(tokens) if plan.request.forces_length() && !is_trace => Some(format!("{tokens} tokens out")),
         Some(tokens) => Some(format!("up to {tokens} tokens out")),
     }
 }

@@ -177,7 +177,7 @@ fn context_depth(plan: &Plan) -> Option<String> {
 }
 
 fn replies(plan: &Plan) -> &'static str {
-    if plan.request.exact_output {
+    if plan.request.forces_length() {
         "The server was asked to ignore the end of text, to force every reply to its full length."
     } else {
         "Not forced to a length: each ended by itself or at its token limit."
