@@ -182,7 +182,8 @@ fn mistakes_are_caught_before_measuring() {
 #[ignore = "needs llama-server"]
 fn ignore_eos_with_a_schema_is_refused_before_it_aborts_the_server() {
     let llama = Server::llama("");
-    let load = format!("--endpoint chat --max-tokens 24 --num-prompts 1 --warmup 0 {}", replies::schema_flag());
+    let load =
+        format!("--endpoint chat --max-tokens 24 --num-prompts 1 --warmup 0 {}", replies::schema_flag());
     llama.run(&format!("{load} --ignore-eos")).exits(2).stderr_has("--no-ignore-eos");
     let survived = llama.run(&format!("{load} --no-ignore-eos")).exits(0);
     assert_eq!(survived.first_point()["requests"]["ok"], 1);

@@ -22,9 +22,13 @@ fn healthy_replies_raise_nothing() {
 fn each_corrupt_reply_is_named() {
     let swallowed = |keyword, kind| say(keyword).harmony(kind).suspects(&["harmony_swallowed"]);
     let lost = |keyword, kind| say(keyword).harmony(kind).suspects(&["harmony_swallowed", "lost_answer"]);
-    let leaked = |keyword| say(keyword).harmony("eos_in_header").suspects(&["harmony_swallowed", "leaked_tokens"]);
+    let leaked =
+        |keyword| say(keyword).harmony("eos_in_header").suspects(&["harmony_swallowed", "leaked_tokens"]);
     let rows = [
-        say("ZERO").harmony("eos_in_header").suspects(&["harmony_swallowed", "degenerate"]).advice(TOKEN_ZERO),
+        say("ZERO")
+            .harmony("eos_in_header")
+            .suspects(&["harmony_swallowed", "degenerate"])
+            .advice(TOKEN_ZERO),
         say("BODY").suspects(&["degenerate"]).advice(TOKEN_ZERO),
         swallowed("GAP", "unexpected_token").advice(TOKEN_ZERO),
         swallowed("EXTRA", "unexpected_token").advice(TOKEN_ZERO),

@@ -54,7 +54,9 @@ fn a_prompt_that_it_cuts_is_noticed() {
     let ollama = Server::scripted_ollama();
     let run_sentences = |sentences| {
         let prompts = temp_file("The quick brown fox jumps over the lazy dog. ".repeat(sentences) + "\n");
-        ollama.run(&format!("--dataset {} --num-prompts 2 --max-tokens 32", prompts.path().display())).exits(0)
+        ollama
+            .run(&format!("--dataset {} --num-prompts 2 --max-tokens 32", prompts.path().display()))
+            .exits(0)
     };
     // A sentence has 10 tokens.
     let cut = run_sentences(137).first_point();
