@@ -20,7 +20,6 @@ fn healthy_replies_raise_nothing() {
 #[test]
 #[ignore = "needs vLLM"]
 fn each_corrupt_reply_is_named() {
-    let swallowed = |keyword, kind| say(keyword).harmony(kind).suspects(&["harmony_swallowed"]);
     let lost = |keyword, kind| say(keyword).harmony(kind).suspects(&["harmony_swallowed", "lost_answer"]);
     let leaked =
         |keyword| say(keyword).harmony("eos_in_header").suspects(&["harmony_swallowed", "leaked_tokens"]);
@@ -30,15 +29,22 @@ fn each_corrupt_reply_is_named() {
             .suspects(&["harmony_swallowed", "degenerate"])
             .advice(TOKEN_ZERO),
         say("BODY").suspects(&["degenerate"]).advice(TOKEN_ZERO),
-        swallowed("GAP", "unexpected_token").advice(TOKEN_ZERO),
-        swallowed("EXTRA", "unexpected_token").advice(TOKEN_ZERO),
+        say("GAP")
+            .harmony("unexpected_token")
+            .suspects(&["harmony_swallowed", "degenerate", "silent_drop"])
+            .advice(TOKEN_ZERO),
+        say("EXTRA").harmony("unexpected_token").suspects(&["harmony_swallowed"]).advice(TOKEN_ZERO),
         lost("ROLE", "unknown_role").advice(BAD_FORMAT),
         lost("HEADER", "header_leftover").advice(BAD_FORMAT),
         // Harmony's grammar allows any channel.
         say("CHANNEL").suspects(&["lost_answer"]),
-        leaked("CUT"),
-        leaked("RAW"),
-        swallowed("a", "unexpected_token").with_flags("--ignore-eos").advice(PAST_THE_END),
+        leaked("CUT").advice(BAD_FORMAT),
+        leaked("RAW").advice(BAD_FORMAT),
+        say("a")
+            .with_flags("--ignore-eos")
+            .harmony("unexpected_token")
+            .suspects(&["harmony_swallowed", "silent_drop"])
+            .advice(PAST_THE_END),
     ];
     assert_rows(&url(), rows);
 }

@@ -6,8 +6,9 @@ use super::replies::*;
 use super::servers::{OLLAMA_CONTEXT_LENGTH, Server};
 use crate::common::*;
 
-/// It ends a stream without a word, both after a run of one token and on a call that it cannot parse.
-const ENDS_STREAMS: &str = "Ollama";
+/// The two reasons for which it ends a stream without a word. The client cannot always tell them apart.
+const REPEATS: &str = "the model repeats one token";
+const BAD_CALL: &str = "a tool call is not JSON";
 
 #[test]
 #[ignore = "needs Ollama"]
@@ -24,11 +25,11 @@ fn each_reply_that_it_breaks_off_or_loses_is_named() {
     let rows = [
         broken_off("BODY").suspects(&["degenerate"]).advice(TOKEN_ZERO),
         // Its parser drops these runs of token 0, so the client sees none of them.
-        broken_off("ZERO").advice(ENDS_STREAMS),
-        broken_off("GAP").advice(ENDS_STREAMS),
-        broken_off("ARG").with_tools().advice(ENDS_STREAMS),
+        broken_off("ZERO").advice(REPEATS),
+        broken_off("GAP").advice(REPEATS),
+        broken_off("ARG").with_tools().advice(BAD_CALL),
         // It joins the arguments of two calls, and then cannot parse them.
-        broken_off("BOTH").with_tools().advice(ENDS_STREAMS),
+        broken_off("BOTH").with_tools().advice(BAD_CALL),
         say("CUT").suspects(&["lost_answer"]),
         say("RAW").suspects(&["empty"]),
     ];

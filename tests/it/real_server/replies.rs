@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::common::*;
 
 /// Words of the advice that fits each fault.
-pub const TOKEN_ZERO: &str = "token 0";
+pub const TOKEN_ZERO: &str = "`!` is token 0";
 pub const LOW_LIMIT: &str = "Raise --max-tokens";
 pub const BAD_FORMAT: &str = "could not read";
 pub const PAST_THE_END: &str = "--ignore-eos makes the model write past the end";
