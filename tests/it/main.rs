@@ -20,6 +20,7 @@ mod prompts;
 mod provenance;
 mod rate_limits;
 mod real_server;
+mod real_vllm;
 mod recognition;
 mod released_api;
 mod released_flags;
