@@ -362,6 +362,7 @@ fn a_window_approximates_the_slos_that_it_cannot_judge() {
 #[test]
 fn a_harmony_target_is_judged_by_what_the_soak_could_see() {
     let mut run = soak_plan();
+    run.server.model = "gpt-oss".into();
     run.plan.slos = vec!["harmony<=0".parse().unwrap()];
     let judged = |change: fn(Record, f64) -> Record| {
         sweep(&run, vec![(load(LENGTH_MS, change), Some(LENGTH_MS))]).soak.unwrap()
