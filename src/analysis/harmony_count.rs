@@ -79,7 +79,9 @@ impl HarmonyCount {
         let counts_log = tally.errors.total() == 0 && tally.checked_replies == 0;
         let logged = LoggedErrors::of(log, tally);
         let by_kind = if counts_log { logged.by_kind(sent) } else { tally.errors.counts() };
-        let has_whole_log = log.is_some() && log_is_whole && run.plan.replica_count() == 1;
+        let has_uncounted_lines = !counts_log && logged.total() > tally.errors.total();
+        let has_whole_log =
+            log.is_some() && log_is_whole && run.plan.replica_count() == 1 && !has_uncounted_lines;
         let is_exact = saw_every_error(run, tally, has_whole_log);
         Self { by_kind: Some(by_kind), is_lower_bound: expects_harmony(run, tally) && !is_exact }
     }

@@ -164,8 +164,8 @@ pub(super) fn about_method(pairs: &[MetricPair]) -> Vec<Finding> {
     noises.dedup_by_key(|noise| noise.source);
     let mut findings: Vec<Finding> = noises.iter().map(about_noise_source).collect();
     if pairs.iter().any(|pair| pair.is_uncorrected) {
-        let message = "Only some runs had token ids, so TPOT and generation speed count the tokens before the first \
-                       text and after the last in all of them, as `vllm bench serve` does.";
+        let message = "Only some runs showed the tokens before the first text and after the last, as token ids do. \
+                       So TPOT and generation speed count those in all of the runs, as `vllm bench serve` does.";
         findings.push(note("uncorrected_tpot", message, ""));
     }
     if pairs.iter().any(|pair| pair.key.is_open_loop()) {

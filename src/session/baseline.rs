@@ -7,6 +7,7 @@ use crate::analysis::setup::{self, Difference};
 use crate::analysis::{self, PointSummary, Summary};
 use crate::archive;
 use crate::base::error::{Error, Result};
+use crate::engine;
 use crate::model::plan::{Goal, Point, SoakBaseline};
 use crate::model::record::RunInfo;
 
@@ -58,10 +59,37 @@ fn describe(baseline: &Summary, soak: &RunInfo) -> SoakBaseline {
         repeats.entry(name).or_default().push(value);
     }
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let mut differences: Vec<String> =
+        setup::differences(&baseline.run, soak).iter().map(Difference::to_string).collect();
+    if asks_for_token_ids(&baseline.run) != asks_for_token_ids(soak) {
+        differences
+            .push("asking for token ids, without which the TPOT of a short reply reads low".to_owned());
+    }
     SoakBaseline {
         name: format!("{} of {}", baseline.run.label, baseline.run.started),
         sha256: baseline.archive.as_ref().map(|archive| archive.sha256.clone()),
         metrics: repeats.into_iter().map(|(name, values)| (name, mean(&values))).collect(),
-        differences: setup::differences(&baseline.run, soak).iter().map(Difference::to_string).collect(),
+        differences,
+    }
+}
+
+fn asks_for_token_ids(run: &RunInfo) -> bool {
+    let field = engine::named(&run.server.engine).and_then(|engine| engine.asks_for_token_ids);
+    field.and_then(|field| run.plan.request.fields.get(field)).is_some_and(|value| *value == true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{gpt_oss_on, sweep, ten_seconds};
+
+    #[test]
+    fn a_baseline_without_token_ids_is_said_to_differ() {
+        let mut soak = gpt_oss_on("vllm", "");
+        soak.plan.request.fields.remove("return_token_ids");
+        let baseline = sweep(&soak, vec![(ten_seconds(), None)]);
+        assert_eq!(describe(&baseline, &soak).differences, [""; 0]);
+        soak.plan.request.fields.insert("return_token_ids".into(), true.into());
+        assert!(describe(&baseline, &soak).differences[0].contains("token ids"));
     }
 }

@@ -57,7 +57,7 @@ fn a_search_tells_no_capacity_from_no_verdict_and_resumes() {
 
 #[test]
 fn a_search_whose_harmony_target_rests_on_a_lower_bound_has_no_verdict() {
-    execute("search --simulate instant --concurrency 1..2 --num-prompts 2 --max-tokens 4 --no-token-ids --slo harmony<=0")
+    execute("search --simulate weak-draft --concurrency 1..1 --warmup 0 --num-prompts 1 --max-tokens 4 --no-token-ids --slo harmony<=0")
         .exits(4)
         .stdout_has("No verdict: harmony<=0");
 }

@@ -38,7 +38,7 @@ pub(in crate::analysis) struct HarmonyTally {
 }
 
 impl HarmonyTally {
-    pub(super) fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: &Record) {
         if let Some(error) = swallowed_error(record) {
             self.swallowed += 1;
             self.add_error(&error.kind, HarmonyCause::of_swallowed(error, record), describe(error));

@@ -121,6 +121,19 @@ fn only_a_log_that_has_every_error_is_a_witness() {
 }
 
 #[test]
+fn a_log_with_more_errors_than_were_counted_is_no_witness() {
+    let with_one_reported = |lines| {
+        let mut tally = unchecked();
+        let failure =
+            Failure { kind: "harmony".into(), harmony: Some("other".into()), message: String::new() };
+        tally.add(&Record { failure: Some(failure), ..failed("harmony", Record::default()) });
+        with_log("trtllm", tally, lines, 0)
+    };
+    assert!(!with_one_reported(1).is_lower_bound);
+    assert!(with_one_reported(11).is_lower_bound);
+}
+
+#[test]
 fn a_log_that_nothing_writes_to_is_no_witness() {
     let is_lower_bound = |lines: u32| {
         let kinds = series::LOG_KINDS.map(|(_, name)| format!("{name} 0\n")).concat();
