@@ -7,7 +7,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from openai_harmony import HarmonyEncoding, HarmonyError, Role, StreamableParser, load_harmony_encoding
+from openai_harmony import (
+    HarmonyEncoding,
+    HarmonyError,
+    Role,
+    StreamableParser,
+    load_harmony_encoding,
+)
 
 
 def verdict(encoding: HarmonyEncoding, ids: list[int]) -> str:
@@ -24,7 +30,10 @@ def verdict(encoding: HarmonyEncoding, ids: list[int]) -> str:
 
 def main() -> None:
     encoding = load_harmony_encoding("HarmonyGptOss")
-    verdicts = [verdict(encoding, json.loads(line)) for line in Path(sys.argv[1]).read_text().splitlines()]
+    verdicts = [
+        verdict(encoding, json.loads(line))
+        for line in Path(sys.argv[1]).read_text().splitlines()
+    ]
     by_first_words = Counter(" ".join(line.split(" ")[1:3]) for line in verdicts)
     for words, count in sorted(by_first_words.items()):
         print(count, words)
