@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::analysis::Curve;
 use crate::archive::{self, StoredRun};
-use crate::client::{Reply, StreamProgress};
+use crate::client::{Asked, Reply, StreamProgress};
 use crate::dataset::{self, DatasetSource, Selection, accuracy, trace};
 use crate::model::plan::Sampling;
 use crate::model::slo::Slo;
@@ -28,7 +28,7 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug
     let mut reply = Reply::default();
     let outcome =
         reply.read(stream::iter(reads), &StreamProgress::default()).now_or_never().expect("no read waits");
-    reply.separate_reasoning("");
+    reply.separate_reasoning(Asked { prompt: "", max_tokens: u32::MAX, ignores_eos: false });
     let sizes: Vec<u32> = reply.chunks.iter().map(|chunk| chunk.bytes).collect();
     (
         outcome.map_err(|failure| failure.kind),

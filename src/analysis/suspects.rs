@@ -1,7 +1,8 @@
 //! Looks for corruption in replies, since newer servers swallow parser errors.
 
-use super::harmony_grammar;
+use super::swallowed_error;
 use crate::model::record::{Outcome, Record, Text};
+use crate::protocol::harmony;
 
 const HARMONY_TOKENS: [&str; 8] = [
     "<|start|>",
@@ -88,15 +89,18 @@ pub(crate) struct Evidence<'a> {
     pub parses_replies: bool,
     /// Whether the request had stop strings or stop tokens, which can end a reply anywhere.
     pub has_own_stops: bool,
+    /// Whether the token limit may have ended it.
+    pub may_be_cut: bool,
     /// Empty unless they were checked against Harmony's grammar.
     pub harmony_ids: &'a [u32],
     pub has_unknown_channel: bool,
 }
 
-/// The names of the suspect kinds that apply. A failed reply is judged only by the text that it has, and one
-/// that was cut off not at all.
+/// The names of the suspect kinds that apply. A failed reply is judged only by the text and ids that it has,
+/// and one that was cut off only if its ids show an error.
 pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) -> Vec<String> {
-    if record.outcome == Outcome::CutOff {
+    let has_swallowed_error = swallowed_error(record).is_some();
+    if record.outcome == Outcome::CutOff && !has_swallowed_error {
         return Vec::new();
     }
     let is_ok = record.outcome == Outcome::Ok;
@@ -112,9 +116,7 @@ pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) ->
     let is_silent_drop =
         is_ok && parses_replies && (has_dropped_message || has_unstreamed_tokens(record, text));
     let applies = |kind: &SuspectKind| match kind {
-        SuspectKind::HarmonySwallowed => {
-            record.harmony_check.as_ref().is_some_and(|check| check.error.is_some())
-        }
+        SuspectKind::HarmonySwallowed => has_swallowed_error,
         SuspectKind::LeakedTokens => parses_replies && HARMONY_TOKENS.into_iter().any(is_leaked),
         SuspectKind::LeakedStripped => {
             parses_replies && (starts_with_header || STRIPPED_HEADERS.into_iter().any(is_leaked))
@@ -134,14 +136,17 @@ pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) ->
 }
 
 fn has_lost_answer(record: &Record, text: &Text, evidence: &Evidence<'_>) -> bool {
+    let may_be_ended_early = evidence.has_own_stops || evidence.may_be_cut;
+    evidence.parses_replies
+        && text.answer.trim().is_empty()
+        && reasoned_and_stopped(record)
+        && (!may_be_ended_early || harmony::ends_turn(evidence.harmony_ids))
+}
+
+/// Whether it has reasoning, and a finish reason that tells of no limit or filter.
+pub(super) fn reasoned_and_stopped(record: &Record) -> bool {
     let has_reasoning = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
-    if !evidence.parses_replies || !has_reasoning || !text.answer.trim().is_empty() {
-        return false;
-    }
-    let says_own_ending = record.finish_reason.as_deref().is_some_and(|reason| OWN_ENDINGS.contains(&reason));
-    // Some gateways say `stop` at the limit too.
-    let may_be_cut = evidence.has_own_stops || record.output_tokens == Some(record.max_tokens.into());
-    says_own_ending && (!may_be_cut || harmony_grammar::ends_turn(evidence.harmony_ids))
+    has_reasoning && record.finish_reason.as_deref().is_some_and(|reason| OWN_ENDINGS.contains(&reason))
 }
 
 fn is_empty(record: &Record, evidence: &Evidence<'_>) -> bool {
@@ -149,7 +154,7 @@ fn is_empty(record: &Record, evidence: &Evidence<'_>) -> bool {
         Some(check) => check.error.is_none(),
         None => record.output_tokens.is_some_and(|tokens| (1..=MAX_FIRST_HEADER_TOKENS).contains(&tokens)),
     };
-    let was_cut_before_text = evidence.parses_replies && record.reached_limit() && is_within_first_header;
+    let was_cut_before_text = evidence.parses_replies && evidence.may_be_cut && is_within_first_header;
     record.chunk_bytes.is_empty() && record.hidden_reasoning_tokens() == 0 && !was_cut_before_text
 }
 

@@ -55,8 +55,13 @@ impl StreamProgress {
         self.has_finish_reason.store(false, Relaxed);
     }
 
-    pub(super) fn on_chunk(&self, at_us: u64) {
+    /// Token ids without text are output too: the server is still generating.
+    pub(super) fn on_output(&self, at_us: u64) {
         self.last_output_us.store(at_us, Relaxed);
+    }
+
+    pub(super) fn on_chunk(&self, at_us: u64) {
+        self.on_output(at_us);
         self.chunks.store(self.chunks() + 1, Relaxed);
     }
 

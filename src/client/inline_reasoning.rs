@@ -1,6 +1,6 @@
 //! Takes out of a finished reply's content what is no answer. This is not on the receive path.
 
-use memchr::memmem;
+use memchr::{memchr_iter, memmem};
 
 use super::Reply;
 use crate::model::record::ChunkKind;
@@ -9,15 +9,30 @@ use crate::protocol::harmony;
 /// What models write around their reasoning. A server without a reasoning parser passes it on as content.
 const THINK_TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>")];
+/// Each costs a search of the text before it.
+const MAX_QUOTED_TAGS: usize = 16;
+const CODE_FENCE: &[u8] = b"```";
+/// These quote all that lies between two of them on a line.
+const SPAN_QUOTES: [u8; 2] = [b'"', b'`'];
+/// These quote only a tag that they touch, since an apostrophe looks the same.
+const TIGHT_QUOTES: [(&str, &str); 3] = [("'", "'"), ("“", "”"), ("‘", "’")];
+
+/// What of a request decides how its reply is read.
+#[derive(Clone, Copy)]
+pub(crate) struct Asked<'a> {
+    pub prompt: &'a str,
+    pub max_tokens: u32,
+    pub ignores_eos: bool,
+}
 
 impl Reply {
     /// Calling it again changes nothing.
-    pub fn separate_reasoning(&mut self, prompt: &str) {
+    pub fn separate_reasoning(&mut self, asked: Asked<'_>) {
         if self.is_separated || !self.protocol.capabilities().parses_replies || self.has_several_choices {
             return;
         }
         self.is_separated = true;
-        if self.reached_limit() {
+        if self.may_be_cut(asked.max_tokens) {
             self.drop_unfinished_header();
         }
         if !self.reasoning.is_empty() {
@@ -26,15 +41,18 @@ impl Reply {
         let content = &self.answer[..self.content_bytes()];
         if let Some(end) = end_of_tagged_reasoning(content) {
             self.move_to_reasoning(end);
-        } else if let Some(end) = end_of_reasoning_opened_in_prompt(content, prompt) {
-            self.move_to_reasoning(end);
-            self.reasoning_opened_in_prompt = true;
+            return;
+        }
+        self.lone_closing_tag_end = end_of_lone_closing_tag(content, asked.prompt);
+        // Past the end of its turn a model may write any tag, so one reply proves nothing.
+        if self.lone_closing_tag_end.is_some() && !asked.ignores_eos {
+            self.take_reasoning_opened_in_prompt();
         }
     }
 
-    /// For a reply without reasoning that is known to have been cut before its closing tag.
-    pub fn take_content_as_reasoning(&mut self) {
-        self.move_to_reasoning(self.content_bytes());
+    /// For a reply without reasoning. If it has no closing tag, it must have been cut before that.
+    pub fn take_reasoning_opened_in_prompt(&mut self) {
+        self.move_to_reasoning(self.lone_closing_tag_end.unwrap_or_else(|| self.content_bytes()));
     }
 
     /// Up to the first tool call, in a reply without reasoning.
@@ -89,15 +107,28 @@ fn end_of_tagged_reasoning(content: &[u8]) -> Option<usize> {
 }
 
 /// Some chat templates end in the opening tag, so that the reply has only the closing one.
-fn end_of_reasoning_opened_in_prompt(content: &[u8], prompt: &str) -> Option<usize> {
+fn end_of_lone_closing_tag(content: &[u8], prompt: &str) -> Option<usize> {
     THINK_TAGS.iter().find_map(|(open, close)| {
-        let at = memmem::find(content, close.as_bytes())?;
-        let before = &content[..at];
-        let is_quoted = before.ends_with(b"`")
-            || prompt.contains(close)
-            || memmem::find(before, open.as_bytes()).is_some();
-        (!is_quoted).then(|| past_whitespace(content, at + close.len()))
+        let mut tags = memmem::find_iter(content, close.as_bytes()).take(MAX_QUOTED_TAGS);
+        let at = tags.find(|&at| !is_quoted(&content[..at], &content[at + close.len()..]))?;
+        let is_lone = !prompt.contains(close) && memmem::find(&content[..at], open.as_bytes()).is_none();
+        is_lone.then(|| past_whitespace(content, at + close.len()))
     })
+}
+
+/// Whether what stands between these two texts is in quotation marks or in code.
+fn is_quoted(before: &[u8], after: &[u8]) -> bool {
+    let line_before = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    let line_after = after.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_in_fence = memmem::find_iter(before, CODE_FENCE).count() % 2 == 1;
+    let is_in_span = |&mark: &u8| {
+        let is_open = memchr_iter(mark, line_before).count() % 2 == 1;
+        is_open && line_after.contains(&mark)
+    };
+    let touches = |(open, close): &(&str, &str)| {
+        before.ends_with(open.as_bytes()) && after.starts_with(close.as_bytes())
+    };
+    is_in_fence || SPAN_QUOTES.iter().any(is_in_span) || TIGHT_QUOTES.iter().any(touches)
 }
 
 /// The line breaks after the closing tag are not yet the answer.

@@ -21,6 +21,7 @@ pub(crate) use access::{Access, AccessOptions};
 pub(crate) use connection::{Connection, Connector, read_bounded};
 pub(crate) use exchange::{Exchange, ExchangeOutcome, RequestLimits, StreamProgress};
 pub(crate) use failure::FailureKind;
+pub(crate) use inline_reasoning::Asked;
 pub(crate) use reply::Reply;
 pub(crate) use secrets::Secrets;
 pub(crate) use target::Target;

@@ -12,7 +12,9 @@ use super::failure::{self, FailureKind, RequestError};
 use super::sse::SseDecoder;
 use super::token_progress::TokenProgress;
 use crate::model::record::ChunkKind;
-use crate::protocol::{CallKey, DecodeError, Delta, EventType, FinishReason, Protocol, Usage, token_ids};
+use crate::protocol::{
+    CallKey, DecodeError, Delta, Ending, EventType, FinishReason, Protocol, Usage, token_ids,
+};
 
 /// Each is far above a reply of a million tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -40,8 +42,8 @@ pub(crate) struct Reply {
     pub token_progress: TokenProgress,
     /// Their text and ids are interleaved.
     pub has_several_choices: bool,
-    /// Whether its content had a closing think tag and no opening one.
-    pub reasoning_opened_in_prompt: bool,
+    /// Where in its content a closing think tag without an opening one ended.
+    pub lone_closing_tag_end: Option<usize>,
     pub(super) protocol: Protocol,
     pub(super) last_chunk_answer_bytes: usize,
     pub(super) is_separated: bool,
@@ -177,8 +179,12 @@ impl Reply {
             self.learn_template(data, &deltas);
         }
         let mut output = EventOutput::default();
+        let ids_before = self.token_ids.len();
         for delta in deltas {
             self.add_delta(delta, &mut output, progress);
+        }
+        if self.token_ids.len() > ids_before {
+            progress.on_output(at_us);
         }
         let Some(chunk) = output.chunk(at_us) else { return Ok(()) };
         self.last_chunk_answer_bytes = output.text + output.tool_call;
@@ -278,8 +284,12 @@ impl Reply {
         self.done || self.finish_reason.is_some()
     }
 
-    pub fn reached_limit(&self) -> bool {
-        self.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
+    /// Whether the token limit or the context may have ended it.
+    pub fn may_be_cut(&self, max_tokens: u32) -> bool {
+        // A chunk holds at least one token.
+        let output_tokens = self.reported_usage().output_tokens.max(Some(self.chunks.len() as u64));
+        let finish_reason = self.finish_reason.as_deref();
+        Ending { finish_reason, output_tokens, max_tokens, token_ids: &self.token_ids }.may_be_cut()
     }
 
     /// For a stream that ended with no error: whether the server finished the reply.

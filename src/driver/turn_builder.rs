@@ -26,7 +26,7 @@ impl TurnBuilder {
         let (sender, jobs) = mpsc::channel();
         runtime::background_thread("turns", move || {
             for TurnJob { dialogue, mut reply, done } in jobs {
-                reply.separate_reasoning(dialogue.last_prompt());
+                reply.separate_reasoning(dialogue.last_asked());
                 let request = dialogue.next_turn(&reply);
                 // The worker is gone only if the run is.
                 let _ = done.send((reply, request));

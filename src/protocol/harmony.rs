@@ -1,4 +1,4 @@
-//! What the header of a healthy message looks like in Harmony, gpt-oss's format.
+//! What the header of a healthy message and the end of a turn look like in Harmony, gpt-oss's format.
 
 pub(crate) const START: &str = "<|start|>";
 pub(crate) const CHANNEL: &str = "<|channel|>";
@@ -6,6 +6,12 @@ pub(crate) const CONSTRAIN: &str = "<|constrain|>";
 pub(crate) const RECIPIENT: &str = "to=";
 pub(crate) const ASSISTANT: &str = "assistant";
 pub(crate) const CHANNELS: [&str; 3] = ["analysis", "commentary", "final"];
+pub(crate) const RETURN_ID: u32 = 200_002;
+pub(crate) const CALL_ID: u32 = 200_012;
+
+pub(crate) fn ends_turn(ids: &[u32]) -> bool {
+    matches!(ids.last(), Some(&(RETURN_ID | CALL_ID)))
+}
 
 /// Whether more tokens could make a healthy header of this text. A header opens with `<|start|>`, but for a
 /// reply's first, whose role is in the prompt.

@@ -4,6 +4,7 @@ mod chat;
 mod completions;
 mod content_parts;
 mod delta;
+mod ending;
 pub(crate) mod harmony;
 mod lazy_json;
 mod message;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::delta::{CallKey, DecodeError, Delta, EventType, FinishReason};
+pub(crate) use self::ending::Ending;
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape};

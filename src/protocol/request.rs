@@ -91,6 +91,20 @@ impl RequestShape {
     pub fn sends_ignore_eos(&self) -> bool {
         self.fields.get("ignore_eos") == Some(&Value::Bool(true))
     }
+
+    /// Whether it has stop strings or stop tokens, which can end a reply anywhere.
+    pub fn has_own_stops(&self) -> bool {
+        ["stop", "stop_token_ids"].iter().filter_map(|name| self.fields.get(*name)).any(holds_a_stop)
+    }
+}
+
+fn holds_a_stop(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(stops) => stops.iter().any(holds_a_stop),
+        _ => true,
+    }
 }
 
 impl CacheBust {

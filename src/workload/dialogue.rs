@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{PROMPT_HASH_DIGITS, PreparedRequest, RequestMeta};
 use crate::base::digest;
-use crate::client::Reply;
+use crate::client::{Asked, Reply};
 use crate::protocol::{Content, Message, Protocol, RequestShape};
 
 /// The rest of a conversation. It travels with one turn's request, and makes the next from the reply.
@@ -39,9 +39,10 @@ impl Dialogue {
         }))
     }
 
-    /// The user's text in the request that it comes with.
-    pub fn last_prompt(&self) -> &str {
-        &self.meta.text
+    /// Of the request that it comes with.
+    pub fn last_asked(&self) -> Asked<'_> {
+        let ignores_eos = self.shape.sends_ignore_eos();
+        Asked { prompt: &self.meta.text, max_tokens: self.meta.max_tokens, ignores_eos }
     }
 
     /// Its cost grows with the history, so it must not run on a load thread.

@@ -286,6 +286,33 @@ fn a_fault_that_leaves_no_trace_makes_the_count_a_lower_bound() {
 }
 
 #[test]
+fn a_missing_answer_that_a_stop_string_may_explain_makes_the_count_a_lower_bound() {
+    let point = |case| LLAMA.run(&[case], r#"--extra-body {"stop":["END"]}"#).first_point();
+    let unanswered = point("eos_in_header");
+    assert_eq!(unanswered["requests"]["suspect"], 0);
+    assert_eq!(unanswered["harmony_is_lower_bound"], true);
+    assert_eq!(point("valid")["harmony_is_lower_bound"], false);
+}
+
+#[test]
+fn a_reply_that_goes_on_in_ids_alone_does_not_stall_and_its_error_counts() {
+    let start: String = VLLM.body("zero_after_end").split_inclusive("\n\n").take(20).collect();
+    let server = Mock::measuring(move |_, _, responder| {
+        responder.begin_stream()?;
+        responder.chunk(&start)?;
+        loop {
+            responder.chunk("data: {\"choices\":[{\"delta\":{},\"token_ids\":[0]}]}\n\n")?;
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+    });
+    let run = run(&server.url, "--num-prompts 1 --idle-timeout 1 --request-timeout 2");
+    let point = run.first_point();
+    assert_eq!(point["failures"], json!({"timeout": 1}));
+    assert_eq!(point["harmony"], json!({"unexpected_token": 1}));
+    execute_on("verify", &run.archive()).exits(0);
+}
+
+#[test]
 fn vllms_twelve_replies_have_exactly_the_harmony_librarys_seven_errors() {
     let _cpu = cpu::heavy();
     let cases = "valid valid zero_from_start zero_in_reasoning zero_after_end zero_once bad_role bad_header \

@@ -1,6 +1,5 @@
 //! Healthy replies that gave no answer, by why they gave none.
 
-use super::kinds::reached_limit;
 use crate::analysis::Timing;
 use crate::model::record::Record;
 
@@ -23,11 +22,10 @@ impl Unanswered {
         }
         // A higher limit would not mend a corrupt reply.
         if !record.suspects.is_empty() {
-            self.empty_at_limit += u64::from(timing.is_none() && reached_limit(record));
+            self.empty_at_limit += u64::from(timing.is_none() && record.may_be_cut());
             return;
         }
-        let used_all_tokens = record.output_tokens.is_some_and(|tokens| tokens >= record.max_tokens.into());
-        if reached_limit(record) || used_all_tokens {
+        if record.may_be_cut() {
             self.at_limit += 1;
             self.in_header +=
                 u64::from(record.harmony_check.as_ref().is_some_and(|check| check.cut_in_header));

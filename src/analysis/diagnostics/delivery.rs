@@ -1,6 +1,5 @@
 //! How the tokens of `ok` replies reached the client: one by one, in blocks, at once or not at all.
 
-use super::kinds::reached_limit;
 use crate::analysis::Timing;
 use crate::analysis::suspects::SuspectKind;
 use crate::analysis::timing::{MIN_PLAUSIBLE_TPOT_US, timed_tokens};
@@ -103,7 +102,7 @@ impl Delivery {
                 let without_chunk = tokens.saturating_sub(record.chunk_after_us.len() as u64);
                 let header = if self.strips_headers { FIRST_HEADER_TOKENS } else { 0 };
                 let before = tokens_in_lead_time(record, timing, tokens).unwrap_or(0).max(header);
-                let end_token = u64::from(before > 0 && !reached_limit(record));
+                let end_token = u64::from(before > 0 && !record.may_be_cut());
                 (before.min(without_chunk), before.saturating_add(end_token).min(without_chunk))
             }
         };

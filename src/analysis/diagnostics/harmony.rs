@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::kinds::{KindCounts, Occurrences, is_suspect_of, reached_limit, swallowed_error};
-use crate::analysis::suspects::SuspectKind;
+use super::kinds::{KindCounts, Occurrences, failure_kind, is_suspect_of, swallowed_error};
+use crate::analysis::suspects::{SuspectKind, reasoned_and_stopped};
 use crate::base::text::shortened;
 use crate::model::record::{ChunkKind, GrammarError, Outcome, Record};
 
@@ -26,10 +26,11 @@ pub(in crate::analysis) struct HarmonyTally {
     /// The same errors by what they point to. An example is a phrase with its own quotation marks.
     pub causes: BTreeMap<HarmonyCause, Occurrences>,
     pub swallowed: u64,
-    /// The `ok` replies whose token ids were checked.
+    /// The replies whose token ids were checked, as far as they got.
     pub checked_replies: u64,
+    /// The other replies that could hide an error.
     pub unchecked_replies: u64,
-    /// The unchecked replies that lost or leaked text.
+    /// The unchecked replies that lost or leaked text, or stopped before their answer.
     pub unexplained_replies: u64,
     /// Whether a reply's text had Harmony's markers, whatever the model is called.
     pub saw_markers: bool,
@@ -50,6 +51,10 @@ impl HarmonyTally {
         }
         if record.outcome == Outcome::Ok {
             self.add_reply(record);
+        } else if record.harmony_check.is_some() {
+            self.checked_replies += 1;
+        } else if could_hide_error(record) {
+            self.unchecked_replies += 1;
         }
     }
 
@@ -65,17 +70,30 @@ impl HarmonyTally {
             return;
         }
         self.unchecked_replies += 1;
-        if SIGNS_OF_ERRORS.into_iter().any(|kind| is_suspect_of(record, kind)) {
+        let answer_chunks =
+            record.chunk_kinds.bytes().filter(|&kind| kind != ChunkKind::Reasoning as u8).count();
+        // Where the request has stop strings this is not suspect, but a parser's error looks the same.
+        let stopped_before_answer =
+            answer_chunks == 0 && reasoned_and_stopped(record) && !record.may_be_cut();
+        if stopped_before_answer || SIGNS_OF_ERRORS.into_iter().any(|kind| is_suspect_of(record, kind)) {
             self.unexplained_replies += 1;
         }
         self.saw_markers |= is_suspect_of(record, SuspectKind::LeakedTokens)
             || is_suspect_of(record, SuspectKind::LeakedStripped);
         // The header itself may come as one chunk of content.
-        let answer_chunks = record.chunk_kinds.bytes().filter(|&kind| kind != ChunkKind::Reasoning as u8);
-        if reached_limit(record) && record.suspects.is_empty() && answer_chunks.count() <= 1 {
+        if record.may_be_cut() && record.suspects.is_empty() && answer_chunks <= 1 {
             self.maybe_cut_in_header += 1;
         }
     }
+}
+
+/// For a request that failed or was cut off: whether the model had begun, and no Harmony error is known.
+fn could_hide_error(record: &Record) -> bool {
+    let Some(failure) = &record.failure else { return record.first_event_us.is_some() };
+    let is_refusal =
+        [failure_kind::RATE_LIMITED, failure_kind::CONTEXT_OVERFLOW].contains(&failure.kind.as_str());
+    let was_refused_at_once = is_refusal && record.chunk_bytes.is_empty();
+    record.first_event_us.is_some() && failure.harmony.is_none() && !was_refused_at_once
 }
 
 pub(in crate::analysis) fn quoted(message: &str) -> String {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::analysis::suspects::SuspectKind;
 use crate::model::record::{GrammarError, Record};
-use crate::protocol::FinishReason;
 
 /// Kinds are an open set, so a damaged archive could hold any number of them.
 const MAX_KINDS: usize = 100;
@@ -33,10 +32,6 @@ pub(crate) fn has_lost_answer(record: &Record) -> bool {
 pub(crate) fn swallowed_error(record: &Record) -> Option<&GrammarError> {
     let is_reported = record.failure.as_ref().is_some_and(|failure| failure.harmony.is_some());
     if is_reported { None } else { record.harmony_check.as_ref()?.error.as_ref() }
-}
-
-pub(super) fn reached_limit(record: &Record) -> bool {
-    record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
 }
 
 #[derive(Debug, Default)]

@@ -72,8 +72,10 @@ pub(super) fn harmony_lower_bound(context: &PointContext<'_>) -> Option<FindingD
     let why = if tally.checked_replies > 0 {
         format!(
             "{} came without all their token ids",
-            out_of(tally.unchecked_replies, point.requests.ok, "replies")
+            out_of(tally.unchecked_replies, tally.unchecked_replies + tally.checked_replies, "replies")
         )
+    } else if tally.unexplained_replies > 0 && context.run.plan.request.has_own_stops() {
+        "Replies lost or leaked text, by a stop string or by an error that the server hid".to_owned()
     } else if tally.unexplained_replies > 0 {
         "Replies lost or leaked text without an error".to_owned()
     } else if context.run.plan.request.sends_ignore_eos() {

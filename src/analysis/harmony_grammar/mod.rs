@@ -9,14 +9,12 @@ mod tests;
 
 use self::header::{Header, Violation};
 use crate::model::record::{GrammarError, HarmonyCheck};
-use crate::protocol::harmony;
+use crate::protocol::harmony::{self, CALL_ID, RETURN_ID, ends_turn};
 
-const RETURN: u32 = 200_002;
 const CHANNEL: u32 = 200_005;
 const START: u32 = 200_006;
 const END: u32 = 200_007;
 const MESSAGE: u32 = 200_008;
-const CALL: u32 = 200_012;
 const ASSISTANT: u32 = 173_781;
 const ANALYSIS: u32 = 35_644;
 const FINAL: u32 = 17_196;
@@ -47,11 +45,15 @@ pub(crate) fn looks_like_harmony(ids: &[u32]) -> bool {
     matches!(ids.first(), Some(&(CHANNEL | 0))) || ends_turn(ids)
 }
 
-pub(crate) fn ends_turn(ids: &[u32]) -> bool {
-    matches!(ids.last(), Some(&(RETURN | CALL)))
+/// Takes out the model's words, which a message quotes after a colon.
+pub(crate) fn remove_text(error: &mut GrammarError) {
+    error.context = None;
+    if let Some(colon) = error.message.find(':') {
+        error.message.truncate(colon);
+    }
 }
 
-/// `was_cut` if the token limit or a stop string may have ended the reply, and not the model.
+/// `was_cut` if the token limit, a stop string or a broken stream may have ended the reply, and not the model.
 pub(crate) fn parse(ids: &[u32], was_cut: bool) -> ParsedReply {
     let mut parsed = ParsedReply::default();
     let mut start = 0;
@@ -71,7 +73,7 @@ pub(crate) fn parse(ids: &[u32], was_cut: bool) -> ParsedReply {
             Ok(header) => parsed.has_unknown_channel |= !header.has_known_channel,
             Err(violation) => return parsed.with_error(ids, header_end, violation),
         }
-        start = find(ids, header_end, &[END, RETURN, CALL]).map_or(ids.len(), |end| end + 1);
+        start = find(ids, header_end, &[END, RETURN_ID, CALL_ID]).map_or(ids.len(), |end| end + 1);
     }
     parsed
 }

@@ -3,12 +3,14 @@
 use serde_json::{Value, json};
 
 use super::captures::replay;
-use crate::client::Reply;
+use crate::client::{Asked, Reply};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder};
 use crate::model::record::Record;
 use crate::testing::*;
+use crate::workload::RequestMeta;
 
 const NONE: [&str; 0] = [];
+const ASKED: Asked<'_> = Asked { prompt: "", max_tokens: 100, ignores_eos: false };
 
 /// A chunk for each piece between bars.
 fn content(pieces: &str, finish: &str) -> Vec<Read> {
@@ -36,6 +38,9 @@ fn reasoning_in_think_tags_is_no_answer() {
         ("<think>|Hm", "rr", ""),
         ("Write |<think>|Hm|</think>", "cccc", "Write <think>Hm</think>"),
         ("End with `|</think>|`", "ccc", "End with `</think>`"),
+        ("Not \"</think>\".|</think>|Yes", "rrc", "Yes"),
+        ("Say \"hi\"|</think>|\"hi\"", "rrc", "\"hi\""),
+        ("It's\n```\n1\n```\n|</think>|It's 1", "rrc", "It's 1"),
     ] {
         let record = receive(&planned(""), content(pieces, "length"));
         assert_eq!(
@@ -52,34 +57,66 @@ fn think_tags_stay_in_a_raw_completion_and_where_the_prompt_has_them() {
     let raw = receive(&planned("--endpoint completions"), content("<think>|Hm|</think>|Yes", "stop"));
     assert_eq!(raw.chunk_kinds, "cccc");
     let mut quoting = reply_of("The tag |</think>| closes it", "stop");
-    quoting.separate_reasoning("What is </think>?");
+    quoting.separate_reasoning(Asked { prompt: "What is </think>?", ..ASKED });
     assert_eq!(quoting.reasoning, b"");
 }
 
 #[test]
 fn a_conversations_reply_is_separated_twice_with_the_same_result() {
     let mut reply = reply_of("<think>|Hm", "length");
-    reply.separate_reasoning("");
-    reply.separate_reasoning("");
+    reply.separate_reasoning(ASKED);
+    reply.separate_reasoning(ASKED);
     assert_eq!((reply.reasoning, reply.answer), (b"<think>Hm".to_vec(), vec![]));
 }
 
 #[test]
-fn other_replies_show_that_one_without_tags_was_cut_in_its_reasoning() {
-    let last_kinds = |replies: &[(&str, &str)]| {
-        let run = planned("");
-        let mut builder = RecordBuilder::new(&run.plan, Default::default(), None);
-        let mut kinds = String::new();
-        for (pieces, finish) in replies {
-            let exchange = exchanged(&run, content(pieces, finish));
-            kinds = builder.record(FinishedRequest { exchange, ..FinishedRequest::default() }).chunk_kinds;
-        }
-        kinds
-    };
-    let (closed, plain, cut) = (("Hm|</think>|Yes", "stop"), ("Yes", "stop"), ("Hm|Hm", "length"));
-    assert_eq!(last_kinds(&[closed, cut]), "rr");
-    assert_eq!(last_kinds(&[plain, closed, cut]), "cc");
-    assert_eq!(last_kinds(&[cut]), "cc");
+fn a_quoted_closing_tag_is_part_of_the_answer() {
+    for answer in [
+        r#"Use text.split("</think>")[1]"#,
+        r#"Use re.sub(r".*?</think>\s*", "", text)"#,
+        "Use text.split('</think>')",
+        "It ends at “</think>”.",
+        "Run `grep </think> log`",
+        "```xml\n</think>\n```",
+    ] {
+        assert_eq!(receive(&planned(""), content(answer, "stop")).chunk_kinds, "c", "{answer}");
+    }
+}
+
+/// The kinds of the last reply's chunks.
+fn last_kinds(flags: &str, replies: &[&[Vec<Read>]]) -> String {
+    let run = planned(flags);
+    let mut builder = RecordBuilder::new(&run.plan, Default::default(), None);
+    let mut kinds = String::new();
+    for reads in replies.concat() {
+        let meta = RequestMeta { max_tokens: 4, ..RequestMeta::default() };
+        let finished =
+            FinishedRequest { meta, exchange: exchanged(&run, reads), ..FinishedRequest::default() };
+        kinds = builder.record(finished).chunk_kinds;
+    }
+    kinds
+}
+
+#[test]
+fn several_other_replies_show_that_one_without_tags_was_cut_in_its_reasoning() {
+    let closed = |count| vec![content("Hm|</think>|Yes", "stop"); count];
+    let cut = |count| vec![content("Hm|Hm", "length"); count];
+    let plain = vec![content("Yes", "stop"); 3];
+    let parsed = vec![[words(&["reasoning"], 2, 10, 1), ending(20, "length", None)].concat(); 3];
+    assert_eq!(last_kinds("", &[&closed(3), &cut(1)]), "rr");
+    assert_eq!(last_kinds("", &[&closed(3), &[content("a|b|c|d", "stop")]]), "rrrr");
+    assert_eq!(last_kinds("", &[&cut(1)]), "cc");
+    assert_eq!(last_kinds("", &[&closed(2), &cut(1)]), "cc");
+    assert_eq!(last_kinds("", &[&cut(30), &closed(3), &cut(1)]), "cc");
+    assert_eq!(last_kinds("", &[&plain, &closed(3), &cut(1)]), "cc");
+    assert_eq!(last_kinds("", &[&parsed, &closed(3), &cut(1)]), "cc");
+}
+
+#[test]
+fn under_ignore_eos_a_closing_tag_counts_only_if_other_replies_have_it() {
+    let closed = |count| vec![content("Hm|</think>|Yes", "length"); count];
+    assert_eq!(last_kinds("--ignore-eos", &[&closed(1)]), "ccc");
+    assert_eq!(last_kinds("--ignore-eos", &[&closed(3)]), "rrc");
 }
 
 #[test]
@@ -125,7 +162,7 @@ fn reasoning_that_is_billed_beside_the_completion_is_output() {
 
 #[test]
 fn reasoning_without_an_answer_is_lost_only_if_the_model_ended_it() {
-    let suspects = |flags, answer, finish| {
+    let suspects = |flags: &str, answer, finish| {
         let reads = [
             words(&["reasoning"], 9, 10, 1),
             content(answer, finish)[..1].to_vec(),
@@ -140,6 +177,10 @@ fn reasoning_without_an_answer_is_lost_only_if_the_model_ended_it() {
     assert_eq!(suspects("", "", "length"), NONE);
     assert_eq!(suspects("", "", "content_filter"), NONE);
     assert_eq!(suspects("--max-tokens 10", "", "stop"), NONE);
+    assert_eq!(suspects(r#"--extra-body {"stop":["END"]}"#, "", "stop"), NONE);
+    for no_stops in [r#"{"stop":[]}"#, r#"{"stop":""}"#, r#"{"stop":[""],"stop_token_ids":[]}"#] {
+        assert_eq!(suspects(&format!("--extra-body {no_stops}"), "", "stop"), ["lost_answer"], "{no_stops}");
+    }
 }
 
 #[test]

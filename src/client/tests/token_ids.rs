@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::captures::{body, replay};
+use crate::client::{Exchange, ExchangeOutcome};
 use crate::model::record::{Record, RunInfo, TokenSpan};
 use crate::testing::*;
 
@@ -40,6 +41,90 @@ fn a_swallowed_error_has_its_position_and_its_context_unless_no_text_is_saved() 
     assert_eq!((found.message.as_str(), found.position, found.token), ("Unknown role: robot", 17, 200_008));
     assert!(found.context.unwrap().contains("briefly<|end|><|start|>robot<|channel|>final<|message|>Hello"));
     assert_eq!(error("--save-text none").context, None);
+}
+
+#[test]
+fn an_errors_message_has_none_of_the_models_words_if_no_text_is_saved() {
+    for (name, message) in [
+        ("bad_role", "Unknown role"),
+        ("bad_header", "unexpected tokens remaining in message header"),
+        ("zero_once", "Unexpected token 0 while expecting start token 200006"),
+    ] {
+        let check = record_of(&planned("--save-text none"), capture(name)).harmony_check.unwrap();
+        assert_eq!(check.error.unwrap().message, message);
+    }
+}
+
+/// The role's event, and one for each of the first tokens.
+fn first_tokens(body: &str, tokens: usize) -> String {
+    body.split_inclusive("\n\n").take(1 + tokens).collect()
+}
+
+fn cut_off(run: &RunInfo, body: String) -> Record {
+    let exchange = exchanged(run, vec![(1, body.into())]);
+    recorded(run, Exchange { outcome: ExchangeOutcome::CutOff, ..exchange })
+}
+
+#[test]
+fn an_error_in_a_reply_that_failed_or_was_cut_off_counts_once() {
+    let run = gpt_oss_on("vllm", "--slo harmony<=0");
+    let body = first_tokens(&capture("zero_after_end"), 30);
+    for record in [record_of(&run, body.clone()), cut_off(&run, body)] {
+        assert_eq!(record.suspects, ["harmony_swallowed", "degenerate"]);
+        assert!(record.text.is_some());
+        let point = figures(&run, vec![record, record_of(&run, capture("valid"))]);
+        assert_eq!(json!(point.harmony), json!({"unexpected_token": 1}));
+        assert!(!point.harmony_is_lower_bound);
+        assert_eq!(point.requests.suspect, 0);
+        assert!(finding(&point, "harmony_errors").advice.contains("`!` is token 0"));
+        assert!(point.slo.unwrap().has_miss());
+    }
+}
+
+#[test]
+fn a_healthy_reply_has_no_error_wherever_it_breaks_off() {
+    for name in ["valid", "tool_parallel"] {
+        let body = capture(name);
+        for tokens in 0..body.matches(r#""token_ids":["#).count() {
+            let check = cut_off(&planned(""), first_tokens(&body, tokens)).harmony_check;
+            assert_eq!(check.unwrap().error, None, "{name} at {tokens}");
+        }
+    }
+}
+
+#[test]
+fn a_reply_that_broke_off_unchecked_makes_the_count_a_lower_bound() {
+    let run = gpt_oss_on("vllm", "");
+    let is_lower_bound =
+        |record| figures(&run, vec![record, record_of(&run, capture("valid"))]).harmony_is_lower_bound;
+    let without_ids = first_tokens(&capture("valid"), 8).replace("token_ids", "other");
+    let error = |message: &str| format!("data: {}\n\n", json!({"error": {"message": message}}));
+    assert!(is_lower_bound(cut_off(&run, without_ids.clone())));
+    assert!(is_lower_bound(record_of(&run, without_ids.clone())));
+    assert!(!is_lower_bound(cut_off(&run, String::new())));
+    assert!(!is_lower_bound(record_of(&run, error("The request queue is full."))));
+    assert!(!is_lower_bound(record_of(&run, without_ids + &error("Unknown role: robot"))));
+}
+
+#[test]
+fn a_call_that_the_limit_cut_is_healthy_whatever_the_finish_reason() {
+    for reason in [r#""tool_calls""#, r#""stop""#] {
+        let with_ids = edited("tool_limit_26", r#""length""#, reason);
+        for body in [with_ids.replace("token_ids", "other"), with_ids.clone()] {
+            let record = record_of(&planned("--max-tokens 26"), body);
+            assert_eq!(record.suspects, NONE, "{reason}");
+            assert_eq!(record.text.unwrap().answer, "", "{reason}");
+        }
+        let short_of_the_limit = record_of(&planned("--max-tokens 27"), with_ids);
+        assert_eq!(short_of_the_limit.suspects, ["harmony_swallowed", "leaked_tokens"], "{reason}");
+    }
+}
+
+#[test]
+fn a_turn_that_ends_with_the_last_token_allowed_was_not_cut() {
+    let tokens = record_of(&planned(""), capture("bad_channel")).output_tokens.unwrap();
+    let record = record_of(&planned(&format!("--max-tokens {tokens}")), capture("bad_channel"));
+    assert_eq!(record.suspects, ["lost_answer"]);
 }
 
 #[test]

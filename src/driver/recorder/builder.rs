@@ -11,9 +11,10 @@ use super::id_check::{self, RequestTraits};
 use super::text_samples::{SAMPLE_BYTES, TextSampler};
 use super::think_template::ThinkTemplate;
 use super::token_counts::TokenCounter;
+use crate::analysis::harmony_grammar;
 use crate::analysis::suspects::{self, Evidence};
 use crate::base::text::shortened;
-use crate::client::{ExchangeOutcome, Reply, Secrets};
+use crate::client::{Asked, Exchange, ExchangeOutcome, Reply, Secrets};
 use crate::dataset::accuracy::Expected;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::{Plan, SaveText};
@@ -50,8 +51,11 @@ impl RecordBuilder {
     }
 
     pub fn record(&mut self, mut finished: FinishedRequest) -> Record {
-        finished.exchange.reply.separate_reasoning(&finished.meta.text);
-        self.think_template.apply(&mut finished.exchange.reply);
+        let FinishedRequest { meta, exchange: Exchange { reply, .. }, .. } = &mut finished;
+        let ignores_eos = self.request.ignores_eos;
+        reply.separate_reasoning(Asked { prompt: &meta.text, max_tokens: meta.max_tokens, ignores_eos });
+        let may_be_cut = reply.may_be_cut(meta.max_tokens);
+        self.think_template.apply(reply, may_be_cut);
         let mut record = self.as_observed(&finished);
         let FinishedRequest { meta, exchange, .. } = finished;
         let text = Text {
@@ -65,8 +69,10 @@ impl RecordBuilder {
         {
             record.token_span = exchange.reply.token_progress.span(tokens);
         }
-        self.check(&mut record, &exchange.reply, &text);
+        self.check(&mut record, &exchange.reply, &text, may_be_cut);
+        // A reply that ran into its limit may not have reached its answer.
         if record.outcome == Outcome::Ok
+            && !may_be_cut
             && let Some(expected) = &meta.expected
         {
             self.grade(&mut record, expected, &text.answer);
@@ -80,14 +86,11 @@ impl RecordBuilder {
     }
 
     /// Fills in `harmony_check` and `suspects`.
-    fn check(&self, record: &mut Record, reply: &Reply, text: &Text) {
+    fn check(&self, record: &mut Record, reply: &Reply, text: &Text, may_be_cut: bool) {
         let parses_replies = self.protocol.capabilities().parses_replies;
-        let mut evidence =
-            Evidence { parses_replies, has_own_stops: self.request.has_own_stops, ..Evidence::default() };
-        if parses_replies
-            && record.outcome == Outcome::Ok
-            && let Some(parsed) = id_check::check(record, reply, self.request)
-        {
+        let has_own_stops = self.request.has_own_stops;
+        let mut evidence = Evidence { parses_replies, has_own_stops, may_be_cut, ..Evidence::default() };
+        if parses_replies && let Some(parsed) = id_check::check(record, reply, self.request) {
             evidence.harmony_ids = &reply.token_ids;
             evidence.has_unknown_channel = parsed.has_unknown_channel;
             record.harmony_check = Some(self.redacted_check(parsed.check));
@@ -97,9 +100,11 @@ impl RecordBuilder {
 
     fn redacted_check(&self, mut check: HarmonyCheck) -> HarmonyCheck {
         if let Some(error) = &mut check.error {
+            if self.save_text == SaveText::None {
+                harmony_grammar::remove_text(error);
+            }
             error.message = shortened(&self.secrets.redact(&error.message), MAX_GRAMMAR_MESSAGE_BYTES);
-            let context = error.context.take().filter(|_| self.save_text != SaveText::None);
-            error.context = context.map(|context| self.secrets.redact(&context));
+            error.context = error.context.as_ref().map(|context| self.secrets.redact(context));
         }
         check
     }
@@ -160,10 +165,6 @@ impl RecordBuilder {
     }
 
     fn grade(&self, record: &mut Record, expected: &Expected, answer: &str) {
-        // A reply that ran into its limit may not have reached its answer.
-        if record.reached_limit() {
-            return;
-        }
         let (given, is_right) = expected.grade(&self.secrets.redact(answer));
         record.score = Some(if is_right { 1.0 } else { 0.0 });
         if self.save_text != SaveText::None {

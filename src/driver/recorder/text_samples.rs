@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::analysis::suspects;
+use crate::analysis::{suspects, swallowed_error};
 use crate::base::text::shortened;
 use crate::client::Secrets;
 use crate::model::plan::SaveText;
@@ -56,10 +56,10 @@ impl TextSampler {
 
     /// `None` if this record is not to be a sample.
     fn reserve_sample(&mut self, record: &Record) -> Option<()> {
-        if record.phase == Phase::Warmup || record.outcome == Outcome::CutOff {
+        let problem = problem(record);
+        if record.phase == Phase::Warmup || (record.outcome == Outcome::CutOff && problem.is_none()) {
             return None;
         }
-        let problem = problem(record);
         let max_samples = if problem.is_some() { SAMPLES_PER_PROBLEM } else { ORDINARY_SAMPLES };
         let taken = self.taken.entry((record.point.clone(), problem.map(str::to_owned))).or_default();
         if *taken == max_samples {
@@ -74,7 +74,7 @@ fn problem(record: &Record) -> Option<&str> {
     if let Some(failure) = &record.failure {
         return Some(failure.harmony.as_ref().unwrap_or(&failure.kind));
     }
-    if let Some(error) = record.harmony_check.as_ref().and_then(|check| check.error.as_ref()) {
+    if let Some(error) = swallowed_error(record) {
         return Some(&error.kind);
     }
     if let Some(suspect) = record.suspects.first() {

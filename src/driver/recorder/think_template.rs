@@ -5,25 +5,41 @@
 
 use crate::client::Reply;
 
+/// A stray tag must not change how the rest of a run is read.
+const MIN_SIGHTINGS: u64 = 3;
+const MAX_REPLIES_PER_SIGHTING: u64 = 10;
+
 #[derive(Default)]
 pub(super) struct ThinkTemplate {
-    replies_with_closing_tag_only: u64,
-    whole_replies_without_tags: u64,
+    replies: u64,
+    /// The replies with a closing tag alone.
+    sightings: u64,
+    /// The replies that ended without such a tag, or had their reasoning in another form.
+    counterexamples: u64,
 }
 
 impl ThinkTemplate {
     /// After [`Reply::separate_reasoning`].
-    pub fn apply(&mut self, reply: &mut Reply) {
-        if reply.reasoning_opened_in_prompt {
-            self.replies_with_closing_tag_only += 1;
-        }
-        if !reply.reasoning.is_empty() {
+    pub fn apply(&mut self, reply: &mut Reply, may_be_cut: bool) {
+        if reply.chunks.is_empty() {
             return;
         }
-        if reply.is_finished() && !reply.reached_limit() {
-            self.whole_replies_without_tags += 1;
-        } else if self.replies_with_closing_tag_only > self.whole_replies_without_tags {
-            reply.take_content_as_reasoning();
+        self.replies += 1;
+        let is_whole = reply.is_finished() && !may_be_cut;
+        if reply.lone_closing_tag_end.is_some() {
+            self.sightings += 1;
+        } else if is_whole || !reply.reasoning.is_empty() {
+            self.counterexamples += 1;
+            return;
         }
+        if reply.reasoning.is_empty() && self.opens_reasoning() {
+            reply.take_reasoning_opened_in_prompt();
+        }
+    }
+
+    fn opens_reasoning(&self) -> bool {
+        self.sightings >= MIN_SIGHTINGS
+            && self.sightings > self.counterexamples
+            && self.sightings * MAX_REPLIES_PER_SIGHTING >= self.replies
     }
 }

@@ -1,6 +1,6 @@
 //! One line of `requests.jsonl`.
 
-use crate::protocol::{FinishReason, Usage};
+use crate::protocol::{Ending, Usage};
 use std::collections::BTreeMap;
 
 use serde::de::{self, DeserializeOwned};
@@ -72,7 +72,7 @@ pub(crate) struct Record {
     pub failure: Option<Failure>,
     #[serde(default, deserialize_with = "bounded")]
     pub suspects: Vec<String>,
-    /// Present only if all of the reply's token ids were streamed, and so could be checked.
+    /// Present only if the reply's token ids were all streamed, as far as it got, and so could be checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub harmony_check: Option<HarmonyCheck>,
     /// 1 for a right answer and 0 for a wrong one; absent if it was not graded.
@@ -96,7 +96,7 @@ pub(crate) struct TokenSpan {
 pub(crate) struct HarmonyCheck {
     /// The first violation, if any.
     pub error: Option<GrammarError>,
-    /// Whether the token limit cut it inside a header, which is no error.
+    /// Whether it was cut inside a healthy header, which is no error.
     pub cut_in_header: bool,
 }
 
@@ -104,7 +104,7 @@ pub(crate) struct HarmonyCheck {
 pub(crate) struct GrammarError {
     /// As `Failure::harmony` names it.
     pub kind: String,
-    /// What is wrong, such as `Unknown role: robot`.
+    /// What is wrong, such as `Unknown role: robot`. With `--save-text none`, without the model's words.
     pub message: String,
     /// The index of the token at which it shows, from 0.
     pub position: u64,
@@ -201,9 +201,11 @@ impl Record {
         Usage::of(self.usage.as_ref(), self.server_stats.get("timings"))
     }
 
-    /// Whether the token limit or the context ended it.
-    pub fn reached_limit(&self) -> bool {
-        self.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length)
+    /// Whether the token limit or the context may have ended it.
+    pub fn may_be_cut(&self) -> bool {
+        let Self { output_tokens, max_tokens, .. } = *self;
+        Ending { finish_reason: self.finish_reason.as_deref(), output_tokens, max_tokens, token_ids: &[] }
+            .may_be_cut()
     }
 
     /// From when it was due until it was sent.
