@@ -162,7 +162,7 @@ fn reasoning_that_is_billed_beside_the_completion_is_output() {
 
 #[test]
 fn reasoning_without_an_answer_is_lost_only_if_the_model_ended_it() {
-    let suspects = |flags: &str, answer, finish| {
+    let suspects = |flags, answer, finish| {
         let reads = [
             words(&["reasoning"], 9, 10, 1),
             content(answer, finish)[..1].to_vec(),
@@ -177,10 +177,6 @@ fn reasoning_without_an_answer_is_lost_only_if_the_model_ended_it() {
     assert_eq!(suspects("", "", "length"), NONE);
     assert_eq!(suspects("", "", "content_filter"), NONE);
     assert_eq!(suspects("--max-tokens 10", "", "stop"), NONE);
-    assert_eq!(suspects(r#"--extra-body {"stop":["END"]}"#, "", "stop"), NONE);
-    for no_stops in [r#"{"stop":[]}"#, r#"{"stop":""}"#, r#"{"stop":[""],"stop_token_ids":[]}"#] {
-        assert_eq!(suspects(&format!("--extra-body {no_stops}"), "", "stop"), ["lost_answer"], "{no_stops}");
-    }
 }
 
 #[test]

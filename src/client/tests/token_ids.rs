@@ -172,6 +172,17 @@ fn the_users_own_stops_are_no_fault_of_the_reply() {
 }
 
 #[test]
+fn only_a_real_stop_excuses_a_missing_answer() {
+    let body = capture("bad_channel").replace("token_ids", "other");
+    let suspects = |name, value| record_of(&with_field(name, value), body.clone()).suspects;
+    assert_eq!(suspects("stop", json!("END")), NONE);
+    assert_eq!(suspects("stop_token_ids", json!([0])), NONE);
+    for no_stop in [json!(null), json!(""), json!([]), json!([""])] {
+        assert_eq!(suspects("stop", no_stop.clone()), ["lost_answer"], "{no_stop}");
+    }
+}
+
+#[test]
 fn a_header_that_the_limit_cut_is_no_answer_with_ids_or_without() {
     for name in [
         "limit_in_first_header",
