@@ -143,8 +143,13 @@ fn has_lost_answer(record: &Record, text: &Text, evidence: &Evidence<'_>) -> boo
         && (!may_be_ended_early || harmony::ends_turn(evidence.harmony_ids))
 }
 
+/// How a lost answer looks in a record, whether or not the build that wrote it called it suspect.
+pub(crate) fn stopped_before_answer(record: &Record) -> bool {
+    record.answer_chunks() == 0 && reasoned_and_stopped(record) && !record.may_be_cut()
+}
+
 /// Whether it has reasoning, and a finish reason that tells of no limit or filter.
-pub(super) fn reasoned_and_stopped(record: &Record) -> bool {
+fn reasoned_and_stopped(record: &Record) -> bool {
     let has_reasoning = record.streamed_reasoning() || record.hidden_reasoning_tokens() > 0;
     has_reasoning && record.finish_reason.as_deref().is_some_and(|reason| OWN_ENDINGS.contains(&reason))
 }

@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 
 use super::manifest::{BadFile, read_versioned};
 use super::{Container, Contents, EVENTS, JOURNALS, JournalPosition, PLAN, REQUESTS, TELEMETRY, journal};
-use super::{MANIFEST, Manifest};
 use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Journals, Summary};
 use crate::base::digest;
 use crate::base::error::Result;
@@ -46,12 +45,6 @@ impl StoredRun {
         let mut events = Vec::new();
         each_line(&container, EVENTS, 0..u64::MAX, &mut |event| events.push(event))?;
         Ok(Self { run, events, container, range: JournalPosition::MIN..JournalPosition::MAX })
-    }
-
-    /// Absent for a run that is not sealed.
-    pub fn sealed_analysis_version(&self) -> Option<u32> {
-        let manifest: Manifest = read_versioned(&self.container, MANIFEST).ok()?;
-        Some(manifest.analysis_version)
     }
 
     pub fn summary(&self) -> Result<Summary> {

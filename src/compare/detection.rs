@@ -1,9 +1,10 @@
 //! What a run had the means to detect. What one side could not have seen is no change on the other.
 
+use crate::analysis::suspects::stopped_before_answer;
 use crate::analysis::{PointSummary, has_lost_answer, swallowed_error};
 use crate::model::record::{Outcome, Record};
 
-/// Each count is absent if the point lacked that means.
+/// An optional count is absent if the point lacked that means.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Detection {
     pub harmony_is_lower_bound: bool,
@@ -11,25 +12,28 @@ pub(crate) struct Detection {
     pub by_token_ids: Option<u64>,
     /// Those that only the server's log showed.
     pub by_log: Option<u64>,
-    /// The suspect replies with a lost answer, which the first releases did not look for.
-    pub lost_answers: Option<u64>,
-    /// Those of them that are in `by_token_ids` too.
+    /// The suspect replies with a lost answer.
+    pub lost_answers: u64,
+    /// Whether a reply that looks like them is not suspect, as in the records of the first release.
+    pub misses_lost_answers: bool,
+    /// The lost answers that are in `by_token_ids` too.
     pub lost_to_swallowed_errors: u64,
 }
 
 impl Detection {
-    pub(super) fn new(checks_answers: bool) -> Self {
-        Self { lost_answers: checks_answers.then_some(0), ..Self::default() }
-    }
-
     pub(super) fn add(&mut self, record: &Record) {
         let is_swallowed = swallowed_error(record).is_some();
         if record.harmony_check.is_some() {
             *self.by_token_ids.get_or_insert(0) += u64::from(is_swallowed);
         }
-        if record.outcome == Outcome::Ok && has_lost_answer(record) {
-            *self.lost_answers.get_or_insert(0) += 1;
+        if record.outcome != Outcome::Ok {
+            return;
+        }
+        if has_lost_answer(record) {
+            self.lost_answers += 1;
             self.lost_to_swallowed_errors += u64::from(is_swallowed);
+        } else if record.suspects.is_empty() && stopped_before_answer(record) {
+            self.misses_lost_answers = true;
         }
     }
 
@@ -56,7 +60,7 @@ impl Detection {
     /// At most how many of this point's suspect replies some of the `others` would have missed.
     pub(super) fn suspects_hidden_from(self, others: &[Self]) -> u64 {
         let swallowed = self.hidden_from(others, |point| point.by_token_ids);
-        let lost = self.hidden_from(others, |point| point.lost_answers);
+        let lost = if others.iter().any(|other| other.misses_lost_answers) { self.lost_answers } else { 0 };
         let in_both = if swallowed > 0 && lost > 0 { self.lost_to_swallowed_errors } else { 0 };
         swallowed + lost - in_both
     }

@@ -65,7 +65,8 @@ impl FailureCategory {
         let ended = point.ok.saturating_add(point.failed.unwrap_or(0));
         let (failures, requests) = match self {
             Self::FailedRequest => (point.failed?, ended),
-            Self::HarmonyError => (point.harmony?, ended),
+            // A request that was cut off may have had an error too.
+            Self::HarmonyError => (point.harmony?, ended.max(point.harmony?)),
             Self::SuspectReply => (point.suspect?, point.ok),
         };
         Some(FailureCount { failures: failures as f64, requests: requests as f64 })

@@ -16,8 +16,7 @@ const SNIFFED_BYTES: u64 = 64;
 
 pub(super) fn archived_run(stored: &StoredRun) -> Result<ComparedRun> {
     let summary = stored.summary()?;
-    let checks_answers = stored.sealed_analysis_version().is_none_or(|version| version >= 3);
-    let mut requests = vec![PointRequests::new(checks_answers); summary.points.len()];
+    let mut requests = vec![PointRequests::default(); summary.points.len()];
     stored.each_measured_record(&mut |index, record| requests[index].add(&stored.run, &record))?;
     Ok(ComparedRun::new(stored.container.path.display().to_string(), summary, requests))
 }

@@ -56,11 +56,6 @@ impl TimedRequest {
 }
 
 impl PointRequests {
-    /// `checks_answers` tells whether the build that made the records looked for lost answers.
-    pub(super) fn new(checks_answers: bool) -> Self {
-        Self { detection: Detection::new(checks_answers), ..Self::default() }
-    }
-
     pub(super) fn add(&mut self, run: &RunInfo, record: &Record) {
         let is_ok = record.outcome == Outcome::Ok;
         let timing = if is_ok { Timing::of(record) } else { None };

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::kinds::{KindCounts, Occurrences, failure_kind, is_suspect_of, swallowed_error};
-use crate::analysis::suspects::{SuspectKind, reasoned_and_stopped};
+use crate::analysis::suspects::{SuspectKind, stopped_before_answer};
 use crate::base::text::shortened;
-use crate::model::record::{ChunkKind, GrammarError, Outcome, Record};
+use crate::model::record::{GrammarError, Outcome, Record};
 
 /// The ids of `<|return|>`, `<|end|>`, `<|call|>` and `<|endoftext|>` in gpt-oss's vocabulary.
 const END_TOKEN_IDS: [&str; 4] = ["200002", "200007", "200012", "199999"];
@@ -70,18 +70,16 @@ impl HarmonyTally {
             return;
         }
         self.unchecked_replies += 1;
-        let answer_chunks =
-            record.chunk_kinds.bytes().filter(|&kind| kind != ChunkKind::Reasoning as u8).count();
         // Where the request has stop strings this is not suspect, but a parser's error looks the same.
-        let stopped_before_answer =
-            answer_chunks == 0 && reasoned_and_stopped(record) && !record.may_be_cut();
-        if stopped_before_answer || SIGNS_OF_ERRORS.into_iter().any(|kind| is_suspect_of(record, kind)) {
+        if stopped_before_answer(record)
+            || SIGNS_OF_ERRORS.into_iter().any(|kind| is_suspect_of(record, kind))
+        {
             self.unexplained_replies += 1;
         }
         self.saw_markers |= is_suspect_of(record, SuspectKind::LeakedTokens)
             || is_suspect_of(record, SuspectKind::LeakedStripped);
         // The header itself may come as one chunk of content.
-        if record.may_be_cut() && record.suspects.is_empty() && answer_chunks <= 1 {
+        if record.may_be_cut() && record.suspects.is_empty() && record.answer_chunks() <= 1 {
             self.maybe_cut_in_header += 1;
         }
     }

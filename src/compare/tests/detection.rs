@@ -14,8 +14,8 @@ fn replies() -> impl Iterator<Item = Record> {
     load.records().into_iter().map(|record| Record { output_tokens: Some(24), ..record })
 }
 
-fn run_of(info: &RunInfo, checks_answers: bool, records: Vec<Record>) -> ComparedRun {
-    let mut requests = PointRequests::new(checks_answers);
+fn run_of(info: &RunInfo, records: Vec<Record>) -> ComparedRun {
+    let mut requests = PointRequests::default();
     for record in &records {
         requests.add(info, record);
     }
@@ -30,11 +30,11 @@ fn with_ids(errors: usize) -> ComparedRun {
         let record = Record { token_span, ..record };
         if index < errors { swallowed(record) } else { checked(record) }
     };
-    run_of(&info, true, replies().enumerate().map(reply).collect())
+    run_of(&info, replies().enumerate().map(reply).collect())
 }
 
 fn without_ids(flags: &str) -> ComparedRun {
-    run_of(&gpt_oss_on("vllm", flags), true, replies().collect())
+    run_of(&gpt_oss_on("vllm", flags), replies().collect())
 }
 
 fn has_finding(judgement: &Judgement, code: &str) -> bool {
@@ -76,13 +76,18 @@ fn a_lower_bound_is_no_improvement() {
 #[test]
 fn lost_answers_are_no_regression_from_a_release_that_did_not_look_for_them() {
     let info = gpt_oss_on("llama-server", "");
-    let verdict = |checks_answers| {
-        let losing = replies().map(|record| suspect("lost_answer", record)).collect();
-        let baseline = run_of(&info, checks_answers, replies().collect());
-        check_verdict(&judged(baseline, run_of(&info, true, losing)), "suspects")
+    let without_answer = |record: Record| Record {
+        chunk_kinds: "r".repeat(record.chunk_kinds.len()),
+        finish_reason: Some("stop".into()),
+        max_tokens: 100,
+        ..record
     };
-    assert_eq!(verdict(false), GateVerdict::Undecided);
-    assert_eq!(verdict(true), GateVerdict::Fail);
+    let verdict = |baseline| {
+        let losing = replies().map(|record| suspect("lost_answer", without_answer(record))).collect();
+        check_verdict(&judged(run_of(&info, baseline), run_of(&info, losing)), "suspects")
+    };
+    assert_eq!(verdict(replies().map(without_answer).collect()), GateVerdict::Undecided);
+    assert_eq!(verdict(replies().collect()), GateVerdict::Fail);
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::dataset::accuracy::Expected;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::{Plan, SaveText};
 use crate::model::record::{Answer, HarmonyCheck, Outcome, Record, Text};
-use crate::protocol::{Protocol, token_ids};
+use crate::protocol::{FinishReason, Protocol, token_ids};
 
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
@@ -70,9 +70,11 @@ impl RecordBuilder {
             record.token_span = exchange.reply.token_progress.span(tokens);
         }
         self.check(&mut record, &exchange.reply, &text, may_be_cut);
-        // A reply that ran into its limit may not have reached its answer.
+        // A reply that its limit cut may not have reached its answer. One that says `stop` there is graded,
+        // since a short answer often fills a small limit exactly.
+        let was_cut = record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length);
         if record.outcome == Outcome::Ok
-            && !may_be_cut
+            && !was_cut
             && let Some(expected) = &meta.expected
         {
             self.grade(&mut record, expected, &text.answer);

@@ -218,6 +218,11 @@ impl Record {
         if self.streamed_reasoning() { 0 } else { self.reported().reasoning_tokens.unwrap_or(0) }
     }
 
+    /// The chunks with anything but reasoning.
+    pub fn answer_chunks(&self) -> usize {
+        self.chunk_kinds.bytes().filter(|&kind| kind != ChunkKind::Reasoning as u8).count()
+    }
+
     pub fn streamed_reasoning(&self) -> bool {
         self.chunk_kinds
             .bytes()
