@@ -69,7 +69,7 @@ impl HarmonyCount {
         }
         if version < 3 {
             let engine = engine::named(&run.server.engine);
-            let hides_errors = engine.is_some_and(|engine| engine.hides_harmony_errors_in(version));
+            let hides_errors = engine.is_some_and(engine::Engine::hid_harmony_errors_before_version_3);
             return Self {
                 by_kind: Some(tally.errors.counts()),
                 is_lower_bound: hides_errors && run.server.serves_gpt_oss(),

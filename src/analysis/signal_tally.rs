@@ -20,6 +20,8 @@ pub(super) struct SignalTally {
     pub reset: bool,
     /// A GPU exporter collected too seldom, so only the number of GPUs and their memory are known.
     pub has_stale_gpus: bool,
+    /// A GPU exporter collected too seldom for its energy counter to cover the same time as the point.
+    pub has_late_energy: bool,
 }
 
 impl SignalTally {
@@ -95,7 +97,8 @@ impl SignalTally {
     }
 
     fn gpu_joules(&self, duration_s: f64) -> Option<f64> {
-        let counted = self.gained(Signal::GpuMillijoules).map(|millijoules| millijoules / 1e3);
+        let millijoules = self.gained(Signal::GpuMillijoules).filter(|_| !self.has_late_energy);
+        let counted = millijoules.map(|millijoules| millijoules / 1e3);
         let Some(watts) = self.level(Signal::GpuWatts) else {
             return counted.filter(|&joules| joules > 0.0);
         };

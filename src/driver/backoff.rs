@@ -1,5 +1,6 @@
 //! How long a worker waits after failures, and when it takes them for an outage.
 
+use crate::base::clock::micros;
 use crate::client::FailureKind;
 
 const MIN_WAIT_US: u64 = 10_000;
@@ -9,6 +10,22 @@ const MIN_OUTAGE_SIGNS: u32 = 3;
 const MIN_UNREACHABLE_US: u64 = 3_000_000;
 /// A server that still answers may only be overloaded, so it gets longer.
 const MIN_FAILING_US: u64 = 10_000_000;
+/// For a failure other than a rate limit. A longer pause would put off noticing an outage.
+const MAX_FAILURE_RETRY_US: u64 = 3_000_000;
+/// A soak must not run out of `--max-outage` while its workers only wait.
+const MIN_TRIES_PER_MAX_OUTAGE: u64 = 4;
+
+/// How much of a `Retry-After` is waited for.
+pub(super) fn retry_wait_us(asked_us: u64, kind: FailureKind, max_outage_s: Option<f64>) -> u64 {
+    let mut wait_us = asked_us;
+    if kind != FailureKind::RateLimited {
+        wait_us = wait_us.min(MAX_FAILURE_RETRY_US);
+    }
+    if let Some(max_outage_s) = max_outage_s {
+        wait_us = wait_us.min(micros(max_outage_s) / MIN_TRIES_PER_MAX_OUTAGE);
+    }
+    wait_us
+}
 
 /// A worker's failures since it last got any output.
 #[derive(Debug, Default)]
@@ -71,5 +88,14 @@ mod tests {
         assert!(suspects_outage(&refusing(10)));
         assert!(!suspects_outage(&refusing(9)));
         assert!(!suspects_outage(&[(dead, 0), (busy, 1), (dead, 3), (dead, 4), (dead, 5)]));
+    }
+
+    #[test]
+    fn only_a_rate_limit_outside_a_soak_gets_the_whole_wait() {
+        let wait_s = |kind, max_outage_s| retry_wait_us(3_600_000_000, kind, max_outage_s) / 1_000_000;
+        assert_eq!(wait_s(FailureKind::RateLimited, None), 3600);
+        assert_eq!(wait_s(FailureKind::RateLimited, Some(600.0)), 150);
+        assert_eq!(wait_s(FailureKind::Http5xx, None), 3);
+        assert_eq!(wait_s(FailureKind::Http5xx, Some(4.0)), 1);
     }
 }

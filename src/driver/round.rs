@@ -49,6 +49,8 @@ pub(super) struct RoundState {
     pub clock: Clock,
     /// Between the turns of a conversation.
     pub think_us: u64,
+    /// Present in a soak.
+    pub max_outage_s: Option<f64>,
     pub turn_builder: TurnBuilder,
     pub records: RecordSender,
     /// Cuts off every request in flight.
@@ -62,6 +64,7 @@ pub(super) struct RequestCounts {
     pub ok: u64,
     pub failed: u64,
     pub unreachable: u64,
+    pub rate_limited: u64,
     /// Those of the failures that a dead server could have caused.
     pub outage_signs: u64,
     pub cut_off: u64,
@@ -172,6 +175,9 @@ impl RoundState {
                 counters.requests.failed += 1;
                 if error.kind == FailureKind::Connect {
                     counters.requests.unreachable += 1;
+                }
+                if error.kind == FailureKind::RateLimited {
+                    counters.requests.rate_limited += 1;
                 }
                 counters.saw_timeout |= matches!(error.kind, FailureKind::Timeout | FailureKind::Stalled);
                 if error.kind.suggests_outage() {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::idle_queue::IdleQueue;
 use super::pacer::Pacer;
 use super::progress::{LiveStats, Observer};
-use super::round::{RoundCounters, RoundEnd, RoundPlan, RoundState};
+use super::round::{RequestCounts, RoundCounters, RoundEnd, RoundPlan, RoundState};
 use super::turn_builder::TurnBuilder;
 use super::worker::Worker;
 use super::{Driver, TICK};
@@ -26,7 +26,7 @@ struct OutageWatch<'a> {
     round: &'a RoundState,
     /// The latest tick at which the server was known to work.
     last_alive: LiveStats,
-    outage_signs_by_then: u64,
+    counts_by_then: RequestCounts,
     next_health_check_us: u64,
 }
 
@@ -48,6 +48,7 @@ impl Driver<'_> {
                 .workload_options
                 .conversations
                 .map_or(0, |conversations| micros(conversations.think_s)),
+            max_outage_s: self.plan.goal.max_outage_s(),
             turn_builder: TurnBuilder::start()?,
             records: self.recorder.sender(),
             cancel: self.interrupt.token(),
@@ -76,7 +77,7 @@ impl Driver<'_> {
             driver: self,
             round: &round,
             last_alive: LiveStats::default(),
-            outage_signs_by_then: 0,
+            counts_by_then: RequestCounts::default(),
             next_health_check_us: 0,
         };
         let supervise = || {
@@ -95,28 +96,37 @@ impl Driver<'_> {
 impl OutageWatch<'_> {
     fn tick(&mut self, now: LiveStats) {
         let plan = self.driver.plan;
-        let outage_signs = self.round.request_counts().outage_signs;
+        let counts = self.round.request_counts();
         if now.is_alive_since(self.last_alive, plan.has_pauses()) {
             self.last_alive = now;
-            self.outage_signs_by_then = outage_signs;
+            self.counts_by_then = counts;
         }
         let silent_s = now.elapsed_s - self.last_alive.elapsed_s;
-        if let Some(max_outage_s) = plan.goal.max_outage_s()
+        if let Some(max_outage_s) = self.round.max_outage_s
             && !now.warming_up
         {
             if silent_s >= max_outage_s {
-                self.round
-                    .abort(StopReason::ServerDown, format!("no output for --max-outage, {max_outage_s} s"));
+                self.round.abort(StopReason::ServerDown, self.describe_silence(counts, max_outage_s));
             }
             return;
         }
-        let failures = outage_signs - self.outage_signs_by_then;
+        let failures = counts.outage_signs - self.counts_by_then.outage_signs;
         let arrivals_all_fail = match self.round.plan.pacer {
             Pacer::ClosedLoop => false,
             Pacer::OpenLoop { .. } => failures >= OPEN_LOOP_OUTAGE_FAILURES && silent_s >= OPEN_LOOP_OUTAGE_S,
         };
         if arrivals_all_fail || self.round.all_workers_suspect_outage() {
             self.check_health();
+        }
+    }
+
+    fn describe_silence(&self, counts: RequestCounts, max_outage_s: f64) -> String {
+        let failed = counts.failed - self.counts_by_then.failed;
+        let rate_limited = counts.rate_limited - self.counts_by_then.rate_limited;
+        if failed > 0 && rate_limited == failed {
+            format!("it is up, but gave only rate limits or a full queue for --max-outage, {max_outage_s} s")
+        } else {
+            format!("no output for --max-outage, {max_outage_s} s")
         }
     }
 

@@ -4,15 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use url::Url;
 
-use super::backoff::Backoff;
+use super::backoff::{Backoff, retry_wait_us};
 use super::load_threads::LoadThread;
 use super::pacer::Pacer;
 use super::recorder::FinishedRequest;
 use super::round::RoundState;
 use crate::base::error::Result;
-use crate::client::{
-    Connection, Connector, Exchange, ExchangeOutcome, FailureKind, RequestLimits, StreamProgress,
-};
+use crate::client::{Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress};
 use crate::model::record::StopReason;
 use crate::workload::{Dialogue, PreparedRequest};
 
@@ -81,7 +79,7 @@ impl Worker {
             free_since_us = round.clock.now_us();
 
             let failure = failure_without_output(&exchange);
-            let retry_at_us = retry_at_us(&exchange, limits);
+            let retry_at_us = failure.and_then(|kind| retry_at_us(&exchange, kind, &round));
             if let Some(dialogue) = dialogue
                 && exchange.outcome == ExchangeOutcome::Ok
             {
@@ -173,9 +171,9 @@ async fn back_off(connection: &Connection, kind: FailureKind, backoff: &mut Back
 
 /// When the server asked to be tried again. A request and its pause take no longer than the request timeout, so
 /// that a run without a time cap still ends when the plan says.
-fn retry_at_us(exchange: &Exchange, limits: RequestLimits) -> Option<u64> {
-    let asked_us = exchange.end_us.saturating_add(exchange.retry_after_us?);
-    Some(asked_us.min(exchange.sent_us + limits.request_us))
+fn retry_at_us(exchange: &Exchange, kind: FailureKind, round: &RoundState) -> Option<u64> {
+    let wait_us = retry_wait_us(exchange.retry_after_us?, kind, round.max_outage_s);
+    Some(exchange.end_us.saturating_add(wait_us).min(exchange.sent_us + round.plan.rule.limits.request_us))
 }
 
 /// Ends early if the other workers have taken the round's last request.

@@ -117,9 +117,9 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// As an analysis of this version had it, so that old archives keep their figures.
-    pub fn hides_harmony_errors_in(&self, analysis_version: u32) -> bool {
-        if analysis_version < 3 { self.name == trtllm::ENGINE.name } else { self.hides_harmony_errors }
+    /// As analyses before version 3 had it, so that old archives keep their figures.
+    pub fn hid_harmony_errors_before_version_3(&self) -> bool {
+        self.name == trtllm::ENGINE.name
     }
 }
 
@@ -238,6 +238,14 @@ mod tests {
     }
 
     #[test]
+    fn a_uvicorn_server_with_only_a_version_is_not_trtllm() {
+        let unlisted_pages = [serde_json::json!({"version": "3.1"}), Value::Null];
+        let server =
+            Fingerprint { server_header: "uvicorn".into(), unlisted_pages, ..Fingerprint::default() };
+        assert_eq!(recognise(&server).name, "generic");
+    }
+
+    #[test]
     fn a_catalogue_with_nvidias_models_is_not_dynamo() {
         let catalogue =
             Fingerprint { owned_by: "nvidia".into(), has_several_owners: true, ..Fingerprint::default() };
@@ -249,7 +257,7 @@ mod tests {
         let those = |test: fn(&Engine) -> bool| -> Vec<&str> {
             ENGINES.into_iter().filter(|engine| test(engine)).map(|engine| engine.name).collect()
         };
-        assert_eq!(those(|engine| !engine.hides_harmony_errors_in(3)), ["llama-server"]);
-        assert_eq!(those(|engine| engine.hides_harmony_errors_in(2)), ["trtllm"]);
+        assert_eq!(those(|engine| !engine.hides_harmony_errors), ["llama-server"]);
+        assert_eq!(those(Engine::hid_harmony_errors_before_version_3), ["trtllm"]);
     }
 }

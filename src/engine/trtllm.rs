@@ -47,10 +47,10 @@ const HINTS: Hints = Hints {
     ..Hints::NONE
 };
 
-/// That front end has no model list. Its older releases have no `/cluster_info` either.
+/// That front end has no model list. Many other servers have a `/version`, so that alone proves nothing.
 fn is_disaggregated(fingerprint: &Fingerprint) -> bool {
     let [version, cluster_info] = &fingerprint.unlisted_pages;
-    version["version"].is_string() && (cluster_info.is_object() || fingerprint.server_header == "uvicorn")
+    version["version"].is_string() && cluster_info.is_object()
 }
 
 const BY_REQUEST: &str = "trtllm_request_metrics";

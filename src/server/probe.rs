@@ -20,9 +20,10 @@ const TRIES: u32 = 4;
 const PROBE_SECONDS: f64 = 600.0;
 const LONG_PROMPT_BYTES: usize = 16 << 10;
 const HEALTH_CHECK_SECONDS: f64 = 15.0;
-/// A server that asks for a longer wait is not tried again.
+/// A longer `Retry-After` is not waited for, and after a rate limit ends the tries.
 const MAX_PROBE_RETRY_US: u64 = 60_000_000;
-const MAX_HEALTH_RETRY_US: u64 = 15_000_000;
+/// A longer one is cut to this, so that an outage is reported soon.
+const MAX_HEALTH_RETRY_US: u64 = 5_000_000;
 const POLL_US: u64 = 100_000;
 
 /// The token limits to try in turn where a lower one may be all that is wrong.
@@ -54,11 +55,11 @@ impl Server {
             let exchange =
                 self.control.generate(url.clone(), body.clone(), Some(HEALTH_CHECK_SECONDS), cancel);
             let error = refusal(&exchange).filter(|error| error.kind.suggests_outage())?;
-            let pause_us = exchange.retry_after_us.unwrap_or(0).max(250_000 * u64::from(attempt));
-            if attempt == TRIES || pause_us > MAX_HEALTH_RETRY_US {
+            if attempt == TRIES {
                 return Some(error.redacted_message(&self.access().secrets));
             }
-            self.pause(pause_us, cancel);
+            let asked_us = exchange.retry_after_us.unwrap_or(0);
+            self.pause(asked_us.clamp(250_000 * u64::from(attempt), MAX_HEALTH_RETRY_US), cancel);
             attempt += 1;
         }
     }
@@ -112,11 +113,10 @@ impl Server {
             // A timeout takes long, so it uses up two tries.
             tries_left = tries_left.saturating_sub(if error.kind == FailureKind::Timeout { 2 } else { 1 });
             let usual_pause_us = if error.kind == FailureKind::RateLimited { 1_000_000 } else { 20_000 };
-            let pause_us = exchange.retry_after_us.unwrap_or(0).max(usual_pause_us);
-            if tries_left == 0
-                || pause_us > MAX_PROBE_RETRY_US
-                || larger_limit(&exchange, max_tokens).is_some()
-            {
+            let is_long_wait = exchange.retry_after_us > Some(MAX_PROBE_RETRY_US);
+            let pause_us = exchange.retry_after_us.filter(|_| !is_long_wait).unwrap_or(0).max(usual_pause_us);
+            let is_out_of_quota = is_long_wait && error.kind == FailureKind::RateLimited;
+            if tries_left == 0 || is_out_of_quota || larger_limit(&exchange, max_tokens).is_some() {
                 return Ok(exchange);
             }
             if error.kind == FailureKind::Timeout {

@@ -6,6 +6,7 @@ mod file_limit;
 pub(crate) mod provenance;
 mod range_metrics;
 mod resume;
+mod resumed_setup;
 mod sanitize;
 mod setup;
 mod soak_monitor;
@@ -105,7 +106,7 @@ fn resume(
         observer.note(reminder);
     }
     let setup = Setup::new(spec, observer)?;
-    let attempt = resumption.next_attempt(&setup.run)?;
+    let attempt = resumption.next_attempt(&setup.run, &setup.spec)?;
     let so_far = resumption.so_far.clone();
     observer.run_started(&setup.run);
     let folder = resumption.into_folder(&out)?;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::resumed_setup::{START_ANEW, check_setup};
 use super::{RunSpec, out_folder};
 use crate::analysis::next_point::{self, Next};
-use crate::analysis::setup::{self, Difference};
 use crate::analysis::{PointSummary, Summary};
 use crate::archive::{self, ContainerKind, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
@@ -15,7 +15,6 @@ use crate::model::record::{Event, Resumed, RunInfo, Tool};
 
 /// A soak that was killed while it drained has no time left, but still needs an attempt that ends it.
 const MIN_SOAK_ATTEMPT_S: f64 = 0.1;
-const START_ANEW: &str = "Measure the rest in a new run with the same --label; `report` joins the two";
 
 /// One start of the process, and where it takes over.
 pub(super) struct Attempt {
@@ -77,7 +76,8 @@ impl Resumption {
         let mut reminders = Vec::new();
         if run.settings.contains_key("server-pid") && spec.telemetry.server_pids.is_empty() {
             reminders.push(
-                "The server's memory is not sampled, since its process may have changed: give --server-pid again.",
+                "The server's memory is not sampled, nor are its GPUs told from others', since its process may have \
+                 changed: give --server-pid again.",
             );
         }
         if run.settings.contains_key("server-log") && spec.telemetry.server_logs.is_empty() {
@@ -102,8 +102,8 @@ impl Resumption {
     }
 
     /// The attempt that this process makes. `now` is the run as it would be if it started anew.
-    pub fn next_attempt(&self, now: &RunInfo) -> Result<Attempt> {
-        check_setup(&self.so_far.run, now)?;
+    pub fn next_attempt(&self, now: &RunInfo, spec: &RunSpec) -> Result<Attempt> {
+        check_setup(&self.so_far.run, now, !spec.telemetry.server_pids.is_empty())?;
         let earlier_attempts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
         let resumed = self.next_id().map(|from_point| Resumed {
@@ -140,8 +140,8 @@ fn keep_stored_defaults(stored: &RunInfo, spec: &mut RunSpec) {
         server.may_change_endpoint = false;
     }
     let Some(stored_engine) = engine::named(&stored.server.engine) else { return };
-    // An earlier build may not have known an engine that this one recognises.
-    if stored.tool != Tool::this() && stored_engine.name == engine::GENERIC.name {
+    // Another build may have taken the same server for another engine.
+    if stored.tool != Tool::this() {
         server.engine.get_or_insert_with(|| stored.server.engine.clone());
     }
     if let Some(field) = stored_engine.asks_for_token_ids {
@@ -177,29 +177,6 @@ fn check_headers(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn check_setup(stored: &RunInfo, now: &RunInfo) -> Result<()> {
-    if stored.dataset.prompts_sha256 != now.dataset.prompts_sha256 {
-        return Err(Error::Input(format!(
-            "{} does not give the prompts that the run began with. Name the original {} with --dataset",
-            now.dataset.name, stored.dataset.name
-        )));
-    }
-    let mut listed: Vec<String> = setup::differences(stored, now).iter().map(Difference::to_string).collect();
-    let tokenization = |run: &RunInfo| {
-        run.tokenizer.clone().map(|tokenizer| (tokenizer.source, tokenizer.sha256, tokenizer.added_tokens))
-    };
-    if tokenization(stored) != tokenization(now) {
-        listed.push("the tokenizer or the chat template".to_owned());
-    }
-    if listed.is_empty() {
-        return Ok(());
-    }
-    Err(Error::Input(format!(
-        "cannot resume, because the run began with another set-up: {}. {START_ANEW}",
-        listed.join(", ")
-    )))
 }
 
 #[cfg(test)]
@@ -240,11 +217,12 @@ mod tests {
     }
 
     #[test]
-    fn only_an_engine_that_another_build_did_not_recognise_stays_generic() {
-        let mut stored = stored_on("generic", "");
-        assert_eq!(resumed(&stored, "").server.engine.as_deref(), Some("generic"));
-        stored.tool = Tool::this();
-        assert_eq!(resumed(&stored, "").server.engine, None);
-        assert_eq!(resumed(&stored_on("vllm", ""), "").server.engine, None);
+    fn the_engine_stays_what_another_build_took_it_for() {
+        for engine in ["generic", "openai"] {
+            let mut stored = stored_on(engine, "");
+            assert_eq!(resumed(&stored, "").server.engine.as_deref(), Some(engine));
+            stored.tool = Tool::this();
+            assert_eq!(resumed(&stored, "").server.engine, None);
+        }
     }
 }

@@ -231,7 +231,11 @@ fn describe_run(
         label: spec.label.clone().unwrap_or_else(|| server.info.model.clone()),
         meta: spec.meta.clone(),
         plan,
-        server: ServerInfo { gpus: telemetry.gpus.clone(), ..server.info.clone() },
+        server: ServerInfo {
+            gpus: telemetry.gpus.clone(),
+            excluded_gpus: telemetry.excluded_gpus.clone(),
+            ..server.info.clone()
+        },
         dataset: prepared.dataset.clone(),
         tokenizer: prepared.tokenizer_info.clone(),
         metrics: telemetry.metrics.clone(),

@@ -12,6 +12,7 @@ use crate::model::record::{Gpu, Reading, Series};
 pub(super) struct NvmlCollector {
     nvml: Nvml,
     indices: Vec<u32>,
+    pub excluded_by_client: Vec<u32>,
 }
 
 impl NvmlCollector {
@@ -20,7 +21,8 @@ impl NvmlCollector {
         let nvml = Nvml::init().ok()?;
         let all: Vec<ListedGpu> = (0..nvml.device_count().ok()?).map(|index| listed(&nvml, index)).collect();
         let indices = server.choose(&all);
-        if indices.is_empty() { None } else { Some(Self { nvml, indices }) }
+        let excluded_by_client = server.excluded_by_client(&all);
+        if indices.is_empty() { None } else { Some(Self { nvml, indices, excluded_by_client }) }
     }
 
     pub fn gpus(&self) -> Vec<Gpu> {

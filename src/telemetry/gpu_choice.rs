@@ -44,6 +44,16 @@ impl ServerPlacement {
         chosen.iter().map(|gpu| gpu.index).collect()
     }
 
+    /// The GPUs that only the client's own variable leaves out. That may be a stray one.
+    pub fn excluded_by_client(&self, all: &[ListedGpu]) -> Vec<u32> {
+        if !self.pids.is_empty() {
+            return Vec::new();
+        }
+        let chosen = self.choose(all);
+        let without_variable = Self { pids: BTreeSet::new(), visible_devices: None }.choose(all);
+        without_variable.into_iter().filter(|index| !chosen.contains(index)).collect()
+    }
+
     /// An entry is an index, or the start of a UUID.
     fn is_visible(&self, gpu: &ListedGpu) -> bool {
         let mut entries = self.visible_devices.iter().flat_map(|list| list.split(',')).map(str::trim);
@@ -71,11 +81,28 @@ mod tests {
     use super::*;
 
     /// GPU 0 is idle, process 10 computes on 1 and 2, and process 20 on 3.
-    fn chosen(pids: &[u32], visible_devices: Option<&str>) -> Vec<u32> {
-        let gpus = [(0, vec![]), (1, vec![10]), (2, vec![10]), (3, vec![20])]
-            .map(|(index, pids)| ListedGpu { index, uuid: format!("GPU-{index}abc"), pids });
+    fn gpus() -> [ListedGpu; 4] {
+        [(0, vec![]), (1, vec![10]), (2, vec![10]), (3, vec![20])].map(|(index, pids)| ListedGpu {
+            index,
+            uuid: format!("GPU-{index}abc"),
+            pids,
+        })
+    }
+
+    fn placement(pids: &[u32], visible_devices: Option<&str>) -> ServerPlacement {
         let visible_devices = visible_devices.map(str::to_owned);
-        ServerPlacement { pids: pids.iter().copied().collect(), visible_devices }.choose(&gpus)
+        ServerPlacement { pids: pids.iter().copied().collect(), visible_devices }
+    }
+
+    fn chosen(pids: &[u32], visible_devices: Option<&str>) -> Vec<u32> {
+        placement(pids, visible_devices).choose(&gpus())
+    }
+
+    #[test]
+    fn only_busy_gpus_that_the_clients_variable_leaves_out_are_reported() {
+        assert_eq!(placement(&[], Some("1")).excluded_by_client(&gpus()), [2, 3]);
+        assert_eq!(placement(&[], Some("1,2,3")).excluded_by_client(&gpus()), [0; 0]);
+        assert_eq!(placement(&[77], Some("1")).excluded_by_client(&gpus()), [0; 0]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::{Collector, Occasion};
 use crate::base::error::{Error, Result};
 use crate::engine::log::{ends_in_header, is_harmony_error, repeating_request};
 use crate::engine::series::{LOG_ALL, LOG_ENDED_IN_HEADER, LOG_KINDS};
-use crate::model::record::{LogLine, Reading, Series, When};
+use crate::model::record::{LogLine, Reading, Series};
 
 const OUT_OF_MEMORY_PATTERNS: [&str; 6] = [
     "out of memory",
@@ -81,12 +81,12 @@ impl LogCollector {
         })
     }
 
-    fn read_new(&mut self, when: When) -> io::Result<()> {
-        self.read_lines(when)?;
+    fn read_new(&mut self) -> io::Result<()> {
+        self.read_lines()?;
         if self.was_rotated_or_truncated()? {
             self.file = BufReader::new(File::open(&self.path)?);
             self.partial_line.clear();
-            self.read_lines(when)?;
+            self.read_lines()?;
         }
         Ok(())
     }
@@ -99,7 +99,7 @@ impl LogCollector {
         Ok(at_path.ino() != open_inode || at_path.len() < position)
     }
 
-    fn read_lines(&mut self, when: When) -> io::Result<()> {
+    fn read_lines(&mut self) -> io::Result<()> {
         let mut piece = Vec::new();
         let mut bytes_read = 0;
         while bytes_read < MAX_BYTES_PER_READING {
@@ -114,20 +114,16 @@ impl LogCollector {
             }
             if piece.ends_with(b"\n") {
                 let line = std::mem::take(&mut self.partial_line);
-                self.count_line(String::from_utf8_lossy(&line).trim(), when);
+                self.count_line(String::from_utf8_lossy(&line).trim());
             }
         }
         Ok(())
     }
 
-    fn count_line(&mut self, line: &str, when: When) {
+    fn count_line(&mut self, line: &str) {
         self.new_lines.all += 1;
         let Some(index) = kind_index(line) else { return };
         if ends_in_header(line) {
-            // The pre-flight and warm-up requests have token limits that can cut a header.
-            if when == When::Before {
-                return;
-            }
             self.new_lines.ended_in_header += 1;
         }
         if let Some(id) = repeating_request(line) {
@@ -177,8 +173,8 @@ fn kind_index(line: &str) -> Option<usize> {
 }
 
 impl Collector for LogCollector {
-    fn read(&mut self, occasion: Occasion) -> Reading {
-        if let Err(error) = self.read_new(occasion.when) {
+    fn read(&mut self, _: Occasion) -> Reading {
+        if let Err(error) = self.read_new() {
             return Reading::failed(format!("cannot read {}: {error}", self.path.display()));
         }
         let NewLines { all, by_kind, ended_in_header, kept } = std::mem::take(&mut self.new_lines);
@@ -196,6 +192,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
+    use crate::model::record::When;
 
     fn count(reading: &Reading, name: &str) -> u64 {
         reading.series.iter().find(|series| series.name == name).unwrap().value as u64
@@ -216,11 +213,10 @@ mod tests {
     }
 
     #[test]
-    fn vllms_line_counts_unless_a_short_probe_before_the_point_caused_it() {
+    fn vllms_line_is_also_counted_apart() {
         let line = "(APIServer pid=1) WARNING 12-26 10:27:53 [harmony.py:142] Harmony parser ended in a \
                     non-terminal state; returning the recovered raw output.\n";
-        let [before, during] = readings([(When::Before, line), (When::During, &line.repeat(5))]);
-        assert_eq!(counts_by_kind(&before), [0, 0, 0]);
+        let [during] = readings([(When::During, &line.repeat(5))]);
         assert_eq!(counts_by_kind(&during), [5, 0, 0]);
         assert_eq!(count(&during, LOG_ENDED_IN_HEADER.1), 5);
     }
@@ -235,7 +231,7 @@ mod tests {
         };
         let first = [line(1, 7), line(2, 7), line(2, 70)].concat();
         let second = [line(3, 7), line(3, 70), line(3, 8)].concat();
-        let all = readings([(When::During, &first), (When::After, &second)]);
+        let all = readings([(When::Before, &first), (When::After, &second)]);
         assert_eq!(all.each_ref().map(counts_by_kind), [[2, 0, 0], [1, 0, 0]]);
     }
 

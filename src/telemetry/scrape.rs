@@ -78,6 +78,11 @@ impl Scraper {
         outcome
     }
 
+    /// Whether the page has turned out to be TensorRT-LLM's JSON.
+    pub fn is_trtllm_json(&self) -> bool {
+        self.trtllm_totals.is_some()
+    }
+
     fn fetch(&self) -> Result<Vec<u8>, ScrapeError> {
         let get = async {
             let response = self.connection.send(self.connection.request(self.url.clone(), None)).await?;

@@ -30,6 +30,7 @@ pub(crate) struct TelemetrySources {
     pub metrics: Vec<MetricsSource>,
     /// The server's GPUs, as far as they can be seen.
     pub gpus: Vec<Gpu>,
+    pub excluded_gpus: Vec<u32>,
 }
 
 #[derive(Clone)]
@@ -89,6 +90,7 @@ impl TelemetrySources {
             && let Some(nvml) = NvmlCollector::find(&ServerPlacement::of(&options.server_pids))
         {
             self.gpus = nvml.gpus();
+            self.excluded_gpus.clone_from(&nvml.excluded_by_client);
             self.add_healthy(GPU_SOURCE, nvml);
         }
         Ok(())

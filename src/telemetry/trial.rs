@@ -1,10 +1,16 @@
 //! Tries a server's metrics pages before any load, and keeps the first that is safe to read under it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::gpu;
 use super::scrape::{SLOW_READING, ScrapeError, Scraper};
-use crate::model::record::Reading;
+use crate::model::record::{MetricsSource, Reading};
+
+/// One hiccup would cost the first point its counters.
+const TRIES: u32 = 2;
+/// An untrusted page that fails its trial is lost for the whole run.
+const TRIES_IF_UNTRUSTED: u32 = 4;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// A page that may hold a server's metrics.
 pub(super) struct Candidate {
@@ -32,36 +38,41 @@ impl ScrapeTrial {
             if trial.failed_for_now() || !trial.first_reading.series.is_empty() {
                 return Some(trial);
             }
-            // A page that is empty for now may get its series with the load.
-            if best.as_ref().is_none_or(|best| best.scraper.is_none()) {
+            if best.as_ref().is_none_or(|best| trial.is_as_telling_as(best)) {
                 best = Some(trial);
             }
         }
         best
     }
 
+    /// Of two pages without series. One that is still read may get its series with the load, and one that
+    /// exists says more than one that does not.
+    fn is_as_telling_as(&self, earlier: &Self) -> bool {
+        let may_be_absent =
+            |trial: &Self| trial.first_reading.error.as_deref().is_some_and(MetricsSource::may_have_no_page);
+        earlier.scraper.is_none() && (may_be_absent(earlier) || !may_be_absent(self))
+    }
+
     fn run(Candidate { mut scraper, name, is_trusted }: Candidate) -> Self {
-        let started = Instant::now();
-        let mut outcome = scraper.read_page();
-        // One hiccup would cost the first point its counters. A slow page is not waited for twice.
-        if matches!(outcome, Err(ScrapeError::Transient(_))) && started.elapsed() < SLOW_READING {
-            outcome = scraper.read_page();
-        }
-        let took = started.elapsed();
+        let (outcome, took) =
+            read_with_retries(&mut scraper, if is_trusted { TRIES } else { TRIES_IF_UNTRUSTED });
+        let is_slow = took >= SLOW_READING;
+        let is_json = scraper.is_trtllm_json();
         let why_not = match outcome {
             Ok(first_reading) if is_trusted => return Self { scraper: Some(scraper), name, first_reading },
             Err(ScrapeError::Transient(why)) if is_trusted => {
                 return Self { scraper: Some(scraper), name, first_reading: Reading::failed(why) };
             }
-            Err(ScrapeError::Permanent(why)) => why,
-            _ if took >= SLOW_READING => {
+            Err(ScrapeError::Permanent(why) | ScrapeError::Transient(why)) => why,
+            // Only the JSON page blocks the server, so Prometheus text may be slow.
+            Ok(_) if is_json && is_slow => {
                 format!(
                     "it took {:.1} s, and reading it under load could block the server",
                     took.as_secs_f64()
                 )
             }
-            Err(ScrapeError::Transient(why)) => why,
-            Ok(reading) if reading.series.is_empty() => "it has no series that is known here".to_owned(),
+            Ok(reading) if is_json && reading.series.is_empty() => "it had no statistics".to_owned(),
+            Ok(reading) if reading.series.is_empty() => MetricsSource::NO_KNOWN_SERIES.to_owned(),
             Ok(first_reading) => return Self { scraper: Some(scraper), name, first_reading },
         };
         Self { scraper: None, name, first_reading: Reading::failed(why_not) }
@@ -75,6 +86,20 @@ impl ScrapeTrial {
     pub fn is_gpu_exporter(&self) -> bool {
         let series = &self.first_reading.series;
         !series.is_empty() && series.iter().all(gpu::is_dcgm)
+    }
+}
+
+/// Also gives the time that the last try took. A slow page is not waited for twice.
+fn read_with_retries(scraper: &mut Scraper, mut tries: u32) -> (Result<Reading, ScrapeError>, Duration) {
+    loop {
+        let started = Instant::now();
+        let outcome = scraper.read_page();
+        let took = started.elapsed();
+        tries -= 1;
+        if tries == 0 || took >= SLOW_READING || !matches!(outcome, Err(ScrapeError::Transient(_))) {
+            return (outcome, took);
+        }
+        std::thread::sleep(RETRY_PAUSE);
     }
 }
 

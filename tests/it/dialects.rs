@@ -1,10 +1,12 @@
 //! The client's Harmony counts against the simulator's truth, on each dialect that speaks Harmony.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use crate::common::mock::Mock;
 use crate::common::*;
 
 const ENGINES: [&str; 5] = ["vllm", "llama-server", "ollama", "trtllm", "sglang"];
@@ -185,4 +187,26 @@ fn trtllms_records_are_never_read_when_that_would_stall_a_measurement() {
         run(&sim.url, "--num-prompts 8 --max-tokens 32 --concurrency 1,4").exits(0);
         assert_eq!(sim.truth()["metrics_stalls"], stalls, "{flags}");
     }
+}
+
+#[test]
+fn errors_that_the_warm_up_logged_are_not_the_points() {
+    let log = NamedTempFile::new().unwrap();
+    let file = log.reopen().unwrap();
+    let warm_ups = 3;
+    let server = Mock::measuring(move |number, request, responder| {
+        // The last warm-up's line is repeated during the point, as by a stream that was cut off and runs on.
+        let id = number.min(warm_ups - 1);
+        writeln!(
+            &file,
+            "[TRT-LLM] [E] Streaming: Failed to process token batch of 1 tokens for request {id}"
+        )?;
+        responder.respond_normally(request)
+    });
+    let flags =
+        format!("--engine trtllm --num-prompts 4 --warmup {warm_ups} --server-log {}", log.path().display());
+    let point = run(&server.url, &flags).exits(0).first_point();
+    assert_eq!(server.measured().len(), warm_ups + 4);
+    assert_eq!(point["harmony"], json!({}));
+    assert_eq!(point["server_log"]["counts"]["harmony"], 0);
 }

@@ -1,6 +1,7 @@
 //! A server that turns load away: full queues and `Retry-After`.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use crate::common::mock::{Mock, Responder};
 use crate::common::*;
@@ -9,6 +10,10 @@ use serde_json::json;
 fn refuse(responder: &mut Responder<'_>, retry_after: &str) -> io::Result<()> {
     let headers = format!("date: Sun, 06 Nov 1994 08:49:37 GMT\r\nretry-after: {retry_after}");
     responder.raw(format!("HTTP/1.1 429 X\r\n{headers}\r\ncontent-length: 0\r\n\r\n"))
+}
+
+fn unavailable(responder: &mut Responder<'_>) -> io::Result<()> {
+    responder.raw("HTTP/1.1 503 X\r\nretry-after: 3600\r\ncontent-length: 0\r\n\r\n")
 }
 
 fn refusing_the_first(retry_after: &'static str) -> Mock {
@@ -74,4 +79,39 @@ fn arrivals_keep_their_schedule_and_each_refusal_counts() {
     let point = run(&server.url, "--rate 50 --num-prompts 10 --concurrency 1").exits(0).first_point();
     assert_eq!(point["failures"], json!({"rate_limited": 5}));
     assert_eq!(point["success_rate"], 0.5);
+}
+
+#[test]
+fn one_refusal_of_the_pre_flight_or_the_health_check_ends_nothing() {
+    let generations = AtomicU64::new(0);
+    let server = Mock::start(move |request, responder| {
+        if !request.is_post() {
+            return responder.respond_normally(request);
+        }
+        // The first pre-flight request, the last measured one and the first health check.
+        let number = generations.fetch_add(1, SeqCst);
+        if [0, 3, 4].contains(&number) { unavailable(responder) } else { responder.respond_normally(request) }
+    });
+    let point = run(&server.url, "--num-prompts 2 --warmup 0").exits(0).first_point();
+    assert_eq!(point["stop_reason"], "num_prompts");
+    assert_eq!(server.seen().iter().filter(|request| request.is_post()).count(), 6);
+}
+
+#[test]
+fn a_maintenance_page_is_an_outage_whatever_pause_it_asks_for() {
+    let is_down = AtomicBool::new(false);
+    let server = Mock::start(move |request, responder| {
+        is_down.fetch_or(request.number == Some(1), SeqCst);
+        if is_down.load(SeqCst) { unavailable(responder) } else { responder.respond_normally(request) }
+    });
+    let point = run(&server.url, "--num-prompts 100 --total-seconds 50").exits(3).first_point();
+    assert_eq!(point["stop_reason"], "server_down");
+}
+
+#[test]
+fn a_soak_that_is_only_refused_keeps_trying_and_says_that_the_server_is_up() {
+    let server = Mock::measuring(|_, _, responder| refuse(responder, "3600"));
+    let soak = format!("soak --base-url {} --concurrency 1 --max-seconds 30 --max-outage 4", server.url);
+    execute(&soak).exits(3).stderr_has("it is up, but gave only rate limits");
+    assert_within(server.measured().len() as u64, 2..);
 }

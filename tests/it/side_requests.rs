@@ -92,6 +92,44 @@ fn a_prometheus_page_is_read_and_the_statistics_are_left_alone() {
 }
 
 #[test]
+fn an_unknown_servers_prometheus_page_outlives_a_slow_start_or_two_refusals() {
+    for refusals in [0, 2] {
+        let readings = AtomicU64::new(0);
+        let server = server("a gateway", 1, move |path, responder| {
+            if path != "/metrics" {
+                return responder.respond(404, "");
+            }
+            let count = readings.fetch_add(1, SeqCst);
+            if count < refusals {
+                return responder.respond(503, "");
+            }
+            if count == 0 {
+                sleep(BLOCK);
+            }
+            responder.respond(200, &format!("vllm:spec_decode_num_drafts_total {count}"))
+        });
+        let point = run(&server.url, "--num-prompts 1").exits(0).first_point();
+        assert_eq!(point["spec_decode"]["source"], "vllm_metrics", "{refusals}");
+    }
+}
+
+#[test]
+fn an_unknown_servers_page_that_is_given_up_gets_a_note() {
+    for (page, status, why) in [
+        ("/metrics", 503, "HTTP 503"),
+        ("/prometheus/metrics", 503, "HTTP 503"),
+        ("/metrics", 200, "no statistics"),
+    ] {
+        let server = server("a gateway", 1, move |path, responder| {
+            responder.respond(if path == page { status } else { 404 }, "[]")
+        });
+        let note = finding(&run(&server.url, "--num-prompts 1").exits(0).first_point(), "no_metrics");
+        assert_contains(string(&note["message"]), why);
+        assert_contains(string(&note["advice"]), "--metrics-url");
+    }
+}
+
+#[test]
 fn statistics_that_turn_slow_are_given_up_with_a_warning() {
     let readings = AtomicU64::new(0);
     let server = server("tensorrt_llm", 40, move |path, responder| {

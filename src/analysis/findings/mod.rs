@@ -82,6 +82,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("no_metrics", PerPoint(sources::no_metrics)),
     ("stale_metrics", PerPoint(sources::stale_metrics)),
     ("stale_gpu_metrics", PerPoint(sources::stale_gpu_metrics)),
+    ("gpus_excluded", PerPoint(sources::gpus_excluded)),
     ("quiet_log", PerPoint(sources::quiet_log)),
     ("partial_counters", PerPoint(server::partial_counters)),
     ("skipped_points", PerSweep(sweep::skipped_points)),

@@ -15,8 +15,9 @@ const COUNTER_ROUNDING: f64 = 2e-5;
 const MAX_LOG_LINE_BYTES: usize = 200;
 const MIN_PREEMPTIONS_PER_REQUEST_TO_WARN: f64 = 0.01;
 const MIN_THROTTLED_SHARE: f64 = 0.1;
-pub(super) const HARMONY_STREAMS_ADVICE: &str =
-    "Some releases of TensorRT-LLM count no streamed Harmony reply. --endpoint completions is counted.";
+pub(super) const HARMONY_STREAMS_ADVICE: &str = "Some releases of TensorRT-LLM count no streamed Harmony reply there. \
+     Use --endpoint completions, or give its /metrics with --metrics-url for acceptance, queue and KV use. \
+     That page can stall streams for 2 s when it is empty; slow_metrics then warns.";
 
 /// The kinds of line in a server's log, as `ServerLog` names them.
 pub(in crate::analysis) mod log_kind {

@@ -3,11 +3,14 @@
 use super::server::{HARMONY_STREAMS_ADVICE, engine_of, may_skip_harmony_streams};
 use super::{FindingDraft, PointContext};
 use crate::analysis::timeline::Timeline;
+use crate::base::text::listed;
 use crate::engine::Signal;
 use crate::engine::series::{LOG_ALL, Refresh};
 use crate::model::record::{LOG_SOURCE, MetricsSource};
 
 const CHECK_PAGE_ADVICE: &str = "Check that this page is up, and quick.";
+const NAME_PAGE_ADVICE: &str = "Name the page with --metrics-url to have it read regardless. \
+                                If the server is TensorRT-LLM, name /prometheus/metrics: /metrics can stall it.";
 
 pub(super) fn no_metrics(
     &PointContext { run, point, timeline, .. }: &PointContext<'_>,
@@ -15,11 +18,16 @@ pub(super) fn no_metrics(
     let hint = engine_of(run).metrics_hint;
     // An unknown server is scraped in case it has metrics, and need not have any.
     let expects_metrics = hint.is_some() || !run.plan.metrics_urls.is_empty();
-    if !expects_metrics || point.requests.sent == 0 {
+    if point.requests.sent == 0 {
         return None;
     }
-    let (url, problem) =
-        run.metrics.iter().find_map(|source| Some((&source.url, ScrapeProblem::of(source, timeline)?)))?;
+    let (url, problem) = run
+        .metrics
+        .iter()
+        .filter(|source| {
+            expects_metrics || !source.error.as_deref().is_some_and(MetricsSource::may_have_no_page)
+        })
+        .find_map(|source| Some((&source.url, ScrapeProblem::of(source, timeline)?)))?;
     let (message, advice) = match problem {
         ScrapeProblem::Partial(why) => (
             format!("{url} was read for only part of the point ({why}), so its counts are left out."),
@@ -29,7 +37,7 @@ pub(super) fn no_metrics(
             format!(
                 "Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."
             ),
-            advice_on_unread_page(why, hint, timeline),
+            if expects_metrics { advice_on_unread_page(why, hint, timeline) } else { NAME_PAGE_ADVICE },
         ),
     };
     Some(FindingDraft::note(0.0, message, advice))
@@ -49,7 +57,7 @@ impl<'a> ScrapeProblem<'a> {
         };
         let error = state.error.as_deref();
         if !state.has_series {
-            return Some(Self::Nothing(error.unwrap_or("it has no series that is known here")));
+            return Some(Self::Nothing(error.unwrap_or(MetricsSource::NO_KNOWN_SERIES)));
         }
         if state.bracketed {
             return None;
@@ -106,6 +114,15 @@ pub(super) fn stale_gpu_metrics(&PointContext { timeline, .. }: &PointContext<'_
     let advice =
         "dcgm-exporter collects every 30 s by default: start it with -c 1000, or make the point longer.";
     Some(FindingDraft::note(0.0, message, advice))
+}
+
+pub(super) fn gpus_excluded(&PointContext { run, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let indices = listed(run.server.excluded_gpus.iter().map(u32::to_string))?;
+    let message = format!(
+        "The client's own CUDA_VISIBLE_DEVICES leaves out GPU {indices}, which the server may use too. \
+         The GPU figures are of the others only."
+    );
+    Some(FindingDraft::note(0.0, message, "Give --server-pid, or unset that variable for the client."))
 }
 
 pub(super) fn quiet_log(&PointContext { point, timeline, .. }: &PointContext<'_>) -> Option<FindingDraft> {

@@ -6,6 +6,8 @@ use crate::engine::series::{self, Refresh};
 
 /// The first change in a point may still show the time before it.
 const MIN_EXPORTER_CHANGES: u32 = 2;
+/// An exporter's energy counter is off by up to one collection interval, which is then about a twentieth of the point.
+const MIN_CHANGES_FOR_ENERGY: u32 = 20;
 
 #[derive(Debug, Default)]
 pub(in crate::analysis) struct Freshness {
@@ -50,6 +52,10 @@ impl Freshness {
             Some(Refresh::RequestEnd) => self.changes == 0,
             Some(Refresh::RayExport) | None => false,
         }
+    }
+
+    pub(super) fn is_too_coarse_for_energy(&self) -> bool {
+        self.changes < MIN_CHANGES_FOR_ENERGY
     }
 
     fn affects(&self, signal: Signal) -> bool {

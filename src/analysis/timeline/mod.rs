@@ -8,13 +8,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use self::freshness::Freshness;
 use self::rows::{Row, known_series, once_for_each_gpu, without_priority_breakdown};
 use self::source::{CounterGains, GaugeSum, SourceState};
 use super::LoggedLine;
+use super::findings::log_kind;
 use super::signal_tally::SignalTally;
 use super::spans::Span;
 use crate::base::clock::seconds;
-use crate::engine::series::{LOG_KINDS, Refresh};
+use crate::engine::series::{LOG_ENDED_IN_HEADER, LOG_KINDS, Refresh};
 use crate::engine::{SeriesKind, Signal};
 use crate::model::record::{Sample, When};
 
@@ -90,11 +92,16 @@ impl Timeline {
             source.count_gpus_by_power();
             gains.has_late_energy = source.freshness.refresh == Some(Refresh::GpuExporter);
         }
+        for (signal, gain) in &mut gains.by_signal {
+            if matches!(*signal, Signal::LogLines(kind) if is_earlier_harmony_error(kind, sample, self.version))
+            {
+                *gain = 0.0;
+            }
+        }
         let gauges: Vec<Signal> =
             source.gauges.keys().copied().filter(|&signal| !source.freshness.repeats(signal)).collect();
-        let has_stale_gpus =
-            self.refreshed_by(Refresh::GpuExporter).any(|(_, source)| source.freshness.is_stale());
-        self.total.has_stale_gpus = has_stale_gpus;
+        self.total.has_stale_gpus = self.any_gpu_exporter(Freshness::is_stale);
+        self.total.has_late_energy = self.any_gpu_exporter(Freshness::is_too_coarse_for_energy);
 
         for (signal, series) in &series {
             if matches!(signal, Signal::UncachedInputTokens | Signal::OutputTokens) {
@@ -109,6 +116,10 @@ impl Timeline {
         }
         self.add_gains(&gains, since_last_reading, point_span);
         self.add_lines(sample, point_span);
+    }
+
+    fn any_gpu_exporter(&self, test: impl Fn(&Freshness) -> bool) -> bool {
+        self.refreshed_by(Refresh::GpuExporter).any(|(_, source)| test(&source.freshness))
     }
 
     fn point_span(&self) -> Option<Span> {
@@ -131,9 +142,7 @@ impl Timeline {
             _ => sample.when == When::During && point_span.contains(sample.at_us),
         };
         // A sum over exporters is of the point only once each of them has collected in it.
-        let is_partly_old = self
-            .refreshed_by(Refresh::GpuExporter)
-            .any(|(_, source)| source.freshness.predates_point(signal));
+        let is_partly_old = self.any_gpu_exporter(|freshness| freshness.predates_point(signal));
         if !is_of_point || is_partly_old {
             return;
         }
@@ -194,6 +203,9 @@ impl Timeline {
 
     fn add_lines(&mut self, sample: &Sample, point_span: Span) {
         for line in &sample.reading.lines {
+            if is_earlier_harmony_error(&line.kind, sample, self.version) {
+                continue;
+            }
             let of_kind = self.lines.iter().filter(|kept| kept.kind == line.kind).count();
             if of_kind < MAX_LINES_PER_KIND && self.lines.len() < MAX_LINES {
                 let at_s = seconds(sample.at_us.saturating_sub(point_span.from_us));
@@ -201,6 +213,11 @@ impl Timeline {
             }
         }
     }
+}
+
+/// Harmony lines count as errors of the point's requests, which those of the pre-flight check and the warm-up are not.
+fn is_earlier_harmony_error(kind: &str, sample: &Sample, version: u32) -> bool {
+    version >= 3 && sample.when == When::Before && [log_kind::HARMONY, LOG_ENDED_IN_HEADER.0].contains(&kind)
 }
 
 fn rows(sample: &Sample, version: u32) -> Vec<Row<'_>> {

@@ -96,6 +96,9 @@ pub(crate) struct ServerInfo {
     /// The GPUs that it uses, if it is on this machine or has an exporter.
     #[serde(default)]
     pub gpus: Vec<Gpu>,
+    /// The indices of GPUs that may be its own too, and that the client's `CUDA_VISIBLE_DEVICES` left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excluded_gpus: Vec<u32>,
     /// The length of the short pre-flight prompt, which bounds that of the chat template.
     pub preflight_input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -176,6 +179,16 @@ pub(crate) struct MetricsSource {
     /// Without credentials.
     pub url: String,
     pub error: Option<String>,
+}
+
+impl MetricsSource {
+    pub const NO_KNOWN_SERIES: &str = "it has no series that is known here";
+
+    /// Whether a server without any metrics could have caused this error. Gateways refuse unknown routes in many ways.
+    pub fn may_have_no_page(error: &str) -> bool {
+        let status = error.strip_prefix("HTTP ").and_then(|status| status.parse::<u16>().ok());
+        matches!(status, Some(300..=407 | 501)) || error == Self::NO_KNOWN_SERIES
+    }
 }
 
 /// A later start of the process, which went on with the same plan.

@@ -140,7 +140,7 @@ fn ended_by(reason: StopReason) -> &'static str {
         StopReason::DatasetEnd => "end of the dataset",
         StopReason::TotalSeconds => "the job's time cap",
         StopReason::Signal => "a signal",
-        StopReason::ServerDown => "a dead server",
+        StopReason::ServerDown => "a server that stopped serving",
         StopReason::ClientFault => "a fault of the client",
         StopReason::MissingShard => "a missing shard",
         StopReason::Unfinished => "no recorded end",

@@ -65,10 +65,10 @@ fn the_servers_state_covers_only_the_point_and_old_names_yield_to_new() {
 #[test]
 fn a_gpu_exporter_gives_memory_power_throttling_and_energy() {
     let dcgm = |throttle: u32, millijoules_a_second: u64| {
-        let page = |second: u64| -> String {
-            let energy = 7_000_000 + second * millijoules_a_second;
+        let page = |half_seconds: u64| -> String {
+            let energy = 7_000_000 + half_seconds * millijoules_a_second / 2;
             let values = [
-                ("FB_USED", 1024 * second),
+                ("FB_USED", 512 * half_seconds),
                 ("GPU_UTIL", 90),
                 ("POWER_USAGE", 300),
                 ("TOTAL_ENERGY_CONSUMPTION", energy),
@@ -81,7 +81,7 @@ fn a_gpu_exporter_gives_memory_power_throttling_and_energy() {
                 })
                 .collect()
         };
-        observed(&[0, 5, 10].map(page))
+        observed(&(0..=20).map(page).collect::<Vec<_>>())
     };
     let capped = dcgm(0x4, 310_000);
     let used = capped.resources.as_ref().unwrap();

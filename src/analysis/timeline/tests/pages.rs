@@ -2,7 +2,7 @@
 
 use crate::analysis::{self, PointSummary};
 use crate::engine::series::{LOG_ALL, LOG_ENDED_IN_HEADER, LOG_KINDS};
-use crate::model::record::{Event, Reading, Record, RunInfo, StopReason};
+use crate::model::record::{Event, LogLine, Reading, Record, RunInfo, StopReason};
 use crate::testing::*;
 
 fn advice<'a>(point: &'a PointSummary, code: &str) -> &'a str {
@@ -63,18 +63,33 @@ fn values_from_before_the_point_are_not_in_its_mean() {
 }
 
 #[test]
+fn the_energy_counter_of_an_exporter_that_seldom_collects_is_not_believed() {
+    // 300 W throughout, collected 3 s and 7 s into the point's 10 s, and 1 s before it.
+    let joules = [1000, 1000, 1000, 2200, 2200, 2200, 2200, 3400, 3400, 3400, 3400];
+    let pages = joules.map(|joules| dcgm(300, 90, joules));
+    assert_eq!(observed(&pages).resources.unwrap().gpu_joules, Some(3000.0));
+    assert_eq!(observed_by_version_2(&pages).resources.unwrap().gpu_joules, Some(2400.0));
+
+    let without_power = pages.map(|page| page.replace("POWER_USAGE", "OTHER"));
+    assert_eq!(observed(&without_power).resources.unwrap().gpu_joules, None);
+}
+
+#[test]
 fn a_card_with_mig_instances_counts_once() {
-    let page = |second: u64| -> String {
-        let values =
-            [("POWER_USAGE", 300), ("FB_USED", 1024), ("TOTAL_ENERGY_CONSUMPTION", 310_000 * (second + 99))];
+    let page = |half_seconds: u64| -> String {
+        let values = [
+            ("POWER_USAGE", 300),
+            ("FB_USED", 1024),
+            ("TOTAL_ENERGY_CONSUMPTION", 155_000 * (half_seconds + 99)),
+        ];
         // The rows come in another order each time.
         let rows = (0..7).flat_map(|row| {
-            let labels = format!("UUID=\"GPU-a\",GPU_I_ID=\"{}\"", (row + second) % 7);
+            let labels = format!("UUID=\"GPU-a\",GPU_I_ID=\"{}\"", (row + half_seconds) % 7);
             values.map(|(name, value)| format!("DCGM_FI_DEV_{name}{{{labels}}} {value}\n"))
         });
         rows.collect()
     };
-    let pages = [0, 5, 10].map(page);
+    let pages: Vec<String> = (0..=20).map(page).collect();
     let used = observed(&pages).resources.unwrap();
     assert_eq!(used.gpu_power_w.unwrap().mean, 300.0);
     assert_eq!(used.gpu_joules, Some(3100.0));
@@ -134,6 +149,7 @@ fn a_page_that_harmony_streams_never_move_gives_no_zeros() {
     assert_eq!(point.server.as_ref().and_then(|server| server.output_tokens), None);
     assert_eq!(point.server.as_ref().and_then(|server| server.waiting), None);
     assert!(advice(&point, "stale_metrics").contains("Harmony"));
+    assert!(advice(&point, "stale_metrics").contains("--metrics-url"));
     assert!(!advice(&observed(&pages), "stale_metrics").contains("Harmony"));
     assert_eq!(observed_by_version_2(&pages).server.unwrap().output_tokens, Some(0));
 }
@@ -186,4 +202,25 @@ fn advice_on_the_log_names_the_engines_flags_and_no_speculation_that_is_off() {
     };
     assert!(advice(&crashed(100), "server_log").contains("speculation"));
     assert!(!advice(&crashed(0), "server_log").contains("speculation"));
+}
+
+#[test]
+fn harmony_lines_from_before_the_point_are_not_its_errors() {
+    let pages = [log(&["all", "harmony", "ended_in_header", "crash"]), log(&["all"])];
+    let mut samples = scrapes("log", &pages);
+    samples[0].reading.lines.push(LogLine { kind: "harmony".into(), text: "of the warm-up".into() });
+    let logged = observed_in(&planned(""), ten_seconds(), samples).server_log.unwrap();
+    assert_eq!(logged.counts["harmony"], 0);
+    assert_eq!(logged.ended_in_header, 0);
+    assert_eq!(logged.lines, []);
+    assert_eq!(logged.counts["crash"], 1);
+    assert_eq!(observed_by_version_2(&pages).server_log.unwrap().counts["harmony"], 1);
+}
+
+#[test]
+fn gpus_that_the_clients_own_variable_excluded_are_noted() {
+    let mut run = planned("");
+    run.server.excluded_gpus = vec![1, 2, 3];
+    let point = observed_in(&run, ten_seconds(), Vec::new());
+    assert!(message(&point, "gpus_excluded").unwrap().contains("GPU 1, 2"));
 }
