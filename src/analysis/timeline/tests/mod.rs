@@ -116,7 +116,7 @@ fn the_log_tells_what_the_engine_keeps_from_its_clients() {
     let harmony = logged("harmony", "Unexpected token 0 while expecting start token 200006");
     assert_eq!(codes(&harmony), ["harmony_errors"]);
     assert!(harmony.findings[0].advice.contains("numerical fault"));
-    assert_eq!(harmony.server_log.map(|log| (log.counts["harmony"], log.lines[0].at_s)), Some((2, 5.0)));
+    assert_eq!(harmony.server_log.map(|log| (log.counts["harmony"], log.lines[0].at_s)), Some((1, 5.0)));
     assert!(
         message(&logged("out_of_memory", "CUDA out of memory"), "server_log")
             .unwrap()
