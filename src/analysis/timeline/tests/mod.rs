@@ -65,10 +65,10 @@ fn the_servers_state_covers_only_the_point_and_old_names_yield_to_new() {
 #[test]
 fn a_gpu_exporter_gives_memory_power_throttling_and_energy() {
     let dcgm = |throttle: u32, millijoules_a_second: u64| {
-        let page = |second: u64| -> String {
-            let energy = 7_000_000 + second * millijoules_a_second;
+        let page = |half_seconds: u64| -> String {
+            let energy = 7_000_000 + half_seconds * millijoules_a_second / 2;
             let values = [
-                ("FB_USED", 1024 * second),
+                ("FB_USED", 512 * half_seconds),
                 ("GPU_UTIL", 90),
                 ("POWER_USAGE", 300),
                 ("TOTAL_ENERGY_CONSUMPTION", energy),
@@ -81,7 +81,7 @@ fn a_gpu_exporter_gives_memory_power_throttling_and_energy() {
                 })
                 .collect()
         };
-        observed(&[0, 5, 10].map(page))
+        observed(&(0..=20).map(page).collect::<Vec<_>>())
     };
     let capped = dcgm(0x4, 310_000);
     let used = capped.resources.as_ref().unwrap();
@@ -116,7 +116,7 @@ fn the_log_tells_what_the_engine_keeps_from_its_clients() {
     let harmony = logged("harmony", "Unexpected token 0 while expecting start token 200006");
     assert_eq!(codes(&harmony), ["harmony_errors"]);
     assert!(harmony.findings[0].advice.contains("numerical fault"));
-    assert_eq!(harmony.server_log.map(|log| (log.counts["harmony"], log.lines[0].at_s)), Some((2, 5.0)));
+    assert_eq!(harmony.server_log.map(|log| (log.counts["harmony"], log.lines[0].at_s)), Some((1, 5.0)));
     assert!(
         message(&logged("out_of_memory", "CUDA out of memory"), "server_log")
             .unwrap()
