@@ -1,6 +1,7 @@
 //! Every series that is used: the engines' own, and those of the machine.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use crate::engine::{self, Names, Signal};
@@ -56,6 +57,14 @@ pub(crate) fn meaning(name: &str) -> Option<(Signal, usize)> {
         all.flat_map(spellings).collect()
     });
     MEANINGS.get(name.strip_prefix(RAY_PREFIX).unwrap_or(name)).copied()
+}
+
+/// DCGM stands for a missing reading by a value at the top of its type's range, which an exporter may pass on.
+pub(crate) fn is_dcgm_blank(name: &str, value: f64) -> bool {
+    const INT32_BLANKS: RangeInclusive<f64> = 2_147_483_632.0..=2_147_483_647.0;
+    /// That of a double, which is below those of 64-bit integers.
+    const LOWEST_WIDE_BLANK: f64 = 140_737_488_355_328.0;
+    name.starts_with("DCGM_") && (INT32_BLANKS.contains(&value) || value >= LOWEST_WIDE_BLANK)
 }
 
 /// When a series gets a new value, if not for each reading.

@@ -21,6 +21,8 @@ pub(super) struct Discovered {
     pub engine: &'static Engine,
     pub info: ServerInfo,
     pub listed: Vec<String>,
+    /// Whether the model list failed, as it does while a server is loading.
+    pub list_was_down: bool,
 }
 
 pub(super) fn discover(
@@ -35,10 +37,12 @@ pub(super) fn discover(
             let engine = chosen.unwrap_or(&engine::GENERIC);
             let model = options.model.clone().unwrap_or_else(|| "MODEL".to_owned());
             let info = ServerInfo { engine: engine.name.to_owned(), model, ..ServerInfo::default() };
-            return Ok(Discovered { engine, info, listed: Vec::new() });
+            return Ok(Discovered { engine, info, listed: Vec::new(), list_was_down: true });
         }
         page => page?,
     };
+    let list_was_down = page.is_none();
+    let page = page.unwrap_or_default();
     let listing = page.json();
     let entries = listing["data"].as_array().or(listing.as_array()).map_or(&[][..], Vec::as_slice);
     let listed: Vec<String> =
@@ -68,7 +72,7 @@ pub(super) fn discover(
         ..ServerInfo::default()
     };
     (engine.describe)(&|route| control.optional_json(route), &mut info);
-    Ok(Discovered { engine, info, listed })
+    Ok(Discovered { engine, info, listed, list_was_down })
 }
 
 impl Server {
@@ -110,7 +114,12 @@ fn fingerprint(
 }
 
 /// The answer to `GET /v1/models` from a server that is up. It need not be a list: some gateways have none.
-fn model_list(control: &ControlClient, options: &ServerOptions, notes: &mut dyn Notes) -> Result<Page> {
+/// `None` if it failed, and a generation is worth trying all the same.
+fn model_list(
+    control: &ControlClient,
+    options: &ServerOptions,
+    notes: &mut dyn Notes,
+) -> Result<Option<Page>> {
     let Connector { access, clock, .. } = &control.connector;
     let give_up_us = clock.now_us() + micros(options.wait_ready_s.unwrap_or(0.0));
     for attempt in 1.. {
@@ -120,7 +129,7 @@ fn model_list(control: &ControlClient, options: &ServerOptions, notes: &mut dyn 
                 return Err(refused_key(access, &failure::reported(Some(page.status), &page.body)));
             }
             Ok(page) if matches!(page.status, 502..=504) => failure::reported(Some(page.status), &page.body),
-            Ok(page) => return Ok(page),
+            Ok(page) => return Ok(Some(page)),
             Err(error) => error,
         };
         // One lost connection does not make a server unreachable.
@@ -131,11 +140,7 @@ fn model_list(control: &ControlClient, options: &ServerOptions, notes: &mut dyn 
                 matches!(error.kind, FailureKind::Reset | FailureKind::Http5xx | FailureKind::RateLimited);
             let can_try =
                 answered && options.model.is_some() && options.wait_ready_s.is_none() && !options.dry_run;
-            return if can_try {
-                Ok(Page::default())
-            } else {
-                Err(unreachable(access, &error, options.wait_ready_s))
-            };
+            return if can_try { Ok(None) } else { Err(unreachable(access, &error, options.wait_ready_s)) };
         }
         if attempt == 1 && !worth_another_try {
             notes.note(&format!(

@@ -46,6 +46,7 @@ pub(crate) struct Server {
     pub shape: RequestShape,
     /// The models that it lists.
     listed: Vec<String>,
+    list_was_down: bool,
     options: ServerOptions,
     min_reply_tokens: Cell<u32>,
 }
@@ -53,6 +54,33 @@ pub(crate) struct Server {
 impl Server {
     /// Also settles the plan's endpoint.
     pub fn connect(
+        control: ControlClient,
+        plan: &mut Plan,
+        options: &ServerOptions,
+        notes: &mut dyn Notes,
+    ) -> Result<Self> {
+        let mut server = Self::discover_and_check(control, plan, options, notes)?;
+        if options.dry_run {
+            return Ok(server);
+        }
+        // A server that finished loading during the pre-flight check can be recognised only now.
+        if server.list_was_down && server.has_model_list() {
+            server = Self::discover_and_check(server.control, plan, options, notes)?;
+        }
+        if options.smoke {
+            server.info.smoke = Some(server.smoke(notes)?);
+        }
+        if options.measure_overhead {
+            server.info.overhead = server.overhead(notes)?;
+        }
+        Ok(server)
+    }
+
+    fn has_model_list(&self) -> bool {
+        self.control.get(self.access().target.api("models")).is_ok_and(|page| page.status == 200)
+    }
+
+    fn discover_and_check(
         mut control: ControlClient,
         plan: &mut Plan,
         options: &ServerOptions,
@@ -60,7 +88,8 @@ impl Server {
     ) -> Result<Self> {
         let ready_by_us =
             control.connector.clock.now_us().saturating_add(micros(options.wait_ready_s.unwrap_or(0.0)));
-        let discover::Discovered { engine, info, listed } = discover::discover(&control, options, notes)?;
+        let discover::Discovered { engine, info, listed, list_was_down } =
+            discover::discover(&control, options, notes)?;
         settle_endpoint(plan, engine, options, notes);
         if control.connector.access.protocol != plan.protocol {
             let mut connector = control.connector.clone();
@@ -76,18 +105,13 @@ impl Server {
             info,
             shape,
             listed,
+            list_was_down,
             options: options.clone(),
             min_reply_tokens: Cell::new(1),
         };
         if !options.dry_run {
             server.preflight(plan, ready_by_us, notes)?;
             server.recognise_by_reply(options);
-            if options.smoke {
-                server.info.smoke = Some(server.smoke(notes)?);
-            }
-            if options.measure_overhead {
-                server.info.overhead = server.overhead(notes)?;
-            }
         }
         Ok(server)
     }

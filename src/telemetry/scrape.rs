@@ -152,7 +152,9 @@ impl Scraper {
 }
 
 fn parse_prometheus(page: &[u8]) -> Result<Reading, ScrapeError> {
-    let parsed = prometheus::parse(&String::from_utf8_lossy(page), |name| series::meaning(name).is_some());
+    let mut parsed =
+        prometheus::parse(&String::from_utf8_lossy(page), |name| series::meaning(name).is_some());
+    parsed.series.retain(|series| !series::is_dcgm_blank(&series.name, series.value));
     if parsed.series.len() > MAX_SERIES {
         let message = format!("the page has over {MAX_SERIES} series of the kinds that are used");
         return Err(ScrapeError::Permanent(message));
@@ -178,6 +180,10 @@ impl Collector for Scraper {
     }
 
     fn min_pause(&self, took: Duration) -> Duration {
+        // llama-server answers between batches, so its page is slow under load and yet costs nothing.
+        if self.trtllm_totals.is_none() {
+            return Duration::ZERO;
+        }
         // The server keeps only so many iterations, so a pause would lose some.
         if took < SLOW_READING || self.had_iterations { Duration::ZERO } else { took * SLOW_PAGE_PAUSE }
     }
@@ -189,5 +195,19 @@ impl Drop for Scraper {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dcgms_blank_values_are_no_readings() {
+        let page = "DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 300\nDCGM_FI_DEV_POWER_USAGE{gpu=\"1\"} 140737488355328\n\
+                    DCGM_FI_DEV_GPU_UTIL{gpu=\"0\"} 2147483634\nDCGM_FI_DEV_GPU_UTIL{gpu=\"1\"} 9223372036854775794\n\
+                    DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu=\"0\"} 9e11\n";
+        let Ok(reading) = parse_prometheus(page.as_bytes()) else { panic!("the page was refused") };
+        assert_eq!(reading.series.iter().map(|series| series.value).collect::<Vec<_>>(), [300.0, 9e11]);
     }
 }

@@ -66,6 +66,24 @@ fn the_model_lists_owner_names_a_front_end() {
 }
 
 #[test]
+fn a_server_that_finishes_loading_during_the_pre_flight_check_is_recognised() {
+    let has_loaded = AtomicBool::new(false);
+    let loading = Mock::start(move |request, responder| {
+        if request.is_post() {
+            has_loaded.store(true, SeqCst);
+        }
+        if !has_loaded.load(SeqCst) {
+            return responder.respond(503, r#"{"error":{"message":"Loading model"}}"#);
+        }
+        if request.path() == "/v1/models" {
+            return responder.respond(200, r#"{"data":[{"id":"a","owned_by":"llamacpp"}]}"#);
+        }
+        responder.respond_normally(request)
+    });
+    assert_eq!(described(&loading, "--model a")["engine"], "llama-server");
+}
+
+#[test]
 fn disaggregated_trtllm_serve_is_recognised_without_a_model_list() {
     let disaggregated =
         with_pages(json!({"/v1/models": null, "/version": {"version": "1.2.0rc4"}, "/cluster_info": {}}));

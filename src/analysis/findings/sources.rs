@@ -9,6 +9,7 @@ use crate::engine::series::{LOG_ALL, Refresh};
 use crate::model::record::{LOG_SOURCE, MetricsSource};
 
 const CHECK_PAGE_ADVICE: &str = "Check that this page is up, and quick.";
+const KNOWN_PAGES_ADVICE: &str = "Only the pages of engines and of dcgm-exporter are read.";
 const NAME_PAGE_ADVICE: &str = "Name the page with --metrics-url to have it read regardless. \
                                 If the server is TensorRT-LLM, name /prometheus/metrics: /metrics can stall it.";
 
@@ -28,6 +29,7 @@ pub(super) fn no_metrics(
             expects_metrics || !source.error.as_deref().is_some_and(MetricsSource::may_have_no_page)
         })
         .find_map(|source| Some((&source.url, ScrapeProblem::of(source, timeline)?)))?;
+    let has_no_known_series = matches!(problem, ScrapeProblem::Nothing(MetricsSource::NO_KNOWN_SERIES));
     let (message, advice) = match problem {
         ScrapeProblem::Partial(why) => (
             format!("{url} was read for only part of the point ({why}), so its counts are left out."),
@@ -40,6 +42,14 @@ pub(super) fn no_metrics(
             if expects_metrics { advice_on_unread_page(why, hint, timeline) } else { NAME_PAGE_ADVICE },
         ),
     };
+    let may_be_another_exporter = !run.plan.metrics_urls.is_empty() && has_no_known_series;
+    if may_be_another_exporter {
+        return Some(FindingDraft::note(
+            0.0,
+            message,
+            format!("{KNOWN_PAGES_ADVICE} If this is the engine's: {advice}"),
+        ));
+    }
     Some(FindingDraft::note(0.0, message, advice))
 }
 
