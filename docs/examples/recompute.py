@@ -21,11 +21,17 @@ def tpot_us(record: Record) -> float | None:
         tokens -= span["before_first_chunk"] + span["after_last_chunk"]
     elif "lost_answer" in record.get("suspects", []):
         return None
+    elif record.get("reasoning_is_summary"):
+        return None
     elif not set(record["chunk_kinds"]) & set("rm"):
         # Reasoning that was billed and never streamed.
         usage = record["usage"] or {}
         details = usage.get("completion_tokens_details") or {}
-        tokens -= details.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0
+        named = details.get("reasoning_tokens") or usage.get("reasoning_tokens")
+        if named:
+            tokens -= named
+        elif record["counts_from"] == "usage":
+            tokens = usage.get("completion_tokens") or 0
     if tokens < 2 or last == first:
         return None
     tpot: float = (last - first) / (tokens - 1)

@@ -33,6 +33,10 @@ const TOKEN_ZERO_RUN: &str = "!!!!!!!!";
 const MIN_TRAILING_TOKEN_ZEROS: usize = 32;
 /// A line of `!` in code is no wider.
 const MAX_BANNER_WIDTH: usize = 132;
+/// Token 0 of Llama 2 and Mistral, and of Gemma.
+const NAMED_TOKEN_ZEROS: [&str; 2] = ["<unk>", "<pad>"];
+/// In bytes and in tokens. A healthy answer may start with a few line breaks.
+const MIN_WHITESPACE_RUN: usize = 16;
 const EXCERPT_LEAD_BYTES: usize = 40;
 
 /// Why a reply looks wrong. A record stores the names, since a later version may have more.
@@ -44,7 +48,7 @@ pub(crate) enum SuspectKind {
     LeakedTokens,
     /// Harmony's headers are in the text, without their special tokens.
     LeakedStripped,
-    /// A long run of token 0.
+    /// A long run of token 0, or of whitespace in place of an answer.
     Degenerate,
     /// The model reasoned and ended its turn, and no answer came.
     LostAnswer,
@@ -94,6 +98,13 @@ pub(crate) struct Evidence<'a> {
     /// Empty unless they were checked against Harmony's grammar.
     pub harmony_ids: &'a [u32],
     pub has_unknown_channel: bool,
+    pub has_header_in_body: bool,
+}
+
+impl Evidence<'_> {
+    fn may_be_ended_early(&self) -> bool {
+        self.has_own_stops || self.may_be_cut
+    }
 }
 
 /// The names of the suspect kinds that apply. A failed reply is judged only by the text and ids that it has,
@@ -115,9 +126,18 @@ pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) ->
     let has_dropped_message = evidence.has_unknown_channel && !is_lost_answer;
     let is_silent_drop =
         is_ok && parses_replies && (has_dropped_message || has_unstreamed_tokens(record, text));
+    // A raw completion of random tokens may well be whitespace.
+    let is_blank = parses_replies && !text.answer.is_empty() && text.answer.trim_ascii().is_empty();
+    let is_whitespace_run = is_blank
+        && text.answer.len() >= MIN_WHITESPACE_RUN
+        && record.streamed_tokens() >= Some(MIN_WHITESPACE_RUN as u64);
+    let ended_blank = is_blank && !is_whitespace_run && !is_lost_answer && !evidence.may_be_ended_early();
     let applies = |kind: &SuspectKind| match kind {
         SuspectKind::HarmonySwallowed => has_swallowed_error,
-        SuspectKind::LeakedTokens => parses_replies && HARMONY_TOKENS.into_iter().any(is_leaked),
+        SuspectKind::LeakedTokens => {
+            let has_merged_messages = evidence.has_header_in_body && !text.prompt.contains(harmony::CHANNEL);
+            parses_replies && (has_merged_messages || HARMONY_TOKENS.into_iter().any(is_leaked))
+        }
         SuspectKind::LeakedStripped => {
             parses_replies && (starts_with_header || STRIPPED_HEADERS.into_iter().any(is_leaked))
         }
@@ -126,21 +146,22 @@ pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) ->
             let broke_off_in_run = !is_ok && parts.iter().any(|part| part.ends_with(TOKEN_ZERO_RUN));
             broke_off_in_run
                 || parts.into_iter().any(is_degenerate)
+                || parts.into_iter().any(|part| has_named_token_zero_run(part, &text.prompt))
                 || has_token_zero_run(evidence.harmony_ids)
+                || is_whitespace_run
         }
         SuspectKind::LostAnswer => is_lost_answer,
         SuspectKind::SilentDrop => is_silent_drop,
-        SuspectKind::Empty => is_ok && !is_silent_drop && is_empty(record, evidence),
+        SuspectKind::Empty => is_ok && !is_silent_drop && (ended_blank || is_empty(record, evidence)),
     };
     SuspectKind::ALL.into_iter().filter(applies).map(|kind| kind.name().to_owned()).collect()
 }
 
 fn has_lost_answer(record: &Record, text: &Text, evidence: &Evidence<'_>) -> bool {
-    let may_be_ended_early = evidence.has_own_stops || evidence.may_be_cut;
     evidence.parses_replies
         && text.answer.trim().is_empty()
         && reasoned_and_stopped(record)
-        && (!may_be_ended_early || harmony::ends_turn(evidence.harmony_ids))
+        && (!evidence.may_be_ended_early() || harmony::ends_turn(evidence.harmony_ids))
 }
 
 /// How a lost answer looks in a record, whether or not the build that wrote it called it suspect.
@@ -168,13 +189,25 @@ fn has_token_zero_run(ids: &[u32]) -> bool {
     ids.split(|&id| id != 0).any(|run| run.len() >= TOKEN_ZERO_RUN.len())
 }
 
+/// A text about padding may show a few, and a reply may repeat its prompt's.
+fn has_named_token_zero_run(text: &str, prompt: &str) -> bool {
+    NAMED_TOKEN_ZEROS.into_iter().filter(|token| text.contains(token)).any(|token| {
+        let short_run = token.repeat(TOKEN_ZERO_RUN.len());
+        let has_nothing_else = text.starts_with(&short_run) && text.trim_start_matches(token).is_empty();
+        let has_long_run = text.contains(&token.repeat(MIN_TRAILING_TOKEN_ZEROS));
+        (has_nothing_else || has_long_run) && !prompt.contains(&short_run)
+    })
+}
+
 /// The text from just before its first sign of corruption, if it has one.
 pub(crate) fn excerpt_from_corruption(text: &str) -> Option<&str> {
     if text.starts_with(STRIPPED_FIRST_HEADER) {
         return Some(text);
     }
     let signs = HARMONY_TOKENS.into_iter().chain(STRIPPED_HEADERS).chain([TOKEN_ZERO_RUN]);
-    let first = signs.filter_map(|sign| text.find(sign)).min()?;
+    let named_runs = NAMED_TOKEN_ZEROS.map(|token| token.repeat(TOKEN_ZERO_RUN.len()));
+    let named_runs_at = named_runs.iter().filter_map(|run| text.find(run));
+    let first = signs.filter_map(|sign| text.find(sign)).chain(named_runs_at).min()?;
     Some(&text[text.floor_char_boundary(first.saturating_sub(EXCERPT_LEAD_BYTES))..])
 }
 
@@ -192,9 +225,24 @@ fn starts_like_a_sentence(text: &str) -> bool {
 fn has_unstreamed_tokens(record: &Record, text: &Text) -> bool {
     let allowed =
         MAX_UNSTREAMED_TOKENS + MAX_WRAPPING_TOKENS_PER_CALL * u64::from(record.tool_calls.unwrap_or(0));
-    let by_text = max_tokens_in(&text.answer) + max_tokens_in(&text.reasoning);
+    let in_reasoning = if record.reasoning_is_summary {
+        record.billed_reasoning_tokens()
+    } else {
+        max_tokens_in(&text.reasoning)
+    };
+    let by_text = max_tokens_in(&text.answer) + in_reasoning;
     let by_chunks = record.chunk_bytes.len() as u64;
     record.streamed_tokens().unwrap_or(0) > by_text.max(by_chunks) + allowed
+}
+
+/// Hosted models stream a summary of their reasoning, and bill all of it.
+pub(crate) fn is_reasoning_summary(record: &Record, text: &Text) -> bool {
+    let billed = record.billed_reasoning_tokens();
+    let chunks = (record.chunk_kinds.len() - record.answer_chunks()) as u64;
+    // The text is measured last, since that costs the most.
+    !text.reasoning.is_empty()
+        && billed > chunks + MAX_UNSTREAMED_TOKENS
+        && billed > max_tokens_in(&text.reasoning) + MAX_UNSTREAMED_TOKENS
 }
 
 /// A generous bound: a token for every two Latin letters of a word, and for every other byte.
@@ -258,6 +306,8 @@ mod tests {
             ("analysisThe user asks.assistantfinalHi", 9, "leaked_stripped"),
             ("analysisWe need to", 9, "leaked_stripped"),
             (&"!".repeat(1000), 1000, "degenerate"),
+            (&format!("Sure{}", "<unk>".repeat(40)), 41, "degenerate"),
+            (&"<pad>".repeat(8), 8, "degenerate"),
             ("Hi", 200, "silent_drop"),
             (&" word".repeat(50), 256, "silent_drop"),
             ("", 200, "silent_drop"),
@@ -275,6 +325,8 @@ mod tests {
         for case in [
             ReplyCase { answer: "Wow!!!", ..CHAT },
             ReplyCase { answer: &"-".repeat(80), ..CHAT },
+            ReplyCase { answer: &format!("Padded: Hi{}", "<pad>".repeat(10)), ..CHAT },
+            ReplyCase { prompt: &"<pad>".repeat(40), answer: &"<pad>".repeat(40), ..CHAT },
             ReplyCase { answer: &banner, ..CHAT },
             ReplyCase { answer: "analysis of the data shows", ..CHAT },
             ReplyCase { answer: "analysisResult = run()", ..CHAT },

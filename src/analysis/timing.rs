@@ -87,21 +87,21 @@ fn unless_nan(value: f64) -> Option<f64> {
 }
 
 fn first_answer_chunk(record: &Record) -> Option<usize> {
-    let index = record.chunk_kinds.bytes().position(|kind| kind != ChunkKind::Reasoning as u8)?;
+    let index = record.chunk_kinds.bytes().position(ChunkKind::is_answer)?;
     // vLLM sends a header that the limit cut as a last chunk of content.
     let is_cut_header = record.harmony_check.as_ref().is_some_and(|check| check.cut_in_header)
         && &record.chunk_kinds.as_bytes()[index..] == [ChunkKind::Content as u8].as_slice();
     if is_cut_header { None } else { Some(index) }
 }
 
-/// The tokens from the first output chunk to the last. `None` if an unknown part of them came after it.
+/// The tokens from the first output chunk to the last. `None` if an unknown part of them came outside that time.
 pub(crate) fn timed_tokens(record: &Record) -> Option<u64> {
     match record.token_span {
         Some(span) => {
             let outside = span.before_first_chunk.saturating_add(span.after_last_chunk);
             Some(record.output_tokens?.saturating_sub(outside))
         }
-        None if has_lost_answer(record) => None,
+        None if has_lost_answer(record) || record.reasoning_is_summary => None,
         None => record.streamed_tokens(),
     }
 }

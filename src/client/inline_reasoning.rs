@@ -7,8 +7,13 @@ use crate::model::record::ChunkKind;
 use crate::protocol::harmony;
 
 /// What models write around their reasoning. A server without a reasoning parser passes it on as content.
-const THINK_TAGS: [(&str, &str); 3] =
-    [("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>")];
+const THINK_TAGS: [(&str, &str); 5] = [
+    ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<seed:think>", "</seed:think>"),
+    ("◁think▷", "◁/think▷"),
+    ("<thought>", "</thought>"),
+];
 /// Each costs a search of the text before it.
 const MAX_QUOTED_TAGS: usize = 16;
 const CODE_FENCE: &[u8] = b"```";
@@ -53,6 +58,17 @@ impl Reply {
     /// For a reply without reasoning. If it has no closing tag, it must have been cut before that.
     pub fn take_reasoning_opened_in_prompt(&mut self) {
         self.move_to_reasoning(self.lone_closing_tag_end.unwrap_or_else(|| self.content_bytes()));
+    }
+
+    /// Whitespace before the answer is not yet the answer. Call it once the reasoning is separated.
+    pub fn mark_leading_whitespace(&mut self) {
+        for chunk in &mut self.chunks[..self.chunks_before_answer] {
+            chunk.kind = match chunk.kind {
+                ChunkKind::Content => ChunkKind::Whitespace,
+                ChunkKind::Mixed => ChunkKind::Reasoning,
+                other => other,
+            };
+        }
     }
 
     /// Up to the first tool call, in a reply without reasoning.

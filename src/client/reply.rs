@@ -47,6 +47,9 @@ pub(crate) struct Reply {
     pub(super) protocol: Protocol,
     pub(super) last_chunk_answer_bytes: usize,
     pub(super) is_separated: bool,
+    /// The first chunks, as long as the answer had nothing but whitespace.
+    pub(super) chunks_before_answer: usize,
+    has_plain_reasoning: bool,
     last_call: Option<CallKey>,
     done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.
@@ -214,6 +217,12 @@ impl Reply {
                 output.text += text.len();
             }
             Delta::Reasoning(text) => {
+                self.has_plain_reasoning = true;
+                self.reasoning.extend_from_slice(&text);
+                output.reasoning += text.len();
+            }
+            Delta::ReasoningDetails(_) if self.has_plain_reasoning => {}
+            Delta::ReasoningDetails(text) => {
                 self.reasoning.extend_from_slice(&text);
                 output.reasoning += text.len();
             }
@@ -268,6 +277,10 @@ impl Reply {
     }
 
     fn add_chunk(&mut self, chunk: OutputChunk, progress: &StreamProgress) -> Result<(), RequestError> {
+        let answer_part = &self.answer[self.answer.len() - self.last_chunk_answer_bytes..];
+        if self.chunks_before_answer == self.chunks.len() && answer_part.trim_ascii_start().is_empty() {
+            self.chunks_before_answer += 1;
+        }
         self.chunks.push(chunk);
         self.token_progress.on_chunk();
         progress.on_chunk(chunk.at_us);

@@ -11,7 +11,7 @@ use crate::base::text::{counted, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
-const INHERITED_CODES: [&str; 19] = [
+const INHERITED_CODES: [&str; 20] = [
     codes::ONE_SHARD,
     codes::SHARDS_APART,
     codes::CLIENT_LAG,
@@ -23,6 +23,7 @@ const INHERITED_CODES: [&str; 19] = [
     codes::PREFIX_CACHE_HITS,
     codes::PROMPTS_TRUNCATED,
     codes::BUFFERED_STREAM,
+    codes::UNDERCOUNTED_TOKENS,
     codes::UNSTREAMED_TOKENS,
     codes::ESTIMATED_TOKENS,
     codes::GPU_THROTTLED,

@@ -11,6 +11,8 @@ pub(crate) enum Delta<'a> {
     Text(Cow<'a, [u8]>),
     /// Never empty.
     Reasoning(Cow<'a, [u8]>),
+    /// Reasoning in a form that may repeat what earlier events gave as `Reasoning`. Never empty.
+    ReasoningDetails(Cow<'a, [u8]>),
     /// The next bytes of a call's name and arguments. Either may be empty.
     ToolCall { key: CallKey, name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
     /// A step of generation that gave no text.

@@ -88,6 +88,8 @@ struct ChoiceDelta<'a> {
     refusal: Option<JsonBytes<'a>>,
     reasoning: Option<JsonBytes<'a>>,
     reasoning_content: Option<JsonBytes<'a>>,
+    reasoning_text: Option<&'a RawValue>,
+    reasoning_details: Option<&'a RawValue>,
     tool_calls: Option<BoundedVec<ToolCallDelta<'a>, MAX_TOOL_CALLS_PER_EVENT>>,
     function_call: Option<FunctionDelta<'a>>,
 }
@@ -168,7 +170,10 @@ fn decode_output<'a>(text: Option<JsonBytes<'a>>, delta: ChoiceDelta<'a>, deltas
     let content = delta.content.unwrap_or_default();
     // Some engines send the same reasoning under two keys.
     let reasonings = [delta.reasoning, delta.reasoning_content, Some(JsonBytes(content.reasoning))];
-    deltas.extend(reasonings.into_iter().find_map(non_empty).map(Delta::Reasoning));
+    let reasoning =
+        reasonings.into_iter().find_map(non_empty).or_else(|| reasoning_in(delta.reasoning_text?));
+    let details = || reasoning_in(delta.reasoning_details?).map(Delta::ReasoningDetails);
+    deltas.extend(reasoning.map(Delta::Reasoning).or_else(details));
     for text in [text, Some(JsonBytes(content.text)), delta.refusal] {
         deltas.extend(non_empty(text).map(Delta::Text));
     }
@@ -182,6 +187,12 @@ fn decode_output<'a>(text: Option<JsonBytes<'a>>, delta: ChoiceDelta<'a>, deltas
             arguments: non_empty(function.arguments).unwrap_or_default(),
         });
     }
+}
+
+/// Of a string or a list of parts. Another shape is no reason to fail a reply.
+fn reasoning_in(json: &RawValue) -> Option<Cow<'_, [u8]>> {
+    let content: DeltaContent<'_> = serde_json::from_str(json.get()).ok()?;
+    [content.reasoning, content.text].into_iter().find(|text| !text.is_empty())
 }
 
 /// An index of another type is no reason to fail a reply.

@@ -22,15 +22,22 @@ impl Usage {
         Self { cached_tokens: usage.cached_tokens.or_else(|| timings?["cache_n"].as_u64()), ..usage }
     }
 
-    /// The output tokens with the reasoning, which xAI and some gateways count beside them and not within them.
+    /// The output tokens with the reasoning, which xAI, Gemini and some gateways count beside them and not within them.
     pub fn generated_tokens(&self) -> Option<u64> {
         let output = self.output_tokens?;
         let reasoning = self.reasoning_tokens.unwrap_or(0);
-        let is_beside = match (self.input_tokens, self.total_tokens) {
-            (Some(input), Some(total)) => total == input + output + reasoning,
-            _ => reasoning > output,
+        let beside = match (self.input_tokens, self.total_tokens) {
+            (Some(input), Some(total)) if input > 0 => {
+                let surplus = total.saturating_sub(input + output);
+                // Some gateways count cached tokens beside the prompt's.
+                let is_reasoning =
+                    if reasoning > 0 { surplus == reasoning } else { Some(surplus) != self.cached_tokens };
+                if is_reasoning { surplus } else { 0 }
+            }
+            _ if reasoning > output => reasoning,
+            _ => 0,
         };
-        Some(if is_beside { output + reasoning } else { output })
+        Some(output + beside)
     }
 
     /// The output tokens alone, cheaply enough for a usage in every chunk.

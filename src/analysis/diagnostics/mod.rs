@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::answers::Unanswered;
 use self::delivery::Delivery;
+pub(super) use self::delivery::MAX_HEADER_TOKENS;
 pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};

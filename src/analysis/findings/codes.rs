@@ -18,4 +18,5 @@ pub(crate) const SHARDS_APART: &str = "shards_apart";
 pub(crate) const SLOW_METRICS: &str = "slow_metrics";
 pub(crate) const STALL: &str = "stall";
 pub(crate) const SUSPECT_OUTPUT: &str = "suspect_output";
+pub(crate) const UNDERCOUNTED_TOKENS: &str = "undercounted_tokens";
 pub(crate) const UNSTREAMED_TOKENS: &str = "unstreamed_tokens";

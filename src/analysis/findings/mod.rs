@@ -57,6 +57,8 @@ const RULES: &[(&str, FindingRule)] = &[
     ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
     (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),
     (codes::UNSTREAMED_TOKENS, PerPoint(stream::unstreamed_tokens)),
+    ("summarized_reasoning", PerPoint(stream::summarized_reasoning)),
+    (codes::UNDERCOUNTED_TOKENS, PerPoint(stream::undercounted_tokens)),
     ("coarse_chunks", PerPoint(stream::coarse_chunks)),
     ("slow_trailer", PerPoint(stream::slow_trailer)),
     ("input_mismatch", PerPoint(lengths::input_mismatch)),

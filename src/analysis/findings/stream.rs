@@ -1,6 +1,7 @@
 //! Replies whose shape blurs their timing.
 
 use super::{FindingDraft, PointContext, advice, out_of, percent};
+use crate::analysis::diagnostics::MAX_HEADER_TOKENS;
 use crate::analysis::stats::ratio;
 use crate::base::units::latency;
 use crate::model::metric::{Latency, Metric};
@@ -11,8 +12,9 @@ const MAX_TOKENS_PER_CHUNK: f64 = 8.0;
 const PROXY_ADVICE: &str =
     "Turn off response buffering in any proxy (nginx: proxy_buffering off), or go to the server directly.";
 const MIN_TPOT_ERROR: f64 = 0.02;
-/// A Harmony header with a recipient, or the wrapping of a tool call, is no longer.
-const MAX_HEADER_TOKENS: f64 = 24.0;
+const MIN_TPOT_ERROR_TO_WARN: f64 = 0.25;
+/// A plain header, or the end of a turn or of a tool call, is no longer.
+const MAX_USUAL_TOKENS: f64 = 8.0;
 const MIN_TRAILER_MS: f64 = 50.0;
 /// The time after the last chunk, as a share of the request's whole time.
 const MIN_TRAILER_SHARE: f64 = 0.25;
@@ -62,12 +64,18 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
     let sums = &context.diagnostics.delivery.unstreamed;
     let before = ratio(sums.before_first_text, sums.replies as f64)?;
     let tpot_error = ratio(sums.in_divisor, sums.timed_tokens)?;
-    let is_more_than_a_header = before > MAX_HEADER_TOKENS;
+    let after = ratio(sums.after_last_text, sums.replies as f64)?;
+    let is_more_than_a_header = before > MAX_HEADER_TOKENS as f64;
+    let has_long_tail = after > MAX_USUAL_TOKENS;
+    let is_far_off = tpot_error >= MIN_TPOT_ERROR_TO_WARN && before + after > MAX_USUAL_TOKENS;
     if tpot_error < MIN_TPOT_ERROR && !is_more_than_a_header {
         return None;
     }
     let mut message =
         format!("A reply made about {before:.0} tokens before its first text, and TTFT includes them.");
+    if after >= 2.0 {
+        message += &format!(" About {after:.0} came after its last text.");
+    }
     if tpot_error >= MIN_TPOT_ERROR {
         message +=
             &format!(" TPOT counts them without their time, so it is about {} too low.", percent(tpot_error));
@@ -79,12 +87,49 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
         "This engine's completions do not stream a model's reasoning. Use --endpoint chat."
     } else if can_have_ids && run.settings.get("no-token-ids").is_some() {
         "Leave out --no-token-ids: the ids show where the tokens lie, and TPOT is then corrected."
+    } else if has_long_tail {
+        "The server dropped the end of these replies, as its parser does with a call of a tool that was not \
+         offered or was cut short. The chunk gap p50 shows its pace."
     } else if is_more_than_a_header && point.latencies.ttft_ms == point.latencies.answer_ms {
         "The server does not stream them, as with hidden reasoning. The chunk gap p50 shows its pace."
     } else {
         "They are a header or the wrapping of a tool call. The error shrinks as replies get longer."
     };
-    Some(FindingDraft::warning(tpot_error, message, advice).note_if(!is_more_than_a_header))
+    Some(FindingDraft::warning(tpot_error, message, advice).note_if(!is_more_than_a_header && !is_far_off))
+}
+
+pub(super) fn summarized_reasoning(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let (count, ok) = (context.diagnostics.delivery.summarized, context.point.requests.ok);
+    if count == 0 {
+        return None;
+    }
+    let message = format!(
+        "{} streamed only a summary of the reasoning that was billed. For those, TPOT is not known.",
+        out_of(count, ok, "replies")
+    );
+    Some(FindingDraft::warning(
+        count as f64 / ok as f64,
+        message,
+        "Judge by the time to answer, E2E and throughput.",
+    ))
+}
+
+pub(super) fn undercounted_tokens(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let sums = &context.diagnostics.delivery.undercounted;
+    if sums.replies == 0 {
+        return None;
+    }
+    let ok = context.point.requests.ok;
+    let message = format!(
+        "{} had more chunks of text than the server counted tokens: {} for {}. If its count is short, token \
+         throughput is too low and TPOT too high.",
+        out_of(sums.replies, ok, "replies"),
+        sums.chunks,
+        sums.tokens
+    );
+    let advice = "The usage may leave out the reasoning, or count only the last chunk. If a gateway splits tokens \
+                  into smaller chunks, the figures hold. Go to the server directly to tell which.";
+    Some(FindingDraft::warning(sums.replies as f64 / ok as f64, message, advice))
 }
 
 pub(super) fn coarse_chunks(context: &PointContext<'_>) -> Option<FindingDraft> {

@@ -23,7 +23,11 @@ fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_
     let next_step = advice::find_the_fault(context);
     let is_forced = context.run.plan.request.forces_length();
     match kind {
-        SuspectKind::Degenerate => advice::token_zero(context),
+        SuspectKind::Degenerate if example.is_some_and(|text| text.contains("!!")) => advice::token_zero(context),
+        SuspectKind::Degenerate => format!(
+            "`!` is token 0, as `<unk>` or `<pad>` is for other models. A long run of it, or of whitespace, \
+             suggests a numerical fault in the engine.{next_step}"
+        ),
         SuspectKind::LeakedStripped => parser_is_off(context),
         // With a parser, reasoning would have come apart from the content.
         SuspectKind::LeakedTokens

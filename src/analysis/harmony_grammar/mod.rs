@@ -33,6 +33,8 @@ pub(crate) struct ParsedReply {
     pub check: HarmonyCheck,
     /// The grammar allows a message on any channel or on none, but servers drop its text.
     pub has_unknown_channel: bool,
+    /// The grammar allows that too, but two messages are then passed on as one.
+    pub has_header_in_body: bool,
 }
 
 /// Whether a prompt that ends in these ids is in Harmony's vocabulary, and leaves the reply at its first header.
@@ -74,6 +76,8 @@ pub(crate) fn parse(ids: &[u32], was_cut: bool) -> ParsedReply {
             Err(violation) => return parsed.with_error(ids, header_end, violation),
         }
         start = find(ids, header_end, &[END, RETURN_ID, CALL_ID]).map_or(ids.len(), |end| end + 1);
+        let body = &ids[header_end + 1..start];
+        parsed.has_header_in_body |= body.contains(&CHANNEL) && body.contains(&MESSAGE);
     }
     parsed
 }

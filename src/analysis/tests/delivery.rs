@@ -127,3 +127,45 @@ fn text_that_a_parser_held_back_is_not_blamed_on_a_proxy() {
     assert!(finding(&alone(behind_a_proxy), "buffered_stream").advice.contains("proxy"));
     assert_eq!(codes(&alone(suspect("degenerate", held))), ["suspect_output"]);
 }
+
+#[test]
+fn tokens_after_the_last_text_are_in_the_stated_error() {
+    let point = figures(&gpt_oss_on("llama-server", ""), vec![with_text_at((3..12).chain(19..25), 43)]);
+    let warning = finding(&point, "unstreamed_tokens");
+    assert_eq!(warning.severity, Severity::Warning);
+    assert!(warning.message.contains("about 50% too low"), "{warning:?}");
+    assert!(warning.advice.starts_with("The server dropped"), "{warning:?}");
+}
+
+#[test]
+fn a_late_usage_is_no_unstreamed_token() {
+    let late = Record { end_us: 100 * STEP_US, ..harmony_reply() };
+    assert!(finding(&alone(late), "unstreamed_tokens").message.contains("about 15% too low"));
+}
+
+#[test]
+fn the_wrapping_of_a_short_call_is_a_warning() {
+    let call = with_text_at(26..30, 30);
+    let first_event_us = call.chunk_after_us.first().copied();
+    let point = alone(Record { first_event_us, chunk_kinds: "tttt".into(), ..call });
+    assert_eq!(finding(&point, "unstreamed_tokens").severity, Severity::Warning);
+}
+
+/// Blocks of these sizes, 300 ms apart.
+fn paced(sizes: &[u64], gap_us: u64) -> Record {
+    let block = |(&size, index): (&u64, u64)| (0..size).map(move |chunk| index * 300_000 + chunk * gap_us);
+    let chunk_after_us: Vec<u64> = sizes.iter().zip(1..).flat_map(block).collect();
+    let tokens = chunk_after_us.len() as u64;
+    Record { end_us: *chunk_after_us.last().unwrap(), chunk_after_us, ..with_text_at(0..tokens, tokens) }
+}
+
+#[test]
+fn even_blocks_whose_chunks_come_a_moment_apart_are_buffered() {
+    let is_buffered = |sizes, gap_us| message(&alone(paced(sizes, gap_us)), "buffered_stream").is_some();
+    assert!(is_buffered(&[15, 15, 15], 1_500));
+    assert!(is_buffered(&[15, 16, 15, 3], 1_500));
+    // Speculation, and decoding that pauses for prefills.
+    assert!(!is_buffered(&[5, 5, 5, 5], 1_500));
+    assert!(!is_buffered(&[15, 40, 9, 22], 1_500));
+    assert!(!is_buffered(&[15, 15, 15], 8_000));
+}

@@ -4,3 +4,4 @@ mod captures;
 mod reasoning;
 mod stream;
 mod token_ids;
+mod usage;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::captures::replay;
+use crate::analysis::Timing;
 use crate::client::{Asked, Reply};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder};
 use crate::model::record::Record;
@@ -33,6 +34,8 @@ fn reasoning_in_think_tags_is_no_answer() {
         ("<think>|Hm|</think>|\n\n|Yes", "rrrrc", "Yes"),
         ("\n<th|ink>Hm</th|ink>Y|es", "rrmc", "Yes"),
         ("[THINK]|Hm|[/THINK]|Yes", "rrrc", "Yes"),
+        ("◁|think|▷|Hm|◁/think▷|Yes", "rrrrrc", "Yes"),
+        ("<thought>|Hm|</thought>|Yes", "rrrc", "Yes"),
         ("Hm|\n|</think>|Yes", "rrrc", "Yes"),
         ("<think>|Hm|</think>|Use |</think>", "rrrcc", "Use </think>"),
         ("<think>|Hm", "rr", ""),
@@ -205,4 +208,56 @@ fn calls_are_told_apart_by_index_or_id() {
     assert_eq!(count([json!({}), json!({})]), Some(2));
     assert_eq!(count([json!({"index": 0, "id": "a"}), json!({"index": 0, "id": ""})]), Some(1));
     assert_eq!(count([json!({"id": "a"}), json!({"id": "a"})]), Some(1));
+}
+
+fn record_of(deltas: &[Value], finish: &str) -> Record {
+    let chunks = deltas.iter().zip(1..).map(|(fields, index)| delta(10 * index, fields.clone())).collect();
+    let count = deltas.len() as u64;
+    receive(&planned(""), [chunks, ending(10 * count, finish, Some((9, count)))].concat())
+}
+
+#[test]
+fn reasoning_under_other_keys_counts_once() {
+    let details = |text| json!([{"type": "reasoning.text", "text": text}]);
+    let summary = json!([{"type": "reasoning.summary", "summary": "b"}]);
+    let encrypted = json!([{"type": "reasoning.encrypted", "data": "x"}]);
+    for deltas in [
+        [json!({"reasoning_text": "a"}), json!({"reasoning_text": "b"})],
+        [json!({"reasoning_details": details("a")}), json!({"reasoning_details": summary})],
+        [json!({"reasoning": "a", "reasoning_details": details("a")}), json!({"reasoning": "b"})],
+        [json!({"reasoning": "ab"}), json!({"reasoning_details": details("ab")})],
+        [json!({"reasoning_details": encrypted}), json!({"reasoning": "ab"})],
+        [json!({"reasoning_details": {"a": 1}, "reasoning_text": 1}), json!({"reasoning": "ab"})],
+    ] {
+        assert_eq!(record_of(&deltas, "length").text.unwrap().reasoning, "ab", "{deltas:?}");
+    }
+}
+
+#[test]
+fn whitespace_before_the_answer_is_a_first_token_and_no_answer() {
+    let [blank, thought, word] =
+        [json!({"content": "\n"}), json!({"reasoning": "Hm"}), json!({"content": "Yes"})];
+    let both = json!({"reasoning": "Hm", "content": " "});
+    for (deltas, kinds, answer_ms) in [
+        ([&blank, &thought, &thought], "wrr", None),
+        ([&blank, &thought, &word], "wrc", Some(30.0)),
+        ([&both, &blank, &word], "rwc", Some(30.0)),
+        ([&word, &blank, &word], "ccc", Some(10.0)),
+    ] {
+        let record = record_of(&deltas.map(Value::clone), "length");
+        let timing = Timing::of(&record).unwrap();
+        assert_eq!(record.chunk_kinds, kinds);
+        assert_eq!((timing.ttft_ms(), timing.answer_ms()), (10.0, answer_ms), "{kinds}");
+    }
+}
+
+#[test]
+fn a_chat_reply_of_whitespace_is_suspect_unless_it_was_cut_early() {
+    let suspects = |flags, count, finish| {
+        receive(&planned(flags), content(&vec!["\n"; count].join("|"), finish)).suspects
+    };
+    assert_eq!(suspects("", 100, "length"), ["degenerate"]);
+    assert_eq!(suspects("", 2, "stop"), ["empty"]);
+    assert_eq!(suspects("", 2, "length"), NONE);
+    assert_eq!(suspects("--endpoint completions", 100, "length"), NONE);
 }

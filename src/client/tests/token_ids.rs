@@ -279,3 +279,10 @@ fn a_usage_that_never_grows_shows_no_span() {
         None
     );
 }
+
+#[test]
+fn a_header_inside_the_answer_is_leaked_and_no_harmony_error() {
+    let record =
+        with_all_ids_at_the_end(&[200_005, 17_196, 200_008, 5, 200_005, 35_644, 200_008, 5, 200_002]);
+    assert_eq!(record.suspects, ["leaked_tokens"]);
+}

@@ -56,6 +56,7 @@ impl RecordBuilder {
         reply.separate_reasoning(Asked { prompt: &meta.text, max_tokens: meta.max_tokens, ignores_eos });
         let may_be_cut = reply.may_be_cut(meta.max_tokens);
         self.think_template.apply(reply, may_be_cut);
+        reply.mark_leading_whitespace();
         let mut record = self.as_observed(&finished);
         let FinishedRequest { meta, exchange, .. } = finished;
         let text = Text {
@@ -69,6 +70,7 @@ impl RecordBuilder {
         {
             record.token_span = exchange.reply.token_progress.span(tokens);
         }
+        record.reasoning_is_summary = suspects::is_reasoning_summary(&record, &text);
         self.check(&mut record, &exchange.reply, &text, may_be_cut);
         // A reply that its limit cut may not have reached its answer. One that says `stop` there is graded,
         // since a short answer often fills a small limit exactly.
@@ -95,6 +97,7 @@ impl RecordBuilder {
         if parses_replies && let Some(parsed) = id_check::check(record, reply, self.request) {
             evidence.harmony_ids = &reply.token_ids;
             evidence.has_unknown_channel = parsed.has_unknown_channel;
+            evidence.has_header_in_body = parsed.has_header_in_body;
             record.harmony_check = Some(self.redacted_check(parsed.check));
         }
         record.suspects = suspects::suspects(record, text, &evidence);

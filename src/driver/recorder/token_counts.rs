@@ -44,10 +44,10 @@ impl TokenCounter {
         record.output_tokens = reported.generated_tokens().filter(|&tokens| tokens > 0 || is_truly_empty);
         let is_measured = record.phase == Phase::Measured;
 
-        if let (Some(input), Some(streamed)) = (record.input_tokens, record.streamed_tokens()) {
+        if let (Some(input), Some(_)) = (record.input_tokens, record.output_tokens) {
             record.counts_from = Some(CountSource::Usage);
             if is_measured && record.outcome == Outcome::Ok && chunks > 0 {
-                self.with_usage.output_tokens += streamed;
+                self.with_usage.output_tokens += record.streamed_tokens().unwrap_or(0);
                 self.with_usage.chunks += chunks;
                 self.with_usage.input_tokens += input;
                 self.with_usage.prompt_bytes += text.prompt.len() as u64;

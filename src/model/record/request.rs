@@ -52,6 +52,9 @@ pub(crate) struct Record {
     /// Present if the server's events told how many tokens each one carried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_span: Option<TokenSpan>,
+    /// Whether far more reasoning was billed than its text can hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reasoning_is_summary: bool,
     /// Absent if the reply called no tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_calls: Option<u32>,
@@ -184,6 +187,15 @@ pub(crate) enum ChunkKind {
     ToolCall = b't',
     /// Reasoning and the start of the answer in one chunk.
     Mixed = b'm',
+    /// Content before the answer that is only whitespace.
+    Whitespace = b'w',
+}
+
+impl ChunkKind {
+    /// For a letter of `chunk_kinds`.
+    pub fn is_answer(letter: u8) -> bool {
+        letter != Self::Reasoning as u8 && letter != Self::Whitespace as u8
+    }
 }
 
 impl Record {
@@ -215,12 +227,28 @@ impl Record {
 
     /// Reasoning that was billed but never streamed, as hosted reasoning models do.
     pub fn hidden_reasoning_tokens(&self) -> u64 {
-        if self.streamed_reasoning() { 0 } else { self.reported().reasoning_tokens.unwrap_or(0) }
+        if self.streamed_reasoning() { 0 } else { self.billed_reasoning_tokens() }
     }
 
-    /// The chunks with anything but reasoning.
+    /// As the usage names them, or else those that only its total has.
+    pub fn billed_reasoning_tokens(&self) -> u64 {
+        let usage = self.reported();
+        let named = usage.reasoning_tokens.unwrap_or(0);
+        if named > 0 {
+            return named;
+        }
+        let (Some(generated), Some(completion)) = (usage.generated_tokens(), usage.output_tokens) else {
+            return 0;
+        };
+        // Earlier releases left those out of `output_tokens`.
+        let is_counted =
+            self.counts_from == Some(CountSource::Usage) && self.output_tokens == Some(generated);
+        if is_counted { generated - completion } else { 0 }
+    }
+
+    /// The chunks with a part of the answer.
     pub fn answer_chunks(&self) -> usize {
-        self.chunk_kinds.bytes().filter(|&kind| kind != ChunkKind::Reasoning as u8).count()
+        self.chunk_kinds.bytes().filter(|&kind| ChunkKind::is_answer(kind)).count()
     }
 
     pub fn streamed_reasoning(&self) -> bool {
