@@ -104,8 +104,9 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
     let said = [&error["message"], error, &parsed["detail"]].into_iter().find_map(Value::as_str);
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
     let labels = format!("{said} {} {}", error["type"], error["code"]);
+    let is_bad_request = matches!(status, Some(400..=499)) && errors::refuses_chat_role(said);
 
-    let kind = if let Some(which) = errors::harmony_kind(said) {
+    let kind = if !is_bad_request && let Some(which) = errors::harmony_kind(said) {
         FailureKind::Harmony(which)
     } else if errors::is_context_overflow(&labels) {
         FailureKind::ContextOverflow
@@ -114,11 +115,16 @@ pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
     } else {
         by_status(status)
     };
-    match status {
-        Some(status) if said.is_empty() => kind.error(format!("HTTP {status}")),
-        Some(status) => kind.error(format!("HTTP {status}: {said}")),
-        None => kind.error(said),
+    let mut message = match status {
+        Some(status) if said.is_empty() => format!("HTTP {status}"),
+        Some(status) => format!("HTTP {status}: {said}"),
+        None => said.to_owned(),
+    };
+    // Only the message is recorded, and the advice depends on this.
+    if labels.contains(errors::QUOTA_CODE) && !errors::is_out_of_quota(said) {
+        message += &format!(" ({})", errors::QUOTA_CODE);
     }
+    kind.error(message)
 }
 
 /// Inside a stream the status is the error's `code`, which LiteLLM writes as a string.
@@ -239,6 +245,8 @@ mod tests {
             "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)",
             "Reached context length of 4096 tokens with model (arch: gpt-oss) that does not currently support mid-generation context overflow.",
             "litellm.ContextWindowExceededError: too long",
+            "This model's maximum prompt length is 131072 but the request contains 140000 tokens.",
+            "Please reduce the length of the messages or completion.",
             "Prompt is too long: 210000 tokens > 200000 maximum",
         ] {
             let body = serde_json::json!({"error": message}).to_string();
@@ -260,6 +268,7 @@ mod tests {
             r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#,
             r#"{"error":{"message":"Slow down","code":"429"}}"#,
             r#"{"error":{"message":"Slow down","code":529}}"#,
+            "no slot available",
             "Request dropped due to backpressure (num_queued_requests=2, max_queued_requests=2).",
         ] {
             for status in [Some(503), Some(500), None] {
@@ -293,6 +302,24 @@ mod tests {
         for plain in ["identity", "none", "utf-8", ""] {
             assert_eq!(message(plain), None, "{plain}");
         }
+    }
+
+    #[test]
+    fn a_refused_role_of_the_request_is_no_harmony_error() {
+        for message in ["Unknown role: tool", "Unknown role: 'developer'. Use user.", "Unknown role: human"] {
+            assert_eq!(reported(Some(400), message).kind, FailureKind::Http4xx, "{message}");
+        }
+        assert_eq!(reported(Some(500), "Unknown role: tool").kind, FailureKind::Http5xx);
+        for (status, role) in [(400, "final"), (400, "assistant<|channel|>final"), (500, "function")] {
+            let kind = reported(Some(status), &format!("Unknown role: {role}")).kind;
+            assert_eq!(kind, FailureKind::Harmony("unknown_role"), "{role}");
+        }
+    }
+
+    #[test]
+    fn a_used_up_quota_shows_in_the_message() {
+        let body = r#"{"error":{"message":"No.","code":"insufficient_quota"}}"#;
+        assert_eq!(reported(Some(429), body).message, "HTTP 429: No. (insufficient_quota)");
     }
 
     #[test]

@@ -12,16 +12,26 @@ use crate::base::clock::micros;
 const DATE_FORMATS: [&str; 3] =
     ["%a, %d %b %Y %H:%M:%S GMT", "%A, %d-%b-%y %H:%M:%S GMT", "%a %b %e %H:%M:%S %Y"];
 
+/// OpenAI and Azure send these, which are finer than `Retry-After`.
+const MILLISECOND_HEADERS: [&str; 2] = ["retry-after-ms", "x-ms-retry-after-ms"];
+
 /// `None` without a header that can be read. A date counts from the response's own, since the server's clock
 /// need not agree with `now`.
 pub(super) fn wait_us(headers: &HeaderMap, now: Timestamp) -> Option<u64> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let value = text(RETRY_AFTER)?;
-    if let Ok(seconds) = value.parse::<f64>() {
-        return (seconds.is_finite() && seconds >= 0.0).then(|| micros(seconds));
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    if let Some(ms) = MILLISECOND_HEADERS.into_iter().find_map(|name| non_negative(text(name)?)) {
+        return Some(micros(ms / 1e3));
     }
-    let sent_at = text(DATE).and_then(date).unwrap_or(now);
+    let value = text(RETRY_AFTER.as_str())?;
+    if let Some(seconds) = non_negative(value) {
+        return Some(micros(seconds));
+    }
+    let sent_at = text(DATE.as_str()).and_then(date).unwrap_or(now);
     Some(micros(date(value)?.duration_since(sent_at).as_secs_f64().max(0.0)))
+}
+
+fn non_negative(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
 fn date(text: &str) -> Option<Timestamp> {
@@ -58,6 +68,13 @@ mod tests {
         let headers =
             [("retry-after", "Mon, 07 Nov 1994 00:00:02 GMT"), ("date", "Mon, 07 Nov 1994 00:00:00 GMT")];
         assert_eq!(wait_ms(&headers), Some(2000));
+    }
+
+    #[test]
+    fn milliseconds_come_before_seconds() {
+        assert_eq!(wait_ms(&[("retry-after-ms", "250"), ("retry-after", "1")]), Some(250));
+        assert_eq!(wait_ms(&[("x-ms-retry-after-ms", "250")]), Some(250));
+        assert_eq!(wait_ms(&[("retry-after-ms", "soon"), ("retry-after", "1")]), Some(1000));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 /// before any other pattern.
 const HARMONY: [(&str, &str); 16] = [
     ("while expecting start token", "unexpected_token"),
-    ("Unknown role: ", "unknown_role"),
+    (UNKNOWN_ROLE, "unknown_role"),
     ("message header did not contain a role", "missing_role"),
     ("channel marker present but no channel value found in header", "missing_channel"),
     ("unexpected tokens remaining in message header", "header_leftover"),
@@ -76,6 +76,8 @@ const CONTEXT_OVERFLOW: &[&str] = &[
     "exceeds the maximum number of tokens allowed",
     "prompt is too long",
     "input is too long",
+    "maximum prompt length",
+    "reduce the length of the messages",
 ];
 
 /// Said with another status than 429, or inside a stream.
@@ -87,6 +89,8 @@ const QUEUE_FULL: &[&str] = &[
     "queue is full",
     "aborted by a higher priority request",
     "request waiting timeout reached",
+    // llama-server
+    "no slot available",
     // Ollama
     "maximum pending requests exceeded",
     // TGI
@@ -108,6 +112,25 @@ const QUEUE_FULL: &[&str] = &[
     "ratelimiterror",
 ];
 
+/// OpenAI's code for an account that has no credit left.
+pub(crate) const QUOTA_CODE: &str = "insufficient_quota";
+
+/// Often said with 429, though less load does not help.
+const OUT_OF_QUOTA: &[&str] = &[
+    QUOTA_CODE,
+    "exceeded your current quota",
+    "insufficient balance",
+    "insufficient credits",
+    "credit balance is too low",
+    "budget has been exceeded",
+];
+
+const UNKNOWN_ROLE: &str = "Unknown role: ";
+/// The parser knows these, so it is a chat template that does not.
+const HARMONY_ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
+/// Roles of other chat formats, which a dataset's messages may have.
+const OTHER_CHAT_ROLES: [&str; 7] = ["function", "ipython", "observation", "human", "gpt", "model", "bot"];
+
 /// OpenAI's reasoning models refuse a request whose token limit leaves no room for an answer.
 const LIMIT_TOO_LOW: &[&str] = &["could not finish the message"];
 
@@ -117,7 +140,26 @@ pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
     if kind == "other" && contains_any(message, &HARMONY_SETUP) {
         return None;
     }
+    if unknown_role(message).is_some_and(|role| HARMONY_ROLES.contains(&role)) {
+        return None;
+    }
     Some(kind)
+}
+
+/// Whether a refusal in the Harmony parser's words is about a role in the request, and not in the reply.
+pub(crate) fn refuses_chat_role(message: &str) -> bool {
+    unknown_role(message).is_some_and(|role| OTHER_CHAT_ROLES.contains(&role))
+}
+
+/// The role that a message ends with, or ends a sentence with.
+fn unknown_role(message: &str) -> Option<&str> {
+    let (_, rest) = message.split_once(UNKNOWN_ROLE)?;
+    let role = rest.split(". ").next()?;
+    Some(role.trim_matches(['\'', '"', '`', '.']))
+}
+
+pub(crate) fn is_out_of_quota(message: &str) -> bool {
+    contains_any(&message.to_lowercase(), OUT_OF_QUOTA)
 }
 
 pub(crate) fn is_context_overflow(message: &str) -> bool {

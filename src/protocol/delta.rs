@@ -72,20 +72,31 @@ pub(crate) enum DecodeError {
 /// What a finish reason means for the measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FinishReason {
-    /// The model ended its reply, or the reason is unknown to us.
+    /// The model ended its reply, or called a tool.
     Stop,
     /// The token limit or the context cut it.
     Length,
     /// The server gave up on it.
     Aborted,
+    /// Something else ended it, such as a content filter or a guard against repetition.
+    Other,
 }
 
 impl FinishReason {
+    /// Gateways pass on their providers' own words, some in upper case.
     pub fn of(reason: &str) -> Self {
-        match reason {
-            "length" => Self::Length,
-            "abort" | "aborted" | "error" | "cancelled" | "timeout" => Self::Aborted,
-            _ => Self::Stop,
+        match reason.to_ascii_lowercase().as_str() {
+            "stop" | "stop_sequence" | "eos" | "eos_token" | "end_turn" | "complete" | "completed" => {
+                Self::Stop
+            }
+            "tool_calls" | "tool_call" | "tool_use" | "function_call" => Self::Stop,
+            "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => Self::Length,
+            "abort" | "aborted" | "error" | "cancelled" | "canceled" | "timeout" => Self::Aborted,
+            // DeepSeek's word for an interruption.
+            "insufficient_system_resource" => Self::Aborted,
+            // Such as Z.ai's `network_error`.
+            other if other.ends_with("_error") => Self::Aborted,
+            _ => Self::Other,
         }
     }
 }

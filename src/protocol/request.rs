@@ -69,10 +69,18 @@ impl Content {
 
     /// `None` for token ids.
     pub fn text_bytes(&self) -> Option<u64> {
+        self.sum_over_texts(str::len)
+    }
+
+    pub fn text_words(&self) -> Option<u64> {
+        self.sum_over_texts(|text| text.split_ascii_whitespace().count())
+    }
+
+    fn sum_over_texts(&self, measure: fn(&str) -> usize) -> Option<u64> {
         match self {
-            Self::Text(text) => Some(text.len() as u64),
+            Self::Text(text) => Some(measure(text) as u64),
             Self::Messages(messages) => {
-                Some(messages.iter().map(|message| message.text().len() as u64).sum())
+                Some(messages.iter().map(|message| measure(&message.text()) as u64).sum())
             }
             Self::Ids(_) => None,
         }

@@ -52,6 +52,7 @@ impl Dialogue {
         history.push(Message::assistant(String::from_utf8_lossy(&reply.answer).into_owned()));
         history.push(Message::user(text.clone()));
 
+        let content = Content::Messages(history.clone());
         let turn = meta.turn.unwrap_or(1) + 1;
         let meta = RequestMeta {
             prompt_id: format!("{}#{turn}", meta.conversation.as_deref().unwrap_or_default()),
@@ -59,14 +60,15 @@ impl Dialogue {
             prompt_hash: digest::of_parts([&meta.prompt_hash, &text].into_iter())[..PROMPT_HASH_DIGITS]
                 .to_owned(),
             turn: Some(turn),
-            prompt_bytes: Some(history.iter().map(|message| message.text().len() as u64).sum()),
+            prompt_bytes: content.text_bytes(),
+            prompt_words: content.text_words(),
             // The last prompt without its reply, which as history is seldom the very tokens that were generated.
             reusable_tokens: reply.reported_usage().input_tokens,
             text,
             ..meta
         };
         // A conversation is meant to hit the prefix cache, so it has no salt.
-        let body = protocol.body(&shape, &Content::Messages(history.clone()), meta.max_tokens, "");
+        let body = protocol.body(&shape, &content, meta.max_tokens, "");
         let dialogue = Self::new(protocol, shape, history, further_user_texts, &meta);
         PreparedRequest { body, meta, due_us: None, replica: None, dialogue }
     }
@@ -93,6 +95,7 @@ mod tests {
         let mut body: Value = serde_json::from_slice(&third.body).unwrap();
         assert_eq!(json!(Protocol::Chat.prompts_in(&mut body)), json!(["One", "Yes", "Two", "Yes", "Three"]));
         assert_eq!(third.meta.prompt_id, "c#3");
+        assert_eq!(third.meta.prompt_words, Some(5));
         assert!(third.dialogue.is_none());
     }
 }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod delivery;
+mod endings;
 mod harmony;
 mod kinds;
 mod overlap;
@@ -11,6 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::answers::Unanswered;
 use self::delivery::Delivery;
+pub(super) use self::endings::CutReplies;
+use self::endings::Endings;
 pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
@@ -58,6 +61,7 @@ pub(super) struct Diagnostics {
     pub output_overruns: LengthMismatches,
     pub truncation: Truncation,
     pub unanswered: Unanswered,
+    pub endings: Endings,
 
     pub reports_cached_tokens: bool,
     pub cached_tokens: u64,
@@ -87,6 +91,7 @@ pub(super) struct Diagnostics {
     mean_input_tokens: f64,
     max_input_tokens: u64,
     template_tokens: Option<u64>,
+    context_length: Option<u64>,
 }
 
 /// Sums over the `ok` requests that were not as long as was asked.
@@ -117,6 +122,7 @@ impl Diagnostics {
                 .map(|span| SilenceTracker::during(span, run.plan.has_pauses()))
                 .unwrap_or_default(),
             template_tokens: run.server.preflight_input_tokens,
+            context_length: run.server.context_length,
             truncation: Truncation::new(run),
             delivery: Delivery::new(
                 run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
@@ -181,7 +187,8 @@ impl Diagnostics {
         self.add_lengths(record);
         self.add_cache_hits(record);
         self.truncation.add(record);
-        self.unanswered.add(record, timing);
+        self.unanswered.add(record, timing, self.context_length);
+        self.endings.add(record, self.context_length);
         self.saw_reasoning |= record.streamed_reasoning();
         if let Some(timing) = timing {
             self.add_prefill(record, timing);

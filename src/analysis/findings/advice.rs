@@ -1,6 +1,7 @@
 //! Advice that several rules give. It names this engine's flag, and no cause that the run rules out.
 
 use super::PointContext;
+use crate::analysis::diagnostics::CutReplies;
 use crate::engine::Speculation;
 
 /// Ends a sentence, with the engine's flag for it if one is known.
@@ -50,4 +51,21 @@ pub(super) fn longer_context(context: &PointContext<'_>, alternative: &str) -> S
         &format!("{alternative}, or give the server a longer context"),
         context.engine().hints.context_length,
     )
+}
+
+/// What to do instead of raising --max-tokens, if most of these replies did not reach it.
+pub(super) fn other_limit(context: &PointContext<'_>, cut: CutReplies) -> Option<String> {
+    if (cut.by_context + cut.by_unknown_limit) * 2 <= cut.count {
+        return None;
+    }
+    let cause = match context.run.server.context_length {
+        Some(tokens) if cut.by_context >= cut.by_unknown_limit => {
+            format!("The context of {tokens} tokens is full, so a higher --max-tokens would not help.")
+        }
+        _ => {
+            "They were cut short of --max-tokens: the context is full, or the server has a limit of its own."
+                .to_owned()
+        }
+    };
+    Some(format!("{cause} {}", longer_context(context, "Use shorter prompts")))
 }

@@ -1,4 +1,4 @@
-//! Requests that failed or were cut off.
+//! Requests that failed, were cut off, or were ended early by the server.
 
 use std::cmp::Reverse;
 
@@ -6,9 +6,12 @@ use super::{FindingDraft, PointContext, advice, out_of, percent};
 use crate::analysis::diagnostics::{KindCounts, failure_kind};
 use crate::base::clock::seconds;
 use crate::base::text::{counted, shortened};
+use crate::engine::errors::is_out_of_quota;
 use crate::model::record::StopReason;
 
 const MAX_EXAMPLE_BYTES: usize = 160;
+/// A smaller share of the replies is worth a note and no more.
+const MIN_UNUSUAL_SHARE_TO_WARN: f64 = 0.01;
 const CRASH_OR_PROXY: &str =
     "Look for a crash in the server's log, and for a limit on connections or time in any proxy before it.";
 
@@ -61,7 +64,12 @@ pub(super) fn failures(context: &PointContext<'_>) -> Option<FindingDraft> {
         // `harmony_errors` quotes a Harmony error already.
         message += &for_example(example);
     }
-    Some(FindingDraft::warning(share, message, failure_advice(most_frequent, context)))
+    let advice = if example.is_some_and(is_out_of_quota) {
+        "The key's quota or credit is used up. Check its plan and billing, or use another key.".to_owned()
+    } else {
+        failure_advice(most_frequent, context)
+    };
+    Some(FindingDraft::warning(share, message, advice))
 }
 
 fn failure_advice(most_frequent: &str, context: &PointContext<'_>) -> String {
@@ -107,6 +115,22 @@ fn advice_on_kind(kind: &str, context: &PointContext<'_>) -> String {
         }
     };
     advice.to_owned()
+}
+
+pub(super) fn unusual_endings(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let unusual = &context.diagnostics.endings.unusual;
+    let counts = KindBreakdown::of(unusual)?.counts;
+    let ok = context.point.requests.ok;
+    let share = unusual.total() as f64 / ok as f64;
+    let message = format!(
+        "{} ({}) had a finish reason that is neither a stop, a call nor the token limit: {}.",
+        out_of(unusual.total(), ok, "replies"),
+        percent(share),
+        shortened(&counts, MAX_EXAMPLE_BYTES),
+    );
+    let advice = "They count as successes, but may be incomplete and so lower E2E. \
+                  Look at the server's content filter or its guard against repetition.";
+    Some(FindingDraft::warning(share, message, advice).note_if(share < MIN_UNUSUAL_SHARE_TO_WARN))
 }
 
 /// Right-censoring: a request that was cut off has a latency of at least its age, and is in no percentile.

@@ -176,9 +176,11 @@ fn advice_on(cause: HarmonyCause, context: &PointContext<'_>) -> String {
             "The model wrote on past the end of its turn. Check the server's stop tokens.{}",
             advice::compare_without_speculation(context)
         ),
-        HarmonyCause::CutInHeader => {
-            "A reply ended inside a header. If --max-tokens cut it there, raise that.".to_owned()
-        }
+        HarmonyCause::CutInHeader => advice::with_flag(
+            "A reply ended inside a header. If --max-tokens cut it there, raise that; if the context was full, \
+             give the server a longer one",
+            context.engine().hints.context_length,
+        ),
         HarmonyCause::Other => {
             format!(
                 "The model wrote what the server's parser could not read.{}",

@@ -2,7 +2,7 @@
 
 use super::{FindingDraft, PointContext, advice, out_of, percent};
 use crate::analysis::PointSummary;
-use crate::analysis::diagnostics::{CutPrompts, LengthMismatches};
+use crate::analysis::diagnostics::{CutPrompts, CutReplies, Diagnostics, LengthMismatches};
 use crate::analysis::stats::ratio;
 use crate::engine::Support;
 use crate::model::plan::Cache;
@@ -81,7 +81,13 @@ pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraf
     }
     let MismatchSummary { sentence, share } =
         MismatchSummary::of(context.diagnostics.output_shortfalls, context.point, "replies")?;
-    let advice = if plan.request.forces_length() {
+    let Diagnostics { endings, output_shortfalls, .. } = context.diagnostics;
+    // Every reply of a forced length is cut, so only the short ones tell.
+    let short = CutReplies { count: output_shortfalls.requests, ..endings.cut };
+    let other_limit = advice::other_limit(context, short);
+    let advice = if let Some(advice) = &other_limit {
+        advice
+    } else if plan.request.forces_length() {
         "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like \
          lengths."
     } else if context.engine().ignore_eos == Support::No {

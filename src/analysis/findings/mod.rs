@@ -41,6 +41,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("failures", PerPoint(errors::failures)),
     ("harmony_errors", PerPoint(harmony::harmony_errors)),
     (codes::SUSPECT_OUTPUT, PerPoint(suspects::suspect_output)),
+    ("unusual_endings", PerPoint(errors::unusual_endings)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
     ("backlog", PerPoint(workloads::backlog)),

@@ -124,18 +124,21 @@ pub(super) fn slow_trailer(context: &PointContext<'_>) -> Option<FindingDraft> {
 pub(super) fn no_answer(context: &PointContext<'_>) -> Option<FindingDraft> {
     let PointContext { run, point, diagnostics, .. } = *context;
     let unanswered = &diagnostics.unanswered;
-    let count = unanswered.at_limit + unanswered.stopped;
+    let count = unanswered.at_limit.count + unanswered.stopped;
     if count == 0 {
         return None;
     }
     let replies = out_of(count, point.requests.ok, "replies");
     let mut message = format!("{replies} ended before any answer, so they have no time to answer.");
+    let other_limit = advice::other_limit(context, unanswered.at_limit);
     if unanswered.in_header > 0 {
-        message +=
-            &format!(" The token limit cut {} of them in a header, which is no error.", unanswered.in_header);
+        let limit = if other_limit.is_some() { "A limit" } else { "The token limit" };
+        message += &format!(" {limit} cut {} of them in a header, which is no error.", unanswered.in_header);
     }
-    let advice = if unanswered.stopped > unanswered.at_limit {
+    let advice = if unanswered.stopped > unanswered.at_limit.count {
         "They ended by themselves after their reasoning. Check the chat template and the server's reasoning parser."
+    } else if let Some(advice) = &other_limit {
+        advice
     } else if run.plan.protocol.capabilities().reasoning_effort_field.is_some() {
         "The token limit is too low. Raise --max-tokens or lower --reasoning-effort to reach the answer."
     } else {

@@ -55,8 +55,10 @@ fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_
              server's log."
                 .to_owned()
         }
-        SuspectKind::Empty if context.diagnostics.unanswered.empty_at_limit > 0 => {
-            "Empty replies have no latency. The token limit is too low for any text: raise --max-tokens.".to_owned()
+        SuspectKind::Empty if context.diagnostics.unanswered.empty_at_limit.count > 0 => {
+            let other_limit = advice::other_limit(context, context.diagnostics.unanswered.empty_at_limit);
+            let fix = other_limit.as_deref().unwrap_or("The token limit is too low for any text: raise --max-tokens.");
+            format!("Empty replies have no latency. {fix}")
         }
         SuspectKind::Empty => {
             "Empty replies have no latency. They ended short of the token limit: check the chat template, and \

@@ -148,7 +148,8 @@ pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> 
     Some(draft.about(points))
 }
 
-pub(super) fn ungraded_answers(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn ungraded_answers(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let point = context.point;
     let accuracy = point.accuracy.as_ref()?;
     let [min_score, max_score] = accuracy.bounds?;
     let failed = accuracy.marks.failed;
@@ -163,10 +164,13 @@ pub(super) fn ungraded_answers(&PointContext { point, .. }: &PointContext<'_>) -
          Over all questions the score lies between {min_score:.1} and {max_score:.1}.",
         out_of(ungraded, point.requests.sent + unasked, "questions"),
     );
+    let other_limit = advice::other_limit(context, context.diagnostics.endings.cut);
     let advice = if unasked >= failed.max(cut_short) {
         "Give the point time for all of them."
     } else if failed >= cut_short {
         "See why they failed."
+    } else if let Some(advice) = &other_limit {
+        advice
     } else {
         "Raise --max-tokens if the model needs more room. \
          Replies that never end may also be a sign of a broken server."

@@ -3,6 +3,7 @@
 mod advice;
 mod backoff;
 mod delivery;
+mod endings;
 mod findings;
 mod harmony;
 mod prompts;

@@ -143,6 +143,7 @@ impl RecordBuilder {
             asked_input_tokens: meta.asked_input_tokens,
             max_tokens: meta.max_tokens,
             prompt_bytes: meta.prompt_bytes,
+            prompt_words: meta.prompt_words,
             scheduled_us: finished.scheduled_us,
             sent_us: exchange.sent_us,
             connected_us: exchange.connected_us,

@@ -35,6 +35,9 @@ pub(crate) struct Record {
     /// The bytes of text in the whole prompt, with any history. Absent for token ids.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_bytes: Option<u64>,
+    /// The words of that text, between white space.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_words: Option<u64>,
 
     /// When the request was due: in a closed loop, when its worker became free.
     pub scheduled_us: u64,

@@ -70,6 +70,31 @@ fn a_prompt_that_it_cuts_is_noticed() {
 
 #[test]
 #[ignore = "needs Ollama"]
+fn older_messages_that_it_drops_are_noticed() {
+    let ollama = Server::scripted_ollama();
+    let run_conversation = |sentences, flags: &str| {
+        let sentence = "The quick brown fox jumps over the lazy dog. ";
+        let messages = json!([
+            {"role": "user", "content": sentence.repeat(sentences)},
+            {"role": "assistant", "content": "Yes."},
+            {"role": "user", "content": sentence.repeat(40)},
+        ]);
+        let file = tempfile::Builder::new().suffix(".jsonl").tempfile().unwrap();
+        std::fs::write(&file, format!("{}\n", json!({"messages": messages}))).unwrap();
+        let dataset = file.path().display();
+        ollama
+            .run(&format!("--dataset {dataset} --num-prompts 1 --max-tokens 32 {flags}"))
+            .exits(0)
+            .first_point()
+    };
+    for flags in ["", "--turns 2", "--engine litellm"] {
+        assert_finding(&run_conversation(80, flags), "warning", "prompts_truncated");
+        assert_no_finding(&run_conversation(40, flags), "warning", "prompts_truncated");
+    }
+}
+
+#[test]
+#[ignore = "needs Ollama"]
 fn synthetic_prompts_go_to_chat_at_their_length() {
     let ollama = Server::ollama();
     let run = ollama.run("--input-tokens 64 --max-tokens 4 --num-prompts 3 --warmup 0").exits(0);
