@@ -19,9 +19,9 @@ def tpot_us(record: Record) -> float | None:
     tokens = record["output_tokens"] or 0
     if span := record.get("token_span"):
         tokens -= span["before_first_chunk"] + span["after_last_chunk"]
-    elif "lost_answer" in record.get("suspects", []):
-        return None
-    elif record.get("reasoning_is_summary"):
+    elif "lost_answer" in record.get("suspects", []) or record.get(
+        "reasoning_is_summary"
+    ):
         return None
     elif not set(record["chunk_kinds"]) & set("rm"):
         # Reasoning that was billed and never streamed.
