@@ -140,7 +140,7 @@ pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
     if kind == "other" && contains_any(message, &HARMONY_SETUP) {
         return None;
     }
-    if unknown_role(message).is_some_and(|role| HARMONY_ROLES.contains(&role)) {
+    if message.split_once(UNKNOWN_ROLE).is_some_and(|(_, role)| HARMONY_ROLES.contains(&role)) {
         return None;
     }
     Some(kind)
@@ -148,14 +148,10 @@ pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
 
 /// Whether a refusal in the Harmony parser's words is about a role in the request, and not in the reply.
 pub(crate) fn refuses_chat_role(message: &str) -> bool {
-    unknown_role(message).is_some_and(|role| OTHER_CHAT_ROLES.contains(&role))
-}
-
-/// The role that a message ends with, or ends a sentence with.
-fn unknown_role(message: &str) -> Option<&str> {
-    let (_, rest) = message.split_once(UNKNOWN_ROLE)?;
-    let role = rest.split(". ").next()?;
-    Some(role.trim_matches(['\'', '"', '`', '.']))
+    let Some((_, rest)) = message.split_once(UNKNOWN_ROLE) else { return false };
+    let sentence_end = rest.split(". ").next().unwrap_or(rest);
+    let role = sentence_end.trim_matches(['\'', '"', '`', '.']);
+    HARMONY_ROLES.contains(&role) || OTHER_CHAT_ROLES.contains(&role)
 }
 
 pub(crate) fn is_out_of_quota(message: &str) -> bool {

@@ -205,6 +205,7 @@ fn a_header_that_the_limit_cut_is_no_answer_and_no_error() {
     let cut = Record {
         chunk_kinds: "rrrrrrrrrc".into(),
         finish_reason: Some("length".into()),
+        max_tokens: 10,
         harmony_check: Some(HarmonyCheck { error: None, cut_in_header: true }),
         ..OkRequest { worker: 0, sent_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 }.record()
     };
