@@ -62,6 +62,7 @@ pub(crate) const GENERIC: Engine = Engine {
     asks_for_token_ids: None,
     has_raw_completions: true,
     truncates_prompts: false,
+    json_usage_omits_reasoning: false,
     aborts_on_endless_schema: false,
     hides_harmony_errors: true,
     logs_harmony_errors: false,
@@ -105,6 +106,8 @@ pub(crate) struct Engine {
     pub has_raw_completions: bool,
     /// Whether it cuts a prompt that is too long for its context, and does not refuse it.
     pub truncates_prompts: bool,
+    /// Whether, under a `response_format`, it generates the answer anew after the reasoning and counts only that.
+    pub json_usage_omits_reasoning: bool,
     /// Whether `ignore_eos` beside a schema or a grammar ends its process.
     pub aborts_on_endless_schema: bool,
     /// Whether an error of its Harmony parser may never reach the client. Of an unknown server that must be assumed.

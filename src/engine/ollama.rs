@@ -11,6 +11,7 @@ pub(super) const ENGINE: Engine = Engine {
     // Its completions get the chat template, and thinking is streamed there as empty text.
     has_raw_completions: false,
     truncates_prompts: true,
+    json_usage_omits_reasoning: true,
     logs_harmony_errors: true,
     metrics_routes: &[],
     out_of_memory_hint: "Lower OLLAMA_NUM_PARALLEL or OLLAMA_CONTEXT_LENGTH.",

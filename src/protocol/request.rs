@@ -100,6 +100,11 @@ impl RequestShape {
         self.fields.get("ignore_eos") == Some(&Value::Bool(true))
     }
 
+    pub fn asks_for_json(&self) -> bool {
+        let kind = self.fields.get("response_format").and_then(|format| format["type"].as_str());
+        kind.is_some_and(|kind| kind != "text")
+    }
+
     /// Whether it has stop strings or stop tokens, which can end a reply anywhere.
     pub fn has_own_stops(&self) -> bool {
         ["stop", "stop_token_ids"].iter().filter_map(|name| self.fields.get(*name)).any(holds_a_stop)

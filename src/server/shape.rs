@@ -109,7 +109,7 @@ pub(super) fn check_safe(shape: &RequestShape, engine: &Engine, options: &Reques
     if !engine.aborts_on_endless_schema || !shape.sends_ignore_eos() {
         return Ok(());
     }
-    let Some(field) = grammar_field(&shape.fields) else { return Ok(()) };
+    let Some(field) = grammar_field(shape) else { return Ok(()) };
     let fix = if options.extra_body.contains_key("ignore_eos") {
         "Take ignore_eos out of --extra-body"
     } else if options.ignore_eos == Some(true) {
@@ -124,13 +124,13 @@ pub(super) fn check_safe(shape: &RequestShape, engine: &Engine, options: &Reques
 }
 
 /// The field that makes the server constrain a reply with a grammar. Tools do so as soon as a call begins.
-fn grammar_field(fields: &Map<String, Value>) -> Option<&'static str> {
-    let field = |name: &str| fields.get(name).unwrap_or(&Value::Null);
+fn grammar_field(shape: &RequestShape) -> Option<&'static str> {
+    let field = |name: &str| shape.fields.get(name).unwrap_or(&Value::Null);
     let has_tools = field("tools").as_array().is_some_and(|tools| !tools.is_empty());
     let candidates = [
         ("grammar", field("grammar").as_str().is_some_and(|grammar| !grammar.is_empty())),
         ("json_schema", !field("json_schema").is_null()),
-        ("response_format", field("response_format")["type"].as_str().is_some_and(|kind| kind != "text")),
+        ("response_format", shape.asks_for_json()),
         ("tools", has_tools && *field("tool_choice") != "none"),
     ];
     candidates.into_iter().find(|(_, constrains)| *constrains).map(|(name, _)| name)

@@ -13,6 +13,7 @@ fn url() -> String {
 #[ignore = "needs vLLM"]
 fn healthy_replies_raise_nothing() {
     assert_rows(&url(), healthy_rows());
+    assert_rows(&url(), [say("FORMAT").with_schema()]);
     // Arguments that are not JSON are no fault of Harmony's.
     assert_rows(&url(), [say("BOTH").with_tools(), say("ARG").with_tools(), say("TOOL")]);
 }

@@ -3,7 +3,8 @@
 use crate::analysis::Timing;
 use crate::analysis::suspects::SuspectKind;
 use crate::analysis::timing::{MIN_PLAUSIBLE_TPOT_US, timed_tokens};
-use crate::model::record::{ChunkKind, CountSource, Record};
+use crate::engine;
+use crate::model::record::{ChunkKind, CountSource, Record, RunInfo};
 
 /// A shorter reply says nothing about how the server streams.
 const MIN_LONG_REPLY_TOKENS: u64 = 8;
@@ -50,8 +51,11 @@ pub(in crate::analysis) struct Delivery {
     /// The replies without a TPOT because only a summary of their reasoning came.
     pub summarized: u64,
     pub undercounted: Undercounted,
+    /// The replies whose usage is known to leave out their reasoning.
+    pub uncounted_reasoning: u64,
     /// Whether the server parses gpt-oss's replies.
     strips_headers: bool,
+    usage_omits_reasoning: bool,
 }
 
 /// Sums over the replies with clearly more chunks than billed tokens.
@@ -93,12 +97,21 @@ struct OutsideText {
 }
 
 impl Delivery {
-    pub(super) fn new(strips_headers: bool) -> Self {
-        Self { strips_headers, ..Self::default() }
+    pub(super) fn new(run: &RunInfo) -> Self {
+        let engine = engine::named(&run.server.engine);
+        Self {
+            strips_headers: run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
+            usage_omits_reasoning: run.plan.request.asks_for_json()
+                && engine.is_some_and(|engine| engine.json_usage_omits_reasoning),
+            ..Self::default()
+        }
     }
 
     pub(super) fn add(&mut self, record: &Record, timing: Timing) {
         self.undercounted.add(record);
+        if self.usage_omits_reasoning && record.streamed_reasoning() && timing.answer_ms().is_some() {
+            self.uncounted_reasoning += 1;
+        }
         // Dropped tokens would pass for large chunks or a slow trailer, and `suspect_output` has their cause.
         if !record.suspects.is_empty() {
             if record.suspects == [SuspectKind::SilentDrop.name()] && timing.tpot_ms().is_some() {

@@ -125,9 +125,7 @@ impl Diagnostics {
             template_tokens: run.server.preflight_input_tokens,
             context_length: run.server.context_length,
             truncation: Truncation::new(run),
-            delivery: Delivery::new(
-                run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
-            ),
+            delivery: Delivery::new(run),
             ..Self::default()
         }
     }

@@ -115,11 +115,22 @@ pub(super) fn summarized_reasoning(context: &PointContext<'_>) -> Option<Finding
 }
 
 pub(super) fn undercounted_tokens(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let sums = &context.diagnostics.delivery.undercounted;
+    let delivery = &context.diagnostics.delivery;
+    let ok = context.point.requests.ok;
+    if delivery.uncounted_reasoning > 0 {
+        let message = format!(
+            "{} reasoned under a response_format. This engine then generates the answer anew and counts only \
+             that, so token throughput is too low and TPOT too high.",
+            out_of(delivery.uncounted_reasoning, ok, "replies"),
+        );
+        let advice =
+            "Judge by TTFT, E2E and requests a second, or measure tokens without the response_format.";
+        return Some(FindingDraft::warning(delivery.uncounted_reasoning as f64 / ok as f64, message, advice));
+    }
+    let sums = &delivery.undercounted;
     if sums.replies == 0 {
         return None;
     }
-    let ok = context.point.requests.ok;
     let message = format!(
         "{} had more chunks of text than the server counted tokens: {} for {}. If its count is short, token \
          throughput is too low and TPOT too high.",

@@ -11,6 +11,7 @@ use crate::common::*;
 fn healthy_replies_raise_nothing() {
     let llama = Server::scripted_llama("");
     assert_rows(&llama.url, healthy_rows());
+    assert_rows(&llama.url, [say("FORMAT").with_schema()]);
     // Its grammar ends the turn after one call, and repairs arguments that are not JSON.
     assert_rows(&llama.url, [say("BOTH").with_tools(), say("ARG").with_tools()]);
 }

@@ -19,6 +19,16 @@ fn healthy_replies_raise_nothing() {
 
 #[test]
 #[ignore = "needs Ollama"]
+fn a_json_reply_is_healthy_but_its_usage_lacks_the_reasoning() {
+    let ollama = Server::scripted_ollama();
+    let point = say("FORMAT").with_schema().send(&ollama.url).first_point();
+    assert_eq!(point["requests"]["ok"], 1);
+    assert_eq!(point["requests"]["suspect"], 0);
+    assert_finding(&point, "warning", "undercounted_tokens");
+}
+
+#[test]
+#[ignore = "needs Ollama"]
 fn each_reply_that_it_breaks_off_or_loses_is_named() {
     let ollama = Server::scripted_ollama();
     let broken_off = |keyword| say(keyword).fails_as("truncated");

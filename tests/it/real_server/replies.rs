@@ -69,7 +69,7 @@ impl Row {
         self
     }
 
-    fn send(&self, url: &str) -> Run {
+    pub fn send(&self, url: &str) -> Run {
         let Self { keyword, flags, max_tokens, .. } = self;
         let prompts = temp_file(format!("Say {keyword} hello.\n"));
         let load = format!("--dataset {} --num-prompts 1 --warmup 0", prompts.path().display());
@@ -142,7 +142,6 @@ pub fn healthy_rows() -> Vec<Row> {
         say("DONE"),
         say("TOOL").with_tools(),
         say("NOTE").with_tools(),
-        say("FORMAT").with_schema(),
         // In the first header, the reasoning, the second header and the answer.
         say("a").limit(2).advice(LOW_LIMIT),
         say("a").limit(8).advice(LOW_LIMIT),
