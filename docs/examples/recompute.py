@@ -17,11 +17,10 @@ Record = dict[str, Any]
 def tpot_us(record: Record) -> float | None:
     first, last = record["chunk_after_us"][0], record["chunk_after_us"][-1]
     tokens = record["output_tokens"] or 0
+    lost_answer = "lost_answer" in record.get("suspects", [])
     if span := record.get("token_span"):
         tokens -= span["before_first_chunk"] + span["after_last_chunk"]
-    elif "lost_answer" in record.get("suspects", []) or record.get(
-        "reasoning_is_summary"
-    ):
+    elif lost_answer or record.get("reasoning_is_summary"):
         return None
     elif not set(record["chunk_kinds"]) & set("rm"):
         # Reasoning that was billed and never streamed.

@@ -87,8 +87,10 @@ fn failure_or_suspect_kind(record: &Record) -> Option<String> {
 }
 
 fn suspect_kinds(record: &Record) -> Vec<String> {
-    let kinds = record.suspects.iter().filter(|_| record.outcome == Outcome::Ok);
-    kinds.take(MAX_SUSPECT_KINDS).map(|kind| shortened(kind, MAX_NAME_BYTES)).collect()
+    if record.outcome != Outcome::Ok {
+        return Vec::new();
+    }
+    record.suspects.iter().take(MAX_SUSPECT_KINDS).map(|kind| shortened(kind, MAX_NAME_BYTES)).collect()
 }
 
 fn error_message(record: &Record) -> Option<String> {

@@ -68,8 +68,7 @@ impl HarmonyCount {
             return Self { by_kind: None, is_lower_bound: false };
         }
         if version < 3 {
-            let engine = engine::named(&run.server.engine);
-            let hides_errors = engine.is_some_and(engine::Engine::hid_harmony_errors_before_version_3);
+            let hides_errors = engine::of(&run.server).hid_harmony_errors_before_version_3();
             return Self {
                 by_kind: Some(tally.errors.counts()),
                 is_lower_bound: hides_errors && run.server.serves_gpt_oss(),
@@ -106,6 +105,6 @@ fn saw_every_error(run: &RunInfo, tally: &HarmonyTally, has_whole_log: bool) -> 
     if tally.unexplained_replies > 0 || run.plan.request.sends_ignore_eos() {
         return false;
     }
-    let engine = engine::named(&run.server.engine).unwrap_or(&engine::GENERIC);
+    let engine = engine::of(&run.server);
     !engine.hides_harmony_errors || (engine.logs_every_harmony_error && has_whole_log)
 }

@@ -80,8 +80,8 @@ impl SignalTally {
 
     pub fn resources(&self, duration_s: f64, output_tokens: f64) -> Option<Resources> {
         let peak = |signal: Signal| self.level(signal).map(|level| level.max);
-        let gpu_level = |signal: Signal| self.level(signal).filter(|_| !self.has_stale_gpus);
-        let gpu_joules = self.gpu_joules(duration_s).filter(|_| !self.has_stale_gpus);
+        let gpu_level = |signal: Signal| if self.has_stale_gpus { None } else { self.level(signal) };
+        let gpu_joules = if self.has_stale_gpus { None } else { self.gpu_joules(duration_s) };
         let resources = Resources {
             gpus: peak(Signal::GpuCount).map(rounded),
             gpu_memory_peak_bytes: peak(Signal::GpuMemoryMib).map(|mib| rounded(mib * MIB)),
@@ -97,7 +97,7 @@ impl SignalTally {
     }
 
     fn gpu_joules(&self, duration_s: f64) -> Option<f64> {
-        let millijoules = self.gained(Signal::GpuMillijoules).filter(|_| !self.has_late_energy);
+        let millijoules = if self.has_late_energy { None } else { self.gained(Signal::GpuMillijoules) };
         let counted = millijoules.map(|millijoules| millijoules / 1e3);
         let Some(watts) = self.level(Signal::GpuWatts) else {
             return counted.filter(|&joules| joules > 0.0);

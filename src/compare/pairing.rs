@@ -49,7 +49,7 @@ impl<'a> PointPair<'a> {
     fn sample(&self, side: usize, metric: Metric) -> SideSample {
         let is_uncorrected = self.is_uncorrected(metric);
         let observation = |repeat: &&MeasuredPoint| {
-            let uncorrected = repeat.uncorrected.get(&metric).filter(|_| is_uncorrected);
+            let uncorrected = if is_uncorrected { repeat.uncorrected.get(&metric) } else { None };
             uncorrected.or(repeat.observations.get(&metric)).copied()
         };
         let observed =

@@ -1,5 +1,7 @@
 //! What the engines' error messages mean. All apply to every server, since a gateway may hide its engine.
 
+use crate::protocol::Role;
+
 /// Errors of the Harmony parser, first match first. They quote model output, so they are tested
 /// before any other pattern.
 const HARMONY: [(&str, &str); 16] = [
@@ -126,8 +128,6 @@ const OUT_OF_QUOTA: &[&str] = &[
 ];
 
 const UNKNOWN_ROLE: &str = "Unknown role: ";
-/// The parser knows these, so it is a chat template that does not.
-const HARMONY_ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 /// Roles of other chat formats, which a dataset's messages may have.
 const OTHER_CHAT_ROLES: [&str; 7] = ["function", "ipython", "observation", "human", "gpt", "model", "bot"];
 
@@ -140,7 +140,8 @@ pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {
     if kind == "other" && contains_any(message, &HARMONY_SETUP) {
         return None;
     }
-    if message.split_once(UNKNOWN_ROLE).is_some_and(|(_, role)| HARMONY_ROLES.contains(&role)) {
+    // The parser knows these roles, so it is a chat template that does not.
+    if message.split_once(UNKNOWN_ROLE).is_some_and(|(_, role)| Role::named(role).is_some()) {
         return None;
     }
     Some(kind)
@@ -151,7 +152,7 @@ pub(crate) fn refuses_chat_role(message: &str) -> bool {
     let Some((_, rest)) = message.split_once(UNKNOWN_ROLE) else { return false };
     let sentence_end = rest.split(". ").next().unwrap_or(rest);
     let role = sentence_end.trim_matches(['\'', '"', '`', '.']);
-    HARMONY_ROLES.contains(&role) || OTHER_CHAT_ROLES.contains(&role)
+    Role::named(role).is_some() || OTHER_CHAT_ROLES.contains(&role)
 }
 
 pub(crate) fn is_out_of_quota(message: &str) -> bool {

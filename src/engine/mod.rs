@@ -184,6 +184,11 @@ pub(crate) fn named(name: &str) -> Option<&'static Engine> {
     ENGINES.into_iter().find(|engine| engine.name == name)
 }
 
+/// An archive from a later release may name an engine that this one does not know.
+pub(crate) fn of(server: &ServerInfo) -> &'static Engine {
+    named(&server.engine).unwrap_or(&GENERIC)
+}
+
 pub(crate) fn metric_names() -> impl Iterator<Item = &'static (&'static str, Signal)> {
     ENGINES.into_iter().flat_map(|engine| engine.metric_names)
 }

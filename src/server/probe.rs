@@ -114,7 +114,8 @@ impl Server {
             tries_left = tries_left.saturating_sub(if error.kind == FailureKind::Timeout { 2 } else { 1 });
             let usual_pause_us = if error.kind == FailureKind::RateLimited { 1_000_000 } else { 20_000 };
             let is_long_wait = exchange.retry_after_us > Some(MAX_PROBE_RETRY_US);
-            let pause_us = exchange.retry_after_us.filter(|_| !is_long_wait).unwrap_or(0).max(usual_pause_us);
+            let asked_us = if is_long_wait { 0 } else { exchange.retry_after_us.unwrap_or(0) };
+            let pause_us = asked_us.max(usual_pause_us);
             let is_out_of_quota = is_long_wait && error.kind == FailureKind::RateLimited;
             if tries_left == 0 || is_out_of_quota || larger_limit(&exchange, max_tokens).is_some() {
                 return Ok(exchange);

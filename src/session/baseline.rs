@@ -74,7 +74,7 @@ fn describe(baseline: &Summary, soak: &RunInfo) -> SoakBaseline {
 }
 
 fn asks_for_token_ids(run: &RunInfo) -> bool {
-    let field = engine::named(&run.server.engine).and_then(|engine| engine.asks_for_token_ids);
+    let field = engine::of(&run.server).asks_for_token_ids;
     field.and_then(|field| run.plan.request.fields.get(field)).is_some_and(|value| *value == true)
 }
 

@@ -181,7 +181,7 @@ impl Collector for Scraper {
 
     fn min_pause(&self, took: Duration) -> Duration {
         // llama-server answers between batches, so its page is slow under load and yet costs nothing.
-        if self.trtllm_totals.is_none() {
+        if !self.is_trtllm_json() {
             return Duration::ZERO;
         }
         // The server keeps only so many iterations, so a pause would lose some.

@@ -107,8 +107,9 @@ impl IterationTotals {
             let by_phase = ["numContextRequests", "numGenRequests"].into_iter().filter_map(count);
             count("numScheduledRequests").or(by_phase.reduce(|a, b| a + b))
         };
-        let of_all_ranks: Option<f64> = self.ranks.values().map(scheduled).sum();
-        of_all_ranks.filter(|_| self.ranks.len() > 1).or(self.of_rank_zero("numActiveRequests"))
+        let of_all_ranks: Option<f64> =
+            if self.ranks.len() > 1 { self.ranks.values().map(scheduled).sum() } else { None };
+        of_all_ranks.or(self.of_rank_zero("numActiveRequests"))
     }
 
     fn kv_cache_use(&self) -> Option<f64> {

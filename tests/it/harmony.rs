@@ -272,10 +272,8 @@ fn ollama_leaves_the_reasoning_out_of_a_json_replys_usage() {
     let point = |case| {
         OLLAMA_REPLAY.run(&[case], r#"--extra-body {"response_format":{"type":"json_object"}}"#).first_point()
     };
-    let answered = point("json_schema");
-    let finding =
-        array(&answered["findings"]).iter().find(|finding| finding["code"] == "undercounted_tokens");
-    assert!(string(&finding.unwrap()["message"]).contains("under a response_format"));
+    let warning = finding(&point("json_schema"), "undercounted_tokens");
+    assert_contains(string(&warning["message"]), "under a response_format");
     assert_no_finding(&point("limit_in_reasoning"), "warning", "undercounted_tokens");
     assert_no_finding(&OLLAMA_REPLAY.run(&["valid"], "").first_point(), "warning", "undercounted_tokens");
 }

@@ -44,11 +44,6 @@ fn times_asked(server: &Mock, path: &str) -> usize {
     server.seen().iter().filter(|request| request.path() == path).count()
 }
 
-fn finding(point: &Value, code: &str) -> Value {
-    let found = array(&point["findings"]).iter().find(|finding| finding["code"] == code);
-    found.unwrap_or_else(|| panic!("no {code} in {}", point["findings"])).clone()
-}
-
 #[test]
 fn statistics_that_are_slow_or_empty_are_asked_for_only_once() {
     for (owner, delay, body) in [

@@ -112,7 +112,7 @@ fn a_missing_slow_huge_or_broken_endpoint_harms_nothing() {
             .first_point();
         assert_eq!(point["requests"]["ok"], 3, "{path}");
         assert_eq!(point["server"], Value::Null, "{path}");
-        let note = array(&point["findings"]).iter().find(|finding| finding["code"] == "no_metrics").unwrap();
+        let note = finding(&point, "no_metrics");
         assert_contains(string(&note["message"]), why);
     }
 }

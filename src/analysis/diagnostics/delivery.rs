@@ -98,11 +98,10 @@ struct OutsideText {
 
 impl Delivery {
     pub(super) fn new(run: &RunInfo) -> Self {
-        let engine = engine::named(&run.server.engine);
         Self {
             strips_headers: run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
             usage_omits_reasoning: run.plan.request.asks_for_json()
-                && engine.is_some_and(|engine| engine.json_usage_omits_reasoning),
+                && engine::of(&run.server).json_usage_omits_reasoning,
             ..Self::default()
         }
     }

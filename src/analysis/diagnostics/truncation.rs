@@ -87,8 +87,7 @@ impl Truncation {
     pub(super) fn new(run: &RunInfo) -> Self {
         Self {
             context_length: run.server.context_length,
-            engine_truncates: engine::named(&run.server.engine)
-                .is_some_and(|engine| engine.truncates_prompts),
+            engine_truncates: engine::of(&run.server).truncates_prompts,
             ..Self::default()
         }
     }

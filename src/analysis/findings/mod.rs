@@ -30,7 +30,7 @@ use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Finding, PointSummary, Severity, SoakResult};
-use crate::engine::Engine;
+use crate::engine::{self, Engine};
 use crate::model::record::RunInfo;
 
 /// Every rule with its code, most important first.
@@ -115,7 +115,7 @@ struct PointContext<'a> {
 
 impl PointContext<'_> {
     fn engine(&self) -> &'static Engine {
-        server::engine_of(self.run)
+        engine::of(&self.run.server)
     }
 }
 

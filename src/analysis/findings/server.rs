@@ -4,8 +4,8 @@ use super::advice::compare_without_speculation;
 use super::{FindingDraft, PointContext, percent};
 use crate::base::text::{counted, shortened};
 use crate::engine::series::Refresh;
-use crate::engine::{self, Engine, Signal};
-use crate::model::record::{RunInfo, StopReason};
+use crate::engine::{self, Signal};
+use crate::model::record::StopReason;
 
 /// A server's counters and its usage reports differ by an end token here and there.
 const COUNT_TOLERANCE: f64 = 0.02;
@@ -157,10 +157,6 @@ pub(super) fn may_skip_harmony_streams(&PointContext { run, timeline, .. }: &Poi
     streams_harmony && timeline.refreshed_by(Refresh::RequestEnd).next().is_some()
 }
 
-pub(super) fn engine_of(run: &RunInfo) -> &'static Engine {
-    engine::named(&run.server.engine).unwrap_or(&engine::GENERIC)
-}
-
 pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
     let log = context.point.server_log.as_ref()?;
     let of_kind = |kind: &str, topic: &str, advice: &str| {
@@ -172,7 +168,7 @@ pub(super) fn server_log(context: &PointContext<'_>) -> Option<FindingDraft> {
         }
         Some(FindingDraft::warning(count as f64, message, advice))
     };
-    let memory_advice = engine_of(context.run).out_of_memory_hint;
+    let memory_advice = context.engine().out_of_memory_hint;
     let crash_advice = format!("Read the log around that line.{}", compare_without_speculation(context));
     of_kind(log_kind::OUT_OF_MEMORY, "running out of memory", memory_advice)
         .or_else(|| of_kind(log_kind::CRASH, "a crash", &crash_advice))
@@ -183,7 +179,7 @@ pub(super) fn preemptions(&PointContext { run, point, .. }: &PointContext<'_>) -
     let per_request = count as f64 / point.requests.sent as f64;
     let message =
         format!("The server ran out of KV cache and set a running request aside {}.", counted(count, "time"));
-    let advice = engine_of(run).preemption_hint;
+    let advice = engine::of(&run.server).preemption_hint;
     let is_rare = per_request < MIN_PREEMPTIONS_PER_REQUEST_TO_WARN;
     Some(FindingDraft::warning(per_request, message, advice).note_if(is_rare))
 }

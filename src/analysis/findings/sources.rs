@@ -1,11 +1,11 @@
 //! Sources of telemetry that could not be read, showed nothing of the point, or disturbed it.
 
-use super::server::{HARMONY_STREAMS_ADVICE, engine_of, may_skip_harmony_streams};
+use super::server::{HARMONY_STREAMS_ADVICE, may_skip_harmony_streams};
 use super::{FindingDraft, PointContext};
 use crate::analysis::timeline::Timeline;
 use crate::base::text::listed;
-use crate::engine::Signal;
 use crate::engine::series::{LOG_ALL, Refresh};
+use crate::engine::{self, Signal};
 use crate::model::record::{LOG_SOURCE, MetricsSource};
 
 const CHECK_PAGE_ADVICE: &str = "Check that this page is up, and quick.";
@@ -16,7 +16,7 @@ const NAME_PAGE_ADVICE: &str = "Name the page with --metrics-url to have it read
 pub(super) fn no_metrics(
     &PointContext { run, point, timeline, .. }: &PointContext<'_>,
 ) -> Option<FindingDraft> {
-    let hint = engine_of(run).metrics_hint;
+    let hint = engine::of(&run.server).metrics_hint;
     // An unknown server is scraped in case it has metrics, and need not have any.
     let expects_metrics = hint.is_some() || !run.plan.metrics_urls.is_empty();
     if point.requests.sent == 0 {

@@ -1,12 +1,12 @@
 //! What only open loops, shared prefixes, traces and known answers can show.
 
-use super::server::engine_of;
 use super::sweep::{at_lower_load, worst_of};
 use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
 use crate::analysis::diagnostics::E2eGrowth;
 use crate::analysis::{PairedCounts, PointSummary};
 use crate::base::text::counted;
 use crate::base::units::{latency, number};
+use crate::engine;
 use crate::model::plan::Goal;
 
 const MIN_BACKLOG_WAIT_MS: f64 = 50.0;
@@ -138,7 +138,7 @@ pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> 
     // An archive stores a reason only as text.
     let has_overlong_rows = by_reason.iter().any(|skipped| skipped.reason.contains("context length"));
     let draft = if has_overlong_rows {
-        let flag = engine_of(run).hints.context_length;
+        let flag = engine::of(&run.server).hints.context_length;
         let advice =
             advice::with_flag("The load is lighter than the file's. Give the server a longer context", flag);
         FindingDraft::warning(0.0, message, advice)

@@ -62,11 +62,12 @@ pub(super) fn once_for_each_gpu(rows: Vec<Row<'_>>) -> Vec<Row<'_>> {
     let mut kept = Vec::new();
     let mut by_gpu = BTreeMap::new();
     for (signal, series) in rows {
-        let Some(uuid) = series.labels.get("UUID").filter(|_| !signal.is_engines()) else {
+        let uuid = if signal.is_engines() { None } else { series.labels.get("UUID") };
+        let Some(uuid) = uuid else {
             kept.push((signal, series));
             continue;
         };
-        let instance = series.labels.get("GPU_I_ID").filter(|_| signal == Signal::GpuMemoryMib);
+        let instance = if signal == Signal::GpuMemoryMib { series.labels.get("GPU_I_ID") } else { None };
         let chosen = by_gpu.entry((signal, uuid, instance)).or_insert(series);
         // The same row at every reading, in whatever order the page has them, since a counter is known by its labels.
         if series.labels < chosen.labels {

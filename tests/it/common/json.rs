@@ -38,3 +38,9 @@ pub fn finding_codes(of: &Value, severity: &str) -> Vec<String> {
     let chosen = array(&of["findings"]).iter().filter(|finding| finding["severity"] == severity);
     chosen.map(|finding| string(&finding["code"]).to_owned()).collect()
 }
+
+#[track_caller]
+pub fn finding(point: &Value, code: &str) -> Value {
+    let found = array(&point["findings"]).iter().find(|finding| finding["code"] == code);
+    found.unwrap_or_else(|| panic!("no {code} in {}", point["findings"])).clone()
+}
