@@ -32,9 +32,12 @@ class Measured:
     peak_bytes: int
 
 
-def measure(command: Sequence[object]) -> Measured:
-    """Runs a command on the client's core, in a scratch folder."""
-    limits = ["taskset", "-c", str(CLIENT_CORE), "timeout", str(MAX_RUN_SECONDS)]
+def measure(
+    command: Sequence[object], cores: Sequence[int] = (CLIENT_CORE,)
+) -> Measured:
+    """Runs a command on the client's cores, in a scratch folder."""
+    core_list = ",".join(map(str, cores))
+    limits = ["taskset", "-c", core_list, "timeout", str(MAX_RUN_SECONDS)]
     with tempfile.TemporaryDirectory() as scratch:
         stdout, stderr = Path(scratch, "stdout"), Path(scratch, "stderr")
         with stdout.open("w") as out, stderr.open("w") as err:
@@ -49,17 +52,19 @@ def measure(command: Sequence[object]) -> Measured:
         return Measured(stdout.read_text(), wall_s, cpu_s, usage.ru_maxrss * 1024)
 
 
-def run(url: str, flags: str) -> tuple[Measured, dict[str, Any]]:
+def run(
+    url: str, flags: str, cores: Sequence[int] = (CLIENT_CORE,)
+) -> tuple[Measured, dict[str, Any]]:
     """One `bench-serving run`, and its only point."""
     command = [BINARY, "run", "--base-url", url, "--format", "json", *flags.split()]
-    measured = measure(command)
+    measured = measure(command, cores)
     return measured, json.loads(measured.stdout)["points"][0]
 
 
 @contextmanager
-def simulator(flags: str) -> Iterator[str]:
+def simulator(flags: str, core: int = SERVER_CORE) -> Iterator[str]:
     """The simulator on the server's core, with no delay but those in the flags. Yields its URL."""
-    command = ["taskset", "-c", str(SERVER_CORE), str(BINARY), "sim", "instant"]
+    command = ["taskset", "-c", str(core), str(BINARY), "sim", "instant"]
     command += ["--port", "0", "--until-input-ends", "--no-prefix-cache"]
     with subprocess.Popen(
         command + flags.split(),
