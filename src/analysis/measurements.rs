@@ -78,6 +78,11 @@ impl Window {
 }
 
 impl Measurements<'_> {
+    /// As if that many more requests had failed.
+    pub fn with_unserved(self, requests: u64) -> Self {
+        Self { failed: self.failed.saturating_add(requests), ..self }
+    }
+
     /// In the metric's unit; absent if it was not measured.
     pub fn value(&self, metric: Metric) -> Option<f64> {
         let ended = self.ok.saturating_add(self.failed);

@@ -11,12 +11,12 @@ mod harmony_count;
 pub(crate) mod harmony_grammar;
 mod measurements;
 pub(crate) mod next_point;
+mod over_time;
 mod point;
 mod search;
 mod server_summary;
 pub(crate) mod setup;
 mod signal_tally;
-mod silence;
 mod slo;
 mod soak;
 mod spans;
@@ -28,6 +28,7 @@ mod tally;
 mod tests;
 mod timeline;
 mod timing;
+mod unserved;
 mod windows;
 mod workloads;
 
@@ -39,18 +40,17 @@ pub(crate) use self::diagnostics::{has_lost_answer, swallowed_error};
 pub(crate) use self::findings::codes;
 use self::findings::{RankedFinding, SweepContext};
 pub(crate) use self::measurements::Measurements;
+pub use self::over_time::{Drift, Incident, Queue, QueueTrend};
+pub(crate) use self::over_time::{FailureCounts, IncidentKind, MIN_JUDGED_WINDOWS, MIN_STALL_S, Silence, StallThreshold, hidden_loss};
 pub use self::search::Capacity;
+pub(crate) use self::search::RateShortfall;
 use self::search::SearchStep;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
-pub(crate) use self::silence::{MIN_STALL_S, stall_threshold_s};
 pub use self::slo::{SloResult, SloTarget};
 pub(crate) use self::slo::{target_with_value, why_undecided};
 use self::soak::attempts::JoinedAttempts;
-pub use self::soak::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
-pub(crate) use self::soak::{
-    IncidentKind, MIN_JUDGED_WINDOWS, baseline_metrics, bursts, drifts, hidden_loss, misses,
-    persistent_suspects,
-};
+pub use self::soak::{BaselineDelta, Gap, SoakResult, SoakVerdict};
+pub(crate) use self::soak::{LiveSoak, SoakSoFar, baseline_metrics};
 use self::spans::{PointIndex, PointSpans};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
@@ -58,6 +58,7 @@ pub use self::summary::{
 };
 use self::tally::Tally;
 pub(crate) use self::timing::{Timing, timed_tokens};
+pub use self::unserved::Unserved;
 pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
     Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
@@ -68,9 +69,10 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
-const CORRECTIONS: [&str; 2] = [
+const CORRECTIONS: [&str; 3] = [
     "throughput_drop allows for the noise of a small sample",
     "counts and readings that a run could not have seen are absent or lower bounds",
+    "load that was not served is a miss in every verdict, and drift allows for the workload",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 /// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.
@@ -110,7 +112,7 @@ pub(crate) fn analyse(
         Some(joined) => (&joined.events, joined),
         None => (events, journals),
     };
-    let gaps = joined.as_ref().map(|joined| joined.gaps.as_slice()).unwrap_or_default();
+    let gaps = joined.as_ref().map(|joined| joined.clock.gaps.as_slice()).unwrap_or_default();
 
     let mut points = Vec::new();
     let mut details = Vec::new();
@@ -120,12 +122,12 @@ pub(crate) fn analyse(
     while started.peek().is_some() {
         let batch = started.by_ref().take(MAX_POINTS_PER_BATCH).collect();
         for mut tally in tally_points(batch, &run, journals, version)? {
-            let mut point = point::summarise(&mut tally, &run);
+            let (mut point, over_time) = point::summarise(&mut tally, &run);
             soak = match &run.plan.goal {
-                Goal::Soak(plan) => Some(soak::judge(&run.plan, plan, &point, &tally, gaps.to_vec())),
+                Goal::Soak(plan) => Some(soak::judge(&run.plan, plan, &point, &tally, &over_time, gaps.to_vec())),
                 Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => None,
             };
-            let of_point = findings::of_point(&run, &point, &tally, soak.as_ref());
+            let of_point = findings::of_point(&run, &point, &tally, &over_time);
             point.findings = of_point.iter().map(|ranked| ranked.finding.clone()).collect();
             ranked.extend(of_point);
             points.push(point);
@@ -133,7 +135,9 @@ pub(crate) fn analyse(
         }
     }
 
-    let partial_reason = partial_reason(&run, events, &points);
+    // A search that ended by an earlier version's rules, or by other SLOs, is whole although these would go on.
+    let ran_to_its_end = version >= 4 && run.plan.goal.chooses_points() && run_end(events) == Some(None);
+    let partial_reason = if ran_to_its_end { None } else { partial_reason(&run, events, &points) };
     let summary = Summary {
         format_version: run.format_version,
         partial: partial_reason.is_some(),
@@ -141,7 +145,7 @@ pub(crate) fn analyse(
         simulated: run.server.simulated,
         archive: None,
         findings: findings::of_run(&SweepContext { run: &run, points: &points }, &ranked),
-        capacity: capacity(&run.plan.goal, &points),
+        capacity: capacity(&run.plan.goal, &points, ran_to_its_end),
         soak,
         run,
         points,
@@ -214,10 +218,11 @@ fn tally_points(
     Ok(tallies)
 }
 
-fn capacity(goal: &Goal, points: &[PointSummary]) -> Option<Capacity> {
+fn capacity(goal: &Goal, points: &[PointSummary], ran_to_its_end: bool) -> Option<Capacity> {
     match goal {
         Goal::Search(plan) => match search::step(*plan, points) {
             SearchStep::Done(capacity) => capacity,
+            SearchStep::Probe { .. } if ran_to_its_end => search::best_confirmed(points),
             SearchStep::Probe { .. } => None,
         },
         Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => None,
@@ -225,7 +230,7 @@ fn capacity(goal: &Goal, points: &[PointSummary]) -> Option<Capacity> {
 }
 
 fn partial_reason(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> Option<String> {
-    if let Some(reason) = why_cut_short(events) {
+    if let Some(reason) = run_end(events).flatten() {
         return Some(reason.to_owned());
     }
     if next_point::next(&run.plan, points).is_some() {
@@ -234,11 +239,12 @@ fn partial_reason(run: &RunInfo, events: &[Event], points: &[PointSummary]) -> O
     None
 }
 
-/// As the latest attempt recorded it. Each attempt's events start with an anchor.
-fn why_cut_short(events: &[Event]) -> Option<&str> {
+/// `None` unless the latest attempt recorded its end, and then why it was cut short, if it was. Each attempt's events
+/// start with an anchor.
+fn run_end(events: &[Event]) -> Option<Option<&str>> {
     for event in events.iter().rev() {
         match event {
-            Event::RunEnded { cut_short, .. } => return cut_short.as_deref(),
+            Event::RunEnded { cut_short, .. } => return Some(cut_short.as_deref()),
             Event::Anchor { .. } => return None,
             _ => {}
         }

@@ -4,13 +4,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::PointSummary;
+use super::{PointSummary, QueueTrend};
 use crate::model::plan::{Load, SearchAxis, SearchPlan};
 
 /// The limit among rates is found to within this share.
 const RATE_PRECISION: f64 = 0.05;
 /// How often a load next to the limit is measured before its verdict is believed.
 const MIN_TRIALS: usize = 2;
+/// A server that sheds load has no queue. Its capacity would be overstated by the share that fails.
+const MAX_FAILED_SHARE: f64 = 0.04;
 
 /// The highest load that met the SLOs, twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,24 @@ enum LoadVerdict {
     WithinLimit,
     OverLimit,
     Undecided,
+}
+
+/// Why an open loop's rate is no capacity, although its queue was not seen to grow.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RateShortfall {
+    QueueUnclear,
+    Failures,
+}
+
+impl PointSummary {
+    pub(crate) fn rate_shortfall(&self) -> Option<RateShortfall> {
+        let trend = self.queue_trend()?;
+        let allows_failures = self.slo.iter().flat_map(|slo| &slo.targets).any(|met| met.target.limits_failures());
+        if !allows_failures && self.success_rate.is_some_and(|success| success < 1.0 - MAX_FAILED_SHARE) {
+            return Some(RateShortfall::Failures);
+        }
+        (trend == QueueTrend::Unclear).then_some(RateShortfall::QueueUnclear)
+    }
 }
 
 struct ProbedLoad<'a> {
@@ -91,6 +111,13 @@ pub(super) fn step(plan: SearchPlan, measured: &[PointSummary]) -> SearchStep {
     SearchStep::Done(below.and_then(|below| capacity(below, above)))
 }
 
+/// For a search that will take no more steps: the highest load below the first miss that met the SLOs twice.
+pub(super) fn best_confirmed(measured: &[PointSummary]) -> Option<Capacity> {
+    let loads = probed_loads(measured);
+    let first_over = loads.iter().position(|load| load.verdict() != LoadVerdict::WithinLimit).unwrap_or(loads.len());
+    loads[..first_over].iter().rev().find_map(|below| capacity(below, loads.get(first_over)))
+}
+
 /// `None` once the two are as close as the search brings them.
 fn midpoint(plan: SearchPlan, low: f64, high: f64) -> Option<f64> {
     let middle = (low + high) / 2.0;
@@ -121,12 +148,12 @@ fn probed_loads(measured: &[PointSummary]) -> Vec<ProbedLoad<'_>> {
 
 /// A target that cannot be judged says nothing about the load, so the search goes by the others.
 fn meets_slos(point: &PointSummary) -> bool {
-    point.slo.as_ref().is_some_and(|slo| !slo.has_miss())
+    point.slo.as_ref().is_some_and(|slo| !slo.has_miss()) && point.rate_shortfall().is_none()
 }
 
 /// Too little throughput calls for more load, unless a lower load had enough.
 fn is_over_limit(point: &PointSummary, lowest_met: Option<Load>) -> bool {
-    let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded());
+    let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.rate_shortfall().is_some();
     let lower_load_met = lowest_met.is_some_and(|lowest| lowest < point.load());
     is_overloaded || (lower_load_met && !meets_slos(point))
 }

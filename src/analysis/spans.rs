@@ -44,9 +44,15 @@ impl Span {
     pub fn since(self, origin_us: u64) -> Self {
         Self { from_us: self.from_us.saturating_sub(origin_us), to_us: self.to_us.saturating_sub(origin_us) }
     }
+
+    /// The reverse of [`Self::since`].
+    pub fn after(self, origin_us: u64) -> Self {
+        Self { from_us: self.from_us.saturating_add(origin_us), to_us: self.to_us.saturating_add(origin_us) }
+    }
 }
 
 /// What must be known of a point before its records can be tallied.
+#[derive(Clone)]
 pub(super) struct PointSpans {
     pub point: Point,
     pub stop_reason: StopReason,
@@ -54,6 +60,10 @@ pub(super) struct PointSpans {
     pub client_stats: Option<ClientStats>,
     /// The arrivals of an open loop that never got a worker.
     pub unsent: u64,
+    /// When the client itself stood still, in order and without overlaps.
+    pub client_pauses: Vec<Span>,
+    /// In a point that still runs, every request that was sent before this time has its record.
+    pub recorded_until_us: Option<u64>,
     pub sent: u64,
     pub ok: usize,
     pub ok_input_tokens: u64,
@@ -63,6 +73,7 @@ pub(super) struct PointSpans {
     sending_stopped_us: HashMap<u32, u64>,
 }
 
+#[derive(Clone)]
 pub(super) struct RoundSpans {
     pub span: Span,
     last_send_us: u64,
@@ -103,10 +114,19 @@ impl PointSpans {
                         spans.client_stats = Some(client_stats.clone());
                     }
                 }
+                Event::ClientPaused { point, from_us, to_us, .. } => {
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.client_pauses.push(Span { from_us: *from_us, to_us: *to_us });
+                    }
+                }
                 _ => {}
             }
         }
-        plan.points.iter().filter_map(|point| started.remove(&point.id)).collect()
+        let mut all: Vec<Self> = plan.points.iter().filter_map(|point| started.remove(&point.id)).collect();
+        for spans in &mut all {
+            join_overlapping(&mut spans.client_pauses);
+        }
+        all
     }
 
     fn new(point: &Point, attempt: u32) -> Self {
@@ -116,6 +136,8 @@ impl PointSpans {
             rounds: BTreeMap::new(),
             client_stats: None,
             unsent: 0,
+            client_pauses: Vec::new(),
+            recorded_until_us: None,
             sent: 0,
             ok: 0,
             ok_input_tokens: 0,
@@ -162,6 +184,25 @@ impl PointSpans {
         }
     }
 
+    /// For a round of a running point, whose records are yet to come.
+    pub fn open_round(&mut self, number: u32, span: Span) {
+        self.rounds.insert(number, RoundSpans { span, last_send_us: span.from_us, first_finish_us: HashMap::new() });
+    }
+
+    /// Treats the last round as one that has sent until `at_us`.
+    pub fn send_until(&mut self, at_us: u64) {
+        if let Some((&number, round)) = self.rounds.iter_mut().next_back() {
+            round.span.to_us = round.span.to_us.max(at_us);
+            self.sending_stopped_us.insert(number, at_us);
+        }
+    }
+
+    /// The time whose requests a pause of the client has spoilt. An open loop must also send what was due in it.
+    pub fn disturbed_by(&self, pause: Span) -> Span {
+        let catch_up_us = if self.point.load.is_open() { pause.length_us() } else { 0 };
+        Span { to_us: pause.to_us.saturating_add(catch_up_us), ..pause }
+    }
+
     /// False for a round whose process was killed, or that is still sending.
     pub fn stopped_sending(&self, round: u32) -> bool {
         self.sending_stopped_us.contains_key(&round)
@@ -204,6 +245,18 @@ impl PointSpans {
     fn end_of_sending_us(&self, number: u32, round: &RoundSpans) -> u64 {
         self.sending_stopped_us.get(&number).copied().unwrap_or(round.last_send_us)
     }
+}
+
+/// Each of the client's event loops, and each shard, reports a pause for itself.
+fn join_overlapping(spans: &mut Vec<Span>) {
+    spans.sort_by_key(|span| span.from_us);
+    spans.dedup_by(|later, earlier| {
+        let overlaps = later.overlaps(*earlier);
+        if overlaps {
+            *earlier = earlier.covering(*later);
+        }
+        overlaps
+    });
 }
 
 /// Finds the point that a record or a sample counts for. Only a point's latest attempt counts.

@@ -61,6 +61,7 @@ const MAX_INTERVAL_US: u64 = 1 << 45;
 
 /// Intervals that are too many to keep, such as ITLs. Their percentiles come from Gil Tene's
 /// HdrHistogram, and the rest is exact.
+#[derive(Clone)]
 pub(super) struct IntervalHistogram {
     histogram: Histogram<u64>,
     sum_us: u128,
@@ -89,23 +90,29 @@ impl IntervalHistogram {
         }
     }
 
+    pub fn len(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn quantile_ms(&self, quantile: f64) -> f64 {
+        // The histogram gives a bucket's upper edge, which may lie above every value.
+        self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3
+    }
+
     /// In milliseconds.
     pub fn distribution(&self) -> Option<Distribution> {
         let n = self.histogram.len();
         let mean_us = ratio(self.sum_us as f64, n as f64)?;
         let variance = (self.sum_of_squares as f64 / n as f64 - mean_us.powi(2)).max(0.0);
-        // The histogram gives a bucket's upper edge, which may lie above every value.
-        let quantile_ms =
-            |quantile: f64| self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3;
         Some(Distribution {
             n,
             mean: mean_us / 1e3,
             std: variance.sqrt() / 1e3,
             min: self.min_us as f64 / 1e3,
-            p50: quantile_ms(0.5),
-            p90: quantile_ms(0.9),
-            p95: quantile_ms(0.95),
-            p99: quantile_ms(0.99),
+            p50: self.quantile_ms(0.5),
+            p90: self.quantile_ms(0.9),
+            p95: self.quantile_ms(0.95),
+            p99: self.quantile_ms(0.99),
             max: self.max_us as f64 / 1e3,
         })
     }

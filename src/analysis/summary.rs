@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::suspects::SuspectKind;
 use super::{
-    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, Resources, ServerLog, ServerState, SloResult,
-    SloTarget, SoakResult, SpecDecode, Speeds, Turn,
+    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, QueueTrend, RateShortfall, Resources, ServerLog, ServerState, SloResult,
+    SloTarget, SoakResult, SpecDecode, Speeds, Turn, Unserved,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
@@ -42,6 +41,14 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// For a search without a capacity: a probe that missed nothing, and was only too short to show a steady queue.
+    pub(crate) fn unclear_probe(&self) -> Option<&PointSummary> {
+        let lowest = self.points.iter().map(PointSummary::load).min_by(|a, b| a.order(*b))?;
+        let last = self.points.iter().rfind(|point| point.load() == lowest)?;
+        let is_unclear = last.rate_shortfall() == Some(RateShortfall::QueueUnclear);
+        (is_unclear && !last.slo.as_ref()?.has_miss()).then_some(last)
+    }
+
     /// A target that could not be judged at the load that a search found.
     pub(crate) fn undecided_at_capacity(&self) -> Option<&SloTarget> {
         let met_by = &self.capacity.as_ref()?.met_by;
@@ -79,6 +86,9 @@ pub struct PointSummary {
     pub hit_time_cap: bool,
     pub mean_in_flight: Option<f64>,
     pub requests: Requests,
+    /// Absent if all the load that was offered was served, or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unserved: Option<Unserved>,
     /// ok / (ok + failed).
     pub success_rate: Option<f64>,
     /// Counts by kind.
@@ -145,7 +155,12 @@ impl PointSummary {
         }
     }
 
-    fn tokens_per_chunk(&self) -> Option<f64> {
+    /// Absent for a closed loop.
+    pub(crate) fn queue_trend(&self) -> Option<QueueTrend> {
+        Some(self.open_loop.as_ref()?.queue?.trend)
+    }
+
+    pub(crate) fn tokens_per_chunk(&self) -> Option<f64> {
         // A reply's first chunk gives a TTFT, and each later one an ITL.
         let chunks = self.latencies.ttft_ms?.n + self.chunk_gap_ms.map_or(0, |itl| itl.n);
         Some(self.output_tokens as f64 / chunks as f64)
@@ -258,35 +273,6 @@ pub struct Window {
 impl Window {
     pub(crate) fn end_s(&self) -> f64 {
         self.start_s + self.duration_s
-    }
-
-    /// A window of a live run, from the summary of the requests that `ended` in it. Replies in flight have
-    /// no record yet, so its tokens are estimated from the `chunks` that arrived.
-    pub(crate) fn live(start_s: f64, duration_s: f64, chunks: u64, ended: Option<&PointSummary>) -> Self {
-        let tokens = match ended.and_then(PointSummary::tokens_per_chunk) {
-            Some(tokens_per_chunk) => Some(tokens_per_chunk * chunks as f64),
-            None if chunks == 0 => Some(0.0),
-            None => None,
-        };
-        let Requests { ok, failed, suspect, .. } = ended.map(|ended| ended.requests).unwrap_or_default();
-        let swallowed = ended.and_then(|ended| ended.suspects.get(SuspectKind::HarmonySwallowed.name()));
-        Self {
-            start_s,
-            duration_s,
-            ok,
-            failed,
-            suspect,
-            harmony_swallowed: swallowed.copied().unwrap_or(0),
-            rates: Rates {
-                output_tokens_per_s: tokens.map(|tokens| tokens / duration_s),
-                ..Rates::default()
-            },
-            latencies: ended.map(|ended| ended.latencies).unwrap_or_default(),
-            spec_decode: ended.and_then(|ended| ended.spec_decode.clone()),
-            server: None,
-            resources: ended.and_then(|ended| ended.resources.clone()),
-            server_log: None,
-        }
     }
 }
 

@@ -12,6 +12,7 @@ use super::timing::{Timing, token_arrivals};
 use super::windows::WindowLayout;
 use super::workloads::WorkloadTally;
 use super::{Details, Requests};
+use crate::base::clock::seconds;
 use crate::model::plan::Load;
 use crate::model::record::{Outcome, Record, RunInfo};
 
@@ -112,11 +113,28 @@ impl Tally {
             version,
             diagnostics: Diagnostics::new(&spans, run),
             details: Details::default(),
-            slos: SloTally::new(&run.plan.slos, &spans),
+            slos: SloTally::new(&run.plan.slos, &spans, layout.all().count()),
             workload: WorkloadTally::new(&spans, run),
             records_left: spans.sent,
             spans,
         }
+    }
+
+    /// From the first send until no more requests were started.
+    pub fn sending_s(&self) -> f64 {
+        self.spans.sending_span().map_or(0.0, |span| seconds(span.length_us()))
+    }
+
+    /// Past the last window for a time after its end.
+    pub fn window_at(&self, at_us: u64) -> usize {
+        window_index(&self.windows, at_us)
+    }
+
+    /// For a record of a running point, which no first pass has seen.
+    pub fn add_new(&mut self, record: &Record) {
+        self.spans.add(record);
+        self.records_left += 1;
+        self.add(record);
     }
 
     pub fn add(&mut self, record: &Record) {
@@ -153,7 +171,7 @@ impl Tally {
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
         self.diagnostics.add(record, timing, delivered);
         self.details.add(record);
-        self.slos.add(record);
+        self.slos.add(record, self.window_at(record.end_us));
         self.workload.add(record, timing);
         self.add_drafts(record);
     }

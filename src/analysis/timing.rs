@@ -17,6 +17,9 @@ pub(crate) struct Timing {
     pub end_us: u64,
     pub ttft_us: u64,
     pub e2e_us: u64,
+    /// Those that the server had to read, and so without any that it says were cached.
+    pub prompt_tokens: u32,
+    pub output_tokens: u32,
     /// NaN where absent, like the next: an `Option` would double their size.
     answer_ms: f64,
     tpot_ms: f64,
@@ -33,6 +36,8 @@ impl Timing {
             end_us: record.end_us,
             ttft_us,
             e2e_us,
+            prompt_tokens: uncached_tokens(record).try_into().unwrap_or(u32::MAX),
+            output_tokens: record.output_tokens.unwrap_or(0).try_into().unwrap_or(u32::MAX),
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
             tpot_ms: tpot_ms(record).unwrap_or(f64::NAN),
         })
@@ -80,6 +85,11 @@ impl Timing {
     pub fn uncorrected_tpot_ms(record: &Record) -> Option<f64> {
         ms_per_token(record, record.streamed_tokens()?)
     }
+}
+
+pub(super) fn uncached_tokens(record: &Record) -> u64 {
+    let cached = record.reported().cached_tokens.unwrap_or(0);
+    record.input_tokens.unwrap_or(0).saturating_sub(cached).max(1)
 }
 
 fn unless_nan(value: f64) -> Option<f64> {

@@ -86,17 +86,13 @@ pub(crate) struct JournalPosition {
 }
 
 impl JournalPosition {
-    pub(super) const MIN: Self = Self { requests: 0, telemetry: 0 };
+    pub const MIN: Self = Self { requests: 0, telemetry: 0 };
     pub(super) const MAX: Self = Self { requests: u64::MAX, telemetry: u64::MAX };
 
     /// The end of the last whole line that each journal has now.
     pub fn end_of(folder: &Path) -> Self {
         let end = |name| whole_lines_end(&folder.join(name)).unwrap_or(0);
         Self { requests: end(REQUESTS), telemetry: end(TELEMETRY) }
-    }
-
-    pub fn with_telemetry_of(self, other: Self) -> Self {
-        Self { telemetry: other.telemetry, ..self }
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::analysis::{PointSummary, target_with_value};
+use crate::analysis::{PointSummary};
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -178,8 +178,8 @@ impl Observer for ProgressDisplay {
             requests.failed
         );
         if let Some(slo) = slo {
-            match slo.missed().next() {
-                Some(missed) => line.push_str(&format!(", missed {}", target_with_value(missed))),
+            match slo.misses().first() {
+                Some(missed) => line.push_str(&format!(", missed {missed}")),
                 None if slo.met => line.push_str(", SLOs met"),
                 None => line.push_str(", no verdict on the SLOs"),
             }

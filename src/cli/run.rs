@@ -84,7 +84,7 @@ fn search_exit(summary: &Summary) -> Exit {
         Exit::NoVerdict
     } else if summary.capacity.is_some() {
         Exit::Done
-    } else if summary.partial {
+    } else if summary.partial || summary.unclear_probe().is_some() {
         Exit::NoVerdict
     } else {
         Exit::Negative

@@ -4,6 +4,7 @@
 //! time it got round to it. A chunk that arrived at that moment would have been stamped as late.
 //! The loops' own timers cannot do this, since they are only good to a millisecond or two.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -19,6 +20,10 @@ use crate::model::record::ClientStats;
 
 /// A prime, so that the probes do not keep step with a server's round intervals.
 const PROBE_EVERY_US: u64 = 19_997;
+/// A lag of this length is a pause, whose time is recorded.
+pub(super) const MIN_PAUSE_US: u64 = 500_000;
+/// Bounds the events of a client that keeps freezing. Its lag still shows the rest.
+const MAX_PAUSES_PER_LOOP: usize = 1000;
 
 pub(super) struct LagMonitor {
     clock: Clock,
@@ -30,6 +35,9 @@ pub(super) struct LagMonitor {
 struct LoopStats {
     lag_us: Histogram<u64>,
     cpu_us: u64,
+    /// Those that have not been taken yet.
+    pauses_us: Vec<Range<u64>>,
+    pause_count: usize,
 }
 
 impl LagMonitor {
@@ -39,7 +47,7 @@ impl LagMonitor {
         let mut loops = Vec::new();
         for event_loop in event_loops {
             let lag_us = Histogram::new(3).expect("three significant digits are allowed");
-            let stats = Arc::new(Mutex::new(LoopStats { lag_us, cpu_us: 0 }));
+            let stats = Arc::new(Mutex::new(LoopStats { lag_us, cpu_us: 0, pauses_us: Vec::new(), pause_count: 0 }));
             event_loop.spawn(measure_lag(probed.clone(), Arc::downgrade(&stats), clock, since_us));
             loops.push(stats);
         }
@@ -54,6 +62,11 @@ impl LagMonitor {
             }
         })?;
         Ok(Self { clock, loops, since_us, process_cpu_us: cpu_us(ClockId::ProcessCPUTime) })
+    }
+
+    /// When a loop stood still, since the last call.
+    pub fn take_pauses_us(&self) -> Vec<Range<u64>> {
+        self.loops.iter().flat_map(|stats| std::mem::take(&mut lock(stats).pauses_us)).collect()
     }
 
     /// `None` if the point was too short for a single probe.
@@ -89,6 +102,11 @@ async fn measure_lag(
         let now_us = clock.now_us();
         let Some(stats) = stats.upgrade() else { return };
         let mut stats = lock(&stats);
+        if now_us >= due_us + MIN_PAUSE_US && stats.pause_count < MAX_PAUSES_PER_LOOP {
+            // It may have begun at any time since the last probe.
+            stats.pauses_us.push(due_us - PROBE_EVERY_US..now_us);
+            stats.pause_count += 1;
+        }
         // Every probe that a long pause swallowed counts, or the pause would weigh as one sample.
         while due_us <= now_us {
             stats.lag_us.record(now_us - due_us).expect("the histogram grows to fit");

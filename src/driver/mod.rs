@@ -2,6 +2,7 @@
 
 mod backoff;
 mod idle_queue;
+mod in_flight;
 mod lag_monitor;
 mod load_threads;
 mod pacer;
@@ -167,7 +168,7 @@ impl Driver<'_> {
             pacer: Pacer::ClosedLoop,
             requests: prefetcher.queue(),
         };
-        let end = self.run_round(workers, round, LiveStats::default(), observer)?;
+        let end = self.run_round(workers, round, LiveStats::default(), None, observer)?;
         if !end.reason.is_complete() {
             return Ok(Some(end));
         }
@@ -217,7 +218,7 @@ impl Driver<'_> {
             pacer,
             requests: prefetcher.queue(),
         };
-        let mut end = self.run_rounds(&workers, point, first_round, started_us, observer)?;
+        let mut end = self.run_rounds(&workers, point, first_round, started_us, &lag_monitor, observer)?;
         if end.reason == StopReason::NumPrompts && available != wanted {
             end.reason = StopReason::DatasetEnd;
         }
@@ -243,12 +244,13 @@ impl Driver<'_> {
         point: &Point,
         mut plan: RoundPlan,
         started_us: u64,
+        lag_monitor: &LagMonitor,
         observer: &mut dyn Observer,
     ) -> Result<RoundEnd> {
         let mut earlier_rounds = LiveStats::default();
         loop {
             let RequestLabels { attempt, round, .. } = plan.labels;
-            let end = self.run_round(workers, plan.clone(), earlier_rounds, observer)?;
+            let end = self.run_round(workers, plan.clone(), earlier_rounds, Some(lag_monitor), observer)?;
             if let Some(at_us) = end.sending_stopped_us {
                 self.recorder.event(&Event::SendingStopped {
                     point: point.id.clone(),

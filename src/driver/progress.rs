@@ -1,6 +1,8 @@
 //! What a run tells whoever watches it. Nothing here feeds a reported metric.
 
+use super::lag_monitor::MIN_PAUSE_US;
 use crate::analysis::PointSummary;
+use crate::base::clock::seconds;
 use crate::base::notes::Notes;
 use crate::model::plan::Point;
 use crate::model::record::RunInfo;
@@ -28,6 +30,13 @@ pub(crate) struct LiveStats {
     pub warming_up: bool,
     /// Since the first measured request.
     pub elapsed_s: f64,
+    /// On the run's clock, like the next two.
+    pub at_us: u64,
+    pub first_send_us: Option<u64>,
+    /// When the oldest request in flight was sent.
+    pub oldest_send_us: Option<u64>,
+    /// The longest request in flight, over the longest that has been answered.
+    pub longest_prompt_ratio: f64,
     pub ok: u64,
     pub failed: u64,
     /// Those of the failures that could not connect.
@@ -39,6 +48,11 @@ pub(crate) struct LiveStats {
 }
 
 impl LiveStats {
+    /// Whether the client itself stood still since the tick before, so that a silence says nothing of the server.
+    pub fn follows_pause(self, previous: Self) -> bool {
+        self.elapsed_s - previous.elapsed_s >= seconds(MIN_PAUSE_US)
+    }
+
     /// Whether output has come since `then`. In a load that `has_pauses`, an idle server without new failures counts too.
     pub fn is_alive_since(self, then: Self, has_pauses: bool) -> bool {
         self.chunks > then.chunks || (has_pauses && self.in_flight == 0 && self.failed == then.failed)

@@ -69,6 +69,7 @@ pub(super) struct RequestCounts {
     pub outage_signs: u64,
     pub cut_off: u64,
     pub in_flight: u64,
+    pub first_send_us: Option<u64>,
 }
 
 #[derive(Default)]
@@ -149,6 +150,7 @@ impl RoundState {
             return false;
         }
         counters.requests.in_flight += 1;
+        counters.requests.first_send_us.get_or_insert_with(|| self.clock.now_us());
         if is_first_turn {
             counters.sent += 1;
         }

@@ -4,6 +4,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 
 use super::idle_queue::IdleQueue;
+use super::in_flight::InFlightState;
+use super::lag_monitor::LagMonitor;
 use super::pacer::Pacer;
 use super::progress::{LiveStats, Observer};
 use super::round::{RequestCounts, RoundCounters, RoundEnd, RoundPlan, RoundState};
@@ -12,7 +14,7 @@ use super::worker::Worker;
 use super::{Driver, TICK};
 use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
-use crate::model::record::{Phase, StopReason};
+use crate::model::record::{Event, Phase, StopReason};
 
 /// An open loop suspects an outage after this many signs of one and this long without output. Its workers
 /// cannot tell by themselves, since most of them are idle.
@@ -27,6 +29,7 @@ struct OutageWatch<'a> {
     /// The latest tick at which the server was known to work.
     last_alive: LiveStats,
     counts_by_then: RequestCounts,
+    previous_tick: LiveStats,
     next_health_check_us: u64,
 }
 
@@ -37,6 +40,7 @@ impl Driver<'_> {
         workers: &[Arc<Worker>],
         plan: RoundPlan,
         earlier_rounds: LiveStats,
+        lag_monitor: Option<&LagMonitor>,
         observer: &mut dyn Observer,
     ) -> Result<RoundEnd> {
         let clock = self.clock();
@@ -59,11 +63,18 @@ impl Driver<'_> {
         let started_us = clock.now_us();
         let chunks_before = chunks();
         let live = || {
+            // In this order, a request that was sent by now is in flight, or is counted as ended, or both.
+            let at_us = clock.now_us();
+            let in_flight = InFlightState::of_all(workers.iter().map(|worker| &worker.in_flight));
             let counts = round.request_counts();
             let new_chunks = chunks() - chunks_before;
             LiveStats {
                 warming_up: round.plan.labels.phase == Phase::Warmup,
-                elapsed_s: earlier_rounds.elapsed_s + seconds(clock.now_us() - started_us),
+                elapsed_s: earlier_rounds.elapsed_s + seconds(at_us - started_us),
+                at_us,
+                first_send_us: earlier_rounds.first_send_us.or(counts.first_send_us),
+                oldest_send_us: in_flight.oldest_send_us,
+                longest_prompt_ratio: in_flight.longest_prompt_ratio(),
                 ok: earlier_rounds.ok + counts.ok,
                 failed: earlier_rounds.failed + counts.failed,
                 unreachable: earlier_rounds.unreachable + counts.unreachable,
@@ -78,18 +89,37 @@ impl Driver<'_> {
             round: &round,
             last_alive: LiveStats::default(),
             counts_by_then: RequestCounts::default(),
+            previous_tick: earlier_rounds,
             next_health_check_us: 0,
         };
         let supervise = || {
             if let Some(error) = self.recorder.failure() {
                 round.abort(StopReason::ClientFault, error);
             }
+            self.record_pauses(lag_monitor, &round);
             let now = live();
             outage_watch.tick(now);
             observer.tick(now);
         };
         run_all(workers, |worker| worker.run(round.clone()), supervise);
+        self.record_pauses(lag_monitor, &round);
         round.end(live()).ok_or_else(|| Error::System("a worker crashed; please report this".to_owned()))
+    }
+
+    /// At once, so that a soak's alerts know of them, and a run that is killed keeps them.
+    fn record_pauses(&self, lag_monitor: Option<&LagMonitor>, round: &RoundState) {
+        let labels = &round.plan.labels;
+        for pause in lag_monitor.map(LagMonitor::take_pauses_us).unwrap_or_default() {
+            let event = Event::ClientPaused {
+                point: labels.point.clone(),
+                attempt: labels.attempt,
+                from_us: pause.start,
+                to_us: pause.end,
+            };
+            if let Err(error) = self.recorder.event(&event) {
+                round.abort(StopReason::ClientFault, error.to_string());
+            }
+        }
     }
 }
 
@@ -97,6 +127,11 @@ impl OutageWatch<'_> {
     fn tick(&mut self, now: LiveStats) {
         let plan = self.driver.plan;
         let counts = self.round.request_counts();
+        let previous = std::mem::replace(&mut self.previous_tick, now);
+        if now.follows_pause(previous) {
+            // The client's own pause is no part of the server's silence.
+            self.last_alive.elapsed_s += now.elapsed_s - previous.elapsed_s;
+        }
         if now.is_alive_since(self.last_alive, plan.has_pauses()) {
             self.last_alive = now;
             self.counts_by_then = counts;

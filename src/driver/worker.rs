@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use url::Url;
 
 use super::backoff::{Backoff, retry_wait_us};
+use super::in_flight::InFlight;
 use super::load_threads::LoadThread;
 use super::pacer::Pacer;
 use super::recorder::FinishedRequest;
@@ -24,6 +25,7 @@ pub(super) struct Worker {
     /// Where its requests go in a closed loop.
     default_replica: usize,
     pub progress: StreamProgress,
+    pub in_flight: InFlight,
     pub thread: LoadThread,
 }
 
@@ -36,7 +38,7 @@ struct ReplicaConnection {
 impl Worker {
     pub fn new(index: u32, connectors: Arc<[Connector]>, default_replica: usize, thread: LoadThread) -> Self {
         let connections = connectors.iter().map(|_| OnceLock::new()).collect();
-        Self { index, connectors, connections, default_replica, progress: StreamProgress::default(), thread }
+        Self { index, connectors, connections, default_replica, progress: StreamProgress::default(), in_flight: InFlight::default(), thread }
     }
 
     pub fn default_connection(&self) -> Result<&Connection> {
@@ -66,15 +68,18 @@ impl Worker {
             let next = if is_first_turn { self.next_request(&round).await } else { later_turn.take() };
             let Some((prepared, target)) = next else { break };
             let PreparedRequest { body, meta, due_us, dialogue, .. } = prepared;
+            let body_bytes = body.len();
             let request = target.connection.request(target.url.clone(), Some(body));
             let send_permit = self.thread.send_permits.acquire().await;
             if !round.try_start_request(is_first_turn) {
                 break;
             }
+            self.in_flight.start(round.clock.now_us(), body_bytes);
             let limits = round.plan.rule.limits;
             let mut exchange =
                 target.connection.exchange(request, limits, &self.progress, &round.cancel, send_permit).await;
             round.end_request(&exchange.outcome);
+            self.in_flight.end(exchange.outcome == ExchangeOutcome::Ok);
             let scheduled_us = round.plan.pacer.due_us(due_us).unwrap_or(free_since_us);
             free_since_us = round.clock.now_us();
 

@@ -4,7 +4,6 @@ use super::RunOptions;
 use super::checks::refuse;
 use super::values::flatten;
 use crate::base::error::Result;
-use crate::model::metric::Metric;
 use crate::model::plan::{
     AccuracyPlan, Count, Goal, GoalKind, MAX_SOAK_WINDOWS, PointTemplate, Sampling, SearchAxis, SearchPlan,
     SoakPlan,
@@ -60,7 +59,7 @@ impl GoalValues {
             },
             Goal::Soak(_) => {
                 values.max_seconds = Some(soak_seconds(options));
-                if !values.slos.iter().any(limits_failures) {
+                if !values.slos.iter().any(Slo::limits_failures) {
                     values.slos.push(DEFAULT_SOAK_SLO.parse().expect("the default is a valid SLO"));
                 }
             }
@@ -83,10 +82,6 @@ impl GoalValues {
             warmup: self.warmup,
         }
     }
-}
-
-fn limits_failures(slo: &Slo) -> bool {
-    [Metric::SuccessRate, Metric::FailedRequests].contains(&slo.metric)
 }
 
 pub(super) fn resolve(options: &RunOptions) -> Result<Goal> {

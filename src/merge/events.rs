@@ -21,6 +21,8 @@ struct MergedPoint {
     /// One for each shard that ended it.
     ends: Vec<ShardPointEnd>,
     unsent: u64,
+    /// Any shard's pause is one of the whole load.
+    client_pauses: Vec<Event>,
     /// Those of the shard that lagged most.
     client_stats: Option<ClientStats>,
 }
@@ -89,6 +91,14 @@ fn add_event<'a>(points: &mut BTreeMap<&'a str, MergedPoint>, event: &'a Event, 
             let merged = points.entry(point).or_default();
             merged.unsent = merged.unsent.saturating_add(*unsent);
         }
+        Event::ClientPaused { point, attempt, from_us, to_us } => {
+            points.entry(point).or_default().client_pauses.push(Event::ClientPaused {
+                point: point.clone(),
+                attempt: *attempt,
+                from_us: shard.on_merged_clock(*from_us),
+                to_us: shard.on_merged_clock(*to_us),
+            });
+        }
         Event::ClientStats { point, stats, .. } => {
             let merged = points.entry(point).or_default();
             if merged.client_stats.as_ref().is_none_or(|worst| stats.lag_mean_us >= worst.lag_mean_us) {
@@ -128,6 +138,7 @@ impl MergedPoint {
         if let Some(at_us) = self.started_us {
             events.push(Event::PointStarted { point: point(), attempt, at_us });
         }
+        events.extend(self.client_pauses);
         if let Some(at_us) = self.sending_stopped_us {
             events.push(Event::SendingStopped { point: point(), attempt, round: 1, at_us });
         }

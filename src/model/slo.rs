@@ -43,6 +43,10 @@ impl Slo {
         self.input_tokens.is_none_or(|tokens| Some(tokens) == workload.input_tokens)
     }
 
+    pub fn limits_failures(&self) -> bool {
+        matches!(self.metric, Metric::SuccessRate | Metric::FailedRequests)
+    }
+
     pub fn is_met_by(&self, value: f64) -> bool {
         if value == self.limit {
             return !self.strict;

@@ -17,7 +17,7 @@ pub(super) fn grid(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         } else {
             "no verdict"
         };
-        let mut missed = slo.missed().chain(slo.undecided()).map(target_with_value);
+        let mut missed = slo.misses().into_iter().chain(slo.undecided().map(target_with_value));
         let first_missed = missed.next().unwrap_or_else(|| ABSENT.to_owned());
         rows.push(vec![label(point, repeated), verdict.to_owned(), number(slo.goodput_per_s), first_missed]);
         rows.extend(missed.map(|target| vec![String::new(), String::new(), String::new(), target]));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::grid::Grid;
 use super::grid_builder::{GridBuilder, MAIN_LATENCIES, count};
 use super::phrases;
-use crate::analysis::{Incident, SoakResult, SoakVerdict, Summary, Window, hidden_loss};
+use crate::analysis::{Drift, Incident, SoakResult, SoakVerdict, Summary, Window, hidden_loss};
 use crate::base::text::counted;
 use crate::base::units::{ABSENT, duration, latency, moment, number};
 use crate::model::metric::Metric;
@@ -29,11 +29,23 @@ pub(super) fn sentences(summary: &Summary, plan: &SoakPlan) -> Vec<String> {
             100.0 * hidden
         ));
     }
+    if let Some(availability) = soak.availability
+        && availability < 1.0
+    {
+        // Rounded down, so that an outage never reads as 100%.
+        let percent = (availability * 1e4).floor() / 100.0;
+        let downtime_s = (1.0 - availability) * soak.elapsed_s;
+        sentences.push(format!(
+            "Availability was {percent}%: the server gave no output for {} s in all.",
+            number(Some(downtime_s))
+        ));
+    }
     let incidents = &soak.troubles;
     sentences.extend(incidents.iter().take(MAX_INCIDENTS).map(incident_sentence));
     if incidents.len() > MAX_INCIDENTS {
         sentences.push(format!("The JSON has all {} troubles.", incidents.len()));
     }
+    sentences.extend(soak.drift.iter().filter_map(|drift| drift_remark(drift, soak, plan)));
     for gap in soak.gaps.iter().take(MAX_GAPS) {
         let length = gap.length_s.map(|length_s| format!(" of {}", duration(length_s))).unwrap_or_default();
         sentences.push(format!(
@@ -64,6 +76,23 @@ fn verdict(soak: &SoakResult, is_partial: bool) -> String {
     }
 }
 
+/// For a row of the drift table that would mislead by itself.
+fn drift_remark(drift: &Drift, soak: &SoakResult, plan: &SoakPlan) -> Option<String> {
+    let figure = &drift.figure;
+    if let Some(last_seen_s) = drift.last_seen_s {
+        return Some(format!("{figure} was last measured at {}, and is not judged after that.", moment(last_seen_s)));
+    }
+    let has_drifted = soak.troubles.iter().any(|incident| incident.figure.as_ref() == Some(figure));
+    let by_workload = drift.by_workload?;
+    let is_explained = drift.change.abs() > plan.max_drift && by_workload / drift.change > 0.5;
+    (is_explained && !has_drifted).then(|| {
+        format!(
+            "{figure} changed by {}%, which the workload's own lengths and timing explain.",
+            signed_percent(Some(drift.change))
+        )
+    })
+}
+
 fn incident_sentence(incident: &Incident) -> String {
     let when = match (incident.began_s.map(moment), incident.ended_s.map(moment)) {
         (Some(began), Some(ended)) if began == ended => format!("At {began}"),
@@ -74,8 +103,8 @@ fn incident_sentence(incident: &Incident) -> String {
     format!("{when} ({}): {}", incident.kind, incident.message)
 }
 
-/// What is printed as each window ends.
-pub(crate) fn window_line(window: &Window, planned_s: f64) -> String {
+/// What is printed as each window ends. `misses` are those of the soak so far.
+pub(crate) fn window_line(window: &Window, planned_s: f64, misses: &[String]) -> String {
     let measurements = window.measurements();
     let parts = [
         measurements.value(Metric::OutputThroughput).map(|rate| format!("{} tok/s", number(Some(rate)))),
@@ -83,6 +112,7 @@ pub(crate) fn window_line(window: &Window, planned_s: f64) -> String {
         measurements.value(Metric::TPOT_P50).map(|ms| format!("TPOT {}", latency(ms))),
         measurements.value(Metric::AcceptanceLength).map(|length| format!("{length:.2} a step")),
         Some(format!("{} ok, {} failed", window.ok, window.failed)),
+        misses.first().map(|missed| format!("so far missing {missed}")),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     format!("[{}/{}] {}", moment(window.start_s + window.duration_s), moment(planned_s), parts.join(", "))
@@ -111,11 +141,12 @@ fn drift_grid(soak: &SoakResult, plan: &SoakPlan) -> Grid {
     let headings =
         [("", "Figure"), ("At the", "start"), ("At the", "end"), ("Change", "%"), ("Noise", "hides %")];
     let rows = soak.drift.iter().map(|drift| {
+        let has_end = drift.last_seen_s.is_none();
         vec![
             drift.figure.clone(),
             number(Some(drift.start)),
-            number(Some(drift.end)),
-            signed_percent(Some(drift.change)),
+            number(has_end.then_some(drift.end)),
+            signed_percent(has_end.then_some(drift.change)),
             format!("{:.1}", 100.0 * drift.detectable),
         ]
     });

@@ -2,7 +2,7 @@
 
 use super::soak;
 use crate::analysis::{
-    AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Summary, target_with_value, why_undecided,
+    AccuracyVerdict, Capacity, PointSummary, RateShortfall, ReferenceTest, Summary, why_undecided,
 };
 use crate::base::units::number;
 use crate::model::metric::Metric;
@@ -64,6 +64,8 @@ fn search(summary: &Summary, range: SearchPlan) -> Vec<String> {
         capacity_found(summary, capacity, edge)
     } else if summary.partial {
         search_unfinished(summary)
+    } else if let Some(probe) = summary.unclear_probe() {
+        vec![format!("No verdict: {}", unclear_queue(probe))]
     } else {
         no_capacity(summary, range)
     }
@@ -104,6 +106,7 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
 fn search_unfinished(summary: &Summary) -> Vec<String> {
     let mut sentences = vec!["The search did not finish, so it has no capacity.".to_owned()];
     let met = finished_points(summary).filter(|point| point.slo.as_ref().is_some_and(|slo| slo.met));
+    let met = met.filter(|point| point.rate_shortfall().is_none());
     if let Some(highest) = met.max_by(|a, b| a.load().order(b.load())) {
         sentences.push(format!("The highest load that has met the SLOs so far is {}.", highest.load()));
     }
@@ -122,11 +125,23 @@ fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
 }
 
 fn missed_targets(point: &PointSummary) -> Option<String> {
-    let targets: Vec<String> = point.slo.as_ref()?.missed().map(target_with_value).collect();
-    if targets.is_empty() {
-        return None;
+    let misses = point.slo.as_ref()?.misses();
+    if !misses.is_empty() {
+        return Some(format!("With {}, it missed {}.", point.load(), misses.join(" and ")));
     }
-    Some(format!("With {}, it missed {}.", point.load(), targets.join(" and ")))
+    Some(match point.rate_shortfall()? {
+        RateShortfall::QueueUnclear => format!("The capacity may be higher: {}", unclear_queue(point)),
+        RateShortfall::Failures => format!(
+            "With {}, {} of {} requests failed. To allow that, give a target for success.",
+            point.load(),
+            point.requests.failed,
+            point.requests.sent
+        ),
+    })
+}
+
+fn unclear_queue(probe: &PointSummary) -> String {
+    format!("with {}, the probe was too short to show whether the server keeps up. Make the probes longer.", probe.load())
 }
 
 fn point_named<'a>(summary: &'a Summary, id: &str) -> Option<&'a PointSummary> {

@@ -123,9 +123,9 @@ fn measure(
     let Setup { run, spec, .. } = &runner.setup;
     match &run.plan.goal {
         Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => conclude(folder, runner.run(observer).err()),
-        Goal::Soak(soak) => {
+        Goal::Soak(_) => {
             let hook = AlertHook::new(spec.on_alert.clone(), run, &folder.path);
-            let mut monitor = SoakMonitor::new(run, soak, so_far, folder.path.clone(), hook, observer);
+            let mut monitor = SoakMonitor::start(so_far, folder.path.clone(), hook, observer)?;
             let outcome = conclude(folder, runner.run(&mut monitor).err())?;
             monitor.finish(&outcome);
             Ok(outcome)

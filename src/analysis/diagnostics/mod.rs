@@ -1,16 +1,19 @@
 //! Diagnostics: what the findings need to know about a point beyond its summary.
 
 mod answers;
+mod cut_offs;
 mod delivery;
 mod endings;
 mod harmony;
 mod kinds;
 mod overlap;
+mod prefill;
 mod truncation;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use self::answers::Unanswered;
+use self::cut_offs::CutOffs;
 use self::delivery::Delivery;
 pub(super) use self::delivery::MAX_HEADER_TOKENS;
 pub(super) use self::endings::CutReplies;
@@ -19,14 +22,14 @@ pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
 pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
-pub(super) use self::overlap::E2eGrowth;
+pub(super) use self::overlap::Streaming;
+use self::prefill::Prefill;
 pub(super) use self::truncation::CutPrompts;
 use self::truncation::Truncation;
-use super::silence::SilenceTracker;
+use super::over_time::silence::SilenceTracker;
 use super::spans::PointSpans;
 use super::suspects::{self, SuspectKind};
 use super::timing::Timing;
-use crate::base::clock::seconds;
 use crate::model::plan::Load;
 use crate::model::record::{CountSource, Outcome, Record, RunInfo};
 
@@ -46,8 +49,7 @@ pub(super) struct Diagnostics {
     pub stale_connection_resets: u64,
     /// When connections were refused, to a tenth of a second.
     pub unreachable_us: BTreeSet<u64>,
-    /// The age of the oldest request that was cut off.
-    pub max_cut_off_us: u64,
+    pub cut_offs: CutOffs,
     /// The sum of the token limits of the requests that failed or were cut off.
     pub unfinished_max_tokens: u64,
 
@@ -72,25 +74,15 @@ pub(super) struct Diagnostics {
     /// either may get the cache hit, so only the totals can be compared.
     pub reusable_tokens: u64,
 
-    /// From the first send until no more requests were started.
-    pub sending_s: f64,
     pub silence: SilenceTracker,
 
     pub delivery: Delivery,
 
-    /// The TTFT of a prompt of mean length that did not queue, going by the quickest request.
-    pub unqueued_ttft_ms: Option<f64>,
-    /// How many replies were streaming at once, but for the busiest 5% of the time.
-    pub streaming_p95: usize,
+    pub prefill: Prefill,
+    pub streaming: Streaming,
     /// In a closed loop after its first wave, the share of requests that were sent right behind another.
     pub bunched_share: Option<f64>,
-    /// Only in an open loop.
-    pub e2e_growth: Option<E2eGrowth>,
 
-    /// The least TTFT per uncached token, by the base-2 logarithm of the number of those tokens.
-    min_prefill_ms_per_token: BTreeMap<u32, f64>,
-    mean_input_tokens: f64,
-    max_input_tokens: u64,
     template_tokens: Option<u64>,
     context_length: Option<u64>,
 }
@@ -117,8 +109,7 @@ impl Diagnostics {
     pub fn new(spans: &PointSpans, run: &RunInfo) -> Self {
         let sending = spans.sending_span();
         Self {
-            mean_input_tokens: spans.ok_input_tokens as f64 / spans.ok.max(1) as f64,
-            sending_s: sending.map_or(0.0, |span| seconds(span.length_us())),
+            prefill: Prefill::new(spans.ok_input_tokens as f64 / spans.ok.max(1) as f64),
             silence: sending
                 .map(|span| SilenceTracker::during(span, run.plan.has_pauses()))
                 .unwrap_or_default(),
@@ -140,12 +131,10 @@ impl Diagnostics {
         }
         self.silence.expect(record.sent_us, record.end_us);
         self.harmony.add(record);
+        self.cut_offs.add(record);
         match record.outcome {
             Outcome::Ok => self.add_ok(record, timing),
-            Outcome::CutOff => {
-                self.unfinished_max_tokens += u64::from(record.max_tokens);
-                self.max_cut_off_us = self.max_cut_off_us.max(record.end_us.saturating_sub(record.sent_us));
-            }
+            Outcome::CutOff => self.unfinished_max_tokens += u64::from(record.max_tokens),
             Outcome::Failed => {
                 self.unfinished_max_tokens += u64::from(record.max_tokens);
                 self.add_failure(record);
@@ -162,6 +151,8 @@ impl Diagnostics {
     }
 
     fn add_failure(&mut self, record: &Record) {
+        let was_refused = record.failure.as_ref().is_some_and(|failure| failure.kind == failure_kind::CONNECT);
+        self.silence.add_failure(record.end_us, was_refused);
         let Some(failure) = &record.failure else {
             self.failures.add(KindCounts::OTHER, || None);
             return;
@@ -170,7 +161,7 @@ impl Diagnostics {
         if failure.harmony.is_none() && is_suspect_of(record, SuspectKind::Degenerate) {
             self.failed_token_zero.add(|| corrupt_excerpt(record));
         }
-        if failure.kind == failure_kind::CONNECT {
+        if was_refused {
             self.unreachable_us.insert(record.end_us - record.end_us % UNREACHABLE_RESOLUTION_US);
         }
         let is_reused_connection = record.connected_us.is_none();
@@ -189,14 +180,13 @@ impl Diagnostics {
         self.unanswered.add(record, timing, self.context_length);
         self.endings.add(record, self.context_length);
         self.saw_reasoning |= record.streamed_reasoning();
+        self.prefill.add(record, timing);
         if let Some(timing) = timing {
-            self.add_prefill(record, timing);
             self.delivery.add(record, timing);
         }
     }
 
     fn add_lengths(&mut self, record: &Record) {
-        self.max_input_tokens = self.max_input_tokens.max(record.input_tokens.unwrap_or(0));
         let usage = record.reported();
         if let Some(asked) = record.asked_input_tokens.map(u64::from)
             && let Some(found) = usage.input_tokens
@@ -232,37 +222,12 @@ impl Diagnostics {
         }
     }
 
-    fn add_prefill(&mut self, record: &Record, timing: Timing) {
-        let cached = record.reported().cached_tokens.unwrap_or(0);
-        let uncached = record.input_tokens.unwrap_or(0).saturating_sub(cached).max(1);
-
-        // At worst, prefill takes time in proportion to the uncached tokens.
-        let at_mean_length_ms = timing.ttft_ms() * (self.mean_input_tokens / uncached as f64).max(1.0);
-        let unqueued_ms = self.unqueued_ttft_ms.get_or_insert(at_mean_length_ms);
-        *unqueued_ms = unqueued_ms.min(at_mean_length_ms);
-
-        let per_token_ms = timing.ttft_ms() / uncached as f64;
-        let min_ms = self.min_prefill_ms_per_token.entry(uncached.ilog2()).or_insert(per_token_ms);
-        *min_ms = min_ms.min(per_token_ms);
-    }
-
     /// Adds what needs all requests at once. `timings` are in the order of sending.
     pub fn add_overlap(&mut self, timings: &[Timing], load: Load) {
-        self.streaming_p95 = overlap::streaming_p95(timings);
-        match load {
-            Load::Closed(concurrency) => self.bunched_share = overlap::bunched_share(timings, concurrency),
-            Load::Rate(_) | Load::Trace(_) => self.e2e_growth = E2eGrowth::of(timings),
+        if let Load::Closed(concurrency) = load {
+            self.streaming = Streaming::of(timings);
+            self.bunched_share = overlap::bunched_share(timings, concurrency);
         }
-    }
-
-    /// The prefill time of the longest prompt, going by the quickest request of about its length.
-    pub fn max_prefill_ms(&self) -> Option<f64> {
-        let (_, per_token_ms) = self.min_prefill_ms_per_token.last_key_value()?;
-        Some(per_token_ms * self.max_input_tokens as f64)
-    }
-
-    pub fn max_to_mean_prompt_ratio(&self) -> f64 {
-        (self.max_input_tokens as f64 / self.mean_input_tokens.max(1.0)).max(1.0)
     }
 }
 

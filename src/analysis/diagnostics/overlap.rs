@@ -3,28 +3,40 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::Timing;
-use crate::analysis::stats::{percentile, sorted};
 
-const MIN_REQUESTS_PER_THIRD: usize = 5;
-
-/// The median E2E of the first and of the last third of the requests.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::analysis) struct E2eGrowth {
-    pub early_ms: f64,
-    pub late_ms: f64,
+/// How many replies were streaming at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::analysis) struct Streaming {
+    /// The time-weighted 95th percentile, while any was streaming.
+    pub p95: usize,
+    /// While any was streaming.
+    pub mean: f64,
+    pub starts: u64,
+    /// The streams that started while `p95` or more others were streaming.
+    pub starts_above_p95: u64,
 }
 
-impl E2eGrowth {
-    pub(super) fn of(timings: &[Timing]) -> Option<Self> {
-        let third = timings.len() / 3;
-        if third < MIN_REQUESTS_PER_THIRD {
-            return None;
+impl Streaming {
+    pub(super) fn of(timings: &[Timing]) -> Self {
+        let by_count = by_streaming_count(timings);
+        let busy = || by_count.range(1..);
+        let busy_us: u64 = busy().map(|(_, at_count)| at_count.time_us).sum();
+        let mut to_skip_us = busy_us / 20;
+        let mut p95 = 0;
+        for (&count, at_count) in busy().rev() {
+            if at_count.time_us > to_skip_us {
+                p95 = count;
+                break;
+            }
+            to_skip_us -= at_count.time_us;
         }
-        let median = |part: &[Timing]| percentile(&sorted(part.iter().map(Timing::e2e_ms)), 50.0);
-        Some(Self {
-            early_ms: median(&timings[..third])?,
-            late_ms: median(&timings[timings.len() - third..])?,
-        })
+        let streamed_us: f64 = busy().map(|(&count, at_count)| count as f64 * at_count.time_us as f64).sum();
+        Self {
+            p95,
+            mean: streamed_us / busy_us.max(1) as f64,
+            starts: busy().map(|(_, at_count)| at_count.starts).sum(),
+            starts_above_p95: by_count.range(p95 + 1..).map(|(_, at_count)| at_count.starts).sum(),
+        }
     }
 }
 
@@ -44,22 +56,16 @@ pub(super) fn bunched_share(timings: &[Timing], concurrency: u32) -> Option<f64>
     Some(bunched as f64 / later.len() as f64)
 }
 
-/// The time-weighted 95th percentile of the number of replies that were streaming, while any was.
-pub(super) fn streaming_p95(timings: &[Timing]) -> usize {
-    let mut time_by_count = time_by_streaming_count(timings);
-    time_by_count.remove(&0);
-    let mut to_skip_us = time_by_count.values().sum::<u64>() / 20;
-    for (&count, &time_us) in time_by_count.iter().rev() {
-        if time_us > to_skip_us {
-            return count;
-        }
-        to_skip_us -= time_us;
-    }
-    0
+/// Of one number of streaming replies.
+#[derive(Default)]
+struct AtCount {
+    time_us: u64,
+    /// How often a new stream brought the number there.
+    starts: u64,
 }
 
-/// For how many microseconds each number of replies was streaming, by a sweep line.
-fn time_by_streaming_count(timings: &[Timing]) -> BTreeMap<usize, u64> {
+/// By a sweep line.
+fn by_streaming_count(timings: &[Timing]) -> BTreeMap<usize, AtCount> {
     let mut edges = Vec::with_capacity(2 * timings.len());
     for timing in timings.iter().filter(|timing| timing.e2e_us > timing.ttft_us) {
         edges.push(StreamEdge::start(timing.sent_us.saturating_add(timing.ttft_us)));
@@ -67,13 +73,15 @@ fn time_by_streaming_count(timings: &[Timing]) -> BTreeMap<usize, u64> {
     }
     edges.sort_unstable();
 
-    let mut time_by_count = BTreeMap::new();
+    let mut by_count: BTreeMap<usize, AtCount> = BTreeMap::new();
     let mut count: usize = 0;
     for pair in edges.windows(2) {
         count = if pair[0].is_start() { count + 1 } else { count.saturating_sub(1) };
-        *time_by_count.entry(count).or_default() += pair[1].at_us() - pair[0].at_us();
+        let at_count = by_count.entry(count).or_default();
+        at_count.time_us += pair[1].at_us() - pair[0].at_us();
+        at_count.starts += u64::from(pair[0].is_start());
     }
-    time_by_count
+    by_count
 }
 
 /// A stream's start or end, in one word since a soak has millions: the time, then a bit that is set for a

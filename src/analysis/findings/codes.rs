@@ -3,6 +3,7 @@
 pub(crate) const BUFFERED_STREAM: &str = "buffered_stream";
 pub(crate) const CENSORED_LATENCY: &str = "censored_latency";
 pub(crate) const CLIENT_LAG: &str = "client_lag";
+pub(crate) const CLIENT_PAUSED: &str = "client_paused";
 pub(crate) const COUNTER_RESET: &str = "counter_reset";
 pub(crate) const DRIFT: &str = "drift";
 pub(crate) const ERROR_BURST: &str = "error_burst";

@@ -143,7 +143,7 @@ pub(super) fn censored_latency(context: &PointContext<'_>) -> Option<FindingDraf
         "{} were cut off, the oldest after {:.1} s. They are in no percentile, so the upper ones are lower \
          bounds.",
         out_of(requests.cut_off, requests.sent, "requests"),
-        seconds(context.diagnostics.max_cut_off_us),
+        seconds(context.diagnostics.cut_offs.max_age_us),
     );
     let advice = match context.point.stop_reason {
         StopReason::TotalSeconds => "Raise --total-seconds to let them finish.",
@@ -157,6 +157,19 @@ pub(super) fn censored_latency(context: &PointContext<'_>) -> Option<FindingDraf
         | StopReason::Unfinished => "Run the point again to its end.",
     };
     Some(FindingDraft::warning(requests.cut_off as f64 / requests.sent as f64, message, advice))
+}
+
+/// Unsent arrivals alone are left to `backlog`.
+pub(super) fn unserved(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let unserved = point.unserved?;
+    if unserved.total() == unserved.unsent {
+        return None;
+    }
+    let message = format!(
+        "Some load was not served: {}. SLOs count it as failed, and the success rate leaves it out.",
+        unserved.describe()
+    );
+    Some(FindingDraft::warning(unserved.total() as f64, message, "See what the server's log says."))
 }
 
 #[cfg(test)]

@@ -1,9 +1,15 @@
 //! The load was not what its number suggests, or was too little to judge by.
 
+use statrs::distribution::{Binomial, DiscreteCDF};
+
 use super::{FindingDraft, PointContext, advice};
+use crate::analysis::diagnostics::Streaming;
 use crate::base::text::counted;
 use crate::model::metric::{Metric, Statistic};
 
+/// Of the streams that would start above the cap if there were none: enough to miss, and the most that still do.
+const MIN_EXPECTED_STARTS: f64 = 8.0;
+const MAX_SHARE_OF_EXPECTED_STARTS: f64 = 0.2;
 /// Workers that are spread evenly have about 0.2.
 const MIN_LOCKSTEP_SHARE: f64 = 0.7;
 
@@ -47,12 +53,20 @@ fn running_by_timings(
     &PointContext { point, diagnostics, .. }: &PointContext<'_>,
     offered: u64,
 ) -> Option<u64> {
-    let unqueued_ms = diagnostics.unqueued_ttft_ms?;
+    let unqueued_ms = diagnostics.prefill.unqueued_ttft_ms?;
     let wait_ms = point.latencies.ttft_ms?.p50 - unqueued_ms;
     let has_waited = wait_ms >= unqueued_ms.max(point.latencies.e2e_ms?.p50 / 4.0).max(10.0);
-    let streaming = diagnostics.streaming_p95 as u64;
-    let is_capped = streaming > 0 && streaming * 4 <= offered * 3;
-    (has_waited && is_capped).then_some(streaming)
+    let streaming = diagnostics.streaming.p95 as u64;
+    let is_few = streaming > 0 && streaming * 4 <= offered * 3;
+    (has_waited && is_few && is_capped(diagnostics.streaming, offered)).then_some(streaming)
+}
+
+/// A TTFT that only varies also leaves few streaming. But then the workers do not wait for each other, so the number
+/// that are streaming is binomial, and often passes its usual top. Under a cap it does not.
+fn is_capped(streaming: Streaming, workers: u64) -> bool {
+    let Ok(others) = Binomial::new(streaming.mean / workers as f64, workers - 1) else { return false };
+    let expected = streaming.starts as f64 * others.sf(streaming.p95 as u64 - 1);
+    expected >= MIN_EXPECTED_STARTS && streaming.starts_above_p95 as f64 <= MAX_SHARE_OF_EXPECTED_STARTS * expected
 }
 
 pub(super) fn single_wave(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {

@@ -10,8 +10,8 @@ mod harmony;
 mod lengths;
 mod load;
 mod parts;
+mod queue;
 mod server;
-mod soak;
 mod sources;
 mod speculation;
 mod stream;
@@ -23,13 +23,14 @@ mod workloads;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use self::FindingRule::{OverTime, PerPoint, PerSweep};
+use self::FindingRule::{PerPoint, PerSweep};
 pub(super) use self::server::log_kind;
 use super::diagnostics::Diagnostics;
+use super::over_time::OverTime;
 use super::setup::{Aspect, Difference};
 use super::tally::Tally;
 use super::timeline::Timeline;
-use super::{Finding, PointSummary, Severity, SoakResult};
+use super::{Finding, PointSummary, Severity};
 use crate::engine::{self, Engine};
 use crate::model::record::RunInfo;
 
@@ -44,14 +45,16 @@ const RULES: &[(&str, FindingRule)] = &[
     ("unusual_endings", PerPoint(errors::unusual_endings)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
-    ("backlog", PerPoint(workloads::backlog)),
-    ("overload", PerPoint(workloads::overload)),
+    ("backlog", PerPoint(queue::backlog)),
+    ("overload", PerPoint(queue::overload)),
+    ("unserved", PerPoint(errors::unserved)),
     ("skipped_rows", PerSweep(workloads::skipped_rows)),
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
+    (codes::CLIENT_PAUSED, PerPoint(time::client_paused)),
     (codes::FOREIGN_TRAFFIC, PerPoint(server::foreign_traffic)),
     (codes::SLOW_METRICS, PerPoint(sources::slow_metrics)),
-    (codes::STALL, OverTime(time::stall, soak::stall)),
+    (codes::STALL, PerPoint(time::stall)),
     (codes::PROMPTS_TRUNCATED, PerPoint(lengths::prompts_truncated)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
@@ -70,18 +73,19 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::INFLATED_ACCEPTANCE, PerPoint(speculation::inflated_acceptance)),
     ("low_acceptance", PerPoint(speculation::low_acceptance)),
     ("acceptance_falls", PerSweep(speculation::acceptance_falls_with_load)),
-    ("acceptance_falls", OverTime(speculation::acceptance_falls_with_time, soak::acceptance_falls)),
+    ("acceptance_falls", PerPoint(time::acceptance_falls)),
     ("queueing", PerPoint(load::queueing)),
     ("uneven_replicas", PerPoint(parts::uneven_replicas)),
     ("preemptions", PerPoint(server::preemptions)),
     ("throughput_drop", PerSweep(sweep::throughput_drop)),
-    (codes::DRIFT, OverTime(time::drift, soak::drift)),
-    (codes::ERROR_BURST, OverTime(time::error_burst, soak::error_burst)),
+    (codes::DRIFT, PerPoint(time::drift)),
+    (codes::ERROR_BURST, PerPoint(time::error_burst)),
     ("single_wave", PerPoint(load::single_wave)),
     ("harmony_lower_bound", PerPoint(harmony::harmony_lower_bound)),
     ("harmony_not_expected", PerPoint(harmony::harmony_not_expected)),
     ("no_answer", PerPoint(stream::no_answer)),
     (codes::GPU_THROTTLED, PerPoint(server::gpu_throttled)),
+    ("server_pid_gone", PerPoint(sources::server_pid_gone)),
     ("no_metrics", PerPoint(sources::no_metrics)),
     ("stale_metrics", PerPoint(sources::stale_metrics)),
     ("stale_gpu_metrics", PerPoint(sources::stale_gpu_metrics)),
@@ -97,8 +101,6 @@ const RULES: &[(&str, FindingRule)] = &[
 
 enum FindingRule {
     PerPoint(PointRule),
-    /// The first rule is for an ordinary point, and the second for a soak.
-    OverTime(PointRule, PointRule),
     PerSweep(fn(&SweepContext<'_>) -> Option<SweepDraft>),
 }
 
@@ -110,7 +112,7 @@ struct PointContext<'a> {
     point: &'a PointSummary,
     diagnostics: &'a Diagnostics,
     timeline: &'a Timeline,
-    soak: Option<&'a SoakResult>,
+    over_time: &'a OverTime,
 }
 
 impl PointContext<'_> {
@@ -182,15 +184,14 @@ pub(super) fn of_point(
     run: &RunInfo,
     point: &PointSummary,
     tally: &Tally,
-    soak: Option<&SoakResult>,
+    over_time: &OverTime,
 ) -> Vec<RankedFinding> {
     let context =
-        PointContext { run, point, diagnostics: &tally.diagnostics, timeline: &tally.timeline, soak };
+        PointContext { run, point, diagnostics: &tally.diagnostics, timeline: &tally.timeline, over_time };
     let mut findings = Vec::new();
     for (code, rule) in RULES {
         let draft = match rule {
-            OverTime(_, soak_rule) if soak.is_some() => soak_rule(&context),
-            PerPoint(rule) | OverTime(rule, _) => rule(&context),
+            PerPoint(rule) => rule(&context),
             PerSweep(_) => None,
         };
         if let Some(draft) = draft {
@@ -207,7 +208,7 @@ pub(super) fn of_point(
 pub(super) fn of_run(sweep: &SweepContext<'_>, of_points: &[RankedFinding]) -> Vec<Finding> {
     let apply = |(code, rule): &(&str, FindingRule)| match rule {
         PerSweep(rule) => Some(rule(sweep)?.into_finding(code)),
-        PerPoint(_) | OverTime(..) => {
+        PerPoint(_) => {
             let with_code: Vec<&RankedFinding> =
                 of_points.iter().filter(|ranked| ranked.finding.code == *code).collect();
             merge(&with_code, sweep.points.len())

@@ -4,6 +4,7 @@ use super::server::{HARMONY_STREAMS_ADVICE, may_skip_harmony_streams};
 use super::{FindingDraft, PointContext};
 use crate::analysis::timeline::Timeline;
 use crate::base::text::listed;
+use crate::base::units::moment;
 use crate::engine::series::{LOG_ALL, Refresh};
 use crate::engine::{self, Signal};
 use crate::model::record::{LOG_SOURCE, MetricsSource};
@@ -124,6 +125,15 @@ pub(super) fn stale_gpu_metrics(&PointContext { timeline, .. }: &PointContext<'_
     let advice =
         "dcgm-exporter collects every 30 s by default: start it with -c 1000, or make the point longer.";
     Some(FindingDraft::note(0.0, message, advice))
+}
+
+pub(super) fn server_pid_gone(&PointContext { timeline, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let message = format!(
+        "The process of --server-pid was gone from {} on, so the server's memory is of the time before.",
+        moment(timeline.process_gone_s?)
+    );
+    let advice = "To follow a server through its restarts, give the id of the process that restarts it.";
+    Some(FindingDraft::warning(0.0, message, advice))
 }
 
 pub(super) fn gpus_excluded(&PointContext { run, .. }: &PointContext<'_>) -> Option<FindingDraft> {

@@ -1,7 +1,6 @@
 //! Speculative decoding that does not pay, or was measured on the wrong text.
 
 use super::sweep::{at_lower_load, worst_of};
-use super::time::ThirdsTrend;
 use super::{FindingDraft, PointContext, SweepContext, SweepDraft, out_of, percent};
 use crate::analysis::suspects::SuspectKind;
 use crate::analysis::{PointSummary, SpecDecode};
@@ -14,14 +13,10 @@ const MAX_LISTED_POSITIONS: usize = 8;
 const MIN_DRAFTED_TOKENS: u64 = 100;
 const MIN_RELATIVE_FALL: f64 = 0.2;
 /// Acceptance differs much from prompt to prompt, so fewer requests show only how their prompts differ.
-const MIN_REQUESTS_OVER_TIME: u64 = 8;
 const MIN_REQUESTS_ACROSS_LOADS: u64 = 16;
 /// A drafted token's variance: the binomial's maximum of 0.25, times a heuristic 3 since a step's tokens
 /// are accepted or rejected together.
 const VARIANCE_PER_TOKEN: f64 = 0.75;
-
-pub(super) const FALLING_ACCEPTANCE_ADVICE: &str = "Try --sampling shuffled to rule out the prompts' order. \
-    If it still falls, see whether a restart cures it.";
 
 /// The acceptance rate or, from a source without one, the accepted tokens a step.
 fn acceptance(spec: &SpecDecode) -> Option<f64> {
@@ -77,26 +72,6 @@ pub(super) fn low_acceptance(context: &PointContext<'_>) -> Option<FindingDraft>
             .to_owned()
     };
     Some(FindingDraft::warning(-accepted, message, advice))
-}
-
-pub(super) fn acceptance_falls_with_time(
-    &PointContext { point, .. }: &PointContext<'_>,
-) -> Option<FindingDraft> {
-    if point.requests.sent < MIN_REQUESTS_OVER_TIME {
-        return None;
-    }
-    let ThirdsTrend { early, late, .. } =
-        ThirdsTrend::of(&point.windows, |window| acceptance(window.spec_decode.as_ref()?))?;
-    let drafted_per_third =
-        point.spec_decode.as_ref().and_then(|spec| spec.drafted).map(|drafted| drafted / 3);
-    let fall = significant_fall(early, late, [drafted_per_third; 2])?;
-    let spec = point.windows.iter().find_map(|window| window.spec_decode.as_ref())?;
-    let message = format!(
-        "Acceptance fell over time, from {} in the first third to {} in the last.",
-        acceptance_text(spec, early),
-        acceptance_text(spec, late)
-    );
-    Some(FindingDraft::warning(fall, message, FALLING_ACCEPTANCE_ADVICE))
 }
 
 pub(super) fn acceptance_falls_with_load(

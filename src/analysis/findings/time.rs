@@ -1,174 +1,65 @@
 //! What changed while a point ran.
 
-use super::{FindingDraft, PointContext, percent};
-use crate::analysis::{Window, stall_threshold_s};
+use super::{FindingDraft, PointContext};
+use crate::analysis::{Incident, MIN_STALL_S};
 use crate::base::clock::seconds;
+use crate::base::units::{moment, number};
 use crate::model::metric::Metric;
-use crate::model::plan::LoadKind;
+use crate::model::plan::Sampling;
 
-const MIN_TREND_WINDOWS: usize = 6;
-const MIN_DRIFT: f64 = 0.15;
-const MIN_WINDOWS_FOR_BURSTS: usize = 4;
-const MIN_BURST_FAILURES: u64 = 5;
-/// A burst's failure rate over that of the rest of the point.
-const MIN_BURST_RATE_RATIO: f64 = 4.0;
-const MIN_BURST_Z_SCORE: f64 = 5.0;
-
-/// The means of a metric in the first and the last third of some windows.
-pub(super) struct ThirdsTrend {
-    pub early: f64,
-    pub late: f64,
-    third_s: f64,
+fn warning(incident: &Incident, weight: f64, advice: &str) -> Option<FindingDraft> {
+    let message = format!("{} It began at {}.", incident.message, moment(incident.began_s?));
+    Some(FindingDraft::warning(weight, message, advice))
 }
 
-impl ThirdsTrend {
-    /// A heuristic: there is a trend only if the two thirds' values do not overlap at all, which noise
-    /// and waves of requests seldom bring about.
-    pub fn of(windows: &[Window], metric: impl Fn(&Window) -> Option<f64>) -> Option<Self> {
-        let values: Vec<f64> = windows.iter().filter_map(metric).collect();
-        if values.len() < MIN_TREND_WINDOWS {
-            return None;
-        }
-        let third = values.len().div_ceil(3);
-        let early = &values[..third];
-        let late = &values[values.len() - third..];
-        let all_below = |low: &[f64], high: &[f64]| low.iter().all(|low| high.iter().all(|high| low < high));
-        if !all_below(early, late) && !all_below(late, early) {
-            return None;
-        }
-        let mean = |values: &[f64]| values.iter().sum::<f64>() / third as f64;
-        Some(Self { early: mean(early), late: mean(late), third_s: windows[0].duration_s * third as f64 })
-    }
+fn is_about_acceptance(incident: &Incident) -> bool {
+    let keys = [Metric::AcceptanceLength, Metric::AcceptanceRate].map(Metric::key);
+    incident.figure.as_ref().is_some_and(|key| keys.contains(key))
 }
 
-/// The windows that lie between `from_s` and the end of sending, give or take a tenth of a window.
-fn sending_windows<'a>(context: &PointContext<'a>, from_s: f64) -> &'a [Window] {
-    let to_s = context.diagnostics.sending_s;
-    let all = &context.point.windows;
-    let later = &all[all.partition_point(|window| window.start_s < from_s)..];
-    let ends_in_time =
-        |window: &Window| window.start_s + window.duration_s <= to_s + window.duration_s / 10.0;
-    &later[..later.partition_point(ends_in_time)]
+fn drift_warning(context: &PointContext<'_>, incident: &Incident, advice: &str) -> Option<FindingDraft> {
+    let drift = context.over_time.drift.iter().find(|drift| incident.figure.as_ref() == Some(&drift.figure))?;
+    let is_in_file_order = context.run.plan.sampling.is_some_and(|sampling| sampling != Sampling::Shuffled);
+    let order = if is_in_file_order { " --sampling shuffled rules out the prompts' order." } else { "" };
+    warning(incident, drift.change.abs(), &format!("{advice}{order}"))
 }
 
 pub(super) fn drift(context: &PointContext<'_>) -> Option<FindingDraft> {
-    let point = context.point;
-    let is_constant_load = match point.load().kind() {
-        LoadKind::Closed | LoadKind::Rate => point.rounds.is_empty(),
-        LoadKind::Trace => false,
-    };
-    if !is_constant_load {
-        return None;
-    }
-    let windows = sending_windows(context, context.diagnostics.sending_s - point.steady.as_ref()?.duration_s);
-    // A third must hold several requests of each worker, or it shows only which prompts came when.
-    let min_third_s = 2.0 * (point.latencies.e2e_ms?.p50 / 1e3);
-    let trend = |metric: Metric| {
-        ThirdsTrend::of(windows, |window| window.measurements().value(metric))
-            .filter(|trend| trend.third_s >= min_third_s)
-    };
-    // In an open loop the throughput follows the arrivals.
-    if !point.load().is_open()
-        && let Some(ThirdsTrend { early, late, .. }) = trend(Metric::OutputThroughput)
-    {
-        let loss = 1.0 - late / early;
-        if loss >= MIN_DRIFT {
-            return Some(drift_warning(loss, &format!("Output fell from {early:.0} to {late:.0} tokens/s")));
-        }
-    }
-    let ThirdsTrend { early, late, .. } = trend(Metric::TPOT_P50)?;
-    let loss = 1.0 - early / late;
-    if loss >= MIN_DRIFT {
-        return Some(drift_warning(loss, &format!("TPOT rose from {early:.1} to {late:.1} ms")));
-    }
-    None
+    let incident = context.over_time.drift_incidents.iter().find(|incident| !is_about_acceptance(incident))?;
+    drift_warning(context, incident, "Look for heat, a filling KV cache, a leak or other load.")
 }
 
-fn drift_warning(loss: f64, change: &str) -> FindingDraft {
-    let message = format!(
-        "{change} between the first and the last third of the steady state, so no one figure describes it."
-    );
-    let advice =
-        "Look for heat, a filling KV cache or other load, and run for longer to see where it settles.";
-    FindingDraft::warning(loss, message, advice)
+pub(super) fn acceptance_falls(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let incident = context.over_time.drift_incidents.iter().find(|incident| is_about_acceptance(incident))?;
+    drift_warning(context, incident, "See whether a restart cures it.")
 }
 
-pub(super) fn stall(&PointContext { point, diagnostics, .. }: &PointContext<'_>) -> Option<FindingDraft> {
-    let silence = diagnostics.silence.all().max_by_key(|silence| silence.length_us())?;
+/// Quotes the longest outage, which may be a restart.
+pub(super) fn stall(&PointContext { over_time, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let outages = over_time.outages.silences.iter().zip(&over_time.outages.incidents);
+    let (silence, incident) = outages.max_by_key(|(silence, _)| silence.length_us())?;
     let length_s = seconds(silence.length_us());
-    let max_prefill_ms = point.latencies.ttft_ms?.p50 * diagnostics.max_to_mean_prompt_ratio();
-    if length_s < stall_threshold_s(point, max_prefill_ms)? {
+    if length_s < MIN_STALL_S {
         return None;
     }
+    warning(incident, length_s, "See what the server's log says at that time: errors, a compilation or a swap.")
+}
+
+pub(super) fn error_burst(&PointContext { over_time, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let bursts = &over_time.bursts;
+    warning(bursts.first()?, bursts.len() as f64, "See what the server's log says at that time.")
+}
+
+pub(super) fn client_paused(&PointContext { over_time, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    let first = over_time.outages.client_pauses.first()?;
+    let paused_s = over_time.outages.client_paused_s();
     let message = format!(
-        "No stream had any output for {length_s:.1} s, from {:.1} s into the point.",
-        seconds(silence.from_us)
+        "This machine stood still for {} s in all, first at {}. The latencies of that time are not the server's.",
+        number(Some(paused_s)),
+        moment(seconds(first.from_us))
     );
-    let advice = "See what the server's log says at that time: a compilation, a swap or a restart.";
-    Some(FindingDraft::warning(length_s, message, advice))
-}
-
-/// Of the requests that ended in some windows.
-#[derive(Clone, Copy)]
-struct WindowFailures {
-    failed: u64,
-    ended: u64,
-}
-
-impl WindowFailures {
-    fn of(windows: &[Window]) -> Self {
-        Self {
-            failed: windows.iter().map(|window| window.failed).sum(),
-            ended: windows.iter().map(|window| window.failed + window.ok).sum(),
-        }
-    }
-}
-
-/// Consecutive windows with far more than their share of a point's failures.
-struct FailureBurst<'a> {
-    windows: &'a [Window],
-    failed: u64,
-    failure_rate_elsewhere: f64,
-    z_score: f64,
-}
-
-impl<'a> FailureBurst<'a> {
-    fn of(windows: &'a [Window], total: WindowFailures) -> Option<Self> {
-        let WindowFailures { failed, ended } = WindowFailures::of(windows);
-        let failure_rate_elsewhere = (total.failed - failed) as f64 / (total.ended - ended).max(1) as f64;
-        // The normal approximation to the binomial, if each failure were equally likely to be any request.
-        let expected = ended as f64 * total.failed as f64 / total.ended as f64;
-        let variance = expected * (1.0 - ended as f64 / total.ended as f64);
-        let z_score = (failed as f64 - expected) / variance.sqrt();
-        let is_burst = failed >= MIN_BURST_FAILURES
-            && failed as f64 >= MIN_BURST_RATE_RATIO * failure_rate_elsewhere * ended as f64
-            && z_score >= MIN_BURST_Z_SCORE;
-        is_burst.then_some(Self { windows, failed, failure_rate_elsewhere, z_score })
-    }
-}
-
-/// A scan statistic (Naus, 1965): of all runs of windows up to a third of the point long, the one with the
-/// highest z-score.
-pub(super) fn error_burst(context: &PointContext<'_>) -> Option<FindingDraft> {
-    // The drain is left out: requests that hung fail together at its end, whenever they were sent.
-    let windows = sending_windows(context, 0.0);
-    if windows.len() < MIN_WINDOWS_FOR_BURSTS {
-        return None;
-    }
-    let total = WindowFailures::of(windows);
-    let burst = (1..=windows.len() / 3)
-        .flat_map(|length| windows.windows(length))
-        .filter_map(|candidate| FailureBurst::of(candidate, total))
-        .max_by(|a, b| a.z_score.total_cmp(&b.z_score))?;
-    let from_s = burst.windows[0].start_s;
-    let to_s = from_s + burst.windows.iter().map(|window| window.duration_s).sum::<f64>();
-    let message = format!(
-        "{} of the failures came between {from_s:.0} and {to_s:.0} s into the point. \
-         At other times {} of the requests failed.",
-        burst.failed,
-        percent(burst.failure_rate_elsewhere)
-    );
-    Some(FindingDraft::warning(burst.z_score, message, "See what the server's log says at that time."))
+    let advice = "Look for a stopped process, swapping or a CPU quota on the client.";
+    Some(FindingDraft::warning(paused_s, message, advice))
 }
 
 #[cfg(test)]

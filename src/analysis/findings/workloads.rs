@@ -1,71 +1,18 @@
-//! What only open loops, shared prefixes, traces and known answers can show.
+//! What only shared prefixes, traces and known answers can show.
 
 use super::sweep::{at_lower_load, worst_of};
 use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
-use crate::analysis::diagnostics::E2eGrowth;
 use crate::analysis::{PairedCounts, PointSummary};
 use crate::base::text::counted;
-use crate::base::units::{latency, number};
 use crate::engine;
 use crate::model::plan::Goal;
 
-const MIN_BACKLOG_WAIT_MS: f64 = 50.0;
 /// Caches keep whole blocks, so each request misses up to one.
 const CACHE_BLOCK_TOKENS: f64 = 16.0;
 const MIN_INTENDED_HIT_RATE: f64 = 0.1;
 const MAX_LISTED_REASONS: usize = 5;
 /// The chance of a false `accuracy_falls` in a whole sweep.
 const ACCURACY_SIGNIFICANCE_LEVEL: f64 = 0.01;
-
-pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
-    let open_loop = point.open_loop.as_ref()?;
-    let wait_ms = open_loop.wait_ms?.p95;
-    let ttft_ms = point.latencies.ttft_ms.map_or(0.0, |ttft| ttft.p95);
-    if wait_ms < MIN_BACKLOG_WAIT_MS.max(ttft_ms / 4.0) && open_loop.unsent == 0 {
-        return None;
-    }
-    let unsent = match open_loop.unsent {
-        0 => String::new(),
-        count => format!(", and {} never got sent", counted(count, "arrival")),
-    };
-    let message = format!(
-        "Requests waited {} at p95 before they were sent{unsent}. \
-         Only the latencies from the schedule include that.",
-        latency(wait_ms)
-    );
-    let advice = match point.concurrency {
-        Some(_) => "They waited for the cap: lower the rate, or raise --concurrency if the server has room.",
-        None => {
-            "This machine fell behind, or 4096 requests were in flight: \
-             give a higher --concurrency, or lower the rate."
-        }
-    };
-    Some(FindingDraft::warning(wait_ms, message, advice))
-}
-
-/// On a server that cannot keep up with the arrivals, latency grows for as long as the point lasts.
-pub(super) fn overload(&PointContext { point, diagnostics, .. }: &PointContext<'_>) -> Option<FindingDraft> {
-    // With turns an arrival is a whole conversation, so arrivals and requests cannot be compared.
-    if !point.turns.is_empty() {
-        return None;
-    }
-    let E2eGrowth { early_ms, late_ms } = diagnostics.e2e_growth?;
-    let offered = point.open_loop.as_ref()?.offered_per_s?;
-    let served = (point.requests.ok + point.requests.failed) as f64 / point.duration_s?;
-    let is_overloaded = late_ms >= 2.0 * early_ms && served < 0.9 * offered;
-    if !is_overloaded {
-        return None;
-    }
-    let message = format!(
-        "The server served {} of {} requests a second, and its median E2E grew from {} to {}.",
-        number(Some(served)),
-        number(Some(offered)),
-        latency(early_ms),
-        latency(late_ms)
-    );
-    let advice = "A longer point would show still higher latencies. Lower the rate.";
-    Some(FindingDraft::warning(late_ms / early_ms, message, advice))
-}
 
 pub(super) fn prefix_cache_misses(context: &PointContext<'_>) -> Option<FindingDraft> {
     let point = context.point;

@@ -5,6 +5,7 @@ mod tests;
 
 use super::acceptance::AcceptanceSources;
 use super::harmony_count::{HarmonyCount, HarmonyEvidence, log_is_whole};
+use super::over_time::OverTime;
 use super::signal_tally::SignalTally;
 use super::spans::Span;
 use super::stats::ratio;
@@ -12,23 +13,28 @@ use super::tally::{RoundTally, SpanTally, Tally};
 use super::timing::{Timing, latencies};
 use super::{
     ClientHealth, Lag, Latencies, PointSummary, Rates, Requests, Round, ServerLog, ServerState, Steady,
-    Window,
+    Unserved, Window,
 };
 use crate::base::clock::seconds;
 use crate::model::record::{RunInfo, StopReason};
 
 /// The findings are left for the caller to add.
-pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> PointSummary {
+pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> (PointSummary, OverTime) {
     // Sorted in place, twice, since a soak has millions of timings.
     tally.timings.sort_unstable_by_key(|timing| timing.end_us);
     let windows = windows(tally);
     tally.timings.sort_unstable_by_key(|timing| timing.sent_us);
     tally.diagnostics.add_overlap(&tally.timings, tally.spans.point.load);
+    tally.workload.sort_arrivals();
 
-    let mut summary = common_summary(tally, run, windows);
-    let judged_timings = tally.workload.timings_from_schedule().unwrap_or(&tally.timings);
-    summary.slo = tally.slos.result(&summary, judged_timings, tally.version);
-    tally.workload.fill_in(summary, &tally.spans, run)
+    let mut point = tally.workload.fill_in(common_summary(tally, run, windows), &tally.spans, run);
+    let over_time = OverTime::of(&point, tally, &run.plan);
+    if let Some(open_loop) = &mut point.open_loop {
+        open_loop.queue = over_time.queue.as_ref().map(|queue| queue.at_end);
+    }
+    point.unserved = Unserved::of(&point, tally, &over_time);
+    point.slo = tally.slos.result(&point, tally);
+    (point, over_time)
 }
 
 /// What every point has, whatever its SLOs and its workload.
@@ -61,6 +67,7 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         hit_time_cap: spans.stop_reason == StopReason::MaxSeconds,
         mean_in_flight: ratio(tally.busy_us as f64, duration_us as f64),
         requests,
+        unserved: None,
         success_rate: ratio(requests.ok as f64, (requests.ok + requests.failed) as f64),
         failures: diagnostics.failures.counts(),
         harmony: harmony.by_kind,

@@ -2,70 +2,58 @@
 
 pub(super) mod attempts;
 mod baseline;
-mod bursts;
-mod drift;
-mod outages;
+mod before_version_4;
+mod incidents;
+mod live;
 mod result;
-mod slo_misses;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use self::baseline::baseline_metrics;
-pub(crate) use self::bursts::{bursts, persistent_suspects};
-pub(crate) use self::drift::{MIN_JUDGED_WINDOWS, drifts, hidden_loss};
-pub(crate) use self::result::IncidentKind;
-pub use self::result::{BaselineDelta, Drift, Gap, Incident, SoakResult, SoakVerdict};
-pub(crate) use self::slo_misses::misses;
+use self::incidents::{Evidence, Stage};
+pub(crate) use self::live::{LiveSoak, SoakSoFar};
+pub use self::result::{BaselineDelta, Gap, SoakResult, SoakVerdict};
+use super::over_time::{MIN_JUDGED_WINDOWS, OverTime, hidden_loss};
+use super::stats::ratio;
 use super::tally::Tally;
-use super::{PointSummary, Window, slo};
-use crate::base::clock::seconds;
+use super::{PointSummary, QueueTrend, slo};
+use crate::base::units::number;
 use crate::model::plan::{Plan, SoakPlan};
 
 /// A soak passes only if it could have shown a loss of speed of this many times `--max-drift`.
 const MAX_HIDDEN_LOSS_FACTOR: f64 = 3.0;
 /// The default `--max-drift`. A stricter one does not ask for quieter windows, or few soaks would get a verdict.
 const MIN_DRIFT_FOR_HIDDEN_LOSS: f64 = 0.1;
-/// One tick of the clock: a window's end is a sum of two rounded numbers.
-const ROUNDING_S: f64 = 1e-6;
 
 pub(super) fn judge(
     plan: &Plan,
     soak: &SoakPlan,
     point: &PointSummary,
     tally: &Tally,
+    over_time: &OverTime,
     gaps: Vec<Gap>,
 ) -> SoakResult {
-    let planned_s = plan.max_seconds.unwrap_or_default();
-    let outages = outages::find(point, tally);
-    let mut incidents = outages.incidents;
-    incidents.extend(bursts_outside_restarts(&point.windows, &incidents));
-
-    // An outage or a burst explains its own dip in speed, so drift is judged without their windows.
-    let steady = steady_windows(point, tally, &incidents);
-    let (drift, drift_incidents) = drifts(&steady, soak, planned_s);
-    incidents.extend(drift_incidents);
-    // A soak whose replies are all empty has no steady window, and must still fail for them.
-    let checked_for_suspects =
-        if steady.is_empty() { point.windows.iter().collect() } else { steady.clone() };
-    incidents.extend(persistent_suspects(&checked_for_suspects, &plan.slos));
-    incidents.extend(slo_misses::incidents(point));
-    incidents.sort_by(|a, b| a.began_s.unwrap_or(0.0).total_cmp(&b.began_s.unwrap_or(0.0)));
-
+    let evidence = Evidence { plan, point, tally, over_time };
+    let incidents = evidence.incidents(Stage::Ended);
     let (verdict, reason) = if !incidents.is_empty() {
         (SoakVerdict::Fail, None)
-    } else if let Some(reason) = why_undecided(soak, point, outages.client_paused, steady.len(), &drift) {
+    } else if let Some(reason) = why_undecided(soak, evidence) {
         (SoakVerdict::Undecided, Some(reason))
     } else {
         (SoakVerdict::Pass, None)
     };
+    let elapsed_s = tally.sending_s();
+    let availability = ratio(elapsed_s - over_time.outages.downtime_s(), elapsed_s);
     SoakResult {
         verdict,
         reason,
-        planned_s,
-        elapsed_s: tally.diagnostics.sending_s,
-        judged_windows: steady.len() as u64,
+        planned_s: plan.max_seconds.unwrap_or_default(),
+        elapsed_s,
+        // Without an `ok` request nothing tells a stall from a slow reply.
+        availability: if tally.version >= 4 && point.requests.ok > 0 { availability } else { None },
+        judged_windows: over_time.steady.indices.len() as u64,
         troubles: incidents,
-        drift,
+        drift: over_time.drift.clone(),
         gaps,
         baseline: soak
             .baseline
@@ -75,37 +63,43 @@ pub(super) fn judge(
     }
 }
 
-/// A restart explains the requests that fail during it.
-fn bursts_outside_restarts(windows: &[Window], outages: &[Incident]) -> Vec<Incident> {
-    let is_in_restart = |burst: &Incident| {
-        outages.iter().any(|outage| outage.is(IncidentKind::Restart) && outage.overlaps(burst))
-    };
-    bursts(windows).into_iter().filter(|burst| !is_in_restart(burst)).collect()
-}
-
 /// Why a soak without an incident cannot pass, if it cannot.
-fn why_undecided(
-    soak: &SoakPlan,
-    point: &PointSummary,
-    client_paused: bool,
-    steady_windows: usize,
-    drift: &[Drift],
-) -> Option<String> {
+fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
+    let Evidence { point, over_time, .. } = evidence;
     if !point.stop_reason.is_complete() {
         return Some("it did not run to its end".to_owned());
     }
     if let Some(target) = point.slo.iter().flat_map(|slo| slo.undecided()).next() {
         return Some(slo::why_undecided(target));
     }
-    if client_paused {
+    if over_time.outages.may_hide_a_stall() {
         return Some(
             "this machine stood still for a while, so a stall may not have been the server's".to_owned(),
         );
     }
-    if steady_windows < MIN_JUDGED_WINDOWS {
+    if point.queue_trend() == Some(QueueTrend::Unclear) {
+        return Some(
+            "it is not clear that the server keeps up with this rate: soak for longer, or lower the rate".to_owned(),
+        );
+    }
+    if let Some((_, missed)) = evidence.missed_targets().next() {
         return Some(format!(
-            "drift takes {MIN_JUDGED_WINDOWS} steady windows to judge, and there were {steady_windows}: \
-             soak for longer, or shorten --window"
+            "it missed {}, but this machine stood still for {} s, which may be all the cause",
+            slo::target_with_value(missed),
+            number(Some(over_time.outages.client_paused_s()))
+        ));
+    }
+    why_drift_is_undecided(soak, over_time)
+}
+
+fn why_drift_is_undecided(soak: &SoakPlan, OverTime { steady, drift, .. }: &OverTime) -> Option<String> {
+    if steady.block_count() < MIN_JUDGED_WINDOWS {
+        let needed = MIN_JUDGED_WINDOWS * steady.windows_per_block;
+        // Windows that are shorter than a request are judged together, so shorter ones would not help.
+        let or_shorten = if steady.windows_per_block == 1 { ", or shorten --window" } else { "" };
+        return Some(format!(
+            "drift takes {needed} steady windows to judge, and there were {}: soak for longer{or_shorten}",
+            steady.indices.len()
         ));
     }
     if let Some(unsettled) = drift.iter().find(|drift| drift.is_unsettled) {
@@ -123,32 +117,4 @@ fn why_undecided(
         );
     }
     None
-}
-
-/// The windows that hold no ramp-up, no drain, no incident and no recovery from one.
-fn steady_windows<'a>(point: &'a PointSummary, tally: &Tally, incidents: &[Incident]) -> Vec<&'a Window> {
-    let origin_us = tally.spans.whole_span().map_or(0, |span| span.from_us);
-    let slow_request_s = point.latencies.e2e_ms.map_or(0.0, |e2e| e2e.p95 / 1e3);
-    let mut steady_spans_s = Vec::new();
-    for (&number, round) in &tally.rounds {
-        let Some(steady) = round.steady else { continue };
-        // Where the process was killed, or still runs, the requests in flight have no records.
-        let unrecorded_s = if tally.spans.stopped_sending(number) { 0.0 } else { slow_request_s };
-        let from_s = seconds(steady.span.from_us - origin_us);
-        let to_s = seconds(steady.span.to_us - origin_us) - unrecorded_s;
-        steady_spans_s.push(from_s..=to_s);
-    }
-    let is_in_steady_state = |window: &Window| {
-        steady_spans_s
-            .iter()
-            .any(|span| *span.start() <= window.start_s && window.end_s() <= span.end() + ROUNDING_S)
-    };
-    // The recovery lasts until the requests that were in flight have ended.
-    let is_disturbed = |window: &Window| {
-        incidents.iter().any(|incident| {
-            incident.began_s.unwrap_or(0.0) < window.end_s()
-                && incident.ended_s.is_none_or(|ended_s| ended_s + slow_request_s > window.start_s)
-        })
-    };
-    point.windows.iter().filter(|window| is_in_steady_state(window) && !is_disturbed(window)).collect()
 }

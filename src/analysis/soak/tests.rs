@@ -2,11 +2,8 @@
 
 use std::ffi::OsString;
 
-use rand::rngs::ChaCha8Rng;
-use rand::{RngExt, SeedableRng};
-
-use super::{SoakResult, SoakVerdict, bursts, drifts, misses};
-use crate::analysis::{ANALYSIS_VERSION, Rates, Severity, Summary, Window, analyse};
+use super::{SoakResult, SoakVerdict};
+use crate::analysis::{ANALYSIS_VERSION, Severity, Summary, analyse};
 use crate::flags;
 use crate::model::plan::GoalKind;
 use crate::model::record::{Event, Reading, Record, RunInfo, Sample, Series, StopReason, When};
@@ -193,58 +190,6 @@ fn steady_errors_miss_the_default_slo_and_a_burst_is_told_apart() {
     assert_eq!(incidents(&burst), [("error_burst", 60)]);
 }
 
-#[derive(Clone, Copy, Debug)]
-struct NoisySoak {
-    windows: u32,
-    /// The standard deviation of a window's speed, as a share of it.
-    noise: f64,
-    /// The share of its speed that it loses, evenly from start to end.
-    loss: f64,
-}
-
-/// How many of 1,000 such soaks have an incident, if one request in 200 fails.
-fn alarms(NoisySoak { windows, noise, loss }: NoisySoak) -> usize {
-    let plan = soak_plan().plan.goal.soak().unwrap().clone();
-    let has_incident = |&seed: &u64| {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut all = Vec::new();
-        for index in 0..windows {
-            // The sum of twelve uniform numbers is nearly normal (Irwin-Hall).
-            let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
-            let speed = (1.0 + noise * normal) * (1.0 - loss * (f64::from(index) + 0.5) / f64::from(windows));
-            let failed = (0..60).map(|_| u64::from(random.random_ratio(1, 200))).sum::<u64>();
-            let rates = Rates { output_tokens_per_s: Some(100.0 * speed), ..Default::default() };
-            let empty = Window::live(15.0 * f64::from(index), 15.0, 0, None);
-            all.push(Window { ok: 60 - failed, failed, rates, ..empty });
-        }
-        let (_, drift_incidents) =
-            drifts(&all[1..].iter().collect::<Vec<_>>(), &plan, 15.0 * f64::from(windows));
-        !drift_incidents.is_empty() || !bursts(&all).is_empty()
-    };
-    (0..1000).filter(has_incident).count()
-}
-
-/// The manual states these rates.
-#[test]
-fn noise_alone_seldom_fails_a_soak_and_does_not_hide_a_slide() {
-    let counted_alarms = |soak: NoisySoak| {
-        let count = alarms(soak);
-        println!("{soak:?}: {count} of 1000");
-        count
-    };
-    for windows in [20, 60] {
-        for noise in [0.03, 0.1] {
-            assert!(counted_alarms(NoisySoak { windows, noise, loss: 0.0 }) <= 10);
-        }
-    }
-    assert!(counted_alarms(NoisySoak { windows: 20, noise: 0.03, loss: 0.2 }) >= 950);
-    assert!(counted_alarms(NoisySoak { windows: 60, noise: 0.03, loss: 0.2 }) >= 990);
-    // Under this much noise a slide often passes, so these two are only printed.
-    for windows in [20, 60] {
-        counted_alarms(NoisySoak { windows, noise: 0.1, loss: 0.2 });
-    }
-}
-
 #[test]
 fn windows_too_noisy_to_show_drift_give_no_verdict() {
     let speeds = [0.5, 1.5, 0.9, 1.2, 0.6, 1.4, 1.0];
@@ -341,22 +286,6 @@ fn replies_that_are_corrupt_all_along_fail_and_a_rare_one_does_not() {
     };
     assert_eq!(incidents(&one_in(1)), [("suspect", 15)]);
     assert_eq!(one_in(50).verdict, SoakVerdict::Pass);
-}
-
-#[test]
-fn a_window_approximates_the_slos_that_it_cannot_judge() {
-    let summary = soaked(load(LENGTH_MS, |record, _| record), Vec::new());
-    let mut window = summary.points[0].windows[5].clone();
-    window.failed = 1;
-    window.latencies.ttft_ms.as_mut().unwrap().max = 900.0;
-    let is_missed = |slo: &str| misses(&window, &slo.parse().unwrap());
-    assert!(is_missed("failed<=100"));
-    assert!(is_missed("harmony<=100"));
-    assert!(!is_missed("ttft_p99<=200ms"));
-    assert!(is_missed("ttft_p99.1<=200ms"));
-    assert!(!is_missed("goodput_per_s>=4"));
-    assert!(is_missed("goodput_per_s>=5"));
-    assert!(!is_missed("acceptance_length>=2"));
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub(super) struct Timeline {
     pub resets: Vec<Span>,
     /// The greatest value of a token counter, which bounds the error of an engine that rounds its counters.
     pub max_token_count: f64,
+    /// When the server's processes were first missing, from the point's start.
+    pub process_gone_s: Option<f64>,
     /// Whether a soak was resumed, so that the counters also ran through a gap.
     has_gap: bool,
 }
@@ -86,7 +88,11 @@ impl Timeline {
         let since_last_reading =
             Span { from_us: source.latest_us.unwrap_or(sample.at_us), to_us: sample.at_us };
         let series = rows(sample, self.version);
+        let had_process = source.gauges.contains_key(&Signal::ProcessBytes);
         let mut gains = source.advance(sample, &series);
+        if had_process && !source.gauges.contains_key(&Signal::ProcessBytes) {
+            self.process_gone_s.get_or_insert(seconds(sample.at_us.saturating_sub(point_span.from_us)));
+        }
         if self.version >= 3 {
             source.freshness.read(&series);
             source.count_gpus_by_power();

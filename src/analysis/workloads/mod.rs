@@ -20,6 +20,7 @@ use self::speeds::SpeedTally;
 pub use self::speeds::Speeds;
 pub use self::turns::Turn;
 use self::turns::TurnTally;
+use super::over_time::Arrival;
 use super::spans::PointSpans;
 use super::{PointSummary, Timing};
 use crate::model::plan::Goal;
@@ -83,6 +84,22 @@ impl WorkloadTally {
     /// Of the `ok` requests of an open loop, counted from when each was due.
     pub fn timings_from_schedule(&self) -> Option<&[Timing]> {
         self.open_loop.as_ref().map(|tally| tally.timings.as_slice())
+    }
+
+    pub fn sort_arrivals(&mut self) {
+        if let Some(open_loop) = &mut self.open_loop {
+            open_loop.arrivals.sort_by_key(|arrival| arrival.due_us);
+        }
+    }
+
+    /// Those of an open loop that were answered.
+    pub fn arrivals(&self) -> Option<&[Arrival]> {
+        self.open_loop.as_ref().map(|tally| tally.arrivals.as_slice())
+    }
+
+    /// The mean, which is 1 without conversations.
+    pub fn turns_per_conversation(&self) -> f64 {
+        self.turns.as_ref().and_then(TurnTally::per_conversation).unwrap_or(1.0)
     }
 
     /// Fills in the parts of `point` that its workload has.

@@ -3,10 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::over_time::Arrival;
 use crate::analysis::spans::{PointSpans, Span};
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
-use crate::analysis::{Distribution, Latencies, Timing};
+use crate::analysis::{Distribution, Latencies, Queue, Timing};
 use crate::base::clock::seconds;
 use crate::model::record::Record;
 
@@ -22,11 +23,15 @@ pub struct OpenLoop {
     pub wait_ms: Option<Distribution>,
     /// The latencies with that wait in them.
     pub from_schedule: Latencies,
+    /// Absent if no arrival was answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Queue>,
 }
 
 #[derive(Default)]
 pub(super) struct OpenLoopTally {
     pub timings: Vec<Timing>,
+    pub arrivals: Vec<Arrival>,
     waits_ms: Vec<f64>,
     /// From when the first arrival that was sent was due, to when the last was.
     due: Option<Span>,
@@ -39,6 +44,7 @@ impl OpenLoopTally {
         }
         let is_arrival = record.turn.unwrap_or(1) == 1;
         if is_arrival {
+            self.arrivals.extend(timing.map(|timing| Arrival::new(timing, record.wait_us())));
             self.waits_ms.push(record.wait_us() as f64 / 1e3);
             let due_us = record.scheduled_us;
             let due = self.due.get_or_insert(Span { from_us: due_us, to_us: due_us });
@@ -53,6 +59,7 @@ impl OpenLoopTally {
             unsent: spans.unsent,
             wait_ms: Distribution::of(self.waits_ms.iter().copied()),
             from_schedule: latencies(self.timings.iter()),
+            queue: None,
         }
     }
 

@@ -48,6 +48,11 @@ impl TurnTally {
         }
     }
 
+    pub fn per_conversation(&self) -> Option<f64> {
+        let turns: u64 = self.0.values().map(|sums| sums.requests.ok).sum();
+        ratio(turns as f64, self.0.get(&1)?.requests.ok as f64)
+    }
+
     pub fn summary(&self) -> Vec<Turn> {
         let turn = |(&turn, sums): (&u32, &TurnSums)| Turn {
             turn,

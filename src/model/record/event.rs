@@ -38,6 +38,13 @@ pub(crate) enum Event {
         attempt: u32,
         unsent: u64,
     },
+    /// One of the client's event loops stood still for this long, so that nothing was sent or timed.
+    ClientPaused {
+        point: String,
+        attempt: u32,
+        from_us: u64,
+        to_us: u64,
+    },
     PointEnded {
         point: String,
         attempt: u32,
@@ -101,6 +108,10 @@ pub(crate) enum StopReason {
 }
 
 impl StopReason {
+    pub fn sent_every_request(self) -> bool {
+        matches!(self, Self::NumPrompts | Self::DatasetEnd)
+    }
+
     /// Whether the point ran as planned.
     pub fn is_complete(self) -> bool {
         matches!(self, Self::NumPrompts | Self::MaxSeconds | Self::DatasetEnd)

@@ -228,6 +228,12 @@ impl Record {
         self.sent_us.saturating_sub(self.scheduled_us)
     }
 
+    /// From its last output, or its sending if it had none, until its end.
+    pub fn silent_at_end_us(&self) -> u64 {
+        let age_us = self.end_us.saturating_sub(self.sent_us);
+        age_us.saturating_sub(self.chunk_after_us.last().copied().unwrap_or(0))
+    }
+
     /// Reasoning that was billed but never streamed, as hosted reasoning models do.
     pub fn hidden_reasoning_tokens(&self) -> u64 {
         if self.streamed_reasoning() { 0 } else { self.billed_reasoning_tokens() }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chart::{DataPoint, Marker, Pen};
 use super::words;
-use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, Severity, target_with_value};
+use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, Severity};
 use crate::model::metric::{Latency, Metric};
 use crate::render::phrases;
 
@@ -156,8 +156,8 @@ impl SeriesPoint<'_> {
     /// `value` is the text for the tooltip, which also names the point, its missed SLOs and its flags.
     pub fn data_point(&self, x: f64, y: f64, value: &str) -> DataPoint {
         let mut tooltip = format!("{}\n{value}", self.name);
-        for target in self.summary.slo.iter().flat_map(|slo| slo.missed()) {
-            tooltip += &format!("\nmissed {}", words::name(&target_with_value(target)));
+        for missed in self.summary.slo.iter().flat_map(|slo| slo.misses()) {
+            tooltip += &format!("\nmissed {}", words::name(&missed));
         }
         if let Some(flags) = self.flags() {
             tooltip += &format!("\n⚠ {flags}");

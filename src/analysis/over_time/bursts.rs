@@ -1,20 +1,16 @@
-//! Finds bad requests, which failed or look corrupt: in bursts, or all along.
+//! Finds bursts of bad requests, which failed or look corrupt.
 
 use super::{Incident, IncidentKind};
 use crate::analysis::Window;
 use crate::analysis::stats::ratio;
-use crate::model::metric::Metric;
-use crate::model::slo::Slo;
 
 /// Fewer are no incident, however unlikely they are.
 const MIN_BAD_REQUESTS: f64 = 5.0;
-/// A sound model repeats itself now and then, so a few suspect replies are not the server's doing.
-const MAX_SUSPECT_SHARE: f64 = 0.05;
 /// A burst has this many times the typical share of bad requests. A heuristic: in a busy soak even a
 /// slight rise is beyond chance.
 const MIN_BURST_FACTOR: f64 = 4.0;
-/// The aim is that chance alone gives a burst in at most one of this many soaks.
-const SOAKS_PER_FALSE_ALARM: f64 = 500.0;
+/// The aim is that chance alone gives a burst in at most one of this many points.
+const POINTS_PER_FALSE_ALARM: f64 = 500.0;
 
 #[derive(Clone, Copy, Default)]
 struct BadRequests {
@@ -38,32 +34,14 @@ fn bad_share<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
     ratio(bad, ended).unwrap_or(0.0)
 }
 
-/// Suspect replies count as successes, so the default SLO does not see them. An SLO on them replaces this rule.
-pub(crate) fn persistent_suspects(windows: &[&Window], slos: &[Slo]) -> Option<Incident> {
-    if slos.iter().any(|slo| slo.metric == Metric::SuspectReplies) {
-        return None;
-    }
-    let suspect: f64 = windows.iter().map(|window| window.suspect as f64).sum();
-    let ok: f64 = windows.iter().map(|window| window.ok as f64).sum();
-    if suspect < MIN_BAD_REQUESTS.max(MAX_SUSPECT_SHARE * ok) {
-        return None;
-    }
-    let first = windows.iter().find(|window| window.suspect > 0)?;
-    let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
-    Some(Incident {
-        figure: Some(Metric::SuspectReplies.key()),
-        ..Incident::new(IncidentKind::SuspectOutput, first.start_s, None, message)
-    })
-}
-
-/// The stretches of neighbouring windows that have far more bad requests than the soak as a whole.
-pub(crate) fn bursts(windows: &[Window]) -> Vec<Incident> {
+/// The stretches of neighbouring windows that have far more bad requests than the point as a whole.
+pub(super) fn find(windows: &[Window]) -> Vec<Incident> {
     let overall_share = bad_share(windows);
     let typical_share = typical_bad_share(windows);
     let is_elevated = |window: &Window| bad_share([window]) > overall_share;
     let calm_share = bad_share(windows.iter().filter(|window| !is_elevated(window)));
     // A Bonferroni correction, since a burst could start in any window.
-    let min_exponent = (SOAKS_PER_FALSE_ALARM * windows.len() as f64).ln();
+    let min_exponent = (POINTS_PER_FALSE_ALARM * windows.len() as f64).ln();
 
     let mut bursts = Vec::new();
     for stretch in windows.chunk_by(|a, b| is_elevated(a) == is_elevated(b)) {
