@@ -7,7 +7,9 @@
 mod client;
 mod lengths;
 mod run;
+mod search;
 mod server;
 mod shapes;
+mod soak;
 mod tests;
 mod trials;

@@ -6,7 +6,7 @@ use super::client::Client;
 use super::lengths::Lengths;
 use super::server::{RunningServer, Server};
 use crate::analysis::next_point::{self, Next};
-use crate::analysis::{self, ANALYSIS_VERSION, Analysis, Journals};
+use crate::analysis::{self, ANALYSIS_VERSION, Analysis, Journals, PointSummary};
 use crate::base::clock::seconds;
 use crate::base::error::Result;
 use crate::flags;
@@ -61,9 +61,16 @@ impl Planned {
         let mut run =
             ModelRun { info: self.info.clone(), events: Vec::new(), records: Vec::new(), now_us: 0 };
         if self.info.plan.goal.chooses_points() {
-            while let Some(point) = self.next_probe(&run) {
-                run.events.push(Event::Probe { point: point.clone() });
-                run.measure(&point, self.lengths, &mut server);
+            let mut measured = Vec::new();
+            while let Some(point) = self.next_probe(&measured) {
+                // As in the product, each probe is analysed by itself.
+                let events = vec![Event::Probe { point: point.clone() }];
+                let mut probe = ModelRun { info: self.info.clone(), events, records: Vec::new(), now_us: run.now_us };
+                probe.measure(&point, self.lengths, &mut server);
+                measured.extend(probe.analyse().summary.points);
+                run.events.extend(probe.events);
+                run.records.extend(probe.records);
+                run.now_us = probe.now_us;
             }
         } else {
             for point in &self.info.plan.points {
@@ -74,9 +81,9 @@ impl Planned {
         run
     }
 
-    fn next_probe(&self, run: &ModelRun) -> Option<Point> {
+    fn next_probe(&self, measured: &[PointSummary]) -> Option<Point> {
         let plan = &self.info.plan;
-        match next_point::next(plan, &run.analyse().summary.points)? {
+        match next_point::next(plan, measured)? {
             Next::Planned(point) => Some(point.clone()),
             Next::Probe { load, repeat } => {
                 Some(self.point_template.point(plan.points[0].workload, load, repeat, repeat > 1))

@@ -11,10 +11,11 @@ use crate::base::text::{counted, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
-const INHERITED_CODES: [&str; 20] = [
+const INHERITED_CODES: [&str; 21] = [
     codes::ONE_SHARD,
     codes::SHARDS_APART,
     codes::CLIENT_LAG,
+    codes::CLIENT_PAUSED,
     codes::FOREIGN_TRAFFIC,
     codes::SLOW_METRICS,
     codes::INFLATED_ACCEPTANCE,

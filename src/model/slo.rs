@@ -5,12 +5,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::metric::{Direction, Latency, Metric, Statistic, Unit};
+use super::metric::{Direction, Metric, Unit};
 use super::plan::Workload;
 use crate::base::parse;
 
-/// The latencies that a target may name, with any statistic.
-const LATENCIES: [Latency; 4] = [Latency::Ttft, Latency::Answer, Latency::Tpot, Latency::E2e];
+/// Besides these, a target may name any latency with any statistic.
 const OTHER_METRICS: [Metric; 10] = [
     Metric::SuccessRate,
     Metric::FailedRequests,
@@ -94,18 +93,14 @@ fn parse_input_length(text: &str) -> Result<u32, &'static str> {
 }
 
 fn parse_metric(name: &str) -> Result<Metric, String> {
-    if let Some(metric) = OTHER_METRICS.into_iter().find(|metric| metric.to_string() == name) {
-        return Ok(metric);
-    }
-    if let Some((latency, statistic)) = name.split_once('_')
-        && let Some(latency) = LATENCIES.into_iter().find(|known| known.name() == latency)
-        && let Some(statistic) = Statistic::named(statistic)
+    if let Some(metric) = Metric::named(name)
+        && (matches!(metric, Metric::Latency(..)) || OTHER_METRICS.contains(&metric))
     {
-        return Ok(Metric::Latency(latency, statistic));
+        return Ok(metric);
     }
     let others = OTHER_METRICS.map(|metric| metric.to_string()).join(", ");
     Err(format!(
-        "the figures are ttft, answer, tpot and e2e with _p50, _p95, _p99.9, _mean, _max and the like; and {others}"
+        "the figures are ttft, answer, tpot, itl and e2e with _p50, _p95, _p99.9, _mean, _max and the like; and {others}"
     ))
 }
 
@@ -158,6 +153,8 @@ mod tests {
             ("ttft_p95<=2s", 2000.0),
             ("TPOT_p99.9 ≤ 80 ms", 80.0),
             ("e2e_max<1.1s", 1100.0),
+            ("itl_p99<=50ms", 50.0),
+            ("chunk_gap_mean<=50ms", 50.0),
             ("success>=99.9%", 0.999),
             ("success>=0.5", 0.5),
             ("harmony<=0", 0.0),

@@ -136,10 +136,17 @@ pub(super) fn inflated_acceptance(
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::{message, observed, observed_in, planned, scrapes, ten_seconds, vllm};
+    use crate::testing::{ClosedLoop, message, observed_in, planned, scrapes, ten_seconds, vllm};
 
     fn has_falling_acceptance(pages: impl Iterator<Item = String>) -> bool {
-        message(&observed(&pages.collect::<Vec<_>>()), "acceptance_falls").is_some()
+        let load = ClosedLoop { workers: 4, each: 20, stagger_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 50 };
+        let mut records = load.records();
+        for record in &mut records {
+            record.sent_us += 1_000_000;
+            record.end_us += 1_000_000;
+        }
+        let point = observed_in(&planned("--concurrency 4"), records, scrapes("a", &pages.collect::<Vec<_>>()));
+        message(&point, "acceptance_falls").is_some()
     }
 
     /// vLLM's counters around ten windows, each of 100 steps with this acceptance length.

@@ -106,26 +106,36 @@ mod tests {
                 one_minute(4, |sent_ms| ReplyShape { ttft_ms: 50, tpot_ms: tpot_at(sent_ms), tokens: 20 });
             message(&summarise(4, records), "drift").map(str::to_owned)
         };
-        assert!(drift(|sent_ms| 20 + sent_ms / 5000).unwrap().starts_with("Output fell from"));
+        assert!(drift(|sent_ms| 20 + sent_ms / 5000).unwrap().starts_with("Output fell by 3"));
         assert_eq!(drift(|sent_ms| 20 + sent_ms / 30_000), None);
         assert_eq!(drift(|sent_ms| 32 - sent_ms / 5000), None);
     }
 
     #[test]
     fn a_silence_of_all_streams_is_a_stall_with_its_time() {
-        let stall = |frozen_workers: u32, max_input_tokens: u64| {
+        let stall = |frozen_workers: u32| {
             let mut records = one_minute(2, |_| ReplyShape { ttft_ms: 50, tpot_ms: 50, tokens: 20 });
             records.retain(|record| {
                 record.worker >= frozen_workers || !(20_000_000..25_000_000).contains(&record.sent_us)
             });
-            records[25].input_tokens = Some(max_input_tokens);
             message(&summarise(2, records), "stall").map(str::to_owned)
         };
-        assert_eq!(stall(2, 100).unwrap(), "No stream had any output for 4.8 s, from 20.2 s into the point.");
+        assert_eq!(stall(2).unwrap(), "No stream had any output for 4.80 s. It began at 0:20.");
         // The other worker still had output.
-        assert_eq!(stall(1, 100), None);
-        // The prefill of so long a prompt explains the silence.
-        assert_eq!(stall(2, 10_000), None);
+        assert_eq!(stall(1), None);
+    }
+
+    #[test]
+    fn the_prefill_of_a_long_prompt_is_no_stall() {
+        let stall = |input_tokens: u64| {
+            let ttft_ms = |sent_ms| if sent_ms == 20_000 { 5000 } else { 50 };
+            let mut records = one_minute(1, |sent_ms| ReplyShape { ttft_ms: ttft_ms(sent_ms), tpot_ms: 50, tokens: 20 });
+            records[20].input_tokens = Some(input_tokens);
+            message(&summarise(1, records), "stall").is_some()
+        };
+        assert!(!stall(10_000));
+        // It is the only prompt of its length, and yet the others show that it should have been quick.
+        assert!(stall(200));
     }
 
     #[test]
@@ -140,7 +150,7 @@ mod tests {
             message(&summarise(4, records), "error_burst").map(str::to_owned)
         };
         let together = burst(|_, record| (31_000_000..34_000_000).contains(&record.end_us));
-        assert!(together.unwrap().contains("between 30 and 35 s"));
+        assert!(together.unwrap().ends_with("It began at 0:30."));
         assert_eq!(burst(|index, _| index % 17 == 0), None);
     }
 

@@ -92,7 +92,9 @@ pub(super) fn all(point: &PointSummary, tally: &Tally, plan: &Plan, steady: &Ste
     let mut all = Vec::new();
     for tracked in &TRACKED_METRICS {
         let follows_arrivals = matches!(tracked.depends_on, Dependence::Throughput) && point.load().is_open();
-        if tally.version >= 4 && follows_arrivals {
+        // Over a short point, memory grows as caches and allocators warm up.
+        let is_warming_up = tracked.metric.unit() == Unit::Gibibytes && plan.goal.soak().is_none();
+        if (tally.version >= 4 && follows_arrivals) || is_warming_up {
             continue;
         }
         let mut blocks = Vec::new();

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Incident;
 use super::outages::Outages;
+use crate::analysis::stats::ratio;
 use crate::analysis::tally::Tally;
 use crate::analysis::{PointSummary, Window};
 use crate::base::clock::seconds;
@@ -11,6 +12,8 @@ use crate::model::plan::Plan;
 
 /// One tick of the clock: a window's end is a sum of two rounded numbers.
 const ROUNDING_S: f64 = 1e-6;
+/// With fewer, a block shows mostly which prompt came when.
+const MIN_REQUESTS_PER_BLOCK: f64 = 3.0;
 
 pub(in crate::analysis) struct SteadyWindows {
     /// Into the point's windows.
@@ -59,7 +62,9 @@ impl SteadyWindows {
         if tally.version >= 4
             && let Some(first) = point.windows.first()
         {
-            windows_per_block = ((cycle_s(point, plan) / first.duration_s).ceil() as usize).max(1);
+            let for_requests_s = ratio(MIN_REQUESTS_PER_BLOCK * tally.sending_s(), point.requests.ok as f64);
+            let block_s = cycle_s(point, plan).max(for_requests_s.unwrap_or(0.0));
+            windows_per_block = ((block_s / first.duration_s).ceil() as usize).max(1);
         }
         Self { indices, windows_per_block }
     }

@@ -94,7 +94,7 @@ fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
 
 fn why_drift_is_undecided(soak: &SoakPlan, OverTime { steady, drift, .. }: &OverTime) -> Option<String> {
     if steady.block_count() < MIN_JUDGED_WINDOWS {
-        let needed = MIN_JUDGED_WINDOWS * steady.windows_per_block;
+        let needed = steady.windows_per_block.saturating_mul(MIN_JUDGED_WINDOWS);
         // Windows that are shorter than a request are judged together, so shorter ones would not help.
         let or_shorten = if steady.windows_per_block == 1 { ", or shorten --window" } else { "" };
         return Some(format!(

@@ -147,7 +147,7 @@ fn a_stall_is_one_incident_with_its_own_time() {
 }
 
 #[test]
-fn a_restart_is_one_incident_although_it_also_fails_requests() {
+fn a_restart_is_no_burst_and_its_outage_counts_against_success() {
     let records = load(LENGTH_MS, |record, _| record).into_iter().filter_map(|record| {
         match record.sent_us / 1_000_000 {
             200 => Some(failed(
@@ -167,13 +167,20 @@ fn a_restart_is_one_incident_although_it_also_fails_requests() {
         )]
     });
     for samples in [counter, Vec::new()] {
-        assert_eq!(incidents(&soaked(records.clone(), samples).soak.unwrap()), [("restart", 201)]);
+        let summary = soaked(records.clone(), samples);
+        let soak = summary.soak.unwrap();
+        assert_eq!(incidents(&soak), [("success>=99%", 195), ("restart", 201)]);
+        // Four requests failed, in an outage of a tenth of the soak.
+        let point = &summary.points[0];
+        assert!(point.success_rate.unwrap() > 0.99);
+        assert!((0.89..0.91).contains(&point.slo.as_ref().unwrap().targets[0].value.unwrap()));
+        assert!((0.89..0.91).contains(&soak.availability.unwrap()));
     }
     let gone =
         soaked(records.into_iter().filter(|record| record.sent_us < 210_000_000).collect(), Vec::new());
     let soak = gone.soak.unwrap();
-    assert_eq!(incidents(&soak), [("restart", 201)]);
-    assert_eq!(soak.troubles[0].ended_s, None);
+    assert_eq!(incidents(&soak), [("success>=99%", 195), ("restart", 201)]);
+    assert_eq!(soak.troubles[1].ended_s, None);
     assert_eq!(soak.elapsed_s, 300.0);
 }
 

@@ -155,10 +155,6 @@ impl Plan {
         self.rounds.unwrap_or(1)
     }
 
-    pub fn max_warm_workers(&self) -> u32 {
-        self.points.iter().map(Point::warm_workers).max().unwrap_or(1)
-    }
-
     /// The most requests that a point measures over all its rounds, if it has a count cap.
     pub fn max_requests(&self, point: &Point) -> Option<u64> {
         point.num_prompts.map(|count| count.saturating_mul(self.round_count().into()))
