@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lag_monitor::LagMonitor;
 pub(crate) use self::load_threads::LoadThreads;
-use self::pacer::{Pacer, SCHEDULE_LEAD_US};
+use self::pacer::Pacer;
 use self::prefetcher::Prefetcher;
 use self::progress::{LiveStats, Observer};
 use self::recorder::{Recorder, RequestLabels};
@@ -281,15 +281,15 @@ impl Driver<'_> {
         }
     }
 
-    /// The arrivals that were due well before sending stopped, and were never sent.
+    /// The arrivals that were due before sending stopped, and were never sent.
     fn backlog(&self, point: &Point, plan: &RoundPlan, end: &RoundEnd) -> u64 {
         let origin_us = match plan.pacer {
             Pacer::ClosedLoop => return 0,
             Pacer::OpenLoop { origin_us } => origin_us,
         };
         let Some(stopped_us) = end.sending_stopped_us else { return 0 };
-        let Some(until_us) = stopped_us.checked_sub(origin_us + SCHEDULE_LEAD_US) else { return 0 };
-        let due = self.prompts.schedule(point).take_while(|&due_us| due_us <= until_us).count() as u64;
+        let until_us = stopped_us.saturating_sub(origin_us);
+        let due = self.prompts.schedule(point).take_while(|&due_us| due_us < until_us).count() as u64;
         due.min(plan.rule.count.unwrap_or(u64::MAX)).saturating_sub(end.sent)
     }
 

@@ -3,7 +3,7 @@
 use crate::model::plan::Load;
 
 /// Time for all workers of an open loop to become idle before its first request is due.
-pub(super) const SCHEDULE_LEAD_US: u64 = 50_000;
+const SCHEDULE_LEAD_US: u64 = 50_000;
 /// About 35 years. A trace may have a request that is due later than the clock can count.
 const MAX_OFFSET_US: u64 = 1 << 50;
 

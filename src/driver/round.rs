@@ -17,6 +17,10 @@ use crate::base::runtime::lock;
 use crate::client::{ExchangeOutcome, FailureKind, RequestLimits};
 use crate::model::record::StopReason;
 
+/// Timers fire late. An arrival that was due just before the time cap is still sent this long after it was due,
+/// or a server that keeps up would be left with a backlog.
+const LATE_SEND_US: u64 = 50_000;
+
 /// Times are on the run's clock.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct StopRule {
@@ -32,6 +36,13 @@ pub(super) struct StopRule {
 impl StopRule {
     fn stop_sending_us(&self) -> Option<u64> {
         earliest(self.cap_us, self.run_end_us)
+    }
+
+    /// Whether an arrival may still be sent although the time cap has passed.
+    fn allows_late_send(&self, due_us: u64, now_us: u64) -> bool {
+        let was_due_in_time = self.cap_us.is_some_and(|cap_us| due_us < cap_us);
+        let has_run_ended = self.run_end_us.is_some_and(|end_us| now_us >= end_us);
+        was_due_in_time && now_us < due_us + LATE_SEND_US && !has_run_ended
     }
 }
 
@@ -78,6 +89,8 @@ pub(super) struct RoundCounters {
     sent: u64,
     /// Whether the stop kept a claimed request or a later turn from being sent.
     held_back: bool,
+    /// Whether it kept an arrival from being sent, and so keeps all later ones.
+    held_back_arrival: bool,
     requests: RequestCounts,
     active_workers: usize,
     /// Of the active workers, those whose failures look like an outage.
@@ -123,7 +136,17 @@ impl RoundState {
     }
 
     fn allows_another(&self, counters: &RoundCounters) -> bool {
-        !self.is_stopped() && self.plan.rule.count.is_none_or(|count| counters.claimed < count)
+        let has_count_left = self.plan.rule.count.is_none_or(|count| counters.claimed < count);
+        has_count_left && (!self.is_stopped() || self.may_have_late_arrivals(counters))
+    }
+
+    fn may_have_late_arrivals(&self, counters: &RoundCounters) -> bool {
+        self.plan.pacer != Pacer::ClosedLoop && !counters.held_back_arrival && !self.cancel.is_cancelled()
+    }
+
+    fn allows_late_send(&self, due_us: Option<u64>) -> bool {
+        let Some(due_us) = due_us else { return false };
+        !self.cancel.is_cancelled() && self.plan.rule.allows_late_send(due_us, self.clock.now_us())
     }
 
     pub fn has_more_to_send(&self) -> bool {
@@ -140,12 +163,13 @@ impl RoundState {
         true
     }
 
-    /// Counts a request as in flight, unless the round has stopped since it was claimed.
-    pub fn try_start_request(&self, is_first_turn: bool) -> bool {
-        let is_stopped = self.is_stopped();
+    /// Counts a request as in flight, unless the round has stopped since it was claimed. Only an arrival has a `due_us`.
+    pub fn try_start_request(&self, is_first_turn: bool, due_us: Option<u64>) -> bool {
+        let is_stopped = self.is_stopped() && !self.allows_late_send(due_us);
         let mut counters = self.counters();
         if is_stopped {
             counters.held_back = true;
+            counters.held_back_arrival |= is_first_turn;
             return false;
         }
         counters.requests.in_flight += 1;
@@ -257,5 +281,20 @@ impl RoundState {
             saw_outage_sign: counters.requests.outage_signs > 0,
             live,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_arrival_that_was_due_just_before_the_cap_is_sent_after_it() {
+        let limits = RequestLimits { request_us: 1, idle_us: 1, cut_at_us: None, silence_fails: false };
+        let rule = StopRule { count: None, cap_us: Some(1_000_000), run_end_us: None, limits };
+        assert!(rule.allows_late_send(999_900, 1_001_000));
+        assert!(!rule.allows_late_send(1_000_000, 1_001_000));
+        assert!(!rule.allows_late_send(900_000, 1_001_000));
+        assert!(!StopRule { run_end_us: Some(1_000_500), ..rule }.allows_late_send(999_900, 1_001_000));
     }
 }

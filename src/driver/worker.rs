@@ -68,14 +68,15 @@ impl Worker {
             let PreparedRequest { body, meta, due_us, dialogue, .. } = prepared;
             let request = target.connection.request(target.url.clone(), Some(body));
             let send_permit = self.thread.send_permits.acquire().await;
-            if !round.try_start_request(is_first_turn) {
+            let due_us = round.plan.pacer.due_us(due_us);
+            if !round.try_start_request(is_first_turn, due_us) {
                 break;
             }
             let limits = round.plan.rule.limits;
             let mut exchange =
                 target.connection.exchange(request, limits, &self.progress, &round.cancel, send_permit).await;
             round.end_request(&exchange.outcome);
-            let scheduled_us = round.plan.pacer.due_us(due_us).unwrap_or(free_since_us);
+            let scheduled_us = due_us.unwrap_or(free_since_us);
             free_since_us = round.clock.now_us();
 
             let failure = failure_without_output(&exchange);

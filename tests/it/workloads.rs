@@ -126,6 +126,18 @@ fn arrivals_that_a_cap_held_back_are_counted() {
 }
 
 #[test]
+fn every_arrival_that_was_due_is_either_sent_or_counted_unsent() {
+    let sim = Sim::start("instant --prefill-ms 200");
+    for concurrency in [1, 4096] {
+        let flags = format!(
+            "--rate 200 --arrivals constant --concurrency {concurrency} --max-seconds 1 --max-tokens 1 --warmup 0"
+        );
+        let point = run(&sim.url, &flags).exits(0).first_point();
+        assert_eq!(count(&point["requests"]["sent"]) + count(&point["open_loop"]["unsent"]), 200);
+    }
+}
+
+#[test]
 fn the_rates_of_an_open_loop_count_the_time_in_which_nothing_was_due() {
     let _cpu = cpu::timing_sensitive();
     let sim = Sim::start("instant");
