@@ -216,7 +216,8 @@ mod tests {
     use std::ffi::OsString;
 
     use super::*;
-    use crate::flags::parse;
+    use crate::flags::{parse, parse_as};
+    use crate::model::plan::GoalKind;
 
     fn plan(flags: &str) -> Result<Plan> {
         let arguments: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
@@ -262,6 +263,17 @@ mod tests {
             14.0
         );
         assert_eq!(longest("--simulate --total-seconds 30"), 30.0);
+    }
+
+    #[test]
+    fn a_command_without_shards_does_not_advise_them() {
+        for goal in [GoalKind::Search, GoalKind::Soak, GoalKind::Accuracy] {
+            for flag in ["--sync=d", "--shard-wait=5", "--start-at=2030-01-31T09:00:00Z"] {
+                let options = parse_as(goal, &["--simulate".into(), flag.into()]).unwrap();
+                let message = resolve(options).err().unwrap().to_string();
+                assert!(message.ends_with("leave it out, or use `bench-serving run`"), "{message}");
+            }
+        }
     }
 
     #[test]
