@@ -51,7 +51,7 @@ pub(crate) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
             summary.points.iter().filter(|point| point.workload == workload).collect();
         points.sort_by(|a, b| a.load().order(b.load()).then(a.repeat.cmp(&b.repeat)));
         grids.extend(point_grid::grid(&phrases::workload(&summary.run, workload), &points, repeated, width));
-        grids.extend(slo::grid(&points, repeated));
+        grids.extend(slo::grids(&points, repeated));
         grids.extend(workload_grids::all(&points, repeated));
         grids.extend(server_grids::all(&points, repeated, width));
     }

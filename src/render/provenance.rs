@@ -11,7 +11,7 @@ use crate::model::record::{Gpu, Host, RunInfo};
 use crate::model::settings;
 
 /// Whether a fact belongs in a public post.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum InPost {
     Shown,
     /// Another line of the post says it, or it is about the machines and not about the result.
@@ -20,17 +20,14 @@ enum InPost {
 
 /// All that is known, `--meta` included, in the order of interest.
 pub(super) fn facts(run: &RunInfo) -> Vec<(String, String)> {
-    selected_facts(run, |_, _| true)
+    selected_facts(run, &[InPost::Shown, InPost::Omitted])
 }
 
 pub(super) fn facts_for_a_post(run: &RunInfo) -> Vec<(String, String)> {
-    selected_facts(run, |name, in_post| match in_post {
-        InPost::Shown => true,
-        InPost::Omitted => run.meta.contains_key(name),
-    })
+    selected_facts(run, &[InPost::Shown])
 }
 
-fn selected_facts(run: &RunInfo, is_selected: impl Fn(&str, InPost) -> bool) -> Vec<(String, String)> {
+fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
     use InPost::{Omitted, Shown};
     let RunInfo { server, plan, dataset, .. } = run;
     let smoke = server.smoke.map(|smoke| format!("{} of {} easy sums right", smoke.right, smoke.asked));
@@ -57,7 +54,7 @@ fn selected_facts(run: &RunInfo, is_selected: impl Fn(&str, InPost) -> bool) -> 
     let mut facts = Vec::new();
     for (name, in_post, value) in recorded {
         if let Some(value) = value
-            && is_selected(name, in_post)
+            && selected.contains(&in_post)
         {
             facts.push((name.to_owned(), value));
         }

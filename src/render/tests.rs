@@ -1,8 +1,8 @@
 //! Each output format of a run, pinned.
 
-use crate::analysis::{ArchiveId, Summary};
+use crate::analysis::{ArchiveId, Summary, curves};
 use crate::render::{self, OutputFormat, legacy};
-use crate::testing::{ClosedLoop, OkRequest, failed, figures, planned, sweep};
+use crate::testing::{ClosedLoop, OkRequest, analysed, failed, figures, planned, sweep};
 
 /// Two points. The second has hit its time cap, and has one failure whose message is the label.
 fn summary(label: &str) -> Summary {
@@ -91,4 +91,41 @@ fn a_terminal_has_five_findings_in_full_and_markdown_has_all() {
         render::render(&summary, OutputFormat::Markdown).matches("**Warning** (`failures`): ").count(),
         7
     );
+}
+
+#[test]
+fn meta_that_is_named_like_a_machine_does_not_put_the_machine_in_a_post() {
+    let mut summary = summary("nightly");
+    summary.run.host.name = Some("laptop.internal".into());
+    summary.run.plan.base_url = "http://gpu7.internal/v1".into();
+    summary.run.meta = [("Client".into(), "a laptop".into()), ("Server".into(), "a DGX".into())].into();
+    let post = render::render(&summary, OutputFormat::Markdown);
+    assert!(post.contains("Client: a laptop. Server: a DGX."), "{post}");
+    assert!(!post.contains("internal"), "{post}");
+}
+
+#[test]
+fn each_point_of_joined_runs_stands_under_its_own_slos() {
+    let run_at = |workers, slo: &str| {
+        let load = ClosedLoop { workers, each: 30, stagger_ms: 0, ttft_ms: 6000, tpot_ms: 10, tokens: 20 };
+        let run = planned(&format!("--concurrency {workers} --slo {slo}"));
+        analysed(&run, vec![(load.records(), None)], Vec::new(), Vec::new())
+    };
+    let curves =
+        curves(vec![run_at(1, "ttft_p95<=2s"), run_at(2, "ttft_p95<=8s"), run_at(4, "ttft_p95<=2s")]);
+    let page = render::html(&curves);
+    assert!(page.contains("The points have different SLOs. The first to miss its own was 1 user"), "{page}");
+    let table = render::render_curves(&curves, OutputFormat::Table);
+    let markdown = render::render_curves(&curves, OutputFormat::Markdown);
+    for (output, heading, end) in
+        [(table, "\nSLOs: ", "\n\n"), (markdown, "**SLOs: ", "|\n\n"), (page, "<h4>SLOs: ", "</table>")]
+    {
+        let grids: Vec<&str> =
+            output.split(heading).skip(1).map(|rest| rest.split(end).next().unwrap()).collect();
+        let [strict, lenient] = grids[..] else { panic!("{output}") };
+        assert!(strict.contains("=2s") && !strict.contains("met"), "{strict}");
+        assert_eq!(strict.matches("MISSED").count(), 2, "{strict}");
+        assert!(lenient.contains("=8s") && !lenient.contains("MISSED"), "{lenient}");
+        assert_eq!(lenient.matches("met").count(), 1, "{lenient}");
+    }
 }

@@ -9,10 +9,12 @@ use super::chart::{
 };
 use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, count_points};
 use super::words::{self, abbreviation, amount, left_out};
+use crate::analysis::SloTarget;
 use crate::analysis::stats::sorted;
 use crate::base::units;
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::plan::LoadKind;
+use crate::render::slo;
 
 const MAX_POINTS_PER_SERIES: usize = 48;
 /// With more series than this, p95 gets charts of its own and markers get no labels.
@@ -142,8 +144,18 @@ impl<'a> LoadCharts<'a> {
 
     fn goodput(&self) -> Chart {
         let unit = words::unit(Metric::Goodput);
-        let y = AxisSpec::new(format!("{unit} within the SLOs"), Scale::Linear);
-        self.metric_chart("Goodput", Metric::Goodput, y, &format!(" good {unit}"))
+        let have_same_targets = slo::by_targets(self.points().map(|point| point.summary)).len() <= 1;
+        let slos = if have_same_targets { "the SLOs" } else { "each point's own SLOs" };
+        let y = AxisSpec::new(format!("{unit} within {slos}"), Scale::Linear);
+        self.chart("Goodput", y, |point| {
+            let goodput = point.value(Metric::Goodput)?;
+            let targets: Vec<String> =
+                point.summary.slo.as_ref()?.targets.iter().map(SloTarget::target).collect();
+            Some((
+                goodput,
+                format!("{} good {unit}\nSLOs: {}", amount(goodput), words::name(&targets.join(", "))),
+            ))
+        })
     }
 
     fn latency(&self, title: &str, latency: Latency, statistic: Statistic) -> Chart {

@@ -2,11 +2,12 @@
 
 use super::series::{SeriesPoint, WorkloadSeries};
 use super::words::{self, ValueRange, amount, joined_with_and, paragraph, saturating_sum};
-use crate::analysis::{Curve, OpenLoop, Requests, why_undecided};
+use crate::analysis::{Curve, OpenLoop, Requests, SloTarget, why_undecided};
 use crate::base::text::counted;
 use crate::base::units;
 use crate::model::metric::{Latency, Metric};
 use crate::model::plan::Load;
+use crate::render::slo;
 
 const MAX_DESCRIBED_SERIES: usize = 4;
 
@@ -193,7 +194,15 @@ fn acceptance(points: &[&SeriesPoint<'_>]) -> Option<String> {
 fn first_slo_miss(series: &WorkloadSeries<'_>) -> Option<String> {
     let first =
         series.points.iter().find(|point| point.summary.slo.as_ref().is_some_and(|slo| slo.has_miss()))?;
-    Some(format!("The SLOs were first missed with {}.", first.name))
+    if slo::by_targets(series.points.iter().map(|point| point.summary)).len() == 1 {
+        return Some(format!("The SLOs were first missed with {}.", first.name));
+    }
+    let missed: Vec<String> = first.summary.slo.as_ref()?.missed().map(SloTarget::target).collect();
+    Some(format!(
+        "The points have different SLOs. The first to miss its own was {}: {}.",
+        first.name,
+        words::name(&joined_with_and(&missed))
+    ))
 }
 
 fn undecided_slo(series: &WorkloadSeries<'_>) -> Option<String> {

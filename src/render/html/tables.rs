@@ -37,7 +37,7 @@ pub(super) fn section(curves: &[Curve], all_series: &[WorkloadSeries<'_>]) -> Op
             (table(main))
             @if !more.is_empty() { details open[all.len() == 1] {
                 summary { "More about these points" }
-                .tables { @for grid in more { div { h4 { (words::name(&grid.title)) } (table(grid)) } } }
+                .tables { @for grid in more { div { h4 { (words::passage(&grid.title)) } (table(grid)) } } }
             } }
         }
         @if has_flags { p.hint { "⚠ marks a point that has a warning or is unfinished." } }
