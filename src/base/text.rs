@@ -29,6 +29,26 @@ pub(crate) fn printable(text: &str) -> String {
     line
 }
 
+/// Has `escape` spell one character of whatever a CI runner would obey in a job's log: GitHub Actions' `::`
+/// at the start of a line, and its `##[` and Azure Pipelines' `##vso[` anywhere.
+pub(crate) fn without_ci_commands(text: &str, escape: fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        if line.trim_start().starts_with("::") {
+            safe += &line.replacen(':', &escape(':'), 1);
+        } else {
+            safe += line;
+        }
+    }
+    for command in ["##[", "##vso["] {
+        if safe.contains(command) {
+            // The second sign, so that no run of three leaves a pair behind.
+            safe = safe.replace(command, &format!("#{}{}", escape('#'), &command[2..]));
+        }
+    }
+    safe
+}
+
 /// At most `limit` bytes of `text`, with an ellipsis if some were left out.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
@@ -121,5 +141,13 @@ mod tests {
     fn shortening_keeps_whole_characters() {
         assert_eq!(shortened("a🦀b", 3), "a…");
         assert_eq!(shortened("a🦀b", 6), "a🦀b");
+    }
+
+    #[test]
+    fn no_line_is_a_command_to_a_ci_runner() {
+        let escaped = |text| without_ci_commands(text, |character| format!("<{character}>"));
+        assert_eq!(escaped("::a::b\n \u{a0}:::c\nd ::e"), "<:>:a::b\n \u{a0}<:>::c\nd ::e");
+        assert_eq!(escaped("###[a] b ##vso[c]"), "##<#>[a] b #<#>vso[c]");
+        assert_eq!(escaped("### [::1]:8000\n"), "### [::1]:8000\n");
     }
 }

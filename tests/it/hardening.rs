@@ -109,6 +109,31 @@ fn a_drip_or_endless_chatter_meets_a_limit_of_time() {
 }
 
 #[test]
+fn no_text_becomes_a_command_to_a_ci_runner() {
+    let forged = "::error::forged ##[error]forged\n".repeat(12);
+    let error = json!({"error": {"message": forged}}).to_string();
+    let server = Mock::measuring(move |number, request, responder| match number {
+        0 => responder.respond_normally(request),
+        _ => responder.respond(500, &error),
+    });
+    let measured = run(&server.url, "--num-prompts 3 --warmup 0 --label ::notice::forged").exits(0);
+    assert_eq!(measured.json()["run"]["label"], "::notice::forged");
+    let mut runs = Vec::new();
+    for format in ["table", "markdown", "csv", "requests-csv", "vllm-json", "html"] {
+        runs.push(execute_on(&format!("report --format {format}"), &measured.archive()).exits(0));
+    }
+    runs.push(execute_on("verify", &measured.archive()).exits(0));
+    runs.push(execute_on("run --concurrency", forged.as_ref()).exits(2));
+    runs.push(measured);
+    for run in runs {
+        let output = run.stdout + &run.stderr;
+        assert_contains(&output, "forged");
+        assert_lacks(&output, "##[");
+        assert_eq!(output.lines().find(|line| line.trim_start().starts_with("::")), None);
+    }
+}
+
+#[test]
 fn a_redirect_is_never_followed() {
     let elsewhere = Mock::healthy();
     let moved = format!(

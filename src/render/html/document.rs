@@ -6,6 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::words::escape_controls;
+use crate::base::text::without_ci_commands;
 
 /// These are the only text that is not escaped, and no data ever goes into them.
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("chart/chart.css"));
@@ -33,5 +34,6 @@ pub(super) fn document(title: &str, body: Markup) -> String {
         }
     };
     // Control characters are escaped in the whole page at once, so that no section can forget to.
-    escape_controls(&page.into_string()) + "\n"
+    let page = escape_controls(&page.into_string());
+    without_ci_commands(&page, |character| format!("&#{};", u32::from(character))) + "\n"
 }
