@@ -11,6 +11,22 @@ pub(crate) const REDACTED: &str = "REDACTED";
 /// Query keys whose values are shown. Any other may be a credential.
 const PUBLIC_QUERY_KEYS: [&str; 2] = ["api-version", "model"];
 
+/// Whether two stored texts are equal but for secrets. An earlier version may have kept one that this one redacts.
+pub(crate) fn equal_but_for_secrets(a: &str, b: &str) -> bool {
+    a == b || could_be_redacted_to(a, b) || could_be_redacted_to(b, a)
+}
+
+fn could_be_redacted_to(text: &str, redacted: &str) -> bool {
+    let kept: Vec<&str> = redacted.split(REDACTED).collect();
+    let [first, middle @ .., last] = kept.as_slice() else { return false };
+    let Some(mut rest) = text.strip_prefix(first) else { return false };
+    for part in middle {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last)
+}
+
 /// The URL without its login, and that login as `user:password`. An error names `flag`.
 pub(crate) fn parse(text: &str, flag: &str) -> Result<(Url, Option<String>)> {
     let text = text.trim();
@@ -68,4 +84,18 @@ pub(crate) fn redacted(url: &Url) -> String {
         redacted.query_pairs_mut().clear().extend_pairs(pairs);
     }
     redacted.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redacted_secret_equals_any_other() {
+        let redacted = "--api-key REDACTED --tp 2 --token REDACTED";
+        assert!(equal_but_for_secrets("--api-key id:abc --tp 2 --token REDACTED", redacted));
+        assert!(equal_but_for_secrets(redacted, "--api-key a --tp 2 --token b"));
+        assert!(!equal_but_for_secrets(redacted, "--api-key a --tp 4 --token b"));
+        assert!(!equal_but_for_secrets("ab", "abab"));
+    }
 }

@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Exit> {
         Ok(script) => script,
         Err(error) if error.kind() == ErrorKind::DisplayHelp => error.exit(),
         Err(error) => {
-            console::say_block(&flags::without_stray_values(error).render().to_string());
+            console::say_block(&flags::describe_mistake(error, arguments));
             console::say(
                 "With no command, only the flags of bench-serving.py apply. Did you mean `bench-serving run`?",
             );

@@ -24,7 +24,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::base::error::Result;
-use crate::flags::{RunOptions, adapt_command, parse_as, without_stray_values};
+use crate::flags::{RunOptions, adapt_command, describe_mistake, parse_as};
 use crate::model::plan::GoalKind;
 
 const EXAMPLES: &str = "\
@@ -117,8 +117,7 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(Cli { command }) => command,
         Err(error) if error.use_stderr() => {
-            // There is nowhere left to tell of a failure to write.
-            let _ = without_stray_values(error).print();
+            console::say_block(&describe_mistake(error, arguments));
             return Ok(Exit::BadInput);
         }
         Err(help) => help.exit(),

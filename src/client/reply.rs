@@ -20,7 +20,8 @@ use crate::protocol::{
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REPLY_CHUNKS: usize = 1 << 20;
 const MAX_TOKEN_IDS: usize = 4 << 20;
-const MAX_FINISH_REASON_BYTES: usize = 64;
+/// Far more than a record keeps, so that a key in that part is whole when it is redacted.
+const MAX_FINISH_REASON_BYTES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reply {

@@ -141,7 +141,8 @@ impl Driver<'_> {
     fn outage(&self, cancel: &CancellationToken) -> Option<String> {
         for server in self.servers {
             if let Some(why) = server.outage(cancel) {
-                return Some(if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why });
+                let why = if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why };
+                return Some(self.connectors[0].access.secrets.redact_url(&why));
             }
         }
         None

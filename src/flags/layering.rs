@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use super::options::GivenFlags;
 use super::stored_flags::StoredFlags;
-use super::{RunOptions, adapt_command, profile};
+use super::{RunOptions, adapt_command, describe_mistake, profile, secrets};
 use crate::base::error::{Error, Result};
 use crate::model::plan::GoalKind;
 use crate::model::settings::Settings;
@@ -20,6 +19,11 @@ pub(crate) fn parse(arguments: &[OsString]) -> Result<RunOptions> {
 
 /// Parses a command's flags, filling in what their profile gives, and then what a resumed run had.
 pub(crate) fn parse_as(goal: GoalKind, arguments: &[OsString]) -> Result<RunOptions> {
+    let redact = |message: &str| secrets::in_arguments(arguments).redact_name(message);
+    gather(goal, arguments).map_err(|error| error.map(redact))
+}
+
+fn gather(goal: GoalKind, arguments: &[OsString]) -> Result<RunOptions> {
     let mut flags = ParsedFlags::new(goal, arguments.to_vec()).map_err(Error::Input)?;
     let Some(path) = flags.options.resume.clone() else {
         return Ok(flags.over_profile()?.options);
@@ -44,7 +48,7 @@ struct ParsedFlags {
 
 impl ParsedFlags {
     fn new(goal: GoalKind, arguments: Vec<OsString>) -> Result<Self, String> {
-        let describe = |error: clap::Error| first_paragraph(&without_stray_values(error));
+        let describe = |error: clap::Error| first_paragraph(&describe_mistake(error, &arguments));
         let command = adapt_command(goal, RunOptions::command().no_binary_name(true));
         let matches = command.try_get_matches_from(&arguments).map_err(describe)?;
         let options = RunOptions { goal, ..RunOptions::from_arg_matches(&matches).map_err(describe)? };
@@ -80,20 +84,7 @@ impl ParsedFlags {
     }
 }
 
-/// A word that belongs to no flag is often a credential that lost its quotes, so it is not repeated.
-pub(crate) fn without_stray_values(mut error: clap::Error) -> clap::Error {
-    if error.kind() == ErrorKind::UnknownArgument
-        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
-        && !word.starts_with('-')
-    {
-        let description = "a value without a flag; one that has spaces needs quotes";
-        error.insert(ContextKind::InvalidArg, ContextValue::String(description.to_owned()));
-    }
-    error
-}
-
-fn first_paragraph(error: &clap::Error) -> String {
-    let message = error.render().to_string();
+fn first_paragraph(message: &str) -> String {
     let paragraph = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
     paragraph.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -7,6 +7,7 @@ mod checks;
 mod commands;
 mod goal;
 mod layering;
+mod mistakes;
 mod options;
 mod points;
 mod profile;
@@ -21,6 +22,7 @@ pub(crate) mod values;
 mod workload;
 
 pub(crate) use self::commands::adapt_command;
-pub(crate) use self::layering::{parse, parse_as, without_stray_values};
+pub(crate) use self::layering::{parse, parse_as};
+pub(crate) use self::mistakes::describe_mistake;
 pub(crate) use self::options::RunOptions;
 pub(crate) use self::resolve::resolve;

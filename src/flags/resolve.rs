@@ -27,6 +27,11 @@ type MetricsPage = (Url, Access);
 
 /// Of several mistakes it names the first that these steps find.
 pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
+    let secrets = secrets::given_in(&options);
+    run_spec(options).map_err(|error| error.map(|message| secrets.redact_name(message)))
+}
+
+fn run_spec(options: RunOptions) -> Result<RunSpec> {
     commands::check(&options)?;
     checks::check_options(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::values::{NumberList, flatten};
 use super::{RunOptions, secrets};
 use crate::base::urls;
+use crate::client::Secrets;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, Secrecy};
 use crate::model::settings::Settings;
 
@@ -20,8 +21,8 @@ pub(super) fn to_store(options: &RunOptions) -> Settings {
     for (name, mut value) in unredacted_values(options) {
         let Some(policy) = flag_policy::find_stored(&name) else { continue };
         match policy.secrecy {
-            Secrecy::Public => {}
-            Secrecy::InUrl => redact_urls(&mut value),
+            Secrecy::Public => change_texts(&mut value, &|text| secrets.redact_name(text)),
+            Secrecy::InUrl => change_texts(&mut value, &|text| redacted_url(text, &secrets)),
             Secrecy::InText => secrets.redact_json(&mut value),
             Secrecy::Secret => continue,
         }
@@ -44,13 +45,18 @@ fn unredacted_values(options: &RunOptions) -> Settings {
     values
 }
 
-/// One that cannot be parsed is emptied, since its secret cannot be told from the rest.
-fn redact_urls(value: &mut Value) {
+/// Of a flag that has one text or several.
+fn change_texts(value: &mut Value, change: &dyn Fn(&str) -> String) {
     if let Value::Array(items) = value {
-        items.iter_mut().for_each(redact_urls);
+        items.iter_mut().for_each(|item| change_texts(item, change));
     } else if let Value::String(text) = value {
-        *text = urls::parse(text, "").map(|(url, _)| urls::redacted(&url)).unwrap_or_default();
+        *text = change(text);
     }
+}
+
+/// One that cannot be parsed is emptied, since its secret cannot be told from the rest.
+fn redacted_url(text: &str, secrets: &Secrets) -> String {
+    urls::parse(text, "").map(|(url, _)| secrets.redact_url(&urls::redacted(&url))).unwrap_or_default()
 }
 
 // The rest is for `serialize_with`. Each gives a value in the form that a profile has it.

@@ -114,8 +114,13 @@ pub(super) fn pair(text: &str) -> Result<(String, String), String> {
 }
 
 pub(super) fn json_object(text: &str) -> Result<Map<String, Value>, String> {
-    serde_json::from_str(text)
-        .map_err(|error| format!(r#"write a JSON object, like '{{"top_p":0.9}}' ({error})"#))
+    let fix = r#"write a JSON object, like '{"top_p":0.9}'"#;
+    // Parsed as any value, since serde would quote one of another type, and it may be a key.
+    match serde_json::from_str(text) {
+        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(_) => Err(fix.to_owned()),
+        Err(error) => Err(format!("{fix} ({error})")),
+    }
 }
 
 pub(super) fn temperature(text: &str) -> Result<f64, String> {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::sanitize;
 use crate::analysis::setup::{self, Difference};
 use crate::analysis::{self, PointSummary, Summary};
 use crate::archive;
 use crate::base::error::{Error, Result};
+use crate::client::Secrets;
 use crate::engine;
 use crate::model::plan::{Goal, Point, SoakBaseline};
 use crate::model::record::RunInfo;
@@ -44,8 +46,8 @@ fn is_baseline_for(measured: &PointSummary, soak_point: &Point) -> bool {
 }
 
 /// Puts the baseline's metrics into a soak's plan, so that its archive stands alone.
-pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo) {
-    let described = baseline.map(|baseline| describe(baseline, run));
+pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo, secrets: &Secrets) {
+    let described = baseline.map(|baseline| describe(baseline, run, secrets));
     match &mut run.plan.goal {
         Goal::Soak(soak) => soak.baseline = described,
         Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => {}
@@ -53,20 +55,23 @@ pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo) {
 }
 
 /// Each metric is the mean over the baseline's repeats.
-fn describe(baseline: &Summary, soak: &RunInfo) -> SoakBaseline {
+fn describe(baseline: &Summary, soak: &RunInfo, secrets: &Secrets) -> SoakBaseline {
     let mut repeats: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     for (name, value) in baseline.points.iter().flat_map(analysis::baseline_metrics) {
         repeats.entry(name).or_default().push(value);
     }
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    // An earlier version may have kept a key that this run knows.
+    let mut baseline_run = baseline.run.clone();
+    sanitize::redact_run(&mut baseline_run, secrets);
     let mut differences: Vec<String> =
-        setup::differences(&baseline.run, soak).iter().map(Difference::to_string).collect();
+        setup::differences(&baseline_run, soak).iter().map(Difference::to_string).collect();
     if asks_for_token_ids(&baseline.run) != asks_for_token_ids(soak) {
         differences
             .push("asking for token ids, without which the TPOT of a short reply reads low".to_owned());
     }
     SoakBaseline {
-        name: format!("{} of {}", baseline.run.label, baseline.run.started),
+        name: format!("{} of {}", baseline_run.label, baseline_run.started),
         sha256: baseline.archive.as_ref().map(|archive| archive.sha256.clone()),
         metrics: repeats.into_iter().map(|(name, values)| (name, mean(&values))).collect(),
         differences,
@@ -88,8 +93,21 @@ mod tests {
         let mut soak = gpt_oss_on("vllm", "");
         soak.plan.request.fields.remove("return_token_ids");
         let baseline = sweep(&soak, vec![(ten_seconds(), None)]);
-        assert_eq!(describe(&baseline, &soak).differences, [""; 0]);
+        assert_eq!(describe(&baseline, &soak, &Secrets::default()).differences, [""; 0]);
         soak.plan.request.fields.insert("return_token_ids".into(), true.into());
-        assert!(describe(&baseline, &soak).differences[0].contains("token ids"));
+        assert!(describe(&baseline, &soak, &Secrets::default()).differences[0].contains("token ids"));
+    }
+
+    #[test]
+    fn a_key_that_the_baseline_kept_is_no_difference_and_is_not_copied() {
+        let mut soak = gpt_oss_on("vllm", "");
+        soak.label = "hunter22".into();
+        soak.plan.request.fields.insert("api_keys".into(), vec!["hunter22"].into());
+        let baseline = sweep(&soak, vec![(ten_seconds(), None)]);
+        let secrets = Secrets::from_values(vec!["hunter22".into()]);
+        sanitize::redact_run(&mut soak, &secrets);
+        let described = describe(&baseline, &soak, &secrets);
+        assert_eq!(described.differences, [""; 0]);
+        assert!(described.name.starts_with("REDACTED"));
     }
 }

@@ -67,7 +67,9 @@ pub(crate) fn out_folder(out: Option<&Path>) -> &Path {
 
 pub(crate) fn run(spec: RunSpec, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<RunOutcome> {
     if let Some(path) = spec.resume.clone() {
-        return resume(&path, spec, interrupt, observer);
+        let secrets = spec.access_options.secrets.clone();
+        let outcome = resume(&path, spec, interrupt, observer);
+        return outcome.map_err(|error| error.map(|message| secrets.redact_name(message)));
     }
     let out = out_folder(spec.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;

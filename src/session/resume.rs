@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::resumed_setup::{START_ANEW, check_setup};
-use super::{RunSpec, out_folder};
+use super::{RunSpec, out_folder, sanitize};
 use crate::analysis::next_point::{self, Next};
 use crate::analysis::{PointSummary, Summary};
 use crate::archive::{self, ContainerKind, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
+use crate::base::urls::equal_but_for_secrets;
 use crate::engine;
 use crate::model::flag_policy;
 use crate::model::record::{Event, Resumed, RunInfo, Tool};
@@ -103,7 +106,10 @@ impl Resumption {
 
     /// The attempt that this process makes. `now` is the run as it would be if it started anew.
     pub fn next_attempt(&self, now: &RunInfo, spec: &RunSpec) -> Result<Attempt> {
-        check_setup(&self.so_far.run, now, !spec.telemetry.server_pids.is_empty())?;
+        // An earlier version may have kept a key that `now` has redacted.
+        let mut stored = self.so_far.run.clone();
+        sanitize::redact_run(&mut stored, &spec.access_options.secrets);
+        check_setup(&stored, now, !spec.telemetry.server_pids.is_empty())?;
         let earlier_attempts =
             self.stored.events.iter().filter(|event| matches!(event, Event::Anchor { .. })).count();
         let resumed = self.next_id().map(|from_point| Resumed {
@@ -154,7 +160,7 @@ fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
     let mut changed = Vec::new();
     for name in names {
         let may_change = flag_policy::find(name).is_some_and(|policy| policy.may_change_on_resume);
-        if !may_change && stored.settings.get(name) != spec.settings.get(name) {
+        if !may_change && !is_same_setting(stored.settings.get(name), spec.settings.get(name)) {
             changed.push(format!("--{name}"));
         }
     }
@@ -165,6 +171,11 @@ fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+fn is_same_setting(stored: Option<&Value>, given: Option<&Value>) -> bool {
+    let (Some(stored), Some(given)) = (stored, given) else { return stored == given };
+    stored == given || equal_but_for_secrets(&stored.to_string(), &given.to_string())
 }
 
 /// A server refuses a request that lacks its key, but may silently route one elsewhere that lacks another header.
@@ -224,5 +235,15 @@ mod tests {
             stored.tool = Tool::this();
             assert_eq!(resumed(&stored, "").server.engine, None);
         }
+    }
+
+    #[test]
+    fn a_key_that_an_earlier_version_stored_is_no_change_of_flags() {
+        let mut stored = planned("");
+        stored
+            .settings
+            .insert("extra-body".into(), serde_json::json!({"api_keys": ["hunter22"], "top_k": 1}));
+        check_flags(&stored, &spec(r#"--extra-body {"api_keys":["hunter22"],"top_k":1}"#)).unwrap();
+        check_flags(&stored, &spec(r#"--extra-body {"api_keys":["hunter22"],"top_k":2}"#)).unwrap_err();
     }
 }

@@ -13,11 +13,16 @@ const MAX_EXAMPLE_TOKEN_IDS: usize = 8;
 const MAX_NAME_BYTES: usize = 1000;
 const MAX_VERSION_BYTES: usize = 100;
 
-/// Covers every text from the user or a server, but the settings and the example request, which are already redacted.
+/// Covers every text from the user or a server, but the settings, the metrics' URLs and the example request,
+/// which are already redacted.
 pub(super) fn redact_run(run: &mut RunInfo, secrets: &Secrets) {
     secrets.redact_fields(&mut run.plan.request.fields);
-    for value in run.meta.values_mut() {
-        *value = secrets.redact(value);
+    run.meta = run.meta.iter().map(|(key, value)| (secrets.redact_url(key), secrets.redact(value))).collect();
+    for url in urls(run) {
+        *url = secrets.redact_url(url);
+    }
+    for name in paths_and_ids(run) {
+        *name = secrets.redact_name(name);
     }
     if let Some(version) = &mut run.server.version {
         *version = shortened(&secrets.redact(version), MAX_VERSION_BYTES);
@@ -33,6 +38,34 @@ pub(super) fn redact_run(run: &mut RunInfo, secrets: &Secrets) {
     for name in names {
         *name = shortened(&secrets.redact(name), MAX_NAME_BYTES);
     }
+}
+
+fn urls(run: &mut RunInfo) -> Vec<&mut String> {
+    let mut urls = vec![&mut run.plan.base_url];
+    urls.extend(&mut run.plan.replicas);
+    urls.extend(&mut run.plan.metrics_urls);
+    urls
+}
+
+fn paths_and_ids(run: &mut RunInfo) -> Vec<&mut String> {
+    let RunInfo { plan, dataset, tokenizer, host, checkout, ci, settings, .. } = run;
+    let mut names = vec![&mut dataset.name, &mut dataset.layout];
+    names.extend(dataset.skipped.iter_mut().map(|skipped| &mut skipped.reason));
+    names.extend(&mut plan.profile);
+    names.extend(&mut plan.dataset);
+    names.extend(&mut plan.prompt_column);
+    names.extend(&mut plan.tokenizer);
+    names.extend(&mut plan.corpus);
+    names.extend(&mut plan.workload_options.trace);
+    // A random nonce holds no secret, and a resumed run makes its prompts from it.
+    if settings.contains_key("nonce") {
+        names.push(&mut plan.nonce);
+    }
+    names.extend(tokenizer.iter_mut().flat_map(|tokenizer| &mut tokenizer.name));
+    names.extend(&mut host.name);
+    names.extend(checkout.iter_mut().flat_map(|checkout| &mut checkout.branch));
+    names.extend(ci.iter_mut().flat_map(|job| job.name.iter_mut().chain(&mut job.url)));
+    names
 }
 
 /// Cuts each prompt in a request's body to its start, or to nothing.

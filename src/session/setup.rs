@@ -81,7 +81,8 @@ impl Setup {
 
         let plan = plan_of_this_process(&spec, &shard_sync);
         let mut run = describe_run(&spec, plan, server, &prepared, &telemetry, clock);
-        baseline::attach(baseline.as_ref(), &mut run);
+        sanitize::redact_run(&mut run, &spec.access_options.secrets);
+        baseline::attach(baseline.as_ref(), &mut run, &spec.access_options.secrets);
         if let Some(repeated) = &spec.repeated_run {
             note_differences(repeated, &run, notes);
         }
@@ -103,7 +104,7 @@ impl Setup {
         let url = access.target.api(self.run.plan.protocol.path());
         let mut request = first_request(&self.prompts, &self.run.plan);
         access.secrets.redact_json(&mut request);
-        DryRun { url: urls::redacted(&url), request, run: self.run }
+        DryRun { url: access.secrets.redact_url(&urls::redacted(&url)), request, run: self.run }
     }
 }
 
@@ -205,7 +206,7 @@ fn plan_of_this_process(spec: &RunSpec, shard_sync: &ShardSync) -> Plan {
     plan
 }
 
-/// What `plan.json` will hold, without secrets.
+/// What `plan.json` will hold, once it is redacted.
 fn describe_run(
     spec: &RunSpec,
     plan: Plan,
@@ -224,7 +225,7 @@ fn describe_run(
         plan.save_text != SaveText::None || spec.dry_run,
     );
 
-    let mut run = RunInfo {
+    RunInfo {
         format_version: FORMAT_VERSION,
         tool: Tool::this(),
         started: format!("{:.0}", clock.anchor),
@@ -246,9 +247,7 @@ fn describe_run(
         shards: Vec::new(),
         settings: spec.settings.clone(),
         example_request,
-    };
-    sanitize::redact_run(&mut run, secrets);
-    run
+    }
 }
 
 fn first_request(prompts: &Prompts, plan: &Plan) -> Value {

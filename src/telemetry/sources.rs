@@ -148,7 +148,11 @@ fn given_pages(pages: &[(Url, Access)], server: &Connector) -> Result<Vec<Vec<Ca
             Connector::new(access.clone(), server.clock)?
         };
         let scraper = Scraper::new(&connector, url.clone(), true)?;
-        all.push(vec![Candidate { scraper, name: urls::redacted(url), is_trusted: true }]);
+        all.push(vec![Candidate {
+            scraper,
+            name: access.secrets.redact_url(&urls::redacted(url)),
+            is_trusted: true,
+        }]);
     }
     Ok(all)
 }
@@ -161,7 +165,7 @@ fn engine_pages(server: &Server) -> Result<Vec<Candidate>> {
         let url = control.url_of(&route.for_model(&server.info.model));
         candidates.push(Candidate {
             scraper: Scraper::new(&control.connector, url, false)?,
-            name: urls::redacted(&control.url_of(route.path)),
+            name: control.connector.access.secrets.redact_url(&urls::redacted(&control.url_of(route.path))),
             is_trusted: route.is_known_cheap,
         });
     }

@@ -135,6 +135,62 @@ fn no_secret_is_in_an_error() {
     for mistake in ["run --header X-Auth: s3cr-header", "run http://ann:s3cr-pw@h", "--model m s3cr-key"] {
         assert_no_secret(&execute(mistake).exits(2).stderr_has("a value without a flag"));
     }
+    for (mistake, words) in [
+        (r#"run --extra-body {"api_key":"s3cr-body",}"#, "trailing comma"),
+        (r#"run --extra-body "s3cr-body""#, "write a JSON object"),
+        ("run --meta s3cr-key", "KEY=VALUE"),
+        ("run --api-key s3cr-key --concurrency s3cr-key", "whole numbers"),
+        ("run --api-key s3cr-key --profile s3cr-key", "cannot read the profile"),
+        ("run --simulate --api-key s3cr-key --dataset s3cr-key", "REDACTED"),
+        ("run --base-url localhost/s3cr-key --api-key s3cr-key --slo s3cr-key", "--slo"),
+        ("--api-key s3cr-key --num-prompts s3cr-key", "--num-prompts"),
+        ("api_key=s3cr-key", "unrecognized subcommand"),
+    ] {
+        assert_no_secret(&execute(mistake).exits(2).stderr_has(words));
+    }
+    let profile = temp_file(r#"extra-body = '{"api_key":"s3cr-body",}'"#);
+    assert_no_secret(&execute_on("run --profile", profile.path()).exits(2).stderr_has("trailing comma"));
+}
+
+#[test]
+fn a_known_key_is_redacted_in_urls_paths_names_and_logs() {
+    let folder = tempfile::tempdir().unwrap();
+    let dataset = folder.path().join("s3cr-key.jsonl");
+    std::fs::write(&dataset, r#"{"id": "s3cr-key", "category": "s3cr-key", "prompt": "s3cr-key"}"#).unwrap();
+    let log = temp_file("");
+    let log_path = log.path().to_owned();
+    let server = Mock::start(move |request, responder| match request.number {
+        Some(_) => {
+            std::fs::write(
+                &log_path,
+                "ERROR out of memory headers={'authorization': 'bearer s3cr-other'}\n",
+            )?;
+            responder.respond_normally(request)
+        }
+        None if request.path().ends_with("/metrics") => {
+            responder.respond(200, "vllm:num_requests_running 1\n")
+        }
+        None => responder.respond_normally(request),
+    });
+    let url = format!("{}/s3cr-key/v1", server.url);
+    let flags = format!(
+        "--num-prompts 1 --model s3cr-key --reasoning-effort s3cr-key --nonce s3cr-key --meta s3cr-key=1 \
+         --metrics-url {url}/metrics --dataset {} --server-log {}",
+        dataset.display(),
+        log.path().display()
+    );
+    let with_key = |more: &str| {
+        let mut command = run_command(&url, &format!("{flags} {more}"));
+        command.env("OPENAI_API_KEY", "s3cr-key");
+        start(command).finish().exits(0)
+    };
+    assert_no_secret(&with_key("--dry-run"));
+    let run = with_key("");
+    assert_no_secret(&run);
+    assert_contains(&run.file("telemetry.jsonl"), "out of memory");
+    assert_contains(server.measured()[0].path(), "/s3cr-key/v1");
+    execute_on("verify", &run.archive()).exits(0);
+    execute_on("run --profile", &run.archive()).exits(2).stderr_has("held a secret");
 }
 
 #[test]

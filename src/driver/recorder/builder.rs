@@ -24,6 +24,7 @@ use crate::protocol::{FinishReason, Protocol, token_ids};
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
 const MAX_GRAMMAR_MESSAGE_BYTES: usize = 600;
+const MAX_FINISH_REASON_BYTES: usize = 64;
 
 pub(crate) struct RecordBuilder {
     protocol: Protocol,
@@ -137,10 +138,10 @@ impl RecordBuilder {
             shard: self.shard,
             replica: finished.replica,
             worker: finished.worker,
-            prompt_id: shortened(&meta.prompt_id, SAMPLE_BYTES),
+            prompt_id: self.redacted_name(&meta.prompt_id),
             prompt_hash: meta.prompt_hash.clone(),
-            category: meta.category.as_ref().map(|name| shortened(name, SAMPLE_BYTES)),
-            conversation: meta.conversation.clone(),
+            category: meta.category.as_ref().map(|name| self.redacted_name(name)),
+            conversation: meta.conversation.as_ref().map(|id| self.redacted_name(id)),
             turn: meta.turn,
             reusable_tokens: meta.reusable_tokens,
             asked_input_tokens: meta.asked_input_tokens,
@@ -163,18 +164,22 @@ impl RecordBuilder {
             finish_reason: reply
                 .finish_reason
                 .as_ref()
-                .map(|reason| shortened(&self.secrets.redact(reason), SAMPLE_BYTES)),
+                .map(|reason| shortened(&self.secrets.redact(reason), MAX_FINISH_REASON_BYTES)),
             outcome,
             failure,
             ..Record::default()
         }
     }
 
+    fn redacted_name(&self, name: &str) -> String {
+        shortened(&self.secrets.redact_name(name), SAMPLE_BYTES)
+    }
+
     fn grade(&self, record: &mut Record, expected: &Expected, answer: &str) {
         let (given, is_right) = expected.grade(&self.secrets.redact(answer));
         record.score = Some(if is_right { 1.0 } else { 0.0 });
         if self.save_text != SaveText::None {
-            record.answer = Some(Answer { expected: shortened(&expected.to_string(), SAMPLE_BYTES), given });
+            record.answer = Some(Answer { expected: self.redacted_name(&expected.to_string()), given });
         }
     }
 

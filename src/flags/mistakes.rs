@@ -1,0 +1,42 @@
+//! Words clap's errors without repeating a credential.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use super::secrets;
+use crate::base::text::printable;
+use crate::model::flag_policy::{self, Secrecy};
+
+/// The message for an error in `arguments`, in lines that are safe to show.
+pub(crate) fn describe_mistake(mut error: clap::Error, arguments: &[OsString]) -> String {
+    hide_stray_value(&mut error);
+    hide_secret_value(&mut error);
+    let message = secrets::in_arguments(arguments).redact(&error.render().to_string());
+    message.lines().map(|line| printable(line) + "\n").collect()
+}
+
+/// A word that belongs to no flag is often a credential that lost its quotes.
+fn hide_stray_value(error: &mut clap::Error) {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && !word.starts_with('-')
+    {
+        let description = "a value without a flag; one that has spaces needs quotes";
+        error.insert(ContextKind::InvalidArg, ContextValue::String(description.to_owned()));
+    }
+}
+
+/// In a value that cannot be parsed, a secret cannot be told from the rest.
+fn hide_secret_value(error: &mut clap::Error) {
+    let Some(ContextValue::String(usage)) = error.get(ContextKind::InvalidArg) else { return };
+    let flag = usage.trim_start_matches('-').split(' ').next().unwrap_or_default();
+    let may_hold_secret = flag_policy::find(flag).is_some_and(|policy| policy.secrecy != Secrecy::Public);
+    // Clap takes an empty value to mean that none was given.
+    if may_hold_secret
+        && let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue)
+        && !value.is_empty()
+    {
+        error.insert(ContextKind::InvalidValue, ContextValue::String("…".to_owned()));
+    }
+}
