@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use super::budget::Budget;
 use super::find::unfinished_in;
 use super::tar_reader::{self, FileVisitor};
 use super::{MANIFEST, MAX_PARSE_ERROR_BYTES, PLAN, limits};
@@ -28,6 +29,7 @@ pub(crate) enum ContainerKind {
 pub(crate) struct Container {
     pub path: PathBuf,
     pub form: ContainerKind,
+    pub(super) budget: Budget,
 }
 
 impl Container {
@@ -41,7 +43,8 @@ impl Container {
         } else {
             return Err(not_a_run(path, "is a pipe or a device, which cannot be read twice"));
         };
-        Ok(Self { path: path.to_owned(), form })
+        let budget = if metadata.is_file() { Budget::of_file(metadata.len()) } else { Budget::UNLIMITED };
+        Ok(Self { path: path.to_owned(), form, budget })
     }
 
     pub fn is_folder(&self) -> bool {

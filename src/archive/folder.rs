@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::de::IgnoredAny;
 
 use super::journal::{self, Journal};
+use super::plan_file::plan_file;
 use super::{JOURNALS, PLAN, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::model::record::RunInfo;
@@ -47,12 +48,12 @@ impl RunFolder {
     }
 
     pub fn create(parent: &Path, run: &RunInfo) -> Result<Self> {
+        let plan = plan_file(run)?;
         Self::create_atomically(parent, run, |folder| {
             for name in JOURNALS {
                 folder.write(name, b"")?;
             }
-            let plan = serde_json::to_string_pretty(run).expect("maps with string keys always serialise");
-            folder.write(PLAN, (plan + "\n").as_bytes())
+            folder.write(PLAN, plan.as_bytes())
         })
     }
 
@@ -162,7 +163,7 @@ fn write_and_rename(contents: &mut dyn Read, draft: &Path, path: &Path) -> io::R
 
 fn truncate_torn_lines(path: &Path) -> io::Result<()> {
     let mut file = File::options().read(true).write(true).open(path)?;
-    let whole_bytes = journal::each_line(&mut file, true, &mut |_: IgnoredAny| {})?;
+    let whole_bytes = journal::each_line(&mut file, true, usize::MAX, &mut |_: IgnoredAny| Ok(()))?;
     file.set_len(whole_bytes)?;
     file.sync_data()
 }

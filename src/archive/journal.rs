@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{BUFFER_BYTES, REQUESTS, TELEMETRY, limits};
+use super::{BUFFER_BYTES, EVENTS, REQUESTS, TELEMETRY, limits};
 use crate::base::error::{Error, Result};
+use crate::base::json;
 
 /// So that a power cut loses less than a second of records.
 const SYNC_INTERVAL: Duration = Duration::from_millis(800);
@@ -78,21 +79,22 @@ impl Journal {
     }
 }
 
-/// Byte offsets into a folder's journals of requests and of telemetry.
+/// Byte offsets into a folder's journals.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct JournalPosition {
+    pub(super) events: u64,
     pub(super) requests: u64,
     pub(super) telemetry: u64,
 }
 
 impl JournalPosition {
-    pub(super) const MIN: Self = Self { requests: 0, telemetry: 0 };
-    pub(super) const MAX: Self = Self { requests: u64::MAX, telemetry: u64::MAX };
+    pub(super) const MIN: Self = Self { events: 0, requests: 0, telemetry: 0 };
+    pub(super) const MAX: Self = Self { events: u64::MAX, requests: u64::MAX, telemetry: u64::MAX };
 
     /// The end of the last whole line that each journal has now.
     pub fn end_of(folder: &Path) -> Self {
         let end = |name| whole_lines_end(&folder.join(name)).unwrap_or(0);
-        Self { requests: end(REQUESTS), telemetry: end(TELEMETRY) }
+        Self { events: end(EVENTS), requests: end(REQUESTS), telemetry: end(TELEMETRY) }
     }
 
     pub fn with_telemetry_of(self, other: Self) -> Self {
@@ -123,7 +125,8 @@ fn whole_lines_end(path: &Path) -> io::Result<u64> {
 pub(super) fn each_line<T: DeserializeOwned>(
     file: &mut dyn Read,
     may_be_torn: bool,
-    visit: &mut dyn FnMut(T),
+    max_values: usize,
+    visit: &mut dyn FnMut(T) -> io::Result<()>,
 ) -> io::Result<u64> {
     let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
     let mut line = Vec::new();
@@ -137,8 +140,11 @@ pub(super) fn each_line<T: DeserializeOwned>(
         if length == 0 || (may_be_torn && !line.ends_with(b"\n")) {
             break;
         }
+        if line.len() > max_values && json::weight(&line) > max_values {
+            return Err(io::Error::other(format!("line {number} has over {max_values} values, the limit")));
+        }
         match serde_json::from_slice(&line) {
-            Ok(value) => visit(value),
+            Ok(value) => visit(value)?,
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(error) => {
                 // A crash leaves broken syntax, never well-formed JSON of the wrong shape.
@@ -164,7 +170,11 @@ mod tests {
 
     fn read(mut bytes: &[u8], may_be_torn: bool) -> Option<(Vec<Vec<u8>>, u64)> {
         let mut lines = Vec::new();
-        let whole_bytes = each_line(&mut bytes, may_be_torn, &mut |line| lines.push(line)).ok()?;
+        let mut keep = |line| {
+            lines.push(line);
+            Ok(())
+        };
+        let whole_bytes = each_line(&mut bytes, may_be_torn, 10, &mut keep).ok()?;
         Some((lines, whole_bytes))
     }
 

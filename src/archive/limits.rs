@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{EVENTS, MANIFEST, PLAN, REQUESTS, TELEMETRY};
+use super::{EVENTS, MANIFEST, PLAN};
 
 pub(super) const MAX_TAR_ENTRIES: usize = 64;
 /// For a file that is parsed whole. A plan with the maximum number of points has a quarter as many.
@@ -11,20 +11,23 @@ pub(super) const MAX_JSON_VALUES: usize = 500_000;
 pub(super) const MAX_TAR_EXTENSION_BYTES: u64 = 64 << 10;
 /// The recorder shortens a record's text to stay below this.
 pub(super) const MAX_LINE_BYTES: u64 = 64 << 20;
-
-/// Real records compress to about a fifth, and a decompression bomb to a thousandth.
-pub(super) fn max_unpacked_bytes(packed_bytes: u64) -> u64 {
-    packed_bytes.saturating_mul(200).saturating_add(256 << 20)
-}
+/// For a line of the events or the telemetry, which takes up to 200 bytes a value while it is parsed.
+pub(super) const MAX_LINE_VALUES: usize = 1_000_000;
+/// A record has two for each of its chunks.
+pub(super) const MAX_RECORD_VALUES: usize = 3_000_000;
+pub(super) const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+pub(super) const MAX_PLAN_BYTES: u64 = 16 << 20;
+pub(super) const MAX_EVENTS_BYTES: u64 = 256 << 20;
+/// A file of real events reaches its limit of bytes sooner.
+pub(super) const MAX_EVENTS: u64 = 4_000_000;
 
 pub(super) fn check_file_size(name: &str, size: u64) -> io::Result<()> {
-    // The two long journals are streamed. The other files are held in memory.
     let max_bytes: u64 = match name {
-        REQUESTS | TELEMETRY => u64::MAX,
-        MANIFEST => 1 << 20,
-        PLAN => 16 << 20,
-        EVENTS => 256 << 20,
-        _ => 1 << 30,
+        MANIFEST => MAX_MANIFEST_BYTES,
+        PLAN => MAX_PLAN_BYTES,
+        EVENTS => MAX_EVENTS_BYTES,
+        // The long journals are streamed, and a derived file is read only as far as its records explain it.
+        _ => u64::MAX,
     };
     if size > max_bytes {
         return Err(io::Error::other(format!("{name} is past its limit of {} MiB", max_bytes >> 20)));

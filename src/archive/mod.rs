@@ -1,11 +1,13 @@
 //! A run on disk: a folder that is only appended to, then a sealed `.tar.gz`.
 
+mod budget;
 mod container;
 mod find;
 mod folder;
 mod journal;
 mod limits;
 mod manifest;
+mod plan_file;
 mod read;
 mod seal;
 mod tar_reader;
@@ -17,6 +19,7 @@ pub(crate) use find::{
 pub(crate) use folder::{RunFolder, working_folder};
 pub(crate) use journal::{Journal, JournalPosition};
 pub(crate) use manifest::{BadFile, Contents, Manifest};
+pub(crate) use plan_file::check_plan;
 pub(crate) use read::StoredRun;
 pub(crate) use seal::{HASH_DIGITS_IN_NAME, seal};
 

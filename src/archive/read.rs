@@ -1,12 +1,14 @@
 //! A stored run: a sealed archive, or an unfinished folder.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use super::budget::past_budget;
+use super::limits::{MAX_LINE_VALUES, MAX_RECORD_VALUES};
 use super::manifest::{BadFile, read_versioned};
 use super::{Container, Contents, EVENTS, JOURNALS, JournalPosition, PLAN, REQUESTS, TELEMETRY, journal};
 use crate::analysis::{self, ANALYSIS_VERSION, Analysis, ArchiveId, Journals, Summary};
@@ -42,9 +44,23 @@ impl StoredRun {
     pub fn unchecked(container: Container) -> Result<Self> {
         let run: RunInfo = read_versioned(&container, PLAN)?;
         run.check_stored().map_err(|why| container.damaged(format!("{PLAN}: {why}")))?;
+        Self::with_events(run, container, JournalPosition::MIN..JournalPosition::MAX)
+    }
+
+    /// What a running folder gained in `range`, as if it were all of `run`. Nothing outside `range` is read.
+    pub fn part_of(folder: &Path, run: RunInfo, range: Range<JournalPosition>) -> Result<Self> {
+        Self::with_events(run, Container::open(folder)?, range)
+    }
+
+    fn with_events(run: RunInfo, container: Container, range: Range<JournalPosition>) -> Result<Self> {
         let mut events = Vec::new();
-        each_line(&container, EVENTS, 0..u64::MAX, &mut |event| events.push(event))?;
-        Ok(Self { run, events, container, range: JournalPosition::MIN..JournalPosition::MAX })
+        let mut events_left = container.budget.events();
+        each_line(&container, EVENTS, range.start.events..range.end.events, &mut |event| {
+            events_left = events_left.checked_sub(1).ok_or_else(|| past_budget("events"))?;
+            events.push(event);
+            Ok(())
+        })?;
+        Ok(Self { run, events, container, range })
     }
 
     pub fn summary(&self) -> Result<Summary> {
@@ -66,6 +82,9 @@ impl StoredRun {
     pub fn analysis_as(&self, version: u32) -> Result<Analysis> {
         let analysis = analysis::analyse(&self.run, &self.events, self, version)?;
         self.check_record_counts(&analysis.summary)?;
+        if !self.container.budget.allows_points(&analysis.summary.points) {
+            return Err(self.container.damaged(past_budget("figures")));
+        }
         Ok(analysis)
     }
 
@@ -117,11 +136,23 @@ impl StoredRun {
 
 impl Journals for StoredRun {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        each_line(&self.container, REQUESTS, self.range.start.requests..self.range.end.requests, visit)
+        let mut records_left = self.container.budget.records();
+        let bytes = self.range.start.requests..self.range.end.requests;
+        each_line(&self.container, REQUESTS, bytes, &mut |record| {
+            records_left = records_left.checked_sub(1).ok_or_else(|| past_budget("records"))?;
+            visit(record);
+            Ok(())
+        })
     }
 
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
-        each_line(&self.container, TELEMETRY, self.range.start.telemetry..self.range.end.telemetry, visit)
+        let mut series = self.container.budget.series();
+        let bytes = self.range.start.telemetry..self.range.end.telemetry;
+        each_line(&self.container, TELEMETRY, bytes, &mut |sample| {
+            series.add(&sample)?;
+            visit(sample);
+            Ok(())
+        })
     }
 }
 
@@ -129,12 +160,36 @@ fn each_line<T: DeserializeOwned>(
     container: &Container,
     name: &str,
     bytes: Range<u64>,
-    visit: &mut dyn FnMut(T),
+    visit: &mut dyn FnMut(T) -> io::Result<()>,
 ) -> Result<()> {
+    let max_values = if name == REQUESTS { MAX_RECORD_VALUES } else { MAX_LINE_VALUES };
     let may_be_torn = !container.is_sealed();
     let length = bytes.end.saturating_sub(bytes.start);
     container.with_file(name, bytes.start, |file| {
-        journal::each_line(&mut file.take(length), may_be_torn, visit)
+        journal::each_line(&mut file.take(length), may_be_torn, max_values, visit)
     })?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::testing::planned;
+
+    #[test]
+    fn a_part_of_a_run_is_read_without_its_plan_and_all_that_came_before() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in JOURNALS.into_iter().chain([PLAN]) {
+            fs::write(folder.path().join(name), "[]\n").unwrap();
+        }
+        let start = JournalPosition::end_of(folder.path());
+        let started = r#"{"event":"point_started","point":"out256-c1","attempt":1,"at_us":0}"#;
+        fs::write(folder.path().join(EVENTS), format!("[]\n{started}\n")).unwrap();
+
+        let range = start..JournalPosition::end_of(folder.path());
+        let part = StoredRun::part_of(folder.path(), planned(""), range).unwrap();
+        assert_eq!(part.summary().unwrap().points.len(), 1);
+    }
 }

@@ -9,8 +9,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
+use super::budget::Budget;
 use super::folder::{DRAFT, LOCK, WORKING_FOLDER, hidden_path, sync_folder};
-use super::{FILES, MANIFEST, Manifest, RunFolder, checksum_file};
+use super::limits::{MAX_LINE_VALUES, MAX_MANIFEST_BYTES};
+use super::{EVENTS, FILES, MANIFEST, Manifest, RunFolder, SUMMARY_JSON, TELEMETRY, checksum_file, journal};
 use crate::analysis::ArchiveId;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
@@ -72,14 +74,38 @@ fn remove_folder(folder: &RunFolder) -> io::Result<()> {
 }
 
 fn pack(folder: &Path, draft: &Path) -> io::Result<()> {
+    // Records are mostly digits, on which higher levels take far longer and gain little.
+    pack_with(Compression::fast(), folder, draft)?;
+    if is_past_budget(folder, Budget::of_file(draft.metadata()?.len()))? {
+        // A reader would take it for a decompression bomb.
+        pack_with(Compression::none(), folder, draft)?;
+    }
+    Ok(())
+}
+
+fn is_past_budget(folder: &Path, budget: Budget) -> io::Result<bool> {
+    let size = |name: &str| folder.join(name).metadata().map(|file| file.len());
+    let unpacked_bytes = MAX_MANIFEST_BYTES + FILES.into_iter().map(size).sum::<io::Result<u64>>()?;
+    let held_bytes = size(SUMMARY_JSON)?.max(size(EVENTS)?);
+    if unpacked_bytes > budget.unpacked_bytes() || held_bytes > budget.held_bytes() {
+        return Ok(true);
+    }
+    let mut series = budget.series();
+    if series.has_room_for_any(size(TELEMETRY)?) {
+        return Ok(false);
+    }
+    let mut telemetry = File::open(folder.join(TELEMETRY))?;
+    Ok(journal::each_line(&mut telemetry, false, MAX_LINE_VALUES, &mut |sample| series.add(&sample)).is_err())
+}
+
+fn pack_with(compression: Compression, folder: &Path, draft: &Path) -> io::Result<()> {
     let mut hashes = BTreeMap::new();
     for name in FILES {
         hashes.insert(name.to_owned(), digest::of_path(&folder.join(name))?);
     }
     let manifest = serde_json::to_string_pretty(&Manifest::of_this_build(hashes))? + "\n";
 
-    // Records are mostly digits, on which higher levels take far longer and gain little.
-    let gzip = GzEncoder::new(BufWriter::new(File::create(draft)?), Compression::fast());
+    let gzip = GzEncoder::new(BufWriter::new(File::create(draft)?), compression);
     let mut tar = tar::Builder::new(gzip);
     let sealed_at = Timestamp::now().as_second().unsigned_abs();
     tar.append_data(&mut tar_header(manifest.len() as u64, sealed_at), MANIFEST, manifest.as_bytes())?;
@@ -99,4 +125,25 @@ fn tar_header(size: u64, unix_time_s: u64) -> tar::Header {
     header.set_uid(0);
     header.set_gid(0);
     header
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_compresses_like_a_bomb_is_stored_so_that_it_can_be_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let draft = folder.path().join(ARCHIVE_DRAFT);
+        for name in FILES {
+            fs::write(folder.path().join(name), "").unwrap();
+        }
+        let budget_with_summary_of = |bytes: u64| {
+            File::create(folder.path().join(SUMMARY_JSON)).unwrap().set_len(bytes).unwrap();
+            pack(folder.path(), &draft).unwrap();
+            Budget::of_file(draft.metadata().unwrap().len())
+        };
+        assert!(budget_with_summary_of(1 << 20).held_bytes() < 20 << 20);
+        assert!(budget_with_summary_of(32 << 20).held_bytes() > 32 << 20);
+    }
 }

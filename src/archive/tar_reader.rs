@@ -9,14 +9,16 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use tar::{EntryType, PaxExtensions};
 
-use super::{BUFFER_BYTES, limits};
+use super::budget::{Budget, past_budget};
+use super::{BUFFER_BYTES, EVENTS, limits};
 
 /// Takes a file's name, without its folders, and its contents.
 pub(super) type FileVisitor<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<ControlFlow<()>> + 'a;
 
 pub(super) fn each_file(path: &Path, is_gzipped: bool, visit: &mut FileVisitor<'_>) -> io::Result<()> {
     let file = File::open(path)?;
-    let mut bytes_left = limits::max_unpacked_bytes(file.metadata()?.len());
+    let budget = Budget::of_file(file.metadata()?.len());
+    let mut bytes_left = budget.unpacked_bytes();
     let file = BufReader::with_capacity(BUFFER_BYTES, file);
     let bytes: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut tar = tar::Archive::new(bytes);
@@ -53,6 +55,9 @@ pub(super) fn each_file(path: &Path, is_gzipped: bool, visit: &mut FileVisitor<'
             return Err(limits::not_a_plain_file(&name));
         }
         limits::check_file_size(&name, entry.size())?;
+        if name == EVENTS && entry.size() > budget.held_bytes() {
+            return Err(past_budget("events"));
+        }
         if visit(&name, &mut entry)?.is_break() {
             return Ok(());
         }

@@ -3,13 +3,13 @@
 //! It is drawn on a thread of its own, because a terminal behind a dead ssh connection can block a
 //! write for minutes, and the run must go on.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use async_channel::{Receiver, Sender};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
@@ -25,6 +25,8 @@ use crate::model::record::RunInfo;
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
 const RATE_WINDOW_S: f64 = 3.0;
 const BAR_STEPS: u64 = 1000;
+/// Ten come each second, for as long as the terminal is blocked.
+const MAX_QUEUED_STATUSES: usize = 100;
 
 enum DisplayUpdate {
     Line(String),
@@ -54,18 +56,21 @@ pub(super) struct ProgressDisplay {
     /// Set once the run has started, and so has something to seal.
     pub measuring: Arc<AtomicBool>,
     plan: Plan,
+    /// By id, each point's place in the plan, from 1.
+    places: HashMap<String, usize>,
     point: Point,
     recent_ticks: VecDeque<TokenTick>,
 }
 
 impl ProgressDisplay {
     pub fn start() -> Result<Self> {
-        let (updates, received) = mpsc::channel();
+        let (updates, received) = async_channel::unbounded();
         Ok(Self {
             updates,
             thread: runtime::thread("display", move || draw(&received))?,
             measuring: Arc::default(),
             plan: Plan::default(),
+            places: HashMap::new(),
             point: Point::default(),
             recent_ticks: VecDeque::new(),
         })
@@ -79,14 +84,18 @@ impl ProgressDisplay {
     }
 
     fn show(&self, update: DisplayUpdate) {
-        let _ = self.updates.send(update);
+        let is_status = matches!(update, DisplayUpdate::Status(_));
+        if is_status && self.updates.len() >= MAX_QUEUED_STATUSES {
+            return;
+        }
+        let _ = self.updates.try_send(update);
     }
 
     fn point_name(&self) -> String {
         let goal = self.plan.goal.kind();
         match goal {
             GoalKind::Sweep | GoalKind::Accuracy => {
-                let place = 1 + self.plan.points.iter().take_while(|other| other.id != self.point.id).count();
+                let place = self.places.get(&self.point.id).unwrap_or(&1);
                 format!("[{place}/{}] {}", self.plan.points.len(), self.point.id)
             }
             GoalKind::Search | GoalKind::Soak => format!("[{}] {}", goal.command(), self.point.id),
@@ -135,6 +144,7 @@ impl Observer for ProgressDisplay {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
+        self.places = run.plan.points.iter().map(|point| point.id.clone()).zip(1..).collect();
     }
 
     fn point_started(&mut self, point: &Point) {
@@ -193,7 +203,7 @@ fn draw(updates: &Receiver<DisplayUpdate>) {
     let new_bar = || ProgressBar::new(BAR_STEPS).with_style(style.clone());
     let mut bar: Option<ProgressBar> = None;
     let mut last_line = Instant::now();
-    for update in updates {
+    while let Ok(update) = updates.recv_blocking() {
         match update {
             DisplayUpdate::Line(line) => {
                 match &bar {
@@ -219,5 +229,21 @@ fn draw(updates: &Receiver<DisplayUpdate>) {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocked_terminal_loses_statuses_and_no_lines() {
+        let (updates, unread) = async_channel::unbounded();
+        let mut display = ProgressDisplay { updates, ..ProgressDisplay::start().unwrap() };
+        for _ in 0..1000 {
+            display.tick(LiveStats::default());
+        }
+        display.note("kept");
+        assert_eq!(unread.len(), MAX_QUEUED_STATUSES + 1);
     }
 }

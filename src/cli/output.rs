@@ -125,8 +125,10 @@ fn print_vllm(analysed: &AnalysedRuns) -> Result<()> {
         let mut extras: Vec<vllm::VllmExtras> = points.iter().map(|_| vllm::VllmExtras::default()).collect();
         stored.each_measured_record(&mut |index, record| extras[index].find_start(&record))?;
         stored.each_measured_record(&mut |index, record| extras[index].add(&record))?;
+        let mut codes_by_point = vllm::codes_by_point(&curve.joined.findings);
         for (point, extras) in points.iter().zip(&extras) {
-            console::print(&vllm::line(summary, point, extras, &curve.joined.findings))?;
+            let codes = codes_by_point.remove(point.id.as_str()).unwrap_or_default();
+            console::print(&vllm::line(summary, point, extras, &codes))?;
         }
     }
     Ok(())

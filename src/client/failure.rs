@@ -80,6 +80,10 @@ impl RequestError {
         shortened(&secrets.redact(&self.message), MAX_MESSAGE_BYTES)
     }
 
+    pub fn message_bytes(&self) -> usize {
+        self.message.len()
+    }
+
     pub fn is_compressed_reply(&self) -> bool {
         self.message.starts_with(COMPRESSED)
     }

@@ -78,6 +78,15 @@ impl Reply {
         Self { protocol, ..Self::default() }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let texts = self.answer.capacity() + self.reasoning.capacity();
+        let chunks = self.chunks.capacity() * size_of::<OutputChunk>();
+        let token_ids = self.token_ids.capacity() * size_of::<u32>();
+        let json: usize =
+            self.usage.iter().chain(self.server_stats.values()).map(|json| json.get().len()).sum();
+        texts + chunks + token_ids + json
+    }
+
     /// As far as the server has reported them.
     pub fn reported_usage(&self) -> Usage {
         let parsed = |json: &RawValue| serde_json::from_str(json.get()).ok();

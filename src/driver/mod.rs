@@ -47,6 +47,7 @@ const CONNECTS_AT_ONCE: usize = 100;
 const MAX_CONNECT_US: u64 = 3_000_000;
 /// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
 const ABANDONED_REQUESTS_US: u64 = 1_200_000;
+const MIN_NOTED_PAUSE_S: f64 = 0.1;
 
 pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
@@ -205,6 +206,8 @@ impl Driver<'_> {
             return Ok(PointRun::without_shard(cause));
         }
 
+        // The warm-up's pauses are not this measurement's.
+        self.recorder.take_load_pause();
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
         let lag_monitor =
@@ -221,6 +224,10 @@ impl Driver<'_> {
         let mut end = self.run_rounds(&workers, point, first_round, started_us, observer)?;
         if end.reason == StopReason::NumPrompts && available != wanted {
             end.reason = StopReason::DatasetEnd;
+        }
+        let pause_s = self.recorder.take_load_pause().as_secs_f64();
+        if let Some(note) = describe_load_pause(point, pause_s, seconds(self.clock().now_us() - started_us)) {
+            observer.note(&note);
         }
         if let Some(stats) = lag_monitor.finish() {
             self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, stats })?;
@@ -359,8 +366,34 @@ impl Driver<'_> {
     }
 }
 
+/// Absent for a pause such as any busy machine has.
+fn describe_load_pause(point: &Point, pause_s: f64, duration_s: f64) -> Option<String> {
+    if pause_s < MIN_NOTED_PAUSE_S {
+        return None;
+    }
+    Some(format!(
+        "{}: this machine could not record requests as fast as they ended, so it held back the load for \
+         {pause_s:.1} of {duration_s:.1} s. Give the client more cores, or have the server report usage.",
+        point.id
+    ))
+}
+
 /// It keeps no worker alive, so their connections still close when the point ends.
 fn chunk_counter(workers: &[Arc<Worker>]) -> crate::telemetry::ChunkCounter {
     let workers: Vec<_> = workers.iter().map(Arc::downgrade).collect();
     Arc::new(move || workers.iter().filter_map(|worker| Some(worker.upgrade()?.progress.chunks())).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_that_waited_for_the_recorder_is_said_to() {
+        let point = Point { id: "c8".into(), ..Point::default() };
+        assert_eq!(describe_load_pause(&point, 0.01, 10.0), None);
+        assert!(
+            describe_load_pause(&point, 4.0, 10.0).unwrap().contains("held back the load for 4.0 of 10.0 s")
+        );
+    }
 }

@@ -1,7 +1,7 @@
 //! Serialises requests on a thread of its own, ahead of the workers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -22,7 +22,17 @@ const REFILL_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) struct Prefetcher {
     queue: RequestQueue,
-    was_full: Arc<AtomicBool>,
+}
+
+/// How full the queue is.
+#[derive(Default)]
+struct QueueLevel {
+    /// The requests that it holds whatever their size.
+    min_requests: usize,
+    body_bytes: AtomicUsize,
+    was_full: AtomicBool,
+    /// Half of the requests that it had when it was last full.
+    refill_at: AtomicUsize,
 }
 
 /// Where workers take their requests, in order.
@@ -30,7 +40,7 @@ pub(super) struct Prefetcher {
 pub(super) struct RequestQueue {
     requests: Receiver<PreparedRequest>,
     prefetcher: Thread,
-    refill_at: usize,
+    level: Arc<QueueLevel>,
 }
 
 impl Prefetcher {
@@ -43,12 +53,10 @@ impl Prefetcher {
     ) -> Result<Self> {
         let point = point.clone();
         // One wave to start with, and one for when all of it ends at once.
-        let two_waves = 2 * point.warm_workers() as usize;
-        let first = prompts.request(RequestKey { point: &point, attempt, phase, index: 0 });
-        let capacity = two_waves + SPARE_REQUESTS.min(SPARE_BYTES / first.body.len());
+        let level =
+            Arc::new(QueueLevel { min_requests: 2 * point.warm_workers() as usize, ..QueueLevel::default() });
+        let thread_level = level.clone();
         let (sender, requests) = async_channel::unbounded();
-        let was_full = Arc::new(AtomicBool::new(false));
-        let full_flag = was_full.clone();
         let thread = runtime::background_thread("prefetcher", move || {
             let mut schedule = match phase {
                 Phase::Warmup => None,
@@ -58,10 +66,10 @@ impl Prefetcher {
                 due_us: schedule.as_mut().and_then(Iterator::next),
                 ..prompts.request(RequestKey { point: &point, attempt, phase, index })
             };
-            fill((0..count.unwrap_or(u64::MAX)).map(request), &sender, capacity, &full_flag);
+            fill((0..count.unwrap_or(u64::MAX)).map(request), &sender, &thread_level);
         })?;
-        let queue = RequestQueue { requests, prefetcher: thread.thread().clone(), refill_at: capacity / 2 };
-        Ok(Self { queue, was_full })
+        let queue = RequestQueue { requests, prefetcher: thread.thread().clone(), level };
+        Ok(Self { queue })
     }
 
     pub fn queue(&self) -> RequestQueue {
@@ -70,7 +78,7 @@ impl Prefetcher {
 
     /// Or until every request has been made.
     pub fn wait_until_full(&self, must_stop: impl Fn() -> bool) {
-        while !self.was_full.load(Relaxed) && !self.queue.requests.is_closed() && !must_stop() {
+        while !self.queue.level.was_full.load(Relaxed) && !self.queue.requests.is_closed() && !must_stop() {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -85,26 +93,56 @@ impl Drop for Prefetcher {
 fn fill(
     mut requests: impl Iterator<Item = PreparedRequest>,
     sender: &Sender<PreparedRequest>,
-    capacity: usize,
-    was_full: &AtomicBool,
+    level: &QueueLevel,
 ) {
     while !sender.is_closed() {
-        if sender.len() >= capacity {
-            was_full.store(true, Relaxed);
+        let queued = sender.len();
+        if level.is_full(queued) {
+            level.refill_at.store(queued / 2, Relaxed);
+            level.was_full.store(true, Relaxed);
             std::thread::park_timeout(REFILL_EVERY);
             continue;
         }
         let Some(request) = requests.next() else { return };
+        level.body_bytes.fetch_add(request.body.len(), Relaxed);
         // It fails only on a closed queue, which ends the loop.
         let _ = sender.try_send(request);
     }
 }
 
+impl QueueLevel {
+    fn is_full(&self, requests: usize) -> bool {
+        let Some(spare_requests) = requests.checked_sub(self.min_requests) else { return false };
+        let mean_bytes = self.body_bytes.load(Relaxed) / requests.max(1);
+        spare_requests >= SPARE_REQUESTS || spare_requests * mean_bytes >= SPARE_BYTES
+    }
+}
+
 impl RequestQueue {
     pub async fn take(&self) -> Option<PreparedRequest> {
-        if self.requests.len() <= self.refill_at {
+        if self.requests.len() <= self.level.refill_at.load(Relaxed) {
             self.prefetcher.unpark();
         }
-        self.requests.recv().await.ok()
+        let request = self.requests.recv().await.ok()?;
+        self.level.body_bytes.fetch_sub(request.body.len(), Relaxed);
+        Some(request)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spare_requests_are_bounded_by_count_and_by_bytes() {
+        let is_full = |requests: usize, each_bytes: usize| {
+            let body_bytes = AtomicUsize::new(requests * each_bytes);
+            QueueLevel { min_requests: 8, body_bytes, ..QueueLevel::default() }.is_full(requests)
+        };
+        assert!(!is_full(7, 1 << 30));
+        assert!(!is_full(8 + 31, 1 << 20));
+        assert!(is_full(8 + 32, 1 << 20));
+        assert!(!is_full(8 + 255, 100));
+        assert!(is_full(8 + 256, 100));
     }
 }

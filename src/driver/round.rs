@@ -189,6 +189,12 @@ impl RoundState {
         }
     }
 
+    pub async fn wait_for_recorder(&self) {
+        if self.records.is_behind() {
+            self.wait(self.records.catch_up()).await;
+        }
+    }
+
     pub fn end_request(&self, outcome: &ExchangeOutcome) {
         let mut counters = self.counters();
         counters.requests.in_flight -= 1;

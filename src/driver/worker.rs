@@ -63,7 +63,12 @@ impl Worker {
         let mut later_turn = None;
         loop {
             let is_first_turn = later_turn.is_none();
-            let next = if is_first_turn { self.next_request(&round).await } else { later_turn.take() };
+            let next = if is_first_turn {
+                self.next_request(&round).await
+            } else {
+                round.wait_for_recorder().await;
+                later_turn.take()
+            };
             let Some((prepared, target)) = next else { break };
             let PreparedRequest { body, meta, due_us, dialogue, .. } = prepared;
             let request = target.connection.request(target.url.clone(), Some(body));
@@ -95,7 +100,7 @@ impl Worker {
                 scheduled_us,
                 exchange,
             };
-            round.records.send(finished).await;
+            round.records.send(finished);
 
             update_backoff(&mut backoff, failure, &round);
             if let Some(kind) = failure
@@ -138,6 +143,8 @@ impl Worker {
         {
             round.wait(round.clock.sleep_until(due_us)).await;
         }
+        // While this worker is still the dispatcher, so that later arrivals wait too and take no memory.
+        round.wait_for_recorder().await;
         Some((request, target))
     }
 }

@@ -288,6 +288,7 @@ mod tests {
             ("--simulate --rounds 3", "--num-prompts"),
             ("--simulate --concurrency 2,2", "--repeats"),
             ("--simulate --repeats 20000", "split it"),
+            ("--base-url h --concurrency 64 --shard 0/64 --repeats 5000", "could not be merged"),
             (r#"--simulate --extra-body {"max_tokens":5}"#, "--max-tokens"),
             (r#"--simulate --extra-body {"cache_prompt":true}"#, "--cache keep"),
         ] {

@@ -5,6 +5,9 @@ use super::checks::refuse;
 use crate::base::error::Result;
 use crate::model::plan::{MAX_SHARDS, Plan, Shard};
 
+/// The merged plan says when each shard began each point, and has to stay within an archive's limits.
+const MAX_SHARD_POINTS: usize = 200_000;
+
 /// The environment variables in which a scheduler numbers its tasks.
 struct SchedulerVariables {
     index: &'static str,
@@ -86,6 +89,11 @@ pub(super) fn check(options: &RunOptions, plan: &Plan) -> Result<()> {
         return refuse(
             "some shards would have nothing to send: use fewer, or a --concurrency and --num-prompts of at least their number",
         );
+    }
+    if shard.count as usize * plan.points.len() > MAX_SHARD_POINTS {
+        return refuse(format!(
+            "shards times points is past the limit of {MAX_SHARD_POINTS}, so they could not be merged: split the sweep"
+        ));
     }
     if has_start_time && plan.points.len() > 1 && plan.max_seconds.is_none() {
         return refuse("--start-at needs --max-seconds to know when later points start; or use --sync");

@@ -1,7 +1,10 @@
 //! Measurements as rows of text, for a terminal, Markdown or HTML to lay out.
 
+use std::collections::HashMap;
+
 use super::{phrases, point_grid, pp_tg, server_grids, slo, soak, workload_grids};
 use crate::analysis::{PointSummary, Summary};
+use crate::model::plan::Workload;
 
 pub(crate) struct Grid {
     pub title: String,
@@ -38,17 +41,9 @@ impl GridColumn {
 
 /// Each workload's main grid and those that add to it, and then the grids of the whole run.
 pub(crate) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
-    let mut workloads = Vec::new();
-    for point in &summary.points {
-        if !workloads.contains(&point.workload) {
-            workloads.push(point.workload);
-        }
-    }
     let repeated = summary.run.plan.points.iter().any(|point| point.repeat > 1);
     let mut grids = Vec::new();
-    for workload in workloads {
-        let mut points: Vec<&PointSummary> =
-            summary.points.iter().filter(|point| point.workload == workload).collect();
+    for (workload, mut points) in by_workload(&summary.points) {
         points.sort_by(|a, b| a.load().order(b.load()).then(a.repeat.cmp(&b.repeat)));
         grids.extend(point_grid::grid(&phrases::workload(&summary.run, workload), &points, repeated, width));
         grids.extend(slo::grids(&points, repeated));
@@ -58,6 +53,20 @@ pub(crate) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
     grids.extend(soak::grids(summary));
     grids.extend(pp_tg::grid(summary, width));
     grids
+}
+
+/// In the order in which the workloads first appear.
+fn by_workload(points: &[PointSummary]) -> Vec<(Workload, Vec<&PointSummary>)> {
+    let mut groups = Vec::new();
+    let mut indices = HashMap::new();
+    for point in points {
+        let index = *indices.entry(point.workload).or_insert(groups.len());
+        if index == groups.len() {
+            groups.push((point.workload, Vec::new()));
+        }
+        groups[index].1.push(point);
+    }
+    groups
 }
 
 /// A point's load, and its repeat if there are several.

@@ -1,5 +1,7 @@
 //! Prefill (pp) and generation (tg) speed by depth, in the table that llama-bench and llama-benchy made known.
 
+use std::collections::HashMap;
+
 use super::document::{Block, as_markdown};
 use super::grid::{Grid, Width};
 use super::summary;
@@ -41,16 +43,18 @@ pub(crate) fn render(curves: &[Curve]) -> String {
 /// The finished repeats of each point with a depth.
 pub(super) fn repeats(summary: &Summary) -> Vec<Vec<&PointSummary>> {
     let mut groups: Vec<Vec<&PointSummary>> = Vec::new();
+    let mut indices = HashMap::new();
     for point in &summary.points {
         if point.workload.depth.is_none() || !point.stop_reason.is_complete() {
             continue;
         }
-        let is_repeat_of =
-            |other: &PointSummary| other.workload == point.workload && other.load() == point.load();
-        match groups.iter_mut().find(|group| is_repeat_of(group[0])) {
-            Some(group) => group.push(point),
-            None => groups.push(vec![point]),
+        let load = point.load();
+        let key = (point.workload, load.kind(), load.value().to_bits());
+        let index = *indices.entry(key).or_insert(groups.len());
+        if index == groups.len() {
+            groups.push(Vec::new());
         }
+        groups[index].push(point);
     }
     groups
 }

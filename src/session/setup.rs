@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{RunSpec, baseline, file_limit, provenance, sanitize};
 use crate::analysis::setup::{Difference, differences};
 use crate::analysis::{MIN_JUDGED_WINDOWS, Summary};
+use crate::archive;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
@@ -83,6 +84,7 @@ impl Setup {
         let mut run = describe_run(&spec, plan, server, &prepared, &telemetry, clock);
         sanitize::redact_run(&mut run, &spec.access_options.secrets);
         baseline::attach(baseline.as_ref(), &mut run, &spec.access_options.secrets);
+        archive::check_plan(&run)?;
         if let Some(repeated) = &spec.repeated_run {
             note_differences(repeated, &run, notes);
         }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::range_metrics::metrics_between;
 use super::resume::Attempt;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
-use crate::analysis::next_point::{self, Next};
-use crate::archive::{self, JournalPosition, RunFolder};
+use crate::analysis::next_point::{Next, PointsLeft};
+use crate::archive::{self, JournalPosition, RunFolder, StoredRun};
 use crate::base::clock::Clock;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
@@ -17,7 +16,7 @@ use crate::driver::progress::Observer;
 use crate::driver::recorder::{RecordBuilder, Recorder};
 use crate::driver::{Driver, LoadThreads, PointRun};
 use crate::model::plan::Point;
-use crate::model::record::{Event, StopReason};
+use crate::model::record::{Event, RunInfo, StopReason};
 use crate::server::Server;
 use crate::telemetry::Telemetry;
 
@@ -133,8 +132,9 @@ impl SweepRunner<'_> {
 
     fn measure_points(&self, driver: &Driver<'_>, observer: &mut dyn Observer) -> Result<(), EarlyStop> {
         let chooses_points = driver.plan.goal.chooses_points();
-        let mut measured = self.attempt.finished.clone();
-        let mut next = self.next_point(&measured);
+        let without_points = without_points(&self.setup.run);
+        let mut points_left = PointsLeft::new(driver.plan, &self.attempt.finished);
+        let mut next = self.next_point(&points_left);
         while let Some(point) = next {
             if self.interrupt.signal().is_some() {
                 return Err(EarlyStop::Interrupted);
@@ -146,14 +146,18 @@ impl SweepRunner<'_> {
                 // The stored plan does not have this point.
                 driver.recorder.event(&Event::Probe { point: point.clone() })?;
             }
-            let is_last = !chooses_points && next_point::remaining(driver.plan, &measured).nth(1).is_none();
+            let is_last = points_left.is_next_the_last();
 
             observer.point_started(&point);
             let start = JournalPosition::end_of(&self.folder.path);
             let run = self.run_point(driver, &point, observer);
             // The metrics are needed only to choose the next point. The final summary is computed anew.
             let is_complete = run.as_ref().is_ok_and(|run| run.stop_reason.is_complete());
-            let metrics = if is_complete && !is_last { self.metrics_since(start, &point) } else { Ok(None) };
+            let metrics = if is_complete && !is_last {
+                self.metrics_since(start, &point, without_points.clone())
+            } else {
+                Ok(None)
+            };
             observer.point_ended(metrics.as_ref().ok().and_then(Option::as_ref));
 
             let run = run?;
@@ -161,9 +165,8 @@ impl SweepRunner<'_> {
                 return Err(stop);
             }
             let Some(metrics) = metrics? else { break };
-            // A sweep may have thousands of points, and choosing the next needs none of their windows.
-            measured.push(PointSummary { windows: Vec::new(), ..metrics });
-            next = self.next_point(&measured);
+            points_left.finish_next(metrics);
+            next = self.next_point(&points_left);
             if next.is_some() && run.abandoned_requests {
                 driver.wait_for_abandoned_requests();
             }
@@ -171,14 +174,22 @@ impl SweepRunner<'_> {
         Ok(())
     }
 
-    fn metrics_since(&self, start: JournalPosition, point: &Point) -> Result<Option<PointSummary>> {
+    /// Reads nothing of the other points, so that a run's time is linear in their number.
+    fn metrics_since(
+        &self,
+        start: JournalPosition,
+        point: &Point,
+        mut run: RunInfo,
+    ) -> Result<Option<PointSummary>> {
         let folder = &self.folder.path;
-        metrics_between(folder, point, start..JournalPosition::end_of(folder))
+        run.plan.points.push(point.clone());
+        let stored = StoredRun::part_of(folder, run, start..JournalPosition::end_of(folder))?;
+        Ok(stored.summary()?.points.pop())
     }
 
-    fn next_point(&self, measured: &[PointSummary]) -> Option<Point> {
+    fn next_point(&self, points_left: &PointsLeft<'_>) -> Option<Point> {
         let Setup { run, spec, .. } = &self.setup;
-        match next_point::next(&run.plan, measured)? {
+        match points_left.next()? {
             Next::Planned(point) => Some(point.clone()),
             Next::Probe { load, repeat } => {
                 Some(spec.point_template.point(run.plan.points[0].workload, load, repeat, repeat > 1))
@@ -203,6 +214,17 @@ impl SweepRunner<'_> {
         }
         Ok(run)
     }
+}
+
+/// What a single point is analysed under, as if it were an ordinary sweep's.
+fn without_points(run: &RunInfo) -> RunInfo {
+    let mut run = run.clone();
+    run.plan.points.clear();
+    run.plan.goal = run.plan.goal.without_verdict();
+    if let Some(sharding) = &mut run.plan.shard {
+        sharding.whole_points.clear();
+    }
+    run
 }
 
 /// The connector for the load, which reuses connections only where the engine and the user's headers allow it.

@@ -23,6 +23,9 @@ const SLOW_PAGE_PAUSE: u32 = 4;
 const MAX_PAGE_BYTES: usize = 32 << 20;
 /// A rack of engines has a few hundred series of the kinds that are used.
 const MAX_SERIES: usize = 10_000;
+/// For the labels of all those series. A reading is one line of an archive, even if every byte is escaped.
+const MAX_LABELS: usize = 300_000;
+const MAX_SERIES_BYTES: usize = 8 << 20;
 /// TensorRT-LLM's statistics have about a hundred values for each of a few thousand iterations.
 const MAX_JSON_VALUES: usize = 2_000_000;
 
@@ -157,6 +160,16 @@ fn parse_prometheus(page: &[u8]) -> Result<Reading, ScrapeError> {
     parsed.series.retain(|series| !series::is_dcgm_blank(&series.name, series.value));
     if parsed.series.len() > MAX_SERIES {
         let message = format!("the page has over {MAX_SERIES} series of the kinds that are used");
+        return Err(ScrapeError::Permanent(message));
+    }
+    let labels = parsed.series.iter().flat_map(|series| &series.labels);
+    let label_bytes: usize = labels.clone().map(|(name, value)| name.len() + value.len()).sum();
+    let name_bytes: usize = parsed.series.iter().map(|series| series.name.len()).sum();
+    if labels.count() > MAX_LABELS || label_bytes + name_bytes > MAX_SERIES_BYTES {
+        let message = format!(
+            "the series that are used have over {MAX_LABELS} labels or {} MiB",
+            MAX_SERIES_BYTES >> 20
+        );
         return Err(ScrapeError::Permanent(message));
     }
     let mut reading = Reading::of(parsed.series);

@@ -99,3 +99,21 @@ fn a_damaged_archive_is_told_from_a_missing_one() {
     execute_on("report", &run.archive()).exits(1).stderr_has("is damaged");
     execute("report no-such.tar.gz").exits(2).stderr_has("cannot open no-such.tar.gz");
 }
+
+#[test]
+fn a_plan_is_refused_before_any_load_unless_its_archive_can_be_read() {
+    let nested = |levels| format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels));
+    let server = Mock::healthy();
+    let ids = temp_file(format!("extra-body = {{ allowed_token_ids = [{}] }}", "1,".repeat(260_000)));
+    for (flags, why) in [
+        (format!("--extra-body {}", nested(124)), "Flatten --extra-body"),
+        (format!("--profile {}", ids.path().display()), "Shorten --extra-body"),
+        ("--rounds 5000 --repeats 1000".to_owned(), "Lower --rounds"),
+    ] {
+        run(&server.url, &format!("--num-prompts 1 {flags}")).exits(2).stderr_has(why);
+    }
+    assert!(server.measured().is_empty());
+
+    let deepest = run(&server.url, &format!("--num-prompts 1 --extra-body {}", nested(123))).exits(0);
+    execute_on("verify", &deepest.archive()).exits(0);
+}

@@ -289,6 +289,29 @@ fn hostile_archives_are_refused_by_name_and_write_nothing() {
     with_plan("label", json!("a".repeat(2000))).exits(1).stderr_has("1024 bytes");
 }
 
+#[test]
+fn a_small_archive_cannot_stand_for_much_memory() {
+    let _cpu = cpu::heavy();
+    let zeros = "0,".repeat(3_000_000);
+    for (name, line, times, why) in [
+        ("events.jsonl", r#"{"event":"x"}"#.to_owned(), 300_000, "far more events"),
+        (
+            "events.jsonl",
+            json!({"event": "anchor", "utc": "a".repeat(1 << 20)}).to_string(),
+            32,
+            "far more events",
+        ),
+        ("events.jsonl", format!(r#"{{"event":"x","a":[{zeros}0]}}"#), 1, "over 1000000 values"),
+        ("telemetry.jsonl", format!(r#"{{"a":[{zeros}0]}}"#), 1, "over 1000000 values"),
+        ("requests.jsonl", format!(r#"{{"chunk_after_us":[{zeros}0]}}"#), 1, "over 3000000 values"),
+    ] {
+        let lines = (line + "\n").repeat(times);
+        on_forged("report", |files| edit(files, name, |all| format!("{all}{lines}")))
+            .exits(1)
+            .stderr_has(why);
+    }
+}
+
 fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
     match value {
         Value::Array(items) => {

@@ -13,6 +13,7 @@ use super::think_template::ThinkTemplate;
 use super::token_counts::TokenCounter;
 use crate::analysis::harmony_grammar;
 use crate::analysis::suspects::{self, Evidence};
+use crate::base::json::{MAX_DEPTH, depth};
 use crate::base::text::shortened;
 use crate::client::{Asked, Exchange, ExchangeOutcome, Reply, Secrets};
 use crate::dataset::accuracy::Expected;
@@ -194,7 +195,8 @@ impl RecordBuilder {
     }
 
     fn redacted_json(&self, json: &RawValue) -> Option<Value> {
-        if json.get().len() > MAX_STATS_BYTES {
+        // A record has statistics one level down, under their keys.
+        if json.get().len() > MAX_STATS_BYTES || depth(json.get().as_bytes()) >= MAX_DEPTH {
             return None;
         }
         let mut value = serde_json::from_str(json.get()).ok()?;

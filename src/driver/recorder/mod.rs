@@ -2,6 +2,7 @@
 
 mod builder;
 mod id_check;
+mod queue;
 mod text_samples;
 mod think_template;
 mod token_counts;
@@ -10,11 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Thread;
-use std::time::Duration;
-
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use std::time::{Duration, Instant};
 
 pub(crate) use self::builder::RecordBuilder;
+use self::queue::{QueuedBytes, RecordQueue, RecordingSpeed};
 use crate::archive::{self, Journal, RunFolder};
 use crate::base::error::{Error, Result};
 use crate::base::runtime::{self, lock};
@@ -24,7 +24,6 @@ use crate::workload::RequestMeta;
 
 /// Records are collected in batches, so that handing one over wakes no thread.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
-const MAX_WAITING: usize = 16_384;
 
 /// Where in the run a request belongs.
 #[derive(Clone, Debug, Default)]
@@ -46,8 +45,19 @@ pub(crate) struct FinishedRequest {
     pub exchange: Exchange,
 }
 
+impl FinishedRequest {
+    /// About the memory that it takes.
+    fn bytes(&self) -> usize {
+        let error_bytes = match &self.exchange.outcome {
+            ExchangeOutcome::Failed(error) => error.message_bytes(),
+            ExchangeOutcome::Ok | ExchangeOutcome::CutOff | ExchangeOutcome::Unsent(_) => 0,
+        };
+        size_of::<Self>() + self.meta.text.len() + self.exchange.reply.heap_bytes() + error_bytes
+    }
+}
+
 enum RecorderMessage {
-    Request(Box<FinishedRequest>, OwnedSemaphorePermit),
+    Request(Box<FinishedRequest>, QueuedBytes),
     /// Answered once all before it is on disk.
     Flush(Sender<u64>),
 }
@@ -55,25 +65,33 @@ enum RecorderMessage {
 #[derive(Clone)]
 pub(crate) struct RecordSender {
     messages: Sender<RecorderMessage>,
-    queue_slots: Arc<Semaphore>,
+    queue: Arc<RecordQueue>,
+    writer: Thread,
 }
 
 impl RecordSender {
-    /// Waits if the writer is far behind: that shows as send delay, while an unbounded queue would only use up memory.
-    pub async fn send(&self, finished: FinishedRequest) {
+    pub fn send(&self, finished: FinishedRequest) {
         if matches!(finished.exchange.outcome, ExchangeOutcome::Unsent(_)) {
             return;
         }
-        if let Ok(slot) = self.queue_slots.clone().acquire_owned().await {
-            // If the writer has failed, the run is already being stopped for that.
-            let _ = self.messages.send(RecorderMessage::Request(Box::new(finished), slot));
-        }
+        let queued = self.queue.add(finished.bytes());
+        // If the writer has failed, the run is already being stopped for that.
+        let _ = self.messages.send(RecorderMessage::Request(Box::new(finished), queued));
+    }
+
+    /// Whether the writer is so far behind that no request should be started.
+    pub fn is_behind(&self) -> bool {
+        self.queue.is_full()
+    }
+
+    pub async fn catch_up(&self) {
+        self.writer.unpark();
+        self.queue.wait_for_room().await;
     }
 }
 
 pub(crate) struct Recorder {
     sender: RecordSender,
-    writer: Thread,
     events: Mutex<Journal>,
     status: Arc<RecorderStatus>,
 }
@@ -93,14 +111,15 @@ impl Recorder {
         let status =
             Arc::new(RecorderStatus { tokens_per_chunk: 1f64.to_bits().into(), ..RecorderStatus::default() });
         let writer_status = status.clone();
+        let queue = Arc::new(RecordQueue::new());
+        let writer_queue = queue.clone();
         let writer = runtime::background_thread("recorder", move || {
-            if let Err(error) = write_all(&receiver, builder, requests, &writer_status) {
+            if let Err(error) = write_all(&receiver, &writer_queue, builder, requests, &writer_status) {
                 writer_status.failure.get_or_init(|| error.to_string());
             }
         })?;
         Ok(Self {
-            sender: RecordSender { messages: sender, queue_slots: Arc::new(Semaphore::new(MAX_WAITING)) },
-            writer: writer.thread().clone(),
+            sender: RecordSender { messages: sender, queue, writer: writer.thread().clone() },
             events: Mutex::new(events),
             status,
         })
@@ -122,10 +141,15 @@ impl Recorder {
         let (done, flushed) = mpsc::channel();
         // A writer that has failed drops the message, and with it `done`.
         let _ = self.sender.messages.send(RecorderMessage::Flush(done));
-        self.writer.unpark();
+        self.sender.writer.unpark();
         flushed
             .recv()
             .map_err(|_| Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())))
+    }
+
+    /// For how long the load has waited for the writer since the last call.
+    pub fn take_load_pause(&self) -> Duration {
+        self.sender.queue.take_pause()
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -140,18 +164,31 @@ impl Recorder {
 
 fn write_all(
     receiver: &Receiver<RecorderMessage>,
+    queue: &RecordQueue,
     mut builder: RecordBuilder,
     mut requests: Journal,
     status: &RecorderStatus,
 ) -> Result<()> {
     let mut measured = 0;
+    let mut speed = RecordingSpeed::default();
+    let mut flushed_at = Instant::now();
     loop {
         match receiver.try_recv() {
-            Ok(RecorderMessage::Request(finished, _slot)) => {
+            Ok(RecorderMessage::Request(finished, queued)) => {
                 if finished.labels.phase == Phase::Measured {
                     measured += 1;
                 }
-                requests.append(&builder.record(*finished))?;
+                let started = Instant::now();
+                let record = builder.record(*finished);
+                // Without the writing, since a disk that stalls for a moment should not pause the load.
+                speed.add(queued.bytes, started.elapsed());
+                queue.fit_to(&speed);
+                requests.append(&record)?;
+                // A writer that is behind never finds the queue empty.
+                if flushed_at.elapsed() >= WRITE_EVERY {
+                    requests.flush()?;
+                    flushed_at = Instant::now();
+                }
             }
             Ok(RecorderMessage::Flush(done)) => match requests.sync() {
                 Ok(()) => {

@@ -1,14 +1,23 @@
 //! A record's token counts: the server's own, or else the best estimate.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::base::digest;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::record::{CountSource, Outcome, Phase, Record, Text};
+
+const MAX_REMEMBERED_PROMPTS: usize = 100_000;
 
 pub(super) struct TokenCounter {
     tokenizer: Option<Arc<LocalTokenizer>>,
     with_usage: UsageTotals,
+    prompts: PromptCounts,
 }
+
+/// By the tokenizer's name and the prompt's hash. A dataset's prompts come again, and counting is slow.
+#[derive(Default)]
+struct PromptCounts(HashMap<(String, [u8; 32]), u64>);
 
 /// Over the measured replies that had usage. Their ratios estimate the replies that have none.
 #[derive(Default)]
@@ -27,7 +36,7 @@ struct TokenEstimate {
 
 impl TokenCounter {
     pub fn new(tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
-        Self { tokenizer, with_usage: UsageTotals::default() }
+        Self { tokenizer, with_usage: UsageTotals::default(), prompts: PromptCounts::default() }
     }
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {
@@ -72,14 +81,16 @@ impl TokenCounter {
         }
     }
 
-    fn estimate(&self, record: &Record, text: &Text) -> Option<TokenEstimate> {
+    fn estimate(&mut self, record: &Record, text: &Text) -> Option<TokenEstimate> {
         if let Some(tokenizer) = &self.tokenizer
-            && let Some(estimate) = by_tokenizer(tokenizer, CountSource::Tokenizer, record, text)
+            && let Some(estimate) =
+                by_tokenizer(tokenizer, &mut self.prompts, CountSource::Tokenizer, record, text)
         {
             return Some(estimate);
         }
-        self.by_chunks(record, text)
-            .or_else(|| by_tokenizer(&LocalTokenizer::stand_in(), CountSource::StandIn, record, text))
+        self.by_chunks(record, text).or_else(|| {
+            by_tokenizer(&LocalTokenizer::stand_in(), &mut self.prompts, CountSource::StandIn, record, text)
+        })
     }
 
     fn by_chunks(&self, record: &Record, text: &Text) -> Option<TokenEstimate> {
@@ -95,8 +106,23 @@ impl TokenCounter {
     }
 }
 
+impl PromptCounts {
+    fn count(&mut self, tokenizer: &LocalTokenizer, prompt: &str) -> Option<u64> {
+        let key = (tokenizer.name.clone(), digest::raw(prompt));
+        if let Some(&tokens) = self.0.get(&key) {
+            return Some(tokens);
+        }
+        let tokens = tokenizer.count(prompt).ok()? as u64;
+        if self.0.len() < MAX_REMEMBERED_PROMPTS {
+            self.0.insert(key, tokens);
+        }
+        Some(tokens)
+    }
+}
+
 fn by_tokenizer(
     tokenizer: &LocalTokenizer,
+    prompts: &mut PromptCounts,
     source: CountSource,
     record: &Record,
     text: &Text,
@@ -104,11 +130,26 @@ fn by_tokenizer(
     let count = |text: &str| tokenizer.count(text).ok().map(|tokens| tokens as u64);
     let input_tokens = match record.asked_input_tokens {
         Some(asked) => asked.into(),
-        None => count(&text.prompt)?,
+        None => prompts.count(tokenizer, &text.prompt)?,
     };
     Some(TokenEstimate {
         source,
         input_tokens,
         output_tokens: count(&text.reasoning)? + count(&text.answer)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_that_comes_again_is_counted_once() {
+        let tokenizer = LocalTokenizer::stand_in();
+        let mut prompts = PromptCounts::default();
+        assert_eq!(prompts.count(&tokenizer, "one two"), Some(2));
+        prompts.0.values_mut().for_each(|tokens| *tokens = 7);
+        assert_eq!(prompts.count(&tokenizer, "one two"), Some(7));
+        assert_eq!(prompts.count(&tokenizer, "one two three"), Some(3));
+    }
 }

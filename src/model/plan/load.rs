@@ -19,7 +19,7 @@ pub(crate) enum Load {
 }
 
 /// Loads of one kind lie on one axis. Tables list the kinds in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum LoadKind {
     Rate,
     Trace,

@@ -27,7 +27,7 @@ pub(crate) struct Point {
 }
 
 /// The lengths that a point asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Workload {
     /// The length of every prompt; absent for a dataset.

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value, json};
 
@@ -78,12 +78,26 @@ impl VllmExtras {
     }
 }
 
-/// `findings` are those of the whole sweep.
+/// By the point's id, the codes of the sweep's findings that name it.
+pub(crate) fn codes_by_point(findings: &[Finding]) -> HashMap<&str, Vec<&str>> {
+    let mut by_point: HashMap<&str, Vec<&str>> = HashMap::new();
+    for finding in findings {
+        for id in &finding.points {
+            let codes = by_point.entry(id).or_default();
+            // A run that was resumed twice at one point names it twice.
+            if codes.last() != Some(&finding.code.as_str()) {
+                codes.push(&finding.code);
+            }
+        }
+    }
+    by_point
+}
+
 pub(crate) fn line(
     summary: &Summary,
     point: &PointSummary,
     extras: &VllmExtras,
-    findings: &[Finding],
+    finding_codes: &[&str],
 ) -> String {
     let objects = [
         json!(summary.run.meta),
@@ -91,7 +105,7 @@ pub(crate) fn line(
         totals(point, extras),
         latencies(point, extras),
         point.spec_decode.as_ref().map(speculation).unwrap_or_default(),
-        caveats(summary, point, findings),
+        caveats(summary, point, finding_codes),
     ];
     let mut result = Map::new();
     for object in objects {
@@ -171,8 +185,7 @@ fn speculation(spec: &SpecDecode) -> Value {
 }
 
 /// What must travel with the numbers, and has no key of vLLM's.
-fn caveats(summary: &Summary, point: &PointSummary, findings: &[Finding]) -> Value {
-    let of_point = findings.iter().filter(|finding| finding.points.contains(&point.id));
+fn caveats(summary: &Summary, point: &PointSummary, finding_codes: &[&str]) -> Value {
     json!({"bench_serving": {
         "point": point.id,
         "workload": point.workload,
@@ -181,7 +194,7 @@ fn caveats(summary: &Summary, point: &PointSummary, findings: &[Finding]) -> Val
         "stop_reason": point.stop_reason,
         "simulated": summary.simulated,
         "partial": summary.partial,
-        "findings": of_point.map(|finding| &finding.code).collect::<Vec<_>>(),
+        "findings": finding_codes,
         "archive_sha256": summary.archive.as_ref().map(|archive| &archive.sha256),
     }})
 }
