@@ -138,7 +138,8 @@ impl Journals for StoredRun {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
         let mut records_left = self.container.budget.records();
         let bytes = self.range.start.requests..self.range.end.requests;
-        each_line(&self.container, REQUESTS, bytes, &mut |record| {
+        each_line(&self.container, REQUESTS, bytes, &mut |record: Record| {
+            record.check_stored().map_err(io::Error::other)?;
             records_left = records_left.checked_sub(1).ok_or_else(|| past_budget("records"))?;
             visit(record);
             Ok(())

@@ -310,6 +310,16 @@ fn a_small_archive_cannot_stand_for_much_memory() {
             .exits(1)
             .stderr_has(why);
     }
+    let suspect = format!("\"suspects\":[\"{}\"]", "a".repeat(2000));
+    on_forged("report", |files| {
+        edit(files, "requests.jsonl", |all| all.replace("\"suspects\":[]", &suspect))
+    })
+    .exits(1)
+    .stderr_has("1024 bytes");
+    let soak = json!({"window_s": 1, "max_drift": 0.1, "max_outage_s": 600, "alerts": false});
+    on_forged("report", |files| edit_json(files, "plan.json", |run| run["plan"]["soak"] = soak))
+        .exits(1)
+        .stderr_has("a soak of more than one point");
 }
 
 fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {

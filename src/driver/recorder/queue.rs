@@ -9,6 +9,8 @@ use tokio::sync::Notify;
 use crate::base::runtime::lock;
 
 const MAX_BYTES: usize = 64 << 20;
+/// Until the first record shows the speed. It may have to wait for a vocabulary to load.
+const FIRST_MAX_BYTES: usize = 4 << 20;
 /// With the writing itself, a record is then on disk within a second.
 const MAX_WORK: Duration = Duration::from_millis(400);
 
@@ -47,7 +49,7 @@ impl RecordQueue {
     pub fn new() -> Self {
         Self {
             bytes: AtomicUsize::new(0),
-            max_bytes: AtomicUsize::new(MAX_BYTES),
+            max_bytes: AtomicUsize::new(FIRST_MAX_BYTES),
             has_room: Notify::new(),
             pauses: Mutex::default(),
         }
@@ -142,7 +144,7 @@ mod tests {
     #[test]
     fn a_worker_waits_while_too_many_bytes_are_queued_and_that_is_counted() {
         let queue = Arc::new(RecordQueue::new());
-        let _first = queue.add(MAX_BYTES);
+        let _first = queue.add(FIRST_MAX_BYTES);
         assert!(!queue.is_full());
         let second = queue.add(1);
         let mut room = pin!(queue.wait_for_room());

@@ -117,6 +117,10 @@ impl Plan {
         if count == 0 {
             return Err("it has no points".to_owned());
         }
+        // Each point of a soak would have thousands of windows.
+        if self.goal.soak().is_some() && count > 1 {
+            return Err("it is a soak of more than one point".to_owned());
+        }
         if self.replicas.len() > MAX_REPLICAS {
             return Err(format!("it has over {MAX_REPLICAS} replicas, the limit"));
         }

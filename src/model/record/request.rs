@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::run::MAX_NAME_BYTES;
+
 /// The recorder keeps far less of a server's own JSON than this.
 const MAX_SERVER_JSON_BYTES: usize = 2 << 20;
 
@@ -202,6 +204,22 @@ impl ChunkKind {
 }
 
 impl Record {
+    /// Kinds become keys of the summary, and are copied into its findings and tables.
+    pub fn check_stored(&self) -> Result<(), String> {
+        let mut kinds: Vec<&String> = self.suspects.iter().collect();
+        if let Some(failure) = &self.failure {
+            kinds.push(&failure.kind);
+            kinds.extend(&failure.harmony);
+        }
+        if let Some(HarmonyCheck { error: Some(error), .. }) = &self.harmony_check {
+            kinds.push(&error.kind);
+        }
+        if kinds.iter().any(|kind| kind.len() > MAX_NAME_BYTES) {
+            return Err(format!("a kind of failure or suspect is past the limit of {MAX_NAME_BYTES} bytes"));
+        }
+        Ok(())
+    }
+
     /// The same record on a clock that started `offset_us` earlier.
     pub fn later_by(mut self, offset_us: u64) -> Self {
         let always = [&mut self.scheduled_us, &mut self.sent_us, &mut self.end_us];

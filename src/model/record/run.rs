@@ -10,7 +10,7 @@ use super::{Checkout, CiJob, Gpu, Host};
 use crate::model::plan::{Plan, Shard};
 use crate::model::settings::Settings;
 
-const MAX_NAME_BYTES: usize = 1024;
+pub(super) const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunInfo {
