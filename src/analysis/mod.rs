@@ -12,6 +12,7 @@ pub(crate) mod harmony_grammar;
 mod measurements;
 pub(crate) mod next_point;
 mod over_time;
+mod passes;
 mod point;
 mod search;
 mod server_summary;
@@ -32,7 +33,7 @@ mod unserved;
 mod windows;
 mod workloads;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 pub(crate) use self::curve::{Curve, curves};
 pub(crate) use self::details::{Details, Example};
@@ -56,7 +57,6 @@ pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
     Severity, Steady, Summary, Window,
 };
-use self::tally::Tally;
 pub(crate) use self::timing::{Timing, timed_tokens};
 pub use self::unserved::Unserved;
 pub(crate) use self::workloads::PairedCounts;
@@ -81,9 +81,6 @@ pub(crate) const ANALYSIS_VERSION: u32 = 1 + CORRECTIONS.len() as u32;
 pub(crate) fn corrections_since(version: u32) -> &'static [&'static str] {
     CORRECTIONS.get(version.saturating_sub(1) as usize..).unwrap_or_default()
 }
-
-/// A tally takes up to a few megabytes, so a sweep of more points is read in several batches.
-const MAX_POINTS_PER_BATCH: usize = 250;
 
 /// A run's long files. They are streamed, the records twice, and never held, so memory stays small.
 pub(crate) trait Journals {
@@ -114,26 +111,20 @@ pub(crate) fn analyse(
     };
     let gaps = joined.as_ref().map(|joined| joined.clock.gaps.as_slice()).unwrap_or_default();
 
-    let mut points = Vec::new();
-    let mut details = Vec::new();
-    let mut ranked = Vec::new();
+    let mut by_index = BTreeMap::new();
     let mut soak = None;
-    let mut started = PointSpans::of_started_points(&run.plan, events).into_iter().peekable();
-    while started.peek().is_some() {
-        let batch = started.by_ref().take(MAX_POINTS_PER_BATCH).collect();
-        for mut tally in tally_points(batch, &run, journals, version)? {
-            let (mut point, over_time) = point::summarise(&mut tally, &run);
-            soak = match &run.plan.goal {
-                Goal::Soak(plan) => Some(soak::judge(&run.plan, plan, &point, &tally, &over_time, gaps.to_vec())),
-                Goal::Sweep | Goal::Search(_) | Goal::Accuracy(_) => None,
-            };
-            let of_point = findings::of_point(&run, &point, &tally, &over_time);
-            point.findings = of_point.iter().map(|ranked| ranked.finding.clone()).collect();
-            ranked.extend(of_point);
-            points.push(point);
-            details.push(tally.details.with_distributions(&tally.timings));
+    let started = PointSpans::of_started_points(&run.plan, events);
+    passes::each_tally(started, &run, journals, version, &mut |index, mut tally| {
+        let (mut point, over_time) = point::summarise(&mut tally, &run);
+        if let Some(plan) = run.plan.goal.soak() {
+            soak = Some(soak::judge(&run.plan, plan, &point, &tally, &over_time, gaps.to_vec()));
         }
-    }
+        let ranked = findings::of_point(&run, &point, &tally, &over_time);
+        point.findings = ranked.iter().map(|ranked| ranked.finding.clone()).collect();
+        by_index.insert(index, (point, tally.details.with_distributions(&tally.timings), ranked));
+    })?;
+    let (points, details, ranked): (Vec<_>, Vec<_>, Vec<_>) = by_index.into_values().collect();
+    let ranked: Vec<RankedFinding> = ranked.into_iter().flatten().collect();
 
     // A search that ended by an earlier version's rules, or by other SLOs, is whole although these would go on.
     let ran_to_its_end = version >= 4 && run.plan.goal.chooses_points() && run_end(events) == Some(None);
@@ -181,41 +172,6 @@ fn join_attempts<'a>(
     journals: &'a dyn Journals,
 ) -> Result<Option<JoinedAttempts<'a>>> {
     if run.plan.goal.joins_attempts() { JoinedAttempts::new(events, journals) } else { Ok(None) }
-}
-
-/// Reads the records twice: the first pass finds the spans that the second adds them to.
-fn tally_points(
-    mut points: Vec<PointSpans>,
-    run: &RunInfo,
-    journals: &dyn Journals,
-    version: u32,
-) -> Result<Vec<Tally>> {
-    let point_index = PointIndex::new(&points);
-    journals.each_record(&mut |record| {
-        if let Some(index) = point_index.of_record(&record) {
-            points[index].add(&record);
-        }
-    })?;
-    // Nothing is sent during an outage, between arrivals or after a refusal, and that time must not drop out of a rate.
-    let has_pauses = run.plan.goal.max_outage_s().is_some() || run.plan.is_open_loop();
-    for spans in &mut points {
-        if has_pauses || (version >= 3 && spans.may_end_in_backoff()) {
-            spans.extend_to_end_of_sending();
-        }
-    }
-
-    let mut tallies: Vec<Tally> = points.into_iter().map(|spans| Tally::new(spans, run, version)).collect();
-    journals.each_record(&mut |record| {
-        if let Some(index) = point_index.of_record(&record) {
-            tallies[index].add(&record);
-        }
-    })?;
-    journals.each_sample(&mut |sample| {
-        if let Some(index) = point_index.of_sample(&sample) {
-            tallies[index].timeline.add(&sample);
-        }
-    })?;
-    Ok(tallies)
 }
 
 fn capacity(goal: &Goal, points: &[PointSummary], ran_to_its_end: bool) -> Option<Capacity> {

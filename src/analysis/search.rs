@@ -13,6 +13,9 @@ const RATE_PRECISION: f64 = 0.05;
 const MIN_TRIALS: usize = 2;
 /// A server that sheds load has no queue. Its capacity would be overstated by the share that fails.
 const MAX_FAILED_SHARE: f64 = 0.04;
+/// Every probe starts with the same prompts, so all are too light if those happen to be short. A capacity stays
+/// this many standard errors of the mean length below the rate that the server could not keep up with.
+const LENGTH_STANDARD_ERRORS: f64 = 3.0;
 
 /// The highest load that met the SLOs, twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +81,13 @@ impl ProbedLoad<'_> {
             _ => LoadVerdict::WithinLimit,
         }
     }
+
+    /// For a load over the limit: the highest rate that may be a capacity, if the server did not keep up with this one.
+    fn max_safe_rate(&self) -> Option<f64> {
+        let queue = self.trials.last()?.point.open_loop.as_ref()?.queue?;
+        let margin = 1.0 + LENGTH_STANDARD_ERRORS * queue.length_error;
+        (queue.trend != QueueTrend::Steady).then_some(self.value / margin)
+    }
 }
 
 pub(super) fn step(plan: SearchPlan, measured: &[PointSummary]) -> SearchStep {
@@ -103,12 +113,28 @@ pub(super) fn step(plan: SearchPlan, measured: &[PointSummary]) -> SearchStep {
     if let Some(value) = untried {
         return probe(value);
     }
-    if let Some(unconfirmed) =
-        [above, below].into_iter().flatten().find(|load| load.trials.len() < MIN_TRIALS)
-    {
+    if let Some(unconfirmed) = above.filter(|load| load.trials.len() < MIN_TRIALS) {
         return probe(unconfirmed.value);
     }
-    SearchStep::Done(below.and_then(|below| capacity(below, above)))
+    let mut best = below;
+    if let Some(max_rate) = above.and_then(ProbedLoad::max_safe_rate)
+        && below.is_some_and(|below| below.value > max_rate)
+    {
+        best = loads.iter().rfind(|load| load.value <= max_rate);
+        if best.is_some_and(|best| best.value * (1.0 + RATE_PRECISION) < max_rate) {
+            // A little lower, so that rounding cannot take it above.
+            return probe(with_three_digits(0.99 * max_rate));
+        }
+    }
+    if let Some(unconfirmed) = best.filter(|load| load.trials.len() < MIN_TRIALS) {
+        return probe(unconfirmed.value);
+    }
+    SearchStep::Done(best.and_then(|best| capacity(best, above)))
+}
+
+/// So that it reads well in a table.
+fn with_three_digits(rate: f64) -> f64 {
+    format!("{rate:.2e}").parse().unwrap_or(rate)
 }
 
 /// For a search that will take no more steps: the highest load below the first miss that met the SLOs twice.
@@ -124,8 +150,7 @@ fn midpoint(plan: SearchPlan, low: f64, high: f64) -> Option<f64> {
     let rounded = match plan.axis {
         SearchAxis::Concurrency => middle.floor(),
         SearchAxis::Rate if high <= low * (1.0 + RATE_PRECISION) => return None,
-        // A rate keeps three digits, so that it reads well in a table.
-        SearchAxis::Rate => format!("{middle:.2e}").parse().ok()?,
+        SearchAxis::Rate => with_three_digits(middle),
     };
     (rounded > low).then_some(rounded)
 }

@@ -41,12 +41,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// For a search without a capacity: a probe that missed nothing, and was only too short to show a steady queue.
+    /// For a search without a capacity: its lowest rate's probe, if that missed nothing, and so was only too short.
     pub(crate) fn unclear_probe(&self) -> Option<&PointSummary> {
         let lowest = self.points.iter().map(PointSummary::load).min_by(|a, b| a.order(*b))?;
         let last = self.points.iter().rfind(|point| point.load() == lowest)?;
-        let is_unclear = last.rate_shortfall() == Some(RateShortfall::QueueUnclear);
-        (is_unclear && !last.slo.as_ref()?.has_miss()).then_some(last)
+        let has_miss = last.slo.as_ref()?.has_miss() || last.rate_shortfall() == Some(RateShortfall::Failures);
+        (last.queue_trend().is_some() && !has_miss).then_some(last)
     }
 
     /// A target that could not be judged at the load that a search found.
@@ -153,6 +153,12 @@ impl PointSummary {
             Load::Closed(_) => self.concurrency,
             Load::Rate(_) | Load::Trace(_) => None,
         }
+    }
+
+    /// For how long the client held back the load, if that was a fiftieth of the point or more.
+    pub(crate) fn significant_hold_s(&self) -> Option<f64> {
+        let held_back_s = self.client.held_back_s?;
+        (held_back_s >= self.duration_s? / 50.0).then_some(held_back_s)
     }
 
     /// Absent for a closed loop.
@@ -286,6 +292,9 @@ pub struct ClientHealth {
     pub send_delay_ms: Option<Distribution>,
     /// How long it took until every worker had sent its first request; of fixed rounds, the longest.
     pub first_wave_ms: Option<f64>,
+    /// For how long the load waited because requests ended faster than they could be recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back_s: Option<f64>,
     /// The CPU time of the whole process, over the wall time.
     pub cpu_cores: Option<f64>,
     /// The same for the busiest thread that sends and receives, which cannot go above 1.

@@ -84,7 +84,7 @@ impl Requests {
 }
 
 impl Tally {
-    pub fn new(spans: PointSpans, run: &RunInfo, version: u32) -> Self {
+    pub fn new(spans: PointSpans, timeline: Timeline, run: &RunInfo, version: u32) -> Self {
         let mut rounds = BTreeMap::new();
         for (&number, round) in &spans.rounds {
             let tally = RoundTally {
@@ -109,7 +109,7 @@ impl Tally {
             busy_us: 0,
             drafts: ReplyDrafts::default(),
             window_drafts: vec![None; layout.all().count()],
-            timeline: Timeline::new(layout.all(), version),
+            timeline,
             version,
             diagnostics: Diagnostics::new(&spans, run),
             details: Details::default(),
@@ -128,6 +128,10 @@ impl Tally {
     /// Past the last window for a time after its end.
     pub fn window_at(&self, at_us: u64) -> usize {
         window_index(&self.windows, at_us)
+    }
+
+    pub fn has_every_record(&self) -> bool {
+        self.records_left == 0
     }
 
     /// For a record of a running point, which no first pass has seen.

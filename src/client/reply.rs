@@ -20,7 +20,8 @@ use crate::protocol::{
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REPLY_CHUNKS: usize = 1 << 20;
 const MAX_TOKEN_IDS: usize = 4 << 20;
-const MAX_FINISH_REASON_BYTES: usize = 64;
+/// Far more than a record keeps, so that a key in that part is whole when it is redacted.
+const MAX_FINISH_REASON_BYTES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reply {
@@ -75,6 +76,15 @@ struct EventOutput {
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
         Self { protocol, ..Self::default() }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let texts = self.answer.capacity() + self.reasoning.capacity();
+        let chunks = self.chunks.capacity() * size_of::<OutputChunk>();
+        let token_ids = self.token_ids.capacity() * size_of::<u32>();
+        let json: usize =
+            self.usage.iter().chain(self.server_stats.values()).map(|json| json.get().len()).sum();
+        texts + chunks + token_ids + json
     }
 
     /// As far as the server has reported them.

@@ -86,6 +86,7 @@ impl LagMonitor {
             lag_max_us: lag_us.max(),
             process_cpu_us: cpu_us(ClockId::ProcessCPUTime) - self.process_cpu_us,
             thread_cpu_us: self.loops.iter().map(|stats| lock(stats).cpu_us).collect(),
+            held_back_us: None,
         })
     }
 }

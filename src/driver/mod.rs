@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lag_monitor::LagMonitor;
 pub(crate) use self::load_threads::LoadThreads;
-use self::pacer::{Pacer, SCHEDULE_LEAD_US};
+use self::pacer::Pacer;
 use self::prefetcher::Prefetcher;
 use self::progress::{LiveStats, Observer};
 use self::recorder::{Recorder, RequestLabels};
@@ -48,6 +48,7 @@ const CONNECTS_AT_ONCE: usize = 100;
 const MAX_CONNECT_US: u64 = 3_000_000;
 /// TensorRT-LLM notices a dropped client only once a second, and works for it until then.
 const ABANDONED_REQUESTS_US: u64 = 1_200_000;
+const MIN_NOTED_PAUSE_S: f64 = 0.1;
 
 pub(crate) struct Driver<'a> {
     pub plan: &'a Plan,
@@ -142,7 +143,8 @@ impl Driver<'_> {
     fn outage(&self, cancel: &CancellationToken) -> Option<String> {
         for server in self.servers {
             if let Some(why) = server.outage(cancel) {
-                return Some(if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why });
+                let why = if self.servers.len() > 1 { format!("{}: {why}", server.url()) } else { why };
+                return Some(self.connectors[0].access.secrets.redact_url(&why));
             }
         }
         None
@@ -205,6 +207,8 @@ impl Driver<'_> {
             return Ok(PointRun::without_shard(cause));
         }
 
+        // The warm-up's pauses are not this measurement's.
+        self.recorder.take_load_pause();
         let started_us = self.clock().now_us();
         self.recorder.event(&Event::PointStarted { point: point.id.clone(), attempt, at_us: started_us })?;
         let lag_monitor =
@@ -222,7 +226,9 @@ impl Driver<'_> {
         if end.reason == StopReason::NumPrompts && available != wanted {
             end.reason = StopReason::DatasetEnd;
         }
-        if let Some(stats) = lag_monitor.finish() {
+        let held_back_s = self.recorder.take_load_pause().as_secs_f64();
+        if let Some(mut stats) = lag_monitor.finish() {
+            stats.held_back_us = (held_back_s >= MIN_NOTED_PAUSE_S).then(|| micros(held_back_s));
             self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, stats })?;
         }
         if end.reason.is_complete()
@@ -283,15 +289,15 @@ impl Driver<'_> {
         }
     }
 
-    /// The arrivals that were due well before sending stopped, and were never sent.
+    /// The arrivals that were due before sending stopped, and were never sent.
     fn backlog(&self, point: &Point, plan: &RoundPlan, end: &RoundEnd) -> u64 {
         let origin_us = match plan.pacer {
             Pacer::ClosedLoop => return 0,
             Pacer::OpenLoop { origin_us } => origin_us,
         };
         let Some(stopped_us) = end.sending_stopped_us else { return 0 };
-        let Some(until_us) = stopped_us.checked_sub(origin_us + SCHEDULE_LEAD_US) else { return 0 };
-        let due = self.prompts.schedule(point).take_while(|&due_us| due_us <= until_us).count() as u64;
+        let until_us = stopped_us.saturating_sub(origin_us);
+        let due = self.prompts.schedule(point).take_while(|&due_us| due_us < until_us).count() as u64;
         due.min(plan.rule.count.unwrap_or(u64::MAX)).saturating_sub(end.sent)
     }
 

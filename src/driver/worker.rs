@@ -65,13 +65,19 @@ impl Worker {
         let mut later_turn = None;
         loop {
             let is_first_turn = later_turn.is_none();
-            let next = if is_first_turn { self.next_request(&round).await } else { later_turn.take() };
+            let next = if is_first_turn {
+                self.next_request(&round).await
+            } else {
+                round.wait_for_recorder().await;
+                later_turn.take()
+            };
             let Some((prepared, target)) = next else { break };
             let PreparedRequest { body, meta, due_us, dialogue, .. } = prepared;
             let body_bytes = body.len();
             let request = target.connection.request(target.url.clone(), Some(body));
             let send_permit = self.thread.send_permits.acquire().await;
-            if !round.try_start_request(is_first_turn) {
+            let due_us = round.plan.pacer.due_us(due_us);
+            if !round.try_start_request(is_first_turn, due_us) {
                 break;
             }
             self.in_flight.start(round.clock.now_us(), body_bytes);
@@ -80,7 +86,7 @@ impl Worker {
                 target.connection.exchange(request, limits, &self.progress, &round.cancel, send_permit).await;
             round.end_request(&exchange.outcome);
             self.in_flight.end(exchange.outcome == ExchangeOutcome::Ok);
-            let scheduled_us = round.plan.pacer.due_us(due_us).unwrap_or(free_since_us);
+            let scheduled_us = due_us.unwrap_or(free_since_us);
             free_since_us = round.clock.now_us();
 
             let failure = failure_without_output(&exchange);
@@ -99,7 +105,7 @@ impl Worker {
                 scheduled_us,
                 exchange,
             };
-            round.records.send(finished).await;
+            round.records.send(finished);
 
             update_backoff(&mut backoff, failure, &round);
             if let Some(kind) = failure
@@ -142,6 +148,8 @@ impl Worker {
         {
             round.wait(round.clock.sleep_until(due_us)).await;
         }
+        // While this worker is still the dispatcher, so that later arrivals wait too and take no memory.
+        round.wait_for_recorder().await;
         Some((request, target))
     }
 }

@@ -27,6 +27,11 @@ type MetricsPage = (Url, Access);
 
 /// Of several mistakes it names the first that these steps find.
 pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
+    let secrets = secrets::given_in(&options);
+    run_spec(options).map_err(|error| error.map(|message| secrets.redact_name(message)))
+}
+
+fn run_spec(options: RunOptions) -> Result<RunSpec> {
     commands::check(&options)?;
     checks::check_options(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
@@ -216,7 +221,8 @@ mod tests {
     use std::ffi::OsString;
 
     use super::*;
-    use crate::flags::parse;
+    use crate::flags::{parse, parse_as};
+    use crate::model::plan::GoalKind;
 
     fn plan(flags: &str) -> Result<Plan> {
         let arguments: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
@@ -265,12 +271,24 @@ mod tests {
     }
 
     #[test]
+    fn a_command_without_shards_does_not_advise_them() {
+        for goal in [GoalKind::Search, GoalKind::Soak, GoalKind::Accuracy] {
+            for flag in ["--sync=d", "--shard-wait=5", "--start-at=2030-01-31T09:00:00Z"] {
+                let options = parse_as(goal, &["--simulate".into(), flag.into()]).unwrap();
+                let message = resolve(options).err().unwrap().to_string();
+                assert!(message.ends_with("leave it out, or use `bench-serving run`"), "{message}");
+            }
+        }
+    }
+
+    #[test]
     fn flags_that_contradict_each_other_are_refused_with_the_fix() {
         for (flags, fix) in [
             ("--concurrency 2", "--base-url"),
             ("--simulate --rounds 3", "--num-prompts"),
             ("--simulate --concurrency 2,2", "--repeats"),
             ("--simulate --repeats 20000", "split it"),
+            ("--base-url h --concurrency 64 --shard 0/64 --repeats 5000", "could not be merged"),
             (r#"--simulate --extra-body {"max_tokens":5}"#, "--max-tokens"),
             (r#"--simulate --extra-body {"cache_prompt":true}"#, "--cache keep"),
         ] {

@@ -100,6 +100,17 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
         Some(id) => sentences.extend(point_named(summary, id).and_then(missed_targets)),
         None => sentences.push("That is the top of the range: widen it to find the edge.".to_owned()),
     }
+    let first_miss = capacity.missed_by.as_ref().and_then(|id| point_named(summary, id));
+    let is_between = |point: &PointSummary| {
+        edge.load() < point.load() && first_miss.is_some_and(|missed| point.load() < missed.load())
+    };
+    if edge.rate.is_some() && summary.points.iter().any(is_between) {
+        sentences.push(
+            "The rates between met the SLOs, but on so few requests that these may have been shorter than usual. \
+             Longer probes would allow more."
+                .to_owned(),
+        );
+    }
     sentences
 }
 

@@ -28,6 +28,15 @@ struct LagCheck {
 }
 
 pub(super) fn client_lag(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+    if let Some(held_back_s) = point.significant_hold_s() {
+        let message = format!(
+            "This machine could not record requests as fast as they ended, so it held back the load for \
+             {held_back_s:.1} of {:.1} s.",
+            point.duration_s?
+        );
+        let advice = "Give the client more cores, or have the server report usage.";
+        return Some(FindingDraft::warning(1.0, message, advice));
+    }
     let symptom =
         event_loop_lag(point).or_else(|| idle_workers(point)).or_else(|| saturated_thread(point))?;
     let message = format!("This machine was too busy to time the run: {}.", symptom.description);

@@ -24,6 +24,7 @@ pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<
         latency(wait_ms)
     );
     let advice = match point.concurrency {
+        _ if point.significant_hold_s().is_some() => "This machine held them back: see client_lag.",
         Some(_) => "They waited for the cap: lower the rate, or raise --concurrency if the server has room.",
         None => {
             "This machine fell behind, or 4096 requests were in flight: \

@@ -58,7 +58,7 @@ impl OverTime {
         // An outage or a burst explains its own dip in speed, so drift is judged without their windows.
         let steady = SteadyWindows::of(point, tally, plan, &outages, &bursts);
         let mut over_time = Self {
-            queue: QueueHistory::of(point, tally, plan, outages.client_paused_s()),
+            queue: QueueHistory::of(point, tally, plan, outages.client_fault_s()),
             outages,
             bursts,
             steady,

@@ -35,6 +35,8 @@ pub(in crate::analysis) struct Outages {
     pub silences: Vec<Span>,
     /// When the client itself stood still.
     pub client_pauses: Vec<Span>,
+    /// For how long it held back the load besides, at times that are not known.
+    pub held_back_s: f64,
 }
 
 /// A time in which no stream had any output.
@@ -126,7 +128,7 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
     let Some(sending) = tally.spans.sending_span() else { return Outages::default() };
     let origin_us = sending.from_us;
     let pauses: Vec<Span> = tally.spans.client_pauses.iter().map(|pause| pause.since(origin_us)).collect();
-    let mut outages = Outages { client_pauses: pauses.clone(), ..Outages::default() };
+    let mut outages = Outages { client_pauses: pauses.clone(), held_back_s: point.client.held_back_s.unwrap_or(0.0), ..Outages::default() };
     let mut resets: Vec<Span> = tally.timeline.resets.iter().map(|reset| reset.since(origin_us)).collect();
     let tracker = &tally.diagnostics.silence;
     let until_us = tally.spans.recorded_until_us.unwrap_or(sending.to_us).saturating_sub(origin_us);
@@ -196,6 +198,11 @@ impl Outages {
 
     pub fn client_paused_s(&self) -> f64 {
         self.client_pauses.iter().map(|pause| seconds(pause.length_us())).sum()
+    }
+
+    /// All the time for which the client did not offer its load.
+    pub fn client_fault_s(&self) -> f64 {
+        self.client_paused_s() + self.held_back_s
     }
 
     pub fn downtime_s(&self) -> f64 {

@@ -39,6 +39,8 @@ const MIN_REQUEST_TIMES: f64 = 2.0;
 /// A wait that made this share of its rise within two segments has jumped, and is not growing.
 const MAX_JUMP_SHARE: f64 = 0.85;
 const MIN_SEGMENTS_FOR_JUMP: usize = 6;
+/// The number of an arrival's `sizes`.
+const SIZES: usize = 3;
 
 /// What became of an open loop's queue by the end of the point.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub struct Queue {
     pub trend: QueueTrend,
     /// How much longer the last arrivals waited than those that waited least.
     pub growth_ms: f64,
+    /// The standard error of the arrivals' mean length, as a share: of prompts or of replies, whichever is larger.
+    /// By about that much the point may have been lighter than its workload usually is.
+    pub length_error: f64,
 }
 
 /// Whether the server kept up with the arrivals.
@@ -85,7 +90,7 @@ impl Arrival {
     }
 
     /// Which of these takes the server's time is not known, so each is tried.
-    fn sizes(&self) -> [f64; 3] {
+    fn sizes(&self) -> [f64; SIZES] {
         [1.0, self.prompt_tokens.into(), self.output_tokens.into()]
     }
 }
@@ -151,7 +156,8 @@ impl QueueHistory {
         let end_margin_s = margin_s(MIN_OVERLOAD * length_s);
         let growth_s = last.growth_s.max(backlog_s - 2.0 * offered_gap_s);
         let is_long_enough = length_s >= MIN_REQUEST_TIMES * (least_wait_s + segments[0].streaming_s) / schedule.turns;
-        let trend = if mostly_unanswered || (excess_s(&last) > end_margin_s && rose_gradually(&segments)) {
+        let has_grown = excess_s(&last) > 0.0 && last.growth_s - client_paused_s > end_margin_s;
+        let trend = if mostly_unanswered || (has_grown && rose_gradually(&segments)) {
             QueueTrend::Growing
         } else if is_long_enough && growth_s <= end_margin_s.max(STEADY_SHARE_OF_EXPLAINED * last.least_explained_s) {
             QueueTrend::Steady
@@ -166,7 +172,7 @@ impl QueueHistory {
         let longest = (0..segments.len()).filter(is_long).max_by(|&a, &b| segments[a].growth_s.total_cmp(&segments[b].growth_s));
         let peak = if trend == QueueTrend::Growing { Some(segments.len() - 1) } else { longest };
         Some(Self {
-            at_end: Queue { trend, growth_ms: growth_s * 1e3 },
+            at_end: Queue { trend, growth_ms: growth_s * 1e3, length_error: schedule.length_error() },
             incident: peak.map(|peak| incident(&segments, peak, tally.spans.unsent)),
             was_long: longest.is_some(),
             is_too_short: !is_long_enough,
@@ -243,17 +249,26 @@ impl<'a> Schedule<'a> {
         (step_variance * self.segment_count() as f64 / count).sqrt()
     }
 
+    fn length_error(&self) -> f64 {
+        let of_size = |index: usize| {
+            let mean = mean_of(self.arrivals, |arrival| arrival.sizes()[index]);
+            let variance = mean_of(self.arrivals, |arrival| (arrival.sizes()[index] - mean).powi(2));
+            ratio((variance / self.arrivals.len() as f64).sqrt(), mean).unwrap_or(0.0)
+        };
+        (0..SIZES).map(of_size).fold(0.0, f64::max)
+    }
+
     fn segments(&self) -> Vec<Segment> {
         let all = self.arrivals;
-        let mean_sizes: [f64; 3] = std::array::from_fn(|index| mean_of(all, |arrival| arrival.sizes()[index]));
+        let mean_sizes: [f64; SIZES] = std::array::from_fn(|index| mean_of(all, |arrival| arrival.sizes()[index]));
         let later_tokens = (mean_sizes[2] - 1.0).max(0.0);
         let count = self.segment_count();
         let mut segments = Vec::with_capacity(count);
         // By size, when a server with just the offered capacity would be free again.
-        let mut free_at_s = [0.0_f64; 3];
+        let mut free_at_s = [0.0_f64; SIZES];
         for index in 0..count {
             let arrivals = &all[index * all.len() / count..(index + 1) * all.len() / count];
-            let mut explained_s = [0.0; 3];
+            let mut explained_s = [0.0; SIZES];
             for arrival in arrivals {
                 let due_s = self.due_s(arrival);
                 for (kind, size) in arrival.sizes().into_iter().enumerate() {

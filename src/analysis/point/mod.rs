@@ -156,6 +156,7 @@ fn client_health(tally: &Tally) -> ClientHealth {
             p99: millis(stats.lag_p99_us),
             max: millis(stats.lag_max_us),
         });
+        health.held_back_s = stats.held_back_us.map(seconds);
         health.cpu_cores = cores(stats.process_cpu_us);
         health.busiest_thread_share = stats.thread_cpu_us.iter().copied().max().and_then(cores);
     }

@@ -80,6 +80,8 @@ impl SloTally {
         }
         let certainly_unserved = unserved.total() - doubtful_unsent;
         match &self.targets[index] {
+            // It is not known which arrivals waited for the recorder.
+            TargetTally::Latency(_) if point.load().is_open() && point.significant_hold_s().is_some() => false,
             TargetTally::Latency(target) => {
                 let left_out = left_out(target, point, tally, certainly_unserved);
                 let mut counts = target.windows.iter().copied().fold(LatencyCounts::default(), LatencyCounts::plus);

@@ -106,7 +106,7 @@ impl Evidence<'_> {
     fn is_miss_certain(self, index: usize, stage: Stage) -> bool {
         let doubts = Doubts {
             share_to_come: self.share_to_come(stage),
-            client_paused_s: self.over_time.outages.client_paused_s(),
+            client_paused_s: self.over_time.outages.client_fault_s(),
             steady_windows: &self.over_time.steady.indices,
         };
         self.tally.version < 4 || self.tally.slos.is_miss_certain(index, self.point, self.tally, doubts)

@@ -4,6 +4,7 @@ use super::attempts::JoinedClock;
 use super::incidents::{Evidence, Stage};
 use crate::analysis::spans::{PointIndex, PointSpans, Span};
 use crate::analysis::tally::Tally;
+use crate::analysis::timeline::Timeline;
 use crate::analysis::{ANALYSIS_VERSION, Incident, Journals, PointSummary, StallThreshold, point};
 use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
@@ -43,7 +44,8 @@ impl LiveSoak {
         }
         let mut planned = spans.clone();
         planned.send_until(micros(run.plan.max_seconds.unwrap_or_default()));
-        let mut tally = Tally::new(planned, run, ANALYSIS_VERSION);
+        let timeline = Timeline::new(&planned, &run.plan.goal, ANALYSIS_VERSION);
+        let mut tally = Tally::new(planned, timeline, run, ANALYSIS_VERSION);
         tally.spans = spans;
         let planned_windows = tally.reported_windows;
         let mut soak = Self { run: run.clone(), clock, attempt, tally, planned_windows, ended_requests: 0 };

@@ -77,6 +77,9 @@ fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
             "this machine stood still for a while, so a stall may not have been the server's".to_owned(),
         );
     }
+    if point.significant_hold_s().is_some() {
+        return Some("this machine held back the load, so the server got less than was asked".to_owned());
+    }
     if point.queue_trend() == Some(QueueTrend::Unclear) {
         return Some(
             "it is not clear that the server keeps up with this rate: soak for longer, or lower the rate".to_owned(),
@@ -84,9 +87,9 @@ fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
     }
     if let Some((_, missed)) = evidence.missed_targets().next() {
         return Some(format!(
-            "it missed {}, but this machine stood still for {} s, which may be all the cause",
+            "it missed {}, but this machine held up the load for {} s, which may be all the cause",
             slo::target_with_value(missed),
-            number(Some(over_time.outages.client_paused_s()))
+            number(Some(over_time.outages.client_fault_s()))
         ));
     }
     why_drift_is_undecided(soak, over_time)

@@ -14,10 +14,12 @@ use self::source::{CounterGains, GaugeSum, SourceState};
 use super::LoggedLine;
 use super::findings::log_kind;
 use super::signal_tally::SignalTally;
-use super::spans::Span;
+use super::spans::{PointSpans, Span};
+use super::windows::WindowLayout;
 use crate::base::clock::seconds;
 use crate::engine::series::{LOG_ENDED_IN_HEADER, LOG_KINDS, Refresh};
 use crate::engine::{SeriesKind, Signal};
+use crate::model::plan::Goal;
 use crate::model::record::{Sample, When};
 
 const MAX_LINES_PER_KIND: usize = 5;
@@ -45,10 +47,11 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(windows: impl Iterator<Item = Span>, version: u32) -> Self {
+    pub fn new(spans: &PointSpans, goal: &Goal, version: u32) -> Self {
+        let layout = WindowLayout::new(spans, goal);
         Self {
             version,
-            windows: windows.map(|span| (span, SignalTally::default())).collect(),
+            windows: layout.all().map(|span| (span, SignalTally::default())).collect(),
             ..Self::default()
         }
     }

@@ -86,6 +86,9 @@ pub(crate) struct ClientStats {
     pub process_cpu_us: u64,
     /// Of each thread that sends and receives.
     pub thread_cpu_us: Vec<u64>,
+    /// For how long the load waited for the recorder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back_us: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
