@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use crate::analysis::{self, Analysis, Finding, Journals, PointSummary, Summary};
+use crate::analysis::{self, Analysis, Finding, Incident, Journals, LiveSoak, PointSummary, Summary};
+use crate::base::clock::micros;
 use crate::base::error::Result;
 use crate::client::{Exchange, Reply, Secrets, StreamProgress};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder, RequestLabels};
@@ -223,6 +224,48 @@ impl Journals for Saved {
     fn each_sample(&self, visit: &mut dyn FnMut(Sample)) -> Result<()> {
         reread(&self.samples, visit)
     }
+}
+
+/// Without the trip through JSON.
+struct InMemory<'a>(&'a [Record]);
+
+impl Journals for InMemory<'_> {
+    fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
+        self.0.iter().cloned().for_each(visit);
+        Ok(())
+    }
+
+    fn each_sample(&self, _: &mut dyn FnMut(Sample)) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Follows a soak as its monitor does, and gives the first alerts and the second in which they came. `records` are
+/// in the order of their ending.
+pub(crate) fn first_alerts(
+    run: &RunInfo,
+    events: &[Event],
+    records: &[Record],
+) -> Option<(u64, Vec<Incident>)> {
+    let window_us = micros(run.plan.goal.soak().unwrap().window_s);
+    let first_send_us = records.iter().map(|record| record.sent_us).min().unwrap();
+    let is_known_early =
+        |event: &&Event| matches!(event, Event::PointStarted { .. } | Event::ClientPaused { .. });
+    let events: Vec<Event> = events.iter().filter(is_known_early).cloned().collect();
+    let mut soak = LiveSoak::start(run, &events, &InMemory(&[]), first_send_us).unwrap();
+    let mut later = records;
+    for window in 1..=micros(run.plan.max_seconds.unwrap()) / window_us {
+        let now_us = first_send_us + window * window_us + 1;
+        let (ended, rest) = later.split_at(later.partition_point(|record| record.end_us <= now_us));
+        later = rest;
+        soak.add(&events, &InMemory(ended)).unwrap();
+        let oldest_send_us = later.iter().map(|record| record.sent_us).fold(now_us, u64::min);
+        let alerts = soak.judge(now_us, oldest_send_us).alerts;
+        if !alerts.is_empty() {
+            return Some((window * window_us / 1_000_000, alerts));
+        }
+    }
+    None
 }
 
 pub(crate) fn figures(run: &RunInfo, records: Vec<Record>) -> PointSummary {

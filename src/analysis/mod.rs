@@ -42,7 +42,9 @@ pub(crate) use self::findings::codes;
 use self::findings::{RankedFinding, SweepContext};
 pub(crate) use self::measurements::Measurements;
 pub use self::over_time::{Drift, Incident, Queue, QueueTrend};
-pub(crate) use self::over_time::{FailureCounts, IncidentKind, MIN_JUDGED_WINDOWS, MIN_STALL_S, Silence, StallThreshold, hidden_loss};
+pub(crate) use self::over_time::{
+    FailureCounts, IncidentKind, MIN_JUDGED_WINDOWS, MIN_STALL_S, Silence, StallThreshold, hidden_loss,
+};
 pub use self::search::Capacity;
 pub(crate) use self::search::RateShortfall;
 use self::search::SearchStep;

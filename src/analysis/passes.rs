@@ -26,7 +26,8 @@ pub(super) fn each_tally(
     let timelines = timelines(&points, &point_index, run, journals, version)?;
     let new_tally = |(spans, timeline)| Tally::new(spans, timeline, run, version);
 
-    let mut waiting: BTreeMap<usize, (PointSpans, Timeline)> = points.into_iter().zip(timelines).enumerate().collect();
+    let mut waiting: BTreeMap<usize, (PointSpans, Timeline)> =
+        points.into_iter().zip(timelines).enumerate().collect();
     while !waiting.is_empty() {
         let mut open = BTreeMap::new();
         let mut for_next_pass = BTreeMap::new();
@@ -93,4 +94,56 @@ fn timelines(
         }
     })?;
     Ok(timelines)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::analysis::{ANALYSIS_VERSION, analyse};
+    use crate::model::record::{Event, Record, Sample};
+    use crate::testing::{OkRequest, planned};
+
+    struct Counting {
+        records: Vec<Record>,
+        passes: Cell<u32>,
+    }
+
+    impl Journals for Counting {
+        fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
+            self.passes.set(self.passes.get() + 1);
+            self.records.iter().cloned().for_each(visit);
+            Ok(())
+        }
+
+        fn each_sample(&self, _: &mut dyn FnMut(Sample)) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn any_number_of_points_takes_two_passes_and_mixed_up_records_lose_nothing() {
+        let run = planned("--repeats 600");
+        let ids = || run.plan.points.iter().map(|point| point.id.clone());
+        let events: Vec<Event> =
+            ids().map(|point| Event::PointStarted { point, attempt: 1, at_us: 0 }).collect();
+        let request = |point, sent_ms| Record {
+            point,
+            ..OkRequest { worker: 0, sent_ms, ttft_ms: 10, tpot_ms: 10, tokens: 2 }.record()
+        };
+        // The last point has no records.
+        let in_order: Vec<Record> =
+            ids().take(599).flat_map(|id| [request(id.clone(), 0), request(id, 100)]).collect();
+        let mut mixed_up = in_order.clone();
+        mixed_up.sort_by_key(|record| record.sent_us);
+        let [(in_order, passes), (mixed_up, more_passes)] = [in_order, mixed_up].map(|records| {
+            let journals = Counting { records, passes: Cell::new(0) };
+            (analyse(&run, &events, &journals, ANALYSIS_VERSION).unwrap().summary, journals.passes.get())
+        });
+        assert_eq!([passes, more_passes], [2, 4]);
+        assert_eq!(in_order, mixed_up);
+        assert!(in_order.points.iter().map(|point| point.id.clone()).eq(ids()));
+        assert_eq!([598, 599].map(|index| in_order.points[index].requests.ok), [2, 0]);
+    }
 }

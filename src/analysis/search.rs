@@ -52,7 +52,8 @@ pub(crate) enum RateShortfall {
 impl PointSummary {
     pub(crate) fn rate_shortfall(&self) -> Option<RateShortfall> {
         let trend = self.queue_trend()?;
-        let allows_failures = self.slo.iter().flat_map(|slo| &slo.targets).any(|met| met.target.limits_failures());
+        let allows_failures =
+            self.slo.iter().flat_map(|slo| &slo.targets).any(|met| met.target.limits_failures());
         if !allows_failures && self.success_rate.is_some_and(|success| success < 1.0 - MAX_FAILED_SHARE) {
             return Some(RateShortfall::Failures);
         }
@@ -140,7 +141,8 @@ fn with_three_digits(rate: f64) -> f64 {
 /// For a search that will take no more steps: the highest load below the first miss that met the SLOs twice.
 pub(super) fn best_confirmed(measured: &[PointSummary]) -> Option<Capacity> {
     let loads = probed_loads(measured);
-    let first_over = loads.iter().position(|load| load.verdict() != LoadVerdict::WithinLimit).unwrap_or(loads.len());
+    let first_over =
+        loads.iter().position(|load| load.verdict() != LoadVerdict::WithinLimit).unwrap_or(loads.len());
     loads[..first_over].iter().rev().find_map(|below| capacity(below, loads.get(first_over)))
 }
 
@@ -178,7 +180,8 @@ fn meets_slos(point: &PointSummary) -> bool {
 
 /// Too little throughput calls for more load, unless a lower load had enough.
 fn is_over_limit(point: &PointSummary, lowest_met: Option<Load>) -> bool {
-    let is_overloaded = point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.rate_shortfall().is_some();
+    let is_overloaded =
+        point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.rate_shortfall().is_some();
     let lower_load_met = lowest_met.is_some_and(|lowest| lowest < point.load());
     is_overloaded || (lower_load_met && !meets_slos(point))
 }

@@ -186,7 +186,8 @@ impl PointSpans {
 
     /// For a round of a running point, whose records are yet to come.
     pub fn open_round(&mut self, number: u32, span: Span) {
-        self.rounds.insert(number, RoundSpans { span, last_send_us: span.from_us, first_finish_us: HashMap::new() });
+        self.rounds
+            .insert(number, RoundSpans { span, last_send_us: span.from_us, first_finish_us: HashMap::new() });
     }
 
     /// Treats the last round as one that has sent until `at_us`.

@@ -31,7 +31,11 @@ impl Unserved {
         let unserved = Self {
             unsent: if is_queue_steady { 0 } else { tally.spans.unsent },
             hung: tally.diagnostics.cut_offs.hung(point).into_iter().filter(|&hung| hung).count() as u64,
-            in_outages: if point.load().is_open() { 0 } else { held_back_in_outages(point, tally, over_time) },
+            in_outages: if point.load().is_open() {
+                0
+            } else {
+                held_back_in_outages(point, tally, over_time)
+            },
         };
         (!is_default(&unserved)).then_some(unserved)
     }
@@ -48,7 +52,8 @@ impl Unserved {
             (self.in_outages, "request", "fell into outages"),
         ];
         let present = parts.into_iter().filter(|&(count, ..)| count > 0);
-        listed(present.map(|(count, noun, what)| format!("{} {what}", counted(count, noun)))).unwrap_or_default()
+        listed(present.map(|(count, noun, what)| format!("{} {what}", counted(count, noun))))
+            .unwrap_or_default()
     }
 }
 

@@ -65,7 +65,8 @@ impl Planned {
             while let Some(point) = self.next_probe(&measured) {
                 // As in the product, each probe is analysed by itself.
                 let events = vec![Event::Probe { point: point.clone() }];
-                let mut probe = ModelRun { info: self.info.clone(), events, records: Vec::new(), now_us: run.now_us };
+                let mut probe =
+                    ModelRun { info: self.info.clone(), events, records: Vec::new(), now_us: run.now_us };
                 probe.measure(&point, self.lengths, &mut server);
                 measured.extend(probe.analyse().summary.points);
                 run.events.extend(probe.events);

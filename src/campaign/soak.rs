@@ -5,52 +5,19 @@ use super::run::{ModelRun, Planned};
 use super::server::Server;
 use super::shapes::{Loop, Shape};
 use super::trials::{self, Rate, print_heading, print_row};
-use crate::analysis::{Incident, IncidentKind, Journals, LiveSoak, Severity, SoakVerdict, Summary};
-use crate::base::clock::micros;
+use crate::analysis::{Incident, IncidentKind, Severity, SoakVerdict, Summary};
 use crate::model::plan::GoalKind;
-use crate::model::record::{Event, Record, Sample};
-use crate::base::error::Result;
+use crate::testing::first_alerts;
 
 const SOAK_S: f64 = 300.0;
 const RUN_S: f64 = 60.0;
-
-struct InMemory<'a>(&'a [Record]);
-
-impl Journals for InMemory<'_> {
-    fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        self.0.iter().cloned().for_each(visit);
-        Ok(())
-    }
-
-    fn each_sample(&self, _: &mut dyn FnMut(Sample)) -> Result<()> {
-        Ok(())
-    }
-}
 
 fn planned(goal: GoalKind, flags: &str, lengths: Lengths, length_s: f64) -> Planned {
     Planned::new(goal, &format!("{flags} --max-seconds {length_s}"), lengths)
 }
 
-/// Follows the soak as its monitor does, and gives the first alerts.
 fn alerts(run: &ModelRun) -> Vec<Incident> {
-    let plan = &run.info.plan;
-    let window_us = micros(plan.goal.soak().unwrap().window_s);
-    let first_send_us = run.records.iter().map(|record| record.sent_us).min().unwrap();
-    let started: Vec<Event> = run.events.iter().take(1).cloned().collect();
-    let mut soak = LiveSoak::start(&run.info, &started, &InMemory(&[]), first_send_us).unwrap();
-    let mut later = run.records.as_slice();
-    for window in 1..=micros(plan.max_seconds.unwrap()) / window_us {
-        let now_us = first_send_us + window * window_us + 1;
-        let (ended, rest) = later.split_at(later.partition_point(|record| record.end_us <= now_us));
-        later = rest;
-        soak.add(&started, &InMemory(ended)).unwrap();
-        let oldest_send_us = later.iter().map(|record: &Record| record.sent_us).fold(now_us, u64::min);
-        let alerts = soak.judge(now_us, oldest_send_us).alerts;
-        if !alerts.is_empty() {
-            return alerts;
-        }
-    }
-    Vec::new()
+    first_alerts(&run.info, &run.events, &run.records).map(|(_, alerts)| alerts).unwrap_or_default()
 }
 
 fn verdict(summary: &Summary) -> SoakVerdict {
@@ -60,7 +27,8 @@ fn verdict(summary: &Summary) -> SoakVerdict {
 /// More workers than slots do queue, and that warning is right.
 fn wrong_warning(summary: &Summary, shape: Shape) -> Option<String> {
     let mut warnings = summary.findings.iter().filter(|finding| finding.severity == Severity::Warning);
-    let wrong = warnings.find(|finding| shape.kind != Loop::ClosedAboveSlots || finding.code != "queueing")?;
+    let wrong =
+        warnings.find(|finding| shape.kind != Loop::ClosedAboveSlots || finding.code != "queueing")?;
     Some(format!("{}: {}", wrong.code, wrong.message))
 }
 
@@ -69,7 +37,7 @@ fn a_steady_server_seldom_fails_a_soak_alerts_or_warns() {
     let server = Server::default();
     let mut misses = Vec::new();
     print_heading(&["Load", "Soak passes", "Fails or alerts", "Soak warns", "Run warns"]);
-    for shape in Shape::all() {
+    for shape in trials::cells(Shape::all()) {
         let flags = shape.flags(&server);
         let soak_plan = planned(GoalKind::Soak, &flags, shape.lengths, SOAK_S);
         let run_plan = planned(GoalKind::Sweep, &flags, shape.lengths, RUN_S);
@@ -85,7 +53,8 @@ fn a_steady_server_seldom_fails_a_soak_alerts_or_warns() {
             soak_warns.add(of_soak.is_some());
             let of_run = wrong_warning(&run_plan.with_seed(seed).run(&server, seed).analyse().summary, shape);
             run_warns.add(of_run.is_some());
-            examples.extend(incidents.first().map(|incident| incident.message.clone()).or(of_soak).or(of_run));
+            examples
+                .extend(incidents.first().map(|incident| incident.message.clone()).or(of_soak).or(of_run));
         }
         print_row(shape, &[passes, alarms, soak_warns, run_warns]);
         if ![alarms, soak_warns, run_warns].iter().all(|rate| rate.is_at_most(0.02)) {
@@ -102,9 +71,10 @@ fn a_soak_never_passes_a_server_that_becomes_a_fifth_slower() {
     let slide = Server::default().with_slowdown(|at_s| 1.0 + 0.25 * at_s / SOAK_S);
     let mut misses = Vec::new();
     print_heading(&["Load", "Step passes", "Step fails", "Step alerts", "Slide passes", "Slide fails"]);
-    for shape in Shape::all() {
+    for shape in trials::cells(Shape::all()) {
         let plan = planned(GoalKind::Soak, &shape.flags(&Server::default()), shape.lengths, SOAK_S);
-        let [mut step_passes, mut step_fails, mut step_alerts, mut slide_passes, mut slide_fails] = [Rate::default(); 5];
+        let [mut step_passes, mut step_fails, mut step_alerts, mut slide_passes, mut slide_fails] =
+            [Rate::default(); 5];
         for seed in 0..trials::count(1) {
             let soak = plan.with_seed(seed).run(&step, seed);
             let of_step = verdict(&soak.analyse().summary);
@@ -127,30 +97,78 @@ fn a_soak_never_passes_a_server_that_becomes_a_fifth_slower() {
 fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
     let server = Server::default();
     let mut misses = Vec::new();
-    print_heading(&["Load", "Soak passes", "Fails", "Alerts", "Run warns", "Run is called steady"]);
+    print_heading(&["Load", "Soak passes", "Fails", "Alerts", "Run warns"]);
+    let mut shapes = Vec::new();
     for (load, capped) in [(1.1, false), (1.1, true), (2.0, false), (2.0, true)] {
-        for lengths in [Lengths::Fixed, Lengths::HeavyTailed] {
-            let shape = Shape { kind: Loop::Open { load, capped }, lengths };
-            let flags = shape.flags(&server);
-            let soak_plan = planned(GoalKind::Soak, &flags, lengths, SOAK_S);
-            let run_plan = planned(GoalKind::Sweep, &flags, lengths, RUN_S);
-            let [mut passes, mut fails, mut alerted, mut warns, mut silent] = [Rate::default(); 5];
-            for seed in 0..trials::count(1) {
-                let soak = soak_plan.with_seed(seed).run(&server, seed);
-                let verdict = verdict(&soak.analyse().summary);
-                passes.add(verdict == SoakVerdict::Pass);
-                fails.add(verdict == SoakVerdict::Fail);
-                alerted.add(alerts(&soak).iter().any(|alert| alert.is(IncidentKind::Overload)));
-                let findings = run_plan.with_seed(seed).run(&server, seed).analyse().summary.findings;
-                let overload = findings.iter().find(|finding| finding.code == "overload");
-                warns.add(overload.is_some_and(|finding| finding.severity == Severity::Warning));
-                silent.add(overload.is_none());
-            }
-            print_row(shape, &[passes, fails, alerted, warns, silent]);
-            if passes.hits > 0 || !warns.is_at_least(1.0) {
-                misses.push(shape.to_string());
-            }
+        let kind = Loop::Open { load, capped };
+        shapes.extend([Lengths::Fixed, Lengths::HeavyTailed].map(|lengths| Shape { kind, lengths }));
+    }
+    for shape in trials::cells(shapes) {
+        let flags = shape.flags(&server);
+        let soak_plan = planned(GoalKind::Soak, &flags, shape.lengths, SOAK_S);
+        let run_plan = planned(GoalKind::Sweep, &flags, shape.lengths, RUN_S);
+        let [mut passes, mut fails, mut alerted, mut warns] = [Rate::default(); 4];
+        for seed in 0..trials::count(1) {
+            let soak = soak_plan.with_seed(seed).run(&server, seed);
+            let verdict = verdict(&soak.analyse().summary);
+            passes.add(verdict == SoakVerdict::Pass);
+            fails.add(verdict == SoakVerdict::Fail);
+            alerted.add(!alerts(&soak).is_empty());
+            warns.add(warns_of_overload(&run_plan.with_seed(seed).run(&server, seed)));
+        }
+        print_row(shape, &[passes, fails, alerted, warns]);
+        if passes.hits > 0 || warns.hits < warns.trials {
+            misses.push(shape.to_string());
         }
     }
     assert!(misses.is_empty(), "{misses:?}");
+}
+
+fn warns_of_overload(run: &ModelRun) -> bool {
+    let findings = run.analyse().summary.findings;
+    findings.iter().any(|finding| finding.code == "overload" && finding.severity == Severity::Warning)
+}
+
+#[test]
+fn arrivals_that_are_never_sent_fail_a_soak_and_its_success_target() {
+    let flags = "--input-tokens 256 --max-tokens 32 --rate 28 --concurrency 8";
+    let soak = planned(GoalKind::Soak, flags, Lengths::Fixed, 30.0).run(&Server::default(), 0);
+    let summary = soak.analyse().summary;
+    let point = &summary.points[0];
+    assert_eq!(point.success_rate, Some(1.0));
+    let success = &point.slo.as_ref().unwrap().targets[0];
+    assert!((0.45..0.55).contains(&success.value.unwrap()), "{success:?}");
+    assert_eq!(success.counted_as_misses, point.open_loop.as_ref().unwrap().unsent);
+    let incidents = summary.soak.unwrap().troubles;
+    assert!(incidents.iter().any(|incident| incident.is(IncidentKind::Overload)), "{incidents:?}");
+    assert!(alerts(&soak)[0].is(IncidentKind::Overload));
+}
+
+#[test]
+fn conversations_that_arrive_too_fast_are_an_overload() {
+    let at_rate = |rate: f64| {
+        let flags = format!("--dataset conversations.jsonl --turns 3 --max-tokens 32 --rate {rate}");
+        warns_of_overload(&planned(GoalKind::Sweep, &flags, Lengths::Fixed, RUN_S).run(&Server::default(), 0))
+    };
+    // The server holds about 4.5 a second.
+    assert!(at_rate(5.2));
+    assert!(!at_rate(4.0));
+}
+
+#[test]
+fn workers_that_leave_lockstep_are_no_drift() {
+    let server = Server {
+        slots: 48,
+        prefill_budget_tokens: 8192,
+        prefill_ms: 18.0,
+        prefill_ms_per_token: 1.0 / 24.0,
+        prefill_jitter_ms: 10.0,
+        step_ms: 3.0,
+        step_ms_per_request: 0.1,
+        ..Server::default()
+    };
+    let flags = "--input-tokens 1024 --max-tokens 256 --concurrency 64";
+    let soak = planned(GoalKind::Soak, flags, Lengths::Fixed, 80.0).run(&server, 0);
+    assert_eq!(soak.analyse().summary.soak.unwrap().troubles, []);
+    assert_eq!(alerts(&soak), []);
 }

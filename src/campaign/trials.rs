@@ -14,6 +14,12 @@ pub(super) fn count(quick: u64) -> u64 {
     std::env::var("CAMPAIGN_TRIALS").map_or(quick, |text| text.parse().expect("CAMPAIGN_TRIALS is a number"))
 }
 
+/// All of them, or else the few that `cargo test` has time for.
+pub(super) fn cells<T>(all: Vec<T>) -> impl Iterator<Item = T> {
+    let step = if std::env::var_os("CAMPAIGN_TRIALS").is_some() { 1 } else { 5 };
+    all.into_iter().step_by(step)
+}
+
 /// How often something happened.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rate {

@@ -13,7 +13,7 @@ use async_channel::{Receiver, Sender};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::analysis::{PointSummary};
+use crate::analysis::PointSummary;
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;

@@ -47,7 +47,8 @@ impl LagMonitor {
         let mut loops = Vec::new();
         for event_loop in event_loops {
             let lag_us = Histogram::new(3).expect("three significant digits are allowed");
-            let stats = Arc::new(Mutex::new(LoopStats { lag_us, cpu_us: 0, pauses_us: Vec::new(), pause_count: 0 }));
+            let stats =
+                Arc::new(Mutex::new(LoopStats { lag_us, cpu_us: 0, pauses_us: Vec::new(), pause_count: 0 }));
             event_loop.spawn(measure_lag(probed.clone(), Arc::downgrade(&stats), clock, since_us));
             loops.push(stats);
         }

@@ -38,7 +38,15 @@ struct ReplicaConnection {
 impl Worker {
     pub fn new(index: u32, connectors: Arc<[Connector]>, default_replica: usize, thread: LoadThread) -> Self {
         let connections = connectors.iter().map(|_| OnceLock::new()).collect();
-        Self { index, connectors, connections, default_replica, progress: StreamProgress::default(), in_flight: InFlight::default(), thread }
+        Self {
+            index,
+            connectors,
+            connections,
+            default_replica,
+            progress: StreamProgress::default(),
+            in_flight: InFlight::default(),
+            thread,
+        }
     }
 
     pub fn default_connection(&self) -> Result<&Connection> {

@@ -80,7 +80,10 @@ fn verdict(soak: &SoakResult, is_partial: bool) -> String {
 fn drift_remark(drift: &Drift, soak: &SoakResult, plan: &SoakPlan) -> Option<String> {
     let figure = &drift.figure;
     if let Some(last_seen_s) = drift.last_seen_s {
-        return Some(format!("{figure} was last measured at {}, and is not judged after that.", moment(last_seen_s)));
+        return Some(format!(
+            "{figure} was last measured at {}, and is not judged after that.",
+            moment(last_seen_s)
+        ));
     }
     let has_drifted = soak.troubles.iter().any(|incident| incident.figure.as_ref() == Some(figure));
     let by_workload = drift.by_workload?;

@@ -152,7 +152,10 @@ fn missed_targets(point: &PointSummary) -> Option<String> {
 }
 
 fn unclear_queue(probe: &PointSummary) -> String {
-    format!("with {}, the probe was too short to show whether the server keeps up. Make the probes longer.", probe.load())
+    format!(
+        "with {}, the probe was too short to show whether the server keeps up. Make the probes longer.",
+        probe.load()
+    )
 }
 
 fn point_named<'a>(summary: &'a Summary, id: &str) -> Option<&'a PointSummary> {

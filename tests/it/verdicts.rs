@@ -142,7 +142,8 @@ fn soaks_pass_when_steady_and_fail_on_what_goes_wrong_by_itself() {
     let tpot_delta = array(deltas).iter().find(|delta| delta["figure"] == "tpot_p50_ms").unwrap();
     assert_within(number(&tpot_delta["change"]).abs(), ..0.1);
     execute_on("verify", &steady.archive()).exits(0);
-    assert_contains(&sliding.stderr, "The last 3 windows missed e2e_p50<=1ms.");
+    assert_contains(&sliding.stderr, "so far missing e2e_p50<=1ms");
+    assert_contains(&sliding.stderr, "So far the soak has missed e2e_p50<=1ms");
     assert_incident(sliding, "tpot_p50_ms", 7.0..13.0);
     assert_incident(decaying, "acceptance_length", 0.0..9.0);
     assert_incident(failing, "success>=99%", 0.0..5.0);
@@ -174,9 +175,54 @@ fn a_soak_survives_a_stall_and_a_restart_and_gives_up_on_an_outage() {
         restarted.stderr
     );
     assert!(count(&restarted.first_point()["windows"][9]["ok"]) > 0);
+    assert_within(number(&restarted.json()["soak"]["availability"]), 0.4..0.8);
+    assert_eq!(restarted.first_point()["slo"]["met"], false);
     let abandoned = abandoned.finish().exits(3).stderr_has("--max-outage");
     assert_eq!(abandoned.json()["partial"], true);
     assert_eq!(abandoned.json()["soak"]["verdict"], "fail");
+}
+
+#[test]
+fn a_soak_tells_its_own_pause_from_a_stall_and_fails_on_arrivals_that_it_cannot_send() {
+    let _cpu = cpu::timing_sensitive();
+    let [healthy, full] = [(); 2].map(|()| Sim::start(SLOW_STEPS));
+    let paused = soak(&healthy.url, "--slo e2e_p99<=4s --max-outage 4");
+    // Sixteen at a time take about a second each.
+    let overloaded = soak(&full.url, "--rate 32");
+    wait_for_window(&paused, "0:06");
+    paused.signal(Signal::STOP);
+    wait_for_window(&overloaded, "0:12");
+    paused.signal(Signal::CONT);
+
+    let paused = paused.finish().exits(4);
+    assert_lacks(&paused.stderr, "ALERT");
+    assert_contains(string(&paused.json()["soak"]["reason"]), "this machine stood still");
+    assert_finding(&paused.json(), "warning", "client_paused");
+    execute_on("verify", &paused.archive()).exits(0);
+
+    let overloaded = assert_incident(overloaded.finish(), "overload", 0.0..4.0);
+    assert!(
+        overloaded.stderr.find("ALERT (overload") < overloaded.stderr.find("[0:20/"),
+        "{}",
+        overloaded.stderr
+    );
+    assert_eq!(overloaded.first_point()["open_loop"]["queue"]["trend"], "growing");
+}
+
+#[test]
+fn a_search_among_rates_stops_where_the_queue_grows_although_the_target_is_met() {
+    let _cpu = cpu::timing_sensitive();
+    // It serves ten requests a second.
+    let sim =
+        Sim::start("--slots 4 --prefill-ms 80 --prefill-jitter-ms 0 --step-ms 80 --step-ms-per-request 0");
+    let search = execute(&format!(
+        "search --base-url {} --rate 5..16 --arrivals constant --max-seconds 4 --input-tokens 16 --max-tokens 5 \
+         --warmup 0 --no-telemetry --slo ttft_p95<=1m --format json",
+        sim.url
+    ))
+    .exits(0);
+    assert_within(number(&search.json()["capacity"]["rate"]), 5.0..=10.5);
+    assert!(search.points().iter().all(|point| point["slo"]["targets"][0]["met"] == true));
 }
 
 #[test]

@@ -49,7 +49,8 @@ impl CutOffs {
         let has_hung = |cut_off: &CutOff| {
             let mut min_silence_s = MIN_SLOW_WAITS_IN_HANG * slow_wait_s;
             if !cut_off.had_output {
-                min_silence_s *= (cut_off.prompt_size as f64 / self.max_ok_prompt_size.max(1) as f64).max(1.0);
+                min_silence_s *=
+                    (cut_off.prompt_size as f64 / self.max_ok_prompt_size.max(1) as f64).max(1.0);
             }
             seconds(cut_off.silent_us) >= min_silence_s.max(MIN_STALL_S)
         };

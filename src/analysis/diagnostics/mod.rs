@@ -151,7 +151,8 @@ impl Diagnostics {
     }
 
     fn add_failure(&mut self, record: &Record) {
-        let was_refused = record.failure.as_ref().is_some_and(|failure| failure.kind == failure_kind::CONNECT);
+        let was_refused =
+            record.failure.as_ref().is_some_and(|failure| failure.kind == failure_kind::CONNECT);
         self.silence.add_failure(record.end_us, was_refused);
         let Some(failure) = &record.failure else {
             self.failures.add(KindCounts::OTHER, || None);

@@ -66,7 +66,8 @@ impl Prefill {
         let mut sent = self.by_length.values().filter(|similar| similar.first_sent_us <= at_us);
         let longest = *sent.next_back()?;
         // The only prompt of its length may itself have been stalled. Attention costs at most the square of a length.
-        let by_shorter_ms = sent.map(|shorter| shorter.longest_ms() * (longest.max_tokens / shorter.max_tokens).powi(2));
+        let by_shorter_ms =
+            sent.map(|shorter| shorter.longest_ms() * (longest.max_tokens / shorter.max_tokens).powi(2));
         Some(by_shorter_ms.fold(longest.longest_ms(), f64::min))
     }
 }

@@ -115,6 +115,20 @@ mod tests {
     use crate::model::record::{ClientStats, Event, Record};
     use crate::testing::{ClosedLoop, OkRequest, codes, figures, planned, sweep_with};
 
+    #[test]
+    fn a_load_that_waited_for_the_recorder_says_so() {
+        let held_back = |held_back_us| {
+            let stats = ClientStats { held_back_us: Some(held_back_us), ..Default::default() };
+            let event = Event::ClientStats { point: "out256-c1".into(), attempt: 1, stats };
+            let load =
+                ClosedLoop { workers: 1, each: 10, stagger_ms: 0, ttft_ms: 100, tpot_ms: 100, tokens: 10 };
+            let summary = sweep_with(&planned(""), vec![(load.records(), None)], vec![event], Vec::new());
+            crate::testing::message(&summary.points[0], "client_lag").map(str::to_owned)
+        };
+        assert!(held_back(4_000_000).unwrap().contains("held back the load for 4.0 of 10.0 s"));
+        assert_eq!(held_back(100_000), None);
+    }
+
     #[derive(Clone, Copy)]
     struct LagCase {
         ttft_ms: u64,

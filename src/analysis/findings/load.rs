@@ -66,7 +66,8 @@ fn running_by_timings(
 fn is_capped(streaming: Streaming, workers: u64) -> bool {
     let Ok(others) = Binomial::new(streaming.mean / workers as f64, workers - 1) else { return false };
     let expected = streaming.starts as f64 * others.sf(streaming.p95 as u64 - 1);
-    expected >= MIN_EXPECTED_STARTS && streaming.starts_above_p95 as f64 <= MAX_SHARE_OF_EXPECTED_STARTS * expected
+    expected >= MIN_EXPECTED_STARTS
+        && streaming.starts_above_p95 as f64 <= MAX_SHARE_OF_EXPECTED_STARTS * expected
 }
 
 pub(super) fn single_wave(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
@@ -132,6 +133,9 @@ fn needs_more_samples(metric: Metric, samples: u64) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::ChaCha8Rng;
+    use rand::{RngExt, SeedableRng};
+
     use crate::model::record::Record;
     use crate::testing::{ClosedLoop, OkRequest, codes, figures, message, planned};
 
@@ -164,6 +168,23 @@ mod tests {
         };
         assert!(message(&with_slots(4), "queueing").unwrap().contains("about 4 of the 32"));
         assert_eq!(message(&with_slots(32), "queueing"), None);
+    }
+
+    #[test]
+    fn a_ttft_that_only_varies_is_not_a_queue() {
+        for seed in 0..20 {
+            let mut random = ChaCha8Rng::seed_from_u64(seed);
+            let mut records = Vec::new();
+            for worker in 0..32 {
+                let mut sent_ms = 0;
+                while sent_ms < 12_000 {
+                    let ttft_ms = (600.0 * random.random_range(-1.0..1.0_f64).exp()) as u64;
+                    records.push(OkRequest { worker, sent_ms, ttft_ms, tpot_ms: 100, tokens: 5 }.record());
+                    sent_ms += ttft_ms + 400;
+                }
+            }
+            assert_eq!(message(&figures(&planned("--concurrency 32"), records), "queueing"), None, "{seed}");
+        }
     }
 
     #[test]

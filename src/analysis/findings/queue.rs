@@ -32,7 +32,8 @@ pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<
         }
     };
     // Bursts of arrivals queue at any cap, also below the server's capacity.
-    let is_expected = point.concurrency.is_some() && point.queue_trend().is_some_and(|trend| trend != QueueTrend::Growing);
+    let is_expected =
+        point.concurrency.is_some() && point.queue_trend().is_some_and(|trend| trend != QueueTrend::Growing);
     Some(FindingDraft::warning(wait_ms, message, advice).note_if(is_expected))
 }
 

@@ -145,7 +145,8 @@ mod tests {
             record.sent_us += 1_000_000;
             record.end_us += 1_000_000;
         }
-        let point = observed_in(&planned("--concurrency 4"), records, scrapes("a", &pages.collect::<Vec<_>>()));
+        let point =
+            observed_in(&planned("--concurrency 4"), records, scrapes("a", &pages.collect::<Vec<_>>()));
         message(&point, "acceptance_falls").is_some()
     }
 

@@ -46,7 +46,8 @@ pub(in crate::analysis) struct Sensitivity {
 
 impl Sensitivity {
     pub fn start_blocks(self) -> usize {
-        ((self.planned_blocks / PLANNED_BLOCKS_PER_START_BLOCK) as usize).clamp(MIN_START_BLOCKS, MAX_START_BLOCKS)
+        ((self.planned_blocks / PLANNED_BLOCKS_PER_START_BLOCK) as usize)
+            .clamp(MIN_START_BLOCKS, MAX_START_BLOCKS)
     }
 }
 

@@ -36,7 +36,10 @@ enum Dependence {
 }
 
 const TRACKED_METRICS: [TrackedMetric; 7] = [
-    TrackedMetric { depends_on: Dependence::Throughput, ..TrackedMetric::new(Metric::OutputThroughput, "Output") },
+    TrackedMetric {
+        depends_on: Dependence::Throughput,
+        ..TrackedMetric::new(Metric::OutputThroughput, "Output")
+    },
     TrackedMetric {
         min_change: 10.0,
         depends_on: Dependence::Latency(|block| block.ttft),
@@ -83,7 +86,12 @@ pub(super) struct MetricSeries {
     pub ends_early: bool,
 }
 
-pub(super) fn all(point: &PointSummary, tally: &Tally, plan: &Plan, steady: &SteadyWindows) -> Vec<MetricSeries> {
+pub(super) fn all(
+    point: &PointSummary,
+    tally: &Tally,
+    plan: &Plan,
+    steady: &SteadyWindows,
+) -> Vec<MetricSeries> {
     let mut workloads = Vec::new();
     if tally.version >= 4 {
         let think_ms = plan.workload_options.conversations.map_or(0.0, |turns| turns.think_s * 1e3);
@@ -104,12 +112,21 @@ pub(super) fn all(point: &PointSummary, tally: &Tally, plan: &Plan, steady: &Ste
             missing_at_end += 1;
             if let Some(shown) = tracked.signed_mean(&windows) {
                 let level = tracked.level(shown, index, &workloads);
-                blocks.push(Block { start_s: windows[0].start_s, end_s: windows[windows.len() - 1].end_s(), level });
+                blocks.push(Block {
+                    start_s: windows[0].start_s,
+                    end_s: windows[windows.len() - 1].end_s(),
+                    level,
+                });
                 missing_at_end = 0;
             }
         }
         let is_adjusted = !workloads.is_empty() && !matches!(tracked.depends_on, Dependence::Nothing);
-        all.push(MetricSeries { tracked, blocks, is_adjusted, ends_early: tally.version >= 4 && missing_at_end >= 2 });
+        all.push(MetricSeries {
+            tracked,
+            blocks,
+            is_adjusted,
+            ends_early: tally.version >= 4 && missing_at_end >= 2,
+        });
     }
     all
 }
@@ -137,7 +154,11 @@ impl TrackedMetric {
     }
 
     fn level(&self, shown: f64, block: usize, workloads: &[BlockWorkload]) -> Level {
-        self.adjusted_level(shown, block, workloads).unwrap_or(Level { shown, adjusted: shown, by_workload: 0.0 })
+        self.adjusted_level(shown, block, workloads).unwrap_or(Level {
+            shown,
+            adjusted: shown,
+            by_workload: 0.0,
+        })
     }
 
     fn adjusted_level(&self, shown: f64, block: usize, workloads: &[BlockWorkload]) -> Option<Level> {

@@ -12,7 +12,6 @@ pub(super) mod silence;
 mod steady_windows;
 mod workload_effect;
 
-
 use self::drift::Sensitivity;
 pub(crate) use self::drift::{MIN_JUDGED_WINDOWS, hidden_loss};
 pub(crate) use self::incident::IncidentKind;
@@ -70,7 +69,8 @@ impl OverTime {
         if let Some(sensitivity) = sensitivity(point, plan, steady) {
             let series = drift_series::all(point, tally, plan, steady);
             (over_time.drift, over_time.drift_incidents) = drift::find(&series, sensitivity);
-            over_time.is_drift_settled = steady.block_count() >= MIN_BLOCKS_FOR_WARNING.max(2 * sensitivity.start_blocks());
+            over_time.is_drift_settled =
+                steady.block_count() >= MIN_BLOCKS_FOR_WARNING.max(2 * sensitivity.start_blocks());
         }
         over_time
     }

@@ -87,7 +87,11 @@ impl Silence {
 impl StallThreshold {
     /// For a silence on the run's clock. It goes by the requests before it, so that nothing that comes later can
     /// take back a stall that was alerted. `None` if no request was `ok`, so that nothing tells what is normal.
-    pub(in crate::analysis) fn for_silence(point: &PointSummary, tally: &Tally, silence: Span) -> Option<Self> {
+    pub(in crate::analysis) fn for_silence(
+        point: &PointSummary,
+        tally: &Tally,
+        silence: Span,
+    ) -> Option<Self> {
         let usual_ttft_ms = point.latencies.ttft_ms?.p50;
         let prefill = &tally.diagnostics.prefill;
         // Workers in lockstep all wait for their first token at once, so the median TTFT is a normal silence too.
@@ -128,7 +132,11 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
     let Some(sending) = tally.spans.sending_span() else { return Outages::default() };
     let origin_us = sending.from_us;
     let pauses: Vec<Span> = tally.spans.client_pauses.iter().map(|pause| pause.since(origin_us)).collect();
-    let mut outages = Outages { client_pauses: pauses.clone(), held_back_s: point.client.held_back_s.unwrap_or(0.0), ..Outages::default() };
+    let mut outages = Outages {
+        client_pauses: pauses.clone(),
+        held_back_s: point.client.held_back_s.unwrap_or(0.0),
+        ..Outages::default()
+    };
     let mut resets: Vec<Span> = tally.timeline.resets.iter().map(|reset| reset.since(origin_us)).collect();
     let tracker = &tally.diagnostics.silence;
     let until_us = tally.spans.recorded_until_us.unwrap_or(sending.to_us).saturating_sub(origin_us);
@@ -151,7 +159,8 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
         let Some(incident) = silence.incident(min_stall_s.map(|min_s| min_s + paused_s)) else { continue };
         // An archive without `client_paused` events tells only how long its longest pause was.
         let longest_pause_s = point.client.loop_lag_ms.map_or(0.0, |lag| lag.max / 1e3);
-        if incident.is(IncidentKind::Stall) && pauses.is_empty() && longest_pause_s >= silence.length_s / 2.0 {
+        if incident.is(IncidentKind::Stall) && pauses.is_empty() && longest_pause_s >= silence.length_s / 2.0
+        {
             outages.client_pauses.push(span);
             continue;
         }

@@ -155,11 +155,14 @@ impl QueueHistory {
 
         let end_margin_s = margin_s(MIN_OVERLOAD * length_s);
         let growth_s = last.growth_s.max(backlog_s - 2.0 * offered_gap_s);
-        let is_long_enough = length_s >= MIN_REQUEST_TIMES * (least_wait_s + segments[0].streaming_s) / schedule.turns;
+        let is_long_enough =
+            length_s >= MIN_REQUEST_TIMES * (least_wait_s + segments[0].streaming_s) / schedule.turns;
         let has_grown = excess_s(&last) > 0.0 && last.growth_s - client_paused_s > end_margin_s;
         let trend = if mostly_unanswered || (has_grown && rose_gradually(&segments)) {
             QueueTrend::Growing
-        } else if is_long_enough && growth_s <= end_margin_s.max(STEADY_SHARE_OF_EXPLAINED * last.least_explained_s) {
+        } else if is_long_enough
+            && growth_s <= end_margin_s.max(STEADY_SHARE_OF_EXPLAINED * last.least_explained_s)
+        {
             QueueTrend::Steady
         } else {
             QueueTrend::Unclear
@@ -169,7 +172,9 @@ impl QueueHistory {
         let is_long = |index: &usize| {
             excess_s(&segments[*index]) > long_margin_s && rose_gradually(&segments[..=*index])
         };
-        let longest = (0..segments.len()).filter(is_long).max_by(|&a, &b| segments[a].growth_s.total_cmp(&segments[b].growth_s));
+        let longest = (0..segments.len())
+            .filter(is_long)
+            .max_by(|&a, &b| segments[a].growth_s.total_cmp(&segments[b].growth_s));
         let peak = if trend == QueueTrend::Growing { Some(segments.len() - 1) } else { longest };
         Some(Self {
             at_end: Queue { trend, growth_ms: growth_s * 1e3, length_error: schedule.length_error() },
@@ -187,7 +192,8 @@ fn rose_gradually(segments: &[Segment]) -> bool {
         return before_last.growth_s > 0.0 && last.growth_s > before_last.growth_s;
     }
     let rise = &segments[start_of_rise(segments).min(segments.len() - 3)..];
-    let largest_jump_s = rise.windows(3).map(|three| three[2].growth_s - three[0].growth_s).fold(0.0, f64::max);
+    let largest_jump_s =
+        rise.windows(3).map(|three| three[2].growth_s - three[0].growth_s).fold(0.0, f64::max);
     largest_jump_s <= MAX_JUMP_SHARE * last.growth_s
 }
 
@@ -260,7 +266,8 @@ impl<'a> Schedule<'a> {
 
     fn segments(&self) -> Vec<Segment> {
         let all = self.arrivals;
-        let mean_sizes: [f64; SIZES] = std::array::from_fn(|index| mean_of(all, |arrival| arrival.sizes()[index]));
+        let mean_sizes: [f64; SIZES] =
+            std::array::from_fn(|index| mean_of(all, |arrival| arrival.sizes()[index]));
         let later_tokens = (mean_sizes[2] - 1.0).max(0.0);
         let count = self.segment_count();
         let mut segments = Vec::with_capacity(count);
@@ -299,12 +306,14 @@ impl<'a> Schedule<'a> {
 fn add_growth(segments: &mut [Segment]) {
     // The first replies are quick only because the batch is still filling.
     let filled_s = segments[0].wait_s + segments[0].streaming_s;
-    let usual = segments.iter().find(|segment| segment.from_s >= filled_s).unwrap_or(&segments[segments.len() / 2]);
+    let usual =
+        segments.iter().find(|segment| segment.from_s >= filled_s).unwrap_or(&segments[segments.len() / 2]);
     let allowed_streaming_s = (1.0 + ALLOWED_SLOWDOWN) * usual.streaming_s;
     let mut least_wait_s = f64::MAX;
     for segment in segments {
         least_wait_s = least_wait_s.min(segment.wait_s);
-        segment.growth_s = segment.wait_s - least_wait_s + (segment.streaming_s - allowed_streaming_s).max(0.0);
+        segment.growth_s =
+            segment.wait_s - least_wait_s + (segment.streaming_s - allowed_streaming_s).max(0.0);
     }
 }
 

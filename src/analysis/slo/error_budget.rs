@@ -59,7 +59,9 @@ impl LatencyCounts {
         }
         let all = (self.samples + infinite) * (1.0 + share_to_come);
         match target.statistic {
-            Statistic::Mean => infinite > 0.0 || ratio(self.sum_ms, all).is_some_and(|ms| !target.slo.is_met_by(ms)),
+            Statistic::Mean => {
+                infinite > 0.0 || ratio(self.sum_ms, all).is_some_and(|ms| !target.slo.is_met_by(ms))
+            }
             Statistic::Percentile(percent) => self.over_limit + infinite > (1.0 - percent / 100.0) * all,
         }
     }
@@ -67,11 +69,18 @@ impl LatencyCounts {
 
 impl SloTally {
     /// For the target of that index, which the point so far has missed.
-    pub fn is_miss_certain(&self, index: usize, point: &PointSummary, tally: &Tally, doubts: Doubts<'_>) -> bool {
+    pub fn is_miss_certain(
+        &self,
+        index: usize,
+        point: &PointSummary,
+        tally: &Tally,
+        doubts: Doubts<'_>,
+    ) -> bool {
         let Some(missed) = point.slo.as_ref().map(|slo| &slo.targets[index]) else { return false };
         let unserved = point.unserved.unwrap_or_default();
         // A queue that may yet have drained would have sent its arrivals.
-        let doubtful_unsent = if point.queue_trend() == Some(QueueTrend::Unclear) { unserved.unsent } else { 0 };
+        let doubtful_unsent =
+            if point.queue_trend() == Some(QueueTrend::Unclear) { unserved.unsent } else { 0 };
         if doubts.share_to_come == 0.0 && doubts.client_paused_s == 0.0 && doubtful_unsent == 0 {
             return true;
         }
@@ -81,19 +90,21 @@ impl SloTally {
         let certainly_unserved = unserved.total() - doubtful_unsent;
         match &self.targets[index] {
             // It is not known which arrivals waited for the recorder.
-            TargetTally::Latency(_) if point.load().is_open() && point.significant_hold_s().is_some() => false,
+            TargetTally::Latency(_) if point.load().is_open() && point.significant_hold_s().is_some() => {
+                false
+            }
             TargetTally::Latency(target) => {
                 let left_out = left_out(target, point, tally, certainly_unserved);
-                let mut counts = target.windows.iter().copied().fold(LatencyCounts::default(), LatencyCounts::plus);
+                let mut counts =
+                    target.windows.iter().copied().fold(LatencyCounts::default(), LatencyCounts::plus);
                 counts.infinite = left_out.infinite as f64;
                 for &bound_ms in &left_out.censored_ms {
                     counts.add_reply(&[bound_ms], &target.slo, false);
                 }
                 counts.miss(target, doubts.share_to_come)
             }
-            TargetTally::Other(slo) => {
-                best_outcome(missed, point, certainly_unserved, doubts).is_some_and(|value| !slo.is_met_by(value))
-            }
+            TargetTally::Other(slo) => best_outcome(missed, point, certainly_unserved, doubts)
+                .is_some_and(|value| !slo.is_met_by(value)),
         }
     }
 

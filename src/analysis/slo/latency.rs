@@ -65,7 +65,8 @@ impl LatencyTarget {
         }
         self.windows[window].add_reply(&samples_ms, &self.slo, is_excused);
         // A reply of one token has no time between tokens, and cannot miss a limit on it.
-        let is_exempt = matches!(self.latency, Latency::Tpot | Latency::Itl) && timed_tokens(record) == Some(1);
+        let is_exempt =
+            matches!(self.latency, Latency::Tpot | Latency::Itl) && timed_tokens(record) == Some(1);
         is_exempt || statistic_of(&samples_ms, self.statistic).is_some_and(|ms| self.slo.is_met_by(ms))
     }
 

@@ -84,4 +84,3 @@ impl SloResult {
         self.queue_grew || self.missed().any(|missed| !missed.target.metric.improves_with_load())
     }
 }
-

@@ -79,7 +79,8 @@ impl SloTally {
         }
         let failed_in_parser = record.failure.as_ref().is_some_and(|failure| failure.harmony.is_some());
         self.windows[window].good += u64::from(is_good);
-        self.windows[window].harmony_errors += u64::from(failed_in_parser || swallowed_error(record).is_some());
+        self.windows[window].harmony_errors +=
+            u64::from(failed_in_parser || swallowed_error(record).is_some());
     }
 
     /// `None` if no SLO holds for the point.
@@ -122,7 +123,12 @@ impl SloTally {
     }
 }
 
-pub(super) fn left_out(target: &LatencyTarget, point: &PointSummary, tally: &Tally, unserved: u64) -> LeftOut {
+pub(super) fn left_out(
+    target: &LatencyTarget,
+    point: &PointSummary,
+    tally: &Tally,
+    unserved: u64,
+) -> LeftOut {
     if tally.version < 4 {
         return target.left_out(tally.spans.unsent, &[]);
     }

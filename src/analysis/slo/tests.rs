@@ -99,3 +99,58 @@ fn an_empty_reply_misses_every_latency_target() {
     assert!(!slo.met);
     assert_eq!(slo.targets[0].counted_as_misses, 18);
 }
+
+/// A hundred replies, of which the first `slow` have one gap of a second among their nine.
+fn with_slow_gaps(slow: usize) -> Vec<Record> {
+    let mut records = steady(100);
+    for record in &mut records[..slow] {
+        record.chunk_after_us[9] += 900_000;
+        record.end_us += 900_000;
+    }
+    records
+}
+
+#[test]
+fn itl_is_judged_over_all_gaps_and_goodput_by_each_replys_own() {
+    let point = |slow| figures(&planned("--slo itl_p99<=200ms --slo itl_mean<=115ms"), with_slow_gaps(slow));
+    for (slow, is_met) in [(5, true), (20, false)] {
+        let point = point(slow);
+        let slo = point.slo.unwrap();
+        let table = point.chunk_gap_ms.unwrap();
+        let found: Vec<_> = slo.targets.iter().map(|target| (target.value, target.met)).collect();
+        assert_eq!(found, [(Some(table.p99), is_met), (Some(table.mean), is_met)]);
+        assert_eq!(slo.goodput_per_s, Some((100 - slow) as f64 / 100.0));
+    }
+}
+
+#[test]
+fn a_failed_request_weighs_as_a_whole_reply_in_an_itl_target() {
+    let with_failures = |count: usize| {
+        let spoil = |(index, record)| if index < count { failed("http_5xx", record) } else { record };
+        judged("itl_p95<=200ms", steady(100).into_iter().enumerate().map(spoil).collect()).met
+    };
+    assert_eq!([4, 6].map(with_failures), [true, false]);
+}
+
+#[test]
+fn requests_that_hang_until_the_drain_ends_miss_every_target() {
+    let with_cut_offs = |tokens: u64, after_ms: u64| {
+        let request = |worker| OkRequest { worker, sent_ms: 0, ttft_ms: 100, tpot_ms: 100, tokens }.record();
+        let records = steady(10).into_iter().chain((1..4).map(|worker| cut_off(request(worker), after_ms)));
+        let run = planned("--slo success>=99% --slo failed<=0 --slo tpot_p95<=1s --slo ttft_p95<=1m");
+        figures(&run, records.collect())
+    };
+    for tokens in [0, 5] {
+        let point = with_cut_offs(tokens, 9000);
+        assert_eq!(point.unserved.unwrap().hung, 3);
+        assert!(message(&point, "unserved").unwrap().contains("3 requests hung"));
+        let targets = point.slo.unwrap().targets;
+        assert_eq!(targets[0].value, Some(10.0 / 13.0));
+        assert!(targets.iter().all(|target| !target.met && target.counted_as_misses == 3), "{targets:?}");
+    }
+    // These were still streaming, or had only just been sent.
+    for point in [with_cut_offs(200, 9000), with_cut_offs(0, 500)] {
+        assert_eq!(point.unserved, None);
+        assert!(point.slo.unwrap().met);
+    }
+}

@@ -4,7 +4,9 @@ use super::before_version_4;
 use crate::analysis::over_time::OverTime;
 use crate::analysis::slo::Doubts;
 use crate::analysis::tally::Tally;
-use crate::analysis::{Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Window, target_with_value};
+use crate::analysis::{
+    Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Window, target_with_value,
+};
 use crate::model::metric::Metric;
 use crate::model::plan::Plan;
 
@@ -84,7 +86,8 @@ impl Evidence<'_> {
             return None;
         }
         let all = &self.point.windows;
-        let mut windows: Vec<&Window> = self.over_time.steady.indices.iter().map(|&index| &all[index]).collect();
+        let mut windows: Vec<&Window> =
+            self.over_time.steady.indices.iter().map(|&index| &all[index]).collect();
         // A soak whose replies are all empty has no steady window, and must still fail for them.
         if windows.is_empty() {
             windows = all.iter().collect();
@@ -120,7 +123,9 @@ impl Evidence<'_> {
         };
         let target = target_with_value(missed);
         let message = match stage {
-            Stage::Running => format!("So far the soak has missed {target}, by more than the rest can make good."),
+            Stage::Running => {
+                format!("So far the soak has missed {target}, by more than the rest can make good.")
+            }
             Stage::Ended => format!("The soak missed {target}."),
         };
         Incident {

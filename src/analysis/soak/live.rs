@@ -33,12 +33,18 @@ pub(crate) struct SoakSoFar {
 
 impl LiveSoak {
     /// `journals` are the whole ones, with any earlier attempts.
-    pub fn start(run: &RunInfo, events: &[Event], journals: &dyn Journals, first_send_us: u64) -> Result<Self> {
+    pub fn start(
+        run: &RunInfo,
+        events: &[Event],
+        journals: &dyn Journals,
+        first_send_us: u64,
+    ) -> Result<Self> {
         let not_started = || Error::System("the soak's start is not on record".to_owned());
         let clock = JoinedClock::of_running(events, journals, first_send_us)?;
         let attempt = *clock.spans.keys().last().ok_or_else(not_started)?;
         let joined = clock.join(events, journals);
-        let mut spans = PointSpans::of_started_points(&run.plan, &joined.events).pop().ok_or_else(not_started)?;
+        let mut spans =
+            PointSpans::of_started_points(&run.plan, &joined.events).pop().ok_or_else(not_started)?;
         for (&round, &span) in &clock.spans {
             spans.open_round(round, span);
         }
@@ -63,7 +69,8 @@ impl LiveSoak {
         joined.each_record(&mut |record| {
             if point_index.of_record(&record).is_some() {
                 self.tally.add_new(&record);
-                self.ended_requests += u64::from(record.round == self.attempt && record.outcome != Outcome::CutOff);
+                self.ended_requests +=
+                    u64::from(record.round == self.attempt && record.outcome != Outcome::CutOff);
             }
         })?;
         joined.each_sample(&mut |sample| {
@@ -97,7 +104,8 @@ impl LiveSoak {
             round.steady = None;
         }
         let (point, over_time) = point::summarise(&mut self.tally, &self.run);
-        let evidence = Evidence { plan: &self.run.plan, point: &point, tally: &self.tally, over_time: &over_time };
+        let evidence =
+            Evidence { plan: &self.run.plan, point: &point, tally: &self.tally, over_time: &over_time };
         let now = Span { from_us: elapsed_us, to_us: elapsed_us };
         SoakSoFar {
             alerts: evidence.incidents(Stage::Running),

@@ -82,7 +82,8 @@ fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
     }
     if point.queue_trend() == Some(QueueTrend::Unclear) {
         return Some(
-            "it is not clear that the server keeps up with this rate: soak for longer, or lower the rate".to_owned(),
+            "it is not clear that the server keeps up with this rate: soak for longer, or lower the rate"
+                .to_owned(),
         );
     }
     if let Some((_, missed)) = evidence.missed_targets().next() {

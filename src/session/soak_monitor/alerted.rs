@@ -23,12 +23,20 @@ impl Alerted {
         let to_s = incident.ended_s.unwrap_or(elapsed_s);
         for known in &mut self.0 {
             let overlaps = from_s <= known.to_s + SLACK_S && known.from_s <= to_s + SLACK_S;
-            if known.kind == incident.kind && known.figure == incident.figure && (overlaps || known.figure.is_some()) {
+            if known.kind == incident.kind
+                && known.figure == incident.figure
+                && (overlaps || known.figure.is_some())
+            {
                 known.to_s = known.to_s.max(to_s);
                 return false;
             }
         }
-        self.0.push(KnownIncident { kind: incident.kind.clone(), figure: incident.figure.clone(), from_s, to_s });
+        self.0.push(KnownIncident {
+            kind: incident.kind.clone(),
+            figure: incident.figure.clone(),
+            from_s,
+            to_s,
+        });
         true
     }
 }

@@ -12,7 +12,7 @@ use self::alerted::Alerted;
 use self::watcher::{Update, Watcher};
 use super::RunOutcome;
 use super::alert_hook::AlertHook;
-use crate::analysis::{SoakVerdict, PointSummary, Summary};
+use crate::analysis::{PointSummary, SoakVerdict, Summary};
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -66,7 +66,8 @@ impl<'a> SoakMonitor<'a> {
         self.hook.set_run_path(&outcome.path);
         if let Some(soak) = &outcome.summary.soak {
             if self.has_alerted && soak.verdict != SoakVerdict::Fail {
-                self.observer.note("The alerts are withdrawn: all the records together do not bear them out.");
+                self.observer
+                    .note("The alerts are withdrawn: all the records together do not bear them out.");
             }
             for incident in &soak.troubles {
                 if self.alerted.insert(incident, soak.elapsed_s) {
@@ -119,7 +120,8 @@ impl Observer for SoakMonitor<'_> {
         if let Some(WatcherThread { ticks, thread }) = self.watcher.take() {
             drop(ticks);
             if thread.join().is_err() {
-                self.observer.note("The soak's live view crashed; please report this. The verdict does not need it.");
+                self.observer
+                    .note("The soak's live view crashed; please report this. The verdict does not need it.");
             }
         }
         self.show_updates();

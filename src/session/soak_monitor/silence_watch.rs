@@ -52,7 +52,9 @@ impl SilenceWatch {
             length_s,
             has_ended: false,
             counters_fell: false,
-            was_refused: self.last_refusal_us.is_some_and(|at_us| at_us + micros(Silence::SHUTDOWN_S) >= since_us),
+            was_refused: self
+                .last_refusal_us
+                .is_some_and(|at_us| at_us + micros(Silence::SHUTDOWN_S) >= since_us),
         })
     }
 }

@@ -23,7 +23,10 @@ const MIN_STALL_BEFORE_ANSWER_S: f64 = 30.0;
 pub(super) enum Update {
     Line(String),
     /// It may have been reported before.
-    Incident { incident: Incident, elapsed_s: f64 },
+    Incident {
+        incident: Incident,
+        elapsed_s: f64,
+    },
 }
 
 pub(super) struct Watcher<'a> {
@@ -49,7 +52,8 @@ pub(super) struct Watcher<'a> {
 impl<'a> Watcher<'a> {
     /// Returns when there are no more ticks.
     pub fn follow(folder: PathBuf, ticks: &Receiver<LiveStats>, updates: &'a Sender<Update>) -> Result<()> {
-        let Some((first, first_send_us)) = ticks.iter().find_map(|tick| Some((tick, tick.first_send_us?))) else {
+        let Some((first, first_send_us)) = ticks.iter().find_map(|tick| Some((tick, tick.first_send_us?)))
+        else {
             return Ok(());
         };
         let mut watcher = Self::start(folder, first_send_us, updates)?;
