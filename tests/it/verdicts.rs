@@ -210,22 +210,6 @@ fn a_soak_tells_its_own_pause_from_a_stall_and_fails_on_arrivals_that_it_cannot_
 }
 
 #[test]
-fn a_search_among_rates_stops_where_the_queue_grows_although_the_target_is_met() {
-    let _cpu = cpu::timing_sensitive();
-    // It serves ten requests a second.
-    let sim =
-        Sim::start("--slots 4 --prefill-ms 80 --prefill-jitter-ms 0 --step-ms 80 --step-ms-per-request 0");
-    let search = execute(&format!(
-        "search --base-url {} --rate 5..16 --arrivals constant --max-seconds 4 --input-tokens 16 --max-tokens 5 \
-         --warmup 0 --no-telemetry --slo ttft_p95<=1m --format json",
-        sim.url
-    ))
-    .exits(0);
-    assert_within(number(&search.json()["capacity"]["rate"]), 5.0..=10.5);
-    assert!(search.points().iter().all(|point| point["slo"]["targets"][0]["met"] == true));
-}
-
-#[test]
 fn a_soak_is_reported_on_while_it_runs_and_resumes_its_remaining_time() {
     let _cpu = cpu::timing_sensitive();
     let sim = Sim::start(SLOW_STEPS);

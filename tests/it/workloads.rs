@@ -152,12 +152,13 @@ fn the_rates_of_an_open_loop_count_the_time_in_which_nothing_was_due() {
 #[test]
 fn a_search_over_rates_finds_what_the_server_can_serve() {
     let _cpu = cpu::timing_sensitive();
-    // It serves 10 a second. Of 12 arrivals at 20 a second the last waits 550 ms, and at 40 a second 825 ms.
+    // It serves 10 a second. Of 12 arrivals at 20 a second the last waits only 550 ms, which the target allows.
     let sim = Sim::start("instant --slots 1 --prefill-ms 100");
-    let flags = "--rate 10..80 --arrivals constant --num-prompts 12 --max-tokens 1 --warmup 0 --no-telemetry \
-        --slo ttft_max<=650ms";
+    let flags = "--rate 5..80 --arrivals constant --num-prompts 12 --input-tokens 16 --max-tokens 1 --warmup 0 \
+        --no-telemetry --slo ttft_max<=650ms";
     let found = execute(&format!("search --base-url {} {flags} --format json", sim.url)).exits(0).json();
-    assert_within(number(&found["capacity"]["rate"]), 10.0..=20.0);
+    assert_within(number(&found["capacity"]["rate"]), 5.0..=10.5);
+    assert!(array(&found["points"]).iter().any(|point| point["slo"]["queue_grew"] == true));
 }
 
 #[test]
