@@ -46,8 +46,8 @@ pub(crate) use self::over_time::{
     FailureCounts, IncidentKind, MIN_JUDGED_WINDOWS, MIN_STALL_S, Silence, StallThreshold, hidden_loss,
 };
 pub use self::search::Capacity;
-pub(crate) use self::search::RateShortfall;
 use self::search::SearchStep;
+pub(crate) use self::search::Shortfall;
 pub use self::server_summary::{Level, LoggedLine, Resources, ServerLog, ServerState, SpecDecode};
 pub use self::slo::{SloResult, SloTarget};
 pub(crate) use self::slo::{target_with_value, why_undecided};

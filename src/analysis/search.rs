@@ -13,9 +13,6 @@ const RATE_PRECISION: f64 = 0.05;
 const MIN_TRIALS: usize = 2;
 /// A server that sheds load has no queue. Its capacity would be overstated by the share that fails.
 const MAX_FAILED_SHARE: f64 = 0.04;
-/// Every probe starts with the same prompts, so all are too light if those happen to be short. A capacity stays
-/// this many standard errors of the mean length below the rate that the server could not keep up with.
-const LENGTH_STANDARD_ERRORS: f64 = 3.0;
 
 /// The highest load that met the SLOs, twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,22 +39,27 @@ enum LoadVerdict {
     Undecided,
 }
 
-/// Why an open loop's rate is no capacity, although its queue was not seen to grow.
+/// Why a load is no capacity, although it missed nothing.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum RateShortfall {
+pub(crate) enum Shortfall {
     QueueUnclear,
     Failures,
+    /// The client did not offer all of it.
+    HeldBack,
 }
 
 impl PointSummary {
-    pub(crate) fn rate_shortfall(&self) -> Option<RateShortfall> {
+    pub(crate) fn shortfall(&self) -> Option<Shortfall> {
+        if self.significant_hold_s().is_some() {
+            return Some(Shortfall::HeldBack);
+        }
         let trend = self.queue_trend()?;
         let allows_failures =
             self.slo.iter().flat_map(|slo| &slo.targets).any(|met| met.target.limits_failures());
         if !allows_failures && self.success_rate.is_some_and(|success| success < 1.0 - MAX_FAILED_SHARE) {
-            return Some(RateShortfall::Failures);
+            return Some(Shortfall::Failures);
         }
-        (trend == QueueTrend::Unclear).then_some(RateShortfall::QueueUnclear)
+        (trend == QueueTrend::Unclear).then_some(Shortfall::QueueUnclear)
     }
 }
 
@@ -86,8 +88,7 @@ impl ProbedLoad<'_> {
     /// For a load over the limit: the highest rate that may be a capacity, if the server did not keep up with this one.
     fn max_safe_rate(&self) -> Option<f64> {
         let queue = self.trials.last()?.point.open_loop.as_ref()?.queue?;
-        let margin = 1.0 + LENGTH_STANDARD_ERRORS * queue.length_error;
-        (queue.trend != QueueTrend::Steady).then_some(self.value / margin)
+        (queue.trend != QueueTrend::Steady).then_some(self.value / (1.0 + queue.rate_margin))
     }
 }
 
@@ -175,13 +176,13 @@ fn probed_loads(measured: &[PointSummary]) -> Vec<ProbedLoad<'_>> {
 
 /// A target that cannot be judged says nothing about the load, so the search goes by the others.
 fn meets_slos(point: &PointSummary) -> bool {
-    point.slo.as_ref().is_some_and(|slo| !slo.has_miss()) && point.rate_shortfall().is_none()
+    point.slo.as_ref().is_some_and(|slo| !slo.has_miss()) && point.shortfall().is_none()
 }
 
 /// Too little throughput calls for more load, unless a lower load had enough.
 fn is_over_limit(point: &PointSummary, lowest_met: Option<Load>) -> bool {
     let is_overloaded =
-        point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.rate_shortfall().is_some();
+        point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.shortfall().is_some();
     let lower_load_met = lowest_met.is_some_and(|lowest| lowest < point.load());
     is_overloaded || (lower_load_met && !meets_slos(point))
 }

@@ -198,9 +198,11 @@ impl PointSpans {
         }
     }
 
-    /// The time whose requests a pause of the client has spoilt. An open loop must also send what was due in it.
-    pub fn disturbed_by(&self, pause: Span) -> Span {
-        let catch_up_us = if self.point.load.is_open() { pause.length_us() } else { 0 };
+    /// The time whose requests a pause of the client has spoilt. An open loop must also catch up with what was due
+    /// in it, which takes `catch_up_factor` times as long.
+    pub fn disturbed_by(&self, pause: Span, catch_up_factor: u64) -> Span {
+        let catch_up_us =
+            if self.point.load.is_open() { pause.length_us().saturating_mul(catch_up_factor) } else { 0 };
         Span { to_us: pause.to_us.saturating_add(catch_up_us), ..pause }
     }
 

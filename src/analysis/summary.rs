@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, QueueTrend, RateShortfall, Resources, ServerLog,
-    ServerState, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Turn, Unserved,
+    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, QueueTrend, Resources, ServerLog, ServerState,
+    Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Turn, Unserved,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
@@ -41,13 +41,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// For a search without a capacity: its lowest rate's probe, if that missed nothing, and so was only too short.
+    /// For a search without a capacity: its lowest load's probe, if that missed nothing, and only proved too little.
     pub(crate) fn unclear_probe(&self) -> Option<&PointSummary> {
         let lowest = self.points.iter().map(PointSummary::load).min_by(|a, b| a.order(*b))?;
         let last = self.points.iter().rfind(|point| point.load() == lowest)?;
-        let has_miss =
-            last.slo.as_ref()?.has_miss() || last.rate_shortfall() == Some(RateShortfall::Failures);
-        (last.queue_trend().is_some() && !has_miss).then_some(last)
+        let has_miss = last.slo.as_ref()?.has_miss() || last.shortfall() == Some(Shortfall::Failures);
+        ((last.queue_trend().is_some() || last.shortfall().is_some()) && !has_miss).then_some(last)
     }
 
     /// A target that could not be judged at the load that a search found.

@@ -17,7 +17,7 @@ pub(crate) struct Timing {
     pub end_us: u64,
     pub ttft_us: u64,
     pub e2e_us: u64,
-    /// Those that the server had to read, and so without any that it says were cached.
+    /// Without those that the workload repeats on purpose. What the server really cached is its own doing.
     pub prompt_tokens: u32,
     pub output_tokens: u32,
     /// NaN where absent, like the next: an `Option` would double their size.
@@ -31,12 +31,13 @@ impl Timing {
         let ttft_us = *record.chunk_after_us.first()?;
         let e2e_us = *record.chunk_after_us.last()?;
         let answer_us = first_answer_chunk(record).and_then(|index| record.chunk_after_us.get(index));
+        let new_tokens = record.input_tokens.unwrap_or(0).saturating_sub(record.reusable_tokens.unwrap_or(0));
         Some(Self {
             sent_us: record.sent_us,
             end_us: record.end_us,
             ttft_us,
             e2e_us,
-            prompt_tokens: uncached_tokens(record).try_into().unwrap_or(u32::MAX),
+            prompt_tokens: new_tokens.try_into().unwrap_or(u32::MAX),
             output_tokens: record.output_tokens.unwrap_or(0).try_into().unwrap_or(u32::MAX),
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
             tpot_ms: tpot_ms(record).unwrap_or(f64::NAN),
@@ -85,11 +86,6 @@ impl Timing {
     pub fn uncorrected_tpot_ms(record: &Record) -> Option<f64> {
         ms_per_token(record, record.streamed_tokens()?)
     }
-}
-
-pub(super) fn uncached_tokens(record: &Record) -> u64 {
-    let cached = record.reported().cached_tokens.unwrap_or(0);
-    record.input_tokens.unwrap_or(0).saturating_sub(cached).max(1)
 }
 
 fn unless_nan(value: f64) -> Option<f64> {

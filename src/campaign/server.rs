@@ -46,6 +46,11 @@ impl Default for Server {
 }
 
 impl Server {
+    /// It has no queue until it is far overloaded, and slows all its replies instead.
+    pub fn with_many_slots() -> Self {
+        Self { slots: 256, step_ms_per_request: 1.5, ..Self::default() }
+    }
+
     pub fn with_slowdown(self, slowdown: impl Fn(f64) -> f64 + 'static) -> Self {
         Self { slowdown: Rc::new(slowdown), ..self }
     }

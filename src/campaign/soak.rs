@@ -12,6 +12,20 @@ use crate::testing::first_alerts;
 const SOAK_S: f64 = 300.0;
 const RUN_S: f64 = 60.0;
 
+/// The server's name for a table, if it is not the default one, the server, and the load.
+type Cell = (&'static str, Server, Shape);
+
+/// Each shape on the default server, and each open loop without a cap also on one with many slots.
+fn cells(shapes: Vec<Shape>) -> impl Iterator<Item = Cell> {
+    let mut all: Vec<Cell> = shapes.iter().map(|&shape| ("", Server::default(), shape)).collect();
+    for shape in shapes {
+        if matches!(shape.kind, Loop::Open { capped: false, .. }) {
+            all.push((", 256 slots", Server::with_many_slots(), shape));
+        }
+    }
+    trials::cells(all)
+}
+
 fn planned(goal: GoalKind, flags: &str, lengths: Lengths, length_s: f64) -> Planned {
     Planned::new(goal, &format!("{flags} --max-seconds {length_s}"), lengths)
 }
@@ -34,10 +48,9 @@ fn wrong_warning(summary: &Summary, shape: Shape) -> Option<String> {
 
 #[test]
 fn a_steady_server_seldom_fails_a_soak_alerts_or_warns() {
-    let server = Server::default();
     let mut misses = Vec::new();
     print_heading(&["Load", "Soak passes", "Fails or alerts", "Soak warns", "Run warns"]);
-    for shape in trials::cells(Shape::all()) {
+    for (name, server, shape) in cells(Shape::all()) {
         let flags = shape.flags(&server);
         let soak_plan = planned(GoalKind::Soak, &flags, shape.lengths, SOAK_S);
         let run_plan = planned(GoalKind::Sweep, &flags, shape.lengths, RUN_S);
@@ -56,8 +69,8 @@ fn a_steady_server_seldom_fails_a_soak_alerts_or_warns() {
             examples
                 .extend(incidents.first().map(|incident| incident.message.clone()).or(of_soak).or(of_run));
         }
-        print_row(shape, &[passes, alarms, soak_warns, run_warns]);
-        if ![alarms, soak_warns, run_warns].iter().all(|rate| rate.is_at_most(0.02)) {
+        print_row(format!("{shape}{name}"), &[passes, alarms, soak_warns, run_warns]);
+        if ![alarms, soak_warns, run_warns].iter().all(|rate| 50 * rate.hits <= rate.trials) {
             examples.truncate(6);
             misses.push(format!("{shape}: {examples:#?}"));
         }
@@ -86,7 +99,7 @@ fn a_soak_never_passes_a_server_that_becomes_a_fifth_slower() {
             slide_fails.add(of_slide == SoakVerdict::Fail);
         }
         print_row(shape, &[step_passes, step_fails, step_alerts, slide_passes, slide_fails]);
-        if step_passes.hits > 0 || !step_fails.is_at_least(0.9) {
+        if step_passes.hits + slide_passes.hits > 0 || 10 * step_fails.hits < 9 * step_fails.trials {
             misses.push(shape.to_string());
         }
     }
@@ -95,7 +108,6 @@ fn a_soak_never_passes_a_server_that_becomes_a_fifth_slower() {
 
 #[test]
 fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
-    let server = Server::default();
     let mut misses = Vec::new();
     print_heading(&["Load", "Soak passes", "Fails", "Alerts", "Run warns"]);
     let mut shapes = Vec::new();
@@ -103,7 +115,7 @@ fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
         let kind = Loop::Open { load, capped };
         shapes.extend([Lengths::Fixed, Lengths::HeavyTailed].map(|lengths| Shape { kind, lengths }));
     }
-    for shape in trials::cells(shapes) {
+    for (name, server, shape) in cells(shapes) {
         let flags = shape.flags(&server);
         let soak_plan = planned(GoalKind::Soak, &flags, shape.lengths, SOAK_S);
         let run_plan = planned(GoalKind::Sweep, &flags, shape.lengths, RUN_S);
@@ -116,7 +128,7 @@ fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
             alerted.add(!alerts(&soak).is_empty());
             warns.add(warns_of_overload(&run_plan.with_seed(seed).run(&server, seed)));
         }
-        print_row(shape, &[passes, fails, alerted, warns]);
+        print_row(format!("{shape}{name}"), &[passes, fails, alerted, warns]);
         if passes.hits > 0 || warns.hits < warns.trials {
             misses.push(shape.to_string());
         }

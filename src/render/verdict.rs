@@ -2,11 +2,14 @@
 
 use super::soak;
 use crate::analysis::{
-    AccuracyVerdict, Capacity, PointSummary, RateShortfall, ReferenceTest, Summary, why_undecided,
+    AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Shortfall, Summary, why_undecided,
 };
 use crate::base::units::number;
 use crate::model::metric::Metric;
 use crate::model::plan::{Goal, SearchPlan};
+
+/// A search among rates is no more precise than this anyway.
+const MAX_UNSTATED_MARGIN: f64 = 0.05;
 
 /// The first is the verdict itself, and the others are what it rests on. A plain sweep has none.
 pub(crate) fn sentences(summary: &Summary) -> Vec<String> {
@@ -65,7 +68,7 @@ fn search(summary: &Summary, range: SearchPlan) -> Vec<String> {
     } else if summary.partial {
         search_unfinished(summary)
     } else if let Some(probe) = summary.unclear_probe() {
-        vec![format!("No verdict: {}", unclear_queue(probe))]
+        vec![format!("No verdict: {}", why_unproven(probe))]
     } else {
         no_capacity(summary, range)
     }
@@ -100,14 +103,23 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
         Some(id) => sentences.extend(point_named(summary, id).and_then(missed_targets)),
         None => sentences.push("That is the top of the range: widen it to find the edge.".to_owned()),
     }
+    if capacity.missed_by.is_none()
+        && let Some(queue) = edge.open_loop.as_ref().and_then(|open_loop| open_loop.queue)
+        && queue.rate_margin > MAX_UNSTATED_MARGIN
+    {
+        sentences.push(format!(
+            "Probes this short can look steady at up to {:.0}% over the server's capacity.",
+            100.0 * queue.rate_margin
+        ));
+    }
     let first_miss = capacity.missed_by.as_ref().and_then(|id| point_named(summary, id));
     let is_between = |point: &PointSummary| {
         edge.load() < point.load() && first_miss.is_some_and(|missed| point.load() < missed.load())
     };
     if edge.rate.is_some() && summary.points.iter().any(is_between) {
         sentences.push(
-            "The rates between met the SLOs, but on so few requests that these may have been shorter than usual. \
-             Longer probes would allow more."
+            "The rates between met the SLOs too, but probes this short cannot show that the server would hold them. \
+             Longer ones would allow more."
                 .to_owned(),
         );
     }
@@ -117,7 +129,7 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
 fn search_unfinished(summary: &Summary) -> Vec<String> {
     let mut sentences = vec!["The search did not finish, so it has no capacity.".to_owned()];
     let met = finished_points(summary).filter(|point| point.slo.as_ref().is_some_and(|slo| slo.met));
-    let met = met.filter(|point| point.rate_shortfall().is_none());
+    let met = met.filter(|point| point.shortfall().is_none());
     if let Some(highest) = met.max_by(|a, b| a.load().order(b.load())) {
         sentences.push(format!("The highest load that has met the SLOs so far is {}.", highest.load()));
     }
@@ -140,9 +152,11 @@ fn missed_targets(point: &PointSummary) -> Option<String> {
     if !misses.is_empty() {
         return Some(format!("With {}, it missed {}.", point.load(), misses.join(" and ")));
     }
-    Some(match point.rate_shortfall()? {
-        RateShortfall::QueueUnclear => format!("The capacity may be higher: {}", unclear_queue(point)),
-        RateShortfall::Failures => format!(
+    Some(match point.shortfall()? {
+        Shortfall::QueueUnclear | Shortfall::HeldBack => {
+            format!("The capacity may be higher: {}", why_unproven(point))
+        }
+        Shortfall::Failures => format!(
             "With {}, {} of {} requests failed. To allow that, give a target for success.",
             point.load(),
             point.requests.failed,
@@ -151,7 +165,13 @@ fn missed_targets(point: &PointSummary) -> Option<String> {
     })
 }
 
-fn unclear_queue(probe: &PointSummary) -> String {
+fn why_unproven(probe: &PointSummary) -> String {
+    if probe.shortfall() == Some(Shortfall::HeldBack) {
+        return format!(
+            "with {}, this machine held back the load. Give the client more cores.",
+            probe.load()
+        );
+    }
     format!(
         "with {}, the probe was too short to show whether the server keeps up. Make the probes longer.",
         probe.load()

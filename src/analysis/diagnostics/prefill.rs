@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::timing::{Timing, uncached_tokens};
+use crate::analysis::Timing;
 use crate::model::record::Record;
 
 #[derive(Debug, Default)]
@@ -37,7 +37,8 @@ impl Prefill {
     pub(super) fn add(&mut self, record: &Record, timing: Option<Timing>) {
         self.max_input_tokens = self.max_input_tokens.max(record.input_tokens.unwrap_or(0));
         let Some(timing) = timing else { return };
-        let uncached = uncached_tokens(record);
+        let cached = record.reported().cached_tokens.unwrap_or(0);
+        let uncached = record.input_tokens.unwrap_or(0).saturating_sub(cached).max(1);
 
         // At worst, prefill takes time in proportion to the uncached tokens.
         let at_mean_length_ms = timing.ttft_ms() * (self.mean_input_tokens / uncached as f64).max(1.0);

@@ -55,7 +55,7 @@ pub(super) fn overload(&PointContext { over_time, .. }: &PointContext<'_>) -> Op
         "The point was too short to show whether the server keeps up with this rate.".to_owned()
     } else {
         format!(
-            "The arrivals' wait grew by {}. That may be a burst of them, or a rate that the server cannot hold.",
+            "The arrivals' latency grew by {}. That may be a burst of them, or a rate that the server cannot hold.",
             latency(growth_ms)
         )
     };

@@ -54,6 +54,12 @@ impl Incident {
         self.kind == kind.name()
     }
 
+    /// Whether it is what an earlier alert was about. A stall or a burst may turn out to be part of a restart.
+    pub(crate) fn bears_out(&self, alert: &Self) -> bool {
+        let is_same = self.kind == alert.kind && self.figure == alert.figure;
+        is_same || (self.is(IncidentKind::Restart) && alert.figure.is_none())
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         !self.ends_before(other) && !other.ends_before(self)
     }

@@ -1,10 +1,12 @@
 //! What happened while a point ran. Each kind of incident has one detector here, which a run's findings, a soak's
 //! verdict and its alerts all use.
 
+mod arrivals;
 mod bursts;
 mod drift;
 mod drift_series;
 mod incident;
+mod itl_history;
 mod least_squares;
 mod outages;
 mod queue;
@@ -12,13 +14,14 @@ pub(super) mod silence;
 mod steady_windows;
 mod workload_effect;
 
+pub(super) use self::arrivals::Arrival;
 use self::drift::Sensitivity;
 pub(crate) use self::drift::{MIN_JUDGED_WINDOWS, hidden_loss};
 pub(crate) use self::incident::IncidentKind;
 pub use self::incident::{Drift, Incident};
+pub(super) use self::itl_history::ItlHistory;
 use self::outages::Outages;
 pub(crate) use self::outages::{MIN_STALL_S, Silence, StallThreshold};
-pub(super) use self::queue::Arrival;
 use self::queue::QueueHistory;
 pub use self::queue::{Queue, QueueTrend};
 pub(crate) use self::silence::FailureCounts;

@@ -129,7 +129,8 @@ fn disturbances(tally: &Tally, outages: &Outages, bursts: &[Incident]) -> Vec<Di
     }
     if tally.version >= 4 {
         for &pause in &outages.client_pauses {
-            let disturbed = tally.spans.disturbed_by(pause);
+            // Drift allows for any queue that is left after that.
+            let disturbed = tally.spans.disturbed_by(pause, 1);
             all.push(Disturbance {
                 from_s: seconds(disturbed.from_us),
                 to_s: Some(seconds(disturbed.to_us)),

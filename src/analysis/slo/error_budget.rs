@@ -13,7 +13,7 @@ use crate::model::slo::Slo;
 /// What may still speak for the server.
 #[derive(Clone, Copy)]
 pub(in crate::analysis) struct Doubts<'a> {
-    /// The time that a running soak has left, over the time that it has run.
+    /// The most that a running soak has yet to send, over what it has sent.
     pub share_to_come: f64,
     pub client_paused_s: f64,
     /// Into the point's windows. The best of them is the best that the rest of the soak is taken to do.

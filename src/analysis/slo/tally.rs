@@ -11,6 +11,9 @@ use crate::model::metric::Metric;
 use crate::model::record::{Outcome, Record};
 use crate::model::slo::Slo;
 
+/// At 95% of its capacity, a server takes this many times a pause to catch up with it.
+const MAX_CATCH_UP_FACTOR: u64 = 19;
+
 #[derive(Debug)]
 pub(in crate::analysis) struct SloTally {
     /// In an open loop a latency counts from when the request was due, which avoids coordinated omission.
@@ -56,7 +59,8 @@ impl SloTally {
     }
 
     pub fn read_client_pauses(&mut self, spans: &PointSpans) {
-        self.disturbed = spans.client_pauses.iter().map(|&pause| spans.disturbed_by(pause)).collect();
+        self.disturbed =
+            spans.client_pauses.iter().map(|&pause| spans.disturbed_by(pause, MAX_CATCH_UP_FACTOR)).collect();
     }
 
     pub fn add(&mut self, record: &Record, window: usize) {

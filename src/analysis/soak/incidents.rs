@@ -1,11 +1,12 @@
 //! What fails a soak. Its verdict and its alerts both come from here.
 
 use super::before_version_4;
-use crate::analysis::over_time::OverTime;
+use crate::analysis::over_time::{MIN_JUDGED_WINDOWS, OverTime};
 use crate::analysis::slo::Doubts;
+use crate::analysis::stats::ratio;
 use crate::analysis::tally::Tally;
 use crate::analysis::{
-    Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Window, target_with_value,
+    Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Unserved, Window, target_with_value,
 };
 use crate::model::metric::Metric;
 use crate::model::plan::Plan;
@@ -15,6 +16,8 @@ const MIN_SUSPECT_REPLIES: f64 = 5.0;
 const MAX_SUSPECT_SHARE: f64 = 0.05;
 /// The rest of a running soak may have this many times the requests that its rate so far suggests.
 const MAX_RATE_TO_COME: f64 = 1.1;
+/// So large that only a target which allows no miss at all can be missed for good.
+const UNKNOWN_SPEED_UP: f64 = 1e9;
 
 /// A soak as far as it has run.
 #[derive(Clone, Copy)]
@@ -58,14 +61,27 @@ impl Evidence<'_> {
         targets.enumerate().filter(|(_, target)| target.is_missed())
     }
 
+    /// The most requests that are yet to come, over those so far.
     fn share_to_come(self, stage: Stage) -> f64 {
-        match stage {
-            Stage::Running => {
-                let planned_s = self.plan.max_seconds.unwrap_or_default();
-                MAX_RATE_TO_COME * (planned_s / self.tally.sending_s()).max(1.0) - 1.0
-            }
-            Stage::Ended => 0.0,
+        if stage == Stage::Ended {
+            return 0.0;
         }
+        let planned_s = self.plan.max_seconds.unwrap_or_default();
+        let by_time = (planned_s / self.tally.sending_s()).max(1.0) - 1.0;
+        let speed_up = if self.point.load().is_open() { 1.0 } else { self.possible_speed_up() };
+        MAX_RATE_TO_COME * (1.0 + speed_up * by_time) - 1.0
+    }
+
+    /// Slow requests lower a closed loop's rate, so the rest may go at that of the best window.
+    fn possible_speed_up(self) -> f64 {
+        let windows = &self.point.windows;
+        if windows.len() < MIN_JUDGED_WINDOWS {
+            return UNKNOWN_SPEED_UP;
+        }
+        let requests = self.point.requests;
+        let offered = requests.ok + requests.failed + self.point.unserved.map_or(0, Unserved::total);
+        let best_per_s = windows.iter().filter_map(|window| window.rates.requests_per_s).fold(0.0, f64::max);
+        ratio(best_per_s * self.tally.sending_s(), offered as f64).unwrap_or(1.0).max(1.0)
     }
 
     fn overload(self, stage: Stage) -> Option<Incident> {

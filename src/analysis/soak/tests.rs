@@ -405,3 +405,31 @@ fn memory_that_is_no_longer_measured_is_said_and_not_shown_as_the_end() {
     let sentences = crate::render::verdict::sentences(&summary).join(" ");
     assert!(sentences.contains("server_memory_gib was last measured at 2:30"), "{sentences}");
 }
+
+#[test]
+fn a_slow_start_of_a_closed_loop_does_not_spend_the_error_budget() {
+    // Twelve slow requests are all of the first window's, and under 1% of the whole soak's.
+    let records = load(LENGTH_MS, |record, at_s| at_speed(if at_s < 15.0 { 0.2 } else { 2.0 }, record));
+    let run = with_slos("e2e_p99<=2s");
+    assert_eq!(alerted(&run, records.clone(), &[]), None);
+    assert!(sweep(&run, vec![(records, Some(LENGTH_MS))]).points[0].slo.as_ref().unwrap().met);
+}
+
+#[test]
+fn a_prefix_cache_that_stops_working_is_drift_and_not_the_workload() {
+    let mut sent = 0;
+    let soak = result(|mut record, at_s| {
+        sent += 1;
+        let is_hit = (sent % 9 > 0) == (at_s < 150.0);
+        let cached = if is_hit { 90 } else { 0 };
+        record.usage.as_mut().unwrap()["prompt_tokens_details"] =
+            serde_json::json!({"cached_tokens": cached});
+        record.reusable_tokens = Some(90);
+        if !is_hit {
+            record.chunk_after_us.iter_mut().for_each(|after_us| *after_us += 400_000);
+            record.end_us += 400_000;
+        }
+        record
+    });
+    assert!(incidents(&soak).contains(&("ttft_p50_ms", 150)), "{soak:?}");
+}

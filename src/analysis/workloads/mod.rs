@@ -20,7 +20,7 @@ use self::speeds::SpeedTally;
 pub use self::speeds::Speeds;
 pub use self::turns::Turn;
 use self::turns::TurnTally;
-use super::over_time::Arrival;
+use super::over_time::{Arrival, ItlHistory};
 use super::spans::PointSpans;
 use super::{PointSummary, Timing};
 use crate::model::plan::Goal;
@@ -41,7 +41,7 @@ impl WorkloadTally {
         let plan = &run.plan;
         let point = &spans.point;
         Self {
-            open_loop: point.load.is_open().then(OpenLoopTally::default),
+            open_loop: point.load.is_open().then(|| OpenLoopTally::new(spans)),
             sharing: plan.shares_prefixes().then(SharingTally::default),
             speeds: point.workload.depth.is_some().then(SpeedTally::default),
             turns: plan.workload_options.conversations.is_some().then(TurnTally::default),
@@ -92,9 +92,9 @@ impl WorkloadTally {
         }
     }
 
-    /// Those of an open loop that were answered.
-    pub fn arrivals(&self) -> Option<&[Arrival]> {
-        self.open_loop.as_ref().map(|tally| tally.arrivals.as_slice())
+    /// Those of an open loop that were answered, and the ITL at their times.
+    pub fn arrivals(&self) -> Option<(&[Arrival], &ItlHistory)> {
+        self.open_loop.as_ref().map(|tally| (tally.arrivals.as_slice(), &tally.itl))
     }
 
     /// The mean, which is 1 without conversations.

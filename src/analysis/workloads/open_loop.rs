@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::over_time::Arrival;
+use crate::analysis::over_time::{Arrival, ItlHistory};
 use crate::analysis::spans::{PointSpans, Span};
 use crate::analysis::stats::ratio;
 use crate::analysis::timing::latencies;
@@ -28,17 +28,23 @@ pub struct OpenLoop {
     pub queue: Option<Queue>,
 }
 
-#[derive(Default)]
 pub(super) struct OpenLoopTally {
     pub timings: Vec<Timing>,
     pub arrivals: Vec<Arrival>,
+    pub itl: ItlHistory,
     waits_ms: Vec<f64>,
     /// From when the first arrival that was sent was due, to when the last was.
     due: Option<Span>,
 }
 
 impl OpenLoopTally {
+    pub fn new(spans: &PointSpans) -> Self {
+        let itl = ItlHistory::during(spans.sending_span().unwrap_or(Span { from_us: 0, to_us: 0 }));
+        Self { timings: Vec::new(), arrivals: Vec::new(), itl, waits_ms: Vec::new(), due: None }
+    }
+
     pub fn add(&mut self, record: &Record, timing: Option<Timing>) {
+        self.itl.add(record);
         if let Some(timing) = timing {
             self.timings.push(timing.with_wait(record.wait_us()));
         }

@@ -12,7 +12,7 @@ use self::alerted::Alerted;
 use self::watcher::{Update, Watcher};
 use super::RunOutcome;
 use super::alert_hook::AlertHook;
-use crate::analysis::{PointSummary, SoakVerdict, Summary};
+use crate::analysis::{Incident, PointSummary, Summary};
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -23,7 +23,8 @@ pub(super) struct SoakMonitor<'a> {
     observer: &'a mut dyn Observer,
     hook: AlertHook,
     alerted: Alerted,
-    has_alerted: bool,
+    /// Those that were raised while the soak ran.
+    live_alerts: Vec<Incident>,
     /// Absent once the point has ended.
     watcher: Option<WatcherThread>,
     updates: Receiver<Update>,
@@ -58,16 +59,20 @@ impl<'a> SoakMonitor<'a> {
             }
         })?;
         let watcher = Some(WatcherThread { ticks, thread });
-        Ok(Self { observer, hook, alerted, has_alerted: false, watcher, updates })
+        Ok(Self { observer, hook, alerted, live_alerts: Vec::new(), watcher, updates })
     }
 
     /// Alerts on the incidents that only the final analysis found, and waits for the alert commands.
     pub fn finish(mut self, outcome: &RunOutcome) {
         self.hook.set_run_path(&outcome.path);
         if let Some(soak) = &outcome.summary.soak {
-            if self.has_alerted && soak.verdict != SoakVerdict::Fail {
-                self.observer
-                    .note("The alerts are withdrawn: all the records together do not bear them out.");
+            for alert in &self.live_alerts {
+                if !soak.troubles.iter().any(|incident| incident.bears_out(alert)) {
+                    let subject = alert.figure.as_ref().unwrap_or(&alert.kind);
+                    self.observer.note(&format!(
+                        "The alert on {subject} is withdrawn: the whole soak does not bear it out."
+                    ));
+                }
             }
             for incident in &soak.troubles {
                 if self.alerted.insert(incident, soak.elapsed_s) {
@@ -85,7 +90,7 @@ impl<'a> SoakMonitor<'a> {
                 Update::Incident { incident, elapsed_s } => {
                     if self.alerted.insert(&incident, elapsed_s) {
                         self.hook.raise(&incident, self.observer);
-                        self.has_alerted = true;
+                        self.live_alerts.push(incident);
                     }
                 }
             }
