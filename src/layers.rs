@@ -21,7 +21,7 @@ const LAYERS: [&[&str]; 11] = [
 const SIMULATOR_USERS: [&str; 5] = ["sim", "server", "session", "flags", "cli"];
 const INLINE_TESTS: &str = "#[cfg(test)]\nmod tests {";
 /// The entry points, and the code that only tests compile.
-const ABOVE_ALL_LAYERS: [&str; 5] = ["fuzz.rs", "layers.rs", "lib.rs", "main.rs", "testing.rs"];
+const ABOVE_ALL_LAYERS: [&str; 6] = ["campaign", "fuzz.rs", "layers.rs", "lib.rs", "main.rs", "testing.rs"];
 
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

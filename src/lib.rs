@@ -44,6 +44,8 @@ mod flags;
 
 mod cli;
 
+#[cfg(test)]
+mod campaign;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

@@ -8,7 +8,7 @@ mod corpus;
 mod dialogue;
 mod fit;
 mod prepare;
-mod schedule;
+pub(crate) mod schedule;
 mod synthetic;
 mod words;
 
@@ -23,7 +23,7 @@ use self::composer::{pick, random_index};
 pub(crate) use self::dialogue::Dialogue;
 pub(crate) use self::prepare::{Inputs, Prepared, PromptOptions};
 use self::synthetic::SyntheticSource;
-use crate::base::clock::{earliest, micros};
+use crate::base::clock::micros;
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
 use crate::dataset::accuracy::Expected;
@@ -162,13 +162,7 @@ impl Prompts {
     fn whole_schedule(&self, point: &Point) -> Box<dyn Iterator<Item = u64> + '_> {
         match point.load {
             Load::Closed(_) => Box::new(std::iter::empty()),
-            Load::Rate(rate) => {
-                let arrivals = self.plan.workload_options.arrivals.expect("a plan with a rate has arrivals");
-                let gaps_by_count = point.num_prompts.map(|count| count.saturating_sub(1));
-                let gaps_by_time = self.plan.max_seconds.map(|cap| (rate * cap).round() as u64);
-                let gaps = earliest(gaps_by_count, gaps_by_time).unwrap_or(u64::MAX);
-                Box::new(schedule::at_rate(rate, arrivals, gaps, self.plan.seed, point.repeat))
-            }
+            Load::Rate(rate) => Box::new(schedule::of_point(&self.plan, point, rate)),
             Load::Trace(speed) => {
                 Box::new(self.source.trace_rows().iter().map(move |row| micros(row.at_s / speed)))
             }

@@ -4,17 +4,26 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Distribution, Gamma};
 
-use crate::base::clock::micros;
+use crate::base::clock::{earliest, micros};
 use crate::base::digest;
-use crate::model::plan::Arrivals;
+use crate::model::plan::{Arrivals, Plan, Point};
 
 /// More arrivals than this have their rate to within a percent by themselves.
 const MAX_SCALED_GAPS: u64 = 100_000;
 
+/// The arrivals of a point at `rate`, in microseconds from its start.
+pub(crate) fn of_point(plan: &Plan, point: &Point, rate: f64) -> impl Iterator<Item = u64> + use<> {
+    let arrivals = plan.workload_options.arrivals.expect("a plan with a rate has arrivals");
+    let gaps_by_count = point.num_prompts.map(|count| count.saturating_sub(1));
+    let gaps_by_time = plan.max_seconds.map(|cap| (rate * cap).round() as u64);
+    let gaps = earliest(gaps_by_count, gaps_by_time).unwrap_or(u64::MAX);
+    at_rate(rate, arrivals, gaps, plan.seed, point.repeat)
+}
+
 /// Endless arrival times, in microseconds from the start. It follows from the seed and the repeat alone, so that two
 /// runs meet the same bursts. It is scaled so that its first `planned` gaps have exactly the asked rate:
 /// thirty random gaps would miss that by a fifth.
-pub(super) fn at_rate(
+fn at_rate(
     rate: f64,
     arrivals: Arrivals,
     planned: u64,
