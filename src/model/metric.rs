@@ -87,6 +87,35 @@ impl Metric {
     pub const TPOT_P50: Self = Self::Latency(Latency::Tpot, Statistic::P50);
     pub const E2E_P50: Self = Self::Latency(Latency::E2e, Statistic::P50);
 
+    /// Every metric that is no latency.
+    pub const OTHERS: [Self; 14] = [
+        Self::OutputThroughput,
+        Self::InputThroughput,
+        Self::RequestThroughput,
+        Self::Goodput,
+        Self::PrefillSpeed,
+        Self::GenerationSpeed,
+        Self::AcceptanceLength,
+        Self::AcceptanceRate,
+        Self::SuccessRate,
+        Self::FailedRequests,
+        Self::HarmonyErrors,
+        Self::SuspectReplies,
+        Self::ServerMemory,
+        Self::GpuMemory,
+    ];
+
+    /// From the name that it is displayed with, such as `itl_p99`. A latency may also go by its key: `chunk_gap_p99`.
+    pub fn named(name: &str) -> Option<Self> {
+        if let Some(metric) = Self::OTHERS.into_iter().find(|metric| metric.to_string() == name) {
+            return Some(metric);
+        }
+        let (latency, statistic) = name.rsplit_once('_')?;
+        let latency =
+            Latency::ALL.into_iter().find(|known| [known.name(), known.key()].contains(&latency))?;
+        Some(Self::Latency(latency, Statistic::named(statistic)?))
+    }
+
     fn definition(self) -> Definition {
         use Direction::{HigherIsBetter, LowerIsBetter};
         use UnderLoad::{DoesNotImprove, Improves};
@@ -186,14 +215,22 @@ impl Serialize for Metric {
 impl Latency {
     pub const ALL: [Self; 5] = [Self::Ttft, Self::Answer, Self::Tpot, Self::E2e, Self::Itl];
 
-    /// As the summary's keys and the CSV's columns start.
+    /// As a metric's name starts.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ttft => "ttft",
             Self::Answer => "answer",
             Self::Tpot => "tpot",
             Self::E2e => "e2e",
+            Self::Itl => "itl",
+        }
+    }
+
+    /// As the summary's keys and the CSV's columns start.
+    pub fn key(self) -> &'static str {
+        match self {
             Self::Itl => "chunk_gap",
+            Self::Ttft | Self::Answer | Self::Tpot | Self::E2e => self.name(),
         }
     }
 
@@ -272,6 +309,18 @@ impl PartialOrd for Statistic {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_metric_is_found_by_its_name() {
+        let latencies = Latency::ALL.map(|latency| Metric::Latency(latency, Statistic::Percentile(99.9)));
+        for metric in Metric::OTHERS.into_iter().chain(latencies) {
+            assert_eq!(Metric::named(&metric.to_string()), Some(metric));
+        }
+        assert_eq!(Metric::named("chunk_gap_p99").unwrap().to_string(), "itl_p99");
+        for name in ["itl", "itl_p101", "gap_p99", "success_p50"] {
+            assert_eq!(Metric::named(name), None);
+        }
+    }
 
     #[test]
     fn a_key_is_the_name_with_a_unit_that_the_name_lacks() {

@@ -119,7 +119,7 @@ impl PointColumn {
         match self {
             Field(name, _) | Computed(name, _) => name.to_owned(),
             OfMetric(metric) => metric.key(),
-            OfLatency(latency, key) => format!("{}_{key}_ms", latency.name()),
+            OfLatency(latency, key) => format!("{}_{key}_ms", latency.key()),
         }
     }
 }

@@ -44,7 +44,7 @@ fn gated_metric(name: &str) -> Result<Metric, String> {
     if name == "throughput" {
         return Ok(Metric::OutputThroughput);
     }
-    GATED.iter().copied().find(|metric| metric.to_string() == name).ok_or_else(|| {
+    Metric::named(&name).filter(|metric| GATED.contains(metric)).ok_or_else(|| {
         let names: Vec<String> = GATED.iter().map(Metric::to_string).collect();
         format!("the gate's figures are {}; limit any other with --slo", names.join(", "))
     })
