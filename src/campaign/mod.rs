@@ -5,7 +5,9 @@
 //! runs the whole, and prints the rates.
 
 mod client;
+mod gate;
 mod lengths;
+mod nightly;
 mod run;
 mod server;
 mod shapes;

@@ -29,7 +29,8 @@ pub(super) struct GateArgs {
     /// Use only the N baselines that started last
     #[arg(long, value_name = "N", requires = "baseline", value_parser = clap::value_parser!(u32).range(1..))]
     last: Option<u32>,
-    /// How much worse a figure may get: 5% (the default) for all, or ttft_p95=10% for one; repeatable
+    /// How much worse a figure may get: 5% (the default) for all, or ttft_p95=10% for one, which may be any figure,
+    /// like itl_p99; repeatable
     #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
     /// How many points of accuracy may be lost, on the questions that both sides answered

@@ -14,6 +14,8 @@ use crate::analysis::{Accuracy, PairedCounts};
 
 /// The normal quantile of a two-sided 95% interval.
 const Z_95: f64 = 1.96;
+/// In points of the score: the gate's default tolerance.
+const NO_CHANGE_WITHIN: f64 = 3.0;
 
 /// At one point. A question that a side answered several times counts by its share of right answers.
 #[derive(Clone, Debug, Serialize)]
@@ -113,6 +115,15 @@ impl PairedAccuracy {
         sentence
     }
 
+    /// What to make of a change that is within chance.
+    pub fn within_chance_sentence(&self) -> String {
+        let [_, high] = self.interval;
+        if self.worst_loss() <= NO_CHANGE_WITHIN && high <= NO_CHANGE_WITHIN {
+            return "That is no change beyond chance.".to_owned();
+        }
+        format!("That is inconclusive: ask more questions to rule out a change of {NO_CHANGE_WITHIN} points.")
+    }
+
     /// The two-sided test, at the level `alpha`.
     pub(super) fn has_changed(&self, alpha: f64) -> bool {
         let reversed = PairedCounts { lost: self.counts.gained, gained: self.counts.lost, ..self.counts };
@@ -123,5 +134,22 @@ impl PairedAccuracy {
     pub(super) fn worst_loss(&self) -> f64 {
         let [low, _] = self.interval;
         100.0 * self.ungraded as f64 / (self.counts.paired + self.ungraded) as f64 - low
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_few_questions_are_inconclusive_and_not_no_change() {
+        let sentence = |interval| {
+            let counts = PairedCounts { paired: 100, lost: 0, gained: 0 };
+            PairedAccuracy { point: "c1".into(), counts, first: 90.0, second: 90.0, interval, ungraded: 0 }
+                .within_chance_sentence()
+        };
+        assert!(sentence([-2.0, 2.0]).contains("no change"));
+        assert!(sentence([-9.0, 2.0]).contains("inconclusive"));
+        assert!(sentence([-2.0, 9.0]).contains("inconclusive"));
     }
 }

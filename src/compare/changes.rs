@@ -6,18 +6,21 @@ use super::accuracy::{self, PairedAccuracy};
 use super::comparability::{self, LengthMismatch};
 use super::crossovers::{self, ThroughputCurve};
 use super::findings::{self, note, warning};
+use super::noise::Noise;
 use super::pairing::{self, LogChange, MetricPair, PointPair};
 use super::sides::ComparisonSide;
-use super::{BOTH_SIDES, ComparedRun, FIRST, NoiseSource, PointKey, RunOrigin, SECOND, metrics};
+use super::{BOTH_SIDES, ComparedRun, FIRST, NoiseSource, PointKey, RunOrigin, SECOND, metrics, sample_size};
 use crate::analysis::Finding;
 use crate::analysis::setup::{Aspect, Difference};
-use crate::base::text::listed;
+use crate::base::text::{counted, listed};
 use crate::model::metric::Metric;
 
 /// The family-wise error rate: the chance that any interval of a comparison misses. The Bonferroni
 /// correction (Dunn, 1961) shares it among them. A table has dozens, and at 5% each, equal runs would show
 /// a change more often than not.
 const FAMILY_ALPHA: f64 = 0.05;
+/// An interval that includes 0 shows no change only if it also rules out a change of this share.
+const NO_CHANGE_WITHIN: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct ComparisonReport {
@@ -84,6 +87,8 @@ pub(crate) enum ChangeOutcome {
     Better,
     Worse,
     NoChange,
+    /// The interval includes 0, and a large change too.
+    Inconclusive,
     NoiseUnknown,
     NotMeasured,
     NotComparable,
@@ -120,14 +125,18 @@ impl ChangeOutcome {
         match self {
             Self::Better => Some(WhichSide::Second),
             Self::Worse => Some(WhichSide::First),
-            Self::NoChange | Self::NoiseUnknown | Self::NotMeasured | Self::NotComparable => None,
+            Self::NoChange
+            | Self::Inconclusive
+            | Self::NoiseUnknown
+            | Self::NotMeasured
+            | Self::NotComparable => None,
         }
     }
 
     /// Whether the change could be tested against its noise.
     pub fn was_tested(self) -> bool {
         match self {
-            Self::Better | Self::Worse | Self::NoChange => true,
+            Self::Better | Self::Worse | Self::NoChange | Self::Inconclusive => true,
             Self::NoiseUnknown | Self::NotMeasured | Self::NotComparable => false,
         }
     }
@@ -202,10 +211,13 @@ fn compare_two(first: &ComparisonSide, second: &ComparisonSide, allow_different:
     let obstacles = Obstacles::find(sides, &pairs, &differences, allow_different);
 
     let mut metric_pairs =
-        pairing::pair_metrics(&pairs, metrics::COMPARED, &|key| obstacles.allow_metrics_at(key));
+        pairing::pair_metrics(&pairs, metrics::COMPARED, &[], &|key| obstacles.allow_metrics_at(key));
     // Throughput stays even if neither side has it, so that every shared point has a row.
     metric_pairs.retain(|pair| pair.values != [None, None] || pair.metric == Metric::OutputThroughput);
-    let changes = metric_changes(&metric_pairs);
+    let intervals = metric_pairs.iter().filter_map(MetricPair::noise).count() as f64;
+    let tail_alpha = FAMILY_ALPHA / 2.0 / intervals;
+    let changes: Vec<MetricChange> =
+        metric_pairs.iter().map(|pair| metric_change(pair, tail_alpha)).collect();
 
     let mut comparison = SideComparison {
         first: first.name.clone(),
@@ -227,6 +239,7 @@ fn compare_two(first: &ComparisonSide, second: &ComparisonSide, allow_different:
     }
     comparison.findings.extend(findings::about_failures(sides, names));
     comparison.findings.extend(findings::about_method(&metric_pairs));
+    comparison.findings.extend(about_inconclusive(&metric_pairs, &comparison.changes, tail_alpha));
     comparison.findings.extend(findings::about_unknown_noise(&metric_pairs));
     comparison
 }
@@ -253,10 +266,26 @@ fn only_speculating_side(pairs: &[MetricPair]) -> Option<WhichSide> {
     }
 }
 
-fn metric_changes(pairs: &[MetricPair]) -> Vec<MetricChange> {
-    let intervals = pairs.iter().filter_map(MetricPair::noise).count() as f64;
-    let tail_alpha = FAMILY_ALPHA / 2.0 / intervals;
-    pairs.iter().map(|pair| metric_change(pair, tail_alpha)).collect()
+/// Says what would settle them. `changes` has an item for each of `pairs`.
+fn about_inconclusive(pairs: &[MetricPair], changes: &[MetricChange], tail_alpha: f64) -> Option<Finding> {
+    let inconclusive =
+        pairs.iter().zip(changes).filter(|(_, change)| change.outcome == ChangeOutcome::Inconclusive);
+    let noises: Vec<Noise> = inconclusive.filter_map(|(pair, _)| pair.noise()).collect();
+    if noises.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "For {}, the noise could hide a change of more than {}%.",
+        counted(noises.len() as u64, "figure"),
+        100.0 * NO_CHANGE_WITHIN
+    );
+    let advice = match sample_size::to_narrow(&noises, tail_alpha, NO_CHANGE_WITHIN.ln_1p()) {
+        (remedy, Some(count)) => format!("About {} would settle it.", remedy.in_words(count)),
+        (_, None) => {
+            "Measure longer points (--num-prompts, --max-seconds), with --repeats 5 or more.".to_owned()
+        }
+    };
+    Some(note("inconclusive", message, &advice))
 }
 
 /// `tail_alpha` is the chance that the interval misses at one given end.
@@ -268,9 +297,11 @@ fn metric_change(pair: &MetricPair, tail_alpha: f64) -> MetricChange {
         Some(LogChange { noise: None, .. }) => ChangeOutcome::NoiseUnknown,
         Some(LogChange { log_ratio, noise: Some(noise) }) => {
             let margin = noise.margin(tail_alpha);
-            interval = Some([log_ratio - margin, log_ratio + margin].map(f64::exp_m1));
+            let ends = [log_ratio - margin, log_ratio + margin].map(f64::exp_m1);
+            interval = Some(ends);
             if log_ratio.abs() <= margin {
-                ChangeOutcome::NoChange
+                let is_narrow = ends.iter().all(|end| end.abs() <= NO_CHANGE_WITHIN);
+                if is_narrow { ChangeOutcome::NoChange } else { ChangeOutcome::Inconclusive }
             } else if metrics::as_loss(pair.metric, log_ratio) > 0.0 {
                 ChangeOutcome::Worse
             } else {

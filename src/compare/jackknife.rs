@@ -4,15 +4,18 @@
 //! for dependent data (Künsch, 1989) leaves out a whole block of consecutive requests at a time. Here the
 //! blocks do not overlap, and their number is a heuristic.
 
+use super::itl::{self, ItlBlocks};
 use super::metrics;
 use super::requests::{TimedRequest, metric_value};
 use super::variance::Variance;
 use crate::analysis::Window;
-use crate::model::metric::Metric;
+use crate::model::metric::{Latency, Metric};
 
 const MIN_BLOCKS: usize = 3;
 /// Blocks are few and long, so that slow swings of the server show as differences between them.
 const MAX_BLOCKS: usize = 4;
+/// The most requests in a row that may have more than the median TTFT, as a share of a block. `campaign::gate` tests it.
+const MAX_SLOW_STRETCH: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 struct WeightedValue {
@@ -20,9 +23,40 @@ struct WeightedValue {
     weight: f64,
 }
 
-/// `requests` are in the order of sending. No block is shorter than the `in_flight` requests that overlap.
-pub(super) fn over_requests(metric: Metric, requests: &[TimedRequest], in_flight: usize) -> Variance {
+/// `requests` are in the order of their start. No block is shorter than the `in_flight` requests that overlap.
+pub(super) fn over_requests(
+    metric: Metric,
+    requests: &[TimedRequest],
+    itl: &ItlBlocks,
+    in_flight: usize,
+) -> Variance {
+    if let Metric::Latency(Latency::Itl, statistic) = metric {
+        let histograms = Vec::from_iter(&itl.histograms);
+        return jackknife(&histograms, 1, |kept| metrics::log(metric, itl::statistic_ms(kept, statistic)?));
+    }
     jackknife(requests, in_flight, |kept| metrics::log(metric, metric_value(metric, kept)?))
+}
+
+/// Whether an open loop's queue made the blocks depend on each other. Near capacity a burst delays requests and fills
+/// the batch for long, so one measurement holds only a few swings of any latency, and its blocks understate them.
+pub(super) fn queue_outlasts_blocks(metric: Metric, requests: &[TimedRequest]) -> bool {
+    if !matches!(metric, Metric::Latency(..)) {
+        return false;
+    }
+    let Some(median_ms) = metric_value(Metric::TTFT_P50, requests) else { return false };
+    let is_fast = |request: &TimedRequest| request.ttft_ms.is_some_and(|ttft_ms| ttft_ms <= median_ms);
+    let longest_slow_stretch = requests.split(is_fast).map(<[_]>::len).max().unwrap_or(0);
+    let block_len = requests.len() as f64 / MAX_BLOCKS as f64;
+    longest_slow_stretch as f64 > MAX_SLOW_STRETCH * block_len
+}
+
+/// Empty histograms for the ITLs of this many requests, in the blocks that their other metrics get.
+pub(super) fn itl_blocks(requests: usize, in_flight: usize) -> ItlBlocks {
+    ItlBlocks::new(requests, block_count(requests, in_flight).max(1))
+}
+
+fn block_count(items: usize, min_block_len: usize) -> usize {
+    (items / min_block_len.max(1)).min(MAX_BLOCKS)
 }
 
 /// For an acceptance metric, which is known for each window and not for each request. A window weighs by
@@ -46,7 +80,7 @@ fn jackknife<T: Copy>(
     min_block_len: usize,
     estimator: impl Fn(&[T]) -> Option<f64>,
 ) -> Variance {
-    let blocks = (items.len() / min_block_len.max(1)).min(MAX_BLOCKS);
+    let blocks = block_count(items.len(), min_block_len);
     if blocks < MIN_BLOCKS {
         return Variance::UNKNOWN;
     }

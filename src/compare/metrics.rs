@@ -1,9 +1,9 @@
 //! Which metrics are compared and gated, and the log scale on which that is done.
 
-use crate::model::metric::{Direction, Metric};
+use crate::model::metric::{Direction, Latency, Metric};
 
 /// The metrics that `compare` shows, in this order.
-pub(super) const COMPARED: &[Metric] = &[
+pub(crate) const COMPARED: &[Metric] = &[
     Metric::OutputThroughput,
     Metric::PrefillSpeed,
     Metric::GenerationSpeed,
@@ -11,12 +11,14 @@ pub(super) const COMPARED: &[Metric] = &[
     Metric::TTFT_P95,
     Metric::TTFT_P99,
     Metric::TPOT_P50,
+    Metric::ITL_P50,
+    Metric::ITL_P99,
     Metric::E2E_P50,
     Metric::AcceptanceLength,
     Metric::AcceptanceRate,
 ];
 
-/// The metrics that the gate judges, in this order. Each must be in [`COMPARED`] too.
+/// The metrics that the gate judges without being given a tolerance for them, in this order.
 pub(super) const GATED: &[Metric] = &[
     Metric::OutputThroughput,
     Metric::TTFT_P95,
@@ -35,6 +37,16 @@ const STAND_INS: [(Metric, Metric); 2] = [
 
 /// An acceptance rate of 0 is a real result but has no log, so it is raised to this.
 const MIN_ACCEPTANCE_RATE: f64 = 0.001;
+
+/// 0.01%. Measurements that agree exactly are still no finer than their clocks.
+pub(super) const CLOCK_RESOLUTION: f64 = 1e-4;
+/// ITL's percentiles come from histograms, whose buckets hide the noise below this.
+const ITL_RESOLUTION: f64 = 1e-3;
+
+/// The least standard error of a change.
+pub(super) fn resolution(metric: Metric) -> f64 {
+    if matches!(metric, Metric::Latency(Latency::Itl, _)) { ITL_RESOLUTION } else { CLOCK_RESOLUTION }
+}
 
 /// The metric that this one replaces, if it is a stand-in.
 pub(super) fn stands_in_for(metric: Metric) -> Option<Metric> {
@@ -66,16 +78,4 @@ pub(super) fn log_loss(metric: Metric, share: f64) -> f64 {
     // No metric can fall by more than 100%.
     let change = as_loss(metric, share).max(-1.0);
     as_loss(metric, change.ln_1p())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_gated_metric_is_compared() {
-        for metric in GATED {
-            assert!(COMPARED.contains(metric), "{metric}");
-        }
-    }
 }

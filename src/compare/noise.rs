@@ -6,8 +6,8 @@
 //! machine on that day, a start of the server), plus an error of its repeat. More repeats average out only
 //! the last. The components are estimated by the method of moments, from the unweighted means of the runs.
 //!
-//! A side has few runs and repeats, so three steps are this project's own heuristics. The seeded trials in
-//! `tests/rates.rs` measure their error rates, under normal noise only.
+//! A side has few runs and repeats, so three steps are this project's own heuristics. `campaign::gate`
+//! and `tests/rates.rs` measure their error rates.
 //!
 //! - Variances are pooled across points and sides, unless a preliminary F test tells them apart.
 //! - Student's t takes the smaller of the two sides' degrees of freedom. That is simpler than the
@@ -17,7 +17,9 @@
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
-use super::run::LogObservation;
+use super::metrics::CLOCK_RESOLUTION;
+use super::observations::LogObservation;
+use super::schedules::{Schedules, paired_repeat_variances};
 use super::variance::{Variance, mean};
 use super::{BOTH_SIDES, FIRST, SECOND, other_side};
 
@@ -32,8 +34,6 @@ pub(super) const MIN_RUN_DF: f64 = 3.0;
 const MIN_BORROWED_REPEAT_DF: f64 = 3.0;
 /// Beyond this, Student's t is as good as the normal distribution.
 const MAX_DF: f64 = 1000.0;
-/// 0.01%. Measurements that agree exactly are still no finer than their clocks.
-const MIN_STANDARD_ERROR: f64 = 1e-4;
 
 /// What a variance is estimated from. Each source sees more kinds of noise than the one before it, and the
 /// last one that the data has is used.
@@ -56,6 +56,10 @@ pub(super) struct Noise {
     /// The degrees of freedom of its standard error.
     pub df: f64,
     pub sides: [VarianceComponents; 2],
+    /// Whether the sides met the same random arrivals, whose noise is then left out.
+    pub is_paired: bool,
+    /// The least standard error.
+    pub resolution: f64,
 }
 
 /// One side's variance components, and the sample sizes that average them out.
@@ -78,7 +82,7 @@ struct SampleVariances {
 impl Noise {
     pub fn standard_error(&self) -> f64 {
         let variance: f64 = self.sides.iter().map(VarianceComponents::variance_of_mean).sum();
-        variance.sqrt().max(MIN_STANDARD_ERROR)
+        variance.sqrt().max(self.resolution)
     }
 
     /// The one-sided margin of error by Student's t, which noise alone exceeds with probability `alpha`.
@@ -91,6 +95,10 @@ impl Noise {
 impl VarianceComponents {
     fn variance_of_mean(&self) -> f64 {
         (self.run_variance + self.repeat_variance / self.repeats) / self.runs
+    }
+
+    fn raise_variance_of_mean_to(&mut self, least: f64) {
+        self.run_variance += (least - self.variance_of_mean()).max(0.0) * self.runs;
     }
 }
 
@@ -109,9 +117,10 @@ fn logs(run: &[LogObservation]) -> Vec<f64> {
 }
 
 /// The noise of one metric at each of these points. It is absent where nothing shows it.
-pub(super) fn estimate(points: &[[SideSample; 2]]) -> Vec<Option<Noise>> {
+pub(super) fn estimate(points: &[[SideSample; 2]], resolution: f64) -> Vec<Option<Noise>> {
     let variances = SampleVariances::of(points);
-    points.iter().enumerate().map(|(point, samples)| variances.noise_at(point, samples)).collect()
+    let noise_at = |(point, samples)| variances.noise_at(point, samples, resolution);
+    points.iter().enumerate().map(noise_at).collect()
 }
 
 impl SampleVariances {
@@ -121,19 +130,21 @@ impl SampleVariances {
         };
         Self {
             between_runs: for_each_sample(|sample| Variance::of(&run_means(sample))),
-            between_repeats: for_each_sample(|sample| {
-                Variance::pooled(sample.iter().map(|run| Variance::of(&logs(run))))
-            }),
+            between_repeats: points.iter().map(repeat_variances).collect(),
             within_repeats: for_each_sample(|sample| {
                 Variance::pooled(sample.iter().flatten().map(|observation| observation.within_variance))
             }),
         }
     }
 
-    fn noise_at(&self, point: usize, samples: &[SideSample; 2]) -> Option<Noise> {
+    fn noise_at(&self, point: usize, samples: &[SideSample; 2], resolution: f64) -> Option<Noise> {
         let runs = pool(&self.between_runs, point);
         let repeats = pool(&self.between_repeats, point);
         let source = self.source_at(point, runs[FIRST], repeats[FIRST])?;
+        let schedules = Schedules::of(samples);
+        if !shows_noise(source, samples, schedules) {
+            return None;
+        }
         let residual = match source {
             NoiseSource::Runs | NoiseSource::Repeats => repeats,
             NoiseSource::WithinRun => pool(&self.within_repeats, point),
@@ -142,7 +153,14 @@ impl SampleVariances {
             NoiseSource::Runs => smaller_df(runs).min(self.max_run_df()).max(MIN_RUN_DF),
             NoiseSource::Repeats | NoiseSource::WithinRun => smaller_df(residual),
         };
-        Some(Noise { source, df, sides: components(samples, runs, residual) })
+        let mut sides = components(samples, runs, residual);
+        if let Schedules::Unshared(counts) = schedules {
+            for side in BOTH_SIDES {
+                // Runs that met the same arrivals agree with each other, and do not average their noise out.
+                sides[side].raise_variance_of_mean_to(residual[side].value / counts[side] as f64);
+            }
+        }
+        Some(Noise { source, df, sides, is_paired: schedules == Schedules::Shared, resolution })
     }
 
     fn source_at(
@@ -173,13 +191,30 @@ impl SampleVariances {
     }
 }
 
+/// False where the source is known to miss the noise of an open loop.
+fn shows_noise(source: NoiseSource, samples: &[SideSample; 2], schedules: Schedules) -> bool {
+    match source {
+        NoiseSource::WithinRun => !samples.iter().flatten().flatten().any(|repeat| repeat.is_autocorrelated),
+        NoiseSource::Repeats => true,
+        // The sides differ in their arrivals, and no runs of one side do.
+        NoiseSource::Runs => schedules != Schedules::Unshared([1, 1]),
+    }
+}
+
+fn repeat_variances(samples: &[SideSample; 2]) -> [Variance; 2] {
+    if Schedules::of(samples) == Schedules::Shared {
+        return paired_repeat_variances(samples);
+    }
+    samples.each_ref().map(|runs| Variance::pooled(runs.iter().map(|run| Variance::of(&logs(run)))))
+}
+
 fn smaller_df([first, second]: [Variance; 2]) -> f64 {
     first.df.min(second.df)
 }
 
 /// The one-sided F test of two variances. The floor keeps their ratio finite where one is 0.
 fn is_larger(variance: Variance, other: Variance, alpha: f64) -> bool {
-    let floor = MIN_STANDARD_ERROR.powi(2);
+    let floor = CLOCK_RESOLUTION.powi(2);
     let ratio = (variance.value + floor) / (other.value + floor);
     ratio > 1.0 && FisherSnedecor::new(variance.df, other.df).is_ok_and(|f| f.sf(ratio) < alpha)
 }
@@ -240,24 +275,43 @@ fn components(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compare::schedules::ScheduleId;
 
     fn sample(runs: &[&[f64]]) -> SideSample {
-        let observation = |&log: &f64| LogObservation { log, within_variance: Variance::UNKNOWN };
+        let observation = |&log: &f64| LogObservation {
+            log,
+            within_variance: Variance::UNKNOWN,
+            is_autocorrelated: false,
+            schedule: None,
+        };
         runs.iter().map(|run| run.iter().map(observation).collect()).collect()
     }
 
     #[test]
     fn repeats_give_students_interval() {
         let sides = [sample(&[&[1.0, 2.0, 3.0]]), sample(&[&[2.0, 4.0, 6.0]])];
-        let noise = estimate(&[sides])[0].unwrap();
+        let noise = estimate(&[sides], 0.0)[0].unwrap();
         // A pooled variance of 2.5, and 2.776445 from a table of t at 4 degrees of freedom.
         assert!((noise.margin(0.025) - 2.776445 * (2.5_f64 * 2.0 / 3.0).sqrt()).abs() < 1e-5);
     }
 
     #[test]
+    fn repeats_with_the_same_arrivals_give_the_paired_interval() {
+        let mut sides = [sample(&[&[1.0, 12.0, 23.0]]), sample(&[&[2.0, 14.0, 26.0]])];
+        for run in sides.iter_mut().flatten() {
+            for (observation, repeat) in run.iter_mut().zip(1..) {
+                observation.schedule = Some(ScheduleId { seed: 0, repeat });
+            }
+        }
+        let noise = estimate(&[sides], 0.0)[0].unwrap();
+        // The differences are 1, 2 and 3, and t at 2 degrees of freedom is 4.302653.
+        assert!((noise.margin(0.025) - 4.302653 / 3.0_f64.sqrt()).abs() < 1e-5);
+    }
+
+    #[test]
     fn one_run_against_several_gives_a_prediction_interval() {
         let baselines = sample(&[&[1.0, 1.0], &[2.0, 2.0], &[3.0, 3.0], &[4.0, 4.0], &[5.0, 5.0]]);
-        let noise = estimate(&[[baselines, sample(&[&[3.0; 50]])]])[0].unwrap();
+        let noise = estimate(&[[baselines, sample(&[&[3.0; 50]])]], 0.0)[0].unwrap();
         assert_eq!(noise.source, NoiseSource::Runs);
         assert_eq!(noise.df, 4.0);
         assert!((noise.standard_error() - (2.5_f64 * (1.0 + 1.0 / 5.0)).sqrt()).abs() < 1e-9);

@@ -111,26 +111,32 @@ fn pair_points<'a>(
     keys.into_iter().map(pair_at).collect()
 }
 
-/// By point, and then in the order of `metrics`.
+/// By point, and then in the order of `metrics`. Those that are `asked_for` are paired even where they stand in for
+/// nothing.
 pub(super) fn pair_metrics(
     pairs: &[PointPair<'_>],
     metrics: &[Metric],
+    asked_for: &[Metric],
     is_comparable: &dyn Fn(PointKey) -> bool,
 ) -> Vec<MetricPair> {
-    let mut paired: Vec<MetricPair> =
-        metrics.iter().flat_map(|&metric| pair_metric(metric, pairs, is_comparable)).collect();
+    let mut paired = Vec::new();
+    for &metric in metrics {
+        let is_needed = |pair: &&PointPair<'_>| asked_for.contains(&metric) || pair.needs(metric);
+        let points = pairs.iter().filter(|pair| pair.is_shared()).filter(is_needed);
+        paired.extend(pair_metric(metric, points, is_comparable));
+    }
     paired.sort_by(|a, b| a.key.order(&b.key));
     paired
 }
 
-fn pair_metric(
+fn pair_metric<'a>(
     metric: Metric,
-    pairs: &[PointPair<'_>],
+    pairs: impl Iterator<Item = &'a PointPair<'a>>,
     is_comparable: &dyn Fn(PointKey) -> bool,
 ) -> Vec<MetricPair> {
     let mut paired = Vec::new();
     let mut comparable_samples = Vec::new();
-    for pair in pairs.iter().filter(|pair| pair.is_shared() && pair.needs(metric)) {
+    for pair in pairs {
         let samples = BOTH_SIDES.map(|side| pair.sample(side, metric));
         let means = samples.each_ref().map(noise::grand_mean);
         let mut change = None;
@@ -151,7 +157,7 @@ fn pair_metric(
     }
     // Variances are pooled across points, so the noise can be estimated only once all samples are known.
     let changes = paired.iter_mut().filter_map(|pair| pair.change.as_mut());
-    for (change, noise) in changes.zip(noise::estimate(&comparable_samples)) {
+    for (change, noise) in changes.zip(noise::estimate(&comparable_samples, metrics::resolution(metric))) {
         change.noise = noise;
     }
     paired

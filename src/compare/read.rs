@@ -4,21 +4,39 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::metrics::COMPARED;
+use super::observations::in_flight;
 use super::requests::PointRequests;
 use super::sides::PathRuns;
 use super::{ComparedRun, vllm};
+use crate::analysis::{Journals, PointSummary, Summary, each_measured_record};
 use crate::archive::{self, ARCHIVE_SUFFIXES, StoredRun, is_collection, listing};
 use crate::base::error::{Error, Result};
 use crate::base::text;
+use crate::model::metric::Metric;
+use crate::model::record::Event;
 
 /// How much of a file is read to tell whether it is JSON.
 const SNIFFED_BYTES: u64 = 64;
 
-pub(super) fn archived_run(stored: &StoredRun) -> Result<ComparedRun> {
-    let summary = stored.summary()?;
-    let mut requests = vec![PointRequests::default(); summary.points.len()];
-    stored.each_measured_record(&mut |index, record| requests[index].add(&stored.run, &record))?;
-    Ok(ComparedRun::new(stored.container.path.display().to_string(), summary, requests))
+pub(super) fn archived_run(stored: &StoredRun, metrics: &[Metric]) -> Result<ComparedRun> {
+    let path = stored.container.path.display().to_string();
+    analysed_run(path, stored.summary()?, &stored.events, stored, metrics)
+}
+
+/// Reads the records once more, for what the summary does not keep of these metrics.
+pub(crate) fn analysed_run(
+    path: String,
+    summary: Summary,
+    events: &[Event],
+    journals: &dyn Journals,
+    metrics: &[Metric],
+) -> Result<ComparedRun> {
+    let empty = |point: &PointSummary| PointRequests::new(point.requests.sent as usize, in_flight(point));
+    let mut requests: Vec<PointRequests> = summary.points.iter().map(empty).collect();
+    let run = &summary.run;
+    each_measured_record(run, events, journals, &mut |index, record| requests[index].add(run, &record))?;
+    Ok(ComparedRun::with_metrics(path, summary, requests, metrics))
 }
 
 /// The runs at each path that `compare` was given.
@@ -47,8 +65,10 @@ fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
         archives.push(path.to_owned());
     }
 
-    let mut runs =
-        archive::open_all(&archives, note)?.iter().map(archived_run).collect::<Result<Vec<_>>>()?;
+    let mut runs = Vec::new();
+    for stored in archive::open_all(&archives, note)? {
+        runs.push(archived_run(&stored, COMPARED)?);
+    }
     for file in result_files {
         match result_file_runs(&file) {
             Ok(more) => runs.extend(more),

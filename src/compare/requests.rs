@@ -3,31 +3,39 @@
 use std::collections::BTreeMap;
 
 use super::detection::Detection;
+use super::itl::ItlBlocks;
+use super::jackknife;
 use super::lengths::TokenTotals;
 use super::variance::mean;
-use crate::analysis::stats::{percentile, sorted};
+use crate::analysis::stats::{percentile, ratio, sorted};
 use crate::analysis::{Timing, has_lost_answer, timed_tokens};
 use crate::base::clock::seconds;
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::record::{Outcome, Record, RunInfo};
 
-/// Its latencies are absent unless it was `ok`.
-#[derive(Clone, Copy, Debug)]
+/// Its latencies are absent unless it was `ok`. In an open loop they count from when it was due.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TimedRequest {
-    pub sent_s: f64,
-    /// How long it held its worker.
-    pub busy_s: f64,
-    /// The output tokens that count towards throughput.
-    pub tokens: f64,
+    /// When it was sent, or in an open loop when it was due.
+    pub start_s: f64,
+    pub end_s: f64,
+    pub is_ok: bool,
+    /// The tokens that count towards throughput.
+    pub input_tokens: f64,
+    pub output_tokens: f64,
     pub ttft_ms: Option<f64>,
+    pub answer_ms: Option<f64>,
     pub tpot_ms: Option<f64>,
     pub e2e_ms: Option<f64>,
+    /// Its part of the time that a throughput is divided by, as [`put_in_order`] sets it.
+    pub time_s: f64,
 }
 
 /// What is kept of one point's records.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PointRequests {
     pub(super) timed: Vec<TimedRequest>,
+    pub(super) itl: ItlBlocks,
     pub(super) tokens_by_prompt: BTreeMap<String, TokenTotals>,
     pub(super) detection: Detection,
     /// The sum of TPOT's divisors.
@@ -50,32 +58,47 @@ impl TimedRequest {
             Latency::Ttft => self.ttft_ms,
             Latency::Tpot => self.tpot_ms,
             Latency::E2e => self.e2e_ms,
-            Latency::Answer | Latency::Itl => None,
+            Latency::Answer => self.answer_ms,
+            Latency::Itl => None,
         }
     }
 }
 
 impl PointRequests {
+    /// For a point that sent this many requests, of which `in_flight` overlap.
+    pub(super) fn new(sent: usize, in_flight: usize) -> Self {
+        Self { itl: jackknife::itl_blocks(sent, in_flight), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, run: &RunInfo, record: &Record) {
         let is_ok = record.outcome == Outcome::Ok;
-        let timing = if is_ok { Timing::of(record) } else { None };
-        let output_tokens = if record.outcome == Outcome::Failed { None } else { record.output_tokens };
+        let wait_us = if run.plan.is_open_loop() { record.wait_us() } else { 0 };
+        let timing = if is_ok { Timing::of(record).map(|timing| timing.with_wait(wait_us)) } else { None };
+        let has_failed = record.outcome == Outcome::Failed;
+        let input_tokens = if has_failed { None } else { record.input_tokens };
+        let output_tokens = if has_failed { None } else { record.output_tokens };
         self.detection.add(record);
         if let Some(timing) = timing {
             self.add_correction(record, timing);
         }
+        let chunks_us = if is_ok { record.chunk_after_us.as_slice() } else { &[] };
+        self.itl.add(chunks_us.windows(2).map(|pair| pair[1].saturating_sub(pair[0])));
         self.timed.push(TimedRequest {
-            sent_s: seconds(record.sent_us),
-            busy_s: seconds(record.end_us.saturating_sub(record.sent_us)),
-            tokens: output_tokens.unwrap_or(0) as f64,
+            start_s: seconds(record.sent_us - wait_us),
+            end_s: seconds(record.end_us.max(record.sent_us)),
+            is_ok,
+            input_tokens: input_tokens.unwrap_or(0) as f64,
+            output_tokens: output_tokens.unwrap_or(0) as f64,
             ttft_ms: timing.map(|timing| timing.ttft_ms()),
+            answer_ms: timing.and_then(|timing| timing.answer_ms()),
             tpot_ms: timing.and_then(|timing| timing.tpot_ms()),
             e2e_ms: timing.map(|timing| timing.e2e_ms()),
+            time_s: 0.0,
         });
         if is_ok && let Some(output) = output_tokens {
             // Synthetic prompts differ from run to run, so they pair by their number and not by their hash.
             let prompt = if run.plan.is_synthetic() { &record.prompt_id } else { &record.prompt_hash };
-            let input = record.input_tokens.unwrap_or(0) as f64;
+            let input = input_tokens.unwrap_or(0) as f64;
             let tokens = TokenTotals { requests: 1.0, input, output: output as f64 };
             self.tokens_by_prompt.entry(prompt.clone()).or_default().add(tokens);
         }
@@ -97,21 +120,55 @@ impl PointRequests {
     }
 }
 
-pub(super) fn sort_by_send_time(requests: &mut [TimedRequest]) {
-    requests.sort_by(|a, b| a.sent_s.total_cmp(&b.sent_s));
+/// Sorts the requests by their start, and shares out the point's time among them. A throughput over some of them
+/// then needs no window of time, whose edges would cut through replies.
+pub(super) fn put_in_order(mut requests: Vec<TimedRequest>, is_open_loop: bool) -> Vec<TimedRequest> {
+    requests.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
+    if is_open_loop {
+        share_open_loop_time(&mut requests);
+    } else {
+        // The workers' busy time is proportional to the point's.
+        for request in &mut requests {
+            request.time_s = request.end_s - request.start_s;
+        }
+    }
+    requests
 }
 
-/// A metric over these requests; absent if it cannot be computed from them.
-///
-/// Throughput is per second of one worker's busy time. That is proportional to the whole point's, and
-/// needs no window of time whose edges would cut through replies.
-pub(super) fn metric_value(metric: Metric, requests: &[TimedRequest]) -> Option<f64> {
+/// An open loop lasts as long as its schedule and the drain after it. The schedule's length is fixed, so each request
+/// gets the mean gap, and whatever it added to the time that a drain would take.
+fn share_open_loop_time(requests: &mut [TimedRequest]) {
+    let (Some(&first), Some(&last)) = (requests.first(), requests.last()) else { return };
+    let mean_gap_s = (last.start_s - first.start_s) / requests.len() as f64;
+    let mut last_end_s = first.end_s;
+    let mut drain_s = first.end_s - first.start_s;
+    for request in requests {
+        last_end_s = last_end_s.max(request.end_s);
+        let new_drain_s = last_end_s - request.start_s;
+        request.time_s = mean_gap_s + new_drain_s - drain_s;
+        drain_s = new_drain_s;
+    }
+}
+
+/// Absent for a metric that is no latency.
+pub(super) fn latency_ms(metric: Metric, requests: &[TimedRequest], itl: &ItlBlocks) -> Option<f64> {
     match metric {
-        Metric::OutputThroughput => {
-            let tokens: f64 = requests.iter().map(|request| request.tokens).sum();
-            let busy_s: f64 = requests.iter().map(|request| request.busy_s).sum();
-            Some(tokens / busy_s)
-        }
+        Metric::Latency(Latency::Itl, statistic) => itl.statistic_ms(statistic),
+        Metric::Latency(..) => metric_value(metric, requests),
+        _ => None,
+    }
+}
+
+/// A metric over these requests; absent if it cannot be computed from them. A throughput is only proportional to the
+/// point's.
+pub(super) fn metric_value(metric: Metric, requests: &[TimedRequest]) -> Option<f64> {
+    let per_second = |amount: fn(&TimedRequest) -> f64| {
+        ratio(requests.iter().map(amount).sum(), requests.iter().map(|request| request.time_s).sum())
+    };
+    match metric {
+        Metric::OutputThroughput => per_second(|request| request.output_tokens),
+        Metric::InputThroughput => per_second(|request| request.input_tokens),
+        Metric::RequestThroughput => per_second(|request| f64::from(request.is_ok)),
         Metric::Latency(latency, statistic) => {
             let values = sorted(requests.iter().filter_map(|request| request.latency_ms(latency)));
             match statistic {

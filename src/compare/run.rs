@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::PointKey;
 use super::detection::Detection;
 use super::lengths::TokenTotals;
-use super::requests::{PointRequests, TimedRequest, metric_value, sort_by_send_time};
-use super::variance::Variance;
-use super::{PointKey, jackknife, metrics};
+use super::observations::{Measurement, Observations};
+use super::requests::PointRequests;
 use crate::analysis::{Accuracy, Finding, PointSummary, SloResult, SoakResult, Summary};
 use crate::model::metric::Metric;
+use crate::model::plan::Plan;
 use crate::model::record::RunInfo;
 
 #[derive(Clone, Debug)]
@@ -52,9 +53,9 @@ pub(crate) struct MeasuredPoint {
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
     pub detection: Detection,
-    pub observations: BTreeMap<Metric, LogObservation>,
+    pub observations: Observations,
     /// The metrics that token ids corrected, as they would be without. Empty if nothing was corrected.
-    pub uncorrected: BTreeMap<Metric, LogObservation>,
+    pub uncorrected: Observations,
     pub tokens: TokenTotals,
     /// Empty for a result file.
     pub tokens_by_prompt: BTreeMap<String, TokenTotals>,
@@ -62,18 +63,22 @@ pub(crate) struct MeasuredPoint {
     pub accuracy: Option<Accuracy>,
 }
 
-/// The log of one metric in one repeat.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LogObservation {
-    pub log: f64,
-    /// The variance of `log`, as the jackknife estimates it from this repeat alone.
-    pub within_variance: Variance,
-}
-
 impl ComparedRun {
-    /// `requests` has an item for each of the summary's points.
+    /// With the metrics of `compare`.
+    #[cfg(test)]
     pub fn new(path: String, summary: Summary, requests: Vec<PointRequests>) -> Self {
-        let points = summary.points.into_iter().zip(requests);
+        Self::with_metrics(path, summary, requests, super::metrics::COMPARED)
+    }
+
+    /// `requests` has an item for each of the summary's points.
+    pub(super) fn with_metrics(
+        path: String,
+        summary: Summary,
+        requests: Vec<PointRequests>,
+        metrics: &[Metric],
+    ) -> Self {
+        let measured = |(point, requests)| MeasuredPoint::new(&summary.run.plan, point, requests, metrics);
+        let points = summary.points.into_iter().zip(requests).map(measured).collect();
         Self {
             path,
             sha256: summary.archive.map(|archive| archive.sha256),
@@ -82,7 +87,7 @@ impl ComparedRun {
             partial_reason: summary.partial_reason,
             soak: summary.soak,
             findings: summary.findings,
-            points: points.map(|(point, requests)| MeasuredPoint::new(point, requests)).collect(),
+            points,
         }
     }
 
@@ -107,9 +112,10 @@ impl ComparedRun {
 }
 
 impl MeasuredPoint {
-    fn new(point: PointSummary, mut requests: PointRequests) -> Self {
-        let uncorrected = uncorrected_observations(&point, &requests);
-        sort_by_send_time(&mut requests.timed);
+    fn new(plan: &Plan, point: PointSummary, requests: PointRequests, metrics: &[Metric]) -> Self {
+        let measurement = Measurement { plan, point: &point, requests: &requests };
+        let observations = measurement.observations(metrics);
+        let uncorrected = measurement.uncorrected_observations(metrics);
         Self {
             key: PointKey::of(&point),
             workload_is_inferred: false,
@@ -119,7 +125,7 @@ impl MeasuredPoint {
             harmony: point.harmony.as_ref().map(|kinds| kinds.values().sum()),
             suspect: Some(point.requests.suspect),
             detection: requests.detection.with_summary(&point),
-            observations: observations(&point, &requests.timed),
+            observations,
             uncorrected,
             tokens: TokenTotals::sum(requests.tokens_by_prompt.values().copied()),
             tokens_by_prompt: requests.tokens_by_prompt,
@@ -132,50 +138,4 @@ impl MeasuredPoint {
     pub(super) fn has(&self, metric: Metric) -> bool {
         self.observations.contains_key(&metric)
     }
-}
-
-/// `requests` are in the order of sending.
-fn observations(point: &PointSummary, requests: &[TimedRequest]) -> BTreeMap<Metric, LogObservation> {
-    let measurements = point.measurements_from_schedule();
-    let observe = |&metric: &Metric| {
-        let log = metrics::log(metric, measurements.value(metric)?)?;
-        let within_variance = if metrics::is_acceptance(metric) {
-            jackknife::over_windows(metric, &point.windows)
-        } else {
-            jackknife::over_requests(metric, requests, in_flight(point))
-        };
-        Some((metric, LogObservation { log, within_variance }))
-    };
-    metrics::COMPARED.iter().filter_map(observe).collect()
-}
-
-/// `requests` are still in the order of their records.
-fn uncorrected_observations(
-    point: &PointSummary,
-    requests: &PointRequests,
-) -> BTreeMap<Metric, LogObservation> {
-    let Some(correction) = &requests.correction else { return BTreeMap::new() };
-    let mut timed = requests.timed.clone();
-    for &(index, tpot_ms) in &correction.uncorrected_ms {
-        timed[index].tpot_ms = tpot_ms;
-    }
-    sort_by_send_time(&mut timed);
-    let speed = point.measurements().value(Metric::GenerationSpeed);
-    let values = [
-        (Metric::TPOT_P50, metric_value(Metric::TPOT_P50, &timed)),
-        (
-            Metric::GenerationSpeed,
-            speed.map(|speed| speed * (1.0 + correction.tokens_left_out / requests.generated_tokens)),
-        ),
-    ];
-    let observe = |(metric, value): (Metric, Option<f64>)| {
-        let log = metrics::log(metric, value?)?;
-        let within_variance = jackknife::over_requests(metric, &timed, in_flight(point));
-        Some((metric, LogObservation { log, within_variance }))
-    };
-    values.into_iter().filter_map(observe).collect()
-}
-
-fn in_flight(point: &PointSummary) -> usize {
-    point.closed_concurrency().map(f64::from).or(point.mean_in_flight).unwrap_or(1.0).ceil() as usize
 }

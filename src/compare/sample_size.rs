@@ -1,4 +1,4 @@
-//! How much more measuring would give the gate a verdict.
+//! How much more measuring would give the gate a verdict, or settle a change that `compare` cannot tell.
 //!
 //! This is a power analysis by the normal approximation, over a fixed list of sample sizes. Since the
 //! variance is itself an estimate, it plans for an upper confidence limit of it (Browne, 1995). Which
@@ -14,7 +14,7 @@ use super::variance::mean;
 use crate::model::metric::Metric;
 
 /// The chance of a verdict that the advice aims for.
-const TARGET_POWER: f64 = 0.9;
+pub(super) const TARGET_POWER: f64 = 0.9;
 /// The level of the upper confidence limit of the variance.
 const VARIANCE_CONFIDENCE: f64 = 0.8;
 const SAMPLE_SIZES: [u32; 19] = [2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 200];
@@ -79,6 +79,20 @@ impl Remedy {
             Self::RunsEachSide => 100,
         }
     }
+
+    fn counts(self) -> impl Iterator<Item = u32> {
+        SAMPLE_SIZES.into_iter().filter(move |&count| count <= self.max_count())
+    }
+
+    /// Like `10 repeats a side (--repeats 10)`.
+    pub fn in_words(self, count: u32) -> String {
+        match self {
+            Self::RepeatsEachSide => format!("{count} repeats a side (--repeats {count})"),
+            Self::CandidateRepeats => format!("{count} repeats of the candidate (--repeats {count})"),
+            Self::CandidateRuns => format!("{count} separate runs of the candidate"),
+            Self::RunsEachSide => format!("{count} separate runs a side"),
+        }
+    }
 }
 
 pub(super) fn advise(effects: &[Effect]) -> SampleSizeAdvice {
@@ -98,10 +112,13 @@ pub(super) fn advise(effects: &[Effect]) -> SampleSizeAdvice {
     let projections: Vec<Projection> = observed.iter().map(project).collect();
     let has_noise_from = |source| projections.iter().any(|projection| projection.noise.source == source);
     // Past baselines cannot be measured again, so whatever the candidate can do alone comes first.
-    let remedies: &[Remedy] = if has_noise_from(NoiseSource::Runs) {
-        &[Remedy::CandidateRepeats, Remedy::CandidateRuns, Remedy::RunsEachSide]
-    } else {
+    let remedies: &[Remedy] = if !has_noise_from(NoiseSource::Runs) {
         &[Remedy::RepeatsEachSide]
+    } else if projections.iter().any(|projection| projection.noise.is_paired) {
+        // Further repeats would meet arrivals that the baselines never did.
+        &[Remedy::CandidateRuns, Remedy::RunsEachSide]
+    } else {
+        &[Remedy::CandidateRepeats, Remedy::CandidateRuns, Remedy::RunsEachSide]
     };
     let advice = |remedy, count| SampleSizeAdvice {
         count,
@@ -110,12 +127,31 @@ pub(super) fn advise(effects: &[Effect]) -> SampleSizeAdvice {
         is_lower_bound: has_noise_from(NoiseSource::WithinRun),
     };
     for &remedy in remedies {
-        let mut counts = SAMPLE_SIZES.into_iter().filter(|&count| count <= remedy.max_count());
-        if let Some(count) = counts.find(|&count| has_enough_power(&projections, remedy, count.into())) {
+        if let Some(count) =
+            remedy.counts().find(|&count| has_enough_power(&projections, remedy, count.into()))
+        {
             return advice(remedy, Some(count));
         }
     }
     advice(remedies[remedies.len() - 1], None)
+}
+
+/// What would probably bring each of these intervals within `reach` of 0, if nothing has changed. `tail_alpha` is the
+/// chance that an interval misses at one end. The count is absent if no practical one would do.
+pub(super) fn to_narrow(noises: &[Noise], tail_alpha: f64, reach: f64) -> (Remedy, Option<u32>) {
+    let has_runs = noises.iter().any(|noise| noise.source == NoiseSource::Runs);
+    let remedy = if has_runs { Remedy::RunsEachSide } else { Remedy::RepeatsEachSide };
+    let is_enough = |&count: &u32| {
+        let reduces_error = |&noise: &Noise| {
+            noise_after(noise, remedy, count.into()).standard_error() < noise.standard_error()
+        };
+        let is_narrow = |&noise: &Noise| {
+            let noise = noise_after(noise, remedy, count.into());
+            noise.margin(tail_alpha) + noise.margin((1.0 - TARGET_POWER) / 2.0) <= reach
+        };
+        noises.iter().any(reduces_error) && noises.iter().all(is_narrow)
+    };
+    (remedy, remedy.counts().find(is_enough))
 }
 
 /// The worst of many noisy losses is mostly noise, and regresses to the mean. So a loss is expected again
@@ -177,7 +213,8 @@ fn noise_after(noise: Noise, remedy: Remedy, count: f64) -> Noise {
                 NoiseSource::Repeats => df,
                 NoiseSource::WithinRun | NoiseSource::Runs => 0.0,
             };
-            df = repeat_df.max(2.0 * (count - 1.0));
+            let independent_sides = if noise.is_paired { 1.0 } else { 2.0 };
+            df = repeat_df.max(independent_sides * (count - 1.0));
         }
         Remedy::CandidateRepeats => candidate.repeats = candidate.repeats.max(count),
         Remedy::CandidateRuns => {

@@ -10,6 +10,7 @@ use super::{ComparedRun, comparability, read};
 use crate::analysis::apply_events;
 use crate::archive::{self, ARCHIVE_SUFFIXES, Container, StoredRun};
 use crate::base::error::{Error, Result};
+use crate::model::metric::Metric;
 use crate::model::record::Event;
 
 /// An archive's name starts with its time, like `20261225T154241Z`.
@@ -55,16 +56,24 @@ pub(crate) fn gate_input(
 ) -> Result<GateInput> {
     let mut gate_input = GateInput::default();
     let candidates = latest_first(paths.candidates, &mut gate_input.left_out)?;
-    let baselines = find_baselines(paths.baselines, &candidates, &mut gate_input)?;
+    let mut baselines = find_baselines(paths.baselines, &candidates, &mut gate_input)?;
     for mut head in candidates {
         if let Some(stored) = &mut head.stored
             && let Some(slos) = &rules.slos
         {
             stored.run.plan.slos.clone_from(slos);
         }
-        let VerifiedArchive { run, problem } = head.verify_and_read(verify)?;
+        let VerifiedArchive { run, problem } = head.verify_and_read(verify, rules)?;
         gate_input.candidates.extend(run);
         gate_input.integrity_problems.extend(problem);
+    }
+    // Goodput counts the requests that meet the SLOs, so both sides need the same.
+    if rules.metrics().contains(&Metric::Goodput)
+        && let Some(latest) = gate_input.candidates.first()
+    {
+        for stored in baselines.iter_mut().filter_map(|head| head.stored.as_mut()) {
+            stored.run.plan.slos.clone_from(&latest.info.plan.slos);
+        }
     }
     choose_baselines(&baselines, paths.max_baselines, rules, verify, &mut gate_input)?;
     gate_input.candidates.reverse();
@@ -132,7 +141,7 @@ fn choose_baselines(
             skipped.push((head, why));
             continue;
         }
-        let archive = head.verify_and_read(verify)?;
+        let archive = head.verify_and_read(verify, rules)?;
         if archive.run.as_ref().is_some_and(ComparedRun::is_partial) {
             skipped.push((head, "it is partial".to_owned()));
         } else {
@@ -142,7 +151,7 @@ fn choose_baselines(
     // If none is usable the latest is judged anyway, so that the gate's checks say what is wrong with it.
     if chosen.is_empty() && !skipped.is_empty() {
         let (latest, _) = skipped.remove(0);
-        chosen.push(latest.verify_and_read(verify)?);
+        chosen.push(latest.verify_and_read(verify, rules)?);
     }
     for VerifiedArchive { run, problem } in chosen {
         gate_input.baselines.extend(run);
@@ -218,7 +227,7 @@ impl ArchiveHead {
         format!("{} ({why})", self.path.display())
     }
 
-    fn verify_and_read(&self, verify: VerifyArchive) -> Result<VerifiedArchive> {
+    fn verify_and_read(&self, verify: VerifyArchive, rules: &GateRules) -> Result<VerifiedArchive> {
         let problem = match verify(&self.path)? {
             Integrity::Intact => None,
             Integrity::Unverifiable(why) => {
@@ -228,7 +237,7 @@ impl ArchiveHead {
             Integrity::Damaged(why) => return Ok(self.damaged(&why)),
         };
         let Some(stored) = &self.stored else { return Ok(self.damaged("it cannot be read")) };
-        Ok(VerifiedArchive { run: Some(read::archived_run(stored)?), problem })
+        Ok(VerifiedArchive { run: Some(read::archived_run(stored, &rules.metrics())?), problem })
     }
 
     fn damaged(&self, why: &str) -> VerifiedArchive {

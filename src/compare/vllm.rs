@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Deserializer, Value};
 
 use super::detection::Detection;
+use super::itl::ItlBlocks;
 use super::lengths::TokenTotals;
+use super::observations::{LogObservation, Observations};
 use super::requests::{self, TimedRequest};
-use super::run::{LogObservation, MeasuredPoint};
+use super::run::MeasuredPoint;
 use super::{ComparedRun, PointKey, findings, jackknife, metrics};
+use crate::base::clock::micros;
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::plan::{ArrivalPattern, Arrivals, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason};
@@ -183,19 +186,18 @@ fn load(result: &Value) -> StoredLoad {
     StoredLoad { concurrency: concurrency.map(|count| count as u32), rate, trace_speed: None }
 }
 
-fn observations(result: &Value, key: PointKey) -> BTreeMap<Metric, LogObservation> {
-    let requests = timed_requests(result);
+fn observations(result: &Value, key: PointKey) -> Observations {
+    let requests = requests::put_in_order(timed_requests(result), key.is_open_loop());
     // If it is unknown how many requests overlap, no block of the jackknife is known to be long enough.
     let in_flight = requests_in_flight(result, key, &requests).unwrap_or(usize::MAX);
+    let itl = itl_blocks(result, in_flight);
     let observe = |&metric: &Metric| {
-        let mut value = stated_value(metric, result);
-        // The requests give a latency as vLLM computes it, but a throughput only for one worker.
-        if value.is_none() && matches!(metric, Metric::Latency(..)) {
-            value = requests::metric_value(metric, &requests);
-        }
+        // The requests give a latency as vLLM computes it, but not a throughput.
+        let value = stated_value(metric, result).or_else(|| requests::latency_ms(metric, &requests, &itl));
         let log = metrics::log(metric, value?)?;
-        let within_variance = jackknife::over_requests(metric, &requests, in_flight);
-        Some((metric, LogObservation { log, within_variance }))
+        let within_variance = jackknife::over_requests(metric, &requests, &itl, in_flight);
+        let is_autocorrelated = key.is_open_loop() && jackknife::queue_outlasts_blocks(metric, &requests);
+        Some((metric, LogObservation { log, within_variance, is_autocorrelated, schedule: None }))
     };
     metrics::COMPARED.iter().filter_map(observe).collect()
 }
@@ -204,7 +206,7 @@ fn requests_in_flight(result: &Value, key: PointKey, requests: &[TimedRequest]) 
     if !key.is_open_loop() {
         return Some(key.load.concurrency? as usize);
     }
-    let busy_s: f64 = requests.iter().map(|request| request.busy_s).sum();
+    let busy_s: f64 = requests.iter().map(|request| request.end_s - request.start_s).sum();
     Some((busy_s / positive(&result["duration"])?).ceil() as usize)
 }
 
@@ -234,27 +236,45 @@ fn stated_latency(latency: Latency, statistic: Statistic, result: &Value) -> Opt
     positive(&result[format!("{statistic}_{name}_ms")])
 }
 
-/// The successful requests that `--save-detailed` lists, in the order of sending.
+/// The successful requests that `--save-detailed` lists.
 fn timed_requests(result: &Value) -> Vec<TimedRequest> {
     let count = result["ttfts"].as_array().map_or(0, Vec::len);
-    let mut timed: Vec<TimedRequest> = (0..count).filter_map(|index| timed_request(result, index)).collect();
-    requests::sort_by_send_time(&mut timed);
-    timed
+    (0..count).filter_map(|index| timed_request(result, index)).collect()
+}
+
+fn itl_blocks(result: &Value, in_flight: usize) -> ItlBlocks {
+    let count = result["itls"].as_array().map_or(0, Vec::len);
+    let successful: Vec<usize> = (0..count).filter(|&index| !has_failed(result, index)).collect();
+    let mut blocks = jackknife::itl_blocks(successful.len(), in_flight);
+    for index in successful {
+        let itls_s = result["itls"][index].as_array().into_iter().flatten().filter_map(Value::as_f64);
+        blocks.add(itls_s.map(micros));
+    }
+    blocks
+}
+
+fn has_failed(result: &Value, index: usize) -> bool {
+    result["errors"][index].as_str().is_some_and(|error| !error.is_empty())
 }
 
 fn timed_request(result: &Value, index: usize) -> Option<TimedRequest> {
-    if result["errors"][index].as_str().is_some_and(|error| !error.is_empty()) {
+    if has_failed(result, index) {
         return None;
     }
     let ttft_s = positive(&result["ttfts"][index])?;
     let tokens = positive(&result["output_lens"][index])?;
     let streaming_s: f64 = result["itls"][index].as_array()?.iter().filter_map(Value::as_f64).sum();
+    // Older releases do not save the start, which then follows from the order and any rate.
+    let by_rate_s = index as f64 / positive(&result["request_rate"]).unwrap_or(1.0);
+    let start_s = result["start_times"][index].as_f64().unwrap_or(by_rate_s);
     Some(TimedRequest {
-        sent_s: result["start_times"][index].as_f64().unwrap_or(index as f64),
-        busy_s: ttft_s + streaming_s,
-        tokens,
+        start_s,
+        end_s: start_s + ttft_s + streaming_s,
+        is_ok: true,
+        output_tokens: tokens,
         ttft_ms: Some(ttft_s * 1e3),
         tpot_ms: (tokens > 1.0 && streaming_s > 0.0).then(|| streaming_s * 1e3 / (tokens - 1.0)),
         e2e_ms: Some((ttft_s + streaming_s) * 1e3),
+        ..TimedRequest::default()
     })
 }

@@ -103,7 +103,7 @@ fn an_export_equals_its_archive() {
         assert_eq!(change["first"], change["second"], "{change}");
     }
     assert_eq!(all[0]["noise_from"], "repeats");
-    assert_eq!(all[0]["outcome"], "no_change");
+    assert!(all.iter().all(|change| change["change"] == 0.0));
 }
 
 #[test]

@@ -189,6 +189,20 @@ fn a_candidates_own_slos_hold_unless_others_are_given() {
 }
 
 #[test]
+fn any_figure_with_a_tolerance_is_read_from_the_archives_and_judged() {
+    let workspace = Workspace::new();
+    workspace.add_run("base", NORMAL);
+    workspace.add_run("slow", RunSpec { day: 2, token_ms: 120, ..NORMAL });
+    let figures = ["itl_p99", "itl_p99.9", "e2e_p75", "answer_mean", "requests_per_s", "goodput_per_s"];
+    let tolerances = figures.map(|figure| format!("{figure}=10%")).join(",");
+    // The baseline was run without this SLO, and its goodput is counted by it too.
+    let flags = format!("--tolerance 25%,{tolerances} --slo ttft_p95<=1s --format json");
+    let judgement = workspace.gate(&format!("./slow --baseline ./base {flags}")).exits(1).json();
+    let failed = array(&judgement["figures"]).iter().filter(|figure| figure["verdict"] == "fail");
+    assert_eq!(failed.map(|figure| figure["figure"].as_str().unwrap()).collect::<Vec<_>>(), figures);
+}
+
+#[test]
 fn an_edited_archive_fails_and_bad_input_outranks_that() {
     let workspace = Workspace::new();
     workspace.add_run("base", NORMAL);

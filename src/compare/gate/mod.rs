@@ -3,18 +3,22 @@
 mod checks;
 mod outliers;
 mod regressions;
+mod supported_tolerance;
 mod tolerance;
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub(crate) use self::regressions::{JudgedMetric, VerdictReason};
 pub(crate) use self::tolerance::Tolerance;
-use super::pairing::{self, MetricPair};
+use super::pairing::{self, MetricPair, PointPair};
 use super::sample_size::SampleSizeAdvice;
-use super::{ComparedRun, RunOrigin, SECOND, comparability, findings, metrics};
+use super::{ComparedRun, PointKey, RunOrigin, SECOND, comparability, findings, metrics};
 use crate::analysis::Finding;
 use crate::analysis::setup::Difference;
 use crate::base::text::listed;
+use crate::model::metric::Metric;
 use crate::model::slo::Slo;
 
 /// The chance that noise alone fails an unchanged build. The Bonferroni correction (Dunn, 1961) shares it
@@ -80,8 +84,35 @@ pub(crate) struct Judgement {
     /// Present if there is no verdict, and noise keeps some metric from one.
     #[serde(rename = "settle")]
     pub sample_size: Option<SampleSizeAdvice>,
+    /// With that, the wider tolerances within which this noise lets an unchanged build pass, as shares.
+    pub supported_tolerances: BTreeMap<Metric, f64>,
     pub differences: Vec<Difference>,
     pub findings: Vec<Finding>,
+}
+
+impl GateRules {
+    /// Those that are judged: the usual ones, and then any other that has its own tolerance.
+    pub fn metrics(&self) -> Vec<Metric> {
+        let mut judged = metrics::GATED.to_vec();
+        for metric in self.metrics_with_tolerance() {
+            if !judged.contains(&metric) {
+                judged.push(metric);
+            }
+        }
+        judged
+    }
+
+    fn metrics_with_tolerance(&self) -> Vec<Metric> {
+        self.tolerances.iter().filter_map(|tolerance| tolerance.metric).collect()
+    }
+
+    fn pair_metrics(
+        &self,
+        pairs: &[PointPair<'_>],
+        is_comparable: &dyn Fn(PointKey) -> bool,
+    ) -> Vec<MetricPair> {
+        pairing::pair_metrics(pairs, &self.metrics(), &self.metrics_with_tolerance(), is_comparable)
+    }
 }
 
 impl GateCheck {
@@ -131,6 +162,7 @@ pub(crate) fn judge(gate_input: GateInput, rules: &GateRules) -> Judgement {
     judgement.verdict = check_verdicts.chain(metric_verdicts).max().unwrap_or_default();
     if judgement.verdict != GateVerdict::Undecided {
         judgement.sample_size = None;
+        judgement.supported_tolerances.clear();
     }
     judgement
 }
@@ -160,13 +192,14 @@ fn judge_against_baseline(judgement: &mut Judgement, sides: [&[ComparedRun]; 2],
         rules.allow_different
             || (blocking.is_empty() && mismatches.iter().all(|mismatch| mismatch.key != key))
     };
-    let (applicable, skipped): (Vec<MetricPair>, Vec<MetricPair>) =
-        pairing::pair_metrics(&pairs, metrics::GATED, &is_comparable)
-            .into_iter()
-            .partition(|pair| regressions::is_applicable(pair, &rules.tolerances));
+    let (applicable, skipped): (Vec<MetricPair>, Vec<MetricPair>) = rules
+        .pair_metrics(&pairs, &is_comparable)
+        .into_iter()
+        .partition(|pair| regressions::is_applicable(pair, &rules.tolerances));
     judgement.metrics = regressions::judge(&applicable, &rules.tolerances);
     if judgement.metrics.iter().any(|judged| judged.reason.needs_more_data()) {
         judgement.sample_size = Some(regressions::advise_sample_size(&applicable, &rules.tolerances));
+        judgement.supported_tolerances = supported_tolerance::advise(&applicable, &judgement.metrics);
     }
     judgement.findings.extend(findings::about_method(&applicable));
     judgement.findings.extend(about_skipped_metrics(&skipped));

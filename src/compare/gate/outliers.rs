@@ -2,16 +2,18 @@
 //!
 //! One bad run among the baselines would inflate the variance between runs, so that no later loss could
 //! fail. The rule is this project's own heuristic: each baseline is judged as a candidate against the rest.
-//! It removes only worse runs, so the noise of those that stay is somewhat underestimated.
+//! It removes only worse runs, so the noise of those that stay is somewhat underestimated: `tests/rates.rs` measures that.
 
 use std::slice;
 
 use super::{GateRules, GateVerdict, regressions};
 use crate::compare::failures::{self, FailureCategory};
-use crate::compare::{ComparedRun, comparability, metrics, pairing};
+use crate::compare::{ComparedRun, comparability, pairing};
 
 /// Of two runs that differ, nothing says which one is the outlier.
 const MIN_OTHER_BASELINES: usize = 2;
+/// Two runs often agree by chance. Leaving out the third would hide the noise, and fail a healthy candidate.
+const MIN_OTHERS_FOR_METRICS: usize = 3;
 
 /// Removes up to half of the baselines, and gives the path of each with the reason. The candidate plays no
 /// part, so a broken one cannot select the baselines that are like it.
@@ -52,7 +54,10 @@ fn why_outlier(run: &ComparedRun, others: &[ComparedRun], rules: &GateRules) -> 
     if 2 * with_other_lengths > others.len() {
         return Some("its lengths are unlike those of most baselines".to_owned());
     }
-    let metric_pairs = pairing::pair_metrics(&pairs, metrics::GATED, &|_| true);
+    if others.len() < MIN_OTHERS_FOR_METRICS {
+        return None;
+    }
+    let metric_pairs = rules.pair_metrics(&pairs, &|_| true);
     let judged = regressions::judge(&metric_pairs, &rules.tolerances);
     let failed = judged.iter().find(|judged| judged.verdict == GateVerdict::Fail)?;
     Some(format!("its {} at {} is clearly worse than the other baselines'", failed.metric, failed.point))

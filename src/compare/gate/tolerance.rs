@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use crate::base::parse;
-use crate::compare::metrics::{self, GATED};
-use crate::model::metric::Metric;
+use crate::compare::metrics;
+use crate::model::metric::{Metric, Unit};
 
 const DEFAULT_TOLERANCE: f64 = 0.05;
 
@@ -44,8 +44,26 @@ fn gated_metric(name: &str) -> Result<Metric, String> {
     if name == "throughput" {
         return Ok(Metric::OutputThroughput);
     }
-    Metric::named(&name).filter(|metric| GATED.contains(metric)).ok_or_else(|| {
-        let names: Vec<String> = GATED.iter().map(Metric::to_string).collect();
-        format!("the gate's figures are {}; limit any other with --slo", names.join(", "))
-    })
+    let Some(metric) = Metric::named(&name) else {
+        let others = Metric::OTHERS.into_iter().filter(|&metric| takes_tolerance(metric));
+        let others: Vec<String> = others.map(|metric| metric.to_string()).collect();
+        return Err(format!(
+            "the figures are ttft, answer, tpot, itl and e2e with a statistic, like ttft_p95, itl_p99.9 or e2e_mean; \
+             and {}",
+            others.join(", ")
+        ));
+    };
+    if !takes_tolerance(metric) {
+        let limit = if metric == Metric::SuccessRate { ">=99%" } else { "<=0" };
+        return Err(format!(
+            "the gate tests {metric} against the baseline by its count, and not as a share: to limit it, give \
+             --slo '{metric}{limit}'"
+        ));
+    }
+    Ok(metric)
+}
+
+/// A count is often 0, of which no share can be taken.
+fn takes_tolerance(metric: Metric) -> bool {
+    metric.unit() != Unit::Count && metric != Metric::SuccessRate
 }

@@ -2,8 +2,10 @@
 
 use super::{check_verdict, judged, judged_by};
 use crate::compare::ComparedRun;
-use crate::compare::gate::{GateRules, GateVerdict};
+use crate::compare::gate::{GateRules, GateVerdict, VerdictReason};
+use crate::compare::observations::in_flight;
 use crate::compare::requests::PointRequests;
+use crate::model::metric::Metric;
 use crate::model::record::Record;
 use crate::render::OutputFormat;
 use crate::render::comparison::gate::render;
@@ -17,12 +19,15 @@ fn run_of(flags: &str, records: Vec<Record>) -> ComparedRun {
 /// `cap_ms` is when the time cap stopped the sending.
 fn capped_run_of(flags: &str, mut records: Vec<Record>, cap_ms: Option<u64>) -> ComparedRun {
     let info = planned(flags);
-    let mut requests = PointRequests::default();
     for (index, record) in records.iter_mut().enumerate() {
         record.prompt_hash = format!("prompt {index}");
+    }
+    let summary = sweep(&info, vec![(records.clone(), cap_ms)]);
+    let mut requests = PointRequests::new(records.len(), in_flight(&summary.points[0]));
+    for record in &records {
         requests.add(&info, record);
     }
-    ComparedRun::new("run.tar.gz".into(), sweep(&info, vec![(records, cap_ms)]), vec![requests])
+    ComparedRun::new("run.tar.gz".into(), summary, vec![requests])
 }
 
 /// One worker's replies, back to back.
@@ -130,4 +135,57 @@ fn a_server_that_serves_nothing_fails_against_one_as_bad() {
     let request = OkRequest { worker: 0, sent_ms: 0, ttft_ms: 5, tpot_ms: 0, tokens: 1 };
     let run = run_of("", vec![failed("http_5xx", request.record()); 4]);
     assert_eq!(judged(run.clone(), run).verdict, GateVerdict::Fail);
+}
+
+/// 80 arrivals, one a second. Each is served in the same time, after its wait for a worker.
+fn capped_open_loop(wait_ms: fn(u64) -> u64) -> ComparedRun {
+    let arrival = |index: u64| {
+        let request = OkRequest {
+            worker: 0,
+            sent_ms: 1000 * index + wait_ms(index),
+            ttft_ms: 100,
+            tpot_ms: 10,
+            tokens: 5,
+        };
+        Record { scheduled_us: 1_000_000 * index, ..request.record() }
+    };
+    run_of("--rate 1 --concurrency 1", (0..80).map(arrival).collect())
+}
+
+fn ttft_reason(baseline: ComparedRun, candidate: ComparedRun) -> VerdictReason {
+    judged(baseline, candidate)
+        .metrics
+        .iter()
+        .find(|judged| judged.metric == Metric::TTFT_P95)
+        .unwrap()
+        .reason
+}
+
+#[test]
+fn the_wait_for_a_worker_counts_in_the_noise_as_it_does_in_the_value() {
+    let one_burst = capped_open_loop(|index| if (30..35).contains(&index) { 300 } else { 0 });
+    assert_eq!(ttft_reason(capped_open_loop(|_| 0), one_burst), VerdictReason::TooNoisy);
+    assert_eq!(ttft_reason(capped_open_loop(|_| 0), capped_open_loop(|_| 300)), VerdictReason::Worse);
+}
+
+#[test]
+fn a_queue_that_lasts_for_much_of_one_measurement_does_not_show_its_noise() {
+    let long_queue = capped_open_loop(|index| if (25..55).contains(&index) { 300 } else { 0 });
+    assert_eq!(ttft_reason(capped_open_loop(|_| 0), long_queue), VerdictReason::NoiseUnknown);
+}
+
+#[test]
+fn pauses_in_the_stream_fail_a_tolerance_for_itl_with_one_measurement() {
+    let smooth = SerialReplies { ms_per_token: 10, lengths: &[20; 12] }.records();
+    let mut pausing = smooth.clone();
+    for record in &mut pausing {
+        // The last chunk stays, so that TPOT and throughput do.
+        record.chunk_after_us[10] += 9000;
+    }
+    let verdict = |rules| {
+        judged_by(&rules, vec![run_of("", smooth.clone())], vec![run_of("", pausing.clone())]).verdict
+    };
+    assert_eq!(verdict(GateRules::default()), GateVerdict::Pass);
+    let tolerances = vec!["itl_p99=10%".parse().unwrap()];
+    assert_eq!(verdict(GateRules { tolerances, ..GateRules::default() }), GateVerdict::Fail);
 }

@@ -1,19 +1,13 @@
-//! How often the gate is right, in seeded trials.
+//! How often the gate is right where the queueing model cannot set the true figures: a loss of just the tolerance,
+//! uneven noise, few nights, failures. `campaign::gate` has the rates for whole runs.
 //!
 //! `GATE_TRIALS=1000 cargo test --lib compare::tests::rates -- --nocapture` prints the rates in the docs.
 
-use super::synthetic::{
-    CONCURRENCIES, DEFAULT_BUILD, NOISELESS_BUILD, SyntheticBuild, TrialRng, empty_point, on_throughput,
-    run_with,
-};
+use super::synthetic::{DEFAULT_BUILD, NOISELESS_BUILD, SyntheticBuild, TrialRng, on_throughput};
 use super::{judged, judged_by};
-use crate::compare::changes::{ChangeOutcome, compare};
+use crate::compare::ComparedRun;
 use crate::compare::gate::{GateRules, GateVerdict, Judgement};
-use crate::compare::requests::{TimedRequest, metric_value};
-use crate::compare::run::LogObservation;
 use crate::compare::sample_size::Remedy;
-use crate::compare::sides::ComparisonSide;
-use crate::compare::{ComparedRun, jackknife};
 use crate::model::metric::Metric;
 
 const DEFAULT_TRIALS: u64 = 100;
@@ -84,29 +78,10 @@ fn five_repeats_a_side() {
     assert!(rates.marginal_loss.pass <= 12.0);
 }
 
-#[test]
-fn five_archives_a_side() {
-    let build = SyntheticBuild { runs: 5, repeats: 1, ..DEFAULT_BUILD };
-    let rates = scenario_rates("5 archives", 200, build, build);
-    assert!(rates.equal.fail <= 1.0);
-    assert!(rates.equal.pass >= 85.0);
-    assert!(rates.large_loss.fail >= 99.0);
-    assert!(rates.marginal_loss.pass <= 12.0);
-}
-
 /// The candidate is a single run that is as noisy as the baseline's.
 fn one_run_against(baseline: SyntheticBuild) -> ScenarioRates {
     let name = format!("{} baselines of {}", baseline.runs, baseline.run_noise);
     scenario_rates(&name, DEFAULT_TRIALS, baseline, SyntheticBuild { runs: 1, ..baseline })
-}
-
-#[test]
-fn one_candidate_against_ten_quiet_baselines() {
-    let rates = one_run_against(SyntheticBuild { runs: 10, run_noise: 0.005, ..DEFAULT_BUILD });
-    assert!(rates.equal.fail <= 1.0);
-    assert!(rates.equal.pass >= 90.0);
-    assert!(rates.large_loss.fail >= 99.0);
-    assert!(rates.marginal_loss.pass <= 12.0);
 }
 
 #[test]
@@ -126,6 +101,11 @@ fn two_baselines_are_better_than_one() {
     let two_runs = SyntheticBuild { runs: 2, ..one_run };
     assert!(verdict_rates("1 baseline of 0.02, equal", one_run, one_run).fail > 5.0);
     assert!(one_run_against(two_runs).equal.fail <= 1.0);
+    // The price of failing a large loss against two nights, which the docs state.
+    let noisy = SyntheticBuild { run_noise: 0.06, repeat_noise: |_, _| 0.01, ..DEFAULT_BUILD };
+    assert!(
+        verdict_rates("2 baselines of 0.06, equal", SyntheticBuild { runs: 2, ..noisy }, noisy).fail <= 6.0
+    );
     let halved = SyntheticBuild { factor: |metric, _| on_throughput(metric, 0.5), ..one_run };
     assert!(verdict_rates("2 baselines of 0.02, halved", two_runs, halved).fail >= 95.0);
 }
@@ -151,63 +131,6 @@ fn uneven_noise_seldom_fails_an_equal_build() {
     let baseline = SyntheticBuild { repeats: 10, ..DEFAULT_BUILD };
     let noisy_candidate = SyntheticBuild { repeats: 3, repeat_noise: |_, _| 0.08, ..DEFAULT_BUILD };
     assert!(verdict_rates("a candidate of 8%", baseline, noisy_candidate).fail <= 2.0);
-}
-
-/// 20 waves of requests. The requests of a wave share an effect of 3%, which follows an AR(1) process
-/// with a correlation of 0.5 from one wave to the next.
-fn correlated_waves(concurrency: u32, speed: f64, run_effect: f64, rng: &mut TrialRng) -> Vec<TimedRequest> {
-    let mut requests = Vec::new();
-    let mut wave_effect = 0.03 * rng.normal();
-    for wave in 0..20 {
-        wave_effect = 0.5 * wave_effect + 0.03 * 0.75_f64.sqrt() * rng.normal();
-        let slowdown = (run_effect + wave_effect).exp() / speed;
-        for _ in 0..concurrency {
-            let ttft_ms = 50.0 * slowdown * (0.02 * rng.normal()).exp();
-            let tpot_ms = 10.0 * slowdown * (0.02 * rng.normal()).exp();
-            requests.push(TimedRequest {
-                sent_s: wave.into(),
-                busy_s: (ttft_ms + 127.0 * tpot_ms) / 1e3,
-                tokens: 128.0,
-                ttft_ms: Some(ttft_ms),
-                tpot_ms: Some(tpot_ms),
-                e2e_ms: None,
-            });
-        }
-    }
-    requests
-}
-
-/// A run without repeats, so that only the jackknife shows its noise. `speed` takes a concurrency.
-fn unrepeated_run(speed: fn(u32) -> f64, run_noise: f64, rng: &mut TrialRng) -> ComparedRun {
-    let run_effect = run_noise * rng.normal();
-    let mut points = Vec::new();
-    for concurrency in [1, 2, 4, 8] {
-        let requests = correlated_waves(concurrency, speed(concurrency), run_effect, rng);
-        let mut point = empty_point(concurrency);
-        for metric in [Metric::OutputThroughput, Metric::TTFT_P95, Metric::TPOT_P50] {
-            let log = metric_value(metric, &requests).unwrap().ln();
-            let within_variance = jackknife::over_requests(metric, &requests, concurrency as usize);
-            point.observations.insert(metric, LogObservation { log, within_variance });
-        }
-        points.push(point);
-    }
-    run_with(points)
-}
-
-#[test]
-fn one_run_a_side() {
-    let rates = |name: &str, speed: fn(u32) -> f64, run_noise: f64| {
-        run_trials(&format!("one run, {name}"), DEFAULT_TRIALS, |rng| {
-            let baseline = unrepeated_run(|_| 1.0, run_noise, rng);
-            let candidate = unrepeated_run(speed, run_noise, rng);
-            Some(judged(baseline, candidate).verdict)
-        })
-    };
-    assert!(rates("equal", |_| 1.0, 0.0).fail <= 2.0);
-    assert!(rates("10% loss", |_| 0.9, 0.0).fail >= 95.0);
-    assert!(rates("5% at one", |concurrency| if concurrency == 4 { 0.95 } else { 1.0 }, 0.0).pass <= 12.0);
-    // The jackknife cannot see noise between runs, as the note `noise_within_run` warns.
-    assert!(rates("equal, with 2% between runs", |_| 1.0, 0.02).fail > 2.0);
 }
 
 /// The verdicts of a second measurement, in the trials whose first one advised a sample size.
@@ -285,14 +208,31 @@ fn failures_fail_the_gate_only_if_they_are_more_frequent() {
 }
 
 #[test]
-fn compare_seldom_finds_a_change_between_equal_builds() {
-    let rates = run_trials("compare, equal (fail: any change shown)", 200, |rng| {
-        let first = ComparisonSide { letter: 'A', name: "A".into(), runs: DEFAULT_BUILD.measure(rng) };
-        let second = ComparisonSide { letter: 'B', name: "B".into(), runs: DEFAULT_BUILD.measure(rng) };
-        let changes = compare(&[first, second], false).comparisons.remove(0).changes;
-        assert_eq!(changes.len(), 3 * CONCURRENCIES.len());
-        let is_unchanged = changes.iter().all(|change| change.outcome == ChangeOutcome::NoChange);
-        Some(if is_unchanged { GateVerdict::Pass } else { GateVerdict::Fail })
+fn leaving_out_the_worse_nights_does_not_fail_healthy_ones() {
+    let night = SyntheticBuild { run_noise: 0.06, repeat_noise: |_, _| 0.01, ..DEFAULT_BUILD };
+    for (runs, trials) in [(3, 300), (4, 100), (10, 20)] {
+        let rates = run_trials(&format!("{runs} baselines of 0.06, equal"), trials, |rng| {
+            Some(measure_and_judge(SyntheticBuild { runs, ..night }, night, rng).verdict)
+        });
+        assert!(rates.fail <= 1.0, "{runs}");
+    }
+}
+
+#[test]
+fn the_supported_tolerances_pass_the_next_healthy_night() {
+    let night = SyntheticBuild {
+        run_noise: 0.015,
+        repeat_noise: |metric, _| if metric == Metric::TTFT_P95 { 0.08 } else { 0.01 },
+        ..DEFAULT_BUILD
+    };
+    let rates = run_trials("supported tolerances", 50, |rng| {
+        let baselines = SyntheticBuild { runs: 5, ..night }.measure(rng);
+        let supported =
+            judged_by(&GateRules::default(), baselines.clone(), night.measure(rng)).supported_tolerances;
+        supported.get(&Metric::TTFT_P95)?;
+        let tolerances = supported.iter().map(|(metric, share)| format!("{metric}={share}").parse().unwrap());
+        let rules = GateRules { tolerances: tolerances.collect(), ..GateRules::default() };
+        Some(judged_by(&rules, baselines, night.measure(rng)).verdict)
     });
-    assert!(rates.fail <= 8.0);
+    assert!(rates.pass >= 75.0);
 }

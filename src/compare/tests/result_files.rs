@@ -38,10 +38,22 @@ fn a_detailed_file_gives_vllms_own_metrics_and_their_noise() {
     for (metric, key) in [(Metric::TTFT_P50, "median_ttft_ms"), (Metric::TPOT_P50, "median_tpot_ms")] {
         let change = change_of(&changes, metric);
         assert!((change.second.unwrap() / stated[key].as_f64().unwrap() - 1.0).abs() < 1e-4, "{key}");
-        assert_eq!(change.outcome, ChangeOutcome::NoChange);
         assert_eq!(change.noise_from, Some(NoiseSource::WithinRun));
     }
     assert!(changes.iter().any(|change| change.metric == Metric::TTFT_P95));
+}
+
+#[test]
+fn itl_is_read_as_stated_or_from_the_requests() {
+    let stated: Value = serde_json::from_str(DETAILED).unwrap();
+    let changes = changes_between([DETAILED, &edited(DETAILED, json!({"median_itl_ms": null}))]);
+    assert_eq!(
+        change_of(&changes, Metric::ITL_P99).second,
+        stated["p99_itl_ms"].as_f64().map(|ms| ms.ln().exp())
+    );
+    let median = change_of(&changes, Metric::ITL_P50);
+    assert!(median.change.unwrap().abs() < 0.02, "{median:?}");
+    assert_eq!(median.noise_from, Some(NoiseSource::WithinRun));
 }
 
 #[test]

@@ -84,3 +84,20 @@ fn crossing_curves_and_the_loads_at_which_speculation_pays() {
         render(&compare_named([("eagle", &speculating), ("plain", &plain)]), OutputFormat::Markdown);
     assert!(swapped.contains("only eagle reports, pays up to concurrency 4"), "{swapped}");
 }
+
+#[test]
+fn a_wide_interval_around_zero_is_inconclusive_and_says_what_would_settle_it() {
+    let noisy = SyntheticBuild { repeat_noise: |_, _| 0.1, ..DEFAULT_BUILD };
+    let compared =
+        |build: SyntheticBuild| compare_named([("A", &build.seeded_run(1)), ("B", &build.seeded_run(2))]);
+    let report = compared(noisy);
+    assert!(render(&report, OutputFormat::Csv).contains(",inconclusive,"));
+    let text = render(&report, OutputFormat::Markdown);
+    assert!(text.contains("it is too noisy to tell at any load"), "{text}");
+    assert!(!text.contains("no change"), "{text}");
+
+    let (_, advice) = text.split_once("(--repeats ").unwrap();
+    let repeats = advice.split_once(')').unwrap().0.parse().unwrap();
+    let settled = render(&compared(SyntheticBuild { repeats, ..noisy }), OutputFormat::Markdown);
+    assert!(!settled.contains("inconclusive"), "{settled}");
+}

@@ -8,7 +8,8 @@ use rand::{RngExt, SeedableRng};
 
 use crate::compare::detection::Detection;
 use crate::compare::lengths::TokenTotals;
-use crate::compare::run::{LogObservation, MeasuredPoint};
+use crate::compare::observations::LogObservation;
+use crate::compare::run::MeasuredPoint;
 use crate::compare::variance::Variance;
 use crate::compare::{ComparedRun, PointKey, metrics};
 use crate::model::metric::Metric;
@@ -99,7 +100,12 @@ impl SyntheticBuild {
 }
 
 pub fn observation(value: f64) -> LogObservation {
-    LogObservation { log: value.ln(), within_variance: Variance::UNKNOWN }
+    LogObservation {
+        log: value.ln(),
+        within_variance: Variance::UNKNOWN,
+        is_autocorrelated: false,
+        schedule: None,
+    }
 }
 
 /// A point of 100 requests that all succeeded, without any metric.

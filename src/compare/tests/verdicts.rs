@@ -122,9 +122,54 @@ fn a_metrics_own_tolerance_wins() {
 }
 
 #[test]
+fn any_metric_is_judged_once_it_has_a_tolerance() {
+    for name in ["itl_p99", "ttft_p99", "e2e_mean", "gpu_memory"] {
+        let run = |value| vec![with_metric(QUIET.seeded_run(1), Metric::named(name).unwrap(), value)];
+        let verdict = |tolerances: &str| judged_by(&tolerating(tolerances), run(10.0), run(12.0)).verdict;
+        assert_eq!(verdict("5%"), GateVerdict::Pass, "{name}");
+        assert_eq!(verdict(&format!("{name}=10%")), GateVerdict::Fail, "{name}");
+        assert_eq!(verdict(&format!("{name}=25%")), GateVerdict::Pass, "{name}");
+    }
+    let unmeasured =
+        judged_by(&tolerating("gpu_memory=5%"), vec![QUIET.seeded_run(1)], vec![QUIET.seeded_run(2)]);
+    assert_eq!(unmeasured.verdict, GateVerdict::Undecided);
+}
+
+#[test]
+fn no_verdict_names_the_tolerance_that_the_noise_supports_whatever_the_loss() {
+    let noisy = SyntheticBuild {
+        repeat_noise: |metric, _| if metric == Metric::TTFT_P95 { 0.08 } else { 0.005 },
+        ..DEFAULT_BUILD
+    };
+    let judgement = judged(noisy.seeded_run(1), noisy.seeded_run(2));
+    assert_eq!(judgement.verdict, GateVerdict::Undecided);
+    let json: serde_json::Value = serde_json::from_str(&render(&judgement, OutputFormat::Json)).unwrap();
+    let percent = (100.0 * json["supported_tolerances"]["ttft_p95"].as_f64().unwrap()).round();
+    let tolerance = format!("ttft_p95={percent}%");
+    let conclusion = json["conclusion"].as_str().unwrap();
+    assert!(conclusion.contains("--repeats"), "{conclusion}");
+    assert!(conclusion.ends_with(&format!("supports --tolerance {tolerance}.")), "{conclusion}");
+
+    let followed = judged_by(&tolerating(&tolerance), vec![noisy.seeded_run(1)], vec![noisy.seeded_run(2)]);
+    assert_eq!(followed.verdict, GateVerdict::Pass);
+    let slower =
+        SyntheticBuild { factor: |metric, _| if metric == Metric::TTFT_P95 { 1.03 } else { 1.0 }, ..noisy };
+    assert_eq!(
+        judged(noisy.seeded_run(1), slower.seeded_run(2)).supported_tolerances,
+        judgement.supported_tolerances
+    );
+}
+
+#[test]
 fn a_wrong_tolerance_is_refused_with_the_fix() {
-    for (text, fix) in [("ttft_p99=5%", "ttft_p95"), ("5", "like 5%"), ("1", "1%"), ("ttft_p95=", "like 5%")]
-    {
+    for (text, fix) in [
+        ("ttft=5%", "ttft_p95"),
+        ("5", "like 5%"),
+        ("1", "1%"),
+        ("ttft_p95=", "like 5%"),
+        ("failed=5%", "--slo 'failed<=0'"),
+        ("success=1%", "--slo 'success>=99%'"),
+    ] {
         assert!(text.parse::<Tolerance>().unwrap_err().contains(fix), "{text}");
     }
 }

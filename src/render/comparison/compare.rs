@@ -57,7 +57,11 @@ fn comparison_blocks(comparison: &SideComparison, second_letter: char, scope: Do
         if comparison.is_significant(accuracy) {
             document.push(Block::Strong(accuracy.sentence()));
         } else {
-            document.push(Block::Text(format!("{} That is no change beyond chance.", accuracy.sentence())));
+            document.push(Block::Text(format!(
+                "{} {}",
+                accuracy.sentence(),
+                accuracy.within_chance_sentence()
+            )));
         }
     }
     document.extend(blocks::setup_differences(&comparison.differences));
@@ -79,6 +83,7 @@ fn metric_row(change: &MetricChange) -> MetricRow {
         ChangeOutcome::Better => format!("{percent} better"),
         ChangeOutcome::Worse => format!("{percent} worse"),
         ChangeOutcome::NoChange => "no change".to_owned(),
+        ChangeOutcome::Inconclusive => "inconclusive".to_owned(),
         ChangeOutcome::NoiseUnknown => format!("{percent} ?"),
         ChangeOutcome::NotMeasured | ChangeOutcome::NotComparable => percent,
     };

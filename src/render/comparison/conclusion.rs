@@ -1,6 +1,6 @@
 //! The gate's verdict in sentences.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::wording;
 use crate::analysis::Severity;
@@ -8,7 +8,7 @@ use crate::base::units::number;
 use crate::compare::gate::{GateVerdict, JudgedMetric, Judgement, VerdictReason};
 use crate::compare::metrics;
 use crate::compare::sample_size::{Remedy, SampleSizeAdvice};
-use crate::model::metric::Unit;
+use crate::model::metric::{Metric, Unit};
 
 /// The first reason for the verdict in the order of judging, and what to do about it.
 pub(super) fn conclusion(judgement: &Judgement) -> String {
@@ -44,7 +44,17 @@ fn why_not_passed(judgement: &Judgement, qualifier: &str) -> String {
     if let Some(advice) = judgement.sample_size {
         text += &format!(" {}", advice_sentence(advice));
     }
+    if !judgement.supported_tolerances.is_empty() {
+        text += &format!(" {}", tolerance_sentence(&judgement.supported_tolerances));
+    }
     text
+}
+
+fn tolerance_sentence(supported: &BTreeMap<Metric, f64>) -> String {
+    let flag =
+        |(metric, &share): (&Metric, &f64)| format!("--tolerance {metric}={}", wording::tolerance(share));
+    let flags: Vec<String> = supported.iter().map(flag).collect();
+    format!("As it is measured now, the noise supports {}.", flags.join(" "))
 }
 
 /// How far its worst case lies beyond its tolerance. One without a bound ranks above all others.
@@ -105,12 +115,7 @@ fn advice_sentence(advice: SampleSizeAdvice) -> String {
         };
         return format!("No likely number of repeats would settle it, as {why}.");
     };
-    let amount = match remedy {
-        Remedy::RepeatsEachSide => format!("{count} repeats a side (--repeats {count})"),
-        Remedy::CandidateRepeats => format!("{count} repeats of the candidate (--repeats {count})"),
-        Remedy::CandidateRuns => format!("{count} separate runs of the candidate"),
-        Remedy::RunsEachSide => format!("{count} separate runs a side"),
-    };
+    let amount = remedy.in_words(count);
     if is_lower_bound {
         return format!("Try {amount}: that may settle it, and will show how many it takes.");
     }

@@ -2,7 +2,7 @@
 
 use super::wording;
 use crate::base::units::number;
-use crate::compare::changes::{MetricChange, SideComparison, WhichSide};
+use crate::compare::changes::{ChangeOutcome, MetricChange, SideComparison, WhichSide};
 use crate::compare::crossovers::{LoadRange, ThroughputCurve};
 use crate::compare::metrics;
 use crate::model::metric::Metric;
@@ -45,7 +45,8 @@ fn side_name(comparison: &SideComparison, side: WhichSide) -> &str {
 fn leader_clauses(comparison: &SideComparison, curve: &ThroughputCurve) -> String {
     join_clauses(curve, |range, loads| match range.outcome.leader() {
         Some(leader) => format!("{} leads {loads}", side_name(comparison, leader)),
-        None if range.outcome.was_tested() => format!("neither leads beyond noise {loads}"),
+        None if range.outcome == ChangeOutcome::NoChange => format!("neither leads beyond noise {loads}"),
+        None if range.outcome == ChangeOutcome::Inconclusive => format!("it is too noisy to tell {loads}"),
         None => format!("nothing can be said {loads}"),
     })
 }
@@ -59,7 +60,7 @@ fn speculation_clauses(
         let verb = match range.outcome.leader() {
             Some(leader) if leader == speculating => "pays",
             Some(_) => "costs",
-            None if range.outcome.was_tested() => "makes no clear difference",
+            None if range.outcome == ChangeOutcome::NoChange => "makes no clear difference",
             None => "cannot be judged",
         };
         match acceptance(comparison, curve, range) {

@@ -1,0 +1,233 @@
+//! How often the gate and `compare` are right, under every kind of load.
+
+use super::lengths::Lengths;
+use super::run::Planned;
+use super::server::Server;
+use super::shapes::{Loop, Shape};
+use super::trials::{self, Rate};
+use crate::compare::changes::compare;
+use crate::compare::gate::{self, GateInput, GateRules, GateVerdict, Judgement};
+use crate::compare::sides::ComparisonSide;
+use crate::compare::{ComparedRun, metrics, read};
+use crate::model::plan::GoalKind;
+
+/// In one measurement.
+const REQUESTS: u64 = 210;
+/// Between separate archives. One archive a side cannot see it, so its cells have none.
+const START_NOISE: f64 = 0.015;
+const SLOWDOWN: f64 = 1.2;
+
+const MAX_FALSE_FAILS_IN_A_CELL: f64 = 0.02;
+const MAX_FALSE_FAILS_OVERALL: f64 = 0.01;
+const MAX_FALSE_CHANGES: f64 = 0.1;
+/// With five measurements a side.
+const MIN_SLOWDOWNS_FAILED: f64 = 0.9;
+
+/// What each side has measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum SampleSize {
+    Repeats(usize),
+    Archives(usize),
+}
+
+const SAMPLE_SIZES: [SampleSize; 5] = [
+    SampleSize::Repeats(1),
+    SampleSize::Repeats(3),
+    SampleSize::Repeats(5),
+    SampleSize::Archives(3),
+    SampleSize::Archives(5),
+];
+
+/// One build's measurements, of which a smaller sample takes the first.
+struct Build {
+    repeated: ComparedRun,
+    archives: Vec<ComparedRun>,
+}
+
+/// One shape at one sample size.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    equal_passes: Rate,
+    equal_fails: Rate,
+    equal_changes: Rate,
+    slower_passes: Rate,
+    slower_fails: Rate,
+}
+
+impl Build {
+    fn measure(once: &Planned, five_times: &Planned, server: &Server, seed: u64) -> Self {
+        let restarted = Server { start_noise: START_NOISE, ..server.clone() };
+        Self {
+            repeated: measure(five_times, server, 10 * seed),
+            archives: (1..=5).map(|start| measure(once, &restarted, 10 * seed + start)).collect(),
+        }
+    }
+
+    fn runs(&self, size: SampleSize) -> Vec<ComparedRun> {
+        match size {
+            SampleSize::Archives(count) => self.archives[..count].to_vec(),
+            SampleSize::Repeats(count) => {
+                let mut run = self.repeated.clone();
+                run.points.truncate(count);
+                vec![run]
+            }
+        }
+    }
+}
+
+impl Cell {
+    fn add_equal(&mut self, baselines: &[ComparedRun], candidates: &[ComparedRun]) {
+        let verdict = judge(baselines, candidates, &GateRules::default()).verdict;
+        self.equal_passes.add(verdict == GateVerdict::Pass);
+        self.equal_fails.add(verdict == GateVerdict::Fail);
+        self.equal_changes.add(claims_change(baselines, candidates));
+    }
+
+    fn add_slower(&mut self, baselines: &[ComparedRun], candidates: &[ComparedRun]) {
+        let verdict = judge(baselines, candidates, &GateRules::default()).verdict;
+        self.slower_passes.add(verdict == GateVerdict::Pass);
+        self.slower_fails.add(verdict == GateVerdict::Fail);
+    }
+
+    fn is_right_on_equal_builds(&self) -> bool {
+        self.equal_fails.is_at_most(MAX_FALSE_FAILS_IN_A_CELL)
+            && self.equal_changes.is_at_most(MAX_FALSE_CHANGES)
+    }
+
+    fn meets_targets(&self, size: SampleSize) -> bool {
+        let has_five = matches!(size, SampleSize::Repeats(5) | SampleSize::Archives(5));
+        let fails_enough = !has_five || self.slower_fails.is_at_least(MIN_SLOWDOWNS_FAILED);
+        self.is_right_on_equal_builds() && self.slower_passes.hits == 0 && fails_enough
+    }
+}
+
+pub(super) fn measure(planned: &Planned, server: &Server, server_seed: u64) -> ComparedRun {
+    let run = planned.run(server, server_seed);
+    read::analysed_run("run".into(), run.analyse().summary, &run.events, &run, metrics::COMPARED).unwrap()
+}
+
+pub(super) fn judge(baselines: &[ComparedRun], candidates: &[ComparedRun], rules: &GateRules) -> Judgement {
+    let runs =
+        GateInput { baselines: baselines.to_vec(), candidates: candidates.to_vec(), ..GateInput::default() };
+    gate::judge(runs, rules)
+}
+
+fn claims_change(first: &[ComparedRun], second: &[ComparedRun]) -> bool {
+    let side = |letter: char, runs: &[ComparedRun]| ComparisonSide {
+        letter,
+        name: letter.into(),
+        runs: runs.to_vec(),
+    };
+    let report = compare(&[side('A', first), side('B', second)], false);
+    report.comparisons[0].changes.iter().any(|change| change.outcome.leader().is_some())
+}
+
+fn flags(shape: Shape) -> String {
+    let turns = if shape.kind == Loop::Conversations { 3 } else { 1 };
+    format!("{} --num-prompts {}", shape.flags(&Server::default()), REQUESTS / turns)
+}
+
+/// For each of [`SAMPLE_SIZES`], and then for one archive a side whose starts differ.
+fn cells(shape: Shape, trials: u64) -> ([Cell; 5], Cell) {
+    let flags = flags(shape);
+    let once = Planned::new(GoalKind::Sweep, &flags, shape.lengths);
+    let five_times = Planned::new(GoalKind::Sweep, &format!("{flags} --repeats 5"), shape.lengths);
+    let server = Server::default();
+    let slower_server = Server::default().with_slowdown(|_| SLOWDOWN);
+    let mut cells = [Cell::default(); 5];
+    let mut unseen_starts = Cell::default();
+    for trial in 0..trials {
+        let build = |server, side: u64| {
+            Build::measure(&once.with_seed(trial), &five_times.with_seed(trial), server, 3 * trial + side)
+        };
+        let baseline = build(&server, 0);
+        let equal = build(&server, 1);
+        let slower = build(&slower_server, 2);
+        for (cell, size) in cells.iter_mut().zip(SAMPLE_SIZES) {
+            cell.add_equal(&baseline.runs(size), &equal.runs(size));
+            cell.add_slower(&baseline.runs(size), &slower.runs(size));
+        }
+        unseen_starts.add_equal(&baseline.archives[..1], &equal.archives[..1]);
+    }
+    (cells, unseen_starts)
+}
+
+#[test]
+fn equal_builds_seldom_fail_and_slower_ones_never_pass() {
+    let trials = trials::count(1);
+    // A single trial has time for only some of the shapes.
+    let shapes = Shape::all().into_iter().step_by(if trials == 1 { 5 } else { 1 });
+    let mut missed = Vec::new();
+    let mut false_fails = Rate::default();
+    trials::print_heading(&[
+        "Load",
+        "Equal pass",
+        "Equal fail",
+        "Equal change",
+        "Slower pass",
+        "Slower fail",
+    ]);
+    for shape in shapes {
+        let (cells, unseen_starts) = cells(shape, trials);
+        for (cell, size) in cells.into_iter().zip(SAMPLE_SIZES) {
+            let Cell { equal_passes, equal_fails, equal_changes, slower_passes, slower_fails } = cell;
+            let name = format!("{shape}, {size:?}");
+            trials::print_row(
+                &name,
+                &[equal_passes, equal_fails, equal_changes, slower_passes, slower_fails],
+            );
+            if !cell.meets_targets(size) {
+                missed.push(name);
+            }
+            false_fails.hits += equal_fails.hits;
+            false_fails.trials += equal_fails.trials;
+        }
+        // A limit that the docs state, and so without a target.
+        let Cell { equal_passes, equal_fails, equal_changes, .. } = unseen_starts;
+        trials::print_row(format!("{shape}, one start a side"), &[equal_passes, equal_fails, equal_changes]);
+    }
+    println!("\nEqual builds failed {} of {} times.", false_fails.hits, false_fails.trials);
+    assert_eq!(missed, [""; 0]);
+    assert!(false_fails.is_at_most(MAX_FALSE_FAILS_OVERALL));
+}
+
+/// Nothing cancels between the sides here, as when sampled replies have other lengths in every run.
+#[test]
+fn one_measurement_shows_the_noise_of_its_lengths_and_its_queue_or_gives_no_verdict() {
+    // These trials are cheap, and 200 would be too few to tell a rate of 1% from one of 2%.
+    let trials = 5 * trials::count(1);
+    let has_long_queue = |shape: &Shape| matches!(shape.kind, Loop::Open { load: 0.8.., capped: true });
+    let mut missed = Vec::new();
+    trials::print_heading(&["Load, drawn anew for each side", "Equal fail", "Equal change"]);
+    for shape in Shape::all().into_iter().filter(|shape| trials > 5 || has_long_queue(shape)) {
+        let planned = Planned::new(GoalKind::Sweep, &flags(shape), shape.lengths);
+        let drawn = |seed| {
+            let mut run = measure(&planned.with_seed(seed), &Server::default(), seed);
+            // With a dataset, another seed would make it other work.
+            run.info.plan.seed = 0;
+            [run]
+        };
+        let mut cell = Cell::default();
+        for trial in 0..trials {
+            cell.add_equal(&drawn(2 * trial), &drawn(2 * trial + 1));
+        }
+        trials::print_row(shape, &[cell.equal_fails, cell.equal_changes]);
+        if !cell.is_right_on_equal_builds() {
+            missed.push(shape.to_string());
+        }
+    }
+    assert_eq!(missed, [""; 0]);
+}
+
+#[test]
+fn archives_that_all_met_one_schedule_cannot_judge_a_run_that_met_another() {
+    let planned = Planned::new(GoalKind::Sweep, "--max-tokens 8 --rate 10 --num-prompts 40", Lengths::Fixed);
+    let baselines = [0, 1, 2].map(|start| measure(&planned, &Server::default(), start));
+    let has_noise = |seed| {
+        let candidate = measure(&planned.with_seed(seed), &Server::default(), 3);
+        let judgement = judge(&baselines, &[candidate], &GateRules::default());
+        judgement.metrics.iter().any(|judged| judged.noise_from.is_some())
+    };
+    assert!(has_noise(0));
+    assert!(!has_noise(1));
+}
