@@ -194,7 +194,7 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
             let SharedPrefix { groups, tokens } = workload.shared_prefix?;
             format!("{groups} x {tokens} tokens")
         }
-        SetupFact::LengthJitter => workload.length_jitter?.to_string(),
+        SetupFact::LengthJitter => format!("{}, seed {}", workload.length_jitter?, plan.seed),
         SetupFact::Turns => {
             let Conversations { turns, think_s } = workload.conversations?;
             format!("{turns}, {think_s} s apart")

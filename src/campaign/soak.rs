@@ -119,26 +119,30 @@ fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
         let flags = shape.flags(&server);
         let soak_plan = planned(GoalKind::Soak, &flags, shape.lengths, SOAK_S);
         let run_plan = planned(GoalKind::Sweep, &flags, shape.lengths, RUN_S);
-        let [mut passes, mut fails, mut alerted, mut warns] = [Rate::default(); 4];
+        let [mut passes, mut fails, mut alerted, mut warns, mut silent] = [Rate::default(); 5];
         for seed in 0..trials::count(1) {
             let soak = soak_plan.with_seed(seed).run(&server, seed);
             let verdict = verdict(&soak.analyse().summary);
             passes.add(verdict == SoakVerdict::Pass);
             fails.add(verdict == SoakVerdict::Fail);
             alerted.add(!alerts(&soak).is_empty());
-            warns.add(warns_of_overload(&run_plan.with_seed(seed).run(&server, seed)));
+            let severity = overload_severity(&run_plan.with_seed(seed).run(&server, seed));
+            warns.add(severity == Some(Severity::Warning));
+            silent.add(severity.is_none());
         }
         print_row(format!("{shape}{name}"), &[passes, fails, alerted, warns]);
-        if passes.hits > 0 || warns.hits < warns.trials {
-            misses.push(shape.to_string());
+        // Here a minute is often too short, and the run says so in a note.
+        let may_not_tell = server.slots > 8 && shape.lengths == Lengths::HeavyTailed;
+        if passes.hits + silent.hits > 0 || (warns.hits < warns.trials && !may_not_tell) {
+            misses.push(format!("{shape}{name}"));
         }
     }
     assert!(misses.is_empty(), "{misses:?}");
 }
 
-fn warns_of_overload(run: &ModelRun) -> bool {
+fn overload_severity(run: &ModelRun) -> Option<Severity> {
     let findings = run.analyse().summary.findings;
-    findings.iter().any(|finding| finding.code == "overload" && finding.severity == Severity::Warning)
+    findings.iter().find(|finding| finding.code == "overload").map(|finding| finding.severity)
 }
 
 #[test]
@@ -160,11 +164,11 @@ fn arrivals_that_are_never_sent_fail_a_soak_and_its_success_target() {
 fn conversations_that_arrive_too_fast_are_an_overload() {
     let at_rate = |rate: f64| {
         let flags = format!("--dataset conversations.jsonl --turns 3 --max-tokens 32 --rate {rate}");
-        warns_of_overload(&planned(GoalKind::Sweep, &flags, Lengths::Fixed, RUN_S).run(&Server::default(), 0))
+        overload_severity(&planned(GoalKind::Sweep, &flags, Lengths::Fixed, RUN_S).run(&Server::default(), 0))
     };
     // The server holds about 4.5 a second.
-    assert!(at_rate(5.2));
-    assert!(!at_rate(4.0));
+    assert_eq!(at_rate(5.2), Some(Severity::Warning));
+    assert_ne!(at_rate(4.0), Some(Severity::Warning));
 }
 
 #[test]

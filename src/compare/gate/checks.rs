@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{FALSE_FAIL_RATE, GateCheck, GateRules, GateVerdict};
 use crate::analysis::setup::Difference;
-use crate::analysis::{IncidentKind, SloTarget, target_with_value, why_undecided};
+use crate::analysis::{IncidentKind, QueueTrend, SloTarget, target_with_value, why_undecided};
 use crate::base::text::{counted, listed};
 use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
@@ -59,6 +59,21 @@ pub(super) fn served(candidates: &[ComparedRun]) -> Option<GateCheck> {
         GateVerdict::Fail,
         format!("No request of the candidate succeeded at {ids}."),
     ))
+}
+
+/// A server that falls behind an open loop has latencies that only tell how long the point was.
+pub(super) fn keeps_up(pairs: &[PointPair<'_>]) -> Option<GateCheck> {
+    let all_are =
+        |pair: &PointPair<'_>, side, trend| pair.repeats(side).all(|point| point.queue_trend == Some(trend));
+    let fell_behind = pairs.iter().filter(|pair| {
+        pair.is_shared()
+            && all_are(pair, FIRST, QueueTrend::Steady)
+            && all_are(pair, SECOND, QueueTrend::Growing)
+    });
+    let points = listed(fell_behind.map(|pair| pair.key.to_string()))?;
+    let message =
+        format!("The candidate did not keep up with the arrivals at {points}, and the baseline did.");
+    Some(GateCheck::new("served", GateVerdict::Fail, message))
 }
 
 /// A soak's means may look good although it drifted or stalled. Its missed SLOs are left to [`slos`],
@@ -139,7 +154,7 @@ fn accuracy_at(pair: &PointPair<'_>, tolerance: f64, fail_alpha: f64) -> GateChe
     }
 }
 
-/// One for each SLO.
+/// One for each SLO, and one more if the server did not keep up.
 pub(super) fn slos(candidates: &[ComparedRun], rules: &GateRules) -> Vec<GateCheck> {
     let mut results_by_slo: BTreeMap<String, Vec<SloAtPoint<'_>>> = BTreeMap::new();
     for run in candidates {
@@ -158,7 +173,15 @@ pub(super) fn slos(candidates: &[ComparedRun], rules: &GateRules) -> Vec<GateChe
         Some(_) => "",
         None => " It is the candidate's own; --slo replaces it, and with a baseline --no-slo drops it.",
     };
-    results_by_slo.into_iter().map(|(slo, results)| slo_check(slo, &results, hint)).collect()
+    let mut checks: Vec<GateCheck> =
+        results_by_slo.into_iter().map(|(slo, results)| slo_check(slo, &results, hint)).collect();
+    let points = candidates.iter().flat_map(|run| &run.points).filter(|point| point.is_complete);
+    let overloaded = points.filter(|point| point.slo.as_ref().is_some_and(|slo| slo.queue_grew));
+    if let Some(ids) = listed(overloaded.map(|point| point.id.clone())) {
+        let message = format!("The queue was still growing at {ids}, which misses any SLO.");
+        checks.push(GateCheck::new("slo", GateVerdict::Fail, message));
+    }
+    checks
 }
 
 /// `hint` ends the message unless the check passes.
