@@ -10,7 +10,7 @@ use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
 use crate::compare::failures::{self, FailureCategory, FailureTrend};
 use crate::compare::pairing::{PointPair, points_only_in};
-use crate::compare::{ComparedRun, FIRST, SECOND};
+use crate::compare::{ComparedRun, FIRST, PointKey, SECOND};
 
 /// How one point did against one SLO.
 struct SloAtPoint<'a> {
@@ -62,11 +62,15 @@ pub(super) fn served(candidates: &[ComparedRun]) -> Option<GateCheck> {
 }
 
 /// A server that falls behind an open loop has latencies that only tell how long the point was.
-pub(super) fn keeps_up(pairs: &[PointPair<'_>]) -> Option<GateCheck> {
+pub(super) fn keeps_up(
+    pairs: &[PointPair<'_>],
+    is_comparable: &dyn Fn(PointKey) -> bool,
+) -> Option<GateCheck> {
     let all_are =
         |pair: &PointPair<'_>, side, trend| pair.repeats(side).all(|point| point.queue_trend == Some(trend));
     let fell_behind = pairs.iter().filter(|pair| {
         pair.is_shared()
+            && is_comparable(pair.key)
             && all_are(pair, FIRST, QueueTrend::Steady)
             && all_are(pair, SECOND, QueueTrend::Growing)
     });

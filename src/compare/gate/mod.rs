@@ -180,7 +180,6 @@ fn judge_against_baseline(judgement: &mut Judgement, sides: [&[ComparedRun]; 2],
     judgement.checks.push(checks::same_work(&blocking, &mismatches, rules));
     judgement.checks.push(checks::same_points(&pairs));
     if rules.allow_different || blocking.is_empty() {
-        judgement.checks.extend(checks::keeps_up(&pairs));
         judgement.checks.extend(checks::accuracy(&pairs, rules.accuracy_tolerance));
     }
     if rules.allow_different
@@ -193,6 +192,7 @@ fn judge_against_baseline(judgement: &mut Judgement, sides: [&[ComparedRun]; 2],
         rules.allow_different
             || (blocking.is_empty() && mismatches.iter().all(|mismatch| mismatch.key != key))
     };
+    judgement.checks.extend(checks::keeps_up(&pairs, &is_comparable));
     let (applicable, skipped): (Vec<MetricPair>, Vec<MetricPair>) = rules
         .pair_metrics(&pairs, &is_comparable)
         .into_iter()
