@@ -72,6 +72,7 @@ struct ProbedLoad<'a> {
 
 struct LoadTrial<'a> {
     point: &'a PointSummary,
+    is_met: bool,
     is_over_limit: bool,
 }
 
@@ -163,8 +164,9 @@ fn probed_loads(measured: &[PointSummary]) -> Vec<ProbedLoad<'_>> {
     let mut finished: Vec<&PointSummary> =
         measured.iter().filter(|point| point.stop_reason.is_complete()).collect();
     finished.sort_by(|a, b| a.load().order(b.load()));
-    let lowest_met = finished.iter().find(|point| meets_slos(point)).map(|point| point.load());
-    let trial = |&point| LoadTrial { point, is_over_limit: is_over_limit(point, lowest_met) };
+    let met_loads = || finished.iter().filter(|point| meets_slos(point)).map(|point| point.load());
+    let met = met_loads().next().zip(met_loads().next_back());
+    let trial = |&point| LoadTrial::of(point, met);
     finished
         .chunk_by(|a, b| a.load() == b.load())
         .map(|points| ProbedLoad {
@@ -179,17 +181,26 @@ fn meets_slos(point: &PointSummary) -> bool {
     point.slo.as_ref().is_some_and(|slo| !slo.has_miss()) && point.shortfall().is_none()
 }
 
-/// Too little throughput calls for more load, unless a lower load had enough.
-fn is_over_limit(point: &PointSummary, lowest_met: Option<Load>) -> bool {
-    let is_overloaded =
-        point.slo.as_ref().is_none_or(|slo| slo.is_overloaded()) || point.shortfall().is_some();
-    let lower_load_met = lowest_met.is_some_and(|lowest| lowest < point.load());
-    is_overloaded || (lower_load_met && !meets_slos(point))
+impl<'a> LoadTrial<'a> {
+    /// `met` has the lowest and the highest load that met the SLOs.
+    fn of(point: &'a PointSummary, met: Option<(Load, Load)>) -> Self {
+        let lower_load_met = met.is_some_and(|(lowest, _)| lowest < point.load());
+        let higher_load_met = met.is_some_and(|(_, highest)| highest > point.load());
+        let shortfall = match point.shortfall() {
+            // A server that kept up with more keeps up with this.
+            Some(Shortfall::QueueUnclear) if higher_load_met => None,
+            other => other,
+        };
+        let is_met = shortfall.is_none() && point.slo.as_ref().is_some_and(|slo| !slo.has_miss());
+        let is_overloaded = shortfall.is_some() || point.slo.as_ref().is_none_or(|slo| slo.is_overloaded());
+        // Too little throughput calls for more load, unless a lower load had enough.
+        Self { point, is_met, is_over_limit: is_overloaded || (lower_load_met && !is_met) }
+    }
 }
 
 fn capacity(below: &ProbedLoad<'_>, above: Option<&ProbedLoad<'_>>) -> Option<Capacity> {
     let met: Vec<&PointSummary> =
-        below.trials.iter().map(|trial| trial.point).filter(|point| meets_slos(point)).collect();
+        below.trials.iter().filter(|trial| trial.is_met).map(|trial| trial.point).collect();
     let confirming = met.get(MIN_TRIALS - 1)?;
     Some(Capacity {
         concurrency: confirming.closed_concurrency(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::over_time::OverTime;
+use super::over_time::{OverTime, with_shutdown};
 use super::summary::is_default;
 use super::tally::Tally;
 use super::{PointSummary, QueueTrend};
@@ -68,7 +68,7 @@ fn held_back_in_outages(point: &PointSummary, tally: &Tally, over_time: &OverTim
     }
     let mut held_back = 0.0;
     for &silence in &outages.silences {
-        let failed = tally.diagnostics.silence.failures_in(silence).failed;
+        let failed = tally.diagnostics.silence.failures_in(with_shutdown(silence)).failed;
         if failed > 0 {
             let expected = point.requests.ok as f64 / uptime_s * seconds(silence.length_us());
             held_back += (expected - failed as f64).max(0.0);

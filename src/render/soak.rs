@@ -49,7 +49,7 @@ pub(super) fn sentences(summary: &Summary, plan: &SoakPlan) -> Vec<String> {
     for gap in soak.gaps.iter().take(MAX_GAPS) {
         let length = gap.length_s.map(|length_s| format!(" of {}", duration(length_s))).unwrap_or_default();
         sentences.push(format!(
-            "At {} there is a gap{length}, until the soak was resumed. No time or figure includes it.",
+            "At {} there is a gap{length}, until the soak was resumed. No time or figure includes it, nor the requests that a kill left in flight or unsent.",
             moment(gap.at_s)
         ));
     }
@@ -85,10 +85,10 @@ fn drift_remark(drift: &Drift, soak: &SoakResult, plan: &SoakPlan) -> Option<Str
             moment(last_seen_s)
         ));
     }
-    let has_drifted = soak.troubles.iter().any(|incident| incident.figure.as_ref() == Some(figure));
     let by_workload = drift.by_workload?;
     let is_explained = drift.change.abs() > plan.max_drift && by_workload / drift.change > 0.5;
-    (is_explained && !has_drifted).then(|| {
+    // After an incident, the queue that explains a latency may itself be the server's doing.
+    (is_explained && soak.troubles.is_empty()).then(|| {
         format!(
             "{figure} changed by {}%, which the workload's own lengths and timing explain.",
             signed_percent(Some(drift.change))

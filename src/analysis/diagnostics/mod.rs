@@ -5,6 +5,7 @@ mod cut_offs;
 mod delivery;
 mod endings;
 mod harmony;
+mod hidden_reasoning;
 mod kinds;
 mod overlap;
 mod prefill;
@@ -19,6 +20,7 @@ pub(super) use self::delivery::MAX_HEADER_TOKENS;
 pub(super) use self::endings::CutReplies;
 use self::endings::Endings;
 pub(super) use self::harmony::{HarmonyCause, HarmonyTally, describe, quoted};
+use self::hidden_reasoning::HiddenReasoning;
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
 pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
@@ -79,6 +81,7 @@ pub(super) struct Diagnostics {
     pub delivery: Delivery,
 
     pub prefill: Prefill,
+    pub hidden_reasoning: HiddenReasoning,
     pub streaming: Streaming,
     /// In a closed loop after its first wave, the share of requests that were sent right behind another.
     pub bunched_share: Option<f64>,
@@ -184,6 +187,7 @@ impl Diagnostics {
         self.prefill.add(record, timing);
         if let Some(timing) = timing {
             self.delivery.add(record, timing);
+            self.hidden_reasoning.add(record, timing);
         }
     }
 

@@ -4,9 +4,11 @@
 //! For the wait, that is the recursion of Lindley (1952) over the very arrivals of this point. For the replies' speed
 //! it is a fluid model of a batch that takes every request, and whose step gets longer with each.
 
+use std::ops::Range;
+
 use super::itl_history::ItlHistory;
 use crate::analysis::spans::Span;
-use crate::analysis::stats::ratio;
+use crate::analysis::stats::{percentile, ratio, sorted};
 use crate::analysis::tally::Tally;
 use crate::analysis::{PointSummary, Timing};
 use crate::base::clock::seconds;
@@ -18,6 +20,10 @@ const MAX_SEGMENT_ARRIVALS: usize = 500;
 /// The number of an arrival's `sizes`, and the place of its output tokens among them.
 const SIZES: usize = 3;
 const OUTPUT_SIZE: usize = 2;
+/// Where TTFTs only vary, a quick request overtakes the arrivals of up to this many of its own waits, give or take
+/// this many standard errors of their count.
+const USUALLY_OVERTAKEN_WAITS: f64 = 3.0;
+const OVERTAKEN_STANDARD_ERRORS: f64 = 3.0;
 
 /// An `ok` request that the schedule had: in a conversation, the first turn. It is small because a soak keeps millions.
 #[derive(Clone, Copy)]
@@ -40,6 +46,10 @@ impl Arrival {
         }
     }
 
+    fn first_token_after_s(&self) -> f64 {
+        f64::from(self.wait_s) + f64::from(self.ttft_s)
+    }
+
     /// Which of these takes the server's time is not known, so each is tried.
     fn sizes(&self) -> [f64; SIZES] {
         [1.0, self.prompt_tokens.into(), self.output_tokens.into()]
@@ -52,7 +62,7 @@ pub(super) struct Segment {
     pub from_s: f64,
     /// From being due until the first token.
     pub wait_s: f64,
-    /// By how much that exceeds its least so far.
+    /// By how much that exceeds its least so far; or, if it is more, the time that the overtaken arrivals took to come.
     pub wait_growth_s: f64,
     /// The wait on a server with just the offered capacity, by the size that gives the least and the most.
     pub least_explained_s: f64,
@@ -115,6 +125,12 @@ impl<'a> Arrivals<'a> {
         (self.all.len() / size).max(1)
     }
 
+    fn segment_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let count = self.segment_count();
+        let arrivals = self.all.len();
+        (0..count).map(move |index| index * arrivals / count..(index + 1) * arrivals / count)
+    }
+
     /// Of the difference between two segments' waits. It comes from the steps between neighbours, less their trend.
     pub fn standard_error_s(&self) -> f64 {
         let steps = || self.all.windows(2).map(|pair| self.wait_s(&pair[1]) - self.wait_s(&pair[0]));
@@ -141,14 +157,13 @@ impl<'a> Arrivals<'a> {
         let all = self.all;
         let mean_sizes: [f64; SIZES] =
             std::array::from_fn(|size| mean_of(all, |arrival| arrival.sizes()[size]));
-        let count = self.segment_count();
-        let mut segments = Vec::with_capacity(count);
+        let mut segments = Vec::new();
         // By size, when a server with just the offered capacity would be free again.
         let mut free_at_s = [0.0_f64; SIZES];
         let mut least_wait_s = f64::MAX;
         let mut itl_s = self.itl.first_mean_s().unwrap_or(0.0);
-        for index in 0..count {
-            let arrivals = &all[index * all.len() / count..(index + 1) * all.len() / count];
+        for range in self.segment_ranges() {
+            let arrivals = &all[range];
             let mut explained_s = [0.0; SIZES];
             for arrival in arrivals {
                 let due_s = self.due_s(arrival);
@@ -173,6 +188,7 @@ impl<'a> Arrivals<'a> {
             });
         }
         self.add_slowdowns(&mut segments);
+        self.add_overtaken(&mut segments);
         segments
     }
 
@@ -191,6 +207,24 @@ impl<'a> Arrivals<'a> {
         for segment in segments {
             segment.slowdown_s = segment.streaming_s - alone_s;
             segment.explained_slowdown_s = (squared_s_per_s * (segment.from_s + segment_s)).sqrt();
+        }
+    }
+
+    /// A server that takes the newest or the shortest request first serves most at once, and lets the rest pile up.
+    fn add_overtaken(&self, segments: &mut [Segment]) {
+        let first_token_s = |arrival: &Arrival| self.due_s(arrival) + arrival.first_token_after_s();
+        let all_first_tokens_s = sorted(self.all.iter().map(first_token_s));
+        let waits_s = sorted(self.all.iter().map(Arrival::first_token_after_s));
+        let usual_s = USUALLY_OVERTAKEN_WAITS * percentile(&waits_s, 10.0).unwrap_or(0.0);
+        for (segment, range) in segments.iter_mut().zip(self.segment_ranges()) {
+            let wait_s = |index: &usize| self.all[*index].first_token_after_s();
+            let Some(quickest) = range.min_by(|a, b| wait_s(a).total_cmp(&wait_s(b))) else { continue };
+            let answered =
+                all_first_tokens_s.partition_point(|&at_s| at_s <= first_token_s(&self.all[quickest]));
+            let overtaken = (quickest + 1).saturating_sub(answered) as f64;
+            let beyond_chance =
+                overtaken - OVERTAKEN_STANDARD_ERRORS * overtaken.min(usual_s / self.gap_s).sqrt();
+            segment.wait_growth_s = segment.wait_growth_s.max(beyond_chance * self.gap_s - usual_s);
         }
     }
 

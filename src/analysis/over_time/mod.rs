@@ -21,6 +21,7 @@ pub(crate) use self::incident::IncidentKind;
 pub use self::incident::{Drift, Incident};
 pub(super) use self::itl_history::ItlHistory;
 use self::outages::Outages;
+pub(super) use self::outages::with_shutdown;
 pub(crate) use self::outages::{MIN_STALL_S, Silence, StallThreshold};
 use self::queue::QueueHistory;
 pub use self::queue::{Queue, QueueTrend};

@@ -16,6 +16,8 @@ const MIN_PREFILLS_IN_STALL: f64 = 3.0;
 const MIN_ITLS_IN_STALL: f64 = 20.0;
 /// Replies that come in one chunk have no ITL, and are silent for as long as they take.
 const MIN_E2ES_IN_STALL: f64 = 3.0;
+/// Up to this many requests may well all be reasoning unseen at once.
+const MAX_IN_FLIGHT_FOR_REASONING: f64 = 16.0;
 /// The normal TTFT before a silence is the median of at most this many requests.
 const RECENT_REQUESTS: usize = 500;
 
@@ -102,13 +104,20 @@ impl StallThreshold {
             prefill.of_longest_prompt()?.max(usual_ttft_ms)
         };
         let e2e_ms = point.latencies.e2e_ms?.p95;
-        Some(match point.chunk_gap_ms {
+        let mut threshold = match point.chunk_gap_ms {
             Some(itl) => Self {
                 by_prefill_s: MIN_PREFILLS_IN_STALL * prefill_ms / 1e3,
                 by_streaming_s: MIN_ITLS_IN_STALL * itl.p50 / 1e3,
             },
             None => Self { by_prefill_s: MIN_E2ES_IN_STALL * e2e_ms / 1e3, by_streaming_s: 0.0 },
-        })
+        };
+        let is_nearly_alone =
+            point.mean_in_flight.is_some_and(|in_flight| in_flight <= MAX_IN_FLIGHT_FOR_REASONING);
+        if tally.version >= 4 && is_nearly_alone {
+            let reasoning_s = tally.diagnostics.hidden_reasoning.longest_possible_s().unwrap_or(0.0);
+            threshold.by_streaming_s = threshold.by_streaming_s.max(reasoning_s);
+        }
+        Some(threshold)
     }
 
     /// While a prompt is in flight that is this many times as long as any that was answered.
@@ -145,7 +154,7 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
         if span.length_us() < MIN_RESTART_US {
             continue;
         }
-        let with_shutdown = Span { from_us: span.from_us.saturating_sub(SHUTDOWN_US), ..span };
+        let with_shutdown = with_shutdown(span);
         let silence = Silence {
             began_s: seconds(span.from_us),
             length_s: seconds(span.length_us()),
@@ -170,6 +179,11 @@ pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {
     outages.incidents.extend(resets.into_iter().map(reset_without_silence));
     outages.incidents.truncate(MAX_OUTAGES);
     outages
+}
+
+/// A silence, and the time before it in which its first failures may lie.
+pub(in crate::analysis) fn with_shutdown(silence: Span) -> Span {
+    Span { from_us: silence.from_us.saturating_sub(SHUTDOWN_US), ..silence }
 }
 
 fn min_stall_s(point: &PointSummary, tally: &Tally, silence: Span) -> Option<f64> {

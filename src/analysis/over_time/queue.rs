@@ -28,6 +28,7 @@ const MAX_EXCUSED_SHARE: f64 = 0.25;
 const STEADY_SHARE_OF_WAIT: f64 = 0.4;
 const STEADY_SHARE_OF_SLOWDOWN: f64 = 0.5;
 const MARGIN_STANDARD_ERRORS: f64 = 4.0;
+const MAX_NOISE_SHARE: f64 = 0.08;
 /// A point shows that the server keeps up only if it lasts for this many requests, one after another, and has this
 /// many segments.
 const MIN_REQUEST_TIMES: f64 = 2.0;
@@ -84,7 +85,8 @@ impl QueueHistory {
         let segments = arrivals.segments();
         let last = *segments.last()?;
         let length_s = arrivals.length_s();
-        let noise_s = MARGIN_STANDARD_ERRORS * arrivals.standard_error_s();
+        // Requests that are left to wait for the whole point make the waits look like nothing but noise.
+        let noise_s = (MARGIN_STANDARD_ERRORS * arrivals.standard_error_s()).min(MAX_NOISE_SHARE * length_s);
         let margin_s = |length_s: f64| length_s.min(MAX_MARGIN_ARRIVALS * arrivals.gap_s).max(noise_s);
         let excess_s = |segment: &Segment| {
             segment.growth_s() - segment.most_explained_s.min(MAX_EXCUSED_SHARE * length_s) - client_paused_s
@@ -92,7 +94,7 @@ impl QueueHistory {
 
         // The arrivals that were never answered have no wait, but their number tells how long the queue was.
         let unanswered = tally.spans.unsent.saturating_add(tally.diagnostics.cut_offs.without_output());
-        let least_wait_s = last.wait_s - last.wait_growth_s;
+        let least_wait_s = segments.iter().map(|segment| segment.wait_s).fold(f64::MAX, f64::min);
         let offered_gap_s = point.rate.map_or(arrivals.gap_s, |rate| 1.0 / rate);
         let backlog_s = unanswered as f64 * offered_gap_s - least_wait_s;
         let mostly_unanswered = unanswered >= MIN_SEGMENT_ARRIVALS as u64

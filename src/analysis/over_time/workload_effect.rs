@@ -97,7 +97,7 @@ pub(super) fn by_block(
     }
     let mut ttfts = vec![Moments::default(); steady.block_count()];
     let mut tpots = ttfts.clone();
-    let mut output_tokens = vec![0.0; steady.block_count()];
+    let mut output_tokens = 0.0;
     replay(&tally.timings, &mut |Observation { timing, ttft_predictors, tpot_predictors }| {
         let window = tally.window_at(timing.end_us);
         let Some(block) = block_of_window[window] else { return };
@@ -106,16 +106,17 @@ pub(super) fn by_block(
         if let Some(tpot_ms) = timing.tpot_ms() {
             tpots[block].add(tpot_predictors, without_spike(tpot_ms, latencies.tpot_ms));
         }
-        output_tokens[block] += f64::from(timing.output_tokens);
+        output_tokens += f64::from(timing.output_tokens);
     });
 
     let ttft_fit = LinearFit::of(&ttfts);
     let tpot_fit = LinearFit::of(&tpots);
+    // The same for every block, since a server that cuts its replies short must not be excused by their lengths.
+    let tokens = (output_tokens / ttfts.iter().map(|block| block.count).sum::<f64>()).max(1.0);
     let of_block = |block: usize| {
         let ttft = explained_mean(&ttfts[block], &ttft_fit);
         let tpot = explained_mean(&tpots[block], &tpot_fit);
         let expected_ms_per_token = ttft.map(|ttft| {
-            let tokens = (output_tokens[block] / ttfts[block].count).max(1.0);
             let tpot_ms = tpot_fit.mean_y + tpot.map_or(0.0, |tpot| tpot.by_workload);
             (think_ms + ttft_fit.mean_y + ttft.by_workload + (tokens - 1.0) * tpot_ms) / tokens
         });

@@ -18,6 +18,7 @@ use super::stats::ratio;
 use super::tally::Tally;
 use super::{PointSummary, QueueTrend, slo};
 use crate::base::units::number;
+use crate::model::metric::Metric;
 use crate::model::plan::{Plan, SoakPlan};
 
 /// A soak passes only if it could have shown a loss of speed of this many times `--max-drift`.
@@ -93,7 +94,15 @@ fn why_undecided(soak: &SoakPlan, evidence: Evidence<'_>) -> Option<String> {
             number(Some(over_time.outages.client_fault_s()))
         ));
     }
-    why_drift_is_undecided(soak, over_time)
+    why_drift_is_undecided(soak, over_time).or_else(|| why_memory_is_undecided(evidence))
+}
+
+fn why_memory_is_undecided(Evidence { point, tally, over_time, .. }: Evidence<'_>) -> Option<String> {
+    point.measurements().value(Metric::ServerMemory)?;
+    let is_judged = over_time.drift.iter().any(|drift| drift.figure == Metric::ServerMemory.key());
+    (tally.version >= 4 && !is_judged).then(|| {
+        format!("the memory of --server-pid was read in fewer than {MIN_JUDGED_WINDOWS} steady windows: soak for longer")
+    })
 }
 
 fn why_drift_is_undecided(soak: &SoakPlan, OverTime { steady, drift, .. }: &OverTime) -> Option<String> {

@@ -433,3 +433,68 @@ fn a_prefix_cache_that_stops_working_is_drift_and_not_the_workload() {
     });
     assert!(incidents(&soak).contains(&("ttft_p50_ms", 150)), "{soak:?}");
 }
+
+#[test]
+fn replies_that_the_server_begins_to_cut_short_are_drift() {
+    let soak = result(|record, at_s| {
+        let tokens = if at_s < 150.0 { 10 } else { 2 };
+        OkRequest { worker: record.worker, sent_ms: record.sent_us / 1000, ttft_ms: 500, tpot_ms: 50, tokens }
+            .record()
+    });
+    assert_eq!(incidents(&soak), [("output_tokens_per_s", 150)]);
+}
+
+#[test]
+fn memory_that_was_read_too_seldom_gives_no_verdict() {
+    let mut memory = readings(|at_s| vec![("process_tree_pss_bytes", 4e9 + 1e7 * at_s)]);
+    memory.retain(|sample| sample.at_us % 140_000_000 == 0);
+    let soak = soaked(load(LENGTH_MS, |record, _| record), memory).soak.unwrap();
+    assert!(soak.reason.unwrap().contains("--server-pid"));
+}
+
+#[test]
+fn hidden_reasoning_is_no_stall_up_to_the_token_limit() {
+    let stalls = |silent_ms: u64| {
+        let soak = result(|record, at_s| {
+            let ttft_ms = if (100.0..101.0).contains(&at_s) { silent_ms } else { 100 };
+            let request = OkRequest {
+                worker: record.worker,
+                sent_ms: record.sent_us / 1000,
+                ttft_ms,
+                tpot_ms: 100,
+                tokens: 10,
+            };
+            let hidden = (ttft_ms / 50).min(246);
+            let usage = serde_json::json!({"prompt_tokens": 100, "completion_tokens": 10 + hidden,
+                "completion_tokens_details": {"reasoning_tokens": hidden}});
+            Record { usage: Some(usage), output_tokens: Some(10 + hidden), ..request.record() }
+        });
+        soak.troubles.iter().filter(|incident| incident.kind == "stall").count()
+    };
+    assert_eq!([10_000, 40_000].map(stalls), [0, 1]);
+}
+
+#[test]
+fn an_outage_that_asks_for_one_long_wait_counts_in_full() {
+    let records = load(LENGTH_MS, |record, at_s| {
+        if !(100.0..101.0).contains(&at_s) {
+            return record;
+        }
+        let refused = OkRequest {
+            worker: record.worker,
+            sent_ms: record.sent_us / 1000,
+            ttft_ms: 0,
+            tpot_ms: 0,
+            tokens: 0,
+        };
+        Record { end_us: record.sent_us + 1000, ..failed("rate_limited", refused.record()) }
+    });
+    // Each worker fails once, and then waits until 130 s.
+    let is_sent = |record: &Record| {
+        !(record.worker as u64 * 250_000 + 100_000_001..130_000_000).contains(&record.sent_us)
+    };
+    let summary = soaked(records.into_iter().filter(is_sent).collect(), Vec::new());
+    let point = &summary.points[0];
+    assert_eq!(point.requests.failed, 4);
+    assert!((110..120).contains(&point.unserved.unwrap().in_outages), "{:?}", point.unserved);
+}

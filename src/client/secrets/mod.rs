@@ -25,6 +25,8 @@ const MIN_BYTES: usize = 3;
 const MIN_SUBSTRING_BYTES: usize = 6;
 /// A shorter value of letters alone may be an everyday word, such as a header's `production`.
 const MIN_RARE_WORD_BYTES: usize = 12;
+/// A shorter start of a key may be only its maker's prefix, such as `sk-ant-api03-`.
+const MIN_CUT_OFF_BYTES: usize = 16;
 
 /// Servers echo requests in their errors, and users paste a server's flags into `--meta`.
 #[derive(Clone, Default)]
@@ -54,6 +56,9 @@ impl Secrets {
             } else {
                 redact_word(&text, secret)
             };
+        }
+        for secret in self.0.iter().filter(|secret| looks_generated(secret)) {
+            text = redact_cut_off(&text, secret);
         }
         text
     }
@@ -108,6 +113,20 @@ impl Secrets {
     }
 }
 
+/// A server may cut its echo short, and leave most of a key.
+fn redact_cut_off(text: &str, secret: &str) -> String {
+    let Some(start) = secret.get(..MIN_CUT_OFF_BYTES) else { return text.to_owned() };
+    let mut redacted = String::new();
+    let mut rest = text;
+    while let Some(at) = rest.find(start) {
+        let same = rest[at..].chars().zip(secret.chars()).take_while(|(found, expected)| found == expected);
+        let length: usize = same.map(|(found, _)| found.len_utf8()).sum();
+        redacted.extend([&rest[..at], REDACTED]);
+        rest = &rest[at + length..];
+    }
+    redacted + rest
+}
+
 fn redact_word(text: &str, word: &str) -> String {
     let continues = |letter: char| letter.is_alphanumeric() || "-_".contains(letter);
     let mut redacted = String::new();
@@ -141,4 +160,16 @@ fn spellings(secret: &str) -> Vec<String> {
         in_html,
     ];
     others.into_iter().chain(with_apostrophes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Secrets;
+
+    #[test]
+    fn a_key_that_an_echo_cut_short_is_redacted() {
+        let secrets = Secrets::from_values(vec!["sk-proj-Zq9abCd7Xy42abcdEFGH".to_owned()]);
+        assert_eq!(secrets.redact("bad key sk-proj-Zq9abCd7Xy42ab... given"), "bad key REDACTED... given");
+        assert_eq!(secrets.redact("keys start with sk-proj-"), "keys start with sk-proj-");
+    }
 }
