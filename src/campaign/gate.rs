@@ -8,7 +8,8 @@ use super::trials::{self, Rate};
 use crate::compare::changes::compare;
 use crate::compare::gate::{self, GateInput, GateRules, GateVerdict, Judgement};
 use crate::compare::sides::ComparisonSide;
-use crate::compare::{ComparedRun, metrics, read};
+use crate::compare::{ComparedRun, UnknownNoise, metrics, read};
+use crate::model::metric::Metric;
 use crate::model::plan::GoalKind;
 
 /// In one measurement.
@@ -28,6 +29,12 @@ const MIN_SLOWDOWNS_FAILED: f64 = 0.9;
 enum SampleSize {
     Repeats(usize),
     Archives(usize),
+}
+
+impl SampleSize {
+    fn is_five(self) -> bool {
+        matches!(self, Self::Repeats(5) | Self::Archives(5))
+    }
 }
 
 const SAMPLE_SIZES: [SampleSize; 5] = [
@@ -52,6 +59,8 @@ struct Cell {
     equal_changes: Rate,
     slower_passes: Rate,
     slower_fails: Rate,
+    /// Of equal builds, when ITL and E2E are judged too.
+    fails_with_itl: Rate,
 }
 
 impl Build {
@@ -81,6 +90,18 @@ impl Cell {
         self.equal_passes.add(verdict == GateVerdict::Pass);
         self.equal_fails.add(verdict == GateVerdict::Fail);
         self.equal_changes.add(claims_change(baselines, candidates));
+        let tolerances = ["itl_p50=5%", "itl_p99=5%", "e2e_p50=5%"].map(|text| text.parse().unwrap()).into();
+        let with_itl = judge(baselines, candidates, &GateRules { tolerances, ..GateRules::default() });
+        self.fails_with_itl.add(with_itl.verdict == GateVerdict::Fail);
+    }
+
+    fn add_cell(&mut self, other: Self) {
+        self.equal_passes.add_all(other.equal_passes);
+        self.equal_fails.add_all(other.equal_fails);
+        self.equal_changes.add_all(other.equal_changes);
+        self.slower_passes.add_all(other.slower_passes);
+        self.slower_fails.add_all(other.slower_fails);
+        self.fails_with_itl.add_all(other.fails_with_itl);
     }
 
     fn add_slower(&mut self, baselines: &[ComparedRun], candidates: &[ComparedRun]) {
@@ -91,12 +112,12 @@ impl Cell {
 
     fn is_right_on_equal_builds(&self) -> bool {
         self.equal_fails.is_at_most(MAX_FALSE_FAILS_IN_A_CELL)
+            && self.fails_with_itl.is_at_most(MAX_FALSE_FAILS_IN_A_CELL)
             && self.equal_changes.is_at_most(MAX_FALSE_CHANGES)
     }
 
     fn meets_targets(&self, size: SampleSize) -> bool {
-        let has_five = matches!(size, SampleSize::Repeats(5) | SampleSize::Archives(5));
-        let fails_enough = !has_five || self.slower_fails.is_at_least(MIN_SLOWDOWNS_FAILED);
+        let fails_enough = !size.is_five() || self.slower_fails.is_at_least(MIN_SLOWDOWNS_FAILED);
         self.is_right_on_equal_builds() && self.slower_passes.hits == 0 && fails_enough
     }
 }
@@ -155,10 +176,9 @@ fn cells(shape: Shape, trials: u64) -> ([Cell; 5], Cell) {
 #[test]
 fn equal_builds_seldom_fail_and_slower_ones_never_pass() {
     let trials = trials::count(1);
-    // A single trial has time for only some of the shapes.
-    let shapes = Shape::all().into_iter().step_by(if trials == 1 { 5 } else { 1 });
     let mut missed = Vec::new();
-    let mut false_fails = Rate::default();
+    let mut total = Cell::default();
+    let mut of_five = Cell::default();
     trials::print_heading(&[
         "Load",
         "Equal pass",
@@ -166,29 +186,43 @@ fn equal_builds_seldom_fail_and_slower_ones_never_pass() {
         "Equal change",
         "Slower pass",
         "Slower fail",
+        "Equal fail, with ITL",
     ]);
-    for shape in shapes {
+    for shape in trials::cells(Shape::all()) {
         let (cells, unseen_starts) = cells(shape, trials);
         for (cell, size) in cells.into_iter().zip(SAMPLE_SIZES) {
-            let Cell { equal_passes, equal_fails, equal_changes, slower_passes, slower_fails } = cell;
+            let Cell {
+                equal_passes,
+                equal_fails,
+                equal_changes,
+                slower_passes,
+                slower_fails,
+                fails_with_itl,
+            } = cell;
             let name = format!("{shape}, {size:?}");
             trials::print_row(
                 &name,
-                &[equal_passes, equal_fails, equal_changes, slower_passes, slower_fails],
+                &[equal_passes, equal_fails, equal_changes, slower_passes, slower_fails, fails_with_itl],
             );
             if !cell.meets_targets(size) {
                 missed.push(name);
             }
-            false_fails.hits += equal_fails.hits;
-            false_fails.trials += equal_fails.trials;
+            total.add_cell(cell);
+            if size.is_five() {
+                of_five.add_cell(cell);
+            }
         }
         // A limit that the docs state, and so without a target.
         let Cell { equal_passes, equal_fails, equal_changes, .. } = unseen_starts;
         trials::print_row(format!("{shape}, one start a side"), &[equal_passes, equal_fails, equal_changes]);
     }
-    println!("\nEqual builds failed {} of {} times.", false_fails.hits, false_fails.trials);
+    println!("\nEqual builds failed {} of {} times.", total.equal_fails.hits, total.equal_fails.trials);
     assert_eq!(missed, [""; 0]);
-    assert!(false_fails.is_at_most(MAX_FALSE_FAILS_OVERALL));
+    // A cell of one trial can miss no target by itself.
+    assert!(total.equal_fails.is_at_most(MAX_FALSE_FAILS_OVERALL));
+    assert!(total.is_right_on_equal_builds());
+    assert!(of_five.slower_fails.is_at_least(MIN_SLOWDOWNS_FAILED));
+    assert!(2 * of_five.equal_passes.hits >= of_five.equal_passes.trials);
 }
 
 /// Nothing cancels between the sides here, as when sampled replies have other lengths in every run.
@@ -221,15 +255,51 @@ fn one_measurement_shows_the_noise_of_its_lengths_and_its_queue_or_gives_no_verd
 
 #[test]
 fn archives_that_all_met_one_schedule_cannot_judge_a_run_that_met_another() {
-    let planned = Planned::new(GoalKind::Sweep, "--max-tokens 8 --rate 10 --num-prompts 40", Lengths::Fixed);
-    let baselines = [0, 1, 2].map(|start| measure(&planned, &Server::default(), start));
-    let has_noise = |seed| {
-        let candidate = measure(&planned.with_seed(seed), &Server::default(), 3);
-        let judgement = judge(&baselines, &[candidate], &GateRules::default());
-        judgement.metrics.iter().any(|judged| judged.noise_from.is_some())
+    let run = |prompts: u32, seed: u64, start: u64| {
+        let flags = format!("--max-tokens 8 --rate 25 --num-prompts {prompts}");
+        measure(
+            &Planned::new(GoalKind::Sweep, &flags, Lengths::Fixed).with_seed(seed),
+            &Server::default(),
+            start,
+        )
     };
-    assert!(has_noise(0));
-    assert!(!has_noise(1));
+    let mut baselines: Vec<ComparedRun> = (0..8).map(|start| run(60, 0, start)).collect();
+    let ttft = |baselines: &[ComparedRun], candidate| {
+        let metrics = judge(baselines, &[candidate], &GateRules::default()).metrics;
+        metrics.into_iter().find(|judged| judged.metric == Metric::TTFT_P95).unwrap()
+    };
+    assert!(ttft(&baselines, run(60, 0, 9)).noise_from.is_some());
+    for other_arrivals in [run(60, 1, 9), run(90, 0, 9)] {
+        let judged = ttft(&baselines, other_arrivals);
+        assert_eq!((judged.noise_from, judged.why_noise_is_unknown), (None, UnknownNoise::OtherArrivals));
+    }
+    // One night with another seed does not make the eight that agree a measure of what seeds do.
+    baselines.push(run(60, 1, 8));
+    for seed in 2..10 {
+        assert_ne!(ttft(&baselines, run(60, seed, 9)).verdict, GateVerdict::Fail, "{seed}");
+    }
+}
+
+#[test]
+fn a_short_open_loop_on_an_idle_server_still_fails_a_large_loss() {
+    let flags = "--input-tokens 256 --max-tokens 8 --rate 2 --arrivals constant --num-prompts 24";
+    let planned = Planned::new(GoalKind::Sweep, flags, Lengths::Fixed);
+    let slow_prefill = Server { prefill_ms: 60.0, ..Server::default() };
+    for seed in 0..5 {
+        let baseline = measure(&planned, &Server::default(), seed);
+        let candidate = measure(&planned, &slow_prefill, 10 + seed);
+        assert_eq!(judge(&[baseline], &[candidate], &GateRules::default()).verdict, GateVerdict::Fail);
+    }
+}
+
+#[test]
+fn a_tolerance_for_the_acceptance_rate_asks_nothing_of_a_server_without_speculation() {
+    let planned =
+        Planned::new(GoalKind::Sweep, "--max-tokens 8 --num-prompts 20 --repeats 3", Lengths::Fixed);
+    let [baseline, candidate] = [0, 1].map(|seed| [measure(&planned, &Server::default(), seed)]);
+    let tolerances = ["50%", "acceptance_rate=10%"].map(|text| text.parse().unwrap()).into();
+    let rules = GateRules { tolerances, ..GateRules::default() };
+    assert_eq!(judge(&baseline, &candidate, &rules).verdict, GateVerdict::Pass);
 }
 
 #[test]

@@ -33,6 +33,11 @@ impl Rate {
         self.trials += 1;
     }
 
+    pub fn add_all(&mut self, other: Self) {
+        self.hits += other.hits;
+        self.trials += other.trials;
+    }
+
     pub fn is_at_most(self, target: f64) -> bool {
         if self.hits as f64 <= target * self.trials as f64 + 1e-9 {
             return true;

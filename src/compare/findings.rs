@@ -214,6 +214,6 @@ pub(super) fn about_unknown_noise(pairs: &[MetricPair]) -> Option<Finding> {
         return None;
     }
     let message = "A change marked ? may be noise: its point was measured once, and too briefly or in too little \
-                   detail to tell.";
+                   detail to tell, or with other arrivals than on the other side.";
     Some(note("noise_unknown", message, "Measure it several times."))
 }

@@ -9,13 +9,18 @@ use super::metrics;
 use super::requests::{TimedRequest, metric_value};
 use super::variance::Variance;
 use crate::analysis::Window;
-use crate::model::metric::{Latency, Metric};
+use crate::model::metric::{Latency, Metric, Statistic};
 
 const MIN_BLOCKS: usize = 3;
 /// Blocks are few and long, so that slow swings of the server show as differences between them.
 const MAX_BLOCKS: usize = 4;
 /// The most requests in a row that may have more than the median TTFT, as a share of a block. `campaign::gate` tests it.
 const MAX_SLOW_STRETCH: f64 = 0.5;
+/// The longest run of heads in n tosses is about log2(n), and seldom this much more.
+const STRETCH_BEYOND_CHANCE: f64 = 5.0;
+const MIN_QUEUED_TTFT_RATIO: f64 = 2.0;
+/// A percentile above p95 needs this many values above it. Leaving blocks out says little about the very few largest.
+const MIN_VALUES_IN_TAIL: f64 = 4.0;
 
 #[derive(Clone, Copy)]
 struct WeightedValue {
@@ -30,6 +35,15 @@ pub(super) fn over_requests(
     itl: &ItlBlocks,
     in_flight: usize,
 ) -> Variance {
+    if let Metric::Latency(latency, Statistic::Percentile(percent)) = metric {
+        let values = match latency {
+            Latency::Itl => itl.histograms.iter().map(|histogram| histogram.len() as f64).sum(),
+            _ => requests.len() as f64,
+        };
+        if percent > 95.0 && values * (1.0 - percent / 100.0) < MIN_VALUES_IN_TAIL {
+            return Variance::UNKNOWN;
+        }
+    }
     if let Metric::Latency(Latency::Itl, statistic) = metric {
         let histograms = Vec::from_iter(&itl.histograms);
         return jackknife(&histograms, 1, |kept| metrics::log(metric, itl::statistic_ms(kept, statistic)?));
@@ -47,10 +61,18 @@ pub(super) fn queue_outlasts_blocks(metric: Metric, requests: &[TimedRequest]) -
     let is_fast = |request: &TimedRequest| request.ttft_ms.is_some_and(|ttft_ms| ttft_ms <= median_ms);
     let longest_slow_stretch = requests.split(is_fast).map(<[_]>::len).max().unwrap_or(0);
     let block_len = requests.len() as f64 / MAX_BLOCKS as f64;
-    longest_slow_stretch as f64 > MAX_SLOW_STRETCH * block_len
+    let is_long = longest_slow_stretch as f64 > MAX_SLOW_STRETCH * block_len;
+    // Among few requests such a stretch comes by chance, and is a queue only if they waited noticeably.
+    let is_beyond_chance =
+        longest_slow_stretch as f64 > (requests.len() as f64).log2() + STRETCH_BEYOND_CHANCE;
+    let ttft_ms =
+        |percent| metric_value(Metric::Latency(Latency::Ttft, Statistic::Percentile(percent)), requests);
+    let has_waits =
+        ttft_ms(95.0).zip(ttft_ms(5.0)).is_some_and(|(slow, quick)| slow > MIN_QUEUED_TTFT_RATIO * quick);
+    is_long && (is_beyond_chance || has_waits)
 }
 
-/// Empty histograms for the ITLs of this many requests, in the blocks that their other metrics get.
+/// Empty histograms for the ITLs of this many requests, in as many blocks as their other metrics get.
 pub(super) fn itl_blocks(requests: usize, in_flight: usize) -> ItlBlocks {
     ItlBlocks::new(requests, block_count(requests, in_flight).max(1))
 }

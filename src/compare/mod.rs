@@ -32,7 +32,7 @@ mod variance;
 mod vllm;
 
 pub(crate) use self::key::PointKey;
-pub(crate) use self::noise::NoiseSource;
+pub(crate) use self::noise::{NoiseSource, UnknownNoise};
 pub(crate) use self::run::{ComparedRun, RunOrigin};
 
 /// Indexes into an array that has an item for each of two sides. In the gate the baseline is the first

@@ -19,7 +19,7 @@ use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
 use super::metrics::CLOCK_RESOLUTION;
 use super::observations::LogObservation;
-use super::schedules::{Schedules, paired_repeat_variances};
+use super::schedules::{self, Schedules, paired_repeat_variances};
 use super::variance::{Variance, mean};
 use super::{BOTH_SIDES, FIRST, SECOND, other_side};
 
@@ -44,6 +44,16 @@ pub(crate) enum NoiseSource {
     WithinRun,
     Repeats,
     Runs,
+}
+
+/// Why nothing shows a metric's noise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum UnknownNoise {
+    TooShort,
+    /// It lasted for much of the one measurement.
+    LongQueue,
+    /// The sides differ in their arrivals, and no runs of one side do.
+    OtherArrivals,
 }
 
 /// One side's observations of one metric at one point: for each run, its repeats. No run is empty.
@@ -142,22 +152,31 @@ impl SampleVariances {
         let repeats = pool(&self.between_repeats, point);
         let source = self.source_at(point, runs[FIRST], repeats[FIRST])?;
         let schedules = Schedules::of(samples);
-        if !shows_noise(source, samples, schedules) {
+        if source == NoiseSource::WithinRun && has_long_queue(samples) {
             return None;
         }
         let residual = match source {
             NoiseSource::Runs | NoiseSource::Repeats => repeats,
             NoiseSource::WithinRun => pool(&self.within_repeats, point),
         };
-        let df = match source {
+        let mut df = match source {
             NoiseSource::Runs => smaller_df(runs).min(self.max_run_df()).max(MIN_RUN_DF),
             NoiseSource::Repeats | NoiseSource::WithinRun => smaller_df(residual),
         };
         let mut sides = components(samples, runs, residual);
-        if let Schedules::Unshared(counts) = schedules {
+        if schedules == Schedules::Unshared && samples.iter().any(schedules::has_repeated_schedule) {
+            // The repeats of a run have different schedules. Without repeats, only other seeds show their noise.
+            let mut of_schedule = residual;
+            if !residual[FIRST].is_known() {
+                of_schedule = [schedules::variance_between_schedules(samples); 2];
+                df = df.min(of_schedule[FIRST].df);
+            }
+            if !of_schedule[FIRST].is_known() {
+                return None;
+            }
             for side in BOTH_SIDES {
-                // Runs that met the same arrivals agree with each other, and do not average their noise out.
-                sides[side].raise_variance_of_mean_to(residual[side].value / counts[side] as f64);
+                let share = schedules::share_of_schedule_variance(&samples[side]);
+                sides[side].raise_variance_of_mean_to(of_schedule[side].value * share);
             }
         }
         Some(Noise { source, df, sides, is_paired: schedules == Schedules::Shared, resolution })
@@ -191,13 +210,21 @@ impl SampleVariances {
     }
 }
 
-/// False where the source is known to miss the noise of an open loop.
-fn shows_noise(source: NoiseSource, samples: &[SideSample; 2], schedules: Schedules) -> bool {
-    match source {
-        NoiseSource::WithinRun => !samples.iter().flatten().flatten().any(|repeat| repeat.is_autocorrelated),
-        NoiseSource::Repeats => true,
-        // The sides differ in their arrivals, and no runs of one side do.
-        NoiseSource::Runs => schedules != Schedules::Unshared([1, 1]),
+fn has_long_queue(samples: &[SideSample; 2]) -> bool {
+    samples.iter().flatten().flatten().any(|repeat| repeat.is_autocorrelated)
+}
+
+impl UnknownNoise {
+    /// For samples whose noise could not be estimated.
+    pub(super) fn of(samples: &[SideSample; 2]) -> Self {
+        let has_several_runs = samples.iter().any(|runs| runs.len() > 1);
+        if has_several_runs && Schedules::of(samples) == Schedules::Unshared {
+            Self::OtherArrivals
+        } else if has_long_queue(samples) {
+            Self::LongQueue
+        } else {
+            Self::TooShort
+        }
     }
 }
 
@@ -300,7 +327,7 @@ mod tests {
         let mut sides = [sample(&[&[1.0, 12.0, 23.0]]), sample(&[&[2.0, 14.0, 26.0]])];
         for run in sides.iter_mut().flatten() {
             for (observation, repeat) in run.iter_mut().zip(1..) {
-                observation.schedule = Some(ScheduleId { seed: 0, repeat });
+                observation.schedule = Some(ScheduleId { seed: 0, repeat, num_prompts: None, max_us: None });
             }
         }
         let noise = estimate(&[sides], 0.0)[0].unwrap();

@@ -7,6 +7,7 @@ use super::schedules::ScheduleId;
 use super::variance::Variance;
 use super::{jackknife, metrics};
 use crate::analysis::PointSummary;
+use crate::base::clock::micros;
 use crate::model::metric::{Latency, Metric};
 use crate::model::plan::Plan;
 
@@ -78,8 +79,14 @@ impl Measurement<'_> {
     }
 
     fn schedule(&self) -> Option<ScheduleId> {
-        let is_random = self.plan.workload_options.arrivals?.burstiness.is_some();
-        is_random.then_some(ScheduleId { seed: self.plan.seed, repeat: self.point.repeat })
+        self.plan.workload_options.arrivals?.burstiness?;
+        let planned = self.plan.points.iter().find(|planned| planned.id == self.point.id)?;
+        Some(ScheduleId {
+            seed: self.plan.seed,
+            repeat: self.point.repeat,
+            num_prompts: planned.num_prompts,
+            max_us: self.plan.max_seconds.map(micros),
+        })
     }
 }
 

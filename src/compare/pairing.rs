@@ -1,6 +1,6 @@
 //! Pairs two sides' points, and finds how each metric changed.
 
-use super::noise::{self, Noise, SideSample};
+use super::noise::{self, Noise, SideSample, UnknownNoise};
 use super::run::MeasuredPoint;
 use super::{BOTH_SIDES, ComparedRun, PointKey, SECOND, metrics, other_side};
 use crate::base::text::listed;
@@ -25,6 +25,8 @@ pub(super) struct MetricPair {
     pub is_uncorrected: bool,
     /// Absent if a side lacks the metric, or the point is not comparable.
     pub change: Option<LogChange>,
+    /// It holds only if the change has no noise.
+    pub why_noise_is_unknown: UnknownNoise,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +65,12 @@ impl<'a> PointPair<'a> {
             || BOTH_SIDES.into_iter().flat_map(|side| self.repeats(side)).filter(|repeat| repeat.has(metric));
         let is_corrected = |repeat: &MeasuredPoint| repeat.uncorrected.contains_key(&metric);
         repeats().any(is_corrected) && !repeats().all(is_corrected)
+    }
+
+    /// Scripts give the acceptance rate a tolerance in case it stands in, also for servers without speculation.
+    fn may_ask_for(&self, metric: Metric) -> bool {
+        let mut repeats = BOTH_SIDES.into_iter().flat_map(|side| self.repeats(side));
+        metric != Metric::AcceptanceRate || repeats.any(|repeat| repeat.has(metric))
     }
 
     /// A stand-in is needed only where a side has it and lacks the metric that it replaces.
@@ -121,7 +129,9 @@ pub(super) fn pair_metrics(
 ) -> Vec<MetricPair> {
     let mut paired = Vec::new();
     for &metric in metrics {
-        let is_needed = |pair: &&PointPair<'_>| asked_for.contains(&metric) || pair.needs(metric);
+        let is_needed = |pair: &&PointPair<'_>| {
+            pair.needs(metric) || (asked_for.contains(&metric) && pair.may_ask_for(metric))
+        };
         let points = pairs.iter().filter(|pair| pair.is_shared()).filter(is_needed);
         paired.extend(pair_metric(metric, points, is_comparable));
     }
@@ -139,6 +149,7 @@ fn pair_metric<'a>(
     for pair in pairs {
         let samples = BOTH_SIDES.map(|side| pair.sample(side, metric));
         let means = samples.each_ref().map(noise::grand_mean);
+        let why_noise_is_unknown = UnknownNoise::of(&samples);
         let mut change = None;
         if let [Some(first), Some(second)] = means
             && is_comparable(pair.key)
@@ -153,6 +164,7 @@ fn pair_metric<'a>(
             has_gaps: pair.repeats(SECOND).any(|repeat| !repeat.has(metric)),
             is_uncorrected: pair.is_uncorrected(metric),
             change,
+            why_noise_is_unknown,
         });
     }
     // Variances are pooled across points, so the noise can be estimated only once all samples are known.

@@ -3,6 +3,8 @@
 //! Each repeat has its own schedule, whose bursts move a tail latency far more than the server's noise does. Runs with
 //! one seed meet the same schedules, so their repeats are compared in pairs, as in a randomised block design.
 
+use std::collections::BTreeMap;
+
 use super::noise::SideSample;
 use super::variance::{Variance, mean};
 
@@ -11,6 +13,9 @@ use super::variance::{Variance, mean};
 pub(crate) struct ScheduleId {
     pub seed: u64,
     pub repeat: u32,
+    /// A schedule is scaled so that the arrivals within these limits have just the asked rate.
+    pub num_prompts: Option<u64>,
+    pub max_us: Option<u64>,
 }
 
 /// Of all runs of both sides, at one point.
@@ -20,8 +25,7 @@ pub(super) enum Schedules {
     NotRandom,
     /// Every run met the same schedules, in the same order.
     Shared,
-    /// How many different ones each side met.
-    Unshared([usize; 2]),
+    Unshared,
 }
 
 impl Schedules {
@@ -34,15 +38,35 @@ impl Schedules {
         if runs.iter().all(|run| *run == runs[0]) {
             return Self::Shared;
         }
-        Self::Unshared(sides.each_ref().map(distinct_schedules))
+        Self::Unshared
     }
 }
 
-fn distinct_schedules(side: &SideSample) -> usize {
-    let mut ids: Vec<Option<ScheduleId>> = side.iter().flatten().map(|repeat| repeat.schedule).collect();
-    ids.sort();
-    ids.dedup();
-    ids.len()
+pub(super) fn has_repeated_schedule(side: &SideSample) -> bool {
+    logs_by_schedule(side).values().any(|logs| logs.len() > 1)
+}
+
+fn logs_by_schedule(side: &SideSample) -> BTreeMap<Option<ScheduleId>, Vec<f64>> {
+    let mut logs: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+    for repeat in side.iter().flatten() {
+        logs.entry(repeat.schedule).or_default().push(repeat.log);
+    }
+    logs
+}
+
+/// Between the means of each side's different schedules, pooled over the sides.
+pub(super) fn variance_between_schedules(sides: &[SideSample; 2]) -> Variance {
+    Variance::pooled(sides.iter().map(|side| {
+        let means: Vec<f64> = logs_by_schedule(side).into_values().map(mean).collect();
+        Variance::of(&means)
+    }))
+}
+
+/// The share of one schedule's variance that is left in the side's mean. Runs that met the same arrivals agree with
+/// each other, and do not average their noise out.
+pub(super) fn share_of_schedule_variance(side: &SideSample) -> f64 {
+    let all = side.iter().flatten().count() as f64;
+    logs_by_schedule(side).values().map(|logs| (logs.len() as f64 / all).powi(2)).sum()
 }
 
 /// Each side's variance between repeats, less what each shared schedule does to all runs alike: the residual of a

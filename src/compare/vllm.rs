@@ -196,11 +196,22 @@ fn observations(result: &Value, key: PointKey) -> Observations {
         // The requests give a latency as vLLM computes it, but not a throughput.
         let value = stated_value(metric, result).or_else(|| requests::latency_ms(metric, &requests, &itl));
         let log = metrics::log(metric, value?)?;
-        let within_variance = jackknife::over_requests(metric, &requests, &itl, in_flight);
+        let mut within_variance = jackknife::over_requests(metric, &requests, &itl, in_flight);
+        if metric == Metric::OutputThroughput && within_variance.is_known() {
+            within_variance.value += schedule_variance(result, requests.len());
+        }
         let is_autocorrelated = key.is_open_loop() && jackknife::queue_outlasts_blocks(metric, &requests);
         Some((metric, LogObservation { log, within_variance, is_autocorrelated, schedule: None }))
     };
     metrics::COMPARED.iter().filter_map(observe).collect()
+}
+
+/// Of the log of the schedule's length. A release that saves no start times may not scale its random gaps to the rate.
+fn schedule_variance(result: &Value, requests: usize) -> f64 {
+    if result["start_times"].is_array() || positive(&result["request_rate"]).is_none() {
+        return 0.0;
+    }
+    1.0 / (requests as f64 * positive(&result["burstiness"]).unwrap_or(1.0))
 }
 
 fn requests_in_flight(result: &Value, key: PointKey, requests: &[TimedRequest]) -> Option<usize> {

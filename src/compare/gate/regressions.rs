@@ -9,7 +9,7 @@ use super::tolerance::{self, Tolerance};
 use super::{FALSE_FAIL_RATE, FALSE_PASS_RATE, GateVerdict};
 use crate::compare::pairing::MetricPair;
 use crate::compare::sample_size::{self, Effect, SampleSizeAdvice};
-use crate::compare::{FIRST, NoiseSource, PointKey, SECOND, metrics};
+use crate::compare::{FIRST, NoiseSource, PointKey, SECOND, UnknownNoise, metrics};
 use crate::model::metric::{Latency, Metric};
 
 /// One metric at one point. Changes are shares of the baseline: -0.1 is 10% less.
@@ -29,6 +29,8 @@ pub(crate) struct JudgedMetric {
     pub noise_from: Option<NoiseSource>,
     pub verdict: GateVerdict,
     pub reason: VerdictReason,
+    #[serde(skip)]
+    pub why_noise_is_unknown: UnknownNoise,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -107,6 +109,7 @@ fn judge_metric(pair: &MetricPair, tolerances: &[Tolerance], fail_alpha: f64) ->
         noise_from: pair.noise().map(|noise| noise.source),
         verdict: reason.verdict(),
         reason,
+        why_noise_is_unknown: pair.why_noise_is_unknown,
     }
 }
 

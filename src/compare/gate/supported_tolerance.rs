@@ -26,7 +26,7 @@ pub(super) fn advise(pairs: &[MetricPair], judged: &[JudgedMetric]) -> BTreeMap<
     let mut supported = BTreeMap::new();
     for (pair, judged) in tests {
         let Some(noise) = pair.noise() else { return BTreeMap::new() };
-        // A pass needs room for the loss that noise feigns, and for the margin on top of that.
+        // A pass needs room for the apparent loss from noise alone, and for the margin on top of that.
         let log_loss = noise.margin(miss_alpha) + noise.margin(FALSE_PASS_RATE);
         let share = metrics::as_loss(pair.metric, log_loss).exp_m1().abs();
         if share <= judged.tolerance {

@@ -189,7 +189,7 @@ fn a_queue_that_lasts_for_much_of_one_measurement_does_not_show_its_noise() {
 
 #[test]
 fn pauses_in_the_stream_fail_a_tolerance_for_itl_with_one_measurement() {
-    let smooth = SerialReplies { ms_per_token: 10, lengths: &[20; 12] }.records();
+    let smooth = SerialReplies { ms_per_token: 10, lengths: &[20; 24] }.records();
     let mut pausing = smooth.clone();
     for record in &mut pausing {
         // The last chunk stays, so that TPOT and throughput do.

@@ -100,3 +100,17 @@ fn other_files_are_refused_with_the_reason() {
         assert!(vllm::read("f", text).unwrap_err().contains(reason), "{reason}");
     }
 }
+
+#[test]
+fn an_open_loop_without_start_times_may_have_had_a_longer_schedule_by_chance() {
+    let with_duration = |duration: f64| {
+        let edits = json!({
+            "request_rate": 5.0, "max_concurrency": null, "start_times": null, "completed": 50, "duration": duration,
+            "output_throughput": 150.0 / duration, "total_input_tokens": 500, "total_output_tokens": 150,
+            "ttfts": vec![0.02; 50], "itls": vec![[0.01; 2]; 50], "output_lens": vec![3; 50], "errors": vec![""; 50],
+        });
+        edited(DETAILED, edits)
+    };
+    let changes = changes_between([&with_duration(11.0), &with_duration(9.0)]);
+    assert_eq!(change_of(&changes, Metric::OutputThroughput).outcome, ChangeOutcome::Inconclusive);
+}

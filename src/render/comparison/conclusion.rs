@@ -6,8 +6,8 @@ use super::wording;
 use crate::analysis::Severity;
 use crate::base::units::number;
 use crate::compare::gate::{GateVerdict, JudgedMetric, Judgement, VerdictReason};
-use crate::compare::metrics;
 use crate::compare::sample_size::{Remedy, SampleSizeAdvice};
+use crate::compare::{UnknownNoise, metrics};
 use crate::model::metric::{Metric, Unit};
 
 /// The first reason for the verdict in the order of judging, and what to do about it.
@@ -82,10 +82,22 @@ pub(super) fn metric_sentence(judged: &JudgedMetric) -> String {
             format!("{went}, at worst {at_worst}: too noisy to tell at a tolerance of {limit}.")
         }
         VerdictReason::NoiseUnknown => {
-            format!("{went}, but one so short a measurement does not show its noise.")
+            let why = match judged.why_noise_is_unknown {
+                UnknownNoise::TooShort => "one so short a measurement does not show its noise",
+                UnknownNoise::LongQueue => {
+                    "a queue lasted for too much of the one measurement to show its noise"
+                }
+                UnknownNoise::OtherArrivals => {
+                    "the sides met other arrivals: give both the same --seed, --num-prompts and --max-seconds"
+                }
+            };
+            format!("{went}, but {why}.")
         }
         VerdictReason::NotComparable => format!("{subject} is not comparable."),
         VerdictReason::NotMeasured => match (judged.baseline, judged.candidate) {
+            (None, None) if judged.metric == Metric::Goodput => {
+                format!("{subject} needs an --slo to count by.")
+            }
             (None, None) => format!("{subject} was measured on neither side."),
             (None, Some(_)) => format!("{subject} was not measured in the baseline."),
             (Some(_), None) => format!("{subject} was measured in the baseline, and not in the candidate."),
