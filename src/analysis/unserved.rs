@@ -15,7 +15,7 @@ use crate::base::text::{counted, listed};
 pub struct Unserved {
     /// Arrivals that were never sent. Those that a steady queue held when sending stopped are not among them.
     pub unsent: u64,
-    /// Requests that were cut off after a silence far longer than that of any answered one.
+    /// Requests that were cut off after a far longer silence, or at a far slower pace, than the answered ones had.
     pub hung: u64,
     /// What a closed loop would have sent during its outages, at its rate of the other times, and held back.
     pub in_outages: u64,

@@ -254,6 +254,28 @@ fn one_measurement_shows_the_noise_of_its_lengths_and_its_queue_or_gives_no_verd
 }
 
 #[test]
+fn one_long_reply_in_the_drain_is_no_loss_of_throughput() {
+    // Its replies do not slow each other, so the drain is as long as it can be.
+    let server = Server {
+        slots: 64,
+        step_ms_per_request: 0.0,
+        prefill_ms: 0.0,
+        prefill_jitter_ms: 0.0,
+        ..Server::default()
+    };
+    let flags = "--input-tokens 16 --max-tokens 32 --concurrency 32 --num-prompts 210";
+    let planned = Planned::new(GoalKind::Sweep, flags, Lengths::HeavyTailed);
+    let mut cell = Cell::default();
+    for trial in 0..5 * trials::count(6) {
+        let [first, second] =
+            [2 * trial, 2 * trial + 1].map(|seed| [measure(&planned.with_seed(seed), &server, seed)]);
+        cell.add_equal(&first, &second);
+    }
+    trials::print_row("32 workers, drawn anew", &[cell.equal_fails, cell.equal_changes]);
+    assert!(cell.is_right_on_equal_builds());
+}
+
+#[test]
 fn archives_that_all_met_one_schedule_cannot_judge_a_run_that_met_another() {
     let run = |prompts: u32, seed: u64, start: u64| {
         let flags = format!("--max-tokens 8 --rate 25 --num-prompts {prompts}");

@@ -6,9 +6,10 @@
 
 use super::itl::{self, ItlBlocks};
 use super::metrics;
-use super::requests::{TimedRequest, metric_value};
-use super::variance::Variance;
+use super::requests::{TimedRequest, latency_ms, metric_value};
+use super::variance::{Variance, mean};
 use crate::analysis::Window;
+use crate::analysis::stats::{ratio, sorted};
 use crate::model::metric::{Latency, Metric, Statistic};
 
 const MIN_BLOCKS: usize = 3;
@@ -21,6 +22,8 @@ const STRETCH_BEYOND_CHANCE: f64 = 5.0;
 const MIN_QUEUED_TTFT_RATIO: f64 = 2.0;
 /// A percentile above p95 needs this many values above it. Leaving blocks out says little about the very few largest.
 const MIN_VALUES_IN_TAIL: f64 = 4.0;
+/// It is 1.28 for an exponential tail, and more for a heavier one.
+const DRAIN_DEVIATION_PER_EXCESS: f64 = 1.5;
 
 #[derive(Clone, Copy)]
 struct WeightedValue {
@@ -35,20 +38,48 @@ pub(super) fn over_requests(
     itl: &ItlBlocks,
     in_flight: usize,
 ) -> Variance {
-    if let Metric::Latency(latency, Statistic::Percentile(percent)) = metric {
-        let values = match latency {
-            Latency::Itl => itl.histograms.iter().map(|histogram| histogram.len() as f64).sum(),
-            _ => requests.len() as f64,
-        };
-        if percent > 95.0 && values * (1.0 - percent / 100.0) < MIN_VALUES_IN_TAIL {
-            return Variance::UNKNOWN;
+    let mut variance = match metric {
+        Metric::Latency(Latency::Itl, statistic) => {
+            let histograms = Vec::from_iter(&itl.histograms);
+            jackknife(&histograms, 1, |kept| metrics::log(metric, itl::statistic_ms(kept, statistic)?))
         }
+        _ => jackknife(requests, in_flight, |kept| metrics::log(metric, metric_value(metric, kept)?)),
+    };
+    if let Metric::Latency(latency, Statistic::Percentile(percent)) = metric
+        && percent > 95.0
+    {
+        let Some(of_rank) = tail_variance(latency, percent, requests, itl) else { return Variance::UNKNOWN };
+        variance.value = variance.value.max(of_rank);
     }
-    if let Metric::Latency(Latency::Itl, statistic) = metric {
-        let histograms = Vec::from_iter(&itl.histograms);
-        return jackknife(&histograms, 1, |kept| metrics::log(metric, itl::statistic_ms(kept, statistic)?));
+    variance
+}
+
+/// A high percentile may lie just beside a few far slower values, so that a chance few more or less would move it
+/// all the way, which no block shows. This is from the percentiles two standard errors of its rank to either side
+/// (Woodruff, 1952). `None` if too few values lie above it.
+fn tail_variance(latency: Latency, percent: f64, requests: &[TimedRequest], itl: &ItlBlocks) -> Option<f64> {
+    let count = if latency == Latency::Itl { itl.count() as f64 } else { requests.len() as f64 };
+    if count * (1.0 - percent / 100.0) < MIN_VALUES_IN_TAIL {
+        return None;
     }
-    jackknife(requests, in_flight, |kept| metrics::log(metric, metric_value(metric, kept)?))
+    let reach = 2.0 * (percent * (100.0 - percent) / count).sqrt();
+    let log_at = |percent: f64| {
+        let metric = Metric::Latency(latency, Statistic::Percentile(percent.min(100.0)));
+        metrics::log(metric, latency_ms(metric, requests, itl)?)
+    };
+    Some(((log_at(percent + reach)? - log_at(percent - reach)?) / 4.0).powi(2))
+}
+
+/// Of the log of a closed loop's throughput, from its drain: the point lasts until the longest of the last replies
+/// has ended, and no block shows that. The longest of several varies by about the mean excess of the long ones.
+pub(super) fn drain_variance(requests: &[TimedRequest], workers: usize) -> f64 {
+    let durations_s = sorted(requests.iter().map(|request| request.end_s - request.start_s));
+    let long = &durations_s[durations_s.len() * 4 / 5..];
+    let (Some(first), Some(shortest_long_s)) = (requests.first(), long.first()) else { return 0.0 };
+    let excess_s = mean(long.iter().map(|duration_s| duration_s - shortest_long_s));
+    let length_s = requests.iter().map(|request| request.end_s).fold(0.0, f64::max) - first.start_s;
+    let idle_share = 1.0 - 1.0 / workers as f64;
+    ratio(DRAIN_DEVIATION_PER_EXCESS * excess_s * idle_share, length_s).unwrap_or(0.0).powi(2)
 }
 
 /// Whether an open loop's queue made the blocks depend on each other. Near capacity a burst delays requests and fills

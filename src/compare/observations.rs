@@ -70,11 +70,16 @@ impl Measurement<'_> {
         let log = metrics::log(metric, value)?;
         let is_autocorrelated =
             self.point.load().is_open() && jackknife::queue_outlasts_blocks(metric, timed);
-        let within_variance = if metrics::is_acceptance(metric) {
+        let mut within_variance = if metrics::is_acceptance(metric) {
             jackknife::over_windows(metric, &self.point.windows)
         } else {
             jackknife::over_requests(metric, timed, &self.requests.itl, in_flight(self.point))
         };
+        if metric.improves_with_load()
+            && let Some(workers) = self.point.closed_concurrency()
+        {
+            within_variance.value += jackknife::drain_variance(timed, workers as usize);
+        }
         Some(LogObservation { log, within_variance, is_autocorrelated, schedule: self.schedule() })
     }
 

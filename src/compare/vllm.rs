@@ -198,7 +198,13 @@ fn observations(result: &Value, key: PointKey) -> Observations {
         let log = metrics::log(metric, value?)?;
         let mut within_variance = jackknife::over_requests(metric, &requests, &itl, in_flight);
         if metric == Metric::OutputThroughput && within_variance.is_known() {
-            within_variance.value += schedule_variance(result, requests.len());
+            within_variance.value += if key.is_open_loop() {
+                schedule_variance(result, requests.len())
+            } else if result["start_times"].is_array() {
+                jackknife::drain_variance(&requests, in_flight)
+            } else {
+                0.0
+            };
         }
         let is_autocorrelated = key.is_open_loop() && jackknife::queue_outlasts_blocks(metric, &requests);
         Some((metric, LogObservation { log, within_variance, is_autocorrelated, schedule: None }))

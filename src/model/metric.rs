@@ -289,6 +289,7 @@ impl fmt::Display for Statistic {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Mean => formatter.write_str("mean"),
+            Self::Percentile(100.0) => formatter.write_str("max"),
             Self::Percentile(percent) => write!(formatter, "p{percent}"),
         }
     }
@@ -318,6 +319,7 @@ mod tests {
         for metric in Metric::OTHERS.into_iter().chain(latencies) {
             assert_eq!(Metric::named(&metric.to_string()), Some(metric));
         }
+        assert_eq!(Metric::named("e2e_max").unwrap().to_string(), "e2e_max");
         assert_eq!(Metric::named("chunk_gap_p99").unwrap().to_string(), "itl_p99");
         for name in ["itl", "itl_p101", "gap_p99", "success_p50"] {
             assert_eq!(Metric::named(name), None);

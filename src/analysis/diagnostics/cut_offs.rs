@@ -18,7 +18,10 @@ pub(in crate::analysis) struct CutOffs {
 
 #[derive(Debug)]
 struct CutOff {
+    age_us: u64,
     silent_us: u64,
+    /// From its first output to its end, over its chunks. Zero without any.
+    us_per_chunk: u64,
     had_output: bool,
     prompt_size: u64,
 }
@@ -31,9 +34,17 @@ impl CutOffs {
             Outcome::Ok => self.max_ok_prompt_size = self.max_ok_prompt_size.max(prompt_size),
             Outcome::Failed => {}
             Outcome::CutOff => {
-                self.max_age_us = self.max_age_us.max(record.end_us.saturating_sub(record.sent_us));
-                let had_output = !record.chunk_after_us.is_empty();
-                self.all.push(CutOff { silent_us: record.silent_at_end_us(), had_output, prompt_size });
+                let age_us = record.end_us.saturating_sub(record.sent_us);
+                self.max_age_us = self.max_age_us.max(age_us);
+                let streamed_us =
+                    record.chunk_after_us.first().map_or(0, |&ttft_us| age_us.saturating_sub(ttft_us));
+                self.all.push(CutOff {
+                    age_us,
+                    silent_us: record.silent_at_end_us(),
+                    us_per_chunk: streamed_us / record.chunk_after_us.len().max(1) as u64,
+                    had_output: !record.chunk_after_us.is_empty(),
+                    prompt_size,
+                });
             }
         }
     }
@@ -54,6 +65,16 @@ impl CutOffs {
             }
             seconds(cut_off.silent_us) >= min_silence_s.max(MIN_STALL_S)
         };
-        self.all.iter().map(has_hung).collect()
+        self.all.iter().map(|cut_off| has_hung(cut_off) || cut_off.has_crawled(point)).collect()
+    }
+}
+
+impl CutOff {
+    /// A reply that only trickles is as good as hung. A long one at the usual pace is not.
+    fn has_crawled(&self, point: &PointSummary) -> bool {
+        let (Some(e2e), Some(itl)) = (point.latencies.e2e_ms, point.chunk_gap_ms) else { return false };
+        let min_age_s = (MIN_SLOW_WAITS_IN_HANG * e2e.p99 / 1e3).max(MIN_STALL_S);
+        seconds(self.age_us) >= min_age_s
+            && seconds(self.us_per_chunk) >= MIN_SLOW_WAITS_IN_HANG * itl.p99 / 1e3
     }
 }

@@ -5,7 +5,7 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use super::{FindingDraft, PointContext, advice};
 use crate::analysis::diagnostics::Streaming;
 use crate::base::text::counted;
-use crate::model::metric::{Metric, Statistic};
+use crate::model::metric::{Latency, Metric, Statistic};
 
 /// Of the streams that would start above the cap if there were none: enough to miss, and the most that still do.
 const MIN_EXPECTED_STARTS: f64 = 8.0;
@@ -127,8 +127,9 @@ pub(super) fn few_samples(&PointContext { point, .. }: &PointContext<'_>) -> Opt
 
 /// Whether it is a percentile with less than one sample above it.
 fn needs_more_samples(metric: Metric, samples: u64) -> bool {
-    let Metric::Latency(_, Statistic::Percentile(percent)) = metric else { return false };
-    percent < 100.0 && samples as f64 * (100.0 - percent) < 100.0
+    let Metric::Latency(latency, Statistic::Percentile(percent)) = metric else { return false };
+    // Each request has many ITLs.
+    latency != Latency::Itl && percent < 100.0 && samples as f64 * (100.0 - percent) < 100.0
 }
 
 #[cfg(test)]

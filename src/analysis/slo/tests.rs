@@ -148,6 +148,9 @@ fn requests_that_hang_until_the_drain_ends_miss_every_target() {
         assert_eq!(targets[0].value, Some(10.0 / 13.0));
         assert!(targets.iter().all(|target| !target.met && target.counted_as_misses == 3), "{targets:?}");
     }
+    let trickling = OkRequest { worker: 1, sent_ms: 0, ttft_ms: 100, tpot_ms: 2000, tokens: 20 }.record();
+    let point = figures(&planned(""), steady(10).into_iter().chain([cut_off(trickling, 9000)]).collect());
+    assert_eq!(point.unserved.unwrap().hung, 1);
     // These were still streaming, or had only just been sent.
     for point in [with_cut_offs(200, 9000), with_cut_offs(0, 500)] {
         assert_eq!(point.unserved, None);

@@ -202,3 +202,18 @@ fn pauses_in_the_stream_fail_a_tolerance_for_itl_with_one_measurement() {
     let tolerances = vec!["itl_p99=10%".parse().unwrap()];
     assert_eq!(verdict(GateRules { tolerances, ..GateRules::default() }), GateVerdict::Fail);
 }
+
+#[test]
+fn a_few_more_rare_pauses_by_chance_are_no_loss_in_the_tail_of_itl() {
+    // Of 1,216 gaps, 8 or 17 are pauses, so that p99 is either an ordinary gap or a pause.
+    let with_pauses = |count: usize| {
+        let mut records = SerialReplies { ms_per_token: 40, lengths: &[20; 64] }.records();
+        for index in 0..count {
+            records[index * 64 / count].chunk_after_us[19] += 300_000;
+        }
+        vec![run_of("", records)]
+    };
+    let rules = GateRules { tolerances: vec!["itl_p99=10%".parse().unwrap()], ..GateRules::default() };
+    assert_eq!(judged_by(&rules, with_pauses(8), with_pauses(17)).verdict, GateVerdict::Undecided);
+    assert_eq!(judged_by(&rules, with_pauses(0), with_pauses(64)).verdict, GateVerdict::Fail);
+}
