@@ -74,7 +74,7 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 const CORRECTIONS: [&str; 3] = [
     "throughput_drop allows for the noise of a small sample",
     "counts and readings that a run could not have seen are absent or lower bounds",
-    "load that was not served is a miss in every verdict, drift allows for the workload, and ITL's percentiles are interpolated",
+    "load that was not served is a miss in every verdict, and drift allows for the workload",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 /// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.

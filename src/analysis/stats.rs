@@ -68,23 +68,16 @@ pub(super) struct IntervalHistogram {
     sum_of_squares: u128,
     min_us: u64,
     max_us: u64,
-    /// The versions before 4 took a percentile's nearest rank.
-    interpolates: bool,
+}
+
+impl Default for IntervalHistogram {
+    fn default() -> Self {
+        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("three significant digits are allowed");
+        Self { histogram, sum_us: 0, sum_of_squares: 0, min_us: u64::MAX, max_us: 0 }
+    }
 }
 
 impl IntervalHistogram {
-    pub fn new(version: u32) -> Self {
-        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("three significant digits are allowed");
-        Self {
-            histogram,
-            sum_us: 0,
-            sum_of_squares: 0,
-            min_us: u64::MAX,
-            max_us: 0,
-            interpolates: version >= 4,
-        }
-    }
-
     /// Adds the interval from each time to the next.
     pub fn add_between(&mut self, times_us: &[u64]) {
         for pair in times_us.windows(2) {
@@ -102,17 +95,6 @@ impl IntervalHistogram {
     }
 
     pub fn quantile_ms(&self, quantile: f64) -> f64 {
-        if !self.interpolates {
-            return self.at_nearest_rank_ms(quantile);
-        }
-        let count = self.len() as f64;
-        let rank = quantile * (count - 1.0);
-        let [below, above] =
-            [rank.floor(), rank.ceil()].map(|index| self.at_nearest_rank_ms((index + 0.5) / count));
-        below + (above - below) * rank.fract()
-    }
-
-    fn at_nearest_rank_ms(&self, quantile: f64) -> f64 {
         // The histogram gives a bucket's upper edge, which may lie above every value.
         self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3
     }
@@ -155,14 +137,14 @@ mod tests {
     #[test]
     fn nothing_has_no_distribution() {
         assert_eq!(Distribution::of(std::iter::empty()), None);
-        let mut intervals = IntervalHistogram::new(4);
+        let mut intervals = IntervalHistogram::default();
         intervals.add_between(&[5]);
         assert_eq!(intervals.distribution(), None);
     }
 
     #[test]
     fn intervals_keep_their_exact_mean_and_extremes() {
-        let mut intervals = IntervalHistogram::new(4);
+        let mut intervals = IntervalHistogram::default();
         intervals.add_between(&[0, 10_000, 20_000, 30_000, 3_630_001]);
         let found = intervals.distribution().unwrap();
         assert_eq!(found.n, 4);
@@ -170,7 +152,6 @@ mod tests {
         assert_eq!(found.mean, 907.50025);
         assert_eq!(found.max, 3600.001);
         assert!((10.0..=10.01).contains(&found.p50));
-        // numpy.percentile([10, 10, 10, 3600.001], 99)
-        assert!((found.p99 - 3492.301).abs() < 0.01, "{found:?}");
+        assert_eq!(found.p99, found.max);
     }
 }

@@ -43,7 +43,7 @@ impl ItlBlocks {
     }
 }
 
-/// Over all of these histograms. A percentile is interpolated, as in the summary.
+/// Over all of these histograms. A percentile is by the nearest rank, as in the summary.
 pub(super) fn statistic_ms(histograms: &[&ItlHistogram], statistic: Statistic) -> Option<f64> {
     let mut counts: Vec<(u64, u64)> =
         histograms.iter().copied().flatten().map(|(&itl_us, &count)| (itl_us, count)).collect();
@@ -56,17 +56,14 @@ pub(super) fn statistic_ms(histograms: &[&ItlHistogram], statistic: Statistic) -
         }
         Statistic::Percentile(percent) => {
             counts.sort();
-            let at_index = |index: f64| {
-                let mut so_far = 0;
-                let (itl_us, _) = counts.iter().find(|(_, count)| {
-                    so_far += count;
-                    so_far as f64 > index
-                })?;
-                Some(*itl_us as f64 / 1e3)
-            };
-            let rank = percent * (total - 1.0) / 100.0;
-            let below = at_index(rank.floor())?;
-            Some(below + (at_index(rank.ceil())? - below) * rank.fract())
+            let mut so_far = 0;
+            for (itl_us, count) in counts {
+                so_far += count;
+                if so_far as f64 >= percent * total / 100.0 {
+                    return Some(itl_us as f64 / 1e3);
+                }
+            }
+            None
         }
     }
 }
@@ -82,8 +79,7 @@ mod tests {
             blocks.add([itl_us; 25].into_iter());
         }
         assert_eq!(blocks.histograms[1], ItlHistogram::from([(99_968, 50)]));
-        assert_eq!(blocks.statistic_ms(Statistic::Percentile(49.0)), Some(2.0));
-        assert_eq!(blocks.statistic_ms(Statistic::P50), Some(50.984));
+        assert_eq!(blocks.statistic_ms(Statistic::P50), Some(2.0));
         assert_eq!(blocks.statistic_ms(Statistic::Percentile(51.0)), Some(99.968));
         assert_eq!(blocks.statistic_ms(Statistic::Mean), Some(50.734));
     }
