@@ -13,7 +13,7 @@ use async_channel::{Receiver, Sender};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::analysis::PointSummary;
+use crate::analysis::{PointSummary, QueueTrend};
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -193,6 +193,9 @@ impl Observer for ProgressDisplay {
                 None if slo.met => line.push_str(", SLOs met"),
                 None => line.push_str(", no verdict on the SLOs"),
             }
+        }
+        if summary.and_then(PointSummary::queue_trend) == Some(QueueTrend::Unclear) {
+            line.push_str(", unclear whether the server keeps up");
         }
         self.note(&line);
     }
