@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Memory over a long run, many streams at once, and very long prompts."""
+"""Memory over a long run, time in the points, many streams at once, and very long prompts."""
 
 from harness import print_table, run, simulator, truth
 
@@ -16,6 +16,20 @@ def long_run() -> None:
         f"Peak at {short:,} requests, MB": peaks[0] / 1e6,
         f"Peak at {long:,}, MB": peaks[1] / 1e6,
         "Bytes per extra request": (peaks[1] - peaks[0]) / (long - short),
+    }
+    print_table([row])
+
+
+def many_points() -> None:
+    """Time is linear in the points if the ratio is that of their numbers."""
+    few, many = 500, 4000
+    flags = "--input-tokens 8 --max-tokens 2 --num-prompts 2 --warmup 0 --no-telemetry"
+    with simulator("") as url:
+        cpu_s = [run(url, f"{flags} --repeats {n}")[0].cpu_s for n in (few, many)]
+    row: dict[str, object] = {
+        f"CPU for {few} points, s": cpu_s[0],
+        f"CPU for {many:,}, s": cpu_s[1],
+        "Ratio": cpu_s[1] / cpu_s[0],
     }
     print_table([row])
 
@@ -65,5 +79,6 @@ def long_prompts() -> None:
 
 if __name__ == "__main__":
     long_run()
+    many_points()
     many_streams()
     long_prompts()
