@@ -109,7 +109,7 @@ fn a_soak_never_passes_a_server_that_becomes_a_fifth_slower() {
 #[test]
 fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
     let mut misses = Vec::new();
-    print_heading(&["Load", "Soak passes", "Fails", "Alerts", "Run warns"]);
+    print_heading(&["Load", "Soak passes", "Fails", "Alerts", "Run warns", "Run says nothing"]);
     let mut shapes = Vec::new();
     for (load, capped) in [(1.1, false), (1.1, true), (2.0, false), (2.0, true)] {
         let kind = Loop::Open { load, capped };
@@ -130,10 +130,11 @@ fn an_overloaded_server_never_passes_a_soak_and_a_run_warns() {
             warns.add(severity == Some(Severity::Warning));
             silent.add(severity.is_none());
         }
-        print_row(format!("{shape}{name}"), &[passes, fails, alerted, warns]);
-        // Here a minute is often too short, and the run says so in a note.
-        let may_not_tell = server.slots > 8 && shape.lengths == Lengths::HeavyTailed;
-        if passes.hits + silent.hits > 0 || (warns.hits < warns.trials && !may_not_tell) {
+        print_row(format!("{shape}{name}"), &[passes, fails, alerted, warns, silent]);
+        // A cell that misses its target, as the docs state: a minute is not always enough to tell.
+        let is_known_miss = server.slots > 8 && shape.lengths == Lengths::HeavyTailed;
+        let warns_enough = if is_known_miss { warns.is_at_least(0.9) } else { warns.hits == warns.trials };
+        if passes.hits > 0 || !warns_enough {
             misses.push(format!("{shape}{name}"));
         }
     }
