@@ -226,8 +226,8 @@ impl Journals for Saved {
     }
 }
 
-/// Without the trip through JSON.
-struct InMemory<'a>(&'a [Record]);
+/// Without the trip through JSON, which would take most of a campaign's time.
+pub(crate) struct InMemory<'a>(pub &'a [Record]);
 
 impl Journals for InMemory<'_> {
     fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {

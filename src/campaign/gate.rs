@@ -11,6 +11,7 @@ use crate::compare::sides::ComparisonSide;
 use crate::compare::{ComparedRun, UnknownNoise, metrics, read};
 use crate::model::metric::Metric;
 use crate::model::plan::GoalKind;
+use crate::testing::InMemory;
 
 /// In one measurement.
 const REQUESTS: u64 = 210;
@@ -124,7 +125,14 @@ impl Cell {
 
 pub(super) fn measure(planned: &Planned, server: &Server, server_seed: u64) -> ComparedRun {
     let run = planned.run(server, server_seed);
-    read::analysed_run("run".into(), run.analyse().summary, &run.events, &run, metrics::COMPARED).unwrap()
+    read::analysed_run(
+        "run".into(),
+        run.analyse().summary,
+        &run.events,
+        &InMemory(&run.records),
+        metrics::COMPARED,
+    )
+    .unwrap()
 }
 
 pub(super) fn judge(baselines: &[ComparedRun], candidates: &[ComparedRun], rules: &GateRules) -> Judgement {

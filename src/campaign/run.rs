@@ -6,12 +6,12 @@ use super::client::Client;
 use super::lengths::Lengths;
 use super::server::{RunningServer, Server};
 use crate::analysis::next_point::{self, Next};
-use crate::analysis::{self, ANALYSIS_VERSION, Analysis, Journals, PointSummary};
+use crate::analysis::{self, ANALYSIS_VERSION, Analysis, PointSummary};
 use crate::base::clock::seconds;
-use crate::base::error::Result;
 use crate::flags;
 use crate::model::plan::{GoalKind, Load, Plan, Point, PointTemplate};
-use crate::model::record::{Event, Record, RunInfo, Sample};
+use crate::model::record::{Event, Record, RunInfo};
+use crate::testing::InMemory;
 
 /// Enough to know the capacity to about 1% under heavy-tailed lengths.
 const SATURATED_ARRIVALS: u64 = 6000;
@@ -110,18 +110,6 @@ impl ModelRun {
     }
 
     pub fn analyse(&self) -> Analysis {
-        analysis::analyse(&self.info, &self.events, self, ANALYSIS_VERSION).unwrap()
-    }
-}
-
-/// Without the trip through JSON, which would take most of the time.
-impl Journals for ModelRun {
-    fn each_record(&self, visit: &mut dyn FnMut(Record)) -> Result<()> {
-        self.records.iter().cloned().for_each(visit);
-        Ok(())
-    }
-
-    fn each_sample(&self, _: &mut dyn FnMut(Sample)) -> Result<()> {
-        Ok(())
+        analysis::analyse(&self.info, &self.events, &InMemory(&self.records), ANALYSIS_VERSION).unwrap()
     }
 }

@@ -38,6 +38,17 @@ fn load(length_ms: u64, mut change: impl FnMut(Record, f64) -> Record) -> Vec<Re
     records
 }
 
+/// An ordinary request of the same worker and time.
+fn sent_like(record: &Record) -> OkRequest {
+    OkRequest {
+        worker: record.worker,
+        sent_ms: record.sent_us / 1000,
+        ttft_ms: 100,
+        tpot_ms: 100,
+        tokens: 10,
+    }
+}
+
 fn at_speed(speed: f64, mut record: Record) -> Record {
     for after_us in &mut record.chunk_after_us {
         *after_us = (*after_us as f64 / speed) as u64;
@@ -135,14 +146,7 @@ fn acceptance_that_decays_and_memory_that_grows_fail() {
 #[test]
 fn a_stall_is_one_incident_with_its_own_time() {
     let held_up = |record: Record, at_s: f64| match at_s {
-        100.0..101.0 => OkRequest {
-            worker: record.worker,
-            sent_ms: record.sent_us / 1000,
-            ttft_ms: 20_000,
-            tpot_ms: 100,
-            tokens: 10,
-        }
-        .record(),
+        100.0..101.0 => OkRequest { ttft_ms: 20_000, ..sent_like(&record) }.record(),
         _ => record,
     };
     assert_eq!(incidents(&result(held_up)), [("stall", 101)]);
@@ -210,14 +214,7 @@ fn windows_too_noisy_to_show_drift_give_no_verdict() {
 #[test]
 fn a_long_prompt_explains_only_the_silence_that_it_takes() {
     let with_long_prompts = |record: Record, at_s: f64| match at_s {
-        100.0..101.0 => OkRequest {
-            worker: record.worker,
-            sent_ms: record.sent_us / 1000,
-            ttft_ms: 8000,
-            tpot_ms: 100,
-            tokens: 10,
-        }
-        .record(),
+        100.0..101.0 => OkRequest { ttft_ms: 8000, ..sent_like(&record) }.record(),
         _ if at_s % 10.0 == 5.0 => Record { input_tokens: Some(20_000), ..record },
         _ => record,
     };
@@ -346,8 +343,7 @@ fn a_prefix_cache_that_stops_working_is_drift_and_not_the_workload() {
 fn replies_that_the_server_begins_to_cut_short_are_drift() {
     let soak = result(|record, at_s| {
         let tokens = if at_s < 150.0 { 10 } else { 2 };
-        OkRequest { worker: record.worker, sent_ms: record.sent_us / 1000, ttft_ms: 500, tpot_ms: 50, tokens }
-            .record()
+        OkRequest { ttft_ms: 500, tpot_ms: 50, tokens, ..sent_like(&record) }.record()
     });
     assert_eq!(incidents(&soak), [("output_tokens_per_s", 150)]);
 }
@@ -365,13 +361,7 @@ fn hidden_reasoning_is_no_stall_up_to_the_token_limit() {
     let stalls = |silent_ms: u64| {
         let soak = result(|record, at_s| {
             let ttft_ms = if (100.0..101.0).contains(&at_s) { silent_ms } else { 100 };
-            let request = OkRequest {
-                worker: record.worker,
-                sent_ms: record.sent_us / 1000,
-                ttft_ms,
-                tpot_ms: 100,
-                tokens: 10,
-            };
+            let request = OkRequest { ttft_ms, ..sent_like(&record) };
             let hidden = (ttft_ms / 50).min(246);
             let usage = serde_json::json!({"prompt_tokens": 100, "completion_tokens": 10 + hidden,
                 "completion_tokens_details": {"reasoning_tokens": hidden}});
@@ -388,13 +378,7 @@ fn an_outage_that_asks_for_one_long_wait_counts_in_full() {
         if !(100.0..101.0).contains(&at_s) {
             return record;
         }
-        let refused = OkRequest {
-            worker: record.worker,
-            sent_ms: record.sent_us / 1000,
-            ttft_ms: 0,
-            tpot_ms: 0,
-            tokens: 0,
-        };
+        let refused = OkRequest { ttft_ms: 0, tpot_ms: 0, tokens: 0, ..sent_like(&record) };
         Record { end_us: record.sent_us + 1000, ..failed("rate_limited", refused.record()) }
     });
     // Each worker fails once, and then waits until 130 s.
