@@ -90,6 +90,11 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
     files = {
         "prompts.jsonl": {"prompt": "Name three rivers."},
         "gsm8k.jsonl": {"question": "What is 2 + 3?", "answer": "#### 5"},
+        "humaneval.jsonl.gz": {
+            "prompt": "def one():\n",
+            "entry_point": "one",
+            "test": "def check(f): assert f() == 1",
+        },
         "mooncake.jsonl": {
             "timestamp": 0,
             "input_length": 600,

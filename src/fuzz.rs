@@ -11,7 +11,8 @@ use tempfile::NamedTempFile;
 use crate::analysis::Curve;
 use crate::archive::{self, StoredRun};
 use crate::client::{Asked, Reply, StreamProgress};
-use crate::dataset::{self, DatasetSource, Selection, accuracy, trace};
+use crate::dataset::accuracy::AnswerKey;
+use crate::dataset::{self, DatasetSource, RowOptions, Selection, accuracy, trace};
 use crate::model::plan::Sampling;
 use crate::model::slo::Slo;
 use crate::protocol::Role;
@@ -74,7 +75,7 @@ pub fn dataset(data: &[u8]) {
         sampling: Sampling::InOrder,
         seed: 0,
         limit: 5,
-        column: None,
+        rows: RowOptions::NONE,
         output_overridden: false,
         turns: None,
     };
@@ -87,22 +88,25 @@ pub fn dataset(data: &[u8]) {
     if let Ok(questions) = accuracy::load(Some(&source), &SHUFFLED, 0) {
         let reply = String::from_utf8_lossy(data);
         for question in questions.prompts {
-            question.expected.expect("a question has an answer").grade(&reply);
+            match question.answer_key.expect("a question has an answer") {
+                AnswerKey::Answer(expected) => drop(expected.grade(&reply)),
+                AnswerKey::Tests(task) => drop(task.program(&reply)),
+            }
         }
     }
-    if let Ok(trace) = trace::read(&source) {
+    if let Ok(trace) = trace::read(&source, trace::TraceOptions::default()) {
         assert!(trace.calls.is_sorted_by_key(|request| request.at_s));
     }
 }
 
-/// A dataset that loads has prompts, and each ends with a user message.
+/// A dataset that loads has prompts, and none ends with the assistant's message.
 fn check_prompts(source: &DatasetSource, selection: &Selection) {
     let Ok(dataset) = dataset::load(source, selection, &mut |text| Ok(text.len())) else {
         return;
     };
     assert!(!dataset.prompts.is_empty());
     for prompt in &dataset.prompts {
-        assert_eq!(prompt.messages.last().map(|last| last.role), Some(Role::User));
+        assert!(prompt.messages.last().is_some_and(|last| last.role != Role::Assistant));
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// The folders of `src`, from the bottom up. Each may import only from the layers before its own.
 const LAYERS: [&[&str]; 11] = [
     &["base", "sim"],
-    &["protocol"],
+    &["protocol", "sandbox"],
     &["model"],
     &["dataset", "engine"],
     &["analysis", "client"],

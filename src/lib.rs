@@ -27,6 +27,7 @@ mod analysis;
 mod client;
 
 mod archive;
+mod sandbox;
 mod server;
 
 mod compare;

@@ -71,10 +71,11 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
-const CORRECTIONS: [&str; 3] = [
+const CORRECTIONS: [&str; 4] = [
     "throughput_drop allows for the noise of a small sample",
     "counts and readings that a run could not have seen are absent or lower bounds",
     "load that was not served is a miss in every verdict, and drift allows for the workload",
+    "the test against --reference takes its deviation from the scores",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 /// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.

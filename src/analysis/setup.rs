@@ -52,7 +52,7 @@ impl fmt::Display for Difference {
 }
 
 /// The facts that no flag sets. The flags' policies name the others.
-const OBSERVED_FACTS: [SetupFact; 8] = [
+const OBSERVED_FACTS: [SetupFact; 10] = [
     SetupFact::Weights,
     SetupFact::EngineVersion,
     SetupFact::ContextLength,
@@ -60,7 +60,9 @@ const OBSERVED_FACTS: [SetupFact; 8] = [
     SetupFact::Gpu,
     SetupFact::GpuPowerLimit,
     SetupFact::GpuDriver,
+    SetupFact::RowFields,
     SetupFact::RowsReplayed,
+    SetupFact::Grader,
 ];
 
 /// Fields of a request that a fact already covers.
@@ -155,6 +157,12 @@ fn describe(fact: SetupFact) -> (Aspect, &'static str) {
         SetupFact::ForcedLength => (Aspect::Work, "forced reply length"),
         SetupFact::Sampling => (Aspect::Work, "sampling"),
         SetupFact::PromptColumn => (Aspect::Work, "prompt column"),
+        SetupFact::PromptTemplate => (Aspect::Work, "prompt template"),
+        SetupFact::DatasetFormat => (Aspect::Work, "dataset format"),
+        SetupFact::DecimalSeparator => (Aspect::Work, "decimal separator"),
+        SetupFact::RowFields => (Aspect::Work, "fields sent with a prompt"),
+        SetupFact::TraceUnits => (Aspect::Work, "trace units"),
+        SetupFact::Grader => (Aspect::Tuning, "version of the grader"),
         SetupFact::Arrivals => (Aspect::Work, "arrivals"),
         SetupFact::SharedPrefix => (Aspect::Work, "shared prefix"),
         SetupFact::LengthJitter => (Aspect::Work, "length jitter"),
@@ -189,6 +197,12 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::ForcedLength => if plan.request.forces_length() { "yes" } else { "no" }.to_owned(),
         SetupFact::Sampling => format!("{}, seed {}", json!(plan.sampling?).as_str()?, plan.seed),
         SetupFact::PromptColumn => plan.prompt_column.clone()?,
+        SetupFact::PromptTemplate => reading_flag("prompt-template", run, other)?,
+        SetupFact::DatasetFormat => reading_flag("dataset-format", run, other)?,
+        SetupFact::DecimalSeparator => run.settings.get("decimal-separator")?.as_str()?.to_owned(),
+        SetupFact::RowFields => fields_sent_alone(run, other)?,
+        SetupFact::TraceUnits => run.dataset.trace_units.clone()?,
+        SetupFact::Grader => plan.goal.accuracy()?.grader.to_string(),
         SetupFact::Arrivals => workload.arrivals?.to_string(),
         SetupFact::SharedPrefix => {
             let SharedPrefix { groups, tokens } = workload.shared_prefix?;
@@ -196,8 +210,12 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         }
         SetupFact::LengthJitter => format!("{}, seed {}", workload.length_jitter?, plan.seed),
         SetupFact::Turns => {
-            let Conversations { turns, think_s } = workload.conversations?;
-            format!("{turns}, {think_s} s apart")
+            let Conversations { turns, think_s, has_recorded_pauses } = workload.conversations?;
+            if has_recorded_pauses {
+                format!("{turns}, with the file's pauses")
+            } else {
+                format!("{turns}, {think_s} s apart")
+            }
         }
         SetupFact::RowsReplayed if workload.trace.is_none() => return None,
         SetupFact::RowsReplayed => run.dataset.prompts?.to_string(),
@@ -210,12 +228,35 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
     Some(value)
 }
 
-/// Absent if the two are known to hold the same, whatever their names.
-fn dataset_value(dataset: &DatasetInfo, other: &DatasetInfo) -> Option<String> {
-    if dataset.prompts_sha256.is_some() && dataset.prompts_sha256 == other.prompts_sha256 {
+/// A flag that says how to read rows. Absent if the two runs are known to have sent the same all the same.
+fn reading_flag(name: &str, run: &RunInfo, other: &RunInfo) -> Option<String> {
+    if have_same_prompts(&run.dataset, &other.dataset) {
         return None;
     }
-    let name = dataset.name.rsplit('/').next()?;
+    Some(run.settings.get(name)?.as_str()?.to_owned())
+}
+
+/// What `run` sent of a file's rows, and the release that made `other` could not. Between later runs the file and
+/// the flags decide that, and two samples of one file may differ in it by chance.
+fn fields_sent_alone(run: &RunInfo, other: &RunInfo) -> Option<String> {
+    let sent = run.dataset.sent_fields.as_ref()?;
+    let is_older = other.dataset.sent_fields.is_none() && !other.plan.is_synthetic();
+    if sent.is_empty() || !is_older || have_same_prompts(&run.dataset, &other.dataset) {
+        return None;
+    }
+    Some(sent.join(", "))
+}
+
+fn have_same_prompts(dataset: &DatasetInfo, other: &DatasetInfo) -> bool {
+    dataset.prompts_sha256.is_some() && dataset.prompts_sha256 == other.prompts_sha256
+}
+
+/// Absent if the two are known to hold the same, whatever their names.
+fn dataset_value(dataset: &DatasetInfo, other: &DatasetInfo) -> Option<String> {
+    if have_same_prompts(dataset, other) {
+        return None;
+    }
+    let name = dataset.short_name();
     match (&dataset.sha256, &other.sha256) {
         (Some(hash), Some(other_hash)) if hash == other_hash => None,
         (Some(hash), Some(_)) => Some(format!("{name} {}", shortened(hash, MAX_HASH_BYTES))),

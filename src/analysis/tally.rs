@@ -114,7 +114,7 @@ impl Tally {
             diagnostics: Diagnostics::new(&spans, run),
             details: Details::default(),
             slos: SloTally::new(&run.plan.slos, &spans, layout.all().count()),
-            workload: WorkloadTally::new(&spans, run),
+            workload: WorkloadTally::new(&spans, run, version),
             records_left: spans.sent,
             spans,
         }

@@ -79,13 +79,12 @@ impl<'a> Client<'a> {
             Load::Rate(rate) => Box::new(schedule::of_point(plan, point, rate).map(move |at| origin_us + at)),
             Load::Trace(_) => panic!("the model has no traces"),
         };
-        let single_turns = Conversations { turns: 1, think_s: 0.0 };
         Self {
             plan,
             point,
             lengths,
             server,
-            conversations: plan.workload_options.conversations.unwrap_or(single_turns),
+            conversations: plan.workload_options.conversations.unwrap_or(Conversations::SINGLE_TURNS),
             started_us,
             now_us: started_us,
             stop_sending_us: plan.max_seconds.map(|cap| origin_us + micros(cap)),

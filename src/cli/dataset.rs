@@ -11,7 +11,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::printable;
 use crate::dataset::hub::Hub;
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::{DatasetSource, inspect};
+use crate::dataset::{DatasetFormat, DatasetSource, RowOptions, inspect};
+use crate::flags::values;
 use crate::render::{self, OutputFormat};
 
 const SHAREGPT: HubFile = HubFile {
@@ -23,7 +24,7 @@ const SHAREGPT: HubFile = HubFile {
 
 #[derive(Debug, Subcommand)]
 pub(super) enum DatasetCommand {
-    /// Show a file's layout, prompt lengths and skipped rows
+    /// Show a file's layout, its prompts' lengths, and the rows and fields that would not be sent
     Inspect(InspectArgs),
     /// Download a public dataset at a pinned revision, and check it
     Fetch(FetchArgs),
@@ -31,7 +32,7 @@ pub(super) enum DatasetCommand {
 
 #[derive(Debug, Args)]
 pub(super) struct InspectArgs {
-    /// ShareGPT, OpenAI messages, JSON or CSV with a prompt column, or one prompt a line; gzipped or not
+    /// ShareGPT, OpenAI messages, JSON, CSV or Parquet with a prompt column, or one prompt a line; or hf:OWNER/NAME
     file: PathBuf,
     /// How to write the result
     #[arg(long, value_enum, default_value_t = OutputFormat::Table)]
@@ -39,6 +40,12 @@ pub(super) struct InspectArgs {
     /// The column or key that holds the prompts, if it is not recognised
     #[arg(long, value_name = "NAME")]
     prompt_column: Option<String>,
+    /// Joins a row's fields into its prompt, like '{context}\n\n{question}'
+    #[arg(long, value_name = "TEXT", conflicts_with = "prompt_column", value_parser = values::prompt_template)]
+    prompt_template: Option<String>,
+    /// How to read the file, if it is taken for something else
+    #[arg(long, value_name = "FORMAT")]
+    dataset_format: Option<DatasetFormat>,
     /// How many of the first prompts to show
     #[arg(long, value_name = "N", default_value_t = 3)]
     show: usize,
@@ -84,9 +91,14 @@ pub(super) fn run(command: DatasetCommand) -> Result<Exit> {
 
 fn describe(arguments: InspectArgs) -> Result<String> {
     let tokenizer = LocalTokenizer::load(&arguments.tokenizer)?;
-    let source = DatasetSource::File(arguments.file);
-    let column = arguments.prompt_column.as_deref();
-    let inspection = inspect::inspect(&source, column, arguments.show, &arguments.tokenizer, &mut |text| {
+    let source = DatasetSource::find(&arguments.file, &mut |note: &str| console::say(note))?;
+    let options = RowOptions {
+        format: arguments.dataset_format,
+        column: arguments.prompt_column.as_deref(),
+        template: arguments.prompt_template.as_deref(),
+        decimal: None,
+    };
+    let inspection = inspect::inspect(&source, options, arguments.show, &arguments.tokenizer, &mut |text| {
         tokenizer.count(text)
     })?;
     Ok(render::render(&inspection, arguments.format))

@@ -1,72 +1,187 @@
-//! Reads rows by the names of their fields, for traces and questions, which need several fields of a row.
+//! A row's fields by their names, whether the row is JSON or a table's, and which of them have been used.
 
-use std::ops::ControlFlow;
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::format::{RowContent, RowReader, TableRow};
-use super::json::JsonObject;
-use super::skipped::{self, SkipReason};
-use crate::base::error::Result;
-use crate::model::record::Skipped;
+use super::format::{RowContent, TableRow};
+use super::json::{self, JsonObject};
+use super::reader::NOT_UTF8;
+use super::skipped::SkipReason;
+use crate::model::record::UnusedKind;
 
-pub(super) enum RowFields<'a> {
-    Object(JsonObject<'a>),
-    Table(TableRow<'a>),
+/// What a batch file has around each request's `body`.
+const BATCH_ENVELOPE: [&str; 2] = ["method", "url"];
+
+#[derive(Default)]
+pub(super) struct RowFields<'a> {
+    fields: Vec<RowField<'a>>,
+    /// What is sent besides the prompt.
+    pub sent: RefCell<Vec<&'static str>>,
+    /// What is left out within a field that is used, such as a key of one message.
+    pub unused_within: RefCell<Vec<(String, UnusedKind)>>,
 }
 
-/// What a scan found, apart from the rows.
-pub(crate) struct FieldScan {
-    /// The file's format, in words for the user.
-    pub format: String,
-    pub rows_read: u64,
-    pub read_to_end: bool,
-    pub skipped: Vec<Skipped>,
+pub(super) struct RowField<'a> {
+    pub name: Cow<'a, str>,
+    content: FieldContent<'a>,
+    is_used: Cell<bool>,
+}
+
+enum FieldContent<'a> {
+    Json(&'a RawValue),
+    /// It need not be UTF-8.
+    Cell(Vec<u8>),
 }
 
 impl<'a> RowFields<'a> {
-    fn of(content: RowContent<'a>) -> Result<Self, SkipReason> {
+    pub fn of(content: RowContent<'a>) -> Result<Self, SkipReason> {
         match content {
-            RowContent::Object(object) => Ok(Self::Object(object)),
-            RowContent::Table(row) => Ok(Self::Table(row)),
+            RowContent::Object(object) => Ok(Self::of_json_row(object)),
+            RowContent::Table(TableRow { header, cells }) => {
+                let cells = cells.into_iter().map(FieldContent::Cell);
+                Ok(Self::new(header.iter().map(Cow::from).zip(cells)))
+            }
             RowContent::Text(_) => Err("text without named fields"),
             RowContent::Unreadable(reason) => Err(reason),
         }
     }
 
-    /// The first of these fields that is there and not empty, however its name is cased or spaced.
-    pub fn get(&self, names: &[&str]) -> Option<Value> {
-        names.iter().filter_map(|name| self.value(name)).find(|value| !value.is_null() && *value != "")
+    /// `None` if the value is not an object.
+    pub fn of_object(value: &'a RawValue) -> Option<Self> {
+        Some(Self::new(json_fields(JsonObject::of(value)?)))
     }
 
-    /// Like [`Self::get`], for a string, or a number as it would be typed.
+    fn of_json_row(row: JsonObject<'a>) -> Self {
+        let Some(body) = row.get("body").and_then(JsonObject::of) else {
+            return Self::new(json_fields(row));
+        };
+        let is_envelope = |name: &str| json::same_name(name, "body") || BATCH_ENVELOPE.contains(&name);
+        Self::new(json_fields(body).chain(json_fields(row).filter(|(name, _)| !is_envelope(name))))
+    }
+
+    fn new(fields: impl Iterator<Item = (Cow<'a, str>, FieldContent<'a>)>) -> Self {
+        let fields = fields.map(|(name, content)| RowField { name, content, is_used: Cell::new(false) });
+        Self { fields: fields.collect(), sent: RefCell::default(), unused_within: RefCell::default() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name.as_ref())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &RowField<'a>> {
+        self.fields.iter()
+    }
+
+    /// The field of this name, however it is cased or spaced, even if it is empty. The exact spelling comes first.
+    pub fn named(&self, name: &str) -> Option<&RowField<'a>> {
+        let exact = self.fields.iter().find(|field| field.name == name);
+        exact.or_else(|| self.fields.iter().find(|field| same_letters(&field.name, name)))
+    }
+
+    /// The first of these fields that is there and not empty.
+    pub fn first(&self, names: &[&str]) -> Option<&RowField<'a>> {
+        names.iter().filter_map(|name| self.named(name)).find(|field| !field.is_empty())
+    }
+
+    /// Like [`Self::first`], and it counts as used.
+    pub fn take(&self, names: &[&str]) -> Option<&RowField<'a>> {
+        self.first(names).inspect(|field| field.mark_used())
+    }
+
+    /// The text of [`Self::first`], if that is a string, a number or a boolean.
     pub fn text(&self, names: &[&str]) -> Option<String> {
-        match self.get(names)? {
-            Value::Array(_) | Value::Object(_) => None,
-            scalar => Some(unquoted(scalar)),
-        }
+        self.first(names)?.text()
     }
 
-    fn value(&self, wanted: &str) -> Option<Value> {
-        match self {
-            Self::Object(object) => {
-                let key = object.keys().find(|key| same_letters(key, wanted))?;
-                serde_json::from_str(object.get(key)?.get()).ok()
-            }
-            Self::Table(row) => {
-                let position = row.header.iter().position(|name| same_letters(name, wanted))?;
-                let cell = str::from_utf8(row.cells.get(position)?).ok()?;
-                Some(Value::from(cell.trim()))
-            }
+    /// Like [`Self::text`], and if there is any it counts as used.
+    pub fn take_text(&self, names: &[&str]) -> Option<String> {
+        let field = self.first(names)?;
+        field.text().inspect(|_| field.mark_used())
+    }
+
+    pub fn note_sent(&self, name: &'static str) {
+        let mut sent = self.sent.borrow_mut();
+        if !sent.contains(&name) {
+            sent.push(name);
         }
     }
 }
 
-/// Whether two names have the same ASCII letters and digits, as `Request tokens` and `request_tokens` do.
-fn same_letters(one: &str, other: &str) -> bool {
+fn json_fields(object: JsonObject<'_>) -> impl Iterator<Item = (Cow<'_, str>, FieldContent<'_>)> {
+    object.into_fields().map(|(name, value)| (name.into(), FieldContent::Json(value)))
+}
+
+impl RowField<'_> {
+    pub fn mark_used(&self) {
+        self.is_used.set(true);
+    }
+
+    pub fn is_used(&self) -> bool {
+        self.is_used.get()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match &self.content {
+            FieldContent::Json(value) => matches!(value.get(), "null" | "\"\""),
+            FieldContent::Cell(cell) => cell.trim_ascii().is_empty(),
+        }
+    }
+
+    /// Absent for a table's cell.
+    pub fn json(&self) -> Option<&RawValue> {
+        match self.content {
+            FieldContent::Json(value) => Some(value),
+            FieldContent::Cell(_) => None,
+        }
+    }
+
+    /// A JSON string as it is, or a cell without the space around it.
+    pub fn string(&self) -> Result<String, SkipReason> {
+        match &self.content {
+            FieldContent::Json(value) => json::text(value),
+            FieldContent::Cell(cell) => Ok(str::from_utf8(cell).map_err(|_| NOT_UTF8)?.trim().to_owned()),
+        }
+    }
+
+    /// A string, or a number or a boolean as it would be typed.
+    pub fn text(&self) -> Option<String> {
+        match self.value()? {
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+            scalar => Some(unquoted(scalar)),
+        }
+    }
+
+    pub fn value(&self) -> Option<Value> {
+        match &self.content {
+            FieldContent::Json(value) => serde_json::from_str(value.get()).ok(),
+            FieldContent::Cell(_) => self.string().ok().map(Value::from),
+        }
+    }
+
+    /// A list or an object. Tables and Parquet files often hold one as JSON in a string.
+    pub fn structure(&self) -> Option<Cow<'_, RawValue>> {
+        if let Some(value) = self.json()
+            && json::is_structure(value)
+        {
+            return Some(Cow::Borrowed(value));
+        }
+        let value = RawValue::from_string(self.string().ok()?).ok()?;
+        json::is_structure(&value).then_some(Cow::Owned(value))
+    }
+
+    pub fn parsed_structure(&self) -> Option<Value> {
+        serde_json::from_str(self.structure()?.get()).ok()
+    }
+}
+
+/// Whether two names have the same letters and digits, as `Request tokens` and `request_tokens` do.
+pub(super) fn same_letters(one: &str, other: &str) -> bool {
     let letters =
-        |name| str::bytes(name).filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-    letters(one).eq(letters(other))
+        |name| str::chars(name).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase);
+    letters(one).next().is_some() && letters(one).eq(letters(other))
 }
 
 /// A string's own text, or the JSON of any other value.
@@ -75,27 +190,4 @@ pub(super) fn unquoted(value: Value) -> String {
         Value::String(text) => text,
         other => other.to_string(),
     }
-}
-
-/// Hands each row and its line to `visit`, which may end the scan or give a reason to skip the row.
-pub(super) fn scan_fields(
-    rows: RowReader,
-    mut visit: impl FnMut(&RowFields<'_>, u64) -> Result<ControlFlow<()>, SkipReason>,
-) -> Result<FieldScan> {
-    let mut scan =
-        FieldScan { format: rows.format_name(), rows_read: 0, read_to_end: true, skipped: Vec::new() };
-    rows.read(&mut |line, content| {
-        scan.rows_read += 1;
-        match RowFields::of(content).and_then(|row| visit(&row, line)) {
-            Ok(flow) => {
-                scan.read_to_end = flow.is_continue();
-                Ok(flow)
-            }
-            Err(reason) => {
-                skipped::count_row(&mut scan.skipped, reason, line);
-                Ok(ControlFlow::Continue(()))
-            }
-        }
-    })?;
-    Ok(scan)
 }

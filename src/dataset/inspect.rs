@@ -8,10 +8,10 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::scan::scan;
-use super::{DatasetSource, Prompt};
+use super::{DatasetSource, Prompt, RowOptions};
 use crate::base::error::Result;
 use crate::base::text::{printable, shortened};
-use crate::model::record::Skipped;
+use crate::model::record::{HubOrigin, Skipped, UnusedField};
 use crate::protocol::Message;
 
 const MAX_PREVIEW_BYTES: usize = 200;
@@ -31,6 +31,12 @@ pub(crate) struct Inspection {
     pub tokens: Lengths,
     pub skipped: Vec<Skipped>,
     pub first_prompts: Vec<PromptPreview>,
+    /// What rows send besides their prompt.
+    pub sent_fields: Vec<String>,
+    pub unused_fields: Vec<UnusedField>,
+    /// The prompts whose rows have later turns, which only `--turns` sends.
+    pub conversations: u64,
+    pub hub: Option<HubOrigin>,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,7 +45,7 @@ pub(crate) struct CategoryCount {
     pub prompts: u64,
 }
 
-/// The distribution of prompt lengths. A length covers all of a prompt's messages, without a chat template.
+/// The distribution of prompt lengths. A length covers all of a prompt's messages and tools, without a chat template.
 #[derive(Debug, Serialize)]
 pub(crate) struct Lengths {
     pub min: usize,
@@ -63,7 +69,7 @@ pub(crate) struct PromptPreview {
 /// Previews the first `max_previews` prompts. `tokenizer` is the name of what `count_tokens` uses.
 pub(crate) fn inspect(
     source: &DatasetSource,
-    column: Option<&str>,
+    options: RowOptions<'_>,
     max_previews: usize,
     tokenizer: &str,
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
@@ -73,10 +79,12 @@ pub(crate) fn inspect(
     let mut hashes = HashSet::new();
     let mut categories = BTreeMap::new();
     let mut first_prompts = Vec::new();
-    let scan = scan(source, column, None, |prompt| {
+    let mut conversations = 0;
+    let scan = scan(source, options, None, |prompt| {
+        conversations += u64::from(prompt.has_unplayed_turns);
         let mut prompt_characters = 0;
         let mut prompt_tokens = 0;
-        for text in prompt.messages.iter().map(Message::text) {
+        for text in prompt.texts() {
             prompt_characters += text.chars().count();
             prompt_tokens += count_tokens(&text)?;
         }
@@ -106,14 +114,16 @@ pub(crate) fn inspect(
         tokens: Lengths::of(tokens),
         skipped: scan.skipped,
         first_prompts,
+        sent_fields: scan.fields.sent(),
+        unused_fields: scan.fields.unused(),
+        conversations,
+        hub: source.hub_origin(),
     })
 }
 
 fn messages_hash(prompt: &Prompt) -> u64 {
     let mut hasher = DefaultHasher::new();
-    for message in &prompt.messages {
-        message.hash(&mut hasher);
-    }
+    (&prompt.messages, &prompt.own_fields).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -24,13 +24,8 @@ impl<'a> JsonObject<'a> {
         self.0.iter().find(|(name, _)| same_name(name, key)).map(|(_, value)| *value)
     }
 
-    /// The first of `keys` that has a value other than `null`.
-    pub fn first_of(&self, keys: &[&str]) -> Option<&'a RawValue> {
-        keys.iter().filter_map(|key| self.get(key)).find(|value| value.get() != "null")
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+    pub fn into_fields(self) -> impl Iterator<Item = (String, &'a RawValue)> {
+        self.0.into_iter()
     }
 }
 
@@ -52,6 +47,10 @@ pub(super) fn is_array(value: &RawValue) -> bool {
     value.get().starts_with('[')
 }
 
+pub(super) fn is_structure(value: &RawValue) -> bool {
+    value.get().starts_with(['[', '{'])
+}
+
 /// The items of an array, each parsed only when it is asked for. `None` if the value is not an array.
 pub(super) fn items(array: &RawValue) -> Option<impl Iterator<Item = &RawValue>> {
     let mut rest = array.get().strip_prefix('[')?.as_bytes();
@@ -68,10 +67,4 @@ pub(super) fn text(value: &RawValue) -> Result<String, SkipReason> {
         return Err("something other than text where the prompt should be");
     }
     serde_json::from_str(value.get()).map_err(|_| "half of a character in a \\u escape")
-}
-
-/// A string or a number, as ids and categories are written.
-pub(super) fn label(value: &RawValue) -> Option<String> {
-    let is_number = value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
-    if is_number { Some(value.get().to_owned()) } else { text(value).ok() }
 }

@@ -1,9 +1,10 @@
 //! Reads prompts from a file without ever holding the whole of it.
 //!
 //! `reader` turns a source into text, a `format` splits the text into rows, a `layout` finds the prompt in
-//! a JSON row, and `sample` or `vllm` chooses among the prompts.
+//! a row, and `sample` or `vllm` chooses among the prompts.
 
 pub(crate) mod accuracy;
+mod choices;
 mod download;
 mod fields;
 mod format;
@@ -11,59 +12,52 @@ pub(crate) mod hub;
 pub(crate) mod inspect;
 mod json;
 mod layout;
+mod number;
+mod prompt;
 mod reader;
+mod row_request;
 mod sample;
 mod scan;
 mod skipped;
+mod source;
 #[cfg(test)]
 mod test_support;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokenizer;
 pub(crate) mod trace;
+mod unused;
 mod vllm;
 
-use std::path::PathBuf;
-
+pub(crate) use self::format::DatasetFormat;
+pub(crate) use self::layout::template::PromptTemplate;
+pub(crate) use self::number::DecimalSeparator;
+pub(crate) use self::prompt::{LaterTurn, Prompt};
+pub(crate) use self::source::DatasetSource;
+use self::unused::FieldTally;
 use crate::base::error::{Error, Result};
-use crate::base::text::printable;
-use crate::dataset::accuracy::Expected;
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
-use crate::protocol::Message;
 
 /// Ids and categories are cut to this length, since they are copied into every request's record.
 const MAX_LABEL_BYTES: usize = 200;
+/// The names under which what a row sends besides its prompt is reported, whatever the row calls it.
+pub(crate) const TOOL_CALLS_FIELD: &str = "tool_calls";
+pub(crate) const REASONING_FIELD: &str = "reasoning";
+pub(crate) const DELAY_FIELD: &str = "delay";
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Prompt {
-    /// The row's own id, else its number, counted from 1.
-    pub id: String,
-    pub category: Option<String>,
-    /// Never empty, and ends with a user message.
-    pub messages: Vec<Message>,
-    /// The length of the recorded reply. Only vLLM's sampling sets it, unless the length is overridden.
-    pub reply_tokens: Option<u32>,
-    /// What the user says after each reply, if conversations are played.
-    pub later_turns: Vec<String>,
-    /// The right answer, in an accuracy run.
-    pub expected: Option<Expected>,
+/// The flags that say how to read a file's rows.
+#[derive(Clone, Copy)]
+pub(crate) struct RowOptions<'a> {
+    pub format: Option<DatasetFormat>,
+    pub column: Option<&'a str>,
+    pub template: Option<&'a str>,
+    /// Of the answers in a table.
+    pub decimal: Option<DecimalSeparator>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum DatasetSource {
-    /// JSON Lines that are embedded in the binary.
-    BuiltIn(&'static str),
-    File(PathBuf),
-}
-
-impl DatasetSource {
-    pub fn name(&self) -> String {
-        match self {
-            Self::BuiltIn(_) => "the built-in dataset".to_owned(),
-            Self::File(path) => printable(&path.to_string_lossy()),
-        }
-    }
+impl RowOptions<'_> {
+    pub const NONE: Self = Self { format: None, column: None, template: None, decimal: None };
 }
 
 pub(crate) struct Selection<'a> {
@@ -71,8 +65,7 @@ pub(crate) struct Selection<'a> {
     pub seed: u64,
     /// The most prompts to keep.
     pub limit: usize,
-    /// `--prompt-column`.
-    pub column: Option<&'a str>,
+    pub rows: RowOptions<'a>,
     /// The user set the output length, so vLLM's sampling does not filter on the recorded reply.
     pub output_overridden: bool,
     /// `--turns`. With it, a prompt ends at a conversation's first user message; without it, at the last.
@@ -83,6 +76,12 @@ pub(crate) struct Selection<'a> {
 pub(crate) struct Dataset {
     /// Never empty.
     pub prompts: Vec<Prompt>,
+    pub scan: FileScan,
+}
+
+/// What a pass over a file found, apart from the rows.
+#[derive(Debug)]
+pub(crate) struct FileScan {
     /// The file's format and where its rows keep the prompt, in words for the user.
     pub layout: String,
     /// Rows with and without a prompt; blank lines and headers are not rows.
@@ -90,6 +89,17 @@ pub(crate) struct Dataset {
     /// False if reading stopped at the limit, or if the memory cap left prompts out.
     pub read_to_end: bool,
     pub skipped: Vec<Skipped>,
+    pub fields: FieldTally,
+}
+
+impl FileScan {
+    fn new(layout: String) -> Self {
+        Self { layout, rows_read: 0, read_to_end: true, skipped: Vec::new(), fields: FieldTally::default() }
+    }
+
+    fn into_dataset(self, prompts: Vec<Prompt>, read_to_end: bool) -> Dataset {
+        Dataset { prompts, scan: Self { read_to_end, ..self } }
+    }
 }
 
 /// Chooses prompts from `source`. Only [`Sampling::Vllm`] calls `count_tokens`, and to agree with vLLM the

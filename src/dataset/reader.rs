@@ -8,8 +8,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use memchr::{memchr, memchr_iter};
 
-use super::DatasetSource;
 use super::skipped::SkipReason;
+use super::source::SourceFile;
 use crate::base::error::{Error, Result};
 
 /// Room for a prompt of millions of tokens, yet a quote that never closes cannot fill the memory.
@@ -39,7 +39,7 @@ pub(super) struct TextLine<'a> {
 
 impl TextReader {
     /// Opens `source` and reads its start. It never seeks, so that pipes work.
-    pub fn open(source: &DatasetSource) -> Result<Self> {
+    pub fn open(source: &SourceFile) -> Result<Self> {
         let name = source.name();
         let (bytes, gzipped) =
             unzipped(source).map_err(|cause| Error::Input(format!("cannot read {name}: {cause}")))?;
@@ -174,10 +174,10 @@ fn line_text(line: &[u8]) -> Result<&str, SkipReason> {
 }
 
 /// The source's bytes, and whether they were gzipped.
-fn unzipped(source: &DatasetSource) -> io::Result<(Box<dyn Read>, bool)> {
+fn unzipped(source: &SourceFile) -> io::Result<(Box<dyn Read>, bool)> {
     let mut file = match source {
-        DatasetSource::BuiltIn(text) => return Ok((Box::new(text.as_bytes()), false)),
-        DatasetSource::File(path) => File::open(path)?,
+        SourceFile::BuiltIn(text) => return Ok((Box::new(text.as_bytes()), false)),
+        SourceFile::OnDisk(path) => File::open(path)?,
     };
     let mut magic = Vec::new();
     Read::by_ref(&mut file).take(2).read_to_end(&mut magic)?;

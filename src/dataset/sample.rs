@@ -7,30 +7,18 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use super::scan::scan;
-use super::{Dataset, DatasetSource, Prompt, Selection};
+use super::{Dataset, DatasetSource, Selection};
 use crate::base::error::Result;
 
 /// The memory cap on the prompts of one sample.
 pub(super) const MAX_KEPT_BYTES: usize = 128 << 20;
-const PROMPT_OVERHEAD_BYTES: usize = 200;
-const MESSAGE_OVERHEAD_BYTES: usize = 100;
-
-/// Roughly the memory that a prompt takes. The overheads are fixed so that every machine keeps the same
-/// prompts, and they stop millions of tiny ones from slipping under the cap.
-pub(super) fn estimated_bytes(prompt: &Prompt) -> usize {
-    let labels = prompt.id.len() + prompt.category.as_ref().map_or(0, String::len);
-    let messages: usize =
-        prompt.messages.iter().map(|message| MESSAGE_OVERHEAD_BYTES + message.text().len()).sum();
-    let later_turns: usize = prompt.later_turns.iter().map(|turn| MESSAGE_OVERHEAD_BYTES + turn.len()).sum();
-    PROMPT_OVERHEAD_BYTES + labels + messages + later_turns
-}
 
 pub(super) fn in_order(source: &DatasetSource, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let mut prompts = Vec::new();
     let mut bytes = 0;
     let mut stopped = false;
-    let scan = scan(source, selection.column, selection.turns, |prompt| {
-        bytes += estimated_bytes(&prompt);
+    let scan = scan(source, selection.rows, selection.turns, |prompt| {
+        bytes += prompt.estimated_bytes();
         if bytes <= max_bytes || prompts.is_empty() {
             prompts.push(prompt);
         }
@@ -46,11 +34,11 @@ pub(super) fn shuffled(source: &DatasetSource, selection: &Selection, max_bytes:
     let mut random = ChaCha8Rng::seed_from_u64(selection.seed);
     let mut lowest = LowestRanked::new(selection.limit, max_bytes);
     let mut seen = 0;
-    let scan = scan(source, selection.column, selection.turns, |prompt| {
+    let scan = scan(source, selection.rows, selection.turns, |prompt| {
         seen += 1;
         // The prompt's position breaks ties.
         let rank = (random.next_u64(), seen);
-        lowest.offer(rank, estimated_bytes(&prompt), prompt);
+        lowest.offer(rank, prompt.estimated_bytes(), prompt);
         Ok(ControlFlow::Continue(()))
     })?;
     let prompts = lowest.into_sorted();
@@ -108,8 +96,8 @@ mod tests {
             select(r#"[{"prompt": "a"}, {}, {"prompt": "b"}, {"prom"#, &Selection { limit: 2, ..ALL })
                 .unwrap();
         assert_eq!(texts(&dataset), ["a", "b"]);
-        assert_eq!(dataset.rows_read, 3);
-        assert!(!dataset.read_to_end);
+        assert_eq!(dataset.scan.rows_read, 3);
+        assert!(!dataset.scan.read_to_end);
     }
 
     #[test]
@@ -118,8 +106,8 @@ mod tests {
         for limit in 1..=golden.len() {
             let dataset = select(numbers(20), &Selection { limit, ..SHUFFLED }).unwrap();
             assert_eq!(texts(&dataset), golden[..limit]);
-            assert_eq!(dataset.rows_read, 20);
-            assert!(dataset.read_to_end);
+            assert_eq!(dataset.scan.rows_read, 20);
+            assert!(dataset.scan.read_to_end);
         }
         let whole = select(numbers(20), &SHUFFLED).unwrap();
         assert_eq!(texts(&whole)[..8], golden);

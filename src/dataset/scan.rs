@@ -2,43 +2,32 @@
 
 use std::ops::ControlFlow;
 
+use super::fields::RowFields;
 use super::format::{RowContent, RowReader};
-use super::json::{self, JsonObject};
-use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, RecordedConversation};
-use super::{Dataset, DatasetSource, MAX_LABEL_BYTES, Prompt, skipped};
+use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, Play, RecordedConversation};
+use super::skipped::{self, SkipReason};
+use super::{DatasetSource, FileScan, MAX_LABEL_BYTES, Prompt, RowOptions, row_request};
 use crate::base::error::Result;
 use crate::base::text::shortened;
-use crate::model::record::Skipped;
 use crate::protocol::Message;
 
-/// What a scan found, apart from the prompts.
-pub(super) struct PromptScan {
-    pub layout: String,
-    pub rows_read: u64,
-    pub skipped: Vec<Skipped>,
-}
-
-impl PromptScan {
-    pub fn into_dataset(self, prompts: Vec<Prompt>, read_to_end: bool) -> Dataset {
-        let Self { layout, rows_read, skipped } = self;
-        Dataset { prompts, layout, rows_read, read_to_end, skipped }
-    }
-}
+/// How SPEED-Bench's rows begin where their licence keeps the text out.
+const PLACEHOLDER: &str = "FULL BENCHMARK DATA SHOULD BE FETCHED";
 
 /// Hands each prompt to `visit` until it breaks. A source without any prompt is an error.
 pub(super) fn scan(
     source: &DatasetSource,
-    column: Option<&str>,
+    options: RowOptions<'_>,
     turns: Option<u32>,
     mut visit: impl FnMut(Prompt) -> Result<ControlFlow<()>>,
-) -> Result<PromptScan> {
-    let rows = RowReader::open(source, column)?;
-    let mut scan = PromptScan { layout: rows.description(), rows_read: 0, skipped: Vec::new() };
-    let mut finder = PromptFinder { column, turns, layout: None, no_layout_reason: None };
+) -> Result<FileScan> {
+    let rows = RowReader::open(source, options)?;
+    let mut scan = FileScan::new(rows.format_name());
+    let mut finder = PromptFinder { options, turns, layout: None, no_layout_reason: None };
     let mut found_any = false;
     rows.read(&mut |line, content| {
         scan.rows_read += 1;
-        match finder.prompt(content, scan.rows_read) {
+        match finder.prompt(content, &mut scan) {
             Ok(prompt) => {
                 found_any = true;
                 visit(prompt)
@@ -58,8 +47,31 @@ pub(super) fn scan(
     Ok(scan)
 }
 
+/// For traces and questions: hands each row and its line to `visit`, which may end the scan or give a reason to
+/// skip the row.
+pub(super) fn scan_fields<'r>(
+    rows: RowReader<'_>,
+    mut visit: impl FnMut(&RowFields<'_>, u64, &mut FileScan) -> Result<ControlFlow<()>, &'r str>,
+) -> Result<FileScan> {
+    let mut scan = FileScan::new(rows.format_name());
+    rows.read(&mut |line, content| {
+        scan.rows_read += 1;
+        match RowFields::of(content).and_then(|row| visit(&row, line, &mut scan)) {
+            Ok(flow) => {
+                scan.read_to_end = flow.is_continue();
+                Ok(flow)
+            }
+            Err(reason) => {
+                skipped::count_row(&mut scan.skipped, reason, line);
+                Ok(ControlFlow::Continue(()))
+            }
+        }
+    })?;
+    Ok(scan)
+}
+
 struct PromptFinder<'a> {
-    column: Option<&'a str>,
+    options: RowOptions<'a>,
     turns: Option<u32>,
     /// Fixed by the first row that has one, so that a row without its prompt never gives another field.
     layout: Option<Box<dyn Layout>>,
@@ -69,66 +81,67 @@ struct PromptFinder<'a> {
 
 impl PromptFinder<'_> {
     /// The row's prompt, or why the row is skipped.
-    fn prompt(&mut self, content: RowContent, row_number: u64) -> Result<Prompt, &str> {
-        match content {
-            RowContent::Object(row) => {
-                let RecordedConversation { opening, later_turns } = self.conversation(&row)?;
-                Ok(Prompt { later_turns, ..json_row_prompt(&row, opening, row_number) })
-            }
-            RowContent::Table(row) => {
-                Ok(labelled_prompt(layout::user_prompt(row.prompt)?, row.id, row.category, row_number))
-            }
-            RowContent::Text(text) => Ok(labelled_prompt(layout::user_prompt(text)?, None, None, row_number)),
-            RowContent::Unreadable(reason) => Err(reason),
+    fn prompt(&mut self, content: RowContent, scan: &mut FileScan) -> Result<Prompt, &str> {
+        if self.options.template.is_none()
+            && let RowContent::Text(text) = content
+        {
+            let messages = RecordedConversation::of_text(text)?.opening;
+            return Ok(labelled_prompt(&RowFields::default(), messages, scan.rows_read));
         }
+        let row = RowFields::of(content)?;
+        let turns = self.turns;
+        let play = if turns.is_some() { Play::TurnByTurn } else { Play::OneRequest };
+        let RecordedConversation { opening, reply_tokens, mut later_turns } =
+            self.layout_for(&row)?.read(&row, play)?;
+        later_turns.retain(|turn| !turn.text.trim().is_empty());
+        if let Some(turns) = turns {
+            later_turns.truncate(turns as usize - 1);
+        }
+        let mut prompt =
+            Prompt { reply_tokens, later_turns, ..labelled_prompt(&row, opening, scan.rows_read) };
+        refuse_placeholder(&prompt)?;
+        row_request::add_to(&mut prompt, &row);
+        scan.fields.add(&row, &|text| prompt.quotes(text));
+        if turns.is_none() {
+            prompt.has_unplayed_turns = !std::mem::take(&mut prompt.later_turns).is_empty();
+        }
+        Ok(prompt)
     }
 
-    fn conversation(&mut self, row: &JsonObject) -> Result<RecordedConversation, &str> {
-        // A batch file wraps each request in `body`.
-        let body = row.get("body").and_then(JsonObject::of);
-        let body_then_row = || body.iter().chain([row]);
+    fn layout_for(&mut self, row: &RowFields<'_>) -> Result<&dyn Layout, &str> {
         if self.layout.is_none() {
-            self.layout = body_then_row().find_map(|object| layout::recognise(object, self.column));
+            self.layout = layout::recognise(row, self.options);
         }
-        let Some(layout) = &self.layout else {
-            return Err(self
-                .no_layout_reason
-                .get_or_insert_with(|| layout::why_unrecognised(row, self.column)));
-        };
-        let Some(field) = body_then_row().find_map(|object| layout.prompt_field(object)) else {
-            return Err("no prompt where other rows have theirs");
-        };
-        let Some(turns) = self.turns else {
-            return Ok(RecordedConversation { opening: layout.messages(field)?, later_turns: Vec::new() });
-        };
-        let mut conversation = layout.conversation(field)?;
-        conversation.later_turns.retain(|turn| !turn.trim().is_empty());
-        conversation.later_turns.truncate(turns as usize - 1);
-        Ok(conversation)
+        match &self.layout {
+            Some(layout) => Ok(layout.as_ref()),
+            None => {
+                Err(self.no_layout_reason.get_or_insert_with(|| layout::why_unrecognised(row, self.options)))
+            }
+        }
     }
 }
 
-/// A prompt with the id and category of a JSON row.
-pub(super) fn json_row_prompt(row: &JsonObject, messages: Vec<Message>, row_number: u64) -> Prompt {
-    let label = |names| row.first_of(names).and_then(json::label);
-    labelled_prompt(messages, label(ID_NAMES), label(CATEGORY_NAMES), row_number)
+pub(super) fn refuse_placeholder(prompt: &Prompt) -> Result<(), SkipReason> {
+    let is_placeholder = |text: &str| text.trim_start().starts_with(PLACEHOLDER);
+    if prompt.messages.iter().any(|message| is_placeholder(&message.text()))
+        || prompt.later_turns.iter().any(|turn| is_placeholder(&turn.text))
+    {
+        return Err("a placeholder of SPEED-Bench; its prepare script fetches the real text");
+    }
+    Ok(())
 }
 
-fn labelled_prompt(
-    messages: Vec<Message>,
-    id: Option<String>,
-    category: Option<String>,
-    row_number: u64,
-) -> Prompt {
+/// A prompt with the id and the category of its row.
+pub(super) fn labelled_prompt(row: &RowFields<'_>, messages: Vec<Message>, row_number: u64) -> Prompt {
+    let label = |names| {
+        let text = row.take_text(names)?;
+        let text = text.trim();
+        if text.is_empty() { None } else { Some(shortened(text, MAX_LABEL_BYTES)) }
+    };
     Prompt {
-        id: id.as_deref().and_then(tidy_label).unwrap_or_else(|| row_number.to_string()),
-        category: category.as_deref().and_then(tidy_label),
+        id: label(ID_NAMES).unwrap_or_else(|| row_number.to_string()),
+        category: label(CATEGORY_NAMES),
         messages,
         ..Prompt::default()
     }
-}
-
-fn tidy_label(label: &str) -> Option<String> {
-    let label = label.trim();
-    if label.is_empty() { None } else { Some(shortened(label, MAX_LABEL_BYTES)) }
 }

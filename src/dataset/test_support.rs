@@ -4,24 +4,37 @@ use std::fmt::Debug;
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{Dataset, DatasetSource, Selection, load};
+use super::{Dataset, DatasetFormat, DatasetSource, RowOptions, Selection, load};
 use crate::base::error::{Error, Result};
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
+use crate::protocol::{Content, Protocol, RequestShape};
 
 pub(super) const ALL: Selection = Selection {
     turns: None,
     sampling: Sampling::InOrder,
     seed: 0,
     limit: usize::MAX,
-    column: None,
+    rows: RowOptions::NONE,
     output_overridden: false,
 };
 pub(super) const SHUFFLED: Selection = Selection { sampling: Sampling::Shuffled, seed: 42, ..ALL };
 pub(super) const VLLM: Selection = Selection { sampling: Sampling::Vllm, ..ALL };
+
+pub(super) fn with_column(name: &str) -> Selection<'_> {
+    Selection { rows: RowOptions { column: Some(name), ..RowOptions::NONE }, ..ALL }
+}
+
+pub(super) fn with_template(text: &str) -> Selection<'_> {
+    Selection { rows: RowOptions { template: Some(text), ..RowOptions::NONE }, ..ALL }
+}
+
+pub(super) fn with_format(format: DatasetFormat) -> Selection<'static> {
+    Selection { rows: RowOptions { format: Some(format), ..RowOptions::NONE }, ..ALL }
+}
 
 /// The file is deleted when its handle is dropped.
 pub(super) fn saved(bytes: impl AsRef<[u8]>) -> (NamedTempFile, DatasetSource) {
@@ -29,6 +42,11 @@ pub(super) fn saved(bytes: impl AsRef<[u8]>) -> (NamedTempFile, DatasetSource) {
     file.write_all(bytes.as_ref()).unwrap();
     let source = DatasetSource::File(file.path().to_owned());
     (file, source)
+}
+
+/// One of the files that `scripts/parquet_fixtures.py` writes.
+pub(super) fn parquet_fixture(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/parquet/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 pub(super) fn count_words(text: &str) -> Result<usize> {
@@ -60,12 +78,28 @@ pub(super) fn texts(dataset: &Dataset) -> Vec<String> {
     dataset.prompts.iter().map(|prompt| prompt.messages.last().unwrap().text().into_owned()).collect()
 }
 
+/// The chat request of the first prompt, with 0 for a limit that the row does not give.
+pub(super) fn first_request(dataset: &Dataset) -> Value {
+    let prompt = &dataset.prompts[0];
+    let shape = RequestShape { limit_field: "max_tokens".into(), ..RequestShape::default() };
+    let content = Content::Messages(prompt.messages.clone());
+    let body =
+        Protocol::Chat.body(&shape, &content, &prompt.own_fields, prompt.reply_tokens.unwrap_or(0), "");
+    serde_json::from_slice(&body).unwrap()
+}
+
+pub(super) fn unused(dataset: &Dataset) -> Vec<String> {
+    let mut names: Vec<String> = dataset.scan.fields.unused().into_iter().map(|field| field.name).collect();
+    names.sort();
+    names
+}
+
 pub(super) fn ids(dataset: &Dataset) -> Vec<&str> {
     dataset.prompts.iter().map(|prompt| prompt.id.as_str()).collect()
 }
 
 pub(super) fn skips(dataset: &Dataset) -> Vec<String> {
-    dataset.skipped.iter().map(Skipped::to_string).collect()
+    dataset.scan.skipped.iter().map(Skipped::to_string).collect()
 }
 
 pub(super) fn gzipped(bytes: impl AsRef<[u8]>) -> Vec<u8> {

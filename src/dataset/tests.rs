@@ -16,13 +16,13 @@ fn the_memory_cap_shortens_a_sample_without_changing_it() {
         let whole = sampler(usize::MAX).unwrap();
         let capped = sampler(20_000).unwrap();
         let bytes_of =
-            |count: usize| whole.prompts[..count].iter().map(sample::estimated_bytes).sum::<usize>();
+            |count: usize| whole.prompts[..count].iter().map(Prompt::estimated_bytes).sum::<usize>();
         let kept = capped.prompts.len();
         assert_eq!(capped.prompts, whole.prompts[..kept]);
         assert!(bytes_of(kept) <= 20_000);
         assert!(bytes_of(kept + 1) > 20_000);
-        assert!(whole.read_to_end);
-        assert!(!capped.read_to_end);
+        assert!(whole.scan.read_to_end);
+        assert!(!capped.scan.read_to_end);
     }
 }
 

@@ -8,13 +8,13 @@ use std::ops::{ControlFlow, Range};
 use rand_mt::Mt;
 use serde_json::value::RawValue;
 
-use super::format::{RowContent, RowReader};
-use super::json::{self, JsonObject};
+use super::fields::RowFields;
+use super::format::RowReader;
 use super::layout::sharegpt;
-use super::sample::{LowestRanked, estimated_bytes};
-use super::scan::{PromptScan, json_row_prompt};
+use super::sample::LowestRanked;
+use super::scan::{labelled_prompt, scan_fields};
 use super::skipped::{self, SkipReason};
-use super::{Dataset, DatasetSource, Prompt, Selection};
+use super::{Dataset, DatasetSource, FileScan, Prompt, RowOptions, Selection, json};
 use crate::base::error::{Error, Result};
 use crate::protocol::Message;
 
@@ -49,7 +49,7 @@ pub(super) fn sample(
     count_tokens: &mut dyn FnMut(&str) -> Result<usize>,
 ) -> Result<Dataset> {
     check_usable(source, selection)?;
-    let (mut scan, conversations) = count_conversations(source)?;
+    let (mut scan, conversations) = count_conversations(source, selection.rows)?;
     let ranks = python_ranks(conversations, selection.seed);
     let mut prompts = Vec::new();
     let mut bytes = 0;
@@ -57,7 +57,7 @@ pub(super) fn sample(
     while examined < conversations {
         let wanted = selection.limit.max(examined).saturating_mul(OVERSAMPLING).max(MIN_CANDIDATES_PER_PASS);
         let next_ranks = examined..examined.saturating_add(wanted);
-        for candidate in read_candidates(source, &ranks, next_ranks, max_bytes / 2)? {
+        for candidate in read_candidates(source, selection.rows, &ranks, next_ranks, max_bytes / 2)? {
             examined += 1;
             let outcome = match candidate.turns {
                 Ok(turns) => apply_length_rules(turns, selection.output_overridden, count_tokens)?,
@@ -65,7 +65,7 @@ pub(super) fn sample(
             };
             match outcome {
                 CandidateOutcome::Kept(prompt) => {
-                    bytes += estimated_bytes(&prompt);
+                    bytes += prompt.estimated_bytes();
                     if bytes > max_bytes && !prompts.is_empty() {
                         return Ok(scan.into_dataset(prompts, false));
                     }
@@ -87,8 +87,9 @@ pub(super) fn sample(
 }
 
 fn check_usable(source: &DatasetSource, selection: &Selection) -> Result<()> {
-    if selection.column.is_some() {
-        let problem = "--sampling vllm always takes a conversation's first turn; leave out --prompt-column";
+    if selection.rows.column.is_some() || selection.rows.template.is_some() {
+        let problem = "--sampling vllm always takes a conversation's first turn; leave out --prompt-column and \
+                       --prompt-template";
         return Err(Error::Input(problem.to_owned()));
     }
     if let DatasetSource::File(path) = source
@@ -103,26 +104,19 @@ fn check_usable(source: &DatasetSource, selection: &Selection) -> Result<()> {
 }
 
 /// Counts the rows that take part in the shuffle.
-fn count_conversations(source: &DatasetSource) -> Result<(PromptScan, usize)> {
-    let rows = RowReader::open(source, None)?;
-    let layout = format!("{}, {}", rows.description(), sharegpt::NAME);
-    let mut scan = PromptScan { layout, rows_read: 0, skipped: Vec::new() };
+fn count_conversations(source: &DatasetSource, options: RowOptions<'_>) -> Result<(FileScan, usize)> {
+    const TOO_FEW_TURNS: SkipReason = "fewer than the two turns that vLLM asks for";
+    let rows = RowReader::open(source, options)?;
     let mut conversations = 0;
     let mut is_sharegpt = false;
-    rows.read(&mut |line, content| {
-        scan.rows_read += 1;
-        if !is_sharegpt && let RowContent::Object(row) = &content {
-            is_sharegpt = sharegpt::turns(row).is_some();
-        }
-        match &content {
-            RowContent::Object(row) if first_two_turns(row).is_some() => conversations += 1,
-            RowContent::Object(_) | RowContent::Table(_) | RowContent::Text(_) => {
-                skipped::count_row(&mut scan.skipped, "fewer than the two turns that vLLM asks for", line);
-            }
-            RowContent::Unreadable(reason) => skipped::count_row(&mut scan.skipped, reason, line),
-        }
+    let mut scan = scan_fields(rows, |row, _, scan| {
+        is_sharegpt |= sharegpt::turns_field(row).is_some();
+        first_two_turns(row).ok_or(TOO_FEW_TURNS)?;
+        conversations += 1;
+        scan.fields.add(row, &|_| false);
         Ok(ControlFlow::Continue(()))
     })?;
+    scan.layout = format!("{}, {}", scan.layout, sharegpt::NAME);
     if !is_sharegpt {
         return Err(Error::Input(format!(
             "--sampling vllm needs ShareGPT conversations, and {} has none; use --sampling shuffled",
@@ -135,6 +129,7 @@ fn count_conversations(source: &DatasetSource) -> Result<(PromptScan, usize)> {
 /// The conversations whose ranks are `wanted`, in that order, or as many of the first as fit `max_bytes`.
 fn read_candidates(
     source: &DatasetSource,
+    options: RowOptions<'_>,
     ranks: &[usize],
     wanted: Range<usize>,
     max_bytes: usize,
@@ -142,9 +137,9 @@ fn read_candidates(
     let mut lowest = LowestRanked::new(wanted.len(), max_bytes);
     let mut row_number = 0;
     let mut conversations = 0;
-    RowReader::open(source, None)?.read(&mut |line, content| {
+    RowReader::open(source, options)?.read(&mut |line, content| {
         row_number += 1;
-        if let RowContent::Object(row) = &content
+        if let Ok(row) = &RowFields::of(content)
             && let Some(turns) = first_two_turns(row)
         {
             if let Some(&rank) = ranks.get(conversations)
@@ -152,7 +147,7 @@ fn read_candidates(
             {
                 let turns = prompt_and_reply(row, turns, row_number);
                 let bytes =
-                    turns.as_ref().map_or(0, |turns| estimated_bytes(&turns.prompt) + turns.reply.len());
+                    turns.as_ref().map_or(0, |turns| turns.prompt.estimated_bytes() + turns.reply.len());
                 lowest.offer(rank, bytes, SampleCandidate { line, turns });
             }
             conversations += 1;
@@ -165,24 +160,27 @@ fn read_candidates(
     Ok(lowest.into_sorted())
 }
 
-fn first_two_turns<'a>(row: &JsonObject<'a>) -> Option<[&'a RawValue; 2]> {
-    let mut turns = json::items(sharegpt::turns(row)?)?;
+fn first_two_turns<'r>(row: &'r RowFields<'_>) -> Option<[&'r RawValue; 2]> {
+    let field = sharegpt::turns_field(row)?;
+    field.mark_used();
+    let mut turns = json::items(field.json()?)?;
     Some([turns.next()?, turns.next()?])
 }
 
 /// vLLM takes the first turn as the prompt whoever spoke it.
 fn prompt_and_reply(
-    row: &JsonObject,
+    row: &RowFields<'_>,
     [first, second]: [&RawValue; 2],
     row_number: u64,
 ) -> Result<PromptAndReply, SkipReason> {
     let messages = vec![Message::user(turn_text(first)?)];
-    Ok(PromptAndReply { prompt: json_row_prompt(row, messages, row_number), reply: turn_text(second)? })
+    Ok(PromptAndReply { prompt: labelled_prompt(row, messages, row_number), reply: turn_text(second)? })
 }
 
 fn turn_text(turn: &RawValue) -> Result<String, SkipReason> {
-    let value = JsonObject::of(turn).and_then(|turn| sharegpt::turn_value(&turn));
-    json::text(value.ok_or("a turn without text")?)
+    const NO_TEXT: SkipReason = "a turn without text";
+    let turn = RowFields::of_object(turn).ok_or(NO_TEXT)?;
+    turn.first(&["value", "content"]).or(turn.named("value")).ok_or(NO_TEXT)?.string()
 }
 
 fn apply_length_rules(
@@ -282,10 +280,10 @@ mod tests {
         };
         let recorded = select_with(false);
         assert_eq!(ids_and_reply_tokens(&recorded), [(2, Some(4)), (5, Some(1024))]);
-        assert_eq!(recorded.skipped.len(), 5);
+        assert_eq!(recorded.scan.skipped.len(), 5);
         let overridden = select_with(true);
         assert_eq!(ids_and_reply_tokens(&overridden), [(2, None), (3, None), (5, None), (6, None)]);
-        assert_eq!(overridden.skipped.len(), 3);
+        assert_eq!(overridden.scan.skipped.len(), 3);
     }
 
     #[test]

@@ -70,7 +70,7 @@ impl Worker {
     pub async fn run(self: Arc<Self>, round: Arc<RoundState>) {
         let mut backoff = Backoff::default();
         let mut free_since_us = round.clock.now_us();
-        let mut later_turn = None;
+        let mut later_turn: Option<(PreparedRequest, &ReplicaConnection)> = None;
         loop {
             let is_first_turn = later_turn.is_none();
             let next = if is_first_turn {
@@ -116,14 +116,15 @@ impl Worker {
             round.records.send(finished);
 
             update_backoff(&mut backoff, failure, &round);
+            let think_us = later_turn.as_ref().map_or(0, |(turn, _)| turn.pause_us.unwrap_or(round.think_us));
             if let Some(kind) = failure
                 && round.plan.pacer.backs_off()
             {
                 round.wait(back_off(&target.connection, kind, &mut backoff, &round)).await;
                 round.wait(wait_to_retry(retry_at_us, &round)).await;
                 free_since_us = round.clock.now_us();
-            } else if later_turn.is_some() && round.think_us > 0 {
-                free_since_us += round.think_us;
+            } else if think_us > 0 {
+                free_since_us += think_us;
                 round.wait(round.clock.sleep_until(free_since_us)).await;
             } else {
                 // Lets the connection return to its pool; the next request would otherwise open a second one.

@@ -31,6 +31,9 @@ pub(super) fn check_options(options: &RunOptions, protocol: Protocol) -> Result<
     if options.corpus.is_some() && options.input_tokens.is_empty() {
         return refuse("--corpus needs --input-tokens; for a file of whole prompts use --dataset");
     }
+    if options.reference_sigma.is_some() && options.reference.is_none() {
+        return refuse("--reference-sigma needs --reference, the score to test against");
+    }
     if let Some(extra_body) = &options.extra_body {
         check_extra_body(extra_body, protocol, options.cache.unwrap_or_default())?;
     }

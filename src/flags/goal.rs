@@ -92,6 +92,8 @@ pub(super) fn resolve(options: &RunOptions) -> Result<Goal> {
         GoalKind::Accuracy => Goal::Accuracy(AccuracyPlan {
             few_shot: options.few_shot.unwrap_or(0),
             reference: options.reference,
+            reference_sigma: options.reference_sigma,
+            grader: AccuracyPlan::CURRENT_GRADER,
         }),
     })
 }

@@ -13,6 +13,8 @@ use serde_json::{Map, Value};
 use super::values::{self, NumberList};
 use super::{settings, shard};
 use crate::base::parse;
+use crate::dataset::trace::TimeUnit;
+use crate::dataset::{DatasetFormat, DecimalSeparator};
 use crate::model::flag_policy::FlagPolicy;
 use crate::model::plan::{ArrivalPattern, Cache, Count, GoalKind, Sampling, SaveText, Shard};
 use crate::model::record::RunInfo;
@@ -81,7 +83,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "TIME", help_heading = SERVER, value_parser = parse::time_or_zero)]
     pub wait_ready: Option<f64>,
 
-    /// ShareGPT, OpenAI messages, JSON Lines, CSV or one prompt a line [default: the built-in set]
+    /// ShareGPT, OpenAI messages, JSON, CSV, Parquet, one prompt a line, or hf:OWNER/NAME[/CONFIG][:SPLIT] [default: the built-in set]
     #[arg(long, value_name = "FILE", help_heading = PROMPTS, conflicts_with = "input_tokens")]
     #[serde(serialize_with = "settings::path")]
     pub dataset: Option<PathBuf>,
@@ -92,6 +94,18 @@ pub(crate) struct RunOptions {
     /// The dataset's column or key that holds the prompt [default: recognised]
     #[arg(long, value_name = "NAME", help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub prompt_column: Option<String>,
+    /// Joins a row's fields into its prompt, like '{context}\n\n{question}' [default: for well-known layouts]
+    #[arg(long, value_name = "TEXT", help_heading = PROMPTS, conflicts_with_all = ["input_tokens", "prompt_column"],
+          value_parser = values::prompt_template)]
+    pub prompt_template: Option<String>,
+    /// How to read the dataset or the trace, if it is taken for something else [default: recognised]
+    #[arg(long, value_name = "FORMAT", help_heading = PROMPTS, conflicts_with = "input_tokens")]
+    #[serde(serialize_with = "settings::choice")]
+    pub dataset_format: Option<DatasetFormat>,
+    /// That of the answers in a table, where they do not show it
+    #[arg(long, value_name = "SEPARATOR", help_heading = PROMPTS)]
+    #[serde(serialize_with = "settings::choice")]
+    pub decimal_separator: Option<DecimalSeparator>,
     /// End a point at the dataset's end instead of starting the dataset again
     #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub single_pass: bool,
@@ -118,10 +132,17 @@ pub(crate) struct RunOptions {
     /// The pause between a reply and the next turn [default: 0]
     #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = parse::time_or_zero)]
     pub think_time: Option<f64>,
-    /// Replay the times and lengths of a Mooncake, BurstGPT or Azure trace
+    /// Replay the times and lengths of a Mooncake, Qwen-Bailian, BurstGPT or Azure trace
     #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
     #[serde(serialize_with = "settings::path")]
     pub trace: Option<PathBuf>,
+    /// The unit of the trace's times [default: that of its layout]
+    #[arg(long, value_name = "UNIT", help_heading = PROMPTS)]
+    #[serde(serialize_with = "settings::choice")]
+    pub trace_time_unit: Option<TimeUnit>,
+    /// The tokens that each of the trace's hash_ids stands for [default: what its rows show]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub trace_block_tokens: Option<u32>,
     /// Show this many of the questions with their answers before each one that is asked [default: 0]
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(..=100))]
     pub few_shot: Option<u32>,
@@ -141,7 +162,7 @@ pub(crate) struct RunOptions {
     #[arg(long, help_heading = PROMPTS)]
     pub nonce: Option<String>,
 
-    /// The most tokens of a reply [default: 256]
+    /// The most tokens of a reply [default: the row's own, else 256]
     #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::integers)]
     #[serde(serialize_with = "settings::lists")]
     pub max_tokens: Vec<NumberList<u32>>,
@@ -229,6 +250,12 @@ pub(crate) struct RunOptions {
     /// The score that this model should have, in percent, like 90.3
     #[arg(long, value_name = "SCORE", help_heading = VERDICT, value_parser = values::score)]
     pub reference: Option<f64>,
+    /// Test as if one question's score had this deviation; 50 gives TensorRT-LLM's thresholds [default: from the scores]
+    #[arg(long, value_name = "POINTS", help_heading = VERDICT, value_parser = values::positive)]
+    pub reference_sigma: Option<f64>,
+    /// Run the model's code against each row's tests, in a sandbox, as HumanEval and MBPP need
+    #[arg(long, help_heading = VERDICT)]
+    pub run_code: bool,
     /// The length of the windows that are judged [default: a twentieth of the soak, and at most 5m]
     #[arg(long, value_name = "TIME", help_heading = VERDICT, value_parser = parse::time)]
     pub window: Option<f64>,

@@ -15,7 +15,7 @@ use crate::protocol::{Protocol, RequestShape};
 use crate::server::{RequestOptions, ServerOptions};
 use crate::session::RunSpec;
 use crate::telemetry::TelemetryOptions;
-use crate::workload::PromptOptions;
+use crate::workload::{PromptOptions, TypedFields};
 
 const DEFAULT_POINT_SECONDS: f64 = 60.0;
 const DEFAULT_DRAIN_SECONDS: f64 = 120.0;
@@ -56,7 +56,7 @@ fn run_spec(options: RunOptions) -> Result<RunSpec> {
         accesses,
         access_options,
         server: server_options(&options),
-        prompts: prompt_options(&options, &values),
+        prompts: prompt_options(&options),
         telemetry: telemetry_options(&options, &plan, pages),
         sharding: shard_options(&options),
         plan,
@@ -185,11 +185,21 @@ fn server_options(options: &RunOptions) -> ServerOptions {
     }
 }
 
-fn prompt_options(options: &RunOptions, values: &GoalValues) -> PromptOptions {
+fn prompt_options(options: &RunOptions) -> PromptOptions {
     PromptOptions {
         dataset: options.dataset.clone(),
         trace: options.trace.clone(),
-        max_tokens_given: !values.max_tokens.is_empty(),
+        format: options.dataset_format,
+        template: options.prompt_template.clone(),
+        decimal: options.decimal_separator,
+        trace_time_unit: options.trace_time_unit,
+        trace_block_tokens: options.trace_block_tokens,
+        typed: TypedFields {
+            max_tokens: !options.max_tokens.is_empty(),
+            think_time: options.think_time.is_some(),
+            extra_body: options.extra_body.iter().flat_map(|fields| fields.keys().cloned()).collect(),
+        },
+        run_code: options.run_code,
         shard: options.shard,
         dry_run: options.dry_run,
     }

@@ -12,6 +12,7 @@ use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::urls::REDACTED;
 use crate::client::Target;
+use crate::dataset::hub::HubName;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, FromArchive, ServerTie};
 use crate::model::plan::GoalKind;
 use crate::model::record::RunInfo;
@@ -79,7 +80,17 @@ impl StoredFlags {
             }
         }
         self.check_values(&settings)?;
+        if let Some(pinned) = self.pinned_dataset() {
+            for name in ["dataset", "trace"] {
+                settings.entry(name).and_modify(|value| *value = pinned.clone().into());
+            }
+        }
         Ok(settings)
+    }
+
+    /// A commit on the Hub fixes a file's contents as its hash does.
+    fn pinned_dataset(&self) -> Option<String> {
+        HubName::pinned_to(self.run.dataset.hub.as_ref()?)
     }
 
     fn may_supply(&self, policy: &FlagPolicy, given: GivenFlags<'_>) -> bool {
@@ -124,7 +135,8 @@ impl StoredFlags {
                 }
                 FromArchive::IfSameFile { keyword } => {
                     let is_keyword = keyword.is_some_and(|keyword| value == keyword);
-                    if !self.is_own && !is_keyword {
+                    let is_pinned = keyword.is_none() && self.pinned_dataset().is_some();
+                    if !self.is_own && !is_keyword && !is_pinned {
                         files.push((policy.name, as_typed(value)));
                     }
                 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::dataset::PromptTemplate;
 use crate::model::plan::Count;
 
 const SEPARATORS: [char; 2] = [',', ' '];
@@ -126,6 +127,15 @@ pub(super) fn json_object(text: &str) -> Result<Map<String, Value>, String> {
 pub(super) fn temperature(text: &str) -> Result<f64, String> {
     let value = text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
     value.ok_or_else(|| "write a number from 0, like 0.7".to_owned())
+}
+
+pub(crate) fn prompt_template(text: &str) -> Result<String, String> {
+    if PromptTemplate::parse(text).field_names().next().is_none() {
+        return Err(
+            "it names no field of a row: write each in braces, like '{context}\\n\\n{question}'".to_owned()
+        );
+    }
+    Ok(text.to_owned())
 }
 
 #[cfg(test)]

@@ -17,7 +17,11 @@ pub(super) fn resolve(options: &RunOptions) -> WorkloadOptions {
         trace: options.trace.as_ref().map(|path| path.display().to_string()),
         shared_prefix: options.shared_prefix.map(|tokens| SharedPrefix { tokens, groups }),
         length_jitter: options.length_jitter.filter(|&share| share > 0.0),
-        conversations: options.turns.map(|turns| Conversations { turns, think_s }),
+        conversations: options.turns.map(|turns| Conversations {
+            turns,
+            think_s,
+            has_recorded_pauses: false,
+        }),
     }
 }
 
@@ -37,11 +41,27 @@ fn arrivals(options: &RunOptions) -> Option<Arrivals> {
 }
 
 pub(super) fn check(options: &RunOptions) -> Result<()> {
+    check_row_flags(options)?;
     check_lengths(options)?;
     check_arrivals(options)?;
     check_open_loop(options)?;
     check_trace(options)?;
     check_turns(options)
+}
+
+fn check_row_flags(options: &RunOptions) -> Result<()> {
+    if options.dataset.is_some() {
+        return Ok(());
+    }
+    if options.prompt_template.is_some() || options.decimal_separator.is_some() {
+        return refuse(
+            "--prompt-template and --decimal-separator say how to read a --dataset: give that too",
+        );
+    }
+    if options.dataset_format.is_some() && options.trace.is_none() {
+        return refuse("--dataset-format says how to read a --dataset or a --trace: give one");
+    }
+    Ok(())
 }
 
 fn check_lengths(options: &RunOptions) -> Result<()> {
@@ -108,6 +128,11 @@ fn check_trace(options: &RunOptions) -> Result<()> {
     if options.trace.is_none() {
         if !options.trace_speed.is_empty() {
             return refuse("there is no trace to replay at that --trace-speed: name one with --trace FILE");
+        }
+        if options.trace_time_unit.is_some() || options.trace_block_tokens.is_some() {
+            return refuse(
+                "--trace-time-unit and --trace-block-tokens say how to read a --trace: give that too",
+            );
         }
         return Ok(());
     }

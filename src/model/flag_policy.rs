@@ -113,12 +113,18 @@ pub(crate) enum SetupFact {
     ForcedLength,
     Sampling,
     PromptColumn,
+    PromptTemplate,
+    DatasetFormat,
+    DecimalSeparator,
+    RowFields,
+    TraceUnits,
     Arrivals,
     SharedPrefix,
     LengthJitter,
     Turns,
     RowsReplayed,
     FewShot,
+    Grader,
     ShardShare,
     Replicas,
     Rounds,
@@ -128,137 +134,154 @@ pub(crate) enum SetupFact {
 const NOT_ACCURACY: &[GoalKind] = &[Sweep, Search, Soak];
 
 /// Where several flags are at fault, or several limits differ, the order of the rows decides which is named first.
-pub(crate) const FLAGS: &[FlagPolicy] =
-    &[
-        // Those that only some commands take.
-        stored("trace", Through(Fact::Dataset))
-            .only(&[Sweep])
-            .prompt_file(None)
-            .per_shard("trace")
-            .displaces(&["dataset", "sampling", "input-tokens", "concurrency", "rate", "arrivals"]),
-        unstored("shard", Through(Fact::ShardShare)).only(&[Sweep]),
-        unstored("sync", Never).only(&[Sweep]),
-        unstored("shard-wait", Never).only(&[Sweep]),
-        unstored("start-at", Never).only(&[Sweep]),
-        stored("rate", AsPoint).only(NOT_ACCURACY).displaces(&["concurrency"]),
-        stored("turns", Through(Fact::Turns)).only(NOT_ACCURACY),
-        stored("input-tokens", AsPoint).only(NOT_ACCURACY).displaces(&[
-            "dataset",
-            "sampling",
-            "prompt-column",
-            "single-pass",
-        ]),
-        stored("ignore-eos", Through(Fact::ForcedLength)).only(NOT_ACCURACY).displaces(&["no-ignore-eos"]),
-        stored("depth", AsPoint).only(NOT_ACCURACY),
-        stored("shared-prefix", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
-        stored("prefix-groups", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
-        stored("think-time", Through(Fact::Turns)).only(NOT_ACCURACY),
-        stored("arrivals", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["burstiness"]),
-        stored("burstiness", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["arrivals"]),
-        stored("corpus", Through(Fact::Dataset))
-            .only(NOT_ACCURACY)
-            .prompt_file(Some("random"))
-            .per_shard("corpus")
-            .dropped_with(&["dataset"]),
-        stored("trace-speed", AsPoint).only(&[Sweep]),
-        stored("few-shot", Through(Fact::FewShot)).only(&[Accuracy]),
-        stored("reference", Never).only(&[Accuracy]),
-        stored("stop-on-miss", Never).only(&[Sweep]),
-        stored("repeats", Never).only(&[Sweep, Accuracy]),
-        stored("rounds", Through(Fact::Rounds)).only(&[Sweep, Search]),
-        stored("num-prompts", AsLimit).only(&[Sweep, Search, Accuracy]).displaces(&["max-seconds"]),
-        stored("single-pass", Never).only(&[Sweep]),
-        stored("window", Never).only(&[Soak]),
-        stored("max-drift", Never).only(&[Soak]),
-        stored("max-outage", Never).only(&[Soak]).may_change_on_resume(),
-        unstored("baseline", Never).only(&[Soak]).value(ValueKind::InputPath),
-        unstored("on-alert", Never).only(&[Soak]).secrecy(Secrecy::Secret),
-        // Where the other flags come from, and whether load is sent.
-        unstored("profile", Never).not_in_profile().per_shard("profile"),
-        unstored("resume", Never).not_in_profile(),
-        unstored("dry-run", Never),
-        // The server.
-        stored("base-url", Through(Fact::Replicas))
-            .url()
-            .per_shard("base_url")
-            .displaces(&["simulate"])
-            .dropped_with(&["simulate"]),
-        stored("simulate", Through(Fact::Simulator)).displaces(&["base-url"]),
-        stored("model", Through(Fact::Model)),
-        stored("engine", Through(Fact::Engine)),
-        stored("endpoint", Through(Fact::Endpoint)),
-        unstored("api-key", Never).secrecy(Secrecy::Secret),
-        unstored("header", Never)
-            .value(ValueKind::Pairs(": "))
-            .secrecy(Secrecy::Secret)
-            .per_shard("header_names"),
-        stored("ca-cert", Never).value(ValueKind::InputPath).tied(ServerTie::Tls).may_change_on_resume(),
-        stored("insecure", Never).tied(ServerTie::Tls).may_change_on_resume(),
-        stored("wait-ready", Never).may_change_on_resume(),
-        // Telemetry.
-        stored("metrics-url", Never)
-            .url()
-            .tied(ServerTie::Telemetry)
-            .per_shard("metrics_urls")
-            .displaces(&["no-telemetry"])
-            .dropped_with(&["no-telemetry"]),
-        stored("server-log", Never)
-            .value(ValueKind::InputPath)
-            .archive(FromArchive::IfOwn)
-            .tied(ServerTie::Telemetry)
-            .may_change_on_resume()
-            .displaces(&["no-telemetry"]),
-        // The process may have ended, and its id gone to another.
-        stored("server-pid", Never)
-            .archive(FromArchive::Never)
-            .may_change_on_resume()
-            .displaces(&["no-telemetry"]),
-        stored("no-telemetry", Never).displaces(&["metrics-url", "server-log", "server-pid"]),
-        // The prompts.
-        stored("dataset", Through(Fact::Dataset))
-            .prompt_file(None)
-            .per_shard("dataset")
-            .displaces(&["input-tokens", "corpus"])
-            .dropped_with(&["input-tokens"]),
-        stored("sampling", Through(Fact::Sampling)),
-        stored("prompt-column", Through(Fact::PromptColumn)),
-        stored("length-jitter", Through(Fact::LengthJitter)),
-        stored("tokenizer", Never).value(ValueKind::InputPath).may_change_on_resume().per_shard("tokenizer"),
-        stored("cache", Through(Fact::CacheMode)),
-        stored("seed", Through(Fact::Sampling)),
-        stored("nonce", Never).per_shard("nonce"),
-        // The request.
-        stored("max-tokens", AsPoint),
-        stored("no-ignore-eos", Through(Fact::ForcedLength)).displaces(&["ignore-eos"]),
-        stored("temperature", AsRequestField),
-        stored("reasoning-effort", AsRequestField),
-        stored("no-token-ids", Never),
-        stored("extra-body", AsRequestField)
-            .value(ValueKind::Json)
-            .secrecy(Secrecy::InText)
-            .archive(FromArchive::IfUnredacted),
-        // The load and its limits.
-        stored("concurrency", AsPoint),
-        stored("max-seconds", AsLimit).displaces(&["num-prompts"]),
-        stored("warmup", AsLimit),
-        stored("threads", Never).may_change_on_resume().per_shard("threads"),
-        stored("total-seconds", Never).may_change_on_resume().per_shard("total_seconds"),
-        stored("drain-seconds", Never),
-        stored("request-timeout", Never),
-        stored("idle-timeout", Never),
-        // The verdict and the output.
-        stored("slo", Never),
-        stored("smoke", Never).may_change_on_resume().displaces(&["no-smoke"]),
-        stored("no-smoke", Never).may_change_on_resume().displaces(&["smoke"]),
-        unstored("format", Never),
-        unstored("out", Never),
-        stored("label", Never).secrecy(Secrecy::InText),
-        stored("meta", AsMeta)
-            .value(ValueKind::Pairs("="))
-            .secrecy(Secrecy::InText)
-            .archive(FromArchive::OnResume),
-        stored("save-text", Never).per_shard("save_text"),
-    ];
+pub(crate) const FLAGS: &[FlagPolicy] = &[
+    // Those that only some commands take.
+    stored("trace", Through(Fact::Dataset)).only(&[Sweep]).prompt_file(None).per_shard("trace").displaces(&[
+        "dataset",
+        "sampling",
+        "input-tokens",
+        "concurrency",
+        "rate",
+        "arrivals",
+        "prompt-template",
+        "dataset-format",
+    ]),
+    unstored("shard", Through(Fact::ShardShare)).only(&[Sweep]),
+    unstored("sync", Never).only(&[Sweep]),
+    unstored("shard-wait", Never).only(&[Sweep]),
+    unstored("start-at", Never).only(&[Sweep]),
+    stored("rate", AsPoint).only(NOT_ACCURACY).displaces(&["concurrency"]),
+    stored("turns", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("input-tokens", AsPoint).only(NOT_ACCURACY).displaces(&[
+        "dataset",
+        "sampling",
+        "prompt-column",
+        "prompt-template",
+        "dataset-format",
+        "single-pass",
+    ]),
+    stored("ignore-eos", Through(Fact::ForcedLength)).only(NOT_ACCURACY).displaces(&["no-ignore-eos"]),
+    stored("depth", AsPoint).only(NOT_ACCURACY),
+    stored("shared-prefix", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
+    stored("prefix-groups", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
+    stored("think-time", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("arrivals", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["burstiness"]),
+    stored("burstiness", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["arrivals"]),
+    stored("corpus", Through(Fact::Dataset))
+        .only(NOT_ACCURACY)
+        .prompt_file(Some("random"))
+        .per_shard("corpus")
+        .dropped_with(&["dataset"]),
+    stored("trace-speed", AsPoint).only(&[Sweep]),
+    stored("trace-time-unit", Through(Fact::TraceUnits)).only(&[Sweep]),
+    stored("trace-block-tokens", Through(Fact::TraceUnits)).only(&[Sweep]),
+    stored("decimal-separator", Through(Fact::DecimalSeparator)).only(&[Accuracy]),
+    stored("reference-sigma", Never).only(&[Accuracy]),
+    // An archive never decides that code is run.
+    stored("run-code", Never).only(&[Accuracy]).archive(FromArchive::Never).may_change_on_resume(),
+    stored("few-shot", Through(Fact::FewShot)).only(&[Accuracy]),
+    stored("reference", Never).only(&[Accuracy]),
+    stored("stop-on-miss", Never).only(&[Sweep]),
+    stored("repeats", Never).only(&[Sweep, Accuracy]),
+    stored("rounds", Through(Fact::Rounds)).only(&[Sweep, Search]),
+    stored("num-prompts", AsLimit).only(&[Sweep, Search, Accuracy]).displaces(&["max-seconds"]),
+    stored("single-pass", Never).only(&[Sweep]),
+    stored("window", Never).only(&[Soak]),
+    stored("max-drift", Never).only(&[Soak]),
+    stored("max-outage", Never).only(&[Soak]).may_change_on_resume(),
+    unstored("baseline", Never).only(&[Soak]).value(ValueKind::InputPath),
+    unstored("on-alert", Never).only(&[Soak]).secrecy(Secrecy::Secret),
+    // Where the other flags come from, and whether load is sent.
+    unstored("profile", Never).not_in_profile().per_shard("profile"),
+    unstored("resume", Never).not_in_profile(),
+    unstored("dry-run", Never),
+    // The server.
+    stored("base-url", Through(Fact::Replicas))
+        .url()
+        .per_shard("base_url")
+        .displaces(&["simulate"])
+        .dropped_with(&["simulate"]),
+    stored("simulate", Through(Fact::Simulator)).displaces(&["base-url"]),
+    stored("model", Through(Fact::Model)),
+    stored("engine", Through(Fact::Engine)),
+    stored("endpoint", Through(Fact::Endpoint)),
+    unstored("api-key", Never).secrecy(Secrecy::Secret),
+    unstored("header", Never)
+        .value(ValueKind::Pairs(": "))
+        .secrecy(Secrecy::Secret)
+        .per_shard("header_names"),
+    stored("ca-cert", Never).value(ValueKind::InputPath).tied(ServerTie::Tls).may_change_on_resume(),
+    stored("insecure", Never).tied(ServerTie::Tls).may_change_on_resume(),
+    stored("wait-ready", Never).may_change_on_resume(),
+    // Telemetry.
+    stored("metrics-url", Never)
+        .url()
+        .tied(ServerTie::Telemetry)
+        .per_shard("metrics_urls")
+        .displaces(&["no-telemetry"])
+        .dropped_with(&["no-telemetry"]),
+    stored("server-log", Never)
+        .value(ValueKind::InputPath)
+        .archive(FromArchive::IfOwn)
+        .tied(ServerTie::Telemetry)
+        .may_change_on_resume()
+        .displaces(&["no-telemetry"]),
+    // The process may have ended, and its id gone to another.
+    stored("server-pid", Never)
+        .archive(FromArchive::Never)
+        .may_change_on_resume()
+        .displaces(&["no-telemetry"]),
+    stored("no-telemetry", Never).displaces(&["metrics-url", "server-log", "server-pid"]),
+    // The prompts.
+    stored("dataset", Through(Fact::Dataset))
+        .prompt_file(None)
+        .per_shard("dataset")
+        .displaces(&["input-tokens", "corpus"])
+        .dropped_with(&["input-tokens"]),
+    stored("sampling", Through(Fact::Sampling)),
+    stored("prompt-column", Through(Fact::PromptColumn)).displaces(&["prompt-template"]),
+    stored("prompt-template", Through(Fact::PromptTemplate))
+        .secrecy(Secrecy::InText)
+        .archive(FromArchive::IfUnredacted)
+        .displaces(&["prompt-column"]),
+    stored("dataset-format", Through(Fact::DatasetFormat)),
+    stored("length-jitter", Through(Fact::LengthJitter)),
+    stored("tokenizer", Never).value(ValueKind::InputPath).may_change_on_resume().per_shard("tokenizer"),
+    stored("cache", Through(Fact::CacheMode)),
+    stored("seed", Through(Fact::Sampling)),
+    stored("nonce", Never).per_shard("nonce"),
+    // The request.
+    stored("max-tokens", AsPoint),
+    stored("no-ignore-eos", Through(Fact::ForcedLength)).displaces(&["ignore-eos"]),
+    stored("temperature", AsRequestField),
+    stored("reasoning-effort", AsRequestField),
+    stored("no-token-ids", Never),
+    stored("extra-body", AsRequestField)
+        .value(ValueKind::Json)
+        .secrecy(Secrecy::InText)
+        .archive(FromArchive::IfUnredacted),
+    // The load and its limits.
+    stored("concurrency", AsPoint),
+    stored("max-seconds", AsLimit).displaces(&["num-prompts"]),
+    stored("warmup", AsLimit),
+    stored("threads", Never).may_change_on_resume().per_shard("threads"),
+    stored("total-seconds", Never).may_change_on_resume().per_shard("total_seconds"),
+    stored("drain-seconds", Never),
+    stored("request-timeout", Never),
+    stored("idle-timeout", Never),
+    // The verdict and the output.
+    stored("slo", Never),
+    stored("smoke", Never).may_change_on_resume().displaces(&["no-smoke"]),
+    stored("no-smoke", Never).may_change_on_resume().displaces(&["smoke"]),
+    unstored("format", Never),
+    unstored("out", Never),
+    stored("label", Never).secrecy(Secrecy::InText),
+    stored("meta", AsMeta)
+        .value(ValueKind::Pairs("="))
+        .secrecy(Secrecy::InText)
+        .archive(FromArchive::OnResume),
+    stored("save-text", Never).per_shard("save_text"),
+];
 
 pub(crate) fn find(name: &str) -> Option<&'static FlagPolicy> {
     FLAGS.iter().find(|policy| policy.name == name)

@@ -40,6 +40,8 @@ fn to_json(message: &Message) -> Value {
     for part in &message.parts {
         match part {
             MessagePart::Text(_) => {}
+            // vLLM and llama-server both take this name.
+            MessagePart::Reasoning(text) => json["reasoning_content"] = json!(text),
             MessagePart::ToolCall(ToolCall { id, name, arguments }) => {
                 calls.push(
                     json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}),
@@ -51,12 +53,28 @@ fn to_json(message: &Message) -> Value {
     if !calls.is_empty() {
         json["tool_calls"] = calls.into();
     }
+    if let Some(name) = &message.name {
+        json["name"] = json!(name);
+    }
     json
 }
 
 fn prompts_in(body: &mut Value) -> Vec<&mut Value> {
     let messages = body.get_mut("messages").and_then(Value::as_array_mut);
-    messages.into_iter().flatten().filter_map(|message| message.get_mut("content")).collect()
+    let fields = messages.into_iter().flatten().filter_map(Value::as_object_mut).flatten();
+    let mut texts = Vec::new();
+    for (name, value) in fields {
+        match name.as_str() {
+            "content" | "reasoning_content" | "name" => texts.push(value),
+            "tool_calls" => {
+                let calls = value.as_array_mut().into_iter().flatten();
+                let functions = calls.filter_map(|call| call.get_mut("function")?.as_object_mut());
+                texts.extend(functions.flat_map(|function| function.values_mut()));
+            }
+            _ => {}
+        }
+    }
+    texts
 }
 
 #[cfg(test)]
@@ -67,7 +85,7 @@ mod tests {
     #[test]
     fn a_tool_call_and_its_result_are_written_in_chats_form() {
         let call = ToolCall { id: "c1".into(), name: "look".into(), arguments: "{}".into() };
-        let calling = Message { role: Role::Assistant, parts: vec![MessagePart::ToolCall(call)] };
+        let calling = Message { role: Role::Assistant, parts: vec![MessagePart::ToolCall(call)], name: None };
         let function = json!({"name": "look", "arguments": "{}"});
         assert_eq!(
             to_json(&calling),
@@ -75,7 +93,7 @@ mod tests {
         );
         let result = MessagePart::ToolResult { call_id: "c1".into(), text: "Rain".into() };
         assert_eq!(
-            to_json(&Message { role: Role::Tool, parts: vec![result] }),
+            to_json(&Message { role: Role::Tool, parts: vec![result], name: None }),
             json!({"role": "tool", "content": "Rain", "tool_call_id": "c1"})
         );
     }

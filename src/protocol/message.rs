@@ -6,6 +6,8 @@ use std::borrow::Cow;
 pub(crate) struct Message {
     pub role: Role,
     pub parts: Vec<MessagePart>,
+    /// Of the speaker, or of the tool whose result it is.
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,8 +22,13 @@ pub(crate) enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum MessagePart {
     Text(String),
+    /// Recorded with an earlier reply. Chat templates drop most of it.
+    Reasoning(String),
     ToolCall(ToolCall),
-    ToolResult { call_id: String, text: String },
+    ToolResult {
+        call_id: String,
+        text: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +59,7 @@ impl Role {
 
 impl Message {
     pub fn new(role: Role, text: String) -> Self {
-        Self { role, parts: vec![MessagePart::Text(text)] }
+        Self { role, parts: vec![MessagePart::Text(text)], name: None }
     }
 
     pub fn user(text: String) -> Self {
@@ -70,9 +77,25 @@ impl Message {
         }
         let texts = self.parts.iter().filter_map(|part| match part {
             MessagePart::Text(text) | MessagePart::ToolResult { text, .. } => Some(text.as_str()),
-            MessagePart::ToolCall(_) => None,
+            MessagePart::Reasoning(_) | MessagePart::ToolCall(_) => None,
         });
         texts.collect::<Vec<_>>().join("\n").into()
+    }
+
+    /// What it holds that [`Self::text`] leaves out.
+    pub fn other_texts(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().flat_map(|part| match part {
+            MessagePart::Text(_) | MessagePart::ToolResult { .. } => Vec::new(),
+            MessagePart::Reasoning(text) => vec![text.as_str()],
+            MessagePart::ToolCall(call) => vec![call.name.as_str(), &call.arguments],
+        })
+    }
+
+    pub fn uses_tools(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            MessagePart::Text(_) | MessagePart::Reasoning(_) => false,
+            MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => true,
+        })
     }
 
     pub fn into_text(mut self) -> String {
@@ -85,7 +108,8 @@ impl Message {
     pub fn prepend_text(&mut self, start: &str) {
         match self.parts.first_mut() {
             Some(MessagePart::Text(text)) => text.insert_str(0, start),
-            Some(MessagePart::ToolCall(_) | MessagePart::ToolResult { .. }) | None => {
+            Some(MessagePart::Reasoning(_) | MessagePart::ToolCall(_) | MessagePart::ToolResult { .. })
+            | None => {
                 self.parts.insert(0, MessagePart::Text(start.to_owned()));
             }
         }

@@ -9,6 +9,7 @@ pub(crate) mod harmony;
 mod lazy_json;
 mod message;
 mod openai;
+mod own_fields;
 mod request;
 pub(crate) mod token_ids;
 mod usage;
@@ -22,6 +23,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::delta::{CallKey, DecodeError, Delta, EventType, FinishReason};
 pub(crate) use self::ending::Ending;
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
+pub(crate) use self::own_fields::{OwnField, OwnFields};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape};
 pub(crate) use self::usage::Usage;
@@ -104,8 +106,15 @@ impl Protocol {
     }
 
     /// `salt` is sent only if that is how the cache is kept cold.
-    pub fn body(self, shape: &RequestShape, content: &Content, max_tokens: u32, salt: &str) -> Bytes {
-        request::body(shape, (self.definition().prompt_field)(content), max_tokens, salt)
+    pub fn body(
+        self,
+        shape: &RequestShape,
+        content: &Content,
+        own_fields: &OwnFields,
+        max_tokens: u32,
+        salt: &str,
+    ) -> Bytes {
+        request::body(shape, (self.definition().prompt_field)(content), own_fields, max_tokens, salt)
     }
 
     /// The texts or lists of token ids in a request's body, so that they can be shortened for showing.
@@ -136,7 +145,7 @@ mod tests {
     fn each_protocol_finds_the_prompt_in_its_own_body() {
         let shape = RequestShape { limit_field: "max_tokens".into(), ..RequestShape::default() };
         for protocol in Protocol::all() {
-            let body = protocol.body(&shape, &Content::Text("Hello".into()), 5, "");
+            let body = protocol.body(&shape, &Content::Text("Hello".into()), OwnFields::NONE, 5, "");
             let mut body: Value = serde_json::from_slice(&body).unwrap();
             assert_eq!(protocol.prompts_in(&mut body), [&mut Value::from("Hello")], "{protocol:?}");
         }

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Message;
+use super::{Message, OwnFields};
 
 /// A prompt. Every protocol takes messages or text, and turns them into its own form.
 #[derive(Clone, Debug, PartialEq)]
@@ -134,6 +135,7 @@ impl CacheBust {
 struct Body<'a> {
     shape: &'a RequestShape,
     prompt: PromptField<'a>,
+    own_fields: &'a OwnFields,
     max_tokens: u32,
     salt: &'a str,
 }
@@ -143,6 +145,10 @@ impl Serialize for Body<'_> {
         let mut body = serializer.serialize_map(None)?;
         for (name, value) in &self.shape.fields {
             body.serialize_entry(name, value)?;
+        }
+        for (field, json) in self.own_fields.iter() {
+            let value: &RawValue = serde_json::from_str(json).expect("it was written as JSON");
+            body.serialize_entry(field.name(), value)?;
         }
         body.serialize_entry(&self.shape.limit_field, &self.max_tokens)?;
         if self.shape.cache_bust == Some(CacheBust::CacheSalt) {
@@ -156,8 +162,14 @@ impl Serialize for Body<'_> {
     }
 }
 
-pub(super) fn body(shape: &RequestShape, prompt: PromptField<'_>, max_tokens: u32, salt: &str) -> Bytes {
-    let body = Body { shape, prompt, max_tokens, salt };
+pub(super) fn body(
+    shape: &RequestShape,
+    prompt: PromptField<'_>,
+    own_fields: &OwnFields,
+    max_tokens: u32,
+    salt: &str,
+) -> Bytes {
+    let body = Body { shape, prompt, own_fields, max_tokens, salt };
     let mut json = serde_json::to_vec(&body).expect("maps with string keys always serialise");
     // Many long bodies wait in a queue, where spare capacity adds up.
     json.shrink_to_fit();

@@ -17,6 +17,7 @@ impl Render for Inspection {
             length_table(self),
             category_table(self),
             skipped_table(self),
+            unused_table(self),
             prompt_table(self),
         ];
         let with_rows = tables.into_iter().filter(|table| !table.rows.is_empty());
@@ -49,6 +50,12 @@ impl Render for Inspection {
         for prompt in &self.first_prompts {
             rows.push(json!(["prompt", prompt.id, prompt.text]));
         }
+        for (name, value) in further_facts(self) {
+            rows.push(json!(["dataset", name.to_lowercase().replace(' ', "_"), value]));
+        }
+        for field in &self.unused_fields {
+            rows.push(json!(["unused_field", field.name, field.rows]));
+        }
         super::csv::table("section name value", rows)
     }
 }
@@ -63,6 +70,21 @@ fn overview(inspection: &Inspection) -> [(&'static str, String); 7] {
         ("Skipped rows", inspection.skipped.iter().map(|skipped| skipped.rows).sum::<u64>().to_string()),
         ("Tokenizer", inspection.tokenizer.clone()),
     ]
+}
+
+/// Those that not every file has.
+fn further_facts(inspection: &Inspection) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    if let Some(hub) = &inspection.hub {
+        facts.push(("Revision", hub.revision.clone()));
+    }
+    if !inspection.sent_fields.is_empty() {
+        facts.push(("Also sent", inspection.sent_fields.join(", ")));
+    }
+    if inspection.conversations > 0 {
+        facts.push(("With later turns", format!("{}, which only --turns sends", inspection.conversations)));
+    }
+    facts
 }
 
 /// In the order of [`STATISTICS`].
@@ -81,7 +103,8 @@ fn text_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> T
 /// The file's name serves as the header.
 fn overview_table(inspection: &Inspection) -> TextTable {
     let [header, rows @ ..] = overview(inspection).map(|(name, value)| vec![name.to_owned(), value]);
-    TextTable { header, rows: rows.into() }
+    let further = further_facts(inspection).into_iter().map(|(name, value)| vec![name.to_owned(), value]);
+    TextTable { header, rows: rows.into_iter().chain(further).collect() }
 }
 
 fn length_table(inspection: &Inspection) -> TextTable {
@@ -111,6 +134,13 @@ fn skipped_table(inspection: &Inspection) -> TextTable {
         vec![skipped.reason.clone(), skipped.rows.to_string(), skipped.first_line.to_string()]
     });
     text_table(&["Skipped for", "Rows", "First line"], rows)
+}
+
+fn unused_table(inspection: &Inspection) -> TextTable {
+    let rows = inspection.unused_fields.iter();
+    let rows =
+        rows.map(|field| vec![field.name.clone(), field.rows.to_string(), field.kind.words().to_owned()]);
+    text_table(&["Not sent (see --prompt-template)", "Rows", "Holds"], rows)
 }
 
 fn prompt_table(inspection: &Inspection) -> TextTable {

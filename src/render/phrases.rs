@@ -58,7 +58,7 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
     let options = &run.plan.workload_options;
     let mut parts = vec![match workload.input_tokens {
         Some(tokens) => format!("{tokens} tokens in"),
-        None => run.dataset.name.rsplit('/').next().unwrap_or_default().to_owned(),
+        None => run.dataset.short_name().to_owned(),
     }];
     if let Some(prefix) = options.shared_prefix {
         parts.push(format!("{} of them shared in {}", prefix.tokens, counted(prefix.groups.into(), "group")));

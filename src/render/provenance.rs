@@ -39,6 +39,7 @@ fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
         ("GPU", Shown, gpus(&server.gpus)),
         ("Server", Omitted, urls(plan)),
         (prompt_source(plan), Shown, with_hash(dataset.name.clone(), dataset.sha256.as_deref())),
+        ("Revision", Shown, dataset.hub.as_ref().map(|hub| hub.revision.clone())),
         ("Tokenizer", Shown, tokenizer(run)),
         ("Smoke check", Shown, smoke),
         ("Seed", Shown, Some(format!("{}, nonce {}", plan.seed, plan.nonce))),

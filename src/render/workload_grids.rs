@@ -82,6 +82,7 @@ pub(super) fn accuracy(points: &[&PointSummary], repeated: bool) -> Option<Grid>
     GridBuilder::by_point("Accuracy", points, repeated, |point| point.accuracy.as_ref())
         .column("", "Right", |accuracy| count(accuracy.marks.right))
         .column("", "Wrong", |accuracy| count(accuracy.marks.wrong))
+        .column("of them", "unreadable", |accuracy| count(accuracy.unreadable?))
         .column("", "Failed", |accuracy| count(accuracy.marks.failed))
         .column("Cut", "short", |accuracy| count(accuracy.marks.cut_short))
         .column("Score", "%", |accuracy| tenths(accuracy.marks.percent))

@@ -21,6 +21,7 @@ use crate::client::Access;
 use crate::engine::Engine;
 use crate::model::plan::Plan;
 use crate::model::record::ServerInfo;
+use crate::protocol::OwnFields;
 use crate::protocol::{Protocol, RequestShape};
 
 #[derive(Clone, Default)]
@@ -52,6 +53,11 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    /// Refuses a row's tools or schema where they could end the server's process.
+    pub fn check_own_fields(&self, own: &OwnFields) -> Result<()> {
+        shape::check_safe(&self.shape, own, self.engine, &self.options.request)
+    }
+
     /// Also settles the plan's endpoint.
     pub fn connect(
         control: ControlClient,
@@ -98,7 +104,7 @@ impl Server {
         }
         preflight::check_context(plan, engine, &info)?;
         let shape = shape::choose(plan, options, engine, &info, notes);
-        shape::check_safe(&shape, engine, &options.request)?;
+        shape::check_safe(&shape, OwnFields::NONE, engine, &options.request)?;
         let mut server = Self {
             control,
             engine,

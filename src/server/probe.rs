@@ -11,7 +11,7 @@ use crate::base::notes::Notes;
 use crate::client::failure::RequestError;
 use crate::client::{Exchange, ExchangeOutcome, FailureKind};
 use crate::engine::errors;
-use crate::protocol::{Content, RequestShape};
+use crate::protocol::{Content, OwnFields, RequestShape};
 
 pub(super) const PROMPT: &str = "Count from one to ten.";
 /// A server that fails some requests is still worth measuring, so one failure does not end the run.
@@ -48,8 +48,13 @@ impl Server {
     /// Why the server no longer generates, if so. Its front end may well outlive its engine, so a GET cannot tell.
     pub fn outage(&self, cancel: &CancellationToken) -> Option<String> {
         let url = self.access().generation_url();
-        let body =
-            self.access().protocol.body(&self.shape, &Content::Text(PROMPT.to_owned()), 1, "pre-flight");
+        let body = self.access().protocol.body(
+            &self.shape,
+            &Content::Text(PROMPT.to_owned()),
+            OwnFields::NONE,
+            1,
+            "pre-flight",
+        );
         let mut attempt = 1;
         loop {
             let exchange =
@@ -96,7 +101,7 @@ impl Server {
     ) -> Result<Exchange> {
         let access = self.access();
         let url = access.generation_url();
-        let body = access.protocol.body(shape, content, max_tokens, "pre-flight");
+        let body = access.protocol.body(shape, content, OwnFields::NONE, max_tokens, "pre-flight");
         let max_wait_s = (body.len() <= LONG_PROMPT_BYTES).then_some(PROBE_SECONDS);
         let never_cancelled = CancellationToken::new();
         let mut tries_left = TRIES;

@@ -8,7 +8,7 @@ use crate::base::notes::Notes;
 use crate::engine::{self, Engine, Support};
 use crate::model::plan::{Cache, Plan};
 use crate::model::record::ServerInfo;
-use crate::protocol::{CacheBust, Protocol, RequestShape};
+use crate::protocol::{CacheBust, OwnFields, Protocol, RequestShape};
 
 /// What the user asked every request to carry. Each is absent or empty for the default.
 #[derive(Clone, Default)]
@@ -105,11 +105,20 @@ fn add_reasoning_effort(
 }
 
 /// Refuses a request that is known to end the server's process.
-pub(super) fn check_safe(shape: &RequestShape, engine: &Engine, options: &RequestOptions) -> Result<()> {
+pub(super) fn check_safe(
+    shape: &RequestShape,
+    own: &OwnFields,
+    engine: &Engine,
+    options: &RequestOptions,
+) -> Result<()> {
     if !engine.aborts_on_endless_schema || !shape.sends_ignore_eos() {
         return Ok(());
     }
-    let Some(field) = grammar_field(shape) else { return Ok(()) };
+    let mut shape = shape.clone();
+    for (field, json) in own.iter() {
+        shape.fields.insert(field.name().to_owned(), serde_json::from_str(json).unwrap_or_default());
+    }
+    let Some(field) = grammar_field(&shape) else { return Ok(()) };
     let fix = if options.extra_body.contains_key("ignore_eos") {
         "Take ignore_eos out of --extra-body"
     } else if options.ignore_eos == Some(true) {
@@ -334,7 +343,8 @@ mod tests {
         let is_refused = |engine: &str, flags: &str, body: &str| {
             let flags = format!("{flags} --extra-body {body}");
             let options = spec(&flags).server.request;
-            check_safe(&shape(engine, "m", &flags), engine::named(engine).unwrap(), &options).is_err()
+            check_safe(&shape(engine, "m", &flags), OwnFields::NONE, engine::named(engine).unwrap(), &options)
+                .is_err()
         };
         for body in [
             r#"{"grammar":"root::=\"a\""}"#,

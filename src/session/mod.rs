@@ -2,6 +2,7 @@
 
 mod alert_hook;
 mod baseline;
+mod code_grading;
 mod file_limit;
 pub(crate) mod provenance;
 mod resume;

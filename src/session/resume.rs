@@ -14,7 +14,8 @@ use crate::base::error::{Error, Result};
 use crate::base::urls::equal_but_for_secrets;
 use crate::engine;
 use crate::model::flag_policy;
-use crate::model::record::{Event, Resumed, RunInfo, Tool};
+use crate::model::plan::AccuracyPlan;
+use crate::model::record::{Event, ROW_LIMIT_FIELD, Resumed, RunInfo, Tool};
 
 /// A soak that was killed while it drained has no time left, but still needs an attempt that ends it.
 const MIN_SOAK_ATTEMPT_S: f64 = 0.1;
@@ -91,6 +92,10 @@ impl Resumption {
         if run.plan.goal.soak().is_some_and(|soak| soak.alerts) && spec.on_alert.is_none() {
             reminders.push("No command is run on an alert, since it was not stored: give --on-alert again.");
         }
+        if run.plan.goal.accuracy().is_some_and(|began| began.grader != AccuracyPlan::CURRENT_GRADER) {
+            reminders
+                .push("This version grades by other rules than the one that marked the finished points.");
+        }
         reminders.into_iter()
     }
 
@@ -164,7 +169,12 @@ fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
             changed.push(format!("--{name}"));
         }
     }
-    if !changed.is_empty() || spec.plan.points != stored.plan.points {
+    // The dataset has not been read yet.
+    let mut plan = spec.plan.clone();
+    if stored.dataset.sent(ROW_LIMIT_FIELD) {
+        plan.leave_limits_to_rows();
+    }
+    if !changed.is_empty() || plan.points != stored.plan.points {
         let what = if changed.is_empty() { "its points".to_owned() } else { changed.join(", ") };
         return Err(Error::Input(format!(
             "--resume finishes the stored plan, and cannot change {what}. Leave that out, or start a new run with --profile and the same path"

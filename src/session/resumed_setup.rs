@@ -13,12 +13,21 @@ const PLACEHOLDER_WEIGHTS: &str = "none";
 
 pub(super) fn check_setup(stored: &RunInfo, now: &RunInfo, has_server_pid: bool) -> Result<()> {
     if stored.dataset.prompts_sha256 != now.dataset.prompts_sha256 {
+        let is_same_file = stored.dataset.sha256.is_some() && stored.dataset.sha256 == now.dataset.sha256;
+        if is_same_file && stored.tool != now.tool {
+            return Err(Error::Input(format!(
+                "this version reads {} otherwise than the one that began the run, so the rest would be other work. \
+                 Finish it with that version, or start a new run",
+                now.dataset.name
+            )));
+        }
         return Err(Error::Input(format!(
             "{} does not give the prompts that the run began with. Name the original {} with --dataset",
             now.dataset.name, stored.dataset.name
         )));
     }
     let mut differences = setup::differences(stored, now);
+    differences.retain(|difference| difference.fact != Some(SetupFact::Grader));
     if stored.tool != now.tool {
         differences.retain(|difference| !is_newly_known(difference));
     }

@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use crate::base::text::shortened;
 use crate::client::Secrets;
+use crate::model::plan::Plan;
 use crate::model::record::RunInfo;
-use crate::protocol::Protocol;
+use crate::protocol::OwnField;
 
 const MAX_EXAMPLE_BYTES: usize = 600;
+const MAX_EXAMPLE_MESSAGES: usize = 250;
 const MAX_EXAMPLE_TOKEN_IDS: usize = 8;
 /// For a name or a message that a server gives.
 const MAX_NAME_BYTES: usize = 1000;
@@ -51,6 +53,7 @@ fn paths_and_ids(run: &mut RunInfo) -> Vec<&mut String> {
     let RunInfo { plan, dataset, tokenizer, host, checkout, ci, settings, .. } = run;
     let mut names = vec![&mut dataset.name, &mut dataset.layout];
     names.extend(dataset.skipped.iter_mut().map(|skipped| &mut skipped.reason));
+    names.extend(dataset.unused_fields.iter_mut().map(|field| &mut field.name));
     names.extend(&mut plan.profile);
     names.extend(&mut plan.dataset);
     names.extend(&mut plan.prompt_column);
@@ -68,10 +71,26 @@ fn paths_and_ids(run: &mut RunInfo) -> Vec<&mut String> {
     names
 }
 
-/// Cuts each prompt in a request's body to its start, or to nothing.
-pub(super) fn shorten_prompts(request: &mut Value, protocol: Protocol, keep_start: bool) {
-    for prompt in protocol.prompts_in(request) {
+/// Cuts each prompt in a request's body to its start, or to nothing, and likewise what came with the prompt.
+pub(super) fn shorten_prompts(request: &mut Value, plan: &Plan, keep_start: bool) {
+    for prompt in plan.protocol.prompts_in(request) {
         shorten(prompt, keep_start);
+    }
+    let fields = request.as_object_mut().into_iter().flatten();
+    for (name, value) in fields.filter(|(name, _)| !plan.request.fields.contains_key(*name)) {
+        if OwnField::ALL.iter().any(|own| own.name() == name) {
+            let json = value.to_string();
+            if !keep_start || json.len() > MAX_EXAMPLE_BYTES {
+                *value = json.into();
+                shorten(value, keep_start);
+            }
+        } else if let Value::Array(messages) = value
+            && messages.len() > MAX_EXAMPLE_MESSAGES
+        {
+            let count = messages.len();
+            messages.truncate(MAX_EXAMPLE_MESSAGES);
+            messages.push(format!("… {count} messages in all").into());
+        }
     }
 }
 

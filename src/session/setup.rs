@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{RunSpec, baseline, file_limit, provenance, sanitize};
+use super::{RunSpec, baseline, code_grading, file_limit, provenance, sanitize};
 use crate::analysis::setup::{Difference, differences};
 use crate::analysis::{MIN_JUDGED_WINDOWS, Summary};
 use crate::archive;
@@ -21,6 +21,7 @@ use crate::driver::shard_sync::ShardSync;
 use crate::model::plan::{Goal, Plan, SaveText};
 use crate::model::record::{DatasetInfo, FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::render::preview::DryRun;
+use crate::sandbox::Sandbox;
 use crate::server::{ControlClient, Server};
 use crate::sim::{self, Simulator};
 use crate::telemetry::TelemetrySources;
@@ -38,6 +39,8 @@ pub(super) struct Setup {
     pub prompts: Arc<Prompts>,
     pub tokenizer: Option<Arc<LocalTokenizer>>,
     pub telemetry: TelemetrySources,
+    /// Present if replies are graded by running them.
+    pub sandbox: Option<Sandbox>,
     /// A dataset that is too large to hash before the run.
     pub dataset_to_hash: Option<PathBuf>,
     /// Serves until it is dropped.
@@ -47,6 +50,7 @@ pub(super) struct Setup {
 /// What the flags name on this machine. It is read before the server is contacted, so that a mistake fails at once.
 struct LocalInputs {
     prompts: Inputs,
+    sandbox: Option<Sandbox>,
     baseline: Option<Summary>,
     telemetry: TelemetrySources,
 }
@@ -63,10 +67,12 @@ impl Setup {
     fn build(mut spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
         let clock = Clock::start();
         // First, so that the other shards learn at once if this one fails in a later step.
-        let shard_sync = join_shards(&mut spec, notes)?;
+        let mut shard_sync = join_shards(&mut spec, notes)?;
         file_limit::raise_for(&spec.plan.of_shard(spec.shard()))?;
         warn_of_short_soak(&spec, notes);
-        let LocalInputs { prompts, baseline, mut telemetry } = LocalInputs::read(&spec)?;
+        let planned_points = spec.plan.points.clone();
+        let LocalInputs { prompts, sandbox, baseline, mut telemetry } = LocalInputs::read(&mut spec, notes)?;
+        shard_sync.rename_points(&planned_points, &spec.plan.points);
 
         let simulator = if spec.accesses.is_empty() { Some(start_simulator(&mut spec)?) } else { None };
         let servers = connect_to_replicas(&mut spec, clock, notes)?;
@@ -96,6 +102,7 @@ impl Setup {
             prompts: Arc::new(prepared.prompts),
             tokenizer: prepared.tokenizer,
             telemetry,
+            sandbox,
             dataset_to_hash,
             _simulator: simulator,
         })
@@ -111,15 +118,16 @@ impl Setup {
 }
 
 impl LocalInputs {
-    fn read(spec: &RunSpec) -> Result<Self> {
-        let prompts = Inputs::read(&spec.plan, &spec.prompts)?;
+    fn read(spec: &mut RunSpec, notes: &mut dyn Notes) -> Result<Self> {
+        let prompts = Inputs::read(&mut spec.plan, &spec.prompts, notes)?;
+        let sandbox = code_grading::sandbox_for(&prompts, spec.prompts.run_code, notes)?;
         let baseline = match &spec.baseline {
             // A resumed soak has its baseline in its stored plan.
             Some(path) if spec.resume.is_none() => Some(baseline::read(path, &spec.plan.points[0])?),
             _ => None,
         };
         let telemetry = TelemetrySources::from_options(&spec.telemetry)?;
-        Ok(Self { prompts, baseline, telemetry })
+        Ok(Self { prompts, sandbox, baseline, telemetry })
     }
 }
 
@@ -190,6 +198,9 @@ fn workload_hash(spec: &RunSpec, dataset: &DatasetInfo) -> String {
 
 /// Gives the dataset's path if it is left to be hashed after the run.
 fn hash_dataset_or_defer(spec: &RunSpec, dataset: &mut DatasetInfo) -> Option<PathBuf> {
+    if dataset.hub.is_some() {
+        return None;
+    }
     let path: &Path = spec.prompts.dataset.as_ref().or(spec.prompts.trace.as_ref())?;
     let is_small = path.metadata().is_ok_and(|file| file.len() <= MAX_BYTES_HASHED_FIRST);
     // A repeat needs the hash now, to say whether its dataset is that of the stored run.
@@ -221,11 +232,7 @@ fn describe_run(
     let mut example_request = first_request(&prepared.prompts, &plan);
     // Redact first: shortening could cut a secret in two and leave its start.
     secrets.redact_json(&mut example_request);
-    sanitize::shorten_prompts(
-        &mut example_request,
-        plan.protocol,
-        plan.save_text != SaveText::None || spec.dry_run,
-    );
+    sanitize::shorten_prompts(&mut example_request, &plan, plan.save_text != SaveText::None || spec.dry_run);
 
     RunInfo {
         format_version: FORMAT_VERSION,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::code_grading;
 use super::resume::Attempt;
 use super::setup::Setup;
 use crate::analysis::PointSummary;
 use crate::analysis::next_point::{Next, PointsLeft};
 use crate::archive::{self, JournalPosition, RunFolder, StoredRun};
-use crate::base::clock::Clock;
+use crate::base::clock::{Clock, micros};
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
@@ -82,7 +83,8 @@ impl SweepRunner<'_> {
         let secrets = connectors[0].access.secrets.clone();
 
         let record_builder = RecordBuilder::new(plan, secrets.clone(), tokenizer.clone());
-        let recorder = Recorder::start(self.folder, record_builder)?;
+        let holds_records = self.setup.sandbox.is_some();
+        let recorder = Recorder::start(self.folder, record_builder, holds_records)?;
         self.record_start(&recorder, clock)?;
         let telemetry = Telemetry::new(telemetry, self.folder.journal(archive::TELEMETRY)?, clock, secrets);
         let max_workers = plan.points.iter().map(Point::workers).max().unwrap_or(1);
@@ -199,8 +201,16 @@ impl SweepRunner<'_> {
 
     fn run_point(&self, driver: &Driver<'_>, point: &Point, observer: &mut dyn Observer) -> Result<PointRun> {
         let attempt = self.attempt.attempt;
-        let run = driver.run(point, attempt, observer)?;
+        let run = driver.run(point, attempt, observer);
         let at_us = driver.clock().now_us();
+        // Even after an error, since it is what gets the held records written.
+        let grading_stop = self.grade_code(driver, observer);
+        let mut run = run?;
+        if let Some(reason) = grading_stop?
+            && run.stop_reason.is_complete()
+        {
+            run.stop_reason = reason;
+        }
         // The end is written only once the records are on disk, so that a finished point is always whole.
         let record_count = driver.recorder.flush()?;
         if run.started {
@@ -213,6 +223,18 @@ impl SweepRunner<'_> {
             })?;
         }
         Ok(run)
+    }
+
+    /// Why some code was not run, if so. The point is then unfinished, so that a resumed run measures it again.
+    fn grade_code(&self, driver: &Driver<'_>, observer: &mut dyn Observer) -> Result<Option<StopReason>> {
+        let Some(sandbox) = &self.setup.sandbox else { return Ok(None) };
+        let (clock, interrupt) = (driver.clock(), self.interrupt);
+        let end_us = driver.plan.total_seconds.map_or(u64::MAX, micros);
+        let must_stop = || interrupt.is_raised() || clock.now_us() >= end_us;
+        if code_grading::grade(driver.recorder, sandbox, &must_stop, observer)? {
+            return Ok(None);
+        }
+        Ok(Some(if interrupt.is_raised() { StopReason::Signal } else { StopReason::TotalSeconds }))
     }
 }
 

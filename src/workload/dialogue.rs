@@ -4,50 +4,51 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::{PROMPT_HASH_DIGITS, PreparedRequest, RequestMeta};
+use crate::base::clock::micros;
 use crate::base::digest;
 use crate::client::{Asked, Reply};
-use crate::protocol::{Content, Message, Protocol, RequestShape};
+use crate::dataset::LaterTurn;
+use crate::protocol::{Content, Message, OwnFields, Protocol, RequestShape};
 
 /// The rest of a conversation. It travels with one turn's request, and makes the next from the reply.
 pub(crate) struct Dialogue {
-    protocol: Protocol,
-    shape: Arc<RequestShape>,
+    request: DialogueRequest,
     history: Vec<Message>,
-    next_user_text: String,
-    further_user_texts: VecDeque<String>,
+    next_turn: LaterTurn,
+    further_turns: VecDeque<LaterTurn>,
     /// Of the turn in flight.
     meta: RequestMeta,
+}
+
+/// What all of a conversation's requests have in common.
+pub(super) struct DialogueRequest {
+    pub protocol: Protocol,
+    pub shape: Arc<RequestShape>,
+    pub own_fields: OwnFields,
 }
 
 impl Dialogue {
     /// `None` if the user has nothing more to say.
     pub(super) fn new(
-        protocol: Protocol,
-        shape: Arc<RequestShape>,
+        request: DialogueRequest,
         history: Vec<Message>,
-        mut user_texts: VecDeque<String>,
+        mut turns: VecDeque<LaterTurn>,
         meta: &RequestMeta,
     ) -> Option<Box<Self>> {
-        let next_user_text = user_texts.pop_front()?;
-        Some(Box::new(Self {
-            protocol,
-            shape,
-            history,
-            next_user_text,
-            further_user_texts: user_texts,
-            meta: meta.clone(),
-        }))
+        let next_turn = turns.pop_front()?;
+        Some(Box::new(Self { request, history, next_turn, further_turns: turns, meta: meta.clone() }))
     }
 
     /// Of the request that it comes with.
     pub fn last_asked(&self) -> Asked<'_> {
-        let ignores_eos = self.shape.sends_ignore_eos();
+        let ignores_eos = self.request.shape.sends_ignore_eos();
         Asked { prompt: &self.meta.text, max_tokens: self.meta.max_tokens, ignores_eos }
     }
 
     /// Its cost grows with the history, so it must not run on a load thread.
     pub fn next_turn(self, reply: &Reply) -> PreparedRequest {
-        let Self { protocol, shape, mut history, next_user_text: text, further_user_texts, meta } = self;
+        let Self { request, mut history, next_turn, further_turns, meta } = self;
+        let LaterTurn { text, pause_s, reply_tokens } = next_turn;
         // Reasoning is left out of the history, as chat clients leave it out.
         history.push(Message::assistant(String::from_utf8_lossy(&reply.answer).into_owned()));
         history.push(Message::user(text.clone()));
@@ -60,6 +61,8 @@ impl Dialogue {
             prompt_hash: digest::of_parts([&meta.prompt_hash, &text].into_iter())[..PROMPT_HASH_DIGITS]
                 .to_owned(),
             turn: Some(turn),
+            asked_input_tokens: None,
+            max_tokens: reply_tokens.unwrap_or(meta.max_tokens),
             prompt_bytes: content.text_bytes(),
             prompt_words: content.text_words(),
             // The last prompt without its reply, which as history is seldom the very tokens that were generated.
@@ -68,9 +71,9 @@ impl Dialogue {
             ..meta
         };
         // A conversation is meant to hit the prefix cache, so it has no salt.
-        let body = protocol.body(&shape, &content, meta.max_tokens, "");
-        let dialogue = Self::new(protocol, shape, history, further_user_texts, &meta);
-        PreparedRequest { body, meta, due_us: None, replica: None, dialogue }
+        let body = request.protocol.body(&request.shape, &content, &request.own_fields, meta.max_tokens, "");
+        let dialogue = Self::new(request, history, further_turns, &meta);
+        PreparedRequest { body, meta, due_us: None, pause_us: pause_s.map(micros), replica: None, dialogue }
     }
 }
 
@@ -84,8 +87,9 @@ mod tests {
     fn each_turn_carries_the_answers_so_far_and_no_reasoning() {
         let shape = Arc::new(RequestShape { limit_field: "max_tokens".into(), ..RequestShape::default() });
         let meta = RequestMeta { conversation: Some("c".into()), turn: Some(1), ..RequestMeta::default() };
-        let texts = ["Two".to_owned(), "Three".to_owned()].into();
-        let dialogue = Dialogue::new(Protocol::Chat, shape, vec![Message::user("One".into())], texts, &meta);
+        let texts = ["Two", "Three"].map(|text| LaterTurn::of(text.to_owned())).into();
+        let request = DialogueRequest { protocol: Protocol::Chat, shape, own_fields: OwnFields::default() };
+        let dialogue = Dialogue::new(request, vec![Message::user("One".into())], texts, &meta);
         let mut reply = Reply::default();
         reply.reasoning = b"Hm".to_vec();
         reply.answer = b"Yes".to_vec();

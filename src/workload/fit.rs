@@ -148,7 +148,10 @@ pub(super) fn composer(
         words: counter.single_token_words(longest, notes)?,
         passages: counter.measure(counter.passages(sentences, longest), notes)?,
         tail: if plan.protocol.capabilities().takes_messages { " Continue" } else { " The" },
-        as_ids: server.shape.token_ids && !matches!(counter, TokenSource::Usage(_)),
+        // A conversation's history holds replies, which come as text.
+        as_ids: server.shape.token_ids
+            && !matches!(counter, TokenSource::Usage(_))
+            && plan.workload_options.conversations.is_none(),
     })
 }
 

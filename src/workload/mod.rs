@@ -7,7 +7,10 @@ mod composer;
 mod corpus;
 mod dialogue;
 mod fit;
+mod inputs;
+mod origin;
 mod prepare;
+mod row_settings;
 pub(crate) mod schedule;
 mod synthetic;
 mod words;
@@ -21,16 +24,19 @@ use rand::{RngExt, SeedableRng};
 
 use self::composer::{pick, random_index};
 pub(crate) use self::dialogue::Dialogue;
-pub(crate) use self::prepare::{Inputs, Prepared, PromptOptions};
+use self::dialogue::DialogueRequest;
+pub(crate) use self::inputs::{Inputs, PromptOptions};
+pub(crate) use self::prepare::Prepared;
+pub(crate) use self::row_settings::TypedFields;
 use self::synthetic::SyntheticSource;
 use crate::base::clock::micros;
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
-use crate::dataset::accuracy::Expected;
-use crate::dataset::trace::TraceRequest;
+use crate::dataset::accuracy::AnswerKey;
+use crate::dataset::trace::{Trace, TraceRequest};
 use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
 use crate::model::record::Phase;
-use crate::protocol::{CacheBust, Content, RequestShape};
+use crate::protocol::{CacheBust, Content, Message, OwnFields, RequestShape};
 
 const SHORT_WARMUP_TOKENS: u32 = 8;
 const EXCERPT_BYTES: usize = 1000;
@@ -42,6 +48,8 @@ pub(crate) struct PreparedRequest {
     pub meta: RequestMeta,
     /// In an open loop, from the start of the schedule.
     pub due_us: Option<u64>,
+    /// For a later turn, its own pause after the reply before it, if the file gives one.
+    pub pause_us: Option<u64>,
     /// Absent if it goes to the default replica of the worker that takes it.
     pub replica: Option<usize>,
     /// Present if a further turn follows its reply.
@@ -59,7 +67,7 @@ pub(crate) struct RequestMeta {
     pub asked_input_tokens: Option<u32>,
     pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
-    pub expected: Option<Expected>,
+    pub answer_key: Option<AnswerKey>,
     pub prompt_bytes: Option<u64>,
     pub prompt_words: Option<u64>,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
@@ -85,7 +93,7 @@ pub(crate) struct Prompts {
 enum PromptSource {
     Dataset(Vec<Prompt>),
     Synthetic(SyntheticSource),
-    Trace(SyntheticSource, Vec<TraceRequest>),
+    Trace(SyntheticSource, Box<Trace>),
 }
 
 /// Which request of the run it is.
@@ -146,7 +154,7 @@ impl Prompts {
             PromptSource::Dataset(_) if self.plan.reuse_prompts => return None,
             PromptSource::Dataset(prompts) => prompts.len(),
             PromptSource::Synthetic(_) => return None,
-            PromptSource::Trace(_, rows) => rows.len(),
+            PromptSource::Trace(_, trace) => trace.calls.len(),
         };
         let (_, share) = self.whole(point);
         Some(share.count(in_all as u64))
@@ -183,12 +191,13 @@ impl Prompts {
         if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             meta.text = text::shortened(&meta.text, EXCERPT_BYTES);
         }
-        let body = self.plan.protocol.body(&self.shape, &content, meta.max_tokens, &salt);
-        let dialogue = self.dialogue(key, content, &meta);
+        let body =
+            self.plan.protocol.body(&self.shape, &content, self.own_fields(key), meta.max_tokens, &salt);
+        let dialogue = self.dialogue(key, content, &meta, &mut unique);
         // The first few workers get most arrivals, so a worker's default replica would not spread those evenly.
         let takes_turns = point.load.is_open() || key.is_priming();
         let replica = takes_turns.then(|| (index % self.plan.replica_count()) as usize);
-        PreparedRequest { body, meta, due_us: None, replica, dialogue }
+        PreparedRequest { body, meta, due_us: None, pause_us: None, replica, dialogue }
     }
 
     fn content(&self, key: RequestKey<'_>, unique: &mut ChaCha8Rng) -> (Content, RequestMeta) {
@@ -202,9 +211,22 @@ impl Prompts {
             PromptSource::Synthetic(source) => {
                 self.compose(source, self.outline_of_planned_length(key), key, unique)
             }
-            PromptSource::Trace(source, rows) => {
-                let outline = self.outline_of_trace_row(nth_repeating(rows, key.index), key);
+            PromptSource::Trace(source, trace) => {
+                let row = nth_repeating(&trace.calls, key.index);
+                let outline = self.outline_of_trace_row(row, trace.block_tokens, key);
                 self.compose(source, outline, key, unique)
+            }
+        }
+    }
+
+    /// A warm-up has none, since it is not the row's prompt.
+    fn own_fields(&self, key: RequestKey<'_>) -> &OwnFields {
+        match &self.source {
+            PromptSource::Dataset(prompts) if key.phase == Phase::Measured => {
+                &nth_repeating(prompts, key.index).own_fields
+            }
+            PromptSource::Dataset(_) | PromptSource::Synthetic(_) | PromptSource::Trace(..) => {
+                OwnFields::NONE
             }
         }
     }
@@ -214,14 +236,36 @@ impl Prompts {
         key: RequestKey<'_>,
         first_turn: Content,
         meta: &RequestMeta,
+        unique: &mut ChaCha8Rng,
     ) -> Option<Box<Dialogue>> {
-        let user_texts = match &self.source {
+        // A warm-up has one turn.
+        if key.phase == Phase::Warmup {
+            return None;
+        }
+        let mut turns = match &self.source {
             PromptSource::Dataset(prompts) => nth_repeating(prompts, key.index).later_turns.clone(),
-            PromptSource::Synthetic(_) | PromptSource::Trace(..) => return None,
+            PromptSource::Synthetic(_) => return None,
+            PromptSource::Trace(source, trace) => {
+                source.later_turns(nth_repeating(&trace.calls, key.index), key.point, unique)
+            }
         };
-        // A warm-up is plain text, and has one turn.
-        let Content::Messages(history) = first_turn else { return None };
-        Dialogue::new(self.plan.protocol, self.shape.clone(), history, user_texts.into(), meta)
+        if turns.is_empty() {
+            return None;
+        }
+        let history = match first_turn {
+            Content::Messages(messages) => messages,
+            Content::Text(text) => vec![Message::user(text)],
+            Content::Ids(_) => return None,
+        };
+        for limit in turns.iter_mut().filter_map(|turn| turn.reply_tokens.as_mut()) {
+            *limit = self.jittered(*limit, "output", key.index);
+        }
+        let request = DialogueRequest {
+            protocol: self.plan.protocol,
+            shape: self.shape.clone(),
+            own_fields: self.own_fields(key).clone(),
+        };
+        Dialogue::new(request, history, turns.into(), meta)
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
@@ -268,7 +312,7 @@ impl Prompts {
             prompt_id: prompt.id.clone(),
             category: prompt.category.clone(),
             max_tokens,
-            expected: prompt.expected.clone(),
+            answer_key: prompt.answer_key.clone(),
             text,
             ..RequestMeta::default()
         };
@@ -310,7 +354,7 @@ impl Prompts {
 impl PromptSource {
     fn trace_rows(&self) -> &[TraceRequest] {
         match self {
-            Self::Trace(_, rows) => rows,
+            Self::Trace(_, trace) => &trace.calls,
             Self::Dataset(_) | Self::Synthetic(_) => &[],
         }
     }

@@ -1,54 +1,24 @@
-//! Reads the prompts' files, chooses a tokenizer, and makes the run's source of requests.
+//! Chooses a tokenizer, and makes the run's source of requests.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::corpus::Corpus;
 use super::fit::{self, TokenSource};
+use super::inputs::{self, Inputs, PromptInput, PromptOptions};
 use super::synthetic::SyntheticSource;
-use super::{PromptSource, Prompts};
+use super::{PromptSource, Prompts, origin};
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
-use crate::base::{digest, text, units};
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::trace::{self, Trace, TraceRequest};
-use crate::dataset::{self, Dataset, Selection, accuracy};
-use crate::model::plan::{Goal, Plan, Sampling, Shard};
+use crate::dataset::trace::Trace;
+use crate::dataset::{self, DatasetSource};
+use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, TokenizerInfo};
 use crate::server::Server;
 
-const BUILT_IN_PROMPTS: &str = include_str!("../../datasets/prompts.jsonl");
-/// How many prompts a point with only a time cap can draw on before they repeat.
-const POOL_WITHOUT_COUNT: u64 = 100_000;
 /// Shows whether two tokenizers are the same.
 const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
-
-/// What making prompts takes besides the plan.
-#[derive(Clone, Default)]
-pub(crate) struct PromptOptions {
-    pub dataset: Option<PathBuf>,
-    pub trace: Option<PathBuf>,
-    /// Whether `--max-tokens` was given, and is not just the default.
-    pub max_tokens_given: bool,
-    pub shard: Option<Shard>,
-    /// Prompts are not fitted to the server's count, since that takes generations.
-    pub dry_run: bool,
-}
-
-/// The user's files. They are read before the server is contacted, so that a bad one is reported at once.
-pub(crate) struct Inputs {
-    tokenizer: Option<LocalTokenizer>,
-    input: PromptInput,
-}
-
-enum PromptInput {
-    /// With the trace that its text is for, if any.
-    Corpus(Box<Corpus>, Option<Trace>),
-    Dataset(Dataset),
-    /// vLLM's sampling counts tokens, which may take the server.
-    DatasetToSample,
-}
 
 pub(crate) struct Prepared {
     pub prompts: Prompts,
@@ -59,22 +29,6 @@ pub(crate) struct Prepared {
 }
 
 impl Inputs {
-    pub fn read(plan: &Plan, options: &PromptOptions) -> Result<Self> {
-        let input = match plan.sampling {
-            None => {
-                let trace = options
-                    .trace
-                    .clone()
-                    .map(|path| trace::read(&dataset::DatasetSource::File(path)))
-                    .transpose()?;
-                PromptInput::Corpus(Box::new(Corpus::load(plan.corpus.as_deref())?), trace)
-            }
-            Some(Sampling::Vllm) => PromptInput::DatasetToSample,
-            Some(sampling) => PromptInput::Dataset(load_dataset(plan, options, sampling, &mut |_| Ok(0))?),
-        };
-        Ok(Self { tokenizer: plan.tokenizer.as_deref().map(LocalTokenizer::load).transpose()?, input })
-    }
-
     /// Also fills in the plan's `request`, since whether prompts go as token ids is known only now.
     pub fn prepare(
         self,
@@ -91,20 +45,30 @@ impl Inputs {
         let mut tokenizer_info =
             tokenizer.as_ref().map(|local| describe(TokenSource::Local(local), is_given));
         let (source, dataset) = match self.input {
-            PromptInput::Dataset(dataset) => from_dataset(dataset, plan, notes),
-            PromptInput::DatasetToSample => {
+            PromptInput::Dataset(dataset, source) => {
+                for prompt in &dataset.prompts {
+                    server.check_own_fields(&prompt.own_fields)?;
+                }
+                let info = origin::of_dataset(&dataset, source.as_ref(), plan, notes);
+                (PromptSource::Dataset(dataset.prompts), info)
+            }
+            PromptInput::DatasetToSample(source) => {
                 let counter = counter(notes)?;
                 tokenizer_info = Some(describe(counter, is_given));
-                let dataset = load_dataset(plan, options, Sampling::Vllm, &mut |text| count(counter, text))?;
-                from_dataset(dataset, plan, notes)
+                let selection = inputs::selection(plan, options);
+                let dataset = dataset::load(&source, &selection, &mut |text| count(counter, text))?;
+                let info = origin::of_dataset(&dataset, Some(&source), plan, notes);
+                (PromptSource::Dataset(dataset.prompts), info)
             }
             PromptInput::Corpus(corpus, trace) => {
-                let trace = trace.map(|trace| from_trace(trace, plan, options, server, notes)).transpose()?;
+                let trace = trace
+                    .map(|(trace, source)| fitting_part(trace, &source, plan, server, notes))
+                    .transpose()?;
                 let (synthetic, info) =
                     from_corpus(&corpus, counter(notes)?, is_given, plan, options, server, notes)?;
                 tokenizer_info = Some(info);
                 match trace {
-                    Some((rows, info)) => (PromptSource::Trace(synthetic, rows), info),
+                    Some((trace, info)) => (PromptSource::Trace(synthetic, Box::new(trace)), info),
                     None => (PromptSource::Synthetic(synthetic), corpus.info),
                 }
             }
@@ -116,119 +80,18 @@ impl Inputs {
     }
 }
 
-fn load_dataset(
-    plan: &Plan,
-    options: &PromptOptions,
-    sampling: Sampling,
-    count: &mut dyn FnMut(&str) -> Result<usize>,
-) -> Result<Dataset> {
-    let needed = plan.points.iter().map(|point| plan.max_requests(point).unwrap_or(POOL_WITHOUT_COUNT)).max();
-    let selection = Selection {
-        sampling,
-        seed: plan.seed,
-        limit: usize::try_from(needed.unwrap_or(1)).unwrap_or(usize::MAX),
-        column: plan.prompt_column.as_deref(),
-        output_overridden: options.max_tokens_given,
-        turns: plan.workload_options.conversations.map(|all| all.turns),
-    };
-    if let Some(asked) = plan.goal.accuracy() {
-        return accuracy::load(
-            options.dataset.clone().map(dataset::DatasetSource::File).as_ref(),
-            &selection,
-            asked.few_shot as usize,
-        );
-    }
-    let source = options
-        .dataset
-        .clone()
-        .map_or(dataset::DatasetSource::BuiltIn(BUILT_IN_PROMPTS), dataset::DatasetSource::File);
-    let dataset = dataset::load(&source, &selection, count)?;
-    if selection.turns > Some(1) && dataset.prompts.iter().all(|prompt| prompt.later_turns.is_empty()) {
-        let name = source.name();
-        return Err(Error::Input(format!(
-            "no prompt that was taken from {name} has a second turn: leave out --turns, or name a file of conversations"
-        )));
-    }
-    Ok(dataset)
-}
-
-fn from_trace(
+/// The rows that fit the server's context.
+fn fitting_part(
     trace: Trace,
+    source: &DatasetSource,
     plan: &Plan,
-    options: &PromptOptions,
     server: &Server,
     notes: &mut dyn Notes,
-) -> Result<(Vec<TraceRequest>, DatasetInfo)> {
-    let source = dataset::DatasetSource::File(options.trace.clone().unwrap_or_default());
+) -> Result<(Trace, DatasetInfo)> {
     let limits = plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
-    let Trace { calls: rows, layout, pass } =
-        trace.within(server.info.context_length, limits.max(), &source)?;
-    let name = source.name();
-    let length = units::duration(rows.last().map_or(0.0, |last| last.at_s));
-    notes.note(&format!(
-        "{name}: {} over {length}; read as {layout}.",
-        text::counted(rows.len() as u64, "request")
-    ));
-    for skipped in &pass.skipped {
-        notes.note(&format!("{name}: {skipped}"));
-    }
-    let described = rows
-        .iter()
-        .map(|row| format!("{} {} {} {:?}", row.at_s, row.input_tokens, row.output_tokens, row.blocks));
-    let info = DatasetInfo {
-        name,
-        layout,
-        sha256: None,
-        prompts_sha256: Some(digest::of_parts(described)),
-        prompts: Some(rows.len() as u64),
-        rows_read: Some(pass.rows_read),
-        read_to_end: Some(pass.read_to_end),
-        skipped: pass.skipped,
-    };
-    Ok((rows, info))
-}
-
-fn from_dataset(dataset: Dataset, plan: &Plan, notes: &mut dyn Notes) -> (PromptSource, DatasetInfo) {
-    let available = dataset.prompts.len() as u64;
-    let asks_questions = match plan.goal {
-        Goal::Accuracy(_) => true,
-        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => false,
-    };
-    let built_in = if asks_questions { "built-in arithmetic" } else { "built-in prompts" };
-    let name = plan.dataset.clone().unwrap_or_else(|| built_in.to_owned());
-    if plan.dataset.is_some() {
-        notes.note(&format!(
-            "{name}: {} taken; read as {}.",
-            text::counted(available, "prompt"),
-            dataset.layout
-        ));
-    }
-    for skipped in &dataset.skipped {
-        notes.note(&format!("{name}: {skipped}"));
-    }
-    if plan.points.iter().filter_map(|point| plan.max_requests(point)).any(|wanted| wanted > available)
-        && !asks_questions
-    {
-        let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
-        notes.note(&format!("{name}: after {}, {then}.", text::counted(available, "prompt")));
-    }
-    let info = DatasetInfo {
-        name,
-        layout: dataset.layout,
-        sha256: (plan.dataset.is_none() && !asks_questions).then(|| digest::of_bytes(BUILT_IN_PROMPTS)),
-        prompts_sha256: Some(digest::of_parts(dataset.prompts.iter().flat_map(|prompt| {
-            prompt
-                .messages
-                .iter()
-                .map(|message| message.text().into_owned())
-                .chain(prompt.later_turns.iter().cloned())
-        }))),
-        prompts: Some(available),
-        rows_read: Some(dataset.rows_read),
-        read_to_end: Some(dataset.read_to_end),
-        skipped: dataset.skipped,
-    };
-    (PromptSource::Dataset(dataset.prompts), info)
+    let trace = trace.within(server.info.context_length, limits.max(), source)?;
+    let info = origin::of_trace(&trace, source, notes);
+    Ok((trace, info))
 }
 
 fn from_corpus(

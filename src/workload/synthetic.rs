@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::composer::{Composer, SharedSegment};
 use super::{Prompts, RequestKey, RequestMeta};
-use crate::dataset::trace::{BLOCK_TOKENS, TraceRequest};
-use crate::model::plan::Cache;
+use crate::dataset::LaterTurn;
+use crate::dataset::trace::{TraceRequest, TraceTurn};
+use crate::model::plan::{Cache, Load, Point};
 use crate::model::record::Phase;
 use crate::protocol::Content;
 
@@ -29,6 +31,29 @@ impl SyntheticSource {
         let nearest = self.added_tokens.iter().min_by_key(|(tried, _)| tried.abs_diff(length));
         (i64::from(length) - nearest.map_or(0, |(_, added)| *added)).max(1) as usize
     }
+
+    /// The rest of the session that a trace's row opens.
+    pub fn later_turns(&self, row: &TraceRequest, point: &Point, unique: &mut ChaCha8Rng) -> Vec<LaterTurn> {
+        let speed = match point.load {
+            Load::Trace(speed) => speed,
+            Load::Closed(_) | Load::Rate(_) => 1.0,
+        };
+        let with_text = |turn: &TraceTurn| {
+            let mut body = ChaCha8Rng::from_rng(unique);
+            let composed = self.composer.compose(turn.input_tokens as usize, Vec::new(), unique, &mut body);
+            LaterTurn {
+                text: composed.content.text().into_owned(),
+                pause_s: Some(turn.pause_s / speed),
+                reply_tokens: Some(capped(turn.output_tokens, point)),
+            }
+        };
+        row.later_turns.iter().map(with_text).collect()
+    }
+}
+
+/// In a trace, `--max-tokens` only shortens replies.
+fn capped(output_tokens: u32, point: &Point) -> u32 {
+    output_tokens.min(point.workload.max_tokens.unwrap_or(u32::MAX))
 }
 
 fn id_prefix(phase: Phase) -> &'static str {
@@ -92,18 +117,27 @@ impl Prompts {
         RequestOutline { meta, shared: vec![self.segment(prefix.tokens, &name, key)] }
     }
 
-    pub(super) fn outline_of_trace_row(&self, row: &TraceRequest, key: RequestKey<'_>) -> RequestOutline {
+    pub(super) fn outline_of_trace_row(
+        &self,
+        row: &TraceRequest,
+        block_tokens: u32,
+        key: RequestKey<'_>,
+    ) -> RequestOutline {
         // A warm-up must not put the trace's blocks into the cache.
         let blocks = if key.phase == Phase::Warmup { &[][..] } else { &row.blocks };
-        let meta = RequestMeta {
+        let mut meta = RequestMeta {
             prompt_id: format!("line-{}", row.line),
             asked_input_tokens: Some(row.input_tokens),
-            max_tokens: row.output_tokens.min(key.point.workload.max_tokens.unwrap_or(u32::MAX)),
+            max_tokens: capped(row.output_tokens, key.point),
             reusable_tokens: (!blocks.is_empty()).then_some(row.reusable_tokens.into()),
             ..RequestMeta::default()
         };
+        if self.plan.workload_options.conversations.is_some() && key.phase == Phase::Measured {
+            meta.conversation = Some(meta.prompt_id.clone());
+            meta.turn = Some(1);
+        }
         let shared =
-            blocks.iter().map(|hash| self.segment(BLOCK_TOKENS, &format!("block {hash}"), key)).collect();
+            blocks.iter().map(|hash| self.segment(block_tokens, &format!("block {hash}"), key)).collect();
         RequestOutline { meta, shared }
     }
 

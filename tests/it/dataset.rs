@@ -37,6 +37,10 @@ fn inspect_describes_a_piped_file() {
             {"id": "a", "category": "chat", "messages": 1, "text": "Hello world"},
             {"id": "b", "category": "chat", "messages": 1, "text": "Hello world"},
         ],
+        "sent_fields": [],
+        "unused_fields": [],
+        "conversations": 0,
+        "hub": null,
     });
     assert_eq!(report, expected);
 }
@@ -86,4 +90,17 @@ fn fetch_asks_for_the_pinned_revision_and_keeps_only_the_pinned_contents() {
     std::fs::write(&own_file, "mine").unwrap();
     assert_eq!(fetch().exits(2).stderr_has("remove it, or choose another --out").stdout, "");
     assert_eq!(std::fs::read(own_file).unwrap(), b"mine");
+}
+
+#[test]
+fn inspect_names_what_is_not_sent_in_every_format() {
+    let row = r#"{"prompt": "Who?", "system": "Be brief.", "story": "Ada keeps the old lighthouse."}"#;
+    let report = inspect_piped(row, "--format json").exits(0).json();
+    assert_eq!(report["sent_fields"], json!(["system"]));
+    assert_eq!(report["unused_fields"], json!([{"name": "story", "rows": 1, "kind": "content"}]));
+    for format in ["table", "markdown", "csv"] {
+        inspect_piped(row, &format!("--format {format}")).stdout_has("story");
+    }
+    let joined = inspect_piped(row, "--format json --prompt-template {story}{prompt}").exits(0).json();
+    assert_eq!(joined["unused_fields"], json!([]));
 }

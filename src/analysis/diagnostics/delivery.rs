@@ -5,6 +5,7 @@ use crate::analysis::suspects::SuspectKind;
 use crate::analysis::timing::{MIN_PLAUSIBLE_TPOT_US, timed_tokens};
 use crate::engine;
 use crate::model::record::{ChunkKind, CountSource, Record, RunInfo};
+use crate::protocol::OwnField;
 
 /// A shorter reply says nothing about how the server streams.
 const MIN_LONG_REPLY_TOKENS: u64 = 8;
@@ -100,7 +101,8 @@ impl Delivery {
     pub(super) fn new(run: &RunInfo) -> Self {
         Self {
             strips_headers: run.plan.protocol.capabilities().parses_replies && run.server.serves_gpt_oss(),
-            usage_omits_reasoning: run.plan.request.asks_for_json()
+            usage_omits_reasoning: (run.plan.request.asks_for_json()
+                || run.dataset.sent(OwnField::ResponseFormat.name()))
                 && engine::of(&run.server).json_usage_omits_reasoning,
             ..Self::default()
         }

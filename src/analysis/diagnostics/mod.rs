@@ -10,6 +10,7 @@ mod kinds;
 mod overlap;
 mod prefill;
 mod truncation;
+mod unreadable;
 
 use std::collections::BTreeSet;
 
@@ -28,6 +29,7 @@ pub(super) use self::overlap::Streaming;
 use self::prefill::Prefill;
 pub(super) use self::truncation::CutPrompts;
 use self::truncation::Truncation;
+use self::unreadable::Unreadable;
 use super::over_time::silence::SilenceTracker;
 use super::spans::PointSpans;
 use super::suspects::{self, SuspectKind};
@@ -66,6 +68,7 @@ pub(super) struct Diagnostics {
     pub output_overruns: LengthMismatches,
     pub truncation: Truncation,
     pub unanswered: Unanswered,
+    pub unreadable: Unreadable,
     pub endings: Endings,
 
     pub reports_cached_tokens: bool,
@@ -126,6 +129,7 @@ impl Diagnostics {
 
     /// `is_delivered` tells whether the record's tokens count towards the throughput.
     pub fn add(&mut self, record: &Record, timing: Option<Timing>, is_delivered: bool) {
+        self.unreadable.add(record);
         if is_delivered && record.counts_from != Some(CountSource::Usage) {
             self.add_estimate(record);
         }

@@ -6,6 +6,7 @@ mod advice;
 mod client;
 pub(crate) mod codes;
 mod errors;
+mod files;
 mod harmony;
 mod lengths;
 mod load;
@@ -45,10 +46,13 @@ const RULES: &[(&str, FindingRule)] = &[
     ("unusual_endings", PerPoint(errors::unusual_endings)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
+    ("unreadable_answers", PerPoint(workloads::unreadable_answers)),
     ("backlog", PerPoint(queue::backlog)),
     ("overload", PerPoint(queue::overload)),
     ("unserved", PerPoint(errors::unserved)),
-    ("skipped_rows", PerSweep(workloads::skipped_rows)),
+    ("skipped_rows", PerSweep(files::skipped_rows)),
+    ("unused_fields", PerSweep(files::unused_fields)),
+    ("trace_unclear", PerSweep(files::trace_unclear)),
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
     (codes::CLIENT_PAUSED, PerPoint(time::client_paused)),

@@ -3,14 +3,12 @@
 use super::sweep::{at_lower_load, worst_of};
 use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
 use crate::analysis::{PairedCounts, PointSummary};
-use crate::base::text::counted;
-use crate::engine;
-use crate::model::plan::Goal;
 
 /// Caches keep whole blocks, so each request misses up to one.
 const CACHE_BLOCK_TOKENS: f64 = 16.0;
 const MIN_INTENDED_HIT_RATE: f64 = 0.1;
-const MAX_LISTED_REASONS: usize = 5;
+/// Below this share of the marked replies, unreadable ones hardly move the score.
+const MIN_UNREADABLE_SHARE: f64 = 0.01;
 /// The chance of a false `accuracy_falls` in a whole sweep.
 const ACCURACY_SIGNIFICANCE_LEVEL: f64 = 0.01;
 
@@ -65,36 +63,6 @@ fn unconfirmed_hits(context: &PointContext<'_>, intended: f64) -> FindingDraft {
     FindingDraft::warning(0.0, message, advice).note_if(!affects_speed)
 }
 
-pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
-    let needs_every_row = match run.plan.goal {
-        Goal::Accuracy(_) => true,
-        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => run.plan.workload_options.trace.is_some(),
-    };
-    let by_reason = &run.dataset.skipped;
-    let skipped_rows = by_reason.iter().map(|skipped| skipped.rows).fold(0, u64::saturating_add);
-    if !needs_every_row || skipped_rows == 0 {
-        return None;
-    }
-    let reasons: Vec<String> = by_reason
-        .iter()
-        .take(MAX_LISTED_REASONS)
-        .map(|skipped| format!("{} ({})", skipped.reason, counted(skipped.rows, "row")))
-        .collect();
-    let rows = out_of(skipped_rows, run.dataset.rows_read?, "rows of the file");
-    let message = format!("{rows} were left out: {}.", reasons.join("; "));
-    // An archive stores a reason only as text.
-    let has_overlong_rows = by_reason.iter().any(|skipped| skipped.reason.contains("context length"));
-    let draft = if has_overlong_rows {
-        let flag = engine::of(&run.server).hints.context_length;
-        let advice =
-            advice::with_flag("The load is lighter than the file's. Give the server a longer context", flag);
-        FindingDraft::warning(0.0, message, advice)
-    } else {
-        FindingDraft::note(0.0, message, "The figures are of the other rows.")
-    };
-    Some(draft.about(points))
-}
-
 pub(super) fn ungraded_answers(context: &PointContext<'_>) -> Option<FindingDraft> {
     let point = context.point;
     let accuracy = point.accuracy.as_ref()?;
@@ -124,6 +92,26 @@ pub(super) fn ungraded_answers(context: &PointContext<'_>) -> Option<FindingDraf
     };
     let uncertainty = max_score - min_score;
     Some(FindingDraft::warning(uncertainty, message, advice).note_if(uncertainty < 1.0))
+}
+
+pub(super) fn unreadable_answers(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let accuracy = context.point.accuracy.as_ref()?;
+    let unreadable = accuracy.unreadable?;
+    if unreadable == 0 {
+        return None;
+    }
+    let marked = accuracy.marks.right + accuracy.marks.wrong;
+    let mut message = format!(
+        "No answer could be read in {}, which count as wrong.",
+        out_of(unreadable, marked, "replies")
+    );
+    for sample in &context.diagnostics.unreadable.samples {
+        message += &format!(" Question {}: \"{}\".", sample.question, sample.ending);
+    }
+    let advice = "If a person could read them, the score is too low by up to that share; \
+                  --save-text all keeps every reply. If not, suspect the model, its chat template or the server.";
+    let share = unreadable as f64 / marked.max(1) as f64;
+    Some(FindingDraft::warning(share, message, advice).note_if(share < MIN_UNREADABLE_SHARE))
 }
 
 pub(super) fn accuracy_falls(&SweepContext { points, .. }: &SweepContext<'_>) -> Option<SweepDraft> {

@@ -107,7 +107,12 @@ type GradeOf = fn(u64) -> Option<bool>;
 /// An accuracy run with a point for each of `grades`.
 fn accuracy_run(flags: &str, questions: u64, grades: &[GradeOf]) -> Summary {
     let mut run = planned(flags);
-    run.plan.goal = Goal::Accuracy(AccuracyPlan { few_shot: 0, reference: Some(90.3) });
+    run.plan.goal = Goal::Accuracy(AccuracyPlan {
+        few_shot: 0,
+        reference: Some(90.3),
+        reference_sigma: Some(50.0),
+        grader: AccuracyPlan::CURRENT_GRADER,
+    });
     run.dataset.prompts = Some(questions);
     let point = |grade: &GradeOf| {
         let record = |n| Record {

@@ -5,17 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
+use super::ReferenceTest;
 use crate::analysis::stats::ratio;
 use crate::model::plan::AccuracyPlan;
 use crate::model::record::{Outcome, Record, RunInfo};
 
-/// The standard normal quantiles for a two-sided 95% interval, a one-sided test at 5%, and a power of 80%.
+/// The standard normal quantile for a two-sided 95% interval.
 const Z_INTERVAL: f64 = 1.959_963_984_540_054;
-const Z_ALPHA: f64 = 1.644_853_626_951_472_7;
-const Z_POWER: f64 = 0.841_621_233_572_914_4;
-/// The greatest standard deviation that one question's score can have, in percent. It makes the test
-/// conservative.
-const MAX_SIGMA: f64 = 50.0;
+/// What the reference test assumed of every question before analysis version 5.
+const FORMER_SIGMA: f64 = 50.0;
 const MAX_CATEGORIES: usize = 200;
 
 /// What a point of `accuracy` adds. Scores are in percent, as published ones are.
@@ -24,6 +22,9 @@ const MAX_CATEGORIES: usize = 200;
 pub struct Accuracy {
     #[serde(flatten)]
     pub marks: Marks,
+    /// Those of the `wrong` replies in which no answer could be read. Absent if the run's grader did not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<u64>,
     /// Questions that were never sent, since the point ended early.
     pub unasked: u64,
     /// The 95% Wilson score interval of `percent`.
@@ -49,29 +50,6 @@ pub struct Marks {
     pub cut_short: u64,
     /// right / (right + wrong).
     pub percent: Option<f64>,
-}
-
-/// A one-sided two-sample z-test at 5%, which allows for the reference's own sampling error too.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ReferenceTest {
-    pub reference: f64,
-    /// The least score that passes.
-    pub threshold: f64,
-    /// The least true loss that fails four times in five.
-    pub detectable: f64,
-    pub verdict: AccuracyVerdict,
-}
-
-/// From the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum AccuracyVerdict {
-    Pass,
-    /// The ungraded questions could decide it either way.
-    Undecided,
-    Fail,
 }
 
 #[derive(Clone, Copy)]
@@ -110,6 +88,8 @@ impl Marks {
 #[derive(Default)]
 pub(super) struct AccuracyTally {
     reference: Option<f64>,
+    sigma: Option<f64>,
+    unreadable: Option<u64>,
     grades: Marks,
     by_category: BTreeMap<String, Marks>,
     right_ids: BTreeSet<String>,
@@ -117,13 +97,23 @@ pub(super) struct AccuracyTally {
 }
 
 impl AccuracyTally {
-    pub fn new(plan: AccuracyPlan) -> Self {
-        Self { reference: plan.reference, ..Self::default() }
+    pub fn new(plan: AccuracyPlan, version: u32) -> Self {
+        Self {
+            reference: plan.reference,
+            sigma: if version >= 5 { plan.reference_sigma } else { Some(FORMER_SIGMA) },
+            unreadable: plan.counts_unreadable().then_some(0),
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, record: &Record) {
         let grade = QuestionGrade::of(record);
         self.grades.add(grade);
+        if let Some(count) = &mut self.unreadable
+            && matches!(grade, QuestionGrade::Wrong)
+        {
+            *count += u64::from(record.unreadable);
+        }
         if let Some(category) = &record.category
             && (self.by_category.len() < MAX_CATEGORIES || self.by_category.contains_key(category))
         {
@@ -145,6 +135,7 @@ impl AccuracyTally {
         let bounds = (questions > 0).then(|| [score(right), score(questions - wrong)]);
         Accuracy {
             marks: self.grades,
+            unreadable: self.unreadable,
             unasked: questions - sent,
             interval: wilson_interval(right, right + wrong),
             bounds,
@@ -152,27 +143,10 @@ impl AccuracyTally {
             test: self
                 .reference
                 .zip(bounds)
-                .map(|(reference, bounds)| ReferenceTest::of(reference, questions, bounds)),
+                .map(|(reference, bounds)| ReferenceTest::of(reference, self.sigma, questions, bounds)),
             right_ids: self.right_ids.iter().cloned().collect(),
             wrong_ids: self.wrong_ids.iter().cloned().collect(),
         }
-    }
-}
-
-impl ReferenceTest {
-    fn of(reference: f64, questions: u64, [min_score, max_score]: [f64; 2]) -> Self {
-        let standard_error = (2.0 * MAX_SIGMA * MAX_SIGMA / questions as f64).sqrt();
-        let threshold = reference - Z_ALPHA * standard_error;
-        // With so few questions that no score could fail, there is no test to pass.
-        let can_fail = threshold > 0.0;
-        let verdict = if can_fail && min_score >= threshold {
-            AccuracyVerdict::Pass
-        } else if max_score >= threshold {
-            AccuracyVerdict::Undecided
-        } else {
-            AccuracyVerdict::Fail
-        };
-        Self { reference, threshold, detectable: (Z_ALPHA + Z_POWER) * standard_error, verdict }
     }
 }
 

@@ -3,17 +3,19 @@
 mod accuracy;
 mod open_loop;
 mod parts;
+mod reference_test;
 mod sharing;
 mod speeds;
 mod turns;
 
 use self::accuracy::AccuracyTally;
 pub(crate) use self::accuracy::PairedCounts;
-pub use self::accuracy::{Accuracy, AccuracyVerdict, Marks, ReferenceTest};
+pub use self::accuracy::{Accuracy, Marks};
 pub use self::open_loop::OpenLoop;
 use self::open_loop::OpenLoopTally;
 pub use self::parts::Part;
 use self::parts::PartTally;
+pub use self::reference_test::{AccuracyVerdict, ReferenceTest};
 pub use self::sharing::PrefixSharing;
 use self::sharing::SharingTally;
 use self::speeds::SpeedTally;
@@ -37,7 +39,7 @@ pub(super) struct WorkloadTally {
 }
 
 impl WorkloadTally {
-    pub fn new(spans: &PointSpans, run: &RunInfo) -> Self {
+    pub fn new(spans: &PointSpans, run: &RunInfo, version: u32) -> Self {
         let plan = &run.plan;
         let point = &spans.point;
         Self {
@@ -46,7 +48,7 @@ impl WorkloadTally {
             speeds: point.workload.depth.is_some().then(SpeedTally::default),
             turns: plan.workload_options.conversations.is_some().then(TurnTally::default),
             accuracy: match plan.goal {
-                Goal::Accuracy(accuracy) => Some(AccuracyTally::new(accuracy)),
+                Goal::Accuracy(accuracy) => Some(AccuracyTally::new(accuracy, version)),
                 Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
             },
             replicas: (!plan.replicas.is_empty()).then(PartTally::default),

@@ -4,9 +4,31 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::{Expected, Question};
+use crate::dataset::Prompt;
+use crate::protocol::Message;
 
 const QUESTIONS_PER_CATEGORY: usize = 50;
 const MIN_OPERAND: u32 = 2;
+
+pub(crate) struct Sum {
+    id: usize,
+    category: &'static str,
+    pub text: String,
+    pub expected: Expected,
+    solution: String,
+}
+
+impl From<Sum> for Question {
+    fn from(sum: Sum) -> Self {
+        let prompt = Prompt {
+            id: sum.id.to_string(),
+            category: Some(sum.category.to_owned()),
+            messages: vec![Message::user(sum.text)],
+            ..Prompt::default()
+        };
+        Self::with_answer(prompt, sum.expected, Some(sum.solution))
+    }
+}
 
 #[derive(Clone, Copy)]
 enum ArithmeticOperation {
@@ -36,28 +58,28 @@ const CATEGORIES: [ArithmeticCategory; 4] = [
 ];
 
 impl ArithmeticCategory {
-    fn question(&self, id: usize, [a, b]: [u32; 2]) -> Question {
+    fn question(&self, id: usize, [a, b]: [u32; 2]) -> Sum {
         let (expression, result) = match self.operation {
             ArithmeticOperation::Add => (format!("{a} + {b}"), a + b),
             ArithmeticOperation::Subtract => (format!("{} - {}", a.max(b), a.min(b)), a.abs_diff(b)),
             ArithmeticOperation::Multiply => (format!("{a} * {b}"), a * b),
         };
-        Question {
-            id: id.to_string(),
-            category: Some(self.name.to_owned()),
+        Sum {
+            id,
+            category: self.name,
             text: format!("What is {expression}?"),
-            expected: Expected::Number(result.into()),
-            solution: Some(format!("{expression} = {result}")),
+            expected: Expected::number(result.into()),
+            solution: format!("{expression} = {result}"),
         }
     }
 
-    fn count_in(&self, questions: &[Question]) -> usize {
-        questions.iter().filter(|question| question.category.as_deref() == Some(self.name)).count()
+    fn count_in(&self, questions: &[Sum]) -> usize {
+        questions.iter().filter(|question| question.category == self.name).count()
     }
 }
 
 /// Always the same 200, all different.
-pub(super) fn questions() -> Vec<Question> {
+pub(super) fn questions() -> Vec<Sum> {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut all = smoke_questions();
     for category in CATEGORIES {
@@ -75,7 +97,7 @@ pub(super) fn questions() -> Vec<Question> {
 }
 
 /// The easiest of the questions, which the smallest model gets right.
-pub(crate) fn smoke_questions() -> Vec<Question> {
+pub(crate) fn smoke_questions() -> Vec<Sum> {
     let operands = [[2, 2], [3, 4], [5, 5], [7, 2]];
     (1..).zip(operands).map(|(id, operands)| SMALL_SUMS.question(id, operands)).collect()
 }

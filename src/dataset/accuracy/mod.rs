@@ -1,56 +1,66 @@
 //! Questions with known answers: reading them, asking them, and grading the replies.
 
+mod answers;
 pub(crate) mod arithmetic;
+mod code;
+mod decimals;
 mod grading;
-mod numbers;
 mod questions;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-pub(crate) use self::grading::Expected;
+pub(crate) use self::code::CodeTask;
+pub(crate) use self::grading::{Expected, Grade, without_reasoning};
 use crate::base::error::{Error, Result};
-use crate::dataset::fields::FieldScan;
-use crate::dataset::{Dataset, DatasetSource, Prompt, Selection};
+use crate::dataset::{Dataset, DatasetSource, FileScan, Prompt, Selection};
 use crate::model::plan::Sampling;
 use crate::protocol::Message;
 
+/// What a reply is graded by.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum AnswerKey {
+    Answer(Arc<Expected>),
+    /// The reply's code has to pass them.
+    Tests(Arc<CodeTask>),
+}
+
 #[derive(Clone, Debug)]
-pub(crate) struct Question {
-    pub id: String,
-    pub category: Option<String>,
-    /// With its choices, if it has any.
-    pub text: String,
-    pub expected: Expected,
-    /// How the answer is found, which is shown if the question is a few-shot example.
-    pub solution: Option<String>,
+struct Question {
+    /// Its last message is the question as it is sent, with the instruction on how to answer.
+    prompt: Prompt,
+    /// What is shown as the reply if it is a few-shot example. Absent for a task without a solution.
+    model_reply: Option<String>,
 }
 
 impl Question {
-    /// The question as it is sent, with the instruction on how to answer.
-    pub fn asked(&self) -> String {
-        format!("{}\n\n{}", self.text, self.expected.instruction())
-    }
-
-    fn as_example(&self) -> [Message; 2] {
-        let answer = match &self.solution {
-            Some(solution) => format!("{solution}\nAnswer: {}", self.expected),
-            None => format!("Answer: {}", self.expected),
+    /// The last message of `prompt` is the question with its choices. `solution` is how the answer is found.
+    fn with_answer(mut prompt: Prompt, expected: Expected, solution: Option<String>) -> Self {
+        let text = prompt.messages.pop().map(Message::into_text).unwrap_or_default();
+        prompt.messages.push(Message::user(format!("{text}\n\n{}", expected.instruction())));
+        let model_reply = match solution {
+            Some(solution) => format!("{solution}\nAnswer: {expected}"),
+            None => format!("Answer: {expected}"),
         };
-        [Message::user(self.asked()), Message::assistant(answer)]
+        prompt.answer_key = Some(AnswerKey::Answer(Arc::new(expected)));
+        Self { prompt, model_reply: Some(model_reply) }
     }
 
-    fn into_prompt(self, examples: &[Message]) -> Prompt {
-        Prompt {
-            messages: examples.iter().cloned().chain([Message::user(self.asked())]).collect(),
-            id: self.id,
-            category: self.category,
-            expected: Some(self.expected),
-            ..Prompt::default()
-        }
+    fn into_example(mut self) -> Option<[Message; 2]> {
+        Some([self.prompt.messages.pop()?, Message::assistant(self.model_reply?)])
+    }
+
+    /// The examples go behind any system prompt.
+    fn into_prompt(mut self, examples: &[Message]) -> Prompt {
+        let last = self.prompt.messages.len() - 1;
+        self.prompt.messages.splice(last..last, examples.iter().cloned());
+        self.prompt
     }
 }
 
@@ -62,7 +72,7 @@ pub(crate) fn load(
     few_shot: usize,
 ) -> Result<Dataset> {
     let (questions, scan) = match source {
-        Some(source) => questions::read(source, selection.column)?,
+        Some(source) => questions::read(source, selection.rows)?,
         None => generated(),
     };
     let mut questions = match selection.sampling {
@@ -76,21 +86,20 @@ pub(crate) fn load(
         )));
     }
     // The examples come from the end, so that the sample is the same with and without them.
-    let examples: Vec<Message> =
-        questions.split_off(questions.len() - few_shot).iter().flat_map(Question::as_example).collect();
+    let examples = questions.split_off(questions.len() - few_shot).into_iter().map(Question::into_example);
+    let Some(examples) = examples.collect::<Option<Vec<_>>>() else {
+        return Err(Error::Input("--few-shot needs tasks with their solutions: leave it out".to_owned()));
+    };
     let asked = questions.into_iter().take(selection.limit);
-    let prompts = asked.map(|question| question.into_prompt(&examples)).collect();
-    let FieldScan { format, rows_read, read_to_end, skipped } = scan;
-    Ok(Dataset { prompts, layout: format!("{format}, questions"), rows_read, read_to_end, skipped })
+    let prompts = asked.map(|question| question.into_prompt(examples.as_flattened())).collect();
+    Ok(Dataset { prompts, scan })
 }
 
-fn generated() -> (Vec<Question>, FieldScan) {
-    let questions = arithmetic::questions();
-    let rows_read = questions.len() as u64;
-    (
-        questions,
-        FieldScan { format: "generated".to_owned(), rows_read, read_to_end: true, skipped: Vec::new() },
-    )
+fn generated() -> (Vec<Question>, FileScan) {
+    let questions: Vec<Question> = arithmetic::questions().into_iter().map(Question::from).collect();
+    let scan =
+        FileScan { rows_read: questions.len() as u64, ..FileScan::new("generated, questions".to_owned()) };
+    (questions, scan)
 }
 
 /// Shuffles so that the first `n` questions, for any `n`, are a stratified sample with proportional
@@ -98,7 +107,7 @@ fn generated() -> (Vec<Question>, FieldScan) {
 fn stratified_shuffle(questions: Vec<Question>, seed: u64) -> Vec<Question> {
     let mut categories = BTreeMap::<_, Vec<_>>::new();
     for question in questions {
-        categories.entry(question.category.clone()).or_default().push(question);
+        categories.entry(question.prompt.category.clone()).or_default().push(question);
     }
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut placed = Vec::new();
@@ -113,28 +122,4 @@ fn stratified_shuffle(questions: Vec<Question>, seed: u64) -> Vec<Question> {
     }
     placed.sort_by(|(a, _), (b, _)| a.total_cmp(b));
     placed.into_iter().map(|(_, question)| question).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::dataset::test_support::{SHUFFLED, saved};
-
-    #[test]
-    fn a_sample_is_spread_over_the_categories_and_never_holds_an_example() {
-        let row = |index: usize| format!("q{index},{index},{}\n", if index < 75 { "law" } else { "maths" });
-        let (_file, source) =
-            saved(format!("question,answer,category\n{}", (0..100).map(row).collect::<String>()));
-        let few_shot = 2;
-        let sample =
-            load(Some(&source), &Selection { seed: 0, limit: 8, ..SHUFFLED }, few_shot).unwrap().prompts;
-        assert_eq!(sample.iter().filter(|prompt| prompt.category.as_deref() == Some("maths")).count(), 2);
-        let all =
-            load(Some(&source), &Selection { seed: 0, limit: 100, ..SHUFFLED }, few_shot).unwrap().prompts;
-        assert_eq!(all.len(), 98);
-        let examples = &all[0].messages[..4];
-        for prompt in &all {
-            assert!(!examples.contains(&prompt.messages[4]), "{}", prompt.id);
-        }
-    }
 }

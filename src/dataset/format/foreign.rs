@@ -5,18 +5,13 @@ use crate::base::error::Result;
 use crate::dataset::reader::TextReader;
 
 const UNPACK: &str = "this is compressed with something other than gzip; unpack it first";
-const EXPORT: &str = "this is an Arrow file or a database; export the prompts as JSON Lines or CSV";
+const EXPORT: &str = "this is an Arrow file or a database; export the prompts as Parquet, JSON Lines or CSV";
 
 /// Where a tar header has its signature.
 const TAR_MAGIC_OFFSET: usize = 257;
 
 /// The bytes with which a kind of file starts, and what to tell the user.
 const SIGNATURES: &[(&[u8], &str)] = &[
-    (
-        b"PAR1\x15",
-        "this is a Parquet file; convert it to JSON Lines, for example with \
-         pandas.read_parquet(FILE).to_json(\"prompts.jsonl\", orient=\"records\", lines=True)",
-    ),
     (b"PK\x03\x04", "this is a zip archive or an Excel workbook; unpack it, or save the sheet as CSV UTF-8"),
     (b"\xd0\xcf\x11\xe0", "this is an old Excel or Word file; save it as CSV UTF-8 or as plain text"),
     (b"\x28\xb5\x2f\xfd", UNPACK),
@@ -40,6 +35,10 @@ pub(super) fn refuse(reader: &TextReader) -> Result<()> {
         Some(problem) => Err(reader.error(problem)),
         None => Ok(()),
     }
+}
+
+pub(super) fn refuse_binary(reader: &TextReader) -> Result<()> {
+    if is_binary(reader.pending()) { refuse(reader) } else { Ok(()) }
 }
 
 fn problem(head: &[u8], is_whole_file: bool) -> Option<&'static str> {
@@ -68,7 +67,9 @@ fn problem(head: &[u8], is_whole_file: bool) -> Option<&'static str> {
         );
     }
     if first.strip_prefix(b"```").is_some_and(|language| language.iter().all(u8::is_ascii_alphanumeric)) {
-        return Some("this starts with a Markdown code fence; remove the lines with ``` around the data");
+        return Some(
+            "this starts with a Markdown code fence; remove the lines with ``` around the data, or if each line is a prompt pass --dataset-format text",
+        );
     }
     None
 }
@@ -86,8 +87,7 @@ mod tests {
     #[test]
     fn other_kinds_of_file_are_named() {
         for (bytes, expected) in [
-            (&b"PAR1\x15\x04"[..], "Parquet"),
-            (b"PK\x03\x04", "Excel"),
+            (&b"PK\x03\x04"[..], "Excel"),
             (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
             (b"\n<!DOCTYPE html>\n<title>404</title>", "HTML"),
             (b"H\0e\0l\0l\0o\0", "binary data, or UTF-16"),

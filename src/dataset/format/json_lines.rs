@@ -4,10 +4,11 @@ use serde::de::IgnoredAny;
 
 use super::{RowContent, RowFormat, RowVisitor, after_comments, first_line, first_lines};
 use crate::base::error::Result;
+use crate::dataset::fields::RowFields;
 use crate::dataset::reader::TextReader;
-use crate::dataset::{json, layout};
+use crate::dataset::{RowOptions, json, layout};
 
-struct JsonLines;
+pub(super) struct JsonLines;
 
 /// Recognises a file whose first line is a row with a prompt, or a row too damaged or too long to parse.
 pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result<Option<Box<dyn RowFormat>>> {
@@ -33,7 +34,9 @@ pub(super) fn recognise_by_majority(
 }
 
 fn is_object_without_prompt(line: &[u8], column: Option<&str>) -> bool {
-    json::leading_value(line).is_ok_and(|(row, _)| layout::recognise(&row, column).is_none())
+    let Ok((object, _)) = json::leading_value(line) else { return false };
+    let options = RowOptions { column, ..RowOptions::NONE };
+    RowFields::of(RowContent::Object(object)).is_ok_and(|row| layout::recognise(&row, options).is_none())
 }
 
 /// Whether a line is meant as a JSON object, valid or not, and is not a sentence that starts with one.

@@ -33,6 +33,11 @@ pub(super) fn recognise(
     Ok(Some(format))
 }
 
+/// For `--dataset-format json`.
+pub(super) fn as_given(reader: &mut TextReader) -> Result<Box<dyn RowFormat>> {
+    if reader.skip_space()? == Some(b'[') { Ok(Box::new(JsonArray)) } else { Ok(Box::new(JsonObjects)) }
+}
+
 /// Tells an array, valid or not, from a line of text such as `[urgent] Help` or `[3, 1, 2] sorted is?`.
 fn is_array(text: &[u8]) -> bool {
     let holds_objects = opens_object(&text[1..]);

@@ -5,6 +5,8 @@ mod foreign;
 mod json_lines;
 mod json_values;
 mod lines;
+mod parquet;
+mod recognition;
 mod table;
 mod table_start;
 #[cfg(test)]
@@ -13,27 +15,43 @@ mod unlabelled_table;
 
 use std::ops::ControlFlow;
 
+use clap::ValueEnum;
 use memchr::memchr_iter;
 
-use super::DatasetSource;
+use self::parquet::ParquetFile;
+use self::recognition::WantedRows;
 use super::json::JsonObject;
-use super::layout::Layout;
-use super::layout::column::PromptColumn;
 use super::reader::TextReader;
 use super::skipped::SkipReason;
+use super::source::SourceFile;
+use super::{DatasetSource, RowOptions};
 use crate::base::error::Result;
-use crate::base::text::printable;
-
-/// Tried in this order. Text that none of them recognises has one prompt a line.
-const FORMATS: &[FormatRecogniser] =
-    &[json_values::recognise, json_lines::recognise, table::recognise, json_lines::recognise_by_majority];
 
 /// How many lines recognition looks at.
 const SAMPLED_LINES: usize = 20;
 
-/// Looks at the start of the text, given `--prompt-column`. It consumes nothing unless it recognises its
-/// format, and then only what precedes the first row.
-type FormatRecogniser = fn(&mut TextReader, Option<&str>) -> Result<Option<Box<dyn RowFormat>>>;
+/// `--dataset-format`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum DatasetFormat {
+    /// One prompt a line
+    #[value(alias = "txt")]
+    Text,
+    /// A table whose first line is its header
+    Csv,
+    /// The same, separated by tabs
+    Tsv,
+    /// A table without a header: a question, its choices and the right one's letter
+    Mmlu,
+    /// A JSON array, or indented objects
+    Json,
+    /// One JSON object a line
+    Jsonl,
+    Parquet,
+    /// The first user turn of each conversation
+    Sharegpt,
+    /// Each conversation whole, also in ShareGPT's layout
+    Messages,
+}
 
 /// Receives each row with the line on which it starts.
 pub(super) type RowVisitor<'a> = dyn FnMut(u64, RowContent) -> Result<ControlFlow<()>> + 'a;
@@ -48,14 +66,12 @@ pub(super) enum RowContent<'a> {
 }
 
 pub(super) struct TableRow<'a> {
-    pub prompt: String,
-    pub id: Option<String>,
-    pub category: Option<String>,
     pub header: &'a [String],
-    /// All of the row's cells, which need not be UTF-8.
+    /// They need not be UTF-8.
     pub cells: Vec<Vec<u8>>,
 }
 
+/// A format of text.
 trait RowFormat {
     /// In words for the user.
     fn name(&self) -> String;
@@ -65,77 +81,104 @@ trait RowFormat {
         None
     }
 
-    /// The column that a table's header gave for the prompts.
-    fn prompt_column(&self) -> Option<&PromptColumn> {
-        None
-    }
-
     /// Visits rows until the text ends or `visit` breaks.
     fn read(&self, reader: &mut TextReader, visit: &mut RowVisitor) -> Result<()>;
 }
 
-/// An open source whose format is known.
-pub(super) struct RowReader {
-    reader: TextReader,
-    format: Box<dyn RowFormat>,
+/// A source whose first file is open.
+pub(super) struct RowReader<'a> {
+    source: &'a DatasetSource,
+    wanted: WantedRows<'a>,
+    first: OpenFile,
 }
 
-impl RowReader {
-    /// Opens a file of prompts. `column` is `--prompt-column`.
-    pub fn open(source: &DatasetSource, column: Option<&str>) -> Result<Self> {
-        let mut reader = TextReader::open(source)?;
-        foreign::refuse(&reader)?;
-        for recognise in FORMATS {
-            if let Some(format) = recognise(&mut reader, column)? {
-                return Ok(Self { reader, format });
-            }
-        }
-        unlabelled_table::refuse(&reader, column)?;
-        if let Some(name) = column {
-            let name = printable(name);
-            return Err(
-                reader.error(format!("no header row has the column \"{name}\" that --prompt-column names"))
-            );
-        }
-        Ok(Self { reader, format: Box::new(lines::PlainLines) })
+enum OpenFile {
+    Text { reader: TextReader, format: Box<dyn RowFormat> },
+    Parquet(ParquetFile),
+}
+
+impl<'a> RowReader<'a> {
+    /// Opens a file of prompts.
+    pub fn open(source: &'a DatasetSource, options: RowOptions<'a>) -> Result<Self> {
+        Self::open_with_fields(source, options, &[])
     }
 
-    /// Opens a file whose rows have named fields. A table's header is known by one of `columns`.
-    pub fn open_with_fields(source: &DatasetSource, columns: &[&str]) -> Result<Self> {
-        let mut reader = TextReader::open(source)?;
-        foreign::refuse(&reader)?;
-        for recognise in FORMATS {
-            for column in columns {
-                if let Some(format) = recognise(&mut reader, Some(column))? {
-                    return Ok(Self { reader, format });
-                }
-            }
-        }
-        let columns = columns.join("\" or \"");
-        Err(reader.error(format!("it is not JSON, and has no header row with a column \"{columns}\"")))
+    /// Opens a file whose rows have named fields. A table's header is known by one of `columns`, unless the
+    /// options name another.
+    pub fn open_with_fields(
+        source: &'a DatasetSource,
+        options: RowOptions<'a>,
+        columns: &'a [&'a str],
+    ) -> Result<Self> {
+        let wanted = WantedRows { options, columns };
+        Ok(Self { source, wanted, first: OpenFile::open(&source.file(0)?, wanted)? })
     }
 
     /// Such as `gzipped CSV`.
     pub fn format_name(&self) -> String {
-        let compression = if self.reader.is_gzipped() { "gzipped " } else { "" };
-        format!("{compression}{}", self.format.name())
-    }
-
-    /// The format's name, and for a table its prompt column.
-    pub fn description(&self) -> String {
-        match self.format.prompt_column() {
-            Some(column) => format!("{}, {}", self.format_name(), column.description()),
-            None => self.format_name(),
+        match &self.first {
+            OpenFile::Text { reader, format } if reader.is_gzipped() => format!("gzipped {}", format.name()),
+            OpenFile::Text { format, .. } => format.name(),
+            OpenFile::Parquet(_) => "Parquet".to_owned(),
         }
     }
 
     /// The byte between cells, if the file is a table.
     pub fn separator(&self) -> Option<u8> {
-        self.format.separator()
+        match &self.first {
+            OpenFile::Text { format, .. } => format.separator(),
+            OpenFile::Parquet(_) => None,
+        }
     }
 
-    pub fn read(mut self, visit: &mut RowVisitor) -> Result<()> {
-        self.format.read(&mut self.reader, visit)
+    /// The lines of a source's later files are counted on from the last row of the one before.
+    pub fn read(self, visit: &mut RowVisitor) -> Result<()> {
+        let mut first = Some(self.first);
+        let mut last_line = 0;
+        for index in 0..self.source.file_count() {
+            let file = match first.take() {
+                Some(file) => file,
+                None => OpenFile::open(&self.source.file(index)?, self.wanted)?,
+            };
+            let earlier_lines = last_line;
+            let mut flow = ControlFlow::Continue(());
+            file.read(&mut |line, content| {
+                last_line = earlier_lines + line;
+                flow = visit(last_line, content)?;
+                Ok(flow)
+            })?;
+            if flow.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OpenFile {
+    fn open(file: &SourceFile, wanted: WantedRows<'_>) -> Result<Self> {
+        let mut reader = TextReader::open(file)?;
+        let is_parquet = reader.pending().starts_with(parquet::SIGNATURE)
+            || wanted.options.format == Some(DatasetFormat::Parquet);
+        if is_parquet {
+            return match file {
+                SourceFile::OnDisk(path) if path.is_file() && !reader.is_gzipped() => {
+                    Ok(Self::Parquet(ParquetFile::open(path)?))
+                }
+                SourceFile::OnDisk(_) | SourceFile::BuiltIn(_) => Err(reader.error(
+                    "Parquet is read from its end, so not from a pipe or through gzip; save it as a file",
+                )),
+            };
+        }
+        let format = recognition::format_of(&mut reader, wanted)?;
+        Ok(Self::Text { reader, format })
+    }
+
+    fn read(self, visit: &mut RowVisitor) -> Result<()> {
+        match self {
+            Self::Text { mut reader, format } => format.read(&mut reader, visit),
+            Self::Parquet(file) => file.read(visit),
+        }
     }
 }
 

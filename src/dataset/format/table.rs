@@ -1,16 +1,18 @@
-//! CSV and its relatives, with a header row that names the prompt column.
+//! CSV and its relatives, with a header row that names the prompt column, or as MMLU has them.
 
 use super::delimited::{CsvRecord, NO_SEPARATOR, UnclosedQuote, leading_record};
 use super::table_start::{TableStart, table_starts};
 use super::{RowContent, RowFormat, RowVisitor, TableRow, is_comment};
 use crate::base::error::{Error, Result};
+use crate::dataset::choices::LETTERS;
 use crate::dataset::json::same_name;
 use crate::dataset::layout::column::PromptColumn;
-use crate::dataset::layout::{CATEGORY_NAMES, ID_NAMES};
-use crate::dataset::reader::{NOT_UTF8, TOO_LONG, TextReader, count_lines};
+use crate::dataset::reader::{TOO_LONG, TextReader, count_lines};
 use crate::dataset::skipped::SkipReason;
 
 const MAX_TITLE_LINES: u64 = 5;
+/// The question, four choices and the answer.
+const MMLU_CELLS: usize = 6;
 
 struct CsvTable {
     separator: u8,
@@ -18,24 +20,23 @@ struct CsvTable {
     names: Vec<String>,
     /// The number of cells in the header, with those empty ones.
     header_cells: usize,
-    prompt: PromptColumn,
-    /// Set if text above the header is passed over.
-    header_line: Option<u64>,
+    header: Header,
 }
 
-/// The indices of the cells that make a prompt.
-struct CellPositions {
-    prompt: Option<usize>,
-    id: Option<usize>,
-    category: Option<usize>,
+enum Header {
+    OpensFile,
+    /// Text above it is passed over.
+    OnLine(u64),
+    /// The columns are those of MMLU.
+    Missing,
 }
 
 pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result<Option<Box<dyn RowFormat>>> {
-    let Some((header_offset, table)) = find_header(reader.pending(), column) else {
+    let Some((header_offset, table, prompt)) = find_header(reader.pending(), column) else {
         return Ok(None);
     };
     reader.consume(header_offset);
-    if table.names.iter().filter(|name| same_name(name, &table.prompt.name)).count() > 1 {
+    if table.names.iter().filter(|name| same_name(name, &prompt.name)).count() > 1 {
         return Err(
             reader.error_on_line(reader.line(), "two columns have the prompt column's name; rename one")
         );
@@ -45,16 +46,89 @@ pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result
     Ok(Some(Box::new(table)))
 }
 
-/// The offset of the first line that is a header with a prompt column, and the table that it starts.
-fn find_header(head: &[u8], column: Option<&str>) -> Option<(usize, CsvTable)> {
+/// The offset of the first line that is a header with a prompt column, the table that it starts, and the column.
+fn find_header(head: &[u8], column: Option<&str>) -> Option<(usize, CsvTable, PromptColumn)> {
     for start in table_starts(head) {
-        if let Some(table) = CsvTable::at(&start, column)
+        if let Some(table) = CsvTable::at(&start)
+            && let Some(prompt) = PromptColumn::among(table.names.iter().map(String::as_str), column)
             && (column.is_some() || table.has_plausible_header(&start))
         {
-            return Some((start.above.len(), table));
+            return Some((start.above.len(), table, prompt));
         }
     }
     None
+}
+
+/// For `--dataset-format`: the first line is the header, and the first of `separators` that splits it is the table's.
+pub(super) fn with_header(
+    reader: &mut TextReader,
+    separators: &[u8],
+    is_column_given: bool,
+) -> Result<Box<dyn RowFormat>> {
+    let is_allowed =
+        |start: &TableStart| separators.contains(&start.separator) || start.separator == NO_SEPARATOR;
+    let start = table_starts(reader.pending()).take_while(|start| start.opens_file).find(is_allowed);
+    let Some((header_offset, mut table)) =
+        start.and_then(|start| Some((start.above.len(), CsvTable::at(&start)?)))
+    else {
+        return Err(reader.error("its first line is no header; add one, or choose another --dataset-format"));
+    };
+    // A lone column holds the prompts, whatever it is called.
+    if table.names.len() == 1 && !is_column_given {
+        table.names[0] = "prompt".to_owned();
+    }
+    reader.consume(header_offset);
+    next_record(reader, table.separator)?;
+    Ok(Box::new(table))
+}
+
+/// MMLU's own files have no header. Every row has six cells, of which the last is a letter from A to D.
+pub(super) fn recognise_mmlu(
+    reader: &mut TextReader,
+    column: Option<&str>,
+) -> Result<Option<Box<dyn RowFormat>>> {
+    let is_mmlu_row = |cells: &Vec<String>| {
+        without_trailing_blanks(cells).len() == MMLU_CELLS
+            && ["A", "B", "C", "D"].contains(&cells[MMLU_CELLS - 1].as_str())
+    };
+    let is_mmlu = |start: &TableStart| {
+        let fitting = start.rows.iter().filter(|row| is_mmlu_row(row)).count();
+        is_mmlu_row(&start.cells) && fitting * 4 >= start.rows.len() * 3
+    };
+    if column.is_some_and(|name| !same_name(name, "question")) {
+        return Ok(None);
+    }
+    Ok(mmlu_table(reader, is_mmlu))
+}
+
+/// For `--dataset-format mmlu`, with any number of choices.
+pub(super) fn as_mmlu(reader: &mut TextReader) -> Result<Box<dyn RowFormat>> {
+    let has_choices =
+        |start: &TableStart| (4..=LETTERS.len() + 2).contains(&without_trailing_blanks(&start.cells).len());
+    mmlu_table(reader, has_choices).ok_or_else(|| {
+        reader.error(
+            "its first line is not a question, its choices and an answer, as --dataset-format mmlu asks",
+        )
+    })
+}
+
+fn mmlu_table(reader: &mut TextReader, fits: impl Fn(&TableStart) -> bool) -> Option<Box<dyn RowFormat>> {
+    let start = table_starts(reader.pending()).take_while(|start| start.opens_file).find(fits)?;
+    let letters = LETTERS.chars().take(without_trailing_blanks(&start.cells).len() - 2).map(String::from);
+    let names = ["question".to_owned()].into_iter().chain(letters).chain(["answer".to_owned()]).collect();
+    let table = CsvTable {
+        separator: start.separator,
+        names,
+        header_cells: start.cells.len(),
+        header: Header::Missing,
+    };
+    let offset = start.above.len();
+    reader.consume(offset);
+    Some(Box::new(table))
+}
+
+fn without_trailing_blanks(cells: &[String]) -> &[String] {
+    &cells[..cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)]
 }
 
 /// Whether the text is a few lines at most, and ends with an empty row or a comment.
@@ -64,15 +138,20 @@ fn is_title(text: &[u8]) -> bool {
 }
 
 impl CsvTable {
-    fn at(start: &TableStart, column: Option<&str>) -> Option<Self> {
-        let last_named = start.cells.iter().rposition(|name| !name.is_empty())?;
-        let names = &start.cells[..=last_named];
+    fn at(start: &TableStart) -> Option<Self> {
+        let names = without_trailing_blanks(&start.cells);
+        if names.is_empty() {
+            return None;
+        }
         Some(Self {
             separator: start.separator,
             names: names.to_vec(),
             header_cells: start.cells.len(),
-            prompt: PromptColumn::among(names.iter().map(String::as_str), column)?,
-            header_line: if start.opens_file { None } else { Some(1 + count_lines(start.above)) },
+            header: if start.opens_file {
+                Header::OpensFile
+            } else {
+                Header::OnLine(1 + count_lines(start.above))
+            },
         })
     }
 
@@ -97,11 +176,7 @@ impl CsvTable {
             || cells.get(self.names.len()..).is_some_and(|extra| extra.iter().all(is_blank))
     }
 
-    fn position(&self, wanted: &[&str]) -> Option<usize> {
-        wanted.iter().find_map(|wanted| self.names.iter().position(|name| same_name(name, wanted)))
-    }
-
-    fn row(&self, record: CsvRecord, positions: &CellPositions) -> Result<TableRow<'_>, SkipReason> {
+    fn row(&self, record: CsvRecord) -> Result<TableRow<'_>, SkipReason> {
         let cells = record.cells?;
         if cells.len() < self.names.len() {
             return Err("fewer cells than the header has");
@@ -109,20 +184,8 @@ impl CsvTable {
         if !self.fits(&cells) {
             return Err("more cells than the header has; put quotes around text that holds the separator");
         }
-        Ok(TableRow {
-            prompt: cell_text(&cells, positions.prompt)?.unwrap_or_default(),
-            id: cell_text(&cells, positions.id)?,
-            category: cell_text(&cells, positions.category)?,
-            header: &self.names,
-            cells,
-        })
+        Ok(TableRow { header: &self.names, cells })
     }
-}
-
-fn cell_text(cells: &[Vec<u8>], position: Option<usize>) -> Result<Option<String>, SkipReason> {
-    let Some(position) = position else { return Ok(None) };
-    let text = str::from_utf8(&cells[position]).map_err(|_| NOT_UTF8)?;
-    Ok(Some(text.trim().to_owned()))
 }
 
 impl RowFormat for CsvTable {
@@ -132,9 +195,10 @@ impl RowFormat for CsvTable {
             b'\t' => "TSV".to_owned(),
             other => format!("CSV separated by \"{}\"", other.escape_ascii()),
         };
-        match self.header_line {
-            Some(line) => format!("{kind}, header on line {line}"),
-            None => kind,
+        match self.header {
+            Header::OpensFile => kind,
+            Header::OnLine(line) => format!("{kind}, header on line {line}"),
+            Header::Missing => format!("{kind} without a header, as MMLU's"),
         }
     }
 
@@ -142,21 +206,12 @@ impl RowFormat for CsvTable {
         Some(self.separator)
     }
 
-    fn prompt_column(&self) -> Option<&PromptColumn> {
-        Some(&self.prompt)
-    }
-
     fn read(&self, reader: &mut TextReader, visit: &mut RowVisitor) -> Result<()> {
-        let positions = CellPositions {
-            prompt: self.position(&[&self.prompt.name]),
-            id: self.position(ID_NAMES),
-            category: self.position(CATEGORY_NAMES),
-        };
         while let Some((line, record)) = next_record(reader, self.separator)? {
             if record.is_blank() {
                 continue;
             }
-            let content = self.row(record, &positions).map_or_else(RowContent::Unreadable, RowContent::Table);
+            let content = self.row(record).map_or_else(RowContent::Unreadable, RowContent::Table);
             if visit(line, content)?.is_break() {
                 break;
             }

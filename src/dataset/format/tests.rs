@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::dataset::DatasetFormat;
 use crate::dataset::reader::{MAX_ROW_BYTES, READ_BYTES};
+use crate::dataset::test_support::with_format;
 use crate::dataset::test_support::{ALL, assert_refused, gzipped, ids, read, select, skips, texts};
 
 const PROMPTS: [&str; 2] = ["Où, \"ça\"?", "two"];
@@ -39,7 +41,7 @@ fn every_way_of_saving_gives_the_same_prompts() {
             let dataset = read(bytes);
             assert_eq!(texts(&dataset), PROMPTS, "{text}");
             assert_eq!(ids(&dataset), ["1", "2"], "{text}");
-            assert_eq!(dataset.skipped, [], "{text}");
+            assert_eq!(dataset.scan.skipped, [], "{text}");
         }
     }
 }
@@ -48,7 +50,7 @@ fn every_way_of_saving_gives_the_same_prompts() {
 fn a_cell_of_several_lines_is_one_prompt_and_later_lines_keep_their_numbers() {
     let dataset = read("Title\r\n\r\nid,prompt\r\n1,\"a\r\n\r\nb\"\r\n2,\r\n");
     assert_eq!(texts(&dataset), ["a\n\nb"]);
-    assert_eq!(dataset.layout, "CSV, header on line 3, column \"prompt\"");
+    assert_eq!(dataset.scan.layout, "CSV, header on line 3, column \"prompt\"");
     assert_eq!(skips(&dataset), ["Skipped the row on line 7: a blank prompt."]);
 }
 
@@ -94,7 +96,7 @@ fn a_table_without_a_prompt_column_is_not_read_as_lines() {
 fn bad_rows_are_skipped_with_their_reasons() {
     let lines = read(b"{\"prompt\": oops}\n{\"prompt\": \"a\"}\n7\n{\"prompt\": \"\xe9\"}\n{\"prompt\": 5}\n{\"prompt\": \"b");
     assert_eq!(texts(&lines), ["a"]);
-    assert_eq!(lines.rows_read, 6);
+    assert_eq!(lines.scan.rows_read, 6);
     assert_eq!(
         skips(&lines),
         [
@@ -110,7 +112,7 @@ fn bad_rows_are_skipped_with_their_reasons() {
         b"id,prompt\n1,b,c\n2\n3,\"b\" c\n4,\xe9\n5,a\n",
     ] {
         let dataset = read(file);
-        let first_lines: Vec<_> = dataset.skipped.iter().map(|skipped| skipped.first_line).collect();
+        let first_lines: Vec<_> = dataset.scan.skipped.iter().map(|skipped| skipped.first_line).collect();
         assert_eq!(texts(&dataset), ["a"]);
         assert_eq!(first_lines, [2, 3, 4, 5]);
     }
@@ -149,7 +151,7 @@ fn a_row_may_be_split_between_reads_at_any_byte() {
             let dataset = read(format!("{opening}{long}{tail}"));
             // `assert_eq!` would print the whole of the long prompt.
             assert!(texts(&dataset) == [&long, "é"], "{opening} {overhang}");
-            assert_eq!(dataset.rows_read, 3, "{opening} {overhang}");
+            assert_eq!(dataset.scan.rows_read, 3, "{opening} {overhang}");
         }
     }
 }
@@ -197,8 +199,27 @@ proptest! {
         bytes[at.index(text.len())] = byte;
         bytes.truncate(if cut_off { at.index(text.len()) } else { text.len() });
         if let Ok(dataset) = select(bytes, &ALL) {
-            let skipped: u64 = dataset.skipped.iter().map(|skipped| skipped.rows).sum();
-            prop_assert_eq!(dataset.prompts.len() as u64 + skipped, dataset.rows_read);
+            let skipped: u64 = dataset.scan.skipped.iter().map(|skipped| skipped.rows).sum();
+            prop_assert_eq!(dataset.prompts.len() as u64 + skipped, dataset.scan.rows_read);
         }
     }
+}
+
+#[test]
+fn a_given_format_overrules_the_guess() {
+    for (file, format, prompts) in [
+        ("question,text\nHi,ho\n", DatasetFormat::Text, &["question,text", "Hi,ho"][..]),
+        ("{\"prompt\": \"Hi\"}\n", DatasetFormat::Text, &["{\"prompt\": \"Hi\"}"]),
+        ("```json\n[1]\n", DatasetFormat::Text, &["```json", "[1]"]),
+        ("Frage\nWie, wo?\n", DatasetFormat::Csv, &["Wie, wo?"]),
+        ("a,b\tprompt\n1,2\tHi\n", DatasetFormat::Tsv, &["Hi"]),
+        ("Fish?,oak,pike,B\n", DatasetFormat::Mmlu, &["Fish?\nA. oak\nB. pike"]),
+        ("Title\nMore\n{\"prompt\": \"Hi\"}\n", DatasetFormat::Jsonl, &["Hi"]),
+        ("{\"prompt\": \"a\"} {\"prompt\": \"b\"}", DatasetFormat::Json, &["a", "b"]),
+    ] {
+        assert_eq!(texts(&select(file, &with_format(format)).unwrap()), prompts, "{file}");
+    }
+    assert_refused(select("Hello\n", &with_format(DatasetFormat::Parquet)), "not Parquet");
+    assert_refused(select("{\"prompt\": \"Hi\"}", &with_format(DatasetFormat::Sharegpt)), "no list of turns");
+    assert_refused(select(b"H\0e\0l\0l\0o\0", &with_format(DatasetFormat::Text)), "binary data");
 }

@@ -4,23 +4,20 @@ use super::delimited::NO_SEPARATOR;
 use super::first_lines;
 use super::table_start::{TableStart, table_starts};
 use crate::base::error::Result;
-use crate::base::text::printable;
 use crate::dataset::layout::name_list;
 use crate::dataset::reader::{TextReader, count_lines};
 
+/// `column` describes the one that a flag names.
 pub(super) fn refuse(reader: &TextReader, column: Option<&str>) -> Result<()> {
     let Some(start) = table_starts(reader.pending()).find(is_table) else {
         return Ok(());
     };
     let cells = name_list(start.cells.iter().map(String::as_str));
     let problem = match column {
-        Some(name) => {
-            format!("no column \"{}\", which --prompt-column names, among {cells}", printable(name))
-        }
+        Some(column) => format!("no {column}, among {cells}"),
         None => format!(
             "this looks like a table, but none of {cells} is a known prompt column; name one with \
-             --prompt-column, or add a header row. If each whole line is a prompt, add a first line that \
-             says: prompt"
+             --prompt-column, or add a header row. If each whole line is a prompt, pass --dataset-format text"
         ),
     };
     Err(reader.error_on_line(reader.line() + count_lines(start.above), problem))

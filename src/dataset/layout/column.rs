@@ -1,22 +1,36 @@
 //! A prompt under one key, with a well-known name or the one that the user gives.
 
+use std::borrow::Cow;
+
 use serde_json::value::RawValue;
 
-use super::messages::OpenAiMessages;
-use super::sharegpt::ShareGpt;
-use super::{BLANK_PROMPT, Layout, RecordedConversation, user_prompt};
+use super::{Layout, NO_PROMPT, Play, RecordedConversation, joins, messages, sharegpt, turns};
 use crate::base::text::printable;
-use crate::dataset::json::{self, JsonObject, same_name};
+use crate::dataset::choices::Choices;
+use crate::dataset::fields::{RowField, RowFields};
+use crate::dataset::json::{self, same_name};
 use crate::dataset::skipped::SkipReason;
-use crate::protocol::Message;
 
 /// The likeliest first.
-const PROMPT_NAMES: &[&str] =
-    &["prompt", "prompts", "question", "instruction", "query", "problem", "turns", "input", "text"];
+const PROMPT_NAMES: &[&str] = &[
+    "prompt",
+    "prompts",
+    "question",
+    "instruction",
+    "query",
+    "problem",
+    "turns",
+    "input",
+    "text",
+    "messages",
+    "conversations",
+];
 
 /// The column that holds the prompts, in a JSON row or a table.
 pub struct PromptColumn {
     pub name: String,
+    /// Whether the user named it, and so wants no other field joined to it.
+    is_given: bool,
     /// Other columns that might have been meant, so that the choice is never a silent one.
     passed_over: Vec<&'static str>,
 }
@@ -27,23 +41,57 @@ impl PromptColumn {
         let names: Vec<&str> = names.collect();
         let is_present = |name: &str| names.iter().any(|present| same_name(present, name));
         match wanted {
-            Some(name) if is_present(name) => Some(Self { name: name.to_owned(), passed_over: Vec::new() }),
+            Some(name) if is_present(name) => {
+                Some(Self { name: name.to_owned(), is_given: true, passed_over: Vec::new() })
+            }
             Some(_) => None,
             None => {
                 let mut known = PROMPT_NAMES.iter().copied().filter(|name| is_present(name));
                 let likeliest = known.next()?;
-                Some(Self { name: likeliest.to_owned(), passed_over: known.collect() })
+                let passed_over = known.filter(|other| !joins::is_joined(likeliest, other)).collect();
+                Some(Self { name: likeliest.to_owned(), is_given: false, passed_over })
             }
         }
     }
+
+    /// Whether it is named as a list of turns is, and so never holds a prompt's plain text.
+    fn names_conversation(&self) -> bool {
+        messages::NAMES.iter().chain(sharegpt::NAMES).any(|name| same_name(name, &self.name))
+    }
+
+    /// Only a conversation's column has its list in a string, since a prompt may well be JSON.
+    fn list_in<'f>(&self, field: &'f RowField<'_>) -> Option<Cow<'f, RawValue>> {
+        let may_be_in_string = self.names_conversation() || same_name(&self.name, "turns");
+        let value = if may_be_in_string { field.structure()? } else { Cow::Borrowed(field.json()?) };
+        json::is_array(&value).then_some(value)
+    }
+
+    fn text(&self, field: &RowField<'_>, row: &RowFields<'_>) -> Result<String, SkipReason> {
+        if self.is_given {
+            return field.string();
+        }
+        if self.names_conversation() {
+            return Err("a conversation that is no JSON list");
+        }
+        let mut text = joins::joined(&self.name, field.string()?, row);
+        // Whatever cannot be read as choices is reported as unused.
+        if joins::is_partial(&self.name)
+            && !text.trim().is_empty()
+            && let Ok(Some(choices)) = Choices::take(row)
+        {
+            text = format!("{text}\n{}", choices.lettered());
+            row.note_sent("choices");
+        }
+        Ok(text)
+    }
 }
 
-pub(super) fn recognise(row: &JsonObject) -> Option<Box<dyn Layout>> {
-    Some(Box::new(PromptColumn::among(row.keys(), None)?))
+pub(super) fn recognise(row: &RowFields<'_>) -> Option<Box<dyn Layout>> {
+    Some(Box::new(PromptColumn::among(row.names(), None)?))
 }
 
-pub(super) fn named(row: &JsonObject, name: &str) -> Option<Box<dyn Layout>> {
-    Some(Box::new(PromptColumn::among(row.keys(), Some(name))?))
+pub(super) fn named(row: &RowFields<'_>, name: &str) -> Option<Box<dyn Layout>> {
+    Some(Box::new(PromptColumn::among(row.names(), Some(name))?))
 }
 
 impl Layout for PromptColumn {
@@ -55,50 +103,37 @@ impl Layout for PromptColumn {
         format!("{column} (not \"{}\"; see --prompt-column)", self.passed_over.join("\" or \""))
     }
 
-    fn prompt_field<'a>(&self, row: &JsonObject<'a>) -> Option<&'a RawValue> {
-        row.first_of(&[&self.name])
-    }
-
-    /// Takes text, the first of a list of turns, or a conversation in either of the other layouts.
-    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, SkipReason> {
-        let Some(mut turns) = json::items(field) else {
-            return user_prompt(json::text(field)?);
-        };
-        let first = turns.next().ok_or(BLANK_PROMPT)?;
-        let Some(turn) = JsonObject::of(first) else {
-            return user_prompt(json::text(first)?);
-        };
-        match conversation_layout(&turn) {
-            Some(layout) => layout.messages(field),
-            None => user_prompt(json::text(turn.get("content").unwrap_or(first))?),
+    /// Takes text, a list of the user's turns, or a conversation in either of the other layouts.
+    fn read(&self, row: &RowFields<'_>, play: Play) -> Result<RecordedConversation, &str> {
+        let field = row.named(&self.name).ok_or(NO_PROMPT)?;
+        if field.json().is_some_and(|value| value.get() == "null") {
+            return Err(NO_PROMPT);
         }
-    }
-
-    fn conversation(&self, field: &RawValue) -> Result<RecordedConversation, SkipReason> {
-        let mut turns = json::items(field).into_iter().flatten();
-        let first = turns.next().and_then(JsonObject::of);
-        if let Some(layout) = first.as_ref().and_then(conversation_layout) {
-            return layout.conversation(field);
+        field.mark_used();
+        pass_over_code_answers(row);
+        let Some(list) = self.list_in(field) else {
+            return RecordedConversation::of_text(self.text(field, row)?);
+        };
+        let first_turn = json::items(&list).and_then(|mut items| RowFields::of_object(items.next()?));
+        let has_key = |name| first_turn.as_ref().is_some_and(|turn| turn.named(name).is_some());
+        // aiperf's turns may have a role too, and have their words under `text`.
+        if has_key("role") && !has_key("text") {
+            messages::conversation(&list, row, &field.name, play)
+        } else if has_key("from") {
+            sharegpt::conversation(&list, row, &field.name, play)
+        } else {
+            turns::conversation(&list, row, &field.name, play)
         }
-        let opening = self.messages(field)?;
-        let later_turns = turns.map(turn_text).collect::<Result<_, _>>()?;
-        Ok(RecordedConversation { opening, later_turns })
     }
 }
 
-/// The layout of a list that starts with this turn, if the turn names its speaker.
-fn conversation_layout(turn: &JsonObject) -> Option<&'static dyn Layout> {
-    if turn.get("role").is_some() {
-        Some(&OpenAiMessages)
-    } else if turn.get("from").is_some() {
-        Some(&ShareGpt)
-    } else {
-        None
+/// In MBPP these are the answer. Elsewhere `code` is what the prompt asks about.
+pub fn pass_over_code_answers(row: &RowFields<'_>) {
+    if row.named("test_list").is_none() {
+        return;
     }
-}
-
-/// A turn without a speaker is a string, or an object with `content`.
-fn turn_text(turn: &RawValue) -> Result<String, SkipReason> {
-    let content = JsonObject::of(turn).and_then(|turn| turn.get("content"));
-    json::text(content.unwrap_or(turn))
+    for name in ["code", "test_list", "challenge_test_list", "test_setup_code", "test_imports", "source_file"]
+    {
+        row.take(&[name]);
+    }
 }

@@ -1,37 +1,28 @@
 //! ShareGPT: `conversations` is a list of `from` and `value`. The prompt is the user's first turn.
+//!
+//! An agent's transcript in this layout is sent whole, since its first turn is a sliver of it.
 
 use serde_json::value::RawValue;
 
-use super::{Layout, RecordedConversation, user_prompt};
-use crate::dataset::json::{self, JsonObject, same_name};
+use super::transcript::RecordedTurn;
+use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, messages};
+use crate::dataset::fields::{RowField, RowFields};
 use crate::dataset::skipped::SkipReason;
-use crate::protocol::Message;
+use crate::dataset::{LaterTurn, json};
+use crate::protocol::{Message, Role};
 
 pub const NAME: &str = "ShareGPT";
+pub const NAMES: &[&str] = &["conversations", "conversation"];
 
-pub(super) struct ShareGpt;
+struct ShareGpt;
 
-pub(super) fn recognise(row: &JsonObject) -> Option<Box<dyn Layout>> {
-    if turns(row).is_some() { Some(Box::new(ShareGpt)) } else { None }
+pub(super) fn recognise(row: &RowFields<'_>) -> Option<Box<dyn Layout>> {
+    turns_field(row)?;
+    Some(Box::new(ShareGpt))
 }
 
-pub fn turns<'a>(row: &JsonObject<'a>) -> Option<&'a RawValue> {
-    row.first_of(&["conversations", "conversation"]).filter(|turns| json::is_array(turns))
-}
-
-pub fn turn_value<'a>(turn: &JsonObject<'a>) -> Option<&'a RawValue> {
-    turn.first_of(&["value", "content"])
-}
-
-/// The values of the user's turns, still unparsed.
-fn user_values(turns: &RawValue) -> impl Iterator<Item = &RawValue> {
-    let turns = json::items(turns).into_iter().flatten().filter_map(JsonObject::of);
-    turns.filter(is_by_user).filter_map(|turn| turn_value(&turn))
-}
-
-fn is_by_user(turn: &JsonObject) -> bool {
-    let speaker = turn.first_of(&["from", "role"]).and_then(json::label);
-    speaker.is_some_and(|speaker| same_name(&speaker, "human") || same_name(&speaker, "user"))
+pub fn turns_field<'r, 'a>(row: &'r RowFields<'a>) -> Option<&'r RowField<'a>> {
+    list_field(row, NAMES)
 }
 
 impl Layout for ShareGpt {
@@ -39,27 +30,54 @@ impl Layout for ShareGpt {
         NAME.to_owned()
     }
 
-    fn prompt_field<'a>(&self, row: &JsonObject<'a>) -> Option<&'a RawValue> {
-        turns(row)
+    fn read(&self, row: &RowFields<'_>, play: Play) -> Result<RecordedConversation, &str> {
+        let field = turns_field(row).ok_or(NO_PROMPT)?;
+        field.mark_used();
+        conversation(&field.structure().ok_or(NO_PROMPT)?, row, &field.name, play)
     }
+}
 
-    fn messages(&self, field: &RawValue) -> Result<Vec<Message>, SkipReason> {
-        for value in user_values(field) {
-            // A blank turn is passed over.
-            if let Ok(messages) = user_prompt(json::text(value)?) {
-                return Ok(messages);
-            }
-        }
-        match json::items(field).into_iter().flatten().next() {
-            Some(_) => Err("no turn with text by human or user"),
-            None => Err("an empty conversation"),
+pub(super) fn conversation(
+    list: &RawValue,
+    row: &RowFields<'_>,
+    list_name: &str,
+    play: Play,
+) -> Result<RecordedConversation, SkipReason> {
+    let items: Vec<&RawValue> = json::items(list).into_iter().flatten().collect();
+    if items.is_empty() {
+        return Err("an empty conversation");
+    }
+    let turns: Vec<RecordedTurn<'_>> =
+        items.into_iter().filter_map(|item| RecordedTurn::of(item).ok()).collect();
+    if turns.iter().any(|turn| turn.is_by(Role::Tool)) {
+        return messages::conversation(list, row, list_name, play);
+    }
+    let mut by_user = turns.iter().filter(|turn| turn.is_by(Role::User));
+    let mut opening = Vec::new();
+    // A blank turn is passed over.
+    for turn in by_user.by_ref() {
+        let text = turn.text()?;
+        if !text.trim().is_empty() {
+            turn.note_unused(row, list_name, &text);
+            opening.push(Message::user(text));
+            break;
         }
     }
+    if opening.is_empty() {
+        return Err("no turn with text by human or user");
+    }
+    if let Some(system) = system_prompt(&turns[0]) {
+        opening.insert(0, system);
+        row.note_sent("system");
+    }
+    let later_turns = by_user.filter_map(|turn| turn.text().ok()).map(LaterTurn::of).collect();
+    Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
+}
 
-    fn conversation(&self, field: &RawValue) -> Result<RecordedConversation, SkipReason> {
-        let opening = self.messages(field)?;
-        let texts = user_values(field).filter_map(|value| json::text(value).ok());
-        let later_turns = texts.filter(|text| !text.trim().is_empty()).skip(1).collect();
-        Ok(RecordedConversation { opening, later_turns })
+fn system_prompt(first: &RecordedTurn<'_>) -> Option<Message> {
+    if !first.is_by(Role::System) {
+        return None;
     }
+    let text = first.text().ok()?;
+    if text.trim().is_empty() { None } else { Some(Message::new(Role::System, text)) }
 }

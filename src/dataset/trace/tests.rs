@@ -1,13 +1,36 @@
 //! Traces, clean and as spreadsheets save them.
 
-use super::Trace;
+use super::{TimeUnit, Trace, TraceOptions, TraceTurn};
 use crate::base::error::Result;
 use crate::dataset::DatasetSource;
-use crate::dataset::test_support::saved;
+use crate::dataset::test_support::{parquet_fixture, saved};
 
 fn read(contents: impl AsRef<[u8]>) -> Result<Trace> {
+    read_with(contents, TraceOptions::default())
+}
+
+fn read_with(contents: impl AsRef<[u8]>, options: TraceOptions) -> Result<Trace> {
     let (_file, source) = saved(contents);
-    super::read(&source)
+    super::read(&source, options)
+}
+
+/// Four requests of 1,024 tokens whose first two blocks are the same. `more` is added to each row's JSON.
+fn rows_with_blocks(gap: f64, blocks: u64, more: &str) -> String {
+    let row = |index: u64| {
+        let hashes: Vec<u64> =
+            (0..blocks).map(|block| if block < 2 { block } else { 1000 * index + block }).collect();
+        let time = index as f64 * gap;
+        format!(
+            r#"{{"timestamp": {time}, "input_length": 1024, "output_length": 4, "hash_ids": {hashes:?}{more}}}"#
+        )
+    };
+    (0..4).map(row).collect::<Vec<_>>().join("\n")
+}
+
+/// When the last request is due, and how many of its tokens were sent before.
+fn last_request(trace: &Trace) -> (f64, u32) {
+    let last = trace.calls.last().unwrap();
+    (last.at_s, last.reusable_tokens)
 }
 
 /// Each request's time in seconds, input tokens and output tokens.
@@ -36,10 +59,14 @@ fn every_layout_and_every_way_to_save_it_gives_the_same_requests() {
         "{\"timestamp\": \"0\", \"input_length\": 1200.0, \"output_length\": 18, \"hash_ids\": [1.0, \"2\"]}\n{\"timestamp\": 1500, \"input_length\": 472, \"output_length\": 7}",
         "TIMESTAMP;ContextTokens;GeneratedTokens\n16.11.2023 18:15:46,000;1200;18\n16.11.2023 18:15:47,500;472;7\n",
     ];
-    for file in files.map(|file| file.as_bytes().to_vec()).into_iter().chain([utf16]) {
+    for file in files.map(|file| file.as_bytes().to_vec()).into_iter().chain([
+        utf16,
+        parquet_fixture("trace-us.parquet"),
+        parquet_fixture("trace-ns.parquet"),
+    ]) {
         let trace = read(&file).unwrap();
         assert_eq!(times_and_lengths(&trace), [(0.0, 1200, 18), (1.5, 472, 7)], "{}", file.escape_ascii());
-        assert_eq!(trace.pass.skipped.len(), 0, "{}", file.escape_ascii());
+        assert_eq!(trace.scan.skipped.len(), 0, "{}", file.escape_ascii());
     }
 }
 
@@ -61,7 +88,7 @@ fn a_time_with_two_meanings_gets_the_one_that_fits_the_whole_file() {
         let rows: String = times.split('|').map(|time| format!("{time}{separator}9{separator}9\n")).collect();
         let trace = read(format!("{header}\n{rows}")).unwrap();
         assert_eq!(trace.calls.last().unwrap().at_s, length_s, "{times}");
-        assert_eq!(trace.pass.skipped.len(), 0, "{times}");
+        assert_eq!(trace.scan.skipped.len(), 0, "{times}");
     }
 }
 
@@ -74,7 +101,7 @@ fn times_that_a_spreadsheet_shortened_are_refused_and_failures_are_counted() {
     }
     let trace = read("Timestamp,Request tokens,Response tokens\n1,5,0\n2,5,5\n3,x,5\n").unwrap();
     assert_eq!(times_and_lengths(&trace), [(0.0, 5, 5)]);
-    assert_eq!(trace.pass.skipped.iter().map(|skipped| skipped.first_line).collect::<Vec<_>>(), [2, 4]);
+    assert_eq!(trace.scan.skipped.iter().map(|skipped| skipped.first_line).collect::<Vec<_>>(), [2, 4]);
     assert!(read("a,b\n1,2\n").err().unwrap().to_string().contains("timestamp"));
 }
 
@@ -87,5 +114,76 @@ fn only_requests_that_are_replayed_make_a_prefix_reusable() {
     assert_eq!(reusable(&whole), [0, 1024, 1000, 512]);
     let fitting = whole.within(Some(2048), None, &DatasetSource::BuiltIn("")).unwrap();
     assert_eq!(reusable(&fitting), [0, 1000, 512]);
-    assert_eq!(fitting.pass.skipped[0].rows, 1);
+    assert_eq!(fitting.scan.skipped[0].rows, 1);
+}
+
+#[test]
+fn a_bailian_trace_has_seconds_and_blocks_of_16() {
+    let trace =
+        read(rows_with_blocks(0.5, 64, r#", "chat_id": 1, "parent_chat_id": -1, "type": "text", "turn": 1"#))
+            .unwrap();
+    assert_eq!(last_request(&trace), (1.5, 32));
+    assert_eq!(trace.unusual_units.as_deref(), Some("seconds, 16 tokens a block"));
+    assert_eq!((trace.doubts.len(), trace.scan.fields.unused().len()), (0, 0));
+}
+
+#[test]
+fn the_rows_give_the_block_size_and_flags_overrule_both_units() {
+    assert_eq!(last_request(&read(rows_with_blocks(500.0, 16, "")).unwrap()), (1.5, 128));
+    let unclear = rows_with_blocks(0.5, 16, "");
+    assert!(read(&unclear).err().unwrap().to_string().contains("--trace-time-unit"));
+    let given = TraceOptions { time_unit: Some(TimeUnit::Seconds), block_tokens: Some(48), format: None };
+    let trace = read_with(&unclear, given).unwrap();
+    assert_eq!((last_request(&trace), trace.doubts.len()), ((1.5, 96), 0));
+}
+
+#[test]
+fn units_that_the_rows_speak_against_are_doubted_with_their_flag() {
+    let slow = "Timestamp,Request tokens,Response tokens\n0,9,9\n500,9,9\n1000,9,9\n".to_owned();
+    for (file, flag) in [
+        (rows_with_blocks(2.0, 2, ""), Some("--trace-time-unit")),
+        (rows_with_blocks(20.5, 2, ""), Some("--trace-time-unit")),
+        (slow, Some("--trace-time-unit")),
+        (rows_with_blocks(500.0, 1, ""), Some("--trace-block-tokens")),
+        (rows_with_blocks(500.0, 5, ""), Some("--trace-block-tokens")),
+        (rows_with_blocks(500.0, 2, ""), None),
+        (rows_with_blocks(0.0, 2, ""), None),
+    ] {
+        let trace = read(&file).unwrap();
+        assert_eq!(trace.block_tokens, 512);
+        assert_eq!(trace.doubts.len(), usize::from(flag.is_some()), "{file}");
+        assert!(flag.is_none_or(|flag| trace.doubts[0].contains(flag)), "{file}");
+    }
+}
+
+#[test]
+fn times_since_1970_show_their_own_unit() {
+    for per_second in [1_u64, 1000, 1_000_000, 1_000_000_000] {
+        let [first, last] = [1_700_000_000, 1_700_000_002].map(|seconds| seconds * per_second);
+        for header in ["timestamp,input_length,output_length", "Timestamp,Request tokens,Response tokens"] {
+            let trace = read(format!("{header}\n{first},9,9\n{last},9,9\n")).unwrap();
+            assert_eq!((last_request(&trace).0, trace.doubts.len()), (2.0, 0), "{header} {per_second}");
+        }
+    }
+}
+
+#[test]
+fn a_block_is_shared_only_behind_the_same_blocks() {
+    let file = "timestamp,input_length,output_length,hash_ids\n0,1024,9,\"[1, 2]\"\n900,1024,9,\"[2, 1]\"\n";
+    assert_eq!(last_request(&read(file).unwrap()).1, 0);
+}
+
+#[test]
+fn a_row_without_a_time_is_the_next_turn_of_its_session() {
+    let trace = read(
+        r#"{"session_id": "a", "timestamp": 1000, "input_length": 90, "output_length": 4}
+        {"session_id": "b", "timestamp": 3000, "input_length": 80, "output_length": 5}
+        {"session_id": "a", "delay": 250, "input_length": 60, "output_length": 6}
+        {"session_id": "b", "timestamp": 4000, "input_length": 70, "output_length": 7}"#,
+    )
+    .unwrap();
+    assert_eq!(times_and_lengths(&trace), [(0.0, 90, 4), (2.0, 80, 5), (3.0, 70, 7)]);
+    assert_eq!(trace.calls[0].later_turns, [TraceTurn { pause_s: 0.25, input_tokens: 60, output_tokens: 6 }]);
+    let fitting = trace.within(Some(100), None, &DatasetSource::BuiltIn("")).unwrap();
+    assert_eq!((fitting.calls.len(), fitting.scan.skipped[0].rows), (2, 2));
 }

@@ -10,13 +10,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-use super::number::{self, DecimalSeparator};
+use crate::dataset::number::{self, DecimalSeparator};
 use crate::dataset::skipped::SkipReason;
 
 const UNREADABLE: SkipReason =
     "a time that is no number and no date with seconds; if a spreadsheet shortened it, use the original file";
-/// Over 30,000 years, so anything larger is not a time.
-const MAX_SECONDS: f64 = 1e12;
 /// A spreadsheet's numbers for the days of 2009 to 2064.
 const SPREADSHEET_DAYS: Range<f64> = 40_000.0..60_000.0;
 const MILLISECONDS_PER_DAY: f64 = 86_400e3;
@@ -28,14 +26,15 @@ const TIMES_OF_DAY: [&str; 2] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p"];
 
 /// What a time means when it is a number and not a date.
 #[derive(Clone, Copy)]
-pub(super) enum NumericTimeUnit {
-    Milliseconds,
-    Seconds,
+pub(super) enum NumericTime {
+    /// In a unit that is settled after the last row.
+    AsWritten,
     /// For a column of dates, which a spreadsheet may have saved as its own count of days.
-    SpreadsheetDaysOrSeconds,
+    SpreadsheetDaysOrAsWritten,
 }
 
-/// One time in seconds, by each of its two meanings.
+/// One time by each of its two meanings: a number as it is written, or a date in seconds.
+#[derive(Default)]
 struct AmbiguousTime {
     likelier: Option<f64>,
     alternative: Option<f64>,
@@ -52,12 +51,12 @@ impl TraceTimes {
     pub fn add(
         &mut self,
         text: &str,
-        unit: NumericTimeUnit,
+        unit: NumericTime,
         decimal: DecimalSeparator,
     ) -> Result<(), SkipReason> {
         let numeric = AmbiguousTime::of_number(text, unit, decimal);
         let is_date = numeric.is_none();
-        let time = numeric.unwrap_or_else(|| AmbiguousTime::of_date(text)).in_range();
+        let time = numeric.unwrap_or_else(|| AmbiguousTime::of_date(text));
         if time.likelier.is_none() && time.alternative.is_none() {
             return Err(UNREADABLE);
         }
@@ -66,8 +65,17 @@ impl TraceTimes {
         Ok(())
     }
 
+    /// For a row that has no time.
+    pub fn add_none(&mut self) {
+        self.times.push(AmbiguousTime::default());
+    }
+
+    pub fn has_dates(&self) -> bool {
+        self.has_dates
+    }
+
     /// Each time by the meaning that holds for the file, or `None` if it has no such meaning.
-    pub fn seconds(&self) -> impl Iterator<Item = Option<f64>> {
+    pub fn values(&self) -> impl Iterator<Item = Option<f64>> {
         let is_alternative = self.alternative_fits_better();
         self.times.iter().map(move |time| if is_alternative { time.alternative } else { time.likelier })
     }
@@ -91,16 +99,13 @@ fn span(seconds: impl Iterator<Item = f64> + Clone) -> f64 {
 
 impl AmbiguousTime {
     /// `None` if the text is not a number with either decimal separator.
-    fn of_number(text: &str, unit: NumericTimeUnit, decimal: DecimalSeparator) -> Option<Self> {
+    fn of_number(text: &str, unit: NumericTime, decimal: DecimalSeparator) -> Option<Self> {
         let likelier = number::parse(text, decimal);
         let alternative = number::parse(text, decimal.other());
         let either = likelier.or(alternative)?;
         Some(match unit {
-            NumericTimeUnit::Milliseconds => {
-                Self { likelier: likelier.map(|ms| ms * 1e-3), alternative: alternative.map(|ms| ms * 1e-3) }
-            }
-            NumericTimeUnit::Seconds => Self { likelier, alternative },
-            NumericTimeUnit::SpreadsheetDaysOrSeconds => {
+            NumericTime::AsWritten => Self { likelier, alternative },
+            NumericTime::SpreadsheetDaysOrAsWritten => {
                 Self { likelier: spreadsheet_seconds(either), alternative: Some(either) }
             }
         })
@@ -108,14 +113,6 @@ impl AmbiguousTime {
 
     fn of_date(text: &str) -> Self {
         Self { likelier: date_seconds(text, MONTH_FIRST), alternative: date_seconds(text, DAY_FIRST) }
-    }
-
-    fn in_range(self) -> Self {
-        let is_in_range = |seconds: &f64| seconds.abs() < MAX_SECONDS;
-        Self {
-            likelier: self.likelier.filter(is_in_range),
-            alternative: self.alternative.filter(is_in_range),
-        }
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::FinishedRequest;
 use super::id_check::{self, RequestTraits};
+use super::marks::{HeldRecord, ReplyGrader};
 use super::text_samples::{SAMPLE_BYTES, TextSampler};
 use super::think_template::ThinkTemplate;
 use super::token_counts::TokenCounter;
@@ -16,10 +17,9 @@ use crate::analysis::suspects::{self, Evidence};
 use crate::base::json::{MAX_DEPTH, depth};
 use crate::base::text::shortened;
 use crate::client::{Asked, Exchange, ExchangeOutcome, Reply, Secrets};
-use crate::dataset::accuracy::Expected;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::{Plan, SaveText};
-use crate::model::record::{Answer, HarmonyCheck, Outcome, Record, Text};
+use crate::model::record::{HarmonyCheck, Outcome, Record, Text};
 use crate::protocol::{FinishReason, Protocol, token_ids};
 
 /// Far above any engine's `usage` or statistics.
@@ -35,6 +35,7 @@ pub(crate) struct RecordBuilder {
     save_text: SaveText,
     secrets: Secrets,
     counter: TokenCounter,
+    grader: ReplyGrader,
     sampler: TextSampler,
 }
 
@@ -47,12 +48,14 @@ impl RecordBuilder {
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
             counter: TokenCounter::new(tokenizer),
+            grader: ReplyGrader { save_text: plan.save_text, secrets: secrets.clone() },
             sampler: TextSampler::new(plan.save_text, secrets.clone()),
             secrets,
         }
     }
 
-    pub fn record(&mut self, mut finished: FinishedRequest) -> Record {
+    /// All but what depends on the mark, which running code gives only later.
+    pub fn begin(&mut self, mut finished: FinishedRequest) -> HeldRecord {
         let FinishedRequest { meta, exchange: Exchange { reply, .. }, .. } = &mut finished;
         let ignores_eos = self.request.ignores_eos;
         reply.separate_reasoning(Asked { prompt: &meta.text, max_tokens: meta.max_tokens, ignores_eos });
@@ -77,14 +80,21 @@ impl RecordBuilder {
         // A reply that its limit cut may not have reached its answer. One that says `stop` there is graded,
         // since a short answer often fills a small limit exactly.
         let was_cut = record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length);
-        if record.outcome == Outcome::Ok
-            && !was_cut
-            && let Some(expected) = &meta.expected
-        {
-            self.grade(&mut record, expected, &text.answer);
-        }
+        let key = if record.outcome == Outcome::Ok && !was_cut { meta.answer_key.as_ref() } else { None };
+        self.grader.grade(record, text, key)
+    }
+
+    pub fn finish(&mut self, mut held: HeldRecord) -> Record {
+        self.grader.mark_code(&mut held);
+        let HeldRecord { mut record, text, .. } = held;
         record.text = self.sampler.sample(&record, &text);
         record
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn record(&mut self, finished: FinishedRequest) -> Record {
+        let held = self.begin(finished);
+        self.finish(held)
     }
 
     pub fn tokens_per_chunk(&self) -> Option<f64> {
@@ -174,14 +184,6 @@ impl RecordBuilder {
 
     fn redacted_name(&self, name: &str) -> String {
         shortened(&self.secrets.redact_name(name), SAMPLE_BYTES)
-    }
-
-    fn grade(&self, record: &mut Record, expected: &Expected, answer: &str) {
-        let (given, is_right) = expected.grade(&self.secrets.redact(answer));
-        record.score = Some(if is_right { 1.0 } else { 0.0 });
-        if self.save_text != SaveText::None {
-            record.answer = Some(Answer { expected: self.redacted_name(&expected.to_string()), given });
-        }
     }
 
     /// Without the token ids that SGLang lists among them, which would put every reply's text in the archive.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod id_check;
+mod marks;
 mod queue;
 mod text_samples;
 mod think_template;
@@ -14,6 +15,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::builder::RecordBuilder;
+pub(crate) use self::marks::HeldRecord;
 use self::queue::{QueuedBytes, RecordQueue, RecordingSpeed};
 use crate::archive::{self, Journal, RunFolder};
 use crate::base::error::{Error, Result};
@@ -60,6 +62,8 @@ enum RecorderMessage {
     Request(Box<FinishedRequest>, QueuedBytes),
     /// Answered once all before it is on disk.
     Flush(Sender<u64>),
+    TakeHeld(Sender<Vec<HeldRecord>>),
+    Release(Vec<HeldRecord>),
 }
 
 #[derive(Clone)]
@@ -104,7 +108,8 @@ struct RecorderStatus {
 }
 
 impl Recorder {
-    pub fn start(folder: &RunFolder, builder: RecordBuilder) -> Result<Self> {
+    /// If it `holds_records`, none is written until it has been taken and released. All are held, to keep their order.
+    pub fn start(folder: &RunFolder, builder: RecordBuilder, holds_records: bool) -> Result<Self> {
         let requests = folder.journal(archive::REQUESTS)?;
         let events = folder.journal(archive::EVENTS)?;
         let (sender, receiver) = mpsc::channel();
@@ -114,7 +119,8 @@ impl Recorder {
         let queue = Arc::new(RecordQueue::new());
         let writer_queue = queue.clone();
         let writer = runtime::background_thread("recorder", move || {
-            if let Err(error) = write_all(&receiver, &writer_queue, builder, requests, &writer_status) {
+            let held = holds_records.then(Vec::new);
+            if let Err(error) = write_all(&receiver, &writer_queue, builder, held, requests, &writer_status) {
                 writer_status.failure.get_or_init(|| error.to_string());
             }
         })?;
@@ -138,11 +144,25 @@ impl Recorder {
 
     /// Waits until every record so far is on disk, and gives the number of measured ones since the last call.
     pub fn flush(&self) -> Result<u64> {
-        let (done, flushed) = mpsc::channel();
-        // A writer that has failed drops the message, and with it `done`.
-        let _ = self.sender.messages.send(RecorderMessage::Flush(done));
+        self.ask(RecorderMessage::Flush)
+    }
+
+    /// The records that were held so far, whose code may have to be run.
+    pub fn take_held(&self) -> Result<Vec<HeldRecord>> {
+        self.ask(RecorderMessage::TakeHeld)
+    }
+
+    /// If the writer has failed, the next `flush` says so.
+    pub fn release(&self, records: Vec<HeldRecord>) {
+        let _ = self.sender.messages.send(RecorderMessage::Release(records));
+    }
+
+    fn ask<T>(&self, message: fn(Sender<T>) -> RecorderMessage) -> Result<T> {
+        let (reply_to, reply) = mpsc::channel();
+        // A writer that has failed drops the message, and with it `reply_to`.
+        let _ = self.sender.messages.send(message(reply_to));
         self.sender.writer.unpark();
-        flushed
+        reply
             .recv()
             .map_err(|_| Error::System(self.failure().unwrap_or_else(|| "the recorder crashed".to_owned())))
     }
@@ -166,6 +186,7 @@ fn write_all(
     receiver: &Receiver<RecorderMessage>,
     queue: &RecordQueue,
     mut builder: RecordBuilder,
+    mut held: Option<Vec<HeldRecord>>,
     mut requests: Journal,
     status: &RecorderStatus,
 ) -> Result<()> {
@@ -179,7 +200,12 @@ fn write_all(
                     measured += 1;
                 }
                 let started = Instant::now();
-                let record = builder.record(*finished);
+                let begun = builder.begin(*finished);
+                if let Some(held) = &mut held {
+                    held.push(begun);
+                    continue;
+                }
+                let record = builder.finish(begun);
                 // Without the writing, since a disk that stalls for a moment should not pause the load.
                 speed.add(queued.bytes, started.elapsed());
                 queue.fit_to(&speed);
@@ -201,6 +227,14 @@ fn write_all(
                     return Err(Error::System(status.failure.get_or_init(|| error.to_string()).clone()));
                 }
             },
+            Ok(RecorderMessage::TakeHeld(reply_to)) => {
+                let _ = reply_to.send(held.as_mut().map(std::mem::take).unwrap_or_default());
+            }
+            Ok(RecorderMessage::Release(records)) => {
+                for record in records {
+                    requests.append(&builder.finish(record))?;
+                }
+            }
             Err(TryRecvError::Empty) => {
                 requests.flush()?;
                 status.tokens_per_chunk.store(builder.tokens_per_chunk().unwrap_or(1.0).to_bits(), Relaxed);

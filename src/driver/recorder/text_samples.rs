@@ -80,5 +80,8 @@ fn problem(record: &Record) -> Option<&str> {
     if let Some(suspect) = record.suspects.first() {
         return Some(suspect);
     }
+    if record.unreadable {
+        return Some("unreadable_answer");
+    }
     (record.score == Some(0.0)).then_some("wrong_answer")
 }

@@ -109,6 +109,10 @@ impl SyncFolder {
         Ok(Self { path: path.to_owned(), own_file, points, shard_count: shard.count, timeout })
     }
 
+    pub(super) fn rename_points(&mut self, before: &[Point], after: &[Point]) {
+        super::rename_keys(&mut self.points, before, after);
+    }
+
     pub(super) fn agree_on_nonce(&self, proposal: &str) -> Result<String> {
         self.first_proposal(NONCE_FILE, proposal)
     }

@@ -3,6 +3,7 @@
 mod folder;
 mod schedule;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -76,6 +77,15 @@ impl ShardSync {
         Ok(sync)
     }
 
+    /// For points that got other ids after the shards had joined.
+    pub fn rename_points(&mut self, before: &[Point], after: &[Point]) {
+        match self {
+            Self::None => {}
+            Self::Folder(folder) => folder.rename_points(before, after),
+            Self::Schedule(schedule) => schedule.rename_points(before, after),
+        }
+    }
+
     pub fn is_synchronised(&self) -> bool {
         match self {
             Self::Folder(_) | Self::Schedule(_) => true,
@@ -124,4 +134,10 @@ fn sleep_until(time: Timestamp, must_stop: &dyn Fn() -> bool) {
     {
         std::thread::sleep(left.min(POLL_INTERVAL));
     }
+}
+
+fn rename_keys<T>(by_id: &mut HashMap<String, T>, before: &[Point], after: &[Point]) {
+    let renamed =
+        before.iter().zip(after).filter_map(|(old, new)| Some((new.id.clone(), by_id.remove(&old.id)?)));
+    *by_id = renamed.collect();
 }

@@ -56,6 +56,10 @@ impl BarrierSchedule {
         Ok(Self { start, points, max_measurement_s: if reads_counters { max_measurement_s } else { None } })
     }
 
+    pub(super) fn rename_points(&mut self, before: &[Point], after: &[Point]) {
+        super::rename_keys(&mut self.points, before, after);
+    }
+
     /// When the barrier opens. Absent if this shard does not wait at it.
     pub(super) fn release_time(
         &self,

@@ -18,7 +18,7 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
     let command = RunOptions::command();
     let declared = command.get_arguments().find(|flag| flag.get_long() == Some(policy.name)).unwrap();
     let choices = declared.get_possible_values();
-    let values = ["2", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s"]
+    let values = ["2", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}"]
         .into_iter()
         .chain(choices.iter().map(|choice| choice.get_name()));
     let flag = format!("--{}", policy.name);
@@ -104,7 +104,7 @@ fn a_secret_is_in_no_stored_value() {
             (Secrecy::Public, _) => continue,
             (Secrecy::InUrl, _) => format!("http://ann:{SECRET}@localhost/?key={SECRET}"),
             (Secrecy::InText | Secrecy::Secret, ValueKind::Json) => json!({"note": SECRET}).to_string(),
-            (Secrecy::InText | Secrecy::Secret, _) => format!("note={SECRET}"),
+            (Secrecy::InText | Secrecy::Secret, _) => format!("note={SECRET} {{a}}"),
         };
         let given = options(&["--api-key", SECRET, &format!("--{}", policy.name), &value]).unwrap();
         let stored = json!(settings::to_store(&given)).to_string();

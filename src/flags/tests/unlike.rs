@@ -25,6 +25,11 @@ const CHANGES: &[(&str, &str)] = &[
     ("", "--sampling shuffled"),
     ("", "--seed 1"),
     ("--dataset {files}/prompts.jsonl", "--prompt-column other"),
+    ("--dataset {files}/prompts.jsonl", "--prompt-template {other}"),
+    ("--dataset {files}/prompts.jsonl", "--dataset-format text"),
+    ("--dataset {files}/questions.jsonl", "--decimal-separator comma"),
+    ("--trace {files}/short.jsonl", "--trace-time-unit s"),
+    ("--trace {files}/short.jsonl", "--trace-block-tokens 16"),
     ("--dataset {files}/chats.jsonl", "--turns 2"),
     ("--dataset {files}/chats.jsonl --turns 2", "--think-time 1"),
     ("--trace {files}/short.jsonl", "--trace {files}/long.jsonl"),
@@ -54,7 +59,8 @@ const CHANGES: &[(&str, &str)] = &[
     ("", "--meta gpu=H100"),
 ];
 
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
+    ("questions.jsonl", r#"{"question": "How many?", "answer": "1.200"}"#),
     ("prompts.jsonl", r#"{"prompt": "Name a river.", "other": "Name a hill."}"#),
     (
         "chats.jsonl",

@@ -70,6 +70,19 @@ pub(crate) struct AccuracyPlan {
     pub few_shot: u32,
     /// The score that the model should have, in percent.
     pub reference: Option<f64>,
+    /// The deviation of one question's score that the test assumes, in points. Absent to take it from the scores.
+    pub reference_sigma: Option<f64>,
+    /// The version of the rules by which its replies were graded.
+    pub grader: u32,
+}
+
+impl AccuracyPlan {
+    /// Raised whenever the same reply could get another mark.
+    pub const CURRENT_GRADER: u32 = 2;
+
+    pub fn counts_unreadable(self) -> bool {
+        self.grader >= 2
+    }
 }
 
 impl Goal {

@@ -151,6 +151,15 @@ impl Plan {
         keys
     }
 
+    /// For a dataset whose rows limit their own replies. The points then have no limit, in their names either.
+    pub fn leave_limits_to_rows(&mut self) {
+        let is_repeated = self.points.iter().any(|point| point.repeat > 1);
+        for point in &mut self.points {
+            point.workload.max_tokens = None;
+            point.id = point.name(is_repeated.then_some(point.repeat));
+        }
+    }
+
     pub fn has_harmony_target(&self) -> bool {
         self.slos.iter().any(|slo| slo.metric == Metric::HarmonyErrors)
     }
@@ -209,8 +218,8 @@ impl Plan {
             // The times are in the trace's file, which the plan does not hold.
             Load::Trace(_) => return None,
         };
-        let Conversations { turns, think_s } =
-            self.workload_options.conversations.unwrap_or(Conversations { turns: 1, think_s: 0.0 });
+        let Conversations { turns, think_s, .. } =
+            self.workload_options.conversations.unwrap_or(Conversations::SINGLE_TURNS);
         let first_turns_s = self.seconds_if_all_time_out(count, point) * f64::from(self.round_count());
         Some(schedule_s + first_turns_s * f64::from(turns) * (1.0 + think_s / self.request_timeout))
     }

@@ -123,12 +123,19 @@ struct StoredSharedPrefix {
 struct StoredConversations {
     turns: u32,
     think_s: f64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_recorded_pauses: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredAccuracy {
     few_shot: u32,
     reference: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reference_sigma: Option<f64>,
+    /// Absent for the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    grader: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -270,8 +277,9 @@ impl From<Plan> for StoredPlan {
             shared_prefix: shared_prefix
                 .map(|SharedPrefix { tokens, groups }| StoredSharedPrefix { tokens, groups }),
             length_jitter,
-            conversations: conversations
-                .map(|Conversations { turns, think_s }| StoredConversations { turns, think_s }),
+            conversations: conversations.map(|Conversations { turns, think_s, has_recorded_pauses }| {
+                StoredConversations { turns, think_s, has_recorded_pauses }
+            }),
         };
         match plan.goal {
             Goal::Sweep => {}
@@ -283,8 +291,9 @@ impl From<Plan> for StoredPlan {
                 let baseline = baseline.map(StoredBaseline::from);
                 stored.soak = Some(StoredSoak { window_s, max_drift, max_outage_s, alerts, baseline });
             }
-            Goal::Accuracy(AccuracyPlan { few_shot, reference }) => {
-                stored.accuracy = Some(StoredAccuracy { few_shot, reference });
+            Goal::Accuracy(AccuracyPlan { few_shot, reference, reference_sigma, grader }) => {
+                let grader = (grader > 1).then_some(grader);
+                stored.accuracy = Some(StoredAccuracy { few_shot, reference, reference_sigma, grader });
             }
         }
         stored
@@ -305,8 +314,13 @@ impl TryFrom<StoredPlan> for Plan {
                 let baseline = baseline.map(SoakBaseline::from);
                 Goal::Soak(SoakPlan { window_s, max_drift, max_outage_s, alerts, baseline })
             }
-            (None, None, Some(StoredAccuracy { few_shot, reference })) => {
-                Goal::Accuracy(AccuracyPlan { few_shot, reference })
+            (None, None, Some(StoredAccuracy { few_shot, reference, reference_sigma, grader })) => {
+                Goal::Accuracy(AccuracyPlan {
+                    few_shot,
+                    reference,
+                    reference_sigma,
+                    grader: grader.unwrap_or(1),
+                })
             }
             _ => return Err("the plan has more than one of `search`, `soak` and `accuracy`"),
         };
@@ -346,9 +360,13 @@ impl TryFrom<StoredPlan> for Plan {
                     .shared_prefix
                     .map(|StoredSharedPrefix { tokens, groups }| SharedPrefix { tokens, groups }),
                 length_jitter: stored.length_jitter,
-                conversations: stored
-                    .conversations
-                    .map(|StoredConversations { turns, think_s }| Conversations { turns, think_s }),
+                conversations: stored.conversations.map(
+                    |StoredConversations { turns, think_s, has_recorded_pauses }| Conversations {
+                        turns,
+                        think_s,
+                        has_recorded_pauses,
+                    },
+                ),
             },
             points: stored.points,
             rounds: stored.rounds,

@@ -23,7 +23,14 @@ pub(crate) struct SharedPrefix {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Conversations {
     pub turns: u32,
+    /// The pause before each later turn, or the mean of the recorded ones.
     pub think_s: f64,
+    /// Whether the file gives each turn its own pause.
+    pub has_recorded_pauses: bool,
+}
+
+impl Conversations {
+    pub const SINGLE_TURNS: Self = Self { turns: 1, think_s: 0.0, has_recorded_pauses: false };
 }
 
 impl Plan {

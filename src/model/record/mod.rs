@@ -3,12 +3,16 @@
 //! Readers ignore unknown keys and take a missing key as absent, so a key may be added without a
 //! new format version. Times named `_us` are whole microseconds since the latest clock anchor.
 
+mod dataset;
 mod event;
 mod provenance;
 mod request;
 mod run;
 mod sample;
 
+pub(crate) use dataset::{
+    DatasetInfo, HashedFile, HubOrigin, ROW_LIMIT_FIELD, Skipped, UnusedField, UnusedKind,
+};
 pub(crate) use event::{ClientStats, Event, StopReason};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub(crate) use request::{
@@ -16,8 +20,7 @@ pub(crate) use request::{
     TokenSpan,
 };
 pub(crate) use run::{
-    DatasetInfo, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Skipped, Smoke,
-    TokenizerInfo, Tool,
+    MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
 };
 pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
 

@@ -85,6 +85,9 @@ pub(crate) struct Record {
     pub harmony_check: Option<HarmonyCheck>,
     /// 1 for a right answer and 0 for a wrong one; absent if it was not graded.
     pub score: Option<f64>,
+    /// Whether it is wrong for holding no answer that could be read, or no code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreadable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     pub text: Option<Text>,

@@ -1,12 +1,11 @@
 //! `plan.json`: what was planned, against what, and from where.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Checkout, CiJob, Gpu, Host};
+use super::{Checkout, CiJob, DatasetInfo, Gpu, Host};
 use crate::model::plan::{Plan, Shard};
 use crate::model::settings::Settings;
 
@@ -125,40 +124,6 @@ impl ServerInfo {
         std::iter::once(&self.model)
             .chain(&self.model_root)
             .any(|name| name.to_lowercase().replace(['-', '_'], "").contains("gptoss"))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct DatasetInfo {
-    pub name: String,
-    pub layout: String,
-    /// Of the file as stored. Absent for a pipe, and in `plan.json` for a file that is hashed later.
-    pub sha256: Option<String>,
-    /// Of the prompts that were taken from it, in order.
-    pub prompts_sha256: Option<String>,
-    /// How many prompts were taken from it; absent for synthetic prompts, which never run out.
-    pub prompts: Option<u64>,
-    /// How many rows were read, the skipped ones included. Reading stops once there are enough prompts.
-    pub rows_read: Option<u64>,
-    pub read_to_end: Option<bool>,
-    pub skipped: Vec<Skipped>,
-}
-
-/// The rows that were skipped for one reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Skipped {
-    pub reason: String,
-    pub rows: u64,
-    pub first_line: u64,
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { reason, rows, first_line } = self;
-        match rows {
-            1 => write!(out, "Skipped the row on line {first_line}: {reason}."),
-            _ => write!(out, "Skipped {rows} rows, the first on line {first_line}: {reason}."),
-        }
     }
 }
 

@@ -128,7 +128,10 @@ fn prompts(run: &RunInfo) -> String {
         0 => String::new(),
         rows => format!(" {} of the file could not be used.", counted(rows, "row")),
     };
-    format!("From {name}: {count}, {order}. Each point starts at the first, and {reuse}.{skipped}")
+    let unplayed =
+        run.dataset.unplayed_conversations.map(|_| " Only the first turn of a conversation was sent.");
+    let unplayed = unplayed.unwrap_or_default();
+    format!("From {name}: {count}, {order}. Each point starts at the first, and {reuse}.{skipped}{unplayed}")
 }
 
 fn workload(plan: &Plan) -> Option<String> {
@@ -147,11 +150,15 @@ fn workload(plan: &Plan) -> Option<String> {
         )
     });
     let conversations = options.conversations.map(|conversations| {
+        let pauses = if conversations.has_recorded_pauses {
+            "as far apart as the file says".to_owned()
+        } else {
+            format!("{} apart", exact_duration(conversations.think_s))
+        };
         format!(
-            "Each prompt opened a conversation of up to {}, {} apart, with the model's own answers as \
+            "Each prompt opened a conversation of up to {}, {pauses}, with the model's own answers as \
              history. Counts of prompts are of conversations.",
             counted(conversations.turns.into(), "turn"),
-            exact_duration(conversations.think_s)
         )
     });
     let grading = match plan.goal {

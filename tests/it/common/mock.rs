@@ -81,6 +81,16 @@ impl Responder<'_> {
         self.end_stream()
     }
 
+    /// A whole reply of this text, which the model ended by itself.
+    pub fn say(&mut self, text: &str) -> io::Result<()> {
+        let usage = json!({"prompt_tokens": 50, "completion_tokens": 1});
+        let event =
+            json!({"choices": [{"delta": {"content": text}, "finish_reason": "stop"}], "usage": usage});
+        self.begin_stream()?;
+        self.chunk(&format!("data: {event}\n\ndata: [DONE]\n\n"))?;
+        self.end_stream()
+    }
+
     /// What a healthy server with the one model `a` answers.
     pub fn respond_normally(&mut self, request: &Request) -> io::Result<()> {
         match request.path().split('?').next().unwrap() {

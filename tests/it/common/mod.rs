@@ -39,3 +39,8 @@ pub fn temp_file(contents: impl AsRef<[u8]>) -> NamedTempFile {
 pub fn kept(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/archives").join(name)
 }
+
+/// A JSON Lines file.
+pub fn rows_file(rows: impl IntoIterator<Item = serde_json::Value>) -> NamedTempFile {
+    temp_file(rows.into_iter().map(|row| format!("{row}\n")).collect::<String>())
+}

@@ -1,9 +1,11 @@
-use crate::dataset::Selection;
-use crate::dataset::test_support::{ALL, assert_refused, ids, read, select, skips, texts};
-use crate::protocol::{Message, Role};
+mod fields;
+mod transcripts;
+
+use crate::dataset::test_support::{ALL, assert_refused, ids, read, select, skips, texts, with_column};
+use crate::protocol::{Message, MessagePart, Role};
 
 #[test]
-fn sharegpt_gives_only_the_users_words() {
+fn sharegpt_gives_the_users_first_turn_behind_any_system_prompt() {
     let dataset = read(
         r#"[
         {"id": "a", "conversations": [{"from": "human", "value": "one"}, {"from": "gpt", "value": "x"}]},
@@ -18,10 +20,10 @@ fn sharegpt_gives_only_the_users_words() {
     );
     assert_eq!(texts(&dataset), ["one", "two", "three"]);
     assert_eq!(ids(&dataset), ["a", "b", "c"]);
-    assert!(dataset.prompts.iter().all(|prompt| prompt.messages.len() == 1));
-    assert_eq!(dataset.layout, "JSON array, ShareGPT");
-    assert_eq!(dataset.rows_read, 6);
-    assert!(dataset.read_to_end);
+    assert_eq!(dataset.prompts.iter().map(|prompt| prompt.messages.len()).collect::<Vec<_>>(), [1, 1, 2]);
+    assert_eq!(dataset.scan.layout, "JSON array, ShareGPT");
+    assert_eq!(dataset.scan.rows_read, 6);
+    assert!(dataset.scan.read_to_end);
     assert_eq!(
         skips(&dataset),
         [
@@ -54,18 +56,22 @@ fn messages_end_at_the_last_user_message() {
             Message::new(Role::System, "Be brief.".into()),
             Message::user("Hi".into()),
             Message::assistant("Hello".into()),
-            Message::user("a\nb".into())
+            Message {
+                parts: ["a", "b"].map(|text| MessagePart::Text(text.into())).into(),
+                ..Message::user(String::new())
+            }
         ]
     );
+    assert_eq!(texts(&dataset), ["a\nb"]);
     assert_eq!(ids(&dataset), ["r1"]);
-    assert_eq!(dataset.layout, "JSON Lines, OpenAI messages");
+    assert_eq!(dataset.scan.layout, "JSON Lines, OpenAI messages");
 }
 
 #[test]
 fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
     let dataset = read(
         r#"{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}
-        {"messages": [{"role": "tool", "content": "4"}, {"role": "user", "content": "So?"}]}
+        {"messages": [{"role": "critic", "content": "4"}, {"role": "user", "content": "So?"}]}
         {"messages": [{"role": "system", "content": "Be brief."}]}
         {"messages": [{"role": "user", "content": "Fine"}]}"#,
     );
@@ -75,7 +81,7 @@ fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
         skips(&dataset),
         [
             "Skipped the row on line 1: an image or another part that is not text.",
-            "Skipped the row on line 2: a tool call, or a role other than system, developer, user and assistant.",
+            "Skipped the row on line 2: a role other than system, developer, user, assistant and tool.",
             "Skipped the row on line 3: no user message."
         ]
     );
@@ -98,16 +104,16 @@ fn the_choice_between_columns_is_stated_and_holds_for_every_row() {
     let rows = "{\"text\": \"t1\", \"prompt\": \"p1\"}\n{\"text\": \"t2\"}";
     let dataset = read(rows);
     assert_eq!(texts(&dataset), ["p1"]);
-    assert_eq!(dataset.layout, r#"JSON Lines, column "prompt" (not "text"; see --prompt-column)"#);
-    assert_eq!(texts(&select(rows, &Selection { column: Some("TEXT"), ..ALL }).unwrap()), ["t1", "t2"]);
+    assert_eq!(dataset.scan.layout, r#"JSON Lines, column "prompt" (not "text"; see --prompt-column)"#);
+    assert_eq!(texts(&select(rows, &with_column("TEXT")).unwrap()), ["t1", "t2"]);
 }
 
 #[test]
 fn an_unknown_column_is_refused_until_it_is_named() {
     for file in ["{\"n\": 1, \"Frage\": \"Wie?\"}", "n,Frage\n1,Wie?\n"] {
         assert_refused(select(file, &ALL), "Frage");
-        assert_refused(select(file, &Selection { column: Some("other"), ..ALL }), "--prompt-column names");
-        assert_eq!(texts(&select(file, &Selection { column: Some("frage"), ..ALL }).unwrap()), ["Wie?"]);
+        assert_refused(select(file, &with_column("other")), "--prompt-column names");
+        assert_eq!(texts(&select(file, &with_column("frage")).unwrap()), ["Wie?"]);
     }
-    assert_refused(select("Hello\n", &Selection { column: Some("prompt"), ..ALL }), "no header row");
+    assert_refused(select("Hello\n", &with_column("prompt")), "no header row");
 }

@@ -1,12 +1,24 @@
 //! The Hugging Face Hub: its address, token and cache, taken from the environment as `huggingface_hub` takes them.
 
+mod dataset;
+mod listing;
+mod name;
+mod splits;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub(crate) use self::dataset::HubDataset;
+pub(crate) use self::name::HubName;
 use super::download::download;
 use crate::base::error::{Error, Result};
+use crate::base::text::printable;
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
+const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');
 const TRUE_VALUES: [&str; 4] = ["1", "on", "yes", "true"];
 
 /// Gives an environment variable's value, unless it is unset or blank.
@@ -69,14 +81,24 @@ impl Hub {
         to: &Path,
         sha256: Option<&str>,
     ) -> Result<()> {
+        let path =
+            format!("{repo_path}/resolve/{}/{}", segment(revision), utf8_percent_encode(file, IN_PATH));
+        self.get(&path, file, to, sha256)
+    }
+
+    /// `what` names it in an error.
+    fn get(&self, path: &str, what: &str, to: &Path, sha256: Option<&str>) -> Result<()> {
         if let Some(switch) = self.offline_by {
-            return Err(Error::Input(format!("{switch} forbids downloading {file}; unset it")));
+            return Err(Error::Input(format!("{switch} forbids downloading {}; unset it", printable(what))));
         }
-        // A revision such as `refs/pr/1` is one segment of the path.
-        let revision = revision.replace('/', "%2F");
-        let url = format!("{}/{repo_path}/resolve/{revision}/{file}", self.endpoint.trim_end_matches('/'));
+        let url = format!("{}/{path}", self.endpoint.trim_end_matches('/'));
         download(&url, to, sha256, self.token.as_deref())
     }
+}
+
+/// A revision such as `refs/pr/1` is one segment of a URL's path.
+fn segment(revision: &str) -> String {
+    utf8_percent_encode(revision, IN_SEGMENT).to_string()
 }
 
 fn non_blank(text: &str) -> Option<String> {

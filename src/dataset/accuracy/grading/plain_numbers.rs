@@ -1,4 +1,5 @@
-//! Finds the numbers in a reply, as people and LaTeX write them.
+//! Finds numbers written in digits. It decides which instruction a question gets, and stored runs hash their
+//! prompts, so what `plain_number` accepts must not change.
 
 /// The number that is all of `text`, such as `-1,200.5`.
 pub(super) fn plain_number(text: &str) -> Option<f64> {

@@ -1,10 +1,12 @@
 //! Numbers as spreadsheets write them, with either decimal separator and with their thousands grouped.
 
-#[derive(Clone, Copy)]
-pub(super) enum DecimalSeparator {
-    /// As in `1,234.5`.
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum DecimalSeparator {
+    /// As in 1,234.5
     Point,
-    /// As in `1.234,5`.
+    /// As in 1.234,5
     Comma,
 }
 

@@ -1,0 +1,155 @@
+//! A row's right answer, as the file writes it.
+
+use serde_json::Value;
+
+use super::Expected;
+use super::grading::GSM8K_PREFIX;
+use crate::dataset::choices::{Choices, LETTERS};
+use crate::dataset::fields::{RowFields, unquoted};
+use crate::dataset::skipped::SkipReason;
+
+const ANSWER_NAMES: &[&str] = &[
+    "answer",
+    "answer_key",
+    "answer_index",
+    "target",
+    "expected",
+    "label",
+    "answers",
+    "correct_answer",
+    "final_answer",
+    "ground_truth",
+    "correct",
+];
+const NO_ANSWER: SkipReason = "no answer, target or label";
+
+pub(super) enum RowAnswer {
+    /// Any one of these is right. Never empty.
+    Open(Vec<String>),
+    /// GSM8K's: the steps, and then the result.
+    Worked {
+        steps: String,
+        result: String,
+    },
+    Choice {
+        choices: Choices,
+        named: String,
+        is_json_number: bool,
+    },
+}
+
+impl RowAnswer {
+    pub fn take(row: &RowFields<'_>, choices: Option<Choices>) -> Result<Self, SkipReason> {
+        let field = row.take(ANSWER_NAMES).ok_or(NO_ANSWER)?;
+        // Under any other name, a string such as `[1, 2]` is the answer itself.
+        let listed = if field.name.eq_ignore_ascii_case("answers") { field.parsed_structure() } else { None };
+        let value = listed.or_else(|| field.value()).ok_or(NO_ANSWER)?;
+        let is_json_number = value.is_number();
+        let mut texts = alternatives(value);
+        texts.retain(|text| !text.is_empty());
+        match (choices, texts.as_slice()) {
+            (_, []) => Err(NO_ANSWER),
+            (Some(choices), [named]) => Ok(Self::Choice { choices, named: named.clone(), is_json_number }),
+            (Some(_), _) => Err("several right choices"),
+            (None, [only]) if let Some((steps, result)) = only.rsplit_once(GSM8K_PREFIX) => {
+                Ok(Self::Worked { steps: without_calculator_notes(steps), result: result.trim().to_owned() })
+            }
+            (None, _) => Ok(Self::Open(texts)),
+        }
+    }
+
+    pub fn take_steps(&mut self) -> Option<String> {
+        match self {
+            Self::Worked { steps, .. } => Some(std::mem::take(steps)),
+            Self::Open(_) | Self::Choice { .. } => None,
+        }
+    }
+
+    /// `first_place` is the number by which the file means a question's first choice.
+    pub fn into_expected(self, first_place: usize) -> Result<Expected, SkipReason> {
+        match self {
+            Self::Open(answers) => Ok(Expected::any_of(&answers)),
+            Self::Worked { result, .. } if result.is_empty() => Err(NO_ANSWER),
+            Self::Worked { result, .. } => Ok(Expected::any_of(&[result])),
+            Self::Choice { choices, named, is_json_number } => {
+                let index = choice_index(&named, is_json_number, &choices, first_place)?;
+                Ok(Expected::choice(index, choices.texts))
+            }
+        }
+    }
+}
+
+/// From a text, a list, SQuAD's `{"text": [...]}` or TriviaQA's `{"value": ..., "aliases": [...]}`.
+fn alternatives(value: Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items.into_iter().flat_map(alternatives).collect(),
+        Value::Object(mut fields) => ["value", "text", "aliases"]
+            .iter()
+            .filter_map(|key| fields.remove(*key))
+            .flat_map(alternatives)
+            .collect(),
+        scalar => vec![unquoted(scalar).trim().to_owned()],
+    }
+}
+
+/// 1 if no answer is 0 and one is as high as the number of its choices, which a count from 0 never reaches.
+pub(super) fn first_place<'a>(answers: impl Iterator<Item = &'a RowAnswer>) -> usize {
+    let mut reaches_last = false;
+    for answer in answers {
+        let RowAnswer::Choice { choices, named, is_json_number } = answer else { continue };
+        let is_named_otherwise =
+            choices.labels.contains(named) || (!is_json_number && by_text(named, choices).is_some());
+        match place(named) {
+            _ if is_named_otherwise => {}
+            Some(0) => return 0,
+            Some(place) => reaches_last |= place == choices.texts.len(),
+            None => {}
+        }
+    }
+    usize::from(reaches_last)
+}
+
+/// The choice that `named` means by its label, its letter, its place or its text.
+fn choice_index(
+    named: &str,
+    is_json_number: bool,
+    choices: &Choices,
+    first_place: usize,
+) -> Result<usize, SkipReason> {
+    let is_a_choice = |index: &usize| *index < choices.texts.len();
+    let by_label = choices.labels.iter().position(|label| label == named);
+    if let Some(index) = choices.right.or(by_label).or(letter_index(named)).filter(is_a_choice) {
+        return Ok(index);
+    }
+    let by_place = place(named).and_then(|place| place.checked_sub(first_place)).filter(is_a_choice);
+    match (by_place, by_text(named, choices)) {
+        // A string of digits can be a place or a choice's text. A JSON number is a place.
+        (Some(index), Some(other)) if index != other && !is_json_number => {
+            Err("an answer that is one choice's text and another's place; give its letter")
+        }
+        (Some(index), _) | (None, Some(index)) => Ok(index),
+        (None, None) => Err("an answer that is none of the choices"),
+    }
+}
+
+/// A table with a missing value has its whole numbers written as `2.0`.
+fn place(named: &str) -> Option<usize> {
+    named.trim_end_matches(".0").parse().ok()
+}
+
+fn by_text(named: &str, choices: &Choices) -> Option<usize> {
+    choices.texts.iter().position(|text| text.trim() == named)
+}
+
+/// 1 for `B`, `b` or `(B).`
+fn letter_index(answer: &str) -> Option<usize> {
+    let letter = answer.trim_matches(['(', ')', '.']).to_uppercase();
+    if letter.len() == 1 { LETTERS.find(&letter) } else { None }
+}
+
+/// GSM8K has `<<48/2=24>>` before each result.
+fn without_calculator_notes(steps: &str) -> String {
+    let kept = steps.split("<<").map(|part| part.split_once(">>").map_or(part, |(_, rest)| rest));
+    kept.collect::<String>().trim().to_owned()
+}

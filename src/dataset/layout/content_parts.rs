@@ -1,0 +1,71 @@
+//! A message's content: a string, or a list of parts as the chat, Responses and Messages APIs write them.
+
+use serde_json::value::RawValue;
+
+use crate::dataset::fields::{RowFields, unquoted};
+use crate::dataset::json;
+use crate::dataset::skipped::SkipReason;
+use crate::protocol::{MessagePart, ToolCall};
+
+const NOT_TEXT: SkipReason = "an image or another part that is not text";
+
+pub(super) fn parts(content: &RawValue) -> Result<Vec<MessagePart>, SkipReason> {
+    match json::items(content) {
+        Some(items) => items.map(part).collect(),
+        None => Ok(vec![MessagePart::Text(json::text(content)?)]),
+    }
+}
+
+/// Text parts are joined by line breaks, as vLLM joins them.
+pub fn text(content: &RawValue) -> Result<String, SkipReason> {
+    let Some(items) = json::items(content) else { return json::text(content) };
+    let text_of = |item| match RowFields::of_object(item) {
+        Some(part) => part.named("text").ok_or(NOT_TEXT)?.string(),
+        None => json::text(item),
+    };
+    Ok(items.map(text_of).collect::<Result<Vec<_>, _>>()?.join("\n"))
+}
+
+fn part(item: &RawValue) -> Result<MessagePart, SkipReason> {
+    let Some(fields) = RowFields::of_object(item) else {
+        return Ok(MessagePart::Text(json::text(item)?));
+    };
+    match fields.text(&["type"]).as_deref() {
+        Some("tool_use") => Ok(MessagePart::ToolCall(tool_call(item)?)),
+        Some("tool_result") => {
+            let content = fields.first(&["content"]).and_then(|field| field.json());
+            Ok(MessagePart::ToolResult {
+                call_id: fields.text(&["tool_use_id"]).unwrap_or_default(),
+                text: content.map_or(Ok(String::new()), result_text)?,
+            })
+        }
+        Some("thinking") => Ok(MessagePart::Reasoning(fields.text(&["thinking"]).unwrap_or_default())),
+        Some(_) | None => Ok(MessagePart::Text(fields.named("text").ok_or(NOT_TEXT)?.string()?)),
+    }
+}
+
+/// The id is empty if the call has none.
+pub(super) fn tool_call(value: &RawValue) -> Result<ToolCall, SkipReason> {
+    const NO_NAME: SkipReason = "a tool call without a name";
+    let call = RowFields::of_object(value).ok_or(NO_NAME)?;
+    let nested = call.first(&["function"]).and_then(|field| RowFields::of_object(field.json()?));
+    let function = nested.as_ref().unwrap_or(&call);
+    // The API has the JSON in a string, and some datasets have the object itself.
+    let arguments =
+        function.first(&["arguments", "input", "args", "parameters"]).and_then(|field| field.value());
+    Ok(ToolCall {
+        id: call.text(&["call_id", "id"]).unwrap_or_default(),
+        name: function.text(&["name"]).ok_or(NO_NAME)?,
+        arguments: arguments.map_or_else(|| "{}".to_owned(), unquoted),
+    })
+}
+
+/// A tool may return any JSON, which is then sent as it is written.
+pub(super) fn result_text(content: &RawValue) -> Result<String, SkipReason> {
+    let is_part = |item| {
+        let kind = RowFields::of_object(item).and_then(|part| part.text(&["type"]));
+        kind.is_some_and(|kind| kind.contains("text") || kind.contains("image"))
+    };
+    let lists_parts = json::items(content).is_some_and(|mut items| items.any(is_part));
+    if lists_parts || content.get().starts_with('"') { text(content) } else { Ok(content.get().to_owned()) }
+}

@@ -1,0 +1,117 @@
+//! Agents' transcripts, in each of the forms that they are recorded in.
+
+use serde_json::{Value, json};
+
+use crate::dataset::test_support::{
+    ALL, assert_refused, first_request, read, select, texts, unused, with_format,
+};
+use crate::dataset::{DatasetFormat, Selection};
+
+fn sent(row: &Value) -> Value {
+    first_request(&read(row.to_string()))["messages"].take()
+}
+
+fn call(id: &str, city: &str) -> Value {
+    let arguments = json!({"city": city}).to_string();
+    json!({"id": id, "type": "function", "function": {"name": "weather", "arguments": arguments}})
+}
+
+/// A question, one call and its result, as chat has them.
+fn exchange(id: &str) -> Value {
+    json!([
+        {"role": "user", "content": "Rain in Oslo?"},
+        {"role": "assistant", "content": "", "tool_calls": [call(id, "Oslo")]},
+        {"role": "tool", "content": "Yes", "tool_call_id": id},
+    ])
+}
+
+#[test]
+fn a_transcript_is_sent_up_to_its_last_result() {
+    let whole = json!([
+        {"role": "system", "content": "Use tools."},
+        {"role": "user", "content": "Rain?", "name": "ada"},
+        {"role": "assistant", "content": "Wait.", "reasoning_content": "Ask twice.",
+         "tool_calls": [call("a", "Oslo"), call("b", "Rome")]},
+        {"role": "tool", "content": "No", "tool_call_id": "b", "name": "weather"},
+        {"role": "tool", "content": "Yes", "tool_call_id": "a"},
+    ]);
+    assert_eq!(sent(&json!({"messages": whole})), whole);
+    let mut with_reply = whole.clone();
+    with_reply.as_array_mut().unwrap().push(json!({"role": "assistant", "content": "In Oslo."}));
+    assert_eq!(sent(&json!({"messages": with_reply})), whole);
+    assert_eq!(sent(&json!({"messages": whole.to_string()})), whole);
+    let cell = whole.to_string().replace('"', "\"\"");
+    assert_eq!(first_request(&read(format!("id,messages\n1,\"{cell}\"\n")))["messages"], whole);
+}
+
+#[test]
+fn every_recorded_form_gives_the_same_request() {
+    let user = json!({"role": "user", "content": "Rain in Oslo?"});
+    let oslo = json!({"city": "Oslo"});
+    let with_ids = [
+        json!({"messages": [user,
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "weather", "input": oslo}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "Yes"}]}]}),
+        json!({"input": [user,
+            {"type": "function_call", "call_id": "c1", "name": "weather", "arguments": oslo.to_string()},
+            {"type": "function_call_output", "call_id": "c1", "output": "Yes"}]}),
+        json!({"conversation": exchange("c1")}),
+    ];
+    for row in with_ids {
+        assert_eq!(sent(&row), exchange("c1"), "{row}");
+    }
+    let bare_call = json!({"name": "weather", "arguments": oslo});
+    let without_ids = [
+        json!({"messages": [user, {"role": "assistant", "content": null, "function_call": bare_call},
+            {"role": "function", "content": "Yes"}]}),
+        json!({"conversations": [{"from": "human", "value": "Rain in Oslo?"},
+            {"from": "function_call", "value": bare_call.to_string()},
+            {"from": "observation", "value": "Yes"}, {"from": "gpt", "value": "It rains."}]}),
+    ];
+    for row in without_ids {
+        assert_eq!(sent(&row), exchange("call00001"), "{row}");
+    }
+}
+
+#[test]
+fn a_result_that_is_not_text_is_sent_as_its_json() {
+    let mut messages = exchange("c1");
+    messages[2]["content"] = json!({"mm": [3, 4]});
+    assert_eq!(sent(&json!({"messages": messages}))[2]["content"], r#"{"mm":[3,4]}"#);
+}
+
+#[test]
+fn what_a_message_holds_besides_is_named() {
+    let row = json!({"messages": [
+        {"role": "user", "content": "What is this?", "images": ["cat.png"], "message_id": "m1", "weight": 0},
+    ]});
+    assert_eq!(unused(&read(row.to_string())), ["messages[].images"]);
+}
+
+#[test]
+fn turns_never_play_a_transcript_without_its_tools() {
+    let row = json!({"messages": exchange("c1")}).to_string();
+    assert_refused(select(row, &Selection { turns: Some(2), ..ALL }), "without --turns");
+}
+
+#[test]
+fn a_conversation_in_sharegpts_layout_is_sent_whole_if_the_format_says_so() {
+    let row = r#"{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}, {"from": "human", "value": "c"}]}"#;
+    assert!(read(row).prompts[0].has_unplayed_turns);
+    let whole = select(row, &with_format(DatasetFormat::Messages)).unwrap();
+    assert_eq!((whole.prompts[0].messages.len(), texts(&whole)), (3, vec!["c".to_owned()]));
+}
+
+#[test]
+fn later_turns_keep_their_own_pauses_and_limits() {
+    let aiperf = r#"{"session_id": "s", "turns": [{"text": "a", "output_length": 5}, {"text": "b", "delay": 1500, "output_length": 7}]}"#;
+    let prompt = select(aiperf, &Selection { turns: Some(9), ..ALL }).unwrap().prompts.remove(0);
+    let later = &prompt.later_turns[0];
+    assert_eq!((prompt.reply_tokens, later.text.as_str()), (Some(5), "b"));
+    assert_eq!((later.pause_s, later.reply_tokens), (Some(1.5), Some(7)));
+
+    let turn = |text| json!([{"role": "user", "content": text}]);
+    let bfcl = json!({"question": [turn("a"), turn("b")]}).to_string();
+    let dataset = select(bfcl, &Selection { turns: Some(9), ..ALL }).unwrap();
+    assert_eq!((texts(&dataset)[0].as_str(), dataset.prompts[0].later_turns[0].text.as_str()), ("a", "b"));
+}

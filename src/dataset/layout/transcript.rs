@@ -1,0 +1,217 @@
+//! A recorded conversation as the messages of one request, with its tool calls and their results.
+
+use std::collections::VecDeque;
+
+use serde_json::value::RawValue;
+
+use super::{BLANK_PROMPT, content_parts};
+use crate::dataset::fields::RowFields;
+use crate::dataset::skipped::SkipReason;
+use crate::dataset::unused::unused_fields;
+use crate::dataset::{REASONING_FIELD, TOOL_CALLS_FIELD, json};
+use crate::protocol::{Message, MessagePart, Role, ToolCall};
+
+const CONTENT_NAMES: &[&str] = &["content", "value"];
+
+/// One item of a conversation's list, of which only the speaker has been read.
+pub(super) struct RecordedTurn<'a> {
+    pub speaker: Speaker,
+    pub fields: RowFields<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Speaker {
+    Role(Role),
+    /// The assistant, in a turn that is nothing but a call.
+    ToolCall,
+}
+
+impl<'a> RecordedTurn<'a> {
+    pub fn of(value: &'a RawValue) -> Result<Self, SkipReason> {
+        const NO_ROLE: SkipReason = "a message without a role";
+        let fields = RowFields::of_object(value).ok_or(NO_ROLE)?;
+        // The Responses API gives calls and results a type in place of a role.
+        let name = fields.take_text(&["role", "from", "type"]).ok_or(NO_ROLE)?;
+        let speaker = match name.trim().to_lowercase().as_str() {
+            "system" => Speaker::Role(Role::System),
+            "developer" => Speaker::Role(Role::Developer),
+            "user" | "human" => Speaker::Role(Role::User),
+            "assistant" | "gpt" | "chatgpt" | "model" | "ai" => Speaker::Role(Role::Assistant),
+            "tool"
+            | "function"
+            | "observation"
+            | "ipython"
+            | "tool_response"
+            | "function_response"
+            | "function_call_output" => Speaker::Role(Role::Tool),
+            "function_call" | "tool_call" => Speaker::ToolCall,
+            _ => return Err("a role other than system, developer, user, assistant and tool"),
+        };
+        Ok(Self { speaker, fields })
+    }
+
+    pub fn is_by(&self, role: Role) -> bool {
+        self.speaker == Speaker::Role(role)
+    }
+
+    /// Of a turn that is only text.
+    pub fn text(&self) -> Result<String, SkipReason> {
+        self.content().map_or(Ok(String::new()), content_parts::text)
+    }
+
+    fn content(&self) -> Option<&RawValue> {
+        let named = CONTENT_NAMES.iter().filter_map(|name| self.fields.named(name));
+        let field =
+            named.into_iter().find(|field| field.json().is_some_and(|value| value.get() != "null"))?;
+        field.mark_used();
+        field.json()
+    }
+
+    /// Notes with `row` what else the turn holds. `list` is the name of the row's field that it is in.
+    pub fn note_unused(&self, row: &RowFields<'_>, list: &str, sent_text: &str) {
+        note_unused_keys(&self.fields, row, list, sent_text);
+    }
+
+    fn parts(&self) -> Result<Vec<MessagePart>, SkipReason> {
+        match self.speaker {
+            Speaker::Role(Role::Tool) => Ok(vec![self.tool_result()?]),
+            Speaker::Role(_) => self.spoken_parts(),
+            Speaker::ToolCall => self.bare_calls(),
+        }
+    }
+
+    fn tool_result(&self) -> Result<MessagePart, SkipReason> {
+        let content = self.content().or_else(|| self.fields.take(&["output"])?.json());
+        Ok(MessagePart::ToolResult {
+            call_id: self.fields.text(&["tool_call_id", "call_id"]).unwrap_or_default(),
+            text: content.map_or(Ok(String::new()), content_parts::result_text)?,
+        })
+    }
+
+    fn spoken_parts(&self) -> Result<Vec<MessagePart>, SkipReason> {
+        let mut parts = self.content().map_or(Ok(Vec::new()), content_parts::parts)?;
+        if let Some(text) = self.fields.take_text(&["reasoning_content", "reasoning", "thinking"]) {
+            parts.push(MessagePart::Reasoning(text));
+        }
+        for name in ["tool_calls", "function_call"] {
+            if let Some(field) = self.fields.take(&[name]) {
+                parts.extend(calls(&field.structure().ok_or("a tool call that is not JSON")?)?);
+            }
+        }
+        if parts.is_empty() {
+            return Err("a message without content");
+        }
+        Ok(parts)
+    }
+
+    /// The call is the turn's content, or in the Responses API the turn itself.
+    fn bare_calls(&self) -> Result<Vec<MessagePart>, SkipReason> {
+        if let Some(field) = self.fields.take(CONTENT_NAMES) {
+            return calls(&field.structure().ok_or("a tool call that is not JSON")?);
+        }
+        let call = ToolCall {
+            id: self.fields.text(&["call_id"]).unwrap_or_default(),
+            name: self.fields.take_text(&["name"]).ok_or("a tool call without a name")?,
+            arguments: self.fields.take_text(&["arguments"]).unwrap_or_else(|| "{}".to_owned()),
+        };
+        Ok(vec![MessagePart::ToolCall(call)])
+    }
+}
+
+pub(super) fn note_unused_keys(turn: &RowFields<'_>, row: &RowFields<'_>, list: &str, sent_text: &str) {
+    let unused = unused_fields(turn, &|text| sent_text.contains(text));
+    row.unused_within
+        .borrow_mut()
+        .extend(unused.into_iter().map(|(key, kind)| (format!("{list}[].{key}"), kind)));
+}
+
+/// One call, or a list of them.
+fn calls(value: &RawValue) -> Result<Vec<MessagePart>, SkipReason> {
+    let listed: Vec<&RawValue> = json::items(value).map_or_else(|| vec![value], Iterator::collect);
+    listed.into_iter().map(|call| content_parts::tool_call(call).map(MessagePart::ToolCall)).collect()
+}
+
+/// The conversation up to the last message that a model would answer, which is a user's or a tool's.
+pub(super) fn messages(
+    list: &RawValue,
+    row: &RowFields<'_>,
+    list_name: &str,
+) -> Result<Vec<Message>, SkipReason> {
+    let mut turns: Vec<_> = json::items(list).into_iter().flatten().map(RecordedTurn::of).collect();
+    let is_by = |turn: &Result<RecordedTurn<'_>, _>, role| turn.as_ref().is_ok_and(|turn| turn.is_by(role));
+    if !turns.iter().any(|turn| is_by(turn, Role::User)) {
+        return Err("no user message");
+    }
+    while turns.last().is_some_and(|last| last.as_ref().is_ok_and(is_recorded_reply)) {
+        turns.pop();
+    }
+    let mut messages = Vec::with_capacity(turns.len());
+    for turn in turns {
+        add_turn(&mut messages, &turn?, row, list_name)?;
+    }
+    if messages.last().is_some_and(|last| last.role == Role::User && last.text().trim().is_empty()) {
+        return Err(BLANK_PROMPT);
+    }
+    fill_call_ids(&mut messages);
+    for part in messages.iter().flat_map(|message| &message.parts) {
+        match part {
+            MessagePart::Text(_) => {}
+            MessagePart::Reasoning(_) => row.note_sent(REASONING_FIELD),
+            MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => row.note_sent(TOOL_CALLS_FIELD),
+        }
+    }
+    Ok(messages)
+}
+
+fn is_recorded_reply(turn: &RecordedTurn<'_>) -> bool {
+    turn.is_by(Role::Assistant) || turn.speaker == Speaker::ToolCall
+}
+
+fn add_turn(
+    messages: &mut Vec<Message>,
+    turn: &RecordedTurn<'_>,
+    row: &RowFields<'_>,
+    list_name: &str,
+) -> Result<(), SkipReason> {
+    let is_result = |part: &MessagePart| matches!(part, MessagePart::ToolResult { .. });
+    let (results, parts): (Vec<_>, Vec<_>) = turn.parts()?.into_iter().partition(is_result);
+    let name = match turn.speaker {
+        Speaker::Role(_) => turn.fields.take_text(&["name"]),
+        Speaker::ToolCall => None,
+    };
+    // The Messages API puts results in a user's message, and chat gives each a message of its own.
+    for result in results {
+        messages.push(Message { role: Role::Tool, parts: vec![result], name: name.clone() });
+    }
+    match (turn.speaker, messages.last_mut()) {
+        _ if parts.is_empty() => {}
+        // Calls that are made at once belong to one message.
+        (Speaker::ToolCall, Some(last)) if last.role == Role::Assistant => last.parts.extend(parts),
+        (Speaker::ToolCall, _) => messages.push(Message { role: Role::Assistant, parts, name }),
+        (Speaker::Role(role), _) => messages.push(Message { role, parts, name }),
+    }
+    turn.note_unused(row, list_name, &messages.last().map(Message::text).unwrap_or_default());
+    Ok(())
+}
+
+/// Servers require ids, and many datasets have none. A result without one answers the earliest open call.
+fn fill_call_ids(messages: &mut [Message]) {
+    let mut open_calls = VecDeque::new();
+    for (number, part) in messages.iter_mut().flat_map(|message| &mut message.parts).enumerate() {
+        // Mistral's templates insist on nine letters and digits.
+        let new_id = || format!("call{number:05}");
+        match part {
+            MessagePart::Text(_) | MessagePart::Reasoning(_) => {}
+            MessagePart::ToolCall(call) => {
+                if call.id.is_empty() {
+                    call.id = new_id();
+                }
+                open_calls.push_back(call.id.clone());
+            }
+            MessagePart::ToolResult { call_id, .. } if call_id.is_empty() => {
+                *call_id = open_calls.pop_front().unwrap_or_else(new_id);
+            }
+            MessagePart::ToolResult { call_id, .. } => open_calls.retain(|open| open != call_id),
+        }
+    }
+}

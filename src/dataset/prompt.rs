@@ -1,0 +1,66 @@
+//! What one row of a file asks of the server.
+
+use std::borrow::Cow;
+
+use super::accuracy::AnswerKey;
+use crate::protocol::{Message, OwnFields};
+
+const PROMPT_OVERHEAD_BYTES: usize = 200;
+const MESSAGE_OVERHEAD_BYTES: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Prompt {
+    /// The row's own id, else its number, counted from 1.
+    pub id: String,
+    pub category: Option<String>,
+    /// Never empty, and never ends with the assistant's.
+    pub messages: Vec<Message>,
+    pub own_fields: OwnFields,
+    /// The row's limit on its reply; in vLLM's sampling, the length of the recorded reply.
+    pub reply_tokens: Option<u32>,
+    /// What the user says after each reply, if conversations are played.
+    pub later_turns: Vec<LaterTurn>,
+    /// Whether the row has later turns, and conversations are not played.
+    pub has_unplayed_turns: bool,
+    /// What a reply is graded by, in an accuracy run.
+    pub answer_key: Option<AnswerKey>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LaterTurn {
+    pub text: String,
+    /// Between the last reply and this turn, if the row says.
+    pub pause_s: Option<f64>,
+    pub reply_tokens: Option<u32>,
+}
+
+impl LaterTurn {
+    pub fn of(text: String) -> Self {
+        Self { text, pause_s: None, reply_tokens: None }
+    }
+}
+
+impl Prompt {
+    /// Every text that it sends, in a fixed order. Archives hold a hash of these.
+    pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let of_messages = self
+            .messages
+            .iter()
+            .flat_map(|message| std::iter::once(message.text()).chain(message.other_texts().map(Cow::from)));
+        let of_later_turns = self.later_turns.iter().map(|turn| turn.text.as_str());
+        let of_own_fields = self.own_fields.iter().map(|(_, json)| json);
+        of_messages.chain(of_later_turns.chain(of_own_fields).map(Cow::from))
+    }
+
+    pub(super) fn quotes(&self, text: &str) -> bool {
+        self.texts().any(|sent| sent.contains(text))
+    }
+
+    /// Roughly the memory that it takes. The overheads are fixed so that every machine keeps the same
+    /// prompts, and they stop millions of tiny ones from slipping under a cap.
+    pub(super) fn estimated_bytes(&self) -> usize {
+        let labels = self.id.len() + self.category.as_ref().map_or(0, String::len);
+        let overheads = MESSAGE_OVERHEAD_BYTES * (self.messages.len() + self.later_turns.len());
+        PROMPT_OVERHEAD_BYTES + labels + overheads + self.texts().map(|text| text.len()).sum::<usize>()
+    }
+}

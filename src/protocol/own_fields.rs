@@ -1,0 +1,43 @@
+//! The fields of a request that come with one prompt, and not with every request of a run.
+
+use serde_json::Value;
+
+/// A field that a prompt may bring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum OwnField {
+    Tools,
+    ToolChoice,
+    ResponseFormat,
+}
+
+/// Each as JSON in chat's form. It is kept as text, which takes a fraction of a parsed value's memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct OwnFields(Vec<(OwnField, String)>);
+
+impl OwnField {
+    pub const ALL: [Self; 3] = [Self::Tools, Self::ToolChoice, Self::ResponseFormat];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::ToolChoice => "tool_choice",
+            Self::ResponseFormat => "response_format",
+        }
+    }
+}
+
+impl OwnFields {
+    pub const NONE: &Self = &Self(Vec::new());
+
+    pub fn add(&mut self, field: OwnField, value: &Value) {
+        self.0.push((field, value.to_string()));
+    }
+
+    pub fn remove(&mut self, field: OwnField) {
+        self.0.retain(|(own, _)| *own != field);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (OwnField, &str)> {
+        self.0.iter().map(|(field, json)| (*field, json.as_str()))
+    }
+}
