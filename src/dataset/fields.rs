@@ -54,6 +54,14 @@ impl<'a> RowFields<'a> {
         Some(Self::new(json_fields(JsonObject::of(value)?)))
     }
 
+    /// The objects in a list. It takes one pass over the text, unless the list holds other values too.
+    pub fn of_each_object(list: &'a RawValue) -> Vec<Self> {
+        match serde_json::from_str::<Vec<JsonObject<'a>>>(list.get()) {
+            Ok(objects) => objects.into_iter().map(|object| Self::new(json_fields(object))).collect(),
+            Err(_) => json::items(list).into_iter().flatten().filter_map(Self::of_object).collect(),
+        }
+    }
+
     fn of_json_row(row: JsonObject<'a>) -> Self {
         let Some(body) = row.get("body").and_then(JsonObject::of) else {
             return Self::new(json_fields(row));
@@ -179,9 +187,15 @@ impl RowField<'_> {
 
 /// Whether two names have the same letters and digits, as `Request tokens` and `request_tokens` do.
 pub(super) fn same_letters(one: &str, other: &str) -> bool {
+    // Nearly all names are ASCII, and every row's are compared dozens of times.
+    if one.is_ascii() && other.is_ascii() {
+        let letters =
+            |name| str::bytes(name).filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+        return letters(one).eq(letters(other));
+    }
     let letters =
         |name| str::chars(name).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase);
-    letters(one).next().is_some() && letters(one).eq(letters(other))
+    letters(one).eq(letters(other))
 }
 
 /// A string's own text, or the JSON of any other value.

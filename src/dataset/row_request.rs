@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::fields::RowFields;
 use super::json;
 use super::layout::content_parts;
+use super::number::{self, DecimalSeparator};
 use super::{DELAY_FIELD, Prompt};
 use crate::model::record::ROW_LIMIT_FIELD;
 use crate::protocol::{Message, OwnField, Role};
@@ -50,7 +51,11 @@ pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>) {
 /// Of a row, or of one turn.
 pub(super) fn token_limit(fields: &RowFields<'_>) -> Option<u32> {
     let field = fields.first(LIMIT_NAMES)?;
-    let limit: u32 = field.text()?.trim_end_matches(".0").parse().ok()?;
+    let text = field.text()?;
+    // In a limit, `1.000` and `1,000` are both a thousand.
+    let meanings =
+        [DecimalSeparator::Point, DecimalSeparator::Comma].map(|decimal| number::token_count(&text, decimal));
+    let limit = meanings.into_iter().flatten().max()?;
     if limit == 0 {
         return None;
     }

@@ -21,6 +21,9 @@ const ANSWER_NAMES: &[&str] = &[
     "ground_truth",
     "correct",
 ];
+/// What spreadsheets and pandas write in place of a value.
+const MISSING_VALUES: [&str; 11] =
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "NaN", "nan", "N/A", "n/a"];
 const NO_ANSWER: SkipReason = "no answer, target or label";
 
 pub(super) enum RowAnswer {
@@ -46,7 +49,9 @@ impl RowAnswer {
         let value = listed.or_else(|| field.value()).ok_or(NO_ANSWER)?;
         let is_json_number = value.is_number();
         let mut texts = alternatives(value);
-        texts.retain(|text| !text.is_empty());
+        texts.retain(|text| {
+            !text.is_empty() && (choices.is_some() || !MISSING_VALUES.contains(&text.as_str()))
+        });
         match (choices, texts.as_slice()) {
             (_, []) => Err(NO_ANSWER),
             (Some(choices), [named]) => Ok(Self::Choice { choices, named: named.clone(), is_json_number }),

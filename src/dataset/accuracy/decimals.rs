@@ -25,6 +25,11 @@ pub(super) fn settle(
             texts.extend(alternatives.iter_mut().map(|text| (*line, text)));
         }
     }
+    if separator.is_some() {
+        for (line, text) in &mut texts {
+            put_sign_first(text).map_err(|problem| format!("line {line}: {problem}"))?;
+        }
+    }
     let decimal = match (given, separator) {
         (Some(given), _) => given,
         (None, Some(separator)) => shown_by(&texts, separator)?,
@@ -36,6 +41,25 @@ pub(super) fn settle(
         }
     }
     Ok((decimal == DecimalSeparator::Comma).then_some(", decimal commas"))
+}
+
+/// Accounting formats write a negative number as `5.25-` or `(5.25)`.
+fn put_sign_first(text: &mut String) -> Result<(), String> {
+    let is_bare_number =
+        |digits: &str| NumericAnswer::of(digits).is_some_and(|number| number.digits == digits);
+    if let Some(digits) = text.strip_suffix('-').or(text.strip_prefix('−'))
+        && is_bare_number(digits)
+    {
+        *text = format!("-{digits}");
+    }
+    // With a comma it may be a pair, such as (3,4).
+    if let Some(digits) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'))
+        && !digits.contains([',', ' '])
+        && is_bare_number(digits)
+    {
+        return Err(format!("the answer {text} may be negative; write it as -{digits} or {digits}"));
+    }
+    Ok(())
 }
 
 fn shown_by(texts: &[(u64, &mut String)], separator: u8) -> Result<DecimalSeparator, String> {

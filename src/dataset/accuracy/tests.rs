@@ -125,6 +125,7 @@ fn a_spreadsheets_numbers_get_the_meaning_that_the_whole_file_shows() {
         (';', "1.5|1,200", "1.5|1200"),
         (',', "1,5|1.200|7", "1.5|1200|7"),
         ('\t', "1,200|1.200|1'200|1 2 3", "1200|1.2|1200|1 2 3"),
+        (',', "2345.75-|−3|#N/A|NaN|None", "-2345.75|-3|None"),
         (',', "0.5|1,2|(3,4)", "0.5|1,2|(3,4)"),
     ] {
         assert_eq!(answers(&table(separator, written), &ALL).join("|"), meant, "{written}");
@@ -136,6 +137,7 @@ fn a_number_with_two_meanings_needs_the_flag() {
     for (separator, written) in [(';', "1.200|7"), (';', "1,5|2.5"), (',', "1,5|Paris")] {
         assert_refused(questions(&table(separator, written), &ALL), "line 2: the answer 1");
     }
+    assert_refused(questions(&table(',', "(5.25)"), &ALL), "may be negative");
     for (decimal, meant) in [(DecimalSeparator::Comma, "1200"), (DecimalSeparator::Point, "1.2")] {
         let given = Selection { rows: RowOptions { decimal: Some(decimal), ..RowOptions::NONE }, ..ALL };
         assert_eq!(answers(&table(';', "1.200"), &given), [meant]);

@@ -43,12 +43,13 @@ pub(super) fn conversation(
     list_name: &str,
     play: Play,
 ) -> Result<RecordedConversation, SkipReason> {
-    let items: Vec<&RawValue> = json::items(list).into_iter().flatten().collect();
-    if items.is_empty() {
+    let turns = RowFields::of_each_object(list)
+        .into_iter()
+        .filter_map(|fields| RecordedTurn::with_fields(fields).ok());
+    let turns: Vec<RecordedTurn<'_>> = turns.collect();
+    if turns.is_empty() && json::items(list).is_none_or(|mut items| items.next().is_none()) {
         return Err("an empty conversation");
     }
-    let turns: Vec<RecordedTurn<'_>> =
-        items.into_iter().filter_map(|item| RecordedTurn::of(item).ok()).collect();
     if turns.iter().any(|turn| turn.is_by(Role::Tool)) {
         return messages::conversation(list, row, list_name, play);
     }
@@ -70,7 +71,10 @@ pub(super) fn conversation(
         opening.insert(0, system);
         row.note_sent("system");
     }
-    let later_turns = by_user.filter_map(|turn| turn.text().ok()).map(LaterTurn::of).collect();
+    // One is enough to tell that the row has turns which are not played.
+    let wanted = if play == Play::TurnByTurn { usize::MAX } else { 1 };
+    let texts = by_user.filter_map(|turn| turn.text().ok()).filter(|text| !text.trim().is_empty());
+    let later_turns = texts.take(wanted).map(LaterTurn::of).collect();
     Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
 }
 

@@ -11,6 +11,7 @@ use crate::dataset::unused::unused_fields;
 use crate::dataset::{REASONING_FIELD, TOOL_CALLS_FIELD, json};
 use crate::protocol::{Message, MessagePart, Role, ToolCall};
 
+const NO_ROLE: SkipReason = "a message without a role";
 const CONTENT_NAMES: &[&str] = &["content", "value"];
 
 /// One item of a conversation's list, of which only the speaker has been read.
@@ -27,9 +28,11 @@ pub(super) enum Speaker {
 }
 
 impl<'a> RecordedTurn<'a> {
-    pub fn of(value: &'a RawValue) -> Result<Self, SkipReason> {
-        const NO_ROLE: SkipReason = "a message without a role";
-        let fields = RowFields::of_object(value).ok_or(NO_ROLE)?;
+    fn of(value: &'a RawValue) -> Result<Self, SkipReason> {
+        Self::with_fields(RowFields::of_object(value).ok_or(NO_ROLE)?)
+    }
+
+    pub fn with_fields(fields: RowFields<'a>) -> Result<Self, SkipReason> {
         // The Responses API gives calls and results a type in place of a role.
         let name = fields.take_text(&["role", "from", "type"]).ok_or(NO_ROLE)?;
         let speaker = match name.trim().to_lowercase().as_str() {

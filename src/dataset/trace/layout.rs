@@ -8,8 +8,6 @@ use crate::dataset::fields::{self, RowFields};
 use crate::dataset::number::{self, DecimalSeparator};
 use crate::dataset::skipped::SkipReason;
 
-const MAX_TOKENS: f64 = 16e6;
-
 #[derive(Clone, Copy)]
 pub(super) struct TraceLayout {
     pub name: &'static str,
@@ -76,7 +74,8 @@ impl TraceLayout {
         line: u64,
         decimal: DecimalSeparator,
     ) -> Result<TraceRequest, SkipReason> {
-        let length = |column| token_count(row, column, decimal).ok_or("a length that is no count of tokens");
+        let count = |column| number::token_count(&row.take_text(&[column])?, decimal);
+        let length = |column| count(column).ok_or("a length that is no count of tokens");
         let input_tokens = length(self.input_column)?;
         let output_tokens = length(self.output_column)?;
         if input_tokens == 0 || output_tokens == 0 {
@@ -97,15 +96,6 @@ impl TraceLayout {
             ..TraceRequest::default()
         })
     }
-}
-
-fn token_count(row: &RowFields<'_>, column: &str, decimal: DecimalSeparator) -> Option<u32> {
-    let text = row.take_text(&[column])?;
-    let count = number::parse(&text, decimal).or_else(|| number::parse(&text, decimal.other()))?;
-    if count.fract() != 0.0 || !(0.0..=MAX_TOKENS).contains(&count) {
-        return None;
-    }
-    Some(count as u32)
 }
 
 /// From a JSON list, a list in a table's cell, or a single number.

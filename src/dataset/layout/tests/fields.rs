@@ -162,3 +162,11 @@ fn placeholders_are_skipped_with_the_reason() {
     assert_eq!(texts(&dataset), ["Hi"]);
     assert!(skips(&dataset)[0].contains("SPEED-Bench"));
 }
+
+#[test]
+fn a_limit_may_be_written_as_a_spreadsheet_writes_it() {
+    for limit in ["1000", "1000.0", "1,000", "1.000", "1 000", "1.0E+03", "１０００", "1000,00"] {
+        let dataset = read(format!("prompt;max_tokens\nHi;{limit}\n"));
+        assert_eq!(dataset.prompts[0].reply_tokens, Some(1000), "{limit}");
+    }
+}
