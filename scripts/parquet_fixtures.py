@@ -1,6 +1,7 @@
 """Writes tests/parquet with the three writers that most files come from.
 
-It needs `pip install pyarrow polars duckdb`. Each file has the rows of rows.jsonl.
+It needs `pip install pyarrow polars duckdb`. The files that are named for a writer have the rows
+of rows.jsonl.
 """
 
 import datetime
@@ -51,6 +52,8 @@ def main() -> None:
         pyarrow.table({"prompt": [b"Unmarked text"], "image": [image]}),
         FOLDER / "bytes.parquet",
     )
+    huge = pyarrow.table({"prompt": ["Hi"], "zeros": [[0] * 3_000_000]})
+    parquet.write_table(huge, FOLDER / "huge-row.parquet", compression="zstd")
     start = datetime.datetime(2024, 5, 10, tzinfo=datetime.UTC)
     times = [start, start + datetime.timedelta(seconds=1.5)]
     for unit in ["us", "ns"]:

@@ -159,7 +159,7 @@ fn describe(fact: SetupFact) -> (Aspect, &'static str) {
         SetupFact::PromptColumn => (Aspect::Work, "prompt column"),
         SetupFact::PromptTemplate => (Aspect::Work, "prompt template"),
         SetupFact::DatasetFormat => (Aspect::Work, "dataset format"),
-        SetupFact::DecimalSeparator => (Aspect::Work, "decimal separator"),
+        SetupFact::Answers => (Aspect::Work, "right answers"),
         SetupFact::RowFields => (Aspect::Work, "fields sent with a prompt"),
         SetupFact::TraceUnits => (Aspect::Work, "trace units"),
         SetupFact::Grader => (Aspect::Tuning, "version of the grader"),
@@ -199,7 +199,7 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::PromptColumn => plan.prompt_column.clone()?,
         SetupFact::PromptTemplate => reading_flag("prompt-template", run, other)?,
         SetupFact::DatasetFormat => reading_flag("dataset-format", run, other)?,
-        SetupFact::DecimalSeparator => run.settings.get("decimal-separator")?.as_str()?.to_owned(),
+        SetupFact::Answers => answers_value(&run.dataset, &other.dataset)?,
         SetupFact::RowFields => fields_sent_alone(run, other)?,
         SetupFact::TraceUnits => run.dataset.trace_units.clone()?,
         SetupFact::Grader => plan.goal.accuracy()?.grader.to_string(),
@@ -228,7 +228,7 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
     Some(value)
 }
 
-/// A flag that says how to read rows. Absent if the two runs are known to have sent the same all the same.
+/// A flag that says how to read rows. Absent if both runs sent the same prompts, with it or without.
 fn reading_flag(name: &str, run: &RunInfo, other: &RunInfo) -> Option<String> {
     if have_same_prompts(&run.dataset, &other.dataset) {
         return None;
@@ -236,8 +236,8 @@ fn reading_flag(name: &str, run: &RunInfo, other: &RunInfo) -> Option<String> {
     Some(run.settings.get(name)?.as_str()?.to_owned())
 }
 
-/// What `run` sent of a file's rows, and the release that made `other` could not. Between later runs the file and
-/// the flags decide that, and two samples of one file may differ in it by chance.
+/// The fields that `run` sent with its prompts, if `other` is of a release that sent only the prompt. Two later runs
+/// are not compared in this, since two samples of one file may have different fields by chance.
 fn fields_sent_alone(run: &RunInfo, other: &RunInfo) -> Option<String> {
     let sent = run.dataset.sent_fields.as_ref()?;
     let is_older = other.dataset.sent_fields.is_none() && !other.plan.is_synthetic();
@@ -245,6 +245,14 @@ fn fields_sent_alone(run: &RunInfo, other: &RunInfo) -> Option<String> {
         return None;
     }
     Some(sent.join(", "))
+}
+
+/// Absent unless the two asked the same questions. Other questions are a difference in the dataset.
+fn answers_value(dataset: &DatasetInfo, other: &DatasetInfo) -> Option<String> {
+    if !have_same_prompts(dataset, other) || other.answers_sha256.is_none() {
+        return None;
+    }
+    Some(shortened(dataset.answers_sha256.as_ref()?, MAX_HASH_BYTES))
 }
 
 fn have_same_prompts(dataset: &DatasetInfo, other: &DatasetInfo) -> bool {

@@ -96,7 +96,7 @@ fn describe(arguments: InspectArgs) -> Result<String> {
         format: arguments.dataset_format,
         column: arguments.prompt_column.as_deref(),
         template: arguments.prompt_template.as_deref(),
-        decimal: None,
+        ..RowOptions::NONE
     };
     let inspection = inspect::inspect(&source, options, arguments.show, &arguments.tokenizer, &mut |text| {
         tokenizer.count(text)

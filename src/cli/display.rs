@@ -14,6 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
 use crate::analysis::{PointSummary, QueueTrend};
+use crate::base::clock::earliest;
 use crate::base::error::Result;
 use crate::base::notes::Notes;
 use crate::base::runtime;
@@ -56,6 +57,8 @@ pub(super) struct ProgressDisplay {
     /// Set once the run has started, and so has something to seal.
     pub measuring: Arc<AtomicBool>,
     plan: Plan,
+    /// How many prompts there are, if a point ends when they run out.
+    supply: Option<u64>,
     /// By id, each point's place in the plan, from 1.
     places: HashMap<String, usize>,
     point: Point,
@@ -70,6 +73,7 @@ impl ProgressDisplay {
             thread: runtime::thread("display", move || draw(&received))?,
             measuring: Arc::default(),
             plan: Plan::default(),
+            supply: None,
             places: HashMap::new(),
             point: Point::default(),
             recent_ticks: VecDeque::new(),
@@ -114,7 +118,8 @@ impl ProgressDisplay {
     fn share_done(&self, live: LiveStats) -> f64 {
         let turns = self.plan.workload_options.conversations.map_or(1, |conversations| conversations.turns);
         let ended = (live.ok + live.failed) as f64;
-        let by_count = self.plan.max_requests(&self.point).map(|all| ended / all as f64 / f64::from(turns));
+        let by_count = earliest(self.plan.max_requests(&self.point), self.supply)
+            .map(|all| ended / all as f64 / f64::from(turns));
         let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
         by_count.into_iter().chain(by_time).fold(0.0, f64::max)
     }
@@ -144,6 +149,8 @@ impl Observer for ProgressDisplay {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
+        self.supply =
+            if run.plan.reuse_prompts || run.plan.shard.is_some() { None } else { run.dataset.prompts };
         self.places = run.plan.points.iter().map(|point| point.id.clone()).zip(1..).collect();
     }
 

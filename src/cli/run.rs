@@ -35,7 +35,8 @@ pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
     let path = shell_quoted(&outcome.path.to_string_lossy());
     if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
         let command = summary.run.plan.goal.kind().command();
-        console::say(&format!("To finish it: bench-serving {command} --resume {path}"));
+        let run_code = if summary.run.settings.contains_key("run-code") { " --run-code" } else { "" };
+        console::say(&format!("To finish it: bench-serving {command}{run_code} --resume {path}"));
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
     }

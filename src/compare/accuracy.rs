@@ -97,7 +97,7 @@ impl PairedAccuracy {
             },
             first,
             second,
-            interval: [change - margin, change + margin],
+            interval: [change - margin, change + margin].map(|end| end.clamp(-100.0, 100.0)),
             ungraded: count_ungraded(pair, &first_scores, &second_scores),
         })
     }

@@ -99,6 +99,17 @@ fn in_columns(row: &RowFields<'_>) -> Option<Choices> {
     let has_two =
         |prefix: &&str| ['A', 'B'].iter().all(|&letter| row.text(&[&name(prefix, letter)]).is_some());
     let prefix = COLUMN_PREFIXES.into_iter().find(has_two)?;
+    // Two columns `a` and `b` are as likely to be a sum's operands, unless the answer is a letter or a place.
+    let is_answered_by_choice = row
+        .text(&["answer"])
+        .is_some_and(|answer| ["a", "b", "0", "1"].contains(&answer.to_lowercase().as_str()));
+    if prefix.is_empty()
+        && row.names().any(|name| name == "a")
+        && row.first(&["c"]).is_none()
+        && !is_answered_by_choice
+    {
+        return None;
+    }
     let texts = LETTERS.chars().map_while(|letter| row.take_text(&[&name(prefix, letter)])).collect();
     Some(Choices { texts, ..Choices::default() })
 }
@@ -114,10 +125,6 @@ fn right_and_wrong(row: &RowFields<'_>) -> Option<Choices> {
     let right = texts.last().cloned();
     let row_text = row.text(&["question"]).unwrap_or_default() + &texts.concat();
     texts.sort_by_cached_key(|text| digest::raw(format!("{row_text}\n{text}")));
-    // The published files have some seventy more columns, with the notes of the question's reviewers.
-    if row.named("canary_string").is_some() {
-        row.all().for_each(|field| field.mark_used());
-    }
     let right = texts.iter().position(|text| Some(text) == right.as_ref());
     Some(Choices { texts, labels: Vec::new(), right })
 }

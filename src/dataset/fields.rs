@@ -12,12 +12,19 @@ use super::reader::NOT_UTF8;
 use super::skipped::SkipReason;
 use crate::model::record::UnusedKind;
 
-/// What a batch file has around each request's `body`.
-const BATCH_ENVELOPE: [&str; 2] = ["method", "url"];
+/// The keys under which the batch files of OpenAI, Anthropic and Bedrock have each request.
+const BATCH_KEYS: [&str; 3] = ["body", "params", "modelInput"];
+/// The ends of the URLs in a batch file that generate text.
+const GENERATING_PATHS: [&str; 3] = ["completions", "responses", "messages"];
+
+pub(super) const PYTHON_LIST: SkipReason =
+    "a list as Python prints it; save the rows as JSON Lines or Parquet";
 
 #[derive(Default)]
 pub(super) struct RowFields<'a> {
     fields: Vec<RowField<'a>>,
+    /// See `RowOptions::prompt_alone`.
+    pub prompt_alone: bool,
     /// What is sent besides the prompt.
     pub sent: RefCell<Vec<&'static str>>,
     /// What is left out within a field that is used, such as a key of one message.
@@ -62,17 +69,27 @@ impl<'a> RowFields<'a> {
         }
     }
 
+    /// A batch file's request and the fields around it make one row.
     fn of_json_row(row: JsonObject<'a>) -> Self {
-        let Some(body) = row.get("body").and_then(JsonObject::of) else {
+        let request_under = |key: &'static str| {
+            let request = JsonObject::of(row.get(key)?)?;
+            (key == "body" || request.get("messages").is_some()).then_some((key, request))
+        };
+        let Some((key, request)) = BATCH_KEYS.into_iter().find_map(request_under) else {
             return Self::new(json_fields(row));
         };
-        let is_envelope = |name: &str| json::same_name(name, "body") || BATCH_ENVELOPE.contains(&name);
-        Self::new(json_fields(body).chain(json_fields(row).filter(|(name, _)| !is_envelope(name))))
+        let around = json_fields(row).filter(|(name, _)| !json::same_name(name, key));
+        let row = Self::new(json_fields(request).chain(around));
+        row.take(&["method"]);
+        if row.text(&["url"]).is_some_and(|url| GENERATING_PATHS.iter().any(|path| url.ends_with(path))) {
+            row.take(&["url"]);
+        }
+        row
     }
 
     fn new(fields: impl Iterator<Item = (Cow<'a, str>, FieldContent<'a>)>) -> Self {
         let fields = fields.map(|(name, content)| RowField { name, content, is_used: Cell::new(false) });
-        Self { fields: fields.collect(), sent: RefCell::default(), unused_within: RefCell::default() }
+        Self { fields: fields.collect(), ..Self::default() }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -108,6 +125,10 @@ impl<'a> RowFields<'a> {
     pub fn take_text(&self, names: &[&str]) -> Option<String> {
         let field = self.first(names)?;
         field.text().inspect(|_| field.mark_used())
+    }
+
+    pub fn note_unused(&self, name: String, kind: UnusedKind) {
+        self.unused_within.borrow_mut().push((name, kind));
     }
 
     pub fn note_sent(&self, name: &'static str) {
@@ -176,8 +197,23 @@ impl RowField<'_> {
         {
             return Some(Cow::Borrowed(value));
         }
+        let start = match &self.content {
+            FieldContent::Json(value) => value.get().as_bytes().strip_prefix(b"\"")?,
+            FieldContent::Cell(cell) => cell,
+        };
+        // Ordinary text is not copied. A backslash may start an escaped line break.
+        if !matches!(start.trim_ascii_start().first(), Some(b'[' | b'{' | b'\\')) {
+            return None;
+        }
         let value = RawValue::from_string(self.string().ok()?).ok()?;
         json::is_structure(&value).then_some(Cow::Owned(value))
+    }
+
+    /// Whether it is a list as pandas writes one into a table, which is not JSON.
+    pub fn is_python_list(&self) -> bool {
+        let FieldContent::Cell(cell) = &self.content else { return false };
+        let cell = cell.trim_ascii();
+        (cell.starts_with(b"['") || cell.starts_with(b"[{'")) && cell.ends_with(b"]")
     }
 
     pub fn parsed_structure(&self) -> Option<Value> {

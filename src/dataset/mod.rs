@@ -25,6 +25,7 @@ mod test_support;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokenizer;
+mod tools;
 pub(crate) mod trace;
 mod unused;
 mod vllm;
@@ -54,10 +55,21 @@ pub(crate) struct RowOptions<'a> {
     pub template: Option<&'a str>,
     /// Of the answers in a table.
     pub decimal: Option<DecimalSeparator>,
+    /// The number by which an answer means a question's first choice.
+    pub first_choice: u8,
+    /// To finish a run of a release that sent no other field of a row, and no tool calls.
+    pub prompt_alone: bool,
 }
 
 impl RowOptions<'_> {
-    pub const NONE: Self = Self { format: None, column: None, template: None, decimal: None };
+    pub const NONE: Self = Self {
+        format: None,
+        column: None,
+        template: None,
+        decimal: None,
+        first_choice: 0,
+        prompt_alone: false,
+    };
 }
 
 pub(crate) struct Selection<'a> {

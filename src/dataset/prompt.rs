@@ -24,6 +24,8 @@ pub(crate) struct Prompt {
     pub has_unplayed_turns: bool,
     /// What a reply is graded by, in an accuracy run.
     pub answer_key: Option<AnswerKey>,
+    /// A hash of the right answer or of the tests, as the file has them.
+    pub answer_hash: Option<[u8; 32]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,12 +2,13 @@
 //!
 //! A field that is not in a known form is left alone, so that it is reported as unused.
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::fields::RowFields;
 use super::json;
 use super::layout::content_parts;
 use super::number::{self, DecimalSeparator};
+use super::tools::{response_format, tool_choice, tools};
 use super::{DELAY_FIELD, Prompt};
 use crate::model::record::ROW_LIMIT_FIELD;
 use crate::protocol::{Message, OwnField, Role};
@@ -23,15 +24,18 @@ pub(super) const LIMIT_NAMES: &[&str] = &[
     "output_len",
     "output_tokens_count",
 ];
+/// Those of them that are limits, and never the length of a recorded reply.
+pub(super) const MAX_NAMES: &[&str] = LIMIT_NAMES.split_at(4).0;
 const MAX_DELAY_S: f64 = 86_400.0;
 const SYSTEM_NAMES: &[&str] = &["system", "system_prompt", "system_message"];
 /// `function` is BFCL's.
 const TOOL_NAMES: &[&str] = &["tools", "functions", "function"];
-/// BFCL writes its schemas with Python's types.
-const PYTHON_TYPES: [(&str, &str); 3] = [("dict", "object"), ("float", "number"), ("tuple", "array")];
 
 /// Call it once the prompt has its messages, since a field that they have used is not sent twice.
-pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>) {
+pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>, limit_names: &[&str]) {
+    if row.prompt_alone {
+        return;
+    }
     add_system_prompt(&mut prompt.messages, row);
     let has_tools = add_own_field(prompt, row, OwnField::Tools, TOOL_NAMES, tools);
     // Servers refuse a choice among no tools.
@@ -39,7 +43,7 @@ pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>) {
         add_own_field(prompt, row, OwnField::ToolChoice, &["tool_choice", "function_call"], tool_choice);
     }
     add_own_field(prompt, row, OwnField::ResponseFormat, &["response_format"], response_format);
-    if let Some(limit) = token_limit(row) {
+    if let Some(limit) = token_limit(row, limit_names) {
         prompt.reply_tokens.get_or_insert(limit);
         for turn in &mut prompt.later_turns {
             turn.reply_tokens.get_or_insert(limit);
@@ -49,8 +53,8 @@ pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>) {
 }
 
 /// Of a row, or of one turn.
-pub(super) fn token_limit(fields: &RowFields<'_>) -> Option<u32> {
-    let field = fields.first(LIMIT_NAMES)?;
+pub(super) fn token_limit(fields: &RowFields<'_>, names: &[&str]) -> Option<u32> {
+    let field = fields.first(names)?;
     let text = field.text()?;
     // In a limit, `1.000` and `1,000` are both a thousand.
     let meanings =
@@ -78,7 +82,9 @@ pub(super) fn delay_s(turn: &RowFields<'_>) -> Option<f64> {
 }
 
 fn add_system_prompt(messages: &mut Vec<Message>, row: &RowFields<'_>) {
-    let Some(field) = row.first(SYSTEM_NAMES) else { return };
+    // The Responses API has `instructions` beside `input`.
+    let of_responses = || row.named("input").and(row.first(&["instructions"]));
+    let Some(field) = row.first(SYSTEM_NAMES).or_else(of_responses) else { return };
     if field.is_used() || messages[0].role == Role::System {
         return;
     }
@@ -114,69 +120,4 @@ fn add_own_field(
     field.mark_used();
     row.note_sent(own.name());
     true
-}
-
-fn tools(value: Value) -> Option<Value> {
-    let listed = match value {
-        Value::Array(items) if !items.is_empty() => items,
-        Value::Object(_) => vec![value],
-        _ => return None,
-    };
-    listed.into_iter().map(tool).collect()
-}
-
-/// From chat's own form, or from a bare function as BFCL and the Responses and Messages APIs have it.
-fn tool(value: Value) -> Option<Value> {
-    if value["function"]["name"].is_string() {
-        return Some(json!({"type": "function", "function": value["function"]}));
-    }
-    let mut function = Map::new();
-    function.insert("name".to_owned(), value["name"].as_str()?.into());
-    for key in ["description", "strict"] {
-        if !value[key].is_null() {
-            function.insert(key.to_owned(), value[key].clone());
-        }
-    }
-    if let Some(schema) = value.get("parameters").or(value.get("input_schema")) {
-        let mut schema = Value::Object(schema.as_object()?.clone());
-        use_json_types(&mut schema);
-        function.insert("parameters".to_owned(), schema);
-    }
-    Some(json!({"type": "function", "function": function}))
-}
-
-fn use_json_types(schema: &mut Value) {
-    let Some(schema) = schema.as_object_mut() else { return };
-    let written = schema.get("type").and_then(Value::as_str).unwrap_or_default();
-    if written == "any" {
-        schema.shift_remove("type");
-    } else if let Some((_, json_type)) = PYTHON_TYPES.iter().find(|(python_type, _)| *python_type == written)
-    {
-        schema.insert("type".to_owned(), json!(json_type));
-    }
-    if let Some(items) = schema.get_mut("items") {
-        use_json_types(items);
-    }
-    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.values_mut().for_each(use_json_types);
-    }
-}
-
-fn tool_choice(value: Value) -> Option<Value> {
-    if let Some(name) = value["function"]["name"].as_str().or(value["name"].as_str()) {
-        return Some(json!({"type": "function", "function": {"name": name}}));
-    }
-    match value.as_str().or(value["type"].as_str())? {
-        mode @ ("auto" | "none" | "required") => Some(json!(mode)),
-        // The word of the Messages API.
-        "any" => Some(json!("required")),
-        _ => None,
-    }
-}
-
-fn response_format(value: Value) -> Option<Value> {
-    match value["type"].as_str()? {
-        "text" | "json_object" | "json_schema" | "structural_tag" => Some(value),
-        _ => None,
-    }
 }

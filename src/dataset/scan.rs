@@ -1,5 +1,6 @@
 //! One pass over a source, turning each row into a prompt or a reason for skipping it.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::fields::RowFields;
@@ -9,10 +10,13 @@ use super::skipped::{self, SkipReason};
 use super::{DatasetSource, FileScan, MAX_LABEL_BYTES, Prompt, RowOptions, row_request};
 use crate::base::error::Result;
 use crate::base::text::shortened;
+use crate::model::record::UnusedKind;
 use crate::protocol::Message;
 
 /// How SPEED-Bench's rows begin where their licence keeps the text out.
 const PLACEHOLDER: &str = "FULL BENCHMARK DATA SHOULD BE FETCHED";
+
+const MAX_REMEMBERED_SESSIONS: usize = 10_000;
 
 /// Hands each prompt to `visit` until it breaks. A source without any prompt is an error.
 pub(super) fn scan(
@@ -23,7 +27,8 @@ pub(super) fn scan(
 ) -> Result<FileScan> {
     let rows = RowReader::open(source, options)?;
     let mut scan = FileScan::new(rows.format_name());
-    let mut finder = PromptFinder { options, turns, layout: None, no_layout_reason: None };
+    let mut finder =
+        PromptFinder { options, turns, layout: None, no_layout_reason: None, sessions: HashSet::new() };
     let mut found_any = false;
     rows.read(&mut |line, content| {
         scan.rows_read += 1;
@@ -54,9 +59,14 @@ pub(super) fn scan_fields<'r>(
     mut visit: impl FnMut(&RowFields<'_>, u64, &mut FileScan) -> Result<ControlFlow<()>, &'r str>,
 ) -> Result<FileScan> {
     let mut scan = FileScan::new(rows.format_name());
+    let prompt_alone = rows.options().prompt_alone;
     rows.read(&mut |line, content| {
         scan.rows_read += 1;
-        match RowFields::of(content).and_then(|row| visit(&row, line, &mut scan)) {
+        let visit_row = |mut row: RowFields<'_>| {
+            row.prompt_alone = prompt_alone;
+            visit(&row, line, &mut scan)
+        };
+        match RowFields::of(content).and_then(visit_row) {
             Ok(flow) => {
                 scan.read_to_end = flow.is_continue();
                 Ok(flow)
@@ -77,6 +87,7 @@ struct PromptFinder<'a> {
     layout: Option<Box<dyn Layout>>,
     /// Why the rows before that one are skipped. It is worded once, from the keys of the first.
     no_layout_reason: Option<String>,
+    sessions: HashSet<String>,
 }
 
 impl PromptFinder<'_> {
@@ -88,7 +99,9 @@ impl PromptFinder<'_> {
             let messages = RecordedConversation::of_text(text)?.opening;
             return Ok(labelled_prompt(&RowFields::default(), messages, scan.rows_read));
         }
-        let row = RowFields::of(content)?;
+        let mut row = RowFields::of(content)?;
+        row.prompt_alone = self.options.prompt_alone;
+        self.note_session(&row);
         let turns = self.turns;
         let play = if turns.is_some() { Play::TurnByTurn } else { Play::OneRequest };
         let RecordedConversation { opening, reply_tokens, mut later_turns } =
@@ -100,12 +113,23 @@ impl PromptFinder<'_> {
         let mut prompt =
             Prompt { reply_tokens, later_turns, ..labelled_prompt(&row, opening, scan.rows_read) };
         refuse_placeholder(&prompt)?;
-        row_request::add_to(&mut prompt, &row);
+        row_request::add_to(&mut prompt, &row, row_request::LIMIT_NAMES);
         scan.fields.add(&row, &|text| prompt.quotes(text));
         if turns.is_none() {
             prompt.has_unplayed_turns = !std::mem::take(&mut prompt.later_turns).is_empty();
         }
         Ok(prompt)
+    }
+
+    /// Rows of one session are sent as separate prompts, so an id that comes again is more than an id.
+    fn note_session(&mut self, row: &RowFields<'_>) {
+        let Some(id) = row.text(&["session_id"]) else { return };
+        let id = shortened(&id, MAX_LABEL_BYTES);
+        if self.sessions.contains(&id) {
+            row.note_unused("session_id".to_owned(), UnusedKind::Session);
+        } else if self.sessions.len() < MAX_REMEMBERED_SESSIONS {
+            self.sessions.insert(id);
+        }
     }
 
     fn layout_for(&mut self, row: &RowFields<'_>) -> Result<&dyn Layout, &str> {

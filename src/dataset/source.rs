@@ -41,8 +41,8 @@ impl DatasetSource {
 
     pub fn name(&self) -> String {
         match self {
-            Self::BuiltIn(_) => "the built-in dataset".to_owned(),
-            Self::File(path) => printable(&path.to_string_lossy()),
+            Self::BuiltIn(text) => SourceFile::BuiltIn(text).name(),
+            Self::File(path) => SourceFile::OnDisk(path.clone()).name(),
             Self::Hub(dataset) => dataset.name(),
         }
     }

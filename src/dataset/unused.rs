@@ -7,21 +7,32 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::fields::{RowField, RowFields, same_letters};
+use super::number::{self, DecimalSeparator};
+use super::row_request::LIMIT_NAMES;
 use crate::base::text::{printable, shortened};
 use crate::model::record::{UnusedField, UnusedKind};
 
 /// The last words of the names of what a model or a judge said, of any length.
 const ANSWER_WORDS: &str = "answer answers solution solutions response responses reply output outputs completion \
     completions target targets reference rationale explanation chosen rejected correct gold truth expected equation \
-    test tests moderation canary usage";
+    test tests moderation usage";
 /// Such names that the last word does not give away.
 const ANSWER_NAMES: [&str; 5] =
     ["answer_key", "cot_content", "all_classes", "question_concat", "finish_reason"];
+/// The words that may come before them. After any other, as in `tool_output`, the field may be an input.
+const ANSWER_QUALIFIERS: &str = "model assistant gpt ai generated canonical final ground true best sample incorrect \
+    wrong openai human ideal desired";
+/// GPQA's files have some seventy columns with these words or starts, which hold the notes of a question's reviewers.
+const REVIEW_WORDS: &str = "validator validators ev nev canary";
+const REVIEW_STARTS: [&str; 6] =
+    ["Pre-Revision", "Extra Revised", "Writer's", "Question Writer", "Self-reported", "Majority Non-Expert"];
+/// Under `reference`, a longer text is likelier a document than an answer.
+const MAX_REFERENCE_BYTES: usize = 1000;
 const ID_WORDS: &str = "id ids uid uuid idx index hash";
 /// The last words of the names of labels. A long text under such a name is content all the same.
 const LABEL_WORDS: &str = "label labels category categories subcategory subject topic cluster domain subdomain tag \
     tags type kind class source src origin dataset subset split language lang locale country difficulty level length \
-    model version license licence author annotator status timestamp date time created at turn metadata meta ip";
+    model version license licence author annotator status timestamp date time created at turn metadata meta ip agent";
 /// Settings that change what a server does. Any other number is taken for a label.
 const SETTING_NAMES: [&str; 18] = [
     "temperature",
@@ -48,7 +59,7 @@ const MEDIA_WORDS: &str = "image images img picture photo audio audios video vid
 const MISSING_VALUES: [&str; 5] = ["nan", "null", "none", "n/a", "na"];
 const MAX_LABEL_WORDS: usize = 5;
 const MAX_LABEL_BYTES: usize = 100;
-const MAX_LABEL_LIST_BYTES: usize = 400;
+const MAX_LABELS: usize = 20;
 const MAX_SHORT_BYTES: usize = 20;
 const MAX_NAME_BYTES: usize = 100;
 /// Rows may each have keys of their own.
@@ -98,6 +109,11 @@ impl FieldTally {
         }
     }
 
+    /// For a field that turns out to change nothing.
+    pub fn forget(&mut self, name: &str) {
+        self.sent.remove(name);
+    }
+
     pub fn sent(&self) -> Vec<String> {
         self.sent.keys().map(|&name| name.to_owned()).collect()
     }
@@ -120,7 +136,14 @@ fn kind_of(field: &RowField<'_>, is_sent: &dyn Fn(&str) -> bool) -> Option<Unuse
     let words = name_words(&field.name);
     let ends_in = |list: &str| words.last().is_some_and(|last| is_among(last, list));
     let is_named = |names: &[&str]| names.iter().any(|name| same_letters(&field.name, name));
-    if ends_in(ANSWER_WORDS) || is_named(&ANSWER_NAMES) || ends_in(ID_WORDS) {
+    let is_qualified =
+        words.iter().all(|word| is_among(word, ANSWER_WORDS) || is_among(word, ANSWER_QUALIFIERS));
+    let is_document =
+        is_named(&["reference"]) && field.string().is_ok_and(|text| text.len() > MAX_REFERENCE_BYTES);
+    let is_answer = (ends_in(ANSWER_WORDS) && is_qualified && !is_document) || is_named(&ANSWER_NAMES);
+    let is_review = words.iter().any(|word| is_among(word, REVIEW_WORDS))
+        || REVIEW_STARTS.iter().any(|start| field.name.starts_with(start));
+    if is_answer || ends_in(ID_WORDS) || is_review {
         return None;
     }
     // What cannot be decoded is content too.
@@ -130,7 +153,7 @@ fn kind_of(field: &RowField<'_>, is_sent: &dyn Fn(&str) -> bool) -> Option<Unuse
     if !has_content(&value) {
         return None;
     }
-    if is_named(&SETTING_NAMES) || is_named(super::row_request::LIMIT_NAMES) {
+    if is_named(&SETTING_NAMES) || is_named(LIMIT_NAMES) {
         return Some(UnusedKind::Setting);
     }
     if ends_in(LABEL_WORDS) && is_label_sized(&value) {
@@ -147,7 +170,10 @@ fn kind_of(field: &RowField<'_>, is_sent: &dyn Fn(&str) -> bool) -> Option<Unuse
 }
 
 fn text_kind(text: &str, is_sent: &dyn Fn(&str) -> bool) -> Option<UnusedKind> {
-    let is_number = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,".contains(&byte));
+    let is_number = !text.contains(' ')
+        && [DecimalSeparator::Point, DecimalSeparator::Comma]
+            .into_iter()
+            .any(|decimal| number::parse(text, decimal).is_some());
     let is_boolean = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
     if is_number || is_boolean || is_sent(text) {
         return None;
@@ -175,7 +201,8 @@ fn is_label_sized(value: &Value) -> bool {
         Value::String(text) => {
             text.len() <= MAX_LABEL_BYTES && text.split_whitespace().count() <= MAX_LABEL_WORDS
         }
-        Value::Array(_) | Value::Object(_) => value.to_string().len() <= MAX_LABEL_LIST_BYTES,
+        Value::Array(items) => items.len() <= MAX_LABELS && items.iter().all(is_label_sized),
+        Value::Object(fields) => fields.len() <= MAX_LABELS && fields.values().all(is_label_sized),
     }
 }
 

@@ -102,10 +102,13 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "FORMAT", help_heading = PROMPTS, conflicts_with = "input_tokens")]
     #[serde(serialize_with = "settings::choice")]
     pub dataset_format: Option<DatasetFormat>,
-    /// That of the answers in a table, where they do not show it
+    /// Whether a table's answers have a decimal point or a decimal comma [default: what they show]
     #[arg(long, value_name = "SEPARATOR", help_heading = PROMPTS)]
     #[serde(serialize_with = "settings::choice")]
     pub decimal_separator: Option<DecimalSeparator>,
+    /// The number by which the file's answers mean a question's first choice [default: 0]
+    #[arg(long, value_name = "0|1", help_heading = PROMPTS, value_parser = value_parser!(u8).range(..=1))]
+    pub first_choice: Option<u8>,
     /// End a point at the dataset's end instead of starting the dataset again
     #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub single_pass: bool,

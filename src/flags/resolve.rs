@@ -192,6 +192,8 @@ fn prompt_options(options: &RunOptions) -> PromptOptions {
         format: options.dataset_format,
         template: options.prompt_template.clone(),
         decimal: options.decimal_separator,
+        first_choice: options.first_choice,
+        prompt_alone: false,
         trace_time_unit: options.trace_time_unit,
         trace_block_tokens: options.trace_block_tokens,
         typed: TypedFields {

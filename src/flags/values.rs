@@ -1,5 +1,6 @@
 //! Parsers for flag values: lists, ranges, times, counts and pairs.
 
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::dataset::PromptTemplate;
@@ -130,6 +131,11 @@ pub(super) fn temperature(text: &str) -> Result<f64, String> {
 }
 
 pub(crate) fn prompt_template(text: &str) -> Result<String, String> {
+    let python_field = Regex::new(r"(^|[^{])\{[\w ]+(\[|![rsa]\}|:\S*\})").expect("the pattern is valid");
+    if python_field.is_match(text) {
+        return Err("it has a field as Python formats it: write {name}, or {docs.0.text} for a part of one"
+            .to_owned());
+    }
     if PromptTemplate::parse(text).field_names().next().is_none() {
         return Err(
             "it names no field of a row: write each in braces, like '{context}\\n\\n{question}'".to_owned()

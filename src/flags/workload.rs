@@ -53,9 +53,12 @@ fn check_row_flags(options: &RunOptions) -> Result<()> {
     if options.dataset.is_some() {
         return Ok(());
     }
-    if options.prompt_template.is_some() || options.decimal_separator.is_some() {
+    if options.prompt_template.is_some()
+        || options.decimal_separator.is_some()
+        || options.first_choice.is_some()
+    {
         return refuse(
-            "--prompt-template and --decimal-separator say how to read a --dataset: give that too",
+            "--prompt-template, --decimal-separator and --first-choice say how to read a --dataset: give that too",
         );
     }
     if options.dataset_format.is_some() && options.trace.is_none() {

@@ -115,7 +115,7 @@ pub(crate) enum SetupFact {
     PromptColumn,
     PromptTemplate,
     DatasetFormat,
-    DecimalSeparator,
+    Answers,
     RowFields,
     TraceUnits,
     Arrivals,
@@ -175,7 +175,8 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("trace-speed", AsPoint).only(&[Sweep]),
     stored("trace-time-unit", Through(Fact::TraceUnits)).only(&[Sweep]),
     stored("trace-block-tokens", Through(Fact::TraceUnits)).only(&[Sweep]),
-    stored("decimal-separator", Through(Fact::DecimalSeparator)).only(&[Accuracy]),
+    stored("decimal-separator", Through(Fact::Answers)).only(&[Accuracy]),
+    stored("first-choice", Through(Fact::Answers)).only(&[Accuracy]),
     stored("reference-sigma", Never).only(&[Accuracy]),
     // An archive never decides that code is run.
     stored("run-code", Never).only(&[Accuracy]).archive(FromArchive::Never).may_change_on_resume(),

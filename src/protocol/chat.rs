@@ -65,11 +65,16 @@ fn prompts_in(body: &mut Value) -> Vec<&mut Value> {
     let mut texts = Vec::new();
     for (name, value) in fields {
         match name.as_str() {
-            "content" | "reasoning_content" | "name" => texts.push(value),
+            "content" | "reasoning_content" | "name" | "tool_call_id" => texts.push(value),
             "tool_calls" => {
                 let calls = value.as_array_mut().into_iter().flatten();
-                let functions = calls.filter_map(|call| call.get_mut("function")?.as_object_mut());
-                texts.extend(functions.flat_map(|function| function.values_mut()));
+                for (key, field) in calls.filter_map(Value::as_object_mut).flatten() {
+                    match field {
+                        Value::Object(function) => texts.extend(function.values_mut()),
+                        id if key == "id" => texts.push(id),
+                        _ => {}
+                    }
+                }
             }
             _ => {}
         }

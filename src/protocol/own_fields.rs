@@ -37,6 +37,15 @@ impl OwnFields {
         self.0.retain(|(own, _)| *own != field);
     }
 
+    /// `None` without tools, and where a server may leave them out since none is to be called.
+    pub fn tool_words(&self) -> Option<u64> {
+        if self.iter().any(|field| field == (OwnField::ToolChoice, "\"none\"")) {
+            return None;
+        }
+        let (_, json) = self.iter().find(|(field, _)| *field == OwnField::Tools)?;
+        Some(json.split_ascii_whitespace().count() as u64)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (OwnField, &str)> {
         self.0.iter().map(|(field, json)| (*field, json.as_str()))
     }

@@ -145,6 +145,7 @@ impl Resumption {
 
 /// The run goes on as it began, even where this build would choose otherwise.
 fn keep_stored_defaults(stored: &RunInfo, spec: &mut RunSpec) {
+    spec.prompts.prompt_alone = stored.dataset.sent_fields.is_none();
     let server = &mut spec.server;
     if server.may_change_endpoint {
         spec.plan.protocol = stored.plan.protocol;

@@ -25,6 +25,9 @@ pub(crate) struct PromptOptions {
     pub format: Option<DatasetFormat>,
     pub template: Option<String>,
     pub decimal: Option<DecimalSeparator>,
+    pub first_choice: Option<u8>,
+    /// For a resumed run of a release that sent no other field of a row.
+    pub prompt_alone: bool,
     pub trace_time_unit: Option<TimeUnit>,
     pub trace_block_tokens: Option<u32>,
     pub typed: TypedFields,
@@ -128,6 +131,8 @@ pub(super) fn selection<'a>(plan: &'a Plan, options: &'a PromptOptions) -> Selec
             column: plan.prompt_column.as_deref(),
             template: options.template.as_deref(),
             decimal: options.decimal,
+            first_choice: options.first_choice.unwrap_or(0),
+            prompt_alone: options.prompt_alone,
         },
         output_overridden: options.typed.max_tokens,
         turns: plan.workload_options.conversations.map(|all| all.turns),

@@ -70,6 +70,7 @@ pub(crate) struct RequestMeta {
     pub answer_key: Option<AnswerKey>,
     pub prompt_bytes: Option<u64>,
     pub prompt_words: Option<u64>,
+    pub tool_words: Option<u64>,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
     pub text: String,
 }
@@ -187,6 +188,7 @@ impl Prompts {
         let (content, mut meta) = self.content(key, &mut unique);
         meta.prompt_bytes = content.text_bytes();
         meta.prompt_words = content.text_words();
+        meta.tool_words = self.own_fields(key).tool_words();
         meta.prompt_hash = digest::of_bytes(&meta.text)[..PROMPT_HASH_DIGITS].to_owned();
         if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             meta.text = text::shortened(&meta.text, EXCERPT_BYTES);

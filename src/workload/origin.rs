@@ -77,6 +77,9 @@ pub(super) fn of_dataset(
         prompts.iter().flat_map(|prompt| prompt.texts().chain(has_row_limits.then(|| limits(prompt))));
     DatasetInfo {
         prompts_sha256: Some(digest::of_parts(parts.map(Cow::into_owned))),
+        answers_sha256: prompts[0]
+            .answer_hash
+            .map(|_| digest::of_parts(prompts.iter().filter_map(|prompt| prompt.answer_hash))),
         prompts: Some(available),
         sent_fields: Some(sent),
         unplayed_conversations: (unplayed > 0).then_some(unplayed),

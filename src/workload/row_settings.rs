@@ -54,7 +54,12 @@ fn settle_limits(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields) {
         for limit in dataset.prompts.iter_mut().flat_map(limits) {
             *limit = limit.or(default);
         }
-        plan.leave_limits_to_rows();
+        // Rows that only repeat the default do the same work as without it, and keep their points' names.
+        if dataset.prompts.iter_mut().flat_map(limits).all(|limit| *limit == default) {
+            dataset.scan.fields.forget(ROW_LIMIT_FIELD);
+        } else {
+            plan.leave_limits_to_rows();
+        }
     }
 }
 

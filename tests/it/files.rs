@@ -165,16 +165,49 @@ fn a_trace_in_other_units_is_replayed_in_them_or_doubted() {
 }
 
 #[test]
-fn a_baseline_that_could_not_send_a_field_did_other_work() {
-    let file = rows_file([json!({"question": "Who?", "context": "Ada keeps the lighthouse."})]);
-    let now = execute_on("run --simulate instant --num-prompts 4 --dataset", file.path()).exits(0);
-    let mut files = now.files();
-    packing::edit_json(&mut files, "plan.json", |plan| {
-        plan["dataset"].as_object_mut().unwrap().remove("sent_fields");
-        plan["dataset"]["prompts_sha256"] = json!("of the question alone");
+fn tools_that_the_server_did_not_count_are_reported() {
+    let tools = json!([{"name": "look", "description": "It looks at things. ".repeat(40)}]);
+    let file = rows_file([json!({"prompt": "a", "tools": tools})]);
+    let ignoring = run_file(&Mock::healthy(), file.path(), "--num-prompts 2").exits(0);
+    assert_finding(&ignoring.json(), "warning", "tools_ignored");
+    let counting = Mock::measuring(|_, request, responder| {
+        let mut rendered = request.clone();
+        rendered.body["messages"][0]["content"] = request.body["tools"].to_string().into();
+        responder.respond_normally(&rendered)
     });
-    let folder = tempfile::tempdir().unwrap();
-    let older = packing::reseal(files, folder.path());
-    execute_on(&format!("compare {}", older.display()), &now.archive())
-        .stdout_has("fields sent with a prompt");
+    assert_no_finding(
+        &run_file(&counting, file.path(), "--num-prompts 2").json(),
+        "warning",
+        "tools_ignored",
+    );
+}
+
+/// `tests/archives/prompt-alone` has these rows, and an unfinished run of them by a release that sent only their
+/// prompts.
+#[test]
+fn a_run_that_sent_only_prompts_is_finished_as_it_began_and_is_other_work_than_a_new_one() {
+    let rows = kept("prompt-alone/rows.jsonl");
+    let out = tempfile::tempdir().unwrap();
+    let resume = format!(
+        "run --format json --total-seconds 60 --dataset {} --out {} --resume",
+        rows.display(),
+        out.path().display()
+    );
+    let older = execute_on(&resume, &kept("prompt-alone/partial.tar.gz")).exits(0);
+    assert_eq!(column(&older.points(), "/id"), json!(["out256-c1", "out256-c2"]));
+
+    let now = execute_on(
+        "run --simulate instant --concurrency 1,2 --num-prompts 1 --max-tokens 256 --dataset",
+        &rows,
+    );
+    execute_on(&format!("compare {}", older.printed_archive().display()), &now.archive())
+        .stdout_has("fields sent with a prompt (none against context, system)");
+}
+
+#[test]
+fn rows_that_repeat_the_default_limit_keep_their_points_name() {
+    let file = rows_file([json!({"prompt": "a", "max_tokens": 256})]);
+    let run = run_file(&Mock::healthy(), file.path(), "--num-prompts 1").exits(0);
+    assert_eq!(run.first_point()["id"], "out256-c1");
+    assert_eq!(run.json()["run"]["dataset"]["sent_fields"], json!([]));
 }

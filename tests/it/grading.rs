@@ -124,3 +124,11 @@ fn code_that_an_interruption_kept_from_running_has_no_mark() {
     assert_within(count(&point["accuracy"]["cut_short"]), 1..);
     assert_eq!(count(&point["accuracy"]["right"]) + count(&point["accuracy"]["cut_short"]), 40);
 }
+
+#[test]
+fn another_answer_key_is_other_work_and_no_loss() {
+    let [before, after] = ["1", "2"].map(|answer| grade(&[(answer, "Answer: 1"); 30], "").exits(0));
+    execute_on(&format!("gate --baseline {}", before.archive().display()), &after.archive())
+        .exits(4)
+        .stdout_has("right answers");
+}

@@ -9,6 +9,7 @@ mod hidden_reasoning;
 mod kinds;
 mod overlap;
 mod prefill;
+mod tools;
 mod truncation;
 mod unreadable;
 
@@ -27,6 +28,7 @@ pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
 pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
 pub(super) use self::overlap::Streaming;
 use self::prefill::Prefill;
+use self::tools::ToolTokens;
 pub(super) use self::truncation::CutPrompts;
 use self::truncation::Truncation;
 use self::unreadable::Unreadable;
@@ -68,6 +70,7 @@ pub(super) struct Diagnostics {
     pub output_overruns: LengthMismatches,
     pub truncation: Truncation,
     pub unanswered: Unanswered,
+    pub tools: ToolTokens,
     pub unreadable: Unreadable,
     pub endings: Endings,
 
@@ -130,6 +133,7 @@ impl Diagnostics {
     /// `is_delivered` tells whether the record's tokens count towards the throughput.
     pub fn add(&mut self, record: &Record, timing: Option<Timing>, is_delivered: bool) {
         self.unreadable.add(record);
+        self.tools.add(record, self.template_tokens);
         if is_delivered && record.counts_from != Some(CountSource::Usage) {
             self.add_estimate(record);
         }

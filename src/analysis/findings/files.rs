@@ -1,6 +1,6 @@
 //! What the prompts' file held, and the run did not send or may have misread.
 
-use super::{FindingDraft, SweepContext, SweepDraft, advice, out_of};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of};
 use crate::base::text::counted;
 use crate::engine;
 use crate::model::plan::Sampling;
@@ -50,7 +50,7 @@ pub(super) fn unused_fields(&SweepContext { run, points }: &SweepContext<'_>) ->
     let is_minor = kinds.iter().all(|kind| match kind {
         UnusedKind::Overruled | UnusedKind::Short => true,
         UnusedKind::Content | UnusedKind::Media => has_chosen_fields,
-        UnusedKind::Setting | UnusedKind::Unsupported => false,
+        UnusedKind::Setting | UnusedKind::Session | UnusedKind::Unsupported => false,
     });
     Some(FindingDraft::warning(0.0, message, advice.join(" ")).note_if(is_minor).about(points))
 }
@@ -64,6 +64,7 @@ fn advice_on(kind: UnusedKind, run: &RunInfo) -> &'static str {
             "If a field belongs in the prompt, join it with --prompt-template, like '{context}\\n\\n{question}'."
         }
         UnusedKind::Media => "Only text is sent, so these requests are lighter than the file's.",
+        UnusedKind::Session => "Each row was sent by itself. For --turns, list a session's turns in one row.",
         UnusedKind::Unsupported => "--endpoint chat sends tools, their calls and schemas.",
         UnusedKind::Setting => "--temperature and --extra-body give a setting to every request.",
         UnusedKind::Overruled => "Without the flag, each row's own value is sent.",
@@ -80,4 +81,18 @@ pub(super) fn trace_unclear(&SweepContext { run, points }: &SweepContext<'_>) ->
         FindingDraft::warning(0.0, message, "Check the figures against what you know of the traffic.")
             .about(points),
     )
+}
+
+pub(super) fn tools_ignored(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let tools = &context.diagnostics.tools;
+    if tools.uncounted * 2 <= tools.requests {
+        return None;
+    }
+    let message = format!(
+        "In {}, the server counted too few prompt tokens to have read the tools.",
+        out_of(tools.uncounted, tools.requests, "requests with tools")
+    );
+    let advice = "The model's chat template may leave tools out, which makes the load lighter than the file's. \
+                  Serve a template that has them.";
+    Some(FindingDraft::warning(tools.uncounted as f64, message, advice))
 }

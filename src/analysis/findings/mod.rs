@@ -52,6 +52,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("unserved", PerPoint(errors::unserved)),
     ("skipped_rows", PerSweep(files::skipped_rows)),
     ("unused_fields", PerSweep(files::unused_fields)),
+    ("tools_ignored", PerPoint(files::tools_ignored)),
     ("trace_unclear", PerSweep(files::trace_unclear)),
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),

@@ -73,6 +73,9 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
     }
     let mut message =
         format!("A reply made about {before:.0} tokens before its first text, and TTFT includes them.");
+    if before < 0.5 {
+        "Replies were billed for tokens that gave no text.".clone_into(&mut message);
+    }
     if after >= 2.0 {
         message += &format!(" About {after:.0} came after its last text.");
     }

@@ -3,6 +3,7 @@
 use super::sweep::{at_lower_load, worst_of};
 use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
 use crate::analysis::{PairedCounts, PointSummary};
+use crate::model::record::StopReason;
 
 /// Caches keep whole blocks, so each request misses up to one.
 const CACHE_BLOCK_TOKENS: f64 = 16.0;
@@ -80,7 +81,8 @@ pub(super) fn ungraded_answers(context: &PointContext<'_>) -> Option<FindingDraf
         out_of(ungraded, point.requests.sent + unasked, "questions"),
     );
     let other_limit = advice::other_limit(context, context.diagnostics.endings.cut);
-    let advice = if unasked >= failed.max(cut_short) {
+    let was_stopped = matches!(point.stop_reason, StopReason::Signal | StopReason::TotalSeconds);
+    let advice = if was_stopped || unasked >= failed.max(cut_short) {
         "Give the point time for all of them."
     } else if failed >= cut_short {
         "See why they failed."

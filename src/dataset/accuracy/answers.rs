@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Expected;
 use super::grading::GSM8K_PREFIX;
 use crate::dataset::choices::{Choices, LETTERS};
-use crate::dataset::fields::{RowFields, unquoted};
+use crate::dataset::fields::{PYTHON_LIST, RowFields, unquoted};
 use crate::dataset::skipped::SkipReason;
 
 const ANSWER_NAMES: &[&str] = &[
@@ -44,9 +44,23 @@ pub(super) enum RowAnswer {
 impl RowAnswer {
     pub fn take(row: &RowFields<'_>, choices: Option<Choices>) -> Result<Self, SkipReason> {
         let field = row.take(ANSWER_NAMES).ok_or(NO_ANSWER)?;
-        // Under any other name, a string such as `[1, 2]` is the answer itself.
-        let listed = if field.name.eq_ignore_ascii_case("answers") { field.parsed_structure() } else { None };
-        let value = listed.or_else(|| field.value()).ok_or(NO_ANSWER)?;
+        let value = if field.name.eq_ignore_ascii_case("answers") {
+            if field.is_python_list() {
+                return Err(PYTHON_LIST);
+            }
+            field.parsed_structure().or_else(|| field.value())
+        } else {
+            // Under any other name, a string such as `[1, 2]` is the answer itself.
+            field.value()
+        };
+        let value = value.ok_or(NO_ANSWER)?;
+        if !field.name.eq_ignore_ascii_case("answers")
+            && value.as_array().is_some_and(|items| items.len() > 1)
+        {
+            return Err(
+                "a list as its answer; write it as text, or name the field answers if any one is right",
+            );
+        }
         let is_json_number = value.is_number();
         let mut texts = alternatives(value);
         texts.retain(|text| {
@@ -67,6 +81,17 @@ impl RowAnswer {
         match self {
             Self::Worked { steps, .. } => Some(std::mem::take(steps)),
             Self::Open(_) | Self::Choice { .. } => None,
+        }
+    }
+
+    /// What tells it from any other answer.
+    pub fn identity(&self, first_place: usize) -> String {
+        match self {
+            Self::Open(answers) => answers.join("\0"),
+            Self::Worked { result, .. } => result.clone(),
+            Self::Choice { choices, named, is_json_number } => {
+                choice_index(named, *is_json_number, choices, first_place).unwrap_or_default().to_string()
+            }
         }
     }
 
@@ -98,23 +123,6 @@ fn alternatives(value: Value) -> Vec<String> {
     }
 }
 
-/// 1 if no answer is 0 and one is as high as the number of its choices, which a count from 0 never reaches.
-pub(super) fn first_place<'a>(answers: impl Iterator<Item = &'a RowAnswer>) -> usize {
-    let mut reaches_last = false;
-    for answer in answers {
-        let RowAnswer::Choice { choices, named, is_json_number } = answer else { continue };
-        let is_named_otherwise =
-            choices.labels.contains(named) || (!is_json_number && by_text(named, choices).is_some());
-        match place(named) {
-            _ if is_named_otherwise => {}
-            Some(0) => return 0,
-            Some(place) => reaches_last |= place == choices.texts.len(),
-            None => {}
-        }
-    }
-    usize::from(reaches_last)
-}
-
 /// The choice that `named` means by its label, its letter, its place or its text.
 fn choice_index(
     named: &str,
@@ -134,6 +142,9 @@ fn choice_index(
             Err("an answer that is one choice's text and another's place; give its letter")
         }
         (Some(index), _) | (None, Some(index)) => Ok(index),
+        (None, None) if first_place == 0 && place(named) == Some(choices.texts.len()) => Err(
+            "an answer that is one past the last choice; if the file counts from 1, pass --first-choice 1",
+        ),
         (None, None) => Err("an answer that is none of the choices"),
     }
 }

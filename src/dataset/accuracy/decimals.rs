@@ -52,9 +52,10 @@ fn put_sign_first(text: &mut String) -> Result<(), String> {
     {
         *text = format!("-{digits}");
     }
-    // With a comma it may be a pair, such as (3,4).
-    if let Some(digits) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'))
-        && !digits.contains([',', ' '])
+    // With a comma and no currency it may be a pair, such as (3,4).
+    if let Some(digits) =
+        text.trim_start_matches(['$', '€', '£']).strip_prefix('(').and_then(|rest| rest.strip_suffix(')'))
+        && (!digits.contains([',', ' ']) || !text.starts_with('('))
         && is_bare_number(digits)
     {
         return Err(format!("the answer {text} may be negative; write it as -{digits} or {digits}"));
@@ -73,7 +74,7 @@ fn shown_by(texts: &[(u64, &mut String)], separator: u8) -> Result<DecimalSepara
     // Spreadsheets separate cells with semicolons where the comma is the decimal separator.
     let has_semicolons = separator == b';';
     let unclear = match (needs_comma, needs_point) {
-        (Some(_), false) if has_semicolons || numeric.len() == texts.len() => {
+        (Some(_), false) if has_semicolons => {
             return Ok(DecimalSeparator::Comma);
         }
         // Beside `0.5`, an answer such as `1,2` is a list.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::answers::{self, RowAnswer};
+use super::answers::RowAnswer;
 use super::decimals;
 use super::{AnswerKey, CodeTask, Question};
+use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::text::shortened;
 use crate::dataset::choices::{self, Choices};
@@ -65,10 +66,6 @@ pub(super) fn read(source: &DatasetSource, options: RowOptions<'_>) -> Result<(V
     let remark = decimals::settle(&mut answers, separator, options.decimal)
         .map_err(|problem| Error::Input(format!("{}, {problem}", source.name())))?;
     scan.layout.extend(remark);
-    let first_place = answers::first_place(answers.iter().map(|(_, answer)| &**answer));
-    if first_place != 0 {
-        scan.layout += ", choices counted from 1";
-    }
 
     let mut questions = Vec::new();
     let mut ids = HashSet::new();
@@ -78,7 +75,7 @@ pub(super) fn read(source: &DatasetSource, options: RowOptions<'_>) -> Result<(V
             row.prompt.id += &format!("/{}", questions.len() + 1);
         }
         let line = row.line;
-        match row.into_question(first_place) {
+        match row.into_question(options.first_choice.into()) {
             Ok(question) => {
                 ids.insert(question.prompt.id.clone());
                 questions.push(question);
@@ -96,9 +93,12 @@ impl QuestionReader<'_> {
     fn row(&self, fields: &RowFields<'_>, line: u64) -> Result<QuestionRow, &str> {
         let mut text = self.question(fields)?;
         let mut id_names = vec!["id", "question_id", "uid"];
+        let mut answer_hash = None;
         let (kind, solution) = if let Some(task) = code_task(&text, fields)? {
             text = task.question();
             id_names.push("task_id");
+            // MBPP's tests are in the question.
+            answer_hash = Some(digest::raw(fields.text(&["test"]).unwrap_or_default()));
             (RowKind::Code(task), fields.take_text(&["canonical_solution", "code"]))
         } else {
             let has_placed_choices = choices::are_used(fields);
@@ -121,10 +121,12 @@ impl QuestionReader<'_> {
             id: label(&id_names).unwrap_or_else(|| line.to_string()),
             category: label(&["category", "subject"]),
             messages: vec![Message::user(text)],
+            answer_hash,
             ..Prompt::default()
         };
         refuse_placeholder(&prompt)?;
-        row_request::add_to(&mut prompt, fields);
+        // The length of some other model's reply would cut this one's answer short.
+        row_request::add_to(&mut prompt, fields, row_request::MAX_NAMES);
         Ok(QuestionRow { line, prompt, kind, solution })
     }
 
@@ -146,8 +148,8 @@ impl QuestionReader<'_> {
 
 /// `None` unless the row has tests, as HumanEval's and MBPP's have.
 fn code_task(text: &str, fields: &RowFields<'_>) -> Result<Option<CodeTask>, SkipReason> {
-    if let Some(entry_point) = fields.take_text(&["entry_point"]) {
-        let test = fields.take_text(&["test"]).ok_or("an entry_point without a test")?;
+    if let (Some(entry_point), Some(test)) = (fields.text(&["entry_point"]), fields.text(&["test"])) {
+        fields.take(&["entry_point"]);
         return Ok(Some(CodeTask::human_eval(text.to_owned(), test, entry_point)));
     }
     let Some(tests) = fields.first(&["test_list"]) else { return Ok(None) };
@@ -176,7 +178,10 @@ impl QuestionRow {
 
     /// `first_place` is the number by which the file means a question's first choice.
     fn into_question(self, first_place: usize) -> Result<Question, SkipReason> {
-        let Self { prompt, kind, solution, .. } = self;
+        let Self { mut prompt, kind, solution, .. } = self;
+        if let RowKind::Answered(answer) = &kind {
+            prompt.answer_hash = Some(digest::raw(answer.identity(first_place)));
+        }
         Ok(match kind {
             RowKind::Answered(answer) => {
                 Question::with_answer(prompt, answer.into_expected(first_place)?, solution)

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::dataset::test_support::{
-    ALL, SHUFFLED, assert_refused, first_request, saved, texts, unused, with_column, with_template,
+    ALL, SHUFFLED, assert_refused, first_request, saved, skips, texts, unused, with_column, with_template,
 };
 use crate::dataset::{DecimalSeparator, RowOptions};
 
@@ -96,11 +96,22 @@ fn gpqas_right_answer_has_no_fixed_place_and_is_the_same_under_every_seed() {
 }
 
 #[test]
-fn places_count_from_1_only_where_the_file_shows_it() {
-    let file = |places: [u32; 2]| places.map(|place| format!("Q,x,y,z,{place}\n")).concat();
-    for (places, letters) in [([1, 3], "AC"), ([1, 2], "BC"), ([0, 3], "A")] {
-        assert_eq!(answers(&format!("question,A,B,C,answer\n{}", file(places)), &ALL).concat(), letters);
-    }
+fn places_count_from_0_and_one_past_the_end_names_the_flag() {
+    let file = "question,A,B,C,answer\nQ,x,y,z,1\nR,x,y,z,3\n";
+    assert_eq!(answers(file, &ALL), ["B"]);
+    assert!(skips(&questions(file, &ALL).unwrap())[0].contains("--first-choice 1"));
+    assert_eq!(
+        answers(file, &Selection { rows: RowOptions { first_choice: 1, ..RowOptions::NONE }, ..ALL }),
+        ["A", "C"]
+    );
+}
+
+#[test]
+fn a_row_is_no_coding_task_or_choice_by_one_name_and_its_recorded_length_is_no_limit() {
+    let file = "question,a,b,entry_point,output_tokens,answer\nQ,30,40,main,2,70\n";
+    let dataset = questions(file, &ALL).unwrap();
+    assert_eq!((asked(&dataset), answers(file, &ALL)), ("Q".to_owned(), vec!["70".to_owned()]));
+    assert_eq!(dataset.prompts[0].reply_tokens, None);
 }
 
 #[test]
@@ -109,6 +120,8 @@ fn a_missing_or_ambiguous_answer_is_refused() {
         questions(r#"{"question": "Q", "options": [2, 5, 7], "answer": "2"}"#, &ALL),
         "give its letter",
     );
+    assert_refused(questions(r#"{"question": "Sort.", "answer": [1, 2, 3]}"#, &ALL), "a list as its answer");
+    assert_refused(questions("question,answers\nQ,['Rome']\n", &ALL), "as Python prints it");
     assert_refused(questions(r#"{"question": "Q"}"#, &ALL), "no answer");
 }
 
@@ -123,7 +136,6 @@ fn a_spreadsheets_numbers_get_the_meaning_that_the_whole_file_shows() {
         (';', "1,5|1.200|-1.234,50|2 500|Paris", "1.5|1200|-1234.5|2500|Paris"),
         (';', "12,50 €|3,25%|1,2E+03", "12.5 €|3.25%|1200"),
         (';', "1.5|1,200", "1.5|1200"),
-        (',', "1,5|1.200|7", "1.5|1200|7"),
         ('\t', "1,200|1.200|1'200|1 2 3", "1200|1.2|1200|1 2 3"),
         (',', "2345.75-|−3|#N/A|NaN|None", "-2345.75|-3|None"),
         (',', "0.5|1,2|(3,4)", "0.5|1,2|(3,4)"),
@@ -134,7 +146,8 @@ fn a_spreadsheets_numbers_get_the_meaning_that_the_whole_file_shows() {
 
 #[test]
 fn a_number_with_two_meanings_needs_the_flag() {
-    for (separator, written) in [(';', "1.200|7"), (';', "1,5|2.5"), (',', "1,5|Paris")] {
+    for (separator, written) in [(';', "1.200|7"), (';', "1,5|2.5"), (',', "1,5|Paris"), (',', "1,2|3|1,000")]
+    {
         assert_refused(questions(&table(separator, written), &ALL), "line 2: the answer 1");
     }
     assert_refused(questions(&table(',', "(5.25)"), &ALL), "may be negative");

@@ -114,6 +114,10 @@ impl<'a> RowReader<'a> {
         Ok(Self { source, wanted, first: OpenFile::open(&source.file(0)?, wanted)? })
     }
 
+    pub fn options(&self) -> RowOptions<'a> {
+        self.wanted.options
+    }
+
     /// Such as `gzipped CSV`.
     pub fn format_name(&self) -> String {
         match &self.first {

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
-use parquet::file::reader::SerializedFileReader;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::RowIter;
 use parquet::record::{Field, Row};
 use serde::ser::{Serialize, Serializer};
@@ -20,6 +21,8 @@ use crate::dataset::reader::{MAX_ROW_BYTES, TOO_LONG};
 pub(super) const SIGNATURE: &[u8] = b"PAR1\x15";
 /// The library's default of 1,024 would hold a gigabyte of long prompts at once.
 const ROWS_PER_BATCH: usize = 16;
+/// A value takes about 60 bytes while its row is read, however well it is compressed.
+const MAX_VALUES_PER_ROW: i64 = 2_000_000;
 const MAX_CAUSE_BYTES: usize = 200;
 
 pub(super) struct ParquetFile {
@@ -30,11 +33,14 @@ pub(super) struct ParquetFile {
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
         let name = printable(&path.to_string_lossy());
-        let open = || {
-            let reader = SerializedFileReader::new(File::open(path)?)?;
-            Ok(RowIter::from_file_into(Box::new(reader)).with_batch_size(ROWS_PER_BATCH))
-        };
-        let rows = without_panic(open).map_err(|cause| unreadable(&name, &cause))?;
+        let open = || SerializedFileReader::new(File::open(path)?);
+        let reader = without_panic(open).map_err(|cause| unreadable(&name, &cause))?;
+        if reader.metadata().row_groups().iter().any(has_huge_rows) {
+            return Err(Error::Input(format!(
+                "{name}: its rows have over {MAX_VALUES_PER_ROW} values each, the limit; leave out its longest lists"
+            )));
+        }
+        let rows = RowIter::from_file_into(Box::new(reader)).with_batch_size(ROWS_PER_BATCH);
         Ok(Self { name, rows })
     }
 
@@ -58,6 +64,11 @@ impl ParquetFile {
         }
         Ok(())
     }
+}
+
+fn has_huge_rows(group: &RowGroupMetaData) -> bool {
+    let values = group.columns().iter().map(ColumnChunkMetaData::num_values).fold(0, i64::saturating_add);
+    values / group.num_rows().max(1) > MAX_VALUES_PER_ROW
 }
 
 /// The library's reader of rows panics on some damaged files, and on types that it does not know.
@@ -161,6 +172,11 @@ mod tests {
         let dataset = read(parquet_fixture("bytes.parquet"));
         assert_eq!(texts(&dataset), ["Unmarked text"]);
         assert_eq!(unused(&dataset), ["image"]);
+    }
+
+    #[test]
+    fn a_small_file_of_huge_rows_is_refused() {
+        assert_refused(select(parquet_fixture("huge-row.parquet"), &ALL), "values each, the limit");
     }
 
     #[test]

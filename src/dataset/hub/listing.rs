@@ -25,6 +25,9 @@ pub(super) struct Listing {
     /// The metadata at the top of its README.
     #[serde(default, rename = "cardData")]
     pub card: Value,
+    /// Whether it has only the files that happen to be cached.
+    #[serde(skip)]
+    pub is_of_cache: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -44,6 +47,10 @@ struct LargeFile {
 }
 
 impl ListedFile {
+    pub fn at(path: String) -> Self {
+        Self { path, ..Self::default() }
+    }
+
     /// The Hub has it only for large files.
     pub fn sha256(&self) -> Option<&str> {
         self.lfs.as_ref()?.sha256.as_deref().filter(|hash| is_hex(hash, SHA256_DIGITS))
@@ -138,8 +145,8 @@ impl Repository {
         }
         paths.sort();
         notes.note(&format!("Without the Hub, {} is taken to be the files that its cache has.", self.id));
-        let files = paths.into_iter().map(|path| ListedFile { path, ..ListedFile::default() }).collect();
-        Some(Listing { commit, files, card: Value::Null })
+        let files = paths.into_iter().map(ListedFile::at).collect();
+        Some(Listing { commit, files, card: Value::Null, is_of_cache: true })
     }
 }
 

@@ -66,7 +66,25 @@ pub(super) fn choose(listing: &Listing, name: &HubName) -> Result<Split, String>
             .find_map(|(split, _)| position(split))
             .ok_or_else(|| format!("it has the splits {split_names}; add one to its name, as :SPLIT"))?,
     };
-    Ok(splits.swap_remove(index))
+    let split = splits.swap_remove(index);
+    let is_one_named_file = split.files[0].path.starts_with(&split.config) && split.config.contains("-of-");
+    if let Some(parts) = part_count(&split.files[0].path)
+        && listing.is_of_cache
+        && split.files.len() < parts
+        && !is_one_named_file
+    {
+        return Err(format!(
+            "the cache has only {} of the split's {parts} files; let it reach the Hub, or name one file",
+            split.files.len()
+        ));
+    }
+    Ok(split)
+}
+
+/// 3 for `train-00000-of-00003.parquet`.
+fn part_count(path: &str) -> Option<usize> {
+    let (_, rest) = path.rsplit_once("-of-")?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn default_config(listing: &Listing, splits: &[Split], id: &str) -> Result<String, String> {
@@ -253,6 +271,15 @@ mod tests {
         }
         card["configs"][1]["default"] = json!(true);
         assert_eq!(chosen(paths, &card, ""), "other/x.jsonl");
+    }
+
+    #[test]
+    fn a_part_of_a_split_in_the_cache_does_not_pass_for_the_whole() {
+        let files = vec![ListedFile::at("test-00001-of-00002.parquet".into())];
+        let listing = Listing { commit: String::new(), files, card: Value::Null, is_of_cache: true };
+        let choose = |name: &str| choose(&listing, &HubName::of(Path::new(name)).unwrap().unwrap());
+        assert!(choose("hf:a/b").err().unwrap().contains("only 1 of the split's 2 files"));
+        assert!(choose("hf:a/b/test-00001-of-00002.parquet").is_ok());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::{Layout, NO_PROMPT, Play, RecordedConversation, joins, messages, sharegpt, turns};
 use crate::base::text::printable;
 use crate::dataset::choices::Choices;
-use crate::dataset::fields::{RowField, RowFields};
+use crate::dataset::fields::{PYTHON_LIST, RowField, RowFields};
 use crate::dataset::json::{self, same_name};
 use crate::dataset::skipped::SkipReason;
 
@@ -59,14 +59,27 @@ impl PromptColumn {
         messages::NAMES.iter().chain(sharegpt::NAMES).any(|name| same_name(name, &self.name))
     }
 
-    /// Only a conversation's column has its list in a string, since a prompt may well be JSON.
+    /// A prompt may well be JSON, so a string is a list only under a conversation's name, or as a cell of messages.
     fn list_in<'f>(&self, field: &'f RowField<'_>) -> Option<Cow<'f, RawValue>> {
-        let may_be_in_string = self.names_conversation() || same_name(&self.name, "turns");
-        let value = if may_be_in_string { field.structure()? } else { Cow::Borrowed(field.json()?) };
-        json::is_array(&value).then_some(value)
+        let value = field.structure()?;
+        let is_list = match field.json() {
+            _ if self.names_turns() => true,
+            Some(written) => json::is_array(written),
+            None => first_turn(&value).is_some_and(|turn| turn.named("role").is_some()),
+        };
+        (is_list && json::is_array(&value)).then_some(value)
+    }
+
+    fn names_turns(&self) -> bool {
+        self.names_conversation() || same_name(&self.name, "turns")
     }
 
     fn text(&self, field: &RowField<'_>, row: &RowFields<'_>) -> Result<String, SkipReason> {
+        let quotes_a_role =
+            || field.string().is_ok_and(|text| text.contains("'role':") || text.contains("'from':"));
+        if field.is_python_list() && (self.names_turns() || quotes_a_role()) {
+            return Err(PYTHON_LIST);
+        }
         if self.is_given {
             return field.string();
         }
@@ -76,6 +89,7 @@ impl PromptColumn {
         let mut text = joins::joined(&self.name, field.string()?, row);
         // Whatever cannot be read as choices is reported as unused.
         if joins::is_partial(&self.name)
+            && !row.prompt_alone
             && !text.trim().is_empty()
             && let Ok(Some(choices)) = Choices::take(row)
         {
@@ -114,7 +128,7 @@ impl Layout for PromptColumn {
         let Some(list) = self.list_in(field) else {
             return RecordedConversation::of_text(self.text(field, row)?);
         };
-        let first_turn = json::items(&list).and_then(|mut items| RowFields::of_object(items.next()?));
+        let first_turn = first_turn(&list);
         let has_key = |name| first_turn.as_ref().is_some_and(|turn| turn.named(name).is_some());
         // aiperf's turns may have a role too, and have their words under `text`.
         if has_key("role") && !has_key("text") {
@@ -125,6 +139,10 @@ impl Layout for PromptColumn {
             turns::conversation(&list, row, &field.name, play)
         }
     }
+}
+
+fn first_turn(list: &RawValue) -> Option<RowFields<'_>> {
+    RowFields::of_object(json::items(list)?.next()?)
 }
 
 /// In MBPP these are the answer. Elsewhere `code` is what the prompt asks about.

@@ -7,6 +7,7 @@ use crate::dataset::json;
 use crate::dataset::skipped::SkipReason;
 use crate::protocol::{MessagePart, ToolCall};
 
+const NO_NAME: SkipReason = "a tool call without a name";
 const NOT_TEXT: SkipReason = "an image or another part that is not text";
 
 pub(super) fn parts(content: &RawValue) -> Result<Vec<MessagePart>, SkipReason> {
@@ -44,18 +45,20 @@ fn part(item: &RawValue) -> Result<MessagePart, SkipReason> {
     }
 }
 
-/// The id is empty if the call has none.
 pub(super) fn tool_call(value: &RawValue) -> Result<ToolCall, SkipReason> {
-    const NO_NAME: SkipReason = "a tool call without a name";
-    let call = RowFields::of_object(value).ok_or(NO_NAME)?;
+    call_in(&RowFields::of_object(value).ok_or(NO_NAME)?)
+}
+
+/// The id is empty if the call has none.
+pub(super) fn call_in(call: &RowFields<'_>) -> Result<ToolCall, SkipReason> {
     let nested = call.first(&["function"]).and_then(|field| RowFields::of_object(field.json()?));
-    let function = nested.as_ref().unwrap_or(&call);
+    let function = nested.as_ref().unwrap_or(call);
     // The API has the JSON in a string, and some datasets have the object itself.
     let arguments =
-        function.first(&["arguments", "input", "args", "parameters"]).and_then(|field| field.value());
+        function.take(&["arguments", "input", "args", "parameters"]).and_then(|field| field.value());
     Ok(ToolCall {
         id: call.text(&["call_id", "id"]).unwrap_or_default(),
-        name: function.text(&["name"]).ok_or(NO_NAME)?,
+        name: function.take_text(&["name"]).ok_or(NO_NAME)?,
         arguments: arguments.map_or_else(|| "{}".to_owned(), unquoted),
     })
 }

@@ -22,7 +22,7 @@ pub(super) fn is_joined(column: &str, other: &str) -> bool {
 pub fn joined(column: &str, text: String, row: &RowFields<'_>) -> String {
     // LongBench's summaries have an empty `input`. Under any other name, a blank leaves nothing to ask.
     let is_blank = text.trim().is_empty();
-    if !is_partial(column) || (is_blank && !same_letters(column, "input")) {
+    if row.prompt_alone || !is_partial(column) || (is_blank && !same_letters(column, "input")) {
         return text;
     }
     let mut parts: Vec<String> =
@@ -36,10 +36,10 @@ pub fn joined(column: &str, text: String, row: &RowFields<'_>) -> String {
     parts.join("\n\n")
 }
 
-/// `None` unless the field is text. A passage that the prompt already quotes is not sent twice.
+/// `None` for a list or an object. A passage that the prompt already quotes is not sent twice.
 fn take_part(row: &RowFields<'_>, name: &'static str, prompt: &str) -> Option<String> {
     let field = row.first(&[name])?;
-    let text = field.string().ok()?;
+    let text = field.text()?;
     let is_quoted = text.trim().contains(' ') && prompt.contains(text.trim());
     if text.trim().is_empty() || is_quoted {
         return None;

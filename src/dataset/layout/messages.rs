@@ -6,6 +6,7 @@ use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, sharegpt,
 use crate::dataset::LaterTurn;
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
+use crate::model::record::UnusedKind;
 use crate::protocol::{Message, Role};
 
 pub const NAMES: &[&str] = &["messages"];
@@ -56,7 +57,15 @@ pub(super) fn conversation(
     let is_by_user = |message: &Message| message.role == Role::User;
     let first_by_user = opening.iter().position(is_by_user).unwrap_or(0);
     let later = opening.split_off(first_by_user + 1);
+    if later.iter().any(|message| matches!(message.role, Role::System | Role::Developer)) {
+        note_later_system_message(row, list_name);
+    }
     let later_turns =
         later.into_iter().filter(is_by_user).map(|turn| LaterTurn::of(turn.into_text())).collect();
     Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
+}
+
+/// Of a conversation that is played turn by turn, only the user's later words are sent.
+pub(super) fn note_later_system_message(row: &RowFields<'_>, list_name: &str) {
+    row.note_unused(format!("{list_name}: a later system message"), UnusedKind::Content);
 }

@@ -4,7 +4,7 @@
 
 use serde_json::value::RawValue;
 
-use super::transcript::RecordedTurn;
+use super::transcript::{RecordedTurn, Speaker, note_unused_keys};
 use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, messages};
 use crate::dataset::fields::{RowField, RowFields};
 use crate::dataset::skipped::SkipReason;
@@ -50,38 +50,48 @@ pub(super) fn conversation(
     if turns.is_empty() && json::items(list).is_none_or(|mut items| items.next().is_none()) {
         return Err("an empty conversation");
     }
-    if turns.iter().any(|turn| turn.is_by(Role::Tool)) {
+    if !row.prompt_alone && turns.iter().any(|turn| turn.is_by(Role::Tool)) {
         return messages::conversation(list, row, list_name, play);
     }
-    let mut by_user = turns.iter().filter(|turn| turn.is_by(Role::User));
+    let mut rest = turns.iter();
     let mut opening = Vec::new();
-    // A blank turn is passed over.
-    for turn in by_user.by_ref() {
+    loop {
+        let turn = rest.next().ok_or("no turn with text by human or user")?;
+        let Speaker::Role(role @ (Role::System | Role::Developer | Role::User)) = turn.speaker else {
+            continue;
+        };
+        if role != Role::User && row.prompt_alone {
+            continue;
+        }
         let text = turn.text()?;
-        if !text.trim().is_empty() {
-            turn.note_unused(row, list_name, &text);
-            opening.push(Message::user(text));
+        if text.trim().is_empty() {
+            continue;
+        }
+        note_unused_keys(&turn.fields, row, list_name, &text);
+        opening.push(Message::new(role, text));
+        if role == Role::User {
             break;
         }
-    }
-    if opening.is_empty() {
-        return Err("no turn with text by human or user");
-    }
-    if let Some(system) = system_prompt(&turns[0]) {
-        opening.insert(0, system);
         row.note_sent("system");
     }
-    // One is enough to tell that the row has turns which are not played.
-    let wanted = if play == Play::TurnByTurn { usize::MAX } else { 1 };
-    let texts = by_user.filter_map(|turn| turn.text().ok()).filter(|text| !text.trim().is_empty());
-    let later_turns = texts.take(wanted).map(LaterTurn::of).collect();
+    let later_turns = match play {
+        Play::TurnByTurn => later_turns(rest.as_slice(), row, list_name)?,
+        // One is enough to tell that the row has turns which are not played.
+        Play::OneRequest => {
+            let next = rest.find(|turn| turn.is_by(Role::User));
+            next.and_then(|turn| turn.text().ok()).map(LaterTurn::of).into_iter().collect()
+        }
+    };
     Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
 }
 
-fn system_prompt(first: &RecordedTurn<'_>) -> Option<Message> {
-    if !first.is_by(Role::System) {
-        return None;
+fn later_turns(
+    turns: &[RecordedTurn<'_>],
+    row: &RowFields<'_>,
+    list_name: &str,
+) -> Result<Vec<LaterTurn>, SkipReason> {
+    if turns.iter().any(|turn| turn.is_by(Role::System) || turn.is_by(Role::Developer)) {
+        messages::note_later_system_message(row, list_name);
     }
-    let text = first.text().ok()?;
-    if text.trim().is_empty() { None } else { Some(Message::new(Role::System, text)) }
+    turns.iter().filter(|turn| turn.is_by(Role::User)).map(|turn| turn.text().map(LaterTurn::of)).collect()
 }

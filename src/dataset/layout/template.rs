@@ -7,6 +7,7 @@ use crate::base::text::printable;
 use crate::dataset::choices::{self, Choices};
 use crate::dataset::fields::{RowFields, same_letters, unquoted};
 use crate::dataset::reader::NOT_UTF8;
+use crate::model::record::UnusedKind;
 
 /// What each of these stands for. A shell's quotes pass `\n` on as two characters.
 const ESCAPES: [(&str, &str); 4] = [("\\n", "\n"), ("\\\\", "\\"), ("{{", "{"), ("}}", "}")];
@@ -81,6 +82,9 @@ impl PromptTemplate {
                 }
             }
         }
+        for path in self.field_names().filter(|path| row.named(path).is_none()) {
+            note_other_parts(row, path, &prompt);
+        }
         if has_content { Ok(prompt) } else { Err("nothing in the fields that --prompt-template names") }
     }
 }
@@ -108,6 +112,23 @@ fn field_text(row: &RowFields<'_>, path: &str) -> Option<Result<String, &'static
     field.mark_used();
     let value = field.parsed_structure()?.pointer(&format!("/{}", within.replace('.', "/")))?.clone();
     Some(Ok(as_text(value)))
+}
+
+/// For a path into a field, whose other texts are left out.
+fn note_other_parts(row: &RowFields<'_>, path: &str, prompt: &str) {
+    let Some(field) = path.split_once('.').and_then(|(name, _)| row.named(name)) else { return };
+    if field.parsed_structure().is_some_and(|value| has_text_beyond(&value, prompt)) {
+        row.note_unused(format!("{}: its other parts", field.name), UnusedKind::Content);
+    }
+}
+
+fn has_text_beyond(value: &Value, prompt: &str) -> bool {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+        Value::String(text) => !prompt.contains(text),
+        Value::Array(items) => items.iter().any(|item| has_text_beyond(item, prompt)),
+        Value::Object(fields) => fields.values().any(|field| has_text_beyond(field, prompt)),
+    }
 }
 
 fn as_text(value: Value) -> String {

@@ -9,7 +9,8 @@ use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
 use crate::dataset::unused::unused_fields;
 use crate::dataset::{REASONING_FIELD, TOOL_CALLS_FIELD, json};
-use crate::protocol::{Message, MessagePart, Role, ToolCall};
+use crate::model::record::UnusedKind;
+use crate::protocol::{Message, MessagePart, Role};
 
 const NO_ROLE: SkipReason = "a message without a role";
 const CONTENT_NAMES: &[&str] = &["content", "value"];
@@ -25,6 +26,8 @@ pub(super) enum Speaker {
     Role(Role),
     /// The assistant, in a turn that is nothing but a call.
     ToolCall,
+    /// The assistant, in a turn that is nothing but reasoning.
+    Reasoning,
 }
 
 impl<'a> RecordedTurn<'a> {
@@ -48,6 +51,7 @@ impl<'a> RecordedTurn<'a> {
             | "function_response"
             | "function_call_output" => Speaker::Role(Role::Tool),
             "function_call" | "tool_call" => Speaker::ToolCall,
+            "reasoning" => Speaker::Reasoning,
             _ => return Err("a role other than system, developer, user, assistant and tool"),
         };
         Ok(Self { speaker, fields })
@@ -70,23 +74,21 @@ impl<'a> RecordedTurn<'a> {
         field.json()
     }
 
-    /// Notes with `row` what else the turn holds. `list` is the name of the row's field that it is in.
-    pub fn note_unused(&self, row: &RowFields<'_>, list: &str, sent_text: &str) {
-        note_unused_keys(&self.fields, row, list, sent_text);
-    }
-
     fn parts(&self) -> Result<Vec<MessagePart>, SkipReason> {
         match self.speaker {
             Speaker::Role(Role::Tool) => Ok(vec![self.tool_result()?]),
             Speaker::Role(_) => self.spoken_parts(),
             Speaker::ToolCall => self.bare_calls(),
+            Speaker::Reasoning => self.bare_reasoning(),
         }
     }
 
     fn tool_result(&self) -> Result<MessagePart, SkipReason> {
         let content = self.content().or_else(|| self.fields.take(&["output"])?.json());
+        // SWE-agent has a list of one.
+        let listed_id = || Some(self.fields.first(&["tool_call_ids"])?.value()?[0].as_str()?.to_owned());
         Ok(MessagePart::ToolResult {
-            call_id: self.fields.text(&["tool_call_id", "call_id"]).unwrap_or_default(),
+            call_id: self.fields.text(&["tool_call_id", "call_id"]).or_else(listed_id).unwrap_or_default(),
             text: content.map_or(Ok(String::new()), content_parts::result_text)?,
         })
     }
@@ -112,20 +114,22 @@ impl<'a> RecordedTurn<'a> {
         if let Some(field) = self.fields.take(CONTENT_NAMES) {
             return calls(&field.structure().ok_or("a tool call that is not JSON")?);
         }
-        let call = ToolCall {
-            id: self.fields.text(&["call_id"]).unwrap_or_default(),
-            name: self.fields.take_text(&["name"]).ok_or("a tool call without a name")?,
-            arguments: self.fields.take_text(&["arguments"]).unwrap_or_else(|| "{}".to_owned()),
-        };
-        Ok(vec![MessagePart::ToolCall(call)])
+        Ok(vec![MessagePart::ToolCall(content_parts::call_in(&self.fields)?)])
+    }
+
+    /// Empty if it is only encrypted.
+    fn bare_reasoning(&self) -> Result<Vec<MessagePart>, SkipReason> {
+        let recorded = self.content().or_else(|| self.fields.take(&["summary"])?.json());
+        let text = recorded.map_or(Ok(String::new()), content_parts::text)?;
+        Ok(if text.is_empty() { Vec::new() } else { vec![MessagePart::Reasoning(text)] })
     }
 }
 
+/// Notes with `row` what one of its turns holds besides. `list` is the name of the row's field that the turn is in.
 pub(super) fn note_unused_keys(turn: &RowFields<'_>, row: &RowFields<'_>, list: &str, sent_text: &str) {
-    let unused = unused_fields(turn, &|text| sent_text.contains(text));
-    row.unused_within
-        .borrow_mut()
-        .extend(unused.into_iter().map(|(key, kind)| (format!("{list}[].{key}"), kind)));
+    for (key, kind) in unused_fields(turn, &|text| sent_text.contains(text)) {
+        row.note_unused(format!("{list}[].{key}"), kind);
+    }
 }
 
 /// One call, or a list of them.
@@ -145,8 +149,10 @@ pub(super) fn messages(
     if !turns.iter().any(|turn| is_by(turn, Role::User)) {
         return Err("no user message");
     }
-    while turns.last().is_some_and(|last| last.as_ref().is_ok_and(is_recorded_reply)) {
-        turns.pop();
+    let is_answered = |turn: &_| is_by(turn, Role::User) || (is_by(turn, Role::Tool) && !row.prompt_alone);
+    let sent_turns = turns.iter().rposition(is_answered).map_or(0, |last| last + 1);
+    if turns.drain(sent_turns..).any(|turn| !turn.as_ref().is_ok_and(is_recorded_reply)) {
+        row.note_unused(format!("{list_name}: a last message that is no reply"), UnusedKind::Content);
     }
     let mut messages = Vec::with_capacity(turns.len());
     for turn in turns {
@@ -154,6 +160,9 @@ pub(super) fn messages(
     }
     if messages.last().is_some_and(|last| last.role == Role::User && last.text().trim().is_empty()) {
         return Err(BLANK_PROMPT);
+    }
+    if row.prompt_alone && messages.iter().any(Message::uses_tools) {
+        return Err("a tool call");
     }
     fill_call_ids(&mut messages);
     for part in messages.iter().flat_map(|message| &message.parts) {
@@ -166,8 +175,11 @@ pub(super) fn messages(
     Ok(messages)
 }
 
+/// One with a `prefix` is the start of a reply, which the model is meant to go on with.
 fn is_recorded_reply(turn: &RecordedTurn<'_>) -> bool {
-    turn.is_by(Role::Assistant) || turn.speaker == Speaker::ToolCall
+    let is_by_assistant =
+        matches!(turn.speaker, Speaker::Role(Role::Assistant) | Speaker::ToolCall | Speaker::Reasoning);
+    is_by_assistant && turn.fields.text(&["prefix"]).as_deref() != Some("true")
 }
 
 fn add_turn(
@@ -180,7 +192,7 @@ fn add_turn(
     let (results, parts): (Vec<_>, Vec<_>) = turn.parts()?.into_iter().partition(is_result);
     let name = match turn.speaker {
         Speaker::Role(_) => turn.fields.take_text(&["name"]),
-        Speaker::ToolCall => None,
+        Speaker::ToolCall | Speaker::Reasoning => None,
     };
     // The Messages API puts results in a user's message, and chat gives each a message of its own.
     for result in results {
@@ -190,10 +202,17 @@ fn add_turn(
         _ if parts.is_empty() => {}
         // Calls that are made at once belong to one message.
         (Speaker::ToolCall, Some(last)) if last.role == Role::Assistant => last.parts.extend(parts),
-        (Speaker::ToolCall, _) => messages.push(Message { role: Role::Assistant, parts, name }),
+        (Speaker::Role(Role::Assistant), Some(last))
+            if matches!(last.parts[..], [MessagePart::Reasoning(_)]) =>
+        {
+            last.parts.extend(parts);
+        }
+        (Speaker::ToolCall | Speaker::Reasoning, _) => {
+            messages.push(Message { role: Role::Assistant, parts, name })
+        }
         (Speaker::Role(role), _) => messages.push(Message { role, parts, name }),
     }
-    turn.note_unused(row, list_name, &messages.last().map(Message::text).unwrap_or_default());
+    note_unused_keys(&turn.fields, row, list_name, &messages.last().map(Message::text).unwrap_or_default());
     Ok(())
 }
 

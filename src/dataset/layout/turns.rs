@@ -26,7 +26,8 @@ pub(super) fn conversation(
     };
     // Turns that are not played are only counted, so what they hold is neither sent nor a fault.
     let unplayed = RowFields::default();
-    for item in items {
+    // BFCL has an empty list where the user says nothing.
+    for item in items.filter(|item| item.get() != "[]") {
         match play {
             Play::TurnByTurn => conversation.later_turns.push(user_turn(item, row, list_name)?),
             Play::OneRequest => conversation.later_turns.extend(user_turn(item, &unplayed, list_name)),
@@ -49,7 +50,7 @@ fn user_turn(item: &RawValue, row: &RowFields<'_>, list_name: &str) -> Result<La
         return Ok(LaterTurn::of(json::text(item)?));
     };
     let text = fields.take(&["content", "text"]).ok_or("a turn without text")?.string()?;
-    let reply_tokens = row_request::token_limit(&fields);
+    let reply_tokens = row_request::token_limit(&fields, row_request::LIMIT_NAMES);
     if reply_tokens.is_some() {
         row.note_sent(ROW_LIMIT_FIELD);
     }

@@ -75,11 +75,18 @@ pub(crate) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trac
     let by_size = times.get(times.len() / 2).and_then(|&median| TimeUnit::of_unix_time(median));
     let certain_unit = if has_dates { Some(TimeUnit::Seconds) } else { options.time_unit.or(by_size) };
     let time_unit = certain_unit.unwrap_or(layout.time_unit);
-    let time_doubt = if certain_unit.is_some() { None } else { time_unit.doubt(&times) };
     let block = units::block_size(&requests, layout.block_tokens, options.block_tokens);
-    // With another block size the file is not of this layout, so the layout says nothing about its times.
+    // Few logs have fractions of a millisecond, and another block size means that another program wrote the file.
+    let has_fractions = times.iter().any(|time| time.fract() != 0.0);
+    let has_other_blocks = block.tokens != layout.block_tokens;
+    let time_doubt = if certain_unit.is_some() {
+        None
+    } else {
+        time_unit.doubt(&times, has_fractions || has_other_blocks)
+    };
     if let Some(doubt) = &time_doubt
-        && block.tokens != layout.block_tokens
+        && has_fractions
+        && has_other_blocks
     {
         return Err(Error::Input(format!("{}: {doubt}", source.name())));
     }

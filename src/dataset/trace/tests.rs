@@ -130,6 +130,7 @@ fn a_bailian_trace_has_seconds_and_blocks_of_16() {
 #[test]
 fn the_rows_give_the_block_size_and_flags_overrule_both_units() {
     assert_eq!(last_request(&read(rows_with_blocks(500.0, 16, "")).unwrap()), (1.5, 128));
+    assert_eq!(read(rows_with_blocks(20.0, 16, "")).unwrap().doubts.len(), 1);
     let unclear = rows_with_blocks(0.5, 16, "");
     assert!(read(&unclear).err().unwrap().to_string().contains("--trace-time-unit"));
     let given = TraceOptions { time_unit: Some(TimeUnit::Seconds), block_tokens: Some(48), format: None };

@@ -9,10 +9,10 @@ use crate::base::units::{duration, number};
 
 /// Seconds since 1970, from 2014 to 2036.
 const RECENT_SECONDS: Range<f64> = 1.4e9..2.1e9;
-/// A trace in seconds of a request every ten seconds or more often has this rate when it is read as milliseconds.
+/// Requests a second. Few traces are this busy, and most in seconds seem to be when they are read as milliseconds.
 const SUSPECT_RATE: f64 = 100.0;
-/// Few logs have fractions of a millisecond, and many have fractions of a second.
-const SUSPECT_RATE_WITH_FRACTIONS: f64 = 10.0;
+/// For a trace that has another sign of not being in milliseconds.
+const SUSPECT_RATE_IF_UNUSUAL: f64 = 10.0;
 const SUSPECT_GAP_S: f64 = 300.0;
 const MAX_BLOCK_TOKENS: u32 = 8192;
 
@@ -53,14 +53,13 @@ impl TimeUnit {
     }
 
     /// Why the trace's pace speaks against this unit, if it does. `times` are as written, in order.
-    pub(super) fn doubt(self, times: &[f64]) -> Option<String> {
+    pub(super) fn doubt(self, times: &[f64], is_unusual: bool) -> Option<String> {
         let span_s = (times.last()? - times.first()?) * self.seconds();
         if span_s == 0.0 {
             return None;
         }
         let rate = (times.len() - 1) as f64 / span_s;
-        let has_fractions = times.iter().any(|time| time.fract() != 0.0);
-        let suspect_rate = if has_fractions { SUSPECT_RATE_WITH_FRACTIONS } else { SUSPECT_RATE };
+        let suspect_rate = if is_unusual { SUSPECT_RATE_IF_UNUSUAL } else { SUSPECT_RATE };
         match self {
             Self::Milliseconds if rate > suspect_rate => Some(format!(
                 "as milliseconds its times give {} requests a second, so they may be seconds: \

@@ -159,6 +159,7 @@ impl RecordBuilder {
             max_tokens: meta.max_tokens,
             prompt_bytes: meta.prompt_bytes,
             prompt_words: meta.prompt_words,
+            tool_words: meta.tool_words,
             scheduled_us: finished.scheduled_us,
             sent_us: exchange.sent_us,
             connected_us: exchange.connected_us,

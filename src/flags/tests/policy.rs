@@ -18,7 +18,7 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
     let command = RunOptions::command();
     let declared = command.get_arguments().find(|flag| flag.get_long() == Some(policy.name)).unwrap();
     let choices = declared.get_possible_values();
-    let values = ["2", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}"]
+    let values = ["2", "1", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}"]
         .into_iter()
         .chain(choices.iter().map(|choice| choice.get_name()));
     let flag = format!("--{}", policy.name);

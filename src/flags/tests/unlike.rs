@@ -28,6 +28,7 @@ const CHANGES: &[(&str, &str)] = &[
     ("--dataset {files}/prompts.jsonl", "--prompt-template {other}"),
     ("--dataset {files}/prompts.jsonl", "--dataset-format text"),
     ("--dataset {files}/questions.jsonl", "--decimal-separator comma"),
+    ("--dataset {files}/choices.jsonl", "--first-choice 1"),
     ("--trace {files}/short.jsonl", "--trace-time-unit s"),
     ("--trace {files}/short.jsonl", "--trace-block-tokens 16"),
     ("--dataset {files}/chats.jsonl", "--turns 2"),
@@ -59,7 +60,8 @@ const CHANGES: &[(&str, &str)] = &[
     ("", "--meta gpu=H100"),
 ];
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
+    ("choices.jsonl", r#"{"question": "Which?", "choices": ["x", "y"], "answer": 1}"#),
     ("questions.jsonl", r#"{"question": "How many?", "answer": "1.200"}"#),
     ("prompts.jsonl", r#"{"prompt": "Name a river.", "other": "Name a hill."}"#),
     (

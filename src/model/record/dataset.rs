@@ -14,13 +14,17 @@ pub(crate) struct DatasetInfo {
     pub sha256: Option<String>,
     /// Of the prompts that were taken from it, in order.
     pub prompts_sha256: Option<String>,
+    /// Of the right answers or the tests of those prompts, in an accuracy run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers_sha256: Option<String>,
     /// How many prompts were taken from it; absent for synthetic prompts, which never run out.
     pub prompts: Option<u64>,
     /// How many rows were read, the skipped ones included. Reading stops once there are enough prompts.
     pub rows_read: Option<u64>,
     pub read_to_end: Option<bool>,
     pub skipped: Vec<Skipped>,
-    /// What rows sent besides their prompt. Absent for synthetic prompts, and where a release could send no more.
+    /// What rows sent besides their prompt. Absent for synthetic prompts, and in archives of releases that sent
+    /// only the prompt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_fields: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -88,6 +92,8 @@ pub(crate) enum UnusedKind {
     Short,
     /// A request's setting, such as `temperature`.
     Setting,
+    /// It makes several rows one conversation.
+    Session,
     /// The endpoint has no place for it.
     Unsupported,
     Media,
@@ -101,6 +107,7 @@ impl UnusedKind {
             Self::Overruled => "a flag takes its place",
             Self::Short => "a word or two",
             Self::Setting => "a request's setting",
+            Self::Session => "joins rows into a conversation",
             Self::Unsupported => "only chat takes it",
             Self::Media => "an image or a recording",
             Self::Content => "text or data",

@@ -40,6 +40,9 @@ pub(crate) struct Record {
     /// The words of that text, between white space.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_words: Option<u64>,
+    /// The words in the JSON of the tools that came with this prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_words: Option<u64>,
 
     /// When the request was due: in a closed loop, when its worker became free.
     pub scheduled_us: u64,

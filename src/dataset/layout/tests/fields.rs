@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::dataset::test_support::{
-    assert_refused, first_request, read, select, skips, texts, unused, with_column, with_template,
+    ALL, assert_refused, first_request, read, select, skips, texts, unused, with_column, with_template,
 };
 
 #[test]
@@ -12,6 +12,10 @@ fn well_known_layouts_need_no_template_and_leave_nothing_out() {
         (
             json!({"instruction": "Who?", "context": "Ada.", "response": "x", "category": "qa"}),
             "Ada.\n\nWho?",
+        ),
+        (
+            json!({"instruction": "Double it", "input": 21, "reference_answer": "It is forty-two, of course."}),
+            "Double it\n\n21",
         ),
         (json!({"instruction": "Who?", "context": "", "response": "x"}), "Who?"),
         (
@@ -68,6 +72,12 @@ fn any_other_content_is_named() {
         ("context", json!(long)),
         ("source", json!(long)),
         ("code", json!("x = 1")),
+        ("tool_output", json!(long)),
+        ("previous_response", json!(long)),
+        ("reference", json!(long.repeat(30))),
+        ("meta", json!({"id": 1, "context": long})),
+        ("numbers", json!("12,45,78,99")),
+        ("tools", json!([{"type": "bash_20250124", "name": "bash"}])),
         ("answer_choices", json!(["a", "b"])),
         ("文章", json!(long)),
         ("temperature", json!(0.7)),
@@ -106,6 +116,10 @@ fn a_rows_system_prompt_tools_schema_and_limit_are_sent() {
     for row in [
         expected.clone(),
         json!({"custom_id": "1", "body": expected}),
+        json!({"custom_id": "1", "params": expected}),
+        json!({"instructions": "Be brief.", "input": "Hi", "tool_choice": "required", "max_output_tokens": 7,
+               "tools": [{"type": "function", "function": {"name": "f", "description": null, "parameters": {"type": "object"}}}],
+               "response_format": {"type": "json_schema", "name": "n", "schema": {}}}),
         json!({"system_prompt": "Be brief.", "query": "Hi", "tools": tools.to_string(), "tool_choice": "required",
                "response_format": format.to_string(), "output_tokens": "7"}),
         json!({"system": [{"type": "text", "text": "Be brief."}], "prompt": "Hi", "tools": of_messages_api,
@@ -149,6 +163,10 @@ fn a_template_joins_any_fields() {
         assert_eq!(texts(&select(row, &with_template(template)).unwrap()), [prompt]);
     }
     assert_eq!(unused(&select(row, &with_template("{文章} {Q 1} {n}")).unwrap()), ["docs"]);
+    assert_eq!(
+        unused(&select(row, &with_template("{文章} {Q 1} {docs.0}!")).unwrap()),
+        ["docs: its other parts"]
+    );
     assert_eq!(texts(&select("a,b\nx,{b}\n", &with_template("{b}{a}")).unwrap()), ["{b}x"]);
     assert_refused(select(row, &with_template("{n} {contxt}")), "no field \"contxt\"");
     assert_refused(select("Hello\n", &with_template("{n}")), "--prompt-template names");
@@ -169,4 +187,29 @@ fn a_limit_may_be_written_as_a_spreadsheet_writes_it() {
         let dataset = read(format!("prompt;max_tokens\nHi;{limit}\n"));
         assert_eq!(dataset.prompts[0].reply_tokens, Some(1000), "{limit}");
     }
+}
+
+#[test]
+fn xlams_bare_parameters_become_a_schema() {
+    let tools = json!([{"name": "f", "parameters": {"city": {"type": "str, optional"}, "days": {"type": "List[int]"}}}]);
+    let request = first_request(&read(json!({"query": "Hi", "tools": tools.to_string()}).to_string()));
+    let schema =
+        json!({"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "array"}}});
+    assert_eq!(request["tools"][0]["function"]["parameters"], schema);
+}
+
+#[test]
+fn rows_that_mean_more_than_separate_chats_say_so() {
+    let session = r#"{"session_id": "s", "text": "Hi"}"#;
+    assert_eq!(unused(&read(session)), [""; 0]);
+    assert_eq!(unused(&read(format!("{session}\n{session}"))), ["session_id"]);
+    assert_eq!(unused(&read(r#"{"url": "/v1/embeddings", "body": {"input": "Hi"}}"#)), ["url"]);
+}
+
+#[test]
+fn a_list_as_python_prints_it_is_never_sent_as_a_prompt() {
+    for file in ["prompt,id\n\"[{'role': 'user', 'content': 'Hi'}]\",1\n", "turns,id\n\"['a', 'b']\",1\n"] {
+        assert_refused(select(file, &ALL), "as Python prints it");
+    }
+    assert_eq!(texts(&read("prompt,id\n\"['b', 'a']\",1\n")), ["['b', 'a']"]);
 }

@@ -115,3 +115,39 @@ fn later_turns_keep_their_own_pauses_and_limits() {
     let dataset = select(bfcl, &Selection { turns: Some(9), ..ALL }).unwrap();
     assert_eq!((texts(&dataset)[0].as_str(), dataset.prompts[0].later_turns[0].text.as_str()), ("a", "b"));
 }
+
+#[test]
+fn results_keep_the_ids_that_swe_agent_lists() {
+    let result = |id: &str| json!({"role": "tool", "content": id, "tool_call_ids": [id]});
+    let calls =
+        json!({"role": "assistant", "content": "", "tool_calls": [call("a", "Oslo"), call("b", "Rome")]});
+    let messages = sent(&json!({"messages": [exchange("")[0], calls, result("b"), result("a")]}));
+    assert_eq!([&messages[2]["tool_call_id"], &messages[3]["tool_call_id"]], ["b", "a"]);
+}
+
+#[test]
+fn a_reasoning_item_joins_the_call_that_follows_it() {
+    let mut expected = exchange("c1");
+    let row = json!({"input": [expected[0],
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look it up."}]},
+        {"type": "function_call", "call_id": "c1", "name": "weather", "arguments": {"city": "Oslo"}},
+        {"type": "function_call_output", "call_id": "c1", "output": "Yes"}]});
+    expected[1]["reasoning_content"] = json!("Look it up.");
+    assert_eq!(sent(&row), expected);
+}
+
+#[test]
+fn messages_that_are_not_sent_and_are_no_replies_are_named() {
+    let [user, system] = ["user", "system"].map(|role| json!({"role": role, "content": "x"}));
+    let played = Selection { turns: Some(9), ..ALL };
+    for list in ["messages", "conversations"] {
+        let dataset = select(json!({list: [system, user, system, user]}).to_string(), &played).unwrap();
+        assert_eq!(dataset.prompts[0].messages.len(), 2);
+        assert_eq!(unused(&dataset), [format!("{list}: a later system message")]);
+    }
+    for last in [json!({"role": "critic"}), json!({"role": "assistant", "content": "It is", "prefix": true})]
+    {
+        let dataset = read(json!({"messages": [user, last]}).to_string());
+        assert_eq!(unused(&dataset), ["messages: a last message that is no reply"]);
+    }
+}
