@@ -37,16 +37,16 @@ pub(super) fn letter(index: usize) -> char {
     ('A'..='Z').nth(index).unwrap_or('?')
 }
 
-pub(super) fn grade(statement: &Statement, right: usize, choices: &[String]) -> Grade {
+pub(super) fn grade(statement: &Statement, right: usize, choices: &[String]) -> Option<Grade> {
     let text = notation::plain(&statement.text);
     let choices: Vec<String> =
         choices.iter().map(|choice| notation::plain(start_of(choice, MAX_STATEMENT_BYTES))).collect();
     let named = named_choices(&text, statement.source, &choices);
     if named.is_empty() {
-        return Grade::UNREADABLE;
+        return None;
     }
     let letters: Vec<String> = named.iter().map(|index| letter(*index).to_string()).collect();
-    Grade { given: Some(letters.join(", ")), is_right: named == [right] }
+    Some(Grade { given: Some(letters.join(", ")), is_right: named == [right] })
 }
 
 fn named_choices(text: &str, source: Source, choices: &[String]) -> Vec<usize> {

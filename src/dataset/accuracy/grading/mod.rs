@@ -3,8 +3,10 @@
 //! A reply is untrusted and may be megabytes long. It is scanned a fixed number of times, and only a few
 //! statements of bounded length are parsed.
 
+mod afterthought;
 mod answer;
 mod choice;
+mod dates;
 mod expression;
 mod notation;
 mod number_words;
@@ -19,6 +21,7 @@ mod tests;
 mod tokens;
 mod units;
 mod value;
+mod working;
 
 use std::fmt;
 
@@ -90,9 +93,9 @@ impl Expected {
 
     pub(crate) fn grade(&self, reply: &str) -> Grade {
         for statement in statement::candidates(reply::own_turn(reply)) {
-            let grade = self.grade_statement(&statement);
-            if let Some(given) = grade.given {
-                return Grade { given: Some(start_of(&given, MAX_GIVEN_BYTES).to_owned()), ..grade };
+            if let Some(grade) = self.grade_statement(&statement) {
+                let given = grade.given.map(|given| start_of(&given, MAX_GIVEN_BYTES).to_owned());
+                return Grade { given, ..grade };
             }
             // "Answer: I cannot tell" withdraws whatever came before it.
             if statement.source == Source::LastLabel {
@@ -114,7 +117,8 @@ impl Expected {
         }
     }
 
-    fn grade_statement(&self, statement: &Statement) -> Grade {
+    /// `None` if it holds no answer, and unreadable if it is unclear which answer it holds.
+    fn grade_statement(&self, statement: &Statement) -> Option<Grade> {
         match &self.0 {
             Kind::AnyOf(answers) => answer::grade(statement, answers),
             Kind::Choice { index, choices } => choice::grade(statement, *index, choices),

@@ -14,6 +14,8 @@ const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ";
 
 static TAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"<[|｜][^<>]{1,40}[|｜]>|</?(answer|final_answer|b|strong|em|p|code|u|br)>"));
+static IN_ANGLE_BRACKETS: LazyLock<Regex> = LazyLock::new(|| pattern(r"<([A-Z]|[0-9.]+)>"));
+static ROW_SPACING: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\\\\[[0-9.]+(pt|mm|ex|em)\]"));
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r" ?\\left\b\.?|\\[a-zA-Z]+|\\."));
 static THOUSANDS_SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{,\}|,\\! ?"));
 static POWER_IN_STARS: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\d)]|\b[a-z])\*\*([\d(])"));
@@ -25,6 +27,8 @@ static DEGREES: LazyLock<Regex> = LazyLock::new(|| pattern(r"\^ ?(\{ ?° ?\}|°)
 
 pub(super) fn plain(text: &str) -> String {
     let text = TAG.replace_all(text, " ");
+    let text = IN_ANGLE_BRACKETS.replace_all(&text, "($1)");
+    let text = ROW_SPACING.replace_all(&text, r"\\");
     let text = FOOTNOTE.replace(&text, "$1");
     let text = FACTORIAL.replace_all(&text, "($1!)$2");
     let text = without_wrappers(&without_unicode_forms(&text));

@@ -39,6 +39,10 @@ pub(super) fn in_digits(text: &str) -> String {
 
 pub(super) fn scale(word: &str) -> Option<f64> {
     match word.to_lowercase().as_str() {
+        "thousandth" | "thousandths" => Some(1e-3),
+        "hundredth" | "hundredths" => Some(0.01),
+        "tenth" | "tenths" => Some(0.1),
+        "dozen" | "dozens" => Some(12.0),
         "hundred" => Some(100.0),
         "thousand" => Some(1e3),
         "万" => Some(1e4),

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{is_one_of, pattern};
+use super::{dates, is_one_of, pattern};
 
 static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.!?]\**\s+|。"));
 static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?i),? (because|since|although|assuming|given that|i\.e\.) ",
-        r"|, (which|as|where|when|if|not|but not) | [—-] [a-z]{2,} ",
+        r"|, (which|as|where|when|if|not|but not) | [—-] [a-z]{2,} | (explanation|reason|reasoning|note):",
     ))
 });
 static BRACKETED: LazyLock<Regex> = LazyLock::new(|| pattern(r"([^\s,=+*/-]) +\(([^()]*)\)"));
@@ -20,6 +20,9 @@ static EXPLANATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(^|[^\\\p{L}])\p{L}{2,}|^([\d\s.+*/=%x-]*=[\d\s.]*|[\d\s.+*/%-]*)$"));
 static LEAD_IN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^(\w+, )?[^,]*\b(is|are|was|were|be|it's) "));
+/// As in "He was born in". "Midnight in" has no verb, and "of" may be part of a name.
+static UP_TO_PREPOSITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(\p{Lu}\w* )+([a-z]+ )*?[a-z]+(ed|en|orn|s) (in|at|on|by|called|named) "));
 static PREDICATE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" (is|are|was|were) (the|correct|right)\b[^,]*$"));
 /// The label of a choice that is listed in the question's own text.
@@ -28,7 +31,7 @@ static SECOND_THOUGHT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(Or|No,|Wai
 static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?i)\b(i|we) (cannot|can.t|could not|couldn.t|do not know|don.t know|am unable)",
-        r"|\b(not sure|no idea|not enough information)\b|^n/a\.?$",
+        r"|\b(not sure|no idea|(not enough|no) information)\b|^n/a\.?$",
     ))
 });
 
@@ -38,7 +41,7 @@ pub(super) fn sentences(line: &str) -> Vec<&str> {
     let mut start = 0;
     for end in SENTENCE_END.find_iter(line) {
         let last_word = line[..end.start()].rsplit([' ', '.']).next().unwrap_or_default();
-        let is_abbreviation = is_one_of(last_word, "approx ca mr mrs ms dr st rs sq vs");
+        let is_abbreviation = is_one_of(last_word, "approx ca mr mrs ms dr st rs sq v vs");
         if !is_abbreviation && !SECOND_THOUGHT.is_match(&line[end.end()..]) {
             sentences.push(&line[start..end.end()]);
             start = end.end();
@@ -88,10 +91,19 @@ pub(super) fn says(text: &str, answer: &str) -> bool {
     if comparable(text) == answer || comparable(&clause) == answer {
         return true;
     }
-    let has_doubt = clause.split(' ').any(|word| is_one_of(word, "or not wrong incorrect"));
-    let shorter =
-        [LEAD_IN.replace(&clause, ""), PREDICATE.replace(&clause, ""), LABEL.replace(&clause, "$1")];
-    !has_doubt && shorter.iter().any(|form| comparable(form) == answer)
+    let shorter = [
+        LEAD_IN.replace(&clause, ""),
+        UP_TO_PREPOSITION.replace(&clause, ""),
+        PREDICATE.replace(&clause, ""),
+        LABEL.replace(&clause, "$1"),
+    ];
+    !has_doubt(&clause) && shorter.iter().any(|form| comparable(form) == answer)
+}
+
+/// Whether a sentence denies, hedges or compares what it names.
+pub(super) fn has_doubt(text: &str) -> bool {
+    let is_doubt = |word| is_one_of(word, "or not never neither wrong incorrect than unlike near");
+    text.contains("n't ") || text.split(' ').any(is_doubt)
 }
 
 /// The "no" of "No, 91 is 7 times 13".
@@ -108,6 +120,7 @@ pub(super) fn comparable(text: &str) -> String {
     let is_accent = |letter: &char| ('\u{300}'..='\u{36f}').contains(letter);
     let lower_case: String =
         text.to_lowercase().replace(['{', '}'], "").nfd().filter(|letter| !is_accent(letter)).collect();
+    let lower_case = dates::in_iso_form(&lower_case);
     let bare = lower_case.trim_start_matches([' ', '"', '\'', ':', '*', '_']);
     let bare = bare.trim_end_matches([' ', '"', '\'', ':', '*', '_', '.', '!', ',', '。']);
     let in_brackets = bare.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));

@@ -11,6 +11,10 @@ use super::{expression, is_one_of, number_words, pattern, units};
 
 static ANGLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(sin|cos|tan) ?(\(([0-9.]+)°\)|([0-9.]+)°)"));
 static AND_A_HALF: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9]) and a half"));
+static BELOW_ZERO: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"([0-9][0-9,.]*)( degrees| ?°[CF]?)? below (zero|0)\b"));
+static LOSS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bloss of ([0-9])|([0-9][0-9,.]*)( dollars?)? loss\b"));
 /// Each makes the number beside it something other than the answer.
 static QUALIFIER_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)\b(than|at least|at most|up to|half of|twice|(is|be) (over|under)|^over|^under) $")
@@ -28,7 +32,10 @@ pub(super) struct Quantity {
     /// `None` for mathematics that cannot be evaluated, and for a bound such as "more than 5".
     value: Option<Value>,
     is_percentage: bool,
-    unit: Option<String>,
+    pub unit: Option<String>,
+    has_dollar_sign: bool,
+    /// It may be meant as another value than it is read as.
+    pub is_unclear: bool,
 }
 
 impl Quantity {
@@ -87,9 +94,37 @@ impl Quantity {
         } else {
             value_of_several(runs)
         };
-        Some(Self { text: text[span].to_owned(), value, is_percentage, unit: last.word_after.clone() })
+        // A question may ask for the size of a loss, or for a number of dozens.
+        let is_unclear = text[..span.start].ends_with("loss ")
+            || text[span.clone()].contains("dozen")
+            || runs.windows(2).any(|pair| are_unrelated(between(text, pair)));
+        let unit = last.word_after.clone();
+        Some(Self {
+            text: text[span].to_owned(),
+            value,
+            is_percentage,
+            unit,
+            has_dollar_sign: false,
+            is_unclear,
+        })
     }
 
+    /// Plain notation has no `$`, so it is looked for in the text as it was `written`.
+    pub fn noting_dollar_sign(self, written: &str) -> Self {
+        let has_dollar_sign =
+            written.contains(&format!("${}", self.text)) && written.matches('$').count() == 1;
+        Self { has_dollar_sign, ..self }
+    }
+
+    fn rules_out_unit_of(&self, other: &Self) -> bool {
+        let unit = other.unit.as_deref().and_then(units::known);
+        if self.is_percentage {
+            return !other.is_percentage && (unit.is_some() || other.has_dollar_sign);
+        }
+        self.has_dollar_sign && matches!(unit, Some("cent" | "eur"))
+    }
+
+    /// `other` is the right answer.
     pub fn equals(&self, other: &Self) -> bool {
         let (Some(own), Some(others)) = (&self.value, &other.value) else {
             return false;
@@ -99,10 +134,15 @@ impl Quantity {
         {
             return false;
         }
+        if self.rules_out_unit_of(other) || other.rules_out_unit_of(self) {
+            return false;
+        }
         // 25% is 0.25, and it also answers a question that asks for the percentage, 25.
         let as_percentage =
             |value: &Value| value.clone().into_scalar().map(|scalar| Value::Scalar(scalar.hundredth()));
-        own.equals(others)
+        // A whole number is a count or the percentage itself, so 5000% is not 50.
+        let is_whole_as_percentage = self.is_percentage && other.text.parse::<i64>().is_ok();
+        !is_whole_as_percentage && own.answers(others)
             || match (self.is_percentage, other.is_percentage) {
                 (true, false) => as_percentage(others).is_some_and(|others| own.equals(&others)),
                 (false, true) => as_percentage(own).is_some_and(|own| own.equals(others)),
@@ -111,8 +151,18 @@ impl Quantity {
     }
 }
 
+/// Whether the words between two values make them neither a list, nor alternatives, nor one measure.
+fn are_unrelated(gap: &str) -> bool {
+    let words: Vec<&str> = gap.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+    let is_listed = matches!(words[..], [_, last] if is_one_of(last, CONNECTIVES));
+    let is_weighed = words.iter().any(|word| is_one_of(word, "or no so maybe otherwise than"));
+    words.len() > 1 && !is_listed && !is_weighed
+}
+
 fn spelled_out(text: &str) -> String {
     let text = number_words::in_digits(text);
+    let text = BELOW_ZERO.replace_all(&text, "-$1");
+    let text = LOSS.replace_all(&text, "loss -$1$2");
     let text = AND_A_HALF.replace_all(&text, "$1 1/2");
     ANGLE.replace_all(&text, r"$1($3$4\pi/180)").into_owned()
 }

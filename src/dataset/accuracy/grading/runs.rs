@@ -15,6 +15,11 @@ pub(super) const CONNECTIVES: &str = "or and to 或 和";
 
 static NEGATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(\bnot|n't|\bnot be|rather than|instead of) $"));
+static REJECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ is (wrong|incorrect)\b"));
+/// What precedes the 3 of "On day 3, she read 18" and of "It takes 18 minutes to travel 3 miles".
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^(on|after|by|during) [a-z]+ $|\b(takes?|took|needs?) [0-9.,]+( [a-z]+){1,2} to [a-z]+ $")
+});
 
 /// A stretch of mathematics between words.
 pub(super) struct Run {
@@ -36,6 +41,10 @@ pub(super) fn is_equals_sign(token: &Token) -> bool {
 pub(super) fn offered(text: &str) -> Vec<Run> {
     let mut runs = runs(text);
     runs.retain(|run| !NEGATION.is_match(&text[..run.span.start]) && !is_one_of(&run.word_before, "step"));
+    let is_rejected = |run: &Run| REJECTION.is_match(&text[run.span.end..]);
+    if !runs.iter().all(is_rejected) {
+        runs.retain(|run| !is_rejected(run));
+    }
     let is_numeric =
         |run: &Run| run.tokens.iter().any(|token| matches!(token, Token::Number(..) | Token::Command(_)));
     // A lone letter in a sentence is a name, as in "the value of x is 5".
@@ -55,7 +64,7 @@ pub(super) fn offered(text: &str) -> Vec<Run> {
             return true;
         }
         let is_total = text[..run.span.start].ends_with("total of ");
-        is_one_of(&run.word_before, BEFORE_A_CIRCUMSTANCE)
+        (is_one_of(&run.word_before, BEFORE_A_CIRCUMSTANCE) || SETTING.is_match(&text[..run.span.start]))
             && !is_total
             && !run.tokens.iter().any(is_equals_sign)
     };

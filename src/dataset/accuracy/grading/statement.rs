@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Match, Regex};
 
+use super::afterthought::{self, Afterthought};
 use super::{GSM8K_PREFIX, end_of, pattern, prose, start_of};
 
 /// No more than this is read after a marker.
@@ -18,6 +19,7 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r#"(?mi)(answers?|antwort|réponse|respuesta|ответ|答案|答え|答|정답)[*_"'} ]{0,4}[:：]"#,
         r"|^[#* ]{0,8}(final )?answer[* \r]{0,4}$|<answer>|答案[是为]|故选",
+        r"|(final|correct|best) (option|choice)[* ]{0,4}:",
         r"|(final|correct|(actually|wait|no),? the) answer is(?-u:\b)",
         r"|\\boxed|\\fbox|<\|begin_of_box\|>|#{4,6}",
     ))
@@ -63,6 +65,14 @@ pub(super) enum Source {
 pub(super) struct Statement {
     pub text: String,
     pub source: Source,
+    /// The lines that follow a label's text.
+    pub sequel: String,
+}
+
+impl Statement {
+    fn new(text: String, source: Source) -> Self {
+        Self { text, source, sequel: String::new() }
+    }
 }
 
 pub(super) fn end_of_first_marker(reply: &str) -> Option<usize> {
@@ -73,19 +83,33 @@ pub(super) fn end_of_first_marker(reply: &str) -> Option<usize> {
 /// The likeliest first. Of two statements that is the later, since a reply may correct itself.
 pub(super) fn candidates(reply: &str) -> Vec<Statement> {
     let mut statements = Vec::new();
-    let found = last_few(markers(reply));
+    // A supposition is an aside only if an answer came before it.
+    let first_end = end_of_first_marker(reply).unwrap_or_default();
+    let is_meant = |marker: &Match<'_>| {
+        let since_first = reply.get(first_end..marker.end()).unwrap_or_default();
+        !afterthought::ends_in_supposition(since_first)
+    };
+    let mut found = last_few(markers(reply));
+    let mut weak = last_few(WEAK_MARKER.find_iter(reply));
+    found.retain(is_meant);
+    weak.retain(is_meant);
+    match found.last().or(weak.last()).and_then(|last| afterthought::find(&reply[last.end()..])) {
+        Some(Afterthought::Corrected(text)) => return vec![Statement::new(first_line(text), Source::Marked)],
+        Some(Afterthought::Withdrawn) => return Vec::new(),
+        None => {}
+    }
     for (index, marker) in found.iter().enumerate().rev() {
         let rest = &reply[marker.end()..];
         if is_box(marker) {
-            statements.push(Statement { text: boxes(reply, &found[..=index]), source: Source::Marked });
+            statements.push(Statement::new(boxes(reply, &found[..=index]), Source::Marked));
         } else {
             let is_last_label = marker.as_str().ends_with([':', '：']) && !rest.contains('\n');
             let source = if is_last_label { Source::LastLabel } else { Source::Marked };
-            statements.push(Statement { text: after_label(marker.as_str(), rest), source });
+            statements.push(after_label(marker.as_str(), rest, source));
         }
     }
-    for marker in last_few(WEAK_MARKER.find_iter(reply)).iter().rev() {
-        statements.push(Statement { text: first_line(&reply[marker.end()..]), source: Source::Marked });
+    for marker in weak.iter().rev() {
+        statements.push(Statement::new(first_line(&reply[marker.end()..]), Source::Marked));
     }
     statements.extend(unmarked(reply));
     statements
@@ -104,11 +128,11 @@ fn unmarked(reply: &str) -> Vec<Statement> {
     let opens_with_first_choice = LETTERED_LINE.captures(&opening).is_some_and(|found| &found[1] == "A");
     let opens_column_of_numbers = reply.lines().nth(1).is_some_and(|line| line.starts_with(char::is_numeric));
     if !(goes_through_choices && opens_with_first_choice || opens_column_of_numbers) {
-        statements.push(Statement { text: opening, source: Source::Opening });
+        statements.push(Statement::new(opening, Source::Opening));
     }
     let sentences: Vec<&str> = lines.into_iter().flat_map(prose::sentences).collect();
     for sentence in sentences.into_iter().rev().take(MAX_CLOSING_SENTENCES) {
-        statements.push(Statement { text: sentence.to_owned(), source: Source::Closing });
+        statements.push(Statement::new(sentence.to_owned(), Source::Closing));
     }
     statements
 }
@@ -182,18 +206,21 @@ fn box_length(after_command: &str) -> usize {
     text.find('\n').unwrap_or(text.len())
 }
 
-fn after_label(label: &str, rest: &str) -> String {
+fn after_label(label: &str, rest: &str, source: Source) -> Statement {
     let rest = start_of(rest, MAX_STATEMENT_BYTES);
     if label.contains('"') {
         match serde_json::Deserializer::from_str(rest).into_iter().next() {
-            Some(Ok(serde_json::Value::String(text))) => return text,
-            Some(Ok(serde_json::Value::Null)) => return String::new(),
-            Some(Ok(other)) => return other.to_string().replace(',', ", "),
+            Some(Ok(serde_json::Value::String(text))) => return Statement::new(text, source),
+            Some(Ok(serde_json::Value::Null)) => return Statement::new(String::new(), source),
+            Some(Ok(other)) => return Statement::new(other.to_string().replace(',', ", "), source),
             _ => {}
         }
     }
     let end = ["</answer>", "<|end_of_box|>"].iter().filter_map(|tag| rest.find(tag)).min();
-    first_line(&rest[..end.unwrap_or(rest.len())])
+    let rest = &rest[..end.unwrap_or(rest.len())];
+    let text = first_line(rest);
+    let sequel = rest.split_once(&text).map_or("", |(_, sequel)| sequel).to_owned();
+    Statement { text, source, sequel }
 }
 
 /// The first line that says something, or the block of lines that it opens.
@@ -219,10 +246,7 @@ fn first_line(text: &str) -> String {
     if block.iter().all(|line| line.chars().all(char::is_alphanumeric)) {
         return block.join(", ");
     }
-    // Working that is set out under "Answer:" ends in the answer.
-    let is_step = |line: &&str| line.starts_with(char::is_alphabetic) && line.contains(char::is_numeric);
-    let index = if block.iter().all(is_step) { block.len() - 1 } else { 0 };
-    block[index].to_owned()
+    block[0].to_owned()
 }
 
 fn bullet(line: &str) -> Option<&str> {

@@ -27,14 +27,24 @@ pub(super) enum Value {
     /// A set, or a list without brackets.
     Unordered(Vec<Value>),
     Union(Vec<Value>),
-    /// `gives_result` holds for `x = 5` and `2 + 3 = 5`, but not for `2x = 5`.
     Equation {
         left: Scalar,
         right: Box<Value>,
-        gives_result: bool,
+        role: Role,
     },
     /// Both sides of `1/3 ≈ 0.3`.
     Approximation(Box<[Value; 2]>),
+}
+
+/// What the left side of an equation is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Role {
+    /// As in `x = 5`.
+    Name,
+    /// As in `m + n = 5` and `|z| = 5`. A question may ask for it.
+    Quantity,
+    /// As in `2x = 5`, which has yet to be solved.
+    Unsolved,
 }
 
 impl Scalar {
@@ -155,6 +165,14 @@ impl Value {
         if let Self::Unordered(items) = self { items } else { vec![self] }
     }
 
+    /// Unlike `equals` it has a direction: `x + y = 5` answers 5, but 5 does not answer the line `x + y = 5`.
+    pub fn answers(&self, expected: &Self) -> bool {
+        match (self, expected) {
+            (Self::Equation { right, role: Role::Quantity, .. }, Self::Scalar(_)) => right.equals(expected),
+            _ => self.equals(expected),
+        }
+    }
+
     pub fn equals(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Scalar(a), Self::Scalar(b)) => a.equals(b),
@@ -165,8 +183,8 @@ impl Value {
                 Self::Equation { left: a, right: a_right, .. },
                 Self::Equation { left: b, right: b_right, .. },
             ) => a.equals(b) && a_right.equals(b_right) || self.is_multiple_of(other),
-            (Self::Equation { right, gives_result: true, .. }, value)
-            | (value, Self::Equation { right, gives_result: true, .. }) => right.equals(value),
+            (Self::Equation { right, role: Role::Name, .. }, value)
+            | (value, Self::Equation { right, role: Role::Name, .. }) => right.equals(value),
             (Self::Ordered(a_brackets, a), Self::Ordered(b_brackets, b)) => {
                 a_brackets == b_brackets && are_equal_in_order(a, b)
             }

@@ -3,7 +3,7 @@
 mod arithmetic;
 
 use super::tokens::Token;
-use super::value::{INFINITY, Scalar, Value};
+use super::value::{INFINITY, Role, Scalar, Value};
 
 /// It bounds the stack. Real answers nest a few levels deep.
 const MAX_DEPTH: usize = 24;
@@ -35,6 +35,7 @@ struct Side {
     value: Value,
     /// Such as `x`, `x_1` or `f(x)`.
     is_name: bool,
+    is_quantity: bool,
 }
 
 impl Parser {
@@ -91,7 +92,14 @@ impl Parser {
         if left.is_constant() && !first.is_name && is_constant(&right) {
             return Some(right);
         }
-        Some(Value::Equation { left, right: Box::new(right), gives_result: first.is_name })
+        let role = if first.is_name {
+            Role::Name
+        } else if first.is_quantity && is_constant(&right) {
+            Role::Quantity
+        } else {
+            Role::Unsolved
+        };
+        Some(Value::Equation { left, right: Box::new(right), role })
     }
 
     fn side(&mut self) -> Option<Side> {
@@ -104,7 +112,8 @@ impl Parser {
         if matches!(&value, Value::Scalar(scalar) if !scalar.is_finite()) {
             return None;
         }
-        Some(Side { value, is_name: is_name(&self.tokens[start..self.at]) })
+        let tokens = &self.tokens[start..self.at];
+        Some(Side { value, is_name: is_name(tokens), is_quantity: is_quantity(tokens) })
     }
 
     /// What follows an opening bracket: a group, a tuple, an interval or a set.
@@ -159,6 +168,14 @@ fn is_name(tokens: &[Token]) -> bool {
         [Token::Command(_)] => true,
         _ => tokens.iter().all(|token| matches!(token, Token::Variable(_))),
     }
+}
+
+/// A modulus, or a formula in several variables, which one equation could not be solved for.
+fn is_quantity(tokens: &[Token]) -> bool {
+    let mut variables = tokens.iter().filter(|token| matches!(token, Token::Variable(_)));
+    let first = variables.next();
+    matches!(tokens, [Token::Symbol('|'), _, Token::Symbol('|')])
+        || variables.any(|other| Some(other) != first)
 }
 
 /// The interval that `x > 3` or `1 ≤ x < 2` describes.
