@@ -11,9 +11,11 @@ import __future__
 import ast
 import builtins
 import copy
+import importlib.util
 import random
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
@@ -26,6 +28,7 @@ DECLARATIONS = (*DEFINITIONS, *IMPORTS, ast.Assign, ast.AnnAssign)
 FUTURE_IMPORT = re.compile(r"^[ \t]*from __future__ import .*$", re.MULTILINE)
 CODE_RESUMES = re.compile(r"^(def |class |import |from \S+ import |@\w)", re.MULTILINE)
 UNINDENTED_LINE = re.compile(r"^[^\s#]", re.MULTILINE)
+HEADER_WITH_BODY = re.compile(r"^def (\w+)\(.*\n+[ \t]+\S", re.MULTILINE)
 
 
 @dataclass
@@ -135,6 +138,65 @@ def is_demo(statement: ast.stmt, tested: set[str]) -> bool:
     return bool(calls & {*tested, "input", "main", "unittest.main"})
 
 
+def read_names(nodes: list[ast.AST]) -> set[str]:
+    names = (node for node in nodes if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def is_demo_input(
+    statement: ast.stmt, demos: list[ast.stmt], solution: Block, scope: dict[str, Any]
+) -> bool:
+    """Whether it would replace a name of the solution's with an example's value."""
+    names = assigned_names(statement)
+    # Beside the solution, a call may be what fills in its table.
+    is_setup = statement in solution.statements and bool(called_names(statement))
+    is_assignment = isinstance(statement, (ast.Assign, ast.AnnAssign))
+    if demos and is_assignment and names & scope.keys() and not is_setup:
+        return True
+    # A builtin's name is a constant only if the solution alone reads it, as a value.
+    nodes = [n for s in solution.statements + solution.after for n in ast.walk(s)]
+    called = read_names([node.func for node in nodes if isinstance(node, ast.Call)])
+    shown = read_names([node for demo in demos for node in ast.walk(demo)])
+    return bool(names & vars(builtins).keys() - (read_names(nodes) - called - shown))
+
+
+def lacks_package(block: Block, tested: set[str]) -> bool:
+    statements = block.statements + block.after
+    required = statements[: count_required(statements, tested)]
+    nodes = [node for statement in required for node in ast.walk(statement)]
+    # An import under `try` may have a fallback.
+    optional = {n for t in nodes if isinstance(t, ast.Try) for n in ast.walk(t)}
+    modules = []
+    for node in set(nodes) - optional:
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.append(node.module)
+    packages = {module.split(".")[0] for module in modules} - sys.modules.keys()
+    return not all(map(importlib.util.find_spec, packages))
+
+
+def without_unusable_versions(blocks: list[Block], tested: set[str]) -> list[Block]:
+    """A version that needs a missing package gives way to one that does not."""
+    versions = [block for block in blocks if functions_in(block) & tested]
+    unusable = [block for block in versions if lacks_package(block, tested)]
+    if len(unusable) == len(versions):
+        return blocks
+    return [block for block in blocks if block not in unusable]
+
+
+def check_last_version_parses(texts: list[str], tested: set[str]) -> None:
+    """An earlier version must not stand in for a correction that is broken."""
+    versions = [
+        text[header.start() :]
+        for text in map(textwrap.dedent, texts)
+        for header in HEADER_WITH_BODY.finditer(text)
+        if header[1] in tested
+    ]
+    if versions and not parse_start(versions[-1])[0].statements:
+        raise SyntaxError
+
+
 def run(
     statements: list[ast.stmt], scope: dict[str, Any], compiler_flags: int = 0
 ) -> None:
@@ -145,8 +207,8 @@ def run(
 
 def run_optional(statement: ast.stmt, scope: dict[str, Any], flags: int) -> None:
     """If the solution needs a statement that fails here, the tests will fail."""
-    # A demo's `list = [1, 2]` or a restated signature must not replace the real one.
-    if assigned_names(statement) & vars(builtins).keys() or is_stub(statement):
+    # A restated signature must not replace the real function.
+    if is_stub(statement):
         return
     try:
         run([statement], scope, flags)
@@ -165,16 +227,21 @@ def load(
     for block in blocks:
         statements = block.statements + block.after
         required = 0
+        only_declares = False
         if block is solution:
             required = count_required(statements, tested)
-        elif not any(isinstance(statement, DEFINITIONS) for statement in statements):
-            statements = [s for s in statements if isinstance(s, DECLARATIONS)]
+        else:
+            only_declares = not any(isinstance(s, DEFINITIONS) for s in statements)
+        demos = [statement for statement in statements if is_demo(statement, tested)]
         for index, statement in enumerate(statements):
-            if is_demo(statement, tested):
+            if statement in demos:
+                demos.remove(statement)
+                continue
+            if only_declares and not isinstance(statement, DECLARATIONS):
                 continue
             if index < required:
                 run([statement], scope, flags)
-            else:
+            elif not is_demo_input(statement, demos, solution, scope):
                 run_optional(statement, scope, flags)
 
 
@@ -227,6 +294,8 @@ def test_human_eval(texts: list[str], prompt: str, test: str, name: str) -> None
     parsed, is_all_code = parse_all(texts)
     bodies = [block for block in parsed if is_body(block)]
     blocks = [block for block in parsed if not is_body(block)]
+    check_last_version_parses(texts, {name})
+    blocks = without_unusable_versions(blocks, {name})
     complete = [block for block in blocks if name in functions_in(block)]
     if complete:
         solution = complete[-1]
@@ -258,6 +327,8 @@ def test_mbpp(texts: list[str], tests: str) -> None:
     parsed, is_all_code = parse_all(texts)
     blocks = [block for block in parsed if not is_body(block)]
     tested = called_names(parsed_tests) & set().union(*map(functions_in, blocks))
+    check_last_version_parses(texts, tested)
+    blocks = without_unusable_versions(blocks, tested)
     complete = [block for block in blocks if functions_in(block) & tested]
     if complete:
         solution = complete[-1]

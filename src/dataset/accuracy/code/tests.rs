@@ -138,6 +138,47 @@ mod in_the_sandbox {
     }
 
     #[test]
+    fn an_examples_variables_do_not_replace_the_solutions() {
+        let code =
+            "Z = 0\ndef h(xs):\n    return math.hypot(*xs)\ndef length(xs):\n    return h(list(xs)) + Z\n";
+        for usage in ["h = [5]; print(length(h))", "Z = 5; print(length([1]))", "list = [1]\nlength(list)"] {
+            let apart = format!("{}\nUsage:\n{}", fenced(code), fenced(usage));
+            assert_all_pass(&human_eval(), &[apart, fenced(&format!("{code}{usage}"))]);
+        }
+    }
+
+    #[test]
+    fn a_constant_may_follow_the_function() {
+        let code = "def length(xs):\n    return math.hypot(*xs) * max\n";
+        let replies = [
+            format!("{code}max = 1"),
+            format!("{code}max = 1\nprint(length([1]))"),
+            format!("max = None\n{code}max = int('1')\nprint(length([1]))"),
+        ];
+        assert_all_pass(&human_eval(), &replies);
+    }
+
+    #[test]
+    fn only_a_version_that_needs_a_missing_package_gives_way() {
+        let replies = [
+            format!("import numpy as np\n{WRONG}"),
+            "def length(xs):\n    from numpy.linalg import norm\n    return norm(xs)".to_owned(),
+        ];
+        assert_all_pass(
+            &human_eval(),
+            &replies.map(|other| format!("{}\nOr:\n{}", fenced(RIGHT), fenced(&other))),
+        );
+        let replies = [
+            format!("try:\n    import numpy\nexcept ImportError:\n    pass\n{RIGHT}"),
+            format!("{RIGHT}import pytest"),
+        ];
+        assert_all_pass(
+            &human_eval(),
+            &replies.map(|last| format!("{}\nOr:\n{}", fenced(WRONG), fenced(&last))),
+        );
+    }
+
+    #[test]
     fn a_wrong_reply_fails_with_its_reason() {
         let exited = "exited before the tests ended";
         for (reply, reason) in [
@@ -146,6 +187,10 @@ mod in_the_sandbox {
             (format!("def square(x):\n    return 25\n{WRONG}"), "AssertionError"),
             ("    pass".to_owned(), "TypeError"),
             (fenced("import math\ndef length(xs):\n    return (1"), "SyntaxError"),
+            (
+                format!("{}\nCorrected:\n{}", fenced(RIGHT), fenced("def length(xs):\n    return (1")),
+                "SyntaxError",
+            ),
             (format!("import numpy\n{RIGHT}"), "ModuleNotFoundError: numpy"),
             (format!("{RIGHT}\nimport sys\nsys.exit(0)"), exited),
             ("    import os\n    os._exit(0)".to_owned(), exited),
