@@ -7,12 +7,11 @@ with the file in the page cache, and the median of three.
 
 import json
 import random
-import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import BINARY, CACHE, ROOT, measure, print_table, simulator
+from harness import BINARY, CACHE, ROOT, print_readers, simulator
 
 FILE_BYTES = 670_000_000
 
@@ -59,24 +58,7 @@ def main() -> None:
             "in-order": [*ours, "in-order"],
             "shuffled": [*ours, "shuffled"],
         }
-        runs = {
-            name: [measure(command) for _ in range(3)]
-            for name, command in commands.items()
-        }
-    seconds = {
-        name: statistics.median(run.wall_s for run in runs[name]) for name in runs
-    }
-    print_table(
-        [
-            {
-                "Reader": name,
-                "Seconds": seconds[name],
-                "Share of json.load": f"{seconds[name] / seconds['json.load']:.3f}",
-                "Peak memory, MB": max(run.peak_bytes for run in runs[name]) / 1e6,
-            }
-            for name in runs
-        ]
-    )
+        print_readers(commands)
 
 
 if __name__ == "__main__":

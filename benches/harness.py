@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -96,3 +97,23 @@ def print_table(rows: Sequence[dict[str, object]]) -> None:
     for row in rows:
         print("|", " | ".join(map(cell, row.values())), "|")
     print(flush=True)
+
+
+def print_readers(commands: dict[str, Sequence[object]]) -> None:
+    """Times each command three times, and holds its median against the first's."""
+    runs = {name: [measure(one) for _ in range(3)] for name, one in commands.items()}
+    seconds = {
+        name: statistics.median(run.wall_s for run in runs[name]) for name in runs
+    }
+    first = next(iter(commands))
+    print_table(
+        [
+            {
+                "Reader": name,
+                "Seconds": seconds[name],
+                f"Share of {first}": f"{seconds[name] / seconds[first]:.3f}",
+                "Peak memory, MB": max(run.peak_bytes for run in runs[name]) / 1e6,
+            }
+            for name in runs
+        ]
+    )

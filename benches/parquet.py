@@ -9,13 +9,12 @@ cache, and the median of three.
 import importlib
 import json
 import random
-import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import BINARY, CACHE, ROOT, measure, print_table, simulator
+from harness import BINARY, CACHE, ROOT, print_readers, simulator
 
 FILE = CACHE / "messages-1gb.parquet"
 ROWS = 480_000
@@ -59,25 +58,8 @@ def main() -> None:
             "in-order": [*ours, "in-order"],
             "shuffled": [*ours, "shuffled"],
         }
-        runs = {
-            name: [measure(command) for _ in range(3)]
-            for name, command in commands.items()
-        }
-    seconds = {
-        name: statistics.median(run.wall_s for run in runs[name]) for name in runs
-    }
-    print(f"{FILE.stat().st_size / 1e9:.2f} GB")
-    print_table(
-        [
-            {
-                "Reader": name,
-                "Seconds": seconds[name],
-                "Share of pyarrow": f"{seconds[name] / seconds['pyarrow']:.3f}",
-                "Peak memory, MB": max(run.peak_bytes for run in runs[name]) / 1e6,
-            }
-            for name in runs
-        ]
-    )
+        print(f"{FILE.stat().st_size / 1e9:.2f} GB")
+        print_readers(commands)
 
 
 if __name__ == "__main__":

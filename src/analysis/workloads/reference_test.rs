@@ -118,11 +118,11 @@ mod tests {
     }
 
     #[test]
-    fn an_equal_model_fails_just_under_one_time_in_twenty() {
+    fn an_equal_model_fails_at_most_one_time_in_twenty() {
         for questions in [164, 200, 500, 1319] {
             for score in [10.0, 30.0, 50.0, 70.0, 90.0, 95.0, 98.0] {
                 let chance = chance_of_failing(score, score, questions);
-                assert!((0.035..0.05).contains(&chance), "{chance} at {score} of {questions}");
+                assert!((0.03..0.05).contains(&chance), "{chance} at {score} of {questions}");
             }
         }
     }

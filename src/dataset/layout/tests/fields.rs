@@ -164,7 +164,7 @@ fn a_template_joins_any_fields() {
     }
     assert_eq!(unused(&select(row, &with_template("{文章} {Q 1} {n}")).unwrap()), ["docs"]);
     assert_eq!(
-        unused(&select(row, &with_template("{文章} {Q 1} {docs.0}!")).unwrap()),
+        unused(&select(row, &with_template("{文章} {Q 1} {n} {docs.0}!")).unwrap()),
         ["docs: its other parts"]
     );
     assert_eq!(texts(&select("a,b\nx,{b}\n", &with_template("{b}{a}")).unwrap()), ["{b}x"]);
