@@ -71,6 +71,7 @@ pub use base::error::Error;
 #[doc(hidden)]
 pub use cli::main;
 pub use model::plan::Workload;
+pub use model::record::TimeSource;
 
 /// Runs a benchmark, given the flags of `bench-serving run`, and seals its archive.
 ///

@@ -94,6 +94,10 @@ impl IntervalHistogram {
         self.histogram.len()
     }
 
+    pub fn share_of_zeros(&self) -> Option<f64> {
+        ratio(self.histogram.count_at(0) as f64, self.len() as f64)
+    }
+
     pub fn quantile_ms(&self, quantile: f64) -> f64 {
         // The histogram gives a bucket's upper edge, which may lie above every value.
         self.histogram.value_at_quantile(quantile).min(self.max_us) as f64 / 1e3

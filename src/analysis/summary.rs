@@ -9,7 +9,7 @@ use super::{
     Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Turn, Unserved,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
-use crate::model::record::{RunInfo, StopReason};
+use crate::model::record::{RunInfo, StopReason, TimeSource};
 
 /// For a key that is left out while it says nothing, so that older summaries still equal their records'.
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -286,7 +286,7 @@ impl Window {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ClientHealth {
-    /// How late its event loops reacted, and so how late a chunk may have been stamped.
+    /// How late its event loops reacted. A time from the clock may be as late, and one from the kernel is not.
     pub loop_lag_ms: Option<Lag>,
     /// From the end of a worker's request to the sending of its next, without any back-off.
     pub send_delay_ms: Option<Distribution>,
@@ -299,6 +299,15 @@ pub struct ClientHealth {
     pub cpu_cores: Option<f64>,
     /// The same for the busiest thread that sends and receives, which cannot go above 1.
     pub busiest_thread_share: Option<f64>,
+    /// Absent without a response, and for a run that was stored without it and so timed by the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_source: Option<TimeSource>,
+    /// From the send until the request's last bytes were handed to the kernel, with any connect. TTFT includes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upload_ms: Option<Distribution>,
+    /// The share of ITLs that are zero: the server sent the chunks together, or they piled up before they were read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_time_share: Option<f64>,
 }
 
 /// Event-loop lag, sampled 50 times a second on each loop.

@@ -14,7 +14,7 @@ use super::workloads::WorkloadTally;
 use super::{Details, Requests};
 use crate::base::clock::seconds;
 use crate::model::plan::Load;
-use crate::model::record::{Outcome, Record, RunInfo};
+use crate::model::record::{Outcome, Record, RunInfo, TimeSource};
 
 /// The running totals of one point.
 pub(super) struct Tally {
@@ -30,6 +30,8 @@ pub(super) struct Tally {
     pub itl: IntervalHistogram,
     pub steady_itl: IntervalHistogram,
     pub send_delays: IntervalHistogram,
+    pub uploads: IntervalHistogram,
+    pub time_source: Option<TimeSource>,
     pub first_wave_us: Option<u64>,
     /// The sum of the requests' durations.
     pub busy_us: u128,
@@ -105,6 +107,8 @@ impl Tally {
             itl: IntervalHistogram::default(),
             steady_itl: IntervalHistogram::default(),
             send_delays: IntervalHistogram::default(),
+            uploads: IntervalHistogram::default(),
+            time_source: None,
             first_wave_us: None,
             busy_us: 0,
             drafts: ReplyDrafts::default(),
@@ -172,6 +176,7 @@ impl Tally {
         }
         let round_start_us = round.span.from_us;
         self.add_send_time(record, round_start_us);
+        self.time_source = self.time_source.into_iter().chain(record.time_source).reduce(TimeSource::and);
         self.busy_us += u128::from(record.end_us.saturating_sub(record.sent_us));
         self.diagnostics.add(record, timing, delivered);
         self.details.add(record);
@@ -181,6 +186,9 @@ impl Tally {
     }
 
     fn add_send_time(&mut self, record: &Record, round_start_us: u64) {
+        if let Some(written_us) = record.written_us {
+            self.uploads.add_between(&[record.sent_us, written_us]);
+        }
         match self.spans.point.load {
             Load::Closed(_) if self.spans.is_in_first_wave(record) => {
                 let after_us = record.sent_us.saturating_sub(round_start_us);

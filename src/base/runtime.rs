@@ -11,11 +11,13 @@ use crate::base::error::{Error, Result};
 #[cfg(target_os = "linux")]
 const BACKGROUND_NICENESS: i32 = 10;
 
-/// An event loop looks at its sockets after this many tasks, so that a long wave of sends does not delay reads.
-const TASKS_BETWEEN_POLLS: u32 = 24;
-
 pub(crate) fn single_threaded() -> Result<Runtime> {
-    let runtime = Builder::new_current_thread().enable_all().event_interval(TASKS_BETWEEN_POLLS).build();
+    with_idle_hook(|| {})
+}
+
+/// A single-threaded runtime that calls `on_idle` each time before it waits.
+pub(crate) fn with_idle_hook(on_idle: fn()) -> Result<Runtime> {
+    let runtime = Builder::new_current_thread().enable_all().on_thread_park(on_idle).build();
     runtime.map_err(|error| Error::System(format!("cannot start an event loop: {error}")))
 }
 

@@ -10,6 +10,8 @@ use crate::model::record::ChunkKind;
 use crate::protocol::token_ids;
 
 const FIELD: &[u8] = b"data: ";
+/// What an event without a name is called.
+const UNNAMED: &str = "message";
 const EVENT_END: &[u8] = b"\n\n";
 
 #[derive(Debug)]
@@ -28,15 +30,16 @@ pub(super) struct TemplateMatch {
 }
 
 impl ChunkTemplate {
-    /// `text` must be the only output of the event with this `data`, and the event must say nothing else but `ids`.
+    /// `text` must be the only output of the event with this `name` and `data`, and the event must say nothing else but `ids`.
     /// `None` if the text had escapes, and so is a copy and no part of the data.
-    pub fn of(data: &str, text: &[u8], ids: Option<&str>, kind: ChunkKind) -> Option<Self> {
+    pub fn of(name: &str, data: &str, text: &[u8], ids: Option<&str>, kind: ChunkKind) -> Option<Self> {
         if data.contains('\n') {
             return None;
         }
         let data = data.as_bytes();
         let start = data.element_offset(text.first()?)?;
-        let mut bytes = [FIELD, &data[..start]].concat();
+        let name_line = if name == UNNAMED { String::new() } else { format!("event: {name}\n") };
+        let mut bytes = [name_line.as_bytes(), FIELD, &data[..start]].concat();
         let text_at = bytes.len();
         let mut rest = &data[start + text.len()..];
         let mut ids_at = None;
@@ -87,11 +90,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_named_event_fits_only_under_its_own_name() {
+        let data = r#"{"delta":"Hi"}"#;
+        let template =
+            ChunkTemplate::of("text.delta", data, &data.as_bytes()[10..12], None, ChunkKind::Content)
+                .unwrap();
+        for (name_line, text) in [("event: text.delta\n", Some("Ho")), ("event: error\n", None), ("", None)] {
+            let mut unread = Bytes::from(format!("{name_line}data: {}\n\n", data.replace("Hi", "Ho")));
+            let mut output = Vec::new();
+            let taken = template.take(&mut unread, &mut output).map(|_| str::from_utf8(&output).unwrap());
+            assert_eq!(taken, text, "{name_line}");
+        }
+    }
+
+    #[test]
     fn a_chunk_with_other_text_and_other_ids_fits() {
         let data = r#"{"choices":[{"delta":{"content":"Hi"},"token_ids":[12]}]}"#;
         let part = |part: &str| &data[data.find(part).unwrap()..][..part.len()];
         let template =
-            ChunkTemplate::of(data, part("Hi").as_bytes(), Some(part("[12]")), ChunkKind::Content).unwrap();
+            ChunkTemplate::of(UNNAMED, data, part("Hi").as_bytes(), Some(part("[12]")), ChunkKind::Content)
+                .unwrap();
         let mut unread =
             Bytes::from(format!("data: {}\n\nrest", data.replace("Hi", " you all").replace("12", "3,456")));
         let mut output = Vec::new();

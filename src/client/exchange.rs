@@ -1,20 +1,21 @@
 //! Sends one request and sees it to its end, whatever the server does.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::{FutureExt, StreamExt};
-use reqwest::{Request, Response};
+use futures_util::stream;
+use http::response::Parts;
 use tokio_util::sync::CancellationToken;
 
-use super::failure::{self, FailureKind, RequestError};
-use super::poll_when_woken::poll_when_woken;
-use super::{Connection, Reply, read_bounded, retry_after};
+use super::connection::{Answered, Request, TransportError, read_start};
+use super::failure::{self, FailureKind, RequestError, Stage};
+use super::transport::Link;
+use super::{Connection, Reply, retry_after};
 use crate::base::clock::seconds;
 use crate::base::error::with_sources;
+use crate::model::record::TimeSource;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// The wait before a timeout counts. If this process was paused, the overdue output is waiting to be read.
@@ -22,10 +23,6 @@ const TIMEOUT_GRACE: Duration = Duration::from_millis(20);
 const ERROR_BODY_LIMIT: Duration = Duration::from_secs(2);
 /// How long after the finish reason the usage and `[DONE]` may take.
 const TRAILER_LIMIT: Duration = Duration::from_secs(2);
-/// A body must be read to its end for its connection to be reused. The worker waits for that only
-/// briefly; after it, the rest is read in the background and the worker takes another connection.
-const BODY_END_WAIT: Duration = Duration::from_millis(2);
-const BODY_END_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RequestLimits {
@@ -44,6 +41,8 @@ pub(crate) struct RequestLimits {
 pub(crate) struct StreamProgress {
     /// Zero until the current request has output.
     last_output_us: AtomicU64,
+    /// How long the last read came after its bytes. A server may have been held back by a full socket that long.
+    lateness_us: AtomicU64,
     /// Of all the worker's requests.
     chunks: AtomicU64,
     has_finish_reason: AtomicBool,
@@ -52,6 +51,7 @@ pub(crate) struct StreamProgress {
 impl StreamProgress {
     fn on_request(&self) {
         self.last_output_us.store(0, Relaxed);
+        self.lateness_us.store(0, Relaxed);
         self.has_finish_reason.store(false, Relaxed);
     }
 
@@ -97,102 +97,68 @@ pub(crate) struct Exchange {
     pub sent_us: u64,
     /// Absent if an open connection was reused.
     pub connected_us: Option<u64>,
+    /// When its last bytes were handed to the kernel. Absent without a response, like the next.
+    pub written_us: Option<u64>,
     pub headers_us: Option<u64>,
     pub end_us: u64,
+    /// Absent without a response.
+    pub time_source: Option<TimeSource>,
     pub status: Option<u16>,
     pub engine: Option<crate::engine::NamedInHeaders>,
     /// How long a refusal asked the client to wait.
     pub retry_after_us: Option<u64>,
     pub reply: Reply,
     pub outcome: ExchangeOutcome,
+    /// Whether the response was read as far as the server meant it to go.
+    pub is_read_whole: bool,
 }
 
 impl Connection {
-    /// `send_permit` is held until the request has been written, so that whoever waits for it does not
-    /// start a clock while this request is still in a queue on this side.
+    /// `upload_permit` is held while the request is being written, so that whoever waits for it does not start a
+    /// clock behind it.
     pub async fn exchange(
         &self,
         request: Request,
         limits: RequestLimits,
         progress: &StreamProgress,
         cancel: &CancellationToken,
-        send_permit: impl Send,
+        upload_permit: Option<impl Send>,
     ) -> Exchange {
         progress.on_request();
+        // It is polled with every chunk, and its parent's lock is shared by all threads.
+        let cancel = cancel.child_token();
+        let kept = self.take_kept();
+        let mut exchange = Exchange { reply: Reply::new(self.protocol), ..Exchange::default() };
+        let mut answered = None;
         let sent_us = self.clock.now_us();
-        let mut exchange = Exchange { sent_us, reply: Reply::new(self.protocol), ..Exchange::default() };
-        let stopped =
-            poll_when_woken(cancel.run_until_cancelled(self.wait_for_limit(sent_us, limits, progress)));
+        exchange.sent_us = sent_us;
+        let send_and_read = async {
+            match self.send(request, kept, sent_us, &mut exchange.connected_us, upload_permit).await {
+                Ok(response) => exchange.read(answered.insert(response), progress).await,
+                Err(error) => error.into(),
+            }
+        };
         let outcome = tokio::select! {
             biased;
-            outcome = self.send_and_read(request, &mut exchange, progress, send_permit) => outcome,
-            outcome = stopped => outcome.unwrap_or(ExchangeOutcome::CutOff),
+            outcome = send_and_read => outcome,
+            outcome = self.wait_for_limit(sent_us, limits, progress) => outcome,
+            () = cancel.cancelled() => ExchangeOutcome::CutOff,
             () = wait_for_trailer_limit(progress) => ExchangeOutcome::Ok,
         };
-        // A reply that was read to its end has its time and outcome, whatever stopped the wait for the body's end.
-        if exchange.end_us == 0 {
-            exchange.end_us = self.clock.now_us();
-            exchange.classify(outcome);
-        }
-        let connected_us = self.connected_us.load(Relaxed);
-        if connected_us > sent_us {
-            exchange.connected_us = Some(connected_us);
+        exchange.end_us = self.clock.now_us();
+        exchange.classify(outcome);
+        if let Some(Answered { link, .. }) = answered {
+            exchange.time_source =
+                Some(if link.socket.has_clock_time() { TimeSource::Clock } else { TimeSource::Kernel });
+            if exchange.is_read_whole && exchange.outcome == ExchangeOutcome::Ok {
+                exchange.end_us = link.socket.arrival_us();
+            }
+            // Otherwise the server may still be generating, and closing the connection is what stops it.
+            if exchange.is_read_whole {
+                self.keep(link).await;
+            }
         }
         exchange
-    }
-
-    async fn send_and_read(
-        &self,
-        request: Request,
-        exchange: &mut Exchange,
-        progress: &StreamProgress,
-        send_permit: impl Send,
-    ) -> ExchangeOutcome {
-        let mut sending = pin!(self.send(request).map(|response| (self.clock.now_us(), response)));
-        let early = tokio::select! {
-            biased;
-            answer = &mut sending => Some(answer),
-            // The connection's own task does the writing, and is now ahead of this one in the run queue.
-            () = go_to_back_of_queue() => None,
-        };
-        drop(send_permit);
-        let (headers_us, response) = match early {
-            Some(answer) => answer,
-            None => sending.await,
-        };
-        let response = match response {
-            Ok(response) => response,
-            Err(error) if failure::is_local_shortage(&error) => {
-                return ExchangeOutcome::Unsent(with_sources(&error.without_url()));
-            }
-            Err(error) => return ExchangeOutcome::Failed(failure::transport(error, false)),
-        };
-        exchange.headers_us = Some(headers_us);
-        exchange.engine = crate::engine::named_in(response.headers());
-        exchange.status = Some(response.status().as_u16());
-        if !response.status().is_success() {
-            exchange.retry_after_us = retry_after::wait_us(response.headers(), jiff::Timestamp::now());
-            return ExchangeOutcome::Failed(read_error(response, exchange.retry_after_us).await);
-        }
-        if let Some(error) = failure::compressed(response.headers()) {
-            return ExchangeOutcome::Failed(error);
-        }
-
-        let clock = self.clock;
-        let mut reads = response.bytes_stream().map(move |read| {
-            let at_us = clock.now_us();
-            read.map(|bytes| (at_us, bytes)).map_err(|error| failure::transport(error, true))
-        });
-        let read = exchange.reply.read(&mut reads, progress).await;
-        exchange.end_us = self.clock.now_us();
-        exchange.classify(read.into());
-        if exchange.outcome == ExchangeOutcome::Ok {
-            let mut rest = Box::pin(async move { while let Some(Ok(_)) = reads.next().await {} });
-            if tokio::time::timeout(BODY_END_WAIT, &mut rest).await.is_err() {
-                tokio::spawn(tokio::time::timeout(BODY_END_LIMIT, rest));
-            }
-        }
-        exchange.outcome.clone()
     }
 
     /// Ends when a limit has passed. It sleeps through chunks, so that none has to reset a timer.
@@ -207,7 +173,8 @@ impl Connection {
         loop {
             let now_us = self.clock.now_us();
             let last_output_us = progress.last_output_us();
-            let stall_at_us = last_output_us.unwrap_or(now_us) + limits.idle_us;
+            let last_read_us = last_output_us.map(|at_us| at_us + progress.lateness_us.load(Relaxed));
+            let stall_at_us = last_read_us.unwrap_or(now_us) + limits.idle_us;
             let deadline_us = stall_at_us.min(timeout_at_us);
             if now_us >= deadline_us && !had_grace {
                 had_grace = true;
@@ -248,7 +215,44 @@ impl From<Result<(), RequestError>> for ExchangeOutcome {
     }
 }
 
+impl From<TransportError> for ExchangeOutcome {
+    fn from(TransportError { stage, cause }: TransportError) -> Self {
+        if failure::is_local_shortage(&*cause) {
+            return Self::Unsent(with_sources(&*cause));
+        }
+        Self::Failed(failure::transport(&*cause, stage))
+    }
+}
+
 impl Exchange {
+    async fn read(
+        &mut self,
+        Answered { head, link }: &mut Answered,
+        progress: &StreamProgress,
+    ) -> ExchangeOutcome {
+        self.written_us = Some(link.socket.last_write_us());
+        self.headers_us = Some(link.socket.arrival_us());
+        self.engine = crate::engine::named_in(&head.headers);
+        self.status = Some(head.status.as_u16());
+        if !head.status.is_success() {
+            self.retry_after_us = retry_after::wait_us(&head.headers, jiff::Timestamp::now());
+            let error = read_error(head, link, self.retry_after_us).await;
+            self.is_read_whole = true;
+            return ExchangeOutcome::Failed(error);
+        }
+        if let Some(error) = failure::compressed(&head.headers) {
+            return ExchangeOutcome::Failed(error);
+        }
+        let reads = stream::poll_fn(|context| {
+            let read = link.poll_body(context).map_err(|error| failure::transport(&error, Stage::Body));
+            progress.lateness_us.store(link.socket.lateness_us(), Relaxed);
+            read.map_ok(|bytes| (link.socket.arrival_us(), bytes))
+        });
+        let read = self.reply.read(reads, progress).await;
+        self.is_read_whole = read.is_ok();
+        read.into()
+    }
+
     /// Decides the outcome from how the reading stopped and from what the reply had said by then.
     pub fn classify(&mut self, stopped: ExchangeOutcome) {
         use FailureKind::{Reset, Stalled, Timeout, Truncated};
@@ -264,34 +268,19 @@ impl Exchange {
     }
 }
 
-/// Unlike tokio's `yield_now`, this does not also wait for every socket that has become ready,
-/// which would let a wave of requests out only one for each turn of a busy event loop.
-async fn go_to_back_of_queue() {
-    let mut is_queued = false;
-    poll_fn(|context| {
-        if is_queued {
-            return Poll::Ready(());
-        }
-        is_queued = true;
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
-
 async fn wait_for_trailer_limit(progress: &StreamProgress) {
     // No waker is needed: the same task sets the flag, and polls this right afterwards.
     poll_fn(|_| if progress.has_finish_reason.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }).await;
     tokio::time::sleep(TRAILER_LIMIT).await;
 }
 
-async fn read_error(response: Response, retry_after_us: Option<u64>) -> RequestError {
-    let status = response.status();
+async fn read_error(head: &Parts, link: &mut Link, retry_after_us: Option<u64>) -> RequestError {
+    let status = head.status;
     if status.is_redirection() {
-        let location = failure::redirected_to(response.headers()).unwrap_or("nowhere");
+        let location = failure::redirected_to(&head.headers).unwrap_or("nowhere");
         return FailureKind::Malformed.error(format!("HTTP {}: redirected to {location}", status.as_u16()));
     }
-    let mut error = failure::reported(Some(status.as_u16()), &error_text(response).await);
+    let mut error = failure::reported(Some(status.as_u16()), &error_text(head, link).await);
     // The record then explains why its worker paused.
     if let Some(wait_us) = retry_after_us {
         error.message += &format!(" (Retry-After: {} s)", seconds(wait_us));
@@ -300,10 +289,10 @@ async fn read_error(response: Response, retry_after_us: Option<u64>) -> RequestE
 }
 
 /// Empty if the body breaks off or never ends. The status alone still tells the kind.
-async fn error_text(response: Response) -> String {
-    if let Some(error) = failure::compressed(response.headers()) {
+async fn error_text(head: &Parts, link: &mut Link) -> String {
+    if let Some(error) = failure::compressed(&head.headers) {
         return error.message;
     }
-    let body = tokio::time::timeout(ERROR_BODY_LIMIT, read_bounded(response, MAX_ERROR_BYTES)).await;
+    let body = tokio::time::timeout(ERROR_BODY_LIMIT, read_start(link, MAX_ERROR_BYTES)).await;
     String::from_utf8_lossy(&body.ok().and_then(Result::ok).unwrap_or_default()).into_owned()
 }

@@ -1,6 +1,6 @@
 //! Sorts whatever went wrong into one failure kind.
 
-use std::error::Error as _;
+use std::error::Error;
 use std::io;
 
 use serde_json::Value;
@@ -161,30 +161,36 @@ fn by_status(status: Option<u16>) -> FailureKind {
     }
 }
 
-fn io_causes(error: &reqwest::Error) -> impl Iterator<Item = &io::Error> {
-    std::iter::successors(error.source(), |&cause| cause.source()).filter_map(|cause| cause.downcast_ref())
+/// How far a request had got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Connect,
+    Head,
+    Body,
+}
+
+fn io_causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a io::Error> {
+    std::iter::successors(Some(error), |&cause| cause.source()).filter_map(|cause| cause.downcast_ref())
 }
 
 /// Whether this machine ran out of sockets or ports, which is no failure of the server's.
-pub(crate) fn is_local_shortage(error: &reqwest::Error) -> bool {
+pub(super) fn is_local_shortage(error: &(dyn Error + 'static)) -> bool {
     const SHORTAGES: [i32; 5] =
         [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM, libc::EADDRNOTAVAIL];
     io_causes(error).filter_map(io::Error::raw_os_error).any(|code| SHORTAGES.contains(&code))
 }
 
-/// An error of the connection, before the response's headers or (`in_body`) after them.
-pub(crate) fn transport(error: reqwest::Error, in_body: bool) -> RequestError {
+/// An error of the connection.
+pub(super) fn transport(error: &(dyn Error + 'static), stage: Stage) -> RequestError {
     use io::ErrorKind::{
         BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, InvalidInput, UnexpectedEof,
     };
-    let cause = io_causes(&error).last().map(io::Error::kind);
-    let connecting = error.is_connect();
-    let message =
-        error.without_url().source().map_or_else(|| "the connection failed".to_owned(), with_sources);
+    let cause = io_causes(error).last().map(io::Error::kind);
+    let message = with_sources(error);
     let kind = match cause {
         Some(ConnectionReset | ConnectionAborted | BrokenPipe) => FailureKind::Reset,
-        _ if connecting => FailureKind::Connect,
-        Some(UnexpectedEof) if in_body => FailureKind::Truncated,
+        _ if stage == Stage::Connect => FailureKind::Connect,
+        Some(UnexpectedEof) if stage == Stage::Body => FailureKind::Truncated,
         Some(InvalidData | InvalidInput) => FailureKind::Malformed,
         None if message.contains("invalid HTTP") => FailureKind::Malformed,
         _ => FailureKind::Reset,

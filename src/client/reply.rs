@@ -188,8 +188,8 @@ impl Reply {
                 return Ok(());
             }
         };
-        if event == EventType::Named("message") {
-            self.learn_template(data, &deltas);
+        if let EventType::Named(name) = event {
+            self.learn_template(name, data, &deltas);
         }
         let mut output = EventOutput::default();
         let ids_before = self.token_ids.len();
@@ -204,15 +204,15 @@ impl Reply {
         self.add_chunk(chunk, progress)
     }
 
-    fn learn_template(&mut self, data: &str, deltas: &[Delta<'_>]) {
+    fn learn_template(&mut self, name: &str, data: &str, deltas: &[Delta<'_>]) {
         let (output, ids) = match deltas {
             [output] => (output, None),
             [output, Delta::TokenIds(ids)] => (output, Some(ids.get())),
             _ => return,
         };
         let template = match output {
-            Delta::Text(text) => ChunkTemplate::of(data, text, ids, ChunkKind::Content),
-            Delta::Reasoning(text) => ChunkTemplate::of(data, text, ids, ChunkKind::Reasoning),
+            Delta::Text(text) => ChunkTemplate::of(name, data, text, ids, ChunkKind::Content),
+            Delta::Reasoning(text) => ChunkTemplate::of(name, data, text, ids, ChunkKind::Reasoning),
             _ => None,
         };
         if template.is_some() {

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::base::error::Result;
 use crate::base::runtime;
-
-/// With a single permit, requests would queue behind the chunks of a busy thread. Each further one can add the
-/// time of one write to a TTFT.
-const SEND_PERMITS: usize = 2;
+use crate::client::gather_reads;
 
 pub(crate) struct LoadThreads {
     threads: Vec<LoadThread>,
@@ -21,9 +18,9 @@ pub(crate) struct LoadThreads {
 #[derive(Clone)]
 pub(super) struct LoadThread {
     pub runtime: Handle,
-    /// A worker holds one from reading the clock until it has written its request. Otherwise all of a wave
-    /// would read the clock first, and the last one's TTFT would include the others' writes.
-    pub send_permits: Arc<Semaphore>,
+    /// Held while a large request is written. Otherwise all of a wave would be written at once, piece by piece,
+    /// and each one's TTFT would include the others' writes.
+    pub upload: Arc<Mutex<()>>,
 }
 
 impl LoadThreads {
@@ -32,9 +29,8 @@ impl LoadThreads {
         let guard = shutdown.clone().drop_guard();
         let mut threads = Vec::new();
         for index in 0..count.max(1) {
-            let event_loop = runtime::single_threaded()?;
-            let send_permits = Arc::new(Semaphore::new(SEND_PERMITS));
-            threads.push(LoadThread { runtime: event_loop.handle().clone(), send_permits });
+            let event_loop = runtime::with_idle_hook(gather_reads)?;
+            threads.push(LoadThread { runtime: event_loop.handle().clone(), upload: Arc::default() });
             let shutdown = shutdown.clone();
             runtime::thread(&format!("load-{index}"), move || event_loop.block_on(shutdown.cancelled()))?;
         }

@@ -13,7 +13,7 @@ use crate::model::plan::Point;
 use crate::model::record::Phase;
 use crate::workload::{PreparedRequest, Prompts, RequestKey};
 
-/// Beyond two for each worker: enough for a server that answers in no time, and few enough to be made in a moment.
+/// Beyond two waves: enough for a server that answers in no time, and few enough to be made in a moment.
 const SPARE_REQUESTS: usize = 256;
 /// The spare requests take at most about this much memory.
 const SPARE_BYTES: usize = 32 << 20;
@@ -27,8 +27,8 @@ pub(super) struct Prefetcher {
 /// How full the queue is.
 #[derive(Default)]
 struct QueueLevel {
-    /// The requests that it holds whatever their size.
-    min_requests: usize,
+    /// A request for each worker. It holds one wave whatever its size, and a second among the spare ones.
+    wave: usize,
     body_bytes: AtomicUsize,
     was_full: AtomicBool,
     /// Half of the requests that it had when it was last full.
@@ -52,9 +52,7 @@ impl Prefetcher {
         count: Option<u64>,
     ) -> Result<Self> {
         let point = point.clone();
-        // One wave to start with, and one for when all of it ends at once.
-        let level =
-            Arc::new(QueueLevel { min_requests: 2 * point.warm_workers() as usize, ..QueueLevel::default() });
+        let level = Arc::new(QueueLevel { wave: point.warm_workers() as usize, ..QueueLevel::default() });
         let thread_level = level.clone();
         let (sender, requests) = async_channel::unbounded();
         let thread = runtime::background_thread("prefetcher", move || {
@@ -112,9 +110,9 @@ fn fill(
 
 impl QueueLevel {
     fn is_full(&self, requests: usize) -> bool {
-        let Some(spare_requests) = requests.checked_sub(self.min_requests) else { return false };
+        let Some(spare_requests) = requests.checked_sub(self.wave) else { return false };
         let mean_bytes = self.body_bytes.load(Relaxed) / requests.max(1);
-        spare_requests >= SPARE_REQUESTS || spare_requests * mean_bytes >= SPARE_BYTES
+        spare_requests >= self.wave + SPARE_REQUESTS || spare_requests * mean_bytes >= SPARE_BYTES
     }
 }
 
@@ -137,12 +135,12 @@ mod tests {
     fn spare_requests_are_bounded_by_count_and_by_bytes() {
         let is_full = |requests: usize, each_bytes: usize| {
             let body_bytes = AtomicUsize::new(requests * each_bytes);
-            QueueLevel { min_requests: 8, body_bytes, ..QueueLevel::default() }.is_full(requests)
+            QueueLevel { wave: 8, body_bytes, ..QueueLevel::default() }.is_full(requests)
         };
         assert!(!is_full(7, 1 << 30));
         assert!(!is_full(8 + 31, 1 << 20));
         assert!(is_full(8 + 32, 1 << 20));
-        assert!(!is_full(8 + 255, 100));
-        assert!(is_full(8 + 256, 100));
+        assert!(!is_full(16 + 255, 100));
+        assert!(is_full(16 + 256, 100));
     }
 }

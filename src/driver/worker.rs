@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use url::Url;
-
 use super::backoff::{Backoff, retry_wait_us};
 use super::in_flight::InFlight;
 use super::load_threads::LoadThread;
@@ -11,7 +9,9 @@ use super::pacer::Pacer;
 use super::recorder::FinishedRequest;
 use super::round::RoundState;
 use crate::base::error::Result;
-use crate::client::{Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress};
+use crate::client::{
+    Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress, WRITE_PIECE_BYTES,
+};
 use crate::model::record::StopReason;
 use crate::workload::{Dialogue, PreparedRequest};
 
@@ -31,7 +31,6 @@ pub(super) struct Worker {
 
 struct ReplicaConnection {
     connection: Connection,
-    url: Url,
     replica: u32,
 }
 
@@ -59,11 +58,7 @@ impl Worker {
             return Ok(existing);
         }
         let connector = &self.connectors[replica];
-        let made = ReplicaConnection {
-            connection: connector.connection()?,
-            url: connector.access.generation_url(),
-            replica: replica as u32,
-        };
+        let made = ReplicaConnection { connection: connector.connection()?, replica: replica as u32 };
         Ok(self.connections[replica].get_or_init(|| Box::new(made)))
     }
 
@@ -82,20 +77,23 @@ impl Worker {
             let Some((prepared, target)) = next else { break };
             let PreparedRequest { body, meta, due_us, dialogue, .. } = prepared;
             let body_bytes = body.len();
-            let request = target.connection.request(target.url.clone(), Some(body));
-            let send_permit = self.thread.send_permits.acquire().await;
+            let request = target.connection.generation_request(body);
+            let upload_permit =
+                if body_bytes > WRITE_PIECE_BYTES { Some(self.thread.upload.lock().await) } else { None };
             let due_us = round.plan.pacer.due_us(due_us);
             if !round.try_start_request(is_first_turn, due_us) {
                 break;
             }
             self.in_flight.start(round.clock.now_us(), body_bytes);
             let limits = round.plan.rule.limits;
-            let mut exchange =
-                target.connection.exchange(request, limits, &self.progress, &round.cancel, send_permit).await;
+            let mut exchange = target
+                .connection
+                .exchange(request, limits, &self.progress, &round.cancel, upload_permit)
+                .await;
             round.end_request(&exchange.outcome);
             self.in_flight.end(exchange.outcome == ExchangeOutcome::Ok);
             let scheduled_us = due_us.unwrap_or(free_since_us);
-            free_since_us = round.clock.now_us();
+            free_since_us = exchange.end_us;
 
             let failure = failure_without_output(&exchange);
             let retry_at_us = failure.and_then(|kind| retry_at_us(&exchange, kind, &round));
@@ -126,8 +124,8 @@ impl Worker {
             } else if think_us > 0 {
                 free_since_us += think_us;
                 round.wait(round.clock.sleep_until(free_since_us)).await;
-            } else {
-                // Lets the connection return to its pool; the next request would otherwise open a second one.
+            } else if failure.is_some() {
+                // A connection that is refused at once never waits, and would keep the thread from its other work.
                 tokio::task::yield_now().await;
             }
         }

@@ -13,9 +13,9 @@ use url::Url;
 use crate::base::clock::{micros, seconds};
 use crate::base::error::{Error, Result};
 use crate::base::{json, runtime};
-use crate::client::failure::{self, RequestError};
+use crate::client::failure::RequestError;
 use crate::client::{
-    Connection, Connector, Exchange, FailureKind, RequestLimits, StreamProgress, read_bounded,
+    Connection, Connector, Exchange, FailureKind, FetchedPage, PageClient, RequestLimits, StreamProgress,
 };
 use crate::engine::NamedInHeaders;
 use crate::model::plan::Plan;
@@ -29,6 +29,7 @@ const CALLS_AT_ONCE: usize = 4;
 pub(crate) struct ControlClient {
     pub connector: Connector,
     connection: Connection,
+    pages: PageClient,
     runtime: Runtime,
     request_us: u64,
     idle_us: u64,
@@ -60,6 +61,7 @@ impl ControlClient {
         Ok(Self {
             // Nothing drives this runtime between calls, so a kept connection would go stale unnoticed.
             connection: connector.clone().without_reuse().connection()?,
+            pages: connector.page_client()?,
             connector,
             runtime: runtime::single_threaded()?,
             request_us: micros(plan.request_timeout),
@@ -115,13 +117,7 @@ impl ControlClient {
         let left_us = self.deadline_us.map_or(u64::MAX, |at_us| at_us.saturating_sub(now_us));
         let limit_us = micros(PAGE_SECONDS).min(self.request_us).min(left_us);
         let page = async {
-            let sent = self.connection.send(self.connection.request(url, body)).await;
-            let response = sent.map_err(|error| failure::transport(error, false))?;
-            let status = response.status().as_u16();
-            let headers = response.headers().clone();
-            let body = read_bounded(response, MAX_PAGE_BYTES)
-                .await
-                .map_err(|error| failure::transport(error, true))?;
+            let FetchedPage { status, headers, body } = self.pages.fetch(url, body, MAX_PAGE_BYTES).await?;
             Ok(Page { status, headers, body: String::from_utf8_lossy(&body).into_owned() })
         };
         let late = || FailureKind::Timeout.error(format!("no answer within {:.1} s", seconds(limit_us)));
@@ -130,13 +126,7 @@ impl ControlClient {
 
     /// One unmeasured generation, within the request timeout. With `max_wait_s`, it waits at most the idle timeout, and
     /// at most that long.
-    pub fn generate(
-        &self,
-        url: Url,
-        body: Bytes,
-        max_wait_s: Option<f64>,
-        cancel: &CancellationToken,
-    ) -> Exchange {
+    pub fn generate(&self, body: Bytes, max_wait_s: Option<f64>, cancel: &CancellationToken) -> Exchange {
         // A short idle timeout is about gaps between tokens, and must not refuse a slow first one.
         let max_wait_us = max_wait_s.map(|max_s| self.idle_us.clamp(micros(MIN_WAIT_SECONDS), micros(max_s)));
         let request_us = self.request_us.min(max_wait_us.unwrap_or(u64::MAX));
@@ -146,10 +136,10 @@ impl ControlClient {
             cut_at_us: self.deadline_us,
             silence_fails: false,
         };
-        let request = self.connection.request(url, Some(body));
+        let request = self.connection.generation_request(body);
         let progress = StreamProgress::default();
         let exchange =
-            self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, ()));
+            self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, None::<()>));
         if let Some(named) = &exchange.engine {
             self.named_in_reply.get_or_init(|| named.clone());
         }

@@ -47,7 +47,6 @@ impl Server {
 
     /// Why the server no longer generates, if so. Its front end may well outlive its engine, so a GET cannot tell.
     pub fn outage(&self, cancel: &CancellationToken) -> Option<String> {
-        let url = self.access().generation_url();
         let body = self.access().protocol.body(
             &self.shape,
             &Content::Text(PROMPT.to_owned()),
@@ -57,8 +56,7 @@ impl Server {
         );
         let mut attempt = 1;
         loop {
-            let exchange =
-                self.control.generate(url.clone(), body.clone(), Some(HEALTH_CHECK_SECONDS), cancel);
+            let exchange = self.control.generate(body.clone(), Some(HEALTH_CHECK_SECONDS), cancel);
             let error = refusal(&exchange).filter(|error| error.kind.suggests_outage())?;
             if attempt == TRIES {
                 return Some(error.redacted_message(&self.access().secrets));
@@ -100,13 +98,12 @@ impl Server {
         notes: &mut dyn Notes,
     ) -> Result<Exchange> {
         let access = self.access();
-        let url = access.generation_url();
         let body = access.protocol.body(shape, content, OwnFields::NONE, max_tokens, "pre-flight");
         let max_wait_s = (body.len() <= LONG_PROMPT_BYTES).then_some(PROBE_SECONDS);
         let never_cancelled = CancellationToken::new();
         let mut tries_left = TRIES;
         loop {
-            let exchange = self.control.generate(url.clone(), body.clone(), max_wait_s, &never_cancelled);
+            let exchange = self.control.generate(body.clone(), max_wait_s, &never_cancelled);
             self.control.check_time()?;
             let error = match &exchange.outcome {
                 ExchangeOutcome::Unsent(why) => {

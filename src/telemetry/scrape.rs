@@ -10,7 +10,7 @@ use super::trtllm_stats::IterationTotals;
 use super::{Collector, Occasion, prometheus};
 use crate::base::error::Result;
 use crate::base::{json, runtime};
-use crate::client::{Connection, Connector, Secrets, failure, read_bounded};
+use crate::client::{Connector, FetchedPage, PageClient, Secrets, failure};
 use crate::engine::series;
 use crate::model::record::{Reading, When};
 
@@ -33,7 +33,7 @@ pub(super) struct Scraper {
     url: Url,
     /// Whether `--metrics-url` names it, so that it is read even if it may block the server.
     is_named: bool,
-    connection: Connection,
+    client: PageClient,
     secrets: Secrets,
     /// Absent only while the scraper is being dropped.
     runtime: Option<Runtime>,
@@ -58,8 +58,7 @@ impl Scraper {
         Ok(Self {
             url,
             is_named,
-            // An idle connection would take one of llama-server's few threads from the load.
-            connection: connector.clone().without_reuse().connection()?,
+            client: connector.page_client()?,
             secrets: connector.access.secrets.clone(),
             runtime: Some(runtime::single_threaded()?),
             trtllm_totals: None,
@@ -87,18 +86,14 @@ impl Scraper {
     }
 
     fn fetch(&self) -> Result<Vec<u8>, ScrapeError> {
-        let get = async {
-            let response = self.connection.send(self.connection.request(self.url.clone(), None)).await?;
-            let status = response.status().as_u16();
-            let compressed = failure::compressed(response.headers());
-            Ok((status, compressed, read_bounded(response, MAX_PAGE_BYTES).await?))
-        };
+        let get = self.client.fetch(self.url.clone(), None, MAX_PAGE_BYTES);
         let runtime = self.runtime.as_ref().expect("the runtime lives as long as the scraper");
         let Ok(answer) = runtime.block_on(async { tokio::time::timeout(SCRAPE_TIMEOUT, get).await }) else {
             return Err(ScrapeError::Transient(format!("no answer within {} s", SCRAPE_TIMEOUT.as_secs())));
         };
-        let (status, compressed, page) =
-            answer.map_err(|error| ScrapeError::Transient(failure::transport(error, false).message))?;
+        let FetchedPage { status, headers, body: page } =
+            answer.map_err(|error| ScrapeError::Transient(error.message))?;
+        let compressed = failure::compressed(&headers);
         match status {
             ..300 if page.len() > MAX_PAGE_BYTES => {
                 Err(ScrapeError::Permanent(format!("the page is over {} MiB", MAX_PAGE_BYTES >> 20)))

@@ -51,5 +51,7 @@ fn calibrate_compares_each_load_with_the_simulators_own_times() {
     assert_eq!(column(&loads, "/concurrency"), json!([1, 4]));
     // The client's clock starts before the server has the request and stops after the server has sent.
     assert!(loads.iter().all(|load| number(&load["ttft_p50_error_ms"]) > 0.0), "{loads:?}");
+    let source = if cfg!(target_os = "linux") { "kernel" } else { "clock" };
+    assert_eq!(column(&loads, "/time_source"), json!([source, source]));
     assert!(found.results().is_empty());
 }

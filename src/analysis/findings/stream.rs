@@ -1,5 +1,6 @@
 //! Replies whose shape blurs their timing.
 
+use super::client::has_piled_up_chunks;
 use super::{FindingDraft, PointContext, advice, out_of, percent};
 use crate::analysis::diagnostics::MAX_HEADER_TOKENS;
 use crate::analysis::stats::ratio;
@@ -24,7 +25,7 @@ pub(super) fn buffered_stream(context: &PointContext<'_>) -> Option<FindingDraft
     let delivery = &context.diagnostics.delivery;
     let in_blocks = replies_in_blocks(context);
     let share = ratio((delivery.at_once + in_blocks) as f64, delivery.long_replies as f64)?;
-    if share < MIN_BUFFERED_SHARE {
+    if share < MIN_BUFFERED_SHARE || has_piled_up_chunks(context.point) {
         return None;
     }
     if in_blocks > delivery.at_once {

@@ -145,6 +145,10 @@ fn client_health(tally: &Tally) -> ClientHealth {
     let mut health = ClientHealth {
         send_delay_ms: tally.send_delays.distribution(),
         first_wave_ms: tally.first_wave_us.map(millis),
+        time_source: tally.time_source,
+        upload_ms: tally.uploads.distribution(),
+        // Archives from before `time_source` have no such key to verify against.
+        shared_time_share: tally.time_source.and(tally.itl.share_of_zeros()),
         ..ClientHealth::default()
     };
     if let Some(stats) = &tally.spans.client_stats {

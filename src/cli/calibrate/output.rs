@@ -6,6 +6,7 @@ use super::measure::Calibration;
 use super::verdict::{LoadTiming, TimingVerdict};
 use crate::base::text::counted;
 use crate::base::units::{ABSENT, number};
+use crate::model::record::TimeSource;
 use crate::render::document::{Block, Document};
 use crate::render::grid::Grid;
 use crate::render::{Render, csv, json};
@@ -24,7 +25,10 @@ impl Render for Calibration {
     fn document(&self) -> Document {
         let title = format!("Timing error against the simulator, at {} tokens/s a stream", self.tokens_per_s);
         let grid = Grid::new(title, &HEADINGS, self.loads.iter().map(row).collect());
-        vec![Block::Grid(grid), Block::Text(conclusion(self))]
+        let mut document = vec![Block::Grid(grid), Block::Text(conclusion(self))];
+        let time_source = self.loads.iter().filter_map(|load| load.time_source).reduce(TimeSource::and);
+        document.extend(time_source.map(|source| Block::Text(about_times(source).to_owned())));
+        document
     }
 
     fn json(&self) -> String {
@@ -76,6 +80,20 @@ fn conclusion(calibration: &Calibration) -> String {
     format!("{reach} {}", first_miss.as_deref().unwrap_or("No higher load was tried."))
 }
 
+fn about_times(source: TimeSource) -> &'static str {
+    match source {
+        TimeSource::Kernel => {
+            "Chunks were timed by the kernel as they arrived, so a late read adds no error."
+        }
+        TimeSource::Clock => {
+            "Chunks were timed by the clock as they were read: this system gave no receive times."
+        }
+        TimeSource::Mixed => {
+            "Some chunks were timed by the kernel as they arrived, and some by the clock at the read."
+        }
+    }
+}
+
 fn why_not_faithful(load: &LoadTiming) -> Option<String> {
     let concurrency = load.concurrency;
     match load.verdict {
@@ -104,6 +122,7 @@ mod tests {
             cpu_cores: Some(0.25),
             simulator_late_p99_ms: Some(0.5),
             verdict: TimingVerdict::Faithful,
+            time_source: Some(TimeSource::Kernel),
         };
         let heavy = LoadTiming {
             concurrency: 256,

@@ -3,13 +3,15 @@
 use serde::Serialize;
 
 use super::server::{ServedRequest, SimTiming};
-use crate::analysis::{Distribution, Lag, PointSummary};
+use crate::analysis::{ClientHealth, Distribution, PointSummary};
+use crate::model::record::TimeSource;
 
 // These limits are heuristics for "too small to matter in a benchmark".
 const MAX_MEDIAN_ERROR_MS: f64 = 1.0;
 const MAX_P99_ERROR_MS: f64 = 5.0;
 const MAX_TPOT_ERROR_SHARE: f64 = 0.01;
 const MIN_IN_FLIGHT_SHARE: f64 = 0.97;
+const MAX_SHARED_TIME_SHARE: f64 = 0.01;
 /// A simulator that is this late with its tokens is also late to read requests, which would pass for our error.
 const MAX_SIMULATOR_LATENESS_MS: f64 = 5.0;
 
@@ -25,6 +27,7 @@ pub(crate) struct LoadTiming {
     pub cpu_cores: Option<f64>,
     pub simulator_late_p99_ms: Option<f64>,
     pub verdict: TimingVerdict,
+    pub time_source: Option<TimeSource>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -64,6 +67,7 @@ pub(super) fn judge(
         simulator_late_p99_ms: true_ttft
             .map(|ttft| (ttft.p99 - timing.first_token_ms - timing.step_ms).max(0.0)),
         verdict: TimingVerdict::Undecided,
+        time_source: point.client.time_source,
     };
     load.verdict = verdict(&load, point, timing.step_ms);
     load
@@ -101,10 +105,21 @@ fn verdict(load: &LoadTiming, point: &PointSummary, step_ms: f64) -> TimingVerdi
     if held_the_load && errors_are_small {
         return TimingVerdict::Faithful;
     }
-    let is_small = |lag: Lag| lag.mean < MAX_MEDIAN_ERROR_MS / 2.0 && lag.p99 < MAX_P99_ERROR_MS / 2.0;
-    let client_kept_up = held_the_load && point.client.loop_lag_ms.is_some_and(is_small);
+    let client_kept_up = held_the_load && added_no_error(&point.client);
     let simulator_kept_up = within(load.simulator_late_p99_ms, MAX_SIMULATOR_LATENESS_MS);
     if simulator_kept_up && !client_kept_up { TimingVerdict::ClientLags } else { TimingVerdict::Undecided }
+}
+
+/// By the client's own account.
+fn added_no_error(client: &ClientHealth) -> bool {
+    let is_small =
+        |mean_ms: f64, p99_ms: f64| mean_ms < MAX_MEDIAN_ERROR_MS / 2.0 && p99_ms < MAX_P99_ERROR_MS / 2.0;
+    if client.loop_lag_ms.is_some_and(|lag| is_small(lag.mean, lag.p99)) {
+        return true;
+    }
+    client.time_source == Some(TimeSource::Kernel)
+        && client.shared_time_share.is_some_and(|share| share < MAX_SHARED_TIME_SHARE)
+        && client.upload_ms.is_some_and(|upload| is_small(upload.mean, upload.p99))
 }
 
 #[cfg(test)]

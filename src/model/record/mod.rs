@@ -15,6 +15,7 @@ pub(crate) use dataset::{
 };
 pub(crate) use event::{ClientStats, Event, StopReason};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
+pub use request::TimeSource;
 pub(crate) use request::{
     Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, Record, Text,
     TokenSpan,

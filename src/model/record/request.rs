@@ -49,9 +49,15 @@ pub(crate) struct Record {
     pub sent_us: u64,
     /// Absent when an open connection was reused.
     pub connected_us: Option<u64>,
+    /// When its last bytes were handed to the kernel. Absent where `time_source` is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written_us: Option<u64>,
     pub headers_us: Option<u64>,
     pub first_event_us: Option<u64>,
     pub end_us: u64,
+    /// Of the response's times. Absent without a response, and from releases that had only the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_source: Option<TimeSource>,
     /// Each output chunk's arrival, counted from `sent_us`.
     pub chunk_after_us: Vec<u64>,
     pub chunk_bytes: Vec<u32>,
@@ -94,6 +100,27 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     pub text: Option<Text>,
+}
+
+/// Where the times of a response come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TimeSource {
+    /// When the kernel received the bytes, however late they were read.
+    Kernel,
+    /// Of a point: some of its requests had the one, and some the other.
+    Mixed,
+    /// When the bytes were read. A request has this if any of its reads had no time from the kernel.
+    #[serde(other)]
+    Clock,
+}
+
+impl TimeSource {
+    /// Of both together.
+    pub(crate) fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::Mixed }
+    }
 }
 
 /// Where the output chunks lie among the generated tokens. Headers and the wrapping of a call give no text.
