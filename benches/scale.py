@@ -1,7 +1,21 @@
 #!/usr/bin/env python3
-"""Memory over a long run, time in the points, many streams at once, and very long prompts."""
+"""Memory over a long run, time in the points, many streams at once, and very long prompts.
+
+Arguments choose among them by name, such as long_prompts.
+"""
+
+import json
+import statistics
+import sys
+import tarfile
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
 from harness import print_table, run, simulator, truth
+
+LONG_REPLY_TOKENS = 100
 
 
 def long_run() -> None:
@@ -52,24 +66,53 @@ def many_streams() -> None:
     print_table([row])
 
 
+def first_chunk_errors_ms(archive: Path, served: dict[str, Any]) -> list[float]:
+    """How long after the simulator wrote each first token the client has it arrive, on the wall clock."""
+    with tarfile.open(archive) as files:
+        lines = {
+            Path(member.name).name: [json.loads(line) for line in contents]
+            for member in files
+            if member.name.endswith(".jsonl")
+            and (contents := files.extractfile(member))
+        }
+    anchor = next(one for one in lines["events.jsonl"] if one["event"] == "anchor")
+    anchor_us = datetime.fromisoformat(anchor["utc"]).timestamp() * 1e6
+    by_client = sorted(
+        anchor_us + record["sent_us"] + record["chunk_after_us"][0]
+        for record in lines["requests.jsonl"]
+    )
+    by_simulator = sorted(
+        served["started_unix_us"] + request["first_token_us"]
+        for request in served["requests"]
+        if request["max_tokens"] == LONG_REPLY_TOKENS
+    )
+    return [(a - b) / 1e3 for a, b in zip(by_client, by_simulator, strict=True)]
+
+
 def long_prompts() -> None:
-    """Whether building long prompts delays sending (send delay) or timestamps (loop lag)."""
+    """Whether long prompts add anything to TTFT but their own upload."""
     rows: list[dict[str, object]] = []
     for tokens in (128, 8192, 128_000):
         # Spread over seconds, since the simulator takes milliseconds to read each long prompt.
-        with simulator("--prefill-ms 500 --prefill-jitter-ms 4000 --step-ms 20") as url:
+        with (
+            simulator("--prefill-ms 500 --prefill-jitter-ms 4000 --step-ms 20") as url,
+            tempfile.TemporaryDirectory() as out,
+        ):
             measured, point = run(
                 url,
-                f"--input-tokens {tokens} --max-tokens 100 --concurrency 256 "
-                "--num-prompts 5x --endpoint chat --ignore-eos --warmup 0",
+                f"--input-tokens {tokens} --max-tokens {LONG_REPLY_TOKENS} --concurrency 256 "
+                f"--num-prompts 5x --endpoint chat --ignore-eos --warmup 0 --out {out}",
             )
+            errors = first_chunk_errors_ms(next(Path(out).glob("*.gz")), truth(url))
         client = point["client"]
         rows.append(
             {
                 "Prompt tokens": tokens,
-                "Send delay p50, ms": client["send_delay_ms"]["p50"],
+                "Upload p50, ms": client["upload_ms"]["p50"],
+                "Upload p99, ms": client["upload_ms"]["p99"],
+                "Error beyond it p50, ms": statistics.median(errors),
+                "Error p99, ms": statistics.quantiles(errors, n=100)[-1],
                 "Send delay p99, ms": client["send_delay_ms"]["p99"],
-                "Loop lag mean, ms": client["loop_lag_ms"]["mean"],
                 "Loop lag p99, ms": client["loop_lag_ms"]["p99"],
                 "Peak memory, MB": measured.peak_bytes / 1e6,
             }
@@ -78,7 +121,6 @@ def long_prompts() -> None:
 
 
 if __name__ == "__main__":
-    long_run()
-    many_points()
-    many_streams()
-    long_prompts()
+    for benchmark in (long_run, many_points, many_streams, long_prompts):
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            benchmark()

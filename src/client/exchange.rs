@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures_util::stream;
@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::{Answered, Request, TransportError, read_start};
 use super::failure::{self, FailureKind, RequestError, Stage};
-use super::transport::Link;
+use super::poll_when_woken::poll_when_woken;
+use super::transport::{Link, ReadTurn};
 use super::{Connection, Reply, retry_after};
 use crate::base::clock::seconds;
 use crate::base::error::with_sources;
@@ -125,8 +126,6 @@ impl Connection {
         upload_permit: Option<impl Send>,
     ) -> Exchange {
         progress.on_request();
-        // It is polled with every chunk, and its parent's lock is shared by all threads.
-        let cancel = cancel.child_token();
         let kept = self.take_kept();
         let mut exchange = Exchange { reply: Reply::new(self.protocol), ..Exchange::default() };
         let mut answered = None;
@@ -138,11 +137,14 @@ impl Connection {
                 Err(error) => error.into(),
             }
         };
+        let limit_or_cancel = poll_when_woken(async {
+            let limit = cancel.run_until_cancelled(self.wait_for_limit(sent_us, limits, progress)).await;
+            limit.unwrap_or(ExchangeOutcome::CutOff)
+        });
         let outcome = tokio::select! {
             biased;
             outcome = send_and_read => outcome,
-            outcome = self.wait_for_limit(sent_us, limits, progress) => outcome,
-            () = cancel.cancelled() => ExchangeOutcome::CutOff,
+            outcome = limit_or_cancel => outcome,
             () = wait_for_trailer_limit(progress) => ExchangeOutcome::Ok,
         };
         exchange.end_us = self.clock.now_us();
@@ -243,9 +245,17 @@ impl Exchange {
         if let Some(error) = failure::compressed(&head.headers) {
             return ExchangeOutcome::Failed(error);
         }
+        let mut turn = ReadTurn::default();
         let reads = stream::poll_fn(|context| {
-            let read = link.poll_body(context).map_err(|error| failure::transport(&error, Stage::Body));
+            if progress.last_output_us().is_some() {
+                ready!(turn.poll_due(context));
+            }
+            let Poll::Ready(read) = link.poll_body(context) else {
+                turn.end();
+                return Poll::Pending;
+            };
             progress.lateness_us.store(link.socket.lateness_us(), Relaxed);
+            let read = Poll::Ready(read).map_err(|error| failure::transport(&error, Stage::Body));
             read.map_ok(|bytes| (link.socket.arrival_us(), bytes))
         });
         let read = self.reply.read(reads, progress).await;

@@ -1,7 +1,7 @@
 //! The client watches itself: how late its event loops react, and how busy they are.
 //!
 //! A thread wakes every loop on a fixed schedule, and each loop notes how long after the scheduled
-//! time it got round to it. A chunk that arrived at that moment would have been stamped as late.
+//! time it got round to it. A chunk that arrived at that moment would have been read as late.
 //! The loops' own timers cannot do this, since they are only good to a millisecond or two.
 
 use std::ops::Range;
@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::base::runtime::{self, lock};
+use crate::client::wait_for_read_turn;
 use crate::model::record::ClientStats;
 
 /// A prime, so that the probes do not keep step with a server's round intervals.
@@ -101,6 +102,7 @@ async fn measure_lag(
     let cpu_before_us = cpu_us(ClockId::ThreadCPUTime);
     let mut due_us = since_us + PROBE_EVERY_US;
     while probed.changed().await.is_ok() {
+        wait_for_read_turn().await;
         let now_us = clock.now_us();
         let Some(stats) = stats.upgrade() else { return };
         let mut stats = lock(&stats);

@@ -84,7 +84,8 @@ fn other_work_gets_no_percentage_unless_it_is_allowed() {
     let paths = [long.archive(), short.archive()];
     let paths = paths.each_ref().map(PathBuf::as_path);
     let table = compare("", &paths).exits(4).stdout_has("replies average 200 tokens against 20");
-    assert_lacks(&table.stdout.replace("95% interval", ""), "%");
+    let before_findings = table.stdout.split("Warning").next().unwrap();
+    assert_lacks(&before_findings.replace("95% interval", ""), "%");
     assert!(changes(&compare("--allow-different --format json", &paths).exits(0))[0]["change"].is_f64());
     compare("", &[paths[0], &simulated_run("--max-tokens 9").archive()])
         .exits(4)

@@ -4,6 +4,7 @@ mod arrival;
 mod dial;
 mod gathering;
 mod link;
+mod read_queue;
 #[cfg_attr(not(target_os = "linux"), path = "no_receive_times.rs")]
 mod receive_times;
 mod socket;
@@ -14,5 +15,7 @@ pub(super) use self::dial::Dialer;
 pub(super) use self::gathering::count_request;
 pub(crate) use self::gathering::gather_reads;
 pub(super) use self::link::{BoxError, Link, SendError};
+pub(super) use self::read_queue::ReadTurn;
+pub(crate) use self::read_queue::wait_for_read_turn;
 pub(super) use self::socket::SocketState;
 pub(crate) use self::socket::WRITE_PIECE_BYTES;

@@ -2,18 +2,20 @@
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
+use futures_util::future::{BoxFuture, FutureExt};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::arrival::{ArrivalClock, ClockPair, ReadStamp};
 use super::gathering::GatheredSocket;
-use super::receive_times;
+use super::{read_queue, receive_times};
 use crate::base::clock::Clock;
+use crate::client::poll_when_woken::poll_when_woken;
 
 /// Writing this much takes about a tenth of a millisecond. The thread's other sockets are read after each piece.
 pub(crate) const WRITE_PIECE_BYTES: usize = 128 << 10;
@@ -78,6 +80,7 @@ pub(super) struct TimedSocket {
     gathered: GatheredSocket,
     /// Since the last pause or read.
     written_bytes: usize,
+    pause: Option<BoxFuture<'static, ()>>,
 }
 
 impl TimedSocket {
@@ -90,7 +93,23 @@ impl TimedSocket {
             arrivals: ArrivalClock::new(ClockPair::now(clock)),
             gathered: GatheredSocket::default(),
             written_bytes: 0,
+            pause: None,
         }
+    }
+
+    /// After each piece, waits until the event loop has looked at its sockets, however often hyper or TLS try again.
+    fn poll_pause(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if self.written_bytes >= WRITE_PIECE_BYTES {
+            self.written_bytes = 0;
+            self.pause = Some(poll_when_woken(tokio::task::yield_now()).boxed());
+            self.state.is_between_pieces.store(true, Relaxed);
+        }
+        if let Some(pause) = &mut self.pause {
+            ready!(pause.poll_unpin(context));
+            self.pause = None;
+            self.state.is_between_pieces.store(false, Relaxed);
+        }
+        Poll::Ready(())
     }
 
     fn note_read(&mut self, stamp: ReadStamp) {
@@ -104,7 +123,9 @@ impl TimedSocket {
         // A segment that was lost and sent again arrives after those that follow it.
         let arrival_us = by_kernel.unwrap_or(now.run_us).max(self.state.arrival_us());
         self.state.arrival_us.store(arrival_us, Relaxed);
-        self.state.lateness_us.store(now.run_us.saturating_sub(arrival_us), Relaxed);
+        let lateness_us = now.run_us.saturating_sub(arrival_us);
+        self.state.lateness_us.store(lateness_us, Relaxed);
+        read_queue::note_lateness(lateness_us);
         self.written_bytes = 0;
     }
 }
@@ -158,13 +179,7 @@ impl AsyncWrite for TimedSocket {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let is_piece_written = self.written_bytes >= WRITE_PIECE_BYTES;
-        self.state.is_between_pieces.store(is_piece_written, Relaxed);
-        if is_piece_written {
-            self.written_bytes = 0;
-            // It wakes this task only after the event loop has looked at its sockets.
-            ready!(pin!(tokio::task::yield_now()).poll(context));
-        }
+        ready!(self.poll_pause(context));
         let piece = first_bytes(slices, WRITE_PIECE_BYTES - self.written_bytes);
         // Taken first, since a server on this machine may take the core as soon as it has the bytes.
         let began_us = self.clock.now_us();
