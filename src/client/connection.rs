@@ -14,7 +14,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use url::{Position, Url};
 
 use super::failure::Stage;
-use super::transport::{self, BoxError, Dialer, Link, SendError};
+use super::transport::{self, BoxError, Dialer, Link, PendingSend, SendError};
 use super::{Access, PageClient, tls};
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
@@ -171,6 +171,7 @@ impl Connection {
     ) -> Result<Answered, TransportError> {
         let failed = |cause: hyper::Error| TransportError { stage: Stage::Head, cause: cause.into() };
         transport::count_request();
+        let _pending = (kept.is_none() || upload_permit.is_some()).then(PendingSend::begin);
         if let Some(mut link) = kept {
             link.socket.begin_request(sent_us);
             match link.send(request, &mut upload_permit).await {

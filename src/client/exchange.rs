@@ -251,7 +251,7 @@ impl Exchange {
                 ready!(turn.poll_due(context));
             }
             let Poll::Ready(read) = link.poll_body(context) else {
-                turn.end();
+                turn.end(progress.chunks(), link.socket.lateness_us());
                 return Poll::Pending;
             };
             progress.lateness_us.store(link.socket.lateness_us(), Relaxed);

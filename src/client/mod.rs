@@ -28,4 +28,4 @@ pub(crate) use pages::{FetchedPage, PageClient};
 pub(crate) use reply::Reply;
 pub(crate) use secrets::Secrets;
 pub(crate) use target::Target;
-pub(crate) use transport::{WRITE_PIECE_BYTES, gather_reads, wait_for_read_turn};
+pub(crate) use transport::{PendingSend, WRITE_PIECE_BYTES, gather_reads, wait_for_read_turn};

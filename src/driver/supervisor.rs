@@ -3,6 +3,8 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 
+use futures_util::FutureExt;
+
 use super::idle_queue::IdleQueue;
 use super::in_flight::InFlightState;
 use super::lag_monitor::LagMonitor;
@@ -185,11 +187,8 @@ where
     let (running, all_ended) = mpsc::channel::<()>();
     for worker in workers {
         let running = running.clone();
-        let task = task(worker.clone());
-        worker.thread.runtime.spawn(async move {
-            task.await;
-            drop(running);
-        });
+        // An async block would hold the future twice.
+        worker.thread.runtime.spawn(task(worker.clone()).map(move |()| drop(running)));
     }
     drop(running);
     while all_ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {

@@ -10,7 +10,8 @@ use super::recorder::FinishedRequest;
 use super::round::RoundState;
 use crate::base::error::Result;
 use crate::client::{
-    Connection, Connector, Exchange, ExchangeOutcome, FailureKind, StreamProgress, WRITE_PIECE_BYTES,
+    Connection, Connector, Exchange, ExchangeOutcome, FailureKind, PendingSend, StreamProgress,
+    WRITE_PIECE_BYTES,
 };
 use crate::model::record::StopReason;
 use crate::workload::{Dialogue, PreparedRequest};
@@ -153,6 +154,7 @@ impl Worker {
         if let Some(due_us) = round.plan.pacer.due_us(request.due_us)
             && due_us > round.clock.now_us()
         {
+            let _pending = PendingSend::begin();
             round.wait(round.clock.sleep_until(due_us)).await;
         }
         // While this worker is still the dispatcher, so that later arrivals wait too and take no memory.

@@ -1,4 +1,4 @@
-//! On a thread that has fallen behind, streams that already have output queue up, and a few are read in each turn of
+//! While chunks pile up on a thread, streams that already have output queue up, and a few are read in each turn of
 //! the event loop. So a first chunk is still read before the second catches up with it, and TTFT stays true.
 
 use std::cell::Cell;
@@ -9,54 +9,51 @@ use std::task::{Context, Poll, ready};
 use futures_util::future::{BoxFuture, FutureExt};
 use tokio::sync::Semaphore;
 
-/// Above what gathering reads adds.
-const MAX_LATENESS_US: u64 = 3000;
+/// Several chunks that are read sooner than this after their arrival were probably sent together.
+const MIN_LATENESS_US: u64 = 3000;
 const READS_PER_TURN: usize = 16;
 
 thread_local! {
-    static LAST_LATENESS_US: Cell<u64> = const { Cell::new(0) };
+    /// Whether the last read was late, and found several chunks.
+    static IS_BEHIND: Cell<bool> = const { Cell::new(false) };
     static QUEUE: Arc<Semaphore> = Arc::new(Semaphore::new(READS_PER_TURN));
-}
-
-pub(super) fn note_lateness(lateness_us: u64) {
-    LAST_LATENESS_US.set(lateness_us);
 }
 
 /// One stream's place in the queue.
 #[derive(Default)]
-pub(in crate::client) enum ReadTurn {
-    #[default]
-    Reading,
-    /// Its socket was empty.
-    Idle,
-    Queued(BoxFuture<'static, ()>),
+pub(in crate::client) struct ReadTurn {
+    is_reading: bool,
+    queued: Option<BoxFuture<'static, ()>>,
+    chunks_before: u64,
 }
 
 impl ReadTurn {
     pub fn poll_due(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        if matches!(self, Self::Idle) && is_behind() {
-            *self = Self::Queued(wait_in(QUEUE.with(Arc::clone)).boxed());
+        if !self.is_reading && IS_BEHIND.get() {
+            self.queued = Some(wait_in(QUEUE.with(Arc::clone)).boxed());
         }
-        if let Self::Queued(waiting) = self {
-            ready!(waiting.poll_unpin(context));
+        self.is_reading = true;
+        if let Some(queued) = &mut self.queued {
+            ready!(queued.poll_unpin(context));
+            self.queued = None;
         }
-        *self = Self::Reading;
         Poll::Ready(())
     }
 
-    pub fn end(&mut self) {
-        *self = Self::Idle;
+    /// The socket is empty. `chunks` is a running count.
+    pub fn end(&mut self, chunks: u64, lateness_us: u64) {
+        if self.is_reading && chunks > self.chunks_before {
+            let has_several = chunks > self.chunks_before + 1;
+            IS_BEHIND.set(has_several && lateness_us >= MIN_LATENESS_US);
+        }
+        *self = Self { chunks_before: chunks, ..Self::default() };
     }
 }
 
 /// Waits as long as a chunk in the middle of a reply would.
 pub(crate) async fn wait_for_read_turn() {
-    let mut turn = ReadTurn::Idle;
+    let mut turn = ReadTurn::default();
     poll_fn(|context| turn.poll_due(context)).await;
-}
-
-fn is_behind() -> bool {
-    LAST_LATENESS_US.get() > MAX_LATENESS_US || QUEUE.with(|queue| queue.available_permits() == 0)
 }
 
 async fn wait_in(queue: Arc<Semaphore>) {
@@ -72,15 +69,16 @@ mod tests {
     use super::*;
     use crate::base::runtime;
 
-    /// How many of 100 woken streams are read before a task that was woken after them all.
-    fn read_first(lateness_us: u64) -> usize {
-        note_lateness(lateness_us);
+    /// How many of 100 woken streams are read before a first chunk that came after them all.
+    fn read_first(chunks_in_last_read: u64, lateness_us: u64) -> usize {
+        ReadTurn { is_reading: true, ..ReadTurn::default() }.end(chunks_in_last_read, lateness_us);
         let order = Arc::new(Mutex::new(Vec::new()));
         let task = |has_output: bool| {
             let order = order.clone();
             tokio::spawn(async move {
-                let mut turn = if has_output { ReadTurn::Idle } else { ReadTurn::Reading };
-                poll_fn(|context| turn.poll_due(context)).await;
+                if has_output {
+                    wait_for_read_turn().await;
+                }
                 order.lock().unwrap().push(has_output);
             })
         };
@@ -93,8 +91,9 @@ mod tests {
     }
 
     #[test]
-    fn a_first_chunk_overtakes_the_others_only_on_a_thread_that_is_behind() {
-        assert_eq!(read_first(100), 100);
-        assert!(read_first(10_000) <= READS_PER_TURN);
+    fn a_first_chunk_overtakes_the_others_only_while_chunks_pile_up() {
+        assert_eq!(read_first(3, 100), 100);
+        assert!(read_first(3, 10_000) <= READS_PER_TURN);
+        assert_eq!(read_first(1, 10_000), 100);
     }
 }

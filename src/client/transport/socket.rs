@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 use super::arrival::{ArrivalClock, ClockPair, ReadStamp};
 use super::gathering::GatheredSocket;
-use super::{read_queue, receive_times};
+use super::receive_times;
 use crate::base::clock::Clock;
 use crate::client::poll_when_woken::poll_when_woken;
 
@@ -123,9 +123,7 @@ impl TimedSocket {
         // A segment that was lost and sent again arrives after those that follow it.
         let arrival_us = by_kernel.unwrap_or(now.run_us).max(self.state.arrival_us());
         self.state.arrival_us.store(arrival_us, Relaxed);
-        let lateness_us = now.run_us.saturating_sub(arrival_us);
-        self.state.lateness_us.store(lateness_us, Relaxed);
-        read_queue::note_lateness(lateness_us);
+        self.state.lateness_us.store(now.run_us.saturating_sub(arrival_us), Relaxed);
         self.written_bytes = 0;
     }
 }
