@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 11] = [
     &["analysis", "client"],
     &["archive", "server"],
     &["compare", "merge", "telemetry", "workload"],
-    &["driver", "render"],
+    &["driver", "launch", "render"],
     &["session", "verify"],
     &["flags"],
     &["cli"],

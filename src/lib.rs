@@ -36,6 +36,7 @@ mod telemetry;
 mod workload;
 
 mod driver;
+mod launch;
 mod render;
 
 mod session;

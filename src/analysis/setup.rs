@@ -143,6 +143,7 @@ fn compared_facts() -> BTreeSet<SetupFact> {
 fn describe(fact: SetupFact) -> (Aspect, &'static str) {
     match fact {
         SetupFact::Simulator => (Aspect::Server, "simulator"),
+        SetupFact::ServerCommand => (Aspect::Tuning, "server command"),
         SetupFact::Model => (Aspect::Server, "model"),
         SetupFact::Weights => (Aspect::Server, "weights"),
         SetupFact::Engine => (Aspect::Server, "engine"),
@@ -183,6 +184,8 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
     let value = match fact {
         SetupFact::Simulator if !server.simulated => return None,
         SetupFact::Simulator => plan.simulate.as_deref().unwrap_or("standalone").to_owned(),
+        // As it was typed, since `{port}` differs from launch to launch.
+        SetupFact::ServerCommand => run.settings.get("serve")?.as_str()?.to_owned(),
         SetupFact::Model => server.model.clone(),
         SetupFact::Weights => server.model_root.clone()?,
         SetupFact::Engine => server.engine.clone(),

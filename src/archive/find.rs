@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::folder::stem;
-use super::{MANIFEST, PLAN, StoredRun};
+use super::{MANIFEST, PLAN, StoredRun, matrix_at};
 use crate::base::error::{Error, Result};
 use crate::model::record::Event;
 
@@ -115,7 +115,12 @@ pub(crate) fn listing(folder: &Path, suffixes: &[&str]) -> Result<Vec<PathBuf>> 
 }
 
 fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let archives = listing(folder, &ARCHIVE_SUFFIXES)?;
+    let mut archives = listing(folder, &ARCHIVE_SUFFIXES)?;
+    if matrix_at(folder).is_some() {
+        for configuration in visible_entries(folder).into_iter().filter(|path| path.is_dir()) {
+            archives.extend(listing(&configuration, &ARCHIVE_SUFFIXES)?);
+        }
+    }
     if archives.is_empty() {
         let example = unfinished_in(folder).pop().map(|path| format!(", such as {}", path.display()));
         return Err(Error::Input(format!(

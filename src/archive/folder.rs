@@ -154,7 +154,7 @@ impl RunFolder {
     }
 }
 
-fn write_and_rename(contents: &mut dyn Read, draft: &Path, path: &Path) -> io::Result<()> {
+pub(super) fn write_and_rename(contents: &mut dyn Read, draft: &Path, path: &Path) -> io::Result<()> {
     let mut file = File::create(draft)?;
     io::copy(contents, &mut file)?;
     file.sync_data()?;

@@ -7,6 +7,7 @@ mod folder;
 mod journal;
 mod limits;
 mod manifest;
+mod matrix;
 mod plan_file;
 mod read;
 mod seal;
@@ -19,6 +20,7 @@ pub(crate) use find::{
 pub(crate) use folder::{RunFolder, working_folder};
 pub(crate) use journal::{Journal, JournalPosition};
 pub(crate) use manifest::{BadFile, Contents, Manifest};
+pub(crate) use matrix::{ConfigurationFiles, LaunchProgress, MatrixFolder, matrix_at};
 pub(crate) use plan_file::check_plan;
 pub(crate) use read::StoredRun;
 pub(crate) use seal::{HASH_DIGITS_IN_NAME, seal};

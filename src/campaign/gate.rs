@@ -143,7 +143,7 @@ pub(super) fn judge(baselines: &[ComparedRun], candidates: &[ComparedRun], rules
 
 fn claims_change(first: &[ComparedRun], second: &[ComparedRun]) -> bool {
     let side = |letter: char, runs: &[ComparedRun]| ComparisonSide {
-        letter,
+        letter: letter.into(),
         name: letter.into(),
         runs: runs.to_vec(),
     };

@@ -7,6 +7,7 @@
 mod client;
 mod gate;
 mod lengths;
+mod matrix;
 mod nightly;
 mod run;
 mod search;

@@ -1,19 +1,24 @@
 //! `compare`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::exit::Exit;
-use super::{console, signals};
-use crate::base::error::Result;
-use crate::compare::{changes, read, sides};
-use crate::render::OutputFormat;
+use super::{console, matrix, signals};
+use crate::archive::{self, MatrixFolder};
+use crate::base::error::{Error, Result};
+use crate::compare::read::{self, ReadOptions};
+use crate::compare::{changes, ranking, sides};
+use crate::flags::values;
+use crate::model::metric::Metric;
+use crate::model::slo::Slo;
+use crate::render::ComparisonFormat;
 use crate::render::comparison::compare::{notes_beside_csv, render};
 
 #[derive(Args)]
 pub(super) struct CompareArgs {
-    /// Archives, result files of `vllm bench serve`, or folders of either. Each side is compared with the first
+    /// Archives, result files of `vllm bench serve`, folders of either, or the folder of a matrix. Each side is compared with the first
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// A name for a side: once for each, in order
@@ -22,19 +27,46 @@ pub(super) struct CompareArgs {
     /// Show changes even where the sides did other work
     #[arg(long)]
     allow_different: bool,
+    /// What to rank by, at the best load that meets the SLOs [default: a matrix's own, else output_tokens_per_s]
+    #[arg(long, value_name = "METRIC", value_parser = values::objective)]
+    objective: Option<Metric>,
+    /// Rank only the loads that meet this target; repeatable [default: the runs' own]
+    #[arg(long, value_name = "TARGET")]
+    slo: Vec<Slo>,
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
-    format: OutputFormat,
+    format: ComparisonFormat,
 }
 
 pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     signals::watch(Default::default())?;
-    let paths = read::runs_by_path(&arguments.runs, &mut console::say)?;
+    if let Some(matrix) = arguments.runs.iter().find_map(|path| archive::matrix_at(path)) {
+        return run_on_matrix(matrix, arguments);
+    }
+    let objective = arguments.objective.unwrap_or(Metric::OutputThroughput);
+    let options = ReadOptions { objective, slos: &arguments.slo };
+    let paths = read::runs_by_path(&arguments.runs, &options, &mut console::say)?;
     let sides = sides::sides(paths, &arguments.label, &mut console::say)?;
     let report = changes::compare(&sides, arguments.allow_different);
-    console::print(&render(&report, arguments.format))?;
-    if arguments.format == OutputFormat::Csv {
+    let is_comparable = report.comparisons.iter().all(|comparison| comparison.not_comparable.is_empty());
+    let ranking = is_comparable.then(|| ranking::of_sides(sides, objective));
+    console::print(&render(&report, ranking.as_ref(), arguments.format))?;
+    if arguments.format == ComparisonFormat::Csv {
         console::say_block(&notes_beside_csv(&report));
     }
     Ok(if report.is_complete() { Exit::Done } else { Exit::NoVerdict })
+}
+
+fn run_on_matrix(path: &Path, arguments: &CompareArgs) -> Result<Exit> {
+    // `matrix/*` names the plan and every configuration's folder.
+    let is_part = |other: &PathBuf| other == path || other.parent() == Some(path);
+    if !arguments.runs.iter().all(is_part) || !arguments.label.is_empty() {
+        return Err(Error::Input(format!(
+            "{} is a matrix, which is ranked by itself. To choose or rename sides, name its configurations' folders",
+            path.display()
+        )));
+    }
+    let folder = MatrixFolder::open(path)?;
+    let ranking = matrix::show(&folder, arguments.objective, &arguments.slo, arguments.format)?;
+    Ok(if ranking.has_measurements() && !ranking.partial { Exit::Done } else { Exit::NoVerdict })
 }

@@ -8,7 +8,9 @@ mod display;
 mod exit;
 mod foreign_flags;
 mod gate;
+mod launch_per_load;
 mod legacy;
+mod matrix;
 mod merge;
 mod output;
 mod report;
@@ -24,7 +26,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::base::error::Result;
-use crate::flags::{RunOptions, adapt_command, describe_mistake, parse_as};
+use crate::flags::{RunOptions, adapt_command, adapt_to_matrix, describe_mistake, parse_as, parse_matrix};
 use crate::model::plan::GoalKind;
 
 const EXAMPLES: &str = "\
@@ -32,6 +34,7 @@ Examples:
   bench-serving run --simulate --profile quick-start
   bench-serving run --base-url localhost:8000 --concurrency 1,4,16
   bench-serving run --base-url localhost:8000 --profile sustained-sweep
+  bench-serving matrix --serve 'llama-server -m m.gguf --port {port} -np {n}' --vary n=1,4 --concurrency 1,4
   bench-serving report results/ --format html > report.html
 
 With flags and no command, it stands in for the bench-serving.py script.";
@@ -54,11 +57,13 @@ enum CliCommand {
     Soak(Box<RunOptions>),
     /// Ask questions with known answers at each load, and test the score against a reference
     Accuracy(Box<RunOptions>),
+    /// Launch each configuration of a server in turn, and say which is best
+    Matrix(Box<RunOptions>),
     /// Compute runs' figures again from their archives: as a table, a page with charts, or an export
     Report(report::ReportArgs),
     /// Check an archive's hashes, and its figures against its records
     Verify(verify::VerifyArgs),
-    /// Show how runs differ, and which differences are beyond noise
+    /// Rank runs or a matrix, and show which differences are beyond noise
     Compare(compare::CompareArgs),
     /// Judge a run against a baseline and SLOs, for CI: exit 0 passes, 1 fails, 4 has no verdict
     Gate(gate::GateArgs),
@@ -92,7 +97,9 @@ pub fn main() -> ExitCode {
 /// Only such a command line gets hints: the other commands have flags such as `--port` in their own right.
 fn may_send_load(arguments: &[OsString]) -> bool {
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
-    !CliCommand::has_subcommand(name) || GoalKind::ALL.iter().any(|goal| goal.command() == name)
+    !CliCommand::has_subcommand(name)
+        || name == "matrix"
+        || GoalKind::ALL.iter().any(|goal| goal.command() == name)
 }
 
 fn all_commands() -> clap::Command {
@@ -100,7 +107,7 @@ fn all_commands() -> clap::Command {
     for goal in GoalKind::ALL {
         all = all.mut_subcommand(goal.command(), |command| adapt_command(goal, command));
     }
-    all
+    all.mut_subcommand("matrix", adapt_to_matrix)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<Exit> {
@@ -128,6 +135,7 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
         CliCommand::Search(_) => run::run(parse_as(GoalKind::Search, &arguments[2..])?),
         CliCommand::Soak(_) => run::run(parse_as(GoalKind::Soak, &arguments[2..])?),
         CliCommand::Accuracy(_) => run::run(parse_as(GoalKind::Accuracy, &arguments[2..])?),
+        CliCommand::Matrix(_) => matrix::run(&parse_matrix(&arguments[2..])?),
         CliCommand::Report(arguments) => report::run(&arguments),
         CliCommand::Verify(arguments) => verify::run(&arguments),
         CliCommand::Compare(arguments) => compare::run(&arguments),

@@ -1,5 +1,7 @@
 //! Writes runs' results in the format that was asked for, for every command that has `RunFormat`.
 
+use serde_json::json;
+
 use super::console::{self, BufferedStdout};
 use crate::analysis::{self, Curve, PointSummary, Summary};
 use crate::archive::StoredRun;
@@ -40,6 +42,20 @@ pub(super) fn show(results: Results<'_>, format: RunFormat) -> Result<()> {
         RunFormat::PpTg => print_pp_tg(&results.analyse()?),
         RunFormat::Html => console::print(&render::html(&results.analyse()?.curves)),
     }
+}
+
+/// For the runs of one command. Its JSON is one summary, as that of any other run, with `archives` for `archive`.
+pub(super) fn show_joined(runs: Vec<StoredRun>, format: RunFormat) -> Result<()> {
+    if format != RunFormat::Json {
+        return show(Results::Stored(runs), format);
+    }
+    let curves = Results::Stored(runs).analyse()?.curves;
+    let [curve] = curves.as_slice() else {
+        return console::print(&render::render_curves(&curves, OutputFormat::Json));
+    };
+    let mut summary = json!(curve.joined);
+    summary["archives"] = json!(curve.runs.iter().filter_map(|run| run.archive.as_ref()).collect::<Vec<_>>());
+    console::print(&render::json(&summary))
 }
 
 /// Writes the caveats, findings, verdict and archive to standard error, for a format that has no room for them.

@@ -1,19 +1,27 @@
 //! `run`, `search`, `soak` and `accuracy`.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use super::display::ProgressDisplay;
 use super::exit::Exit;
 use super::output::{self, Results};
-use super::{console, signals};
+use super::{console, launch_per_load, signals};
 use crate::analysis::{AccuracyVerdict, PointSummary, SoakVerdict, Summary};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::text::shell_quoted;
 use crate::flags::{self, RunOptions};
 use crate::model::plan::GoalKind;
+use crate::model::settings::{as_flags, commands_in};
 use crate::render::{self, RunFormat};
 use crate::session::{self, RunOutcome, RunSpec};
 
 pub(super) fn run(options: RunOptions) -> Result<Exit> {
     let format = options.format.unwrap_or_default();
+    let concurrencies = flags::launched_concurrencies(&options);
+    if concurrencies.len() > 1 && !options.dry_run {
+        return launch_per_load::run(&options, &concurrencies);
+    }
     let spec = flags::resolve(options)?;
     if spec.dry_run {
         let mut display = ProgressDisplay::start()?;
@@ -36,7 +44,10 @@ pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
     if summary.partial && summary.archive.is_some() && summary.run.shards.is_empty() {
         let command = summary.run.plan.goal.kind().command();
         let run_code = if summary.run.settings.contains_key("run-code") { " --run-code" } else { "" };
-        console::say(&format!("To finish it: bench-serving {command}{run_code} --resume {path}"));
+        let commands = as_flags(&commands_in(&summary.run.settings));
+        console::say(
+            format!("To finish it: bench-serving {command}{run_code} --resume {path} {commands}").trim_end(),
+        );
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
     }
@@ -47,20 +58,29 @@ pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
 pub(super) fn measure(spec: RunSpec, present: impl FnOnce(&RunOutcome) -> Result<()>) -> Result<Exit> {
     let mut display = ProgressDisplay::start()?;
     let interrupt = signals::watch(display.measuring.clone())?;
+    // A signal then lets the server be stopped before this process ends.
+    display.measuring.store(spec.launch.is_some(), SeqCst);
     let outcome = session::run(spec, &interrupt, &mut display);
     display.finish();
-    let outcome = outcome?;
+    let outcome = match (outcome, interrupt.signal()) {
+        (Err(_), Some(signal)) => return Ok(signal.into()),
+        (outcome, _) => outcome?,
+    };
     console::say_block("\n");
     let presented = present(&outcome);
+    Ok(exit_of(&outcome.summary, outcome.error.or(presented.err()), &interrupt))
+}
 
-    let exit = if let Some(error) = outcome.error.or(presented.err()) {
+/// Also reports the error.
+pub(super) fn exit_of(summary: &Summary, error: Option<Error>, interrupt: &Interrupt) -> Exit {
+    let exit = if let Some(error) = error {
         Exit::report_error(&error)
-    } else if !interrupt.is_raised() && nothing_succeeded(&outcome.summary) {
+    } else if !interrupt.is_raised() && nothing_succeeded(summary) {
         Exit::report_no_success()
     } else {
-        exit_by_goal(&outcome.summary)
+        exit_by_goal(summary)
     };
-    Ok(interrupt.signal().map_or(exit, Exit::from))
+    interrupt.signal().map_or(exit, Exit::from)
 }
 
 /// False for a shard that was dealt no request at all, which is no failure.

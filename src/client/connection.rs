@@ -132,12 +132,16 @@ impl Connection {
         request
     }
 
+    pub fn close_idle(&self) {
+        lock(&self.kept).retain(|(_, since_us)| self.clock.now_us() < since_us + IDLE_LIMIT_US);
+    }
+
     /// An open connection that can take a request now.
     pub(super) fn take_kept(&self) -> Option<Link> {
-        let now_us = self.clock.now_us();
+        self.close_idle();
         let mut kept = lock(&self.kept);
-        kept.retain(|(_, since_us)| now_us < since_us + IDLE_LIMIT_US);
         for index in (0..kept.len()).rev() {
+            kept[index].0.socket.check_for_close();
             match kept[index].0.poll_reusable(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(true) => return Some(kept.remove(index).0),
                 Poll::Ready(false) => drop(kept.remove(index)),

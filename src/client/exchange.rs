@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{Answered, Request, TransportError, read_start};
 use super::failure::{self, FailureKind, RequestError, Stage};
 use super::poll_when_woken::poll_when_woken;
-use super::transport::{Link, ReadTurn};
+use super::transport::{LATE_READ_US, Link, ReadTurn};
 use super::{Connection, Reply, retry_after};
 use crate::base::clock::seconds;
 use crate::base::error::with_sources;
@@ -47,13 +47,17 @@ pub(crate) struct StreamProgress {
     /// Of all the worker's requests.
     chunks: AtomicU64,
     has_finish_reason: AtomicBool,
+    first_read_late: AtomicBool,
+    last_read_late: AtomicBool,
 }
 
 impl StreamProgress {
     fn on_request(&self) {
         self.last_output_us.store(0, Relaxed);
         self.lateness_us.store(0, Relaxed);
-        self.has_finish_reason.store(false, Relaxed);
+        for flag in [&self.has_finish_reason, &self.first_read_late, &self.last_read_late] {
+            flag.store(false, Relaxed);
+        }
     }
 
     /// Token ids without text are output too: the server is still generating.
@@ -61,7 +65,12 @@ impl StreamProgress {
         self.last_output_us.store(at_us, Relaxed);
     }
 
-    pub(super) fn on_chunk(&self, at_us: u64) {
+    pub(super) fn on_chunk(&self, at_us: u64, is_first: bool) {
+        let is_late = self.lateness_us.load(Relaxed) >= LATE_READ_US;
+        if is_first {
+            self.first_read_late.store(is_late, Relaxed);
+        }
+        self.last_read_late.store(is_late, Relaxed);
         self.on_output(at_us);
         self.chunks.store(self.chunks() + 1, Relaxed);
     }
@@ -102,8 +111,12 @@ pub(crate) struct Exchange {
     pub written_us: Option<u64>,
     pub headers_us: Option<u64>,
     pub end_us: u64,
+    /// How long it then waited for the server to end the body, which is no delay of the client's.
+    pub body_end_wait_us: u64,
     /// Absent without a response.
     pub time_source: Option<TimeSource>,
+    pub first_read_late: bool,
+    pub last_read_late: bool,
     pub status: Option<u16>,
     pub engine: Option<crate::engine::NamedInHeaders>,
     /// How long a refusal asked the client to wait.
@@ -148,6 +161,8 @@ impl Connection {
             () = wait_for_trailer_limit(progress) => ExchangeOutcome::Ok,
         };
         exchange.end_us = self.clock.now_us();
+        exchange.first_read_late = progress.first_read_late.load(Relaxed);
+        exchange.last_read_late = progress.last_read_late.load(Relaxed);
         exchange.classify(outcome);
         if let Some(Answered { link, .. }) = answered {
             exchange.time_source =
@@ -157,7 +172,9 @@ impl Connection {
             }
             // Otherwise the server may still be generating, and closing the connection is what stops it.
             if exchange.is_read_whole {
+                let since_us = self.clock.now_us();
                 self.keep(link).await;
+                exchange.body_end_wait_us = self.clock.now_us() - since_us;
             }
         }
         exchange
@@ -245,7 +262,7 @@ impl Exchange {
         if let Some(error) = failure::compressed(&head.headers) {
             return ExchangeOutcome::Failed(error);
         }
-        let mut turn = ReadTurn::default();
+        let mut turn = ReadTurn::after(progress.chunks());
         let reads = stream::poll_fn(|context| {
             if progress.last_output_us().is_some() {
                 ready!(turn.poll_due(context));

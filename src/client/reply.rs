@@ -293,7 +293,7 @@ impl Reply {
         }
         self.chunks.push(chunk);
         self.token_progress.on_chunk();
-        progress.on_chunk(chunk.at_us);
+        progress.on_chunk(chunk.at_us, self.chunks.len() == 1);
         if self.answer.len() + self.reasoning.len() > MAX_REPLY_BYTES || self.chunks.len() > MAX_REPLY_CHUNKS
         {
             let limit = format!("{} MiB or {MAX_REPLY_CHUNKS} chunks", MAX_REPLY_BYTES >> 20);

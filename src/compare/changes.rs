@@ -18,7 +18,7 @@ use crate::model::metric::Metric;
 /// The family-wise error rate: the chance that any interval of a comparison misses. The Bonferroni
 /// correction (Dunn, 1961) shares it among them. A table has dozens, and at 5% each, equal runs would show
 /// a change more often than not.
-const FAMILY_ALPHA: f64 = 0.05;
+pub(super) const FAMILY_ALPHA: f64 = 0.05;
 /// An interval that includes 0 shows no change only if it also rules out a change of this share.
 const NO_CHANGE_WITHIN: f64 = 0.1;
 
@@ -35,7 +35,7 @@ pub(crate) struct ComparisonReport {
 /// How the output identifies a side.
 #[derive(Debug, Serialize)]
 pub(crate) struct SideOrigin {
-    pub letter: char,
+    pub letter: String,
     pub name: String,
     pub runs: Vec<RunOrigin>,
 }
@@ -120,6 +120,20 @@ impl SideComparison {
 }
 
 impl ChangeOutcome {
+    /// Of a change on the log scale, with its margin of error.
+    pub(super) fn of(metric: Metric, log_ratio: f64, margin: f64) -> Self {
+        if log_ratio.abs() <= margin {
+            let is_narrow = [log_ratio - margin, log_ratio + margin]
+                .iter()
+                .all(|end| end.exp_m1().abs() <= NO_CHANGE_WITHIN);
+            if is_narrow { Self::NoChange } else { Self::Inconclusive }
+        } else if metrics::as_loss(metric, log_ratio) > 0.0 {
+            Self::Worse
+        } else {
+            Self::Better
+        }
+    }
+
     /// The side that is ahead beyond noise, if one is.
     pub fn leader(self) -> Option<WhichSide> {
         match self {
@@ -188,7 +202,7 @@ impl Obstacles {
 
 pub(crate) fn compare(sides: &[ComparisonSide], allow_different: bool) -> ComparisonReport {
     let origin = |side: &ComparisonSide| SideOrigin {
-        letter: side.letter,
+        letter: side.letter.clone(),
         name: side.name.clone(),
         runs: side.runs.iter().map(ComparedRun::origin).collect(),
     };
@@ -199,7 +213,7 @@ pub(crate) fn compare(sides: &[ComparisonSide], allow_different: bool) -> Compar
             .iter()
             .map(|second| compare_two(&sides[0], second, allow_different))
             .collect(),
-        findings: sides.iter().flat_map(findings::about_side).collect(),
+        findings: sides.iter().flat_map(|side| findings::about_side(&side.name, &side.runs)).collect(),
     }
 }
 
@@ -297,16 +311,8 @@ fn metric_change(pair: &MetricPair, tail_alpha: f64) -> MetricChange {
         Some(LogChange { noise: None, .. }) => ChangeOutcome::NoiseUnknown,
         Some(LogChange { log_ratio, noise: Some(noise) }) => {
             let margin = noise.margin(tail_alpha);
-            let ends = [log_ratio - margin, log_ratio + margin].map(f64::exp_m1);
-            interval = Some(ends);
-            if log_ratio.abs() <= margin {
-                let is_narrow = ends.iter().all(|end| end.abs() <= NO_CHANGE_WITHIN);
-                if is_narrow { ChangeOutcome::NoChange } else { ChangeOutcome::Inconclusive }
-            } else if metrics::as_loss(pair.metric, log_ratio) > 0.0 {
-                ChangeOutcome::Worse
-            } else {
-                ChangeOutcome::Better
-            }
+            interval = Some([log_ratio - margin, log_ratio + margin].map(f64::exp_m1));
+            ChangeOutcome::of(pair.metric, log_ratio, margin)
         }
     };
     MetricChange {

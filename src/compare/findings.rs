@@ -3,7 +3,6 @@
 use super::failures::{self, FailureCategory, FailureTrend};
 use super::noise::{MIN_RUN_DF, Noise};
 use super::pairing::{self, MetricPair};
-use super::sides::ComparisonSide;
 use super::{ComparedRun, NoiseSource, comparability};
 use crate::analysis::setup::Aspect;
 use crate::analysis::{Finding, Severity, codes};
@@ -68,8 +67,7 @@ pub(super) fn inherited_warnings(side_name: &str, runs: &[ComparedRun]) -> Vec<F
 }
 
 /// About one side of `compare` by itself.
-pub(super) fn about_side(side: &ComparisonSide) -> Vec<Finding> {
-    let ComparisonSide { name, runs, .. } = side;
+pub(super) fn about_side(name: &str, runs: &[ComparedRun]) -> Vec<Finding> {
     let mut findings = Vec::new();
 
     let partial = runs.iter().filter(|run| run.is_partial());

@@ -19,6 +19,7 @@ pub(crate) mod metrics;
 mod noise;
 mod observations;
 mod pairing;
+pub(crate) mod ranking;
 pub(crate) mod read;
 mod requests;
 mod run;

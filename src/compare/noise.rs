@@ -97,9 +97,15 @@ impl Noise {
 
     /// The one-sided margin of error by Student's t, which noise alone exceeds with probability `alpha`.
     pub fn margin(&self, alpha: f64) -> f64 {
-        let t = StudentsT::new(0.0, 1.0, self.df.min(MAX_DF)).expect("known noise has degrees of freedom");
-        t.inverse_cdf(1.0 - alpha) * self.standard_error()
+        critical_t(self.df, alpha) * self.standard_error()
     }
+}
+
+/// The value that Student's t exceeds with probability `alpha`.
+pub(super) fn critical_t(df: f64, alpha: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, df.min(MAX_DF))
+        .expect("known noise has degrees of freedom")
+        .inverse_cdf(1.0 - alpha)
 }
 
 impl VarianceComponents {
@@ -118,7 +124,7 @@ pub(super) fn grand_mean(sample: &SideSample) -> Option<f64> {
     (!sample.is_empty()).then(|| mean(run_means(sample)))
 }
 
-fn run_means(sample: &SideSample) -> Vec<f64> {
+pub(super) fn run_means(sample: &SideSample) -> Vec<f64> {
     sample.iter().map(|run| mean(logs(run))).collect()
 }
 
@@ -240,7 +246,7 @@ fn smaller_df([first, second]: [Variance; 2]) -> f64 {
 }
 
 /// The one-sided F test of two variances. The floor keeps their ratio finite where one is 0.
-fn is_larger(variance: Variance, other: Variance, alpha: f64) -> bool {
+pub(super) fn is_larger(variance: Variance, other: Variance, alpha: f64) -> bool {
     let floor = CLOCK_RESOLUTION.powi(2);
     let ratio = (variance.value + floor) / (other.value + floor);
     ratio > 1.0 && FisherSnedecor::new(variance.df, other.df).is_ok_and(|f| f.sf(ratio) < alpha)

@@ -6,15 +6,19 @@ use std::path::{Path, PathBuf};
 
 use super::metrics::COMPARED;
 use super::observations::in_flight;
+use super::ranking::Configuration;
 use super::requests::PointRequests;
 use super::sides::PathRuns;
 use super::{ComparedRun, vllm};
 use crate::analysis::{Journals, PointSummary, Summary, each_measured_record};
-use crate::archive::{self, ARCHIVE_SUFFIXES, StoredRun, is_collection, listing};
+use crate::archive::{
+    self, ARCHIVE_SUFFIXES, ConfigurationFiles, MatrixFolder, StoredRun, is_collection, listing,
+};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::metric::Metric;
 use crate::model::record::Event;
+use crate::model::slo::Slo;
 
 /// How much of a file is read to tell whether it is JSON.
 const SNIFFED_BYTES: u64 = 64;
@@ -39,20 +43,62 @@ pub(crate) fn analysed_run(
     Ok(ComparedRun::with_metrics(path, summary, requests, metrics))
 }
 
+/// What `compare` needs to know before it reads a run.
+pub(crate) struct ReadOptions<'a> {
+    pub objective: Metric,
+    /// In place of the runs' own, unless it is empty.
+    pub slos: &'a [Slo],
+}
+
+impl ReadOptions<'_> {
+    fn read(&self, mut stored: StoredRun) -> Result<ComparedRun> {
+        if !self.slos.is_empty() {
+            stored.run.plan.slos = self.slos.to_vec();
+        }
+        archived_run(&stored, &[COMPARED, &[self.objective]].concat())
+    }
+}
+
+pub(crate) fn configurations(matrix: &MatrixFolder, options: &ReadOptions<'_>) -> Result<Vec<Configuration>> {
+    let mut configurations = Vec::new();
+    for planned in &matrix.plan.configurations {
+        let files = matrix.files_of(planned)?;
+        let missing_launches = planned
+            .loads()
+            .into_iter()
+            .map(|load| files.progress_at(load).missing(matrix.plan.launches) as usize)
+            .sum();
+        let ConfigurationFiles { runs, failures, .. } = files;
+        configurations.push(Configuration {
+            name: planned.name.clone(),
+            values: planned.values.clone(),
+            command: planned.command.clone(),
+            missing_launches,
+            runs: runs.into_iter().map(|stored| options.read(stored)).collect::<Result<_>>()?,
+            failures,
+        });
+    }
+    Ok(configurations)
+}
+
 /// The runs at each path that `compare` was given.
-pub(crate) fn runs_by_path(paths: &[PathBuf], note: &mut dyn FnMut(&str)) -> Result<Vec<PathRuns>> {
+pub(crate) fn runs_by_path(
+    paths: &[PathBuf],
+    options: &ReadOptions<'_>,
+    note: &mut dyn FnMut(&str),
+) -> Result<Vec<PathRuns>> {
     let mut found = Vec::new();
     for path in paths {
         // `results/*` names each archive and its checksum file too.
         let is_checksum_file = paths.iter().any(|other| archive::checksum_file(other) == *path);
         if !is_checksum_file {
-            found.push(runs_at(path, note)?);
+            found.push(runs_at(path, options, note)?);
         }
     }
     Ok(found)
 }
 
-fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
+fn runs_at(path: &Path, options: &ReadOptions<'_>, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
     let is_folder = is_collection(path);
     let mut archives = Vec::new();
     let mut result_files = Vec::new();
@@ -67,7 +113,7 @@ fn runs_at(path: &Path, note: &mut dyn FnMut(&str)) -> Result<PathRuns> {
 
     let mut runs = Vec::new();
     for stored in archive::open_all(&archives, note)? {
-        runs.push(archived_run(&stored, COMPARED)?);
+        runs.push(options.read(stored)?);
     }
     for file in result_files {
         match result_file_runs(&file) {

@@ -63,6 +63,8 @@ pub(crate) struct MeasuredPoint {
     pub tokens_by_prompt: BTreeMap<String, TokenTotals>,
     pub slo: Option<SloResult>,
     pub accuracy: Option<Accuracy>,
+    /// The share of speculative steps that accepted each draft position. Empty where the engine does not tell.
+    pub acceptance_by_position: Vec<f64>,
 }
 
 impl ComparedRun {
@@ -136,6 +138,7 @@ impl MeasuredPoint {
             id: point.id,
             slo: point.slo,
             accuracy: point.accuracy,
+            acceptance_by_position: point.spec_decode.and_then(|spec| spec.per_position).unwrap_or_default(),
         }
     }
 

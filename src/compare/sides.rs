@@ -1,12 +1,9 @@
 //! Which runs make up each side of `compare`.
 
-use std::ops::RangeInclusive;
-
 use super::{ComparedRun, inferred_workloads};
 use crate::base::error::{Error, Result};
 use crate::base::text::listed;
 
-const LETTERS: RangeInclusive<char> = 'A'..='Z';
 /// A longer file name, such as an archive's own, is too long to name a side in a sentence.
 const MAX_PATH_NAME_BYTES: usize = 24;
 
@@ -19,7 +16,7 @@ pub(crate) struct PathRuns {
 }
 
 pub(crate) struct ComparisonSide {
-    pub letter: char,
+    pub letter: String,
     pub name: String,
     pub runs: Vec<ComparedRun>,
 }
@@ -72,11 +69,17 @@ pub(crate) fn sides(
     check_count(&groups, names)?;
     let names = if names.is_empty() { default_names(&groups) } else { names.to_vec() };
     let mut sides = Vec::new();
-    for ((group, name), letter) in groups.into_iter().zip(names).zip(LETTERS) {
+    for ((group, name), letter) in groups.into_iter().zip(names).zip(letters()) {
         sides.push(ComparisonSide { letter, name, runs: group.runs });
     }
     inferred_workloads::align(&mut sides);
     Ok(sides)
+}
+
+/// A to Z, and then A2 to Z2, and so on.
+fn letters() -> impl Iterator<Item = String> {
+    let suffixes = std::iter::once(String::new()).chain((2..).map(|number: u32| number.to_string()));
+    suffixes.flat_map(|suffix| ('A'..='Z').map(move |letter| format!("{letter}{suffix}")))
 }
 
 fn check_count(groups: &[RunGroup], names: &[String]) -> Result<()> {
@@ -84,11 +87,6 @@ fn check_count(groups: &[RunGroup], names: &[String]) -> Result<()> {
     if count < 2 {
         let message = "these runs make only one side: name another archive, folder or result file";
         return Err(Error::Input(message.to_owned()));
-    }
-    if count > LETTERS.count() {
-        return Err(Error::Input(format!(
-            "these runs make {count} sides: put each side's runs in a folder, and name those"
-        )));
     }
     if !names.is_empty() && names.len() != count {
         let labels = listed(groups.iter().map(|group| group.label().to_owned())).unwrap_or_default();
@@ -157,7 +155,7 @@ fn default_names(groups: &[RunGroup]) -> Vec<String> {
     distinct_names(groups, |group| Some(group.label()))
         .or_else(|| distinct_names(groups, |group| Some(group.engine())))
         .or_else(|| distinct_names(groups, RunGroup::short_path_name))
-        .unwrap_or_else(|| LETTERS.take(groups.len()).map(String::from).collect())
+        .unwrap_or_else(|| letters().take(groups.len()).collect())
 }
 
 /// Absent unless every group has a name, and no two have the same.

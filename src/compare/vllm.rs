@@ -155,6 +155,7 @@ fn measured_point(result: &Value) -> Result<MeasuredPoint, String> {
         queue_trend: None,
         slo: None,
         accuracy: None,
+        acceptance_by_position: Vec::new(),
     })
 }
 

@@ -61,6 +61,8 @@ pub(crate) struct Driver<'a> {
     pub recorder: &'a Recorder,
     pub telemetry: &'a Telemetry,
     pub interrupt: &'a Interrupt,
+    /// How a server that this run started has ended, if it has.
+    pub server_exit: &'a dyn Fn() -> Option<String>,
 }
 
 /// How a point went, as far as the next one is concerned.

@@ -98,7 +98,11 @@ impl Driver<'_> {
             if let Some(error) = self.recorder.failure() {
                 round.abort(StopReason::ClientFault, error);
             }
+            if let Some(ending) = (self.server_exit)() {
+                round.abort(StopReason::ServerDown, ending);
+            }
             self.record_pauses(lag_monitor, &round);
+            workers.iter().for_each(|worker| worker.close_idle_connections());
             let now = live();
             outage_watch.tick(now);
             observer.tick(now);

@@ -53,6 +53,12 @@ impl Worker {
         Ok(&self.connection_to(self.default_replica)?.connection)
     }
 
+    pub fn close_idle_connections(&self) {
+        for replica in self.connections.iter().filter_map(OnceLock::get) {
+            replica.connection.close_idle();
+        }
+    }
+
     /// Made when it is first needed, since most workers of an open loop never send.
     fn connection_to(&self, replica: usize) -> Result<&ReplicaConnection> {
         if let Some(existing) = self.connections[replica].get() {
@@ -64,6 +70,8 @@ impl Worker {
     }
 
     pub async fn run(self: Arc<Self>, round: Arc<RoundState>) {
+        // In an open loop any worker may be the next whose send is due.
+        let _pending = matches!(round.plan.pacer, Pacer::OpenLoop { .. }).then(PendingSend::begin);
         let mut backoff = Backoff::default();
         let mut free_since_us = round.clock.now_us();
         let mut later_turn: Option<(PreparedRequest, &ReplicaConnection)> = None;
@@ -94,7 +102,7 @@ impl Worker {
             round.end_request(&exchange.outcome);
             self.in_flight.end(exchange.outcome == ExchangeOutcome::Ok);
             let scheduled_us = due_us.unwrap_or(free_since_us);
-            free_since_us = exchange.end_us;
+            free_since_us = exchange.end_us + exchange.body_end_wait_us;
 
             let failure = failure_without_output(&exchange);
             let retry_at_us = failure.and_then(|kind| retry_at_us(&exchange, kind, &round));
@@ -154,7 +162,6 @@ impl Worker {
         if let Some(due_us) = round.plan.pacer.due_us(request.due_us)
             && due_us > round.clock.now_us()
         {
-            let _pending = PendingSend::begin();
             round.wait(round.clock.sleep_until(due_us)).await;
         }
         // While this worker is still the dispatcher, so that later arrivals wait too and take no memory.

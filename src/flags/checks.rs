@@ -21,7 +21,9 @@ pub(super) fn refuse<T>(message: impl Into<String>) -> Result<T> {
 
 pub(super) fn check_options(options: &RunOptions, protocol: Protocol) -> Result<()> {
     if options.base_url.is_empty() && options.simulate.is_none() {
-        return refuse("name a server with --base-url http://localhost:8000, or try --simulate");
+        return refuse(
+            "name a server with --base-url http://localhost:8000, start one with --serve, or try --simulate",
+        );
     }
     if options.rounds.is_some() && options.num_prompts.is_none() {
         return refuse(

@@ -1,6 +1,7 @@
 //! The commands that send load. They share the flags of `run`, and each takes most of them.
 
 use clap::{Arg, Command};
+use serde_json::{Map, Value};
 
 use super::checks::refuse;
 use super::values::{self, flatten};
@@ -25,6 +26,26 @@ pub(crate) fn adapt_command(goal: GoalKind, command: Command) -> Command {
             GoalKind::Soak => adapt_to_soak(flag),
             GoalKind::Accuracy => adapt_to_accuracy(flag),
         }
+    })
+}
+
+pub(crate) fn adapt_to_matrix(command: Command) -> Command {
+    adapt_command(GoalKind::Sweep, command).mut_args(|flag| match flag.get_long() {
+        Some("vary" | "launches" | "objective") => flag.hide(false),
+        Some("shard" | "sync" | "shard-wait" | "start-at") => flag.hide(true),
+        // It is parsed for each configuration, once its variables are filled in.
+        Some("extra-body") => flag.value_parser(|_: &str| Ok::<_, String>(Map::<String, Value>::new())),
+        Some("dry-run") => {
+            flag.help("Show every command, their order and the longest that it can take; start nothing")
+        }
+        Some("resume") => flag
+            .value_name("DIR")
+            .help("Make the launches that this matrix lacks. --serve, --stop and --vary must be given again"),
+        Some("out") => flag.help(
+            "The matrix's folder, with one inside for each configuration [default: results/TIME-matrix]",
+        ),
+        Some("label") => flag.help("Goes before each configuration's name in its archives"),
+        _ => flag,
     })
 }
 
@@ -85,7 +106,7 @@ fn check_all_are_taken(options: &RunOptions) -> Result<()> {
                 "{} has no --{}: leave it out, or use `bench-serving {}`",
                 options.goal.command(),
                 policy.name,
-                policy.commands[0].command()
+                policy.commands.first().map_or("matrix", |goal| goal.command())
             ));
         }
     }

@@ -1,4 +1,4 @@
-//! The flags of `run`, `search`, `soak` and `accuracy`, as typed. Their defaults are left to `resolve`.
+//! The flags of `run`, `search`, `soak`, `accuracy` and `matrix`, as typed. Their defaults are left to `resolve`.
 //!
 //! Each flag also has a row in `model::flag_policy`.
 
@@ -16,6 +16,7 @@ use crate::base::parse;
 use crate::dataset::trace::TimeUnit;
 use crate::dataset::{DatasetFormat, DecimalSeparator};
 use crate::model::flag_policy::FlagPolicy;
+use crate::model::metric::Metric;
 use crate::model::plan::{ArrivalPattern, Cache, Count, GoalKind, Sampling, SaveText, Shard};
 use crate::model::record::RunInfo;
 use crate::model::slo::Slo;
@@ -24,6 +25,7 @@ use crate::render::RunFormat;
 use crate::{engine, sim};
 
 const SERVER: &str = "Server";
+const MATRIX: &str = "Configurations";
 const PROMPTS: &str = "Prompts";
 const REQUEST: &str = "Request";
 const LOAD: &str = "Load";
@@ -49,10 +51,26 @@ pub(crate) struct RunOptions {
     #[arg(long)]
     pub dry_run: bool,
 
+    /// A variable for {NAME} in --serve, --stop, --model, --reasoning-effort and --extra-body: NAME=A,B, or NAME.LABEL=TEXT for one value; repeatable
+    #[arg(long, value_name = "NAME=A,B", help_heading = MATRIX)]
+    pub vary: Vec<String>,
+    /// Separate starts of each configuration, interleaved [default: 3]
+    #[arg(long, value_name = "N", help_heading = MATRIX, value_parser = value_parser!(u32).range(1..=100))]
+    pub launches: Option<u32>,
+    /// What to rank by, at the best load that meets the SLOs, like goodput_per_s or ttft_p95 [default: output_tokens_per_s]
+    #[arg(long, value_name = "METRIC", help_heading = MATRIX, value_parser = values::objective)]
+    pub objective: Option<Metric>,
+
     /// The server, with or without /v1 or the endpoint's path; repeat it for replicas without a balancer
     #[arg(long, value_name = "URL", help_heading = SERVER, conflicts_with = "simulate")]
     #[serde(serialize_with = "settings::one_or_many")]
     pub base_url: Vec<String>,
+    /// A shell command that starts the server, which is stopped at the end. {port} is a free port, and {concurrency} means a launch for each load
+    #[arg(long, value_name = "COMMAND", help_heading = SERVER, conflicts_with_all = ["simulate", "shard"])]
+    pub serve: Option<String>,
+    /// A shell command that ends a server which outlives --serve, such as a container
+    #[arg(long, value_name = "COMMAND", help_heading = SERVER)]
+    pub stop: Option<String>,
     /// Use the built-in simulator instead of a server
     #[arg(long, value_name = "PRESET", help_heading = SERVER, num_args = 0..=1, default_missing_value = "default",
           value_parser = PossibleValuesParser::new(sim::preset_names()))]
@@ -79,7 +97,7 @@ pub(crate) struct RunOptions {
     /// Accept any TLS certificate
     #[arg(long, help_heading = SERVER)]
     pub insecure: bool,
-    /// Wait this long for a server that is still starting
+    /// Wait this long for a server that is still starting [default: 20m with --serve]
     #[arg(long, value_name = "TIME", help_heading = SERVER, value_parser = parse::time_or_zero)]
     pub wait_ready: Option<f64>,
 
@@ -328,6 +346,10 @@ pub(crate) struct RunOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub goal: GoalKind,
+    /// The `--extra-body` of a matrix, which is JSON only once its variables are filled in.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub extra_body_template: Option<String>,
     /// The stored run that `--profile` names.
     #[arg(skip)]
     #[serde(skip)]
@@ -347,6 +369,11 @@ pub(super) struct GivenFlags<'a>(pub &'a ArgMatches);
 impl GivenFlags<'_> {
     pub fn has(self, name: &str) -> bool {
         self.0.value_source(&name.replace('-', "_")) == Some(ValueSource::CommandLine)
+    }
+
+    pub fn has_variable(self, name: &str) -> bool {
+        let mut typed = self.0.get_many::<String>("vary").into_iter().flatten();
+        typed.any(|text| text.split(['.', '=']).next() == Some(name))
     }
 
     /// Whether the flag was given, and so takes the place of a profile's or a stored run's value for it.

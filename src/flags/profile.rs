@@ -8,8 +8,8 @@ use std::path::Path;
 use clap::{Arg, ArgAction, CommandFactory};
 use serde_json::Value;
 
-use super::RunOptions;
 use super::options::GivenFlags;
+use super::{RunOptions, variables};
 use crate::base::error::{Error, Result};
 use crate::base::text;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, ValueKind};
@@ -94,7 +94,7 @@ pub(super) fn to_arguments(
             return Err(format!("unknown key `{key}`. The keys are the flags of `bench-serving run --help`"));
         };
         if !given.replaces(policy) && !is_displaced(policy, given) {
-            arguments.extend(ProfileFlag { policy, declared, folder }.arguments(value)?);
+            arguments.extend(ProfileFlag { policy, declared, folder, given }.arguments(value)?);
         }
     }
     Ok(arguments)
@@ -109,6 +109,7 @@ struct ProfileFlag<'a> {
     policy: &'a FlagPolicy,
     declared: &'a Arg,
     folder: Option<&'a Path>,
+    given: GivenFlags<'a>,
 }
 
 impl ProfileFlag<'_> {
@@ -130,6 +131,14 @@ impl ProfileFlag<'_> {
                 ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
                 ValueKind::Pairs(separator) => {
                     Ok(joined_pairs(fields, separator).iter().map(|pair| self.with(pair)).collect())
+                }
+                ValueKind::Variables => {
+                    let mut arguments = Vec::new();
+                    for (name, values) in fields.iter().filter(|(name, _)| !self.given.has_variable(name)) {
+                        arguments
+                            .extend(variables::as_typed(name, values)?.iter().map(|text| self.with(text)));
+                    }
+                    Ok(arguments)
                 }
                 ValueKind::Plain | ValueKind::InputPath => Err(self.takes_single_value()),
             },

@@ -5,7 +5,7 @@ use std::thread::available_parallelism;
 use url::Url;
 
 use super::goal::{self, GoalValues};
-use super::{RunOptions, checks, commands, points, secrets, settings, shard, workload};
+use super::{RunOptions, checks, commands, points, secrets, serve, settings, shard, workload};
 use crate::base::error::Result;
 use crate::base::urls;
 use crate::client::{Access, AccessOptions, Target};
@@ -31,8 +31,10 @@ pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
     run_spec(options).map_err(|error| error.map(|message| secrets.redact_name(message)))
 }
 
-fn run_spec(options: RunOptions) -> Result<RunSpec> {
+fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     commands::check(&options)?;
+    let has_typed_url = !options.base_url.is_empty();
+    let launch = serve::resolve(&mut options)?;
     checks::check_options(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
     let values = GoalValues::new(&options, &goal);
@@ -50,8 +52,12 @@ fn run_spec(options: RunOptions) -> Result<RunSpec> {
     checks::check_plan(&plan)?;
     shard::check(&options, &plan)?;
 
+    let mut settings = settings::to_store(&options);
+    settings.retain(|name, _| has_typed_url || name != "base-url");
+
     Ok(RunSpec {
-        settings: settings::to_store(&options),
+        settings,
+        launch,
         point_template: values.point_template(),
         accesses,
         access_options,

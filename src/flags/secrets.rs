@@ -13,6 +13,14 @@ use crate::client::secrets::{in_header, in_json, in_key, in_pair, in_text, in_ur
 const KEY_VARIABLES: [&str; 3] = ["OPENAI_API_KEY", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"];
 
 pub(super) fn given_in(options: &RunOptions) -> Secrets {
+    given_in_any([options])
+}
+
+pub(super) fn given_in_any<'a>(all: impl IntoIterator<Item = &'a RunOptions>) -> Secrets {
+    Secrets::from_values(all.into_iter().flat_map(values_in).collect())
+}
+
+fn values_in(options: &RunOptions) -> Vec<String> {
     let mut values = in_environment();
     if let Some(key) = &options.api_key {
         values.extend(in_key(key));
@@ -31,10 +39,11 @@ pub(super) fn given_in(options: &RunOptions) -> Secrets {
     for (key, value) in &options.meta {
         values.extend(in_pair(key, value));
     }
-    for text in options.label.iter().chain(&options.on_alert) {
+    let texts = [&options.label, &options.on_alert, &options.serve, &options.stop];
+    for text in texts.into_iter().flatten().chain(&options.vary) {
         values.extend(in_text(text));
     }
-    Secrets::from_values(values)
+    values
 }
 
 /// For a command line that may not parse.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::checks::refuse;
 use super::options::GivenFlags;
 use crate::analysis;
-use crate::archive::{self, ContainerKind, StoredRun};
+use crate::archive::{self, ContainerKind, MatrixFolder, StoredRun};
 use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::urls::REDACTED;
@@ -16,7 +16,7 @@ use crate::dataset::hub::HubName;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, FromArchive, ServerTie};
 use crate::model::plan::GoalKind;
 use crate::model::record::RunInfo;
-use crate::model::settings::{Settings, as_typed};
+use crate::model::settings::{Settings, as_flags, as_typed, commands_in};
 
 pub(super) struct StoredFlags {
     pub run: RunInfo,
@@ -34,6 +34,12 @@ impl StoredFlags {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
+        if archive::matrix_at(path).is_some() {
+            return refuse(format!(
+                "{} is a matrix: name one of its archives, or use `bench-serving matrix --resume`",
+                path.display()
+            ));
+        }
         let StoredRun { run, events, container, .. } = StoredRun::open(path)?;
         if run.settings.is_empty() {
             return refuse(format!(
@@ -51,6 +57,20 @@ impl StoredFlags {
         })
     }
 
+    /// The hashes that its files are checked by are those of its first archive.
+    pub fn of_matrix(path: &Path) -> Result<Self> {
+        let folder = MatrixFolder::open(path)?;
+        let mut run = RunInfo::default();
+        for configuration in &folder.plan.configurations {
+            if let Some(stored) = folder.files_of(configuration)?.runs.first() {
+                run.dataset = analysis::apply_events(&stored.run, &stored.events).dataset;
+                break;
+            }
+        }
+        run.settings = folder.plan.settings;
+        Ok(Self { run, working_folder: None, is_own: false })
+    }
+
     pub fn check_repeatable_as(&self, goal: GoalKind) -> Result<()> {
         let stored_goal = self.run.plan.goal.kind();
         if stored_goal != goal {
@@ -64,6 +84,7 @@ impl StoredFlags {
 
     /// Its flags, less those that no longer hold or that it may not supply.
     pub fn settings(&self, given: GivenFlags<'_>) -> Result<Settings> {
+        self.check_commands_are_given(given)?;
         let mut settings = Settings::new();
         for (name, value) in &self.run.settings {
             // An edited archive could name `on-alert`, or spell a key in a way that the checks miss.
@@ -88,6 +109,19 @@ impl StoredFlags {
         Ok(settings)
     }
 
+    fn check_commands_are_given(&self, given: GivenFlags<'_>) -> Result<()> {
+        let names_a_server = ["base-url", "simulate", "serve"].into_iter().any(|name| given.has(name));
+        let mut missing = commands_in(&self.run.settings);
+        missing.retain(|name, _| !given.has(name));
+        if missing.is_empty() || (names_a_server && !given.has("resume")) {
+            return Ok(());
+        }
+        refuse(format!(
+            "a stored command is never run. Read it, and type it if you trust it: {}",
+            as_flags(&missing)
+        ))
+    }
+
     /// A commit on the Hub fixes a file's contents as its hash does.
     fn pinned_dataset(&self) -> Option<String> {
         HubName::pinned_to(self.run.dataset.hub.as_ref()?)
@@ -95,7 +129,7 @@ impl StoredFlags {
 
     fn may_supply(&self, policy: &FlagPolicy, given: GivenFlags<'_>) -> bool {
         match policy.from_archive {
-            FromArchive::Never => false,
+            FromArchive::Never | FromArchive::NeverRun => false,
             FromArchive::OnResume => given.has("resume"),
             FromArchive::IfOwn => self.is_own,
             FromArchive::Always
@@ -121,7 +155,11 @@ impl StoredFlags {
         for policy in FLAGS {
             let Some(value) = settings.get(policy.name) else { continue };
             match policy.from_archive {
-                FromArchive::Always | FromArchive::Never | FromArchive::OnResume | FromArchive::IfOwn => {}
+                FromArchive::Always
+                | FromArchive::Never
+                | FromArchive::NeverRun
+                | FromArchive::OnResume
+                | FromArchive::IfOwn => {}
                 FromArchive::IfUnredacted => {
                     for item in items(value) {
                         check_unredacted(policy.name, &item)?;

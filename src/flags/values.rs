@@ -4,6 +4,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::dataset::PromptTemplate;
+use crate::model::metric::{Metric, Unit};
 use crate::model::plan::Count;
 
 const SEPARATORS: [char; 2] = [',', ' '];
@@ -122,6 +123,20 @@ pub(super) fn json_object(text: &str) -> Result<Map<String, Value>, String> {
         Ok(Value::Object(fields)) => Ok(fields),
         Ok(_) => Err(fix.to_owned()),
         Err(error) => Err(format!("{fix} ({error})")),
+    }
+}
+
+pub(crate) fn objective(text: &str) -> Result<Metric, String> {
+    match Metric::named(text.trim_end_matches("_ms")) {
+        Some(metric) if metric.unit() == Unit::Count || metric == Metric::SuccessRate => {
+            Err("failures are always looked at, and --slo limits them: rank by a speed, a latency or memory"
+                .to_owned())
+        }
+        Some(metric) => Ok(metric),
+        None => Err(
+            "name a metric, such as output_tokens_per_s, requests_per_s, goodput_per_s, ttft_p95 or tpot_p50"
+                .to_owned(),
+        ),
     }
 }
 

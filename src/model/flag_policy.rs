@@ -1,4 +1,4 @@
-//! What each flag of `run`, `search`, `soak` and `accuracy` means beyond its value.
+//! What each flag of `run`, `search`, `soak`, `accuracy` and `matrix` means beyond its value.
 //!
 //! `flags/options.rs` declares the flags, and the tests in `flags/tests` hold the two together.
 
@@ -11,6 +11,7 @@ pub(crate) struct FlagPolicy {
     /// As it is typed and stored, without its dashes.
     pub name: &'static str,
     /// The commands that take it. Any other command refuses it, and points to the first of these.
+    /// `matrix` takes those of `run`, and those that no other command takes.
     pub commands: &'static [GoalKind],
     pub value: ValueKind,
     /// Whether an archive keeps it among its settings.
@@ -39,6 +40,8 @@ pub(crate) enum ValueKind {
     Json,
     /// A key and a value around this separator. A profile may write them as a table, and typed ones add to those.
     Pairs(&'static str),
+    /// The variables of a matrix. A profile writes them as a table, and a typed one replaces that of its name.
+    Variables,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +74,8 @@ pub(crate) enum FromArchive {
     Always,
     /// Dropped.
     Never,
+    /// It is text for a shell, so it has to be typed again.
+    NeverRun,
     /// Dropped for a repeat.
     OnResume,
     /// Dropped unless the run is the user's own.
@@ -99,6 +104,7 @@ pub(crate) enum ServerTie {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SetupFact {
     Simulator,
+    ServerCommand,
     Model,
     Weights,
     Engine,
@@ -131,6 +137,7 @@ pub(crate) enum SetupFact {
     Dataset,
 }
 
+const ONLY_MATRIX: &[GoalKind] = &[];
 const NOT_ACCURACY: &[GoalKind] = &[Sweep, Search, Soak];
 
 /// Where several flags are at fault, or several limits differ, the order of the rows decides which is named first.
@@ -192,6 +199,9 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("max-outage", Never).only(&[Soak]).may_change_on_resume(),
     unstored("baseline", Never).only(&[Soak]).value(ValueKind::InputPath),
     unstored("on-alert", Never).only(&[Soak]).secrecy(Secrecy::Secret),
+    stored("vary", Never).only(ONLY_MATRIX).value(ValueKind::Variables).command(),
+    stored("launches", Never).only(ONLY_MATRIX).may_change_on_resume(),
+    stored("objective", Never).only(ONLY_MATRIX).may_change_on_resume(),
     // Where the other flags come from, and whether load is sent.
     unstored("profile", Never).not_in_profile().per_shard("profile"),
     unstored("resume", Never).not_in_profile(),
@@ -201,8 +211,10 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
         .url()
         .per_shard("base_url")
         .displaces(&["simulate"])
-        .dropped_with(&["simulate"]),
-    stored("simulate", Through(Fact::Simulator)).displaces(&["base-url"]),
+        .dropped_with(&["simulate", "serve"]),
+    stored("simulate", Through(Fact::Simulator)).displaces(&["base-url", "serve", "stop"]),
+    stored("serve", Through(Fact::ServerCommand)).command().displaces(&["simulate"]),
+    stored("stop", Never).command().may_change_on_resume(),
     stored("model", Through(Fact::Model)),
     stored("engine", Through(Fact::Engine)),
     stored("endpoint", Through(Fact::Endpoint)),
@@ -323,7 +335,7 @@ impl FlagPolicy {
     /// Whether given values add to those of a profile or a stored run, instead of replacing them.
     pub fn adds_up(&self) -> bool {
         match self.value {
-            ValueKind::Pairs(_) => true,
+            ValueKind::Pairs(_) | ValueKind::Variables => true,
             ValueKind::Plain | ValueKind::InputPath | ValueKind::Json => false,
         }
     }
@@ -366,6 +378,10 @@ impl FlagPolicy {
 
     const fn dropped_with(self, dropped_with: &'static [&'static str]) -> Self {
         Self { dropped_with, ..self }
+    }
+
+    const fn command(self) -> Self {
+        self.secrecy(Secrecy::InText).archive(FromArchive::NeverRun)
     }
 
     /// An address that requests go to. The server may have moved by the time of a resume.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::flag_policy::{self, ValueKind};
+use super::flag_policy::{self, FromArchive, ValueKind};
 use crate::base::text::shell_quoted;
 
 /// By the name of the flag, without its dashes.
@@ -10,7 +10,12 @@ pub(crate) type Settings = Map<String, Value>;
 
 /// The command that gives these settings, quoted for a POSIX shell.
 pub(crate) fn command_line(command: &str, settings: &Settings) -> String {
-    let mut words = vec!["bench-serving".to_owned(), command.to_owned()];
+    format!("bench-serving {command} {}", as_flags(settings)).trim_end().to_owned()
+}
+
+/// Quoted for a POSIX shell.
+pub(crate) fn as_flags(settings: &Settings) -> String {
+    let mut words = Vec::new();
     for (name, value) in settings {
         let flag = format!("--{name}");
         if *value == true {
@@ -58,4 +63,13 @@ pub(crate) fn as_typed(value: &Value) -> String {
         Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     }
+}
+
+/// Those that hold text for a shell, which a stored run never supplies.
+pub(crate) fn commands_in(settings: &Settings) -> Settings {
+    let mut commands = settings.clone();
+    commands.retain(|name, _| {
+        flag_policy::find(name).is_some_and(|policy| policy.from_archive == FromArchive::NeverRun)
+    });
+    commands
 }

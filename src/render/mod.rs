@@ -8,6 +8,7 @@ pub(crate) mod grid;
 mod grid_builder;
 mod html;
 pub(crate) mod legacy;
+pub(crate) mod matrix_preview;
 pub(crate) mod phrases;
 mod point_grid;
 mod points_csv;
@@ -67,7 +68,32 @@ pub(crate) enum RunFormat {
     Html,
 }
 
+/// The formats of `compare` and `matrix`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ComparisonFormat {
+    #[default]
+    Table,
+    /// For a forum, with the commands and the hashes
+    Markdown,
+    Json,
+    Csv,
+    /// A page with charts, which needs no other file
+    Html,
+}
+
 impl RunFormat {
+    /// Absent for one that only a single run has.
+    pub fn for_comparison(self) -> Option<ComparisonFormat> {
+        match self {
+            Self::Table => Some(ComparisonFormat::Table),
+            Self::Markdown => Some(ComparisonFormat::Markdown),
+            Self::Json => Some(ComparisonFormat::Json),
+            Self::Csv => Some(ComparisonFormat::Csv),
+            Self::Html => Some(ComparisonFormat::Html),
+            Self::RequestsCsv | Self::VllmJson | Self::PpTg => None,
+        }
+    }
+
     /// The format for a result that has no records, such as a dry run's.
     pub fn nearest(self) -> OutputFormat {
         match self {

@@ -23,6 +23,9 @@ impl Render for DryRun {
     fn document(&self) -> Document {
         let run = &self.run;
         let mut lines = vec!["Dry run: no load was sent.".to_owned(), phrases::headline(run), String::new()];
+        if let Some(command) = run.settings.get("serve").and_then(Value::as_str) {
+            lines.extend([format!("The server was not started: {command}"), String::new()]);
+        }
         lines.push(format!(
             "{}, taking at most {} after the pre-flight check:",
             scope(&run.plan),

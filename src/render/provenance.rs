@@ -6,8 +6,9 @@ use super::grid_builder::GIB;
 use super::phrases;
 use crate::analysis::Summary;
 use crate::base::text::counted;
+use crate::base::units::number;
 use crate::model::plan::Plan;
-use crate::model::record::{Gpu, Host, RunInfo};
+use crate::model::record::{Gpu, Host, Launch, RunInfo};
 use crate::model::settings;
 
 /// Whether a fact belongs in a public post.
@@ -34,6 +35,8 @@ fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
     let recorded = [
         ("Model", Shown, comma_separated([Some(server.model.clone()), server.model_root.clone()])),
         ("Engine", Omitted, Some(phrases::engine(run))),
+        ("Server command", Shown, run.launch.as_ref().map(|launch| launch.command.clone())),
+        ("Start-up", Shown, run.launch.as_ref().map(start_up)),
         ("Context length", Shown, server.context_length.map(|tokens| counted(tokens, "token"))),
         ("Slots", Shown, server.slots.map(|slots| slots.to_string())),
         ("GPU", Shown, gpus(&server.gpus)),
@@ -76,6 +79,18 @@ pub(super) fn command(run: &RunInfo) -> Option<String> {
 pub(super) fn archive(summary: &Summary) -> Option<(String, &str)> {
     let archive = summary.archive.as_ref()?;
     Some((Path::new(&archive.path).file_name()?.to_string_lossy().into_owned(), &archive.sha256))
+}
+
+fn start_up(launch: &Launch) -> String {
+    let idle = |bytes: Option<u64>, kind: &str| {
+        bytes.map(|bytes| format!("{} GiB of {kind} when idle", number(Some(bytes as f64 / GIB))))
+    };
+    let parts = [
+        Some(format!("{:.1} s", launch.startup_s)),
+        idle(launch.idle_process_memory_bytes, "memory"),
+        idle(launch.idle_gpu_memory_bytes, "GPU memory"),
+    ];
+    comma_separated(parts).unwrap_or_default()
 }
 
 fn urls(plan: &Plan) -> Option<String> {

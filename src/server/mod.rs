@@ -6,10 +6,12 @@ mod discover;
 mod overhead;
 mod preflight;
 mod probe;
+mod readiness;
 mod shape;
 mod smoke;
 
 pub(crate) use control::ControlClient;
+pub(crate) use readiness::{Readiness, readiness};
 pub(crate) use shape::RequestOptions;
 
 use std::cell::Cell;

@@ -16,6 +16,7 @@ mod sweep;
 use std::path::{Path, PathBuf};
 
 use self::alert_hook::AlertHook;
+pub(crate) use self::resume::changed_flags;
 use self::resume::{Attempt, Resumption};
 use self::setup::Setup;
 use self::soak_monitor::SoakMonitor;
@@ -25,11 +26,14 @@ use crate::analysis::{ArchiveId, Curve, Summary, next_point};
 use crate::archive::{self, RunFolder, StoredRun};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
+use crate::base::notes::Notes;
 use crate::base::text::shell_quoted;
 use crate::driver::progress::Observer;
+use crate::launch;
 use crate::model::plan::{Goal, Shard};
 use crate::render::preview::DryRun;
 use crate::render::{self, phrases};
+use crate::workload::Inputs;
 
 const DEFAULT_OUT: &str = "results";
 
@@ -53,7 +57,7 @@ pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<
             "These points are the share of shard {index} of {count}. Waiting for the others adds to their time."
         ));
     }
-    let mut preview = Setup::new(spec, observer)?.preview();
+    let mut preview = Setup::new(spec, &Interrupt::default(), observer)?.preview();
     if let Some(resumption) = resumption {
         let remaining = next_point::remaining(&resumption.stored.run.plan, &resumption.so_far.points);
         preview.run.plan.points = remaining.cloned().collect();
@@ -61,11 +65,37 @@ pub(crate) fn preview(mut spec: RunSpec, observer: &mut dyn Observer) -> Result<
     Ok(preview)
 }
 
+/// Finds the mistakes in the prompts' files that show without a server.
+pub(crate) fn check_inputs(mut spec: RunSpec, notes: &mut dyn Notes) -> Result<()> {
+    let secrets = spec.access_options.secrets.clone();
+    Inputs::read(&mut spec.plan, &spec.prompts, notes)
+        .map(drop)
+        .map_err(|error| error.map(|message| secrets.redact(message)))
+}
+
 pub(crate) fn out_folder(out: Option<&Path>) -> &Path {
     out.unwrap_or(Path::new(DEFAULT_OUT))
 }
 
 pub(crate) fn run(spec: RunSpec, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<RunOutcome> {
+    let log = spec.launch.as_ref().map(|launch| launch.log.clone());
+    let secrets = spec.access_options.secrets.clone();
+    let outcome = start_or_resume(spec, interrupt, observer);
+    let error = outcome.as_ref().map_or_else(Some, |outcome| outcome.error.as_ref());
+    if let (Some(log), Some(Error::Server(_))) = (log, error)
+        && !interrupt.is_raised()
+    {
+        let tail = launch::log_tail(&log, &secrets);
+        let state = if tail.is_empty() { "is empty." } else { "ends:" };
+        observer.note(&format!("The server's log, {}, {state}", log.display()));
+        for line in tail {
+            observer.note(&format!("  | {line}"));
+        }
+    }
+    outcome
+}
+
+fn start_or_resume(spec: RunSpec, interrupt: &Interrupt, observer: &mut dyn Observer) -> Result<RunOutcome> {
     if let Some(path) = spec.resume.clone() {
         let secrets = spec.access_options.secrets.clone();
         let outcome = resume(&path, spec, interrupt, observer);
@@ -73,7 +103,7 @@ pub(crate) fn run(spec: RunSpec, interrupt: &Interrupt, observer: &mut dyn Obser
     }
     let out = out_folder(spec.out.as_deref()).to_owned();
     RunFolder::check_parent(&out)?;
-    let setup = Setup::new(spec, observer)?;
+    let setup = Setup::new(spec, interrupt, observer)?;
     observer.run_started(&setup.run);
     let folder = RunFolder::create(&out, &setup.run)?;
     measure(SweepRunner { setup, attempt: Attempt::FIRST, folder: &folder, interrupt }, None, observer)
@@ -107,7 +137,7 @@ fn resume(
     for reminder in resumption.reminders(&spec) {
         observer.note(reminder);
     }
-    let setup = Setup::new(spec, observer)?;
+    let setup = Setup::new(spec, interrupt, observer)?;
     let attempt = resumption.next_attempt(&setup.run, &setup.spec)?;
     let so_far = resumption.so_far.clone();
     observer.run_started(&setup.run);

@@ -16,6 +16,7 @@ use crate::engine;
 use crate::model::flag_policy;
 use crate::model::plan::AccuracyPlan;
 use crate::model::record::{Event, ROW_LIMIT_FIELD, Resumed, RunInfo, Tool};
+use crate::model::settings::Settings;
 
 /// A soak that was killed while it drained has no time left, but still needs an attempt that ends it.
 const MIN_SOAK_ATTEMPT_S: f64 = 0.1;
@@ -161,15 +162,21 @@ fn keep_stored_defaults(stored: &RunInfo, spec: &mut RunSpec) {
     }
 }
 
-fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
-    let names: BTreeSet<&String> = stored.settings.keys().chain(spec.settings.keys()).collect();
+/// Those that a resume may not change, as they are typed.
+pub(crate) fn changed_flags(stored: &Settings, given: &Settings) -> Vec<String> {
+    let names: BTreeSet<&String> = stored.keys().chain(given.keys()).collect();
     let mut changed = Vec::new();
     for name in names {
         let may_change = flag_policy::find(name).is_some_and(|policy| policy.may_change_on_resume);
-        if !may_change && !is_same_setting(stored.settings.get(name), spec.settings.get(name)) {
+        if !may_change && !is_same_setting(stored.get(name), given.get(name)) {
             changed.push(format!("--{name}"));
         }
     }
+    changed
+}
+
+fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
+    let changed = changed_flags(&stored.settings, &spec.settings);
     // The dataset has not been read yet.
     let mut plan = spec.plan.clone();
     if stored.dataset.sent(ROW_LIMIT_FIELD) {

@@ -26,6 +26,11 @@ pub(super) fn redact_run(run: &mut RunInfo, secrets: &Secrets) {
     for name in paths_and_ids(run) {
         *name = secrets.redact_name(name);
     }
+    if let Some(launch) = &mut run.launch {
+        for command in launch.stop.iter_mut().chain([&mut launch.command]) {
+            *command = secrets.redact(command);
+        }
+    }
     if let Some(version) = &mut run.server.version {
         *version = shortened(&secrets.redact(version), MAX_VERSION_BYTES);
     }

@@ -13,11 +13,13 @@ use crate::analysis::{MIN_JUDGED_WINDOWS, Summary};
 use crate::archive;
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
+use crate::base::interrupt::Interrupt;
 use crate::base::notes::Notes;
 use crate::base::{digest, urls};
 use crate::client::{Access, Connector};
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::driver::shard_sync::ShardSync;
+use crate::launch::{LaunchedServer, ReadinessCheck};
 use crate::model::plan::{Goal, Plan, SaveText};
 use crate::model::record::{DatasetInfo, FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
 use crate::render::preview::DryRun;
@@ -43,6 +45,7 @@ pub(super) struct Setup {
     pub sandbox: Option<Sandbox>,
     /// A dataset that is too large to hash before the run.
     pub dataset_to_hash: Option<PathBuf>,
+    pub launched: Option<LaunchedServer>,
     /// Serves until it is dropped.
     _simulator: Option<Simulator>,
 }
@@ -57,14 +60,15 @@ struct LocalInputs {
 
 impl Setup {
     /// Notes and errors are redacted, since they quote the server, which may echo a secret anywhere.
-    pub fn new(spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
+    pub fn new(spec: RunSpec, interrupt: &Interrupt, notes: &mut dyn Notes) -> Result<Self> {
         let secrets = spec.access_options.secrets.clone();
         let mut redacting_notes = |text: &str| notes.note(&secrets.redact(text));
-        Self::build(spec, &mut redacting_notes).map_err(|error| error.map(|message| secrets.redact(message)))
+        Self::build(spec, interrupt, &mut redacting_notes)
+            .map_err(|error| error.map(|message| secrets.redact(message)))
     }
 
     /// The steps that take `&mut` complete the plan: its nonce, a simulator's URL, the endpoint and the requests' shape.
-    fn build(mut spec: RunSpec, notes: &mut dyn Notes) -> Result<Self> {
+    fn build(mut spec: RunSpec, interrupt: &Interrupt, notes: &mut dyn Notes) -> Result<Self> {
         let clock = Clock::start();
         // First, so that the other shards learn at once if this one fails in a later step.
         let mut shard_sync = join_shards(&mut spec, notes)?;
@@ -75,6 +79,10 @@ impl Setup {
         shard_sync.rename_points(&planned_points, &spec.plan.points);
 
         let simulator = if spec.accesses.is_empty() { Some(start_simulator(&mut spec)?) } else { None };
+        let launched = launch(&mut spec, clock, interrupt, notes)?;
+        if launched.is_some() {
+            telemetry = TelemetrySources::from_options(&spec.telemetry)?;
+        }
         let servers = connect_to_replicas(&mut spec, clock, notes)?;
         let server = &servers[0];
         let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, server, notes)?;
@@ -88,6 +96,7 @@ impl Setup {
 
         let plan = plan_of_this_process(&spec, &shard_sync);
         let mut run = describe_run(&spec, plan, server, &prepared, &telemetry, clock);
+        run.launch = launched.as_ref().map(|server| server.record.clone());
         sanitize::redact_run(&mut run, &spec.access_options.secrets);
         baseline::attach(baseline.as_ref(), &mut run, &spec.access_options.secrets);
         archive::check_plan(&run)?;
@@ -104,6 +113,7 @@ impl Setup {
             telemetry,
             sandbox,
             dataset_to_hash,
+            launched,
             _simulator: simulator,
         })
     }
@@ -126,7 +136,11 @@ impl LocalInputs {
             Some(path) if spec.resume.is_none() => Some(baseline::read(path, &spec.plan.points[0])?),
             _ => None,
         };
-        let telemetry = TelemetrySources::from_options(&spec.telemetry)?;
+        // The files and processes of a server that is yet to be launched do not exist.
+        let telemetry = match spec.launch {
+            Some(_) => TelemetrySources::default(),
+            None => TelemetrySources::from_options(&spec.telemetry)?,
+        };
         Ok(Self { prompts, sandbox, baseline, telemetry })
     }
 }
@@ -175,6 +189,33 @@ fn start_simulator(spec: &mut RunSpec) -> Result<Simulator> {
     spec.plan.base_url = access.target.to_string();
     spec.accesses.push(access);
     Ok(simulator)
+}
+
+/// Also gives the server's log and processes to the telemetry of `spec`.
+fn launch(
+    spec: &mut RunSpec,
+    clock: Clock,
+    interrupt: &Interrupt,
+    notes: &mut dyn Notes,
+) -> Result<Option<LaunchedServer>> {
+    let Some(options) = spec.launch.as_ref().filter(|_| !spec.dry_run) else { return Ok(None) };
+    let model = spec.server.model.as_deref();
+    let check = ReadinessCheck { accesses: &spec.accesses, plan: &spec.plan, model, clock, interrupt };
+    let server = LaunchedServer::start(options, &check, notes)?;
+    let telemetry = &mut spec.telemetry;
+    // A log that the user names is likely a copy of this one, and each line would count twice.
+    if telemetry.server_logs.is_empty() && !server.is_detached() {
+        telemetry.server_logs.push(options.log.clone());
+    }
+    telemetry.server_pids.extend(server.pid);
+    if telemetry.enabled && telemetry.server_pids.is_empty() {
+        notes.note(
+            "No process of the command is seen to hold the port, so the server's own memory is not sampled.",
+        );
+    }
+    // It has been waited for, so whatever goes wrong from here on is an error at once.
+    spec.server.wait_ready_s = None;
+    Ok(Some(server))
 }
 
 fn connect_to_replicas(spec: &mut RunSpec, clock: Clock, notes: &mut dyn Notes) -> Result<Vec<Server>> {
@@ -246,6 +287,7 @@ fn describe_run(
             excluded_gpus: telemetry.excluded_gpus.clone(),
             ..server.info.clone()
         },
+        launch: None,
         dataset: prepared.dataset.clone(),
         tokenizer: prepared.tokenizer_info.clone(),
         metrics: telemetry.metrics.clone(),

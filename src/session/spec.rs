@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::client::{Access, AccessOptions};
 use crate::driver::shard_sync::ShardOptions;
+use crate::launch::LaunchOptions;
 use crate::model::plan::{Plan, PointTemplate, Shard};
 use crate::model::record::RunInfo;
 use crate::model::settings::Settings;
@@ -25,6 +26,7 @@ pub(crate) struct RunSpec {
     pub accesses: Vec<Access>,
     pub access_options: AccessOptions,
     pub server: ServerOptions,
+    pub launch: Option<LaunchOptions>,
     pub prompts: PromptOptions,
     pub telemetry: TelemetryOptions,
     pub sharding: Option<ShardOptions>,

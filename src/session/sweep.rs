@@ -75,7 +75,14 @@ impl EarlyStop {
 
 impl SweepRunner<'_> {
     /// An error means that the sweep could not finish. What it had measured is in the folder.
-    pub fn run(self, observer: &mut dyn Observer) -> Result<()> {
+    pub fn run(mut self, observer: &mut dyn Observer) -> Result<()> {
+        let measured = self.measure(observer);
+        let stopped = self.setup.launched.as_mut().map_or(Ok(()), |server| server.stop(observer));
+        // A server that is still running is the more urgent news, and the archive has the other.
+        stopped.and(measured)
+    }
+
+    fn measure(&self, observer: &mut dyn Observer) -> Result<()> {
         let Setup { run, servers, shard_sync, prompts, tokenizer, telemetry, .. } = &self.setup;
         let plan = &run.plan;
         let connectors: Arc<[Connector]> = servers.iter().map(load_connector).collect();
@@ -99,6 +106,7 @@ impl SweepRunner<'_> {
             recorder: &recorder,
             telemetry: &telemetry,
             interrupt: self.interrupt,
+            server_exit: &|| self.setup.launched.as_ref()?.exit(),
         };
         let early_stop = self.measure_points(&driver, observer).err();
         self.record_end(&recorder, clock, early_stop)
@@ -206,6 +214,13 @@ impl SweepRunner<'_> {
         // Even after an error, since it is what gets the held records written.
         let grading_stop = self.grade_code(driver, observer);
         let mut run = run?;
+        // Its last requests may have failed faster than the supervisor looks.
+        if let Some(ending) = (driver.server_exit)()
+            && run.stop_reason.is_complete()
+        {
+            run.stop_reason = StopReason::ServerDown;
+            run.cause = Some(ending);
+        }
         if let Some(reason) = grading_stop?
             && run.stop_reason.is_complete()
         {

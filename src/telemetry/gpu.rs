@@ -43,6 +43,13 @@ pub(crate) fn local_gpus() -> Vec<Gpu> {
     (0..nvml.device_count().unwrap_or(0)).filter_map(|index| describe(&nvml, index)).collect()
 }
 
+/// For each of this machine's GPUs. One that does not tell has 0.
+pub(crate) fn used_gpu_bytes() -> Vec<u64> {
+    let Ok(nvml) = Nvml::init() else { return Vec::new() };
+    let used = |index| Some(nvml.device_by_index(index).ok()?.memory_info().ok()?.used);
+    (0..nvml.device_count().unwrap_or(0)).map(|index| used(index).unwrap_or(0)).collect()
+}
+
 fn describe(nvml: &Nvml, index: u32) -> Option<Gpu> {
     let device = nvml.device_by_index(index).ok()?;
     Some(Gpu {

@@ -35,8 +35,7 @@ impl Collector for MemoryCollector {
         if let Some(bytes) = host_used_bytes() {
             all.push(Series::new(series::HOST_MEMORY, bytes));
         }
-        let of_processes = with_descendants(&self.pids).into_iter().filter_map(|pid| pss_bytes(pid).ok());
-        if let Some(bytes) = of_processes.reduce(|a, b| a + b) {
+        if let Some(bytes) = process_tree_bytes(&self.pids) {
             all.push(Series::new(series::PROCESS_MEMORY, bytes));
         }
         Reading::of(all)
@@ -45,6 +44,10 @@ impl Collector for MemoryCollector {
     fn min_pause(&self, took: Duration) -> Duration {
         if self.pids.is_empty() { Duration::ZERO } else { took * PAUSE_PER_READING }
     }
+}
+
+pub(crate) fn process_tree_bytes(roots: &[u32]) -> Option<f64> {
+    with_descendants(roots).into_iter().filter_map(|pid| pss_bytes(pid).ok()).reduce(|a, b| a + b)
 }
 
 fn host_used_bytes() -> Option<f64> {

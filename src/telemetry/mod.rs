@@ -4,6 +4,7 @@
 
 mod gpu;
 mod gpu_choice;
+mod listener;
 mod log;
 mod memory;
 pub(crate) mod prometheus;
@@ -17,7 +18,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-pub(crate) use self::gpu::local_gpus;
+pub(crate) use self::gpu::{local_gpus, used_gpu_bytes};
+pub(crate) use self::listener::listens_on;
+pub(crate) use self::memory::process_tree_bytes;
 pub(crate) use self::sources::{TelemetryOptions, TelemetrySources};
 use crate::archive::Journal;
 use crate::base::clock::Clock;

@@ -55,3 +55,20 @@ fn calibrate_compares_each_load_with_the_simulators_own_times() {
     assert_eq!(column(&loads, "/time_source"), json!([source, source]));
     assert!(found.results().is_empty());
 }
+
+#[test]
+fn a_server_that_is_late_to_end_the_body_is_no_send_delay() {
+    let _cpu = cpu::timing_sensitive();
+    let server = Mock::measuring(|_, _, responder| {
+        responder.begin_stream()?;
+        responder.token()?;
+        responder
+            .chunk("data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n")?;
+        std::thread::sleep(Duration::from_millis(50));
+        responder.end_stream()
+    });
+    let records = run(&server.url, "--num-prompts 20").exits(0).records("measured");
+    // The worker is free once it has given up on the body's end, which takes 2 ms.
+    let waits = records.windows(2).map(|pair| count(&pair[1]["scheduled_us"]) - count(&pair[0]["end_us"]));
+    assert!(waits.max().unwrap() >= 2000);
+}

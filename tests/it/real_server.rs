@@ -1,6 +1,7 @@
 //! Against real servers, here llama-server with SmolLM2. `scripts/real-server test` installs them and runs these.
 
 mod harmony;
+mod matrix;
 mod ollama;
 mod proxy;
 pub mod replies;

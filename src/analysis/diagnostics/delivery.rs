@@ -226,7 +226,7 @@ fn paced_block_sizes(record: &Record, timing: Timing) -> Option<Vec<usize>> {
     (sizes.len() >= MIN_PACED_BLOCKS && smallest >= MIN_CHUNKS_PER_PACED_BLOCK && are_even).then_some(sizes)
 }
 
-fn median_gap_us(record: &Record) -> Option<u64> {
+pub(super) fn median_gap_us(record: &Record) -> Option<u64> {
     let mut gaps_us: Vec<u64> =
         record.chunk_after_us.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
     let middle = gaps_us.len() / 2;

@@ -7,6 +7,7 @@ mod endings;
 mod harmony;
 mod hidden_reasoning;
 mod kinds;
+mod late_reads;
 mod overlap;
 mod prefill;
 mod tools;
@@ -26,6 +27,7 @@ use self::hidden_reasoning::HiddenReasoning;
 use self::kinds::is_suspect_of;
 pub(super) use self::kinds::{KindCounts, Occurrences, failure_kind};
 pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
+pub(super) use self::late_reads::LateReads;
 pub(super) use self::overlap::Streaming;
 use self::prefill::Prefill;
 use self::tools::ToolTokens;
@@ -85,6 +87,7 @@ pub(super) struct Diagnostics {
     pub silence: SilenceTracker,
 
     pub delivery: Delivery,
+    pub late_reads: LateReads,
 
     pub prefill: Prefill,
     pub hidden_reasoning: HiddenReasoning,
@@ -195,6 +198,7 @@ impl Diagnostics {
         self.prefill.add(record, timing);
         if let Some(timing) = timing {
             self.delivery.add(record, timing);
+            self.late_reads.add(record, timing);
             self.hidden_reasoning.add(record, timing);
         }
     }

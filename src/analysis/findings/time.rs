@@ -60,7 +60,7 @@ pub(super) fn client_paused(&PointContext { over_time, .. }: &PointContext<'_>) 
     let first = over_time.outages.client_pauses.first()?;
     let paused_s = over_time.outages.client_paused_s();
     let message = format!(
-        "This machine stood still for {} s in all, first at {}. The latencies of that time are not the server's.",
+        "This machine stood still for {} s in all, first at {}. The latencies of that time may not be the server's.",
         number(Some(paused_s)),
         moment(seconds(first.from_us))
     );

@@ -122,7 +122,17 @@ impl Journals for JoinedAttempts<'_> {
                 && let Some(sent_us) = self.clock.shifted(record.attempt, record.sent_us)
                 && let Some(end_us) = self.clock.shifted(record.attempt, record.end_us)
             {
-                visit(Record { attempt: JOINED_ATTEMPT, round, scheduled_us, sent_us, end_us, ..record });
+                let written_us =
+                    record.written_us.and_then(|at_us| self.clock.shifted(record.attempt, at_us));
+                visit(Record {
+                    attempt: JOINED_ATTEMPT,
+                    round,
+                    scheduled_us,
+                    sent_us,
+                    written_us,
+                    end_us,
+                    ..record
+                });
             }
         })
     }

@@ -83,7 +83,7 @@ fn conclusion(calibration: &Calibration) -> String {
 fn about_times(source: TimeSource) -> &'static str {
     match source {
         TimeSource::Kernel => {
-            "Chunks were timed by the kernel as they arrived, so a late read adds no error."
+            "Chunks were timed by the kernel as they arrived, so a read may be late by up to one gap between chunks."
         }
         TimeSource::Clock => {
             "Chunks were timed by the clock as they were read: this system gave no receive times."

@@ -9,6 +9,12 @@ const MAX_OFFSET_JITTER_US: u64 = 20;
 const MAX_READING_US: u64 = 5;
 const READING_TRIES: u32 = 3;
 
+#[cfg(test)]
+thread_local! {
+    /// Sets this thread's wall clock, since a test may not set the machine's.
+    pub(super) static STEP_US: std::cell::Cell<i64> = const { std::cell::Cell::new(0) };
+}
+
 /// Both clocks at one moment.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ClockPair {
@@ -27,7 +33,10 @@ impl ClockPair {
             let run_us = clock.now_us();
             tries += 1;
             if run_us - before_us <= MAX_READING_US || tries == READING_TRIES {
-                return Self { run_us, wall_us: wall.as_micros() as i64 };
+                let wall_us = wall.as_micros() as i64;
+                #[cfg(test)]
+                let wall_us = wall_us + STEP_US.get();
+                return Self { run_us, wall_us };
             }
         }
     }

@@ -49,8 +49,8 @@ impl GatheredSocket {
     }
 }
 
-/// A send that waits for the event loop: for its time, its connection or room to write. Until it is dropped the
-/// thread gathers nothing, since the wait would be part of a latency.
+/// Held where a send may have to wait for the event loop: for its time, its connection or room to write. Until it is
+/// dropped the thread gathers nothing, since that wait would be part of a latency.
 pub(crate) struct PendingSend(());
 
 impl PendingSend {

@@ -15,7 +15,7 @@ pub(super) use self::dial::Dialer;
 pub(super) use self::gathering::count_request;
 pub(crate) use self::gathering::{PendingSend, gather_reads};
 pub(super) use self::link::{BoxError, Link, SendError};
-pub(super) use self::read_queue::ReadTurn;
 pub(crate) use self::read_queue::wait_for_read_turn;
+pub(super) use self::read_queue::{LATE_READ_US, ReadTurn};
 pub(super) use self::socket::SocketState;
 pub(crate) use self::socket::WRITE_PIECE_BYTES;

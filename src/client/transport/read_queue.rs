@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, FutureExt};
 use tokio::sync::Semaphore;
 
 /// Several chunks that are read sooner than this after their arrival were probably sent together.
-const MIN_LATENESS_US: u64 = 3000;
+pub(in crate::client) const LATE_READ_US: u64 = 3000;
 const READS_PER_TURN: usize = 16;
 
 thread_local! {
@@ -28,6 +28,11 @@ pub(in crate::client) struct ReadTurn {
 }
 
 impl ReadTurn {
+    /// `chunks` is a running count, here and in `end`.
+    pub fn after(chunks: u64) -> Self {
+        Self { chunks_before: chunks, ..Self::default() }
+    }
+
     pub fn poll_due(&mut self, context: &mut Context<'_>) -> Poll<()> {
         if !self.is_reading && IS_BEHIND.get() {
             self.queued = Some(wait_in(QUEUE.with(Arc::clone)).boxed());
@@ -40,13 +45,13 @@ impl ReadTurn {
         Poll::Ready(())
     }
 
-    /// The socket is empty. `chunks` is a running count.
+    /// The socket is empty.
     pub fn end(&mut self, chunks: u64, lateness_us: u64) {
         if self.is_reading && chunks > self.chunks_before {
             let has_several = chunks > self.chunks_before + 1;
-            IS_BEHIND.set(has_several && lateness_us >= MIN_LATENESS_US);
+            IS_BEHIND.set(has_several && lateness_us >= LATE_READ_US);
         }
-        *self = Self { chunks_before: chunks, ..Self::default() };
+        *self = Self::after(chunks);
     }
 }
 

@@ -36,15 +36,20 @@ pub(in crate::client) struct SocketState {
     lateness_us: AtomicU64,
     has_clock_time: AtomicBool,
     is_between_pieces: AtomicBool,
+    checks_for_close: AtomicBool,
 }
 
 impl SocketState {
-    /// No time of the request that begins now is earlier than `sent_us`.
-    pub fn begin_request(&self, sent_us: u64) {
-        self.last_write_us.store(sent_us, Relaxed);
-        self.arrival_us.store(sent_us, Relaxed);
+    pub fn begin_request(&self, not_before_us: u64) {
+        self.last_write_us.store(not_before_us, Relaxed);
+        self.arrival_us.store(not_before_us, Relaxed);
         self.lateness_us.store(0, Relaxed);
         self.has_clock_time.store(false, Relaxed);
+    }
+
+    /// Has the next read ask the kernel, since the server may have closed after the event loop last looked.
+    pub fn check_for_close(&self) {
+        self.checks_for_close.store(true, Relaxed);
     }
 
     /// When the last write began.
@@ -136,8 +141,14 @@ impl AsyncRead for TimedSocket {
     ) -> Poll<io::Result<()>> {
         let wanted = output.remaining().min(READ_BYTES);
         let (length, received_us) = loop {
-            ready!(self.stream.poll_read_ready(context))?;
-            match self.stream.try_io(Interest::READABLE, || read_into(&self.stream, wanted, output)) {
+            let read = if self.state.checks_for_close.load(Relaxed) {
+                self.state.checks_for_close.store(false, Relaxed);
+                read_into(&self.stream, wanted, output)
+            } else {
+                ready!(self.stream.poll_read_ready(context))?;
+                self.stream.try_io(Interest::READABLE, || read_into(&self.stream, wanted, output))
+            };
+            match read {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 read => break read?,
             }

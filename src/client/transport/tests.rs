@@ -11,6 +11,7 @@ use rustls::pki_types::PrivateKeyDer;
 use tokio_util::sync::CancellationToken;
 
 use super::WRITE_PIECE_BYTES;
+use super::arrival::STEP_US;
 use crate::base::clock::Clock;
 use crate::base::runtime;
 use crate::client::{
@@ -83,10 +84,10 @@ fn connection(url: &str, proxy: &str, clock: Clock) -> Connection {
     let options =
         AccessOptions { insecure: true, api_key: Some("sk-server".into()), ..AccessOptions::default() };
     let proxies = Matcher::builder().all(proxy.to_owned()).build();
-    Connector::with_proxies(Access::new(url, &options).unwrap(), &proxies, clock)
-        .unwrap()
-        .connection()
-        .unwrap()
+    let connector = Connector::with_proxies(Access::new(url, &options).unwrap(), &proxies, clock).unwrap();
+    // Linux takes a moment to begin stamping packets, which a run spends on its pre-flight check.
+    std::thread::sleep(Duration::from_millis(100));
+    connector.connection().unwrap()
 }
 
 async fn exchange(connection: &Connection, body: Vec<u8>) -> Exchange {
@@ -104,7 +105,8 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// The reader's thread is blocked from before the server writes its tokens until well after the last.
 /// Gives the exchange, and the times just before and after that last write.
-fn with_reader_held_back(is_tls: bool, tokens: usize) -> (Exchange, [u64; 2]) {
+fn with_reader_held_back(is_tls: bool, tokens: usize, clock_step_us: i64) -> (Exchange, [u64; 2]) {
+    STEP_US.set(0);
     let clock = Clock::start();
     let (has_request, request_came) = tokio::sync::oneshot::channel();
     let (is_blocked, reader_blocked) = mpsc::channel();
@@ -130,6 +132,7 @@ fn with_reader_held_back(is_tls: bool, tokens: usize) -> (Exchange, [u64; 2]) {
         is_blocked.send(()).unwrap();
         let written_us = written.recv().unwrap();
         std::thread::sleep(HELD_BACK);
+        STEP_US.set(clock_step_us);
         written_us
     };
     block_on(async { tokio::join!(exchange(&connection, b"{}".into()), block_thread) })
@@ -138,7 +141,7 @@ fn with_reader_held_back(is_tls: bool, tokens: usize) -> (Exchange, [u64; 2]) {
 #[test]
 fn a_chunk_that_is_read_late_has_its_time_of_arrival() {
     for is_tls in [false, true] {
-        let (exchange, [before_us, after_us]) = with_reader_held_back(is_tls, 1);
+        let (exchange, [before_us, after_us]) = with_reader_held_back(is_tls, 1, 0);
         assert_eq!(exchange.outcome, ExchangeOutcome::Ok);
         assert_eq!(exchange.time_source, Some(TimeSource::Kernel));
         // A read's time would be at least `HELD_BACK` after the write.
@@ -149,9 +152,40 @@ fn a_chunk_that_is_read_late_has_its_time_of_arrival() {
 }
 
 #[test]
+fn after_a_step_of_the_wall_clock_a_chunk_has_the_time_of_its_read_and_says_so() {
+    for step_us in [20_000, -20_000, 3_600_000_000] {
+        let (exchange, [_, after_us]) = with_reader_held_back(false, 1, step_us);
+        assert_eq!(exchange.time_source, Some(TimeSource::Clock));
+        assert!(exchange.reply.chunks[0].at_us >= after_us + HELD_BACK.as_micros() as u64);
+    }
+}
+
+#[test]
+fn a_connection_that_closed_unseen_by_the_event_loop_is_not_reused() {
+    let (close, told_to_close) = mpsc::channel();
+    let (has_closed, closed) = mpsc::channel();
+    let address = serve(move |mut socket| {
+        read_request(&mut socket);
+        write(&mut socket, &whole_reply());
+        told_to_close.recv().unwrap();
+        drop(socket);
+        has_closed.send(()).unwrap();
+    });
+    let connection = connection(&format!("http://{address}"), "", Clock::start());
+    block_on(async {
+        assert_eq!(exchange(&connection, b"{}".into()).await.outcome, ExchangeOutcome::Ok);
+        connection.keep(connection.take_kept().expect("it is still open")).await;
+        close.send(()).unwrap();
+        closed.recv().unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+        assert!(connection.take_kept().is_none());
+    });
+}
+
+#[test]
 fn chunks_that_piled_up_share_the_last_ones_time() {
     for is_tls in [false, true] {
-        let (exchange, [before_us, _]) = with_reader_held_back(is_tls, 3);
+        let (exchange, [before_us, _]) = with_reader_held_back(is_tls, 3, 0);
         let times: Vec<u64> = exchange.reply.chunks.iter().map(|chunk| chunk.at_us).collect();
         assert_eq!(times, [exchange.end_us; 3]);
         assert!(exchange.end_us + 50 >= before_us);

@@ -2,6 +2,7 @@
 
 mod detection;
 mod from_records;
+mod ranking;
 mod rates;
 mod result_files;
 mod sides;

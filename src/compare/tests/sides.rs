@@ -7,7 +7,7 @@ use crate::compare::ComparedRun;
 use crate::compare::changes::{ComparisonReport, compare};
 use crate::compare::sides::{ComparisonSide, PathRuns, sides};
 use crate::model::metric::Metric;
-use crate::render::OutputFormat;
+use crate::render::ComparisonFormat;
 use crate::render::comparison::compare::render;
 
 /// The name and number of runs of each side that this command line makes.
@@ -54,7 +54,7 @@ fn sides_follow_paths_then_labels_then_repeated_points() {
 fn compare_named(runs: [(&str, &ComparedRun); 2]) -> ComparisonReport {
     let mut sides = Vec::new();
     for ((name, run), letter) in runs.into_iter().zip('A'..) {
-        sides.push(ComparisonSide { letter, name: name.into(), runs: vec![run.clone()] });
+        sides.push(ComparisonSide { letter: letter.into(), name: name.into(), runs: vec![run.clone()] });
     }
     compare(&sides, false)
 }
@@ -77,11 +77,15 @@ fn crossing_curves_and_the_loads_at_which_speculation_pays() {
     }
     let plain = DEFAULT_BUILD.seeded_run(1);
 
-    let table = render(&compare_named([("plain", &plain), ("eagle", &speculating)]), OutputFormat::Table);
+    let table =
+        render(&compare_named([("plain", &plain), ("eagle", &speculating)]), None, ComparisonFormat::Table);
     assert_fits_a_terminal(&table);
     insta::assert_snapshot!("compare_table", table);
-    let swapped =
-        render(&compare_named([("eagle", &speculating), ("plain", &plain)]), OutputFormat::Markdown);
+    let swapped = render(
+        &compare_named([("eagle", &speculating), ("plain", &plain)]),
+        None,
+        ComparisonFormat::Markdown,
+    );
     assert!(swapped.contains("only eagle reports, pays up to concurrency 4"), "{swapped}");
 }
 
@@ -91,13 +95,13 @@ fn a_wide_interval_around_zero_is_inconclusive_and_says_what_would_settle_it() {
     let compared =
         |build: SyntheticBuild| compare_named([("A", &build.seeded_run(1)), ("B", &build.seeded_run(2))]);
     let report = compared(noisy);
-    assert!(render(&report, OutputFormat::Csv).contains(",inconclusive,"));
-    let text = render(&report, OutputFormat::Markdown);
+    assert!(render(&report, None, ComparisonFormat::Csv).contains(",inconclusive,"));
+    let text = render(&report, None, ComparisonFormat::Markdown);
     assert!(text.contains("it is too noisy to tell at any load"), "{text}");
     assert!(!text.contains("no change"), "{text}");
 
     let (_, advice) = text.split_once("(--repeats ").unwrap();
     let repeats = advice.split_once(')').unwrap().0.parse().unwrap();
-    let settled = render(&compared(SyntheticBuild { repeats, ..noisy }), OutputFormat::Markdown);
+    let settled = render(&compared(SyntheticBuild { repeats, ..noisy }), None, ComparisonFormat::Markdown);
     assert!(!settled.contains("inconclusive"), "{settled}");
 }

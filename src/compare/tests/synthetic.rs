@@ -128,6 +128,7 @@ pub fn empty_point(concurrency: u32) -> MeasuredPoint {
         queue_trend: None,
         slo: None,
         accuracy: None,
+        acceptance_by_position: Vec::new(),
     }
 }
 

@@ -168,6 +168,8 @@ impl RecordBuilder {
             first_event_us: reply.first_event_us,
             end_us: exchange.end_us,
             time_source: exchange.time_source,
+            first_read_late: exchange.first_read_late,
+            last_read_late: exchange.last_read_late,
             chunk_after_us: reply.chunks.iter().map(|chunk| chunk.at_us - exchange.sent_us).collect(),
             chunk_bytes: reply.chunks.iter().map(|chunk| chunk.bytes).collect(),
             chunk_kinds: reply.chunks.iter().map(|chunk| char::from(chunk.kind as u8)).collect(),

@@ -18,7 +18,7 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
     let command = RunOptions::command();
     let declared = command.get_arguments().find(|flag| flag.get_long() == Some(policy.name)).unwrap();
     let choices = declared.get_possible_values();
-    let values = ["2", "1", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}"]
+    let values = ["2", "1", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}", "ttft_p95"]
         .into_iter()
         .chain(choices.iter().map(|choice| choice.get_name()));
     let flag = format!("--{}", policy.name);
@@ -62,7 +62,6 @@ fn every_flag_that_a_row_names_exists() {
 #[test]
 fn a_command_refuses_just_the_flags_that_it_does_not_take() {
     for policy in FLAGS {
-        assert_ne!(policy.commands, [], "--{}", policy.name);
         for goal in GoalKind::ALL {
             let resolved = resolve(RunOptions { goal, ..with_only(policy) });
             let message = resolved.err().map(|error| error.to_string()).unwrap_or_default();

@@ -17,6 +17,7 @@ use crate::sim::{Config, Simulator};
 const CHANGES: &[(&str, &str)] = &[
     ("--base-url {server}", "--base-url {replica}"),
     ("--base-url {server} --concurrency 2", "--shard 0/2"),
+    ("--base-url {server}", "--serve true"),
     ("", "--simulate default"),
     ("", "--model other"),
     ("--engine vllm", "--engine sglang"),

@@ -5,6 +5,7 @@
 
 mod dataset;
 mod event;
+mod matrix;
 mod provenance;
 mod request;
 mod run;
@@ -14,6 +15,7 @@ pub(crate) use dataset::{
     DatasetInfo, HashedFile, HubOrigin, ROW_LIMIT_FIELD, Skipped, UnusedField, UnusedKind,
 };
 pub(crate) use event::{ClientStats, Event, StopReason};
+pub(crate) use matrix::{FailedLaunch, LaunchStatus, MatrixPlan, PlannedConfiguration, PlannedLaunch};
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub use request::TimeSource;
 pub(crate) use request::{
@@ -21,7 +23,7 @@ pub(crate) use request::{
     TokenSpan,
 };
 pub(crate) use run::{
-    MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
+    Launch, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
 };
 pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
 

@@ -58,6 +58,11 @@ pub(crate) struct Record {
     /// Of the response's times. Absent without a response, and from releases that had only the clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_source: Option<TimeSource>,
+    /// Whether the first output chunk was read late enough to have the time of what followed it. Likewise the last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub first_read_late: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub last_read_late: bool,
     /// Each output chunk's arrival, counted from `sent_us`.
     pub chunk_after_us: Vec<u64>,
     pub chunk_bytes: Vec<u32>,
@@ -256,7 +261,8 @@ impl Record {
     /// The same record on a clock that started `offset_us` earlier.
     pub fn later_by(mut self, offset_us: u64) -> Self {
         let always = [&mut self.scheduled_us, &mut self.sent_us, &mut self.end_us];
-        let sometimes = [&mut self.connected_us, &mut self.headers_us, &mut self.first_event_us];
+        let sometimes =
+            [&mut self.connected_us, &mut self.written_us, &mut self.headers_us, &mut self.first_event_us];
         for at_us in always.into_iter().chain(sometimes.into_iter().flatten()) {
             *at_us = at_us.saturating_add(offset_us);
         }

@@ -24,6 +24,9 @@ pub(crate) struct RunInfo {
     pub settings: Settings,
     pub plan: Plan,
     pub server: ServerInfo,
+    /// Present if `--serve` started the server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
     /// The prompts' file, or the text that synthetic prompts are cut from.
     pub dataset: DatasetInfo,
     pub tokenizer: Option<TokenizerInfo>,
@@ -39,6 +42,19 @@ pub(crate) struct RunInfo {
     /// The shards that it was merged from, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<MergedShard>,
+}
+
+/// One start of a server. Its commands are a record, and are never run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub command: String,
+    pub stop: Option<String>,
+    /// Until it had answered a generation.
+    pub startup_s: f64,
+    /// Of the command's processes, if one of them holds the server's port.
+    pub idle_process_memory_bytes: Option<u64>,
+    /// What this machine's GPUs gained while it started.
+    pub idle_gpu_memory_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

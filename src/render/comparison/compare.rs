@@ -4,23 +4,59 @@ use serde_json::{Value, json};
 
 use super::blocks::{self, DocumentScope, MetricRow};
 use super::export::{self, POINT_COLUMNS};
-use super::{crossovers, wording};
+use super::{crossovers, ranking, wording};
 use crate::base::units::ABSENT;
 use crate::compare::changes::{ChangeOutcome, ComparisonReport, MetricChange, SideComparison, SideOrigin};
+use crate::compare::ranking::Ranking;
 use crate::render::document::{self, Block};
-use crate::render::{OutputFormat, csv};
+use crate::render::{ComparisonFormat, csv, html};
 
-pub(crate) fn render(report: &ComparisonReport, format: OutputFormat) -> String {
+const MAX_NAMES_IN_TITLE: usize = 4;
+
+pub(crate) fn render(
+    report: &ComparisonReport,
+    ranking: Option<&Ranking>,
+    format: ComparisonFormat,
+) -> String {
+    let mut details = ranking.map(ranking::details).unwrap_or_default();
+    details.extend(report_blocks(report, DocumentScope::Everything));
+    details.extend(ranking.map(ranking::sources));
+    let answer = ranking.map(ranking::answer).unwrap_or_default();
     match format {
-        OutputFormat::Table => document::for_terminal(&report_blocks(report, DocumentScope::Everything)),
-        OutputFormat::Markdown => document::as_markdown(&report_blocks(report, DocumentScope::Everything)),
-        OutputFormat::Json => {
-            let conclusions: Vec<String> =
-                report.comparisons.iter().flat_map(crossovers::sentences).collect();
-            export::json_document(json!({"conclusions": conclusions}), report)
+        ComparisonFormat::Table => {
+            document::for_terminal(&answer.into_iter().chain(details).collect::<Vec<_>>())
         }
-        OutputFormat::Csv => csv_table(report),
+        ComparisonFormat::Markdown => {
+            document::as_markdown(&answer.into_iter().chain(details).collect::<Vec<_>>())
+        }
+        ComparisonFormat::Html => {
+            let names: Vec<&str> = report.sides.iter().map(|side| side.name.as_str()).collect();
+            let title = if names.len() > MAX_NAMES_IN_TITLE {
+                format!("{} sides compared", names.len())
+            } else {
+                names.join(" vs ")
+            };
+            html::comparison_page(&title, &answer, ranking, &details)
+        }
+        ComparisonFormat::Json => json_document(report, ranking),
+        ComparisonFormat::Csv => csv_table(report),
     }
+}
+
+/// The ranking's keys stand beside the comparison's, as they do in a matrix's.
+fn json_document(report: &ComparisonReport, ranking: Option<&Ranking>) -> String {
+    let mut headline = ranking.map_or_else(|| json!({}), |ranking| json!(ranking));
+    let conclusions: Vec<String> = report.comparisons.iter().flat_map(crossovers::sentences).collect();
+    headline["conclusions"] = json!(conclusions);
+    let mut keys = json!(report);
+    keys["findings"] = json!(
+        report
+            .findings
+            .iter()
+            .chain(ranking.into_iter().flat_map(|ranking| &ranking.findings))
+            .collect::<Vec<_>>()
+    );
+    export::json_document(headline, &keys)
 }
 
 /// What the CSV has no room for, as text for a terminal.
@@ -34,20 +70,20 @@ fn report_blocks(report: &ComparisonReport, scope: DocumentScope) -> Vec<Block> 
         document.push(blocks::simulated_warning());
     }
     for (comparison, second) in report.comparisons.iter().zip(&report.sides[1..]) {
-        document.extend(comparison_blocks(comparison, second.letter, scope));
+        document.extend(comparison_blocks(comparison, &second.letter, scope));
     }
     document.push(Block::Findings(report.findings.clone()));
     document
 }
 
 fn legend_item(side: &SideOrigin) -> (String, String) {
-    let letter = side.letter.to_string();
+    let letter = side.letter.clone();
     let runs = wording::runs(&side.runs);
     let text = if side.name == letter { runs } else { format!("{}: {runs}", side.name) };
     (letter, text)
 }
 
-fn comparison_blocks(comparison: &SideComparison, second_letter: char, scope: DocumentScope) -> Vec<Block> {
+fn comparison_blocks(comparison: &SideComparison, second_letter: &str, scope: DocumentScope) -> Vec<Block> {
     let mut document = vec![Block::Heading(format!("{} against {}", comparison.first, comparison.second))];
     for why in &comparison.not_comparable {
         document.push(Block::Strong(format!("NOT COMPARABLE. {why}")));
@@ -68,8 +104,7 @@ fn comparison_blocks(comparison: &SideComparison, second_letter: char, scope: Do
     match scope {
         DocumentScope::Everything => {
             let rows: Vec<MetricRow> = comparison.changes.iter().map(metric_row).collect();
-            document
-                .extend(blocks::tables(&rows, &["A", &second_letter.to_string(), "Change", "95% interval"]));
+            document.extend(blocks::tables(&rows, &["A", second_letter, "Change", "95% interval"]));
         }
         DocumentScope::BesideCsv => {}
     }

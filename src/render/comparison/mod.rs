@@ -7,4 +7,5 @@ mod crossovers;
 mod export;
 pub(crate) mod gate;
 pub(crate) mod junit;
-mod wording;
+pub(crate) mod ranking;
+pub(super) mod wording;

@@ -21,7 +21,7 @@ pub(super) fn tolerance(share: f64) -> String {
     format!("{}%", (share * 1e6).round() / 1e4)
 }
 
-pub(super) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
+pub(in crate::render) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
     let mut text = match input_tokens {
         Some(tokens) => format!("{tokens} tokens in"),
         None => "Dataset prompts".to_owned(),
@@ -36,7 +36,7 @@ pub(super) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -
 }
 
 /// A load as it reads inside a sentence.
-pub(super) fn load(load: StoredLoad) -> String {
+pub(in crate::render) fn load(load: StoredLoad) -> String {
     match (load.load(), load.concurrency) {
         (Load::Closed(_), Some(concurrency)) => format!("concurrency {concurrency}"),
         (Load::Closed(_), None) => "unlimited concurrency".to_owned(),

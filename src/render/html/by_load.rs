@@ -25,6 +25,14 @@ const LATENCY_TITLES: [(Latency, &str); 3] = [
     (Latency::E2e, "End-to-end latency"),
 ];
 
+pub(super) fn load_title(kind: Option<LoadKind>) -> &'static str {
+    match kind {
+        Some(LoadKind::Rate) => "Arrivals a second",
+        Some(LoadKind::Trace) => "Times the trace's speed",
+        Some(LoadKind::Closed) | None => "Concurrent users",
+    }
+}
+
 /// The series and points that the charts by load have room for.
 pub(super) struct LoadCharts<'a> {
     series: Vec<(&'a WorkloadSeries<'a>, Vec<&'a SeriesPoint<'a>>)>,
@@ -91,12 +99,12 @@ impl<'a> LoadCharts<'a> {
             let (value, text) = value_of(point)?;
             Some(point.data_point(self.x(point)?, value, &text))
         });
-        let x_title = match self.load_kind() {
-            Some(LoadKind::Rate) => "Arrivals a second",
-            Some(LoadKind::Trace) => "Times the trace's speed",
-            Some(LoadKind::Closed) | None => "Concurrent users",
-        };
-        Chart::new(title, AxisSpec::new(x_title, Scale::Log2).covering(self.loads()), y, lines)
+        Chart::new(
+            title,
+            AxisSpec::new(load_title(self.load_kind()), Scale::Log2).covering(self.loads()),
+            y,
+            lines,
+        )
     }
 
     /// `suffix` follows the value in a tooltip.

@@ -3,9 +3,11 @@
 //! It is a function of the curves alone, since `verify` renders it again and compares the bytes.
 //! All their text may come from an untrusted archive. Each section is absent if it has nothing to show.
 
+mod blocks;
 mod by_load;
 mod by_point;
 mod chart;
+mod comparison;
 mod definitions;
 mod distributions;
 mod document;
@@ -25,6 +27,7 @@ mod workloads;
 
 use maud::html;
 
+pub(super) use self::comparison::comparison_page;
 use crate::analysis::Curve;
 
 pub(crate) fn html(curves: &[Curve]) -> String {

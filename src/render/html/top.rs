@@ -162,14 +162,20 @@ pub(super) fn findings(curves: &[Curve]) -> Option<Markup> {
     all.sort_by_key(|(_, finding)| Reverse(finding.severity));
     Some(html! {
         ul.findings { @for (curve, finding) in all.iter().take(MAX_FINDINGS) {
-            li.warning[finding.severity == Severity::Warning] {
-                .kind { b { (phrases::severity(finding.severity)) } " " code { (finding.code) } }
-                p {
-                    @if curves.len() > 1 { b { (label(curve)) ": " } }
-                    (passage(&finding.message)) " " span.advice { (passage(&finding.advice)) }
-                }
-            }
+            (finding_item(finding, (curves.len() > 1).then(|| label(curve))))
         } }
         (left_out(MAX_FINDINGS, all.len(), "findings"))
     })
+}
+
+pub(super) fn finding_item(finding: &Finding, subject: Option<String>) -> Markup {
+    html! {
+        li.warning[finding.severity == Severity::Warning] {
+            .kind { b { (phrases::severity(finding.severity)) } " " code { (finding.code) } }
+            p {
+                @if let Some(subject) = subject { b { (subject) ": " } }
+                (passage(&finding.message)) " " span.advice { (passage(&finding.advice)) }
+            }
+        }
+    }
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::packing::{self, Files};
 use super::{Signal, array, assert_contains, json_lines, string, wait_until};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_bench-serving");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_bench-serving");
 
 /// A child that does not outlive its test.
 pub struct Process(pub Child);

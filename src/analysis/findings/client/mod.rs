@@ -3,7 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use super::{FindingDraft, PointContext, percent};
+use super::{FindingDraft, PointContext, out_of, percent};
+use crate::analysis::diagnostics::LateReads;
 use crate::analysis::{Distribution, Lag, PointSummary};
 use crate::model::record::TimeSource;
 
@@ -16,6 +17,8 @@ const MIN_SATURATED_SHARE: f64 = 0.9;
 const MIN_PILED_UP_SHARE: f64 = 0.01;
 /// At p99. Less is the ordinary jitter of a shared machine.
 const MIN_PILE_UP_LAG_MS: f64 = 5.0;
+/// Chunks pile up only behind a lag of a whole gap, but piling up lengthens the gap that is seen.
+const MIN_SHARE_OF_GAP: f64 = 0.75;
 
 /// One sign that the client was the bottleneck.
 struct LagSymptom {
@@ -35,7 +38,9 @@ struct LagCheck {
     min_share: f64,
 }
 
-pub(super) fn client_lag(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn client_lag(
+    &PointContext { point, diagnostics, .. }: &PointContext<'_>,
+) -> Option<FindingDraft> {
     if let Some(held_back_s) = point.significant_hold_s() {
         let message = format!(
             "This machine could not record requests as fast as they ended, so it held back the load for \
@@ -46,8 +51,10 @@ pub(super) fn client_lag(&PointContext { point, .. }: &PointContext<'_>) -> Opti
         return Some(FindingDraft::warning(1.0, message, advice));
     }
     let (weight, message) = match point.client.time_source {
-        Some(TimeSource::Kernel) => with_kernel_times(point)?,
-        _ => with_clock_times(point)?,
+        Some(TimeSource::Kernel) => with_kernel_times(point, &diagnostics.late_reads)?,
+        _ => with_clock_times(point).or_else(|| {
+            point.client.time_source.and_then(|_| with_kernel_times(point, &diagnostics.late_reads))
+        })?,
     };
     let advice = "Run the client on cores of its own, with more --threads, or at a lower load. \
                   `bench-serving calibrate` finds the load that this machine can time.";
@@ -55,12 +62,17 @@ pub(super) fn client_lag(&PointContext { point, .. }: &PointContext<'_>) -> Opti
 }
 
 /// A late read is then no error in itself.
-fn with_kernel_times(point: &PointSummary) -> Option<(f64, String)> {
-    let symptoms: Vec<LagSymptom> =
-        [piled_up_chunks(point), late_writes(point), late_arrivals(point), idle_workers(point)]
-            .into_iter()
-            .flatten()
-            .collect();
+fn with_kernel_times(point: &PointSummary, late_reads: &LateReads) -> Option<(f64, String)> {
+    let symptoms: Vec<LagSymptom> = [
+        piled_up_chunks(point),
+        first_and_last_chunks(point, late_reads),
+        late_writes(point),
+        late_arrivals(point),
+        idle_workers(point),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let weight = symptoms.iter().map(|symptom| symptom.weight).reduce(f64::max)?;
     let descriptions: Vec<&str> = symptoms.iter().map(|symptom| symptom.description.as_str()).collect();
     Some((weight, format!("This machine was too busy to keep up: {}.", descriptions.join("; "))))
@@ -82,15 +94,34 @@ fn piled_up_chunks(point: &PointSummary) -> Option<LagSymptom> {
     let lag_ms = point.client.loop_lag_ms?.p99;
     // Of a reply that came in one read, only its whole time is known.
     let between_reads_ms = (point.chunk_gap_ms?.mean / (1.0 - share)).min(point.latencies.e2e_ms?.mean);
-    if lag_ms < MIN_PILE_UP_LAG_MS.max(between_reads_ms / 2.0) {
+    if lag_ms < MIN_PILE_UP_LAG_MS.max(MIN_SHARE_OF_GAP * between_reads_ms) {
         return None;
     }
     let description = format!(
         "it read {lag_ms:.1} ms late at p99, so up to {} of the chunks piled up and have a later chunk's time, \
-         which bends ITL and the tail of TTFT",
+         which bends ITL, and TTFT where a first chunk is among them",
         percent(share)
     );
     Some(LagSymptom { weight: share, description })
+}
+
+fn first_and_last_chunks(point: &PointSummary, late_reads: &LateReads) -> Option<LagSymptom> {
+    let ttft = point.latencies.ttft_ms?;
+    let has_long_lag =
+        point.client.loop_lag_ms.is_some_and(|lag| LagCheck::at_p99(lag, ttft.p50, "", 0.25).matters());
+    let high_ttft = late_reads.high_ttft + if has_long_lag { late_reads.without_pace } else { 0 };
+    let mut clauses = Vec::new();
+    for (count, latencies) in [(high_ttft, "TTFT"), (late_reads.high_e2e, "TPOT and E2E")] {
+        if count as f64 >= MIN_PILED_UP_SHARE * ttft.n as f64 {
+            clauses.push(format!("{latencies} may be too high in {}", out_of(count, ttft.n, "replies")));
+        }
+    }
+    let description = format!(
+        "{}, whose first or last chunk was read together with what followed it",
+        clauses.join(", and ")
+    );
+    let weight = high_ttft.max(late_reads.high_e2e) as f64 / ttft.n as f64;
+    (!clauses.is_empty()).then_some(LagSymptom { weight, description })
 }
 
 /// A connect or a large body takes several turns of the event loop, and TTFT includes them.

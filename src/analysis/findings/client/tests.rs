@@ -142,3 +142,39 @@ fn a_slow_upload_is_the_clients_fault_only_as_far_as_it_lagged() {
     );
     assert_eq!(codes(&timed_by_kernel(1, slow_upload)), [""; 0]);
 }
+
+#[test]
+fn an_upload_keeps_its_length_on_a_merged_clock() {
+    let point = timed_by_kernel(1, |record| *record = record.clone().later_by(1_000_000));
+    assert_eq!(point.client.upload_ms.unwrap().min, 0.02);
+}
+
+#[test]
+fn a_short_stop_at_a_replys_first_or_last_chunk_is_named_however_rare_the_lag() {
+    let said = |is_late: bool, change: fn(&mut Record)| {
+        let point = timed_by_kernel(1, |record| {
+            (record.first_read_late, record.last_read_late) = (is_late, is_late);
+            change(record);
+        });
+        message(&point, "client_lag").map(str::to_owned)
+    };
+    let first_with_third = |record: &mut Record| record.chunk_after_us[..2].fill(70_000);
+    let last_with_late_usage = |record: &mut Record| {
+        record.chunk_after_us[20] += 100_000;
+        record.end_us = record.sent_us + record.chunk_after_us[20];
+    };
+    assert!(said(true, first_with_third).unwrap().contains(": TTFT may be too high in"));
+    assert!(said(true, last_with_late_usage).unwrap().contains(": TPOT and E2E may be too high in"));
+    assert_eq!(
+        [said(false, first_with_third), said(false, last_with_late_usage), said(true, |_| {})],
+        [None, None, None]
+    );
+}
+
+#[test]
+fn chunks_sent_in_pairs_did_not_pile_up_behind_a_lag_that_is_shorter_than_their_gap() {
+    let in_pairs = |record: &mut Record| {
+        record.chunk_after_us.iter_mut().for_each(|at_us| *at_us -= (*at_us - 50_000) % 20_000)
+    };
+    assert_eq!(codes(&timed_by_kernel(12, in_pairs)), [""; 0]);
+}

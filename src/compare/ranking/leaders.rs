@@ -1,0 +1,59 @@
+//! Picks the best of many, and keeps all that cannot be told from it.
+//!
+//! This is subset selection (Gupta, 1965), with Bonferroni's bound over every load of every rival.
+
+use super::cell::Cell;
+use super::{RankingRules, SlosMet};
+use crate::compare::changes::{ChangeOutcome, FAMILY_ALPHA};
+use crate::model::metric::Metric;
+
+pub(super) struct Leaders<'a> {
+    pub leader: &'a Cell,
+    /// The other configurations that may be as good, the likeliest first.
+    pub ties: Vec<usize>,
+    /// At which each rival was tested.
+    pub tail_alpha: f64,
+}
+
+pub(super) fn best_of<'a>(cells: impl IntoIterator<Item = &'a Cell>, objective: Metric) -> Option<&'a Cell> {
+    cells
+        .into_iter()
+        .filter(|cell| cell.log.is_some())
+        .min_by(|a, b| a.loss(objective).total_cmp(&b.loss(objective)))
+}
+
+impl<'a> Leaders<'a> {
+    /// The leader must always have met the SLOs. A rival that sometimes did may only have been unlucky.
+    pub fn within_slos(cells: &[&'a Cell], rules: &RankingRules) -> Option<Self> {
+        let leader = best_of(
+            cells.iter().copied().filter(|cell| cell.point.slos_met == SlosMet::Always),
+            rules.objective,
+        )?;
+        Some(Self::against(
+            leader,
+            cells.iter().copied().filter(|cell| cell.point.slos_met != SlosMet::Never),
+            rules,
+        ))
+    }
+
+    pub fn whatever_the_slos(cells: &[&'a Cell], rules: &RankingRules) -> Option<Self> {
+        Some(Self::against(best_of(cells.iter().copied(), rules.objective)?, cells.iter().copied(), rules))
+    }
+
+    fn against(leader: &'a Cell, cells: impl Iterator<Item = &'a Cell>, rules: &RankingRules) -> Self {
+        let mut rivals: Vec<&Cell> =
+            cells.filter(|cell| cell.configuration != leader.configuration && cell.log.is_some()).collect();
+        rivals.sort_by(|a, b| a.loss(rules.objective).total_cmp(&b.loss(rules.objective)));
+        let tail_alpha = FAMILY_ALPHA / 2.0 / rivals.len().max(1) as f64;
+        let mut ties = Vec::new();
+        for rival in rivals {
+            let is_behind = rival
+                .change_from(leader, rules, tail_alpha)
+                .is_some_and(|change| change.outcome == ChangeOutcome::Worse);
+            if !is_behind && !ties.contains(&rival.configuration) {
+                ties.push(rival.configuration);
+            }
+        }
+        Self { leader, ties, tail_alpha }
+    }
+}

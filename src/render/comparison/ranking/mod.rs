@@ -1,0 +1,184 @@
+//! What a ranking shows: the answer first.
+
+mod sentences;
+mod tables;
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{blocks, export};
+use crate::base::text::counted;
+use crate::compare::RunOrigin;
+use crate::compare::ranking::{Ranking, Standing, WorkloadRanking};
+use crate::model::record::{LaunchStatus, RunInfo};
+use crate::model::settings::{self, Settings};
+use crate::render::document::{self, Block, Inline, Medium};
+use crate::render::{ComparisonFormat, csv, html, phrases, provenance};
+
+/// Of the log of a launch that failed. The JSON has more.
+const LOG_LINES: usize = 5;
+const CSV_HEADER: &str = "configuration status is_best value low high best_point concurrency rate asked_input_tokens \
+                          max_tokens depth change_from_best startup_s launches left_out objective simulated";
+
+/// `settings` are the matrix's flags.
+pub(crate) fn render_matrix(ranking: &Ranking, settings: &Settings, format: ComparisonFormat) -> String {
+    let mut answer = answer(ranking);
+    if ranking.simulated {
+        answer.push(blocks::simulated_warning());
+    }
+    let mut details = details(ranking);
+    details.push(sources(ranking));
+    let command = Block::Preformatted(vec![settings::command_line("matrix", settings)]);
+    details.push(Block::Only(Medium::Markdown, vec![Block::Text("To repeat it:".to_owned()), command]));
+    match format {
+        ComparisonFormat::Table => {
+            document::for_terminal(&answer.into_iter().chain(details).collect::<Vec<_>>())
+        }
+        ComparisonFormat::Markdown => {
+            document::as_markdown(&answer.into_iter().chain(details).collect::<Vec<_>>())
+        }
+        ComparisonFormat::Html => {
+            html::comparison_page(&title(ranking, settings), &answer, Some(ranking), &details)
+        }
+        ComparisonFormat::Json => {
+            let conclusions: Vec<String> =
+                ranking.workloads().flat_map(|one| sentences::answer(ranking, one)).collect();
+            export::json_document(json!({"conclusions": conclusions}), ranking)
+        }
+        ComparisonFormat::Csv => csv_table(ranking),
+    }
+}
+
+/// What the CSV has no room for, as text for a terminal.
+pub(crate) fn notes_beside_csv(ranking: &Ranking) -> String {
+    let mut blocks = answer(ranking);
+    blocks.push(Block::Findings(ranking.findings.clone()));
+    document::for_terminal(&blocks)
+}
+
+fn title(ranking: &Ranking, settings: &Settings) -> String {
+    let standings = &ranking.first.configurations;
+    let count = counted(standings.len() as u64, "configuration");
+    let mut subjects = standings.iter().filter_map(|one| one.info.as_ref()).map(subject);
+    let first = subjects.next().filter(|first| subjects.all(|other| other == *first));
+    match settings.get("label").map(settings::as_typed).or(first) {
+        Some(name) => format!("{name}: {count} compared"),
+        None => format!("{count} compared"),
+    }
+}
+
+fn subject(run: &RunInfo) -> String {
+    format!("{} on {}", run.server.model, phrases::engine(run))
+}
+
+pub(super) fn answer(ranking: &Ranking) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for one in ranking.workloads() {
+        let mut sentences = sentences::answer(ranking, one).into_iter();
+        blocks.extend(sentences.next().map(Block::Strong));
+        blocks.push(Block::plain_bullets(&sentences.collect::<Vec<_>>()));
+    }
+    blocks
+}
+
+pub(super) fn details(ranking: &Ranking) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for one in ranking.workloads() {
+        blocks.extend(tables::standings(ranking, one));
+        blocks.extend(tables::best_by_load(ranking, one));
+        blocks.push(Block::plain_bullets(
+            &one.variables.iter().map(|effect| sentences::variable(ranking, effect)).collect::<Vec<_>>(),
+        ));
+        blocks.extend(one.speculation.iter().map(|effect| tables::speculation(ranking, effect)));
+        blocks.push(Block::Only(Medium::Markdown, tables::all_points(ranking, one).into_iter().collect()));
+    }
+    blocks.extend(ranking.first.configurations.iter().filter_map(failure_log));
+    blocks.push(Block::Findings(ranking.findings.clone()));
+    blocks
+}
+
+fn failure_log(standing: &Standing) -> Option<Block> {
+    let failure = standing.failed_launches.iter().rfind(|failure| !failure.log.is_empty())?;
+    let when = if failure.status == LaunchStatus::Died { "died" } else { "failed to start" };
+    let lines =
+        failure.log[failure.log.len().saturating_sub(LOG_LINES)..].iter().map(|line| format!("  {line}"));
+    Some(Block::Group(vec![
+        Block::Text(format!("The end of the log of {}, when it {when}:", standing.name)),
+        Block::Preformatted(lines.collect()),
+    ]))
+}
+
+/// For a post: what all configurations share, and then each one's own facts, command and hashes.
+pub(super) fn sources(ranking: &Ranking) -> Block {
+    let standings = &ranking.first.configurations;
+    let facts: Vec<Vec<String>> =
+        standings.iter().map(|one| one.info.as_ref().map(fact_sentences).unwrap_or_default()).collect();
+    let known = || facts.iter().filter(|own| !own.is_empty());
+    let mut shared = known().next().cloned().unwrap_or_default();
+    shared.retain(|fact| known().all(|own| own.contains(fact)));
+
+    let mut blocks = vec![Block::Heading("What was run".to_owned()), Block::Text(shared.join(" "))];
+    for (standing, mut own) in standings.iter().zip(facts.clone()) {
+        own.retain(|fact| !shared.contains(fact));
+        blocks.push(Block::RichText(vec![
+            Inline::Strong(standing.name.clone()),
+            Inline::Plain(format!(" {}", own.join(" ")).trim_end().to_owned()),
+        ]));
+        blocks.push(Block::Preformatted(standing.command.iter().cloned().collect()));
+        let file = |run: &RunOrigin| {
+            let name = Path::new(&run.path).file_name().unwrap_or_default().to_string_lossy();
+            let mut parts = vec![Inline::Plain(name.into_owned())];
+            if let Some(sha256) = &run.sha256 {
+                parts.extend([Inline::Plain(", SHA-256 ".to_owned()), Inline::Code(sha256.clone())]);
+            }
+            parts
+        };
+        blocks.push(Block::Bullets(standing.runs.iter().map(file).collect()));
+    }
+    Block::Only(Medium::Markdown, blocks)
+}
+
+fn fact_sentences(run: &RunInfo) -> Vec<String> {
+    let mut sentences = vec![format!("Engine: {}.", phrases::engine(run))];
+    // A result file says no more.
+    if run.plan.points.is_empty() {
+        sentences.push(format!("Model: {}.", run.server.model));
+        return sentences;
+    }
+    // The command has a line of its own, and the table has the start-up times.
+    let facts = provenance::facts_for_a_post(&RunInfo { launch: None, ..run.clone() });
+    sentences.extend(facts.into_iter().map(|(name, value)| format!("{name}: {value}.")));
+    sentences.push(format!("Measured with {}.", phrases::tool(&run.tool)));
+    sentences
+}
+
+fn csv_table(ranking: &Ranking) -> String {
+    let row = |(one, standing): (&WorkloadRanking, &Standing)| {
+        let mut cells = vec![
+            json!(standing.name),
+            json!(standing.status),
+            json!(one.best.contains(&standing.name)),
+            json!(standing.value),
+            json!(standing.interval.map(|[low, _]| low)),
+            json!(standing.interval.map(|[_, high]| high)),
+        ];
+        cells.extend(export::point_cells(standing.best_load));
+        cells.extend([
+            json!(standing.against_best.map(|change| change.change)),
+            json!(standing.startup_s),
+            json!(standing.runs.len()),
+            json!(standing.left_out),
+            json!(ranking.objective),
+            json!(ranking.simulated),
+        ]);
+        json!(cells)
+    };
+    csv::table(
+        CSV_HEADER,
+        ranking
+            .workloads()
+            .flat_map(|one| one.configurations.iter().map(move |standing| (one, standing)))
+            .map(row),
+    )
+}

@@ -1,0 +1,132 @@
+//! A ranking in sentences.
+
+use crate::base::text::{counted, listed};
+use crate::base::units::number;
+use crate::compare::changes::ChangeOutcome;
+use crate::compare::metrics::as_loss;
+use crate::compare::ranking::{Change, RankedPoint, Ranking, Standing, VariableEffect, WorkloadRanking};
+use crate::render::comparison::wording;
+
+/// The first is the answer, and the others are what must be read with it.
+pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
+    let leader = one.best.first().and_then(|name| one.standing_of(name));
+    let mut first = headline(ranking, one, leader);
+    if let Some(workload) = one.workload.filter(|_| !ranking.other_workloads.is_empty()) {
+        first = format!("{}. {first}", wording::workload(workload));
+    }
+    let mut sentences = vec![first];
+    if let Some(leader) = leader {
+        sentences.extend(rivals(ranking, one, leader));
+        sentences.extend(failures_of(leader));
+    }
+    for standing in &one.configurations {
+        let Some(why) = &standing.left_out else { continue };
+        let is_ahead =
+            standing.against_best.is_some_and(|change| as_loss(ranking.objective, change.change) < 0.0);
+        let note = if is_ahead { " has a better figure, but" } else { "" };
+        sentences.push(format!("{}{note} is not ranked: {}.", standing.name, why.trim_end_matches('.')));
+    }
+    if ranking.partial {
+        sentences.push("PARTIAL: not every launch has been made.".to_owned());
+    }
+    sentences
+}
+
+fn headline(ranking: &Ranking, one: &WorkloadRanking, leader: Option<&Standing>) -> String {
+    let slos = listed(ranking.slos.iter().cloned()).map(|slos| format!(" within {slos}")).unwrap_or_default();
+    let Some((leader, key)) = leader.and_then(|leader| Some((leader, leader.best_load?))) else {
+        return format!("No configuration has a result{slos}.");
+    };
+    let interval = leader.interval.map(|ends| format!(" ({})", range(ends))).unwrap_or_default();
+    let result = format!(
+        "{} {}{interval} at {}",
+        ranking.objective.label(),
+        number(leader.value),
+        wording::load(key.load)
+    );
+    if one.best.len() > 1 {
+        format!("No clear winner{slos}. {} leads, with {result}.", leader.name)
+    } else {
+        format!("Best{slos}: {}, with {result}.", leader.name)
+    }
+}
+
+fn rivals(ranking: &Ranking, one: &WorkloadRanking, leader: &Standing) -> Vec<String> {
+    let ties = one.best[1..].iter().filter_map(|name| one.standing_of(name));
+    let (tried, untried): (Vec<&Standing>, Vec<&Standing>) =
+        ties.partition(|tie| tie.points.iter().any(|point| Some(point.key) == leader.best_load));
+    let names = |standings: Vec<&Standing>| listed(standings.iter().map(|standing| standing.name.clone()));
+    let mut sentences = Vec::new();
+    sentences.extend(names(tried).map(|names| format!("It cannot be told from {names}.")));
+    sentences.extend(
+        names(untried).map(|names| format!("Not measured at that load, and so not ruled out: {names}.")),
+    );
+    let behind =
+        one.configurations.iter().filter(|other| other.left_out.is_none() && !one.best.contains(&other.name));
+    let loss = |(_, change): &(&Standing, Change)| as_loss(ranking.objective, change.change);
+    let next = behind
+        .filter_map(|other| Some((other, other.against_best?)))
+        .min_by(|a, b| loss(a).total_cmp(&loss(b)));
+    if let Some((next, change)) = next {
+        sentences.push(format!(
+            "The nearest that is clearly behind it is {}, at {}.",
+            next.name,
+            with_interval(change)
+        ));
+    }
+    sentences
+}
+
+/// Even too few to rule it out.
+fn failures_of(leader: &Standing) -> Option<String> {
+    let total = |count: fn(&RankedPoint) -> Option<u64>| {
+        leader.points.iter().filter_map(count).fold(0, u64::saturating_add)
+    };
+    let counts = [
+        (total(|point| point.failed), "failed request"),
+        (total(|point| point.harmony), "Harmony error"),
+        (total(|point| point.suspect), "suspect"),
+    ];
+    let list =
+        listed(counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count, noun)))?;
+    Some(format!(
+        "Beside {} replies at all its loads, {} had {list}.",
+        total(|point| Some(point.ok)),
+        leader.name
+    ))
+}
+
+pub(super) fn variable(ranking: &Ranking, effect: &VariableEffect) -> String {
+    let VariableEffect { variable, from, to, .. } = effect;
+    let subject = format!("{variable}: {to} against {from}");
+    let Some(mean) = effect.mean else {
+        return format!("{subject} cannot be judged, since no such pair is ranked.");
+    };
+    let goes_both_ways = effect.range.is_some_and(|[least, most]| least < 0.0 && most > 0.0);
+    let verdict = match mean.outcome {
+        ChangeOutcome::Better if goes_both_ways => "is better on average, but not always",
+        ChangeOutcome::Worse if goes_both_ways => "is worse on average, but not always",
+        ChangeOutcome::Better => "is better",
+        ChangeOutcome::Worse => "is worse",
+        ChangeOutcome::NoChange => "makes no clear difference",
+        _ => "cannot be told from noise",
+    };
+    let range = effect
+        .range
+        .map(|ends| format!(" By the other variables it goes from {}.", changes(ends)))
+        .unwrap_or_default();
+    format!("{subject} {verdict}: {} in {}.{range}", with_interval(mean), ranking.objective.label())
+}
+
+fn with_interval(change: Change) -> String {
+    let interval = change.interval.map(|ends| format!(" ({})", changes(ends))).unwrap_or_default();
+    format!("{}{interval}", wording::change(Some(change.change)))
+}
+
+pub(super) fn changes(ends: [f64; 2]) -> String {
+    ends.map(|end| wording::change(Some(end))).join(" to ")
+}
+
+pub(super) fn range(ends: [f64; 2]) -> String {
+    ends.map(|end| number(Some(end))).join(" to ")
+}
