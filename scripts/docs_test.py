@@ -34,7 +34,11 @@ STUBBED_PROGRAMS = [
     "docker",
     "sbatch",
     "kubectl",
+    "jq",
 ]
+# Stands in for a server that an example launches. It listens on the first port among its arguments.
+SERVER_PROGRAM = """for word; do case $word in [0-9][0-9][0-9][0-9]*) break ;; esac; done
+exec "$BINARY" sim instant --port "$word" --reply-tokens 8"""
 # For these commands, exit codes 1 and 4 are verdicts and not errors.
 VERDICT_COMMANDS = ["search", "soak", "accuracy", "gate", "compare"]
 SHORT_VALUES = {
@@ -69,6 +73,8 @@ def shortened(arguments: list[str]) -> list[str]:
         "--resume",
         "--profile",
     } & set(arguments)
+    if command == "matrix" and is_open_ended:
+        return [*arguments, "--num-prompts=1x", "--launches=1"]
     if command in ["run", "search"] and is_open_ended:
         return [*arguments, "--max-seconds=0.5"]
     return [*arguments, "--num-prompts=1x"] if "ci-gate" in arguments else arguments
@@ -135,7 +141,9 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
 
 def write_programs(folder: Path) -> None:
     folder.mkdir()
-    programs = dict.fromkeys(STUBBED_PROGRAMS, "") | {
+    servers = dict.fromkeys(["llama-server", "vllm", "../examples/ci/serve"], SERVER_PROGRAM)
+    (folder.parent / "examples/ci").mkdir()
+    programs = dict.fromkeys(STUBBED_PROGRAMS, "") | servers | {
         "bench-serving": f'exec "{sys.executable}" "{Path(__file__).resolve()}" --as-binary "$@"'
     }
     for name, line in programs.items():

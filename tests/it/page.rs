@@ -1,5 +1,6 @@
 //! The HTML report in a real browser. `scripts/browser-test` installs what it needs and runs this.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::common::mock::Mock;
@@ -14,6 +15,21 @@ fn hostile(source: &str) -> String {
 
 fn as_shown(source: &str) -> String {
     hostile(source).replace('\u{202e}', r"\u{202e}")
+}
+
+/// What the browser saw of a page that fetched nothing, ran only its own script and fitted every width.
+fn observe(page: &Path) -> Value {
+    let python = std::env::var_os("PLAYWRIGHT_PYTHON").unwrap_or_else(|| "python3".into());
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/observe_page.py");
+    let output = Command::new(python).arg(script).arg(page).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let seen: Value = serde_json::from_slice(&output.stdout).unwrap();
+    for key in ["messages", "requests", "foreign_elements"] {
+        assert_eq!(seen[key], json!([]), "{key}");
+    }
+    assert_eq!(seen["scripts"], 1);
+    assert_eq!(seen["overflow_px"], json!({"360": 0, "800": 0, "2000": 0}));
+    seen
 }
 
 fn hostile_server() -> Mock {
@@ -43,16 +59,7 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
     command.args(["--meta", &format!("{}={}", "W".repeat(90), hostile("meta"))]);
     std::fs::write(&page, start(command).finish().exits(0).file("report.html")).unwrap();
 
-    let python = std::env::var_os("PLAYWRIGHT_PYTHON").unwrap_or_else(|| "python3".into());
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/observe_page.py");
-    let output = Command::new(python).arg(script).arg(&page).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let seen: Value = serde_json::from_slice(&output.stdout).unwrap();
-
-    for key in ["messages", "requests", "foreign_elements"] {
-        assert_eq!(seen[key], json!([]), "{key}");
-    }
-    assert_eq!(seen["scripts"], 1);
+    let seen = observe(&page);
     for source in ["label", "meta", "prompt", "reply", "error"] {
         assert!(seen["text"].as_str().unwrap().contains(&as_shown(source)), "the {source} is not shown");
     }
@@ -63,5 +70,20 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
         assert_contains(tip, point);
         assert_contains(tip, "output tokens/s");
     }
-    assert_eq!(seen["overflow_px"], json!({"360": 0, "800": 0, "2000": 0}));
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright; run scripts/browser-test"]
+fn a_matrixs_page_shows_hostile_commands_and_logs_as_text() {
+    let mut command = binary("matrix --launches 2 --concurrency 1,2 --num-prompts 4 --max-tokens 8 --format html");
+    command.args(["--serve", "{start} --port {port}", "--label", &hostile("label")]).env("TEXT", hostile("log"));
+    command.arg(format!("--vary=start.<b>={BINARY} sim --port {{port}} # {}", hostile("command")));
+    command.arg(r#"--vary=start.bad=echo "$TEXT"; false"#);
+    let run = start(command).finish().exits(0);
+    let page = run.folder.path().join("matrix.html");
+    std::fs::write(&page, &run.stdout).unwrap();
+    let seen = observe(&page);
+    for source in ["label", "command", "log"] {
+        assert!(string(&seen["text"]).contains(&as_shown(source)), "the {source} is not shown");
+    }
 }
