@@ -141,11 +141,12 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
 
 def write_programs(folder: Path) -> None:
     folder.mkdir()
-    servers = dict.fromkeys(["llama-server", "vllm", "../examples/ci/serve"], SERVER_PROGRAM)
-    (folder.parent / "examples/ci").mkdir()
-    programs = dict.fromkeys(STUBBED_PROGRAMS, "") | servers | {
+    programs = dict.fromkeys(STUBBED_PROGRAMS, "") | {
         "bench-serving": f'exec "{sys.executable}" "{Path(__file__).resolve()}" --as-binary "$@"'
     }
+    (folder.parent / "examples/ci").mkdir()
+    for server in ["llama-server", "vllm", "../examples/ci/serve"]:
+        programs[server] = SERVER_PROGRAM
     for name, line in programs.items():
         (folder / name).write_text(f"#!/bin/sh\n{line}\n")
         (folder / name).chmod(0o755)

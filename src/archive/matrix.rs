@@ -2,6 +2,7 @@
 //!
 //! Each file is whole or absent, and together they say what is done, so a matrix can be killed at any moment.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Component, Path, PathBuf};
 
@@ -49,12 +50,12 @@ pub(crate) struct LaunchProgress {
 
 impl LaunchProgress {
     /// One that has never started is not tried again, since each try may take the whole of `--wait-ready`.
+    pub fn is_given_up(self) -> bool {
+        self.started == 0 && self.failed_to_start > 0
+    }
+
     pub fn missing(self, planned: u32) -> u32 {
-        if self.started == 0 && self.failed_to_start > 0 {
-            0
-        } else {
-            planned.saturating_sub(self.started + self.failed_to_start)
-        }
+        if self.is_given_up() { 0 } else { planned.saturating_sub(self.started + self.failed_to_start) }
     }
 }
 
@@ -77,14 +78,19 @@ impl ConfigurationFiles {
 /// The matrix's folder, if the path is one or its plan.
 pub(crate) fn matrix_at(path: &Path) -> Option<&Path> {
     let folder = if path.ends_with(MATRIX_PLAN) { path.parent()? } else { path };
-    folder.join(MATRIX_PLAN).is_file().then_some(folder)
+    // Another file may have that name, such as a matrix's own output.
+    let file = folder.join(MATRIX_PLAN);
+    let is_plan = file.is_file()
+        && text::read_file(&file)
+            .is_ok_and(|json| json.contains(r#""nonce""#) && json.contains(r#""configurations""#));
+    is_plan.then_some(folder)
 }
 
 impl MatrixFolder {
     pub fn open(path: &Path) -> Result<Self> {
         let Some(path) = matrix_at(path) else {
             return Err(Error::Input(format!(
-                "{} has no {MATRIX_PLAN}: name the folder of a matrix",
+                "{} has no plan in {MATRIX_PLAN}: name the folder of a matrix",
                 path.display()
             )));
         };
@@ -99,13 +105,32 @@ impl MatrixFolder {
         if !plan.configurations.iter().all(is_inside) {
             return Err(Error::Damaged(format!("{} names a folder outside its own", file.display())));
         }
+        let distinct = |key: fn(&PlannedConfiguration) -> &String| {
+            plan.configurations.iter().map(key).collect::<HashSet<_>>().len()
+        };
+        let count = plan.configurations.len();
+        if count > MatrixPlan::MAX_CONFIGURATIONS
+            || distinct(|one| &one.folder) < count
+            || distinct(|one| &one.name) < count
+        {
+            return Err(Error::Damaged(format!(
+                "{} has too many configurations, or one twice",
+                file.display()
+            )));
+        }
         Ok(Self { path: path.to_owned(), plan, _lock: None })
     }
 
     /// Refuses a folder in which earlier results would pass for this matrix's.
     pub fn create(path: &Path, plan: MatrixPlan) -> Result<Self> {
-        let taken = plan.configurations.iter().map(|one| one.folder.as_str()).chain([MATRIX_PLAN]);
-        if let Some(existing) = taken.map(|name| path.join(name)).rfind(|path| path.exists()) {
+        // A plan that launched nothing, as when its port was taken, may be replaced.
+        let earlier = Self::open(path).ok().map(|earlier| earlier.plan.configurations);
+        let other_file = Some(path.join(MATRIX_PLAN)).filter(|file| earlier.is_none() && file.exists());
+        let mut folders =
+            earlier.iter().flatten().chain(&plan.configurations).map(|one| path.join(&one.folder));
+        let has_files =
+            |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+        if let Some(existing) = other_file.or_else(|| folders.find(has_files)) {
             return Err(Error::Input(format!(
                 "{} exists already: go on with that matrix by --resume, or name another folder with --out",
                 existing.display()

@@ -1,5 +1,7 @@
 //! What a reader must know before trusting a comparison.
 
+use std::collections::HashSet;
+
 use super::failures::{self, FailureCategory, FailureTrend};
 use super::noise::{MIN_RUN_DF, Noise};
 use super::pairing::{self, MetricPair};
@@ -91,7 +93,10 @@ pub(super) fn about_side(name: &str, runs: &[ComparedRun]) -> Vec<Finding> {
 
     let points = runs.iter().flat_map(|run| &run.points);
     let all_failed = points.filter(|point| point.ok == 0 && point.failed.is_some_and(|failed| failed > 0));
-    if let Some(ids) = listed(all_failed.map(|point| point.id.clone())) {
+    let mut ids: Vec<String> = all_failed.map(|point| point.id.clone()).collect();
+    let mut seen = HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    if let Some(ids) = listed(ids.into_iter()) {
         findings.push(warning("failures", format!("Every request of {name} failed at {ids}."), ""));
     }
 

@@ -51,6 +51,7 @@ pub(crate) struct MeasuredPoint {
     pub ok: u64,
     /// With the requests that hung, or that an outage kept from being sent.
     pub failed: Option<u64>,
+    pub cut_off: u64,
     pub queue_trend: Option<QueueTrend>,
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
@@ -127,6 +128,7 @@ impl MeasuredPoint {
             is_complete: point.stop_reason.is_complete(),
             ok: point.requests.ok,
             failed: Some(point.requests.failed + unserved.hung + unserved.in_outages),
+            cut_off: point.requests.cut_off,
             queue_trend: point.queue_trend(),
             harmony: point.harmony.as_ref().map(|kinds| kinds.values().sum()),
             suspect: Some(point.requests.suspect),

@@ -152,6 +152,7 @@ fn measured_point(result: &Value) -> Result<MeasuredPoint, String> {
         tokens_by_prompt: BTreeMap::new(),
         detection: Detection::default(),
         uncorrected: BTreeMap::new(),
+        cut_off: 0,
         queue_trend: None,
         slo: None,
         accuracy: None,

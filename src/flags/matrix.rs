@@ -177,8 +177,6 @@ fn settings_to_store(options: &RunOptions, secrets: &Secrets) -> Settings {
     for name in ["serve", "stop", "vary", "extra-body"] {
         stored.entry(name).and_modify(|value| secrets.redact_json(value));
     }
-    // One with `{port}` is no URL yet, and so cannot be stored without its secrets.
-    stored.retain(|name, value| name != "base-url" || *value != "");
     stored
 }
 

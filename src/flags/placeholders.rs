@@ -3,6 +3,13 @@
 pub(super) const PORT: &str = "port";
 pub(super) const CONCURRENCY: &str = "concurrency";
 
+/// Stands in for `{port}`, which no URL may have.
+pub(super) const ANY_PORT: &str = "65535";
+
+pub(super) fn with_any_port(url: &str) -> String {
+    fill(url, PORT, ANY_PORT)
+}
+
 pub(super) fn has(text: &str, name: &str) -> bool {
     places(text, name).next().is_some()
 }

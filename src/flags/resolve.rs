@@ -33,7 +33,8 @@ pub(crate) fn resolve(options: RunOptions) -> Result<RunSpec> {
 
 fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     commands::check(&options)?;
-    let has_typed_url = !options.base_url.is_empty();
+    // Before the port is filled in, since the next launch has another.
+    let settings = settings::to_store(&options);
     let launch = serve::resolve(&mut options)?;
     checks::check_options(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
@@ -51,9 +52,6 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     let plan = plan(&options, &values, goal, points, &accesses, &pages);
     checks::check_plan(&plan)?;
     shard::check(&options, &plan)?;
-
-    let mut settings = settings::to_store(&options);
-    settings.retain(|name, _| has_typed_url || name != "base-url");
 
     Ok(RunSpec {
         settings,

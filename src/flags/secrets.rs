@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use url::Position;
 
 use super::RunOptions;
+use super::placeholders::with_any_port;
 use crate::base::urls;
 use crate::client::Secrets;
 use crate::client::secrets::{in_header, in_json, in_key, in_pair, in_text, in_url, is_credential_name};
@@ -26,7 +27,7 @@ fn values_in(options: &RunOptions) -> Vec<String> {
         values.extend(in_key(key));
     }
     for url in options.base_url.iter().chain(&options.metrics_url) {
-        values.extend(in_url(url));
+        values.extend(in_url(&with_any_port(url)));
     }
     let public = public_values(options);
     for header in &options.header {

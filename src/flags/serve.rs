@@ -58,7 +58,7 @@ pub(super) fn resolve(options: &mut RunOptions) -> Result<Option<LaunchOptions>>
         |text: &String| placeholders::fill(&placeholders::fill(text, PORT, &port), CONCURRENCY, &concurrency);
     Ok(Some(LaunchOptions {
         command: fill(&command),
-        stop: options.stop.as_ref().map(fill),
+        stop: options.stop.as_ref().filter(|command| !command.trim().is_empty()).map(fill),
         log: log_path(options),
         ready_within_s: options.wait_ready.unwrap_or(DEFAULT_READY_SECONDS),
         lock: None,

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::placeholders::{self, ANY_PORT, PORT};
 use super::values::{NumberList, flatten};
 use super::{RunOptions, secrets};
 use crate::base::urls;
@@ -56,7 +57,9 @@ fn change_texts(value: &mut Value, change: &dyn Fn(&str) -> String) {
 
 /// One that cannot be parsed is emptied, since its secret cannot be told from the rest.
 fn redacted_url(text: &str, secrets: &Secrets) -> String {
-    urls::parse(text, "").map(|(url, _)| secrets.redact_url(&urls::redacted(&url))).unwrap_or_default()
+    let parsed = urls::parse(&placeholders::with_any_port(text), "");
+    let url = parsed.map(|(url, _)| secrets.redact_url(&urls::redacted(&url))).unwrap_or_default();
+    if placeholders::has(text, PORT) { url.replace(ANY_PORT, &format!("{{{PORT}}}")) } else { url }
 }
 
 // The rest is for `serialize_with`. Each gives a value in the form that a profile has it.

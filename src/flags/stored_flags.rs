@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::checks::refuse;
 use super::options::GivenFlags;
+use super::placeholders;
 use crate::analysis;
 use crate::archive::{self, ContainerKind, MatrixFolder, StoredRun};
 use crate::base::digest;
@@ -110,10 +111,10 @@ impl StoredFlags {
     }
 
     fn check_commands_are_given(&self, given: GivenFlags<'_>) -> Result<()> {
-        let names_a_server = ["base-url", "simulate", "serve"].into_iter().any(|name| given.has(name));
+        let names_a_running_server = (given.has("base-url") || given.has("simulate")) && !given.has("serve");
         let mut missing = commands_in(&self.run.settings);
         missing.retain(|name, _| !given.has(name));
-        if missing.is_empty() || (names_a_server && !given.has("resume")) {
+        if missing.is_empty() || (names_a_running_server && !given.has("resume")) {
             return Ok(());
         }
         refuse(format!(
@@ -188,7 +189,9 @@ impl StoredFlags {
     }
 
     fn check_host(&self, flag: &str, url: &str) -> Result<()> {
-        if self.is_own || Target::parse(url).is_ok_and(|(target, _)| target.is_loopback()) {
+        if self.is_own
+            || Target::parse(&placeholders::with_any_port(url)).is_ok_and(|(target, _)| target.is_loopback())
+        {
             return Ok(());
         }
         refuse(format!(
@@ -201,6 +204,7 @@ impl StoredFlags {
         let why = match digest::of_file(Path::new(path)) {
             None => "cannot be read here",
             hash if hash == self.run.dataset.sha256 => return Ok(()),
+            Some(_) if self.run.dataset.sha256.is_none() => "has no stored hash to be checked by",
             Some(_) => "is not the file that the stored run had",
         };
         refuse(format!("{path} {why}. Name the file to use with --{flag}"))
@@ -267,13 +271,21 @@ mod tests {
     }
 
     #[test]
+    fn a_stored_stop_command_is_not_silently_lost() {
+        let stored = json!({"serve": "a", "stop": "b", "base-url": "localhost:{port}/api"});
+        assert!(supplied(Owner::User, &stored, "--serve c").unwrap_err().to_string().ends_with("--stop b"));
+        assert_eq!(supplied(Owner::Stranger, &stored, "--serve c --stop=").unwrap(), ["base-url"]);
+    }
+
+    #[test]
     fn a_strangers_archive_chooses_no_host_file_or_command() {
         for (stored, why) in [
             (json!({"base-url": ["localhost:1", "other.invalid"]}), "is another machine"),
             (json!({"metrics-url": ["other.invalid"]}), "is another machine"),
             (json!({"extra-body": {"key": REDACTED}}), "held a secret"),
-            (json!({"dataset": "Cargo.toml"}), "is not the file"),
-            (json!({"corpus": "Cargo.toml"}), "is not the file"),
+            (json!({"dataset": "Cargo.toml"}), "no stored hash"),
+            (json!({"corpus": "Cargo.toml"}), "no stored hash"),
+            (json!({"serve": "true"}), "never run"),
             (json!({"trace": "random"}), "cannot be read here"),
             (json!({"on-alert": "true"}), "never stores"),
             (json!({"base_url": "other.invalid"}), "never stores"),

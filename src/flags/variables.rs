@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::checks::refuse;
 use super::placeholders::{self, CONCURRENCY, PORT};
 use crate::base::error::Result;
+use crate::model::record::MatrixPlan;
 use crate::model::settings;
 
-const MAX_COMBINATIONS: usize = 500;
+const MAX_COMBINATIONS: usize = MatrixPlan::MAX_CONFIGURATIONS;
 const FORMS: &str = "write NAME=A,B, or NAME.LABEL=TEXT for one value";
 
 #[derive(Debug)]

@@ -28,5 +28,13 @@ kill -KILL "-$group" 2>/dev/null
 (
   trap - HUP INT TERM
   exec sh -c "$STOP_COMMAND" </dev/null >&2
-)
-exit $?
+) &
+stop=$!
+tenths=$((STOP_SECONDS * 10))
+while kill -0 "$stop" 2>/dev/null; do
+  # This script's own group is it and the stop command.
+  [ "$tenths" -gt 0 ] || kill -KILL "-$$"
+  sleep 0.1
+  tenths=$((tenths - 1))
+done
+wait "$stop"

@@ -16,7 +16,8 @@ const ANNOUNCE_AND_RUN: &str = r#"echo $$ >&0 && exec sh -c "$1" </dev/null"#;
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 const STOP_COMMAND_LIMIT: Duration = Duration::from_secs(60);
-pub(super) const STOP_LIMIT: Duration = GRACE.saturating_add(STOP_COMMAND_LIMIT);
+/// For the guard, with room for a slow machine.
+pub(super) const STOP_LIMIT: Duration = GRACE.saturating_add(STOP_COMMAND_LIMIT).saturating_mul(2);
 
 pub(super) struct ProcessGroup {
     leader: Child,
@@ -40,6 +41,7 @@ impl ProcessGroup {
             .args(["-c", GUARD])
             .env("STOP_COMMAND", stop.unwrap_or_default())
             .env("GRACE_SECONDS", GRACE.as_secs().to_string())
+            .env("STOP_SECONDS", STOP_COMMAND_LIMIT.as_secs().to_string())
             .stdin(from_parent)
             .stdout(lock.map_or_else(Stdio::null, Stdio::from))
             .stderr(log.try_clone()?)
@@ -88,7 +90,7 @@ impl ProcessGroup {
         wait_until(GRACE, || !matches!(leader.try_wait(), Ok(None)));
         match guard.wait() {
             Ok(status) if status.success() => Ok(()),
-            Ok(status) if has_ended => Err(format!("failed ({status})")),
+            Ok(status) if status.code().is_some() => Err(format!("failed ({status})")),
             _ => Err(format!("was ended after {} s", STOP_COMMAND_LIMIT.as_secs())),
         }
     }

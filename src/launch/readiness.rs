@@ -45,12 +45,17 @@ impl ReadinessCheck<'_> {
             let mut failing_since = None;
             let mut noted = Instant::now();
             let mut why = String::new();
+            let mut was_detached = false;
             loop {
                 if let Some(ending) = server.exit() {
                     return Err(Error::Server(format!(
                         "{ending} before it was ready{}",
                         server.detach_advice()
                     )));
+                }
+                if server.is_detached() && !was_detached && server.exit().is_none() {
+                    was_detached = true;
+                    notes.note("The command has exited with code 0. Since there is a --stop, the server is waited for.");
                 }
                 if self.interrupt.is_raised() {
                     return Err(Error::Server("interrupted while the server was starting".to_owned()));

@@ -211,7 +211,7 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
         .url()
         .per_shard("base_url")
         .displaces(&["simulate"])
-        .dropped_with(&["simulate", "serve"]),
+        .dropped_with(&["simulate"]),
     stored("simulate", Through(Fact::Simulator)).displaces(&["base-url", "serve", "stop"]),
     stored("serve", Through(Fact::ServerCommand)).command().displaces(&["simulate"]),
     stored("stop", Never).command().may_change_on_resume(),

@@ -147,3 +147,17 @@ fn a_matrix_that_is_killed_at_any_moment_leaves_no_server_and_resumes() {
     let cut_short = attempt("--launches 50 --total-seconds 2").finish().exits(0).stderr_has("To finish it");
     assert_eq!((&cut_short.json()["partial"], left_running(state.path()).len()), (&json!(true), 0));
 }
+
+#[test]
+fn a_load_whose_launch_fails_leaves_the_configurations_other_loads() {
+    let state = tempfile::tempdir().unwrap();
+    let serve = format!(
+        "[ {{concurrency}} -le {{most}} ] || exit 1; {}",
+        simulator("--step-ms 10 --slots {concurrency}")
+    );
+    let flags = "--concurrency 1,4 --num-prompts 1x --launches 2 --base-url localhost:{port}/v1";
+    let result = start(matrix(flags, &serve, &["most=1,4"], state.path())).finish().exits(0).json();
+    assert_eq!(column(configurations(&result), "/best_load"), json!([1, 4]));
+    assert_eq!((&result["best"][0], &result["partial"]), (&json!("most=4"), &json!(false)));
+    assert_eq!(lines_of(state.path(), "stops").len(), 7);
+}

@@ -75,8 +75,11 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
 #[test]
 #[ignore = "needs Chromium and Playwright; run scripts/browser-test"]
 fn a_matrixs_page_shows_hostile_commands_and_logs_as_text() {
-    let mut command = binary("matrix --launches 2 --concurrency 1,2 --num-prompts 4 --max-tokens 8 --format html");
-    command.args(["--serve", "{start} --port {port}", "--label", &hostile("label")]).env("TEXT", hostile("log"));
+    let mut command =
+        binary("matrix --launches 2 --concurrency 1,2 --num-prompts 4 --max-tokens 8 --format html");
+    command
+        .args(["--serve", "{start} --port {port}", "--label", &hostile("label")])
+        .env("TEXT", hostile("log"));
     command.arg(format!("--vary=start.<b>={BINARY} sim --port {{port}} # {}", hostile("command")));
     command.arg(r#"--vary=start.bad=echo "$TEXT"; false"#);
     let run = start(command).finish().exits(0);

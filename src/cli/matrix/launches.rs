@@ -1,7 +1,7 @@
 //! Makes the launches that a matrix's folder lacks, one after another.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::archive::{LaunchProgress, MatrixFolder};
 use crate::base::error::{Error, Result};
@@ -12,6 +12,9 @@ use crate::flags::{self, MatrixSpec};
 use crate::launch::log_tail;
 use crate::model::record::{FailedLaunch, LaunchStatus, MatrixPlan, PlannedLaunch};
 use crate::session::{self, RunOutcome};
+
+/// A scheduler that ends a job may signal the server first, which is no failure of its configuration.
+const SIGNAL_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Launches<'a> {
     pub spec: &'a MatrixSpec,
@@ -56,6 +59,16 @@ impl Launches<'_> {
             }
         }
         let mut progress = progress(plan, self.folder)?;
+        for (index, configuration) in plan.configurations.iter().enumerate() {
+            if configuration.loads().into_iter().any(|load| progress[&(index, load)].is_given_up()) {
+                let folder = self.folder.folder_of(configuration);
+                observer.note(&format!(
+                    "{} failed to start before, and is tried again only if you delete {}/*.failed",
+                    configuration.name,
+                    folder.display()
+                ));
+            }
+        }
         let all = plan.all_launches();
         let started = Instant::now();
         let mut durations_s = Vec::new();
@@ -90,6 +103,9 @@ impl Launches<'_> {
                 LaunchStatus::NotRun => break,
             }
         }
+        if !self.interrupt.is_raised() && all.iter().any(|launch| is_missing(launch, &progress, plan)) {
+            observer.note("--total-seconds ran out. A resumed matrix gets as long again, or what you give.");
+        }
         Ok(())
     }
 
@@ -109,6 +125,9 @@ impl Launches<'_> {
         let secrets = spec.access_options.secrets.clone();
         let began = Instant::now();
         let outcome = session::run(spec, self.interrupt, observer);
+        if outcome.as_ref().map_or(true, |outcome| outcome.error.is_some()) {
+            std::thread::sleep(SIGNAL_WAIT);
+        }
         let was_cut_off = self.interrupt.is_raised()
             || left_s.is_some_and(|left_s| began.elapsed().as_secs_f64() >= left_s);
         // Once its server runs, even a refused flag is the configuration's own doing, as with too short a context.
@@ -116,6 +135,9 @@ impl Launches<'_> {
         let (status, message, archive) = match outcome {
             Ok(RunOutcome { error: None, summary, .. }) => {
                 return Ok(if summary.partial { LaunchStatus::NotRun } else { LaunchStatus::Measured });
+            }
+            Ok(RunOutcome { error: Some(Error::Server(_)), .. }) if self.interrupt.is_raised() => {
+                return Ok(LaunchStatus::NotRun);
             }
             Ok(RunOutcome { error: Some(Error::Server(message)), path, .. }) => (
                 LaunchStatus::Died,

@@ -110,13 +110,18 @@ pub(super) fn show(
 fn say_next_step(folder: &MatrixFolder, ranking: &Ranking, format: ComparisonFormat) {
     let path = shell_quoted(&folder.path.to_string_lossy());
     if ranking.partial {
-        console::say(&format!(
-            "To finish it: bench-serving matrix --resume {path} {}",
-            as_flags(&commands_in(&folder.plan.settings))
-        ));
-    } else if format == ComparisonFormat::Table {
+        let mut flags = commands_in(&folder.plan.settings);
+        // Until there is an archive, no hash vouches for a stored path.
+        let files = folder
+            .plan
+            .settings
+            .iter()
+            .filter(|(name, _)| ["dataset", "trace", "corpus"].contains(&name.as_str()));
+        flags.extend(files.map(|(name, value)| (name.clone(), value.clone())));
+        console::say(&format!("To finish it: bench-serving matrix --resume {path} {}", as_flags(&flags)));
+    } else if format == ComparisonFormat::Table && ranking.has_measurements() {
         console::say(&format!("For charts: bench-serving compare {path} --format html > matrix.html"));
     } else {
-        console::say(&format!("The archives are in {path}"));
+        console::say(&format!("Its files are in {path}"));
     }
 }

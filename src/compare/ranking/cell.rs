@@ -1,13 +1,17 @@
 //! One configuration at one load, and how it differs from others.
 
 use super::launch_noise::{self, LaunchNoise, LaunchValue};
-use super::{Change, Configuration, RankedPoint, RankingRules, SlosMet};
+use super::{Change, Configuration, RankedPoint, RankingRules, SlosMet, Tie};
 use crate::compare::changes::ChangeOutcome;
+use crate::compare::lengths::{LengthKind, MeanLengths, TokenTotals};
 use crate::compare::noise::{self, SideSample, critical_t};
 use crate::compare::run::MeasuredPoint;
 use crate::compare::variance::mean;
 use crate::compare::{ComparedRun, PointKey, metrics};
-use crate::model::metric::Metric;
+use crate::model::metric::{Latency, Metric};
+
+/// Less than this, however sure, hardly moves a figure.
+const MAX_EXTRA_LOST_SHARE: f64 = 0.01;
 
 pub(super) struct Cell {
     /// Its index.
@@ -16,6 +20,7 @@ pub(super) struct Cell {
     /// Of the objective. Absent unless it was measured every time.
     pub log: Option<f64>,
     sample: SideSample,
+    lengths: Option<MeanLengths>,
     noise: Option<LaunchNoise>,
 }
 
@@ -35,8 +40,13 @@ pub(super) fn cells_at(key: PointKey, configurations: &[Configuration], rules: &
         if runs.is_empty() {
             continue;
         }
-        let cell =
+        let mut cell =
             Cell::new(index, key, &runs.iter().map(|run| repeats_at(key, run)).collect::<Vec<_>>(), rules);
+        if cell.point.slos_met == SlosMet::Always
+            && configuration.runs.iter().any(|run| skipped_after_miss(key, run))
+        {
+            cell.point.slos_met = SlosMet::Sometimes;
+        }
         if cell.log.is_some() {
             let value = |(run, log): (&&ComparedRun, f64)| LaunchValue {
                 place: rank_among(&starts, &run.info.started),
@@ -56,6 +66,14 @@ pub(super) fn cells_at(key: PointKey, configurations: &[Configuration], rules: &
 
 fn repeats_at(key: PointKey, run: &ComparedRun) -> Vec<&MeasuredPoint> {
     run.points.iter().filter(|point| point.key == key && point.is_complete).collect()
+}
+
+/// Whether `--stop-on-miss` left out a measurement of this point, which then counts as a miss too.
+fn skipped_after_miss(key: PointKey, run: &ComparedRun) -> bool {
+    let plan = &run.info.plan;
+    let planned =
+        plan.points.iter().filter(|point| point.stored_load() == key.load && point.workload == key.workload);
+    plan.stop_on_miss && !run.is_partial() && planned.count() > repeats_at(key, run).len()
 }
 
 /// Equal values share the mean of their ranks.
@@ -100,17 +118,49 @@ impl Cell {
             ),
             ok: total(|repeat| Some(repeat.ok)).unwrap_or(0),
             failed: total(|repeat| repeat.failed),
+            cut_off: total(|repeat| Some(repeat.cut_off)).unwrap_or(0),
             harmony: total(|repeat| repeat.harmony),
             suspect: total(|repeat| repeat.suspect),
             more_failures: None,
             on_pareto_front: false,
         };
-        Self { configuration, point, log, sample, noise: None }
+        let lengths = TokenTotals::sum(repeats().map(|repeat| repeat.tokens)).mean_lengths();
+        Self { configuration, point, log, sample, lengths, noise: None }
     }
 
     /// Lower is better, and one without a value is worst.
     pub fn loss(&self, objective: Metric) -> f64 {
         self.log.map_or(f64::INFINITY, |log| metrics::as_loss(objective, log))
+    }
+
+    /// What else than speed may have given it a better figure than `other`.
+    pub fn head_start(&self, other: &Self, objective: Metric) -> Option<Tie> {
+        if self.loss(objective) >= other.loss(objective) {
+            return None;
+        }
+        if self.lost_share(objective) - other.lost_share(objective) >= MAX_EXTRA_LOST_SHARE {
+            return Some(Tie::LeaderLosesRequests);
+        }
+        let is_per_reply = matches!(
+            objective,
+            Metric::RequestThroughput | Metric::Goodput | Metric::Latency(Latency::E2e | Latency::Answer, _)
+        );
+        let (own, others) = (self.lengths?.reply, other.lengths?.reply);
+        (is_per_reply && own < others && !LengthKind::Reply.are_similar(own, others))
+            .then_some(Tie::LeaderRepliesShorter)
+    }
+
+    /// A request that was cut off counts towards throughput, but is in no latency.
+    fn lost_share(&self, objective: Metric) -> f64 {
+        let RankedPoint { ok, failed, suspect, cut_off, .. } = self.point;
+        let cut_off = if matches!(objective, Metric::Latency(..)) { cut_off as f64 } else { 0.0 };
+        let unanswered = failed.unwrap_or(0) as f64 + cut_off;
+        (unanswered + suspect.unwrap_or(0) as f64) / (unanswered + ok as f64)
+    }
+
+    /// Whether either has a head start on the other.
+    pub fn is_uneven_with(&self, other: &Self, objective: Metric) -> bool {
+        self.head_start(other, objective).or(other.head_start(self, objective)).is_some()
     }
 
     /// `tail_alpha` is the chance that it misses at one given end, here and below.

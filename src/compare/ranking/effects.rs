@@ -2,7 +2,7 @@
 
 use super::cell::{Cell, weighted_change};
 use super::{Configuration, RankingRules, SpeculationAtLoad, SpeculationEffect, VariableEffect};
-use crate::compare::changes::FAMILY_ALPHA;
+use crate::compare::changes::{ChangeOutcome, FAMILY_ALPHA};
 
 /// A configuration with its best cell.
 type Valued<'a> = (&'a Configuration, &'a Cell);
@@ -31,15 +31,21 @@ pub(super) fn of_variables(
         }
         let changes = || pairs.iter().filter_map(|(base, cell)| Some((cell.log? - base.log?).exp_m1()));
         let range = changes().reduce(f64::min).zip(changes().reduce(f64::max)).filter(|_| pairs.len() > 1);
+        let mut mean = if pairs.is_empty() {
+            None
+        } else {
+            weighted_change(&mean_of_pairs(&pairs), rules.objective, tail_alpha)
+        };
+        if let Some(mean) = &mut mean
+            && pairs.iter().any(|(base, cell)| cell.is_uneven_with(base, rules.objective))
+        {
+            mean.outcome = ChangeOutcome::NotComparable;
+        }
         VariableEffect {
             variable: variable.clone(),
             from: from.clone(),
             to: to.clone(),
-            mean: if pairs.is_empty() {
-                None
-            } else {
-                weighted_change(&mean_of_pairs(&pairs), rules.objective, tail_alpha)
-            },
+            mean,
             range: range.map(Into::into),
         }
     };
@@ -80,6 +86,7 @@ fn distinct<'a>(all: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
 pub(super) fn of_speculation(
     configurations: &[Configuration],
     cells: &[Cell],
+    contenders: &[&Cell],
     rules: &RankingRules,
 ) -> Vec<SpeculationEffect> {
     let cells_of =
@@ -100,13 +107,15 @@ pub(super) fn of_speculation(
         };
         let at_load = |cell: &Cell| {
             let point = &cell.point;
+            let base_cell = cells_of(base).find(|other| other.point.key == point.key)?;
+            let is_ranked = |cell: &Cell| contenders.iter().any(|contender| std::ptr::eq(*contender, cell));
+            let mut change = cell.change_from(base_cell, rules, tail_alpha)?;
+            if !is_ranked(cell) || !is_ranked(base_cell) || cell.is_uneven_with(base_cell, rules.objective) {
+                change.outcome = ChangeOutcome::NotComparable;
+            }
             Some(SpeculationAtLoad {
                 key: point.key,
-                change: cell.change_from(
-                    cells_of(base).find(|other| other.point.key == point.key)?,
-                    rules,
-                    tail_alpha,
-                )?,
+                change,
                 acceptance_length: point.acceptance_length,
                 acceptance_rate: point.acceptance_rate,
                 acceptance_by_position: point.acceptance_by_position.clone(),

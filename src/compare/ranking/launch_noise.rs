@@ -33,14 +33,20 @@ pub(super) struct LaunchNoise {
 /// For each configuration, each with at least one launch. Absent if none has two.
 pub(super) fn of_each(all: &[Vec<LaunchValue>]) -> Vec<Option<LaunchNoise>> {
     let df: f64 = all.iter().map(|launches| launches.len() as f64 - 1.0).sum();
-    let slope =
-        if df - 1.0 >= MIN_DF_AFTER_DRIFT && are_interleaved(all) { drift_per_place(all) } else { None };
+    // An erratic configuration would pass its noise to the others as a drift.
+    let own: Vec<Variance> = all.iter().map(|launches| variance_around(0.0, launches)).collect();
+    let steady: Vec<&[LaunchValue]> = all
+        .iter()
+        .zip(are_noisier(&own))
+        .filter(|(_, is_noisier)| !is_noisier)
+        .map(|(launches, _)| launches.as_slice())
+        .collect();
+    let fits_drift = df - 1.0 >= MIN_DF_AFTER_DRIFT && steady.len() > 1 && are_interleaved(all);
+    let slope = if fits_drift { drift_per_place(&steady) } else { None };
     let df_share = if slope.is_some() { (df - 1.0) / df } else { 1.0 };
     let variances = |slope: f64, df_share: f64| {
         let around_drift = |launches: &Vec<LaunchValue>| {
-            let own = Variance::of(
-                &launches.iter().map(|launch| launch.log - slope * launch.place).collect::<Vec<_>>(),
-            );
+            let own = variance_around(slope, launches);
             Variance { value: own.value / df_share, df: own.df * df_share }
         };
         pooled_unless_noisier(&all.iter().map(around_drift).collect::<Vec<_>>())
@@ -61,6 +67,10 @@ pub(super) fn of_each(all: &[Vec<LaunchValue>]) -> Vec<Option<LaunchNoise>> {
     noises
 }
 
+fn variance_around(slope: f64, launches: &[LaunchValue]) -> Variance {
+    Variance::of(&launches.iter().map(|launch| launch.log - slope * launch.place).collect::<Vec<_>>())
+}
+
 fn mean_place(launches: &[LaunchValue]) -> f64 {
     mean(launches.iter().map(|launch| launch.place))
 }
@@ -78,9 +88,9 @@ fn are_interleaved(all: &[Vec<LaunchValue>]) -> bool {
 }
 
 /// By least squares within each configuration.
-fn drift_per_place(all: &[Vec<LaunchValue>]) -> Option<f64> {
+fn drift_per_place(all: &[&[LaunchValue]]) -> Option<f64> {
     let (mut products, mut squares) = (0.0, 0.0);
-    for launches in all {
+    for &launches in all {
         let middle = mean_place(launches);
         for launch in launches {
             products += (launch.place - middle) * launch.log;
@@ -90,15 +100,20 @@ fn drift_per_place(all: &[Vec<LaunchValue>]) -> Option<f64> {
     (squares > 0.0).then(|| products / squares)
 }
 
+fn are_noisier(own: &[Variance]) -> Vec<bool> {
+    let rest = |index: usize| Variance::pooled([&own[..index], &own[index + 1..]].concat());
+    (0..own.len()).map(|index| is_larger(own[index], rest(index), NOISIER_ALPHA / own.len() as f64)).collect()
+}
+
 fn pooled_unless_noisier(own: &[Variance]) -> Vec<Variance> {
-    let without = |skipped: usize| {
-        Variance::pooled(own.iter().enumerate().filter(|&(index, _)| index != skipped).map(|(_, one)| *one))
-    };
-    let is_noisier: Vec<bool> = (0..own.len())
-        .map(|index| is_larger(own[index], without(index), NOISIER_ALPHA / own.len() as f64))
-        .collect();
+    let is_noisier = are_noisier(own);
     let pooled = Variance::pooled(
         own.iter().zip(&is_noisier).filter(|(_, is_noisier)| !**is_noisier).map(|(one, _)| *one),
     );
-    own.iter().zip(is_noisier).map(|(&one, is_noisier)| if is_noisier { one } else { pooled }).collect()
+    // With three launches the F test misses much, so none gets less than its own.
+    let at_least = |one: Variance| Variance { value: pooled.value.max(one.value), ..pooled };
+    own.iter()
+        .zip(is_noisier)
+        .map(|(&one, is_noisier)| if is_noisier { one } else { at_least(one) })
+        .collect()
 }

@@ -12,7 +12,7 @@ mod standings;
 use std::collections::BTreeMap;
 
 pub(crate) use self::result::{
-    BestAtLoad, Change, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing,
+    BestAtLoad, Change, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
     VariableEffect, WorkloadRanking,
 };
 use super::findings::note;

@@ -52,6 +52,8 @@ pub(crate) struct Standing {
     pub value: Option<f64>,
     pub interval: Option<[f64; 2]>,
     pub against_best: Option<Change>,
+    /// Why it is among the best without leading, if so.
+    pub tie: Option<Tie>,
     /// Why it cannot win, if so.
     pub left_out: Option<String>,
     pub command: Option<String>,
@@ -61,6 +63,21 @@ pub(crate) struct Standing {
     /// Of its last run.
     #[serde(skip)]
     pub info: Option<RunInfo>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Tie {
+    WithinNoise,
+    /// Its best load is behind, but another is noisy, or met the SLOs in only some launches.
+    AtAnotherLoad,
+    /// It was not measured at the leader's load.
+    Untried,
+    /// The leader has only one.
+    SingleLaunch,
+    /// The leader failed, spoiled or left unfinished more of its requests.
+    LeaderLosesRequests,
+    LeaderRepliesShorter,
 }
 
 /// One configuration at one load. Figures are geometric means over its launches, and counts are sums.
@@ -82,6 +99,7 @@ pub(crate) struct RankedPoint {
     pub acceptance_by_position: Vec<f64>,
     pub ok: u64,
     pub failed: Option<u64>,
+    pub cut_off: u64,
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
     /// How it failed more than another configuration, beyond chance.

@@ -3,11 +3,12 @@
 use super::cell::{Cell, cells_at};
 use super::leaders::{Leaders, best_of};
 use super::{
-    BestAtLoad, Configuration, RankingRules, SlosMet, Standing, WorkloadRanking, effects, failure_check,
+    BestAtLoad, Configuration, RankingRules, SlosMet, Standing, Tie, WorkloadRanking, effects, failure_check,
 };
 use crate::analysis::Distribution;
 use crate::compare::changes::FAMILY_ALPHA;
 use crate::compare::{ComparedRun, PointKey};
+use crate::model::metric::Metric;
 use crate::model::record::LaunchStatus;
 
 /// `keys` are those of the workload, by rising load.
@@ -34,7 +35,8 @@ pub(super) fn at(
     let best_cells: Vec<Option<&Cell>> = (0..configurations.len()).map(best_cell).collect();
     let standing = |(index, configuration)| {
         let own: Vec<&Cell> = cells.iter().filter(|cell| cell.configuration == index).collect();
-        standing(configuration, &own, best_cells[index], leaders.as_ref(), rules)
+        let tie = leaders.as_ref().and_then(|leaders| leaders.tie_of(index));
+        Standing { tie, ..standing(configuration, &own, best_cells[index], leaders.as_ref(), rules) }
     };
     let at_load = |&key: &PointKey| {
         let at_key: Vec<&Cell> = contenders.iter().copied().filter(|cell| cell.point.key == key).collect();
@@ -50,7 +52,7 @@ pub(super) fn at(
         configurations: configurations.iter().enumerate().map(standing).collect(),
         best_by_load: keys.iter().filter_map(at_load).collect(),
         variables: effects::of_variables(configurations, &best_cells, rules),
-        speculation: effects::of_speculation(configurations, &cells, rules),
+        speculation: effects::of_speculation(configurations, &cells, &contenders, rules),
     }
 }
 
@@ -97,14 +99,15 @@ fn add_untried(
             own().any(|cell| cell.point.slos_met == SlosMet::Never && cell.point.key.order(&key).is_lt());
         let is_in_running =
             own().next().is_some() || (rules.is_matrix && configuration.status() == LaunchStatus::NotRun);
-        if is_in_running && !was_tried && !missed_below && !leaders.ties.contains(&index) {
-            leaders.ties.push(index);
+        if is_in_running && !was_tried && !missed_below {
+            leaders.add_tie(index, Tie::Untried);
         }
     }
 }
 
 fn names(leaders: &Leaders<'_>, configurations: &[Configuration]) -> Vec<String> {
-    let indices = std::iter::once(&leaders.leader.configuration).chain(&leaders.ties);
+    let indices =
+        std::iter::once(&leaders.leader.configuration).chain(leaders.ties.iter().map(|(index, _)| index));
     indices.map(|&index| configurations[index].name.clone()).collect()
 }
 
@@ -134,6 +137,7 @@ fn standing(
         value: shown.and_then(|cell| cell.point.value),
         interval: shown.and_then(|cell| cell.point.interval),
         against_best: shown.zip(leaders).and_then(against_best),
+        tie: None,
         left_out: best.is_none().then(|| why_left_out(configuration, cells, shown, rules)),
         command: configuration
             .command
@@ -156,13 +160,16 @@ fn why_left_out(
     let failure = configuration.failures.iter().find(|failure| failure.status == status);
     let message = failure.map_or("", |failure| &failure.message);
     match status {
-        LaunchStatus::NotRun => "it has not been run".to_owned(),
+        LaunchStatus::NotRun => "no launch of it has finished".to_owned(),
         LaunchStatus::FailedToStart => format!("it failed to start: {message}"),
         LaunchStatus::Died => format!("it died under load: {message}"),
         LaunchStatus::Measured => match shown.and_then(|cell| cell.point.more_failures.as_ref()) {
             Some(why) => format!("{why}, which is beyond chance"),
             None if cells.is_empty() => "it finished no point of this workload".to_owned(),
             None if cells.iter().all(|cell| cell.point.ok == 0) => "no request succeeded".to_owned(),
+            None if rules.objective == Metric::Goodput && rules.slos.is_empty() => {
+                "goodput needs an --slo to count by".to_owned()
+            }
             None if cells.iter().all(|cell| cell.log.is_none()) => {
                 format!("at no load did every launch have a {} above 0", rules.objective)
             }

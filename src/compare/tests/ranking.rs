@@ -1,10 +1,14 @@
 //! Who wins, on made-up launches.
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
 use super::synthetic::{empty_point, run_with};
 use crate::analysis::SloResult;
 use crate::compare::changes::ChangeOutcome;
 use crate::compare::observations::LogObservation;
-use crate::compare::ranking::{self, Configuration, Ranking};
+use crate::compare::ranking::{self, Configuration, Ranking, Tie};
 use crate::compare::run::MeasuredPoint;
 use crate::compare::variance::Variance;
 use crate::model::metric::Metric;
@@ -12,6 +16,7 @@ use crate::model::record::{FailedLaunch, LaunchStatus};
 use crate::model::settings::Settings;
 use crate::render::ComparisonFormat;
 use crate::render::comparison::ranking::render_matrix;
+use crate::testing::planned;
 
 const LOADS: [u32; 2] = [1, 8];
 const NOISE: [f64; 3] = [0.99, 1.0, 1.0 / 0.99];
@@ -156,9 +161,14 @@ fn failures_rule_out_their_load_and_corrupt_replies_the_whole_configuration() {
         assert_eq!(corrupt.first.best_by_load[0].best, ["sound"]);
         assert!(text(&corrupt).contains("fast has a better figure, but is not ranked: fast has 30"));
     }
-    let too_few_to_tell = spoiled(|point| point.suspect = Some(1));
-    assert_eq!(too_few_to_tell.first.best, ["fast"]);
-    assert!(text(&too_few_to_tell).contains("fast had 3 suspects"));
+    let too_few_to_tell = spoiled(|point| point.suspect = Some(2));
+    assert_eq!(too_few_to_tell.first.best, ["fast", "sound"]);
+    assert!(text(&too_few_to_tell).contains("fast had 6 suspects"));
+    let too_few_to_matter = spoiled(|point| (point.ok, point.failed) = (200, Some(1)));
+    assert_eq!(too_few_to_matter.first.best, ["fast"]);
+    assert!(
+        text(&too_few_to_matter).contains("Among its 903 requests at all loads, fast had 3 failed requests.")
+    );
 }
 
 #[test]
@@ -217,4 +227,81 @@ fn a_configurations_name_stays_text_on_the_page() {
         rank(&[configuration("x=<img/src=a>", [100.0, 500.0]), configuration("x=b", [100.0, 400.0])]);
     let page = render_matrix(&ranking, &Settings::new(), ComparisonFormat::Html);
     assert!(page.contains("Pareto front") && page.contains("&lt;img") && !page.contains("<img"));
+}
+
+#[test]
+fn a_load_that_launches_skipped_after_a_miss_did_not_always_meet_the_slos() {
+    let mut lucky = with_slo(configuration("lucky", [100.0, 900.0]), [true; 3]);
+    let plan =
+        planned("--concurrency 1,8 --input-tokens 512 --max-tokens 128 --slo ttft_p95<=2s --stop-on-miss")
+            .plan;
+    lucky.runs.iter_mut().for_each(|run| run.info.plan = plan.clone());
+    lucky.runs[0].points.truncate(1);
+    assert_eq!(
+        rank(&[lucky, with_slo(configuration("b", [100.0, 500.0]), [true; 3])]).first.best,
+        ["b", "lucky"]
+    );
+}
+
+#[test]
+fn the_one_launch_that_started_does_not_win_alone() {
+    let mut flaky = configuration("flaky", [100.0, 900.0]);
+    flaky.runs.truncate(1);
+    assert_eq!(rank(&[flaky, configuration("b", [100.0, 500.0])]).first.best, ["flaky", "b"]);
+}
+
+#[test]
+fn speculation_that_fails_requests_does_not_pay() {
+    let drafting = edited(configuration("draft=on", [200.0, 900.0]), 8, |point| {
+        set(point, Metric::AcceptanceLength, 2.0);
+        point.failed = Some(20);
+    });
+    let loads = &rank(&[configuration("draft=off", [100.0, 500.0]), drafting]).first.speculation[0].loads;
+    assert_eq!(
+        [0, 1].map(|load| loads[load].change.outcome),
+        [ChangeOutcome::Better, ChangeOutcome::NotComparable]
+    );
+}
+
+#[test]
+fn of_eight_equal_configurations_one_wins_alone_in_under_a_twentieth_of_trials() {
+    let mut random = SmallRng::seed_from_u64(8);
+    let has_sole_winner = |_: &u32| {
+        let mut all: Vec<Configuration> =
+            (0..8).map(|index| configuration(&index.to_string(), [100.0; 2])).collect();
+        for run in all.iter_mut().flat_map(|one| &mut one.runs) {
+            run.points.truncate(1);
+            set(
+                &mut run.points[0],
+                Metric::OutputThroughput,
+                100.0 + random.sample::<f64, _>(StandardNormal),
+            );
+        }
+        rank(&all).first.best.len() == 1
+    };
+    assert!((0..200).filter(has_sole_winner).count() <= 10);
+}
+
+#[test]
+fn shorter_or_unfinished_replies_give_no_sole_win_where_they_flatter_the_objective() {
+    let ties = |objective: Metric, edit: fn(&mut MeasuredPoint)| {
+        let with_figure = |name, value: f64, edit: fn(&mut MeasuredPoint)| {
+            let value = if objective == Metric::OutputThroughput { 1e4 / value } else { value };
+            edited(edited(configuration(name, [1.0; 2]), 1, |point| set(point, objective, value)), 1, edit)
+        };
+        let both = [with_figure("quick", 10.0, edit), with_figure("whole", 50.0, |_| {})];
+        ranking::of_matrix(&both, objective).first.configurations[1].tie
+    };
+    let shorter = |point: &mut MeasuredPoint| point.tokens.output /= 5.0;
+    let unfinished = |point: &mut MeasuredPoint| point.cut_off = 40;
+    assert_eq!(ties(Metric::E2E_P50, shorter), Some(Tie::LeaderRepliesShorter));
+    assert_eq!(ties(Metric::E2E_P50, unfinished), Some(Tie::LeaderLosesRequests));
+    assert_eq!(
+        [
+            ties(Metric::E2E_P50, |_| {}),
+            ties(Metric::OutputThroughput, shorter),
+            ties(Metric::OutputThroughput, unfinished)
+        ],
+        [None; 3]
+    );
 }

@@ -125,6 +125,7 @@ pub fn empty_point(concurrency: u32) -> MeasuredPoint {
         tokens_by_prompt: BTreeMap::new(),
         detection: Detection::default(),
         uncorrected: BTreeMap::new(),
+        cut_off: 0,
         queue_trend: None,
         slo: None,
         accuracy: None,

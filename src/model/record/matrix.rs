@@ -77,6 +77,8 @@ impl PlannedConfiguration {
 }
 
 impl MatrixPlan {
+    pub const MAX_CONFIGURATIONS: usize = 500;
+
     /// In the order in which they are made. Each round has every configuration once.
     pub fn all_launches(&self) -> Vec<PlannedLaunch> {
         let most_loads = self.configurations.iter().map(|one| one.concurrencies.len()).max().unwrap_or(0);

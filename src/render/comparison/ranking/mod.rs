@@ -19,7 +19,8 @@ use crate::render::{ComparisonFormat, csv, html, phrases, provenance};
 /// Of the log of a launch that failed. The JSON has more.
 const LOG_LINES: usize = 5;
 const CSV_HEADER: &str = "configuration status is_best value low high best_point concurrency rate asked_input_tokens \
-                          max_tokens depth change_from_best startup_s launches left_out objective simulated";
+                          max_tokens depth change_from_best startup_s launches left_out objective simulated \
+                          tie ok failed cut_off harmony suspect";
 
 /// `settings` are the matrix's flags.
 pub(crate) fn render_matrix(ranking: &Ranking, settings: &Settings, format: ComparisonFormat) -> String {
@@ -172,6 +173,9 @@ fn csv_table(ranking: &Ranking) -> String {
             json!(ranking.objective),
             json!(ranking.simulated),
         ]);
+        cells.push(json!(standing.tie));
+        let point = json!(standing.best_point());
+        cells.extend(["ok", "failed", "cut_off", "harmony", "suspect"].map(|count| point[count].clone()));
         json!(cells)
     };
     csv::table(

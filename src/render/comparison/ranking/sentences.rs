@@ -4,7 +4,7 @@ use crate::base::text::{counted, listed};
 use crate::base::units::number;
 use crate::compare::changes::ChangeOutcome;
 use crate::compare::metrics::as_loss;
-use crate::compare::ranking::{Change, RankedPoint, Ranking, Standing, VariableEffect, WorkloadRanking};
+use crate::compare::ranking::{Change, RankedPoint, Ranking, Standing, Tie, VariableEffect, WorkloadRanking};
 use crate::render::comparison::wording;
 
 /// The first is the answer, and the others are what must be read with it.
@@ -16,8 +16,21 @@ pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
     }
     let mut sentences = vec![first];
     if let Some(leader) = leader {
-        sentences.extend(rivals(ranking, one, leader));
+        sentences.extend(rivals(ranking, one));
         sentences.extend(failures_of(leader));
+        if !leader.failed_launches.is_empty() {
+            sentences.push(format!(
+                "{} failed to start in {} of its launches.",
+                leader.name,
+                leader.failed_launches.len()
+            ));
+        }
+        if leader.interval.is_none() && one.best.len() == 1 && one.configurations.len() > 1 {
+            sentences.push(
+                "This rests on one start of each server, and starts often differ by a few percent."
+                    .to_owned(),
+            );
+        }
     }
     for standing in &one.configurations {
         let Some(why) = &standing.left_out else { continue };
@@ -25,6 +38,9 @@ pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
             standing.against_best.is_some_and(|change| as_loss(ranking.objective, change.change) < 0.0);
         let note = if is_ahead { " has a better figure, but" } else { "" };
         sentences.push(format!("{}{note} is not ranked: {}.", standing.name, why.trim_end_matches('.')));
+    }
+    if ranking.findings.iter().any(|finding| finding.code == "different_work") {
+        sentences.push("NOT THE SAME WORK: the configurations differ in their requests or in the lengths of their replies.".to_owned());
     }
     if ranking.partial {
         sentences.push("PARTIAL: not every launch has been made.".to_owned());
@@ -51,16 +67,26 @@ fn headline(ranking: &Ranking, one: &WorkloadRanking, leader: Option<&Standing>)
     }
 }
 
-fn rivals(ranking: &Ranking, one: &WorkloadRanking, leader: &Standing) -> Vec<String> {
-    let ties = one.best[1..].iter().filter_map(|name| one.standing_of(name));
-    let (tried, untried): (Vec<&Standing>, Vec<&Standing>) =
-        ties.partition(|tie| tie.points.iter().any(|point| Some(point.key) == leader.best_load));
-    let names = |standings: Vec<&Standing>| listed(standings.iter().map(|standing| standing.name.clone()));
+fn rivals(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
+    let openings = [
+        (
+            Tie::LeaderLosesRequests,
+            "It failed, spoiled or left unfinished more requests, which may be all its lead over",
+        ),
+        (Tie::LeaderRepliesShorter, "Its replies are shorter, which may be all its lead over"),
+        (Tie::WithinNoise, "It cannot be told from"),
+        (Tie::SingleLaunch, "A single launch cannot tell it from"),
+        (Tie::AtAnotherLoad, "Not ruled out, for a load that was noisy or met the SLOs only at times:"),
+        (Tie::Untried, "Not measured at that load, and so not ruled out:"),
+    ];
     let mut sentences = Vec::new();
-    sentences.extend(names(tried).map(|names| format!("It cannot be told from {names}.")));
-    sentences.extend(
-        names(untried).map(|names| format!("Not measured at that load, and so not ruled out: {names}.")),
-    );
+    for (tie, opening) in openings {
+        let tied = one
+            .best
+            .iter()
+            .filter(|name| one.standing_of(name).is_some_and(|standing| standing.tie == Some(tie)));
+        sentences.extend(listed(tied.cloned()).map(|names| format!("{opening} {names}.")));
+    }
     let behind =
         one.configurations.iter().filter(|other| other.left_out.is_none() && !one.best.contains(&other.name));
     let loss = |(_, change): &(&Standing, Change)| as_loss(ranking.objective, change.change);
@@ -89,11 +115,8 @@ fn failures_of(leader: &Standing) -> Option<String> {
     ];
     let list =
         listed(counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count, noun)))?;
-    Some(format!(
-        "Beside {} replies at all its loads, {} had {list}.",
-        total(|point| Some(point.ok)),
-        leader.name
-    ))
+    let ended = total(|point| Some(point.ok)).saturating_add(total(|point| point.failed));
+    Some(format!("Among its {ended} requests at all loads, {} had {list}.", leader.name))
 }
 
 pub(super) fn variable(ranking: &Ranking, effect: &VariableEffect) -> String {
@@ -109,6 +132,7 @@ pub(super) fn variable(ranking: &Ranking, effect: &VariableEffect) -> String {
         ChangeOutcome::Better => "is better",
         ChangeOutcome::Worse => "is worse",
         ChangeOutcome::NoChange => "makes no clear difference",
+        ChangeOutcome::NotComparable => "is uneven in its lost requests or its replies' lengths",
         _ => "cannot be told from noise",
     };
     let range = effect

@@ -5,7 +5,7 @@ use crate::base::text::listed;
 use crate::base::units::{ABSENT, number};
 use crate::compare::changes::ChangeOutcome;
 use crate::compare::ranking::{
-    BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing,
+    BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
     WorkloadRanking,
 };
 use crate::model::record::LaunchStatus;
@@ -60,7 +60,8 @@ fn place(one: &WorkloadRanking, standing: &Standing) -> String {
         (LaunchStatus::Died, _) => "died".to_owned(),
         (LaunchStatus::NotRun, _) => "not run".to_owned(),
         (_, Some(0)) => if one.best.len() > 1 { "leads" } else { "best" }.to_owned(),
-        (_, Some(_)) => change.map_or_else(|| "tied".to_owned(), |change| format!("{change}, tied")),
+        (_, Some(_)) if standing.tie == Some(Tie::WithinNoise) => format!("{}, tied", or_absent(change)),
+        (_, Some(_)) => "not ruled out".to_owned(),
         (_, None) if standing.left_out.is_some() => "not ranked".to_owned(),
         (_, None) => or_absent(change),
     }
@@ -72,7 +73,9 @@ pub(super) fn best_by_load(ranking: &Ranking, one: &WorkloadRanking) -> Option<B
     }
     let item = |at_load: &BestAtLoad| {
         let mut text = format!("{}, with {}", at_load.best[0], number(Some(at_load.value)));
-        text.extend(listed(at_load.best[1..].iter().cloned()).map(|names| format!("; tied with {names}")));
+        text.extend(
+            listed(at_load.best[1..].iter().cloned()).map(|names| format!("; not ruled out: {names}")),
+        );
         text += if at_load.meets_slos { "." } else { ". None always met the SLOs." };
         (wording::load_cell(at_load.key.load), text)
     };
@@ -90,6 +93,7 @@ pub(super) fn speculation(ranking: &Ranking, effect: &SpeculationEffect) -> Bloc
             ChangeOutcome::Better => "pays",
             ChangeOutcome::Worse => "costs",
             ChangeOutcome::NoChange => "no change",
+            ChangeOutcome::NotComparable => "not comparable",
             _ => "unclear",
         };
         let shares: Vec<String> =
