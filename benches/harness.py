@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = Path(os.environ.get("BENCH_SERVING", ROOT / "target/dist/bench-serving"))
+BINARY = Path(os.environ.get("BENCH_SERVING", ROOT / "target/release/bench-serving"))
 CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 CACHE = CACHE_HOME / "bench-serving/benches"
 MAX_RUN_SECONDS = 900
