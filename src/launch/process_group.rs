@@ -12,7 +12,11 @@ use super::wait_until;
 
 const GUARD: &str = include_str!("guard.sh");
 /// The command names its own group to the guard before it does anything, so there is no moment without a guard.
-const ANNOUNCE_AND_RUN: &str = r#"echo $$ >&0 && exec sh -c "$1" </dev/null"#;
+/// With the trap, the shell outlives the server and collects it, where it would otherwise leave a zombie.
+const ANNOUNCE_AND_RUN: &str =
+    r#"echo $$ >&0 || exit; exec </dev/null; trap 'exit 143' TERM; eval "shift; $1""#;
+/// A shell exits with this plus the number of the signal that ended its command.
+const SIGNAL_CODES_FROM: i32 = 128;
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
 const STOP_COMMAND_LIMIT: Duration = Duration::from_secs(60);
@@ -67,7 +71,13 @@ impl ProcessGroup {
     pub fn ending(&self) -> Option<Ending> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let status = waitid(WaitId::Pid(Pid::from_child(&self.leader)), options).ok()??;
-        status.exit_status().map(Ending::Code).or(status.terminating_signal().map(Ending::Signal))
+        match status.exit_status() {
+            Some(code) if (1..=libc::SIGTERM).contains(&(code - SIGNAL_CODES_FROM)) => {
+                Some(Ending::Signal(code - SIGNAL_CODES_FROM))
+            }
+            Some(code) => Some(Ending::Code(code)),
+            None => status.terminating_signal().map(Ending::Signal),
+        }
     }
 
     /// An error says what became of the stop command.

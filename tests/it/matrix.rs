@@ -161,3 +161,17 @@ fn a_load_whose_launch_fails_leaves_the_configurations_other_loads() {
     assert_eq!((&result["best"][0], &result["partial"]), (&json!("most=4"), &json!(false)));
     assert_eq!(lines_of(state.path(), "stops").len(), 7);
 }
+
+#[test]
+fn a_kept_matrix_is_ranked_verified_and_can_be_continued() {
+    let result = execute_on("compare --format json", &kept("matrix")).exits(0).json();
+    assert_eq!(result["best"], json!(["step=5"]));
+    assert_eq!(
+        column(configurations(&result), "/status"),
+        json!(["measured", "measured", "failed_to_start"])
+    );
+    execute_on("verify", &kept("matrix")).exits(0);
+    let mut command = binary("matrix --dry-run --format json --launches 3 --vary step=5,20,bad --resume");
+    command.arg(kept("matrix")).args(["--serve", "bench-serving sim instant --port {port} --step-ms {step}"]);
+    assert_eq!(array(&start(command).finish().exits(0).json()["launches"]).len(), 2);
+}

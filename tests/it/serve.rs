@@ -167,3 +167,14 @@ fn a_resumed_run_needs_its_command_typed_and_takes_a_new_port() {
     assert_eq!(resumed.json()["partial"], false);
     assert_all_stopped(state.path(), 2);
 }
+
+#[test]
+fn a_server_that_is_its_shells_child_is_gone_without_a_zombie_when_the_run_ends() {
+    let state = tempfile::tempdir().unwrap();
+    let serve = format!(
+        r#"sh -c 'echo $$ >> "$STATE/pids"; exec {BINARY} sim instant --port {{port}}'; touch "$STATE/went-on""#
+    );
+    start(serving(&format!("run {LOAD} --num-prompts 2"), &serve, state.path())).finish().exits(0);
+    assert!(!Path::new("/proc").join(&lines_of(state.path(), "pids")[0]).exists());
+    assert!(!state.path().join("went-on").exists());
+}
