@@ -190,15 +190,21 @@ fn identity_line(folder: &Path) -> String {
 }
 
 fn lock(folder: &Path) -> Result<File> {
-    let path = folder.join(LOCK);
-    let file = File::create(&path).map_err(|error| Error::cannot_write(&path, error))?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(Error::Input(format!(
+    try_lock(&folder.join(LOCK))?.ok_or_else(|| {
+        Error::Input(format!(
             "the run in {} is still going. `bench-serving report` shows it so far",
             folder.display()
-        ))),
+        ))
+    })
+}
+
+/// `None` if another process holds it.
+pub(super) fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = File::create(path).map_err(|error| Error::cannot_write(path, error))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
         // Some network file systems have no locks.
-        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+        Ok(()) | Err(TryLockError::Error(_)) => Ok(Some(file)),
     }
 }
 

@@ -3,14 +3,14 @@
 //! Each file is whole or absent, and together they say what is done, so a matrix can be killed at any moment.
 
 use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::find::unfinished_in;
-use super::folder::{hidden_path, write_and_rename};
+use super::folder::{hidden_path, try_lock, write_and_rename};
 use super::{ARCHIVE_SUFFIXES, RunFolder, StoredRun, checksum_file, listing};
 use crate::base::error::{Error, Result};
 use crate::base::text;
@@ -142,15 +142,12 @@ impl MatrixFolder {
     /// Stores the plan, and keeps any other process from running it.
     pub fn take_over(path: &Path, plan: MatrixPlan) -> Result<Self> {
         RunFolder::check_parent(path)?;
-        let lock_path = path.join(LOCK);
-        let lock = File::options().create(true).append(true).open(&lock_path);
-        let lock = lock.map_err(|error| Error::cannot_write(&lock_path, error))?;
-        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+        let Some(lock) = try_lock(&path.join(LOCK))? else {
             let path = path.display();
             return Err(Error::Input(format!(
                 "the matrix in {path} is still going. `bench-serving compare` shows it so far"
             )));
-        }
+        };
         write_json(path, MATRIX_PLAN, &plan)?;
         Ok(Self { path: path.to_owned(), plan, _lock: Some(lock) })
     }

@@ -14,7 +14,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use url::{Position, Url};
 
 use super::failure::Stage;
-use super::transport::{self, BoxError, Dialer, Link, PendingSend, SendError};
+use super::transport::{self, BoxError, Dialer, Link, PendingSend, Request, SendError};
 use super::{Access, PageClient, tls};
 use crate::base::clock::Clock;
 use crate::base::error::{Error, Result};
@@ -28,8 +28,6 @@ const IDLE_LIMIT_US: u64 = 4_000_000;
 const BODY_END_WAIT: Duration = Duration::from_millis(2);
 const MAX_KEPT_LINKS: usize = 2;
 const PING_LIMIT: Duration = Duration::from_secs(2);
-
-pub(crate) type Request = http::Request<Full<Bytes>>;
 
 /// Makes connections to one server.
 #[derive(Clone)]

@@ -9,10 +9,10 @@ use futures_util::stream;
 use http::response::Parts;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Answered, Request, TransportError, read_start};
+use super::connection::{Answered, TransportError, read_start};
 use super::failure::{self, FailureKind, RequestError, Stage};
 use super::poll_when_woken::poll_when_woken;
-use super::transport::{LATE_READ_US, Link, ReadTurn};
+use super::transport::{LATE_READ_US, Link, ReadTurn, Request};
 use super::{Connection, Reply, retry_after};
 use crate::base::clock::seconds;
 use crate::base::error::with_sources;

@@ -83,7 +83,7 @@ fn matrix_spec(options: &RunOptions) -> Result<MatrixSpec> {
         format_version: FORMAT_VERSION,
         tool: Tool::this(),
         settings: settings_to_store(options, &secrets),
-        nonce: options.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
+        nonce: options.nonce_or_new(),
         launches: options.launches.unwrap_or(DEFAULT_LAUNCHES),
         objective: options.objective.unwrap_or(Metric::OutputThroughput).to_string(),
         configurations,

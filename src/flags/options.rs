@@ -360,6 +360,10 @@ impl RunOptions {
     pub(super) fn names_endpoint_without_messages(&self) -> bool {
         self.endpoint.is_some_and(|protocol| !protocol.capabilities().takes_messages)
     }
+
+    pub(super) fn nonce_or_new(&self) -> String {
+        self.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()))
+    }
 }
 
 /// Which flags a parsed command line has.

@@ -99,7 +99,7 @@ fn plan(
         tokenizer: options.tokenizer.clone(),
         corpus: options.corpus.clone(),
         seed: options.seed.unwrap_or(0),
-        nonce: options.nonce.clone().unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
+        nonce: options.nonce_or_new(),
         reuse_prompts: !values.single_pass && options.trace.is_none(),
         cache: options.cache.unwrap_or_default(),
         request: RequestShape::default(),

@@ -67,9 +67,16 @@ pub(crate) fn as_typed(value: &Value) -> String {
 
 /// Those that hold text for a shell, which a stored run never supplies.
 pub(crate) fn commands_in(settings: &Settings) -> Settings {
-    let mut commands = settings.clone();
-    commands.retain(|name, _| {
-        flag_policy::find(name).is_some_and(|policy| policy.from_archive == FromArchive::NeverRun)
-    });
-    commands
+    with_rule(settings, |rule| rule == FromArchive::NeverRun)
+}
+
+/// Those that name a file which a stored run supplies only if its hash is known.
+pub(crate) fn prompt_files_in(settings: &Settings) -> Settings {
+    with_rule(settings, |rule| matches!(rule, FromArchive::IfSameFile { .. }))
+}
+
+fn with_rule(settings: &Settings, is_wanted: fn(FromArchive) -> bool) -> Settings {
+    let mut kept = settings.clone();
+    kept.retain(|name, _| flag_policy::find(name).is_some_and(|policy| is_wanted(policy.from_archive)));
+    kept
 }

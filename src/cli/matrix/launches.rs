@@ -1,6 +1,7 @@
 //! Makes the launches that a matrix's folder lacks, one after another.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::archive::{LaunchProgress, MatrixFolder};
@@ -25,7 +26,7 @@ pub(super) struct Launches<'a> {
 
 /// In their order.
 pub(super) fn missing_launches(plan: &MatrixPlan, folder: &MatrixFolder) -> Result<Vec<PlannedLaunch>> {
-    let progress = progress(plan, folder)?;
+    let (progress, _) = read_folder(plan, folder)?;
     let mut launches = plan.all_launches();
     launches.retain(|launch| is_missing(launch, &progress, plan));
     Ok(launches)
@@ -34,14 +35,17 @@ pub(super) fn missing_launches(plan: &MatrixPlan, folder: &MatrixFolder) -> Resu
 /// By a configuration's index and its load.
 type Progress = HashMap<(usize, Option<u32>), LaunchProgress>;
 
-fn progress(plan: &MatrixPlan, folder: &MatrixFolder) -> Result<Progress> {
+/// The progress, and the files of the launches that were interrupted.
+fn read_folder(plan: &MatrixPlan, folder: &MatrixFolder) -> Result<(Progress, Vec<PathBuf>)> {
     let mut progress = Progress::new();
+    let mut interrupted = Vec::new();
     for (index, configuration) in plan.configurations.iter().enumerate() {
         let files = folder.files_of(configuration)?;
         progress
             .extend(configuration.loads().into_iter().map(|load| ((index, load), files.progress_at(load))));
+        interrupted.extend(files.interrupted);
     }
-    Ok(progress)
+    Ok((progress, interrupted))
 }
 
 fn is_missing(launch: &PlannedLaunch, progress: &Progress, plan: &MatrixPlan) -> bool {
@@ -53,12 +57,10 @@ impl Launches<'_> {
     /// An error is one that any configuration would meet, or that would spoil the next launch.
     pub fn make_missing(&self, observer: &mut dyn Observer) -> Result<()> {
         let plan = &self.spec.plan;
-        for configuration in &plan.configurations {
-            for path in self.folder.files_of(configuration)?.interrupted {
-                self.folder.set_aside(&path)?;
-            }
+        let (mut progress, interrupted) = read_folder(plan, self.folder)?;
+        for path in interrupted {
+            self.folder.set_aside(&path)?;
         }
-        let mut progress = progress(plan, self.folder)?;
         for (index, configuration) in plan.configurations.iter().enumerate() {
             if configuration.loads().into_iter().any(|load| progress[&(index, load)].is_given_up()) {
                 let folder = self.folder.folder_of(configuration);

@@ -16,7 +16,7 @@ use crate::compare::ranking::{self, Ranking};
 use crate::compare::read::{self, ReadOptions};
 use crate::flags::{self, MatrixSpec, RunOptions, values};
 use crate::model::metric::Metric;
-use crate::model::settings::{as_flags, commands_in};
+use crate::model::settings::{as_flags, commands_in, prompt_files_in};
 use crate::model::slo::Slo;
 use crate::render::comparison::ranking::{notes_beside_csv, render_matrix};
 use crate::render::{self, ComparisonFormat};
@@ -112,12 +112,7 @@ fn say_next_step(folder: &MatrixFolder, ranking: &Ranking, format: ComparisonFor
     if ranking.partial {
         let mut flags = commands_in(&folder.plan.settings);
         // Until there is an archive, no hash vouches for a stored path.
-        let files = folder
-            .plan
-            .settings
-            .iter()
-            .filter(|(name, _)| ["dataset", "trace", "corpus"].contains(&name.as_str()));
-        flags.extend(files.map(|(name, value)| (name.clone(), value.clone())));
+        flags.extend(prompt_files_in(&folder.plan.settings));
         console::say(&format!("To finish it: bench-serving matrix --resume {path} {}", as_flags(&flags)));
     } else if format == ComparisonFormat::Table && ranking.has_measurements() {
         console::say(&format!("For charts: bench-serving compare {path} --format html > matrix.html"));

@@ -17,7 +17,7 @@ use super::SocketState;
 
 pub(in crate::client) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub(super) type ByteStream = Box<dyn Duplex>;
-type HttpRequest = http::Request<Full<Bytes>>;
+pub(in crate::client) type Request = http::Request<Full<Bytes>>;
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -34,7 +34,7 @@ pub(in crate::client) struct Link {
 
 pub(in crate::client) enum SendError {
     /// The connection had closed before any of the request was written.
-    Unsent(Box<HttpRequest>, hyper::Error),
+    Unsent(Box<Request>, hyper::Error),
     Failed(hyper::Error),
 }
 
@@ -56,7 +56,7 @@ impl Link {
     /// Gives the response's head. `upload_permit` is dropped once the request is written, or the server stops taking it.
     pub async fn send<P>(
         &mut self,
-        request: HttpRequest,
+        request: Request,
         upload_permit: &mut Option<P>,
     ) -> Result<Parts, SendError> {
         let mut response = pin!(self.sender.try_send_request(request));

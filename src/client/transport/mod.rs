@@ -14,7 +14,7 @@ mod tests;
 pub(super) use self::dial::Dialer;
 pub(super) use self::gathering::count_request;
 pub(crate) use self::gathering::{PendingSend, gather_reads};
-pub(super) use self::link::{BoxError, Link, SendError};
+pub(super) use self::link::{BoxError, Link, Request, SendError};
 pub(crate) use self::read_queue::wait_for_read_turn;
 pub(super) use self::read_queue::{LATE_READ_US, ReadTurn};
 pub(super) use self::socket::SocketState;

@@ -44,7 +44,8 @@ pub(super) enum RowAnswer {
 impl RowAnswer {
     pub fn take(row: &RowFields<'_>, choices: Option<Choices>) -> Result<Self, SkipReason> {
         let field = row.take(ANSWER_NAMES).ok_or(NO_ANSWER)?;
-        let value = if field.name.eq_ignore_ascii_case("answers") {
+        let lists_alternatives = field.name.eq_ignore_ascii_case("answers");
+        let value = if lists_alternatives {
             if field.is_python_list() {
                 return Err(PYTHON_LIST);
             }
@@ -54,9 +55,7 @@ impl RowAnswer {
             field.value()
         };
         let value = value.ok_or(NO_ANSWER)?;
-        if !field.name.eq_ignore_ascii_case("answers")
-            && value.as_array().is_some_and(|items| items.len() > 1)
-        {
+        if !lists_alternatives && value.as_array().is_some_and(|items| items.len() > 1) {
             return Err(
                 "a list as its answer; write it as text, or name the field answers if any one is right",
             );
