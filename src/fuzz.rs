@@ -94,7 +94,7 @@ pub fn dataset(data: &[u8]) {
             }
         }
     }
-    if let Ok(trace) = trace::read(&source, trace::TraceOptions::default()) {
+    if let Ok(trace::TraceFile::Requests(trace)) = trace::read(&source, trace::TraceOptions::default()) {
         assert!(trace.calls.is_sorted_by_key(|request| request.at_s));
     }
 }

@@ -60,11 +60,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use analysis::{
-    Accuracy, AccuracyVerdict, ArchiveId, BaselineDelta, Capacity, ClientHealth, Distribution, Drift,
-    Finding, Gap, Incident, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary,
+    Accuracy, AccuracyVerdict, ArchiveId, BaselineDelta, Capacity, ClientHealth, ContextRange, Distribution,
+    Drift, Finding, Gap, Incident, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary,
     PrefixSharing, Queue, QueueTrend, Rates, ReferenceTest, Requests, Resources, Round, ServerLog,
-    ServerState, Severity, SloResult, SloTarget, SoakResult, SoakVerdict, SpecDecode, Speeds, Steady,
-    Summary, Turn, Unserved, Window,
+    ServerState, Sessions, Severity, SloResult, SloTarget, SoakResult, SoakVerdict, SpecDecode, Speeds,
+    Steady, Structured, Summary, Turn, Unserved, Window,
 };
 // The names under which these two were first released.
 pub use analysis::{BaselineDelta as Distance, Incident as Trouble};

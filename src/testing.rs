@@ -89,7 +89,7 @@ pub(crate) fn recorded(run: &RunInfo, exchange: Exchange) -> Record {
         ..RequestMeta::default()
     };
     let labels = RequestLabels { point: point.id.clone(), attempt: 1, round: 1, ..RequestLabels::default() };
-    RecordBuilder::new(&run.plan, Secrets::default(), None).record(FinishedRequest {
+    RecordBuilder::new(run, &run.plan.request, Secrets::default(), None).record(FinishedRequest {
         labels,
         meta,
         exchange,

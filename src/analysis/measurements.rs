@@ -1,6 +1,8 @@
 //! The value of each metric, read in one way from a point, its steady part or a window.
 
-use super::{Distribution, Latencies, PointSummary, Rates, Resources, SpecDecode, Speeds, Window};
+use super::{
+    Distribution, Latencies, PointSummary, Rates, Resources, SpecDecode, Speeds, Structured, Window,
+};
 use crate::model::metric::{Latency, Metric, Statistic};
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -12,6 +14,7 @@ pub(crate) struct Measurements<'a> {
     failed: u64,
     suspect: u64,
     harmony_errors: Option<u64>,
+    structured: Option<Structured>,
     rates: Rates,
     goodput_per_s: Option<f64>,
     latencies: Latencies,
@@ -28,6 +31,7 @@ impl PointSummary {
             failed: self.requests.failed,
             suspect: self.requests.suspect,
             harmony_errors: self.harmony.as_ref().map(|by_kind| by_kind.values().sum()),
+            structured: self.structured,
             rates: self.rates,
             goodput_per_s: self.slo.as_ref().and_then(|slo| slo.goodput_per_s),
             latencies: self.latencies,
@@ -66,6 +70,7 @@ impl Window {
             failed: self.failed,
             suspect: self.suspect,
             harmony_errors: None,
+            structured: self.structured,
             rates: self.rates,
             goodput_per_s: None,
             latencies: self.latencies,
@@ -102,6 +107,7 @@ impl Measurements<'_> {
             Metric::FailedRequests => of_ended(self.failed),
             Metric::HarmonyErrors => of_ended(self.harmony_errors?),
             Metric::SuspectReplies => of_ended(self.suspect),
+            Metric::ValidShare => self.structured?.judged_share(),
             Metric::ServerMemory => Some(self.resources?.process_memory_peak_bytes? as f64 / GIB),
             Metric::GpuMemory => Some(self.resources?.gpu_memory_peak_bytes? as f64 / GIB),
         }

@@ -22,6 +22,7 @@ mod slo;
 mod soak;
 mod spans;
 pub(crate) mod stats;
+pub(crate) mod structure;
 mod summary;
 pub(crate) mod suspects;
 mod tally;
@@ -30,6 +31,7 @@ mod tests;
 mod timeline;
 mod timing;
 mod unserved;
+mod validity;
 mod windows;
 mod workloads;
 
@@ -61,9 +63,11 @@ pub use self::summary::{
 };
 pub(crate) use self::timing::{Timing, timed_tokens};
 pub use self::unserved::Unserved;
+pub use self::validity::Structured;
 pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
-    Accuracy, AccuracyVerdict, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Speeds, Turn,
+    Accuracy, AccuracyVerdict, ContextRange, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Sessions,
+    Speeds, Turn,
 };
 use crate::base::error::Result;
 use crate::model::plan::{Goal, MAX_POINTS, Point};
@@ -71,11 +75,12 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
-const CORRECTIONS: [&str; 4] = [
+const CORRECTIONS: [&str; 5] = [
     "throughput_drop allows for the noise of a small sample",
     "counts and readings that a run could not have seen are absent or lower bounds",
     "load that was not served is a miss in every verdict, and drift allows for the workload",
     "the test against --reference takes its deviation from the scores",
+    "a point counts its finish reasons",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 /// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.

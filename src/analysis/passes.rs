@@ -70,7 +70,8 @@ fn find_spans(
         }
     })?;
     // Nothing is sent during an outage, between arrivals or after a refusal, and that time must not drop out of a rate.
-    let has_pauses = run.plan.goal.max_outage_s().is_some() || run.plan.is_open_loop();
+    let agents_pause = run.plan.workload_options.sessions.are_agents && run.plan.has_pauses();
+    let has_pauses = run.plan.goal.max_outage_s().is_some() || run.plan.is_open_loop() || agents_pause;
     for spans in points {
         if has_pauses || (version >= 3 && spans.may_end_in_backoff()) {
             spans.extend_to_end_of_sending();

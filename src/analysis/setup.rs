@@ -162,12 +162,14 @@ fn describe(fact: SetupFact) -> (Aspect, &'static str) {
         SetupFact::DatasetFormat => (Aspect::Work, "dataset format"),
         SetupFact::Answers => (Aspect::Work, "right answers"),
         SetupFact::RowFields => (Aspect::Work, "fields sent with a prompt"),
+        SetupFact::ToolChoice => (Aspect::Work, "choice among a row's tools"),
         SetupFact::TraceUnits => (Aspect::Work, "trace units"),
         SetupFact::Grader => (Aspect::Tuning, "version of the grader"),
         SetupFact::Arrivals => (Aspect::Work, "arrivals"),
         SetupFact::SharedPrefix => (Aspect::Work, "shared prefix"),
         SetupFact::LengthJitter => (Aspect::Work, "length jitter"),
         SetupFact::Turns => (Aspect::Work, "turns"),
+        SetupFact::SessionHeader => (Aspect::Tuning, "session header"),
         SetupFact::RowsReplayed => (Aspect::Work, "rows replayed"),
         SetupFact::FewShot => (Aspect::Work, "examples before a question"),
         SetupFact::ShardShare => (Aspect::Work, "share of the load"),
@@ -204,6 +206,8 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::DatasetFormat => reading_flag("dataset-format", run, other)?,
         SetupFact::Answers => answers_value(&run.dataset, &other.dataset)?,
         SetupFact::RowFields => fields_sent_alone(run, other)?,
+        SetupFact::ToolChoice if plan.request.fields.contains_key("tool_choice") => return None,
+        SetupFact::ToolChoice => run.settings.get("tool-choice")?.as_str()?.to_owned(),
         SetupFact::TraceUnits => run.dataset.trace_units.clone()?,
         SetupFact::Grader => plan.goal.accuracy()?.grader.to_string(),
         SetupFact::Arrivals => workload.arrivals?.to_string(),
@@ -212,14 +216,8 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
             format!("{groups} x {tokens} tokens")
         }
         SetupFact::LengthJitter => format!("{}, seed {}", workload.length_jitter?, plan.seed),
-        SetupFact::Turns => {
-            let Conversations { turns, think_s, has_recorded_pauses } = workload.conversations?;
-            if has_recorded_pauses {
-                format!("{turns}, with the file's pauses")
-            } else {
-                format!("{turns}, {think_s} s apart")
-            }
-        }
+        SetupFact::Turns => turns_value(run)?,
+        SetupFact::SessionHeader => workload.sessions.header.clone()?,
         SetupFact::RowsReplayed if workload.trace.is_none() => return None,
         SetupFact::RowsReplayed => run.dataset.prompts?.to_string(),
         SetupFact::FewShot => plan.goal.accuracy()?.few_shot.to_string(),
@@ -229,6 +227,33 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::Dataset => dataset_value(&run.dataset, &other.dataset)?,
     };
     Some(value)
+}
+
+fn turns_value(RunInfo { plan, server, settings, .. }: &RunInfo) -> Option<String> {
+    let Conversations { turns, think_s, has_recorded_pauses } = plan.workload_options.conversations?;
+    let sessions = &plan.workload_options.sessions;
+    let mut parts = vec![turns.to_string()];
+    parts.push(if has_recorded_pauses {
+        "with the file's pauses".to_owned()
+    } else {
+        format!("{think_s} s apart")
+    });
+    parts.extend(sessions.turn_tokens.map(|tokens| format!("{tokens} tokens each")));
+    parts.extend(sessions.long_tail.then(|| format!("long-tailed with seed {}", plan.seed)));
+    parts.extend(sessions.max_think_s.map(|seconds| format!("at most {seconds} s apart")));
+    if sessions.are_agents {
+        parts.extend(settings.get("trace-speed").map(|speed| format!("at speed {speed}")));
+        parts.extend(
+            plan.points.iter().any(|point| plan.starts_midway(point)).then(|| "begun midway".to_owned()),
+        );
+    }
+    // The context decides where a session ends, and so how much work it is.
+    if sessions.are_agents || sessions.max_context.is_some() {
+        parts.extend(
+            plan.session_context(server.context_length).map(|tokens| format!("within {tokens} tokens")),
+        );
+    }
+    Some(parts.join(", "))
 }
 
 /// A flag that says how to read rows. Absent if both runs sent the same prompts, with it or without.

@@ -1,6 +1,7 @@
 //! Means, percentiles and distributions.
 
 use hdrhistogram::Histogram;
+use statrs::function::factorial::ln_binomial;
 
 use super::Distribution;
 
@@ -120,6 +121,20 @@ impl IntervalHistogram {
             max: self.max_us as f64 / 1e3,
         })
     }
+}
+
+/// One-sided, by Fisher's exact test: the chance that at equal rates `second` has as many of the events as it does, or
+/// more. Each side is its events and its trials.
+pub(super) fn fisher_p_value(first: [u64; 2], second: [u64; 2]) -> f64 {
+    let [events, trials] = [first[0] + second[0], first[1] + second[1]];
+    if second[0] == 0 || first[1] == 0 {
+        return 1.0;
+    }
+    let ln_chance = |in_second: u64| {
+        ln_binomial(events, in_second) + ln_binomial(trials - events, second[1] - in_second)
+            - ln_binomial(trials, second[1])
+    };
+    (second[0]..=events.min(second[1])).map(|in_second| ln_chance(in_second).exp()).sum()
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::validity::ValidityByPrompt;
 use super::{
     Accuracy, Capacity, OpenLoop, Part, PrefixSharing, QueueTrend, Resources, ServerLog, ServerState,
-    Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Turn, Unserved,
+    Sessions, Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Structured, Turn, Unserved,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::record::{RunInfo, StopReason, TimeSource};
@@ -98,6 +99,13 @@ pub struct PointSummary {
     /// Whether this run could not have seen every Harmony error, so that `harmony` may miss some.
     pub harmony_is_lower_bound: bool,
     pub suspects: BTreeMap<String, u64>,
+    /// Of the `ok` replies, in the words of OpenAI's chat on every protocol.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub finish_reasons: BTreeMap<String, u64>,
+    /// Absent unless a request with tools or a schema was answered.
+    pub structured: Option<Structured>,
+    #[serde(skip)]
+    pub(crate) validity_by_prompt: ValidityByPrompt,
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// The share of `output_tokens` that was counted here and not by the server.
@@ -127,6 +135,8 @@ pub struct PointSummary {
     pub speeds: Option<Speeds>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sessions: Option<Sessions>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Accuracy>,
     /// With several `--base-url`.
@@ -266,6 +276,8 @@ pub struct Window {
     /// The Harmony errors that only the replies' token ids showed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) harmony_swallowed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Structured>,
     #[serde(flatten)]
     pub rates: Rates,
     #[serde(flatten)]

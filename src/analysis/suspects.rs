@@ -55,11 +55,22 @@ pub(crate) enum SuspectKind {
     /// More tokens were billed than the text can hold.
     SilentDrop,
     Empty,
+    /// A call names no tool of the request.
+    UnknownTool,
+    BadToolJson,
+    /// A call's arguments are JSON, and do not fit the tool's schema.
+    BadToolArguments,
+    MissingToolCall,
+    /// A call that the request had ruled out.
+    ExtraToolCall,
+    /// The answer was to be JSON, and is not.
+    BadJson,
+    SchemaMismatch,
 }
 
 impl SuspectKind {
     /// In the order in which a record lists them.
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 14] = [
         Self::HarmonySwallowed,
         Self::LeakedTokens,
         Self::LeakedStripped,
@@ -67,6 +78,13 @@ impl SuspectKind {
         Self::LostAnswer,
         Self::SilentDrop,
         Self::Empty,
+        Self::UnknownTool,
+        Self::BadToolJson,
+        Self::BadToolArguments,
+        Self::MissingToolCall,
+        Self::ExtraToolCall,
+        Self::BadJson,
+        Self::SchemaMismatch,
     ];
 
     pub fn name(self) -> &'static str {
@@ -78,7 +96,28 @@ impl SuspectKind {
             Self::Degenerate => "degenerate",
             Self::SilentDrop => "silent_drop",
             Self::Empty => "empty",
+            Self::UnknownTool => "unknown_tool",
+            Self::BadToolJson => "bad_tool_json",
+            Self::BadToolArguments => "bad_tool_arguments",
+            Self::MissingToolCall => "missing_tool_call",
+            Self::ExtraToolCall => "extra_tool_call",
+            Self::BadJson => "bad_json",
+            Self::SchemaMismatch => "schema_mismatch",
         }
+    }
+
+    /// Whether it is found by holding a reply against its tools or its schema.
+    pub fn is_of_structure(self) -> bool {
+        matches!(
+            self,
+            Self::UnknownTool
+                | Self::BadToolJson
+                | Self::BadToolArguments
+                | Self::MissingToolCall
+                | Self::ExtraToolCall
+                | Self::BadJson
+                | Self::SchemaMismatch
+        )
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -99,6 +138,8 @@ pub(crate) struct Evidence<'a> {
     pub harmony_ids: &'a [u32],
     pub has_unknown_channel: bool,
     pub has_header_in_body: bool,
+    /// What is wrong with its tool calls or its JSON.
+    pub structure_faults: &'a [SuspectKind],
 }
 
 impl Evidence<'_> {
@@ -153,6 +194,7 @@ pub(crate) fn suspects(record: &Record, text: &Text, evidence: &Evidence<'_>) ->
         SuspectKind::LostAnswer => is_lost_answer,
         SuspectKind::SilentDrop => is_silent_drop,
         SuspectKind::Empty => is_ok && !is_silent_drop && (ended_blank || is_empty(record, evidence)),
+        of_structure => evidence.structure_faults.contains(of_structure),
     };
     SuspectKind::ALL.into_iter().filter(applies).map(|kind| kind.name().to_owned()).collect()
 }

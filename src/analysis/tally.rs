@@ -9,9 +9,10 @@ use super::spans::{PointSpans, Span};
 use super::stats::IntervalHistogram;
 use super::timeline::Timeline;
 use super::timing::{Timing, token_arrivals};
+use super::validity::ValidityByPrompt;
 use super::windows::WindowLayout;
 use super::workloads::WorkloadTally;
-use super::{Details, Requests};
+use super::{Details, Requests, Structured};
 use crate::base::clock::seconds;
 use crate::model::plan::Load;
 use crate::model::record::{Outcome, Record, RunInfo, TimeSource};
@@ -35,6 +36,8 @@ pub(super) struct Tally {
     pub first_wave_us: Option<u64>,
     /// The sum of the requests' durations.
     pub busy_us: u128,
+    pub structured: Option<Structured>,
+    pub validity_by_prompt: ValidityByPrompt,
     pub drafts: ReplyDrafts,
     /// By window.
     pub window_drafts: Vec<Option<DraftCounts>>,
@@ -43,6 +46,8 @@ pub(super) struct Tally {
     pub details: Details,
     pub slos: SloTally,
     pub workload: WorkloadTally,
+    /// The workers then begin at different times on purpose.
+    starts_midway: bool,
     /// How many of the records that the first pass counted are still to be added.
     records_left: u64,
 }
@@ -63,11 +68,19 @@ pub(super) struct SpanTally {
     pub output_tokens: f64,
     pub ended: Requests,
     pub harmony_swallowed: u64,
+    pub structured: Option<Structured>,
 }
 
 impl SpanTally {
     fn new(span: Span) -> Self {
-        Self { span, input_tokens: 0.0, output_tokens: 0.0, ended: Requests::default(), harmony_swallowed: 0 }
+        Self {
+            span,
+            input_tokens: 0.0,
+            output_tokens: 0.0,
+            ended: Requests::default(),
+            harmony_swallowed: 0,
+            structured: None,
+        }
     }
 }
 
@@ -111,6 +124,8 @@ impl Tally {
             time_source: None,
             first_wave_us: None,
             busy_us: 0,
+            structured: None,
+            validity_by_prompt: ValidityByPrompt::default(),
             drafts: ReplyDrafts::default(),
             window_drafts: vec![None; layout.all().count()],
             timeline,
@@ -119,6 +134,7 @@ impl Tally {
             details: Details::default(),
             slos: SloTally::new(&run.plan.slos, &spans, layout.all().count()),
             workload: WorkloadTally::new(&spans, run, version),
+            starts_midway: run.plan.starts_midway(&spans.point) && run.plan.has_pauses(),
             records_left: spans.sent,
             spans,
         }
@@ -157,7 +173,10 @@ impl Tally {
         for tally in tallies_at(record.end_us, &mut round.steady, &mut self.windows) {
             tally.ended.count(record);
             tally.harmony_swallowed += u64::from(swallowed_error(record).is_some());
+            Structured::count(&mut tally.structured, record);
         }
+        Structured::count(&mut self.structured, record);
+        self.validity_by_prompt.add(record);
         let delivered = delivered_tokens(record);
         if delivered {
             add_tokens(record, round, &mut self.windows);
@@ -191,7 +210,8 @@ impl Tally {
         }
         match self.spans.point.load {
             Load::Closed(_) if self.spans.is_in_first_wave(record) => {
-                let after_us = record.sent_us.saturating_sub(round_start_us);
+                let due_us = if self.starts_midway { record.scheduled_us } else { round_start_us };
+                let after_us = record.sent_us.saturating_sub(due_us);
                 self.first_wave_us = self.first_wave_us.max(Some(after_us));
             }
             Load::Closed(_) => self.send_delays.add_between(&[record.scheduled_us, record.sent_us]),

@@ -66,7 +66,7 @@ impl Access {
             let parsed = sensitive(value.trim(), &format!("--header {name}"))?;
             given_headers.append(name, parsed);
         }
-        if let Some((name, value)) = credentials(protocol, options.api_key.as_deref(), login.as_deref()) {
+        for (name, value) in credentials(protocol, options.api_key.as_deref(), login.as_deref()) {
             given_headers.entry(name).or_insert(sensitive(&value, "the API key")?);
         }
         Ok(Self {
@@ -89,8 +89,7 @@ impl Access {
     }
 
     pub fn has_credentials(&self) -> bool {
-        let (key_header, _) = self.protocol.authorization("");
-        self.given_headers.contains_key(AUTHORIZATION) || self.given_headers.contains_key(key_header)
+        self.protocol.authorization("").iter().any(|(name, _)| self.given_headers.contains_key(name))
     }
 
     pub fn asks_to_close(&self) -> bool {
@@ -115,25 +114,27 @@ impl Access {
         ] {
             headers.entry(name).or_insert(HeaderValue::from_static(value));
         }
+        for &(name, value) in self.protocol.capabilities().fixed_headers {
+            headers.entry(name).or_insert(HeaderValue::from_static(value));
+        }
         headers
     }
 }
 
 /// `--api-key` wins over a login in the URL, and that over `$OPENAI_API_KEY`.
-fn credentials(
-    protocol: Protocol,
-    api_key: Option<&str>,
-    login: Option<&str>,
-) -> Option<(HeaderName, String)> {
+fn credentials(protocol: Protocol, api_key: Option<&str>, login: Option<&str>) -> Vec<(HeaderName, String)> {
     let key = match (api_key, login) {
         (Some(key), _) => key.to_owned(),
         (None, Some(_)) => String::new(),
         (None, None) => std::env::var("OPENAI_API_KEY").unwrap_or_default(),
     };
     if !key.trim().is_empty() {
-        return Some(protocol.authorization(key.trim()));
+        return protocol.authorization(key.trim());
     }
-    Some((AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login?))))
+    login
+        .map(|login| (AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login))))
+        .into_iter()
+        .collect()
 }
 
 fn sensitive(value: &str, what: &str) -> Result<HeaderValue> {

@@ -104,7 +104,8 @@ impl RequestError {
 /// An error that the server reported, with an error `status` or inside a 200.
 pub(crate) fn reported(status: Option<u16>, body: &str) -> RequestError {
     let parsed = json::parse_within(body.as_bytes(), MAX_ERROR_VALUES).unwrap_or_default();
-    let error = if parsed["error"].is_null() { &parsed } else { &parsed["error"] };
+    let mut places = [&parsed["error"], &parsed["response"]["error"]].into_iter();
+    let error = places.find(|error| !error.is_null()).unwrap_or(&parsed);
     let said = [&error["message"], error, &parsed["detail"]].into_iter().find_map(Value::as_str);
     let said = said.filter(|said| !said.is_empty()).unwrap_or(body).trim();
     let labels = format!("{said} {} {}", error["type"], error["code"]);

@@ -80,6 +80,9 @@ impl Reply {
 
     fn move_to_reasoning(&mut self, end: usize) {
         self.reasoning = self.answer.drain(..end).collect();
+        for span in &mut self.call_spans {
+            *span = span.start.saturating_sub(end)..span.end.saturating_sub(end);
+        }
         let mut start = 0;
         for chunk in &mut self.chunks {
             if start >= end {

@@ -17,6 +17,7 @@ mod target;
 mod tests;
 mod tls;
 mod token_progress;
+mod tool_calls;
 mod transport;
 
 pub(crate) use access::{Access, AccessOptions};

@@ -1,6 +1,8 @@
 //! Accumulates a response's events into a reply. This is the receive path: it only decodes and appends.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -11,6 +13,7 @@ use super::chunk_template::ChunkTemplate;
 use super::failure::{self, FailureKind, RequestError};
 use super::sse::SseDecoder;
 use super::token_progress::TokenProgress;
+use super::tool_calls::StreamedCalls;
 use crate::model::record::ChunkKind;
 use crate::protocol::{
     CallKey, DecodeError, Delta, Ending, EventType, FinishReason, Protocol, Usage, token_ids,
@@ -22,6 +25,8 @@ const MAX_REPLY_CHUNKS: usize = 1 << 20;
 const MAX_TOKEN_IDS: usize = 4 << 20;
 /// Far more than a record keeps, so that a key in that part is whole when it is redacted.
 const MAX_FINISH_REASON_BYTES: usize = 4096;
+/// A server may stop this far before its context's end.
+const CONTEXT_SLACK_TOKENS: u64 = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reply {
@@ -35,7 +40,7 @@ pub(crate) struct Reply {
     /// The last that the server sent.
     pub usage: Option<Box<RawValue>>,
     pub server_stats: BTreeMap<&'static str, Box<RawValue>>,
-    pub tool_calls: u32,
+    pub tool_calls: StreamedCalls,
     /// As far as the server sent them.
     pub token_ids: Vec<u32>,
     /// The prompt's last two ids, if the server echoed them.
@@ -50,8 +55,9 @@ pub(crate) struct Reply {
     pub(super) is_separated: bool,
     /// The first chunks, as long as the answer had nothing but whitespace.
     pub(super) chunks_before_answer: usize,
+    /// Where in `answer` the tool calls lie, in order.
+    pub(super) call_spans: Vec<Range<usize>>,
     has_plain_reasoning: bool,
-    last_call: Option<CallKey>,
     done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.
     cut_short_event: Option<RequestError>,
@@ -79,12 +85,27 @@ impl Reply {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let texts = self.answer.capacity() + self.reasoning.capacity();
+        let texts = self.answer.capacity() + self.reasoning.capacity() + self.tool_calls.heap_bytes();
         let chunks = self.chunks.capacity() * size_of::<OutputChunk>();
         let token_ids = self.token_ids.capacity() * size_of::<u32>();
         let json: usize =
             self.usage.iter().chain(self.server_stats.values()).map(|json| json.get().len()).sum();
         texts + chunks + token_ids + json
+    }
+
+    /// The answer without its tool calls.
+    pub fn content(&self) -> Cow<'_, str> {
+        if self.call_spans.is_empty() {
+            return String::from_utf8_lossy(&self.answer);
+        }
+        let mut content = Vec::new();
+        let mut from = 0;
+        for span in &self.call_spans {
+            content.extend(self.answer.get(from..span.start).unwrap_or_default());
+            from = span.end;
+        }
+        content.extend(self.answer.get(from..).unwrap_or_default());
+        String::from_utf8_lossy(&content).into_owned().into()
     }
 
     /// As far as the server has reported them.
@@ -236,13 +257,18 @@ impl Reply {
                 self.reasoning.extend_from_slice(&text);
                 output.reasoning += text.len();
             }
-            Delta::ToolCall { key, name, arguments } => {
-                if !name.is_empty() {
-                    self.count_call(key);
+            Delta::ToolCall { key, name, arguments } => self.add_call(key, &name, &arguments, output),
+            Delta::WholeToolCall { key, name, arguments } => {
+                let (lacks_name, lacks_arguments) = self.tool_calls.lacks(&key, &name);
+                if lacks_name || lacks_arguments {
+                    let name = if lacks_name { &*name } else { &[] };
+                    self.add_call(key, name, if lacks_arguments { &arguments } else { &[] }, output);
                 }
-                self.answer.extend_from_slice(&name);
-                self.answer.extend_from_slice(&arguments);
-                output.tool_call += name.len() + arguments.len();
+            }
+            Delta::WholeText(text) => {
+                if self.answer.len() == self.call_spans.iter().map(Range::len).sum::<usize>() {
+                    self.add_delta(Delta::Text(text), output, progress);
+                }
             }
             // LiteLLM sends its usage with an empty choice.
             Delta::NoText if self.is_finished() => {}
@@ -259,6 +285,8 @@ impl Reply {
                 self.token_progress.on_usage(Usage::output_tokens_in(usage).unwrap_or(0));
                 self.usage = Some(usage.to_owned());
             }
+            Delta::InputUsage(usage) => self.usage = Some(Usage::without_output(usage)),
+            Delta::MoreUsage(usage) => self.usage = Some(Usage::merged(self.usage.as_deref(), usage)),
             Delta::Stats(key, stats) => {
                 self.server_stats.insert(key, stats.to_owned());
             }
@@ -271,10 +299,16 @@ impl Reply {
         }
     }
 
-    fn count_call(&mut self, key: CallKey) {
-        if !self.last_call.as_ref().is_some_and(|last| key.is_same_call(last)) {
-            self.tool_calls += 1;
-            self.last_call = Some(key);
+    fn add_call(&mut self, key: CallKey, name: &[u8], arguments: &[u8], output: &mut EventOutput) {
+        self.tool_calls.add(key, name, arguments);
+        let start = self.answer.len();
+        self.answer.extend_from_slice(name);
+        self.answer.extend_from_slice(arguments);
+        output.tool_call += self.answer.len() - start;
+        match self.call_spans.last_mut() {
+            Some(last) if last.end == start => last.end = self.answer.len(),
+            _ if self.answer.len() == start => {}
+            _ => self.call_spans.push(start..self.answer.len()),
         }
     }
 
@@ -313,6 +347,16 @@ impl Reply {
         let output_tokens = self.reported_usage().output_tokens.max(Some(self.chunks.len() as u64));
         let finish_reason = self.finish_reason.as_deref();
         Ending { finish_reason, output_tokens, max_tokens, token_ids: &self.token_ids }.may_be_cut()
+    }
+
+    /// Whether it ended as if by itself, with as many tokens as the limit or the context allowed.
+    pub fn used_all_room(&self, max_tokens: u32, context_length: Option<u64>) -> bool {
+        let Usage { input_tokens, output_tokens, .. } = self.reported_usage();
+        let total_tokens = input_tokens.unwrap_or(0) + output_tokens.unwrap_or(0);
+        let fills_context =
+            context_length.is_some_and(|context| total_tokens + CONTEXT_SLACK_TOKENS >= context);
+        let says_stop = self.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Stop);
+        says_stop && (fills_context || self.may_be_cut(max_tokens))
     }
 
     /// For a stream that ended with no error: whether the server finished the reply.

@@ -1,6 +1,6 @@
 //! What a run had the means to detect. What one side could not have seen is no change on the other.
 
-use crate::analysis::suspects::stopped_before_answer;
+use crate::analysis::suspects::{SuspectKind, stopped_before_answer};
 use crate::analysis::{PointSummary, has_lost_answer, swallowed_error};
 use crate::model::record::{Outcome, Record};
 
@@ -18,6 +18,8 @@ pub(crate) struct Detection {
     pub misses_lost_answers: bool,
     /// The lost answers that are in `by_token_ids` too.
     pub lost_to_swallowed_errors: u64,
+    /// The replies that are suspect only for their tool calls or their JSON.
+    pub by_structure: Option<u64>,
 }
 
 impl Detection {
@@ -28,6 +30,12 @@ impl Detection {
         }
         if record.outcome != Outcome::Ok {
             return;
+        }
+        if record.structured.is_some() {
+            let is_of_structure =
+                |name: &String| SuspectKind::named(name).is_some_and(SuspectKind::is_of_structure);
+            let is_only_that = !record.suspects.is_empty() && record.suspects.iter().all(is_of_structure);
+            *self.by_structure.get_or_insert(0) += u64::from(is_only_that);
         }
         if has_lost_answer(record) {
             self.lost_answers += 1;
@@ -62,7 +70,7 @@ impl Detection {
         let swallowed = self.hidden_from(others, |point| point.by_token_ids);
         let lost = if others.iter().any(|other| other.misses_lost_answers) { self.lost_answers } else { 0 };
         let in_both = if swallowed > 0 && lost > 0 { self.lost_to_swallowed_errors } else { 0 };
-        swallowed + lost - in_both
+        swallowed + lost - in_both + self.hidden_from(others, |point| point.by_structure)
     }
 
     fn hidden_from(self, others: &[Self], count: fn(&Self) -> Option<u64>) -> u64 {

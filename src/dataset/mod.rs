@@ -4,6 +4,7 @@
 //! a row, and `sample` or `vllm` chooses among the prompts.
 
 pub(crate) mod accuracy;
+pub(crate) mod built_in;
 mod choices;
 mod download;
 mod fields;
@@ -25,7 +26,7 @@ mod test_support;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokenizer;
-mod tools;
+pub(crate) mod tools;
 pub(crate) mod trace;
 mod unused;
 mod vllm;
@@ -33,7 +34,7 @@ mod vllm;
 pub(crate) use self::format::DatasetFormat;
 pub(crate) use self::layout::template::PromptTemplate;
 pub(crate) use self::number::DecimalSeparator;
-pub(crate) use self::prompt::{LaterTurn, Prompt};
+pub(crate) use self::prompt::{LaterTurn, Prompt, RecordedStep, TurnInput};
 pub(crate) use self::source::DatasetSource;
 use self::unused::FieldTally;
 use crate::base::error::{Error, Result};

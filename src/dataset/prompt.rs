@@ -1,6 +1,7 @@
 //! What one row of a file asks of the server.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::accuracy::AnswerKey;
 use crate::protocol::{Message, OwnFields};
@@ -30,28 +31,66 @@ pub(crate) struct Prompt {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LaterTurn {
-    pub text: String,
+    pub input: TurnInput,
     /// Between the last reply and this turn, if the row says.
     pub pause_s: Option<f64>,
     pub reply_tokens: Option<u32>,
 }
 
+/// What follows a reply.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum TurnInput {
+    UserText(String),
+    Recorded(Arc<RecordedStep>),
+    /// So many tokens of synthetic text: the results of the reply's calls, or else the user's words.
+    Synthetic(u32),
+}
+
+/// One step of an agent's transcript.
+#[derive(Debug, PartialEq)]
+pub(crate) struct RecordedStep {
+    /// It stands in for the model's reply where what follows would not fit that.
+    pub reply: Message,
+    /// Tool results, the user's words, or both. Never empty.
+    pub inputs: Vec<Message>,
+}
+
 impl LaterTurn {
     pub fn of(text: String) -> Self {
-        Self { text, pause_s: None, reply_tokens: None }
+        Self { input: TurnInput::UserText(text), pause_s: None, reply_tokens: None }
+    }
+
+    pub fn user_text(&self) -> Option<&str> {
+        match &self.input {
+            TurnInput::UserText(text) => Some(text),
+            TurnInput::Recorded(_) | TurnInput::Synthetic(_) => None,
+        }
+    }
+
+    fn recorded_messages(&self) -> impl Iterator<Item = &Message> {
+        let step = match &self.input {
+            TurnInput::Recorded(step) => Some(step),
+            TurnInput::UserText(_) | TurnInput::Synthetic(_) => None,
+        };
+        step.into_iter().flat_map(|step| std::iter::once(&step.reply).chain(&step.inputs))
     }
 }
 
 impl Prompt {
     /// Every text that it sends, in a fixed order. Archives hold a hash of these.
     pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let of_messages = self
-            .messages
-            .iter()
+        let messages =
+            self.messages.iter().chain(self.later_turns.iter().flat_map(LaterTurn::recorded_messages));
+        let of_messages = messages
             .flat_map(|message| std::iter::once(message.text()).chain(message.other_texts().map(Cow::from)));
-        let of_later_turns = self.later_turns.iter().map(|turn| turn.text.as_str());
+        let of_later_turns = self.later_turns.iter().filter_map(LaterTurn::user_text);
         let of_own_fields = self.own_fields.iter().map(|(_, json)| json);
         of_messages.chain(of_later_turns.chain(of_own_fields).map(Cow::from))
+    }
+
+    /// Whether it is an agent's transcript that is played step by step.
+    pub fn has_recorded_steps(&self) -> bool {
+        self.later_turns.iter().any(|turn| matches!(turn.input, TurnInput::Recorded(_)))
     }
 
     pub(super) fn quotes(&self, text: &str) -> bool {

@@ -7,7 +7,7 @@ use super::fields::RowFields;
 use super::format::{RowContent, RowReader};
 use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, Play, RecordedConversation};
 use super::skipped::{self, SkipReason};
-use super::{DatasetSource, FileScan, MAX_LABEL_BYTES, Prompt, RowOptions, row_request};
+use super::{DatasetSource, FileScan, LaterTurn, MAX_LABEL_BYTES, Prompt, RowOptions, row_request};
 use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::model::record::UnusedKind;
@@ -106,7 +106,7 @@ impl PromptFinder<'_> {
         let play = if turns.is_some() { Play::TurnByTurn } else { Play::OneRequest };
         let RecordedConversation { opening, reply_tokens, mut later_turns } =
             self.layout_for(&row)?.read(&row, play)?;
-        later_turns.retain(|turn| !turn.text.trim().is_empty());
+        later_turns.retain(|turn| turn.user_text().is_none_or(|text| !text.trim().is_empty()));
         if let Some(turns) = turns {
             later_turns.truncate(turns as usize - 1);
         }
@@ -148,7 +148,7 @@ impl PromptFinder<'_> {
 pub(super) fn refuse_placeholder(prompt: &Prompt) -> Result<(), SkipReason> {
     let is_placeholder = |text: &str| text.trim_start().starts_with(PLACEHOLDER);
     if prompt.messages.iter().any(|message| is_placeholder(&message.text()))
-        || prompt.later_turns.iter().any(|turn| is_placeholder(&turn.text))
+        || prompt.later_turns.iter().filter_map(LaterTurn::user_text).any(is_placeholder)
     {
         return Err("a placeholder of SPEED-Bench; its prepare script fetches the real text");
     }

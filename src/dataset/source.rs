@@ -1,8 +1,10 @@
 //! Where rows come from.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::built_in;
 use super::hub::{HubDataset, HubName};
 use crate::base::digest;
 use crate::base::error::{Error, Result};
@@ -15,6 +17,8 @@ pub(crate) enum DatasetSource {
     /// JSON Lines that are embedded in the binary.
     BuiltIn(&'static str),
     File(PathBuf),
+    /// With its JSON files, in the order of their names. Never none.
+    Folder(PathBuf, Vec<PathBuf>),
     Hub(Arc<HubDataset>),
 }
 
@@ -27,6 +31,9 @@ pub(super) enum SourceFile {
 impl DatasetSource {
     /// `given` is a path, or a name such as `hf:openai/gsm8k/main`, which is looked up on the Hub.
     pub fn find(given: &Path, notes: &mut dyn Notes) -> Result<Self> {
+        if let Some(text) = built_in::dataset(&given.to_string_lossy()).map_err(Error::Input)? {
+            return Ok(Self::BuiltIn(text));
+        }
         match HubName::of(given) {
             Some(name) => Ok(Self::Hub(Arc::new(HubDataset::find(name?, notes)?))),
             None if HubName::could_be_meant_by(given) => {
@@ -39,10 +46,32 @@ impl DatasetSource {
         }
     }
 
+    /// Like [`Self::find`], but it may also be a folder with a file for each session.
+    pub fn find_trace(given: &Path, notes: &mut dyn Notes) -> Result<Self> {
+        if !given.is_dir() {
+            return Self::find(given, notes);
+        }
+        let refuse = |why: &dyn Display| Error::Input(format!("cannot read {}: {why}", given.display()));
+        let mut files = Vec::new();
+        for entry in given.read_dir().map_err(|error| refuse(&error))? {
+            let entry = entry.map_err(|error| refuse(&error))?;
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            let is_json = [".json", ".jsonl"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end));
+            if is_json && !name.starts_with('.') {
+                files.push(entry.path());
+            }
+        }
+        if files.is_empty() {
+            return Err(refuse(&"it is a folder without .json files; name the trace's file"));
+        }
+        files.sort();
+        Ok(Self::Folder(given.to_owned(), files))
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::BuiltIn(text) => SourceFile::BuiltIn(text).name(),
-            Self::File(path) => SourceFile::OnDisk(path.clone()).name(),
+            Self::File(path) | Self::Folder(path, _) => SourceFile::OnDisk(path.clone()).name(),
             Self::Hub(dataset) => dataset.name(),
         }
     }
@@ -50,7 +79,7 @@ impl DatasetSource {
     /// With the files that have been read so far.
     pub fn hub_origin(&self) -> Option<HubOrigin> {
         match self {
-            Self::BuiltIn(_) | Self::File(_) => None,
+            Self::BuiltIn(_) | Self::File(_) | Self::Folder(..) => None,
             Self::Hub(dataset) => Some(dataset.origin()),
         }
     }
@@ -59,7 +88,7 @@ impl DatasetSource {
     pub fn known_sha256(&self) -> Option<String> {
         match self {
             Self::BuiltIn(text) => Some(digest::of_bytes(text)),
-            Self::File(_) => None,
+            Self::File(_) | Self::Folder(..) => None,
             Self::Hub(dataset) => dataset.sha256(),
         }
     }
@@ -67,6 +96,7 @@ impl DatasetSource {
     pub(super) fn file_count(&self) -> usize {
         match self {
             Self::BuiltIn(_) | Self::File(_) => 1,
+            Self::Folder(_, files) => files.len(),
             Self::Hub(dataset) => dataset.file_count(),
         }
     }
@@ -76,6 +106,7 @@ impl DatasetSource {
         Ok(match self {
             Self::BuiltIn(text) => SourceFile::BuiltIn(text),
             Self::File(path) => SourceFile::OnDisk(path.clone()),
+            Self::Folder(_, files) => SourceFile::OnDisk(files[index].clone()),
             Self::Hub(dataset) => SourceFile::OnDisk(dataset.fetch(index)?),
         })
     }

@@ -17,7 +17,7 @@ const TYPES: [(&str, &[&str]); 7] = [
 /// In a schema, these may well be null.
 const NULLABLE_KEYS: [&str; 2] = ["default", "const"];
 
-pub(super) fn tools(mut value: Value) -> Option<Value> {
+pub(crate) fn tools(mut value: Value) -> Option<Value> {
     remove_nulls(&mut value);
     let listed = match value {
         Value::Array(items) if !items.is_empty() => items,
@@ -51,7 +51,9 @@ fn tool(value: &Value) -> Option<Value> {
     for key in ["description", "strict"] {
         function.extend(value.get(key).map(|field| (key.to_owned(), field.clone())));
     }
-    if let Some(parameters) = value.get("parameters").or(value.get("input_schema")) {
+    if let Some(parameters) =
+        ["parameters", "input_schema", "inputSchema"].iter().find_map(|key| value.get(key))
+    {
         function.insert("parameters".to_owned(), schema_of(parameters.as_object()?));
     }
     Some(json!({"type": "function", "function": function}))

@@ -17,6 +17,10 @@ pub(super) struct InFlightState {
 }
 
 impl InFlight {
+    pub fn state(&self) -> InFlightState {
+        *lock(&self.0)
+    }
+
     pub fn start(&self, at_us: u64, body_bytes: usize) {
         let mut state = lock(&self.0);
         state.oldest_send_us = Some(at_us);
@@ -34,15 +38,12 @@ impl InFlight {
 }
 
 impl InFlightState {
-    pub fn of_all<'a>(workers: impl Iterator<Item = &'a InFlight>) -> Self {
-        let mut all = Self::default();
-        for worker in workers {
-            let state = *lock(&worker.0);
-            all.oldest_send_us = earliest(all.oldest_send_us, state.oldest_send_us);
-            all.longest_body_bytes = all.longest_body_bytes.max(state.longest_body_bytes);
-            all.longest_answered_bytes = all.longest_answered_bytes.max(state.longest_answered_bytes);
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            oldest_send_us: earliest(self.oldest_send_us, other.oldest_send_us),
+            longest_body_bytes: self.longest_body_bytes.max(other.longest_body_bytes),
+            longest_answered_bytes: self.longest_answered_bytes.max(other.longest_answered_bytes),
         }
-        all
     }
 
     pub fn longest_prompt_ratio(self) -> f64 {

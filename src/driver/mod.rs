@@ -10,6 +10,7 @@ mod prefetcher;
 pub(crate) mod progress;
 pub(crate) mod recorder;
 mod round;
+mod sessions;
 pub(crate) mod shard_sync;
 mod supervisor;
 mod turn_builder;
@@ -111,6 +112,9 @@ impl Driver<'_> {
         if let Some(end) = self.warm_up(warm_workers, point, attempt, observer)? {
             return Ok(PointRun::after(end, false));
         }
+        if let Some(end) = self.lead_in(&workers, point, attempt, observer)? {
+            return Ok(PointRun::after(end, false));
+        }
         if let Err(cause) = self.wait_for_shards(point, Barrier::Warm, observer) {
             return Ok(PointRun::without_shard(cause));
         }
@@ -164,13 +168,14 @@ impl Driver<'_> {
         if count == 0 {
             return Ok(None);
         }
-        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Warmup, Some(count))?;
+        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Warmup, 0..count)?;
         let cap_us = self.clock().now_us() + micros(self.plan.warmup_seconds(point));
         let round = RoundPlan {
             labels: RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 },
             rule: self.stop_rule(Some(count), Some(cap_us), 0.0),
             pacer: Pacer::ClosedLoop,
             requests: prefetcher.queue(),
+            is_lead_in: false,
         };
         let end = self.run_round(workers, round, LiveStats::default(), None, observer)?;
         if !end.reason.is_complete() {
@@ -190,6 +195,49 @@ impl Driver<'_> {
         Ok(None)
     }
 
+    fn sessions_begun_midway(&self, point: &Point) -> u64 {
+        if !self.plan.starts_midway(point) {
+            return 0;
+        }
+        u64::from(point.workers()).min(point.num_prompts.unwrap_or(u64::MAX))
+    }
+
+    /// Takes each worker's first session up to its first measured turn. Gives its end only if the point cannot go on.
+    fn lead_in(
+        &self,
+        workers: &[Arc<Worker>],
+        point: &Point,
+        attempt: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<RoundEnd>> {
+        let count = self.sessions_begun_midway(point);
+        if count == 0 {
+            return Ok(None);
+        }
+        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, 0..count)?;
+        let round = RoundPlan {
+            labels: RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 },
+            rule: self.stop_rule(Some(count), None, 0.0),
+            pacer: Pacer::ClosedLoop,
+            requests: prefetcher.queue(),
+            is_lead_in: true,
+        };
+        let end = self.run_round(&workers[..count as usize], round, LiveStats::default(), None, observer)?;
+        if !end.reason.is_complete() {
+            return Ok(Some(end));
+        }
+        if end.live.failed > 0 {
+            observer.note(&format!(
+                "{}: {} of {count} sessions failed to start midway, so their workers start new ones.",
+                point.id, end.live.failed
+            ));
+        }
+        if end.abandoned_requests {
+            self.wait_for_abandoned_requests();
+        }
+        Ok(None)
+    }
+
     fn measure(
         &self,
         workers: Vec<Arc<Worker>>,
@@ -199,7 +247,10 @@ impl Driver<'_> {
     ) -> Result<PointRun> {
         let wanted = self.plan.max_requests(point);
         let available = earliest(wanted, self.prompts.supply(point));
-        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, available)?;
+        // A worker whose lead-in failed takes a new session, so as many are at hand as if none had begun.
+        let begun = self.sessions_begun_midway(point);
+        let indices = begun..begun.saturating_add(available.unwrap_or(u64::MAX));
+        let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, indices)?;
         let must_stop = || self.must_stop();
         prefetcher.wait_until_full(must_stop);
         let sampling =
@@ -223,6 +274,7 @@ impl Driver<'_> {
             rule: self.stop_rule(earliest(point.num_prompts, available), cap_us, self.plan.drain_seconds),
             pacer,
             requests: prefetcher.queue(),
+            is_lead_in: false,
         };
         let mut end = self.run_rounds(&workers, point, first_round, started_us, &lag_monitor, observer)?;
         if end.reason == StopReason::NumPrompts && available != wanted {
@@ -371,5 +423,5 @@ impl Driver<'_> {
 /// It keeps no worker alive, so their connections still close when the point ends.
 fn chunk_counter(workers: &[Arc<Worker>]) -> crate::telemetry::ChunkCounter {
     let workers: Vec<_> = workers.iter().map(Arc::downgrade).collect();
-    Arc::new(move || workers.iter().filter_map(|worker| Some(worker.upgrade()?.progress.chunks())).sum())
+    Arc::new(move || workers.iter().filter_map(|worker| Some(worker.upgrade()?.chunks())).sum())
 }

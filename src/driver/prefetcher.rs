@@ -1,5 +1,6 @@
 //! Serialises requests on a thread of its own, ahead of the workers.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::Thread;
@@ -49,7 +50,7 @@ impl Prefetcher {
         point: &Point,
         attempt: u32,
         phase: Phase,
-        count: Option<u64>,
+        indices: Range<u64>,
     ) -> Result<Self> {
         let point = point.clone();
         let level = Arc::new(QueueLevel { wave: point.warm_workers() as usize, ..QueueLevel::default() });
@@ -64,7 +65,7 @@ impl Prefetcher {
                 due_us: schedule.as_mut().and_then(Iterator::next),
                 ..prompts.request(RequestKey { point: &point, attempt, phase, index })
             };
-            fill((0..count.unwrap_or(u64::MAX)).map(request), &sender, &thread_level);
+            fill(indices.map(request), &sender, &thread_level);
         })?;
         let queue = RequestQueue { requests, prefetcher: thread.thread().clone(), level };
         Ok(Self { queue })

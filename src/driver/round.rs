@@ -4,6 +4,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
+use http::HeaderName;
 use tokio_util::sync::CancellationToken;
 
 use super::idle_queue::IdleQueue;
@@ -53,6 +54,8 @@ pub(super) struct RoundPlan {
     pub rule: StopRule,
     pub pacer: Pacer,
     pub requests: RequestQueue,
+    /// Each worker then takes one session up to its first measured turn, and keeps it for the next round.
+    pub is_lead_in: bool,
 }
 
 pub(super) struct RoundState {
@@ -60,6 +63,7 @@ pub(super) struct RoundState {
     pub clock: Clock,
     /// Between the turns of a conversation.
     pub think_us: u64,
+    pub session_header: Option<HeaderName>,
     /// Present in a soak.
     pub max_outage_s: Option<f64>,
     pub turn_builder: TurnBuilder,
@@ -162,6 +166,11 @@ impl RoundState {
         }
         counters.claimed += 1;
         true
+    }
+
+    /// For a claimed session that has nothing to send in this round.
+    pub fn count_as_sent(&self) {
+        self.counters().sent += 1;
     }
 
     /// Counts a request as in flight, unless the round has stopped since it was claimed. Only an arrival has a `due_us`.

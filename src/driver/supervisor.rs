@@ -54,6 +54,13 @@ impl Driver<'_> {
                 .workload_options
                 .conversations
                 .map_or(0, |conversations| micros(conversations.think_s)),
+            session_header: self
+                .plan
+                .workload_options
+                .sessions
+                .header
+                .as_ref()
+                .and_then(|name| name.parse().ok()),
             max_outage_s: self.plan.goal.max_outage_s(),
             turn_builder: TurnBuilder::start()?,
             records: self.recorder.sender(),
@@ -61,13 +68,16 @@ impl Driver<'_> {
             idle_queue: IdleQueue::default(),
             counters: Mutex::new(RoundCounters::new(workers.len())),
         });
-        let chunks = || workers.iter().map(|worker| worker.progress.chunks()).sum::<u64>();
+        let chunks = || workers.iter().map(|worker| worker.chunks()).sum::<u64>();
         let started_us = clock.now_us();
         let chunks_before = chunks();
         let live = || {
             // In this order, a request that was sent by now is in flight, or is counted as ended, or both.
             let at_us = clock.now_us();
-            let in_flight = InFlightState::of_all(workers.iter().map(|worker| &worker.in_flight));
+            let in_flight = workers
+                .iter()
+                .map(|worker| worker.in_flight())
+                .fold(InFlightState::default(), InFlightState::and);
             let counts = round.request_counts();
             let new_chunks = chunks() - chunks_before;
             LiveStats {

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use crate::base::error::Result;
 use crate::base::runtime;
 use crate::client::Reply;
-use crate::workload::{Dialogue, PreparedRequest};
+use crate::workload::{Dialogue, NextTurn};
 
 /// The thread ends when the last clone is dropped.
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub(super) struct TurnBuilder(mpsc::Sender<TurnJob>);
 struct TurnJob {
     dialogue: Box<Dialogue>,
     reply: Reply,
-    done: oneshot::Sender<(Reply, PreparedRequest)>,
+    done: oneshot::Sender<(Reply, NextTurn)>,
 }
 
 impl TurnBuilder {
@@ -27,16 +27,16 @@ impl TurnBuilder {
         runtime::background_thread("turns", move || {
             for TurnJob { dialogue, mut reply, done } in jobs {
                 reply.separate_reasoning(dialogue.last_asked());
-                let request = dialogue.next_turn(&reply);
+                let next = dialogue.next_turn(&reply);
                 // The worker is gone only if the run is.
-                let _ = done.send((reply, request));
+                let _ = done.send((reply, next));
             }
         })?;
         Ok(Self(sender))
     }
 
-    /// The reply is lent, not copied, and comes back with the request. `None` if the thread has crashed.
-    pub async fn next_turn(&self, dialogue: Box<Dialogue>, reply: Reply) -> Option<(Reply, PreparedRequest)> {
+    /// The reply is lent, not copied, and comes back with what follows it. `None` if the thread has crashed.
+    pub async fn next_turn(&self, dialogue: Box<Dialogue>, reply: Reply) -> Option<(Reply, NextTurn)> {
         let (done, built) = oneshot::channel();
         self.0.send(TurnJob { dialogue, reply, done }).ok()?;
         built.await.ok()

@@ -132,7 +132,7 @@ const UNKNOWN_ROLE: &str = "Unknown role: ";
 const OTHER_CHAT_ROLES: [&str; 7] = ["function", "ipython", "observation", "human", "gpt", "model", "bot"];
 
 /// OpenAI's reasoning models refuse a request whose token limit leaves no room for an answer.
-const LIMIT_TOO_LOW: &[&str] = &["could not finish the message"];
+const LIMIT_TOO_LOW: &[&str] = &["could not finish the message", "integer below minimum value"];
 
 /// The kind of Harmony parser error that a message reports, if any.
 pub(crate) fn harmony_kind(message: &str) -> Option<&'static str> {

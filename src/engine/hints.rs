@@ -12,6 +12,10 @@ pub(crate) struct Hints {
     pub queue_limit: Option<&'static str>,
     pub stream_interval: Option<&'static str>,
     pub reasoning_parser: Option<&'static str>,
+    /// Makes it take tools and parse their calls.
+    pub tool_calls: Option<&'static str>,
+    /// Gives the prefix cache more room.
+    pub cache_size: Option<&'static str>,
     /// Sentences on why a healthy server of this kind may end a stream without a finish reason.
     pub truncated_stream: Option<&'static str>,
 }
@@ -37,6 +41,8 @@ impl Hints {
         queue_limit: None,
         stream_interval: None,
         reasoning_parser: None,
+        tool_calls: None,
+        cache_size: None,
         truncated_stream: None,
     };
 }

@@ -7,20 +7,23 @@ use super::{
     Tokenize, text,
 };
 use crate::model::record::ServerInfo;
-use crate::protocol::CacheBust;
+use crate::protocol::{CacheBust, Protocol};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "llama-server",
     recognises: |fingerprint| fingerprint.owned_by == "llamacpp" || fingerprint.server_header == "llama.cpp",
     describe,
     ignore_eos: Support::Yes,
+    ignore_eos_on_responses: Support::Yes,
+    ignore_eos_on_messages: Support::No,
     takes_token_ids: true,
     aborts_on_endless_schema: true,
     // Older builds drop the top-level field.
     effort_in_template: true,
     // It advertises keep-alive but closes after each stream, so a reused socket would fail the next request.
     keeps_connections: false,
-    cache_bust: |_| Some(CacheBust::CachePrompt),
+    // On Messages it drops the fields that that API does not have.
+    cache_bust: |_, protocol| (protocol != Protocol::Messages).then_some(CacheBust::CachePrompt),
     // Given `prompt` instead of `content`, it answers 200 with no tokens.
     tokenize: Some(Tokenize {
         route: "tokenize",
@@ -54,6 +57,8 @@ const HINTS: Hints = Hints {
     context_length: Some("--ctx-size, which its slots may share"),
     slots: Some("--parallel"),
     reasoning_parser: Some("--jinja, without --reasoning-format none"),
+    tool_calls: Some("--jinja, with a chat template that has tools"),
+    cache_size: Some("--parallel with --ctx-size, or --cache-ram"),
     ..Hints::NONE
 };
 

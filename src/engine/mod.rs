@@ -22,7 +22,7 @@ pub(crate) use self::hints::{Hints, Speculation};
 pub(crate) use self::metrics_route::MetricsRoute;
 pub(crate) use self::signal::{Draft, DraftKeys, Names, SeriesKind, Signal};
 use crate::model::record::ServerInfo;
-use crate::protocol::CacheBust;
+use crate::protocol::{CacheBust, Protocol};
 
 /// In the order of recognition. A gateway comes first, since it may pass on what marks the engine behind it.
 static ENGINES: [&Engine; 9] = [
@@ -45,11 +45,13 @@ pub(crate) const GENERIC: Engine = Engine {
     describe: |_, _| {},
     chat_limit_field: "max_tokens",
     ignore_eos: Support::Unknown,
+    ignore_eos_on_responses: Support::Unknown,
+    ignore_eos_on_messages: Support::Unknown,
     takes_token_ids: false,
     hosts_openai_models: false,
     effort_in_template: false,
     keeps_connections: true,
-    cache_bust: |_| None,
+    cache_bust: |_, _| None,
     tokenize: None,
     // It may be TensorRT-LLM behind a proxy, whose `/metrics` can block it.
     metrics_routes: &[MetricsRoute::unproven("prometheus/metrics"), MetricsRoute::unproven("metrics")],
@@ -78,7 +80,10 @@ pub(crate) struct Engine {
     /// Fills in version, context length and slots from the engine's own routes.
     pub describe: fn(Fetch<'_>, &mut ServerInfo),
     pub chat_limit_field: &'static str,
-    pub ignore_eos: Support,
+    /// On chat and completions.
+    ignore_eos: Support,
+    ignore_eos_on_responses: Support,
+    ignore_eos_on_messages: Support,
     pub takes_token_ids: bool,
     /// Whether a model with one of OpenAI's names is that model. Other servers borrow the names, for their clients.
     pub hosts_openai_models: bool,
@@ -87,7 +92,7 @@ pub(crate) struct Engine {
     /// Whether a connection survives a streamed reply.
     pub keeps_connections: bool,
     /// The engine's own way to bypass its prefix cache, only where that is known to work.
-    pub cache_bust: fn(&ServerInfo) -> Option<CacheBust>,
+    pub cache_bust: fn(&ServerInfo, Protocol) -> Option<CacheBust>,
     pub tokenize: Option<Tokenize>,
     /// Beside `/v1`. The first that has series is read.
     pub metrics_routes: &'static [MetricsRoute],
@@ -120,6 +125,15 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    pub fn takes_ignore_eos(&self, protocol: Protocol) -> Support {
+        match protocol {
+            _ if self.ignore_eos == Support::No => Support::No,
+            Protocol::Chat | Protocol::Completions => self.ignore_eos,
+            Protocol::Responses => self.ignore_eos_on_responses,
+            Protocol::Messages => self.ignore_eos_on_messages,
+        }
+    }
+
     /// As analyses before version 3 had it, so that old archives keep their figures.
     pub fn hid_harmony_errors_before_version_3(&self) -> bool {
         self.name == trtllm::ENGINE.name

@@ -15,6 +15,7 @@ pub(super) const ENGINE: Engine = Engine {
     recognises: |fingerprint| fingerprint.owned_by == "sglang",
     describe,
     ignore_eos: Support::Yes,
+    ignore_eos_on_responses: Support::No,
     takes_token_ids: true,
     tokenize: Some(Tokenize {
         route: "tokenize",

@@ -7,13 +7,15 @@ use super::{
     text,
 };
 use crate::model::record::ServerInfo;
-use crate::protocol::CacheBust;
+use crate::protocol::{CacheBust, Protocol};
 
 pub(super) const ENGINE: Engine = Engine {
     name: "vllm",
     recognises: |fingerprint| matches!(fingerprint.owned_by.as_str(), "vllm" | "vllm-frontend-rs"),
     describe: |fetch, server| server.version = text(&fetch("version")["version"]),
     ignore_eos: Support::Yes,
+    ignore_eos_on_responses: Support::Yes,
+    ignore_eos_on_messages: Support::No,
     takes_token_ids: true,
     asks_for_token_ids: Some("return_token_ids"),
     logs_harmony_errors: true,
@@ -51,6 +53,8 @@ const HINTS: Hints = Hints {
     queue_limit: Some("--max-num-queued-reqs, --max-num-queued-tokens"),
     stream_interval: Some("--stream-interval 1"),
     reasoning_parser: Some("--reasoning-parser openai_gptoss"),
+    tool_calls: Some("--enable-auto-tool-choice --tool-call-parser NAME"),
+    cache_size: Some("--gpu-memory-utilization, --kv-cache-dtype fp8"),
     ..Hints::NONE
 };
 
@@ -75,10 +79,14 @@ const METRICS: Names = &[
 ];
 
 /// Old releases ignore a salt without a word, so one that is old or of unknown age gets the marker.
-fn cache_bust(server: &ServerInfo) -> Option<CacheBust> {
+fn cache_bust(server: &ServerInfo, protocol: Protocol) -> Option<CacheBust> {
     let mut numbers = server.version.as_ref()?.split('.').map(str::parse::<u32>);
     let release = (numbers.next()?.ok()?, numbers.next()?.ok()?);
-    (release >= (0, 12)).then_some(CacheBust::CacheSalt)
+    let known_since = match protocol {
+        Protocol::Chat | Protocol::Completions => (0, 12),
+        Protocol::Responses | Protocol::Messages => (0, 32),
+    };
+    (release >= known_since).then_some(CacheBust::CacheSalt)
 }
 
 #[cfg(test)]
@@ -88,7 +96,10 @@ mod tests {
     #[test]
     fn only_a_release_known_to_honour_the_salt_gets_it() {
         let cache_bust_of = |version: Option<&str>| {
-            cache_bust(&ServerInfo { version: version.map(Into::into), ..ServerInfo::default() })
+            cache_bust(
+                &ServerInfo { version: version.map(Into::into), ..ServerInfo::default() },
+                Protocol::Chat,
+            )
         };
         assert_eq!(cache_bust_of(Some("0.32.0+cpu")), Some(CacheBust::CacheSalt));
         assert_eq!(

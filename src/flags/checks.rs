@@ -101,6 +101,8 @@ pub(super) fn check_plan(plan: &Plan) -> Result<()> {
 fn needs_messages(plan: &Plan) -> bool {
     match plan.goal {
         Goal::Accuracy(_) => true,
-        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => plan.workload_options.conversations.is_some(),
+        Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => {
+            plan.workload_options.conversations.is_some() && plan.workload_options.trace.is_none()
+        }
     }
 }

@@ -7,7 +7,7 @@ use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::options::GivenFlags;
 use super::stored_flags::StoredFlags;
-use super::{RunOptions, adapt_command, adapt_to_matrix, describe_mistake, profile, secrets};
+use super::{RunOptions, adapt_command, adapt_to_matrix, describe_mistake, json_files, profile, secrets};
 use crate::base::error::{Error, Result};
 use crate::model::plan::GoalKind;
 use crate::model::settings::Settings;
@@ -38,7 +38,10 @@ fn gather_for_matrix(arguments: &[OsString]) -> Result<RunOptions> {
         flags = flags.over_resumed(&StoredFlags::of_matrix(&path)?, &path)?;
     }
     let template = flags.matches.get_raw("extra_body").and_then(Iterator::last);
-    let extra_body_template = template.map(|text| text.to_string_lossy().into_owned());
+    let extra_body_template = template
+        .map(|typed| json_files::extra_body_text(&typed.to_string_lossy()))
+        .transpose()
+        .map_err(|why| Error::Input(format!("--extra-body: {why}")))?;
     Ok(RunOptions { extra_body_template, ..flags.options })
 }
 

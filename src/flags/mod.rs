@@ -6,6 +6,7 @@
 mod checks;
 mod commands;
 mod goal;
+mod json_files;
 mod layering;
 mod matrix;
 mod mistakes;

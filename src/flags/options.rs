@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::values::{self, NumberList};
-use super::{settings, shard};
+use super::{json_files, settings, shard};
 use crate::base::parse;
 use crate::dataset::trace::TimeUnit;
 use crate::dataset::{DatasetFormat, DecimalSeparator};
@@ -81,7 +81,7 @@ pub(crate) struct RunOptions {
     /// Whose dialect to speak [default: recognised]
     #[arg(long, help_heading = SERVER, value_parser = PossibleValuesParser::new(engine::names()))]
     pub engine: Option<String>,
-    /// [default: chat for datasets, completions for synthetic prompts except on Ollama and OpenAI]
+    /// [default: chat; completions for synthetic prompts without turns, tools or a schema, except on Ollama and OpenAI]
     #[arg(long, help_heading = SERVER)]
     pub endpoint: Option<Protocol>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]
@@ -90,6 +90,9 @@ pub(crate) struct RunOptions {
     /// An extra request header; repeatable
     #[arg(long, value_name = "'K: V'", help_heading = SERVER)]
     pub header: Vec<String>,
+    /// A header that gets each conversation's own id, for routers, like X-Session-ID
+    #[arg(long, value_name = "NAME", help_heading = SERVER, value_parser = values::header_name)]
+    pub session_header: Option<String>,
     /// PEM certificates to trust, besides the system's
     #[arg(long, value_name = "FILE", help_heading = SERVER)]
     #[serde(serialize_with = "settings::path")]
@@ -101,7 +104,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "TIME", help_heading = SERVER, value_parser = parse::time_or_zero)]
     pub wait_ready: Option<f64>,
 
-    /// ShareGPT, OpenAI messages, JSON, CSV, Parquet, one prompt a line, or hf:OWNER/NAME[/CONFIG][:SPLIT] [default: the built-in set]
+    /// ShareGPT, OpenAI messages, JSON, CSV, Parquet, one prompt a line, builtin:tools, builtin:schemas, or hf:OWNER/NAME[/CONFIG][:SPLIT] [default: the built-in set]
     #[arg(long, value_name = "FILE", help_heading = PROMPTS, conflicts_with = "input_tokens")]
     #[serde(serialize_with = "settings::path")]
     pub dataset: Option<PathBuf>,
@@ -147,13 +150,28 @@ pub(crate) struct RunOptions {
     /// Draw each request's --input-tokens and --max-tokens evenly from within this share of them, like 20%
     #[arg(long, value_name = "SHARE", help_heading = PROMPTS, value_parser = parse::share)]
     pub length_jitter: Option<f64>,
-    /// Play up to N turns of each of the dataset's conversations, with the model's replies as history
+    /// Play up to N turns of each conversation, with the model's replies as history; with --input-tokens, synthetic sessions
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1000))]
     pub turns: Option<u32>,
-    /// The pause between a reply and the next turn [default: 0]
+    /// The new tokens of each later turn of a synthetic session [default: --input-tokens less --shared-prefix]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub turn_tokens: Option<u32>,
+    /// Take --turn-tokens and --think-time as the means of lognormal draws, and --max-tokens too under --ignore-eos
+    #[arg(long, help_heading = PROMPTS)]
+    pub long_tail: bool,
+    /// End a session before a prompt and its reply would pass N tokens [default: the server's context length]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    pub max_context: Option<u32>,
+    /// The context that a session's prompt lengths are meant for; in a shorter one they are scaled down
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    pub scale_from: Option<u32>,
+    /// Cut longer pauses between turns to this [default: 5m for an agent's recorded ones]
+    #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = parse::time_or_zero)]
+    pub max_think_time: Option<f64>,
+    /// The pause between a reply and the next turn [default: the file's, else 0]
     #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = parse::time_or_zero)]
     pub think_time: Option<f64>,
-    /// Replay the times and lengths of a Mooncake, Qwen-Bailian, BurstGPT or Azure trace
+    /// Replay the times and lengths of a Mooncake, Qwen-Bailian, BurstGPT or Azure trace, or the sessions of a Weka or aiperf one
     #[arg(long, value_name = "FILE", help_heading = PROMPTS)]
     #[serde(serialize_with = "settings::path")]
     pub trace: Option<PathBuf>,
@@ -202,8 +220,17 @@ pub(crate) struct RunOptions {
     /// Do not ask for the token ids of gpt-oss's replies, in which Harmony errors that the server hides are found
     #[arg(long, help_heading = REQUEST)]
     pub no_token_ids: bool,
-    /// A JSON object merged into every request; null removes a field
-    #[arg(long, value_name = "JSON", help_heading = REQUEST, value_parser = values::json_object)]
+    /// A JSON list of tools for every request, or builtin:coding. Each call is checked against them
+    #[arg(long, value_name = "FILE", help_heading = REQUEST, value_parser = json_files::tools)]
+    pub tools: Option<Value>,
+    /// Whether a reply may call a tool, must, or must call this one [default: the row's own, else the server's]
+    #[arg(long, value_name = "auto|required|NAME", help_heading = REQUEST)]
+    pub tool_choice: Option<String>,
+    /// The JSON Schema that every reply must fit. Each is checked against it
+    #[arg(long, value_name = "FILE", help_heading = REQUEST, value_parser = json_files::json_schema)]
+    pub json_schema: Option<Value>,
+    /// A JSON object merged into every request, or @FILE; null removes a field
+    #[arg(long, value_name = "JSON", help_heading = REQUEST, value_parser = json_files::extra_body)]
     pub extra_body: Option<Map<String, Value>>,
 
     /// Requests in flight, a point for each: 1,2,4 or 1 2 4 [default: 1]
@@ -359,6 +386,12 @@ pub(crate) struct RunOptions {
 impl RunOptions {
     pub(super) fn names_endpoint_without_messages(&self) -> bool {
         self.endpoint.is_some_and(|protocol| !protocol.capabilities().takes_messages)
+    }
+
+    /// Whether the flags show that the trace's sessions are to be played in a closed loop. Otherwise the file decides.
+    pub(super) fn asks_for_trace_sessions(&self) -> bool {
+        let has_several_loads = values::flatten(&self.concurrency).len() > 1;
+        self.trace.is_some() && (self.goal != GoalKind::Sweep || has_several_loads)
     }
 
     pub(super) fn nonce_or_new(&self) -> String {

@@ -98,6 +98,9 @@ fn open_loads(options: &RunOptions, values: &GoalValues) -> Vec<Load> {
     if options.trace.is_none() {
         return values.rates.iter().copied().map(Load::Rate).collect();
     }
+    if options.asks_for_trace_sessions() {
+        return Vec::new();
+    }
     if options.trace_speed.is_empty() {
         return vec![Load::Trace(1.0)];
     }

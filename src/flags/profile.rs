@@ -15,7 +15,7 @@ use crate::base::text;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, ValueKind};
 use crate::model::settings::{Settings, as_typed, joined_pairs};
 
-const BUILT_IN: [(&str, &str); 13] = [
+const BUILT_IN: [(&str, &str); 16] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
     ("sharegpt-sweep", include_str!("../../profiles/sharegpt-sweep.toml")),
     ("sustained-sweep", include_str!("../../profiles/sustained-sweep.toml")),
@@ -26,6 +26,9 @@ const BUILT_IN: [(&str, &str); 13] = [
     ("open-loop", include_str!("../../profiles/open-loop.toml")),
     ("conversations", include_str!("../../profiles/conversations.toml")),
     ("trace-replay", include_str!("../../profiles/trace-replay.toml")),
+    ("tool-calls", include_str!("../../profiles/tool-calls.toml")),
+    ("json-schema", include_str!("../../profiles/json-schema.toml")),
+    ("coding-agent", include_str!("../../profiles/coding-agent.toml")),
     ("accuracy", include_str!("../../profiles/accuracy.toml")),
     ("soak", include_str!("../../profiles/soak.toml")),
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),
@@ -126,6 +129,7 @@ impl ProfileFlag<'_> {
                 }
                 Ok(arguments)
             }
+            Value::Array(_) if self.policy.value == ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
             Value::Array(_) => Err(self.takes_single_value()),
             Value::Object(fields) => match self.policy.value {
                 ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
@@ -147,6 +151,12 @@ impl ProfileFlag<'_> {
     }
 
     fn single_value(&self, text: &str) -> Vec<OsString> {
+        if self.policy.value == ValueKind::Json
+            && let Some(path) = self.folder.map(|folder| folder.join(text.trim_start_matches('@')))
+            && path.exists()
+        {
+            return vec![self.with(&format!("@{}", path.display()))];
+        }
         if self.policy.value == ValueKind::InputPath
             && let Some(folder) = self.folder
             && folder.join(text).exists()

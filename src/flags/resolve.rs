@@ -5,12 +5,13 @@ use std::thread::available_parallelism;
 use url::Url;
 
 use super::goal::{self, GoalValues};
-use super::{RunOptions, checks, commands, points, secrets, serve, settings, shard, workload};
+use super::values::flatten;
+use super::{RunOptions, checks, commands, json_files, points, secrets, serve, settings, shard, workload};
 use crate::base::error::Result;
 use crate::base::urls;
 use crate::client::{Access, AccessOptions, Target};
 use crate::driver::shard_sync::ShardOptions;
-use crate::model::plan::{Goal, Plan, Point, Sampling};
+use crate::model::plan::{Goal, GoalKind, Plan, Point, Sampling};
 use crate::protocol::{Protocol, RequestShape};
 use crate::server::{RequestOptions, ServerOptions};
 use crate::session::RunSpec;
@@ -37,6 +38,7 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     let settings = settings::to_store(&options);
     let launch = serve::resolve(&mut options)?;
     checks::check_options(&options, protocol(&options))?;
+    json_files::check(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
     let values = GoalValues::new(&options, &goal);
     checks::check_format(&options)?;
@@ -125,8 +127,13 @@ fn has_synthetic_prompts(options: &RunOptions) -> bool {
 }
 
 fn protocol(options: &RunOptions) -> Protocol {
-    let default = if has_synthetic_prompts(options) { Protocol::Completions } else { Protocol::Chat };
-    given_protocol(options).unwrap_or(default)
+    let is_raw = has_synthetic_prompts(options) && !needs_messages(options);
+    given_protocol(options).unwrap_or(if is_raw { Protocol::Completions } else { Protocol::Chat })
+}
+
+fn needs_messages(options: &RunOptions) -> bool {
+    let plays_turns = options.turns.is_some() && options.trace.is_none();
+    plays_turns || options.tools.is_some() || options.tool_choice.is_some() || options.json_schema.is_some()
 }
 
 fn given_protocol(options: &RunOptions) -> Option<Protocol> {
@@ -137,7 +144,7 @@ fn given_protocol(options: &RunOptions) -> Option<Protocol> {
 
 /// The default applies only to a point that nothing else would end.
 fn max_seconds(options: &RunOptions, values: &GoalValues) -> Option<f64> {
-    if values.num_prompts.is_some() || options.trace.is_some() {
+    if values.num_prompts.is_some() || (options.trace.is_some() && options.goal == GoalKind::Sweep) {
         return values.max_seconds;
     }
     Some(values.max_seconds.unwrap_or(DEFAULT_POINT_SECONDS))
@@ -174,7 +181,7 @@ fn server_options(options: &RunOptions) -> ServerOptions {
     ServerOptions {
         model: options.model.clone(),
         engine: options.engine.clone(),
-        may_change_endpoint: given_protocol(options).is_none(),
+        may_change_endpoint: given_protocol(options).is_none() && !needs_messages(options),
         wait_ready_s: options.wait_ready,
         smoke: options.smoke,
         measure_overhead: !options.depth.is_empty(),
@@ -184,6 +191,7 @@ fn server_options(options: &RunOptions) -> ServerOptions {
             ignore_eos: is_eos_chosen.then_some(options.ignore_eos),
             no_token_ids: options.no_token_ids,
             reasoning_effort: options.reasoning_effort.clone(),
+            structure: json_files::structure(options),
             extra_body: options.extra_body.clone().unwrap_or_default(),
         },
     }
@@ -200,10 +208,14 @@ fn prompt_options(options: &RunOptions) -> PromptOptions {
         prompt_alone: false,
         trace_time_unit: options.trace_time_unit,
         trace_block_tokens: options.trace_block_tokens,
+        trace_speed: flatten(&options.trace_speed).first().copied(),
         typed: TypedFields {
+            single_pass: options.single_pass,
             max_tokens: !options.max_tokens.is_empty(),
-            think_time: options.think_time.is_some(),
-            extra_body: options.extra_body.iter().flat_map(|fields| fields.keys().cloned()).collect(),
+            think_s: options.think_time,
+            own_fields: json_files::typed_fields(options, protocol(options)),
+            choice_among_own_tools: json_files::tool_choice(options)
+                .filter(|_| !json_files::has_common_tools(options)),
         },
         run_code: options.run_code,
         shard: options.shard,
@@ -238,7 +250,6 @@ mod tests {
 
     use super::*;
     use crate::flags::{parse, parse_as};
-    use crate::model::plan::GoalKind;
 
     fn plan(flags: &str) -> Result<Plan> {
         let arguments: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();

@@ -46,10 +46,12 @@ fn unredacted_values(options: &RunOptions) -> Settings {
     values
 }
 
-/// Of a flag that has one text or several.
+/// Of a flag that has one text or several, at any depth.
 fn change_texts(value: &mut Value, change: &dyn Fn(&str) -> String) {
     if let Value::Array(items) = value {
         items.iter_mut().for_each(|item| change_texts(item, change));
+    } else if let Value::Object(fields) = value {
+        fields.values_mut().for_each(|field| change_texts(field, change));
     } else if let Value::String(text) = value {
         *text = change(text);
     }

@@ -13,8 +13,9 @@ use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::urls::REDACTED;
 use crate::client::Target;
+use crate::dataset::built_in;
 use crate::dataset::hub::HubName;
-use crate::model::flag_policy::{self, FLAGS, FlagPolicy, FromArchive, ServerTie};
+use crate::model::flag_policy::{self, FLAGS, FlagPolicy, FromArchive, ServerTie, ValueKind};
 use crate::model::plan::GoalKind;
 use crate::model::record::RunInfo;
 use crate::model::settings::{Settings, as_flags, as_typed, commands_in};
@@ -155,6 +156,12 @@ impl StoredFlags {
         let mut files = Vec::new();
         for policy in FLAGS {
             let Some(value) = settings.get(policy.name) else { continue };
+            if policy.value == ValueKind::Json && names_a_file(value) {
+                return refuse(format!(
+                    "the stored run's --{0} names a file, and an archive does not choose what is read: give --{0} yourself",
+                    policy.name
+                ));
+            }
             match policy.from_archive {
                 FromArchive::Always
                 | FromArchive::Never
@@ -173,7 +180,8 @@ impl StoredFlags {
                     }
                 }
                 FromArchive::IfSameFile { keyword } => {
-                    let is_keyword = keyword.is_some_and(|keyword| value == keyword);
+                    let is_keyword = keyword.is_some_and(|keyword| value == keyword)
+                        || (keyword.is_none() && built_in::is_named(&as_typed(value)));
                     let is_pinned = keyword.is_none() && self.pinned_dataset().is_some();
                     if !self.is_own && !is_keyword && !is_pinned {
                         files.push((policy.name, as_typed(value)));
@@ -208,6 +216,14 @@ impl StoredFlags {
             Some(_) => "is not the file that the stored run had",
         };
         refuse(format!("{path} {why}. Name the file to use with --{flag}"))
+    }
+}
+
+/// Only a matrix stores JSON as text, since it has variables.
+fn names_a_file(value: &Value) -> bool {
+    match value {
+        Value::Object(_) | Value::Array(_) => false,
+        other => !as_typed(other).trim_start().starts_with('{'),
     }
 }
 
@@ -283,6 +299,8 @@ mod tests {
             (json!({"base-url": ["localhost:1", "other.invalid"]}), "is another machine"),
             (json!({"metrics-url": ["other.invalid"]}), "is another machine"),
             (json!({"extra-body": {"key": REDACTED}}), "held a secret"),
+            (json!({"extra-body": "@Cargo.json"}), "names a file"),
+            (json!({"tools": "Cargo.json"}), "names a file"),
             (json!({"dataset": "Cargo.toml"}), "no stored hash"),
             (json!({"corpus": "Cargo.toml"}), "no stored hash"),
             (json!({"serve": "true"}), "never run"),

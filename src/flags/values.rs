@@ -1,5 +1,6 @@
 //! Parsers for flag values: lists, ranges, times, counts and pairs.
 
+use http::HeaderName;
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -113,6 +114,19 @@ pub(super) fn pair(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().to_owned(), value.to_owned())),
         _ => Err("write KEY=VALUE, like gpu=H100".to_owned()),
+    }
+}
+
+pub(super) fn header_name(text: &str) -> Result<String, String> {
+    let is_taken = |name: &HeaderName| {
+        name.as_str().starts_with("content-")
+            || ["host", "authorization", "connection", "transfer-encoding", "x-api-key"]
+                .contains(&name.as_str())
+    };
+    match HeaderName::try_from(text.trim().trim_end_matches(':')) {
+        Ok(name) if !is_taken(&name) => Ok(name.to_string()),
+        Ok(_) => Err("that header has a meaning of its own: name another, like X-Session-ID".to_owned()),
+        Err(_) => Err("write only a header's name, like X-Session-ID".to_owned()),
     }
 }
 

@@ -4,7 +4,9 @@ use super::RunOptions;
 use super::checks::refuse;
 use super::values::flatten;
 use crate::base::error::Result;
-use crate::model::plan::{ArrivalPattern, Arrivals, Conversations, Sampling, SharedPrefix, WorkloadOptions};
+use crate::model::plan::{
+    ArrivalPattern, Arrivals, Conversations, Sampling, SessionOptions, SharedPrefix, WorkloadOptions,
+};
 
 /// A gamma distribution of this shape is exponential, which makes the arrivals Poisson.
 const POISSON_BURSTINESS: f64 = 1.0;
@@ -22,7 +24,21 @@ pub(super) fn resolve(options: &RunOptions) -> WorkloadOptions {
             think_s,
             has_recorded_pauses: false,
         }),
+        sessions: SessionOptions {
+            are_agents: has_synthetic_sessions(options) || options.asks_for_trace_sessions(),
+            turn_tokens: options.turn_tokens,
+            long_tail: options.long_tail,
+            max_think_s: options.max_think_time,
+            max_context: options.max_context,
+            scale_from: options.scale_from,
+            scale: None,
+            header: options.session_header.clone(),
+        },
     }
+}
+
+fn has_synthetic_sessions(options: &RunOptions) -> bool {
+    options.turns.is_some() && !options.input_tokens.is_empty()
 }
 
 fn arrivals(options: &RunOptions) -> Option<Arrivals> {
@@ -46,7 +62,9 @@ pub(super) fn check(options: &RunOptions) -> Result<()> {
     check_arrivals(options)?;
     check_open_loop(options)?;
     check_trace(options)?;
-    check_turns(options)
+    check_turns(options)?;
+    check_synthetic_sessions(options)?;
+    check_session_header(options)
 }
 
 fn check_row_flags(options: &RunOptions) -> Result<()> {
@@ -115,7 +133,7 @@ fn check_arrivals(options: &RunOptions) -> Result<()> {
 }
 
 fn check_open_loop(options: &RunOptions) -> Result<()> {
-    if options.rate.is_empty() && options.trace.is_none() {
+    if options.rate.is_empty() && (options.trace.is_none() || options.asks_for_trace_sessions()) {
         return Ok(());
     }
     if flatten(&options.concurrency).len() > 1 {
@@ -147,6 +165,9 @@ fn check_trace(options: &RunOptions) -> Result<()> {
     if !options.input_tokens.is_empty() || options.dataset.is_some() || options.sampling.is_some() {
         return refuse("a trace has its own prompts: leave out --dataset, --sampling and --input-tokens");
     }
+    if options.asks_for_trace_sessions() && flatten(&options.trace_speed).len() > 1 {
+        return refuse("--concurrency sets the load of a trace's sessions: give one --trace-speed, or none");
+    }
     if options.length_jitter.is_some() {
         return refuse("a trace has its own lengths: leave out --length-jitter");
     }
@@ -154,20 +175,57 @@ fn check_trace(options: &RunOptions) -> Result<()> {
 }
 
 fn check_turns(options: &RunOptions) -> Result<()> {
+    if options.trace.is_some() {
+        return Ok(());
+    }
     if options.turns.is_none() {
         if options.think_time.is_some() {
             return refuse("--think-time is the pause between --turns: give that too");
         }
+        if options.max_think_time.is_some() || options.max_context.is_some() {
+            return refuse("--max-think-time and --max-context are limits of sessions: give --turns too");
+        }
         return Ok(());
     }
-    if options.dataset.is_none() {
-        return refuse("--turns needs a --dataset of conversations, such as ShareGPT or MT-Bench");
+    if options.dataset.is_none() && options.input_tokens.is_empty() {
+        return refuse(
+            "--turns needs a --dataset of conversations, such as ShareGPT or MT-Bench, or --input-tokens for synthetic ones",
+        );
     }
     if options.names_endpoint_without_messages() {
-        return refuse("--turns needs --endpoint chat");
+        return refuse("--turns needs --endpoint chat, responses or messages");
     }
     if options.sampling == Some(Sampling::Vllm) {
         return refuse("--sampling vllm takes single turns: with --turns use in-order or shuffled");
+    }
+    Ok(())
+}
+
+fn check_synthetic_sessions(options: &RunOptions) -> Result<()> {
+    if !has_synthetic_sessions(options) {
+        if options.turn_tokens.is_some() || options.long_tail || options.scale_from.is_some() {
+            return refuse(
+                "--turn-tokens, --long-tail and --scale-from shape synthetic sessions: give --input-tokens and --turns too",
+            );
+        }
+        return Ok(());
+    }
+    if !options.depth.is_empty() {
+        return refuse(
+            "a session makes its own depth: leave out --depth, or give its context as --input-tokens",
+        );
+    }
+    if options.scale_from.is_some() && options.slo.iter().any(|slo| slo.input_tokens.is_some()) {
+        return refuse("--scale-from changes the input lengths, so an --slo cannot name one: leave that out");
+    }
+    Ok(())
+}
+
+fn check_session_header(options: &RunOptions) -> Result<()> {
+    let Some(name) = &options.session_header else { return Ok(()) };
+    let mut fixed_names = options.header.iter().filter_map(|header| header.split(':').next());
+    if fixed_names.any(|fixed| fixed.trim().eq_ignore_ascii_case(name)) {
+        return refuse(format!("--header and --session-header both set {name}: leave one out"));
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub(crate) enum ValueKind {
     Plain,
     /// May be the path of a file to read, which is looked for beside the profile first.
     InputPath,
-    /// A JSON object, which a profile may write as a table.
+    /// JSON, which a profile may write as a table, or the name of a file that holds it. It is stored as JSON.
     Json,
     /// A key and a value around this separator. A profile may write them as a table, and typed ones add to those.
     Pairs(&'static str),
@@ -123,11 +123,13 @@ pub(crate) enum SetupFact {
     DatasetFormat,
     Answers,
     RowFields,
+    ToolChoice,
     TraceUnits,
     Arrivals,
     SharedPrefix,
     LengthJitter,
     Turns,
+    SessionHeader,
     RowsReplayed,
     FewShot,
     Grader,
@@ -143,16 +145,23 @@ const NOT_ACCURACY: &[GoalKind] = &[Sweep, Search, Soak];
 /// Where several flags are at fault, or several limits differ, the order of the rows decides which is named first.
 pub(crate) const FLAGS: &[FlagPolicy] = &[
     // Those that only some commands take.
-    stored("trace", Through(Fact::Dataset)).only(&[Sweep]).prompt_file(None).per_shard("trace").displaces(&[
-        "dataset",
-        "sampling",
-        "input-tokens",
-        "concurrency",
-        "rate",
-        "arrivals",
-        "prompt-template",
-        "dataset-format",
-    ]),
+    stored("trace", Through(Fact::Dataset))
+        .only(NOT_ACCURACY)
+        .prompt_file(None)
+        .per_shard("trace")
+        .displaces(&[
+            "dataset",
+            "sampling",
+            "input-tokens",
+            "concurrency",
+            "rate",
+            "arrivals",
+            "prompt-template",
+            "dataset-format",
+            "turn-tokens",
+            "long-tail",
+            "scale-from",
+        ]),
     unstored("shard", Through(Fact::ShardShare)).only(&[Sweep]),
     unstored("sync", Never).only(&[Sweep]),
     unstored("shard-wait", Never).only(&[Sweep]),
@@ -172,6 +181,11 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("shared-prefix", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
     stored("prefix-groups", Through(Fact::SharedPrefix)).only(NOT_ACCURACY),
     stored("think-time", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("turn-tokens", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("long-tail", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("scale-from", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("max-context", Through(Fact::Turns)).only(NOT_ACCURACY),
+    stored("max-think-time", Through(Fact::Turns)).only(NOT_ACCURACY),
     stored("arrivals", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["burstiness"]),
     stored("burstiness", Through(Fact::Arrivals)).only(NOT_ACCURACY).displaces(&["arrivals"]),
     stored("corpus", Through(Fact::Dataset))
@@ -179,9 +193,9 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
         .prompt_file(Some("random"))
         .per_shard("corpus")
         .dropped_with(&["dataset"]),
-    stored("trace-speed", AsPoint).only(&[Sweep]),
-    stored("trace-time-unit", Through(Fact::TraceUnits)).only(&[Sweep]),
-    stored("trace-block-tokens", Through(Fact::TraceUnits)).only(&[Sweep]),
+    stored("trace-speed", AsPoint).only(NOT_ACCURACY),
+    stored("trace-time-unit", Through(Fact::TraceUnits)).only(NOT_ACCURACY),
+    stored("trace-block-tokens", Through(Fact::TraceUnits)).only(NOT_ACCURACY),
     stored("decimal-separator", Through(Fact::Answers)).only(&[Accuracy]),
     stored("first-choice", Through(Fact::Answers)).only(&[Accuracy]),
     stored("reference-sigma", Never).only(&[Accuracy]),
@@ -223,6 +237,7 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
         .value(ValueKind::Pairs(": "))
         .secrecy(Secrecy::Secret)
         .per_shard("header_names"),
+    stored("session-header", Through(Fact::SessionHeader)),
     stored("ca-cert", Never).value(ValueKind::InputPath).tied(ServerTie::Tls).may_change_on_resume(),
     stored("insecure", Never).tied(ServerTie::Tls).may_change_on_resume(),
     stored("wait-ready", Never).may_change_on_resume(),
@@ -249,7 +264,7 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("dataset", Through(Fact::Dataset))
         .prompt_file(None)
         .per_shard("dataset")
-        .displaces(&["input-tokens", "corpus"])
+        .displaces(&["input-tokens", "corpus", "turn-tokens", "long-tail", "scale-from"])
         .dropped_with(&["input-tokens"]),
     stored("sampling", Through(Fact::Sampling)),
     stored("prompt-column", Through(Fact::PromptColumn)).displaces(&["prompt-template"]),
@@ -269,6 +284,9 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("temperature", AsRequestField),
     stored("reasoning-effort", AsRequestField),
     stored("no-token-ids", Never),
+    stored("tools", AsRequestField).value(ValueKind::Json).archive(FromArchive::IfUnredacted),
+    stored("tool-choice", Through(Fact::ToolChoice)),
+    stored("json-schema", AsRequestField).value(ValueKind::Json).archive(FromArchive::IfUnredacted),
     stored("extra-body", AsRequestField)
         .value(ValueKind::Json)
         .secrecy(Secrecy::InText)

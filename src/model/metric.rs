@@ -23,6 +23,8 @@ pub(crate) enum Metric {
     FailedRequests,
     HarmonyErrors,
     SuspectReplies,
+    /// Of the replies that had tools or a schema to satisfy.
+    ValidShare,
     /// The peak of the server's processes.
     ServerMemory,
     /// The peak over all of the server's GPUs.
@@ -90,7 +92,7 @@ impl Metric {
     pub const E2E_P50: Self = Self::Latency(Latency::E2e, Statistic::P50);
 
     /// Every metric that is no latency.
-    pub const OTHERS: [Self; 14] = [
+    pub const OTHERS: [Self; 15] = [
         Self::OutputThroughput,
         Self::InputThroughput,
         Self::RequestThroughput,
@@ -103,6 +105,7 @@ impl Metric {
         Self::FailedRequests,
         Self::HarmonyErrors,
         Self::SuspectReplies,
+        Self::ValidShare,
         Self::ServerMemory,
         Self::GpuMemory,
     ];
@@ -143,6 +146,7 @@ impl Metric {
             Self::FailedRequests => ("failed", Unit::Count, LowerIsBetter, DoesNotImprove),
             Self::HarmonyErrors => ("harmony", Unit::Count, LowerIsBetter, DoesNotImprove),
             Self::SuspectReplies => ("suspect", Unit::Count, LowerIsBetter, DoesNotImprove),
+            Self::ValidShare => ("valid", Unit::Share, HigherIsBetter, DoesNotImprove),
             Self::ServerMemory => ("server_memory", Unit::Gibibytes, LowerIsBetter, DoesNotImprove),
             Self::GpuMemory => ("gpu_memory", Unit::Gibibytes, LowerIsBetter, DoesNotImprove),
         };
@@ -178,6 +182,7 @@ impl Metric {
             | Self::FailedRequests
             | Self::HarmonyErrors
             | Self::SuspectReplies
+            | Self::ValidShare
             | Self::ServerMemory
             | Self::GpuMemory => self.key(),
         }

@@ -42,6 +42,9 @@ fn arguments(name: &str, value: &Value) -> Vec<String> {
         return joined_pairs(pairs, separator);
     }
     match value {
+        Value::Array(_) if flag_policy::find(name).is_some_and(|policy| policy.value == ValueKind::Json) => {
+            vec![value.to_string()]
+        }
         Value::Bool(_) => Vec::new(),
         Value::Array(items) if items.iter().all(Value::is_number) => {
             vec![items.iter().map(as_typed).collect::<Vec<_>>().join(",")]

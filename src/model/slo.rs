@@ -10,11 +10,12 @@ use super::plan::Workload;
 use crate::base::parse;
 
 /// Besides these, a target may name any latency with any statistic.
-const OTHER_METRICS: [Metric; 10] = [
+const OTHER_METRICS: [Metric; 11] = [
     Metric::SuccessRate,
     Metric::FailedRequests,
     Metric::HarmonyErrors,
     Metric::SuspectReplies,
+    Metric::ValidShare,
     Metric::OutputThroughput,
     Metric::InputThroughput,
     Metric::RequestThroughput,

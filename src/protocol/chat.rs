@@ -14,24 +14,24 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
         takes_token_ids: false,
         parses_replies: true,
         limit_field: None,
-        reasoning_effort_field: Some("reasoning_effort"),
+        reasoning_effort_path: &["reasoning_effort"],
+        carries_engine_reports: true,
+        hides_limits: false,
+        fixed_headers: &[],
         reserved_fields: openai::RESERVED_FIELDS,
         transport_fields: openai::TRANSPORT_FIELDS,
     },
     authorization: openai::authorization,
     common_fields: openai::common_fields,
     prompt_field,
+    own_field: |field, value| (field.name(), value),
     prompts_in,
     decode: openai::decode,
     read_usage: openai::read_usage,
 };
 
 fn prompt_field(content: &Content) -> PromptField<'_> {
-    let messages = match content {
-        Content::Messages(messages) => messages.iter().map(to_json).collect(),
-        Content::Text(_) | Content::Ids(_) => json!([{"role": "user", "content": content.text()}]),
-    };
-    PromptField::Json("messages", messages)
+    PromptField::Json("messages", content.messages().iter().map(to_json).collect())
 }
 
 fn to_json(message: &Message) -> Value {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 /// One thing that an event says. Text is bytes, since a chunk may end in half of a surrogate pair.
@@ -15,6 +16,10 @@ pub(crate) enum Delta<'a> {
     ReasoningDetails(Cow<'a, [u8]>),
     /// The next bytes of a call's name and arguments. Either may be empty.
     ToolCall { key: CallKey, name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
+    /// A call as the server sums it up at its end. It is output only as far as it was not streamed.
+    WholeToolCall { key: CallKey, name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
+    /// Likewise all of the answer's text. Never empty.
+    WholeText(Cow<'a, [u8]>),
     /// A step of generation that gave no text.
     NoText,
     /// The event is of a choice other than the first, as with `n` above 1.
@@ -27,6 +32,10 @@ pub(crate) enum Delta<'a> {
     PromptEnd([u32; 2]),
     /// The token counts so far, as the server wrote them.
     Usage(&'a RawValue),
+    /// The counts of the prompt, before any output. Whatever it says of the output is a placeholder.
+    InputUsage(&'a RawValue),
+    /// Counts that add to those before, or replace some of them.
+    MoreUsage(&'a RawValue),
     /// An engine's own statistics, and the key that they came under.
     Stats(&'static str, &'a RawValue),
     /// Why generation ended, in OpenAI's words. Usage may still follow.
@@ -61,6 +70,24 @@ pub(crate) enum EventType<'a> {
     WholeBody,
     /// Lines among the events that were no fields of theirs.
     StrayLines,
+}
+
+impl EventType<'_> {
+    /// `None` for lines that the standard for server-sent events has a client ignore. `expected` is for the error.
+    pub(super) fn parse<'a, T: Deserialize<'a>>(
+        self,
+        data: &'a str,
+        expected: &str,
+    ) -> Result<Option<T>, DecodeError> {
+        match serde_json::from_str(data) {
+            Ok(parsed) => Ok(Some(parsed)),
+            Err(_) if self == Self::StrayLines => Ok(None),
+            Err(error) => Err(DecodeError::Malformed {
+                why: format!("not {expected} ({error})"),
+                is_cut_short: error.is_eof(),
+            }),
+        }
+    }
 }
 
 #[derive(Debug)]

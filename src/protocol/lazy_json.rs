@@ -45,6 +45,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for JsonBytes<'a> {
     }
 }
 
+pub(super) fn non_empty(text: Option<JsonBytes<'_>>) -> Option<Cow<'_, [u8]>> {
+    text.map(|text| text.0).filter(|text| !text.is_empty())
+}
+
 struct JsonBytesVisitor;
 
 impl<'de> Visitor<'de> for JsonBytesVisitor {

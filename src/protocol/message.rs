@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde_json::{Map, Value};
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Message {
     pub role: Role,
@@ -39,6 +41,13 @@ pub(crate) struct ToolCall {
     pub arguments: String,
 }
 
+impl ToolCall {
+    /// Absent unless they are a JSON object.
+    pub fn parsed_arguments(&self) -> Option<Map<String, Value>> {
+        serde_json::from_str(&self.arguments).ok()
+    }
+}
+
 impl Role {
     const ALL: [Self; 5] = [Self::System, Self::Developer, Self::User, Self::Assistant, Self::Tool];
 
@@ -70,6 +79,10 @@ impl Message {
         Self::new(Role::Assistant, text)
     }
 
+    pub fn tool_result(call_id: String, text: String) -> Self {
+        Self { role: Role::Tool, parts: vec![MessagePart::ToolResult { call_id, text }], name: None }
+    }
+
     /// Its text and its tool results, joined by line breaks as vLLM joins the parts of a message.
     pub fn text(&self) -> Cow<'_, str> {
         if let [MessagePart::Text(text)] = self.parts.as_slice() {
@@ -88,6 +101,28 @@ impl Message {
             MessagePart::Text(_) | MessagePart::ToolResult { .. } => Vec::new(),
             MessagePart::Reasoning(text) => vec![text.as_str()],
             MessagePart::ToolCall(call) => vec![call.name.as_str(), &call.arguments],
+        })
+    }
+
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            MessagePart::ToolCall(call) => Some(call),
+            MessagePart::Text(_) | MessagePart::Reasoning(_) | MessagePart::ToolResult { .. } => None,
+        })
+    }
+
+    pub fn reasoning(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            MessagePart::Reasoning(text) => Some(text.as_str()),
+            MessagePart::Text(_) | MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => None,
+        })
+    }
+
+    /// The id of the call that it is the result of.
+    pub fn answered_call(&self) -> Option<&str> {
+        self.parts.iter().find_map(|part| match part {
+            MessagePart::ToolResult { call_id, .. } => Some(call_id.as_str()),
+            MessagePart::Text(_) | MessagePart::Reasoning(_) | MessagePart::ToolCall(_) => None,
         })
     }
 

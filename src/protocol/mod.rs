@@ -8,9 +8,12 @@ mod ending;
 pub(crate) mod harmony;
 mod lazy_json;
 mod message;
+mod messages;
 mod openai;
 mod own_fields;
 mod request;
+mod requirements;
+mod responses;
 pub(crate) mod token_ids;
 mod usage;
 
@@ -25,7 +28,8 @@ pub(crate) use self::ending::Ending;
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 pub(crate) use self::own_fields::{OwnField, OwnFields};
 use self::request::PromptField;
-pub(crate) use self::request::{CacheBust, Content, RequestShape};
+pub(crate) use self::request::{CacheBust, Content, RequestShape, merge_fields};
+pub(crate) use self::requirements::{JsonFormat, Requirements, ToolChoice};
 pub(crate) use self::usage::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -34,6 +38,8 @@ pub(crate) enum Protocol {
     #[default]
     Chat,
     Completions,
+    Responses,
+    Messages,
 }
 
 /// What the rest of the program may ask of a protocol.
@@ -45,7 +51,7 @@ pub(crate) struct Capabilities {
     pub title: &'static str,
     /// Below `/v1`.
     pub path: &'static str,
-    /// The `--backend` by which `vllm bench serve` speaks it.
+    /// The `--backend` of a result file in the form of `vllm bench serve`.
     pub vllm_backend: &'static str,
     /// Whether prompts are messages under a chat template, as conversations and questions need.
     pub takes_messages: bool,
@@ -55,7 +61,14 @@ pub(crate) struct Capabilities {
     pub parses_replies: bool,
     /// The field that limits a reply's tokens. Absent where engines differ, and each names its own.
     pub limit_field: Option<&'static str>,
-    pub reasoning_effort_field: Option<&'static str>,
+    /// The keys that lead to it in a request's body. Empty if it has none.
+    pub reasoning_effort_path: &'static [&'static str],
+    /// Whether engines add their own reports to a reply: token ids, and speculation figures.
+    pub carries_engine_reports: bool,
+    /// Whether servers say that a reply is complete when a limit has cut it.
+    pub hides_limits: bool,
+    /// The headers that every request needs.
+    pub fixed_headers: &'static [(&'static str, &'static str)],
     /// The fields that the measurement depends on, which `--extra-body` cannot set; each with what to do instead.
     pub reserved_fields: &'static [(&'static str, &'static str)],
     /// The fields that say how to reply, and nothing about the work.
@@ -67,9 +80,10 @@ type Decode = for<'a> fn(EventType<'_>, data: &'a str) -> Result<Vec<Delta<'a>>,
 /// All that a protocol has to state. It has no defaults, so a new one cannot pass for another.
 struct ProtocolDefinition {
     capabilities: Capabilities,
-    authorization: fn(api_key: &str) -> (HeaderName, String),
+    authorization: fn(api_key: &str) -> Vec<(HeaderName, String)>,
     common_fields: fn(model: &str, temperature: f64) -> Map<String, Value>,
     prompt_field: fn(&Content) -> PromptField<'_>,
+    own_field: fn(OwnField, in_chats_form: Value) -> (&'static str, Value),
     prompts_in: fn(body: &mut Value) -> Vec<&mut Value>,
     decode: Decode,
     read_usage: fn(usage: &Value) -> Usage,
@@ -80,6 +94,8 @@ impl Protocol {
         match self {
             Self::Chat => &chat::DEFINITION,
             Self::Completions => &completions::DEFINITION,
+            Self::Responses => &responses::DEFINITION,
+            Self::Messages => &messages::DEFINITION,
         }
     }
 
@@ -95,14 +111,36 @@ impl Protocol {
         self.capabilities().path
     }
 
-    /// The header that carries an API key.
-    pub fn authorization(self, api_key: &str) -> (HeaderName, String) {
+    /// The headers that carry an API key.
+    pub fn authorization(self, api_key: &str) -> Vec<(HeaderName, String)> {
         (self.definition().authorization)(api_key)
     }
 
     /// The fields that every server of this protocol is sent.
     pub fn common_fields(self, model: &str, temperature: f64) -> Map<String, Value> {
         (self.definition().common_fields)(model, temperature)
+    }
+
+    /// Tools, the choice among them and a schema, as this protocol names and writes them.
+    pub fn translated(self, own_fields: &OwnFields) -> Map<String, Value> {
+        let translate = |(field, json)| {
+            let value = serde_json::from_str(json).expect("it was written as JSON");
+            let (name, value) = (self.definition().own_field)(field, value);
+            (name.to_owned(), value)
+        };
+        own_fields.iter().map(translate).collect()
+    }
+
+    /// What a request with the run's `fields` and a prompt's own demands of its reply.
+    pub fn requirements(self, fields: &Map<String, Value>, own_fields: &OwnFields) -> Requirements {
+        let mut all = fields.clone();
+        all.extend(self.translated(own_fields));
+        Requirements::of(&all)
+    }
+
+    /// The field of a request's body that holds it.
+    pub fn name_of(self, field: OwnField) -> &'static str {
+        (self.definition().own_field)(field, Value::Null).0
     }
 
     /// `salt` is sent only if that is how the cache is kept cold.
@@ -114,7 +152,8 @@ impl Protocol {
         max_tokens: u32,
         salt: &str,
     ) -> Bytes {
-        request::body(shape, (self.definition().prompt_field)(content), own_fields, max_tokens, salt)
+        let prompt = (self.definition().prompt_field)(content);
+        request::body(shape, prompt, self.translated(own_fields), max_tokens, salt)
     }
 
     /// The texts or lists of token ids in a request's body, so that they can be shortened for showing.

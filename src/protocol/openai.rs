@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::content_parts::DeltaContent;
-use super::lazy_json::{BoundedVec, JsonBytes};
+use super::lazy_json::{BoundedVec, JsonBytes, non_empty};
 use super::{CallKey, DecodeError, Delta, EventType, Usage, token_ids, usage};
 
 pub(super) const RESERVED_FIELDS: &[(&str, &str)] = &[
@@ -22,10 +22,10 @@ pub(super) const RESERVED_FIELDS: &[(&str, &str)] = &[
     ("stream", "replies must be streamed to be timed"),
 ];
 pub(super) const TRANSPORT_FIELDS: &[&str] = &["stream", "stream_options"];
-const MAX_TOOL_CALLS_PER_EVENT: usize = 1024;
+pub(super) const MAX_TOOL_CALLS_PER_EVENT: usize = 1024;
 
-pub(super) fn authorization(api_key: &str) -> (HeaderName, String) {
-    (AUTHORIZATION, format!("Bearer {api_key}"))
+pub(super) fn authorization(api_key: &str) -> Vec<(HeaderName, String)> {
+    vec![(AUTHORIZATION, format!("Bearer {api_key}"))]
 }
 
 pub(super) fn common_fields(model: &str, temperature: f64) -> Map<String, Value> {
@@ -116,14 +116,8 @@ pub(super) fn decode<'a>(event: EventType<'_>, data: &'a str) -> Result<Vec<Delt
     if data == "[DONE]" {
         return Ok(vec![Delta::Done]);
     }
-    let chunk: Chunk<'_> = match serde_json::from_str(data) {
-        Ok(chunk) => chunk,
-        // The standard for server-sent events has a client ignore unknown fields.
-        Err(_) if event == EventType::StrayLines => return Ok(Vec::new()),
-        Err(error) => {
-            let why = format!("not an OpenAI stream event ({error})");
-            return Err(DecodeError::Malformed { why, is_cut_short: error.is_eof() });
-        }
+    let Some(chunk) = event.parse::<Chunk<'_>>(data, "an OpenAI stream event")? else {
+        return Ok(Vec::new());
     };
     let is_flat_error = non_empty(chunk.object).is_some_and(|object| *object == *b"error");
     let is_no_completion = event == EventType::WholeBody && chunk.choices.is_none();
@@ -180,7 +174,8 @@ fn decode_output<'a>(text: Option<JsonBytes<'a>>, delta: ChoiceDelta<'a>, deltas
     let older_call = ToolCallDelta { function: delta.function_call, index: None, id: None };
     for call in delta.tool_calls.into_iter().flat_map(|calls| calls.0).chain([older_call]) {
         let Some(function) = call.function else { continue };
-        let id = call.id.map(RawValue::get).filter(|id| *id != r#""""#);
+        // An id that is a number tells calls apart as well as a string does.
+        let id = call.id.map(|id| id.get().trim_matches('"')).filter(|id| !id.is_empty());
         deltas.push(Delta::ToolCall {
             key: CallKey { index: call.index.and_then(index_of), id: id.map(Vec::from) },
             name: non_empty(function.name).unwrap_or_default(),
@@ -198,10 +193,6 @@ fn reasoning_in(json: &RawValue) -> Option<Cow<'_, [u8]>> {
 /// An index of another type is no reason to fail a reply.
 fn index_of(index: &RawValue) -> Option<u64> {
     index.get().parse().ok()
-}
-
-fn non_empty(text: Option<JsonBytes<'_>>) -> Option<Cow<'_, [u8]>> {
-    text.map(|text| text.0).filter(|text| !text.is_empty())
 }
 
 #[cfg(test)]

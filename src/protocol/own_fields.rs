@@ -1,5 +1,7 @@
 //! The fields of a request that come with one prompt, and not with every request of a run.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 /// A field that a prompt may bring.
@@ -12,7 +14,7 @@ pub(crate) enum OwnField {
 
 /// Each as JSON in chat's form. It is kept as text, which takes a fraction of a parsed value's memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct OwnFields(Vec<(OwnField, String)>);
+pub(crate) struct OwnFields(Vec<(OwnField, Arc<str>)>);
 
 impl OwnField {
     pub const ALL: [Self; 3] = [Self::Tools, Self::ToolChoice, Self::ResponseFormat];
@@ -30,11 +32,19 @@ impl OwnFields {
     pub const NONE: &Self = &Self(Vec::new());
 
     pub fn add(&mut self, field: OwnField, value: &Value) {
-        self.0.push((field, value.to_string()));
+        self.0.push((field, value.to_string().into()));
     }
 
     pub fn remove(&mut self, field: OwnField) {
         self.0.retain(|(own, _)| *own != field);
+    }
+
+    pub fn has(&self, field: OwnField) -> bool {
+        self.iter().any(|(own, _)| own == field)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// `None` without tools, and where a server may leave them out since none is to be called.
@@ -47,6 +57,6 @@ impl OwnFields {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (OwnField, &str)> {
-        self.0.iter().map(|(field, json)| (*field, json.as_str()))
+        self.0.iter().map(|(field, json)| (*field, &**json))
     }
 }

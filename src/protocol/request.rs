@@ -5,10 +5,22 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Message, OwnFields};
+use super::{Message, Requirements};
+
+const CONSTRAINING_FIELDS: [&str; 10] = [
+    "ignore_eos",
+    "min_tokens",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "structured_outputs",
+    "guided_json",
+    "json_schema",
+    "grammar",
+];
 
 /// A prompt. Every protocol takes messages or text, and turns them into its own form.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,11 +64,21 @@ pub(crate) enum CacheBust {
 /// The name and the value of the field that holds the prompt.
 pub(super) enum PromptField<'a> {
     Json(&'static str, Value),
+    /// For a protocol that keeps the system prompt apart from the messages.
+    Several(Map<String, Value>),
     /// As a `Value`, a long list of ids would take twenty times its memory.
     Ids(&'static str, &'a [u32]),
 }
 
 impl Content {
+    /// Text is one message of the user's.
+    pub fn messages(&self) -> Cow<'_, [Message]> {
+        match self {
+            Self::Messages(messages) => messages.into(),
+            Self::Text(_) | Self::Ids(_) => vec![Message::user(self.text().into_owned())].into(),
+        }
+    }
+
     /// The words alone; token ids have none.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
@@ -101,14 +123,28 @@ impl RequestShape {
         self.fields.get("ignore_eos") == Some(&Value::Bool(true))
     }
 
+    /// For a question whose answer matters: without tools, a schema or a forced length.
+    pub fn unconstrained(&self) -> Self {
+        let mut shape = self.clone();
+        shape.fields.retain(|name, _| !CONSTRAINING_FIELDS.contains(&name.as_str()));
+        for name in ["text", "output_config"] {
+            if let Some(Value::Object(inner)) = shape.fields.get_mut(name) {
+                inner.shift_remove("format");
+            }
+        }
+        shape
+    }
+
     pub fn asks_for_json(&self) -> bool {
-        let kind = self.fields.get("response_format").and_then(|format| format["type"].as_str());
-        kind.is_some_and(|kind| kind != "text")
+        Requirements::of(&self.fields).format.is_some()
     }
 
     /// Whether it has stop strings or stop tokens, which can end a reply anywhere.
     pub fn has_own_stops(&self) -> bool {
-        ["stop", "stop_token_ids"].iter().filter_map(|name| self.fields.get(*name)).any(holds_a_stop)
+        ["stop", "stop_sequences", "stop_token_ids"]
+            .iter()
+            .filter_map(|name| self.fields.get(*name))
+            .any(holds_a_stop)
     }
 }
 
@@ -135,7 +171,7 @@ impl CacheBust {
 struct Body<'a> {
     shape: &'a RequestShape,
     prompt: PromptField<'a>,
-    own_fields: &'a OwnFields,
+    own_fields: Map<String, Value>,
     max_tokens: u32,
     salt: &'a str,
 }
@@ -143,12 +179,9 @@ struct Body<'a> {
 impl Serialize for Body<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut body = serializer.serialize_map(None)?;
-        for (name, value) in &self.shape.fields {
+        let common_fields = self.shape.fields.iter().filter(|(name, _)| !self.own_fields.contains_key(*name));
+        for (name, value) in common_fields.chain(&self.own_fields) {
             body.serialize_entry(name, value)?;
-        }
-        for (field, json) in self.own_fields.iter() {
-            let value: &RawValue = serde_json::from_str(json).expect("it was written as JSON");
-            body.serialize_entry(field.name(), value)?;
         }
         body.serialize_entry(&self.shape.limit_field, &self.max_tokens)?;
         if self.shape.cache_bust == Some(CacheBust::CacheSalt) {
@@ -156,6 +189,9 @@ impl Serialize for Body<'_> {
         }
         match &self.prompt {
             PromptField::Json(name, value) => body.serialize_entry(name, value)?,
+            PromptField::Several(fields) => {
+                fields.iter().try_for_each(|(name, value)| body.serialize_entry(name, value))?;
+            }
             PromptField::Ids(name, ids) => body.serialize_entry(name, ids)?,
         }
         body.end()
@@ -165,13 +201,71 @@ impl Serialize for Body<'_> {
 pub(super) fn body(
     shape: &RequestShape,
     prompt: PromptField<'_>,
-    own_fields: &OwnFields,
+    mut own_fields: Map<String, Value>,
     max_tokens: u32,
     salt: &str,
 ) -> Bytes {
+    // A schema may share its object with a setting of the whole run, such as the reasoning effort.
+    for (name, own) in &mut own_fields {
+        if let (Value::Object(own), Some(Value::Object(common))) = (own, shape.fields.get(name)) {
+            merge_fields(own, common);
+        }
+    }
     let body = Body { shape, prompt, own_fields, max_tokens, salt };
     let mut json = serde_json::to_vec(&body).expect("maps with string keys always serialise");
     // Many long bodies wait in a queue, where spare capacity adds up.
     json.shrink_to_fit();
     json.into()
+}
+
+/// Objects merge key by key, and `null` removes, as in a JSON merge patch (RFC 7396).
+pub(crate) fn merge_fields(fields: &mut Map<String, Value>, patch: &Map<String, Value>) {
+    for (name, value) in patch {
+        match (fields.get_mut(name), value) {
+            (_, Value::Null) => {
+                fields.shift_remove(name);
+            }
+            (Some(Value::Object(inner)), Value::Object(more)) => merge_fields(inner, more),
+            _ => {
+                fields.insert(name.clone(), value.clone());
+            }
+        }
+    }
+}
+
+pub(super) fn fields(object: Value) -> Map<String, Value> {
+    match object {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+/// Every text at any depth under these fields of a body, but for those that name a type or a role.
+pub(super) fn texts_under<'a>(body: &'a mut Value, names: &[&str]) -> Vec<&'a mut Value> {
+    let fields = body.as_object_mut().into_iter().flatten();
+    let mut texts = Vec::new();
+    for (_, value) in fields.filter(|(name, _)| names.contains(&name.as_str())) {
+        add_texts(value, &mut texts);
+    }
+    texts
+}
+
+fn add_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut Value>) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| add_texts(item, texts)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match name.as_str() {
+                    "type" | "role" => {}
+                    // A call's arguments, whose keys and numbers are the user's too.
+                    "input" => {
+                        *field = field.to_string().into();
+                        texts.push(field);
+                    }
+                    _ => add_texts(field, texts),
+                }
+            }
+        }
+        text => texts.push(text),
+    }
 }

@@ -1,10 +1,14 @@
 //! The token counts that a server reports.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Protocol;
+
+const MAX_USAGE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
@@ -49,10 +53,52 @@ impl Usage {
         serde_json::from_str::<Counts>(usage.get()).ok().map(|counts| counts.completion_tokens.into())
     }
 
-    /// By the first protocol that knows its keys, since a record does not name its protocol.
+    /// By the first protocol that knows its counts, since a record does not name its protocol.
     pub fn read(usage: &Value) -> Self {
-        let mut readings = Protocol::all().map(|protocol| (protocol.definition().read_usage)(usage));
-        readings.find(|reading| *reading != Self::default()).unwrap_or_default()
+        let read_as = |protocol: Protocol| (protocol.definition().read_usage)(usage);
+        let has_counts = |reading: &Self| reading.input_tokens.is_some() || reading.output_tokens.is_some();
+        Protocol::all().map(read_as).find(has_counts).unwrap_or_else(|| read_as(Protocol::Chat))
+    }
+
+    /// `later` over `earlier`, key by key. A null replaces nothing.
+    pub fn merged(earlier: Option<&RawValue>, later: &RawValue) -> Box<RawValue> {
+        let mut fields = earlier.map(fields_of).unwrap_or_default();
+        fields.extend(fields_of(later));
+        to_raw_value(&fields).expect("maps with string keys always serialise")
+    }
+
+    /// So that a reply which breaks off does not seem to have been counted.
+    pub fn without_output(usage: &RawValue) -> Box<RawValue> {
+        let mut fields = fields_of(usage);
+        fields.remove("output_tokens");
+        to_raw_value(&fields).expect("maps with string keys always serialise")
+    }
+}
+
+/// Those that are not null. Empty for anything but an object of a usage's size.
+fn fields_of(usage: &RawValue) -> BTreeMap<String, &RawValue> {
+    if usage.get().len() > MAX_USAGE_BYTES {
+        return BTreeMap::new();
+    }
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(usage.get()).unwrap_or_default();
+    fields.retain(|_, value| value.get() != "null");
+    fields
+}
+
+/// Responses and Messages have the same names for their counts. Only Messages has the cache's two, and leaves them
+/// out of `input_tokens`.
+pub(super) fn read_input_and_output(usage: &Value) -> Usage {
+    let cache_read = count(&usage["cache_read_input_tokens"]);
+    let cache_written = count(&usage["cache_creation_input_tokens"]);
+    let cached_within = count(&usage["input_tokens_details"]["cached_tokens"]);
+    let cached_beside =
+        if cached_within.is_some() { 0 } else { cache_read.unwrap_or(0) + cache_written.unwrap_or(0) };
+    Usage {
+        input_tokens: count(&usage["input_tokens"]).map(|tokens| tokens + cached_beside),
+        output_tokens: count(&usage["output_tokens"]),
+        reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
+        cached_tokens: cached_within.or(cache_read),
+        total_tokens: count(&usage["total_tokens"]),
     }
 }
 

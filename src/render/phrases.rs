@@ -47,7 +47,7 @@ fn arrivals(plan: &Plan) -> String {
     let cap = max_in_flight.map(|cap| format!(", at most {cap} at once")).unwrap_or_default();
     if let Some(arrivals) = plan.workload_options.arrivals {
         format!("{arrivals}{cap}")
-    } else if plan.workload_options.trace.is_some() {
+    } else if plan.is_open_loop() {
         format!("a trace's arrivals{cap}")
     } else {
         "closed loop".to_owned()
@@ -65,6 +65,10 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
     }
     if let Some(conversations) = options.conversations {
         parts.push(format!("up to {}", counted(conversations.turns.into(), "turn")));
+    }
+    if let Some(tokens) = options.sessions.turn_tokens {
+        let on_average = if options.sessions.long_tail { " on average" } else { "" };
+        parts.push(format!("each with {tokens} more{on_average}"));
     }
     parts.extend(output_length(&run.plan, workload));
     if let Some(share) = options.length_jitter {

@@ -94,6 +94,19 @@ const CONTEXT_COLUMNS: [PointColumn; 7] = [
     Computed("simulated", |summary, _| json!(summary.simulated)),
     Computed("partial", |summary, _| json!(summary.partial)),
 ];
+const LAST_COLUMNS: &[PointColumn] = &[
+    Field("structured_checked", "/structured/checked"),
+    Field("structured_valid", "/structured/valid"),
+    Field("structured_cut_short", "/structured/cut_short"),
+    Field("valid_share", "/structured/valid_share"),
+    Field("sessions_started", "/sessions/started"),
+    Field("sessions_finished", "/sessions/finished"),
+    Field("sessions_context_full", "/sessions/context_full"),
+    Field("step_p50_ms", "/sessions/step_ms/p50"),
+    Field("session_p50_s", "/sessions/duration_s/p50"),
+    Field("cacheable_steps", "/sessions/cacheable_steps"),
+    Field("cache_misses", "/sessions/cache_misses"),
+];
 
 pub(super) fn table<'a>(runs: impl IntoIterator<Item = (&'a Summary, &'a [PointSummary])>) -> String {
     let columns = columns();
@@ -111,6 +124,7 @@ fn columns() -> Vec<PointColumn> {
     columns.extend(FIRST_LATENCIES.into_iter().flat_map(distribution));
     columns.extend(CONTEXT_COLUMNS);
     columns.extend(later_latencies.flat_map(distribution));
+    columns.extend(LAST_COLUMNS);
     columns
 }
 

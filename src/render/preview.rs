@@ -94,7 +94,8 @@ fn warmup(plan: &Plan, point: &Point) -> String {
         Some(count) => counted(count, "warm-up"),
         None => counted(point.warmup_requests(), "short warm-up"),
     };
-    match plan.priming_requests(point) {
+    let lead_ins = if plan.starts_midway(point) { point.workers().into() } else { 0 };
+    match plan.priming_requests(point) + lead_ins {
         0 => warmup,
         priming_requests => format!("{warmup} and {priming_requests} to fill the cache"),
     }
@@ -114,9 +115,10 @@ fn request_count(run: &RunInfo, asked: u64) -> String {
     if let Some(rounds) = run.plan.rounds {
         return format!("{} of {}", counted(rounds.into(), "round"), counted(asked, "request"));
     }
+    let noun = if run.plan.workload_options.conversations.is_some() { "conversation" } else { "request" };
     match run.dataset.prompts {
         // Without reuse, a point ends when the dataset does.
-        Some(available) if !run.plan.reuse_prompts => counted(asked.min(available), "request"),
-        Some(_) | None => counted(asked, "request"),
+        Some(available) if !run.plan.reuse_prompts => counted(asked.min(available), noun),
+        Some(_) | None => counted(asked, noun),
     }
 }

@@ -4,6 +4,7 @@ use super::soak;
 use crate::analysis::{
     AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Shortfall, Summary, why_undecided,
 };
+use crate::base::text::counted;
 use crate::base::units::number;
 use crate::model::metric::Metric;
 use crate::model::plan::{Goal, SearchPlan};
@@ -99,6 +100,7 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
             "That load met the {slos} {how_often}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
         ),
     ];
+    sentences.extend(agents_held(summary, edge));
     match &capacity.missed_by {
         Some(id) => sentences.extend(point_named(summary, id).and_then(missed_targets)),
         None => sentences.push("That is the top of the range: widen it to find the edge.".to_owned()),
@@ -124,6 +126,18 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
         );
     }
     sentences
+}
+
+/// A number of agents means little without how busy each of them is.
+fn agents_held(summary: &Summary, edge: &PointSummary) -> Option<String> {
+    let options = &summary.run.plan.workload_options;
+    let agents = edge.closed_concurrency().filter(|_| options.sessions.are_agents)?;
+    Some(format!(
+        "That is {} at once, with prompts of {} tokens and pauses of {} s on average.",
+        counted(agents.into(), "agent"),
+        edge.input_tokens / edge.requests.ok.max(1),
+        number(Some(options.conversations?.think_s))
+    ))
 }
 
 fn search_unfinished(summary: &Summary) -> Vec<String> {

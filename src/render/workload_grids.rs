@@ -2,10 +2,11 @@
 
 use super::grid::Grid;
 use super::grid_builder::{GridBuilder, LatencyColumn, MAIN_LATENCIES, amount, count, percent, tenths};
-use crate::analysis::{AccuracyVerdict, Part, PointSummary};
+use crate::analysis::{AccuracyVerdict, ContextRange, Part, PointSummary, Sessions, Structured};
 use crate::base::text::shortened;
 use crate::model::metric::{Latency, Statistic};
 
+const MAX_LISTED_TURNS: u32 = 6;
 const MAX_CATEGORIES: usize = 20;
 const MAX_CATEGORY_BYTES: usize = 30;
 /// The latencies that grow when a request waits for a free worker.
@@ -18,10 +19,29 @@ const LATENCIES_FROM_SCHEDULE: [LatencyColumn; 4] = [
 
 /// `points` are those of one workload, by rising load.
 pub(super) fn all(points: &[&PointSummary], repeated: bool) -> Vec<Grid> {
-    [open_loop, sharing, turns, accuracy, by_category, replicas, shards]
+    [validity, open_loop, sharing, sessions, by_context, turns, accuracy, by_category, replicas, shards]
         .into_iter()
         .filter_map(|grid| grid(points, repeated))
         .collect()
+}
+
+pub(super) fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    let has_any = |replies: fn(&Structured) -> u64| {
+        points.iter().filter_map(|point| point.structured).any(|counts| replies(&counts) > 0)
+    };
+    let has_no_call = has_any(|counts| counts.no_call);
+    let has_unchecked = has_any(|counts| counts.unchecked);
+    GridBuilder::by_point("Tool calls and JSON", points, repeated, |point| point.structured.as_ref())
+        .column("", "Checked", |counts| count(counts.checked))
+        .column("", "Valid", |counts| count(counts.valid))
+        // Rounded down, so that one broken reply in thousands does not read as none.
+        .column("Valid", "%", |counts| {
+            tenths(counts.valid_share.map(|share| (share * 1e3 + 1e-9).floor() / 10.0))
+        })
+        .column("Cut", "short", |counts| count(counts.cut_short))
+        .column("No", "call", |counts| count(counts.no_call).filter(|_| has_no_call))
+        .column("", "Unchecked", |counts| count(counts.unchecked).filter(|_| has_unchecked))
+        .finish()
 }
 
 pub(super) fn open_loop(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
@@ -42,7 +62,47 @@ pub(super) fn sharing(points: &[&PointSummary], repeated: bool) -> Option<Grid> 
         .finish()
 }
 
+pub(super) fn sessions(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    let miss_share =
+        |sessions: &Sessions| Some(sessions.cache_misses? as f64 / sessions.cacheable_steps as f64);
+    GridBuilder::by_point("Sessions", points, repeated, |point| point.sessions.as_ref())
+        .column("", "Begun", |sessions| count(sessions.started))
+        .column("", "Done", |sessions| count(sessions.finished))
+        .column("Context", "full", |sessions| count(sessions.context_full))
+        .column("", "Fail", |sessions| count(sessions.failed))
+        .column("Step", "p50 s", |sessions| amount(Some(sessions.step_ms?.p50 / 1e3)))
+        .column("Step", "p95 s", |sessions| amount(Some(sessions.step_ms?.p95 / 1e3)))
+        .column("Session", "p50 s", |sessions| amount(Some(sessions.duration_s?.p50)))
+        .column("Cache", "miss %", |sessions| percent(miss_share(sessions)))
+        .finish()
+}
+
+/// It takes the place of a long table by turn.
+pub(super) fn by_context(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    if !has_long_sessions(points) {
+        return None;
+    }
+    let ranges: fn(&PointSummary) -> &[ContextRange] =
+        |point| point.sessions.as_ref().map_or(&[], |sessions| &sessions.by_context);
+    GridBuilder::by_part("By the length of the context", points, repeated, ranges)
+        .column("Tokens", "up to", |range| count(range.up_to_tokens))
+        .column("", "OK", |range| count(range.requests))
+        .column("Intended", "hits %", |range| percent(range.intended_hit_rate))
+        .column("Cached", "%", |range| percent(range.hit_rate))
+        .latency_columns(&MAIN_LATENCIES, |range| &range.latencies)
+        .finish()
+}
+
+fn has_long_sessions(points: &[&PointSummary]) -> bool {
+    points.iter().any(|point| {
+        point.sessions.is_some() && point.turns.last().is_some_and(|last| last.turn > MAX_LISTED_TURNS)
+    })
+}
+
 pub(super) fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    if has_long_sessions(points) {
+        return None;
+    }
     GridBuilder::by_part("By turn", points, repeated, |point| &point.turns)
         .column("", "Turn", |turn| count(turn.turn))
         .column("", "OK", |turn| count(turn.requests.ok))

@@ -7,6 +7,7 @@ use crate::base::urls;
 use crate::client::failure::RequestError;
 use crate::client::{Access, FailureKind};
 use crate::engine::Engine;
+use crate::protocol::Protocol;
 
 impl Server {
     pub(super) fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
@@ -46,7 +47,9 @@ impl Server {
     }
 
     fn fix_for_status(&self, error: &RequestError, status: Option<u16>) -> String {
-        let is_chat = self.access().protocol.capabilities().takes_messages;
+        let protocol = self.access().protocol;
+        let is_chat = protocol.capabilities().takes_messages;
+        let is_newer_protocol = is_chat && protocol != Protocol::Chat;
         let fix = match status {
             Some(413) => {
                 "Lower --input-tokens, or raise the limit on a request's size in the server or its proxy"
@@ -57,8 +60,17 @@ impl Server {
             Some(404 | 405 | 501) if !is_chat && !self.listed.is_empty() => {
                 "It may have no completions endpoint: try --endpoint chat"
             }
+            Some(404 | 405 | 501) if is_newer_protocol && !self.listed.is_empty() => {
+                return format!("It may have no {} API: try --endpoint chat", protocol.capabilities().title);
+            }
             Some(404 | 405) if !self.listed.is_empty() => "It lists the model, so check --endpoint",
             Some(300..=399 | 404 | 405) => "Check --base-url, --endpoint and --model",
+            Some(400..=499) if self.shape.fields.contains_key("tools") && error.message.contains("tool") => {
+                return match self.engine.hints.tool_calls {
+                    Some(flags) => format!("Check the tools, and that the server takes them ({flags})"),
+                    None => "Check the tools, and that the server and its model take them".to_owned(),
+                };
+            }
             Some(400..=499) if !self.options.request.extra_body.is_empty() => {
                 "See the request with --dry-run, and check --extra-body"
             }

@@ -3,6 +3,7 @@
 mod advice;
 mod control;
 mod discover;
+mod enforcement;
 mod overhead;
 mod preflight;
 mod probe;
@@ -104,7 +105,7 @@ impl Server {
             connector.access.protocol = plan.protocol;
             control = ControlClient::new(connector, plan)?;
         }
-        preflight::check_context(plan, engine, &info)?;
+        preflight::fit_context(plan, engine, &info, notes)?;
         let shape = shape::choose(plan, options, engine, &info, notes);
         shape::check_safe(&shape, OwnFields::NONE, engine, &options.request)?;
         let mut server = Self {

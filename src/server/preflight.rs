@@ -20,7 +20,12 @@ const STARTING_PAUSE_US: u64 = 1_000_000;
 
 impl Server {
     /// `ready_by_us` is when `--wait-ready` runs out.
-    pub(super) fn preflight(&mut self, plan: &Plan, ready_by_us: u64, notes: &mut dyn Notes) -> Result<()> {
+    pub(super) fn preflight(
+        &mut self,
+        plan: &mut Plan,
+        ready_by_us: u64,
+        notes: &mut dyn Notes,
+    ) -> Result<()> {
         notes.note(&format!("Checking {} on {}.", self.info.model, self.access().target));
         let exchange = self.first_accepted(ready_by_us, notes)?;
         self.info.preflight_input_tokens =
@@ -36,7 +41,7 @@ impl Server {
         if self.info.context_length.is_none() {
             (self.engine.describe)(&|route| self.control.optional_json(route), &mut self.info);
         }
-        check_context(plan, self.engine, &self.info)
+        fit_context(plan, self.engine, &self.info, notes)
     }
 
     /// Its reply may be broken: the URL, the key and the model are right, and the rest is for the run to show.
@@ -110,9 +115,29 @@ impl Server {
     }
 }
 
+pub(super) fn fit_context(
+    plan: &mut Plan,
+    engine: &Engine,
+    server: &ServerInfo,
+    notes: &mut dyn Notes,
+) -> Result<()> {
+    // `--max-context` may be longer than a context that is yet to be learnt.
+    let may_learn_context = server.context_length.is_none()
+        && server.preflight_input_tokens.is_none()
+        && engine.truncates_prompts;
+    if !may_learn_context && let Some(scale) = plan.scale_to_context(server.context_length) {
+        let context = plan.session_context(server.context_length).unwrap_or_default();
+        notes.note(&format!(
+            "The prompts are scaled to {:.1}% of their lengths, for a context of {context} tokens.",
+            100.0 * scale
+        ));
+    }
+    if may_learn_context { Ok(()) } else { check_context(plan, engine, server) }
+}
+
 /// Servers cut a reply short at the context's end and call it `length`, which would pass for a faster run.
-pub(super) fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
-    let Some(context) = server.context_length else { return Ok(()) };
+fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
+    let Some(context) = plan.session_context(server.context_length) else { return Ok(()) };
     for workload in plan.points.iter().map(|point| point.workload) {
         let Some(output) = workload.max_tokens else { continue };
         let longest = |tokens: u32| {
@@ -135,6 +160,11 @@ pub(super) fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -
                     "--max-tokens is {output}, by default or as given, which leaves no room for a prompt"
                 ),
             };
+            if Some(context) != server.context_length {
+                return Err(Error::Input(format!(
+                    "{asked}, but --max-context is {context}. Ask for less, or raise that"
+                )));
+            }
             return Err(Error::Input(format!(
                 "{asked}, but the server's context length is {context}. Ask for less{}",
                 or_longer_context(engine)

@@ -8,7 +8,9 @@ use crate::base::notes::Notes;
 use crate::engine::{self, Engine, Support};
 use crate::model::plan::{Cache, Plan};
 use crate::model::record::ServerInfo;
-use crate::protocol::{CacheBust, OwnFields, Protocol, RequestShape};
+use crate::protocol::{
+    CacheBust, OwnField, OwnFields, Protocol, RequestShape, Requirements, ToolChoice, merge_fields,
+};
 
 /// What the user asked every request to carry. Each is absent or empty for the default.
 #[derive(Clone, Default)]
@@ -17,6 +19,8 @@ pub(crate) struct RequestOptions {
     pub ignore_eos: Option<bool>,
     pub reasoning_effort: Option<String>,
     pub no_token_ids: bool,
+    /// From `--tools`, `--tool-choice` and `--json-schema`. A choice among the rows' own tools is not here.
+    pub structure: OwnFields,
     pub extra_body: Map<String, Value>,
 }
 
@@ -33,7 +37,8 @@ pub(super) fn choose(
 
     // Generating past the end of the turn breaks gpt-oss's parser, so it is no default where a parser runs.
     let forces_by_default = plan.is_synthetic() && !protocol.parses_replies;
-    let sends_ignore_eos = match engine.ignore_eos {
+    let takes_ignore_eos = engine.takes_ignore_eos(plan.protocol);
+    let sends_ignore_eos = match takes_ignore_eos {
         Support::Yes => request.ignore_eos.unwrap_or(forces_by_default),
         Support::Unknown => request.ignore_eos == Some(true),
         Support::No => false,
@@ -41,12 +46,16 @@ pub(super) fn choose(
     if sends_ignore_eos {
         fields.insert("ignore_eos".to_owned(), json!(true));
     }
+    fields.extend(plan.protocol.translated(&request.structure));
     add_reasoning_effort(&mut fields, plan.protocol, request, engine, server, notes);
-    if let Some(field) = engine.asks_for_drafts {
+    if let Some(field) = engine.asks_for_drafts
+        && protocol.carries_engine_reports
+    {
         fields.insert(field.to_owned(), json!(true));
     }
     if let Some(field) = engine.asks_for_token_ids
         && protocol.parses_replies
+        && protocol.carries_engine_reports
         && (server.serves_gpt_oss() || plan.has_harmony_target())
         && !request.no_token_ids
     {
@@ -56,7 +65,7 @@ pub(super) fn choose(
     if cache_bust == Some(CacheBust::CachePrompt) {
         fields.insert("cache_prompt".to_owned(), json!(false));
     }
-    merge(&mut fields, &request.extra_body);
+    merge_fields(&mut fields, &request.extra_body);
 
     // Whoever asks for synthetic prompts and names no endpoint expects exact replies, on whichever endpoint.
     let wants_by_default = forces_by_default || (plan.is_synthetic() && *may_change_endpoint);
@@ -64,9 +73,14 @@ pub(super) fn choose(
         Some(value) => *value == true,
         None => request.ignore_eos.unwrap_or(wants_by_default),
     };
-    let exact_output = fields.get("ignore_eos") == Some(&json!(true)) && engine.ignore_eos != Support::No;
-    if wants_exact_output && engine.ignore_eos == Support::No {
-        notes.note(&format!("{} cannot force a reply's length, so replies may end early.", engine.name));
+    let exact_output = fields.get("ignore_eos") == Some(&json!(true)) && takes_ignore_eos != Support::No;
+    if wants_exact_output && takes_ignore_eos == Support::No {
+        let can_on_chat = engine.takes_ignore_eos(Protocol::Chat) != Support::No;
+        let place = if can_on_chat { format!(" on {}", protocol.title) } else { String::new() };
+        notes.note(&format!(
+            "{} cannot force a reply's length{place}, so replies may end early.",
+            engine.name
+        ));
     }
     RequestShape {
         fields,
@@ -87,11 +101,13 @@ fn add_reasoning_effort(
     notes: &mut dyn Notes,
 ) {
     let protocol = protocol.capabilities();
-    if let Some(field) = protocol.reasoning_effort_field {
+    if !protocol.reasoning_effort_path.is_empty() {
         // Engines' defaults differ for gpt-oss, and the effort decides how long it thinks.
         let default = server.serves_gpt_oss().then_some("medium");
         if let Some(effort) = options.reasoning_effort.as_deref().or(default) {
-            fields.insert(field.to_owned(), json!(effort));
+            let nested =
+                protocol.reasoning_effort_path.iter().rfold(json!(effort), |inner, key| json!({*key: inner}));
+            merge_fields(fields, nested.as_object().expect("the path is not empty"));
             if engine.effort_in_template {
                 fields.insert("chat_template_kwargs".to_owned(), json!({"reasoning_effort": effort}));
             }
@@ -139,8 +155,8 @@ fn grammar_field(shape: &RequestShape) -> Option<&'static str> {
     let candidates = [
         ("grammar", field("grammar").as_str().is_some_and(|grammar| !grammar.is_empty())),
         ("json_schema", !field("json_schema").is_null()),
-        ("response_format", shape.asks_for_json()),
-        ("tools", has_tools && *field("tool_choice") != "none"),
+        ("response_format", shape.asks_for_json() || field("response_format")["type"] == "structural_tag"),
+        ("tools", has_tools && Requirements::of(&shape.fields).choice != ToolChoice::None),
     ];
     candidates.into_iter().find(|(_, constrains)| *constrains).map(|(name, _)| name)
 }
@@ -158,22 +174,7 @@ fn cache_bust(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Option<Cache
         Cache::Keep => None,
         // The engine's own way would also keep out the hits that the workload is meant to have.
         Cache::Cold if plan.shares_prefixes() => Some(CacheBust::Marker),
-        Cache::Cold => Some((engine.cache_bust)(server).unwrap_or(CacheBust::Marker)),
-    }
-}
-
-/// Objects merge key by key, and `null` removes, as in a JSON merge patch (RFC 7396).
-fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
-    for (name, value) in extra {
-        match (fields.get_mut(name), value) {
-            (_, Value::Null) => {
-                fields.shift_remove(name);
-            }
-            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
-            _ => {
-                fields.insert(name.clone(), value.clone());
-            }
-        }
+        Cache::Cold => Some((engine.cache_bust)(server, plan.protocol).unwrap_or(CacheBust::Marker)),
     }
 }
 
@@ -230,14 +231,18 @@ fn drop_field(shape: &mut RequestShape, name: &str, engine: &Engine) -> String {
 
 /// The fields that are sent by default, and that the user did not ask for.
 fn optional_fields(engine: &Engine, options: &RequestOptions) -> Vec<&'static str> {
-    let mut names = vec!["stream_options"];
+    let mut names = vec!["stream_options", "store"];
     names.extend(engine.asks_for_drafts);
     names.extend(engine.asks_for_token_ids);
     if options.ignore_eos != Some(true) {
         names.push("ignore_eos");
     }
     if options.reasoning_effort.is_none() {
-        names.push("reasoning_effort");
+        names.extend(["reasoning_effort", "reasoning"]);
+        // On Messages the same field holds the schema.
+        if !options.structure.has(OwnField::ResponseFormat) {
+            names.push("output_config");
+        }
     }
     if options.temperature.is_none() {
         names.push("temperature");

@@ -18,8 +18,7 @@ const COMPLETION_TOKENS: u64 = 12;
 impl Server {
     /// Half of the answers must be right, which lets a small model's slip pass.
     pub(super) fn smoke(&self, notes: &mut dyn Notes) -> Result<Smoke> {
-        let mut shape = self.shape.clone();
-        shape.fields.retain(|name, _| !["ignore_eos", "min_tokens"].contains(&name.as_str()));
+        let shape = self.shape.unconstrained();
         let takes_messages = self.access().protocol.capabilities().takes_messages;
         let is_raw = !takes_messages && self.engine.has_raw_completions;
         let wanted_tokens = if is_raw { COMPLETION_TOKENS } else { CHAT_TOKENS };

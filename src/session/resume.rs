@@ -182,6 +182,12 @@ fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
     if stored.dataset.sent(ROW_LIMIT_FIELD) {
         plan.leave_limits_to_rows();
     }
+    if let Some(scale) = stored.plan.workload_options.sessions.scale {
+        plan.scale_prompts(scale);
+    }
+    if plan.is_open_loop() && !stored.plan.is_open_loop() {
+        plan.close_loop();
+    }
     if !changed.is_empty() || plan.points != stored.plan.points {
         let what = if changed.is_empty() { "its points".to_owned() } else { changed.join(", ") };
         return Err(Error::Input(format!(
@@ -199,7 +205,9 @@ fn is_same_setting(stored: Option<&Value>, given: Option<&Value>) -> bool {
 /// A server refuses a request that lacks its key, but may silently route one elsewhere that lacks another header.
 fn check_headers(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
     for name in &stored.plan.header_names {
-        if name != "authorization" && !spec.plan.header_names.contains(name) {
+        let carries_key =
+            stored.plan.protocol.authorization("").iter().any(|(header, _)| header == name.as_str());
+        if !carries_key && !spec.plan.header_names.contains(name) {
             return Err(Error::Input(format!(
                 "the run sent the header {name}, whose value is not stored. Give it again with --header"
             )));

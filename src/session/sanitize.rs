@@ -81,9 +81,11 @@ pub(super) fn shorten_prompts(request: &mut Value, plan: &Plan, keep_start: bool
     for prompt in plan.protocol.prompts_in(request) {
         shorten(prompt, keep_start);
     }
+    // The same field may also hold a setting of the whole run.
+    let is_common = |name: &str, value: &Value| plan.request.fields.get(name) == Some(value);
     let fields = request.as_object_mut().into_iter().flatten();
-    for (name, value) in fields.filter(|(name, _)| !plan.request.fields.contains_key(*name)) {
-        if OwnField::ALL.iter().any(|own| own.name() == name) {
+    for (name, value) in fields.filter(|(name, value)| !is_common(name, value)) {
+        if OwnField::ALL.into_iter().any(|own| plan.protocol.name_of(own) == name) {
             let json = value.to_string();
             if !keep_start || json.len() > MAX_EXAMPLE_BYTES {
                 *value = json.into();

@@ -75,20 +75,25 @@ impl Setup {
         file_limit::raise_for(&spec.plan.of_shard(spec.shard()))?;
         warn_of_short_soak(&spec, notes);
         let planned_points = spec.plan.points.clone();
-        let LocalInputs { prompts, sandbox, baseline, mut telemetry } = LocalInputs::read(&mut spec, notes)?;
-        shard_sync.rename_points(&planned_points, &spec.plan.points);
+        let LocalInputs { prompts, sandbox, mut baseline, mut telemetry } =
+            LocalInputs::read(&mut spec, notes)?;
 
         let simulator = if spec.accesses.is_empty() { Some(start_simulator(&mut spec)?) } else { None };
         let launched = launch(&mut spec, clock, interrupt, notes)?;
         if launched.is_some() {
             telemetry = TelemetrySources::from_options(&spec.telemetry)?;
         }
-        let servers = connect_to_replicas(&mut spec, clock, notes)?;
-        let server = &servers[0];
-        let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, server, notes)?;
+        let mut servers = connect_to_replicas(&mut spec, clock, notes)?;
+        shard_sync.rename_points(&planned_points, &spec.plan.points);
+        if spec.plan.workload_options.sessions.scale_from.is_some() {
+            baseline = read_baseline(&spec)?;
+        }
+        let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, &servers[0], notes)?;
         if !spec.dry_run {
+            servers[0].info.enforces = servers[0].enforcement(prepared.prompts.requirements(), notes)?;
             telemetry.discover(&spec.telemetry, &servers)?;
         }
+        let server = &servers[0];
 
         let workload_hash = workload_hash(&spec, &prepared.dataset);
         shard_sync.rendezvous(&workload_hash, &|| server.control.is_out_of_time(), notes)?;
@@ -131,17 +136,23 @@ impl LocalInputs {
     fn read(spec: &mut RunSpec, notes: &mut dyn Notes) -> Result<Self> {
         let prompts = Inputs::read(&mut spec.plan, &spec.prompts, notes)?;
         let sandbox = code_grading::sandbox_for(&prompts, spec.prompts.run_code, notes)?;
-        let baseline = match &spec.baseline {
-            // A resumed soak has its baseline in its stored plan.
-            Some(path) if spec.resume.is_none() => Some(baseline::read(path, &spec.plan.points[0])?),
-            _ => None,
-        };
+        // A point that is yet to be scaled cannot be looked up.
+        let is_point_known = spec.plan.workload_options.sessions.scale_from.is_none();
+        let baseline = if is_point_known { read_baseline(spec)? } else { None };
         // The files and processes of a server that is yet to be launched do not exist.
         let telemetry = match spec.launch {
             Some(_) => TelemetrySources::default(),
             None => TelemetrySources::from_options(&spec.telemetry)?,
         };
         Ok(Self { prompts, sandbox, baseline, telemetry })
+    }
+}
+
+fn read_baseline(spec: &RunSpec) -> Result<Option<Summary>> {
+    match &spec.baseline {
+        // A resumed soak has its baseline in its stored plan.
+        Some(path) if spec.resume.is_none() => Ok(Some(baseline::read(path, &spec.plan.points[0])?)),
+        _ => Ok(None),
     }
 }
 
@@ -239,7 +250,7 @@ fn workload_hash(spec: &RunSpec, dataset: &DatasetInfo) -> String {
 
 /// Gives the dataset's path if it is left to be hashed after the run.
 fn hash_dataset_or_defer(spec: &RunSpec, dataset: &mut DatasetInfo) -> Option<PathBuf> {
-    if dataset.hub.is_some() {
+    if dataset.hub.is_some() || dataset.sha256.is_some() {
         return None;
     }
     let path: &Path = spec.prompts.dataset.as_ref().or(spec.prompts.trace.as_ref())?;

@@ -89,7 +89,7 @@ impl SweepRunner<'_> {
         let clock = connectors[0].clock;
         let secrets = connectors[0].access.secrets.clone();
 
-        let record_builder = RecordBuilder::new(plan, secrets.clone(), tokenizer.clone());
+        let record_builder = RecordBuilder::new(run, &servers[0].shape, secrets.clone(), tokenizer.clone());
         let holds_records = self.setup.sandbox.is_some();
         let recorder = Recorder::start(self.folder, record_builder, holds_records)?;
         self.record_start(&recorder, clock)?;

@@ -128,7 +128,12 @@ fn check_values(
 
 /// Lists the metrics that today's analysis gives differently from the older `version`. Absent if there are none.
 fn corrections(version: u32, as_sealed: &Summary, today: &Summary) -> Option<ArchiveCheck> {
-    let [as_sealed, today] = [as_sealed, today].map(|summary| without_findings(json!(summary)));
+    let [as_sealed, today] = [as_sealed, today].map(|summary| {
+        let mut summary = summary.clone();
+        // That these are counted now corrects no figure.
+        summary.points.iter_mut().for_each(|point| point.finish_reasons.clear());
+        without_findings(json!(summary))
+    });
     let diff = JsonDiff::of(&as_sealed, &today, WrittenBy::ThisBuild);
     if diff.differing == 0 {
         return None;

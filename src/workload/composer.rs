@@ -4,11 +4,11 @@
 //! its passages' and no prompt has to be tokenised. A fixed first and last token keep the seams with
 //! the chat template the same in every prompt.
 
-use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 use super::words::MARKER_WORDS;
-use crate::protocol::Content;
+use crate::protocol::{Content, Message, Role};
 
 pub(super) const LEAD: &str = ">";
 /// Of `LEAD` and the tail. Where they take more, the difference counts as added by the server.
@@ -32,6 +32,8 @@ pub(super) struct Composer {
     pub words: Vec<Passage>,
     pub tail: &'static str,
     pub as_ids: bool,
+    /// Whether the shared text is a system prompt, and not the start of the user's message.
+    pub shares_system_prompt: bool,
 }
 
 /// Text that several prompts have in common.
@@ -71,6 +73,7 @@ impl Composer {
             opening.extend(self.start_of(segment, taken));
             room -= taken;
         }
+        let shared_passages = opening.len();
         let marked = room.min(MARKER_WORDS);
         opening.extend((0..marked).map(|_| pick(&self.words, marker)));
         let rest = self.fill(room - marked, body);
@@ -79,10 +82,22 @@ impl Composer {
         let unmarked = words(&rest);
         let content = if self.as_ids {
             Content::Ids(opening.iter().chain(&rest).flat_map(|passage| &passage.ids).copied().collect())
+        } else if self.shares_system_prompt && shared_passages > 0 {
+            let (shared, marker) = opening.split_at(shared_passages);
+            Content::Messages(vec![
+                Message::new(Role::System, [LEAD, &words(shared)].concat()),
+                Message::user([LEAD, &words(marker), &unmarked, self.tail].concat()),
+            ])
         } else {
             Content::Text([LEAD, &words(&opening), &unmarked, self.tail].concat())
         };
         ComposedPrompt { content, unmarked }
+    }
+
+    /// Text that no prompt shares, for a later turn.
+    pub fn text(&self, tokens: u32, random: &mut ChaCha8Rng) -> String {
+        let mut body = ChaCha8Rng::from_rng(random);
+        self.compose(tokens as usize, Vec::new(), random, &mut body).content.text().into_owned()
     }
 
     /// The first `room` tokens of a segment. It opens with words of its own, so that two segments differ from their first token.

@@ -6,13 +6,13 @@ use std::collections::btree_map::Entry;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
-use super::composer::{Composer, LEAD, Passage};
+use super::composer::{Composer, LEAD, Passage, SharedSegment};
 use super::words;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::Plan;
-use crate::protocol::Content;
+use crate::protocol::{Content, OwnField};
 use crate::server::Server;
 
 const WORDS_PER_GROUP: usize = 16;
@@ -152,6 +152,8 @@ pub(super) fn composer(
         as_ids: server.shape.token_ids
             && !matches!(counter, TokenSource::Usage(_))
             && plan.workload_options.conversations.is_none(),
+        shares_system_prompt: plan.workload_options.conversations.is_some()
+            && plan.workload_options.shared_prefix.is_some(),
     })
 }
 
@@ -196,11 +198,14 @@ fn added_at(
 ) -> Result<i64> {
     let min_tokens = composer.min_tokens() as i64;
     if i64::from(length) - usual_added < min_tokens {
-        let can_skip_template =
-            server.access().protocol.capabilities().takes_messages && server.engine.has_raw_completions;
+        let has_tools = server.shape.fields.contains_key(OwnField::Tools.name());
+        let with_tools = if has_tools { ", with the tools" } else { "" };
+        let can_skip_template = server.access().protocol.capabilities().takes_messages
+            && server.engine.has_raw_completions
+            && !has_tools;
         let or_completions = if can_skip_template { ", or use --endpoint completions" } else { "" };
         return Err(Error::Input(format!(
-            "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt. \
+            "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt{with_tools}. \
              Ask for at least {}{or_completions}",
             usual_added + min_tokens
         )));
@@ -225,7 +230,8 @@ fn template_overhead(
 ) -> Result<Option<i64>> {
     // Its own fresh words, so that it leaves nothing in the cache that a measured prompt could use.
     let random = || ChaCha8Rng::seed_from_u64(rand::random());
-    let probe = composer.compose(tokens, Vec::new(), &mut random(), &mut random());
+    let system_prompt = composer.shares_system_prompt.then(|| SharedSegment { tokens: 1, random: random() });
+    let probe = composer.compose(tokens, system_prompt.into_iter().collect(), &mut random(), &mut random());
     Ok(server.input_tokens(&probe.content, notes)?.map(|counted| counted as i64 - tokens as i64))
 }
 
@@ -245,6 +251,7 @@ mod tests {
                 passages: counter.measure(counter.passages(&corpus::built_in(), 8192), &mut Silent).unwrap(),
                 tail: " Continue",
                 as_ids: false,
+                shares_system_prompt: false,
             };
             for (seed, tokens) in (3..80).chain([1024, 8192]).enumerate() {
                 let compose = |composer: &Composer| {

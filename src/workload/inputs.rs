@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use super::corpus::Corpus;
 use super::row_settings::{self, TypedFields};
+use super::trace_settings;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::accuracy::{self, AnswerKey};
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::trace::{self, TimeUnit, Trace, TraceOptions};
+use crate::dataset::trace::{self, TimeUnit, TraceFile, TraceOptions};
 use crate::dataset::{self, Dataset, DatasetFormat, DatasetSource, DecimalSeparator, RowOptions, Selection};
 use crate::model::plan::{Plan, Sampling, Shard};
 
-const BUILT_IN_PROMPTS: DatasetSource = DatasetSource::BuiltIn(include_str!("../../datasets/prompts.jsonl"));
+const BUILT_IN_PROMPTS: DatasetSource = DatasetSource::BuiltIn(dataset::built_in::PROMPTS);
 /// How many prompts a point with only a time cap can draw on before they repeat.
 const POOL_WITHOUT_COUNT: u64 = 100_000;
 
@@ -30,6 +31,8 @@ pub(crate) struct PromptOptions {
     pub prompt_alone: bool,
     pub trace_time_unit: Option<TimeUnit>,
     pub trace_block_tokens: Option<u32>,
+    /// The first of `--trace-speed`. An open loop has its speeds in its points.
+    pub trace_speed: Option<f64>,
     pub typed: TypedFields,
     pub run_code: bool,
     pub shard: Option<Shard>,
@@ -44,7 +47,7 @@ pub(crate) struct Inputs {
 
 pub(super) enum PromptInput {
     /// With the trace that its text is for, if any.
-    Corpus(Box<Corpus>, Option<(Trace, DatasetSource)>),
+    Corpus(Box<Corpus>, Option<(TraceFile, DatasetSource)>),
     /// Generated questions have no source.
     Dataset(Dataset, Option<DatasetSource>),
     /// vLLM's sampling counts tokens, which may take the server.
@@ -54,8 +57,11 @@ pub(super) enum PromptInput {
 impl Inputs {
     /// Also gives the plan what the file decides: the limits of replies, and the turns of sessions.
     pub fn read(plan: &mut Plan, options: &PromptOptions, notes: &mut dyn Notes) -> Result<Self> {
-        let file = options.dataset.as_ref().or(options.trace.as_ref());
-        let source = file.map(|given| DatasetSource::find(given, notes)).transpose()?;
+        let source = match (&options.dataset, &options.trace) {
+            (Some(dataset), _) => Some(DatasetSource::find(dataset, notes)?),
+            (None, Some(trace)) => Some(DatasetSource::find_trace(trace, notes)?),
+            (None, None) => None,
+        };
         let input = match plan.sampling {
             None => {
                 let trace = source.map(|source| read_trace(source, plan, options)).transpose()?;
@@ -84,14 +90,15 @@ fn read_trace(
     source: DatasetSource,
     plan: &mut Plan,
     options: &PromptOptions,
-) -> Result<(Trace, DatasetSource)> {
+) -> Result<(TraceFile, DatasetSource)> {
     let how = TraceOptions {
         format: options.format,
         time_unit: options.trace_time_unit,
         block_tokens: options.trace_block_tokens,
+        is_closed_loop: !plan.is_open_loop(),
     };
-    let trace = trace::read(&source, how)?;
-    row_settings::plan_sessions(&trace, plan);
+    let mut trace = trace::read(&source, how)?;
+    trace_settings::apply(&mut trace, plan, options)?;
     Ok((trace, source))
 }
 
@@ -116,7 +123,7 @@ fn read_dataset(
             (dataset, Some(source))
         }
     };
-    row_settings::apply(&mut dataset, plan, &options.typed);
+    row_settings::apply(&mut dataset, plan, &options.typed)?;
     Ok(PromptInput::Dataset(dataset, source))
 }
 

@@ -13,9 +13,10 @@ mod prepare;
 mod row_settings;
 pub(crate) mod schedule;
 mod synthetic;
+mod trace_settings;
 mod words;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,8 +24,8 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use self::composer::{pick, random_index};
-pub(crate) use self::dialogue::Dialogue;
-use self::dialogue::DialogueRequest;
+use self::dialogue::SessionSetting;
+pub(crate) use self::dialogue::{Dialogue, NextTurn};
 pub(crate) use self::inputs::{Inputs, PromptOptions};
 pub(crate) use self::prepare::Prepared;
 pub(crate) use self::row_settings::TypedFields;
@@ -33,14 +34,16 @@ use crate::base::clock::micros;
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
 use crate::dataset::accuracy::AnswerKey;
-use crate::dataset::trace::{Trace, TraceRequest};
+use crate::dataset::trace::{SessionTrace, Trace, TraceRequest};
 use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
-use crate::model::record::Phase;
-use crate::protocol::{CacheBust, Content, Message, OwnFields, RequestShape};
+use crate::model::record::{Phase, SessionEnd};
+use crate::protocol::{CacheBust, Content, OwnFields, RequestShape, Requirements, Role};
+use crate::server::Server;
 
 const SHORT_WARMUP_TOKENS: u32 = 8;
 const EXCERPT_BYTES: usize = 1000;
 const PROMPT_HASH_DIGITS: usize = 16;
+const SESSION_ID_DIGITS: usize = 16;
 
 /// A request that only has to be written to a socket.
 pub(crate) struct PreparedRequest {
@@ -48,12 +51,18 @@ pub(crate) struct PreparedRequest {
     pub meta: RequestMeta,
     /// In an open loop, from the start of the schedule.
     pub due_us: Option<u64>,
-    /// For a later turn, its own pause after the reply before it, if the file gives one.
-    pub pause_us: Option<u64>,
     /// Absent if it goes to the default replica of the worker that takes it.
     pub replica: Option<usize>,
-    /// Present if a further turn follows its reply.
+    /// Present if something may follow its reply.
     pub dialogue: Option<Box<Dialogue>>,
+    /// Whether it is sent unmeasured, for a session that is measured from its next turn on.
+    pub is_lead_in: bool,
+}
+
+impl PreparedRequest {
+    fn new(body: Bytes, meta: RequestMeta) -> Self {
+        Self { body, meta, due_us: None, replica: None, dialogue: None, is_lead_in: false }
+    }
 }
 
 /// What a request's record says about its prompt.
@@ -64,6 +73,13 @@ pub(crate) struct RequestMeta {
     pub category: Option<String>,
     pub conversation: Option<String>,
     pub turn: Option<u32>,
+    /// Every request has one. That of a conversation is the same in all its turns.
+    pub session: String,
+    pub is_subagent: bool,
+    /// For a later turn, the pause after the reply before it, unless it is that of --think-time.
+    pub pause_us: Option<u64>,
+    pub session_end: Option<SessionEnd>,
+    pub own_fields: OwnFields,
     pub asked_input_tokens: Option<u32>,
     pub reusable_tokens: Option<u64>,
     pub max_tokens: u32,
@@ -83,6 +99,7 @@ pub(crate) struct Prompts {
     point_indices: HashMap<String, usize>,
     shard: Shard,
     shape: Arc<RequestShape>,
+    sessions: Arc<SessionSetting>,
     /// The lowest token limit that the server takes, for warm-ups.
     min_reply_tokens: u32,
     marker_words: Vec<&'static str>,
@@ -93,8 +110,9 @@ pub(crate) struct Prompts {
 /// No list in it is empty.
 enum PromptSource {
     Dataset(Vec<Prompt>),
-    Synthetic(SyntheticSource),
-    Trace(SyntheticSource, Box<Trace>),
+    Synthetic(Arc<SyntheticSource>),
+    Trace(Arc<SyntheticSource>, Box<Trace>),
+    Sessions(Arc<SyntheticSource>, Box<SessionTrace>),
 }
 
 /// Which request of the run it is.
@@ -119,20 +137,29 @@ impl RequestKey<'_> {
 }
 
 impl Prompts {
-    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>, min_reply_tokens: u32) -> Self {
+    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>, server: &Server) -> Self {
         let point_indices = match shard {
             Some(_) => {
                 plan.points.iter().enumerate().map(|(index, point)| (point.id.clone(), index)).collect()
             }
             None => HashMap::new(),
         };
+        let shape = Arc::new(plan.request.clone());
+        let sessions = SessionSetting {
+            protocol: plan.protocol,
+            shape: shape.clone(),
+            context: plan.session_context(server.info.context_length),
+            returns_reasoning: server.info.serves_gpt_oss(),
+            synthetic: source.synthetic().cloned(),
+        };
         Self {
             source,
             plan: plan.clone(),
             point_indices,
             shard: shard.unwrap_or(Shard::ALONE),
-            shape: Arc::new(plan.request.clone()),
-            min_reply_tokens,
+            shape,
+            sessions: Arc::new(sessions),
+            min_reply_tokens: server.min_reply_tokens(),
             marker_words: words::all(),
             warmup_sentences: corpus::built_in(),
         }
@@ -144,6 +171,17 @@ impl Prompts {
         (whole, self.shard.share_of(whole))
     }
 
+    /// What each different kind of measured request demands of its reply.
+    pub fn requirements(&self) -> impl Iterator<Item = Requirements> {
+        let own_fields: HashSet<&OwnFields> = match &self.source {
+            PromptSource::Dataset(prompts) => prompts.iter().map(|prompt| &prompt.own_fields).collect(),
+            PromptSource::Synthetic(_) | PromptSource::Trace(..) | PromptSource::Sessions(..) => {
+                [OwnFields::NONE].into()
+            }
+        };
+        own_fields.into_iter().map(|own| self.plan.protocol.requirements(&self.shape.fields, own))
+    }
+
     pub fn warmup_count(&self, point: &Point) -> u64 {
         let (whole, share) = self.whole(point);
         share.count(whole.warmup_requests() + self.plan.priming_requests(whole))
@@ -152,10 +190,11 @@ impl Prompts {
     /// How many measured requests there are, if they run out.
     pub fn supply(&self, point: &Point) -> Option<u64> {
         let in_all = match &self.source {
-            PromptSource::Dataset(_) if self.plan.reuse_prompts => return None,
+            _ if self.plan.reuse_prompts => return None,
             PromptSource::Dataset(prompts) => prompts.len(),
             PromptSource::Synthetic(_) => return None,
             PromptSource::Trace(_, trace) => trace.calls.len(),
+            PromptSource::Sessions(_, trace) => trace.sessions.len(),
         };
         let (_, share) = self.whole(point);
         Some(share.count(in_all as u64))
@@ -185,21 +224,50 @@ impl Prompts {
         let RequestKey { attempt, phase, index, .. } = key;
         let mut unique = self.random(&format!("request {} {attempt} {phase:?} {index}", point.id));
         let salt = format!("{:032x}", unique.random::<u128>());
-        let (content, mut meta) = self.content(key, &mut unique);
-        meta.prompt_bytes = content.text_bytes();
-        meta.prompt_words = content.text_words();
-        meta.tool_words = self.own_fields(key).tool_words();
+        let session = self.session_id(key).unwrap_or_else(|| salt[..SESSION_ID_DIGITS].to_owned());
+        let request = match &self.source {
+            PromptSource::Sessions(_, trace) if phase == Phase::Measured => {
+                self.start_traced_session(trace, key, session, &mut unique)
+            }
+            _ => self.prompt_request(key, session, &salt, &mut unique),
+        };
+        // The first few workers get most arrivals, so a worker's default replica would not spread those evenly.
+        let takes_turns = point.load.is_open() || key.is_priming();
+        let replica = takes_turns.then(|| (index % self.plan.replica_count()) as usize);
+        PreparedRequest { replica, ..request }
+    }
+
+    fn prompt_request(
+        &self,
+        key: RequestKey<'_>,
+        session: String,
+        salt: &str,
+        unique: &mut ChaCha8Rng,
+    ) -> PreparedRequest {
+        let (content, mut meta) = self.content(key, unique);
+        meta.session = session;
+        meta.own_fields = self.own_fields(key).clone();
+        meta.tool_words = meta.own_fields.tool_words();
         meta.prompt_hash = digest::of_bytes(&meta.text)[..PROMPT_HASH_DIGITS].to_owned();
         if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             meta.text = text::shortened(&meta.text, EXCERPT_BYTES);
         }
-        let body =
-            self.plan.protocol.body(&self.shape, &content, self.own_fields(key), meta.max_tokens, &salt);
-        let dialogue = self.dialogue(key, content, &meta, &mut unique);
-        // The first few workers get most arrivals, so a worker's default replica would not spread those evenly.
-        let takes_turns = point.load.is_open() || key.is_priming();
-        let replica = takes_turns.then(|| (index % self.plan.replica_count()) as usize);
-        PreparedRequest { body, meta, due_us: None, pause_us: None, replica, dialogue }
+        // A warm-up has one turn.
+        if self.plan.workload_options.conversations.is_some() && key.phase == Phase::Measured {
+            return self.start_conversation(key, content, meta, unique);
+        }
+        meta.prompt_bytes = content.text_bytes();
+        meta.prompt_words = content.text_words();
+        let body = self.plan.protocol.body(&self.shape, &content, &meta.own_fields, meta.max_tokens, salt);
+        PreparedRequest::new(body, meta)
+    }
+
+    /// For a row of a trace that names its session, so that a router sees that session's rows as one.
+    fn session_id(&self, key: RequestKey<'_>) -> Option<String> {
+        let row =
+            self.source.trace_rows().get(key.index as usize).filter(|_| key.phase == Phase::Measured)?;
+        let purpose = format!("session {} {} {}", key.point.id, key.attempt, row.session.as_ref()?);
+        Some(format!("{:016x}", self.random(&purpose).random::<u64>()))
     }
 
     fn content(&self, key: RequestKey<'_>, unique: &mut ChaCha8Rng) -> (Content, RequestMeta) {
@@ -211,12 +279,19 @@ impl Prompts {
                 self.dataset_prompt(nth_repeating(prompts, key.index), key, unique)
             }
             PromptSource::Synthetic(source) => {
-                self.compose(source, self.outline_of_planned_length(key), key, unique)
+                self.compose(source, self.outline_of_planned_length(source, key), key, unique)
             }
             PromptSource::Trace(source, trace) => {
                 let row = nth_repeating(&trace.calls, key.index);
                 let outline = self.outline_of_trace_row(row, trace.block_tokens, key);
                 self.compose(source, outline, key, unique)
+            }
+            // Only warm-ups come here, and they must not put the trace's blocks into the cache.
+            PromptSource::Sessions(source, trace) => {
+                let first = &nth_repeating(&trace.sessions, key.index).main.steps[0];
+                let (input_tokens, output_tokens) = (first.input_tokens, first.output_tokens);
+                let row = TraceRequest { input_tokens, output_tokens, ..TraceRequest::default() };
+                self.compose(source, self.outline_of_trace_row(&row, 1, key), key, unique)
             }
         }
     }
@@ -227,47 +302,8 @@ impl Prompts {
             PromptSource::Dataset(prompts) if key.phase == Phase::Measured => {
                 &nth_repeating(prompts, key.index).own_fields
             }
-            PromptSource::Dataset(_) | PromptSource::Synthetic(_) | PromptSource::Trace(..) => {
-                OwnFields::NONE
-            }
+            _ => OwnFields::NONE,
         }
-    }
-
-    fn dialogue(
-        &self,
-        key: RequestKey<'_>,
-        first_turn: Content,
-        meta: &RequestMeta,
-        unique: &mut ChaCha8Rng,
-    ) -> Option<Box<Dialogue>> {
-        // A warm-up has one turn.
-        if key.phase == Phase::Warmup {
-            return None;
-        }
-        let mut turns = match &self.source {
-            PromptSource::Dataset(prompts) => nth_repeating(prompts, key.index).later_turns.clone(),
-            PromptSource::Synthetic(_) => return None,
-            PromptSource::Trace(source, trace) => {
-                source.later_turns(nth_repeating(&trace.calls, key.index), key.point, unique)
-            }
-        };
-        if turns.is_empty() {
-            return None;
-        }
-        let history = match first_turn {
-            Content::Messages(messages) => messages,
-            Content::Text(text) => vec![Message::user(text)],
-            Content::Ids(_) => return None,
-        };
-        for limit in turns.iter_mut().filter_map(|turn| turn.reply_tokens.as_mut()) {
-            *limit = self.jittered(*limit, "output", key.index);
-        }
-        let request = DialogueRequest {
-            protocol: self.plan.protocol,
-            shape: self.shape.clone(),
-            own_fields: self.own_fields(key).clone(),
-        };
-        Dialogue::new(request, history, turns.into(), meta)
     }
 
     fn random(&self, purpose: &str) -> ChaCha8Rng {
@@ -308,9 +344,12 @@ impl Prompts {
         if let Content::Messages(messages) = &mut content
             && self.has_marker()
         {
-            messages[0].prepend_text(&self.marker(unique));
+            // Agents really do share their system prompt.
+            let by_user = messages.iter().position(|message| message.role == Role::User);
+            let marked = by_user.filter(|_| prompt.has_recorded_steps()).unwrap_or(0);
+            messages[marked].prepend_text(&self.marker(unique));
         }
-        let mut meta = RequestMeta {
+        let meta = RequestMeta {
             prompt_id: prompt.id.clone(),
             category: prompt.category.clone(),
             max_tokens,
@@ -318,10 +357,6 @@ impl Prompts {
             text,
             ..RequestMeta::default()
         };
-        if self.plan.workload_options.conversations.is_some() {
-            meta.conversation = Some(prompt.id.clone());
-            meta.turn = Some(1);
-        }
         (content, meta)
     }
 
@@ -357,14 +392,14 @@ impl PromptSource {
     fn trace_rows(&self) -> &[TraceRequest] {
         match self {
             Self::Trace(_, trace) => &trace.calls,
-            Self::Dataset(_) | Self::Synthetic(_) => &[],
+            Self::Dataset(_) | Self::Synthetic(_) | Self::Sessions(..) => &[],
         }
     }
 
-    fn sends_token_ids(&self) -> bool {
+    fn synthetic(&self) -> Option<&Arc<SyntheticSource>> {
         match self {
-            Self::Synthetic(source) | Self::Trace(source, _) => source.composer.as_ids,
-            Self::Dataset(_) => false,
+            Self::Synthetic(source) | Self::Trace(source, _) | Self::Sessions(source, _) => Some(source),
+            Self::Dataset(_) => None,
         }
     }
 }

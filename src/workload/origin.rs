@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::base::notes::Notes;
 use crate::base::text::counted;
 use crate::base::{digest, units};
-use crate::dataset::trace::{Trace, TraceRequest};
+use crate::dataset::trace::{SessionTrace, Trace, TraceRequest, TracedSession};
 use crate::dataset::{Dataset, DatasetSource, FileScan, Prompt};
 use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, ROW_LIMIT_FIELD, UnusedField};
@@ -28,7 +28,44 @@ pub(super) fn of_trace(trace: &Trace, source: &DatasetSource, notes: &mut dyn No
     }
 }
 
+pub(super) fn of_sessions(
+    trace: &SessionTrace,
+    source: &DatasetSource,
+    notes: &mut dyn Notes,
+) -> DatasetInfo {
+    let name = source.name();
+    let mut requests = 0;
+    trace.sessions.iter().for_each(|session| session.main.each_step(&mut |_| requests += 1));
+    let sessions = trace.sessions.len() as u64;
+    notes.note(&format!(
+        "{name}: {} in {}; read as {}.",
+        counted(requests, "request"),
+        counted(sessions, "session"),
+        trace.scan.layout
+    ));
+    let outgrowing = trace.sessions.iter().filter(|session| session.main.outgrows_context).count() as u64;
+    if outgrowing > 0 {
+        notes.note(&format!("{name}: {outgrowing} of them would outgrow the context, and end there."));
+    }
+    DatasetInfo {
+        prompts_sha256: Some(digest::of_parts(trace.sessions.iter().map(described_session))),
+        prompts: Some(sessions),
+        ..of_scan(name, &trace.scan, Some(source), notes)
+    }
+}
+
 /// Archives hold a hash of this text.
+fn described_session(session: &TracedSession) -> String {
+    let mut text = format!("{} {}", session.block_tokens, session.shares_blocks);
+    session.main.each_step(&mut |step| {
+        let lengths =
+            [step.input_tokens as usize, step.output_tokens as usize, step.kept_blocks, step.subagents.len()];
+        text += &format!(", {} {lengths:?} {:?}", step.pause_s, step.new_blocks);
+    });
+    text
+}
+
+/// Likewise.
 fn described(row: &TraceRequest) -> String {
     let mut text = format!("{} {} {} {:?}", row.at_s, row.input_tokens, row.output_tokens, row.blocks);
     for turn in &row.later_turns {
@@ -46,8 +83,10 @@ pub(super) fn of_dataset(
     let available = prompts.len() as u64;
     let name = match source {
         None => "built-in arithmetic".to_owned(),
-        Some(DatasetSource::BuiltIn(_)) => "built-in prompts".to_owned(),
-        Some(DatasetSource::File(_)) => plan.dataset.clone().unwrap_or_default(),
+        Some(DatasetSource::BuiltIn(_)) => {
+            plan.dataset.clone().unwrap_or_else(|| "built-in prompts".to_owned())
+        }
+        Some(DatasetSource::File(_) | DatasetSource::Folder(..)) => plan.dataset.clone().unwrap_or_default(),
         Some(hub @ DatasetSource::Hub(_)) => hub.name(),
     };
     let sent = scan.fields.sent();

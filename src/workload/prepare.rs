@@ -11,8 +11,9 @@ use super::{PromptSource, Prompts, origin};
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::dataset::trace::Trace;
+use crate::dataset::trace::TraceFile;
 use crate::dataset::{self, DatasetSource};
+use crate::model::metric::Metric;
 use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, TokenizerInfo};
 use crate::server::Server;
@@ -67,31 +68,68 @@ impl Inputs {
                 let (synthetic, info) =
                     from_corpus(&corpus, counter(notes)?, is_given, plan, options, server, notes)?;
                 tokenizer_info = Some(info);
+                let synthetic = Arc::new(synthetic);
                 match trace {
-                    Some((trace, info)) => (PromptSource::Trace(synthetic, Box::new(trace)), info),
+                    Some((TraceFile::Requests(trace), info)) => {
+                        (PromptSource::Trace(synthetic, Box::new(trace)), info)
+                    }
+                    Some((TraceFile::Sessions(trace), info)) => {
+                        (PromptSource::Sessions(synthetic, Box::new(trace)), info)
+                    }
                     None => (PromptSource::Synthetic(synthetic), corpus.info),
                 }
             }
         };
         plan.request = server.shape.clone();
-        plan.request.token_ids = source.sends_token_ids();
-        let prompts = Prompts::new(source, plan, options.shard, server.min_reply_tokens());
+        plan.request.token_ids = source.synthetic().is_some_and(|source| source.composer.as_ids);
+        let prompts = Prompts::new(source, plan, options.shard, server);
+        check_requirements(&prompts, plan, options)?;
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
 }
 
+/// Refuses flags that need tools or a schema where no request has any.
+fn check_requirements(prompts: &Prompts, plan: &Plan, options: &PromptOptions) -> Result<()> {
+    if options.typed.choice_among_own_tools.is_some()
+        && prompts.requirements().all(|one| one.tools.is_empty())
+    {
+        return Err(Error::Input(
+            "--tool-choice needs tools: give --tools, or a --dataset whose rows have them".into(),
+        ));
+    }
+    if let Some(slo) = plan.slos.iter().find(|slo| slo.metric == Metric::ValidShare)
+        && prompts.requirements().all(|one| one.is_empty())
+    {
+        return Err(Error::Input(format!(
+            "--slo {slo} has nothing to check: give --tools, --json-schema, or a --dataset whose rows have them"
+        )));
+    }
+    Ok(())
+}
+
 /// The rows that fit the server's context.
 fn fitting_part(
-    trace: Trace,
+    trace: TraceFile,
     source: &DatasetSource,
     plan: &Plan,
     server: &Server,
     notes: &mut dyn Notes,
-) -> Result<(Trace, DatasetInfo)> {
+) -> Result<(TraceFile, DatasetInfo)> {
     let limits = plan.points.iter().map(|point| point.workload.max_tokens.unwrap_or(u32::MAX));
-    let trace = trace.within(server.info.context_length, limits.max(), source)?;
-    let info = origin::of_trace(&trace, source, notes);
-    Ok((trace, info))
+    let max_tokens = limits.max();
+    let context = plan.session_context(server.info.context_length);
+    Ok(match trace {
+        TraceFile::Requests(trace) => {
+            let trace = trace.within(context, max_tokens, source)?;
+            let info = origin::of_trace(&trace, source, notes);
+            (TraceFile::Requests(trace), info)
+        }
+        TraceFile::Sessions(trace) => {
+            let trace = trace.within(context, max_tokens, source)?;
+            let info = origin::of_sessions(&trace, source, notes);
+            (TraceFile::Sessions(trace), info)
+        }
+    })
 }
 
 fn from_corpus(

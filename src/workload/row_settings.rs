@@ -1,29 +1,59 @@
 //! Settles what rows ask for against the flags and the endpoint. A typed flag wins over a row.
 
-use crate::dataset::trace::Trace;
+use serde_json::{Map, Value};
+
+use crate::base::error::{Error, Result};
 use crate::dataset::{DELAY_FIELD, Dataset, Prompt, REASONING_FIELD, TOOL_CALLS_FIELD};
 use crate::model::plan::{Conversations, Plan};
 use crate::model::record::{ROW_LIMIT_FIELD, UnusedKind};
-use crate::protocol::OwnField;
+use crate::protocol::{OwnField, Protocol, ToolChoice};
+
+/// In a log, the user goes to lunch. A worker that did so would offer no load for the rest of its point.
+const MAX_AGENT_PAUSE_S: f64 = 300.0;
 
 /// What the flags give every request, and do not leave to a default.
 #[derive(Clone, Default)]
 pub(crate) struct TypedFields {
     pub max_tokens: bool,
-    pub think_time: bool,
-    /// The keys of `--extra-body`.
-    pub extra_body: Vec<String>,
+    pub think_s: Option<f64>,
+    pub single_pass: bool,
+    pub own_fields: Vec<OwnField>,
+    /// `--tool-choice` without `--tools`, in chat's form.
+    pub choice_among_own_tools: Option<Value>,
 }
 
-pub(super) fn apply(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields) {
+pub(super) fn apply(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields) -> Result<()> {
     settle_own_fields(dataset, plan, typed);
+    if let Some(choice) = &typed.choice_among_own_tools {
+        add_tool_choice(dataset, choice)?;
+    }
     settle_limits(dataset, plan, typed);
     settle_pauses(dataset, plan, typed);
+    Ok(())
+}
+
+/// To the rows that have tools. Servers refuse a choice among none.
+fn add_tool_choice(dataset: &mut Dataset, choice: &Value) -> Result<()> {
+    dataset.scan.fields.withhold(OwnField::ToolChoice.name(), UnusedKind::Overruled);
+    for prompt in dataset.prompts.iter_mut().filter(|prompt| prompt.own_fields.has(OwnField::Tools)) {
+        prompt.own_fields.remove(OwnField::ToolChoice);
+        prompt.own_fields.add(OwnField::ToolChoice, choice);
+        let demanded = Protocol::Chat.requirements(&Map::new(), &prompt.own_fields);
+        if let ToolChoice::Named(name) = &demanded.choice
+            && demanded.tool_named(name).is_none()
+        {
+            return Err(Error::Input(format!(
+                "row {} has no tool named {name}: give --tool-choice auto or required, or --tools for all rows",
+                prompt.id
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn settle_own_fields(dataset: &mut Dataset, plan: &Plan, typed: &TypedFields) {
     let takes_messages = plan.protocol.capabilities().takes_messages;
-    let is_typed = |field: OwnField| typed.extra_body.iter().any(|key| key == field.name());
+    let is_typed = |field: OwnField| typed.own_fields.contains(&field);
     for field in OwnField::ALL {
         // A row's choice is one among its own tools.
         let is_overruled = is_typed(field) || (field == OwnField::ToolChoice && is_typed(OwnField::Tools));
@@ -69,29 +99,29 @@ fn limits(prompt: &mut Prompt) -> impl Iterator<Item = &mut Option<u32>> {
 }
 
 fn settle_pauses(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields) {
+    plan.workload_options.sessions.are_agents |= dataset.prompts.iter().any(Prompt::has_recorded_steps);
+    let max_pause_s = max_pause_s(plan);
     let turns = dataset.prompts.iter_mut().flat_map(|prompt| &mut prompt.later_turns);
-    if typed.think_time {
+    let Some(conversations) = &mut plan.workload_options.conversations else { return };
+    if typed.think_s.is_some() {
         dataset.scan.fields.withhold(DELAY_FIELD, UnusedKind::Overruled);
         turns.for_each(|turn| turn.pause_s = None);
-    } else if dataset.scan.fields.is_sent(DELAY_FIELD)
-        && let Some(conversations) = &mut plan.workload_options.conversations
-    {
-        let pauses: Vec<f64> = turns.map(|turn| *turn.pause_s.get_or_insert(0.0)).collect();
+        conversations.think_s =
+            conversations.think_s.min(plan.workload_options.sessions.max_think_s.unwrap_or(f64::INFINITY));
+    } else if dataset.scan.fields.is_sent(DELAY_FIELD) {
+        let pauses: Vec<f64> =
+            turns.map(|turn| *turn.pause_s.insert(turn.pause_s.unwrap_or(0.0).min(max_pause_s))).collect();
         *conversations = with_recorded_pauses(conversations.turns, &pauses);
     }
 }
 
-/// Makes it a run of conversations if the trace has sessions.
-pub(super) fn plan_sessions(trace: &Trace, plan: &mut Plan) {
-    let later_turns = trace.calls.iter().map(|request| &request.later_turns);
-    let pauses: Vec<f64> = later_turns.clone().flatten().map(|turn| turn.pause_s).collect();
-    if !pauses.is_empty() {
-        let most_turns = 1 + later_turns.map(Vec::len).max().unwrap_or(0);
-        plan.workload_options.conversations = Some(with_recorded_pauses(most_turns as u32, &pauses));
-    }
+/// For recorded pauses.
+pub(super) fn max_pause_s(plan: &Plan) -> f64 {
+    let sessions = &plan.workload_options.sessions;
+    sessions.max_think_s.unwrap_or(if sessions.are_agents { MAX_AGENT_PAUSE_S } else { f64::INFINITY })
 }
 
-fn with_recorded_pauses(turns: u32, pauses: &[f64]) -> Conversations {
+pub(super) fn with_recorded_pauses(turns: u32, pauses: &[f64]) -> Conversations {
     let think_s = pauses.iter().sum::<f64>() / pauses.len().max(1) as f64;
     Conversations { turns, think_s, has_recorded_pauses: true }
 }

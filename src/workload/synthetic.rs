@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::composer::{Composer, SharedSegment};
 use super::{Prompts, RequestKey, RequestMeta};
-use crate::dataset::LaterTurn;
-use crate::dataset::trace::{TraceRequest, TraceTurn};
-use crate::model::plan::{Cache, Load, Point};
+use crate::dataset::trace::TraceRequest;
+use crate::model::plan::{Cache, Point};
 use crate::model::record::Phase;
 use crate::protocol::Content;
 
@@ -27,27 +25,9 @@ pub(super) struct RequestOutline {
 
 impl SyntheticSource {
     /// What is left of `length` for our own text. A length that was not tried goes by the nearest that was.
-    fn own_tokens(&self, length: u32) -> usize {
+    pub fn own_tokens(&self, length: u32) -> usize {
         let nearest = self.added_tokens.iter().min_by_key(|(tried, _)| tried.abs_diff(length));
         (i64::from(length) - nearest.map_or(0, |(_, added)| *added)).max(1) as usize
-    }
-
-    /// The rest of the session that a trace's row opens.
-    pub fn later_turns(&self, row: &TraceRequest, point: &Point, unique: &mut ChaCha8Rng) -> Vec<LaterTurn> {
-        let speed = match point.load {
-            Load::Trace(speed) => speed,
-            Load::Closed(_) | Load::Rate(_) => 1.0,
-        };
-        let with_text = |turn: &TraceTurn| {
-            let mut body = ChaCha8Rng::from_rng(unique);
-            let composed = self.composer.compose(turn.input_tokens as usize, Vec::new(), unique, &mut body);
-            LaterTurn {
-                text: composed.content.text().into_owned(),
-                pause_s: Some(turn.pause_s / speed),
-                reply_tokens: Some(capped(turn.output_tokens, point)),
-            }
-        };
-        row.later_turns.iter().map(with_text).collect()
     }
 }
 
@@ -88,7 +68,11 @@ impl Prompts {
         (composed.content, meta)
     }
 
-    pub(super) fn outline_of_planned_length(&self, key: RequestKey<'_>) -> RequestOutline {
+    pub(super) fn outline_of_planned_length(
+        &self,
+        source: &SyntheticSource,
+        key: RequestKey<'_>,
+    ) -> RequestOutline {
         let RequestKey { point, phase, index, .. } = key;
         let workload = point.workload;
         let input_tokens = self.jittered(workload.input_tokens.unwrap_or(1), "input", index);
@@ -114,7 +98,13 @@ impl Prompts {
             Phase::Warmup => return RequestOutline { meta, shared: Vec::new() },
         };
         let name = format!("prefix {}", number % u64::from(prefix.groups));
-        RequestOutline { meta, shared: vec![self.segment(prefix.tokens, &name, key)] }
+        let mut tokens = prefix.tokens;
+        // The tools and the template come before a system prompt, and are a part of what is shared.
+        if source.composer.shares_system_prompt {
+            let length = workload.input_tokens.unwrap_or(1);
+            tokens = tokens.saturating_sub(length.saturating_sub(source.own_tokens(length) as u32)).max(1);
+        }
+        RequestOutline { meta, shared: vec![self.segment(tokens, &name, key)] }
     }
 
     pub(super) fn outline_of_trace_row(
@@ -125,17 +115,13 @@ impl Prompts {
     ) -> RequestOutline {
         // A warm-up must not put the trace's blocks into the cache.
         let blocks = if key.phase == Phase::Warmup { &[][..] } else { &row.blocks };
-        let mut meta = RequestMeta {
+        let meta = RequestMeta {
             prompt_id: format!("line-{}", row.line),
             asked_input_tokens: Some(row.input_tokens),
             max_tokens: capped(row.output_tokens, key.point),
             reusable_tokens: (!blocks.is_empty()).then_some(row.reusable_tokens.into()),
             ..RequestMeta::default()
         };
-        if self.plan.workload_options.conversations.is_some() && key.phase == Phase::Measured {
-            meta.conversation = Some(meta.prompt_id.clone());
-            meta.turn = Some(1);
-        }
         let shared =
             blocks.iter().map(|hash| self.segment(block_tokens, &format!("block {hash}"), key)).collect();
         RequestOutline { meta, shared }

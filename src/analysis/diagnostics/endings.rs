@@ -1,4 +1,4 @@
-//! What ended the `ok` replies that the model did not end itself.
+//! What ended the `ok` replies.
 
 use super::KindCounts;
 use crate::model::record::Record;
@@ -6,9 +6,11 @@ use crate::protocol::FinishReason;
 
 /// A server may stop a few tokens before its context's end.
 const SLACK_TOKENS: u64 = 8;
+const NO_REASON: &str = "none";
 
 #[derive(Debug, Default)]
 pub(in crate::analysis) struct Endings {
+    pub reasons: KindCounts,
     pub cut: CutReplies,
     /// By finish reason, those that are neither a stop, a call nor a limit.
     pub unusual: KindCounts,
@@ -26,6 +28,7 @@ pub(in crate::analysis) struct CutReplies {
 
 impl Endings {
     pub(super) fn add(&mut self, record: &Record, context_length: Option<u64>) {
+        self.reasons.add(record.finish_reason.as_deref().unwrap_or(NO_REASON), || None);
         if let Some(reason) = unusual_finish_reason(record) {
             self.unusual.add(reason, || None);
         } else if record.may_be_cut() {

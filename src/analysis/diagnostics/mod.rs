@@ -30,6 +30,7 @@ pub(crate) use self::kinds::{has_lost_answer, swallowed_error};
 pub(super) use self::late_reads::LateReads;
 pub(super) use self::overlap::Streaming;
 use self::prefill::Prefill;
+pub(super) use self::tools::MIN_TOOL_WORDS;
 use self::tools::ToolTokens;
 pub(super) use self::truncation::CutPrompts;
 use self::truncation::Truncation;
@@ -187,8 +188,11 @@ impl Diagnostics {
 
     fn add_ok(&mut self, record: &Record, timing: Option<Timing>) {
         for kind in &record.suspects {
-            self.suspects.add(kind, || corrupt_excerpt(record));
+            let is_of_structure = SuspectKind::named(kind).is_some_and(SuspectKind::is_of_structure);
+            let problem = || record.structured.as_ref()?.problem.clone().filter(|_| record.text.is_some());
+            self.suspects.add(kind, || if is_of_structure { problem() } else { corrupt_excerpt(record) });
         }
+        self.tools.add_problem(record);
         self.add_lengths(record);
         self.add_cache_hits(record);
         self.truncation.add(record);

@@ -1,9 +1,9 @@
-//! Whether the server's count of a prompt has room for the tools that came with it.
+//! Whether the server's count of a prompt has room for its tools, and why replies could not be checked.
 
-use crate::model::record::{CountSource, Outcome, Record};
+use crate::model::record::{CountSource, Outcome, Record, StructureVerdict};
 
 /// Fewer words than this could hide in the error of the estimate.
-const MIN_TOOL_WORDS: u64 = 20;
+pub(in crate::analysis) const MIN_TOOL_WORDS: u64 = 20;
 /// The pre-flight count, which stands for the chat template's, includes a short prompt.
 const PREFLIGHT_PROMPT_TOKENS: u64 = 10;
 
@@ -12,9 +12,23 @@ pub(crate) struct ToolTokens {
     /// The `ok` requests whose tools were long enough to tell.
     pub requests: u64,
     pub uncounted: u64,
+    pub first_unchecked: Option<String>,
+    pub first_broken_before_cut: Option<String>,
 }
 
 impl ToolTokens {
+    pub(super) fn add_problem(&mut self, record: &Record) {
+        let Some(check) = &record.structured else { return };
+        let first = match check.verdict {
+            StructureVerdict::Unchecked => &mut self.first_unchecked,
+            StructureVerdict::CutShort => &mut self.first_broken_before_cut,
+            StructureVerdict::Valid | StructureVerdict::Invalid | StructureVerdict::NoCall => return,
+        };
+        if first.is_none() {
+            first.clone_from(&check.problem);
+        }
+    }
+
     pub(super) fn add(&mut self, record: &Record, preflight_tokens: Option<u64>) {
         let (Some(tool_words), Some(counted)) = (record.tool_words, record.input_tokens) else { return };
         let is_servers_count =

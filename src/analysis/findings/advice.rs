@@ -22,7 +22,9 @@ pub(super) fn compare_without_speculation(context: &PointContext<'_>) -> String 
     let is_ruled_out = match hints.speculation {
         Speculation::NoSwitch => true,
         // Only a reply that ends normally has its figures.
-        Speculation::ShownInReplies => context.point.requests.ok > 0,
+        Speculation::ShownInReplies => {
+            context.point.requests.ok > 0 && context.run.plan.protocol.capabilities().carries_engine_reports
+        }
         Speculation::ShownInMetrics => has_counters,
         Speculation::MayBeHidden => false,
     };

@@ -113,6 +113,12 @@ fn how_to_see_more(context: &PointContext<'_>) -> String {
     let engine = context.engine();
     let mut steps = Vec::new();
     match engine.asks_for_token_ids {
+        Some(_) if !run.plan.protocol.capabilities().carries_engine_reports => {
+            steps.push(
+                "Only on --endpoint chat does it send the token ids by which every reply is checked."
+                    .to_owned(),
+            );
+        }
         Some(field) if run.plan.request.fields.contains_key(field) => {
             steps.push(format!("The server, or a gateway before it, does not always honour {field}."));
         }

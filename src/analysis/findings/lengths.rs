@@ -90,7 +90,7 @@ pub(super) fn output_shortfall(context: &PointContext<'_>) -> Option<FindingDraf
     } else if plan.request.forces_length() {
         "The server does not honour ignore_eos here, or its context ran out. Compare only runs with like \
          lengths."
-    } else if context.engine().ignore_eos == Support::No {
+    } else if context.engine().takes_ignore_eos(context.run.plan.protocol) == Support::No {
         "This engine cannot force a reply's length. Compare only runs with like lengths, \
          or pass --no-ignore-eos for natural ones."
     } else {
@@ -179,6 +179,10 @@ pub(super) fn prefix_cache_hits(context: &PointContext<'_>) -> Option<FindingDra
 /// The share of prompt tokens that was cached though neither the chat template nor the workload repeats it.
 /// By the replies' own counts, or else by the server's metrics.
 fn unintended_hit_rate(&PointContext { run, point, diagnostics, .. }: &PointContext<'_>) -> Option<f64> {
+    // Transcripts share their tools and their system prompt, whose length is not known.
+    if run.plan.workload_options.sessions.are_agents && !run.plan.is_synthetic() {
+        return None;
+    }
     let share_of_input = |tokens: u64| ratio(tokens as f64, point.input_tokens as f64);
     if diagnostics.reports_cached_tokens {
         return share_of_input(

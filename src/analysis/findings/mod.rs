@@ -13,9 +13,11 @@ mod load;
 mod parts;
 mod queue;
 mod server;
+mod sessions;
 mod sources;
 mod speculation;
 mod stream;
+mod structure;
 mod suspects;
 mod sweep;
 mod time;
@@ -42,7 +44,12 @@ const RULES: &[(&str, FindingRule)] = &[
     ("server_log", PerPoint(server::server_log)),
     ("failures", PerPoint(errors::failures)),
     ("harmony_errors", PerPoint(harmony::harmony_errors)),
+    ("validity_falls", PerSweep(structure::validity_falls)),
+    ("schema_ignored", PerSweep(structure::schema_ignored)),
+    ("tool_choice_ignored", PerSweep(structure::tool_choice_ignored)),
     (codes::SUSPECT_OUTPUT, PerPoint(suspects::suspect_output)),
+    ("replies_cut_short", PerPoint(structure::replies_cut_short)),
+    ("replies_unchecked", PerPoint(structure::replies_unchecked)),
     ("unusual_endings", PerPoint(errors::unusual_endings)),
     ("accuracy_falls", PerSweep(workloads::accuracy_falls)),
     ("unmarked_answers", PerPoint(workloads::ungraded_answers)),
@@ -53,6 +60,8 @@ const RULES: &[(&str, FindingRule)] = &[
     ("skipped_rows", PerSweep(files::skipped_rows)),
     ("unused_fields", PerSweep(files::unused_fields)),
     ("tools_ignored", PerPoint(files::tools_ignored)),
+    ("tools_ignored", PerSweep(structure::common_tools_ignored)),
+    ("tools_missing", PerSweep(structure::tools_missing)),
     ("trace_unclear", PerSweep(files::trace_unclear)),
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
@@ -63,6 +72,8 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::PROMPTS_TRUNCATED, PerPoint(lengths::prompts_truncated)),
     (codes::CENSORED_LATENCY, PerPoint(errors::censored_latency)),
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
+    ("cache_evicts", PerSweep(sessions::cache_evicts)),
+    ("context_full", PerPoint(sessions::context_full)),
     ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
     (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),
     (codes::UNSTREAMED_TOKENS, PerPoint(stream::unstreamed_tokens)),

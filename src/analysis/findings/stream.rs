@@ -199,7 +199,7 @@ pub(super) fn no_answer(context: &PointContext<'_>) -> Option<FindingDraft> {
         "They ended by themselves after their reasoning. Check the chat template and the server's reasoning parser."
     } else if let Some(advice) = &other_limit {
         advice
-    } else if run.plan.protocol.capabilities().reasoning_effort_field.is_some() {
+    } else if !run.plan.protocol.capabilities().reasoning_effort_path.is_empty() {
         "The token limit is too low. Raise --max-tokens or lower --reasoning-effort to reach the answer."
     } else {
         "The token limit is too low. Raise --max-tokens to reach the answer."

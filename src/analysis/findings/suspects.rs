@@ -1,7 +1,7 @@
 //! Replies that ended normally and look wrong.
 
 use super::errors::{KindBreakdown, for_example};
-use super::{FindingDraft, PointContext, advice, out_of};
+use super::{FindingDraft, PointContext, advice, out_of, structure};
 use crate::analysis::suspects::SuspectKind;
 
 /// How a healthy reply of gpt-oss starts.
@@ -59,6 +59,13 @@ fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_
              server's log."
                 .to_owned()
         }
+        SuspectKind::UnknownTool
+        | SuspectKind::BadToolJson
+        | SuspectKind::BadToolArguments
+        | SuspectKind::MissingToolCall
+        | SuspectKind::ExtraToolCall
+        | SuspectKind::BadJson
+        | SuspectKind::SchemaMismatch => structure::advice_on(kind, context),
         SuspectKind::Empty if context.diagnostics.unanswered.empty_at_limit.count > 0 => {
             let other_limit = advice::other_limit(context, context.diagnostics.unanswered.empty_at_limit);
             let fix = other_limit.as_deref().unwrap_or("The token limit is too low for any text: raise --max-tokens.");

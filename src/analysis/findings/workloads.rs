@@ -36,7 +36,7 @@ pub(super) fn prefix_cache_misses(context: &PointContext<'_>) -> Option<FindingD
     if context.run.plan.replica_count() > 1 {
         advice += " Or requests reached another replica.";
     }
-    if point.closed_concurrency() != Some(1) {
+    if point.closed_concurrency() != Some(1) && point.sessions.is_none() {
         advice += " Or requests came before their prefix was read.";
     }
     // A --depth run's speeds assume that the context was cached. Elsewhere the hit rate is only a result.

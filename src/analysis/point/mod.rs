@@ -73,6 +73,13 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         harmony: harmony.by_kind,
         harmony_is_lower_bound: harmony.is_lower_bound,
         suspects: diagnostics.suspects.counts(),
+        finish_reasons: if tally.version >= 6 {
+            diagnostics.endings.reasons.counts()
+        } else {
+            Default::default()
+        },
+        structured: tally.structured,
+        validity_by_prompt: tally.validity_by_prompt.clone(),
         input_tokens,
         output_tokens,
         estimated_share: ratio(diagnostics.estimated_tokens as f64, output_tokens as f64),
@@ -92,6 +99,7 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         prefix_sharing: None,
         speeds: None,
         turns: Vec::new(),
+        sessions: None,
         replicas: Vec::new(),
         shards: Vec::new(),
         accuracy: None,
@@ -221,7 +229,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
     let mut later = tally.timings.as_slice();
     let mut windows = Vec::new();
     for (index, window) in tally.windows[..tally.reported_windows].iter().enumerate() {
-        let &SpanTally { span, input_tokens, output_tokens, ended, harmony_swallowed } = window;
+        let &SpanTally { span, input_tokens, output_tokens, ended, harmony_swallowed, structured } = window;
         let (_, signals) = &tally.timeline.windows[index];
         let duration_s = seconds(span.length_us());
         let (timings, rest) = later.split_at(later.partition_point(|timing| timing.end_us <= span.to_us));
@@ -233,6 +241,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
             failed: ended.failed,
             suspect: ended.suspect,
             harmony_swallowed,
+            structured,
             rates: rates(input_tokens, output_tokens, ended.ok, span.length_us()),
             latencies: latencies(timings.iter()),
             spec_decode: acceptance.of_window(tally.window_drafts[index].as_ref(), signals, duration_s),

@@ -156,6 +156,7 @@ fn best_outcome(missed: &SloTarget, point: &PointSummary, unserved: u64, doubts:
     let measurements = point.measurements().with_unserved(unserved);
     match missed.target.metric {
         Metric::SuccessRate => Some((measurements.value(Metric::SuccessRate)? + to_come) / (1.0 + to_come)),
+        Metric::ValidShare => Some((missed.value? + to_come) / (1.0 + to_come)),
         Metric::FailedRequests => measurements.value(Metric::FailedRequests),
         Metric::HarmonyErrors | Metric::SuspectReplies => missed.value,
         // A pause spoils the latencies that goodput goes by, and at best those requests were good.

@@ -109,6 +109,10 @@ impl SloTally {
                 TargetTally::Other(slo) if slo.limits_failures() => {
                     (slo, point.measurements().with_unserved(unserved).value(slo.metric), unserved)
                 }
+                TargetTally::Other(slo) if slo.metric == Metric::ValidShare => {
+                    let broken = point.structured.map_or(0, |counts| counts.broken_before_cut);
+                    (slo, point.measurements().value(slo.metric), broken)
+                }
                 TargetTally::Other(slo) => (slo, point.measurements().value(slo.metric), 0),
             };
             let is_lower_bound =

@@ -2,7 +2,7 @@
 
 use super::{SloResult, SloTarget};
 use crate::base::units;
-use crate::model::metric::Unit;
+use crate::model::metric::{Metric, Unit};
 
 /// Keeps a share such as 0.29, which binary holds as a little less, from being rounded down a whole step.
 const SHARE_EPSILON: f64 = 1e-9;
@@ -30,6 +30,13 @@ pub(crate) fn target_with_value(target: &SloTarget) -> String {
         Some(value) if target.is_lower_bound => format!("{value} seen, a lower bound"),
         Some(value) if target.counted_as_misses > 0 && target.target.limits_failures() => {
             format!("{}, counting {} unserved", format_value(value, unit), target.counted_as_misses)
+        }
+        Some(value) if target.counted_as_misses > 0 && target.target.metric == Metric::ValidShare => {
+            format!(
+                "{}, counting {} that were broken when cut",
+                format_value(value, unit),
+                target.counted_as_misses
+            )
         }
         Some(value) => format_value(value, unit),
         None if target.counted_as_misses > 0 => format!("{} never got there", target.counted_as_misses),

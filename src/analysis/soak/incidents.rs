@@ -6,7 +6,8 @@ use crate::analysis::slo::Doubts;
 use crate::analysis::stats::ratio;
 use crate::analysis::tally::Tally;
 use crate::analysis::{
-    Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Unserved, Window, target_with_value,
+    Incident, IncidentKind, PointSummary, QueueTrend, SloTarget, Structured, Unserved, Window,
+    target_with_value,
 };
 use crate::model::metric::Metric;
 use crate::model::plan::Plan;
@@ -108,13 +109,19 @@ impl Evidence<'_> {
         if windows.is_empty() {
             windows = all.iter().collect();
         }
-        let suspect: f64 = windows.iter().map(|window| window.suspect as f64).sum();
+        // A target for `valid` says how many of those may be invalid.
+        let judges_validity = self.plan.slos.iter().any(|slo| slo.metric == Metric::ValidShare);
+        let suspects_in = |window: &Window| {
+            let invalid = window.structured.filter(|_| judges_validity).map_or(0, Structured::invalid);
+            window.suspect.saturating_sub(invalid)
+        };
+        let suspect: f64 = windows.iter().map(|window| suspects_in(window) as f64).sum();
         let ok: f64 = windows.iter().map(|window| window.ok as f64).sum();
         let ok_by_the_end = ok * (1.0 + self.share_to_come(stage));
         if suspect < MIN_SUSPECT_REPLIES.max(MAX_SUSPECT_SHARE * ok_by_the_end) {
             return None;
         }
-        let first = windows.iter().find(|window| window.suspect > 0)?;
+        let first = windows.iter().find(|window| suspects_in(window) > 0)?;
         let message = format!("{suspect} of {ok} replies were empty or looked corrupt.");
         Some(Incident {
             figure: Some(Metric::SuspectReplies.key()),

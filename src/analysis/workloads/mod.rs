@@ -4,6 +4,7 @@ mod accuracy;
 mod open_loop;
 mod parts;
 mod reference_test;
+mod sessions;
 mod sharing;
 mod speeds;
 mod turns;
@@ -16,6 +17,8 @@ use self::open_loop::OpenLoopTally;
 pub use self::parts::Part;
 use self::parts::PartTally;
 pub use self::reference_test::{AccuracyVerdict, ReferenceTest};
+use self::sessions::SessionTally;
+pub use self::sessions::{ContextRange, Sessions};
 pub use self::sharing::PrefixSharing;
 use self::sharing::SharingTally;
 use self::speeds::SpeedTally;
@@ -33,6 +36,7 @@ pub(super) struct WorkloadTally {
     sharing: Option<SharingTally>,
     speeds: Option<SpeedTally>,
     turns: Option<TurnTally>,
+    sessions: SessionTally,
     accuracy: Option<AccuracyTally>,
     replicas: Option<PartTally>,
     shards: Option<PartTally>,
@@ -47,6 +51,7 @@ impl WorkloadTally {
             sharing: plan.shares_prefixes().then(SharingTally::default),
             speeds: point.workload.depth.is_some().then(SpeedTally::default),
             turns: plan.workload_options.conversations.is_some().then(TurnTally::default),
+            sessions: SessionTally::default(),
             accuracy: match plan.goal {
                 Goal::Accuracy(accuracy) => Some(AccuracyTally::new(accuracy, version)),
                 Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
@@ -72,6 +77,7 @@ impl WorkloadTally {
         if let Some(turns) = &mut self.turns {
             turns.add(record, timing);
         }
+        self.sessions.add(record, timing);
         if let Some(accuracy) = &mut self.accuracy {
             accuracy.add(record);
         }
@@ -115,6 +121,7 @@ impl WorkloadTally {
             prefix_sharing: self.sharing.as_ref().and_then(|tally| tally.summary(&point)),
             speeds: self.speeds.as_ref().and_then(|tally| tally.summary(run.server.overhead)),
             turns: self.turns.as_ref().map(TurnTally::summary).unwrap_or_default(),
+            sessions: self.sessions.summary(),
             accuracy: self.accuracy.as_ref().map(|tally| tally.summary(run)),
             ..point
         }

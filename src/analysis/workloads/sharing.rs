@@ -19,7 +19,7 @@ pub struct PrefixSharing {
 #[derive(Default)]
 pub(super) struct SharingTally {
     pub input_tokens: f64,
-    reusable_tokens: f64,
+    pub reusable_tokens: f64,
     cached_tokens: Option<f64>,
 }
 

@@ -89,7 +89,7 @@ fn a_quoted_closing_tag_is_part_of_the_answer() {
 /// The kinds of the last reply's chunks.
 fn last_kinds(flags: &str, replies: &[&[Vec<Read>]]) -> String {
     let run = planned(flags);
-    let mut builder = RecordBuilder::new(&run.plan, Default::default(), None);
+    let mut builder = RecordBuilder::new(&run, &run.plan.request, Default::default(), None);
     let mut kinds = String::new();
     for reads in replies.concat() {
         let meta = RequestMeta { max_tokens: 4, ..RequestMeta::default() };

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, sharegpt, transcript};
+use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, sharegpt, steps, transcript};
 use crate::dataset::LaterTurn;
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
@@ -47,12 +47,12 @@ pub(super) fn conversation(
     list_name: &str,
     play: Play,
 ) -> Result<RecordedConversation, SkipReason> {
-    let mut opening = transcript::messages(list, row, list_name)?;
+    let (mut opening, times) = transcript::timed_messages(list, row, list_name, play)?;
     if play == Play::OneRequest {
         return Ok(RecordedConversation::of_messages(opening));
     }
     if opening.iter().any(Message::uses_tools) {
-        return Err("tool calls, which --turns cannot play; without --turns the transcript is sent whole");
+        return Ok(steps::conversation(opening, &times, row));
     }
     let is_by_user = |message: &Message| message.role == Role::User;
     let first_by_user = opening.iter().position(is_by_user).unwrap_or(0);

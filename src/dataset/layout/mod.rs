@@ -5,6 +5,7 @@ pub(super) mod content_parts;
 pub(super) mod joins;
 mod messages;
 pub(super) mod sharegpt;
+mod steps;
 pub(super) mod template;
 #[cfg(test)]
 mod tests;
@@ -93,7 +94,7 @@ pub(super) fn why_unrecognised(row: &RowFields<'_>, options: RowOptions<'_>) -> 
     if matches!(options.format, Some(DatasetFormat::Sharegpt | DatasetFormat::Messages)) {
         return format!("no list of turns, which --dataset-format asks for, among {keys}");
     }
-    if row.first(&["input_length", "request_tokens", "context_tokens"]).is_some() {
+    if row.first(&["input_length", "request_tokens", "context_tokens", "block_size"]).is_some() {
         return "lengths and no text, as a trace has; replay it with --trace".to_owned();
     }
     let mut reason = format!("no known prompt key among {keys}; name one with --prompt-column");

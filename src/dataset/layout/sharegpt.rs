@@ -50,7 +50,7 @@ pub(super) fn conversation(
     if turns.is_empty() && json::items(list).is_none_or(|mut items| items.next().is_none()) {
         return Err("an empty conversation");
     }
-    if !row.prompt_alone && turns.iter().any(|turn| turn.is_by(Role::Tool)) {
+    if !row.prompt_alone && turns.iter().any(RecordedTurn::has_tool_result) {
         return messages::conversation(list, row, list_name, play);
     }
     let mut rest = turns.iter();

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use serde_json::value::RawValue;
 
-use super::{BLANK_PROMPT, content_parts};
+use super::steps::MessageTime;
+use super::{BLANK_PROMPT, Play, content_parts};
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
 use crate::dataset::unused::unused_fields;
@@ -64,6 +65,14 @@ impl<'a> RecordedTurn<'a> {
     /// Of a turn that is only text.
     pub fn text(&self) -> Result<String, SkipReason> {
         self.content().map_or(Ok(String::new()), content_parts::text)
+    }
+
+    pub fn has_tool_result(&self) -> bool {
+        let lists_result =
+            |content: &RawValue| json::is_array(content) && content.get().contains("\"tool_result\"");
+        self.is_by(Role::Tool)
+            || (self.is_by(Role::User)
+                && self.fields.named("content").and_then(|field| field.json()).is_some_and(lists_result))
     }
 
     fn content(&self) -> Option<&RawValue> {
@@ -144,6 +153,16 @@ pub(super) fn messages(
     row: &RowFields<'_>,
     list_name: &str,
 ) -> Result<Vec<Message>, SkipReason> {
+    Ok(timed_messages(list, row, list_name, Play::OneRequest)?.0)
+}
+
+/// With what each message says of its time, if it is an agent's transcript that is to be played.
+pub(super) fn timed_messages(
+    list: &RawValue,
+    row: &RowFields<'_>,
+    list_name: &str,
+    play: Play,
+) -> Result<(Vec<Message>, Vec<MessageTime>), SkipReason> {
     let mut turns: Vec<_> = json::items(list).into_iter().flatten().map(RecordedTurn::of).collect();
     let is_by = |turn: &Result<RecordedTurn<'_>, _>, role| turn.as_ref().is_ok_and(|turn| turn.is_by(role));
     if !turns.iter().any(|turn| is_by(turn, Role::User)) {
@@ -155,8 +174,13 @@ pub(super) fn messages(
         row.note_unused(format!("{list_name}: a last message that is no reply"), UnusedKind::Content);
     }
     let mut messages = Vec::with_capacity(turns.len());
+    let mut times = Vec::new();
+    let reads_times = play == Play::TurnByTurn && turns.iter().flatten().any(RecordedTurn::has_tool_result);
     for turn in turns {
-        add_turn(&mut messages, &turn?, row, list_name)?;
+        let turn = turn?;
+        let time = if reads_times { MessageTime::of(&turn.fields) } else { MessageTime::default() };
+        add_turn(&mut messages, &turn, row, list_name)?;
+        times.resize(messages.len(), time);
     }
     if messages.last().is_some_and(|last| last.role == Role::User && last.text().trim().is_empty()) {
         return Err(BLANK_PROMPT);
@@ -172,7 +196,7 @@ pub(super) fn messages(
             MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => row.note_sent(TOOL_CALLS_FIELD),
         }
     }
-    Ok(messages)
+    Ok((messages, times))
 }
 
 /// One with a `prefix` is the start of a reply, which the model is meant to go on with.

@@ -22,7 +22,8 @@ pub(super) fn conversation(
         RecordedConversation::of_messages(transcript::messages(first, row, list_name)?)
     } else {
         let turn = user_turn(first, row, list_name)?;
-        RecordedConversation { reply_tokens: turn.reply_tokens, ..RecordedConversation::of_text(turn.text)? }
+        let text = turn.user_text().unwrap_or_default().to_owned();
+        RecordedConversation { reply_tokens: turn.reply_tokens, ..RecordedConversation::of_text(text)? }
     };
     // Turns that are not played are only counted, so what they hold is neither sent nor a fault.
     let unplayed = RowFields::default();
@@ -57,5 +58,5 @@ fn user_turn(item: &RawValue, row: &RowFields<'_>, list_name: &str) -> Result<La
     let pause_s = row_request::delay_s(&fields);
     fields.take(&["role"]);
     note_unused_keys(&fields, row, list_name, &text);
-    Ok(LaterTurn { text, pause_s, reply_tokens })
+    Ok(LaterTurn { pause_s, reply_tokens, ..LaterTurn::of(text) })
 }

@@ -52,8 +52,9 @@ const BAILIAN: TraceLayout =
 
 impl TraceLayout {
     pub fn of(row: &RowFields<'_>) -> Result<Self, SkipReason> {
-        let layout = Self::by_columns(|names| row.first(names).is_some())
-            .ok_or("no input_length (Mooncake), Request tokens (BurstGPT) or ContextTokens (Azure)")?;
+        let layout = Self::by_columns(|names| row.first(names).is_some()).ok_or(
+            "no input_length (Mooncake), Request tokens (BurstGPT), ContextTokens (Azure) or requests (Weka)",
+        )?;
         let is_bailian = layout.name == MOONCAKE.name && row.named("parent_chat_id").is_some();
         Ok(if is_bailian { BAILIAN } else { layout })
     }

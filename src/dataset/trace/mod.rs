@@ -6,12 +6,14 @@ mod rows;
 mod tests;
 mod times;
 mod units;
+mod weka;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use self::rows::TraceRows;
 pub(crate) use self::units::TimeUnit;
+pub(crate) use self::weka::{SessionTrace, TracedAgent, TracedSession};
 use super::{DatasetFormat, DatasetSource, FileScan, skipped};
 use crate::base::error::{Error, Result};
 
@@ -24,6 +26,8 @@ pub(crate) struct TraceOptions {
     pub format: Option<DatasetFormat>,
     pub time_unit: Option<TimeUnit>,
     pub block_tokens: Option<u32>,
+    /// The times of arrival are then not used.
+    pub is_closed_loop: bool,
 }
 
 /// One request of a trace.
@@ -38,6 +42,8 @@ pub(crate) struct TraceRequest {
     pub blocks: Box<[u64]>,
     /// The length of the prefix that it shares with earlier requests.
     pub reusable_tokens: u32,
+    /// The id that its row gives.
+    pub session: Option<Box<str>>,
     /// The rest of the session that it opens.
     pub later_turns: Vec<TraceTurn>,
 }
@@ -63,8 +69,31 @@ pub(crate) struct Trace {
     pub scan: FileScan,
 }
 
-pub(crate) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trace> {
-    let TraceRows { mut requests, layout, has_dates, untimed_lines, mut scan } = rows::read(source, options)?;
+pub(crate) enum TraceFile {
+    /// With their times of arrival.
+    Requests(Trace),
+    Sessions(SessionTrace),
+}
+
+pub(crate) fn read(source: &DatasetSource, options: TraceOptions) -> Result<TraceFile> {
+    let rows = rows::read(source, options)?;
+    if rows.sessions.is_empty() {
+        return of_requests(rows, source, options).map(TraceFile::Requests);
+    }
+    let TraceRows { sessions, requests, mut scan, .. } = rows;
+    for request in requests {
+        skipped::count_row(&mut scan.skipped, "a single request among sessions", request.line);
+    }
+    scan.layout = format!("{}, {}", scan.layout, weka::NAME);
+    Ok(TraceFile::Sessions(SessionTrace { sessions, scan }))
+}
+
+fn beyond_context(context: u64) -> String {
+    format!("beyond the server's context length of {context}")
+}
+
+fn of_requests(rows: TraceRows, source: &DatasetSource, options: TraceOptions) -> Result<Trace> {
+    let TraceRows { mut requests, layout, has_dates, untimed_lines, mut scan, .. } = rows;
     let Some(layout) = layout else {
         return Err(skipped::nothing_usable(source, &scan.layout, "row to replay", &scan.skipped));
     };
@@ -79,7 +108,7 @@ pub(crate) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trac
     // Few logs have fractions of a millisecond, and another block size means that another program wrote the file.
     let has_fractions = times.iter().any(|time| time.fract() != 0.0);
     let has_other_blocks = block.tokens != layout.block_tokens;
-    let time_doubt = if certain_unit.is_some() {
+    let time_doubt = if certain_unit.is_some() || options.is_closed_loop {
         None
     } else {
         time_unit.doubt(&times, has_fractions || has_other_blocks)
@@ -105,7 +134,7 @@ pub(crate) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trac
     requests.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
 
     let mut doubts: Vec<String> = time_doubt.into_iter().chain(block.doubt).collect();
-    if untimed_lines.len() > 1 {
+    if untimed_lines.len() > 1 && !options.is_closed_loop {
         doubts.push(format!(
             "{} sessions have no timestamp, and are all due at the start: --concurrency says how many run at once",
             untimed_lines.len()
@@ -130,15 +159,13 @@ impl Trace {
         source: &DatasetSource,
     ) -> Result<Self> {
         let Some(context) = context else { return Ok(self) };
-        let reason = format!("beyond the server's context length of {context}");
-        let tokens = |input: u32, output: u32| {
-            u64::from(input) + u64::from(output.min(max_tokens.unwrap_or(u32::MAX)))
+        let reason = beyond_context(context);
+        // A session whose first turn fits ends when its history no longer does.
+        let tokens = |request: &TraceRequest| {
+            u64::from(request.input_tokens)
+                + u64::from(request.output_tokens.min(max_tokens.unwrap_or(u32::MAX)))
         };
-        let total_tokens = |request: &TraceRequest| {
-            let later = request.later_turns.iter().map(|turn| tokens(turn.input_tokens, turn.output_tokens));
-            tokens(request.input_tokens, request.output_tokens) + later.sum::<u64>()
-        };
-        for request in self.calls.extract_if(.., |request| total_tokens(request) > context) {
+        for request in self.calls.extract_if(.., |request| tokens(request) > context) {
             for _ in 0..=request.later_turns.len() {
                 skipped::count_row(&mut self.scan.skipped, &reason, request.line);
             }

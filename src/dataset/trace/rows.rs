@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use super::layout::TraceLayout;
 use super::times::{NumericTime, TraceTimes};
-use super::{TraceOptions, TraceRequest, TraceTurn};
+use super::weka::{self, SessionReader};
+use super::{TraceOptions, TraceRequest, TraceTurn, TracedSession};
 use crate::base::error::Result;
 use crate::dataset::fields::RowFields;
 use crate::dataset::format::RowReader;
@@ -27,6 +28,8 @@ pub(super) struct TraceRows {
     pub has_dates: bool,
     /// Of the rows that open a session, and have no time.
     pub untimed_lines: HashSet<u64>,
+    /// Of the rows that hold a whole session.
+    pub sessions: Vec<TracedSession>,
     pub scan: FileScan,
 }
 
@@ -39,6 +42,7 @@ struct RowGatherer {
     untimed_lines: HashSet<u64>,
     /// By session, the index of its latest request.
     sessions: HashMap<String, usize>,
+    whole_sessions: SessionReader,
 }
 
 pub(super) fn read(source: &DatasetSource, options: TraceOptions) -> Result<TraceRows> {
@@ -57,6 +61,7 @@ pub(super) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trac
         layout: None,
         untimed_lines: HashSet::new(),
         sessions: HashMap::new(),
+        whole_sessions: SessionReader::default(),
     };
     let mut kept = 0;
     let scan = scan_fields(rows, |row, line, scan| {
@@ -65,18 +70,28 @@ pub(super) fn read(source: &DatasetSource, options: TraceOptions) -> Result<Trac
         kept += 1;
         Ok(if kept == MAX_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
-    let RowGatherer { mut requests, times, layout, untimed_lines, .. } = gatherer;
+    let RowGatherer { mut requests, times, layout, untimed_lines, whole_sessions, .. } = gatherer;
     for (request, time) in requests.iter_mut().zip(times.values()) {
         request.at_s = time.unwrap_or(f64::NAN);
     }
-    Ok(TraceRows { requests, layout, has_dates: times.has_dates(), untimed_lines, scan })
+    Ok(TraceRows {
+        requests,
+        layout,
+        has_dates: times.has_dates(),
+        untimed_lines,
+        sessions: whole_sessions.sessions,
+        scan,
+    })
 }
 
 impl RowGatherer {
     fn add(&mut self, row: &RowFields<'_>, line: u64) -> Result<(), SkipReason> {
+        if weka::is_session(row) {
+            return self.whole_sessions.add(row, line, self.options.block_tokens);
+        }
         let layout = TraceLayout::of(row)?;
         self.layout = Some(layout);
-        let request = layout.untimed_request(row, line, self.decimal)?;
+        let mut request = layout.untimed_request(row, line, self.decimal)?;
         let session = row.take_text(&[SESSION_COLUMN]);
         if let Some(time) = row.take_text(&[TIME_COLUMN]) {
             let numeric =
@@ -94,6 +109,7 @@ impl RowGatherer {
             return Err("no timestamp");
         }
         if let Some(id) = session {
+            request.session = Some(id.as_str().into());
             self.sessions.insert(id, self.requests.len());
         }
         self.requests.push(request);

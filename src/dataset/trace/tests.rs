@@ -1,6 +1,6 @@
 //! Traces, clean and as spreadsheets save them.
 
-use super::{TimeUnit, Trace, TraceOptions, TraceTurn};
+use super::{TimeUnit, Trace, TraceFile, TraceOptions, TraceTurn};
 use crate::base::error::Result;
 use crate::dataset::DatasetSource;
 use crate::dataset::test_support::{parquet_fixture, saved};
@@ -11,7 +11,10 @@ fn read(contents: impl AsRef<[u8]>) -> Result<Trace> {
 
 fn read_with(contents: impl AsRef<[u8]>, options: TraceOptions) -> Result<Trace> {
     let (_file, source) = saved(contents);
-    super::read(&source, options)
+    match super::read(&source, options)? {
+        TraceFile::Requests(trace) => Ok(trace),
+        TraceFile::Sessions(_) => panic!("read as sessions"),
+    }
 }
 
 /// Four requests of 1,024 tokens whose first two blocks are the same. `more` is added to each row's JSON.
@@ -133,7 +136,11 @@ fn the_rows_give_the_block_size_and_flags_overrule_both_units() {
     assert_eq!(read(rows_with_blocks(20.0, 16, "")).unwrap().doubts.len(), 1);
     let unclear = rows_with_blocks(0.5, 16, "");
     assert!(read(&unclear).err().unwrap().to_string().contains("--trace-time-unit"));
-    let given = TraceOptions { time_unit: Some(TimeUnit::Seconds), block_tokens: Some(48), format: None };
+    let given = TraceOptions {
+        time_unit: Some(TimeUnit::Seconds),
+        block_tokens: Some(48),
+        ..TraceOptions::default()
+    };
     let trace = read_with(&unclear, given).unwrap();
     assert_eq!((last_request(&trace), trace.doubts.len()), ((1.5, 96), 0));
 }
@@ -185,6 +192,6 @@ fn a_row_without_a_time_is_the_next_turn_of_its_session() {
     .unwrap();
     assert_eq!(times_and_lengths(&trace), [(0.0, 90, 4), (2.0, 80, 5), (3.0, 70, 7)]);
     assert_eq!(trace.calls[0].later_turns, [TraceTurn { pause_s: 0.25, input_tokens: 60, output_tokens: 6 }]);
-    let fitting = trace.within(Some(100), None, &DatasetSource::BuiltIn("")).unwrap();
+    let fitting = trace.within(Some(90), None, &DatasetSource::BuiltIn("")).unwrap();
     assert_eq!((fitting.calls.len(), fitting.scan.skipped[0].rows), (2, 2));
 }

@@ -29,7 +29,7 @@ pub(crate) enum TimeUnit {
 }
 
 impl TimeUnit {
-    pub(super) fn seconds(self) -> f64 {
+    pub(in crate::dataset) fn seconds(self) -> f64 {
         match self {
             Self::Seconds => 1.0,
             Self::Milliseconds => 1e-3,
@@ -48,7 +48,7 @@ impl TimeUnit {
     }
 
     /// A time that counts from 1970 shows its unit by its size.
-    pub(super) fn of_unix_time(time: f64) -> Option<Self> {
+    pub(in crate::dataset) fn of_unix_time(time: f64) -> Option<Self> {
         Self::value_variants().iter().copied().find(|unit| RECENT_SECONDS.contains(&(time * unit.seconds())))
     }
 

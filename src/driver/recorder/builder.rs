@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::FinishedRequest;
 use super::id_check::{self, RequestTraits};
 use super::marks::{HeldRecord, ReplyGrader};
+use super::structure_check::StructureRecorder;
 use super::text_samples::{SAMPLE_BYTES, TextSampler};
 use super::think_template::ThinkTemplate;
 use super::token_counts::TokenCounter;
@@ -18,9 +19,9 @@ use crate::base::json::{MAX_DEPTH, depth};
 use crate::base::text::shortened;
 use crate::client::{Asked, Exchange, ExchangeOutcome, Reply, Secrets};
 use crate::dataset::tokenizer::LocalTokenizer;
-use crate::model::plan::{Plan, SaveText};
-use crate::model::record::{HarmonyCheck, Outcome, Record, Text};
-use crate::protocol::{FinishReason, Protocol, token_ids};
+use crate::model::plan::SaveText;
+use crate::model::record::{HarmonyCheck, Outcome, Phase, Record, RunInfo, Text};
+use crate::protocol::{FinishReason, OwnFields, Protocol, RequestShape, token_ids};
 
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
@@ -30,6 +31,8 @@ const MAX_FINISH_REASON_BYTES: usize = 64;
 pub(crate) struct RecordBuilder {
     protocol: Protocol,
     request: RequestTraits,
+    context_length: Option<u64>,
+    structure: StructureRecorder,
     think_template: ThinkTemplate,
     shard: u32,
     save_text: SaveText,
@@ -40,10 +43,19 @@ pub(crate) struct RecordBuilder {
 }
 
 impl RecordBuilder {
-    pub fn new(plan: &Plan, secrets: Secrets, tokenizer: Option<Arc<LocalTokenizer>>) -> Self {
+    /// `shape` is as it is sent. That of `run` is redacted, which may have changed a schema.
+    pub fn new(
+        run: &RunInfo,
+        shape: &RequestShape,
+        secrets: Secrets,
+        tokenizer: Option<Arc<LocalTokenizer>>,
+    ) -> Self {
+        let plan = &run.plan;
         Self {
             protocol: plan.protocol,
-            request: RequestTraits::of(&plan.request),
+            request: RequestTraits::of(shape),
+            context_length: run.server.context_length,
+            structure: StructureRecorder::new(plan.protocol, shape, plan.save_text, secrets.clone()),
             think_template: ThinkTemplate::default(),
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
@@ -57,6 +69,11 @@ impl RecordBuilder {
     /// All but what depends on the mark, which running code gives only later.
     pub fn begin(&mut self, mut finished: FinishedRequest) -> HeldRecord {
         let FinishedRequest { meta, exchange: Exchange { reply, .. }, .. } = &mut finished;
+        if self.protocol.capabilities().hides_limits
+            && reply.used_all_room(meta.max_tokens, self.context_length)
+        {
+            reply.finish_reason = Some("length".to_owned());
+        }
         let ignores_eos = self.request.ignores_eos;
         reply.separate_reasoning(Asked { prompt: &meta.text, max_tokens: meta.max_tokens, ignores_eos });
         let may_be_cut = reply.may_be_cut(meta.max_tokens);
@@ -76,7 +93,7 @@ impl RecordBuilder {
             record.token_span = exchange.reply.token_progress.span(tokens);
         }
         record.reasoning_is_summary = suspects::is_reasoning_summary(&record, &text);
-        self.check(&mut record, &exchange.reply, &text, may_be_cut);
+        self.check(&mut record, &exchange.reply, &meta.own_fields, &text, may_be_cut);
         // A reply that its limit cut may not have reached its answer. One that says `stop` there is graded,
         // since a short answer often fills a small limit exactly.
         let was_cut = record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length);
@@ -101,11 +118,32 @@ impl RecordBuilder {
         self.counter.tokens_per_chunk()
     }
 
-    /// Fills in `harmony_check` and `suspects`.
-    fn check(&self, record: &mut Record, reply: &Reply, text: &Text, may_be_cut: bool) {
+    /// Fills in `structured`, `harmony_check` and `suspects`.
+    fn check(
+        &mut self,
+        record: &mut Record,
+        reply: &Reply,
+        own_fields: &OwnFields,
+        text: &Text,
+        may_be_cut: bool,
+    ) {
+        let mut structure_faults = Vec::new();
+        if record.outcome == Outcome::Ok
+            && record.phase == Phase::Measured
+            && let Some((check, kinds)) = self.structure.check(reply, own_fields, may_be_cut)
+        {
+            record.structured = Some(check);
+            structure_faults = kinds;
+        }
         let parses_replies = self.protocol.capabilities().parses_replies;
         let has_own_stops = self.request.has_own_stops;
-        let mut evidence = Evidence { parses_replies, has_own_stops, may_be_cut, ..Evidence::default() };
+        let mut evidence = Evidence {
+            parses_replies,
+            has_own_stops,
+            may_be_cut,
+            structure_faults: &structure_faults,
+            ..Evidence::default()
+        };
         if parses_replies && let Some(parsed) = id_check::check(record, reply, self.request) {
             evidence.harmony_ids = &reply.token_ids;
             evidence.has_unknown_channel = parsed.has_unknown_channel;
@@ -154,6 +192,10 @@ impl RecordBuilder {
             category: meta.category.as_ref().map(|name| self.redacted_name(name)),
             conversation: meta.conversation.as_ref().map(|id| self.redacted_name(id)),
             turn: meta.turn,
+            session: meta.conversation.as_ref().map(|_| meta.session.clone()),
+            subagent: meta.is_subagent,
+            pause_us: meta.pause_us,
+            session_end: meta.session_end.filter(|_| outcome == Outcome::Ok),
             reusable_tokens: meta.reusable_tokens,
             asked_input_tokens: meta.asked_input_tokens,
             max_tokens: meta.max_tokens,
@@ -173,7 +215,7 @@ impl RecordBuilder {
             chunk_after_us: reply.chunks.iter().map(|chunk| chunk.at_us - exchange.sent_us).collect(),
             chunk_bytes: reply.chunks.iter().map(|chunk| chunk.bytes).collect(),
             chunk_kinds: reply.chunks.iter().map(|chunk| char::from(chunk.kind as u8)).collect(),
-            tool_calls: (reply.tool_calls > 0).then_some(reply.tool_calls),
+            tool_calls: Some(reply.tool_calls.count()).filter(|&calls| calls > 0),
             usage: reply.usage.as_ref().and_then(|usage| self.redacted_json(usage)),
             server_stats: stats.collect(),
             status: exchange.status,

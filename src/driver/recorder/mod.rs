@@ -4,6 +4,7 @@ mod builder;
 mod id_check;
 mod marks;
 mod queue;
+mod structure_check;
 mod text_samples;
 mod think_template;
 mod token_counts;

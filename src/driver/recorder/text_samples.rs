@@ -80,6 +80,9 @@ fn problem(record: &Record) -> Option<&str> {
     if let Some(suspect) = record.suspects.first() {
         return Some(suspect);
     }
+    if record.structured.as_ref().is_some_and(|check| check.problem.is_some()) {
+        return Some("structure");
+    }
     if record.unreadable {
         return Some("unreadable_answer");
     }

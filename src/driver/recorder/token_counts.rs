@@ -59,7 +59,7 @@ impl TokenCounter {
                 self.with_usage.output_tokens += record.streamed_tokens().unwrap_or(0);
                 self.with_usage.chunks += chunks;
                 self.with_usage.input_tokens += input;
-                self.with_usage.prompt_bytes += text.prompt.len() as u64;
+                self.with_usage.prompt_bytes += prompt_bytes(record, text);
             }
             return;
         }
@@ -97,7 +97,7 @@ impl TokenCounter {
         let tokens_per_chunk = self.tokens_per_chunk()?;
         let tokens_per_byte =
             self.with_usage.input_tokens as f64 / self.with_usage.prompt_bytes.max(1) as f64;
-        let by_bytes = (text.prompt.len() as f64 * tokens_per_byte).round() as u64;
+        let by_bytes = (prompt_bytes(record, text) as f64 * tokens_per_byte).round() as u64;
         Some(TokenEstimate {
             source: CountSource::Chunks,
             input_tokens: record.asked_input_tokens.map_or(by_bytes, u64::from),
@@ -120,6 +120,11 @@ impl PromptCounts {
     }
 }
 
+/// The text of a later turn is only what it adds to the history.
+fn prompt_bytes(record: &Record, text: &Text) -> u64 {
+    record.prompt_bytes.filter(|_| record.turn > Some(1)).unwrap_or(text.prompt.len() as u64)
+}
+
 fn by_tokenizer(
     tokenizer: &LocalTokenizer,
     prompts: &mut PromptCounts,
@@ -130,7 +135,10 @@ fn by_tokenizer(
     let count = |text: &str| tokenizer.count(text).ok().map(|tokens| tokens as u64);
     let input_tokens = match record.asked_input_tokens {
         Some(asked) => asked.into(),
-        None => prompts.count(tokenizer, &text.prompt)?,
+        None => {
+            prompts.count(tokenizer, &text.prompt)? * prompt_bytes(record, text).max(1)
+                / text.prompt.len().max(1) as u64
+        }
     };
     Some(TokenEstimate {
         source,

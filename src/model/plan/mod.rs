@@ -3,6 +3,7 @@
 mod goal;
 mod load;
 mod point;
+mod sessions;
 mod shard;
 mod stored;
 mod workload_options;
@@ -19,6 +20,7 @@ pub(crate) use self::goal::{
 pub(crate) use self::load::{ArrivalPattern, Arrivals, Load, LoadKind};
 pub use self::point::Workload;
 pub(crate) use self::point::{Count, Point, PointTemplate, point_name};
+pub(crate) use self::sessions::SessionOptions;
 pub(crate) use self::shard::{MAX_SHARDS, Shard, Sharding, Share};
 pub(crate) use self::stored::StoredLoad;
 use self::stored::StoredPlan;
@@ -153,9 +155,14 @@ impl Plan {
 
     /// For a dataset whose rows limit their own replies. The points then have no limit, in their names either.
     pub fn leave_limits_to_rows(&mut self) {
+        self.change_points(|point| point.workload.max_tokens = None);
+    }
+
+    /// And names them anew.
+    fn change_points(&mut self, change: impl Fn(&mut Point)) {
         let is_repeated = self.points.iter().any(|point| point.repeat > 1);
         for point in &mut self.points {
-            point.workload.max_tokens = None;
+            change(point);
             point.id = point.name(is_repeated.then_some(point.repeat));
         }
     }
@@ -207,7 +214,10 @@ impl Plan {
     fn longest_seconds_of(&self, point: &Point) -> f64 {
         let by_time = self.max_seconds.map(|cap| cap + self.drain_seconds.min(self.request_timeout));
         let by_count = self.longest_seconds_by_count(point);
-        self.warmup_seconds(point) + by_time.into_iter().chain(by_count).fold(f64::INFINITY, f64::min)
+        let lead_in_s = if self.starts_midway(point) { self.request_timeout } else { 0.0 };
+        self.warmup_seconds(point)
+            + lead_in_s
+            + by_time.into_iter().chain(by_count).fold(f64::INFINITY, f64::min)
     }
 
     fn longest_seconds_by_count(&self, point: &Point) -> Option<f64> {

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 use super::{
     AccuracyPlan, ArrivalPattern, Arrivals, Cache, Conversations, Goal, Load, Plan, Point, Sampling,
-    SaveText, SearchAxis, SearchPlan, Shard, Sharding, SharedPrefix, SoakBaseline, SoakPlan, Workload,
-    WorkloadOptions,
+    SaveText, SearchAxis, SearchPlan, SessionOptions, Shard, Sharding, SharedPrefix, SoakBaseline, SoakPlan,
+    Workload, WorkloadOptions,
 };
 use crate::model::slo::Slo;
 use crate::protocol::{CacheBust, Protocol, RequestShape};
@@ -70,6 +70,8 @@ pub(super) struct StoredPlan {
     length_jitter: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     conversations: Option<StoredConversations>,
+    #[serde(default, skip_serializing_if = "SessionOptions::is_default")]
+    sessions: SessionOptions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -223,7 +225,7 @@ impl From<Plan> for StoredPlan {
     fn from(plan: Plan) -> Self {
         let RequestShape { fields, limit_field, exact_output, exact_output_unmet, token_ids, cache_bust } =
             plan.request;
-        let WorkloadOptions { arrivals, trace, shared_prefix, length_jitter, conversations } =
+        let WorkloadOptions { arrivals, trace, shared_prefix, length_jitter, conversations, sessions } =
             plan.workload_options;
         let mut stored = Self {
             base_url: plan.base_url,
@@ -277,6 +279,7 @@ impl From<Plan> for StoredPlan {
             shared_prefix: shared_prefix
                 .map(|SharedPrefix { tokens, groups }| StoredSharedPrefix { tokens, groups }),
             length_jitter,
+            sessions,
             conversations: conversations.map(|Conversations { turns, think_s, has_recorded_pauses }| {
                 StoredConversations { turns, think_s, has_recorded_pauses }
             }),
@@ -360,6 +363,7 @@ impl TryFrom<StoredPlan> for Plan {
                     .shared_prefix
                     .map(|StoredSharedPrefix { tokens, groups }| SharedPrefix { tokens, groups }),
                 length_jitter: stored.length_jitter,
+                sessions: stored.sessions,
                 conversations: stored.conversations.map(
                     |StoredConversations { turns, think_s, has_recorded_pauses }| Conversations {
                         turns,

@@ -1,6 +1,6 @@
 //! What makes requests other than independent prompts in a closed loop.
 
-use super::{Arrivals, Cache, Plan, Point};
+use super::{Arrivals, Cache, Plan, Point, SessionOptions};
 
 /// Each part is absent unless it was asked for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +12,7 @@ pub(crate) struct WorkloadOptions {
     /// Each length is drawn evenly from within this share of the asked one.
     pub length_jitter: Option<f64>,
     pub conversations: Option<Conversations>,
+    pub sessions: SessionOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +60,7 @@ impl Plan {
     }
 
     pub fn is_open_loop(&self) -> bool {
-        self.workload_options.arrivals.is_some() || self.workload_options.trace.is_some()
+        let WorkloadOptions { arrivals, trace, sessions, .. } = &self.workload_options;
+        arrivals.is_some() || (trace.is_some() && !sessions.are_agents)
     }
 }

@@ -10,6 +10,7 @@ mod provenance;
 mod request;
 mod run;
 mod sample;
+mod structure;
 
 pub(crate) use dataset::{
     DatasetInfo, HashedFile, HubOrigin, ROW_LIMIT_FIELD, Skipped, UnusedField, UnusedKind,
@@ -19,12 +20,13 @@ pub(crate) use matrix::{FailedLaunch, LaunchStatus, MatrixPlan, PlannedConfigura
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub use request::TimeSource;
 pub(crate) use request::{
-    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, Record, Text,
-    TokenSpan,
+    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, Record, SessionEnd,
+    Text, TokenSpan,
 };
 pub(crate) use run::{
     Launch, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
 };
 pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
+pub(crate) use structure::{Enforced, Enforcement, StructureCheck, StructureVerdict};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::StructureCheck;
 use super::run::MAX_NAME_BYTES;
 
 /// The recorder keeps far less of a server's own JSON than this.
@@ -29,6 +30,17 @@ pub(crate) struct Record {
     pub category: Option<String>,
     pub conversation: Option<String>,
     pub turn: Option<u32>,
+    /// Of one playing of a conversation, with its subagents. It is the value of `--session-header`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub subagent: bool,
+    /// The pause that was planned between the reply before it and this turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause_us: Option<u64>,
+    /// Why no turn follows an `ok` one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_end: Option<SessionEnd>,
     pub asked_input_tokens: Option<u32>,
     /// The tokens at the prompt's start that the workload had sent before, on purpose.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +109,9 @@ pub(crate) struct Record {
     /// Present only if the reply's token ids were all streamed, as far as it got, and so could be checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub harmony_check: Option<HarmonyCheck>,
+    /// Present if the request was measured, ended normally, and had tools or a schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured: Option<StructureCheck>,
     /// 1 for a right answer and 0 for a wrong one; absent if it was not graded.
     pub score: Option<f64>,
     /// Whether it is wrong for holding no answer that could be read, or no code.
@@ -105,6 +120,15 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     pub text: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SessionEnd {
+    /// The next turn would not have fitted the context.
+    ContextFull,
+    #[serde(other)]
+    LastTurn,
 }
 
 /// Where the times of a response come from.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Checkout, CiJob, DatasetInfo, Gpu, Host};
+use super::{Checkout, CiJob, DatasetInfo, Enforcement, Gpu, Host};
 use crate::model::plan::{Plan, Shard};
 use crate::model::settings::Settings;
 
@@ -120,6 +120,8 @@ pub(crate) struct ServerInfo {
     pub smoke: Option<Smoke>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overhead: Option<Overhead>,
+    #[serde(default, skip_serializing_if = "Enforcement::is_empty")]
+    pub enforces: Enforcement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -152,13 +152,25 @@ fn workload(plan: &Plan) -> Option<String> {
     let conversations = options.conversations.map(|conversations| {
         let pauses = if conversations.has_recorded_pauses {
             "as far apart as the file says".to_owned()
+        } else if options.sessions.long_tail {
+            format!("with lognormal lengths and pauses of {} on average", exact_duration(conversations.think_s))
         } else {
             format!("{} apart", exact_duration(conversations.think_s))
         };
+        let history = if options.trace.is_some() { "" } else { ", with the model's own answers as history" };
         format!(
-            "Each prompt opened a conversation of up to {}, {pauses}, with the model's own answers as \
-             history. Counts of prompts are of conversations.",
+            "Each prompt opened a conversation of up to {}, {pauses}{history}. Counts of prompts are of conversations.",
             counted(conversations.turns.into(), "turn"),
+        )
+    });
+    let midway = plan.points.iter().any(|point| plan.starts_midway(point)).then(|| {
+        "The users began at evenly spread depths of their sessions, each after one unmeasured turn."
+            .to_owned()
+    });
+    let scale = options.sessions.scale.map(|scale| {
+        format!(
+            "The prompts were scaled to {}% of the asked lengths, to fit the context.",
+            amount(100.0 * scale)
         )
     });
     let grading = match plan.goal {
@@ -169,7 +181,7 @@ fn workload(plan: &Plan) -> Option<String> {
         )),
         Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
     };
-    paragraph([context_depth(plan), shared_prefix, jitter, conversations, grading])
+    paragraph([context_depth(plan), shared_prefix, jitter, conversations, midway, scale, grading])
 }
 
 fn context_depth(plan: &Plan) -> Option<String> {
@@ -192,12 +204,14 @@ fn replies(plan: &Plan) -> &'static str {
 }
 
 fn sampling(plan: &Plan) -> String {
-    let mut settings = vec![match request_field(plan, "temperature") {
+    let mut settings = vec![match request_field(plan, &["temperature"]) {
         Some(value) => format!("Temperature {value}"),
         None => "The server's default temperature".to_owned(),
     }];
-    for (key, name) in [("top_p", "top-p"), ("top_k", "top-k"), ("reasoning_effort", "reasoning effort")] {
-        if let Some(value) = request_field(plan, key) {
+    let effort_path = plan.protocol.capabilities().reasoning_effort_path;
+    for (path, name) in [(&["top_p"][..], "top-p"), (&["top_k"], "top-k"), (effort_path, "reasoning effort")]
+    {
+        if let Some(value) = request_field(plan, path) {
             settings.push(format!("{name} {value}"));
         }
     }
@@ -205,8 +219,12 @@ fn sampling(plan: &Plan) -> String {
 }
 
 /// A whole number has no decimals, and a string no quotes.
-fn request_field(plan: &Plan, key: &str) -> Option<String> {
-    let value = plan.request.fields.get(key).filter(|value| !value.is_null())?;
+fn request_field(plan: &Plan, path: &[&str]) -> Option<String> {
+    let (field, keys) = path.split_first()?;
+    let value = keys.iter().fold(plan.request.fields.get(*field)?, |value, key| &value[key]);
+    if value.is_null() {
+        return None;
+    }
     let text = if let Some(number) = value.as_f64() {
         number.to_string()
     } else if let Some(string) = value.as_str() {

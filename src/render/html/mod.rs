@@ -35,6 +35,7 @@ pub(crate) fn html(curves: &[Curve]) -> String {
     let sections = [
         ("findings", "Findings", top::findings(curves)),
         ("accuracy", "Accuracy", workloads::accuracy(&all_series)),
+        ("validity", "Tool calls and JSON", workloads::validity(&all_series)),
         ("depth", "Speed by context depth", workloads::depth(curves)),
         ("load", "Throughput and latency by load", by_load::section(&all_series)),
         ("schedule", "Latency from the schedule", workloads::open_loop(&all_series)),

@@ -10,7 +10,7 @@ use super::chart::{
 use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, metric_value};
 use super::tables::table;
 use super::words::{self, abbreviation, amount};
-use crate::analysis::{Accuracy, Curve, Distribution, PointSummary, Turn};
+use crate::analysis::{Accuracy, ContextRange, Curve, Distribution, PointSummary, Turn};
 use crate::base::units;
 use crate::model::metric::{Latency, Metric};
 use crate::render::grid::{Grid, Width};
@@ -95,6 +95,17 @@ fn p95_chart(
     })
 }
 
+pub(super) fn validity(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
+    section(gallery_by_load(all, validity_charts), series_tables(all, workload_grids::validity))
+}
+
+fn validity_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
+    vec![by_load.chart("Valid calls and JSON", AxisSpec::new("of those checked", Scale::Percent), |point| {
+        let counts = point.summary.structured?;
+        Some((100.0 * counts.valid_share?, format!("{} of {}", counts.valid, counts.checked)))
+    })]
+}
+
 pub(super) fn sharing(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
     section(gallery_by_load(all, cache_hit_charts), series_tables(all, workload_grids::sharing))
 }
@@ -151,12 +162,40 @@ pub(super) fn turns(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
     let last_turn = turns.map(|turn| turn.turn).max()?;
     let mut charts = Vec::new();
     for group in groups(&with_turns, all.len() > 1) {
+        charts.push(ttft_by_context(&group));
         charts.push(by_turn(&group, last_turn, "TTFT by turn", "p50, ms", |turn| {
             Some(turn.latencies.ttft_ms?.p50)
         }));
         charts.push(by_turn(&group, last_turn, "Prompt by turn", "tokens", |turn| turn.mean_input_tokens));
     }
-    section(gallery(charts), series_tables(all, workload_grids::turns))
+    let grids = [workload_grids::sessions, workload_grids::by_context, workload_grids::turns];
+    section(gallery(charts), grids.into_iter().flat_map(|grid| series_tables(all, grid)).collect())
+}
+
+fn ttft_by_context(group: &PointGroup<'_>) -> Chart {
+    let lines = group.lines(|point| {
+        let at_length = |range: &ContextRange| {
+            let Distribution { p50, p95, .. } = range.latencies.ttft_ms?;
+            let text = format!(
+                "up to {} tokens: p50 {} · p95 {}",
+                range.up_to_tokens,
+                units::latency(p50),
+                units::latency(p95)
+            );
+            Some(point.data_point(range.mean_input_tokens, p50, &text))
+        };
+        point.summary.sessions.iter().flat_map(|sessions| &sessions.by_context).map(at_length).collect()
+    });
+    let x = AxisSpec::new("Prompt, tokens", Scale::Linear);
+    Chart::new(&title_in(group, "TTFT by context length"), x, AxisSpec::new("p50, ms", Scale::Linear), lines)
+        .with_legend(group.legend(|_| true))
+}
+
+fn title_in(group: &PointGroup<'_>, title: &str) -> String {
+    match group.title {
+        Some(owner) => format!("{title}, {owner}"),
+        None => title.to_owned(),
+    }
 }
 
 fn by_turn(
@@ -182,12 +221,13 @@ fn by_turn(
         };
         point.summary.turns.iter().map(at_turn).collect()
     });
-    let title = match group.title {
-        Some(owner) => format!("{title}, {owner}"),
-        None => title.to_owned(),
-    };
-    Chart::new(&title, AxisSpec::new("Turn", scale), AxisSpec::new(unit, Scale::Linear), lines)
-        .with_legend(group.legend(|_| true))
+    Chart::new(
+        &title_in(group, title),
+        AxisSpec::new("Turn", scale),
+        AxisSpec::new(unit, Scale::Linear),
+        lines,
+    )
+    .with_legend(group.legend(|_| true))
 }
 
 pub(super) fn depth(curves: &[Curve]) -> Option<Markup> {

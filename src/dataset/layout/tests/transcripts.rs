@@ -107,13 +107,16 @@ fn later_turns_keep_their_own_pauses_and_limits() {
     let aiperf = r#"{"session_id": "s", "turns": [{"text": "a", "output_length": 5}, {"text": "b", "delay": 1500, "output_length": 7}]}"#;
     let prompt = select(aiperf, &Selection { turns: Some(9), ..ALL }).unwrap().prompts.remove(0);
     let later = &prompt.later_turns[0];
-    assert_eq!((prompt.reply_tokens, later.text.as_str()), (Some(5), "b"));
+    assert_eq!((prompt.reply_tokens, later.user_text().unwrap()), (Some(5), "b"));
     assert_eq!((later.pause_s, later.reply_tokens), (Some(1.5), Some(7)));
 
     let turn = |text| json!([{"role": "user", "content": text}]);
     let bfcl = json!({"question": [turn("a"), turn("b")]}).to_string();
     let dataset = select(bfcl, &Selection { turns: Some(9), ..ALL }).unwrap();
-    assert_eq!((texts(&dataset)[0].as_str(), dataset.prompts[0].later_turns[0].text.as_str()), ("a", "b"));
+    assert_eq!(
+        (texts(&dataset)[0].as_str(), dataset.prompts[0].later_turns[0].user_text().unwrap()),
+        ("a", "b")
+    );
 }
 
 #[test]

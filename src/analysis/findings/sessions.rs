@@ -1,0 +1,119 @@
+//! What only sessions show: the load at which their histories leave the cache, and those that fill the context.
+
+use super::sweep::worst_of;
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, advice, out_of, percent};
+use crate::analysis::PointSummary;
+use crate::analysis::diagnostics::failure_kind;
+use crate::analysis::stats::fisher_p_value;
+use crate::base::units::number;
+use crate::engine;
+use crate::model::record::RunInfo;
+
+/// Fewer steps than this share may miss the cache for reasons of their own.
+const MIN_MISS_SHARE: f64 = 0.05;
+const MIN_MISSES: u64 = 3;
+/// For a server that misses at every load, that it misses more often at this one.
+const SIGNIFICANCE_LEVEL: f64 = 0.001;
+/// Where only the server's metrics tell of its hits.
+const MIN_HIT_RATE_LOSS: f64 = 0.1;
+
+pub(super) fn cache_evicts(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
+    worst_of(points, |point| eviction_above_lower_load(run, point, points))
+}
+
+/// The lowest load at which it evicts weighs most.
+fn eviction_above_lower_load(
+    run: &RunInfo,
+    point: &PointSummary,
+    all: &[PointSummary],
+) -> Option<FindingDraft> {
+    // A search measures only some loads twice, so repeats are not kept apart.
+    let lower = || {
+        all.iter().filter(|other| {
+            let has_steps = other.sessions.as_ref().is_some_and(|sessions| sessions.cacheable_steps > 0);
+            has_steps && other.workload == point.workload && other.load() < point.load()
+        })
+    };
+    let lowest = lower().min_by(|a, b| a.load().order(b.load()))?;
+    let evidence = loss_from(lowest, point)?;
+    let held =
+        lower().filter(|other| loss_from(lowest, other).is_none()).max_by(|a, b| a.load().order(b.load()))?;
+    let mut message = format!(
+        "The prefix cache held the sessions with {}, and evicted them with {}: {evidence}.",
+        held.load(),
+        point.load()
+    );
+    if let (Some(held_tokens), Some(tokens)) = (live_tokens(held), live_tokens(point)) {
+        message += &format!(
+            " Their prompts together had about {} and {} tokens.",
+            number(Some(held_tokens)),
+            number(Some(tokens))
+        );
+    }
+    let sentence =
+        "TTFT then includes reading the history again. Stay below that load, or give the cache more room";
+    let mut advice = advice::with_flag(sentence, engine::of(&run.server).hints.cache_size);
+    if run.plan.workload_options.sessions.header.is_none()
+        && engine::of(&run.server).hints.cache_size.is_none()
+    {
+        advice += " Behind a router, --session-header may keep each session on one replica.";
+    }
+    Some(FindingDraft::warning(-point.load().value(), message, advice))
+}
+
+/// In words, if `point` has lost what the cache held at the `lowest` load.
+fn loss_from(lowest: &PointSummary, point: &PointSummary) -> Option<String> {
+    let misses_and_steps = |point: &PointSummary| {
+        let sessions = point.sessions.as_ref()?;
+        Some([sessions.cache_misses?, sessions.cacheable_steps])
+    };
+    if let (Some(before), Some([misses, steps])) = (misses_and_steps(lowest), misses_and_steps(point)) {
+        let share = |[misses, steps]: [u64; 2]| misses as f64 / steps as f64;
+        let is_common = misses >= MIN_MISSES && share([misses, steps]) >= share(before) + MIN_MISS_SHARE;
+        let is_new = before[0] == 0 || fisher_p_value(before, [misses, steps]) < SIGNIFICANCE_LEVEL;
+        return (is_common && is_new)
+            .then(|| format!("{} read a part of their history again", out_of(misses, steps, "steps")));
+    }
+    let of_intended = |point: &PointSummary| {
+        let sharing = point.prefix_sharing.as_ref()?;
+        Some((sharing.hit_rate? / sharing.intended_hit_rate).min(1.0))
+    };
+    let (before, now) = (of_intended(lowest)?, of_intended(point)?);
+    (now < before - MIN_HIT_RATE_LOSS)
+        .then(|| format!("its metrics show {} of the intended hits, after {}", percent(now), percent(before)))
+}
+
+/// With a shared prefix once for each session.
+fn live_tokens(point: &PointSummary) -> Option<f64> {
+    let mean_tokens = point.input_tokens as f64 / point.requests.ok.max(1) as f64;
+    Some(f64::from(point.closed_concurrency()?) * mean_tokens)
+}
+
+pub(super) fn context_full(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let PointContext { run, point, .. } = *context;
+    let sessions = point.sessions.as_ref()?;
+    if sessions.context_full == 0 {
+        return None;
+    }
+    let limit = run.plan.session_context(run.server.context_length);
+    let of_tokens = limit.map(|tokens| format!(" of {tokens} tokens")).unwrap_or_default();
+    let message = format!(
+        "{} ended early, since their next turn would not fit the context{of_tokens}.",
+        out_of(sessions.context_full, sessions.started, "sessions")
+    );
+    let was_refused = point.failures.contains_key(failure_kind::CONTEXT_OVERFLOW);
+    let advice = if was_refused {
+        "The server refused some of those turns, which count as failures. A lower --max-context ends sessions in time.".to_owned()
+    } else if limit != run.server.context_length {
+        "Raise --max-context to play them to their end.".to_owned()
+    } else {
+        advice::longer_context(context, "To play them to their end, shorten them")
+    };
+    // Synthetic sessions are meant to grow as far as they can. A file's are lighter than they really were.
+    let is_intended = run.plan.workload_options.trace.is_none() && run.plan.is_synthetic();
+    let share = sessions.context_full as f64 / sessions.started as f64;
+    Some(
+        FindingDraft::warning(share, message, advice)
+            .note_if(is_intended || limit != run.server.context_length),
+    )
+}
