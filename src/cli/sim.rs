@@ -96,6 +96,9 @@ pub(super) struct SimArgs {
     /// Tokens of reasoning before each chat answer
     #[arg(long, value_name = "N", help_heading = "Replies")]
     reasoning_tokens: Option<u32>,
+    /// The share of prompts with tools that get a call under tool_choice auto [default: 0.8]
+    #[arg(long, value_name = "SHARE", value_parser = share, help_heading = "Replies")]
+    tool_call_share: Option<f64>,
     /// Tokens in each chunk after the first
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Replies")]
     stream_interval: Option<u32>,
@@ -201,6 +204,7 @@ impl SimArgs {
             speculation: self.speculation.over(preset.speculation)?,
             reply_tokens: self.reply_tokens.or(preset.reply_tokens),
             reasoning_tokens: self.reasoning_tokens.unwrap_or(preset.reasoning_tokens),
+            tool_call_share: self.tool_call_share.unwrap_or(preset.tool_call_share),
             stream_interval: self.stream_interval.unwrap_or(preset.stream_interval),
             usage: preset.usage && !self.no_usage,
             cache_report: preset.cache_report && !self.no_cache_report,

@@ -18,6 +18,8 @@ pub(super) enum ApiErrorKind {
     Invalid,
     /// The body does not fit the request's schema.
     Schema,
+    /// The schema for the reply cannot be compiled.
+    Grammar,
     ContextOverflow {
         prompt_tokens: u32,
         context: u32,
@@ -38,7 +40,9 @@ impl ApiErrorKind {
 
     fn status(self) -> StatusCode {
         match self {
-            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } => StatusCode::BAD_REQUEST,
+            Self::Invalid | Self::Schema | Self::Grammar | Self::ContextOverflow { .. } => {
+                StatusCode::BAD_REQUEST
+            }
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::UnknownModel | Self::UnknownRoute => StatusCode::NOT_FOUND,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
@@ -51,7 +55,7 @@ impl ApiErrorKind {
     /// The error's `type` on the engines that are written in Python.
     fn python_type(self) -> &'static str {
         match self {
-            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } => "BadRequestError",
+            Self::Invalid | Self::Schema | Self::Grammar | Self::ContextOverflow { .. } => "BadRequestError",
             Self::Unauthorized => "AuthenticationError",
             Self::UnknownModel | Self::UnknownRoute => "NotFoundError",
             Self::RateLimited => "RateLimitError",
@@ -71,7 +75,7 @@ impl ApiErrorKind {
 
     fn llama_server_type(self) -> &'static str {
         match self {
-            Self::Invalid | Self::Schema => "invalid_request_error",
+            Self::Invalid | Self::Schema | Self::Grammar => "invalid_request_error",
             Self::ContextOverflow { .. } => "exceed_context_size_error",
             Self::Unauthorized => "authentication_error",
             Self::UnknownModel | Self::UnknownRoute => "not_found_error",
@@ -83,9 +87,11 @@ impl ApiErrorKind {
 
     fn openai_type(self) -> &'static str {
         match self {
-            Self::Invalid | Self::Schema | Self::ContextOverflow { .. } | Self::Unauthorized => {
-                "invalid_request_error"
-            }
+            Self::Invalid
+            | Self::Schema
+            | Self::Grammar
+            | Self::ContextOverflow { .. }
+            | Self::Unauthorized => "invalid_request_error",
             Self::UnknownModel | Self::UnknownRoute => "not_found_error",
             Self::RateLimited => "rate_limit_error",
             Self::Internal | Self::Unsupported | Self::Loading => "api_error",
@@ -100,6 +106,7 @@ impl ApiErrorKind {
             Self::RateLimited => Some("rate_limit_exceeded"),
             Self::Invalid
             | Self::Schema
+            | Self::Grammar
             | Self::UnknownRoute
             | Self::Internal
             | Self::Unsupported
@@ -147,11 +154,30 @@ impl ApiError {
         ApiErrorKind::UnknownModel.with_message(message)
     }
 
+    pub(super) fn unknown_schema_type(engine: Dialect, name: &str) -> Self {
+        let message = match engine {
+            LlamaServer => format!(
+                "Unable to generate parser for this template. Automatic parser generation failed: JSON schema \
+                 conversion failed:\nUnrecognized schema: {}",
+                json!({"type": name})
+            ),
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => {
+                format!("Grammar error: Invalid type: {name}")
+            }
+        };
+        ApiErrorKind::Grammar.with_message(message)
+    }
+
     pub(super) fn unknown_route() -> Self {
         ApiErrorKind::UnknownRoute.with_message("File Not Found")
     }
 
     pub(super) fn response(&self, engine: Dialect) -> Response {
+        if let (Vllm, ApiErrorKind::Grammar) = (engine, self.kind) {
+            // It compiles the schema after it has sent the 200 status.
+            let events = format!("data: {}\n\ndata: [DONE]\n\n", self.nested_body(engine));
+            return ([(header::CONTENT_TYPE, engine.stream_content_type())], events).into_response();
+        }
         let status = self.kind.status();
         let mut response = (status, json_response(self.body(engine))).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {

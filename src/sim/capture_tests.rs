@@ -146,11 +146,9 @@ fn replies_that_the_limit_ends_follow_the_captures() {
 
 #[test]
 fn replies_that_end_by_themselves_follow_the_captures_but_bill_no_end_of_text_token() {
-    for (engine, capture, words) in [
-        (Vllm, "vllm/chat_stream", 7),
-        (LlamaServer, "llama-server/chat_stream_eos", 7),
-        (Ollama, "ollama/chat_json_schema", 8),
-    ] {
+    for (engine, capture, words) in
+        [(Vllm, "vllm/chat_stream", 7), (LlamaServer, "llama-server/chat_stream_eos", 7)]
+    {
         let mut real = shape(&RawResponse::captured(capture));
         let billed = real.iter_mut().find_map(|part| part.pointer_mut("/usage/completion_tokens")).unwrap();
         assert_eq!(*billed, words + 1, "{capture}");

@@ -46,6 +46,8 @@ pub(crate) struct Config {
     /// The answer's length if no limit cuts it short. By default a hash of the prompt decides it.
     pub(crate) reply_tokens: Option<u32>,
     pub(crate) reasoning_tokens: u32,
+    /// The share of prompts that get a tool call when the model is free to choose.
+    pub(crate) tool_call_share: f64,
     /// Tokens in each chunk after the first.
     pub(crate) stream_interval: u32,
     /// If false, usage is never sent.
@@ -91,6 +93,7 @@ impl Default for Config {
             speculation: Speculation::default(),
             reply_tokens: None,
             reasoning_tokens: 0,
+            tool_call_share: 0.8,
             stream_interval: 1,
             usage: true,
             cache_report: true,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
+use super::conversation::Conversation;
 use super::json::{JsonFields, json_response};
 use super::state::SimState;
 
@@ -66,7 +67,7 @@ pub(super) fn post(state: &SimState, path: &str, body: &[u8]) -> Result<Response
         (Vllm, "/tokenize") => {
             let fields = JsonFields::parse(body)?;
             if fields.get::<Value>("messages")?.is_some() {
-                tokens_with_count(state, &fields.chat_prompt()?)
+                tokens_with_count(state, &Conversation::of_chat(&fields)?.prompt())
             } else {
                 tokens_with_count(state, fields.require("prompt")?)
             }
@@ -80,7 +81,9 @@ pub(super) fn post(state: &SimState, path: &str, body: &[u8]) -> Result<Response
             let text = fields.get("content")?.unwrap_or("");
             json!({"tokens": state.issued_tokens().encode(text)})
         }
-        (LlamaServer, "/apply-template") => json!({"prompt": JsonFields::parse(body)?.chat_prompt()?}),
+        (LlamaServer, "/apply-template") => {
+            json!({"prompt": Conversation::of_chat(&JsonFields::parse(body)?)?.prompt()})
+        }
         (Vllm, "/detokenize") => json!({"prompt": detokenize(state, body)?}),
         (LlamaServer, "/detokenize") => json!({"content": detokenize(state, body)?}),
         (Sglang, "/detokenize" | "/v1/detokenize") => json!({"text": detokenize(state, body)?}),

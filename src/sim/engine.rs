@@ -179,6 +179,13 @@ impl Dialect {
         }
     }
 
+    pub(super) fn honours_named_tool(self) -> bool {
+        match self {
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => true,
+            LlamaServer => false,
+        }
+    }
+
     pub(super) fn honours_min_tokens(self) -> bool {
         match self {
             Vllm | Trtllm | Sglang => true,

@@ -3,10 +3,10 @@
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::api_error::{ApiError, ApiErrorKind};
-use super::tokenizer;
 
 pub(super) fn json_response(body: impl ToString) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
@@ -14,13 +14,6 @@ pub(super) fn json_response(body: impl ToString) -> Response {
 
 /// A JSON object whose fields are type-checked only when they are read. A `null` counts as absent.
 pub(super) struct JsonFields(Map<String, Value>);
-
-#[derive(Deserialize)]
-struct ReceivedMessage<'a> {
-    role: &'a str,
-    #[serde(default)]
-    content: Value,
-}
 
 impl JsonFields {
     pub(super) fn parse(body: &[u8]) -> Result<Self, ApiError> {
@@ -30,8 +23,7 @@ impl JsonFields {
     }
 
     pub(super) fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<Option<T>, ApiError> {
-        let value = self.0.get(name).unwrap_or(&Value::Null);
-        Option::deserialize(value)
+        Option::deserialize(self.value(name))
             .map_err(|error| ApiErrorKind::Schema.with_message(format!("Field '{name}': {error}")))
     }
 
@@ -66,22 +58,31 @@ impl JsonFields {
         self.0.keys().map(String::as_str).find(|name| !known.contains(name))
     }
 
-    /// The `messages` field, rendered by the chat template.
-    pub(super) fn chat_prompt(&self) -> Result<String, ApiError> {
-        let messages: Vec<ReceivedMessage> = self.require("messages")?;
-        if messages.is_empty() {
-            return Err(ApiErrorKind::Invalid.with_message("'messages' cannot be empty."));
+    /// `null` if the field is absent.
+    pub(super) fn value(&self, name: &str) -> &Value {
+        self.0.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// An array, which is empty if the field is absent. It is borrowed, since a history may be long.
+    pub(super) fn list(&self, name: &str) -> Result<&[Value], ApiError> {
+        match self.value(name) {
+            Value::Null => Ok(&[]),
+            Value::Array(items) => Ok(items),
+            _ => Err(ApiErrorKind::Schema.with_message(format!("Field '{name}': expected an array"))),
         }
-        let turns: Vec<_> =
-            messages.into_iter().map(|message| (message.role, content_text(message.content))).collect();
-        Ok(tokenizer::apply_chat_template(&turns))
+    }
+
+    pub(super) fn require_list(&self, name: &str) -> Result<&[Value], ApiError> {
+        self.require::<IgnoredAny>(name)?;
+        self.list(name)
     }
 }
 
-fn content_text(content: Value) -> String {
-    match content {
-        Value::String(text) => text,
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        _ => String::new(),
+/// Appends the text as a JSON string, with its quotes.
+pub(super) fn push_string(out: &mut String, text: &str) {
+    if text.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        out.push_str(&Value::from(text).to_string());
+    } else {
+        out.extend(["\"", text, "\""]);
     }
 }

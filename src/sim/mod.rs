@@ -10,6 +10,7 @@ mod cache;
 mod capture_tests;
 mod config;
 mod connection;
+mod conversation;
 mod discovery;
 mod engine;
 mod events;
@@ -24,11 +25,14 @@ mod parser;
 mod reply;
 mod request;
 mod routes;
+mod schema;
 mod speculation;
 mod state;
 #[cfg(test)]
 mod test_client;
 mod tokenizer;
+#[cfg(test)]
+mod tool_tests;
 mod truth;
 mod vocabulary;
 

@@ -2,8 +2,9 @@
 
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
+use super::conversation::{Conversation, JsonFormat, OutputRules, ToolChoice};
 use super::json::JsonFields;
-use super::{Config, arithmetic, hash, tokenizer};
+use super::{Config, arithmetic, hash, schema, tokenizer};
 
 use GenerationEndpoint::{Chat, Completions};
 
@@ -28,6 +29,7 @@ pub(super) struct GenerationRequest {
     pub(super) prompt: Vec<u32>,
     /// The right answer, if the prompt asks an arithmetic question.
     pub(super) arithmetic_answer: Option<i64>,
+    pub(super) rules: OutputRules,
     pub(super) max_tokens: Option<u32>,
     pub(super) min_tokens: u32,
     pub(super) ignore_eos: bool,
@@ -44,8 +46,8 @@ pub(super) struct GenerationRequest {
 // The fields that the engines with a strict schema know, separated by spaces.
 const COMMON_FIELDS: &str = "model stream stream_options max_tokens temperature top_p n stop seed user \
     frequency_penalty presence_penalty logit_bias logprobs";
-const CHAT_FIELDS: &str =
-    "messages max_completion_tokens reasoning_effort response_format tools tool_choice top_logprobs";
+const CHAT_FIELDS: &str = "messages max_completion_tokens reasoning_effort response_format tools tool_choice \
+    parallel_tool_calls top_logprobs";
 const COMPLETIONS_FIELDS: &str = "prompt best_of echo suffix";
 const TRTLLM_FIELDS: &str = "ignore_eos min_tokens top_k min_p repetition_penalty stop_token_ids \
     add_special_tokens skip_special_tokens";
@@ -84,6 +86,7 @@ impl GenerationRequest {
             trtllm_harmony,
             prompt: prompt.tokens,
             arithmetic_answer: prompt.arithmetic_answer,
+            rules: honoured_rules(engine, prompt.rules)?,
             max_tokens: max_tokens(engine, endpoint, &fields)?,
             min_tokens: fields.get_if(engine.honours_min_tokens(), "min_tokens")?.unwrap_or(0),
             ignore_eos: honours_ignore_eos && fields.is_true("ignore_eos")?,
@@ -140,18 +143,21 @@ impl GenerationRequest {
 struct TokenizedPrompt {
     tokens: Vec<u32>,
     arithmetic_answer: Option<i64>,
+    rules: OutputRules,
 }
 
 impl TokenizedPrompt {
     fn parse(engine: Dialect, endpoint: GenerationEndpoint, fields: &JsonFields) -> Result<Self, ApiError> {
         let prompt = match endpoint {
-            Chat => Self::from_text(&fields.chat_prompt()?),
-            Completions if fields.is_array("prompt") && engine.accepts_token_ids() => {
-                Self { tokens: fields.require("prompt")?, arithmetic_answer: None }
-            }
-            Completions if engine.templates_completions() => {
-                Self::from_text(&tokenizer::apply_chat_template(&[("user", fields.require("prompt")?)]))
-            }
+            Chat => Self::from_conversation(engine, Conversation::of_chat(fields)?)?,
+            Completions if fields.is_array("prompt") && engine.accepts_token_ids() => Self {
+                tokens: fields.require("prompt")?,
+                arithmetic_answer: None,
+                rules: OutputRules::default(),
+            },
+            Completions if engine.templates_completions() => Self::from_text(
+                &tokenizer::apply_chat_template(&[("user", fields.require::<&str>("prompt")?)]),
+            ),
             Completions => Self::from_text(fields.require("prompt")?),
         };
         if prompt.tokens.is_empty() {
@@ -161,12 +167,36 @@ impl TokenizedPrompt {
     }
 
     fn from_text(text: &str) -> Self {
-        Self { tokens: tokenizer::encode(text), arithmetic_answer: arithmetic::answer(text) }
+        Self {
+            tokens: tokenizer::encode(text),
+            arithmetic_answer: arithmetic::answer(text),
+            rules: OutputRules::default(),
+        }
+    }
+
+    fn from_conversation(engine: Dialect, conversation: Conversation) -> Result<Self, ApiError> {
+        conversation.check_tool_history(engine)?;
+        let prompt = Self::from_text(&conversation.prompt());
+        Ok(Self { rules: conversation.rules, ..prompt })
     }
 
     fn keep_last(&mut self, tokens: usize) {
         self.tokens.drain(..self.tokens.len().saturating_sub(tokens));
     }
+}
+
+/// Drops the rules that the engine ignores, and refuses those that it cannot follow.
+fn honoured_rules(engine: Dialect, mut rules: OutputRules) -> Result<OutputRules, ApiError> {
+    if matches!(rules.tool_choice, ToolChoice::Named(_)) && !engine.honours_named_tool() {
+        rules.tool_choice = ToolChoice::Auto;
+    }
+    rules.check_tool_choice()?;
+    if let Some(JsonFormat::Schema(schema)) = &rules.json_format
+        && let Some(name) = schema::unknown_type(schema)
+    {
+        return Err(ApiError::unknown_schema_type(engine, name));
+    }
+    Ok(rules)
 }
 
 fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {

@@ -4,6 +4,7 @@
 //! space before it. So counts add up when texts are joined at a space.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use super::{hash, vocabulary};
 
@@ -14,7 +15,7 @@ const ID_MASK: u32 = u32::MAX >> 1;
 const MAX_ISSUED_TOKENS: usize = 1 << 20;
 
 /// Splits a text into pieces, each the text of one token.
-fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (piece, rest) = text.split_at(first_piece_bytes(text)?);
         text = rest;
@@ -49,7 +50,7 @@ pub(super) fn encode(text: &str) -> Vec<u32> {
 }
 
 /// Renders pairs of role and content as a prompt. It adds 14 tokens to a single message from the user.
-pub(super) fn apply_chat_template(messages: &[(&str, String)]) -> String {
+pub(super) fn apply_chat_template(messages: &[(&str, impl Display)]) -> String {
     let turns = messages.iter().map(|(role, content)| format!("<|{role}|>\n{content}\n"));
     turns.chain(["<|assistant|>\n".to_owned()]).collect()
 }

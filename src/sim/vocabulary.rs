@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Token {
     pub(super) id: u32,
-    /// It needs no escaping in JSON.
     pub(super) text: Cow<'static, str>,
 }
 
@@ -20,14 +19,32 @@ const fn token(id: u32, text: &'static str) -> Token {
 pub(super) const FIRST_CONTROL_ID: u32 = 199_998;
 
 pub(super) const RETURN: Token = token(200_002, "<|return|>");
+pub(super) const CONSTRAIN: Token = token(200_003, "<|constrain|>");
 pub(super) const CHANNEL: Token = token(200_005, "<|channel|>");
 pub(super) const START: Token = token(200_006, "<|start|>");
 pub(super) const END: Token = token(200_007, "<|end|>");
 pub(super) const MESSAGE: Token = token(200_008, "<|message|>");
+pub(super) const CALL: Token = token(200_012, "<|call|>");
 
 pub(super) const ASSISTANT: Token = token(173_781, "assistant");
 pub(super) const ANALYSIS: Token = token(35_644, "analysis");
 pub(super) const FINAL: Token = token(17_196, "final");
+pub(super) const COMMENTARY: [Token; 2] = [token(12_606, "comment"), token(815, "ary")];
+pub(super) const TO_FUNCTIONS: [Token; 4] =
+    [token(316, " to"), token(28, "="), token(44_580, "functions"), token(13, ".")];
+pub(super) const CONSTRAIN_JSON: [Token; 3] = [token(220, " "), CONSTRAIN, token(4108, "json")];
+const JSON_PUNCTUATION: [Token; 6] = [
+    token(7534, r#"":""#),
+    token(4294, r#"",""#),
+    token(10_848, r#"{""#),
+    token(18_583, r#""}"#),
+    token(1243, r#"":"#),
+    token(3532, r#",""#),
+];
+
+/// The tags around a call of a model without Harmony. Their ids are in no real vocabulary.
+pub(super) const OPEN_CALL: Token = token(300_000, "<tool_call>");
+pub(super) const CLOSE_CALL: Token = token(300_001, "</tool_call>");
 
 /// What sampling picks from broken logits.
 pub(super) const ZERO: Token = token(0, "!");
@@ -67,9 +84,26 @@ pub(super) fn word(choice: u64) -> Token {
 
 /// A space and then the number, one character a token.
 pub(super) fn spelled_number(number: i64) -> Vec<Token> {
-    let id = |byte: u8| if byte == b' ' { 220 } else { u32::from(byte - b'!') };
-    let text = format!(" {number}");
-    text.bytes().map(|byte| Token { id: id(byte), text: char::from(byte).to_string().into() }).collect()
+    spelled(&format!(" {number}"))
+}
+
+/// Any text in gpt-oss's ids: the words and punctuation that are known here, and else one character a token.
+pub(super) fn spelled(mut text: &str) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    while let Some(first) = text.chars().next() {
+        let words = WORDS.iter().map(|(id, word)| token(*id, word));
+        let known = words.chain(JSON_PUNCTUATION).filter(|known| text.starts_with(&*known.text));
+        let next = known.max_by_key(|known| known.text.len()).unwrap_or_else(|| character(first));
+        text = &text[next.text.len()..];
+        tokens.push(next);
+    }
+    tokens
+}
+
+/// The id is right for printable ASCII only.
+fn character(character: char) -> Token {
+    let id = if character.is_ascii_graphic() { u32::from(character) - u32::from('!') } else { 220 };
+    Token { id, text: character.to_string().into() }
 }
 
 #[cfg(test)]
@@ -94,7 +128,15 @@ mod tests {
         let framing = [RETURN, CHANNEL, START, END, MESSAGE, ASSISTANT, ANALYSIS, FINAL];
         let faulty =
             [ZERO, UNKNOWN_ROLE, UNKNOWN_CHANNEL].into_iter().chain(EXTRA_WORDS).chain(SPELLED_CHANNEL);
-        for token in words().chain(framing).chain(faulty).chain(spelled_number(-1_234_567_890)) {
+        let calls = [CALL].into_iter().chain(COMMENTARY).chain(TO_FUNCTIONS).chain(CONSTRAIN_JSON);
+        let json = spelled(r#"{"a":"Old road ~","b":[1.5],"c":"\n"}"#);
+        for token in words()
+            .chain(calls)
+            .chain(json)
+            .chain(framing)
+            .chain(faulty)
+            .chain(spelled_number(-1_234_567_890))
+        {
             assert_eq!(vocabulary.decode(&[token.id]).unwrap(), token.text);
         }
     }

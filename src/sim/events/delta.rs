@@ -1,11 +1,13 @@
 //! What one event tells of the generated tokens.
 
+use super::calls::CallDelta;
 use crate::sim::parser::{OutputChannel, ParsedToken};
 
 #[derive(Default)]
 pub(in crate::sim) struct Delta {
     pub(super) reasoning: String,
     pub(super) answer: String,
+    pub(in crate::sim) calls: Vec<CallDelta>,
     /// Also of the tokens that have no text.
     pub(super) token_ids: Vec<u32>,
 }
@@ -15,6 +17,7 @@ impl Delta {
     pub(in crate::sim) fn clear(&mut self) {
         self.reasoning.clear();
         self.answer.clear();
+        self.calls.clear();
         self.token_ids.clear();
     }
 
@@ -22,7 +25,9 @@ impl Delta {
     pub(in crate::sim) fn accepts(&self, parsed: &ParsedToken) -> bool {
         match parsed.channel {
             Some(OutputChannel::Reasoning) => self.answer.is_empty(),
-            Some(OutputChannel::Answer) => self.reasoning.is_empty(),
+            Some(OutputChannel::Answer | OutputChannel::CallStart | OutputChannel::Arguments) => {
+                self.reasoning.is_empty()
+            }
             None => true,
         }
     }
@@ -32,7 +37,7 @@ impl Delta {
         match parsed.channel {
             Some(OutputChannel::Reasoning) => self.reasoning.push_str(&parsed.token.text),
             Some(OutputChannel::Answer) => self.answer.push_str(&parsed.token.text),
-            None => {}
+            Some(OutputChannel::CallStart | OutputChannel::Arguments) | None => {}
         }
     }
 

@@ -10,6 +10,7 @@ use super::{SseWriter, field};
 use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::speculation::DraftTally;
+use crate::sim::vocabulary::CALL;
 
 #[derive(Clone, Copy, Default)]
 pub(in crate::sim) struct TokenCounts {
@@ -104,7 +105,12 @@ impl SseWriter {
 
     /// The fields that follow the text in the choice with the finish reason.
     pub(super) fn finish_choice_fields(&self, stats: &FinalStats) -> String {
-        let mut fields = field("finish_reason", json!(stats.reason.as_str())) + self.style.finished_fields;
+        let mut fields = field("finish_reason", json!(stats.reason.as_str()));
+        if self.engine == Vllm && self.is_harmony && stats.reason == PlannedFinishReason::ToolCalls {
+            fields += &(field("logprobs", Value::Null) + &field("stop_reason", json!(CALL.id)));
+        } else {
+            fields += self.style.finished_fields;
+        }
         if let (Trtllm, Some(drafts)) = (self.engine, &stats.drafts) {
             fields += &field("speculative_decoding", TRTLLM_DRAFT_KEYS.metrics(drafts));
         }

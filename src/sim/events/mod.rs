@@ -2,6 +2,7 @@
 //!
 //! Events with tokens are concatenated from strings rather than serialised, since there are very many.
 
+mod calls;
 mod delta;
 mod final_stats;
 mod style;
@@ -16,11 +17,14 @@ use serde_json::{Value, json};
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::engine::StreamErrorStyle;
+use super::json::push_string;
 use super::reply::PlannedFinishReason;
 use super::request::GenerationEndpoint::{self, Chat, Completions};
 use super::request::GenerationRequest;
 use super::state::SimState;
 
+pub(super) use calls::CallBuffer;
+use calls::CallDelta;
 pub(super) use delta::Delta;
 pub(super) use final_stats::{FinalStats, TokenCounts};
 use style::EventStyle;
@@ -117,7 +121,9 @@ impl SseWriter {
             Chat => !self.style.reasoning_keys.is_empty(),
             Completions => false,
         };
-        !delta.answer.is_empty() || (shows_reasoning && !delta.reasoning.is_empty())
+        !delta.answer.is_empty()
+            || !delta.calls.is_empty()
+            || (shows_reasoning && !delta.reasoning.is_empty())
     }
 
     /// Writes the event of some tokens, if the engine sends one for them. `stats` comes with a reply's last.
@@ -190,9 +196,13 @@ impl SseWriter {
     fn finishes_with_last_token(&self, reason: PlannedFinishReason) -> bool {
         match self.engine {
             // `stop` comes with the end-of-text token, which only Harmony's replies include.
-            Vllm => self.is_harmony || reason != PlannedFinishReason::Stop,
+            Vllm => {
+                self.is_harmony
+                    || !matches!(reason, PlannedFinishReason::Stop | PlannedFinishReason::ToolCalls)
+            }
             Trtllm => !self.is_harmony,
-            LlamaServer | Sglang | Ollama | Openai | Generic => false,
+            Ollama => reason == PlannedFinishReason::ToolCalls,
+            LlamaServer | Sglang | Openai | Generic => false,
         }
     }
 
@@ -207,7 +217,10 @@ impl SseWriter {
         out.extend([&self.event_start, CHOICE_START]);
         match self.endpoint {
             Chat => self.write_chat_delta(out, delta),
-            Completions => out.extend([r#""text":""#, &delta.answer, "\""]),
+            Completions => {
+                out.push_str(r#""text":"#);
+                push_string(out, &delta.answer);
+            }
         }
         match stats {
             None => out.push_str(self.style.unfinished_fields),
@@ -239,17 +252,38 @@ impl SseWriter {
             out.push_str(r#""role":"assistant","#);
         }
         if !delta.answer.is_empty() || style.has_empty_content {
-            out.extend([r#""content":""#, &delta.answer, "\","]);
+            out.push_str(r#""content":"#);
+            push_string(out, &delta.answer);
+            out.push(',');
+        } else if !delta.calls.is_empty() && style.has_null_content_with_calls {
+            out.push_str(r#""content":null,"#);
+        }
+        if !delta.calls.is_empty() {
+            let calls: Value = delta.calls.iter().map(|call| self.call_delta(call)).collect();
+            let _ = write!(out, r#""tool_calls":{calls},"#);
         }
         if !delta.reasoning.is_empty() {
             for key in style.reasoning_keys {
-                out.extend(["\"", key, r#"":""#, &delta.reasoning, "\","]);
+                out.extend(["\"", key, "\":"]);
+                push_string(out, &delta.reasoning);
+                out.push(',');
             }
         }
         if out.ends_with(',') {
             out.pop();
         }
         out.push('}');
+    }
+
+    fn call_delta(&self, call: &CallDelta) -> Value {
+        let Some(head) = &call.head else {
+            return json!({"index": call.index, "function": {"arguments": call.arguments}});
+        };
+        let mut function = json!({"name": head.name});
+        if !call.arguments.is_empty() || self.style.has_empty_arguments {
+            function["arguments"] = json!(call.arguments);
+        }
+        json!({"id": head.id, "type": "function", "index": call.index, "function": function})
     }
 
     /// Writes the `usage` field of an event before the one with the final usage, if it has that field.

@@ -17,6 +17,10 @@ pub(super) struct EventStyle {
     pub(super) has_role_in_every_delta: bool,
     /// Whether every chat delta has `content`, even if that is empty.
     pub(super) has_empty_content: bool,
+    /// Whether a delta with a tool call has a `content` of `null`.
+    pub(super) has_null_content_with_calls: bool,
+    /// Whether a call's first delta has `arguments`, even if they are empty.
+    pub(super) has_empty_arguments: bool,
     /// The fields that follow the text in a choice without a finish reason.
     pub(super) unfinished_fields: &'static str,
     /// The fields that follow the text in a choice with a finish reason, besides that.
@@ -30,6 +34,8 @@ const OPENAI: EventStyle = EventStyle {
     reasoning_keys: &["reasoning_content"],
     has_role_in_every_delta: false,
     has_empty_content: false,
+    has_null_content_with_calls: false,
+    has_empty_arguments: true,
     unfinished_fields: NO_LOGPROBS_NO_FINISH,
     finished_fields: NO_LOGPROBS,
     after_role_event: "",
@@ -42,7 +48,9 @@ impl EventStyle {
         match (engine, request.endpoint) {
             (Vllm, Chat) => Self {
                 reasoning_keys: &["reasoning"],
-                has_empty_content: !request.has_reasoning_parser,
+                has_empty_content: !request.has_reasoning_parser && request.rules.is_plain_text(),
+                has_null_content_with_calls: !request.is_harmony,
+                has_empty_arguments: request.is_harmony,
                 finished_fields: with_stop_reason,
                 ..OPENAI
             },

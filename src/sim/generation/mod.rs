@@ -26,7 +26,7 @@ use super::api_error::ApiError;
 use super::batch::BatchSlot;
 use super::connection::CloseHandle;
 use super::engine::StreamErrorStyle;
-use super::events::{Delta, SseWriter, TokenCounts};
+use super::events::{CallBuffer, Delta, SseWriter, TokenCounts};
 use super::parser::{self, ParsedToken, ReplyParser};
 use super::reply::{PlannedEnding, PlannedReply};
 use super::request::GenerationRequest;
@@ -77,6 +77,7 @@ pub(super) async fn respond(
         parser: parser::for_reply(config, reply.format, request_number),
         batch: Vec::new(),
         delta: Delta::default(),
+        calls: CallBuffer::new(config.engine, &request, request_number, &reply.tool_names),
         drafts: DraftTally::default(),
         rng,
         close_handle,
@@ -123,6 +124,7 @@ struct Generation {
     /// The tokens of one engine output. It and `delta` are fields so that their allocations are reused.
     batch: Vec<ParsedToken>,
     delta: Delta,
+    calls: CallBuffer,
 }
 
 impl Generation {

@@ -3,6 +3,7 @@
 use tokio::time::Instant;
 
 use super::Generation;
+use crate::sim::Dialect;
 use crate::sim::cache::BLOCK_TOKENS;
 use crate::sim::events::FinalStats;
 use crate::sim::parser::{OutputChannel, ParsedToken};
@@ -75,6 +76,7 @@ impl Generation {
     fn write_all_but_last_event(&mut self, frame: &mut String) -> bool {
         let config = &self.state.config;
         let is_single_token = config.engine.sends_one_token_per_event() && config.stream_interval == 1;
+        let bills_arguments_as_reasoning = config.engine == Dialect::Vllm && self.request.is_harmony;
         let mut shows_text = false;
         for index in 0..self.batch.len() {
             let is_full = is_single_token && self.delta.tokens() > 0;
@@ -83,8 +85,11 @@ impl Generation {
             }
             let parsed = &self.batch[index];
             self.delta.add(parsed);
+            self.calls.add(parsed);
             self.sent.output += 1;
-            if parsed.channel == Some(OutputChannel::Reasoning) {
+            if parsed.channel == Some(OutputChannel::Reasoning)
+                || (bills_arguments_as_reasoning && parsed.channel == Some(OutputChannel::Arguments))
+            {
                 self.sent.reasoning += 1;
             }
         }
@@ -93,6 +98,7 @@ impl Generation {
 
     /// Empties `delta`, and returns whether its event shows any text.
     fn write_delta(&mut self, frame: &mut String, stats: Option<&FinalStats>) -> bool {
+        self.delta.calls = self.calls.release(stats.map(|stats| stats.reason));
         let shows_text = self.events.shows_text(&self.delta);
         self.events.write_tokens(frame, &self.delta, self.sent, stats);
         self.delta.clear();
@@ -138,7 +144,9 @@ impl Generation {
             PlannedEnding::Finish(reason) => {
                 self.events.write_finish(frame, &stats());
                 match reason {
-                    PlannedFinishReason::Stop | PlannedFinishReason::Length => TruthOutcome::Completed,
+                    PlannedFinishReason::Stop
+                    | PlannedFinishReason::ToolCalls
+                    | PlannedFinishReason::Length => TruthOutcome::Completed,
                     PlannedFinishReason::Abort | PlannedFinishReason::Cancelled => TruthOutcome::Failed,
                 }
             }

@@ -1,8 +1,8 @@
 //! The streaming parser of the `openai-harmony` library, which vLLM and TensorRT-LLM use, as far as the
 //! simulator's replies exercise it.
 
-use super::{OutputChannel, known_channel};
-use crate::sim::vocabulary::{END, MESSAGE, RETURN, START, Token};
+use super::{OutputChannel, ends_message, known_channel};
+use crate::sim::vocabulary::{MESSAGE, START, Token};
 
 /// The library raised an exception. No engine passes on its message.
 pub(super) struct Rejected;
@@ -27,10 +27,12 @@ impl LibraryParser {
                 let channel = channel_of(header);
                 // After a bad header it expects `<|start|>` again, so it rejects the whole body too.
                 *self = Self::ExpectStart;
-                *self = Self::Body(channel?);
+                let channel = channel?;
+                *self = Self::Body(channel);
+                return Ok(channel.and_then(OutputChannel::of_header_end));
             }
             Self::Header(header) => header.push_str(&token.text),
-            Self::Body(_) if [END, RETURN].contains(token) => *self = Self::ExpectStart,
+            Self::Body(_) if ends_message(token) => *self = Self::ExpectStart,
             Self::Body(channel) => return Ok(*channel),
         }
         Ok(None)
@@ -40,6 +42,10 @@ impl LibraryParser {
 fn channel_of(header: &str) -> Result<Option<OutputChannel>, Rejected> {
     let after_role = header.strip_prefix("<|start|>assistant").unwrap_or(header);
     let name = after_role.strip_prefix("<|channel|>").ok_or(Rejected)?;
+    let name = name.strip_suffix(" <|constrain|>json").unwrap_or(name);
+    if name.starts_with("commentary to=") {
+        return Ok(Some(OutputChannel::Arguments));
+    }
     if name.contains(' ') {
         return Err(Rejected);
     }

@@ -2,17 +2,21 @@
 
 use super::{OutputChannel, ReplyParser};
 use crate::sim::api_error::{ApiError, ApiErrorKind};
-use crate::sim::vocabulary::{END, RETURN, Token};
+use crate::sim::vocabulary::{CALL, END, MESSAGE, RETURN, Token};
 
 /// Begins each message. The prompt ends with it, and the position in an error counts it.
 const ROLE: &str = "<|start|>assistant";
 const ANALYSIS_HEADER: &str = "<|channel|>analysis<|message|>";
 const FINAL_HEADER: &str = "<|channel|>final<|message|>";
+const JSON_HEADER: &str = "<|channel|>final <|constrain|>json<|message|>";
+const CALL_HEADER_START: &str = "<|channel|>commentary to=";
 
 #[derive(Clone, Copy)]
 enum State {
     Role,
     Header,
+    /// The rest of the header of a call.
+    Recipient,
     Body(OutputChannel),
     /// Whatever follows the answer is ignored.
     Answered,
@@ -37,8 +41,10 @@ impl HarmonyParser {
             State::Header => &[
                 (ANALYSIS_HEADER, State::Body(OutputChannel::Reasoning)),
                 (FINAL_HEADER, State::Body(OutputChannel::Answer)),
+                (JSON_HEADER, State::Body(OutputChannel::Answer)),
+                (CALL_HEADER_START, State::Recipient),
             ],
-            State::Body(_) | State::Answered => &[],
+            State::Recipient | State::Body(_) | State::Answered => &[],
         }
     }
 
@@ -54,19 +60,28 @@ impl HarmonyParser {
 
 impl ReplyParser for HarmonyParser {
     fn read(&mut self, token: &Token) -> Option<OutputChannel> {
-        // The end-of-generation token has no text.
-        if *token == RETURN {
+        // The end-of-generation tokens have no text.
+        if [RETURN, CALL].contains(token) {
             return None;
         }
         match self.state {
             State::Role | State::Header => self.read_framing(&token.text),
+            State::Recipient => {
+                self.parsed_bytes += token.text.len();
+                if *token == MESSAGE {
+                    self.state = State::Body(OutputChannel::Arguments);
+                    return Some(OutputChannel::CallStart);
+                }
+            }
             State::Body(channel) => {
                 self.parsed_bytes += token.text.len();
                 if *token != END {
                     return Some(channel);
                 }
                 self.state = match channel {
-                    OutputChannel::Reasoning => State::Role,
+                    OutputChannel::Reasoning | OutputChannel::CallStart | OutputChannel::Arguments => {
+                        State::Role
+                    }
                     OutputChannel::Answer => State::Answered,
                 };
             }

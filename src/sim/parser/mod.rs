@@ -13,12 +13,22 @@ use super::Config;
 use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::reply::{PlannedEnding, ReplyFormat};
-use super::vocabulary::Token;
+use super::vocabulary::{CALL, CLOSE_CALL, END, OPEN_CALL, RETURN, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum OutputChannel {
     Reasoning,
     Answer,
+    /// The token after which the engine knows the name of the next call. Its own text is not streamed.
+    CallStart,
+    Arguments,
+}
+
+impl OutputChannel {
+    /// The channel of the token that ends the header of a Harmony message in this channel.
+    fn of_header_end(self) -> Option<Self> {
+        (self == Self::Arguments).then_some(Self::CallStart)
+    }
 }
 
 pub(super) struct ParsedToken {
@@ -46,7 +56,9 @@ pub(super) fn for_reply(config: &Config, format: ReplyFormat, request_number: u6
     let log = config.log.clone();
     let parser: Box<dyn ReplyParser> = match (format, config.engine) {
         (ReplyFormat::NoText, _) => Box::new(NoTextParser),
-        (ReplyFormat::Plain { reasoning_tokens }, _) => Box::new(PlainParser { reasoning_tokens }),
+        (ReplyFormat::Plain { reasoning_tokens }, _) => {
+            Box::new(PlainParser { reasoning_tokens, next: Some(OutputChannel::Answer) })
+        }
         (ReplyFormat::Harmony, Vllm) => Box::new(vllm::HarmonyParser::new(log)),
         (ReplyFormat::Harmony, Trtllm) => Box::new(trtllm::HarmonyParser::new(log, request_number)),
         (ReplyFormat::Harmony, LlamaServer) => Box::new(llama_server::HarmonyParser::new()),
@@ -73,15 +85,23 @@ impl ReplyParser for NoTextParser {
 struct PlainParser {
     /// How many are still to come.
     reasoning_tokens: u32,
+    /// The channel of the next token after the reasoning. Text after a call is dropped.
+    next: Option<OutputChannel>,
 }
 
 impl ReplyParser for PlainParser {
-    fn read(&mut self, _token: &Token) -> Option<OutputChannel> {
-        if self.reasoning_tokens == 0 {
-            return Some(OutputChannel::Answer);
+    fn read(&mut self, token: &Token) -> Option<OutputChannel> {
+        if self.reasoning_tokens > 0 {
+            self.reasoning_tokens -= 1;
+            return Some(OutputChannel::Reasoning);
         }
-        self.reasoning_tokens -= 1;
-        Some(OutputChannel::Reasoning)
+        match self.next {
+            _ if *token == OPEN_CALL => self.next = Some(OutputChannel::CallStart),
+            _ if *token == CLOSE_CALL => self.next = None,
+            Some(OutputChannel::CallStart) => return self.next.replace(OutputChannel::Arguments),
+            channel => return channel,
+        }
+        None
     }
 }
 
@@ -92,4 +112,8 @@ fn known_channel(name: &str) -> Option<OutputChannel> {
         "final" => Some(OutputChannel::Answer),
         _ => None,
     }
+}
+
+fn ends_message(token: &Token) -> bool {
+    [END, RETURN, CALL].contains(token)
 }

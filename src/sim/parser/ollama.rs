@@ -1,9 +1,9 @@
 //! Ollama accepts any header and drops what lies between messages. It gives up on a token that repeats.
 
-use super::{OutputChannel, ParsedToken, ReplyParser};
+use super::{OutputChannel, ParsedToken, ReplyParser, ends_message};
 use crate::sim::ServerLog;
 use crate::sim::reply::PlannedEnding;
-use crate::sim::vocabulary::{ANALYSIS, END, MESSAGE, RETURN, START, Token};
+use crate::sim::vocabulary::{ANALYSIS, COMMENTARY, MESSAGE, START, Token};
 
 /// One more of the same token in a row ends the stream.
 const MAX_REPEATS: u32 = 31;
@@ -36,10 +36,15 @@ impl ReplyParser for HarmonyParser {
                 self.state = State::Header(OutputChannel::Answer);
             }
             State::ExpectStart(skipped) => skipped.push_str(&token.text),
-            State::Header(channel) if *token == MESSAGE => self.state = State::Body(*channel),
+            State::Header(channel) if *token == MESSAGE => {
+                let channel = *channel;
+                self.state = State::Body(channel);
+                return channel.of_header_end();
+            }
+            State::Header(channel) if *token == COMMENTARY[0] => *channel = OutputChannel::Arguments,
             State::Header(channel) if *token == ANALYSIS => *channel = OutputChannel::Reasoning,
             State::Header(_) => {}
-            State::Body(_) if [END, RETURN].contains(token) => self.state = State::ExpectStart(String::new()),
+            State::Body(_) if ends_message(token) => self.state = State::ExpectStart(String::new()),
             State::Body(channel) => return Some(*channel),
         }
         None

@@ -49,7 +49,7 @@ fn parse(engine: Dialect, ids: &[u32]) -> ParsedReply {
         match parser.read(&token) {
             Some(OutputChannel::Reasoning) => reply.reasoning.push_str(&token.text),
             Some(OutputChannel::Answer) => reply.answer.push_str(&token.text),
-            None => {}
+            Some(OutputChannel::CallStart | OutputChannel::Arguments) | None => {}
         }
     }
     match parser.finish() {

@@ -42,6 +42,9 @@ impl ReplyParser for HarmonyParser {
                 return None;
             }
         };
+        if let OutputChannel::CallStart | OutputChannel::Arguments = channel {
+            return Some(channel);
+        }
         if self.latest_channel != Some(channel) {
             self.latest_channel = Some(channel);
             self.channel_runs += 1;

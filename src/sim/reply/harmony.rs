@@ -2,12 +2,13 @@
 
 use rand::{Rng, RngExt};
 
+use super::answer::PlannedCall;
 use super::script::HarmonyError::{EosInHeader, HeaderLeftover, UnexpectedToken, UnknownRole};
 use super::script::Script;
-use super::{Outline, TextFlaw};
+use super::{Answer, Outline, TextFlaw};
 use crate::sim::vocabulary::{
-    self, ANALYSIS, ASSISTANT, CHANNEL, END, EXTRA_WORDS, FINAL, MESSAGE, RETURN, SPELLED_CHANNEL, START,
-    Token, UNKNOWN_CHANNEL, UNKNOWN_ROLE, ZERO,
+    self, ANALYSIS, ASSISTANT, CALL, CHANNEL, COMMENTARY, CONSTRAIN_JSON, END, EXTRA_WORDS, FINAL, MESSAGE,
+    RETURN, SPELLED_CHANNEL, START, TO_FUNCTIONS, Token, UNKNOWN_CHANNEL, UNKNOWN_ROLE, ZERO,
 };
 
 /// The tokens before a reply's first text. The prompt ends with `<|start|>assistant`, so they lack the role.
@@ -127,18 +128,42 @@ pub(super) fn script(outline: &Outline, flaw: Option<TextFlaw>) -> Script {
 fn healthy(outline: &Outline) -> Script {
     let mut script = Script::new(outline.seed);
     if outline.reasoning_tokens > 0 {
-        script =
-            script.tokens(header(ANALYSIS)).words(outline.reasoning_tokens).tokens([END, START, ASSISTANT]);
+        let reasoned = script.tokens(header(ANALYSIS)).text_begins().words(outline.reasoning_tokens);
+        script = reasoned.tokens([END, START, ASSISTANT]);
     }
-    script = script.tokens(header(FINAL));
-    let words = outline.answer_tokens.max(outline.min_tokens.saturating_sub(script.len()));
-    script = match outline.arithmetic_answer {
-        Some(number) => script.words(words - 1).tokens(vocabulary::spelled_number(number)),
-        None => script.words(words),
+    let (script, stop) = match &outline.answer {
+        Answer::Text => (with_text(script, outline), RETURN),
+        Answer::Json(json) => (with_json(script.tokens([CHANNEL, FINAL]), json), RETURN),
+        Answer::Calls(calls) => (with_calls(script, calls), CALL),
     };
     if !outline.ignore_eos {
-        return script.tokens([RETURN]);
+        return script.tokens([stop]);
     }
-    let last = if outline.is_eos_banned { END } else { RETURN };
+    let last = if outline.is_eos_banned { END } else { stop };
     script.tokens([last]).goes_wrong(UnexpectedToken).endless_words()
+}
+
+fn with_text(script: Script, outline: &Outline) -> Script {
+    let script = script.tokens(header(FINAL));
+    let words = outline.answer_tokens.max(outline.min_tokens.saturating_sub(script.len()));
+    match outline.arithmetic_answer {
+        Some(number) => script.words(words - 1).tokens(vocabulary::spelled_number(number)),
+        None => script.words(words),
+    }
+}
+
+/// Ends the header that `script` has begun.
+fn with_json(script: Script, json: &str) -> Script {
+    script.tokens(CONSTRAIN_JSON).tokens([MESSAGE]).text_begins().tokens(vocabulary::spelled(json))
+}
+
+fn with_calls(mut script: Script, calls: &[PlannedCall]) -> Script {
+    for (index, call) in calls.iter().enumerate() {
+        if index > 0 {
+            script = script.tokens([END, START, ASSISTANT]);
+        }
+        let addressed = script.tokens([CHANNEL]).tokens(COMMENTARY).tokens(TO_FUNCTIONS);
+        script = with_json(addressed.tokens(vocabulary::spelled(&call.name)), &call.arguments);
+    }
+    script
 }

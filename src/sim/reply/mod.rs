@@ -1,5 +1,7 @@
 //! Decides what the model generates for a request, and how its stream ends.
 
+mod answer;
+mod fault_effect;
 mod harmony;
 mod plain;
 mod script;
@@ -8,11 +10,12 @@ use std::ops::Range;
 
 use rand::{Rng, RngExt};
 
-use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
-use super::api_error::{ApiError, ApiErrorKind};
+use super::api_error::ApiError;
 use super::request::GenerationRequest;
-use super::{Config, InjectedFault, hash};
+use super::{Config, Dialect, InjectedFault, hash};
 
+use answer::Answer;
+use fault_effect::FaultEffect;
 pub(crate) use harmony::HarmonyCase;
 pub(super) use harmony::MIN_TOKENS_FOR_CASE;
 pub(super) use script::HarmonyError;
@@ -33,6 +36,8 @@ pub(super) struct PlannedReply {
     pub(super) tokens: u32,
     pub(super) format: ReplyFormat,
     pub(super) ending: PlannedEnding,
+    /// Of its calls, in order.
+    pub(super) tool_names: Vec<String>,
 }
 
 /// How the engine finds the text among a reply's tokens.
@@ -68,6 +73,7 @@ pub(super) enum PlannedEnding {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum PlannedFinishReason {
     Stop,
+    ToolCalls,
     Length,
     Abort,
     Cancelled,
@@ -77,6 +83,7 @@ impl PlannedFinishReason {
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::Stop => "stop",
+            Self::ToolCalls => "tool_calls",
             Self::Length => "length",
             Self::Abort => "abort",
             Self::Cancelled => "cancelled",
@@ -100,10 +107,12 @@ enum TextFlaw {
 }
 
 /// What the model means to say.
+#[derive(Clone)]
 struct Outline {
     seed: u64,
     reasoning_tokens: u32,
-    /// At least 1.
+    answer: Answer,
+    /// Of an answer in text. At least 1.
     answer_tokens: u32,
     /// If present, the answer ends with this number.
     arithmetic_answer: Option<i64>,
@@ -111,16 +120,7 @@ struct Outline {
     min_tokens: u32,
     ignore_eos: bool,
     is_eos_banned: bool,
-}
-
-/// What a fault does to a reply.
-enum FaultEffect {
-    Nothing,
-    /// The request fails before any stream.
-    Refusal(ApiError),
-    EarlyEnd(PlannedEnding),
-    Flaw(TextFlaw),
-    WrongAnswer,
+    is_harmony: bool,
 }
 
 impl PlannedReply {
@@ -133,73 +133,65 @@ impl PlannedReply {
         rng: &mut impl Rng,
     ) -> Result<Self, ApiError> {
         let mut outline = Outline::new(config, request);
-        let plan = if request.is_harmony { Self::harmony } else { Self::plain };
         match fault.map_or(FaultEffect::Nothing, |fault| FaultEffect::of(fault, config, request, rng)) {
-            FaultEffect::Nothing => Ok(plan(&outline, None)),
+            FaultEffect::Nothing => Ok(Self::of(&outline, None).unless_grammar_crashes(&outline)),
             FaultEffect::Refusal(error) => Err(error),
-            FaultEffect::EarlyEnd(ending) => Ok(plan(&outline, None).ended_early(ending, config.engine, rng)),
-            FaultEffect::Flaw(flaw) => Ok(plan(&outline, Some(flaw))),
+            FaultEffect::EarlyEnd(ending) => {
+                Ok(Self::of(&outline, None).ended_early(ending, config.engine, rng))
+            }
+            FaultEffect::Flaw(TextFlaw::NoText) => Ok(Self::of(&outline, Some(TextFlaw::NoText))),
+            FaultEffect::Flaw(flaw) => Ok(Self::of(&Outline { answer: Answer::Text, ..outline }, Some(flaw))),
             FaultEffect::WrongAnswer => {
                 outline.arithmetic_answer = outline.arithmetic_answer.map(|answer| answer + 1);
-                Ok(plan(&outline, None))
+                Ok(Self::of(&outline, None))
             }
         }
     }
 
-    fn harmony(outline: &Outline, flaw: Option<TextFlaw>) -> Self {
-        let script = harmony::script(outline, flaw);
-        // `<|return|>` is one of the script's tokens, so a reply may stop exactly at its limit.
-        let is_cut = script.len() > outline.limit;
-        Self {
-            tokens: script.len().min(outline.limit),
-            format: if let Some(TextFlaw::NoText) = flaw {
-                ReplyFormat::NoText
-            } else {
-                ReplyFormat::Harmony
-            },
-            ending: PlannedEnding::finish(is_cut),
-            script,
-        }
-    }
-
-    fn plain(outline: &Outline, flaw: Option<TextFlaw>) -> Self {
-        let natural_tokens = outline.reasoning_tokens.saturating_add(outline.answer_tokens);
-        let tokens_until_eos =
-            if outline.ignore_eos { u32::MAX } else { natural_tokens.max(outline.min_tokens) };
-        let (tokens, is_cut) = match flaw {
-            Some(TextFlaw::Empty) => (1, false),
-            _ => (tokens_until_eos.min(outline.limit), tokens_until_eos >= outline.limit),
-        };
+    fn of(outline: &Outline, flaw: Option<TextFlaw>) -> Self {
+        let (script, tokens, is_cut) = outline.script(flaw);
         let format = match flaw {
+            Some(TextFlaw::NoText) => ReplyFormat::NoText,
+            _ if outline.is_harmony => ReplyFormat::Harmony,
             None => ReplyFormat::Plain { reasoning_tokens: outline.reasoning_tokens },
-            Some(TextFlaw::NoText | TextFlaw::Empty) => ReplyFormat::NoText,
+            Some(TextFlaw::Empty) => ReplyFormat::NoText,
             // An engine fails to split corrupt output into reasoning and answer, so all of it is the answer.
             Some(_) => ReplyFormat::Plain { reasoning_tokens: 0 },
         };
-        Self {
-            script: plain::script(outline, flaw, tokens),
-            tokens,
-            format,
-            ending: PlannedEnding::finish(is_cut),
+        let reason = match (&outline.answer, flaw) {
+            _ if is_cut => PlannedFinishReason::Length,
+            (Answer::Calls(_), None) => PlannedFinishReason::ToolCalls,
+            _ => PlannedFinishReason::Stop,
+        };
+        let tool_names = outline.answer.tool_names();
+        Self { script, tokens, format, ending: PlannedEnding::Finish(reason), tool_names }
+    }
+
+    /// When the JSON is whole and the end-of-text token is banned, no token is left, and llama-server aborts.
+    fn unless_grammar_crashes(self, outline: &Outline) -> Self {
+        if !(outline.ignore_eos && outline.is_eos_banned && matches!(outline.answer, Answer::Json(_))) {
+            return self;
         }
+        let whole = Self::of(&Outline { ignore_eos: false, ..outline.clone() }, None);
+        if whole.is_cut() { whole } else { Self { ending: PlannedEnding::Reset, ..whole } }
+    }
+
+    fn is_cut(&self) -> bool {
+        matches!(self.ending, PlannedEnding::Finish(PlannedFinishReason::Length))
     }
 
     /// The stream shows some text before it breaks.
     fn ended_early(mut self, ending: PlannedEnding, engine: Dialect, rng: &mut impl Rng) -> Self {
         let mut tokens = rng.random_range(1..=MAX_TOKENS_BEFORE_FAULT);
-        if let ReplyFormat::Harmony = self.format {
-            tokens += harmony::FIRST_HEADER_TOKENS;
-        }
+        tokens += match (self.script.opening_tokens, self.format) {
+            (Some(opening_tokens), _) => opening_tokens,
+            (None, ReplyFormat::Harmony) => harmony::FIRST_HEADER_TOKENS,
+            (None, ReplyFormat::Plain { .. } | ReplyFormat::NoText) => 0,
+        };
         if !engine.streams_reasoning() {
             self.format = ReplyFormat::Plain { reasoning_tokens: 0 };
         }
         Self { tokens: self.tokens.min(tokens), ending, ..self }
-    }
-}
-
-impl PlannedEnding {
-    fn finish(is_cut_by_limit: bool) -> Self {
-        Self::Finish(if is_cut_by_limit { PlannedFinishReason::Length } else { PlannedFinishReason::Stop })
     }
 }
 
@@ -214,78 +206,37 @@ impl Outline {
         Self {
             seed,
             reasoning_tokens: if request.is_templated { config.reasoning_tokens } else { 0 },
+            answer: Answer::new(&request.rules, config.tool_call_share, seed),
             answer_tokens: config.reply_tokens.unwrap_or(default_answer_tokens),
             arithmetic_answer: request.arithmetic_answer,
             limit: request.token_limit(config),
             min_tokens: request.min_tokens,
             ignore_eos: request.ignore_eos,
+            is_harmony: request.is_harmony,
             is_eos_banned: config.engine.bans_ignored_eos(),
         }
     }
-}
 
-impl FaultEffect {
-    fn of(fault: InjectedFault, config: &Config, request: &GenerationRequest, rng: &mut impl Rng) -> Self {
-        let engine = config.engine;
-        match fault {
-            // The caller never responds, so the reply does not matter.
-            InjectedFault::Timeout => Self::Nothing,
-
-            InjectedFault::RateLimited => {
-                Self::Refusal(ApiErrorKind::RateLimited.with_message("Too many requests. Try again later."))
-            }
-            InjectedFault::Http4xx => {
-                Self::Refusal(ApiErrorKind::Invalid.with_message("The simulator rejected this request."))
-            }
-            InjectedFault::Http5xx => Self::Refusal(engine_error()),
-            InjectedFault::ContextOverflow => Self::Refusal(ApiError::context_overflow(
-                engine,
-                config.context.saturating_add(1),
-                config.context,
-            )),
-
-            InjectedFault::Harmony if request.is_harmony => {
-                Self::Flaw(TextFlaw::Harmony(HarmonyCase::draw(&config.harmony_cases, rng)))
-            }
-            InjectedFault::Harmony if engine.has_error_events() => {
-                Self::EarlyEnd(PlannedEnding::Error(parser_error(engine, rng)))
-            }
-            InjectedFault::Harmony => Self::Refusal(parser_error(engine, rng)),
-
-            InjectedFault::StreamError => Self::EarlyEnd(PlannedEnding::Error(engine_error())),
-            InjectedFault::Aborted => Self::EarlyEnd(PlannedEnding::Finish(PlannedFinishReason::Abort)),
-            InjectedFault::Malformed => Self::EarlyEnd(PlannedEnding::Malformed),
-            InjectedFault::Truncated => Self::EarlyEnd(PlannedEnding::Truncated),
-            InjectedFault::Stalled => Self::EarlyEnd(PlannedEnding::Stalled),
-            InjectedFault::Reset => Self::EarlyEnd(PlannedEnding::Reset),
-
-            InjectedFault::LeakedTokens => Self::Flaw(TextFlaw::LeakedTokens),
-            InjectedFault::LeakedStripped => Self::Flaw(TextFlaw::LeakedStripped),
-            InjectedFault::Degenerate => Self::Flaw(TextFlaw::Degenerate),
-            InjectedFault::SilentDrop => Self::Flaw(TextFlaw::NoText),
-            InjectedFault::Empty => Self::Flaw(TextFlaw::Empty),
-            InjectedFault::WrongAnswer => Self::WrongAnswer,
+    /// The script, how many of its tokens are generated, and whether the limit cuts it.
+    fn script(&self, flaw: Option<TextFlaw>) -> (Script, u32, bool) {
+        if self.is_harmony {
+            let script = harmony::script(self, flaw);
+            let whole = script.len();
+            // The stop token is one of the script's, so a reply may stop exactly at its limit.
+            return (script, whole.min(self.limit), whole > self.limit);
         }
+        if let Some(script) = plain::structured_script(self) {
+            let whole = script.len();
+            return (script, whole.min(self.limit), whole >= self.limit);
+        }
+        let natural_tokens = self.reasoning_tokens.saturating_add(self.answer_tokens);
+        let tokens_until_eos = if self.ignore_eos { u32::MAX } else { natural_tokens.max(self.min_tokens) };
+        let (tokens, is_cut) = match flaw {
+            Some(TextFlaw::Empty) => (1, false),
+            _ => (tokens_until_eos.min(self.limit), tokens_until_eos >= self.limit),
+        };
+        (plain::script(self, flaw, tokens), tokens, is_cut)
     }
-}
-
-fn engine_error() -> ApiError {
-    ApiErrorKind::Internal.with_message("The simulated engine failed.")
-}
-
-/// A parser error for a reply that is not in the Harmony format, so that no parser can find one.
-fn parser_error(engine: Dialect, rng: &mut impl Rng) -> ApiError {
-    const PARSER_ERRORS: [&str; 3] = [
-        "Unexpected token 0 while expecting start token 200006",
-        "Unknown role: assistant<|end|>!!!<|end|><|start|>!!",
-        "Unexpected EOS while waiting for message header to complete",
-    ];
-    let message = match engine {
-        LlamaServer => "The model produced output that does not match the expected peg-native format",
-        Ollama => "error parsing tool call: raw='!!!'",
-        Vllm | Trtllm | Sglang | Openai | Generic => PARSER_ERRORS[rng.random_range(0..PARSER_ERRORS.len())],
-    };
-    ApiErrorKind::Internal.with_message(message)
 }
 
 #[cfg(test)]

@@ -29,12 +29,14 @@ pub(in crate::sim) struct Script {
     seed: u64,
     /// With the position of the first wrong token.
     error: Option<(HarmonyError, u32)>,
+    /// How many tokens come before the first text, if that was marked.
+    pub(super) opening_tokens: Option<u32>,
 }
 
 impl Script {
     /// The seed picks the words.
     pub(super) fn new(seed: u64) -> Self {
-        Self { runs: Vec::new(), seed, error: None }
+        Self { runs: Vec::new(), seed, error: None, opening_tokens: None }
     }
 
     /// `u32::MAX` if it never ends.
@@ -63,6 +65,12 @@ impl Script {
     /// Marks the token that is added next as the first wrong one.
     pub(super) fn goes_wrong(mut self, error: HarmonyError) -> Self {
         self.error = Some((error, self.len()));
+        self
+    }
+
+    /// Marks the token that is added next as text. The first mark counts.
+    pub(super) fn text_begins(mut self) -> Self {
+        self.opening_tokens.get_or_insert(self.len());
         self
     }
 
