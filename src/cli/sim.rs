@@ -280,7 +280,7 @@ fn merged_faults(
         faults.retain(|&(other, _)| other != kind);
         faults.push((kind, share));
     }
-    let total: f64 = faults.iter().map(|(_, share)| share).sum();
+    let total = InjectedFault::highest_total(&faults);
     // Shares that add up to exactly 1 in decimal may come to slightly more in binary.
     if total > 1.0 + 1e-9 {
         return Err(Error::Input(format!(
@@ -368,6 +368,7 @@ mod tests {
             ("sim --fault oops=0.1", "http_5xx"),
             ("sim --fault reset=5", "from 0 to 1"),
             ("sim --fault reset=0.6 --fault empty=0.6", "add up to 1.200"),
+            ("sim corrupt-json --fault reset=0.2 --fault unknown_tool=0.2", "add up to 1.150"),
             ("sim --trtllm-prometheus", "--engine trtllm"),
             ("sim --metrics-stall-seconds 1", "--engine trtllm"),
             ("sim --harmony-case bad_role --fault harmony=1", "a gpt-oss --model"),

@@ -55,7 +55,7 @@ pub(crate) struct Config {
     /// Whether usage says how many prompt tokens were cached, in the dialects that can.
     pub(crate) cache_report: bool,
 
-    /// Each kind with its share of the requests. The shares add up to 1 at most.
+    /// Each kind with its share of the requests. Those that can strike one request add up to 1 at most.
     pub(crate) faults: Vec<(InjectedFault, f64)>,
     /// What the fault `harmony` does to a gpt-oss reply. If empty, anything that the Harmony library rejects.
     pub(crate) harmony_cases: Vec<HarmonyCase>,
@@ -159,6 +159,7 @@ fn presets() -> Vec<(&'static str, Config)> {
         ("flaky", flaky()),
         ("speculative", speculative()),
         ("weak-draft", weak_draft()),
+        ("corrupt-json", corrupt_json()),
         ("few-slots", Config { slots: 4, ..Config::default() }),
         ("coarse-stream", Config { stream_interval: 20, ..Config::default() }),
         ("warm-cache", Config { cache_switch: false, ..Config::default() }),
@@ -199,6 +200,15 @@ fn speculative() -> Config {
         step_ms: 7.0,
         speculation: Speculation { acceptance: vec![0.8, 0.6, 0.45], ..Speculation::default() },
         ..Config::default()
+    }
+}
+
+/// Speculation that breaks constrained decoding, from eight running requests on.
+fn corrupt_json() -> Config {
+    Config {
+        faults: vec![(InjectedFault::BadJson, 0.75), (InjectedFault::BadToolJson, 0.75)],
+        faults_from_load: 7,
+        ..speculative()
     }
 }
 

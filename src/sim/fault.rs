@@ -34,13 +34,50 @@ pub(crate) enum InjectedFault {
     SilentDrop,
     Empty,
     WrongAnswer,
+    BadJson,
+    SchemaMismatch,
+    UnknownTool,
+    BadToolJson,
+    BadToolArguments,
+    MissingToolCall,
+}
+
+/// The replies that a fault can strike. No reply is both JSON and tool calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FaultScope {
+    AnyReply,
+    Json,
+    ToolCalls,
 }
 
 impl InjectedFault {
+    /// The most that the shares add up to for any one request.
+    pub(crate) fn highest_total(shares: &[(Self, f64)]) -> f64 {
+        let total = |scope| Self::within(shares, scope).map(|(_, share)| share).sum::<f64>();
+        total(FaultScope::Json).max(total(FaultScope::ToolCalls))
+    }
+
+    fn within(shares: &[(Self, f64)], scope: FaultScope) -> impl Iterator<Item = (Self, f64)> {
+        shares
+            .iter()
+            .copied()
+            .filter(move |(fault, _)| [FaultScope::AnyReply, scope].contains(&fault.scope()))
+    }
+
+    pub(super) fn scope(self) -> FaultScope {
+        match self {
+            Self::BadJson | Self::SchemaMismatch => FaultScope::Json,
+            Self::UnknownTool | Self::BadToolJson | Self::BadToolArguments | Self::MissingToolCall => {
+                FaultScope::ToolCalls
+            }
+            _ => FaultScope::AnyReply,
+        }
+    }
+
     /// Draws at most one fault, each with the probability of its share.
-    pub(super) fn draw(shares: &[(Self, f64)], rng: &mut impl Rng) -> Option<Self> {
+    pub(super) fn draw(shares: &[(Self, f64)], scope: FaultScope, rng: &mut impl Rng) -> Option<Self> {
         let mut remaining: f64 = rng.random();
-        for &(fault, share) in shares {
+        for (fault, share) in Self::within(shares, scope) {
             remaining -= share;
             if remaining < 0.0 {
                 return Some(fault);
@@ -61,24 +98,7 @@ impl InjectedFault {
 
     /// Whether, on a real engine, the fault arises in the parser of chat output.
     fn comes_from_chat_parser(self) -> bool {
-        match self {
-            Self::Harmony | Self::LeakedTokens | Self::LeakedStripped => true,
-            Self::Reset
-            | Self::Timeout
-            | Self::Stalled
-            | Self::Truncated
-            | Self::Malformed
-            | Self::Aborted
-            | Self::RateLimited
-            | Self::ContextOverflow
-            | Self::Http4xx
-            | Self::Http5xx
-            | Self::StreamError
-            | Self::Degenerate
-            | Self::SilentDrop
-            | Self::Empty
-            | Self::WrongAnswer => false,
-        }
+        matches!(self, Self::Harmony | Self::LeakedTokens | Self::LeakedStripped)
     }
 }
 
@@ -109,7 +129,8 @@ mod tests {
         let shares =
             [(InjectedFault::Reset, 0.1), (InjectedFault::Stalled, 0.0), (InjectedFault::Empty, 0.3)];
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        let draws: Vec<_> = (0..10_000).map(|_| InjectedFault::draw(&shares, &mut rng)).collect();
+        let draws: Vec<_> =
+            (0..10_000).map(|_| InjectedFault::draw(&shares, FaultScope::AnyReply, &mut rng)).collect();
         let count = |fault| draws.iter().filter(|&&drawn| drawn == Some(fault)).count();
         assert!((900..1100).contains(&count(InjectedFault::Reset)));
         assert!((2850..3150).contains(&count(InjectedFault::Empty)));

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::Config;
 use super::Dialect::{self, LlamaServer, Openai, Vllm};
 use super::test_client::*;
+use super::{Config, InjectedFault};
 
 const MODELS: [&str; 2] = ["sim", "gpt-oss-20b"];
 
@@ -119,6 +119,66 @@ fn a_harmony_call_has_gpt_osss_ids() {
     );
     assert_eq!(tiktoken_rs::o200k_harmony_singleton().decode(&ids).unwrap(), expected);
     assert_eq!(response.last("/usage/completion_tokens"), ids.len());
+}
+
+fn failing(fault: InjectedFault, model: &str) -> Config {
+    Config { faults: vec![(fault, 1.0)], ..reasoning(Vllm, model) }
+}
+
+#[test]
+fn each_fault_spoils_its_own_part_and_ends_normally() {
+    let wrong = Some(json!({"city": "wrong"}));
+    let named = with_tools(0, json!({"tool_choice": {"type": "function", "function": {"name": "get_time"}}}));
+    for model in MODELS {
+        let reply = |fault, request: &Value, reason| {
+            let simulator = start(failing(fault, model));
+            let response = simulator.post(CHAT, request);
+            assert_eq!(response.all("/choices/0/finish_reason"), [reason], "{fault:?}");
+            assert_eq!(simulator.truth()["requests"][0]["fault"], json!(fault));
+            response
+        };
+        let json = |fault| parsed(&reply(fault, &with_schema(city_schema()), "stop").delta_text("content"));
+        assert_eq!(json(InjectedFault::BadJson), None);
+        assert_eq!(json(InjectedFault::SchemaMismatch), wrong);
+
+        let call = |fault| calls(&reply(fault, &named, "tool_calls")).remove(0);
+        assert_eq!(call(InjectedFault::UnknownTool).name, "get_time_v2");
+        assert_eq!(parsed(&call(InjectedFault::BadToolJson).arguments), None);
+        assert_eq!(parsed(&call(InjectedFault::BadToolArguments).arguments), wrong);
+        assert_eq!(
+            word_count(&reply(InjectedFault::MissingToolCall, &named, "stop").delta_text("content")),
+            12
+        );
+    }
+}
+
+#[test]
+fn a_fault_that_could_not_show_is_not_counted() {
+    for (fault, request) in [
+        (InjectedFault::BadJson, chat(json!({}))),
+        (InjectedFault::BadJson, with_tools(0, json!({"tool_choice": "required"}))),
+        (InjectedFault::SchemaMismatch, with_schema(json!({}))),
+        (InjectedFault::SchemaMismatch, chat(json!({"response_format": {"type": "json_object"}}))),
+        (InjectedFault::BadToolJson, with_tools(0, json!({"tool_choice": "required", "max_tokens": 8}))),
+        (InjectedFault::MissingToolCall, with_tools(0, json!({}))),
+    ] {
+        let simulator = start(Config { tool_call_share: 1.0, ..failing(fault, "sim") });
+        assert!(simulator.post(CHAT, &request).ends_with_done());
+        assert_eq!(simulator.truth()["faults"], json!({}), "{request}");
+    }
+}
+
+#[test]
+fn json_and_calls_each_get_the_whole_share_of_their_fault() {
+    let faults = Config::preset("corrupt-json").unwrap().faults;
+    let simulator = start(Config { faults, ..instant(Vllm) });
+    for number in 0..100 {
+        simulator.post(CHAT, &with_schema(city_schema()));
+        simulator.post(CHAT, &with_tools(number, json!({"tool_choice": "required"})));
+    }
+    for name in ["bad_json", "bad_tool_json"] {
+        assert!((62..88).contains(&integer(&simulator.truth()["faults"], name)), "{name}");
+    }
 }
 
 fn call_message(id: &str) -> Value {

@@ -41,12 +41,16 @@ impl OutputRules {
         self.tools.is_empty() && self.json_format.is_none()
     }
 
+    pub(in crate::sim) fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
     pub(in crate::sim) fn check_tool_choice(&self) -> Result<(), ApiError> {
         match &self.tool_choice {
             ToolChoice::Required if self.tools.is_empty() => {
                 Err(invalid("When using `tool_choice`, `tools` must be set."))
             }
-            ToolChoice::Named(name) if self.tools.iter().all(|tool| tool.name != *name) => Err(invalid(
+            ToolChoice::Named(name) if self.tool(name).is_none() => Err(invalid(
                 "The tool specified in `tool_choice` does not match any of the specified `tools`",
             )),
             _ => Ok(()),

@@ -28,7 +28,7 @@ use super::connection::CloseHandle;
 use super::engine::StreamErrorStyle;
 use super::events::{CallBuffer, Delta, SseWriter, TokenCounts};
 use super::parser::{self, ParsedToken, ReplyParser};
-use super::reply::{PlannedEnding, PlannedReply};
+use super::reply::{Outline, PlannedEnding, PlannedReply};
 use super::request::GenerationRequest;
 use super::speculation::DraftTally;
 use super::state::SimState;
@@ -51,14 +51,15 @@ pub(super) async fn respond(
     in_flight.record.max_tokens = request.max_tokens;
 
     let mut rng = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, request_number));
-    let fault = choose_fault(state, &request, request_number, &mut rng);
+    let outline = Outline::new(config, &request);
+    let fault = choose_fault(state, &request, &outline, request_number, &mut rng);
     if let Some(fault) = fault {
         in_flight.record_fault(fault);
     }
     if fault == Some(InjectedFault::Timeout) {
         return pending().await;
     }
-    let reply = match PlannedReply::new(config, &request, fault, &mut rng) {
+    let reply = match PlannedReply::new(config, &request, outline, fault, &mut rng) {
         Ok(reply) => reply,
         Err(error) => {
             in_flight.record.outcome = TruthOutcome::Failed;
@@ -91,14 +92,15 @@ pub(super) async fn respond(
 fn choose_fault(
     state: &SimState,
     request: &GenerationRequest,
+    outline: &Outline,
     request_number: u64,
     rng: &mut ChaCha8Rng,
 ) -> Option<InjectedFault> {
     let config = &state.config;
     // Drawn even for an exempt request, so that the exemption does not shift its later random numbers.
-    let fault = InjectedFault::draw(&config.faults, rng)?;
+    let fault = InjectedFault::draw(&config.faults, outline.fault_scope(), rng)?;
     let is_exempt = request_number <= config.faults_after || state.batch.running() < config.faults_from_load;
-    if is_exempt || !fault.applies_to(request, config) {
+    if is_exempt || !fault.applies_to(request, config) || !outline.shows(fault, request) {
         return None;
     }
     Some(fault)

@@ -15,6 +15,7 @@ pub(super) enum FaultEffect {
     EarlyEnd(PlannedEnding),
     Flaw(TextFlaw),
     WrongAnswer,
+    SpoiledAnswer(InjectedFault),
 }
 
 impl FaultEffect {
@@ -63,6 +64,13 @@ impl FaultEffect {
             InjectedFault::SilentDrop => Self::Flaw(TextFlaw::NoText),
             InjectedFault::Empty => Self::Flaw(TextFlaw::Empty),
             InjectedFault::WrongAnswer => Self::WrongAnswer,
+
+            InjectedFault::BadJson
+            | InjectedFault::SchemaMismatch
+            | InjectedFault::UnknownTool
+            | InjectedFault::BadToolJson
+            | InjectedFault::BadToolArguments
+            | InjectedFault::MissingToolCall => Self::SpoiledAnswer(fault),
         }
     }
 }

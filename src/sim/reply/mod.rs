@@ -11,6 +11,7 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 
 use super::api_error::ApiError;
+use super::fault::FaultScope;
 use super::request::GenerationRequest;
 use super::{Config, Dialect, InjectedFault, hash};
 
@@ -25,6 +26,8 @@ use script::Script;
 const NATURAL_TOKENS: Range<u64> = 200..800;
 /// The length of the answer to an arithmetic question: a few words, and then the number.
 const ARITHMETIC_ANSWER_TOKENS: u32 = 8;
+/// The length of the text that stands where a call is missing: short, so that it ends before the limit.
+const TOKENS_IN_PLACE_OF_CALL: u32 = 12;
 /// A fault that breaks a stream does so after at most this many tokens of text.
 const MAX_TOKENS_BEFORE_FAULT: u32 = 8;
 
@@ -108,7 +111,7 @@ enum TextFlaw {
 
 /// What the model means to say.
 #[derive(Clone)]
-struct Outline {
+pub(super) struct Outline {
     seed: u64,
     reasoning_tokens: u32,
     answer: Answer,
@@ -129,10 +132,10 @@ impl PlannedReply {
     pub(super) fn new(
         config: &Config,
         request: &GenerationRequest,
+        mut outline: Outline,
         fault: Option<InjectedFault>,
         rng: &mut impl Rng,
     ) -> Result<Self, ApiError> {
-        let mut outline = Outline::new(config, request);
         match fault.map_or(FaultEffect::Nothing, |fault| FaultEffect::of(fault, config, request, rng)) {
             FaultEffect::Nothing => Ok(Self::of(&outline, None).unless_grammar_crashes(&outline)),
             FaultEffect::Refusal(error) => Err(error),
@@ -141,6 +144,9 @@ impl PlannedReply {
             }
             FaultEffect::Flaw(TextFlaw::NoText) => Ok(Self::of(&outline, Some(TextFlaw::NoText))),
             FaultEffect::Flaw(flaw) => Ok(Self::of(&Outline { answer: Answer::Text, ..outline }, Some(flaw))),
+            FaultEffect::SpoiledAnswer(fault) => {
+                Ok(outline.spoiled_reply(fault, request).expect("the fault was chosen because it shows"))
+            }
             FaultEffect::WrongAnswer => {
                 outline.arithmetic_answer = outline.arithmetic_answer.map(|answer| answer + 1);
                 Ok(Self::of(&outline, None))
@@ -196,7 +202,7 @@ impl PlannedReply {
 }
 
 impl Outline {
-    fn new(config: &Config, request: &GenerationRequest) -> Self {
+    pub(super) fn new(config: &Config, request: &GenerationRequest) -> Self {
         let seed = hash::of_tokens(config.seed, &request.prompt);
         let default_answer_tokens = if request.arithmetic_answer.is_some() {
             ARITHMETIC_ANSWER_TOKENS
@@ -215,6 +221,23 @@ impl Outline {
             is_harmony: request.is_harmony,
             is_eos_banned: config.engine.bans_ignored_eos(),
         }
+    }
+
+    pub(super) fn fault_scope(&self) -> FaultScope {
+        self.answer.fault_scope()
+    }
+
+    /// Whether a client could tell that the fault has struck.
+    pub(super) fn shows(&self, fault: InjectedFault, request: &GenerationRequest) -> bool {
+        fault.scope() == FaultScope::AnyReply || self.spoiled_reply(fault, request).is_some()
+    }
+
+    /// `None` also if the token limit would cut the reply, which would hide the fault.
+    fn spoiled_reply(&self, fault: InjectedFault, request: &GenerationRequest) -> Option<PlannedReply> {
+        let answer = self.answer.spoiled(fault, &request.rules)?;
+        let answer_tokens = self.answer_tokens.min(TOKENS_IN_PLACE_OF_CALL);
+        let reply = PlannedReply::of(&Self { answer, answer_tokens, ..self.clone() }, None);
+        (!reply.is_cut()).then_some(reply)
     }
 
     /// The script, how many of its tokens are generated, and whether the limit cuts it.
@@ -254,7 +277,14 @@ mod tests {
         let body = body.to_string();
         let request =
             GenerationRequest::parse(config, GenerationEndpoint::Completions, body.as_bytes()).unwrap();
-        PlannedReply::new(config, &request, None, &mut ChaCha8Rng::seed_from_u64(0)).unwrap()
+        PlannedReply::new(
+            config,
+            &request,
+            Outline::new(config, &request),
+            None,
+            &mut ChaCha8Rng::seed_from_u64(0),
+        )
+        .unwrap()
     }
 
     #[test]

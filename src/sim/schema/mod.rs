@@ -4,11 +4,13 @@ mod instance;
 #[cfg(test)]
 mod tests;
 mod validation;
+mod violation;
 
 use serde_json::Value;
 
 pub(super) use instance::instance;
-pub(super) use validation::accepts;
+use validation::accepts;
+pub(super) use violation::violation;
 
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 /// Bounds the recursion through a schema that refers to itself.

@@ -64,3 +64,20 @@ fn schemas_without_an_end_give_a_bounded_instance() {
         assert!(instance(&schema, 0).to_string().len() < 1 << 20, "{schema}");
     }
 }
+
+#[test]
+fn a_violation_breaks_any_schema_that_can_be_broken() {
+    let broken = |schema: Value, valid: Value| violation(&schema, &valid);
+    let optional = json!({"properties": {"n": {"type": "integer"}}});
+    assert_eq!(broken(optional.clone(), json!({"n": 1})), Some(json!({"n": "wrong"})));
+    assert_eq!(broken(optional, json!({})), Some(json!({"n": "wrong"})));
+    assert_eq!(broken(json!({"required": ["a"]}), json!({"a": 1})), Some(json!({})));
+    assert_eq!(
+        broken(json!({"additionalProperties": false}), json!({})),
+        Some(json!({"unexpected": "wrong"}))
+    );
+    assert_eq!(broken(json!({"type": "object"}), json!({})), Some(json!("wrong")));
+    for anything in [json!({}), json!(true), Value::Null, json!({"properties": {"a": {}}})] {
+        assert_eq!(broken(anything, json!({"a": 1})), None);
+    }
+}

@@ -8,7 +8,7 @@ use super::{MAX_DEPTH, item_schema, list, referenced, type_names};
 const MAX_STEPS: u32 = 20_000;
 
 /// `schema` is `root` or a part of it. `oneOf` is read as `anyOf`.
-pub(in crate::sim) fn accepts(root: &Value, schema: &Value, value: &Value) -> bool {
+pub(super) fn accepts(root: &Value, schema: &Value, value: &Value) -> bool {
     Validator { root, steps: 0 }.accepts(schema, value, 0)
 }
 
