@@ -86,6 +86,9 @@ pub(super) struct SimArgs {
     /// Read every prompt in full
     #[arg(long, help_heading = "Speed")]
     no_prefix_cache: bool,
+    /// Tokens that the prefix cache holds; it evicts the least recently used blocks
+    #[arg(long, value_name = "N", conflicts_with = "no_prefix_cache", help_heading = "Speed")]
+    cache_tokens: Option<u32>,
     /// Use the prefix cache whatever cache_salt and cache_prompt say
     #[arg(long, help_heading = "Speed")]
     ignore_cache_switch: bool,
@@ -200,6 +203,7 @@ impl SimArgs {
             step_ms_per_request: self.step_ms_per_request.unwrap_or(preset.step_ms_per_request),
             slide: self.slide.or(preset.slide),
             prefix_cache: preset.prefix_cache && !self.no_prefix_cache,
+            cache_tokens: self.cache_tokens.unwrap_or(preset.cache_tokens),
             cache_switch: preset.cache_switch && !self.ignore_cache_switch,
             speculation: self.speculation.over(preset.speculation)?,
             reply_tokens: self.reply_tokens.or(preset.reply_tokens),

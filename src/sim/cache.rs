@@ -1,47 +1,45 @@
 //! A prefix cache of whole blocks, each keyed by the hash of the prompt up to the block's end.
 
-use std::collections::HashSet;
-
 use super::hash;
+use super::lru::LruSet;
 
 pub(super) const BLOCK_TOKENS: u32 = 16;
+/// The size of the KV cache that the metrics report, whatever the prefix cache holds.
 pub(super) const CAPACITY_BLOCKS: u32 = 1 << 16;
 
-/// Approximates least-recently-used eviction with two generations. It holds at least the `CAPACITY_BLOCKS`
-/// most recently used blocks, and at most twice as many.
-#[derive(Default)]
-pub(super) struct PrefixCache {
-    recent: HashSet<u64>,
-    older: HashSet<u64>,
+/// A prompt as the cache sees it.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct PromptBlocks {
+    keys: Vec<u64>,
+    /// The last token is always computed, since it yields the first token of the reply.
+    reusable: usize,
 }
 
+impl PromptBlocks {
+    pub(super) fn new(salt: u64, prompt: &[u32]) -> Self {
+        let keys = prompt.chunks_exact(BLOCK_TOKENS as usize).scan(salt, |key, block| {
+            *key = hash::of_tokens(*key, block);
+            Some(*key)
+        });
+        Self { keys: keys.collect(), reusable: prompt.len().saturating_sub(1) / BLOCK_TOKENS as usize }
+    }
+}
+
+pub(super) struct PrefixCache(LruSet);
+
 impl PrefixCache {
-    /// Stores the prompt, and returns how many of its leading tokens were there already.
-    pub(super) fn insert(&mut self, salt: u64, prompt: &[u32]) -> u32 {
-        // The last token is always computed, since it yields the first token of the reply.
-        let reusable = &prompt[..prompt.len().saturating_sub(1)];
-        let mut key = salt;
-        let mut cached_tokens = 0;
-        let mut all_hits = true;
-        for block in reusable.chunks_exact(BLOCK_TOKENS as usize) {
-            key = hash::of_tokens(key, block);
-            let is_hit = self.touch(key);
-            all_hits &= is_hit;
-            if all_hits {
-                cached_tokens += BLOCK_TOKENS;
-            }
-        }
-        cached_tokens
+    pub(super) fn new(capacity_tokens: u32) -> Self {
+        Self(LruSet::new(capacity_tokens / BLOCK_TOKENS))
     }
 
-    /// Marks a block as recently used, and returns whether it was cached.
-    fn touch(&mut self, key: u64) -> bool {
-        let is_new_to_recent = self.recent.insert(key);
-        let was_cached = !is_new_to_recent || self.older.contains(&key);
-        if self.recent.len() >= CAPACITY_BLOCKS as usize {
-            self.older = std::mem::take(&mut self.recent);
+    /// Stores the prompt, and returns how many of its leading tokens were there already.
+    pub(super) fn insert(&mut self, prompt: &PromptBlocks) -> u32 {
+        let hits = prompt.keys[..prompt.reusable].iter().take_while(|&&key| self.0.contains(key)).count();
+        // The head is used last, so that it is evicted last: a tail is of no use without it.
+        for &key in prompt.keys.iter().rev() {
+            self.0.touch(key);
         }
-        was_cached
+        hits as u32 * BLOCK_TOKENS
     }
 }
 
@@ -53,31 +51,57 @@ mod tests {
     use crate::sim::test_client::*;
     use crate::sim::{Config, Dialect};
 
-    #[test]
-    fn only_whole_leading_blocks_with_the_same_salt_hit() {
-        let mut cache = PrefixCache::default();
-        let mut prompt: Vec<u32> = (0..64).collect();
-        assert_eq!(cache.insert(0, &prompt), 0);
-        assert_eq!(cache.insert(0, &prompt), 48);
-        assert_eq!(cache.insert(1, &prompt), 0);
-        prompt[20] = 999;
-        assert_eq!(cache.insert(0, &prompt), 16);
+    fn insert(cache: &mut PrefixCache, salt: u64, prompt: &[u32]) -> u32 {
+        cache.insert(&PromptBlocks::new(salt, prompt))
     }
 
     #[test]
-    fn unused_blocks_are_forgotten_and_used_ones_kept() {
-        let mut cache = PrefixCache::default();
-        let used = [1; 17];
-        let unused = [2; 17];
-        cache.insert(0, &used);
-        cache.insert(0, &unused);
-        for key in 0..2 * u64::from(CAPACITY_BLOCKS) {
-            cache.touch(key);
-            if key % 10_000 == 0 {
-                assert_eq!(cache.insert(0, &used), 16);
-            }
+    fn only_whole_leading_blocks_with_the_same_salt_hit() {
+        let cache = &mut PrefixCache::new(1000);
+        let mut prompt: Vec<u32> = (0..64).collect();
+        assert_eq!(insert(cache, 0, &prompt), 0);
+        assert_eq!(insert(cache, 0, &prompt), 48);
+        assert_eq!(insert(cache, 0, &[&prompt[..], &[1]].concat()), 64);
+        assert_eq!(insert(cache, 1, &prompt), 0);
+        prompt[20] = 999;
+        assert_eq!(insert(cache, 0, &prompt), 16);
+    }
+
+    #[test]
+    fn the_tail_of_the_least_recently_used_prompt_goes_first() {
+        let cache = &mut PrefixCache::new(6 * 16 + 15);
+        insert(cache, 0, &[1; 49]);
+        insert(cache, 0, &[2; 49]);
+        assert_eq!(insert(cache, 0, &[1; 49]), 48);
+        insert(cache, 0, &[3; 17]);
+        assert_eq!(insert(cache, 0, &[1; 49]), 48);
+        assert_eq!(insert(cache, 0, &[2; 49]), 32);
+    }
+
+    #[test]
+    fn a_shared_prefix_is_stored_once() {
+        let cache = &mut PrefixCache::new(5 * 16);
+        let prompts = [1, 2, 3].map(|tail| [&[0; 32][..], &[tail; 17]].concat());
+        assert_eq!(prompts.each_ref().map(|prompt| insert(cache, 0, prompt)), [0, 32, 32]);
+        assert_eq!(prompts.each_ref().map(|prompt| insert(cache, 0, prompt)), [48; 3]);
+    }
+
+    #[test]
+    fn of_a_prompt_that_does_not_fit_the_head_stays() {
+        for (capacity, cached) in [(40, 32), (15, 0)] {
+            let cache = &mut PrefixCache::new(capacity);
+            insert(cache, 0, &[1; 100]);
+            assert_eq!(insert(cache, 0, &[1; 100]), cached);
         }
-        assert_eq!(cache.insert(0, &unused), 0);
+    }
+
+    #[test]
+    fn a_long_prompt_is_cached_up_to_the_limit() {
+        let simulator = start(Config { cache_tokens: 32_768, ..instant(Dialect::Vllm) });
+        let body = completion(json!("word ".repeat(128_000)), json!({}));
+        let details = || simulator.post(COMPLETIONS, &body).last("/usage/prompt_tokens_details");
+        assert_eq!(details(), json!({"cached_tokens": 0, "created_cache_tokens": 32_768}));
+        assert_eq!(details(), json!({"cached_tokens": 32_768, "created_cache_tokens": 0}));
     }
 
     /// The cached tokens of a prompt's second request, which has the `extra` fields.

@@ -39,6 +39,8 @@ pub(crate) struct Config {
     pub(crate) step_ms_per_request: f64,
     pub(crate) slide: Option<Slowdown>,
     pub(crate) prefix_cache: bool,
+    /// The most tokens that the prefix cache holds.
+    pub(crate) cache_tokens: u32,
     /// Whether `cache_salt` and `cache_prompt` work in the dialects that have them.
     pub(crate) cache_switch: bool,
     pub(crate) speculation: Speculation,
@@ -89,6 +91,8 @@ impl Default for Config {
             step_ms_per_request: 0.06,
             slide: None,
             prefix_cache: true,
+            // Enough for 64 sessions of 128,000 tokens.
+            cache_tokens: 10_000_000,
             cache_switch: true,
             speculation: Speculation::default(),
             reply_tokens: None,
@@ -163,6 +167,7 @@ fn presets() -> Vec<(&'static str, Config)> {
         ("few-slots", Config { slots: 4, ..Config::default() }),
         ("coarse-stream", Config { stream_interval: 20, ..Config::default() }),
         ("warm-cache", Config { cache_switch: false, ..Config::default() }),
+        ("small-cache", Config { cache_tokens: 32_768, prefill_tokens_per_s: 10_000.0, ..Config::default() }),
     ]
 }
 

@@ -20,6 +20,7 @@ mod hash;
 mod iterations;
 mod json;
 mod log;
+mod lru;
 mod metrics;
 mod parser;
 mod reply;
@@ -57,6 +58,9 @@ use state::SimState;
 
 /// Every response carries this header, so that no run against the simulator can pass for a real one.
 pub(crate) const SIMULATED_HEADER: &str = "x-bench-serving-simulated";
+
+/// The threads that read long prompts. They are few, to leave the cores to the streams and to the client.
+const PARSER_THREADS: usize = 2;
 
 /// A running server. Dropping it stops it and closes its connections.
 #[derive(Debug)]
@@ -129,7 +133,8 @@ fn serve(
 }
 
 fn listen(state: &Arc<SimState>, address: SocketAddr) -> io::Result<(Runtime, LimitedListener)> {
-    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        runtime::Builder::new_current_thread().max_blocking_threads(PARSER_THREADS).enable_all().build()?;
     let listener = runtime.block_on(async { LimitedListener::bind(Arc::clone(state), address) })?;
     Ok((runtime, listener))
 }

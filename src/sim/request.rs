@@ -2,6 +2,7 @@
 
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
+use super::cache::PromptBlocks;
 use super::conversation::{Conversation, JsonFormat, OutputRules, ToolChoice};
 use super::json::JsonFields;
 use super::{Config, arithmetic, hash, schema, tokenizer};
@@ -27,6 +28,9 @@ pub(super) struct GenerationRequest {
     /// several fields, and moves no counter of finished requests.
     pub(super) trtllm_harmony: bool,
     pub(super) prompt: Vec<u32>,
+    /// It decides the reply. Like `blocks`, it is computed here because long prompts are parsed on another thread.
+    pub(super) prompt_hash: u64,
+    pub(super) blocks: PromptBlocks,
     /// The right answer, if the prompt asks an arithmetic question.
     pub(super) arithmetic_answer: Option<i64>,
     pub(super) rules: OutputRules,
@@ -36,7 +40,6 @@ pub(super) struct GenerationRequest {
     pub(super) include_usage: bool,
     pub(super) continuous_usage: bool,
     pub(super) return_token_ids: bool,
-    pub(super) cache_salt: u64,
     /// False if llama-server's `cache_prompt` turns prefix cache hits off for this request.
     pub(super) reuse_cache: bool,
     /// Whether the stream reports the request's own speculation metrics.
@@ -78,12 +81,15 @@ impl GenerationRequest {
         if engine.truncates_to_fit_context() {
             prompt.keep_last(config.context as usize);
         }
+        let cache_salt = fields.get_if(honours_cache_salt, "cache_salt")?.map_or(0, hash::of_text);
         let request = Self {
             endpoint,
             is_templated,
             is_harmony,
             has_reasoning_parser: is_harmony || (is_templated && config.reasoning_tokens > 0),
             trtllm_harmony,
+            prompt_hash: hash::of_tokens(config.seed, &prompt.tokens),
+            blocks: PromptBlocks::new(cache_salt, &prompt.tokens),
             prompt: prompt.tokens,
             arithmetic_answer: prompt.arithmetic_answer,
             rules: honoured_rules(engine, prompt.rules)?,
@@ -95,7 +101,6 @@ impl GenerationRequest {
                 && honours_continuous_usage
                 && stream_options.is_true("continuous_usage_stats")?,
             return_token_ids: engine.returns_token_ids() && fields.is_true("return_token_ids")?,
-            cache_salt: fields.get_if(honours_cache_salt, "cache_salt")?.map_or(0, hash::of_text),
             reuse_cache: fields.get_if(honours_cache_prompt, "cache_prompt")?.unwrap_or(true),
             report_drafts: match engine {
                 Vllm | Trtllm => config.speculation.per_request && !trtllm_harmony,
@@ -321,14 +326,14 @@ mod tests {
         assert_eq!(vllm.max_tokens, Some(5));
         assert!(vllm.ignore_eos);
         assert_eq!(vllm.min_tokens, 2);
-        assert_ne!(vllm.cache_salt, 0);
 
         let ollama = parse_chat(Ollama, body).unwrap();
         assert_eq!(ollama.prompt_tokens(), 16);
         assert_eq!(ollama.max_tokens, None);
         assert!(!ollama.ignore_eos);
         assert_eq!(ollama.min_tokens, 0);
-        assert_eq!(ollama.cache_salt, 0);
+        assert_eq!(ollama.blocks, PromptBlocks::new(0, &ollama.prompt));
+        assert_ne!(ollama.blocks, vllm.blocks);
     }
 
     #[test]

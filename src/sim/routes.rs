@@ -17,6 +17,8 @@ use super::truth::{self, InFlightRequest, TruthOutcome};
 use super::{SIMULATED_HEADER, discovery, generation, metrics};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
+/// A larger body is parsed on another thread, so that it holds up no stream.
+const MAX_INLINE_BODY_BYTES: usize = 64 << 10;
 
 /// Which routes exist depends on the engine, so one handler takes them all.
 pub(super) fn router(state: Arc<SimState>) -> Router {
@@ -91,15 +93,28 @@ async fn generate(
     body: Body,
 ) -> Result<Response, ApiError> {
     let mut in_flight = InFlightRequest::open(state);
-    let parsed =
-        read_body(body).await.and_then(|body| GenerationRequest::parse(&state.config, endpoint, &body));
-    match parsed {
+    match read_request(state, endpoint, body).await {
         Ok(request) => generation::respond(state, close_handle, in_flight, request).await,
         Err(error) => {
             in_flight.record.outcome = TruthOutcome::Refused;
             Err(error)
         }
     }
+}
+
+async fn read_request(
+    state: &Arc<SimState>,
+    endpoint: GenerationEndpoint,
+    body: Body,
+) -> Result<GenerationRequest, ApiError> {
+    let body = read_body(body).await?;
+    if body.len() <= MAX_INLINE_BODY_BYTES {
+        return GenerationRequest::parse(&state.config, endpoint, &body);
+    }
+    let state = Arc::clone(state);
+    let parsing =
+        tokio::task::spawn_blocking(move || GenerationRequest::parse(&state.config, endpoint, &body));
+    parsing.await.map_err(|error| ApiErrorKind::Internal.with_message(error.to_string()))?
 }
 
 async fn read_body(body: Body) -> Result<Bytes, ApiError> {

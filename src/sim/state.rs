@@ -40,7 +40,7 @@ impl SimState {
             valid_requests: AtomicU64::new(0),
             first_draft: OnceLock::new(),
             first_step: OnceLock::new(),
-            cache: Mutex::default(),
+            cache: Mutex::new(PrefixCache::new(config.cache_tokens)),
             iterations: Mutex::default(),
             issued_tokens: Mutex::default(),
             truth: Mutex::default(),

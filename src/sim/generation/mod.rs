@@ -204,11 +204,12 @@ impl Generation {
     /// Stores the prompt in the prefix cache, and returns how many of its tokens need no prefill.
     fn cache_prompt(&mut self) -> u32 {
         // Taken out of the request, so that a long prompt is not kept in memory while its reply streams.
-        let prompt = std::mem::take(&mut self.request.prompt);
+        self.request.prompt = Vec::new();
+        let blocks = std::mem::take(&mut self.request.blocks);
         if !self.state.config.prefix_cache {
             return 0;
         }
-        let cached_tokens = self.state.cache().insert(self.request.cache_salt, &prompt);
+        let cached_tokens = self.state.cache().insert(&blocks);
         if self.request.reuse_cache { cached_tokens } else { 0 }
     }
 

@@ -119,7 +119,7 @@ impl Generation {
         let slot = self.slot.as_ref()?;
         let record = &self.in_flight.record;
         let cacheable_tokens = if self.state.config.prefix_cache {
-            record.prompt_tokens / BLOCK_TOKENS * BLOCK_TOKENS
+            record.prompt_tokens.min(self.state.config.cache_tokens) / BLOCK_TOKENS * BLOCK_TOKENS
         } else {
             0
         };

@@ -13,7 +13,7 @@ use rand::{Rng, RngExt};
 use super::api_error::ApiError;
 use super::fault::FaultScope;
 use super::request::GenerationRequest;
-use super::{Config, Dialect, InjectedFault, hash};
+use super::{Config, Dialect, InjectedFault};
 
 use answer::Answer;
 use fault_effect::FaultEffect;
@@ -203,7 +203,7 @@ impl PlannedReply {
 
 impl Outline {
     pub(super) fn new(config: &Config, request: &GenerationRequest) -> Self {
-        let seed = hash::of_tokens(config.seed, &request.prompt);
+        let seed = request.prompt_hash;
         let default_answer_tokens = if request.arithmetic_answer.is_some() {
             ARITHMETIC_ANSWER_TOKENS
         } else {
