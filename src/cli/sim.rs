@@ -40,7 +40,7 @@ pub(super) struct SimArgs {
     /// Tokens that a prompt and its reply may hold together
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(2..))]
     context: Option<u32>,
-    /// Require this bearer token on the /v1 routes
+    /// Require this bearer token on the /v1 routes; /v1/messages also takes it as x-api-key
     #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
     api_key: Option<String>,
     /// Answer 503 for this long after starting

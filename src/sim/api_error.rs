@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::json::json_response;
+use super::request::GenerationEndpoint;
 
 #[derive(Debug)]
 pub(super) struct ApiError {
@@ -27,6 +28,8 @@ pub(super) enum ApiErrorKind {
     Unauthorized,
     UnknownModel,
     UnknownRoute,
+    /// Of `previous_response_id`.
+    UnknownResponse,
     RateLimited,
     Internal,
     Unsupported,
@@ -44,7 +47,7 @@ impl ApiErrorKind {
                 StatusCode::BAD_REQUEST
             }
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::UnknownModel | Self::UnknownRoute => StatusCode::NOT_FOUND,
+            Self::UnknownModel | Self::UnknownRoute | Self::UnknownResponse => StatusCode::NOT_FOUND,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Unsupported => StatusCode::NOT_IMPLEMENTED,
@@ -58,6 +61,7 @@ impl ApiErrorKind {
             Self::Invalid | Self::Schema | Self::Grammar | Self::ContextOverflow { .. } => "BadRequestError",
             Self::Unauthorized => "AuthenticationError",
             Self::UnknownModel | Self::UnknownRoute => "NotFoundError",
+            Self::UnknownResponse => "invalid_request_error",
             Self::RateLimited => "RateLimitError",
             Self::Internal => "InternalServerError",
             Self::Unsupported => "NotImplementedError",
@@ -69,6 +73,7 @@ impl ApiErrorKind {
         match self {
             Self::ContextOverflow { .. } => Some("input_tokens"),
             Self::UnknownModel => Some("model"),
+            Self::UnknownResponse => Some("response_id"),
             _ => None,
         }
     }
@@ -78,7 +83,7 @@ impl ApiErrorKind {
             Self::Invalid | Self::Schema | Self::Grammar => "invalid_request_error",
             Self::ContextOverflow { .. } => "exceed_context_size_error",
             Self::Unauthorized => "authentication_error",
-            Self::UnknownModel | Self::UnknownRoute => "not_found_error",
+            Self::UnknownModel | Self::UnknownRoute | Self::UnknownResponse => "not_found_error",
             Self::RateLimited | Self::Loading => "unavailable_error",
             Self::Internal => "server_error",
             Self::Unsupported => "not_supported_error",
@@ -92,7 +97,7 @@ impl ApiErrorKind {
             | Self::Grammar
             | Self::ContextOverflow { .. }
             | Self::Unauthorized => "invalid_request_error",
-            Self::UnknownModel | Self::UnknownRoute => "not_found_error",
+            Self::UnknownModel | Self::UnknownRoute | Self::UnknownResponse => "not_found_error",
             Self::RateLimited => "rate_limit_error",
             Self::Internal | Self::Unsupported | Self::Loading => "api_error",
         }
@@ -108,6 +113,7 @@ impl ApiErrorKind {
             | Self::Schema
             | Self::Grammar
             | Self::UnknownRoute
+            | Self::UnknownResponse
             | Self::Internal
             | Self::Unsupported
             | Self::Loading => None,
@@ -172,33 +178,41 @@ impl ApiError {
         ApiErrorKind::UnknownRoute.with_message("File Not Found")
     }
 
-    pub(super) fn response(&self, engine: Dialect) -> Response {
-        if let (Vllm, ApiErrorKind::Grammar) = (engine, self.kind) {
+    pub(super) fn response(&self, engine: Dialect, endpoint: Option<GenerationEndpoint>) -> Response {
+        if let (Vllm, ApiErrorKind::Grammar, Some(GenerationEndpoint::Chat)) = (engine, self.kind, endpoint) {
             // It compiles the schema after it has sent the 200 status.
             let events = format!("data: {}\n\ndata: [DONE]\n\n", self.nested_body(engine));
             return ([(header::CONTENT_TYPE, engine.stream_content_type())], events).into_response();
         }
         let status = self.kind.status();
-        let mut response = (status, json_response(self.body(engine))).into_response();
+        let mut response = (status, json_response(self.body(engine, endpoint))).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }
 
-    fn body(&self, engine: Dialect) -> Value {
+    fn body(&self, engine: Dialect, endpoint: Option<GenerationEndpoint>) -> Value {
+        let is_messages = endpoint == Some(GenerationEndpoint::Messages);
         match (engine, self.kind) {
             (Vllm | Trtllm | Sglang, ApiErrorKind::UnknownRoute) => json!({"detail": "Not Found"}),
             (Vllm | Sglang, ApiErrorKind::Unauthorized) => json!({"error": "Unauthorized"}),
             (Trtllm, ApiErrorKind::Schema) => json!({"error": self.message}),
+            (Vllm, ApiErrorKind::Schema) => self.nested_body(engine),
+            (Vllm | Sglang | Ollama | Generic, _) if is_messages => self.messages_body(engine),
             (Trtllm | Sglang, _) => self.flat_body(engine),
             (Vllm | LlamaServer | Ollama | Openai | Generic, _) => self.nested_body(engine),
         }
     }
 
-    /// The error's fields under an `error` key. An error event in a stream has this shape on every engine.
+    /// The error's fields under an `error` key. An error event in a chat stream has this shape on every engine.
     pub(super) fn nested_body(&self, engine: Dialect) -> Value {
         json!({ "error": self.fields(engine) })
+    }
+
+    /// Anthropic's shape.
+    pub(super) fn messages_body(&self, engine: Dialect) -> Value {
+        json!({"type": "error", "error": {"type": self.fields(engine)["type"], "message": self.message}})
     }
 
     fn flat_body(&self, engine: Dialect) -> Value {
@@ -207,7 +221,7 @@ impl ApiError {
         body
     }
 
-    fn fields(&self, engine: Dialect) -> Value {
+    pub(super) fn fields(&self, engine: Dialect) -> Value {
         let Self { kind, message } = self;
         let status = kind.status().as_u16();
         match engine {

@@ -20,10 +20,20 @@ pub(super) enum StreamErrorStyle {
     EventThenDone,
     /// An event with the error's message, and no `[DONE]`.
     EventOnly,
-    /// An event with empty text, and no `[DONE]`.
+    /// On chat and completions, an event with empty text. No `[DONE]`.
     EmptyText,
     /// No event: the connection is dropped.
     DroppedConnection,
+}
+
+impl StreamErrorStyle {
+    /// Whether the error reaches the client with its message.
+    pub(super) fn has_message(self) -> bool {
+        match self {
+            Self::EventThenDone | Self::EventOnly => true,
+            Self::EmptyText | Self::DroppedConnection => false,
+        }
+    }
 }
 
 impl Dialect {
@@ -84,14 +94,6 @@ impl Dialect {
             LlamaServer | Openai => StreamErrorStyle::EventOnly,
             Ollama => StreamErrorStyle::EmptyText,
             Trtllm => StreamErrorStyle::DroppedConnection,
-        }
-    }
-
-    /// Whether an error after the 200 status reaches the client with its message.
-    pub(super) fn has_error_events(self) -> bool {
-        match self.stream_error_style() {
-            StreamErrorStyle::EventThenDone | StreamErrorStyle::EventOnly => true,
-            StreamErrorStyle::EmptyText | StreamErrorStyle::DroppedConnection => false,
         }
     }
 

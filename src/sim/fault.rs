@@ -88,11 +88,11 @@ impl InjectedFault {
 
     pub(super) fn applies_to(self, request: &GenerationRequest, config: &Config) -> bool {
         match request.endpoint {
-            GenerationEndpoint::Chat if self == Self::Harmony && request.is_harmony => {
+            GenerationEndpoint::Completions => !self.comes_from_chat_parser(),
+            _ if self == Self::Harmony && request.is_harmony => {
                 request.token_limit(config) >= MIN_TOKENS_FOR_CASE
             }
-            GenerationEndpoint::Chat => true,
-            GenerationEndpoint::Completions => !self.comes_from_chat_parser(),
+            GenerationEndpoint::Chat | GenerationEndpoint::Responses | GenerationEndpoint::Messages => true,
         }
     }
 

@@ -58,6 +58,12 @@ impl JsonFields {
         self.0.keys().map(String::as_str).find(|name| !known.contains(name))
     }
 
+    /// Copies of those of the fields that are present.
+    pub(super) fn only(&self, names: &[&str]) -> Map<String, Value> {
+        let present = names.iter().filter(|name| !self.value(name).is_null());
+        present.map(|&name| (name.to_owned(), self.value(name).clone())).collect()
+    }
+
     /// `null` if the field is absent.
     pub(super) fn value(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Null)

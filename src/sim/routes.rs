@@ -31,8 +31,9 @@ async fn handle(
     request: Request,
 ) -> Response {
     let engine = state.config.engine;
-    let mut response =
-        route(&state, close_handle, request).await.unwrap_or_else(|error| error.response(engine));
+    let endpoint = GenerationEndpoint::at(engine, request.uri().path());
+    let routed = route(&state, close_handle, endpoint, request).await;
+    let mut response = routed.unwrap_or_else(|error| error.response(engine, endpoint));
     let is_error = !response.status().is_success();
     let headers = response.headers_mut();
     headers.insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
@@ -45,18 +46,16 @@ async fn handle(
 async fn route(
     state: &Arc<SimState>,
     close_handle: CloseHandle,
+    endpoint: Option<GenerationEndpoint>,
     request: Request,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     check_loaded(state, &head)?;
-    check_api_key(state, &head)?;
+    check_api_key(state, &head, endpoint)?;
+    if let (&Method::POST, Some(endpoint)) = (&head.method, endpoint) {
+        return generate(state, close_handle, endpoint, body).await;
+    }
     match (&head.method, head.uri.path()) {
-        (&Method::POST, "/v1/chat/completions") => {
-            generate(state, close_handle, GenerationEndpoint::Chat, body).await
-        }
-        (&Method::POST, "/v1/completions") => {
-            generate(state, close_handle, GenerationEndpoint::Completions, body).await
-        }
         (&Method::GET, "/truth") => Ok(json_response(truth::report(state))),
         (&Method::DELETE, "/truth") => {
             state.truth().reset();
@@ -76,11 +75,17 @@ fn check_loaded(state: &SimState, head: &Parts) -> Result<(), ApiError> {
     Ok(())
 }
 
-fn check_api_key(state: &SimState, head: &Parts) -> Result<(), ApiError> {
+fn check_api_key(
+    state: &SimState,
+    head: &Parts,
+    endpoint: Option<GenerationEndpoint>,
+) -> Result<(), ApiError> {
     let Some(key) = &state.config.api_key else { return Ok(()) };
     let authorization = head.headers.get(header::AUTHORIZATION);
     let bearer_token = authorization.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if head.uri.path().starts_with("/v1/") && bearer_token != Some(key.as_bytes()) {
+    let has_anthropic_key = endpoint == Some(GenerationEndpoint::Messages)
+        && head.headers.get("x-api-key").is_some_and(|value| value == key);
+    if head.uri.path().starts_with("/v1/") && bearer_token != Some(key.as_bytes()) && !has_anthropic_key {
         return Err(ApiErrorKind::Unauthorized.with_message("Invalid API Key"));
     }
     Ok(())

@@ -12,6 +12,8 @@ use super::{Config, Dialect, Simulator};
 
 pub(super) const CHAT: &str = "/v1/chat/completions";
 pub(super) const COMPLETIONS: &str = "/v1/completions";
+pub(super) const RESPONSES: &str = "/v1/responses";
+pub(super) const MESSAGES: &str = "/v1/messages";
 pub(super) const CONNECTION_CLOSE: &str = "connection: close\r\n";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -166,7 +168,7 @@ impl RawResponse {
     }
 
     pub(super) fn events(&self) -> Vec<Value> {
-        let data = self.body.split_terminator("\n\n").map(|event| event.strip_prefix("data: ").unwrap());
+        let data = self.body.split_terminator("\n\n").map(|event| event.split_once("data: ").unwrap().1);
         data.filter(|data| *data != "[DONE]").map(|data| serde_json::from_str(data).expect(data)).collect()
     }
 

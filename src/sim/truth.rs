@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::InjectedFault;
 use super::reply::HarmonyError;
+use super::request::ReasoningEffort;
 use super::speculation::DraftTally;
 use super::state::SimState;
 
@@ -77,6 +78,7 @@ pub(super) struct TruthRecord {
     pub(super) cached_tokens: u32,
     pub(super) output_tokens: u32,
     pub(super) max_tokens: Option<u32>,
+    pub(super) reasoning_effort: Option<ReasoningEffort>,
     fault: Option<InjectedFault>,
     /// The first violation of Harmony's grammar among the generated tokens, whatever the engine made of it.
     pub(super) harmony_error: Option<HarmonyError>,

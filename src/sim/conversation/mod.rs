@@ -1,6 +1,8 @@
 //! A conversation in one form, whichever protocol it came in, and the chat template that makes a prompt of it.
 
 mod chat;
+mod messages;
+mod responses;
 mod rules;
 
 use std::borrow::Cow;
@@ -42,6 +44,11 @@ enum Turn<'a> {
 impl<'a> Turn<'a> {
     fn text(role: &'a str, content: &'a Value) -> Self {
         Self::Text { role, text: text_of(content) }
+    }
+
+    /// Those that a protocol has in a field of their own.
+    fn instructions(content: &'a Value) -> Option<Self> {
+        (!content.is_null()).then(|| Self::text("system", content))
     }
 
     /// `arguments` is an object, or JSON in a string.

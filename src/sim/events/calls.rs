@@ -3,7 +3,7 @@
 use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::parser::{OutputChannel, ParsedToken};
 use crate::sim::reply::PlannedFinishReason;
-use crate::sim::request::GenerationRequest;
+use crate::sim::request::{GenerationEndpoint, GenerationRequest};
 
 /// What one event tells of one call.
 pub(in crate::sim) struct CallDelta {
@@ -13,7 +13,7 @@ pub(in crate::sim) struct CallDelta {
     pub(super) arguments: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct CallHead {
     pub(super) id: String,
     pub(super) name: String,
@@ -39,13 +39,14 @@ pub(in crate::sim) struct CallBuffer {
 impl CallBuffer {
     pub(in crate::sim) fn new(
         engine: Dialect,
-        _request: &GenerationRequest,
+        request: &GenerationRequest,
         request_number: u64,
         tool_names: &[String],
     ) -> Self {
         let timing = match engine {
             LlamaServer => CallTiming::AtFirstArgument,
             Ollama => CallTiming::WhenWhole,
+            Trtllm if request.endpoint == GenerationEndpoint::Responses => CallTiming::WhenWhole,
             Vllm | Trtllm | Sglang | Openai | Generic => CallTiming::AtName,
         };
         let id_prefix = if engine == Vllm { "chatcmpl-tool-" } else { "call_" };

@@ -1,336 +1,69 @@
-//! Writes the server-sent events of one stream, in the engine's dialect.
+//! Writes the server-sent events of one stream, in the endpoint's protocol and the engine's dialect.
 //!
 //! Events with tokens are concatenated from strings rather than serialised, since there are very many.
 
 mod calls;
+mod chunks;
 mod delta;
-mod final_stats;
-mod style;
-#[cfg(test)]
-mod tests;
-mod token_ids;
+mod items;
+mod stats;
 
-use std::fmt::Write;
-
-use serde_json::{Value, json};
-
-use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::ApiError;
-use super::engine::StreamErrorStyle;
-use super::json::push_string;
-use super::reply::PlannedFinishReason;
-use super::request::GenerationEndpoint::{self, Chat, Completions};
-use super::request::GenerationRequest;
+use super::request::{GenerationEndpoint, GenerationRequest};
 use super::state::SimState;
 
 pub(super) use calls::CallBuffer;
-use calls::CallDelta;
+use chunks::{ChunkKind, ChunkWriter};
 pub(super) use delta::Delta;
-pub(super) use final_stats::{FinalStats, TokenCounts};
-use style::EventStyle;
-use token_ids::TokenIdFields;
+use items::{ItemWriter, MessagesEvents, ResponsesEvents};
+pub(super) use stats::{FinalStats, TokenCounts};
 
-const DONE: &str = "data: [DONE]\n\n";
-const CHOICE_START: &str = r#"{"index":0,"#;
+/// A stream calls these in order, and ends with one of the last four at most.
+pub(super) trait EventWriter: Send {
+    /// Writes what leaves with the headers, before queueing and prefill.
+    fn write_announcement(&mut self, _out: &mut String) {}
 
-pub(super) struct SseWriter {
-    engine: Dialect,
-    endpoint: GenerationEndpoint,
-    is_harmony: bool,
-    has_reasoning_parser: bool,
-    style: EventStyle,
-    /// Present on vLLM.
-    token_id_fields: Option<TokenIdFields>,
-    prompt_tokens: u32,
-    usage_placement: UsagePlacement,
-    continuous_usage: bool,
-    reports_cached_tokens: bool,
-    /// The start of every event, up to the `[` that opens its choices.
-    event_start: String,
-    model_field: String,
-    finish_reason_sent: bool,
-}
+    /// Writes what comes with the first sampled token, whether or not that has text.
+    fn write_start(&mut self, out: &mut String, cached_tokens: u32);
 
-/// Which event carries the final usage.
-#[derive(Clone, Copy)]
-enum UsagePlacement {
-    Omitted,
-    /// The event with the finish reason.
-    FinishEvent,
-    /// A further event, without choices.
-    SeparateEvent,
-}
+    /// Whether a client sees any of the delta's text. The name of a call is text too.
+    fn shows_text(&self, delta: &Delta) -> bool;
 
-impl UsagePlacement {
-    fn of(state: &SimState, request: &GenerationRequest) -> Self {
-        let is_sent_unasked = match (state.config.engine, request.endpoint) {
-            (LlamaServer, Completions) => state.config.usage,
-            (LlamaServer, Chat) | (Vllm | Trtllm | Sglang | Ollama | Openai | Generic, _) => false,
-        };
-        if is_sent_unasked {
-            Self::FinishEvent
-        } else if request.include_usage {
-            Self::SeparateEvent
-        } else {
-            Self::Omitted
-        }
-    }
-}
-
-impl SseWriter {
-    pub(super) fn new(state: &SimState, request: &GenerationRequest, request_number: u64) -> Self {
-        let config = &state.config;
-        Self {
-            engine: config.engine,
-            endpoint: request.endpoint,
-            is_harmony: request.is_harmony,
-            has_reasoning_parser: request.has_reasoning_parser,
-            style: EventStyle::of(config.engine, request),
-            token_id_fields: config.engine.returns_token_ids().then(|| TokenIdFields::new(request)),
-            prompt_tokens: request.prompt_tokens(),
-            usage_placement: UsagePlacement::of(state, request),
-            continuous_usage: request.continuous_usage,
-            reports_cached_tokens: config.cache_report && config.engine.reports_cached_tokens(),
-            event_start: event_start(state, request.endpoint, request_number),
-            model_field: field("model", json!(config.model)),
-            finish_reason_sent: false,
-        }
-    }
-
-    /// Writes chat's role event, which comes with the first sampled token whether or not that has text.
-    pub(super) fn write_start(&mut self, out: &mut String) {
-        let (Chat, Some(delta)) = (self.endpoint, self.style.role_delta) else { return };
-        out.extend([
-            &self.event_start,
-            CHOICE_START,
-            r#""delta":"#,
-            delta,
-            self.style.unfinished_fields,
-            "}]",
-        ]);
-        self.write_interim_usage(out, TokenCounts::default());
-        if let Some(fields) = &mut self.token_id_fields {
-            fields.write_role_fields(out);
-        }
-        out.extend(["}", self.style.after_role_event, "\n\n"]);
-    }
-
-    /// Whether a client sees any of the delta's text.
-    pub(super) fn shows_text(&self, delta: &Delta) -> bool {
-        let shows_reasoning = match self.endpoint {
-            Chat => !self.style.reasoning_keys.is_empty(),
-            Completions => false,
-        };
-        !delta.answer.is_empty()
-            || !delta.calls.is_empty()
-            || (shows_reasoning && !delta.reasoning.is_empty())
-    }
-
-    /// Writes the event of some tokens, if the engine sends one for them. `stats` comes with a reply's last.
-    pub(super) fn write_tokens(
+    /// Writes the events of some tokens, if the engine sends any for them. `stats` comes with a reply's last.
+    fn write_tokens(
         &mut self,
         out: &mut String,
         delta: &Delta,
         so_far: TokenCounts,
         stats: Option<&FinalStats>,
-    ) {
-        let stats = stats.filter(|stats| self.finishes_with_last_token(stats.reason));
-        let has_ids = self.token_id_fields.as_ref().is_some_and(|fields| fields.are_requested);
-        // Ollama's completions have an event with empty text for each token of reasoning.
-        let has_hidden_text = matches!(self.endpoint, Completions) && !delta.reasoning.is_empty();
-        if self.shows_text(delta) || has_ids || has_hidden_text || stats.is_some() {
-            self.write_event(out, delta, so_far, stats);
-        }
-    }
+    );
 
-    /// Writes the finish reason, unless it went with the last token; then usage and `[DONE]`.
-    pub(super) fn write_finish(&mut self, out: &mut String, stats: &FinalStats) {
-        self.write_finish_and_usage(out, stats);
-        out.push_str(DONE);
-    }
+    fn write_finish(&mut self, out: &mut String, stats: &FinalStats);
 
-    /// Writes the finish reason and usage twice, the second time with the reason `cancelled`.
-    pub(super) fn write_finish_then_cancelled(&mut self, out: &mut String, stats: FinalStats) {
-        self.write_finish_and_usage(out, &stats);
-        self.finish_reason_sent = false;
-        self.write_finish(out, &FinalStats { reason: PlannedFinishReason::Cancelled, ..stats });
-    }
-
-    fn write_finish_and_usage(&mut self, out: &mut String, stats: &FinalStats) {
-        if !self.finish_reason_sent {
-            self.write_event(out, &Delta::default(), stats.tokens, Some(stats));
-        }
-        if let Some(fields) = self.draft_event_fields(stats) {
-            out.extend([&self.event_start, "]", &fields, "}\n\n"]);
-        }
-        match self.usage_placement {
-            UsagePlacement::SeparateEvent => {
-                let fields = self.usage_event_fields(stats);
-                out.extend([&self.event_start, "]", &fields, &self.last_event_fields(stats), "}\n\n"]);
-            }
-            UsagePlacement::Omitted | UsagePlacement::FinishEvent => {}
-        }
+    /// Ends a reply that the engine aborted after it had finished it.
+    fn write_finish_then_cancelled(&mut self, out: &mut String, stats: FinalStats) {
+        self.write_finish(out, &stats);
     }
 
     /// Writes what the engine sends of an error that comes after the 200 status.
-    pub(super) fn write_error(&mut self, out: &mut String, error: &ApiError) {
-        let event = format!("data: {}\n\n", error.nested_body(self.engine));
-        match self.engine.stream_error_style() {
-            StreamErrorStyle::EventThenDone => out.extend([&event, DONE]),
-            StreamErrorStyle::EventOnly => out.push_str(&event),
-            StreamErrorStyle::EmptyText => {
-                // Ollama turns the error into an event whose own fields are all empty, the model's name too.
-                self.event_start = self.event_start.replace(&self.model_field, r#","model":"""#);
-                self.write_event(out, &Delta::default(), TokenCounts::default(), None)
-            }
-            StreamErrorStyle::DroppedConnection => {}
-        }
-    }
+    fn write_error(&mut self, out: &mut String, error: &ApiError);
 
-    /// Writes an event that stops in the middle of its JSON, and then `[DONE]` as if all were well.
-    pub(super) fn write_malformed(&self, out: &mut String) {
-        out.extend([&self.event_start, "{\"index\":\n\n", DONE]);
-    }
-
-    /// Whether the finish reason shares an event with the last token, rather than having its own.
-    fn finishes_with_last_token(&self, reason: PlannedFinishReason) -> bool {
-        match self.engine {
-            // `stop` comes with the end-of-text token, which only Harmony's replies include.
-            Vllm => {
-                self.is_harmony
-                    || !matches!(reason, PlannedFinishReason::Stop | PlannedFinishReason::ToolCalls)
-            }
-            Trtllm => !self.is_harmony,
-            Ollama => reason == PlannedFinishReason::ToolCalls,
-            LlamaServer | Sglang | Openai | Generic => false,
-        }
-    }
-
-    /// With `stats`, the event carries the finish reason.
-    fn write_event(
-        &mut self,
-        out: &mut String,
-        delta: &Delta,
-        so_far: TokenCounts,
-        stats: Option<&FinalStats>,
-    ) {
-        out.extend([&self.event_start, CHOICE_START]);
-        match self.endpoint {
-            Chat => self.write_chat_delta(out, delta),
-            Completions => {
-                out.push_str(r#""text":"#);
-                push_string(out, &delta.answer);
-            }
-        }
-        match stats {
-            None => out.push_str(self.style.unfinished_fields),
-            Some(stats) => out.push_str(&self.finish_choice_fields(stats)),
-        }
-        if let Some(fields) = &mut self.token_id_fields {
-            fields.write_choice_fields(out, &delta.token_ids);
-        }
-        out.push_str("}]");
-        self.write_interim_usage(out, so_far);
-        if let Some(stats) = stats {
-            self.finish_reason_sent = true;
-            match self.usage_placement {
-                UsagePlacement::Omitted => out.push_str(&self.last_event_fields(stats)),
-                UsagePlacement::FinishEvent => {
-                    out.push_str(&field("usage", self.final_usage(stats)));
-                    out.push_str(&self.last_event_fields(stats));
-                }
-                UsagePlacement::SeparateEvent => {}
-            }
-        }
-        out.push_str("}\n\n");
-    }
-
-    fn write_chat_delta(&self, out: &mut String, delta: &Delta) {
-        let style = &self.style;
-        out.push_str(r#""delta":{"#);
-        if style.has_role_in_every_delta {
-            out.push_str(r#""role":"assistant","#);
-        }
-        if !delta.answer.is_empty() || style.has_empty_content {
-            out.push_str(r#""content":"#);
-            push_string(out, &delta.answer);
-            out.push(',');
-        } else if !delta.calls.is_empty() && style.has_null_content_with_calls {
-            out.push_str(r#""content":null,"#);
-        }
-        if !delta.calls.is_empty() {
-            let calls: Value = delta.calls.iter().map(|call| self.call_delta(call)).collect();
-            let _ = write!(out, r#""tool_calls":{calls},"#);
-        }
-        if !delta.reasoning.is_empty() {
-            for key in style.reasoning_keys {
-                out.extend(["\"", key, "\":"]);
-                push_string(out, &delta.reasoning);
-                out.push(',');
-            }
-        }
-        if out.ends_with(',') {
-            out.pop();
-        }
-        out.push('}');
-    }
-
-    fn call_delta(&self, call: &CallDelta) -> Value {
-        let Some(head) = &call.head else {
-            return json!({"index": call.index, "function": {"arguments": call.arguments}});
-        };
-        let mut function = json!({"name": head.name});
-        if !call.arguments.is_empty() || self.style.has_empty_arguments {
-            function["arguments"] = json!(call.arguments);
-        }
-        json!({"id": head.id, "type": "function", "index": call.index, "function": function})
-    }
-
-    /// Writes the `usage` field of an event before the one with the final usage, if it has that field.
-    fn write_interim_usage(&self, out: &mut String, so_far: TokenCounts) {
-        if self.continuous_usage {
-            write_usage(out, self.prompt_tokens, so_far.output, &self.continuous_usage_fields(so_far));
-            return;
-        }
-        match self.usage_placement {
-            UsagePlacement::SeparateEvent => match (self.engine, self.endpoint) {
-                (Ollama, Completions) => write_usage(out, 0, 0, ""),
-                (Openai, _) => out.push_str(r#","usage":null"#),
-                (Ollama, Chat) | (Vllm | Trtllm | LlamaServer | Sglang | Generic, _) => {}
-            },
-            UsagePlacement::Omitted | UsagePlacement::FinishEvent => {}
-        }
-    }
+    /// Writes an event that stops in the middle of its JSON.
+    fn write_malformed(&self, out: &mut String);
 }
 
-fn event_start(state: &SimState, endpoint: GenerationEndpoint, request_number: u64) -> String {
+pub(super) fn writer(state: &SimState, request: &GenerationRequest, number: u64) -> Box<dyn EventWriter> {
     let engine = state.config.engine;
-    let (id_prefix, object) = match (endpoint, engine) {
-        (Chat, _) => ("chatcmpl", "chat.completion.chunk"),
-        (Completions, LlamaServer) => ("chatcmpl", "text_completion"),
-        (Completions, _) => ("cmpl", "text_completion"),
-    };
-    let fingerprint = match engine {
-        LlamaServer => field("system_fingerprint", json!(engine.version())),
-        Ollama => field("system_fingerprint", json!("fp_ollama")),
-        Vllm | Trtllm | Sglang | Openai | Generic => String::new(),
-    };
-    let id = format!("{id_prefix}-{request_number}");
-    let created = state.unix_seconds();
-    let model = json!(state.config.model);
-    let fields = format!(r#""id":"{id}","object":"{object}","created":{created},"model":{model}"#);
-    format!(r#"data: {{{fields}{fingerprint},"choices":["#)
-}
-
-fn write_usage(out: &mut String, prompt: u32, output: u32, more_fields: &str) {
-    let total = prompt + output;
-    let _ = write!(
-        out,
-        r#","usage":{{"prompt_tokens":{prompt},"total_tokens":{total},"completion_tokens":{output}{more_fields}}}"#
-    );
-}
-
-/// `,"name":value`, to append to a JSON object that is still open and has a field already.
-fn field(name: &str, value: Value) -> String {
-    format!(r#","{name}":{value}"#)
+    match request.endpoint {
+        GenerationEndpoint::Chat => Box::new(ChunkWriter::new(state, request, ChunkKind::Chat, number)),
+        GenerationEndpoint::Completions => {
+            Box::new(ChunkWriter::new(state, request, ChunkKind::Completions, number))
+        }
+        GenerationEndpoint::Responses => {
+            Box::new(ItemWriter::new(engine, ResponsesEvents::new(state, request, number)))
+        }
+        GenerationEndpoint::Messages => {
+            Box::new(ItemWriter::new(engine, MessagesEvents::new(state, request, number)))
+        }
+    }
 }

@@ -26,7 +26,7 @@ use super::api_error::ApiError;
 use super::batch::BatchSlot;
 use super::connection::CloseHandle;
 use super::engine::StreamErrorStyle;
-use super::events::{CallBuffer, Delta, SseWriter, TokenCounts};
+use super::events::{self, CallBuffer, Delta, EventWriter, TokenCounts};
 use super::parser::{self, ParsedToken, ReplyParser};
 use super::reply::{Outline, PlannedEnding, PlannedReply};
 use super::request::GenerationRequest;
@@ -49,6 +49,7 @@ pub(super) async fn respond(
     in_flight.record.number = Some(request_number);
     in_flight.record.prompt_tokens = request.prompt_tokens();
     in_flight.record.max_tokens = request.max_tokens;
+    in_flight.record.reasoning_effort = request.reasoning_effort;
 
     let mut rng = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, request_number));
     let outline = Outline::new(config, &request);
@@ -69,7 +70,7 @@ pub(super) async fn respond(
 
     let generation = Generation {
         state: Arc::clone(state),
-        events: SseWriter::new(state, &request, request_number),
+        events: events::writer(state, &request, request_number),
         slot: None,
         deadline: in_flight.arrival,
         prefill_end: in_flight.arrival,
@@ -113,7 +114,7 @@ struct Generation {
     request: GenerationRequest,
     reply: PlannedReply,
     parser: Box<dyn ReplyParser>,
-    events: SseWriter,
+    events: Box<dyn EventWriter>,
     /// Held from the end of queueing until the last event.
     slot: Option<BatchSlot>,
     /// When prefill or the latest step was due to end, however late the task woke.
@@ -133,7 +134,9 @@ impl Generation {
     async fn into_response(mut self: Box<Self>) -> Response {
         // Returning sends the headers, so awaiting the first frame here holds them back.
         let first_frame = if self.state.config.engine.sends_headers_before_prefill() {
-            None
+            let mut frame = String::new();
+            self.events.write_announcement(&mut frame);
+            (!frame.is_empty()).then_some(Ok(frame))
         } else {
             self.next_frame().await
         };
@@ -160,7 +163,7 @@ impl Generation {
         let mut frame = String::with_capacity(FRAME_BYTES);
         if self.generated_tokens == 0 {
             self.prefill().await;
-            self.events.write_start(&mut frame);
+            self.events.write_start(&mut frame, self.in_flight.record.cached_tokens);
             self.write_unsent_tokens(&mut frame);
         }
         while frame.is_empty() && self.sent.output < self.reply.tokens {
@@ -255,7 +258,7 @@ impl Generation {
                 self.close_handle.reset_on_drop();
                 return drop_connection().await;
             }
-            PlannedEnding::Error(_) => match engine.stream_error_style() {
+            PlannedEnding::Error(_) => match self.request.endpoint.stream_error_style(engine) {
                 StreamErrorStyle::DroppedConnection => return drop_connection().await,
                 StreamErrorStyle::EventThenDone
                 | StreamErrorStyle::EventOnly

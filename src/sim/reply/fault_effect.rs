@@ -46,7 +46,7 @@ impl FaultEffect {
             InjectedFault::Harmony if request.is_harmony => {
                 Self::Flaw(TextFlaw::Harmony(HarmonyCase::draw(&config.harmony_cases, rng)))
             }
-            InjectedFault::Harmony if engine.has_error_events() => {
+            InjectedFault::Harmony if request.endpoint.stream_error_style(engine).has_message() => {
                 Self::EarlyEnd(PlannedEnding::Error(parser_error(engine, rng)))
             }
             InjectedFault::Harmony => Self::Refusal(parser_error(engine, rng)),

@@ -2,34 +2,13 @@
 //!
 //! The `_fields` methods return JSON fields to append to an open object, each with its leading comma.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::{SseWriter, field};
+use super::{ChunkWriter, FinalStats, TokenCounts, field};
 use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::speculation::DraftTally;
 use crate::sim::vocabulary::CALL;
-
-#[derive(Clone, Copy, Default)]
-pub(in crate::sim) struct TokenCounts {
-    pub(in crate::sim) output: u32,
-    /// Those of `output` that the engine took for reasoning.
-    pub(in crate::sim) reasoning: u32,
-}
-
-pub(in crate::sim) struct FinalStats {
-    pub(in crate::sim) reason: PlannedFinishReason,
-    pub(in crate::sim) cached_tokens: u32,
-    /// The prompt's tokens that this request added to the prefix cache.
-    pub(in crate::sim) newly_cached_tokens: u32,
-    pub(in crate::sim) tokens: TokenCounts,
-    pub(in crate::sim) prefill: Duration,
-    pub(in crate::sim) decode: Duration,
-    /// Present if tokens were drafted and the stream reports them.
-    pub(in crate::sim) drafts: Option<DraftTally>,
-}
 
 /// An engine's names for a request's speculation metrics.
 struct DraftKeys {
@@ -69,7 +48,7 @@ impl DraftKeys {
     }
 }
 
-impl SseWriter {
+impl ChunkWriter {
     pub(super) fn final_usage(&self, stats: &FinalStats) -> Value {
         let mut usage = json!({
             "prompt_tokens": self.prompt_tokens,

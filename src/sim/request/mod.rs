@@ -1,5 +1,11 @@
 //! Parses a generation request as the chosen engine would: each field is refused, ignored or honoured.
 
+mod endpoint;
+mod reasoning;
+mod unknown_fields;
+
+use serde_json::{Map, Value};
+
 use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::cache::PromptBlocks;
@@ -7,13 +13,10 @@ use super::conversation::{Conversation, JsonFormat, OutputRules, ToolChoice};
 use super::json::JsonFields;
 use super::{Config, arithmetic, hash, schema, tokenizer};
 
-use GenerationEndpoint::{Chat, Completions};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum GenerationEndpoint {
-    Chat,
-    Completions,
-}
+use GenerationEndpoint::{Chat, Completions, Messages, Responses};
+pub(super) use endpoint::GenerationEndpoint;
+pub(super) use reasoning::ReasoningEffort;
+use unknown_fields::check_unknown_fields;
 
 /// What the client asked for. A field that the engine ignores has its default value.
 #[derive(Debug)]
@@ -34,6 +37,9 @@ pub(super) struct GenerationRequest {
     /// The right answer, if the prompt asks an arithmetic question.
     pub(super) arithmetic_answer: Option<i64>,
     pub(super) rules: OutputRules,
+    pub(super) reasoning_effort: Option<ReasoningEffort>,
+    /// The fields that the events of Responses repeat.
+    pub(super) echoed_fields: Map<String, Value>,
     pub(super) max_tokens: Option<u32>,
     pub(super) min_tokens: u32,
     pub(super) ignore_eos: bool,
@@ -46,15 +52,17 @@ pub(super) struct GenerationRequest {
     pub(super) report_drafts: bool,
 }
 
-// The fields that the engines with a strict schema know, separated by spaces.
-const COMMON_FIELDS: &str = "model stream stream_options max_tokens temperature top_p n stop seed user \
-    frequency_penalty presence_penalty logit_bias logprobs";
-const CHAT_FIELDS: &str = "messages max_completion_tokens reasoning_effort response_format tools tool_choice \
-    parallel_tool_calls top_logprobs";
-const COMPLETIONS_FIELDS: &str = "prompt best_of echo suffix";
-const TRTLLM_FIELDS: &str = "ignore_eos min_tokens top_k min_p repetition_penalty stop_token_ids \
-    add_special_tokens skip_special_tokens";
-const TRTLLM_CHAT_FIELDS: &str = "cache_salt chat_template chat_template_kwargs add_generation_prompt";
+const ECHOED_FIELDS: [&str; 9] = [
+    "instructions",
+    "max_output_tokens",
+    "parallel_tool_calls",
+    "reasoning",
+    "temperature",
+    "text",
+    "tool_choice",
+    "tools",
+    "top_p",
+];
 
 impl GenerationRequest {
     pub(super) fn parse(
@@ -68,13 +76,14 @@ impl GenerationRequest {
         check_unknown_fields(engine, endpoint, &fields, &stream_options)?;
         check_model(config, &fields)?;
 
-        let is_templated = matches!(endpoint, Chat) || engine.templates_completions();
+        let is_templated = endpoint != Completions || engine.templates_completions();
         let is_harmony = is_templated && config.serves_harmony();
-        let trtllm_harmony = is_harmony && engine == Trtllm;
-        let honours_ignore_eos = engine.honours_ignore_eos() && !trtllm_harmony;
+        let trtllm_harmony = is_harmony && engine == Trtllm && endpoint == Chat;
+        let honours_ignore_eos = endpoint.honours_ignore_eos(engine) && !trtllm_harmony;
         let honours_continuous_usage = engine.honours_continuous_usage() && !trtllm_harmony;
-        let honours_cache_salt = config.cache_switch && engine.honours_cache_salt() && !trtllm_harmony;
-        let honours_cache_prompt = config.cache_switch && engine.honours_cache_prompt();
+        let honours_cache_salt =
+            config.cache_switch && endpoint.honours_cache_salt(engine) && !trtllm_harmony;
+        let honours_cache_prompt = config.cache_switch && endpoint.honours_cache_prompt(engine);
 
         let include_usage = config.usage && stream_options.is_true("include_usage")?;
         let mut prompt = TokenizedPrompt::parse(engine, endpoint, &fields)?;
@@ -92,9 +101,11 @@ impl GenerationRequest {
             blocks: PromptBlocks::new(cache_salt, &prompt.tokens),
             prompt: prompt.tokens,
             arithmetic_answer: prompt.arithmetic_answer,
-            rules: honoured_rules(engine, prompt.rules)?,
+            rules: honoured_rules(config, endpoint, prompt.rules)?,
+            reasoning_effort: ReasoningEffort::parse(endpoint, &fields),
+            echoed_fields: if endpoint == Responses { fields.only(&ECHOED_FIELDS) } else { Map::new() },
             max_tokens: max_tokens(engine, endpoint, &fields)?,
-            min_tokens: fields.get_if(engine.honours_min_tokens(), "min_tokens")?.unwrap_or(0),
+            min_tokens: fields.get_if(endpoint.honours_min_tokens(engine), "min_tokens")?.unwrap_or(0),
             ignore_eos: honours_ignore_eos && fields.is_true("ignore_eos")?,
             include_usage,
             continuous_usage: include_usage
@@ -155,6 +166,8 @@ impl TokenizedPrompt {
     fn parse(engine: Dialect, endpoint: GenerationEndpoint, fields: &JsonFields) -> Result<Self, ApiError> {
         let prompt = match endpoint {
             Chat => Self::from_conversation(engine, Conversation::of_chat(fields)?)?,
+            Responses => Self::from_conversation(engine, Conversation::of_responses(engine, fields)?)?,
+            Messages => Self::from_conversation(engine, Conversation::of_messages(engine, fields)?)?,
             Completions if fields.is_array("prompt") && engine.accepts_token_ids() => Self {
                 tokens: fields.require("prompt")?,
                 arithmetic_answer: None,
@@ -191,7 +204,18 @@ impl TokenizedPrompt {
 }
 
 /// Drops the rules that the engine ignores, and refuses those that it cannot follow.
-fn honoured_rules(engine: Dialect, mut rules: OutputRules) -> Result<OutputRules, ApiError> {
+fn honoured_rules(
+    config: &Config,
+    endpoint: GenerationEndpoint,
+    mut rules: OutputRules,
+) -> Result<OutputRules, ApiError> {
+    let engine = config.engine;
+    if !endpoint.honours_json_format(engine) {
+        rules.json_format = None;
+    }
+    if (engine, endpoint) == (Sglang, Responses) && config.serves_harmony() && rules.json_format.is_some() {
+        return Err(ApiErrorKind::Invalid.with_message("text.format is not supported for gpt-oss."));
+    }
     if matches!(rules.tool_choice, ToolChoice::Named(_)) && !engine.honours_named_tool() {
         rules.tool_choice = ToolChoice::Auto;
     }
@@ -212,46 +236,6 @@ fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// TensorRT-LLM and OpenAI refuse a field that they do not know. The other engines ignore it.
-fn check_unknown_fields(
-    engine: Dialect,
-    endpoint: GenerationEndpoint,
-    fields: &JsonFields,
-    stream_options: &JsonFields,
-) -> Result<(), ApiError> {
-    let first_unknown = |field_lists: &[&str], known_options: &[&str]| {
-        let known_fields: Vec<_> = field_lists.iter().flat_map(|list| list.split(' ')).collect();
-        fields.first_unknown(&known_fields).or(stream_options.first_unknown(known_options))
-    };
-    let message = match engine {
-        Trtllm => {
-            let field_lists: &[&str] = match endpoint {
-                Chat => &[COMMON_FIELDS, CHAT_FIELDS, TRTLLM_FIELDS, TRTLLM_CHAT_FIELDS],
-                Completions => &[COMMON_FIELDS, COMPLETIONS_FIELDS, TRTLLM_FIELDS],
-            };
-            first_unknown(field_lists, &["include_usage", "continuous_usage_stats"]).map(|name| {
-                format!(
-                    "[{{'type': 'extra_forbidden', 'loc': ('body', '{name}'), \
-                     'msg': 'Extra inputs are not permitted'}}]"
-                )
-            })
-        }
-        Openai => {
-            let field_lists: &[&str] = match endpoint {
-                Chat => &[COMMON_FIELDS, CHAT_FIELDS],
-                Completions => &[COMMON_FIELDS, COMPLETIONS_FIELDS],
-            };
-            first_unknown(field_lists, &["include_usage", "include_obfuscation"])
-                .map(|name| format!("Unrecognized request argument supplied: {name}"))
-        }
-        Vllm | LlamaServer | Sglang | Ollama | Generic => None,
-    };
-    match message {
-        Some(message) => Err(ApiErrorKind::Schema.with_message(message)),
-        None => Ok(()),
-    }
-}
-
 fn max_tokens(
     engine: Dialect,
     endpoint: GenerationEndpoint,
@@ -260,6 +244,9 @@ fn max_tokens(
     let limit = match endpoint {
         Chat => chat_max_tokens(engine, fields)?,
         Completions => fields.get("max_tokens")?,
+        Responses => fields.get("max_output_tokens")?,
+        Messages if engine == LlamaServer => fields.get("max_tokens")?,
+        Messages => Some(fields.require("max_tokens")?),
     };
     if limit == Some(0) {
         return Err(ApiErrorKind::Invalid.with_message("max_tokens must be at least 1, got 0."));

@@ -2,21 +2,21 @@
 
 use serde_json::json;
 
-use super::field;
-use crate::sim::request::{GenerationEndpoint, GenerationRequest};
+use super::{ChunkKind, field};
+use crate::sim::request::GenerationRequest;
 use crate::sim::vocabulary::{ASSISTANT, END, FIRST_CONTROL_ID, START};
 
 pub(super) struct TokenIdFields {
-    endpoint: GenerationEndpoint,
+    kind: ChunkKind,
     pub(super) are_requested: bool,
     /// Present until the first event has echoed them.
     prompt_ids: Option<Vec<u32>>,
 }
 
 impl TokenIdFields {
-    pub(super) fn new(request: &GenerationRequest) -> Self {
+    pub(super) fn new(request: &GenerationRequest, kind: ChunkKind) -> Self {
         let prompt_ids = request.return_token_ids.then(|| prompt_ids(request));
-        Self { endpoint: request.endpoint, are_requested: request.return_token_ids, prompt_ids }
+        Self { kind, are_requested: request.return_token_ids, prompt_ids }
     }
 
     /// Writes the fields that follow the choices of chat's role event.
@@ -26,7 +26,7 @@ impl TokenIdFields {
     }
 
     pub(super) fn write_choice_fields(&mut self, out: &mut String, token_ids: &[u32]) {
-        if let GenerationEndpoint::Completions = self.endpoint {
+        if let ChunkKind::Completions = self.kind {
             self.write_prompt_ids(out);
         }
         if self.are_requested {

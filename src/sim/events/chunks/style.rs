@@ -1,7 +1,7 @@
 //! The fixed parts of each dialect's events.
 
+use super::ChunkKind::{self, Chat, Completions};
 use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
-use crate::sim::request::GenerationEndpoint::{Chat, Completions};
 use crate::sim::request::GenerationRequest;
 
 const NO_LOGPROBS_NO_FINISH: &str = r#","logprobs":null,"finish_reason":null"#;
@@ -42,10 +42,10 @@ const OPENAI: EventStyle = EventStyle {
 };
 
 impl EventStyle {
-    pub(super) fn of(engine: Dialect, request: &GenerationRequest) -> Self {
+    pub(super) fn of(engine: Dialect, request: &GenerationRequest, kind: ChunkKind) -> Self {
         let with_stop_reason = r#","logprobs":null,"stop_reason":null"#;
         let bare = Self { unfinished_fields: NO_FINISH, finished_fields: "", ..OPENAI };
-        match (engine, request.endpoint) {
+        match (engine, kind) {
             (Vllm, Chat) => Self {
                 reasoning_keys: &["reasoning"],
                 has_empty_content: !request.has_reasoning_parser && request.rules.is_plain_text(),

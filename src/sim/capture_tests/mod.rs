@@ -2,6 +2,8 @@
 //!
 //! Only what depends on the model, the clock or the build is masked: see [`masked`].
 
+mod protocols;
+
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
@@ -87,8 +89,19 @@ fn shape(response: &RawResponse) -> Vec<Value> {
 
 fn replay(capture: &str, config: Config) -> RawResponse {
     let request = captured_request(capture);
-    let path = if request["messages"].is_null() { COMPLETIONS } else { CHAT };
-    start(config).post(path, &request)
+    start(config).post(path_of(capture, &request), &request)
+}
+
+fn path_of(capture: &str, request: &Value) -> &'static str {
+    if capture.contains("/responses_") {
+        RESPONSES
+    } else if capture.contains("/messages_") {
+        MESSAGES
+    } else if request["messages"].is_null() {
+        COMPLETIONS
+    } else {
+        CHAT
+    }
 }
 
 #[track_caller]
