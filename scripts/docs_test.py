@@ -93,6 +93,13 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
         {"from": who, "value": f"Some words of the {who} here."}
         for who in ["human", "gpt"] * 2
     ]
+    tool = {"name": "look", "parameters": {"type": "object"}}
+    call = {"id": "c1", "function": {"name": "look", "arguments": "{}"}}
+    transcript = [
+        {"role": "user", "content": "What is there?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": "A river."},
+    ]
     files = {
         "prompts.jsonl": {"prompt": "Name three rivers."},
         "gsm8k.jsonl": {"question": "What is 2 + 3?", "answer": "#### 5"},
@@ -107,6 +114,10 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
             "output_length": 4,
             "hash_ids": [1, 2],
         },
+        "agent.jsonl": {"tools": [tool], "messages": transcript},
+        "tools.json": [tool],
+        "schema.json": {"type": "object"},
+        "weka.jsonl": {"requests": [{"in": 128, "out": 4, "hash_ids": [1, 2]}]},
         "sharegpt.json": [{"conversations": turns}],
         "ShareGPT_V3_unfiltered_cleaned_split.json": [{"conversations": turns}],
     }

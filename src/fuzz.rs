@@ -15,7 +15,7 @@ use crate::dataset::accuracy::AnswerKey;
 use crate::dataset::{self, DatasetSource, RowOptions, Selection, accuracy, trace};
 use crate::model::plan::Sampling;
 use crate::model::slo::Slo;
-use crate::protocol::Role;
+use crate::protocol::{Protocol, Role};
 use crate::render::{self, OutputFormat};
 use crate::telemetry::prometheus;
 use crate::verify;
@@ -24,9 +24,9 @@ use crate::verify;
 const FILE_SEPARATOR: u8 = 0x1e;
 
 /// What the client makes of a response body that arrives in these reads.
-fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug {
+fn received<'a>(protocol: Protocol, reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug {
     let reads = reads.map(|read| Ok((0, Bytes::copy_from_slice(read))));
-    let mut reply = Reply::default();
+    let mut reply = Reply::new(protocol);
     let outcome =
         reply.read(stream::iter(reads), &StreamProgress::default()).now_or_never().expect("no read waits");
     reply.separate_reasoning(Asked { prompt: "", max_tokens: u32::MAX, ignores_eos: false });
@@ -45,9 +45,11 @@ fn received<'a>(reads: impl Iterator<Item = &'a [u8]>) -> impl PartialEq + Debug
 /// A response must mean the same however it is split into reads. Since the split decides which chunks take
 /// the fast path, this also checks that path against the full parser.
 pub fn sse(data: &[u8]) {
-    let whole = received(data.chunks(usize::MAX));
-    for size in [1, 2 + data.len() % 61] {
-        assert_eq!(received(data.chunks(size)), whole, "in reads of {size}");
+    for protocol in [Protocol::Chat, Protocol::Responses, Protocol::Messages] {
+        let whole = received(protocol, data.chunks(usize::MAX));
+        for size in [1, 2 + data.len() % 61] {
+            assert_eq!(received(protocol, data.chunks(size)), whole, "in reads of {size}");
+        }
     }
 }
 

@@ -58,6 +58,7 @@ pub(crate) struct Reply {
     /// Where in `answer` the tool calls lie, in order.
     pub(super) call_spans: Vec<Range<usize>>,
     has_plain_reasoning: bool,
+    ignores_whole_calls: bool,
     done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.
     cut_short_event: Option<RequestError>,
@@ -258,6 +259,8 @@ impl Reply {
                 output.reasoning += text.len();
             }
             Delta::ToolCall { key, name, arguments } => self.add_call(key, &name, &arguments, output),
+            Delta::Summary => self.ignores_whole_calls = self.tool_calls.count() > 0,
+            Delta::WholeToolCall { .. } if self.ignores_whole_calls => {}
             Delta::WholeToolCall { key, name, arguments } => {
                 let (lacks_name, lacks_arguments) = self.tool_calls.lacks(&key, &name);
                 if lacks_name || lacks_arguments {

@@ -20,6 +20,8 @@ pub(crate) enum Delta<'a> {
     WholeToolCall { key: CallKey, name: Cow<'a, [u8]>, arguments: Cow<'a, [u8]> },
     /// Likewise all of the answer's text. Never empty.
     WholeText(Cow<'a, [u8]>),
+    /// What follows sums up the whole reply. Its calls may have other ids than those that were streamed.
+    Summary,
     /// A step of generation that gave no text.
     NoText,
     /// The event is of a choice other than the first, as with `n` above 1.

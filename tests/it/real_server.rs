@@ -1,5 +1,6 @@
 //! Against real servers, here llama-server with SmolLM2. `scripts/real-server test` installs them and runs these.
 
+pub mod agents;
 mod harmony;
 mod matrix;
 mod ollama;

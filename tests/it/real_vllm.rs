@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::common::*;
+use crate::real_server::agents;
 use crate::real_server::replies::*;
 
 fn url() -> String {
@@ -14,8 +15,45 @@ fn url() -> String {
 fn healthy_replies_raise_nothing() {
     assert_rows(&url(), healthy_rows());
     assert_rows(&url(), [say("FORMAT").with_schema()]);
-    // Arguments that are not JSON are no fault of Harmony's.
-    assert_rows(&url(), [say("BOTH").with_tools(), say("ARG").with_tools(), say("TOOL")]);
+    assert_rows(&url(), [say("BOTH").with_tools(), say("TOOL")]);
+}
+
+#[test]
+#[ignore = "needs vLLM"]
+fn arguments_that_are_not_json_are_caught_on_every_protocol() {
+    // They are no fault of Harmony's.
+    assert_rows(&url(), [say("ARG").with_tools().suspects(&["bad_tool_json"])]);
+    let prompts = temp_file("Say TOOL hello.\nSay ARG hello.\n");
+    let tools =
+        format!(r#"[{{"name":"get_weather","description":"Weather","parameters":{}}}]"#, agents::CITY_SCHEMA);
+    for endpoint in ["chat", "responses", "messages"] {
+        let flags = format!(
+            "--endpoint {endpoint} --dataset {} --tools {tools} --num-prompts 2",
+            prompts.path().display()
+        );
+        let point = run(&url(), &flags).first_point();
+        assert_eq!(
+            json!([point["structured"]["valid"], point["suspects"]]),
+            json!([1, {"bad_tool_json": 1}]),
+            "{endpoint}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs vLLM"]
+fn gpt_oss_gets_its_reasoning_back_on_every_protocol() {
+    agents::assert_reasoning_goes_back(&url());
+}
+
+#[test]
+#[ignore = "needs vLLM with SmolLM2"]
+fn smollm2_has_the_same_counts_valid_calls_and_cached_sessions_on_every_protocol() {
+    let url =
+        std::env::var("VLLM_SMOLLM2_URL").expect("VLLM_SMOLLM2_URL names a vLLM: see docs/development.md");
+    agents::assert_same_counts_and_valid_calls(&url);
+    agents::assert_schema_is_enforced_only_on(&url, &["chat", "responses", "messages"]);
+    agents::assert_sessions_hit_the_cache(&url);
 }
 
 #[test]

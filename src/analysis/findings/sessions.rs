@@ -7,6 +7,7 @@ use crate::analysis::diagnostics::failure_kind;
 use crate::analysis::stats::fisher_p_value;
 use crate::base::units::number;
 use crate::engine;
+use crate::model::plan::SharedPrefix;
 use crate::model::record::RunInfo;
 
 /// Fewer steps than this share may miss the cache for reasons of their own.
@@ -43,7 +44,7 @@ fn eviction_above_lower_load(
         held.load(),
         point.load()
     );
-    if let (Some(held_tokens), Some(tokens)) = (live_tokens(held), live_tokens(point)) {
+    if let (Some(held_tokens), Some(tokens)) = (live_tokens(run, held), live_tokens(run, point)) {
         message += &format!(
             " Their prompts together had about {} and {} tokens.",
             number(Some(held_tokens)),
@@ -83,10 +84,13 @@ fn loss_from(lowest: &PointSummary, point: &PointSummary) -> Option<String> {
         .then(|| format!("its metrics show {} of the intended hits, after {}", percent(now), percent(before)))
 }
 
-/// With a shared prefix once for each session.
-fn live_tokens(point: &PointSummary) -> Option<f64> {
+/// A cache holds a shared prefix only once.
+fn live_tokens(run: &RunInfo, point: &PointSummary) -> Option<f64> {
+    let sessions = point.closed_concurrency()?;
     let mean_tokens = point.input_tokens as f64 / point.requests.ok.max(1) as f64;
-    Some(f64::from(point.closed_concurrency()?) * mean_tokens)
+    let repeated =
+        |prefix: SharedPrefix| f64::from(prefix.tokens) * f64::from(sessions.saturating_sub(prefix.groups));
+    Some(f64::from(sessions) * mean_tokens - run.plan.workload_options.shared_prefix.map_or(0.0, repeated))
 }
 
 pub(super) fn context_full(context: &PointContext<'_>) -> Option<FindingDraft> {

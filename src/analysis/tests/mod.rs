@@ -7,4 +7,5 @@ mod endings;
 mod findings;
 mod harmony;
 mod prompts;
+mod validity;
 mod workloads;

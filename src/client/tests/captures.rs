@@ -52,7 +52,7 @@ const FAILURES: [(&str, &str, &str); 9] = [
     ("vllm/error_unknown_model", "http_4xx", "The model `no-such-model` does not exist"),
 ];
 
-fn capture(name: &str) -> Vec<u8> {
+pub(super) fn capture(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/captures/{name}.http", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 

@@ -1,6 +1,8 @@
 //! From the bytes of a response to its record and metrics.
 
+mod agent_captures;
 mod captures;
+mod protocols;
 mod reasoning;
 mod stream;
 mod token_ids;

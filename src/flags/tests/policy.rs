@@ -18,9 +18,21 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
     let command = RunOptions::command();
     let declared = command.get_arguments().find(|flag| flag.get_long() == Some(policy.name)).unwrap();
     let choices = declared.get_possible_values();
-    let values = ["2", "1", "10%", "0/2", "a=b", r#"{"a":1}"#, "ttft_p95<=2s", "{a}", "ttft_p95"]
-        .into_iter()
-        .chain(choices.iter().map(|choice| choice.get_name()));
+    let values = [
+        "2",
+        "1",
+        "10%",
+        "0/2",
+        "a=b",
+        r#"{"a":1}"#,
+        "ttft_p95<=2s",
+        "{a}",
+        "ttft_p95",
+        "builtin:coding",
+        "auto",
+    ]
+    .into_iter()
+    .chain(choices.iter().map(|choice| choice.get_name()));
     let flag = format!("--{}", policy.name);
     options(&[&flag])
         .ok()

@@ -323,6 +323,9 @@ impl Record {
     /// As the usage names them, or else those that only its total has.
     pub fn billed_reasoning_tokens(&self) -> u64 {
         let usage = self.reported();
+        if usage.reasoning_includes_calls && self.tool_calls.is_some() {
+            return 0;
+        }
         let named = usage.reasoning_tokens.unwrap_or(0);
         if named > 0 {
             return named;

@@ -137,15 +137,13 @@ fn ending<'a>(response: Response<'a>, event: EventType<'_>) -> Result<Vec<Delta<
         ("completed", None) => "stop".to_owned(),
         (other, None) => other.to_owned(),
     };
-    let mut deltas = Vec::new();
-    for item in items {
+    let mut deltas = vec![Delta::Summary];
+    for (item, index) in items.into_iter().zip(0..) {
         if item.kind.as_deref() == Some("reasoning") && event == EventType::WholeBody {
             let reasoning = item.content.map(|content| content.reasoning).filter(|text| !text.is_empty());
             deltas.extend(reasoning.map(Delta::Reasoning));
-        } else if item.is_call() && event != EventType::WholeBody {
-            // Each call has had its own last event, and some engines give it another id here.
         } else {
-            deltas.extend(item.whole(None));
+            deltas.extend(item.whole(Some(index)));
         }
     }
     deltas.extend(response.usage.map(Delta::Usage));

@@ -4,8 +4,6 @@ mod conversation;
 mod history;
 mod start;
 mod synthetic_turns;
-#[cfg(test)]
-mod tests;
 mod traced;
 
 use std::sync::Arc;

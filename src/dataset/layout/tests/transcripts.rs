@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::dataset::test_support::{
-    ALL, assert_refused, first_request, read, select, texts, unused, with_format,
-};
+use crate::dataset::test_support::{ALL, first_request, read, select, texts, unused, with_format};
 use crate::dataset::{DatasetFormat, Selection};
 
 fn sent(row: &Value) -> Value {
@@ -89,9 +87,11 @@ fn what_a_message_holds_besides_is_named() {
 }
 
 #[test]
-fn turns_never_play_a_transcript_without_its_tools() {
+fn turns_play_a_transcript_from_its_first_request() {
     let row = json!({"messages": exchange("c1")}).to_string();
-    assert_refused(select(row, &Selection { turns: Some(2), ..ALL }), "without --turns");
+    let dataset = select(row, &Selection { turns: Some(2), ..ALL }).unwrap();
+    assert_eq!(first_request(&dataset)["messages"], json!([exchange("c1")[0]]));
+    assert_eq!(dataset.prompts[0].later_turns.len(), 1);
 }
 
 #[test]
