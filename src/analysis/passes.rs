@@ -7,7 +7,7 @@ use super::spans::{PointIndex, PointSpans};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use crate::base::error::Result;
-use crate::model::record::RunInfo;
+use crate::model::record::{Outcome, RunInfo};
 
 /// A tally takes up to a few megabytes. A run writes its points one after another, so only records that are mixed
 /// up need more than one at a time, and then a further pass.
@@ -67,6 +67,8 @@ fn find_spans(
     journals.each_record(&mut |record| {
         if let Some(index) = point_index.of_record(&record) {
             points[index].add(&record);
+        } else if let Some(index) = point_index.of_lead_in(&record) {
+            points[index].failed_lead_ins += u64::from(record.outcome == Outcome::Failed);
         }
     })?;
     // Nothing is sent during an outage, between arrivals or after a refusal, and that time must not drop out of a rate.

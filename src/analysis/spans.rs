@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::plan::{Load, Plan, Point};
-use crate::model::record::{ClientStats, Event, Outcome, Phase, Record, Sample, StopReason};
+use crate::model::record::{ClientStats, Event, LEAD_IN_ROUND, Outcome, Phase, Record, Sample, StopReason};
 
 /// An interval of the run's clock, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +60,8 @@ pub(super) struct PointSpans {
     pub client_stats: Option<ClientStats>,
     /// The arrivals of an open loop that never got a worker.
     pub unsent: u64,
+    /// The sessions that were to start midway, and whose unmeasured step failed.
+    pub failed_lead_ins: u64,
     /// When the client itself stood still, in order and without overlaps.
     pub client_pauses: Vec<Span>,
     /// In a point that still runs, every request that was sent before this time has its record.
@@ -69,6 +71,8 @@ pub(super) struct PointSpans {
     pub ok_input_tokens: u64,
     attempt: u32,
     has_failures: bool,
+    /// Whether the workers begin partway through pauses, which some may not leave before the end.
+    begins_in_pauses: bool,
     /// By round.
     sending_stopped_us: HashMap<u32, u64>,
 }
@@ -91,7 +95,7 @@ impl PointSpans {
             match event {
                 Event::PointStarted { point: id, attempt, .. } => {
                     if let Some(point) = planned.get(id.as_str()) {
-                        started.insert(id, Self::new(point, *attempt));
+                        started.insert(id, Self::new(plan, point, *attempt));
                     }
                 }
                 Event::SendingStopped { point, round, at_us, .. } => {
@@ -129,13 +133,14 @@ impl PointSpans {
         all
     }
 
-    fn new(point: &Point, attempt: u32) -> Self {
+    fn new(plan: &Plan, point: &Point, attempt: u32) -> Self {
         Self {
             point: point.clone(),
             stop_reason: StopReason::Unfinished,
             rounds: BTreeMap::new(),
             client_stats: None,
             unsent: 0,
+            failed_lead_ins: 0,
             client_pauses: Vec::new(),
             recorded_until_us: None,
             sent: 0,
@@ -143,6 +148,7 @@ impl PointSpans {
             ok_input_tokens: 0,
             attempt,
             has_failures: false,
+            begins_in_pauses: plan.starts_midway(point) && plan.has_pauses(),
             sending_stopped_us: HashMap::new(),
         }
     }
@@ -231,12 +237,13 @@ impl PointSpans {
         Some(Span { to_us, ..whole })
     }
 
-    /// From when every worker has finished one request of the round, or in an open loop any has,
-    /// until the round's sending stops.
+    /// From when every worker has finished one request of the round, or in an open loop or among pausing agents any
+    /// has, until the round's sending stops.
     pub fn steady_span(&self, number: u32) -> Option<Span> {
         let round = self.rounds.get(&number)?;
         let first_finishes = round.first_finish_us.values().copied();
         let from_us = match self.point.load {
+            Load::Closed(_) if self.begins_in_pauses => first_finishes.min()?,
             Load::Closed(concurrency) if round.first_finish_us.len() < concurrency as usize => return None,
             Load::Closed(_) => first_finishes.max()?,
             Load::Rate(_) | Load::Trace(_) => first_finishes.min()?,
@@ -283,6 +290,13 @@ impl PointIndex {
     /// `None` for a request that was not measured, such as a warm-up.
     pub fn of_record(&self, record: &Record) -> Option<usize> {
         if record.phase != Phase::Measured {
+            return None;
+        }
+        self.find(&record.point, record.attempt)
+    }
+
+    pub fn of_lead_in(&self, record: &Record) -> Option<usize> {
+        if record.phase != Phase::Warmup || record.round != LEAD_IN_ROUND {
             return None;
         }
         self.find(&record.point, record.attempt)

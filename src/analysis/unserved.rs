@@ -19,6 +19,9 @@ pub struct Unserved {
     pub hung: u64,
     /// What a closed loop would have sent during its outages, at its rate of the other times, and held back.
     pub in_outages: u64,
+    /// Agents that were to start midway, and whose history the server failed to read. They began new, shorter sessions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_starts: u64,
 }
 
 impl Unserved {
@@ -36,12 +39,16 @@ impl Unserved {
             } else {
                 held_back_in_outages(point, tally, over_time)
             },
+            failed_starts: tally.spans.failed_lead_ins,
         };
         (!is_default(&unserved)).then_some(unserved)
     }
 
     pub(crate) fn total(self) -> u64 {
-        self.unsent.saturating_add(self.hung).saturating_add(self.in_outages)
+        self.unsent
+            .saturating_add(self.hung)
+            .saturating_add(self.in_outages)
+            .saturating_add(self.failed_starts)
     }
 
     /// Such as `3 requests hung, 20 arrivals never got sent`.
@@ -50,6 +57,7 @@ impl Unserved {
             (self.hung, "request", "hung"),
             (self.unsent, "arrival", "never got sent"),
             (self.in_outages, "request", "fell into outages"),
+            (self.failed_starts, "session", "failed to start midway"),
         ];
         let present = parts.into_iter().filter(|&(count, ..)| count > 0);
         listed(present.map(|(count, noun, what)| format!("{} {what}", counted(count, noun))))

@@ -22,7 +22,7 @@ pub struct Structured {
     pub cut_short: u64,
     /// valid / checked.
     pub valid_share: Option<f64>,
-    /// Those of `cut_short` that no ending could have made valid.
+    /// Those of `cut_short` that no ending could have made valid. They are suspect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub broken_before_cut: u64,
     /// Those that answered in text, as they were free to.
@@ -53,8 +53,9 @@ impl Structured {
         counts.valid_share = ratio(counts.valid as f64, counts.checked as f64);
     }
 
-    pub(crate) fn invalid(self) -> u64 {
-        self.checked.saturating_sub(self.valid)
+    /// Those that are suspect for it.
+    pub(crate) fn broken(self) -> u64 {
+        self.checked.saturating_sub(self.valid).saturating_add(self.broken_before_cut)
     }
 
     /// As verdicts take it: a corrupt reply must not vanish by running on to its limit.

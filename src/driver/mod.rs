@@ -37,7 +37,7 @@ use crate::base::error::Result;
 use crate::base::interrupt::Interrupt;
 use crate::client::{Connector, RequestLimits};
 use crate::model::plan::{Plan, Point};
-use crate::model::record::{Event, Phase, StopReason};
+use crate::model::record::{Event, LEAD_IN_ROUND, Phase, StopReason};
 use crate::server::Server;
 use crate::telemetry::Telemetry;
 use crate::workload::Prompts;
@@ -196,10 +196,7 @@ impl Driver<'_> {
     }
 
     fn sessions_begun_midway(&self, point: &Point) -> u64 {
-        if !self.plan.starts_midway(point) {
-            return 0;
-        }
-        u64::from(point.workers()).min(point.num_prompts.unwrap_or(u64::MAX))
+        if self.plan.starts_midway(point) { point.workers().into() } else { 0 }
     }
 
     /// Takes each worker's first session up to its first measured turn. Gives its end only if the point cannot go on.
@@ -216,7 +213,12 @@ impl Driver<'_> {
         }
         let prefetcher = Prefetcher::start(self.prompts.clone(), point, attempt, Phase::Measured, 0..count)?;
         let round = RoundPlan {
-            labels: RequestLabels { point: point.id.clone(), attempt, phase: Phase::Warmup, round: 1 },
+            labels: RequestLabels {
+                point: point.id.clone(),
+                attempt,
+                phase: Phase::Warmup,
+                round: LEAD_IN_ROUND,
+            },
             rule: self.stop_rule(Some(count), None, 0.0),
             pacer: Pacer::ClosedLoop,
             requests: prefetcher.queue(),
@@ -226,6 +228,8 @@ impl Driver<'_> {
         if !end.reason.is_complete() {
             return Ok(Some(end));
         }
+        let waits = self.prompts.remaining_waits(point);
+        workers.iter().for_each(|worker| worker.set_first_wait(&waits));
         if end.live.failed > 0 {
             observer.note(&format!(
                 "{}: {} of {count} sessions failed to start midway, so their workers start new ones.",

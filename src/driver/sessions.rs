@@ -7,8 +7,9 @@ use futures_util::future::{BoxFuture, join_all};
 
 use super::round::RoundState;
 use super::worker::{Turn, Worker};
+use crate::base::clock::micros;
 use crate::base::runtime::lock;
-use crate::workload::PreparedRequest;
+use crate::workload::{PreparedRequest, RemainingWaits};
 
 /// Its multiples spread evenly over 0 to 1, in no order that the workers' depths have.
 const GOLDEN_RATIO_FRACTION: f64 = 0.618_033_988_749_895;
@@ -27,18 +28,23 @@ impl Worker {
     }
 
     /// The workers are partway through their pauses too, or all of them would send at once.
+    pub(super) fn set_first_wait(&self, waits: &RemainingWaits) {
+        let share = (f64::from(self.index) * GOLDEN_RATIO_FRACTION).fract();
+        if let Some(request) = lock(&self.begun_session).as_mut() {
+            request.meta.pause_us = Some(micros(waits.quantile_s(share)));
+        }
+    }
+
     pub(super) async fn resume_session(&self, round: &RoundState) -> Option<Turn> {
         let mut request = lock(&self.begun_session).take()?;
         if !round.try_claim() {
             return None;
         }
-        let pause_us =
-            (round.think_us as f64 * (f64::from(self.index) * GOLDEN_RATIO_FRACTION).fract()) as u64;
+        let pause_us = request.meta.pause_us.take().unwrap_or(0);
         let free_since_us = round.clock.now_us() + pause_us;
         if pause_us > 0 {
             round.wait(round.clock.sleep_until(free_since_us)).await;
         }
-        request.meta.pause_us = None;
         Some(Turn { request, replica: self.default_replica, opens_session: true, free_since_us })
     }
 

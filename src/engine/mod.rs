@@ -65,6 +65,7 @@ pub(crate) const GENERIC: Engine = Engine {
     has_raw_completions: true,
     truncates_prompts: false,
     json_usage_omits_reasoning: false,
+    zeroes_input_details: false,
     aborts_on_endless_schema: false,
     hides_harmony_errors: true,
     logs_harmony_errors: false,
@@ -113,6 +114,8 @@ pub(crate) struct Engine {
     pub truncates_prompts: bool,
     /// Whether, under a `response_format`, it generates the answer anew after the reasoning and counts only that.
     pub json_usage_omits_reasoning: bool,
+    /// Whether its Responses give zero cached tokens whatever was cached.
+    pub zeroes_input_details: bool,
     /// Whether `ignore_eos` beside a schema or a grammar ends its process.
     pub aborts_on_endless_schema: bool,
     /// Whether an error of its Harmony parser may never reach the client. Of an unknown server that must be assumed.

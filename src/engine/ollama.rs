@@ -12,6 +12,7 @@ pub(super) const ENGINE: Engine = Engine {
     has_raw_completions: false,
     truncates_prompts: true,
     json_usage_omits_reasoning: true,
+    zeroes_input_details: true,
     logs_harmony_errors: true,
     metrics_routes: &[],
     out_of_memory_hint: "Lower OLLAMA_NUM_PARALLEL or OLLAMA_CONTEXT_LENGTH.",

@@ -25,7 +25,7 @@ use rand::{RngExt, SeedableRng};
 
 use self::composer::{pick, random_index};
 use self::dialogue::SessionSetting;
-pub(crate) use self::dialogue::{Dialogue, NextTurn};
+pub(crate) use self::dialogue::{Dialogue, NextTurn, RemainingWaits};
 pub(crate) use self::inputs::{Inputs, PromptOptions};
 pub(crate) use self::prepare::Prepared;
 pub(crate) use self::row_settings::TypedFields;

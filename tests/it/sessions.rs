@@ -92,6 +92,51 @@ fn a_small_cache_evicts_at_the_number_of_agents_that_it_cannot_hold() {
 }
 
 #[test]
+fn a_load_that_already_evicts_is_never_said_to_be_held() {
+    // A third of the steps miss at the first point, and all at the second.
+    let mock = Mock::measuring(|number, _, responder| {
+        let cached = if number < 30 && number % 3 > 0 { 1000 } else { 0 };
+        let usage = json!({"prompt_tokens": 1000, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": cached}});
+        responder.begin_stream()?;
+        let event =
+            json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage});
+        responder.chunk(&format!("data: {event}\n\ndata: [DONE]\n\n"))?;
+        responder.end_stream()
+    });
+    let file = rows_file([json!({"turns": vec!["Go on"; 30]})]);
+    let flags = format!("--dataset {} --turns 30 --num-prompts 1x --concurrency 1,2", file.path().display());
+    let evicts = finding(&run(&mock.url, &flags).exits(0).json(), "cache_evicts");
+    assert_contains(string(&evicts["message"]), "It lost some with 1 user too");
+}
+
+#[test]
+fn a_count_of_sessions_plays_them_whole_under_any_time_cap() {
+    let sim = Sim::start("instant --reply-tokens 5");
+    let point = run(&sim.url, "--input-tokens 100 --turns 20 --num-prompts 1 --max-seconds 1h")
+        .exits(0)
+        .first_point();
+    assert_eq!(json!([point["requests"]["ok"], point["sessions"]["duration_s"]["n"]]), json!([20, 1]));
+}
+
+#[test]
+fn a_session_that_fails_to_start_midway_is_load_that_was_not_served() {
+    let mock = Mock::start(|request, responder| {
+        if request.body["messages"].as_array().is_some_and(|messages| messages.len() > 10) {
+            return responder.respond(500, "too deep");
+        }
+        responder.respond_normally(request)
+    });
+    let flags =
+        "--input-tokens 100 --tokenizer o200k_base --turns 40 --think-time 1 --concurrency 4 --max-seconds 1";
+    let point = run(&mock.url, &format!("{flags} --slo success>=99%")).exits(0).first_point();
+    assert_eq!(json!([point["unserved"]["failed_starts"], point["slo"]["met"]]), json!([3, false]));
+    assert_finding(&point, "warning", "unserved");
+    // None of the new sessions can end in the time.
+    assert_eq!(point["sessions"]["duration_s"], Value::Null);
+    assert_finding(&point, "note", "sessions_untimed");
+}
+
+#[test]
 fn the_coding_agent_is_scaled_to_the_context_and_search_counts_its_agents() {
     let sim = Sim::start("instant --context 20000");
     let flags =
@@ -263,4 +308,19 @@ fn mistakes_with_sessions_name_their_fix() {
     ] {
         execute(&format!("run --simulate instant {flags}")).exits(2).stderr_has(fix);
     }
+}
+
+#[test]
+fn a_session_whose_subagent_failed_has_failed() {
+    let file = rows_file([weka_session("a")]);
+    let mock = Mock::measuring(|number, request, responder| match number {
+        1 => responder.respond(500, "no"),
+        _ => responder.respond_normally(request),
+    });
+    let flags = format!("--trace {} --tokenizer o200k_base", file.path().display());
+    let sessions = run(&mock.url, &flags).exits(0).first_point()["sessions"].clone();
+    assert_eq!(
+        json!([sessions["failed"], sessions["finished"], sessions["duration_s"]]),
+        json!([1, 0, null])
+    );
 }

@@ -191,3 +191,22 @@ fn messages_gets_its_own_headers() {
         assert_contains(&head, part);
     }
 }
+
+#[test]
+fn json_that_breaks_and_then_runs_on_to_its_limit_is_suspect() {
+    for (content, suspects) in
+        [(r#"{"city":]] and on"#, json!({"bad_json": 2})), (r#"{"city": "Pa"#, json!({}))]
+    {
+        let mock = Mock::start(move |request, responder| {
+            if !request.is_post() {
+                return responder.respond_normally(request);
+            }
+            responder.begin_stream()?;
+            let event = json!({"choices": [{"delta": {"content": content}, "finish_reason": "length"}]});
+            responder.chunk(&format!("data: {event}\n\ndata: [DONE]\n\n"))?;
+            responder.end_stream()
+        });
+        let point = run(&mock.url, &format!("--json-schema {SCHEMA} --num-prompts 2")).exits(0).first_point();
+        assert_eq!(json!([point["structured"]["cut_short"], point["suspects"]]), json!([2, suspects]));
+    }
+}

@@ -169,7 +169,13 @@ pub(super) fn unserved(&PointContext { point, .. }: &PointContext<'_>) -> Option
         "Some load was not served: {}. SLOs count it as failed, and the success rate leaves it out.",
         unserved.describe()
     );
-    Some(FindingDraft::warning(unserved.total() as f64, message, "See what the server's log says."))
+    let advice = if unserved.failed_starts > 0 {
+        "Their workers began new sessions, which are lighter. The warm-up's records have the errors; raise \
+         --request-timeout if they timed out."
+    } else {
+        "See what the server's log says."
+    };
+    Some(FindingDraft::warning(unserved.total() as f64, message, advice))
 }
 
 #[cfg(test)]

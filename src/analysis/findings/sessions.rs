@@ -37,20 +37,16 @@ fn eviction_above_lower_load(
     };
     let lowest = lower().min_by(|a, b| a.load().order(b.load()))?;
     let evidence = loss_from(lowest, point)?;
-    let held =
-        lower().filter(|other| loss_from(lowest, other).is_none()).max_by(|a, b| a.load().order(b.load()))?;
-    let mut message = format!(
-        "The prefix cache held the sessions with {}, and evicted them with {}: {evidence}.",
-        held.load(),
-        point.load()
-    );
-    if let (Some(held_tokens), Some(tokens)) = (live_tokens(run, held), live_tokens(run, point)) {
-        message += &format!(
-            " Their prompts together had about {} and {} tokens.",
-            number(Some(held_tokens)),
-            number(Some(tokens))
-        );
-    }
+    let held = lower().filter(|other| holds_sessions(lowest) && loss_from(lowest, other).is_none());
+    let message = match held.max_by(|a, b| a.load().order(b.load())) {
+        Some(held) => between_loads(run, held, point, &evidence),
+        None => format!(
+            "The prefix cache evicted the sessions with {}: {evidence}. It lost some with {} too, so start at a lower \
+             load to find where that begins.",
+            point.load(),
+            lowest.load()
+        ),
+    };
     let sentence =
         "TTFT then includes reading the history again. Stay below that load, or give the cache more room";
     let mut advice = advice::with_flag(sentence, engine::of(&run.server).hints.cache_size);
@@ -62,12 +58,41 @@ fn eviction_above_lower_load(
     Some(FindingDraft::warning(-point.load().value(), message, advice))
 }
 
+fn between_loads(run: &RunInfo, held: &PointSummary, evicted: &PointSummary, evidence: &str) -> String {
+    let mut message = format!(
+        "The prefix cache held the sessions with {}, and evicted them with {}: {evidence}.",
+        held.load(),
+        evicted.load()
+    );
+    if let (Some(held_tokens), Some(tokens)) = (live_tokens(run, held), live_tokens(run, evicted)) {
+        message += &format!(
+            " Their prompts together had about {} and {} tokens.",
+            number(Some(held_tokens)),
+            number(Some(tokens))
+        );
+    }
+    message
+}
+
+fn holds_sessions(point: &PointSummary) -> bool {
+    match misses_and_steps(point) {
+        Some([misses, steps]) => misses < MIN_MISSES || (misses as f64) < MIN_MISS_SHARE * steps as f64,
+        None => share_of_intended_hits(point).is_some_and(|share| share >= 1.0 - MIN_HIT_RATE_LOSS),
+    }
+}
+
+fn misses_and_steps(point: &PointSummary) -> Option<[u64; 2]> {
+    let sessions = point.sessions.as_ref()?;
+    Some([sessions.cache_misses?, sessions.cacheable_steps])
+}
+
+fn share_of_intended_hits(point: &PointSummary) -> Option<f64> {
+    let sharing = point.prefix_sharing.as_ref()?;
+    Some((sharing.hit_rate? / sharing.intended_hit_rate).min(1.0))
+}
+
 /// In words, if `point` has lost what the cache held at the `lowest` load.
 fn loss_from(lowest: &PointSummary, point: &PointSummary) -> Option<String> {
-    let misses_and_steps = |point: &PointSummary| {
-        let sessions = point.sessions.as_ref()?;
-        Some([sessions.cache_misses?, sessions.cacheable_steps])
-    };
     if let (Some(before), Some([misses, steps])) = (misses_and_steps(lowest), misses_and_steps(point)) {
         let share = |[misses, steps]: [u64; 2]| misses as f64 / steps as f64;
         let is_common = misses >= MIN_MISSES && share([misses, steps]) >= share(before) + MIN_MISS_SHARE;
@@ -75,11 +100,7 @@ fn loss_from(lowest: &PointSummary, point: &PointSummary) -> Option<String> {
         return (is_common && is_new)
             .then(|| format!("{} read a part of their history again", out_of(misses, steps, "steps")));
     }
-    let of_intended = |point: &PointSummary| {
-        let sharing = point.prefix_sharing.as_ref()?;
-        Some((sharing.hit_rate? / sharing.intended_hit_rate).min(1.0))
-    };
-    let (before, now) = (of_intended(lowest)?, of_intended(point)?);
+    let (before, now) = (share_of_intended_hits(lowest)?, share_of_intended_hits(point)?);
     (now < before - MIN_HIT_RATE_LOSS)
         .then(|| format!("its metrics show {} of the intended hits, after {}", percent(now), percent(before)))
 }
@@ -120,4 +141,14 @@ pub(super) fn context_full(context: &PointContext<'_>) -> Option<FindingDraft> {
         FindingDraft::warning(share, message, advice)
             .note_if(is_intended || limit != run.server.context_length),
     )
+}
+
+pub(super) fn sessions_untimed(context: &PointContext<'_>) -> Option<FindingDraft> {
+    let sessions = context.point.sessions.as_ref()?;
+    if sessions.duration_s.is_some() || sessions.unfinished == 0 {
+        return None;
+    }
+    let message = "The time of a whole session is absent, since only short ones could end within the point.";
+    let advice = "Give --num-prompts in place of --max-seconds, or a time of several whole sessions.";
+    Some(FindingDraft::note(0.0, message, advice))
 }

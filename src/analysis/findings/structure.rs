@@ -145,7 +145,7 @@ pub(super) fn replies_cut_short(context: &PointContext<'_>) -> Option<FindingDra
     if counts.broken_before_cut > 0 {
         let example = for_example(context.diagnostics.tools.first_broken_before_cut.as_deref());
         message += &format!(" {} had gone wrong before the cut.{example}", counts.broken_before_cut);
-        advice += " More room would not mend those, and a target for `valid` counts them as misses.";
+        advice += " More room would not mend those, so they are suspect, and misses of a target for `valid`.";
     }
     let share = counts.cut_short as f64 / all as f64;
     let is_minor = share < MAX_CUT_SHARE && counts.broken_before_cut == 0;

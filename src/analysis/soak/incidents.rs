@@ -112,7 +112,7 @@ impl Evidence<'_> {
         // A target for `valid` says how many of those may be invalid.
         let judges_validity = self.plan.slos.iter().any(|slo| slo.metric == Metric::ValidShare);
         let suspects_in = |window: &Window| {
-            let invalid = window.structured.filter(|_| judges_validity).map_or(0, Structured::invalid);
+            let invalid = window.structured.filter(|_| judges_validity).map_or(0, Structured::broken);
             window.suspect.saturating_sub(invalid)
         };
         let suspect: f64 = windows.iter().map(|window| suspects_in(window) as f64).sum();

@@ -193,7 +193,8 @@ impl Check<'_> {
             Some(NO_OBJECT.to_owned())
         };
         if let Some(why) = mismatch {
-            self.faults.push(Fault::new(SuspectKind::BadToolArguments, format!("{subject}: {why}")));
+            // Some servers close the JSON of a call that a limit cut.
+            self.faults.push(Fault::unfinished(SuspectKind::BadToolArguments, format!("{subject}: {why}")));
         }
     }
 

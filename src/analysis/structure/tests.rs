@@ -138,6 +138,7 @@ fn a_cut_reply_keeps_only_the_faults_that_came_before_the_cut() {
 
     let tools = with_tools(json!({"tool_choice": "required"}));
     assert_eq!(checked(&tools, CUT, &[]), "cut_short");
+    assert_eq!(checked(&tools, CUT, &[("weather", r#"{"city": "Pa"}"#)]), "cut_short");
     assert_eq!(checked(&tools, CUT, &[("weather", PARIS), ("wea", "")]), "cut_short");
     assert_eq!(checked(&tools, CUT, &[("weather", "{"), ("weather", "{")]), "cut_short bad_tool_json");
 }

@@ -31,7 +31,8 @@ pub struct Sessions {
     pub unfinished: u64,
     /// From the reply before until the end of this one: the pause and the request.
     pub step_ms: Option<Distribution>,
-    /// From the first send to the last end, of those that were played from their first turn to their end.
+    /// From the first send to the last end, of those that were played from their first turn to their end
+    /// and began before any that did not end. Absent unless they are at least half of those with a first turn.
     pub duration_s: Option<Distribution>,
     /// The `ok` later turns whose history the server could have had cached.
     pub cacheable_steps: u64,
@@ -126,6 +127,7 @@ impl SessionTally {
         let mut summary = Sessions {
             started: self.sessions.len() as u64,
             step_ms: Distribution::of(self.steps_ms.iter().copied()),
+            duration_s: self.duration_s(),
             cacheable_steps: self.cacheable_steps,
             cache_misses: (self.reports_cached_tokens && self.cacheable_steps > 0)
                 .then_some(self.cache_misses),
@@ -136,35 +138,50 @@ impl SessionTally {
                 .collect(),
             ..Sessions::default()
         };
-        let mut durations_us = Vec::new();
         for session in self.sessions.values() {
-            let end = session.end.filter(|_| !session.is_cut_off);
-            *match end {
-                Some(SessionEnd::LastTurn) => &mut summary.finished,
+            *match session.end() {
                 Some(SessionEnd::ContextFull) => &mut summary.context_full,
-                None if session.has_failed => &mut summary.failed,
+                _ if session.has_failed => &mut summary.failed,
+                Some(SessionEnd::LastTurn) => &mut summary.finished,
                 None => &mut summary.unfinished,
             } += 1;
-            if end.is_some() && session.has_first_turn && !session.has_failed {
-                durations_us.push(session.last_end_us.saturating_sub(session.first_send_us));
-            }
+        }
+        Some(summary)
+    }
+
+    /// Of those that began late only the short ones have ended, so none counts from the first that has not.
+    fn duration_s(&self) -> Option<Distribution> {
+        let whole = || self.sessions.values().filter(|session| session.has_first_turn && !session.has_failed);
+        let unfinished = whole().filter(|session| session.end().is_none());
+        let before_us = unfinished.map(|session| session.first_send_us).min().unwrap_or(u64::MAX);
+        let mut durations_us: Vec<u64> = whole()
+            .filter(|session| session.first_send_us < before_us)
+            .map(|session| session.last_end_us.saturating_sub(session.first_send_us))
+            .collect();
+        // A few that end before any long one begins are short by their selection.
+        if 2 * durations_us.len() < whole().count() {
+            return None;
         }
         // A map's order is not the same twice, and a sum depends on it.
         durations_us.sort_unstable();
-        Some(Sessions { duration_s: Distribution::of(durations_us.into_iter().map(seconds)), ..summary })
+        Distribution::of(durations_us.into_iter().map(seconds))
     }
 }
 
 impl SessionSoFar {
+    fn end(&self) -> Option<SessionEnd> {
+        self.end.filter(|_| !self.is_cut_off)
+    }
+
     fn add(&mut self, record: &Record) {
         self.first_send_us = self.first_send_us.min(record.sent_us);
         self.last_end_us = self.last_end_us.max(record.end_us);
         self.is_cut_off |= record.outcome == Outcome::CutOff;
+        self.has_failed |= record.outcome == Outcome::Failed;
         if record.subagent {
             return;
         }
         self.has_first_turn |= record.turn == Some(1);
-        self.has_failed |= record.outcome == Outcome::Failed;
         let was_too_long =
             record.failure.as_ref().is_some_and(|failure| failure.kind == failure_kind::CONTEXT_OVERFLOW);
         let refusal = (was_too_long && record.turn > Some(1)).then_some(SessionEnd::ContextFull);
@@ -186,5 +203,34 @@ fn range(up_to_tokens: u64, prompts: &SharingTally, timings: &[Timing]) -> Conte
         intended_hit_rate: ratio(prompts.reusable_tokens, prompts.input_tokens),
         hit_rate: prompts.hit_rate(),
         latencies: latencies(timings.iter()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each session is its start in seconds, and its end if it finished.
+    fn mean_duration_s(sessions: &[(u64, Option<u64>)]) -> Option<f64> {
+        let mut tally = SessionTally::default();
+        for &(from_s, to_s) in sessions {
+            let record = Record {
+                session: Some(from_s.to_string()),
+                turn: Some(1),
+                outcome: Outcome::Ok,
+                sent_us: from_s * 1_000_000,
+                end_us: to_s.unwrap_or(from_s) * 1_000_000,
+                session_end: to_s.map(|_| SessionEnd::LastTurn),
+                ..Record::default()
+            };
+            tally.add(&record, None);
+        }
+        Some(tally.duration_s()?.mean)
+    }
+
+    #[test]
+    fn sessions_that_ended_only_for_being_short_are_not_timed() {
+        assert_eq!(mean_duration_s(&[(0, Some(10)), (1, Some(21)), (20, None), (22, Some(23))]), Some(15.0));
+        assert_eq!(mean_duration_s(&[(0, Some(2)), (1, None), (2, Some(4))]), None);
     }
 }

@@ -101,3 +101,12 @@ fn harmony_faults_show_on_every_protocol() {
         assert_eq!(valid.chunk_kinds, "r".repeat(9) + &"c".repeat(8));
     }
 }
+
+#[test]
+fn ollamas_constant_zero_is_no_count_of_cached_tokens() {
+    let name = "ollama/responses_cache_warm";
+    let mut run = run_of(name);
+    run.server.engine = "ollama".to_owned();
+    let usage = receive(&run, vec![(1, body(name))]).reported();
+    assert_eq!((usage.input_tokens, usage.cached_tokens), (Some(78), None));
+}

@@ -19,6 +19,7 @@ use crate::base::json::{MAX_DEPTH, depth};
 use crate::base::text::shortened;
 use crate::client::{Asked, Exchange, ExchangeOutcome, Reply, Secrets};
 use crate::dataset::tokenizer::LocalTokenizer;
+use crate::engine;
 use crate::model::plan::SaveText;
 use crate::model::record::{HarmonyCheck, Outcome, Phase, Record, RunInfo, Text};
 use crate::protocol::{FinishReason, OwnFields, Protocol, RequestShape, token_ids};
@@ -32,6 +33,7 @@ pub(crate) struct RecordBuilder {
     protocol: Protocol,
     request: RequestTraits,
     context_length: Option<u64>,
+    zeroes_input_details: bool,
     structure: StructureRecorder,
     think_template: ThinkTemplate,
     shard: u32,
@@ -55,6 +57,7 @@ impl RecordBuilder {
             protocol: plan.protocol,
             request: RequestTraits::of(shape),
             context_length: run.server.context_length,
+            zeroes_input_details: engine::of(&run.server).zeroes_input_details,
             structure: StructureRecorder::new(plan.protocol, shape, plan.save_text, secrets.clone()),
             think_template: ThinkTemplate::default(),
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
@@ -216,7 +219,7 @@ impl RecordBuilder {
             chunk_bytes: reply.chunks.iter().map(|chunk| chunk.bytes).collect(),
             chunk_kinds: reply.chunks.iter().map(|chunk| char::from(chunk.kind as u8)).collect(),
             tool_calls: Some(reply.tool_calls.count()).filter(|&calls| calls > 0),
-            usage: reply.usage.as_ref().and_then(|usage| self.redacted_json(usage)),
+            usage: reply.usage.as_ref().and_then(|usage| self.stored_usage(usage)),
             server_stats: stats.collect(),
             status: exchange.status,
             finish_reason: reply
@@ -234,6 +237,15 @@ impl RecordBuilder {
     }
 
     /// Without the token ids that SGLang lists among them, which would put every reply's text in the archive.
+    fn stored_usage(&self, usage: &RawValue) -> Option<Value> {
+        const DETAILS: &str = "input_tokens_details";
+        let mut usage = self.redacted_json(usage)?;
+        if self.zeroes_input_details && usage[DETAILS]["cached_tokens"] == 0 {
+            usage.as_object_mut()?.remove(DETAILS);
+        }
+        Some(usage)
+    }
+
     fn redacted_stats(&self, stats: &RawValue) -> Option<Value> {
         if !stats.get().contains(token_ids::SGLANG_IDS_KEY) {
             return self.redacted_json(stats);

@@ -71,8 +71,7 @@ impl StructureRecorder {
             (None, SaveText::Samples | SaveText::All) => checked.why_unchecked,
         };
         let problem = problem.map(|text| shortened(&self.secrets.redact(&text), MAX_PROBLEM_BYTES));
-        let is_invalid = checked.verdict == StructureVerdict::Invalid;
-        let kinds = checked.faults.iter().filter(|_| is_invalid).map(|fault| fault.kind).collect();
+        let kinds = checked.faults.iter().map(|fault| fault.kind).collect();
         Some((StructureCheck { verdict: checked.verdict, problem }, kinds))
     }
 }

@@ -43,10 +43,13 @@ impl Plan {
         server_context.into_iter().chain(max_context).min()
     }
 
-    /// Whether each worker begins partway through a session. Without a time cap every session is played whole.
+    /// Whether each worker begins partway through a session. With a count of sessions, each is played whole.
     pub fn starts_midway(&self, point: &Point) -> bool {
         let has_turns = self.workload_options.conversations.is_some_and(|all| all.turns > 1);
-        let is_endless = self.max_seconds.is_some() && self.reuse_prompts && !point.load.is_open();
+        let is_endless = self.max_seconds.is_some()
+            && point.num_prompts.is_none()
+            && self.reuse_prompts
+            && !point.load.is_open();
         self.workload_options.sessions.are_agents && has_turns && is_endless
     }
 

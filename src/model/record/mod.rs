@@ -30,3 +30,5 @@ pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
 pub(crate) use structure::{Enforced, Enforcement, StructureCheck, StructureVerdict};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
+/// The round of a warm-up that has the unmeasured steps of the sessions that start midway.
+pub(crate) const LEAD_IN_ROUND: u32 = 2;

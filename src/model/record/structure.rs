@@ -17,7 +17,7 @@ pub(crate) enum StructureVerdict {
     Valid,
     /// The record's `suspects` say how.
     Invalid,
-    /// A limit ended it. It has a `problem` if no ending could have made it valid.
+    /// A limit ended it. It has a `problem`, and is suspect, if no ending could have made it valid.
     CutShort,
     /// It answered in text, as it was free to.
     NoCall,

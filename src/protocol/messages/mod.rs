@@ -29,6 +29,10 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
             ("messages", "use --dataset"),
             ("max_tokens", "use --max-tokens"),
             ("response_format", "Messages has no such field, so use --json-schema"),
+            (
+                "parallel_tool_calls",
+                "Messages has no such field, so put disable_parallel_tool_use in tool_choice",
+            ),
             ("stream", "replies must be streamed to be timed"),
         ],
         transport_fields: &["stream"],

@@ -5,6 +5,7 @@ mod history;
 mod start;
 mod synthetic_turns;
 mod traced;
+mod waits;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 
 use self::conversation::Conversation;
 use self::traced::TracedPlay;
+pub(crate) use self::waits::RemainingWaits;
 use super::synthetic::SyntheticSource;
 use super::{PreparedRequest, RequestMeta};
 use crate::client::{Asked, Reply};

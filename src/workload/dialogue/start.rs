@@ -3,13 +3,18 @@
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
+use super::RemainingWaits;
 use super::conversation::Conversation;
 use super::traced::{TracedPlay, TracedSessionPlay};
 use crate::dataset::trace::{SessionTrace, TraceTurn};
 use crate::dataset::{LaterTurn, TurnInput};
-use crate::model::plan::{Cache, Load};
+use crate::model::plan::{Cache, Load, Point};
+use crate::model::record::Phase;
 use crate::protocol::Content;
 use crate::workload::{PreparedRequest, PromptSource, Prompts, RequestKey, RequestMeta, nth_repeating};
+
+/// Enough to hold the rare long pauses.
+const SAMPLED_SESSIONS: u64 = 256;
 
 impl Prompts {
     pub(in crate::workload) fn start_conversation(
@@ -71,6 +76,22 @@ impl Prompts {
         }
         let share = (key.index as f64 + 0.5) / f64::from(workers);
         ((share * turns() as f64) as usize).checked_sub(1)
+    }
+
+    /// By the pauses of the point's first sessions.
+    pub fn remaining_waits(&self, point: &Point) -> RemainingWaits {
+        let think_s = self.plan.workload_options.conversations.map_or(0.0, |all| all.think_s);
+        let mut pauses_s = Vec::new();
+        for index in 0..SAMPLED_SESSIONS {
+            if let PromptSource::Sessions(_, trace) = &self.source {
+                let steps = &nth_repeating(&trace.sessions, index).main.steps;
+                pauses_s.extend(steps.iter().skip(1).map(|step| step.pause_s));
+            } else {
+                let turns = self.later_turns(RequestKey { point, attempt: 1, phase: Phase::Measured, index });
+                pauses_s.extend(turns.iter().map(|turn| turn.pause_s.unwrap_or(think_s)));
+            }
+        }
+        RemainingWaits::of(pauses_s)
     }
 
     fn later_turns(&self, key: RequestKey<'_>) -> Vec<LaterTurn> {

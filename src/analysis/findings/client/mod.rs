@@ -197,7 +197,9 @@ fn event_loop_lag(point: &PointSummary) -> Option<LagSymptom> {
 fn idle_workers(point: &PointSummary) -> Option<LagSymptom> {
     let delay_ms = point.client.send_delay_ms?.mean;
     let e2e_ms = point.latencies.e2e_ms?.mean;
-    let idle_share = delay_ms / (delay_ms + e2e_ms);
+    // A step has its pause too.
+    let step_ms = point.sessions.as_ref().and_then(|sessions| sessions.step_ms).map_or(0.0, |step| step.mean);
+    let idle_share = delay_ms / (delay_ms + e2e_ms.max(step_ms));
     if delay_ms < MIN_SEND_DELAY_MS || idle_share < MIN_IDLE_SHARE {
         return None;
     }
