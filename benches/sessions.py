@@ -15,10 +15,14 @@ CASES = {
     "whole sessions, no waits": "--num-prompts 1x",
     "a minute from spread depths, long tails": "--max-seconds 60 --long-tail --think-time 1",
 }
+# The start waits for the pre-flight requests and the warm-up, so it depends on the server.
+TTFT_RANGES_MS = [(100, 300), (200, 1200)]
 
 
-def measured_row(name: str, flags: str) -> dict[str, object]:
-    with simulator("--prefill-ms 200 --prefill-jitter-ms 1000 --step-ms 10") as url:
+def measured_row(name: str, flags: str, ttft_ms: tuple[int, int]) -> dict[str, object]:
+    least, most = ttft_ms
+    delays = f"--prefill-ms {least} --prefill-jitter-ms {most - least} --step-ms 10"
+    with simulator(delays) as url:
         launched_us = time.time() * 1e6
         measured, point = run(url, f"{SESSIONS} {flags}")
         served = truth(url)
@@ -28,6 +32,7 @@ def measured_row(name: str, flags: str) -> dict[str, object]:
     client = point["client"]
     return {
         "Sessions": name,
+        "Server's TTFT, ms": f"{least} to {most}",
         "Steps": point["requests"]["ok"],
         "Longest prompt": max(step["prompt_tokens"] for step in steps),
         "All started, s": (all_started_us - launched_us) / 1e6,
@@ -39,4 +44,10 @@ def measured_row(name: str, flags: str) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    print_table([measured_row(name, flags) for name, flags in CASES.items()])
+    print_table(
+        [
+            measured_row(name, flags, ttft_ms)
+            for ttft_ms in TTFT_RANGES_MS
+            for name, flags in CASES.items()
+        ]
+    )
