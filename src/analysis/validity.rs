@@ -58,8 +58,13 @@ impl Structured {
         self.checked.saturating_sub(self.valid).saturating_add(self.broken_before_cut)
     }
 
-    /// As verdicts take it: a corrupt reply must not vanish by running on to its limit.
+    /// As verdicts take it: a corrupt reply must not vanish by running on to its limit, and a few replies cannot
+    /// stand for a majority that was cut.
     pub(crate) fn judged_share(self) -> Option<f64> {
+        let unknown = self.cut_short.saturating_sub(self.broken_before_cut);
+        if unknown > self.checked.saturating_add(self.broken_before_cut) {
+            return None;
+        }
         ratio(self.valid as f64, self.checked as f64 + self.broken_before_cut as f64)
     }
 }
@@ -69,6 +74,8 @@ impl Structured {
 pub(crate) struct ValidityCounts {
     pub valid: u64,
     pub broken: u64,
+    /// Those that were sound as far as they got. They are not in the total.
+    pub cut: u64,
 }
 
 /// By the prompt's hash, so that two loads can be compared on the prompts that both had.
@@ -81,19 +88,25 @@ impl ValidityCounts {
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { valid: self.valid + other.valid, broken: self.broken + other.broken }
+        Self {
+            valid: self.valid + other.valid,
+            broken: self.broken + other.broken,
+            cut: self.cut + other.cut,
+        }
     }
 }
 
 impl ValidityByPrompt {
     pub(super) fn add(&mut self, record: &Record) {
         let Some(check) = &record.structured else { return };
-        let one = match check.verdict {
-            StructureVerdict::Valid => ValidityCounts { valid: 1, broken: 0 },
-            StructureVerdict::Invalid => ValidityCounts { valid: 0, broken: 1 },
-            StructureVerdict::CutShort if check.problem.is_some() => ValidityCounts { valid: 0, broken: 1 },
-            StructureVerdict::CutShort | StructureVerdict::NoCall | StructureVerdict::Unchecked => return,
-        };
+        let mut one = ValidityCounts::default();
+        match check.verdict {
+            StructureVerdict::Valid => one.valid = 1,
+            StructureVerdict::Invalid => one.broken = 1,
+            StructureVerdict::CutShort if check.problem.is_some() => one.broken = 1,
+            StructureVerdict::CutShort => one.cut = 1,
+            StructureVerdict::NoCall | StructureVerdict::Unchecked => return,
+        }
         if self.0.len() < MAX_PAIRED_PROMPTS || self.0.contains_key(&record.prompt_hash) {
             let counts = self.0.entry(record.prompt_hash.clone()).or_default();
             *counts = counts.plus(one);

@@ -8,9 +8,9 @@ use super::fields::RowFields;
 use super::json;
 use super::layout::content_parts;
 use super::number::{self, DecimalSeparator};
-use super::tools::{response_format, tool_choice, tools};
+use super::tools::{is_providers_tool, response_format, tool_choice, tools};
 use super::{DELAY_FIELD, Prompt};
-use crate::model::record::ROW_LIMIT_FIELD;
+use crate::model::record::{ROW_LIMIT_FIELD, UnusedKind};
 use crate::protocol::{Message, OwnField, Role};
 
 /// Those of the APIs, and then those of other load tools.
@@ -37,10 +37,13 @@ pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>, limit_names: &[&s
         return;
     }
     add_system_prompt(&mut prompt.messages, row);
-    let has_tools = add_own_field(prompt, row, OwnField::Tools, TOOL_NAMES, tools);
+    let has_tools =
+        add_own_field(prompt, row, OwnField::Tools, TOOL_NAMES, |value| defined_tools(value, row));
     // Servers refuse a choice among no tools.
     if has_tools {
-        add_own_field(prompt, row, OwnField::ToolChoice, &["tool_choice", "function_call"], tool_choice);
+        add_own_field(prompt, row, OwnField::ToolChoice, &["tool_choice", "function_call"], |value| {
+            choice(value, row)
+        });
     }
     add_own_field(prompt, row, OwnField::ResponseFormat, &["response_format"], response_format);
     if let Some(limit) = token_limit(row, limit_names) {
@@ -50,6 +53,23 @@ pub(super) fn add_to(prompt: &mut Prompt, row: &RowFields<'_>, limit_names: &[&s
         }
         row.note_sent(ROW_LIMIT_FIELD);
     }
+}
+
+fn defined_tools(mut value: Value, row: &RowFields<'_>) -> Option<Value> {
+    if let Value::Array(listed) = &mut value
+        && !listed.iter().all(is_providers_tool)
+        && listed.extract_if(.., |tool| is_providers_tool(tool)).count() > 0
+    {
+        row.note_unused("tools: a provider's own".to_owned(), UnusedKind::Provider);
+    }
+    tools(value)
+}
+
+fn choice(value: Value, row: &RowFields<'_>) -> Option<Value> {
+    if value["disable_parallel_tool_use"] == true {
+        row.note_unused("tool_choice.disable_parallel_tool_use".to_owned(), UnusedKind::Setting);
+    }
+    tool_choice(value)
 }
 
 /// Of a row, or of one turn.
@@ -107,7 +127,7 @@ fn add_own_field(
     row: &RowFields<'_>,
     own: OwnField,
     names: &[&str],
-    in_chats_form: fn(Value) -> Option<Value>,
+    in_chats_form: impl FnOnce(Value) -> Option<Value>,
 ) -> bool {
     let Some(field) = row.first(names) else { return false };
     if field.is_used() {

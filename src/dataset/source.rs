@@ -42,6 +42,10 @@ impl DatasetSource {
                     "cannot read {name}: there is no such file; for the Hub's dataset, write hf:{name}"
                 )))
             }
+            None if given.is_dir() => Err(Error::Input(format!(
+                "cannot read {}: it is a folder; name one file, or join its files into one with a row for each prompt or session",
+                given.display()
+            ))),
             None => Ok(Self::File(given.to_owned())),
         }
     }

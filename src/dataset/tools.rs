@@ -42,8 +42,7 @@ fn tool(value: &Value) -> Option<Value> {
     if value["function"]["name"].is_string() {
         return Some(json!({"type": "function", "function": value["function"]}));
     }
-    // A provider's built-in tool, such as `bash_20250124`, has no definition to send.
-    if value["type"].as_str().is_some_and(|kind| kind != "function" && kind != "custom") {
+    if is_providers_tool(value) {
         return None;
     }
     let mut function = Map::new();
@@ -57,6 +56,12 @@ fn tool(value: &Value) -> Option<Value> {
         function.insert("parameters".to_owned(), schema_of(parameters.as_object()?));
     }
     Some(json!({"type": "function", "function": function}))
+}
+
+/// One such as `web_search` or `bash_20250124`, which has no definition to send.
+pub(super) fn is_providers_tool(tool: &Value) -> bool {
+    let has_other_type = tool["type"].as_str().is_some_and(|kind| kind != "function" && kind != "custom");
+    has_other_type && !tool["function"]["name"].is_string()
 }
 
 fn schema_of(parameters: &Map<String, Value>) -> Value {

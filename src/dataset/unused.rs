@@ -150,7 +150,9 @@ fn kind_of(field: &RowField<'_>, is_sent: &dyn Fn(&str) -> bool) -> Option<Unuse
     let Some(value) = field.parsed_structure().or_else(|| field.value()) else {
         return Some(UnusedKind::Content);
     };
-    if !has_content(&value) {
+    // The one setting whose default is true.
+    let forbids_parallel_calls = value == false && is_named(&["parallel_tool_calls"]);
+    if !has_content(&value) && !forbids_parallel_calls {
         return None;
     }
     if is_named(&SETTING_NAMES) || is_named(LIMIT_NAMES) {

@@ -211,6 +211,7 @@ fn prompt_options(options: &RunOptions) -> PromptOptions {
         trace_speed: flatten(&options.trace_speed).first().copied(),
         typed: TypedFields {
             single_pass: options.single_pass,
+            turns: options.turns.is_some(),
             max_tokens: !options.max_tokens.is_empty(),
             think_s: options.think_time,
             own_fields: json_files::typed_fields(options, protocol(options)),

@@ -9,6 +9,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::Protocol;
 
 const MAX_USAGE_BYTES: usize = 64 << 10;
+/// Those of Messages, whose sum is the prompt.
+const INPUT_KEYS: [&str; 3] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
@@ -62,10 +64,16 @@ impl Usage {
         Protocol::all().map(read_as).find(has_counts).unwrap_or_else(|| read_as(Protocol::Chat))
     }
 
-    /// `later` over `earlier`, key by key. A null replaces nothing.
+    /// `later` over `earlier`, key by key. A null replaces nothing, and neither does a prompt of no tokens.
     pub fn merged(earlier: Option<&RawValue>, later: &RawValue) -> Box<RawValue> {
         let mut fields = earlier.map(fields_of).unwrap_or_default();
-        fields.extend(fields_of(later));
+        let mut later = fields_of(later);
+        if INPUT_KEYS.iter().all(|&key| later.get(key).is_none_or(|count| count.get() == "0"))
+            && fields.contains_key(INPUT_KEYS[0])
+        {
+            later.retain(|key, _| !INPUT_KEYS.contains(&key.as_str()));
+        }
+        fields.extend(later);
         to_raw_value(&fields).expect("maps with string keys always serialise")
     }
 

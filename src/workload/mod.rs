@@ -13,6 +13,7 @@ mod prepare;
 mod row_settings;
 pub(crate) mod schedule;
 mod synthetic;
+mod system_prompts;
 mod trace_settings;
 mod words;
 
@@ -37,7 +38,7 @@ use crate::dataset::accuracy::AnswerKey;
 use crate::dataset::trace::{SessionTrace, Trace, TraceRequest};
 use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
 use crate::model::record::{Phase, SessionEnd};
-use crate::protocol::{CacheBust, Content, OwnFields, RequestShape, Requirements, Role};
+use crate::protocol::{CacheBust, Content, OwnFields, RequestShape, Requirements};
 use crate::server::Server;
 
 const SHORT_WARMUP_TOKENS: u32 = 8;
@@ -103,6 +104,8 @@ pub(crate) struct Prompts {
     /// The lowest token limit that the server takes, for warm-ups.
     min_reply_tokens: u32,
     marker_words: Vec<&'static str>,
+    /// By prompt, if a dataset has agents' transcripts.
+    shared_system_bytes: Vec<usize>,
     /// For warm-up prompts, which must be other than the measured ones.
     warmup_sentences: Vec<String>,
 }
@@ -152,8 +155,15 @@ impl Prompts {
             returns_reasoning: server.info.serves_gpt_oss(),
             synthetic: source.synthetic().cloned(),
         };
+        let shared_system_bytes = match &source {
+            PromptSource::Dataset(prompts) if plan.workload_options.sessions.are_agents => {
+                system_prompts::shared_bytes(prompts)
+            }
+            _ => Vec::new(),
+        };
         Self {
             source,
+            shared_system_bytes,
             plan: plan.clone(),
             point_indices,
             shard: shard.unwrap_or(Shard::ALONE),
@@ -344,10 +354,15 @@ impl Prompts {
         if let Content::Messages(messages) = &mut content
             && self.has_marker()
         {
-            // Agents really do share their system prompt.
-            let by_user = messages.iter().position(|message| message.role == Role::User);
-            let marked = by_user.filter(|_| prompt.has_recorded_steps()).unwrap_or(0);
-            messages[marked].prepend_text(&self.marker(unique));
+            let marker = self.marker(unique);
+            if prompt.has_recorded_steps() {
+                let of_point =
+                    self.marker(&mut self.random(&format!("system {} {}", key.point.id, key.attempt)));
+                let shared_bytes = *nth_repeating(&self.shared_system_bytes, key.index);
+                system_prompts::mark(messages, shared_bytes, &of_point, &marker);
+            } else {
+                messages[0].prepend_text(&marker);
+            }
         }
         let meta = RequestMeta {
             prompt_id: prompt.id.clone(),

@@ -17,6 +17,7 @@ pub(crate) struct TypedFields {
     pub max_tokens: bool,
     pub think_s: Option<f64>,
     pub single_pass: bool,
+    pub turns: bool,
     pub own_fields: Vec<OwnField>,
     /// `--tool-choice` without `--tools`, in chat's form.
     pub choice_among_own_tools: Option<Value>,

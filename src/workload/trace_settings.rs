@@ -25,6 +25,17 @@ fn settle_requests(
     plan: &mut Plan,
     options: &PromptOptions,
 ) -> Result<()> {
+    // Without --turns this stays an open loop, as it was released, so that its archives remain baselines.
+    if options.typed.turns && trace.untimed_sessions >= trace.calls.len() {
+        close_loop(plan)?;
+    }
+    if trace.untimed_sessions > 1 && plan.is_open_loop() {
+        trace.doubts.push(format!(
+            "{} sessions have no timestamp, and are all due at the start, so SLOs count their wait for --concurrency: \
+             --turns N plays them as a closed loop",
+            trace.untimed_sessions
+        ));
+    }
     if trace.calls.iter().all(|request| request.later_turns.is_empty()) {
         return refuse_flags_of_sessions(plan, options);
     }
@@ -60,21 +71,27 @@ fn settle_sessions(
     plan: &mut Plan,
     options: &PromptOptions,
 ) -> Result<()> {
-    if plan.is_open_loop() {
-        if plan.points.iter().any(|point| point.load != plan.points[0].load) {
-            return Err(Error::Input(
-                "the trace has sessions and no arrivals, so --concurrency sets its load: give one --trace-speed, or none".into(),
-            ));
-        }
-        plan.close_loop();
-        plan.workload_options.sessions.are_agents = true;
-    }
+    close_loop(plan)?;
     trace.keep_turns(max_turns);
     trace.change_pauses(&planned_pause(plan, options));
     let agents = || trace.sessions.iter().map(|session| &session.main);
     let pauses: Vec<f64> = agents().flat_map(|main| &main.steps[1..]).map(|step| step.pause_s).collect();
     let most_turns = agents().map(|main| main.steps.len()).max().unwrap_or(1);
     plan.workload_options.conversations = Some(conversations(most_turns, &pauses, options));
+    Ok(())
+}
+
+fn close_loop(plan: &mut Plan) -> Result<()> {
+    if !plan.is_open_loop() {
+        return Ok(());
+    }
+    if plan.points.iter().any(|point| point.load != plan.points[0].load) {
+        return Err(Error::Input(
+            "the trace has sessions and no arrivals, so --concurrency sets its load: give one --trace-speed, or none".into(),
+        ));
+    }
+    plan.close_loop();
+    plan.workload_options.sessions.are_agents = true;
     Ok(())
 }
 

@@ -324,3 +324,41 @@ fn a_session_whose_subagent_failed_has_failed() {
         json!([1, 0, null])
     );
 }
+
+#[test]
+fn transcripts_share_what_their_system_prompts_have_in_common_and_only_within_a_point() {
+    let row = |own: &str| {
+        json!({"messages": [
+            {"role": "system", "content": "common ".repeat(400) + &own.repeat(400)},
+            {"role": "user", "content": "Look"},
+            {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "look", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": "a", "content": "seen"},
+        ]})
+    };
+    let file = rows_file([row("river "), row("stone ")]);
+    let sim = Sim::start("instant --reply-tokens 5");
+    let flags = format!("--dataset {} --turns 2 --num-prompts 3 --repeats 2", file.path().display());
+    let run = run(&sim.url, &flags).exits(0);
+    let first_turns = run.records("measured").into_iter().filter(|record| record["turn"] == 1);
+    let cached =
+        |record: Value| (number(&record["usage"]["prompt_tokens_details"]["cached_tokens"]) / 400.0).round();
+    assert_eq!(first_turns.map(cached).collect::<Vec<_>>(), [0.0, 1.0, 1.0, 0.0, 1.0, 1.0]);
+    assert_finding(&run.json(), "note", "no_waits");
+}
+
+#[test]
+fn sessions_without_arrivals_are_a_closed_loop_with_turns() {
+    let row = |id: &str| json!({"session_id": id, "input_length": 50, "output_length": 5});
+    let file = rows_file([row("a"), row("a"), row("b"), row("b")]);
+    let sim = Sim::start("instant");
+    let flags = format!("--trace {} --endpoint chat --concurrency 2", file.path().display());
+    let open = run(&sim.url, &flags).exits(0).json();
+    assert_contains(string(&finding(&open, "trace_unclear")["message"]), "--turns N");
+    let closed = run(&sim.url, &format!("{flags} --turns 9 --num-prompts 3")).exits(0);
+    let point = closed.first_point();
+    assert_eq!(
+        json!([point["id"], point["sessions"]["finished"], point["requests"]["ok"]]),
+        json!(["c2", 3, 6])
+    );
+    assert_no_finding(&closed.json(), "warning", "trace_unclear");
+}

@@ -210,3 +210,22 @@ fn json_that_breaks_and_then_runs_on_to_its_limit_is_suspect() {
         assert_eq!(json!([point["structured"]["cut_short"], point["suspects"]]), json!([2, suspects]));
     }
 }
+
+#[test]
+fn replies_that_run_on_under_load_fall_in_validity_and_meet_no_target() {
+    let mock = Mock::measuring(|number, _, responder| {
+        let (content, reason) =
+            if number < 22 { (r#"{"city": "Paris"}"#, "stop") } else { (r#"{"city": "#, "length") };
+        responder.begin_stream()?;
+        let event = json!({"choices": [{"delta": {"content": content}, "finish_reason": reason}]});
+        responder.chunk(&format!("data: {event}\n\ndata: [DONE]\n\n"))?;
+        responder.end_stream()
+    });
+    let run = run(
+        &mock.url,
+        &format!("--json-schema {SCHEMA} --num-prompts 20 --concurrency 1,2 --slo valid>=99%"),
+    )
+    .exits(0);
+    assert_eq!(column(&run.points(), "/slo/met"), json!([true, false]));
+    assert_contains(string(&finding(&run.json(), "validity_falls")["message"]), "ran on with load");
+}

@@ -48,7 +48,8 @@ pub(super) fn unused_fields(&SweepContext { run, points }: &SweepContext<'_>) ->
     advice.dedup();
     let has_chosen_fields = run.plan.prompt_column.is_some() || run.settings.contains_key("prompt-template");
     let is_minor = kinds.iter().all(|kind| match kind {
-        UnusedKind::Overruled | UnusedKind::Short => true,
+        UnusedKind::Overruled | UnusedKind::Short | UnusedKind::Provider => true,
+        UnusedKind::Time => run.settings.contains_key("think-time"),
         UnusedKind::Content | UnusedKind::Media => has_chosen_fields,
         UnusedKind::Setting | UnusedKind::Session | UnusedKind::Unsupported => false,
     });
@@ -67,6 +68,10 @@ fn advice_on(kind: UnusedKind, run: &RunInfo) -> &'static str {
         UnusedKind::Session => "Each row was sent by itself. For --turns, list a session's turns in one row.",
         UnusedKind::Unsupported => "--endpoint chat sends tools, their calls and schemas.",
         UnusedKind::Setting => "--temperature and --extra-body give a setting to every request.",
+        UnusedKind::Time => {
+            "A wait needs a date and time, or a count from 1970, on the reply and on what follows it."
+        }
+        UnusedKind::Provider => "No other server could read or run what is a provider's own.",
         UnusedKind::Overruled => "Without the flag, each row's own value is sent.",
     }
 }

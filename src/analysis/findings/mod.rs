@@ -74,6 +74,7 @@ const RULES: &[(&str, FindingRule)] = &[
     (codes::PREFIX_CACHE_HITS, PerPoint(lengths::prefix_cache_hits)),
     ("cache_evicts", PerSweep(sessions::cache_evicts)),
     ("context_full", PerPoint(sessions::context_full)),
+    ("no_waits", PerSweep(sessions::no_waits)),
     ("sessions_untimed", PerPoint(sessions::sessions_untimed)),
     ("prefix_cache_misses", PerPoint(workloads::prefix_cache_misses)),
     (codes::BUFFERED_STREAM, PerPoint(stream::buffered_stream)),

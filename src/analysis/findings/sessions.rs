@@ -127,13 +127,18 @@ pub(super) fn context_full(context: &PointContext<'_>) -> Option<FindingDraft> {
         out_of(sessions.context_full, sessions.started, "sessions")
     );
     let was_refused = point.failures.contains_key(failure_kind::CONTEXT_OVERFLOW);
-    let advice = if was_refused {
+    let mut advice = if was_refused {
         "The server refused some of those turns, which count as failures. A lower --max-context ends sessions in time.".to_owned()
     } else if limit != run.server.context_length {
         "Raise --max-context to play them to their end.".to_owned()
     } else {
         advice::longer_context(context, "To play them to their end, shorten them")
     };
+    if let (Some(max_tokens), Some(limit)) = (point.workload.max_tokens, limit)
+        && u64::from(max_tokens) > limit / 4
+    {
+        advice += &format!(" Or lower --max-tokens: each turn needs room for all {max_tokens}.");
+    }
     // Synthetic sessions are meant to grow as far as they can. A file's are lighter than they really were.
     let is_intended = run.plan.workload_options.trace.is_none() && run.plan.is_synthetic();
     let share = sessions.context_full as f64 / sessions.started as f64;
@@ -151,4 +156,16 @@ pub(super) fn sessions_untimed(context: &PointContext<'_>) -> Option<FindingDraf
     let message = "The time of a whole session is absent, since only short ones could end within the point.";
     let advice = "Give --num-prompts in place of --max-seconds, or a time of several whole sessions.";
     Some(FindingDraft::note(0.0, message, advice))
+}
+
+pub(super) fn no_waits(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
+    let plan = &run.plan;
+    let are_transcripts = plan.workload_options.sessions.are_agents && !plan.is_synthetic();
+    if !are_transcripts || plan.has_pauses() || run.settings.contains_key("think-time") {
+        return None;
+    }
+    let message =
+        "The transcripts were played without waits, so each agent offered more load than a real one does.";
+    let advice = "Give --think-time, or a delay in milliseconds on each result, or a date and time as every message's timestamp.";
+    Some(FindingDraft::note(0.0, message, advice).about(points))
 }

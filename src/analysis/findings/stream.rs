@@ -4,6 +4,7 @@ use super::client::has_piled_up_chunks;
 use super::{FindingDraft, PointContext, advice, out_of, percent};
 use crate::analysis::diagnostics::MAX_HEADER_TOKENS;
 use crate::analysis::stats::ratio;
+use crate::base::text::counted;
 use crate::base::units::latency;
 use crate::model::metric::{Latency, Metric};
 
@@ -72,8 +73,8 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
     if tpot_error < MIN_TPOT_ERROR && !is_more_than_a_header {
         return None;
     }
-    let mut message =
-        format!("A reply made about {before:.0} tokens before its first text, and TTFT includes them.");
+    let tokens = counted(before.round() as u64, "token");
+    let mut message = format!("A reply made about {tokens} before its first text, and TTFT includes them.");
     if before < 0.5 {
         "Replies were billed for tokens that gave no text.".clone_into(&mut message);
     }

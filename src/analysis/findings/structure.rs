@@ -33,19 +33,29 @@ fn fall_from_lower_loads(run: &RunInfo, point: &PointSummary, all: &[PointSummar
     } else {
         point.validity_by_prompt.paired_with(&by_prompt)
     };
-    let p_value = fisher_p_value([before.broken, before.total()], [after.broken, after.total()]);
-    if p_value >= SIGNIFICANCE_LEVEL / (all.len() - 1).max(1) as f64 {
+    let rose = |before, after| {
+        fisher_p_value(before, after) < SIGNIFICANCE_LEVEL / (2 * (all.len() - 1).max(1)) as f64
+    };
+    let highest_lower = &lower.iter().max_by(|a, b| a.load().order(b.load()))?.id;
+    let (all_before, all_after) = (before.total() + before.cut, after.total() + after.cut);
+    let message = if rose([before.broken, before.total()], [after.broken, after.total()]) {
+        format!(
+            "Tool calls or JSON broke with load: {} were valid at {}, after {} of {} up to {highest_lower}.",
+            out_of(after.valid, after.total(), "replies"),
+            point.id,
+            before.valid,
+            before.total(),
+        )
+    } else if rose([before.cut, all_before], [after.cut, all_after]) {
+        format!(
+            "Tool calls or JSON ran on with load: {} reached their limit at {}, after {} of {all_before} up to {highest_lower}.",
+            out_of(after.cut, all_after, "replies"),
+            point.id,
+            before.cut,
+        )
+    } else {
         return None;
-    }
-    let highest_lower = lower.iter().max_by(|a, b| a.load().order(b.load()))?;
-    let message = format!(
-        "Tool calls or JSON broke with load: {} were valid at {}, after {} of {} up to {}.",
-        out_of(after.valid, after.total(), "replies"),
-        point.id,
-        before.valid,
-        before.total(),
-        highest_lower.id
-    );
+    };
     let advice = "Validity should not depend on the batch, so suspect the engine.";
     let advice = if point.spec_decode.is_some() {
         let flag = engine::of(&run.server).hints.speculation_off;

@@ -39,8 +39,9 @@ pub(super) fn prefix_cache_misses(context: &PointContext<'_>) -> Option<FindingD
     if point.closed_concurrency() != Some(1) && point.sessions.is_none() {
         advice += " Or requests came before their prefix was read.";
     }
-    // A --depth run's speeds assume that the context was cached. Elsewhere the hit rate is only a result.
-    Some(FindingDraft::warning(intended - hit_rate, message, advice).note_if(point.workload.depth.is_none()))
+    // A --depth run's speeds assume that the context was cached, and agents depend on it. Elsewhere it is only a result.
+    let matters = point.workload.depth.is_some() || context.run.plan.workload_options.sessions.are_agents;
+    Some(FindingDraft::warning(intended - hit_rate, message, advice).note_if(!matters))
 }
 
 /// A --depth run's prefill speed leaves out the context, and is far too low if that was read again.

@@ -19,8 +19,19 @@ const MAX_JSON_VALUES: usize = 500_000;
 const MAX_NAME_BYTES: usize = 100;
 const NO_OBJECT: &str = "JSON that is no object";
 /// What models write before a call. In an answer they show that the server's parser did not take it.
-const CALL_MARKERS: [&str; 6] =
-    ["<tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "<function=", "to=functions.", "<|tool_call"];
+const CALL_MARKERS: &[&str] = &[
+    "tool_call>",
+    "tool_calls>",
+    "[TOOL_CALLS]",
+    "<TOOLCALL>",
+    "<|python_tag|>",
+    "<function=",
+    "to=functions.",
+    "<|tool_call",
+    "tool▁call",
+    "<invoke name=",
+    "functools[",
+];
 
 /// A reply, once its reasoning has been taken out.
 #[derive(Clone, Copy)]
@@ -117,8 +128,7 @@ fn missing_call(demanded: &Requirements, reply: StructuredReply<'_>) -> Option<F
     if demanded.tools.is_empty() || demanded.choice == ToolChoice::None {
         return None;
     }
-    let names_a_tool = || demanded.tools.iter().any(|tool| reply.content.contains(&tool.name));
-    let detail = if CALL_MARKERS.iter().any(|marker| reply.content.contains(marker)) && names_a_tool() {
+    let detail = if holds_a_call(demanded, reply.content) {
         "a call was left in the answer's text"
     } else if reply.claims_call {
         "the finish reason tells of a call, and none came"
@@ -130,6 +140,19 @@ fn missing_call(demanded: &Requirements, reply: StructuredReply<'_>) -> Option<F
         return None;
     };
     Some(Fault::unfinished(SuspectKind::MissingToolCall, detail))
+}
+
+/// Behind a marker, or as the whole answer: in JSON as Llama writes calls, or in Python's syntax.
+fn holds_a_call(demanded: &Requirements, content: &str) -> bool {
+    let content = content.trim_start();
+    let has_marker = CALL_MARKERS.iter().any(|marker| content.contains(marker));
+    let has_arguments = content.contains("\"arguments\"") || content.contains("\"parameters\"");
+    let is_json_call = demanded.format.is_none() && content.starts_with(['{', '[']) && has_arguments;
+    demanded.tools.iter().map(|tool| &tool.name).any(|name| {
+        (has_marker && content.contains(name))
+            || (is_json_call && content.contains(&format!("\"{name}\"")))
+            || content.starts_with(&format!("[{name}("))
+    })
 }
 
 impl Check<'_> {

@@ -168,3 +168,19 @@ fn references_are_followed_and_a_loop_of_them_ends() {
         json!({"$defs": {"a": {"allOf": [{"$ref": "#/$defs/a"}]}}, "$ref": "#/$defs/a", "type": "object"});
     assert_eq!(answer(&endless, "1"), "invalid schema_mismatch");
 }
+
+#[test]
+fn a_call_left_in_the_text_is_found_in_each_familys_form() {
+    let verdict = |content| checked(&with_tools(json!({})), StructuredReply { content, ..WHOLE }, &[]);
+    for content in [
+        r#" {"name": "weather", "parameters": {"city": "Paris"}}"#,
+        r#"[weather(city="Paris")]"#,
+        r#"<minimax:tool_call><invoke name="weather">"#,
+        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>weather",
+    ] {
+        assert_eq!(verdict(content), "invalid missing_tool_call", "{content}");
+    }
+    for content in [r#"{"weather": "fine"}"#, r#"I could call weather(city) with "arguments"."#] {
+        assert_eq!(verdict(content), "no_call", "{content}");
+    }
+}

@@ -123,6 +123,9 @@ fn the_input_of_messages_has_the_cached_tokens_added() {
     assert_eq!((record.input_tokens, record.output_tokens), (Some(125), Some(3)));
     assert_eq!(record.reported().cached_tokens, Some(100));
 
+    let zeroed = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 0, "output_tokens": 1}});
+    assert_eq!(received("messages", &[start.clone(), word.clone(), zeroed]).input_tokens, Some(125));
+
     // The start's count of the output is a placeholder.
     let end = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}});
     let record = received("messages", &[start, word.clone(), word, end]);

@@ -12,9 +12,25 @@ const NOT_TEXT: SkipReason = "an image or another part that is not text";
 
 pub(super) fn parts(content: &RawValue) -> Result<Vec<MessagePart>, SkipReason> {
     match json::items(content) {
-        Some(items) => items.map(part).collect(),
+        Some(items) => items.filter(|item| !is_providers_own(item)).map(part).collect(),
         None => Ok(vec![MessagePart::Text(json::text(content)?)]),
     }
+}
+
+/// A part or an item that only its provider can read: encrypted reasoning, or the work of a tool that the provider runs.
+pub(super) fn is_providers_own(item: &RawValue) -> bool {
+    const TYPES: [&str; 8] = [
+        "redacted_thinking",
+        "server_tool_use",
+        "mcp_tool_use",
+        "web_search_call",
+        "file_search_call",
+        "code_interpreter_call",
+        "mcp_call",
+        "mcp_list_tools",
+    ];
+    let kind = RowFields::of_object(item).and_then(|fields| fields.text(&["type"]));
+    kind.is_some_and(|kind| TYPES.contains(&kind.as_str()) || kind.ends_with("_tool_result"))
 }
 
 /// Text parts are joined by line breaks, as vLLM joins them.
@@ -56,10 +72,15 @@ pub(super) fn call_in(call: &RowFields<'_>) -> Result<ToolCall, SkipReason> {
     // The API has the JSON in a string, and some datasets have the object itself.
     let arguments =
         function.take(&["arguments", "input", "args", "parameters"]).and_then(|field| field.value());
+    let mut arguments = arguments.map_or_else(|| "{}".to_owned(), unquoted);
+    // Its input is free text, and the other APIs take only an object.
+    if call.text(&["type"]).as_deref() == Some("custom_tool_call") {
+        arguments = serde_json::json!({"input": arguments}).to_string();
+    }
     Ok(ToolCall {
         id: call.text(&["call_id", "id"]).unwrap_or_default(),
         name: function.take_text(&["name"]).ok_or(NO_NAME)?,
-        arguments: arguments.map_or_else(|| "{}".to_owned(), unquoted),
+        arguments,
     })
 }
 

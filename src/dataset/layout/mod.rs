@@ -98,6 +98,9 @@ pub(super) fn why_unrecognised(row: &RowFields<'_>, options: RowOptions<'_>) -> 
         return "lengths and no text, as a trace has; replay it with --trace".to_owned();
     }
     let mut reason = format!("no known prompt key among {keys}; name one with --prompt-column");
+    if row.first(&["role", "message"]).is_some() {
+        reason.push_str(r#", or if each row is a message, join those of a session as {"messages": [...]}"#);
+    }
     if row.all().filter_map(RowField::json).any(could_list_rows) {
         reason.push_str(", or if one key holds the list of rows, save that list by itself");
     }

@@ -6,6 +6,7 @@ use super::RecordedConversation;
 use crate::dataset::fields::RowFields;
 use crate::dataset::trace::TimeUnit;
 use crate::dataset::{DELAY_FIELD, LaterTurn, RecordedStep, TurnInput, row_request};
+use crate::model::record::UnusedKind;
 use crate::protocol::{Message, Role};
 
 #[derive(Clone, Copy, Default)]
@@ -14,6 +15,8 @@ pub(super) struct MessageTime {
     delay_s: Option<f64>,
     /// When it was logged.
     at_s: Option<f64>,
+    /// Whether it has a time in any form.
+    is_stamped: bool,
 }
 
 impl MessageTime {
@@ -21,9 +24,11 @@ impl MessageTime {
         // MLPerf's name.
         let in_seconds =
             || message.take_text(&["delay_seconds"])?.parse().ok().filter(|&seconds: &f64| seconds >= 0.0);
+        let stamp = message.take_text(&["timestamp", "created_at", "created"]);
         Self {
             delay_s: row_request::delay_s(message).or_else(in_seconds),
-            at_s: message.take_text(&["timestamp"]).and_then(|text| unix_seconds(&text)),
+            at_s: stamp.as_deref().and_then(unix_seconds),
+            is_stamped: stamp.is_some(),
         }
     }
 }
@@ -62,6 +67,8 @@ pub(super) fn conversation(
         let pause_s = pause_s(reply_time, &input_times);
         if pause_s.is_some() {
             row.note_sent(DELAY_FIELD);
+        } else if input_times.iter().any(|time| time.is_stamped) {
+            row.note_unused("a timestamp that gives no wait".to_owned(), UnusedKind::Time);
         }
         let input = TurnInput::Recorded(Arc::new(RecordedStep { reply, inputs }));
         later_turns.push(LaterTurn { input, pause_s, reply_tokens: None });

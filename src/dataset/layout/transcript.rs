@@ -50,8 +50,9 @@ impl<'a> RecordedTurn<'a> {
             | "ipython"
             | "tool_response"
             | "function_response"
+            | "custom_tool_call_output"
             | "function_call_output" => Speaker::Role(Role::Tool),
-            "function_call" | "tool_call" => Speaker::ToolCall,
+            "function_call" | "tool_call" | "custom_tool_call" => Speaker::ToolCall,
             "reasoning" => Speaker::Reasoning,
             _ => return Err("a role other than system, developer, user, assistant and tool"),
         };
@@ -73,6 +74,12 @@ impl<'a> RecordedTurn<'a> {
         self.is_by(Role::Tool)
             || (self.is_by(Role::User)
                 && self.fields.named("content").and_then(|field| field.json()).is_some_and(lists_result))
+    }
+
+    fn has_providers_own_part(&self) -> bool {
+        self.content()
+            .and_then(json::items)
+            .is_some_and(|mut items| items.any(content_parts::is_providers_own))
     }
 
     fn content(&self) -> Option<&RawValue> {
@@ -112,7 +119,7 @@ impl<'a> RecordedTurn<'a> {
                 parts.extend(calls(&field.structure().ok_or("a tool call that is not JSON")?)?);
             }
         }
-        if parts.is_empty() {
+        if parts.is_empty() && !self.has_providers_own_part() {
             return Err("a message without content");
         }
         Ok(parts)
@@ -163,7 +170,15 @@ pub(super) fn timed_messages(
     list_name: &str,
     play: Play,
 ) -> Result<(Vec<Message>, Vec<MessageTime>), SkipReason> {
-    let mut turns: Vec<_> = json::items(list).into_iter().flatten().map(RecordedTurn::of).collect();
+    let mut turns = Vec::new();
+    for item in json::items(list).into_iter().flatten() {
+        let turn = RecordedTurn::of(item);
+        if turn.is_err() && content_parts::is_providers_own(item) {
+            note_providers_own(row, list_name)?;
+        } else {
+            turns.push(turn);
+        }
+    }
     let is_by = |turn: &Result<RecordedTurn<'_>, _>, role| turn.as_ref().is_ok_and(|turn| turn.is_by(role));
     if !turns.iter().any(|turn| is_by(turn, Role::User)) {
         return Err("no user message");
@@ -199,6 +214,15 @@ pub(super) fn timed_messages(
     Ok((messages, times))
 }
 
+fn note_providers_own(row: &RowFields<'_>, list_name: &str) -> Result<(), SkipReason> {
+    const WHAT: SkipReason = "a part that only its provider can read";
+    if row.prompt_alone {
+        return Err(WHAT);
+    }
+    row.note_unused(format!("{list_name}: {WHAT}"), UnusedKind::Provider);
+    Ok(())
+}
+
 /// One with a `prefix` is the start of a reply, which the model is meant to go on with.
 fn is_recorded_reply(turn: &RecordedTurn<'_>) -> bool {
     let is_by_assistant =
@@ -214,6 +238,9 @@ fn add_turn(
 ) -> Result<(), SkipReason> {
     let is_result = |part: &MessagePart| matches!(part, MessagePart::ToolResult { .. });
     let (results, parts): (Vec<_>, Vec<_>) = turn.parts()?.into_iter().partition(is_result);
+    if turn.is_by(Role::Assistant) && turn.has_providers_own_part() {
+        note_providers_own(row, list_name)?;
+    }
     let name = match turn.speaker {
         Speaker::Role(_) => turn.fields.take_text(&["name"]),
         Speaker::ToolCall | Speaker::Reasoning => None,

@@ -66,6 +66,8 @@ pub(crate) struct Trace {
     pub unusual_units: Option<String>,
     /// Why the file may mean something else, each with the flag that settles it.
     pub doubts: Vec<String>,
+    /// Those without a time of arrival.
+    pub untimed_sessions: usize,
     pub scan: FileScan,
 }
 
@@ -133,13 +135,7 @@ fn of_requests(rows: TraceRows, source: &DatasetSource, options: TraceOptions) -
     }
     requests.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
 
-    let mut doubts: Vec<String> = time_doubt.into_iter().chain(block.doubt).collect();
-    if untimed_lines.len() > 1 && !options.is_closed_loop {
-        doubts.push(format!(
-            "{} sessions have no timestamp, and are all due at the start: --concurrency says how many run at once",
-            untimed_lines.len()
-        ));
-    }
+    let doubts = time_doubt.into_iter().chain(block.doubt).collect();
     let usual = layout.usual();
     let is_usual = block.tokens == usual.block_tokens && (has_dates || time_unit == usual.time_unit);
     let unusual_units =
@@ -147,7 +143,15 @@ fn of_requests(rows: TraceRows, source: &DatasetSource, options: TraceOptions) -
     if let Some(units) = &unusual_units {
         scan.layout = format!("{} ({units})", scan.layout);
     }
-    Trace { calls: requests, block_tokens: block.tokens, unusual_units, doubts, scan }.ready_to_replay(source)
+    Trace {
+        calls: requests,
+        block_tokens: block.tokens,
+        unusual_units,
+        doubts,
+        untimed_sessions: untimed_lines.len(),
+        scan,
+    }
+    .ready_to_replay(source)
 }
 
 impl Trace {

@@ -41,7 +41,7 @@ const CHANGES: &[(&str, &str)] = &[
     ("--input-tokens 64 --turns 2", "--max-think-time 5"),
     ("--input-tokens 64 --turns 2", "--session-header X-Session"),
     ("", "--tools builtin:coding"),
-    ("--tools builtin:coding", "--tool-choice required"),
+    ("--dataset builtin:tools", "--tool-choice required"),
     ("", r#"--json-schema {"type":"object"}"#),
     ("--trace {files}/short.jsonl", "--trace {files}/long.jsonl"),
     ("--trace {files}/short.jsonl", "--trace-speed 2"),

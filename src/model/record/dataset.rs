@@ -94,6 +94,10 @@ pub(crate) enum UnusedKind {
     Setting,
     /// It makes several rows one conversation.
     Session,
+    /// A message's time, from which no wait follows.
+    Time,
+    /// A tool or a part that only its provider can run or read.
+    Provider,
     /// The endpoint has no place for it.
     Unsupported,
     Media,
@@ -104,6 +108,8 @@ pub(crate) enum UnusedKind {
 impl UnusedKind {
     pub fn words(self) -> &'static str {
         match self {
+            Self::Time => "a time",
+            Self::Provider => "its provider's own",
             Self::Overruled => "a flag takes its place",
             Self::Short => "a word or two",
             Self::Setting => "a request's setting",

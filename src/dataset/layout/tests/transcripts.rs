@@ -154,3 +154,47 @@ fn messages_that_are_not_sent_and_are_no_replies_are_named() {
         assert_eq!(unused(&dataset), ["messages: a last message that is no reply"]);
     }
 }
+
+#[test]
+fn what_only_a_provider_can_read_is_named_and_the_rest_is_sent() {
+    let tools = json!([{"type": "function", "name": "patch"}, {"type": "web_search"}]);
+    let responses = json!({"tools": tools, "parallel_tool_calls": false, "input": [
+        {"role": "user", "content": "Mend it"},
+        {"type": "web_search_call", "id": "w"},
+        {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "+ a"},
+        {"type": "custom_tool_call_output", "call_id": "c", "output": "done"},
+    ]});
+    let call = json!({"type": "tool_use", "id": "c", "name": "patch", "input": {"input": "+ a"}});
+    let messages = json!({"tools": tools, "tool_choice": {"type": "auto", "disable_parallel_tool_use": true}, "messages": [
+        {"role": "user", "content": "Mend it"},
+        {"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x"}, {"type": "web_search_tool_result"}, call]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "done"}]},
+    ]});
+    for row in [responses, messages] {
+        let dataset = read(row.to_string());
+        let request = first_request(&dataset);
+        assert_eq!(request["tools"], json!([{"type": "function", "function": {"name": "patch"}}]));
+        assert_eq!(request["messages"][1]["tool_calls"][0]["function"]["arguments"], r#"{"input":"+ a"}"#);
+        assert_eq!(request["messages"][2]["content"], "done");
+        let named = format!("{:?}", unused(&dataset));
+        for name in ["a provider's own", "only its provider can read", "parallel_tool"] {
+            assert!(named.contains(name), "{named}");
+        }
+    }
+}
+
+#[test]
+fn a_timestamp_that_gives_no_wait_is_named() {
+    let with_times = |times: [Value; 2]| {
+        let mut messages = exchange("c1");
+        for (index, time) in [1, 2].into_iter().zip(times) {
+            messages[index]["created_at"] = time;
+        }
+        select(json!({"messages": messages}).to_string(), &Selection { turns: Some(2), ..ALL }).unwrap()
+    };
+    let dated = with_times([json!(1.7e9), json!(1.7e9 + 0.5)]);
+    assert_eq!(dated.prompts[0].later_turns[0].pause_s, Some(0.5));
+    for times in [[json!(1), json!(300)], [Value::Null, json!(1.7e9)]] {
+        assert!(format!("{:?}", unused(&with_times(times))).contains("gives no wait"));
+    }
+}
