@@ -47,6 +47,12 @@ SHORT_VALUES = {
     "--think-time": "0.1",
     "--repeats": "2",
 }
+# Added to an example that takes its length from one of these profiles.
+SHORT_PROFILES = {
+    "ci-gate": "--num-prompts=1x",
+    "sustained-sweep": "--max-seconds=0.2",
+    "soak": "--window=1",
+}
 
 
 def shortened(arguments: list[str]) -> list[str]:
@@ -77,7 +83,8 @@ def shortened(arguments: list[str]) -> list[str]:
         return [*arguments, "--num-prompts=1x", "--launches=1"]
     if command in ["run", "search"] and is_open_ended:
         return [*arguments, "--max-seconds=0.5"]
-    return [*arguments, "--num-prompts=1x"] if "ci-gate" in arguments else arguments
+    profiles = [word for word in arguments[1:] if word in SHORT_PROFILES]
+    return [*arguments, *(SHORT_PROFILES[profile] for profile in profiles)]
 
 
 def run_shortened(arguments: list[str]) -> int:
@@ -123,6 +130,7 @@ def write_examples(folder: Path, binary: str) -> dict[str, str]:
     }
     for name, contents in files.items():
         (folder / name).write_text(json.dumps(contents))
+    (folder / "notes.txt").write_text("Measured with the server's defaults.\n")
 
     def measure(out: str) -> dict[str, str]:
         flags = [
