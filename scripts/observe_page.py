@@ -12,6 +12,12 @@ WIDTHS = (360, 800, 2000)
 # The report has none of these, so any that is found was injected by hostile text.
 FOREIGN = "a, img, iframe, object, embed, link, form, [onerror], [onload]"
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+PHONE_HEIGHT = 844
+# The heading of each table whose first latency lies beyond the window's right edge.
+HIDDEN_LATENCIES = """tables => tables.filter(table => {
+    const cell = [...table.querySelectorAll("th")].find(th => th.textContent.startsWith("TTFT"));
+    return cell && cell.getBoundingClientRect().right > document.documentElement.clientWidth;
+}).map(table => table.rows[0].textContent)"""
 
 
 def find_chromium() -> str:
@@ -43,6 +49,16 @@ def use_first_chart(page: Page) -> dict[str, str | None]:
     return tips
 
 
+def on_a_phone(page: Page) -> dict[str, object]:
+    page.set_viewport_size({"width": 390, "height": PHONE_HEIGHT})
+    top = page.locator(".plot").first.evaluate("plot => plot.getBoundingClientRect().top + scrollY")
+    page.set_viewport_size({"width": 360, "height": PHONE_HEIGHT})
+    return {
+        "phone_screens_to_first_chart": top / PHONE_HEIGHT,
+        "latencies_off_a_phone": page.locator("table").evaluate_all(HIDDEN_LATENCIES),
+    }
+
+
 def observe(page: Page, url: str) -> dict[str, object]:
     messages: list[str] = []
     requests: list[str] = []
@@ -59,6 +75,7 @@ def observe(page: Page, url: str) -> dict[str, object]:
         ),
         **use_first_chart(page),
     }
+    seen |= on_a_phone(page)
     overflow = {}
     for width in WIDTHS:
         page.set_viewport_size({"width": width, "height": 800})

@@ -126,8 +126,8 @@ pub fn archive(data: &[u8]) {
     if let Ok(analysis) = StoredRun::open(folder.path()).and_then(|stored| stored.analysis()) {
         let curve = Curve::from(analysis);
         render::derived_files(&curve);
-        render::render(&curve.joined, OutputFormat::Table);
-        render::render(&curve.joined, OutputFormat::Markdown);
+        render::render_summary(&curve.joined, OutputFormat::Table);
+        render::render_summary(&curve.joined, OutputFormat::Markdown);
     }
 }
 

@@ -72,6 +72,7 @@ pub use base::error::Error;
 #[doc(hidden)]
 pub use cli::main;
 pub use model::plan::Workload;
+pub use model::pricing::Cost;
 pub use model::record::TimeSource;
 
 /// Runs a benchmark, given the flags of `bench-serving run`, and seals its archive.

@@ -1,12 +1,15 @@
 //! Joins the runs that share a label into one sweep, since people often restart the server for each load.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::findings::{self, SweepContext};
-use super::{Analysis, Details, Finding, PointSummary, Summary, setup};
-use crate::model::plan::Point;
+use super::setup::{self, Aspect};
+use super::{Analysis, Details, Finding, PointSummary, Summary};
+use crate::model::plan::{Point, RunKind};
+use crate::model::record::RunInfo;
 
-/// The runs of one label, which a chart over load draws as one curve.
+/// Runs of one label, joined into one sweep.
+#[derive(Clone)]
 pub(crate) struct Curve {
     /// Their points as one sweep, with that sweep's findings. Its `run` is the earliest one's, with
     /// all the planned points, and it has an `archive` only if there is one run.
@@ -17,11 +20,21 @@ pub(crate) struct Curve {
     pub runs: Vec<Summary>,
 }
 
-/// In the order in which the labels first appear.
+/// One for each label, as the exports have them, in the order in which the labels first appear.
 pub(crate) fn curves(analyses: Vec<Analysis>) -> Vec<Curve> {
+    joined_where(analyses, |run, other| run.label == other.label)
+}
+
+/// Only those runs of a label are joined whose points may lie on one line.
+pub(crate) fn like_curves(analyses: Vec<Analysis>) -> Vec<Curve> {
+    joined_where(analyses, are_parts_of_one_sweep)
+}
+
+fn joined_where(analyses: Vec<Analysis>, belong_together: fn(&RunInfo, &RunInfo) -> bool) -> Vec<Curve> {
     let mut groups: Vec<Vec<Analysis>> = Vec::new();
     for analysis in analyses {
-        match groups.iter_mut().find(|group| group[0].summary.run.label == analysis.summary.run.label) {
+        let fits = |member: &Analysis| belong_together(&member.summary.run, &analysis.summary.run);
+        match groups.iter_mut().find(|group| group.iter().all(fits)) {
             Some(group) => group.push(analysis),
             None => groups.push(vec![analysis]),
         }
@@ -29,7 +42,30 @@ pub(crate) fn curves(analyses: Vec<Analysis>) -> Vec<Curve> {
     groups.into_iter().map(join).collect()
 }
 
+fn are_parts_of_one_sweep(run: &RunInfo, other: &RunInfo) -> bool {
+    let (plan, other_plan) = (&run.plan, &other.plan);
+    let has_own_verdict = matches!(plan.run_kind(), RunKind::Search | RunKind::Soak);
+    if run.label != other.label || plan.run_kind() != other_plan.run_kind() || has_own_verdict {
+        return false;
+    }
+    if plan.max_in_flight() != other_plan.max_in_flight() {
+        return false;
+    }
+    let differences = setup::differences(run, other);
+    if differences.iter().any(|difference| !matches!(difference.aspect, Aspect::Tuning | Aspect::Meta)) {
+        return false;
+    }
+    // A server is often tuned for each load. At one load, two tunings are rivals and no repeats.
+    let names: HashSet<String> = plan.points.iter().map(|point| point.name(None)).collect();
+    differences.is_empty() || other_plan.points.iter().all(|point| !names.contains(&point.name(None)))
+}
+
 impl Curve {
+    /// Of its earliest run.
+    pub fn kind(&self) -> RunKind {
+        self.runs[0].run.plan.run_kind()
+    }
+
     /// Each run, with its points as the curve names them.
     pub fn parts(&self) -> impl Iterator<Item = (&Summary, &[PointSummary])> {
         let mut parts = Vec::new();
@@ -44,6 +80,13 @@ impl Curve {
 impl From<Analysis> for Curve {
     fn from(Analysis { summary, details, .. }: Analysis) -> Self {
         Self { joined: summary.clone(), details, runs: vec![summary] }
+    }
+}
+
+/// Without the details that charts need.
+impl From<Summary> for Curve {
+    fn from(summary: Summary) -> Self {
+        Self { joined: summary.clone(), details: Vec::new(), runs: vec![summary] }
     }
 }
 

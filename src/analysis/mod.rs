@@ -37,7 +37,7 @@ mod workloads;
 
 use std::collections::{BTreeMap, HashSet};
 
-pub(crate) use self::curve::{Curve, curves};
+pub(crate) use self::curve::{Curve, curves, like_curves};
 pub(crate) use self::details::{Details, Example};
 pub(crate) use self::diagnostics::{has_lost_answer, swallowed_error};
 pub(crate) use self::findings::codes;
@@ -55,7 +55,7 @@ pub use self::slo::{SloResult, SloTarget};
 pub(crate) use self::slo::{target_with_value, why_undecided};
 use self::soak::attempts::JoinedAttempts;
 pub use self::soak::{BaselineDelta, Gap, SoakResult, SoakVerdict};
-pub(crate) use self::soak::{LiveSoak, SoakSoFar, baseline_metrics};
+pub(crate) use self::soak::{LiveSoak, SoakSoFar, baseline_deltas, mean_baseline_metrics};
 use self::spans::{PointIndex, PointSpans};
 pub use self::summary::{
     ArchiveId, ClientHealth, Distribution, Finding, Lag, Latencies, PointSummary, Rates, Requests, Round,
@@ -75,12 +75,13 @@ use crate::model::record::{Event, Record, RunInfo, Sample};
 
 /// What each version after the first corrected. The earlier arithmetic stays in the code, behind a test
 /// of the version, so that `verify` can tell an old archive from an edited one.
-const CORRECTIONS: [&str; 5] = [
+const CORRECTIONS: [&str; 6] = [
     "throughput_drop allows for the noise of a small sample",
     "counts and readings that a run could not have seen are absent or lower bounds",
     "load that was not served is a miss in every verdict, and drift allows for the workload",
-    "the test against --reference takes its deviation from the scores",
+    "the test against --reference takes its standard deviation from the scores",
     "a point counts its finish reasons",
+    "a point has its mean lengths, its cost and its throughput per GPU",
 ];
 /// Raised whenever the same records would give other numbers. A new or changed finding needs no new version.
 /// A new key of the summary or column of its CSV does, unless it is empty for old records: `verify` misses it.

@@ -10,6 +10,7 @@ use super::{
     Sessions, Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Structured, Turn, Unserved,
 };
 use crate::model::plan::{Load, StoredLoad, Workload};
+use crate::model::pricing::Cost;
 use crate::model::record::{RunInfo, StopReason, TimeSource};
 
 /// For a key that is left out while it says nothing, so that older summaries still equal their records'.
@@ -108,10 +109,17 @@ pub struct PointSummary {
     pub(crate) validity_by_prompt: ValidityByPrompt,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// The measured ISL and OSL, over the `ok` requests.
+    pub mean_input_tokens: Option<f64>,
+    pub mean_output_tokens: Option<f64>,
     /// The share of `output_tokens` that was counted here and not by the server.
     pub estimated_share: Option<f64>,
     #[serde(flatten)]
     pub rates: Rates,
+    /// With `--gpus`, or where the GPUs are known.
+    pub output_tokens_per_s_per_gpu: Option<f64>,
+    /// With `--price-per-hour`.
+    pub cost: Option<Cost>,
     #[serde(flatten)]
     pub latencies: Latencies,
     /// ITL: the time from one output chunk to the next.

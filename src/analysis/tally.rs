@@ -36,6 +36,9 @@ pub(super) struct Tally {
     pub first_wave_us: Option<u64>,
     /// The sum of the requests' durations.
     pub busy_us: u128,
+    /// The tokens of the `ok` requests.
+    pub input_lengths: MeanLength,
+    pub output_lengths: MeanLength,
     pub structured: Option<Structured>,
     pub validity_by_prompt: ValidityByPrompt,
     pub drafts: ReplyDrafts,
@@ -69,6 +72,26 @@ pub(super) struct SpanTally {
     pub ended: Requests,
     pub harmony_swallowed: u64,
     pub structured: Option<Structured>,
+}
+
+/// Over the requests whose length is known.
+#[derive(Clone, Copy, Default)]
+pub(super) struct MeanLength {
+    tokens: f64,
+    requests: f64,
+}
+
+impl MeanLength {
+    fn add(&mut self, tokens: Option<u64>) {
+        if let Some(tokens) = tokens {
+            self.tokens += tokens as f64;
+            self.requests += 1.0;
+        }
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        (self.requests > 0.0).then(|| self.tokens / self.requests)
+    }
 }
 
 impl SpanTally {
@@ -124,6 +147,8 @@ impl Tally {
             time_source: None,
             first_wave_us: None,
             busy_us: 0,
+            input_lengths: MeanLength::default(),
+            output_lengths: MeanLength::default(),
             structured: None,
             validity_by_prompt: ValidityByPrompt::default(),
             drafts: ReplyDrafts::default(),
@@ -180,6 +205,11 @@ impl Tally {
         let delivered = delivered_tokens(record);
         if delivered {
             add_tokens(record, round, &mut self.windows);
+        }
+
+        if record.outcome == Outcome::Ok {
+            self.input_lengths.add(record.input_tokens);
+            self.output_lengths.add(record.output_tokens);
         }
 
         let timing = match record.outcome {

@@ -83,7 +83,7 @@ impl StoredRun {
         let analysis = analysis::analyse(&self.run, &self.events, self, version)?;
         self.check_record_counts(&analysis.summary)?;
         if !self.container.budget.allows_points(&analysis.summary.points) {
-            return Err(self.container.damaged(past_budget("figures")));
+            return Err(self.container.damaged(past_budget("metrics")));
         }
         Ok(analysis)
     }

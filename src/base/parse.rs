@@ -1,4 +1,4 @@
-//! Times and shares as people type them. Each error says how to write one.
+//! Times, shares and token counts as people type them. Each error says how to write one.
 
 const YEAR_SECONDS: f64 = 365.0 * 86_400.0;
 
@@ -33,6 +33,18 @@ pub(crate) fn allowance(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| "write a percentage, like 5%, 1% or 100%, or a share below 1".to_owned())
 }
 
+/// From `8192`, `8k`, `1.5K` or `1m`. A k is 1,024 tokens, as in a model's context length.
+pub(crate) fn tokens(text: &str) -> Option<u32> {
+    let text = text.trim().to_lowercase();
+    let (amount, unit) = match (text.strip_suffix('k'), text.strip_suffix('m')) {
+        (Some(amount), _) => (amount, 1024.0),
+        (_, Some(amount)) => (amount, 1024.0 * 1024.0),
+        (None, None) => return text.parse().ok(),
+    };
+    let tokens = amount.parse::<f64>().ok()? * unit;
+    (tokens.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&tokens)).then_some(tokens as u32)
+}
+
 fn fraction(text: &str) -> Option<f64> {
     // Through the text, since 99.9 / 100 is not the nearest number to 0.999.
     let decimal = text
@@ -45,6 +57,13 @@ fn fraction(text: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_k_is_1024_tokens() {
+        let typed = ["100", "8k", "8K", "1.5k", "1m", "0.3k", "-1k", "k", "nank", "5000m", "1.5"];
+        let read: Vec<u32> = typed.into_iter().filter_map(tokens).collect();
+        assert_eq!(read, [100, 8192, 8192, 1536, 1 << 20]);
+    }
 
     #[test]
     fn times_are_seconds_or_have_units() {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::exit::Exit;
+use super::presentation::PresentationArgs;
 use super::{console, matrix, signals};
 use crate::archive::{self, MatrixFolder};
 use crate::base::error::{Error, Result};
@@ -24,7 +25,7 @@ pub(super) struct CompareArgs {
     /// A name for a side: once for each, in order
     #[arg(long)]
     label: Vec<String>,
-    /// Show changes even where the sides did other work
+    /// Show changes even where the request parameters differ
     #[arg(long)]
     allow_different: bool,
     /// What to rank by, at the best load that meets the SLOs [default: a matrix's own, else output_tokens_per_s]
@@ -36,6 +37,8 @@ pub(super) struct CompareArgs {
     /// What standard output shows
     #[arg(long, value_enum, default_value_t)]
     format: ComparisonFormat,
+    #[command(flatten)]
+    presentation: PresentationArgs,
 }
 
 pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
@@ -46,13 +49,13 @@ pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     let objective = arguments.objective.unwrap_or(Metric::OutputThroughput);
     let options = ReadOptions { objective, slos: &arguments.slo };
     let paths = read::runs_by_path(&arguments.runs, &options, &mut console::say)?;
-    let sides = sides::sides(paths, &arguments.label, &mut console::say)?;
+    let mut sides = sides::sides(paths, &arguments.label, &mut console::say)?;
+    let named_runs = sides.iter_mut().map(|side| (&mut side.name, &mut side.runs)).collect();
+    let options = arguments.presentation.apply_to(named_runs, "sides")?;
     let report = changes::compare(&sides, arguments.allow_different);
-    let is_comparable = report.comparisons.iter().all(|comparison| comparison.not_comparable.is_empty());
-    let ranking = is_comparable.then(|| ranking::of_sides(sides, objective));
-    console::print(&render(&report, ranking.as_ref(), arguments.format))?;
+    console::print(&render(&report, &ranking::of_sides(sides, objective), arguments.format, &options))?;
     if arguments.format == ComparisonFormat::Csv {
-        console::say_block(&notes_beside_csv(&report));
+        console::say_block(&notes_beside_csv(&report, &options));
     }
     Ok(if report.is_complete() { Exit::Done } else { Exit::NoVerdict })
 }
@@ -67,6 +70,12 @@ fn run_on_matrix(path: &Path, arguments: &CompareArgs) -> Result<Exit> {
         )));
     }
     let folder = MatrixFolder::open(path)?;
-    let ranking = matrix::show(&folder, arguments.objective, &arguments.slo, arguments.format)?;
+    let ranking = matrix::show(
+        &folder,
+        arguments.objective,
+        &arguments.slo,
+        arguments.format,
+        &arguments.presentation,
+    )?;
     Ok(if ranking.has_measurements() && !ranking.partial { Exit::Done } else { Exit::NoVerdict })
 }

@@ -15,7 +15,12 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (SEVERAL, "--backend --api --endpoint-type", "use --base-url, and --endpoint chat or completions"),
     (SEVERAL, "--served-model-name --model-names", "use --model"),
     (SEVERAL, "--dataset-path --input-file", "use --dataset FILE, or --trace FILE"),
-    (SEVERAL, "--request-rate", "use --rate; without it the loop is closed"),
+    (
+        SEVERAL,
+        "--request-rate --qps --rps --requests-per-second",
+        "use --rate; without it the loop is closed",
+    ),
+    (SEVERAL, "--users --num-users --concurrent-users", "use --concurrency"),
     (SEVERAL, "--goodput", "use --slo, like 'ttft_p95<=2s'"),
     (SEVERAL, "--stream --streaming", "leave it out: every request is streamed"),
     (SEVERAL, "--top-p --top-k --extra-args --extra-inputs", "use --extra-body JSON"),
@@ -42,7 +47,7 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (VLLM, "--metadata", "use --meta"),
     (VLLM, "--percentile-metrics --metric-percentiles", "leave it out: --format json has all percentiles"),
     (EVALSCOPE, "--parallel", "use --concurrency"),
-    (EVALSCOPE, "--number", "use --num-prompts, like 100 or 4x"),
+    (EVALSCOPE, "--number", "use --num-prompts, like 100, 4x or 10,20,40"),
     (
         EVALSCOPE,
         "--dataset=random --min-prompt-length --max-prompt-length",
@@ -126,6 +131,11 @@ pub(super) fn hints(arguments: &[OsString]) -> Vec<String> {
         }
     }
     hints
+}
+
+/// Whether `hints` has advice on this flag.
+pub(super) fn is_foreign(flag: &str) -> bool {
+    hint(flag, "").is_some()
 }
 
 fn hint(typed: &str, value: &str) -> Option<String> {

@@ -29,7 +29,7 @@ pub(super) struct GateArgs {
     /// Use only the N baselines that started last
     #[arg(long, value_name = "N", requires = "baseline", value_parser = clap::value_parser!(u32).range(1..))]
     last: Option<u32>,
-    /// How much worse a figure may get: 5% (the default) for all, or ttft_p95=10% for one, which may be any figure,
+    /// How much worse a metric may get: 5% (the default) for all, or ttft_p95=10% for one, which may be any metric,
     /// like itl_p99; repeatable
     #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
@@ -42,7 +42,7 @@ pub(super) struct GateArgs {
     /// Do not enforce the SLOs that the candidate was run with
     #[arg(long, conflicts_with = "slo", requires = "baseline")]
     no_slo: bool,
-    /// Judge the figures even if the work, the model or the hardware differs
+    /// Judge the metrics even if the request parameters, the model or the hardware differ
     #[arg(long, requires = "baseline")]
     allow_different: bool,
     /// Also write the result as JUnit XML

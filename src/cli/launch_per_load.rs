@@ -24,10 +24,13 @@ pub(super) fn run(options: &RunOptions, concurrencies: &[u32]) -> Result<Exit> {
     let ended = launch_each(options, concurrencies, &interrupt, &mut display, &mut outcomes);
     display.finish();
 
-    if !outcomes.is_empty() {
+    if let Some(first) = outcomes.first() {
         console::say_block("\n");
         let stored = outcomes.iter().map(|outcome| StoredRun::open(&outcome.path)).collect::<Result<_>>()?;
-        output::show_joined(stored, options.format.unwrap_or_default())?;
+        output::show_joined(
+            stored,
+            &output::View::of(options.format.unwrap_or_default(), &first.summary.run),
+        )?;
     }
     let mut exits: Vec<Exit> =
         outcomes.into_iter().map(|outcome| exit_of(&outcome.summary, outcome.error, &interrupt)).collect();

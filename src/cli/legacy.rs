@@ -95,7 +95,7 @@ impl ScriptArgs {
             cache: Some(Cache::Keep),
             max_tokens: vec![NumberList(vec![self.max_tokens])],
             concurrency: vec![NumberList(vec![self.concurrency])],
-            num_prompts: Some(Count::Total(self.num_prompts)),
+            num_prompts: vec![NumberList(vec![Count::Total(self.num_prompts)])],
             max_seconds: Some(self.max_seconds),
             warmup: Some(Count::Total(0)),
             request_timeout: Some(self.request_timeout),

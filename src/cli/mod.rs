@@ -13,6 +13,7 @@ mod legacy;
 mod matrix;
 mod merge;
 mod output;
+mod presentation;
 mod report;
 mod run;
 mod signals;
@@ -22,6 +23,7 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
@@ -59,9 +61,9 @@ enum CliCommand {
     Accuracy(Box<RunOptions>),
     /// Launch each configuration of a server in turn, and say which is best
     Matrix(Box<RunOptions>),
-    /// Compute runs' figures again from their archives: as a table, a page with charts, or an export
+    /// Compute runs' metrics again from their archives: as a table, a page with charts, or an export
     Report(report::ReportArgs),
-    /// Check an archive's hashes, and its figures against its records
+    /// Check an archive's hashes, and its metrics against its records
     Verify(verify::VerifyArgs),
     /// Rank runs or a matrix, and show which differences are beyond noise
     Compare(compare::CompareArgs),
@@ -123,7 +125,15 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
     let matches = all_commands().try_get_matches_from(arguments);
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(Cli { command }) => command,
-        Err(error) if error.use_stderr() => {
+        Err(mut error) if error.use_stderr() => {
+            // Clap would first suggest a flag that is only spelled alike, as --request-timeout for --request-rate.
+            if let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+                && foreign_flags::is_foreign(flag)
+                && may_send_load(arguments)
+            {
+                error.remove(ContextKind::SuggestedArg);
+                error.remove(ContextKind::Usage);
+            }
             console::say_block(&describe_mistake(error, arguments));
             return Ok(Exit::BadInput);
         }

@@ -3,10 +3,12 @@
 use serde_json::json;
 
 use super::console::{self, BufferedStdout};
-use crate::analysis::{self, Curve, PointSummary, Summary};
+use crate::analysis::{self, Analysis, Curve, PointSummary, Summary};
 use crate::archive::StoredRun;
 use crate::base::error::{Error, Result};
-use crate::render::{self, OutputFormat, RunFormat, phrases, pp_tg, requests, vllm};
+use crate::model::record::RunInfo;
+use crate::render::anonymous::{self, Anonymizer};
+use crate::render::{self, PageOptions, RunFormat, phrases, pp_tg, requests, vllm};
 use crate::session::RunOutcome;
 
 /// What to show.
@@ -16,8 +18,16 @@ pub(super) enum Results<'a> {
     Stored(Vec<StoredRun>),
 }
 
-/// Stored runs, and the curves that they are joined into.
+/// How to show it.
+pub(super) struct View {
+    pub format: RunFormat,
+    pub page: PageOptions,
+    pub is_anonymous: bool,
+}
+
+/// Stored runs, and the curves that their labels join them into.
 struct AnalysedRuns {
+    /// In the order of the curves' runs.
     runs: Vec<StoredRun>,
     curves: Vec<Curve>,
 }
@@ -31,28 +41,39 @@ struct CurvePart<'a> {
     points: &'a [PointSummary],
 }
 
-pub(super) fn show(results: Results<'_>, format: RunFormat) -> Result<()> {
-    match format {
-        RunFormat::Table => print_summaries(results, OutputFormat::Table),
-        RunFormat::Markdown => print_summaries(results, OutputFormat::Markdown),
-        RunFormat::Json => print_summaries(results, OutputFormat::Json),
-        RunFormat::Csv => print_csv(&results.analyse()?),
-        RunFormat::RequestsCsv => print_requests(&results.analyse()?),
-        RunFormat::VllmJson => print_vllm(&results.analyse()?),
-        RunFormat::PpTg => print_pp_tg(&results.analyse()?),
-        RunFormat::Html => console::print(&render::html(&results.analyse()?.curves)),
+pub(super) fn show(results: Results<'_>, view: &View) -> Result<()> {
+    match view.format {
+        RunFormat::Table => {
+            console::print(&render::terminal(&view.as_asked(results.summaries()?), &view.page))
+        }
+        RunFormat::Markdown => {
+            console::print(&render::markdown(&view.to_publish(results.summaries()?), &view.page))
+        }
+        RunFormat::Html => {
+            let curves = analysis::like_curves(analyses(&results.stored()?)?);
+            console::print(&render::html(&view.to_publish(curves), &view.page))
+        }
+        RunFormat::PpTg => print_pp_tg(&results.stored()?, view),
+        RunFormat::Json => {
+            let curves = match results {
+                Results::Finished(outcome) => vec![outcome.summary.clone().into()],
+                Results::Stored(runs) => analysis::curves(analyses(&runs)?),
+            };
+            console::print(&render::curves_json(&view.as_asked(curves)))
+        }
+        RunFormat::Csv => print_csv(&results.by_label(view)?),
+        RunFormat::RequestsCsv => print_requests(&results.by_label(view)?, view),
+        RunFormat::VllmJson => print_vllm(&results.by_label(view)?),
     }
 }
 
 /// For the runs of one command. Its JSON is one summary, as that of any other run, with `archives` for `archive`.
-pub(super) fn show_joined(runs: Vec<StoredRun>, format: RunFormat) -> Result<()> {
-    if format != RunFormat::Json {
-        return show(Results::Stored(runs), format);
+pub(super) fn show_joined(runs: Vec<StoredRun>, view: &View) -> Result<()> {
+    if view.format != RunFormat::Json {
+        return show(Results::Stored(runs), view);
     }
-    let curves = Results::Stored(runs).analyse()?.curves;
-    let [curve] = curves.as_slice() else {
-        return console::print(&render::render_curves(&curves, OutputFormat::Json));
-    };
+    let curves = Results::Stored(runs).by_label(view)?.curves;
+    let [curve] = curves.as_slice() else { return console::print(&render::curves_json(&curves)) };
     let mut summary = json!(curve.joined);
     summary["archives"] = json!(curve.runs.iter().filter_map(|run| run.archive.as_ref()).collect::<Vec<_>>());
     console::print(&render::json(&summary))
@@ -74,14 +95,50 @@ pub(super) fn print_findings_to_stderr(summary: &Summary) {
     }
 }
 
+impl View {
+    /// For runs that have just ended, which hold their own title and notes.
+    pub fn of(format: RunFormat, run: &RunInfo) -> Self {
+        Self { format, page: PageOptions::default(), is_anonymous: run.is_anonymous() }
+    }
+
+    fn as_asked(&self, curves: Vec<Curve>) -> Vec<Curve> {
+        if self.is_anonymous { anonymous::curves(curves) } else { curves }
+    }
+
+    /// A run that was made with `--anonymous` stays so in what is meant to be posted.
+    fn to_publish(&self, curves: Vec<Curve>) -> Vec<Curve> {
+        if anonymous::was_asked_for(&curves) { anonymous::curves(curves) } else { self.as_asked(curves) }
+    }
+}
+
+fn analyses(runs: &[StoredRun]) -> Result<Vec<Analysis>> {
+    runs.iter().map(StoredRun::analysis).collect()
+}
+
 impl Results<'_> {
-    fn analyse(self) -> Result<AnalysedRuns> {
-        let runs = match self {
-            Self::Finished(outcome) => vec![StoredRun::open(&outcome.path)?],
-            Self::Stored(runs) => runs,
-        };
-        let curves = analysis::curves(runs.iter().map(StoredRun::analysis).collect::<Result<_>>()?);
-        Ok(AnalysedRuns { runs, curves })
+    fn stored(self) -> Result<Vec<StoredRun>> {
+        match self {
+            Self::Finished(outcome) => Ok(vec![StoredRun::open(&outcome.path)?]),
+            Self::Stored(runs) => Ok(runs),
+        }
+    }
+
+    /// Curves that may lack the details which only charts need.
+    fn summaries(self) -> Result<Vec<Curve>> {
+        match self {
+            Self::Finished(outcome) => Ok(vec![outcome.summary.clone().into()]),
+            Self::Stored(runs) => Ok(analysis::like_curves(analyses(&runs)?)),
+        }
+    }
+
+    fn by_label(self, view: &View) -> Result<AnalysedRuns> {
+        let mut runs = self.stored()?;
+        let curves = analysis::curves(analyses(&runs)?);
+        // A curve has all runs of its label, the earliest first, and in the given order if they began together.
+        runs.sort_by_cached_key(|StoredRun { run, .. }| {
+            (curves.iter().position(|curve| curve.joined.run.label == run.label), run.started.clone())
+        });
+        Ok(AnalysedRuns { runs, curves: view.as_asked(curves) })
     }
 }
 
@@ -94,41 +151,28 @@ impl AnalysedRuns {
 
     /// One for each run, in the curves' order.
     fn parts(&self) -> Vec<CurvePart<'_>> {
-        let mut parts = Vec::new();
-        for curve in &self.curves {
-            // A curve has all runs of its label, the earliest first, and in the given order if they began together.
-            let mut runs: Vec<&StoredRun> =
-                self.runs.iter().filter(|stored| stored.run.label == curve.joined.run.label).collect();
-            runs.sort_by_key(|stored| &stored.run.started);
-            assert_eq!(runs.len(), curve.runs.len(), "a curve has all runs of its label");
-            for (stored, (summary, points)) in runs.into_iter().zip(curve.parts()) {
-                parts.push(CurvePart { curve, stored, summary, points });
-            }
-        }
+        let parts = self.curves.iter().flat_map(|curve| curve.parts().map(move |part| (curve, part)));
         parts
+            .zip(&self.runs)
+            .map(|((curve, (summary, points)), stored)| CurvePart { curve, stored, summary, points })
+            .collect()
     }
-}
-
-fn print_summaries(results: Results<'_>, format: OutputFormat) -> Result<()> {
-    let text = match results {
-        Results::Finished(outcome) => render::render(&outcome.summary, format),
-        Results::Stored(_) => render::render_curves(&results.analyse()?.curves, format),
-    };
-    console::print(&text)
 }
 
 fn print_csv(analysed: &AnalysedRuns) -> Result<()> {
     analysed.print_findings_to_stderr();
-    console::print(&render::render_curves(&analysed.curves, OutputFormat::Csv))
+    console::print(&render::curves_csv(&analysed.curves))
 }
 
-fn print_requests(analysed: &AnalysedRuns) -> Result<()> {
+fn print_requests(analysed: &AnalysedRuns, view: &View) -> Result<()> {
     analysed.print_findings_to_stderr();
     console::print(&requests::header())?;
-    for CurvePart { stored, points, .. } in analysed.parts() {
+    let anonymizer =
+        view.is_anonymous.then(|| Anonymizer::of(analysed.runs.iter().map(|stored| &stored.run)));
+    for CurvePart { stored, summary, points, .. } in analysed.parts() {
         let mut stdout = BufferedStdout::default();
         stored.each_measured_record(&mut |index, record| {
-            stdout.add(&requests::row(&stored.run, &points[index], &record));
+            stdout.add(&requests::row(&summary.run, &points[index], &record, anonymizer.as_ref()));
         })?;
         stdout.finish()?;
     }
@@ -150,8 +194,8 @@ fn print_vllm(analysed: &AnalysedRuns) -> Result<()> {
     Ok(())
 }
 
-fn print_pp_tg(analysed: &AnalysedRuns) -> Result<()> {
-    for stored in &analysed.runs {
+fn print_pp_tg(runs: &[StoredRun], view: &View) -> Result<()> {
+    for stored in runs {
         if stored.run.plan.points.iter().all(|point| point.workload.depth.is_none()) {
             return Err(Error::Input(format!(
                 "{} was run without --depth, so it has no pp and tg: choose another --format",
@@ -159,7 +203,7 @@ fn print_pp_tg(analysed: &AnalysedRuns) -> Result<()> {
             )));
         }
     }
-    console::print(&pp_tg::render(&analysed.curves))
+    console::print(&pp_tg::render(&view.to_publish(analysis::like_curves(analyses(runs)?))))
 }
 
 #[cfg(test)]
@@ -179,7 +223,8 @@ mod tests {
             stored.run.started = started.to_owned();
             stored
         });
-        let analysed = Results::Stored(runs.into()).analyse().unwrap();
+        let analysed =
+            Results::Stored(runs.into()).by_label(&View::of(RunFormat::Csv, &RunInfo::default())).unwrap();
         let parts = analysed.parts();
         assert_eq!(parts.len(), labels_and_starts.len());
         for part in parts {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::display::ProgressDisplay;
 use super::exit::Exit;
-use super::output::{self, Results};
+use super::output::{self, Results, View};
 use super::{console, launch_per_load, signals};
 use crate::analysis::{AccuracyVerdict, PointSummary, SoakVerdict, Summary};
 use crate::base::error::{Error, Result};
@@ -35,8 +35,8 @@ pub(super) fn run(options: RunOptions) -> Result<Exit> {
 
 /// Shows the result, and the command that the user may want next.
 pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
-    output::show(Results::Finished(outcome), format)?;
     let summary = &outcome.summary;
+    output::show(Results::Finished(outcome), &View::of(format, &summary.run))?;
     if summary.run.plan.shard.is_some() {
         return Ok(());
     }
@@ -50,6 +50,8 @@ pub(super) fn present(outcome: &RunOutcome, format: RunFormat) -> Result<()> {
         );
     } else if format == RunFormat::Table {
         console::say(&format!("For charts: bench-serving report {path} --format html > report.html"));
+    } else if summary.run.is_anonymous() {
+        console::say(&format!("The archive is {path}. Its records keep the hosts, addresses and paths."));
     }
     Ok(())
 }

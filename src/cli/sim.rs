@@ -144,7 +144,7 @@ struct SpeculationArgs {
     /// Halve each share this often, counted from the first draft; 0 for never
     #[arg(long, value_name = "SECONDS", value_parser = amount, help_heading = "Speculation")]
     acceptance_half_life: Option<f64>,
-    /// Put each request's speculation figures in its stream (vllm and trtllm)
+    /// Put each request's speculation counts in its stream (vllm and trtllm)
     #[arg(long, help_heading = "Speculation")]
     per_request_spec: bool,
 }

@@ -16,7 +16,7 @@ pub(super) struct VerifyArgs {
     /// Archives, or folders of them
     #[arg(required = true, value_name = "ARCHIVE")]
     archives: Vec<PathBuf>,
-    /// The hash that was published with the figures, or at least its first 12 digits
+    /// The hash that was published with the results, or at least its first 12 digits
     #[arg(long, value_name = "HASH", value_parser = hash)]
     sha256: Option<String>,
     /// What standard output shows

@@ -110,7 +110,7 @@ impl PairedAccuracy {
              were lost and {gained} gained, a change of {low:+.1} to {high:+.1} points."
         );
         if *ungraded > 0 {
-            sentence += &format!(" {ungraded} more that were right now have no mark.");
+            sentence += &format!(" {ungraded} more that were right are now ungraded.");
         }
         sentence
     }

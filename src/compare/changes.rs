@@ -187,7 +187,8 @@ impl Obstacles {
         if self.mixes_simulated_and_real {
             comparison.not_comparable.push("A simulated run can be compared only with another.".to_owned());
         }
-        let asked = self.different_work.as_ref().map(|list| format!("They asked for other work: {list}."));
+        let asked =
+            self.different_work.as_ref().map(|list| format!("The request parameters differ: {list}."));
         let delivered = comparability::describe_mismatches(&self.length_mismatches);
         for why in [asked, delivered].into_iter().flatten() {
             if self.allow_different {
@@ -289,8 +290,8 @@ fn about_inconclusive(pairs: &[MetricPair], changes: &[MetricChange], tail_alpha
         return None;
     }
     let message = format!(
-        "For {}, the noise could hide a change of more than {}%.",
-        counted(noises.len() as u64, "figure"),
+        "For {}, the minimum detectable change is over {}%.",
+        counted(noises.len() as u64, "metric"),
         100.0 * NO_CHANGE_WITHIN
     );
     let advice = match sample_size::to_narrow(&noises, tail_alpha, NO_CHANGE_WITHIN.ln_1p()) {

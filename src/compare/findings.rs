@@ -62,7 +62,7 @@ pub(super) fn inherited_warnings(side_name: &str, runs: &[ComparedRun]) -> Vec<F
             1 => String::new(),
             all => format!(", in {} of its {all} runs", raised.len()),
         };
-        let message = format!("The figures of {side_name} are in doubt{share}. {}", latest.message);
+        let message = format!("The results of {side_name} are in doubt{share}. {}", latest.message);
         inherited.push(Finding { message, ..latest.clone() });
     }
     inherited
@@ -105,7 +105,7 @@ pub(super) fn about_side(name: &str, runs: &[ComparedRun]) -> Vec<Finding> {
 
     if runs.iter().any(|run| run.is_result_file) {
         let message = format!(
-            "The figures of {name} are taken on trust from a result file. It does not say which prompts were \
+            "The results of {name} are taken on trust from a result file. It does not say which prompts were \
              sent, with what sampling, to what hardware, or whether the prefix cache served them, so only its \
              mean lengths could be checked."
         );
@@ -184,7 +184,7 @@ fn about_noise_source(noise: &Noise) -> Finding {
     match noise.source {
         NoiseSource::WithinRun => note(
             "noise_within_run",
-            "With one measurement a side, the noise comes from how the stretches of each differ. That cannot \
+            "With one measurement a side, the noise comes from how blocks of requests within each differ. That cannot \
              see what changes between runs, such as a restart, a warmer GPU or a busy neighbour, and that is \
              often larger.",
             "Measure with --repeats 5, or give several archives a side.",

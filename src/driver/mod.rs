@@ -232,7 +232,7 @@ impl Driver<'_> {
         workers.iter().for_each(|worker| worker.set_first_wait(&waits));
         if end.live.failed > 0 {
             observer.note(&format!(
-                "{}: {} of {count} sessions failed to start midway, so their workers start new ones.",
+                "{}: {} of {count} sessions failed to start midway, so new ones start in their place.",
                 point.id, end.live.failed
             ));
         }

@@ -45,6 +45,9 @@ pub(crate) struct LiveStats {
     pub chunks: u64,
     /// Estimated from the chunks so far, those of unfinished replies included.
     pub output_tokens: f64,
+    /// Of the `ok` requests that had output, and their number.
+    pub ttft_sum_us: u64,
+    pub ttft_count: u64,
 }
 
 impl LiveStats {

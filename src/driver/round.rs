@@ -15,7 +15,7 @@ use super::recorder::{RecordSender, RequestLabels};
 use super::turn_builder::TurnBuilder;
 use crate::base::clock::{Clock, earliest};
 use crate::base::runtime::lock;
-use crate::client::{ExchangeOutcome, FailureKind, RequestLimits};
+use crate::client::{Exchange, ExchangeOutcome, FailureKind, RequestLimits};
 use crate::model::record::StopReason;
 
 /// Timers fire late. An arrival that was due just before the time cap is still sent this long after it was due,
@@ -83,6 +83,8 @@ pub(super) struct RequestCounts {
     /// Those of the failures that a dead server could have caused.
     pub outage_signs: u64,
     pub cut_off: u64,
+    pub ttft_sum_us: u64,
+    pub ttft_count: u64,
     pub in_flight: u64,
     pub first_send_us: Option<u64>,
 }
@@ -206,11 +208,17 @@ impl RoundState {
         }
     }
 
-    pub fn end_request(&self, outcome: &ExchangeOutcome) {
+    pub fn end_request(&self, exchange: &Exchange) {
         let mut counters = self.counters();
         counters.requests.in_flight -= 1;
-        match outcome {
-            ExchangeOutcome::Ok => counters.requests.ok += 1,
+        match &exchange.outcome {
+            ExchangeOutcome::Ok => {
+                counters.requests.ok += 1;
+                if let Some(first) = exchange.reply.chunks.first() {
+                    counters.requests.ttft_sum_us += first.at_us.saturating_sub(exchange.sent_us);
+                    counters.requests.ttft_count += 1;
+                }
+            }
             ExchangeOutcome::CutOff => counters.requests.cut_off += 1,
             ExchangeOutcome::Failed(error) => {
                 counters.requests.failed += 1;

@@ -91,6 +91,8 @@ impl Driver<'_> {
                 failed: earlier_rounds.failed + counts.failed,
                 unreachable: earlier_rounds.unreachable + counts.unreachable,
                 in_flight: counts.in_flight,
+                ttft_sum_us: earlier_rounds.ttft_sum_us + counts.ttft_sum_us,
+                ttft_count: earlier_rounds.ttft_count + counts.ttft_count,
                 chunks: earlier_rounds.chunks + new_chunks,
                 output_tokens: earlier_rounds.output_tokens
                     + new_chunks as f64 * self.recorder.tokens_per_chunk(),

@@ -25,7 +25,7 @@ pub(super) fn check_options(options: &RunOptions, protocol: Protocol) -> Result<
             "name a server with --base-url http://localhost:8000, start one with --serve, or try --simulate",
         );
     }
-    if options.rounds.is_some() && options.num_prompts.is_none() {
+    if options.rounds.is_some() && options.num_prompts.is_empty() {
         return refuse(
             "--rounds needs --num-prompts, the requests in a round; a typed --max-seconds replaces a profile's",
         );

@@ -77,7 +77,9 @@ fn adapt_to_accuracy(flag: Arg) -> Arg {
             flag.help("Questions with answers, as GSM8K or MMLU-Pro has them [default: built-in arithmetic]")
         }
         Some("max-tokens") => flag.help("The most tokens of a reply [default: 8192]"),
-        Some("num-prompts") => flag.help("How many questions to ask at each load [default: 500]"),
+        Some("num-prompts") => {
+            flag.value_name("N").help("How many questions to ask at each load [default: 500]")
+        }
         Some("sampling") => {
             flag.help("Which questions to take [default: shuffled, and spread over the categories]")
         }
@@ -90,6 +92,9 @@ pub(super) fn check(options: &RunOptions) -> Result<()> {
     check_all_are_taken(options)?;
     if options.goal != GoalKind::Accuracy && options.profile.as_deref() == Some(ACCURACY_PROFILE) {
         return refuse("that profile is for questions: use `bench-serving accuracy --profile accuracy`");
+    }
+    if options.goal != GoalKind::Sweep && flatten(&options.num_prompts).len() > 1 {
+        return refuse(format!("{} takes one --num-prompts for all its loads", options.goal.command()));
     }
     match options.goal {
         GoalKind::Sweep => check_sweep(options),
@@ -135,7 +140,7 @@ fn check_soak(options: &RunOptions) -> Result<()> {
 
 fn check_accuracy(options: &RunOptions) -> Result<()> {
     check_one_workload(options)?;
-    if options.num_prompts.is_some_and(|count| matches!(count, Count::PerWorker(_))) {
+    if flatten(&options.num_prompts).iter().any(|count| matches!(count, Count::PerWorker(_))) {
         return refuse("every load must get the same questions: give --num-prompts as a plain number");
     }
     if options.names_endpoint_without_messages() || options.sampling == Some(Sampling::Vllm) {
@@ -146,7 +151,7 @@ fn check_accuracy(options: &RunOptions) -> Result<()> {
 
 fn check_one_workload(options: &RunOptions) -> Result<()> {
     let lengths = [&options.input_tokens, &options.max_tokens, &options.depth];
-    if lengths.into_iter().any(|lists| flatten(lists).len() > 1) {
+    if lengths.into_iter().any(|lists| flatten(lists).len() > 1) || flatten(&options.lengths).len() > 1 {
         return refuse(format!(
             "{} takes one workload: give one --input-tokens, --max-tokens and --depth at most",
             options.goal.command()

@@ -29,7 +29,8 @@ pub(super) struct GoalValues {
     pub concurrency: Vec<u32>,
     pub rates: Vec<f64>,
     pub max_tokens: Vec<u32>,
-    pub num_prompts: Option<Count>,
+    /// One for all loads, or one for each.
+    pub num_prompts: Vec<Count>,
     pub warmup: Option<Count>,
     pub max_seconds: Option<f64>,
     pub sampling: Option<Sampling>,
@@ -43,7 +44,7 @@ impl GoalValues {
             concurrency: flatten(&options.concurrency),
             rates: flatten(&options.rate),
             max_tokens: flatten(&options.max_tokens),
-            num_prompts: options.num_prompts,
+            num_prompts: flatten(&options.num_prompts),
             warmup: options.warmup,
             max_seconds: options.max_seconds,
             sampling: options.sampling,
@@ -64,7 +65,9 @@ impl GoalValues {
                 }
             }
             Goal::Accuracy(_) => {
-                values.num_prompts.get_or_insert(Count::Total(DEFAULT_QUESTIONS));
+                if values.num_prompts.is_empty() {
+                    values.num_prompts.push(Count::Total(DEFAULT_QUESTIONS));
+                }
                 values.sampling.get_or_insert(Sampling::Shuffled);
                 values.single_pass = true;
                 if values.max_tokens.is_empty() {
@@ -78,7 +81,7 @@ impl GoalValues {
     pub fn point_template(&self) -> PointTemplate {
         PointTemplate {
             max_in_flight: self.concurrency.first().copied(),
-            num_prompts: self.num_prompts,
+            num_prompts: self.num_prompts.first().copied(),
             warmup: self.warmup,
         }
     }
@@ -110,12 +113,12 @@ fn search_plan(options: &RunOptions) -> Result<SearchPlan> {
         [lowest, highest] if lowest <= highest => (lowest, highest),
         _ => return refuse("search takes a range of loads, like --concurrency 1..256 or --rate 0.5..50"),
     };
-    if let Some(Count::Total(count)) = options.num_prompts
+    if let [Count::Total(count)] = flatten(&options.num_prompts)[..]
         && axis == SearchAxis::Concurrency
         && f64::from(count) < highest
     {
         return refuse(format!(
-            "--num-prompts {count} can never keep {highest} workers busy: give it per worker, like 4x"
+            "--num-prompts {count} can never reach concurrency {highest}: give it as a multiple of the concurrency, like 4x"
         ));
     }
     Ok(SearchPlan { lowest, highest, axis })

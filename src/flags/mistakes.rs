@@ -10,21 +10,20 @@ use crate::model::flag_policy::{self, Secrecy};
 
 /// The message for an error in `arguments`, in lines that are safe to show.
 pub(crate) fn describe_mistake(mut error: clap::Error, arguments: &[OsString]) -> String {
-    hide_stray_value(&mut error);
+    if is_stray_value(&error) {
+        return "error: there is a value without a flag. The flag before it takes one value or none, \
+                and a value that has spaces needs quotes\n\nFor more information, try '--help'.\n"
+            .to_owned();
+    }
     hide_secret_value(&mut error);
     let message = secrets::in_arguments(arguments).redact(&error.render().to_string());
     message.lines().map(|line| printable(line) + "\n").collect()
 }
 
-/// A word that belongs to no flag is often a credential that lost its quotes.
-fn hide_stray_value(error: &mut clap::Error) {
-    if error.kind() == ErrorKind::UnknownArgument
-        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
-        && !word.starts_with('-')
-    {
-        let description = "a value without a flag; one that has spaces needs quotes";
-        error.insert(ContextKind::InvalidArg, ContextValue::String(description.to_owned()));
-    }
+/// A word that belongs to no flag is often a credential that lost its quotes, so the message does not quote it.
+fn is_stray_value(error: &clap::Error) -> bool {
+    let is_value = matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(word)) if !word.starts_with('-'));
+    error.kind() == ErrorKind::UnknownArgument && is_value
 }
 
 /// In a value that cannot be parsed, a secret cannot be told from the rest.

@@ -10,6 +10,7 @@ mod json_files;
 mod layering;
 mod matrix;
 mod mistakes;
+pub(crate) mod notes;
 mod options;
 mod placeholders;
 mod points;

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Parser, value_parser};
+use clap::{ArgAction, ArgMatches, Parser, value_parser};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::values::{self, NumberList};
+use super::values::{self, LengthPair, NumberList};
 use super::{json_files, settings, shard};
 use crate::base::parse;
 use crate::dataset::trace::TimeUnit;
@@ -18,6 +18,7 @@ use crate::dataset::{DatasetFormat, DecimalSeparator};
 use crate::model::flag_policy::FlagPolicy;
 use crate::model::metric::Metric;
 use crate::model::plan::{ArrivalPattern, Cache, Count, GoalKind, Sampling, SaveText, Shard};
+use crate::model::pricing::Price;
 use crate::model::record::RunInfo;
 use crate::model::slo::Slo;
 use crate::protocol::Protocol;
@@ -133,16 +134,22 @@ pub(crate) struct RunOptions {
     /// End a point at the dataset's end instead of starting the dataset again
     #[arg(long, help_heading = PROMPTS, conflicts_with = "input_tokens")]
     pub single_pass: bool,
-    /// Synthetic prompts of exactly these lengths, chat template included
-    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers)]
+    /// Synthetic prompts of exactly these lengths (ISL), chat template included, like 500,1k,8k; a k is 1,024
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::lengths)]
     #[serde(serialize_with = "settings::lists")]
     pub input_tokens: Vec<NumberList<u32>>,
+    /// Pairs of --input-tokens and --max-tokens (ISL:OSL), like 1k:8k,8k:1k
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::length_pairs,
+          conflicts_with_all = ["input_tokens", "max_tokens", "dataset", "trace", "sampling", "prompt_column",
+                                "prompt_template", "dataset_format", "single_pass"])]
+    #[serde(serialize_with = "settings::lists")]
+    pub lengths: Vec<NumberList<LengthPair>>,
     /// Tokens of context before each prompt; read anew, or with --cache keep already cached
-    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers_from_zero)]
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::depths)]
     #[serde(serialize_with = "settings::lists")]
     pub depth: Vec<NumberList<u32>>,
     /// The first N of each prompt's --input-tokens are the same within its group
-    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length)]
     pub shared_prefix: Option<u32>,
     /// How many different shared prefixes there are [default: 1]
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=100_000))]
@@ -154,16 +161,16 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1000))]
     pub turns: Option<u32>,
     /// The new tokens of each later turn of a synthetic session [default: --input-tokens less --shared-prefix]
-    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length_up_to::<1_000_000>)]
     pub turn_tokens: Option<u32>,
     /// Take --turn-tokens and --think-time as the means of lognormal draws, and --max-tokens too under --ignore-eos
     #[arg(long, help_heading = PROMPTS)]
     pub long_tail: bool,
     /// End a session before a prompt and its reply would pass N tokens [default: the server's context length]
-    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length)]
     pub max_context: Option<u32>,
     /// The context that a session's prompt lengths are meant for; in a shorter one they are scaled down
-    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length)]
     pub scale_from: Option<u32>,
     /// Cut longer pauses between turns to this [default: 5m for an agent's recorded ones]
     #[arg(long, value_name = "TIME", help_heading = PROMPTS, value_parser = parse::time_or_zero)]
@@ -180,7 +187,7 @@ pub(crate) struct RunOptions {
     #[serde(serialize_with = "settings::choice")]
     pub trace_time_unit: Option<TimeUnit>,
     /// The tokens that each of the trace's hash_ids stands for [default: what its rows show]
-    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length_up_to::<1_000_000>)]
     pub trace_block_tokens: Option<u32>,
     /// Show this many of the questions with their answers before each one that is asked [default: 0]
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(..=100))]
@@ -201,8 +208,8 @@ pub(crate) struct RunOptions {
     #[arg(long, help_heading = PROMPTS)]
     pub nonce: Option<String>,
 
-    /// The most tokens of a reply [default: the row's own, else 256]
-    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::integers)]
+    /// The most tokens of a reply (OSL) [default: the row's own, else 256]
+    #[arg(long, value_name = "LIST", help_heading = REQUEST, num_args = 1.., value_parser = values::lengths)]
     #[serde(serialize_with = "settings::lists")]
     pub max_tokens: Vec<NumberList<u32>>,
     /// Force every reply to --max-tokens [default: only for synthetic completions]
@@ -237,7 +244,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::integers)]
     #[serde(serialize_with = "settings::lists")]
     pub concurrency: Vec<NumberList<u32>>,
-    /// An open loop: requests a second, a point for each. --concurrency then caps those in flight
+    /// An open loop: request rates (QPS), a point for each. --concurrency then caps those in flight
     #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::rates)]
     #[serde(serialize_with = "settings::lists")]
     pub rate: Vec<NumberList<f64>>,
@@ -251,16 +258,18 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., value_parser = values::rates)]
     #[serde(serialize_with = "settings::lists")]
     pub trace_speed: Vec<NumberList<f64>>,
-    /// Requests per point, or like 4x for four per worker; with --turns, conversations
-    #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count)]
-    pub num_prompts: Option<Count>,
+    /// Requests per point, or like 4x for four times the concurrency, or one for each load; with --turns, conversations
+    #[arg(long, value_name = "LIST", help_heading = LOAD, num_args = 1.., action = ArgAction::Set,
+          value_parser = values::counts)]
+    #[serde(serialize_with = "settings::counts")]
+    pub num_prompts: Vec<NumberList<Count>>,
     /// Send --num-prompts this many times, waiting for each round to end
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..=10_000))]
     pub rounds: Option<u32>,
     /// Run the whole sweep this many times [default: 1]
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = value_parser!(u32).range(1..))]
     pub repeats: Option<u32>,
-    /// Unmeasured requests before each point [default: one short one per worker]
+    /// Unmeasured requests before each point [default: one short one for each request in flight]
     #[arg(long, value_name = "N", help_heading = LOAD, value_parser = values::count_or_zero)]
     pub warmup: Option<Count>,
     /// Threads that send and receive [default: one per core]
@@ -289,7 +298,7 @@ pub(crate) struct RunOptions {
     /// Skip the higher loads once one has missed a target that more load cannot meet
     #[arg(long, help_heading = VERDICT)]
     pub stop_on_miss: bool,
-    /// First ask a few easy sums, and send no load if the answers are nonsense
+    /// First ask a little arithmetic, and send no load if the answers are nonsense
     #[arg(long, help_heading = VERDICT, conflicts_with = "no_smoke")]
     pub smoke: bool,
     /// Skip a profile's smoke check
@@ -298,7 +307,7 @@ pub(crate) struct RunOptions {
     /// The score that this model should have, in percent, like 90.3
     #[arg(long, value_name = "SCORE", help_heading = VERDICT, value_parser = values::score)]
     pub reference: Option<f64>,
-    /// Test as if one question's score had this deviation; 50 gives TensorRT-LLM's thresholds [default: from the scores]
+    /// Test as if one question's score had this standard deviation; 50 gives TensorRT-LLM's thresholds [default: from the scores]
     #[arg(long, value_name = "POINTS", help_heading = VERDICT, value_parser = values::positive)]
     pub reference_sigma: Option<f64>,
     /// Run the model's code against each row's tests, in a sandbox, as HumanEval and MBPP need
@@ -317,7 +326,7 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "ARCHIVE", help_heading = VERDICT)]
     #[serde(serialize_with = "settings::path")]
     pub baseline: Option<PathBuf>,
-    /// A shell command to run when trouble starts, with the details in $BENCH_SERVING_ALERT_*
+    /// A shell command to run when an incident starts, with the details in $BENCH_SERVING_ALERT_*
     #[arg(long, value_name = "COMMAND", help_heading = VERDICT)]
     pub on_alert: Option<String>,
 
@@ -365,6 +374,22 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "K=V", help_heading = OUTPUT, value_parser = values::pair)]
     #[serde(serialize_with = "settings::pairs")]
     pub meta: Vec<(String, String)>,
+    /// What the whole server costs an hour, like 2.50 or 2.50EUR, for the cost per million tokens
+    #[arg(long, value_name = "PRICE", help_heading = OUTPUT)]
+    pub price_per_hour: Option<Price>,
+    /// How many GPUs the server has, for the tokens a second per GPU [default: those that are found]
+    #[arg(long, value_name = "N", help_heading = OUTPUT, value_parser = value_parser!(u32).range(1..))]
+    pub gpus: Option<u32>,
+    /// The title of the page and of Markdown [default: the model and the engine]
+    #[arg(long, value_name = "TEXT", help_heading = OUTPUT)]
+    pub title: Option<String>,
+    /// A text file whose paragraphs stand under the title
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    #[serde(serialize_with = "settings::path")]
+    pub notes: Option<PathBuf>,
+    /// Leave hosts, addresses and paths out of the result and the page. The archive's records keep them
+    #[arg(long, help_heading = OUTPUT)]
+    pub anonymous: bool,
     /// Which prompts and replies the archive keeps [default: samples]
     #[arg(long, help_heading = OUTPUT)]
     pub save_text: Option<SaveText>,

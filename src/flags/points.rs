@@ -1,27 +1,27 @@
 //! The points of a run: every workload at every load, for each repeat.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::RunOptions;
 use super::checks::refuse;
 use super::goal::GoalValues;
-use super::values::flatten;
+use super::values::{LengthPair, NumberList, flatten};
 use crate::base::error::Result;
-use crate::model::plan::{Count, Load, MAX_POINTS, Point, Sampling, Workload};
+use crate::base::text::counted;
+use crate::model::plan::{Count, Load, MAX_POINTS, Point, PointTemplate, Sampling, Workload};
 
 const MAX_CONCURRENCY: u32 = 1_000_000;
 const MAX_INPUT_TOKENS: u32 = 16_000_000;
 const DEFAULT_MAX_TOKENS: u32 = 256;
 
 pub(super) fn resolve(options: &RunOptions, values: &GoalValues) -> Result<Vec<Point>> {
-    let inputs = axis("--input-tokens", &flatten(&options.input_tokens), MAX_INPUT_TOKENS)?;
-    let outputs = axis("--max-tokens", &values.max_tokens, u32::MAX)?;
+    let lengths = lengths(options, values)?;
     let depths = axis("--depth", &flatten(&options.depth), MAX_INPUT_TOKENS)?;
     let loads = loads(options, values)?;
+    let templates = templates(values, loads.len())?;
     let repeats = options.repeats.unwrap_or(1);
-    let total = [inputs.len(), outputs.len(), depths.len(), loads.len()]
-        .into_iter()
-        .fold(repeats as usize, usize::saturating_mul);
+    let total =
+        [lengths.len(), depths.len(), loads.len()].into_iter().fold(repeats as usize, usize::saturating_mul);
     if total > MAX_POINTS {
         return refuse(format!("the sweep has {total} points, past the limit of {MAX_POINTS}: split it"));
     }
@@ -29,28 +29,76 @@ pub(super) fn resolve(options: &RunOptions, values: &GoalValues) -> Result<Vec<P
     let prompts_have_limits = values.sampling == Some(Sampling::Vllm) || options.trace.is_some();
     let default_max_tokens = if prompts_have_limits { None } else { Some(DEFAULT_MAX_TOKENS) };
     let mut workloads = Vec::new();
-    for &input_tokens in &inputs {
-        for &max_tokens in &outputs {
-            for &depth in &depths {
-                workloads.push(Workload {
-                    input_tokens,
-                    max_tokens: max_tokens.or(default_max_tokens),
-                    depth,
-                });
-            }
+    for &(input_tokens, max_tokens) in &lengths {
+        for &depth in &depths {
+            workloads.push(Workload { input_tokens, max_tokens: max_tokens.or(default_max_tokens), depth });
         }
     }
 
-    let template = values.point_template();
     let mut points = Vec::with_capacity(total);
     for repeat in 1..=repeats {
         for &workload in &workloads {
-            for &load in &loads {
+            for (&load, template) in loads.iter().zip(&templates) {
                 points.push(template.point(workload, load, repeat, repeats > 1));
             }
         }
     }
     Ok(points)
+}
+
+/// Gives the lengths of `--lengths` to the two flags that it stands for, so that their checks and defaults apply.
+pub(super) fn spread_length_pairs(options: &mut RunOptions) {
+    let pairs = flatten(&options.lengths);
+    if pairs.is_empty() {
+        return;
+    }
+    let distinct = |length: fn(&LengthPair) -> u32| {
+        vec![NumberList(Vec::from_iter(pairs.iter().map(length).collect::<BTreeSet<u32>>()))]
+    };
+    options.input_tokens = distinct(|pair| pair.input_tokens);
+    options.max_tokens = distinct(|pair| pair.max_tokens);
+}
+
+/// Input and output lengths: the pairs that were given, or else every combination.
+fn lengths(options: &RunOptions, values: &GoalValues) -> Result<Vec<(Option<u32>, Option<u32>)>> {
+    let inputs = axis("--input-tokens", &flatten(&options.input_tokens), MAX_INPUT_TOKENS)?;
+    let outputs = axis("--max-tokens", &values.max_tokens, u32::MAX)?;
+    let pairs = flatten(&options.lengths);
+    if pairs.is_empty() {
+        if inputs.len().saturating_mul(outputs.len()) > MAX_POINTS {
+            return refuse(format!("the sweep has more points than the limit of {MAX_POINTS}: split it"));
+        }
+        let combinations =
+            inputs.iter().flat_map(|&input| outputs.iter().map(move |&output| (input, output)));
+        return Ok(combinations.collect());
+    }
+    let mut seen = HashSet::new();
+    for &LengthPair { input_tokens, max_tokens } in &pairs {
+        if !seen.insert((input_tokens, max_tokens)) {
+            return refuse(format!(
+                "--lengths lists {input_tokens}:{max_tokens} twice: to measure a point again, use --repeats"
+            ));
+        }
+    }
+    Ok(pairs.iter().map(|pair| (Some(pair.input_tokens), Some(pair.max_tokens))).collect())
+}
+
+/// One for each load.
+fn templates(values: &GoalValues, loads: usize) -> Result<Vec<PointTemplate>> {
+    let template = values.point_template();
+    match values.num_prompts.len() {
+        0 | 1 => Ok(vec![template; loads]),
+        counts if counts == loads => Ok(values
+            .num_prompts
+            .iter()
+            .map(|&count| PointTemplate { num_prompts: Some(count), ..template })
+            .collect()),
+        counts => refuse(format!(
+            "--num-prompts has {counts} numbers for {}: give one for all, or one for each --concurrency or --rate. \
+             A thousand is written 1000",
+            counted(loads as u64, "load")
+        )),
+    }
 }
 
 /// The values of one list flag, or `None` alone if it was not given.
@@ -79,10 +127,10 @@ fn loads(options: &RunOptions, values: &GoalValues) -> Result<Vec<Load>> {
             .map(|concurrency| Load::Closed(concurrency.unwrap_or(1)))
             .collect());
     }
-    let is_per_worker = |count: Option<Count>| matches!(count, Some(Count::PerWorker(_)));
-    if values.concurrency.is_empty() && (is_per_worker(values.num_prompts) || is_per_worker(values.warmup)) {
+    let mut counts = values.num_prompts.iter().chain(&values.warmup);
+    if values.concurrency.is_empty() && counts.any(|count| matches!(count, Count::PerWorker(_))) {
         return refuse(
-            "an open loop has no number of workers to multiply: give --num-prompts and --warmup as plain numbers",
+            "an open loop has no concurrency to multiply: give --num-prompts and --warmup as plain numbers",
         );
     }
     for (index, load) in open_loads.iter().enumerate() {

@@ -129,6 +129,10 @@ impl ProfileFlag<'_> {
                 }
                 Ok(arguments)
             }
+            // Typed twice, the last would win.
+            Value::Array(items) if self.takes_list() => {
+                Ok(vec![self.with(&items.iter().map(as_typed).collect::<Vec<_>>().join(","))])
+            }
             Value::Array(_) if self.policy.value == ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
             Value::Array(_) => Err(self.takes_single_value()),
             Value::Object(fields) => match self.policy.value {
@@ -170,6 +174,10 @@ impl ProfileFlag<'_> {
     fn is_switch(&self) -> bool {
         matches!(self.declared.get_action(), ArgAction::SetTrue)
             || self.declared.get_num_args().is_some_and(|values| values.min_values() == 0)
+    }
+
+    fn takes_list(&self) -> bool {
+        self.declared.get_num_args().is_some_and(|values| values.max_values() > 1)
     }
 
     fn alone(&self) -> OsString {
@@ -215,13 +223,13 @@ mod tests {
     fn either_cap_replaces_both_of_a_profiles() {
         let source = "num-prompts = '4x'\nmax-seconds = '5m'";
         let both = with_profile(source, "").unwrap();
-        assert_eq!(both.num_prompts, Some(Count::PerWorker(4)));
+        assert_eq!(both.num_prompts, [NumberList(vec![Count::PerWorker(4)])]);
         assert_eq!(both.max_seconds, Some(300.0));
         let timed = with_profile(source, "--max-seconds 3").unwrap();
-        assert_eq!(timed.num_prompts, None);
+        assert_eq!(timed.num_prompts, []);
         assert_eq!(timed.max_seconds, Some(3.0));
         let counted = with_profile(source, "--num-prompts 3").unwrap();
-        assert_eq!(counted.num_prompts, Some(Count::Total(3)));
+        assert_eq!(counted.num_prompts, [NumberList(vec![Count::Total(3)])]);
         assert_eq!(counted.max_seconds, None);
     }
 

@@ -6,7 +6,9 @@ use url::Url;
 
 use super::goal::{self, GoalValues};
 use super::values::flatten;
-use super::{RunOptions, checks, commands, json_files, points, secrets, serve, settings, shard, workload};
+use super::{
+    RunOptions, checks, commands, json_files, notes, points, secrets, serve, settings, shard, workload,
+};
 use crate::base::error::Result;
 use crate::base::urls;
 use crate::client::{Access, AccessOptions, Target};
@@ -37,6 +39,7 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     // Before the port is filled in, since the next launch has another.
     let settings = settings::to_store(&options);
     let launch = serve::resolve(&mut options)?;
+    points::spread_length_pairs(&mut options);
     checks::check_options(&options, protocol(&options))?;
     json_files::check(&options, protocol(&options))?;
     let goal = goal::resolve(&options)?;
@@ -66,6 +69,7 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
         telemetry: telemetry_options(&options, &plan, pages),
         sharding: shard_options(&options),
         plan,
+        notes: options.notes.as_deref().map(notes::read).transpose()?,
         label: options.label,
         meta: options.meta.into_iter().collect(),
         dry_run: options.dry_run,
@@ -144,7 +148,7 @@ fn given_protocol(options: &RunOptions) -> Option<Protocol> {
 
 /// The default applies only to a point that nothing else would end.
 fn max_seconds(options: &RunOptions, values: &GoalValues) -> Option<f64> {
-    if values.num_prompts.is_some() || (options.trace.is_some() && options.goal == GoalKind::Sweep) {
+    if !values.num_prompts.is_empty() || (options.trace.is_some() && options.goal == GoalKind::Sweep) {
         return values.max_seconds;
     }
     Some(values.max_seconds.unwrap_or(DEFAULT_POINT_SECONDS))

@@ -26,7 +26,15 @@ pub(crate) fn launched_concurrencies(options: &RunOptions) -> Vec<u32> {
 }
 
 pub(crate) fn at_concurrency(options: &RunOptions, concurrency: u32) -> RunOptions {
-    RunOptions { concurrency: vec![NumberList(vec![concurrency])], ..options.clone() }
+    let mut num_prompts = options.num_prompts.clone();
+    let (loads, counts) = (flatten(&options.concurrency), flatten(&num_prompts));
+    if counts.len() == loads.len()
+        && options.rate.is_empty()
+        && let Some(place) = loads.iter().position(|&load| load == concurrency)
+    {
+        num_prompts = vec![NumberList(vec![counts[place]])];
+    }
+    RunOptions { concurrency: vec![NumberList(vec![concurrency])], num_prompts, ..options.clone() }
 }
 
 /// Also fills the port into the options' URLs, and gives them the server's if they have none.

@@ -13,7 +13,8 @@ use super::{RunOptions, secrets};
 use crate::base::urls;
 use crate::client::Secrets;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, Secrecy};
-use crate::model::settings::Settings;
+use crate::model::plan::Count;
+use crate::model::settings::{Settings, as_typed};
 
 /// The given flags that their policy lets an archive keep, with their secrets redacted.
 pub(super) fn to_store(options: &RunOptions) -> Settings {
@@ -87,6 +88,20 @@ pub(super) fn lists<S: Serializer>(
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     flatten(lists).serialize(serializer)
+}
+
+/// One is stored by itself, and several as the one argument that gives them.
+pub(super) fn counts<S: Serializer>(lists: &[NumberList<Count>], serializer: S) -> Result<S::Ok, S::Error> {
+    match flatten(lists).as_slice() {
+        [] => serializer.serialize_none(),
+        [one] => one.serialize(serializer),
+        many => many
+            .iter()
+            .map(|count| as_typed(&json!(count)))
+            .collect::<Vec<_>>()
+            .join(",")
+            .serialize(serializer),
+    }
 }
 
 pub(super) fn pairs<S: Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {

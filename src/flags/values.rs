@@ -2,13 +2,16 @@
 
 use http::HeaderName;
 use regex::Regex;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use crate::base::parse;
 use crate::dataset::PromptTemplate;
 use crate::model::metric::{Metric, Unit};
 use crate::model::plan::Count;
 
 const SEPARATORS: [char; 2] = [',', ' '];
+const PAIR_SEPARATORS: [char; 2] = [':', '/'];
 
 /// The numbers of one argument, like `1,2,4`. A flag may have several such arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,8 +40,53 @@ pub(crate) fn integers(text: &str) -> Result<NumberList<u32>, String> {
     }
 }
 
-pub(super) fn integers_from_zero(text: &str) -> Result<NumberList<u32>, String> {
-    list(text, |item| item.parse().ok()).ok_or_else(|| "write whole numbers, like 0,4096,16000".to_owned())
+/// A number of tokens, from 1.
+pub(super) fn length(text: &str) -> Result<u32, String> {
+    let tokens = parse::tokens(text).filter(|&tokens| tokens > 0);
+    tokens.ok_or_else(|| "write a whole number of tokens from 1, like 500 or 8k".to_owned())
+}
+
+pub(super) fn length_up_to<const MAX: u32>(text: &str) -> Result<u32, String> {
+    match length(text)? {
+        tokens if tokens > MAX => Err(format!("the limit is {MAX} tokens")),
+        tokens => Ok(tokens),
+    }
+}
+
+pub(super) fn lengths(text: &str) -> Result<NumberList<u32>, String> {
+    match list(text, |item| length(item).ok()) {
+        Some(numbers) => Ok(numbers),
+        None if text.contains(PAIR_SEPARATORS) => {
+            Err("pairs of input and output lengths go to --lengths, like 1k:8k,8k:1k".to_owned())
+        }
+        None => Err("write whole numbers of tokens from 1, like 500,1k,8k".to_owned()),
+    }
+}
+
+pub(super) fn depths(text: &str) -> Result<NumberList<u32>, String> {
+    list(text, parse::tokens).ok_or_else(|| "write whole numbers of tokens, like 0,4k,16000".to_owned())
+}
+
+/// An ISL and the OSL that goes with it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LengthPair {
+    pub input_tokens: u32,
+    pub max_tokens: u32,
+}
+
+/// As it is typed.
+impl Serialize for LengthPair {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}:{}", self.input_tokens, self.max_tokens))
+    }
+}
+
+pub(super) fn length_pairs(text: &str) -> Result<NumberList<LengthPair>, String> {
+    let pair = |item: &str| {
+        let (input, output) = item.split_once(PAIR_SEPARATORS)?;
+        Some(LengthPair { input_tokens: length(input).ok()?, max_tokens: length(output).ok()? })
+    };
+    list(text, pair).ok_or_else(|| "write pairs of input and output tokens, like 1k:8k,8k:1k".to_owned())
 }
 
 /// The two ends of `1..256`. A single number is the upper one.
@@ -100,7 +148,7 @@ pub(super) fn count_or_zero(text: &str) -> Result<Count, String> {
         Some(each) => each.parse().map(Count::PerWorker),
         None => text.trim().parse().map(Count::Total),
     };
-    count.map_err(|_| "write a number of requests, or like 4x for four per worker".to_owned())
+    count.map_err(|_| "write a number of requests, or like 4x for four times the concurrency".to_owned())
 }
 
 pub(super) fn count(text: &str) -> Result<Count, String> {
@@ -108,6 +156,12 @@ pub(super) fn count(text: &str) -> Result<Count, String> {
         count if count.at(1) == 0 => Err("a point needs at least one request".to_owned()),
         count => Ok(count),
     }
+}
+
+pub(super) fn counts(text: &str) -> Result<NumberList<Count>, String> {
+    let items = text.split(SEPARATORS).filter(|item| !item.is_empty());
+    let counts: Vec<Count> = items.map(count).collect::<Result<_, _>>()?;
+    if counts.is_empty() { Ok(NumberList(vec![count(text)?])) } else { Ok(NumberList(counts)) }
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), String> {

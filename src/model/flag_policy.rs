@@ -153,6 +153,7 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
             "dataset",
             "sampling",
             "input-tokens",
+            "lengths",
             "concurrency",
             "rate",
             "arrivals",
@@ -169,6 +170,17 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("rate", AsPoint).only(NOT_ACCURACY).displaces(&["concurrency"]),
     stored("turns", Through(Fact::Turns)).only(NOT_ACCURACY),
     stored("input-tokens", AsPoint).only(NOT_ACCURACY).displaces(&[
+        "lengths",
+        "dataset",
+        "sampling",
+        "prompt-column",
+        "prompt-template",
+        "dataset-format",
+        "single-pass",
+    ]),
+    stored("lengths", AsPoint).only(NOT_ACCURACY).displaces(&[
+        "input-tokens",
+        "max-tokens",
         "dataset",
         "sampling",
         "prompt-column",
@@ -264,8 +276,8 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
     stored("dataset", Through(Fact::Dataset))
         .prompt_file(None)
         .per_shard("dataset")
-        .displaces(&["input-tokens", "corpus", "turn-tokens", "long-tail", "scale-from"])
-        .dropped_with(&["input-tokens"]),
+        .displaces(&["input-tokens", "lengths", "corpus", "turn-tokens", "long-tail", "scale-from"])
+        .dropped_with(&["input-tokens", "lengths"]),
     stored("sampling", Through(Fact::Sampling)),
     stored("prompt-column", Through(Fact::PromptColumn)).displaces(&["prompt-template"]),
     stored("prompt-template", Through(Fact::PromptTemplate))
@@ -311,6 +323,13 @@ pub(crate) const FLAGS: &[FlagPolicy] = &[
         .value(ValueKind::Pairs("="))
         .secrecy(Secrecy::InText)
         .archive(FromArchive::OnResume),
+    // A repeat is often made on other hardware, whose cost these would misstate.
+    stored("price-per-hour", Never).archive(FromArchive::OnResume),
+    stored("gpus", Never).archive(FromArchive::OnResume),
+    stored("title", Never).secrecy(Secrecy::InText).archive(FromArchive::OnResume),
+    // The run keeps the file's text.
+    unstored("notes", Never).value(ValueKind::InputPath),
+    stored("anonymous", Never),
     stored("save-text", Never).per_shard("save_text"),
 ];
 

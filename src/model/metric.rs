@@ -87,9 +87,11 @@ impl Metric {
     pub const TTFT_P95: Self = Self::Latency(Latency::Ttft, Statistic::P95);
     pub const TTFT_P99: Self = Self::Latency(Latency::Ttft, Statistic::P99);
     pub const TPOT_P50: Self = Self::Latency(Latency::Tpot, Statistic::P50);
+    pub const TPOT_P95: Self = Self::Latency(Latency::Tpot, Statistic::P95);
     pub const ITL_P50: Self = Self::Latency(Latency::Itl, Statistic::P50);
     pub const ITL_P99: Self = Self::Latency(Latency::Itl, Statistic::P99);
     pub const E2E_P50: Self = Self::Latency(Latency::E2e, Statistic::P50);
+    pub const E2E_P95: Self = Self::Latency(Latency::E2e, Statistic::P95);
 
     /// Every metric that is no latency.
     pub const OTHERS: [Self; 15] = [

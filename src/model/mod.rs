@@ -3,6 +3,7 @@
 pub(crate) mod flag_policy;
 pub(crate) mod metric;
 pub(crate) mod plan;
+pub(crate) mod pricing;
 pub(crate) mod record;
 pub(crate) mod settings;
 pub(crate) mod slo;

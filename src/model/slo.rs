@@ -89,7 +89,7 @@ impl FromStr for Slo {
 }
 
 fn parse_input_length(text: &str) -> Result<u32, &'static str> {
-    let tokens = text.strip_prefix("in").and_then(|tokens| tokens.parse().ok());
+    let tokens = text.strip_prefix("in").and_then(parse::tokens);
     tokens.ok_or("an input length is written like in8192:ttft_p95<=5s")
 }
 
@@ -101,7 +101,7 @@ fn parse_metric(name: &str) -> Result<Metric, String> {
     }
     let others = OTHER_METRICS.map(|metric| metric.to_string()).join(", ");
     Err(format!(
-        "the figures are ttft, answer, tpot, itl and e2e with _p50, _p95, _p99.9, _mean, _max and the like; and {others}"
+        "the metrics are ttft, answer, tpot, itl and e2e with _p50, _p95, _p99.9, _mean, _max and the like; and {others}"
     ))
 }
 

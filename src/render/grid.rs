@@ -1,10 +1,7 @@
 //! Measurements as rows of text, for a terminal, Markdown or HTML to lay out.
 
-use std::collections::HashMap;
-
-use super::{phrases, point_grid, pp_tg, server_grids, slo, soak, workload_grids};
-use crate::analysis::{PointSummary, Summary};
-use crate::model::plan::Workload;
+use crate::analysis::PointSummary;
+use crate::base::units::ABSENT;
 
 pub(crate) struct Grid {
     pub title: String,
@@ -31,42 +28,32 @@ impl Grid {
         let columns = headings.iter().map(|&(name, detail)| GridColumn { name, detail: detail.to_owned() });
         Self { title, columns: columns.collect(), rows }
     }
+
+    pub fn titled_after(self, subject: &str) -> Self {
+        Self { title: format!("{subject}{}", self.title), ..self }
+    }
+
+    /// Whether the column has words, and not only numbers.
+    pub fn is_text(&self, column: usize) -> bool {
+        self.rows.iter().any(|row| row[column].chars().filter(|letter| letter.is_alphabetic()).count() > 2)
+    }
+
+    /// Leaves out those in which no row has anything.
+    pub fn without_empty_columns(mut self) -> Self {
+        for index in (1..self.columns.len()).rev() {
+            if self.rows.iter().all(|row| row[index] == ABSENT) {
+                self.columns.remove(index);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+            }
+        }
+        self
+    }
 }
 
 impl GridColumn {
     pub fn heading(&self) -> String {
         format!("{} {}", self.name, self.detail).trim().to_owned()
     }
-}
-
-/// Each workload's main grid and those that add to it, and then the grids of the whole run.
-pub(crate) fn grids(summary: &Summary, width: Width) -> Vec<Grid> {
-    let repeated = summary.run.plan.points.iter().any(|point| point.repeat > 1);
-    let mut grids = Vec::new();
-    for (workload, mut points) in by_workload(&summary.points) {
-        points.sort_by(|a, b| a.load().order(b.load()).then(a.repeat.cmp(&b.repeat)));
-        grids.extend(point_grid::grid(&phrases::workload(&summary.run, workload), &points, repeated, width));
-        grids.extend(slo::grids(&points, repeated));
-        grids.extend(workload_grids::all(&points, repeated));
-        grids.extend(server_grids::all(&points, repeated, width));
-    }
-    grids.extend(soak::grids(summary));
-    grids.extend(pp_tg::grid(summary, width));
-    grids
-}
-
-/// In the order in which the workloads first appear.
-fn by_workload(points: &[PointSummary]) -> Vec<(Workload, Vec<&PointSummary>)> {
-    let mut groups = Vec::new();
-    let mut indices = HashMap::new();
-    for point in points {
-        let index = *indices.entry(point.workload).or_insert(groups.len());
-        if index == groups.len() {
-            groups.push((point.workload, Vec::new()));
-        }
-        groups[index].1.push(point);
-    }
-    groups
 }
 
 /// A point's load, and its repeat if there are several.

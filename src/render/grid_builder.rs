@@ -46,7 +46,7 @@ impl<'a, T> GridBuilder<'a, T> {
         Self::new(title, load_heading(points), rows)
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &'a T> {
+    pub fn sources(&self) -> impl Iterator<Item = &'a T> + use<'_, 'a, T> {
         self.sources.iter().flatten().copied()
     }
 

@@ -1,6 +1,9 @@
 //! Turns results into output: a document for a terminal or Markdown, JSON, CSV, and the formats that only a run has.
 
+pub(crate) mod anonymous;
+mod campaign;
 pub(crate) mod comparison;
+mod cost;
 pub(crate) mod csv;
 pub(crate) mod dataset;
 pub(crate) mod document;
@@ -24,14 +27,16 @@ mod summary;
 mod tests;
 pub(crate) mod verdict;
 pub(crate) mod vllm;
+mod words;
 mod workload_grids;
 
 use clap::ValueEnum;
 use serde::Serialize;
 
+pub(crate) use self::campaign::{PageOptions, markdown};
 use self::document::{Document, as_markdown, for_terminal};
 pub(crate) use self::html::html;
-pub(crate) use self::summary::findings_text;
+pub(crate) use self::summary::{curves_csv, curves_json, findings_text, terminal};
 use crate::analysis::Curve;
 use crate::archive::{REPORT, SUMMARY_CSV, SUMMARY_JSON};
 use crate::base::text::is_control;
@@ -52,7 +57,7 @@ pub(crate) enum RunFormat {
     /// For a terminal
     #[default]
     Table,
-    /// For a forum or a pull request, with the provenance
+    /// For a forum or a pull request: the page without its charts
     Markdown,
     /// The whole summary
     Json,
@@ -121,23 +126,27 @@ pub(crate) fn render(result: &(impl Render + ?Sized), format: OutputFormat) -> S
     }
 }
 
-/// A single run is shown as it was when it ended, and not as a list of one curve.
-pub(crate) fn render_curves(curves: &[Curve], format: OutputFormat) -> String {
-    if let [curve] = curves
-        && let [summary] = curve.runs.as_slice()
-    {
-        return render(summary, format);
-    }
-    render(curves, format)
-}
-
 /// The files of an archive that are computed from its records.
 pub(crate) fn derived_files(curve: &Curve) -> [(&'static str, String); 3] {
-    [
-        (SUMMARY_JSON, curve.joined.json()),
-        (SUMMARY_CSV, curve.joined.csv()),
-        (REPORT, html(std::slice::from_ref(curve))),
-    ]
+    let curves = std::slice::from_ref(curve);
+    let page = if anonymous::was_asked_for(curves) {
+        html(&anonymous::curves(curves.to_vec()), &PageOptions::default())
+    } else {
+        html(curves, &PageOptions::default())
+    };
+    [(SUMMARY_JSON, json(&curve.joined)), (SUMMARY_CSV, curves_csv(curves)), (REPORT, page)]
+}
+
+/// One run, in any format that needs no more than its summary.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn render_summary(summary: &crate::analysis::Summary, format: OutputFormat) -> String {
+    let curves = [Curve::from(summary.clone())];
+    match format {
+        OutputFormat::Table => terminal(&curves, &PageOptions::default()),
+        OutputFormat::Markdown => markdown(&curves, &PageOptions::default()),
+        OutputFormat::Json => curves_json(&curves),
+        OutputFormat::Csv => curves_csv(&curves),
+    }
 }
 
 pub(crate) fn json(value: &impl Serialize) -> String {

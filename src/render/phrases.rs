@@ -3,7 +3,7 @@
 use crate::analysis::{Severity, Summary};
 use crate::base::text::counted;
 use crate::base::units::moment;
-use crate::model::plan::{Cache, GoalKind, Plan, Point, Workload};
+use crate::model::plan::{Cache, GoalKind, Plan, Workload};
 use crate::model::record::{RunInfo, Tool};
 
 const SHORT_COMMIT_BYTES: usize = 12;
@@ -43,8 +43,7 @@ pub(crate) fn setting(run: &RunInfo) -> String {
 }
 
 fn arrivals(plan: &Plan) -> String {
-    let max_in_flight = plan.points.first().and_then(Point::concurrency);
-    let cap = max_in_flight.map(|cap| format!(", at most {cap} at once")).unwrap_or_default();
+    let cap = plan.max_in_flight().map(|cap| format!(", at most {cap} at once")).unwrap_or_default();
     if let Some(arrivals) = plan.workload_options.arrivals {
         format!("{arrivals}{cap}")
     } else if plan.is_open_loop() {
@@ -57,7 +56,7 @@ fn arrivals(plan: &Plan) -> String {
 pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
     let options = &run.plan.workload_options;
     let mut parts = vec![match workload.input_tokens {
-        Some(tokens) => format!("{tokens} tokens in"),
+        Some(tokens) => format!("ISL {tokens}"),
         None => run.dataset.short_name().to_owned(),
     }];
     if let Some(prefix) = options.shared_prefix {
@@ -85,9 +84,9 @@ fn output_length(plan: &Plan, workload: Workload) -> Option<String> {
     let is_trace = plan.workload_options.trace.is_some();
     match workload.max_tokens {
         None if is_trace => None,
-        None => Some("up to the dataset's reply lengths out".to_owned()),
-        Some(tokens) if plan.request.forces_length() && !is_trace => Some(format!("{tokens} tokens out")),
-        Some(tokens) => Some(format!("up to {tokens} tokens out")),
+        None => Some("OSL up to the dataset's own".to_owned()),
+        Some(tokens) if plan.request.forces_length() && !is_trace => Some(format!("OSL {tokens}")),
+        Some(tokens) => Some(format!("OSL up to {tokens}")),
     }
 }
 
@@ -116,7 +115,7 @@ pub(crate) fn progress(summary: &Summary) -> String {
 pub(crate) fn caveats(summary: &Summary) -> Vec<String> {
     let mut caveats = Vec::new();
     if summary.simulated {
-        caveats.push("SIMULATED: these figures are not those of a real server.".to_owned());
+        caveats.push("SIMULATED: these results are not those of a real server.".to_owned());
     }
     if let Some(reason) = &summary.partial_reason {
         caveats.push(format!("PARTIAL, {}: {}.", progress(summary), reason.trim_end_matches('.')));

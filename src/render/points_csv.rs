@@ -106,6 +106,11 @@ const LAST_COLUMNS: &[PointColumn] = &[
     Field("session_p50_s", "/sessions/duration_s/p50"),
     Field("cacheable_steps", "/sessions/cacheable_steps"),
     Field("cache_misses", "/sessions/cache_misses"),
+    Field("mean_input_tokens", "/mean_input_tokens"),
+    Field("mean_output_tokens", "/mean_output_tokens"),
+    Field("cost_per_million_output_tokens", "/cost/per_million_output_tokens"),
+    Field("cost_per_million_tokens", "/cost/per_million_tokens"),
+    Field("output_tokens_per_s_per_gpu", "/output_tokens_per_s_per_gpu"),
 ];
 
 pub(super) fn table<'a>(runs: impl IntoIterator<Item = (&'a Summary, &'a [PointSummary])>) -> String {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::campaign::origin;
 use super::document::{Block, as_markdown};
 use super::grid::{Grid, Width};
-use super::summary;
+use super::{phrases, words};
 use crate::analysis::stats::ratio;
 use crate::analysis::{Curve, Distribution, PointSummary, Summary};
 use crate::base::units::{ABSENT, latency};
@@ -13,8 +14,8 @@ use crate::model::plan::{Cache, Load};
 
 type PointValue = fn(&PointSummary) -> Option<f64>;
 
-pub(super) const PREFILL: PointValue = |point| point.measurements().value(Metric::PrefillSpeed);
-pub(super) const GENERATION: PointValue = |point| point.measurements().value(Metric::GenerationSpeed);
+const PREFILL: PointValue = |point| point.measurements().value(Metric::PrefillSpeed);
+const GENERATION: PointValue = |point| point.measurements().value(Metric::GenerationSpeed);
 const PEAK: PointValue = |point| point.speeds.as_ref()?.peak_tokens_per_s;
 const FIRST_RESPONSE_MS: PointValue = |point| point.speeds.as_ref()?.first_response_ms;
 const PREFILL_MS: PointValue = |point| point.speeds.as_ref()?.prefill_ms;
@@ -33,9 +34,13 @@ struct MeanColumn {
 /// As Markdown, since that is what gets pasted.
 pub(crate) fn render(curves: &[Curve]) -> String {
     let mut document = Vec::new();
-    for Curve { joined, runs, .. } in curves {
-        let grids = grid(joined, Width::Wide).into_iter().map(Block::Grid).collect();
-        document.extend(summary::document(joined, runs, grids));
+    for curve in curves {
+        let Summary { run, findings, .. } = &curve.joined;
+        document.extend([Block::Heading(phrases::headline(run)), Block::Text(phrases::setting(run))]);
+        document.extend(phrases::caveats(&curve.joined).into_iter().map(Block::Strong));
+        document.extend(grid(&curve.joined, Width::Wide).map(Block::Grid));
+        document.push(Block::Findings(findings.clone()));
+        document.extend(origin::for_a_post(curve));
     }
     as_markdown(&document)
 }
@@ -83,6 +88,10 @@ pub(super) fn grid(summary: &Summary, width: Width) -> Option<Grid> {
     let mut headings = vec![("", "test")];
     headings.extend(columns.iter().map(|column| column.heading));
     headings.push(("tokens", "covered"));
+    if matches!(width, Width::Wide) {
+        headings.insert(0, ("", "model"));
+        rows.iter_mut().for_each(|row| row.insert(0, words::name(&summary.run.server.model)));
+    }
     Some(Grid::new(title(summary, max_repeats), &headings, rows))
 }
 
@@ -149,13 +158,14 @@ fn title(summary: &Summary, repeats: usize) -> String {
         }
         Cache::Keep => "The context was cached, and pp covers the tokens that were not",
     };
-    let mut title = format!("Prefill (pp) and generation (tg), for all users together. {context}");
+    let mut title =
+        format!("Prefill (pp) and generation (tg), for all concurrent requests together. {context}");
     if let Some(overhead) = summary.run.server.overhead {
         title += &format!(", less {} of overhead", latency(overhead.ttft_ms));
     }
     title.push('.');
     if repeats > 1 {
-        title += &format!(" Mean ± deviation of {repeats} repeats.");
+        title += &format!(" Mean ± standard deviation of {repeats} repeats.");
     }
     if speeds()
         .any(|speeds| speeds.prefill_tokens_per_s.is_none() || speeds.generation_tokens_per_s.is_none())

@@ -26,11 +26,7 @@ impl Render for DryRun {
         if let Some(command) = run.settings.get("serve").and_then(Value::as_str) {
             lines.extend([format!("The server was not started: {command}"), String::new()]);
         }
-        lines.push(format!(
-            "{}, taking at most {} after the pre-flight check:",
-            scope(&run.plan),
-            max_duration(&run.plan)
-        ));
+        lines.extend(scope_and_time(run));
         let id_width = run.plan.points.iter().map(|point| point.id.len()).max().unwrap_or(0);
         for point in &run.plan.points {
             let warmup = warmup(&run.plan, point);
@@ -48,7 +44,7 @@ impl Render for DryRun {
             "simulated": self.run.server.simulated,
             "run": self.run,
             "points": self.run.plan.points,
-            "longest_seconds": self.run.plan.longest_seconds(),
+            "longest_seconds": self.run.plan.longest_seconds_with(self.run.dataset.prompts),
             "url": self.url,
             "request": self.request,
         }))
@@ -78,15 +74,23 @@ impl Render for DryRun {
 fn scope(plan: &Plan) -> String {
     match &plan.goal {
         Goal::Search(range) => {
-            format!("A search from {} to {}, with probes like this", range.lowest, range.load(range.highest))
+            format!("A search {}, with probes like this", range.span())
         }
         Goal::Sweep | Goal::Soak(_) | Goal::Accuracy(_) => counted(plan.points.len() as u64, "point"),
     }
 }
 
-fn max_duration(plan: &Plan) -> String {
-    let seconds = plan.longest_seconds();
-    if seconds.is_finite() { duration(seconds) } else { "the trace's own time".to_owned() }
+/// Without a time cap the only bound is that of the timeouts, which says nothing of how long a run will take.
+fn scope_and_time(RunInfo { plan, dataset, .. }: &RunInfo) -> Vec<String> {
+    let seconds = plan.longest_seconds_with(dataset.prompts);
+    let longest = if seconds.is_finite() { duration(seconds) } else { "the trace's own time".to_owned() };
+    if plan.max_seconds.is_some() || plan.total_seconds.is_some() || !seconds.is_finite() {
+        return vec![format!("{}, taking at most {longest} after the pre-flight check:", scope(plan))];
+    }
+    vec![
+        format!("There is no time cap. If every request timed out, it would take {longest}."),
+        format!("{}:", scope(plan)),
+    ]
 }
 
 fn warmup(plan: &Plan, point: &Point) -> String {

@@ -3,19 +3,22 @@
 use std::path::Path;
 
 use super::grid_builder::GIB;
-use super::phrases;
+use super::{anonymous, phrases};
 use crate::analysis::Summary;
 use crate::base::text::counted;
 use crate::base::units::number;
+use crate::engine;
 use crate::model::plan::Plan;
 use crate::model::record::{Gpu, Host, Launch, RunInfo};
-use crate::model::settings;
+
+/// Keys of `--meta` that describe the server's machine.
+const HARDWARE_KEYS: [&str; 5] = ["hardware", "gpu", "gpus", "accelerator", "cpu"];
 
 /// Whether a fact belongs in a public post.
 #[derive(Clone, Copy, PartialEq)]
 enum InPost {
     Shown,
-    /// Another line of the post says it, or it is about the machines and not about the result.
+    /// It is about the machines and not about the result.
     Omitted,
 }
 
@@ -31,14 +34,15 @@ pub(super) fn facts_for_a_post(run: &RunInfo) -> Vec<(String, String)> {
 fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
     use InPost::{Omitted, Shown};
     let RunInfo { server, plan, dataset, .. } = run;
-    let smoke = server.smoke.map(|smoke| format!("{} of {} easy sums right", smoke.right, smoke.asked));
+    let smoke =
+        server.smoke.map(|smoke| format!("{} of {} arithmetic questions right", smoke.right, smoke.asked));
     let recorded = [
         ("Model", Shown, comma_separated([Some(server.model.clone()), server.model_root.clone()])),
-        ("Engine", Omitted, Some(phrases::engine(run))),
+        ("Engine", Shown, Some(phrases::engine(run))),
         ("Server command", Shown, run.launch.as_ref().map(|launch| launch.command.clone())),
         ("Start-up", Shown, run.launch.as_ref().map(start_up)),
         ("Context length", Shown, server.context_length.map(|tokens| counted(tokens, "token"))),
-        ("Slots", Shown, server.slots.map(|slots| slots.to_string())),
+        ("Concurrent sequences", Shown, sequences(run)),
         ("GPU", Shown, gpus(&server.gpus)),
         ("Server", Omitted, urls(plan)),
         (prompt_source(plan), Shown, with_hash(dataset.name.clone(), dataset.sha256.as_deref())),
@@ -51,9 +55,9 @@ fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
         ("Client's GPU", Omitted, client_gpus(run)),
         ("Working folder", Shown, checkout(run)),
         ("CI job", Shown, ci_job(run)),
-        ("Started", Omitted, Some(run.started.clone())),
+        ("Started", Shown, Some(run.started.clone())),
         ("Resumed", Omitted, resumes(run)),
-        ("Tool", Omitted, Some(phrases::tool(&run.tool))),
+        ("Tool", Shown, Some(phrases::tool(&run.tool))),
     ];
     let mut facts = Vec::new();
     for (name, in_post, value) in recorded {
@@ -67,18 +71,44 @@ fn selected_facts(run: &RunInfo, selected: &[InPost]) -> Vec<(String, String)> {
     facts
 }
 
-/// A command line that makes such a run, without its credentials.
-pub(super) fn command(run: &RunInfo) -> Option<String> {
-    if run.settings.is_empty() {
-        return None;
-    }
-    Some(settings::command_line(run.plan.goal.kind().command(), &run.settings))
+/// What the server is set to run at once, with the engine's flag for that.
+fn sequences(run: &RunInfo) -> Option<String> {
+    let flag = engine::of(&run.server).hints.slots.and_then(|flags| flags.split(',').next());
+    Some(format!("{}{}", run.server.slots?, flag.map(|flag| format!(" ({flag})")).unwrap_or_default()))
 }
 
 /// The file's name and its SHA-256. The folder is left out, since it means nothing on another machine.
 pub(super) fn archive(summary: &Summary) -> Option<(String, &str)> {
     let archive = summary.archive.as_ref()?;
-    Some((Path::new(&archive.path).file_name()?.to_string_lossy().into_owned(), &archive.sha256))
+    Some((
+        Path::new(&archive.path).file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        &archive.sha256,
+    ))
+}
+
+/// What the server ran on, as far as the run could see or was told.
+pub(super) fn hardware(run: &RunInfo) -> String {
+    let is_hardware = |key: &str| HARDWARE_KEYS.contains(&key.to_lowercase().as_str());
+    let stated = comma_separated(
+        run.meta.iter().filter(|(key, _)| is_hardware(key)).map(|(_, value)| Some(value.clone())),
+    );
+    let found = gpus(&run.server.gpus);
+    let is_count_new = |count: &u64| *count != run.server.gpus.len() as u64;
+    let count = run
+        .stated_gpu_count()
+        .filter(is_count_new)
+        .map(|count| format!("{} as stated", counted(count, "GPU")));
+    let Host { cpu, cores, memory_bytes, .. } = &run.host;
+    let is_on_cpu = stated.is_none() && found.is_none() && count.is_none() && !run.server.simulated;
+    let own_machine = comma_separated([
+        cpu.clone(),
+        cores.map(|cores| counted(cores as u64, "core")),
+        memory_bytes.map(whole_gibibytes),
+    ])
+    .filter(|_| is_on_cpu && anonymous::is_loopback(&run.plan.base_url))
+    .map(|machine| format!("{machine} (the client's machine, on which the server listened)"));
+    let unknown = if run.server.simulated { "simulated" } else { "not recorded" };
+    comma_separated([stated, found, count, own_machine]).unwrap_or_else(|| unknown.to_owned())
 }
 
 fn start_up(launch: &Launch) -> String {
@@ -94,7 +124,7 @@ fn start_up(launch: &Launch) -> String {
 }
 
 fn urls(plan: &Plan) -> Option<String> {
-    if plan.simulate.is_some() {
+    if plan.simulate.is_some() || anonymous::is_placeholder(&plan.base_url) {
         return None;
     }
     let replicas = comma_separated(plan.replicas.iter().cloned().map(Some));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::anonymous::Anonymizer;
 use super::csv;
 use crate::analysis::{PointSummary, Timing, swallowed_error};
 use crate::base::clock::seconds;
@@ -57,9 +58,17 @@ pub(crate) fn header() -> String {
     csv::rows([names.into_iter().map(str::to_owned).collect()])
 }
 
-pub(crate) fn row(run: &RunInfo, point: &PointSummary, record: &Record) -> String {
+pub(crate) fn row(
+    run: &RunInfo,
+    point: &PointSummary,
+    record: &Record,
+    anonymizer: Option<&Anonymizer>,
+) -> String {
     let mut values = vec![json!(point.id)];
     values.extend(COLUMNS.iter().map(|(_, value)| value(record)));
+    if let Some(anonymizer) = anonymizer {
+        values.iter_mut().for_each(|value| anonymizer.clean_json(value));
+    }
     values.extend([
         json!(point.concurrency),
         json!(run.label),

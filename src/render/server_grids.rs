@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use super::grid::{Grid, Width};
 use super::grid_builder::{GIB, GridBuilder, amount, count, percent, tenths};
-use crate::analysis::{PointSummary, Resources, SpecDecode};
+use crate::analysis::{PointSummary, Resources, ServerState, SpecDecode};
 use crate::base::text::shortened;
 
-const MAX_NARROW_POSITIONS: usize = 6;
+const MAX_QUIET_WAITING: f64 = 0.5;
+const MAX_QUIET_KV_CACHE_USE: f64 = 0.5;
+const MAX_QUIET_HIT_RATE: f64 = 0.01;
+const MAX_NARROW_POSITIONS: usize = 5;
 const MAX_CATEGORIES: usize = 12;
 const MAX_CATEGORY_BYTES: usize = 20;
 
 /// `points` are those of one workload, by rising load.
-pub(super) fn all(points: &[&PointSummary], repeated: bool, width: Width) -> Vec<Grid> {
-    let grids = [
-        speculation(points, repeated, width),
-        speculation_by_category(points, width),
-        state(points, repeated),
-        resources(points, repeated, width),
-    ];
-    grids.into_iter().flatten().collect()
+pub(super) fn of_speculation(points: &[&PointSummary], repeated: bool, width: Width) -> Vec<Grid> {
+    [speculation(points, repeated, width), speculation_by_category(points, width)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn speculation(points: &[&PointSummary], repeated: bool, width: Width) -> Option<Grid> {
@@ -50,8 +50,8 @@ fn acceptance(builder: GridBuilder<'_, SpecDecode>, width: Width) -> Option<Grid
         Width::Wide => measured.unwrap_or(0),
     };
     let mut builder = builder
-        .column("Accepted", "%", |spec| percent(spec.acceptance_rate))
-        .column("Tokens", "a step", |spec| amount(spec.acceptance_length))
+        .column("Acceptance", "rate %", |spec| percent(spec.acceptance_rate))
+        .column("Acceptance", "length", |spec| amount(spec.acceptance_length))
         .column("Drafted", "tok/s", |spec| amount(spec.drafted_per_s))
         .column("Accepted", "tok/s", |spec| amount(spec.accepted_per_s));
     for position in 0..positions {
@@ -61,7 +61,29 @@ fn acceptance(builder: GridBuilder<'_, SpecDecode>, width: Width) -> Option<Grid
     builder.finish()
 }
 
-fn state(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+/// Stands for the grid of the server's state in a terminal, if nothing in that grid calls for a look.
+pub(super) fn quiet_state(points: &[&PointSummary]) -> Option<String> {
+    let states: Vec<&ServerState> =
+        points.iter().map(|point| point.server.as_ref()).collect::<Option<_>>()?;
+    let is_quiet = |state: &&ServerState| {
+        state.waiting.is_some_and(|waiting| waiting.mean < MAX_QUIET_WAITING)
+            && state.kv_cache_use.is_none_or(|used| used.max < MAX_QUIET_KV_CACHE_USE)
+            && state.prefix_cache_hit_rate.is_none_or(|share| share < MAX_QUIET_HIT_RATE)
+            && state.preemptions.is_none_or(|count| count == 0)
+    };
+    if !states.iter().all(is_quiet) {
+        return None;
+    }
+    let mut parts = vec!["no queue".to_owned()];
+    if states.iter().all(|state| state.preemptions.is_some()) {
+        parts.push("no preemption".to_owned());
+    }
+    let kv_cache_peak = states.iter().filter_map(|state| Some(state.kv_cache_use?.max)).reduce(f64::max);
+    parts.extend(percent(kv_cache_peak).map(|peak| format!("KV cache peak {peak}%")));
+    Some(format!("The server's own view: {}.", parts.join(", ")))
+}
+
+pub(super) fn state(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     GridBuilder::by_point("The server's own view", points, repeated, |point| point.server.as_ref())
         .column("Running", "mean", |state| tenths(Some(state.running?.mean)))
         .column("Waiting", "mean", |state| tenths(Some(state.waiting?.mean)))
@@ -71,7 +93,7 @@ fn state(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         .finish()
 }
 
-fn resources(points: &[&PointSummary], repeated: bool, width: Width) -> Option<Grid> {
+pub(super) fn resources(points: &[&PointSummary], repeated: bool, width: Width) -> Option<Grid> {
     let title = "Resources; an engine's peak includes the KV cache that it reserves";
     let builder = GridBuilder::by_point(title, points, repeated, |point| point.resources.as_ref());
     let is_shown = match width {
@@ -87,7 +109,7 @@ fn resources(points: &[&PointSummary], repeated: bool, width: Width) -> Option<G
         .column("GPU busy", "%", |used| percent(used.gpu_utilization))
         .column("Power", "W", |used| amount(Some(used.gpu_power_w?.mean)))
         .column("Throttled", "%", |used| percent(used.gpu_throttled_share))
-        .column("Joules", "a token", |used| amount(used.joules_per_output_token))
+        .column("Joules", "per token", |used| amount(used.joules_per_output_token))
         .column("Server peak", "GiB", |used| gibibytes(used.process_memory_peak_bytes))
         .column("Host peak", "GiB", |used| gibibytes(used.host_memory_peak_bytes))
         .finish()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::grid::{Grid, label, load_heading};
-use crate::analysis::{PointSummary, SloTarget, target_with_value};
+use crate::analysis::{PointSummary, SloResult, SloTarget, target_with_value};
 use crate::base::units::{ABSENT, number};
 
 /// Points that were judged by the same targets.
@@ -39,16 +39,14 @@ fn grid(JudgedPoints { targets, points }: &JudgedPoints<'_>, repeated: bool) -> 
     let mut rows = Vec::new();
     for point in points {
         let Some(slo) = &point.slo else { continue };
-        let verdict = if slo.met {
-            "met"
-        } else if slo.has_miss() {
-            "MISSED"
-        } else {
-            "no verdict"
-        };
         let mut missed = slo.misses().into_iter().chain(slo.undecided().map(target_with_value));
         let first_missed = missed.next().unwrap_or_else(|| ABSENT.to_owned());
-        rows.push(vec![label(point, repeated), verdict.to_owned(), number(slo.goodput_per_s), first_missed]);
+        rows.push(vec![
+            label(point, repeated),
+            verdict(slo).to_owned(),
+            number(slo.goodput_per_s),
+            first_missed,
+        ]);
         rows.extend(missed.map(|target| vec![String::new(), String::new(), String::new(), target]));
     }
     let title = format!("SLOs: {}", targets.join(", "));
@@ -57,4 +55,14 @@ fn grid(JudgedPoints { targets, points }: &JudgedPoints<'_>, repeated: bool) -> 
     let last = if has_undecided { "Not met" } else { "Missed" };
     let headings = [("", load_heading(points)), ("", "SLOs"), ("Goodput", "req/s"), ("", last)];
     Grid::new(title, &headings, rows)
+}
+
+pub(super) fn verdict(slo: &SloResult) -> &'static str {
+    if slo.met {
+        "met"
+    } else if slo.has_miss() {
+        "MISSED"
+    } else {
+        "no verdict"
+    }
 }

@@ -25,7 +25,7 @@ pub(super) fn sentences(summary: &Summary, plan: &SoakPlan) -> Vec<String> {
         && hidden > plan.max_drift
     {
         sentences.push(format!(
-            "Its noise could hide a loss of speed of up to {:.1}%, which is over --max-drift. Longer windows see more.",
+            "Its minimum detectable change in speed is {:.1}%, which is over --max-drift. Longer windows see more.",
             100.0 * hidden
         ));
     }
@@ -43,13 +43,13 @@ pub(super) fn sentences(summary: &Summary, plan: &SoakPlan) -> Vec<String> {
     let incidents = &soak.troubles;
     sentences.extend(incidents.iter().take(MAX_INCIDENTS).map(incident_sentence));
     if incidents.len() > MAX_INCIDENTS {
-        sentences.push(format!("The JSON has all {} troubles.", incidents.len()));
+        sentences.push(format!("The JSON has all {} incidents.", incidents.len()));
     }
     sentences.extend(soak.drift.iter().filter_map(|drift| drift_remark(drift, soak, plan)));
     for gap in soak.gaps.iter().take(MAX_GAPS) {
         let length = gap.length_s.map(|length_s| format!(" of {}", duration(length_s))).unwrap_or_default();
         sentences.push(format!(
-            "At {} there is a gap{length}, until the soak was resumed. No time or figure includes it, nor the requests that a kill left in flight or unsent.",
+            "At {} there is a gap{length}, until the soak was resumed. No time or metric includes it, nor the requests that a kill left in flight or unsent.",
             moment(gap.at_s)
         ));
     }
@@ -113,24 +113,23 @@ pub(crate) fn window_line(window: &Window, planned_s: f64, misses: &[String]) ->
         measurements.value(Metric::OutputThroughput).map(|rate| format!("{} tok/s", number(Some(rate)))),
         measurements.value(Metric::TTFT_P50).map(|ms| format!("TTFT {}", latency(ms))),
         measurements.value(Metric::TPOT_P50).map(|ms| format!("TPOT {}", latency(ms))),
-        measurements.value(Metric::AcceptanceLength).map(|length| format!("{length:.2} a step")),
-        Some(format!("{} ok, {} failed", window.ok, window.failed)),
+        measurements.value(Metric::AcceptanceLength).map(|length| format!("AL {length:.2}")),
+        Some(format!("{} ok", window.ok)),
+        (window.failed > 0).then(|| format!("{} failed", window.failed)),
         misses.first().map(|missed| format!("so far missing {missed}")),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     format!("[{}/{}] {}", moment(window.start_s + window.duration_s), moment(planned_s), parts.join(", "))
 }
 
-/// Empty for any other goal.
+/// The drift and the distance from a baseline. Empty for any other goal.
 pub(super) fn grids(summary: &Summary) -> Vec<Grid> {
     let Some(plan) = summary.run.plan.goal.soak() else { return Vec::new() };
     let Some(soak) = &summary.soak else { return Vec::new() };
-    let Some(point) = summary.points.first() else { return Vec::new() };
     let mut grids = vec![drift_grid(soak, plan)];
     if let Some(baseline) = &plan.baseline {
         grids.push(baseline_grid(soak, &baseline.name));
     }
-    grids.extend(window_grid(&point.windows, soak));
     grids.retain(|grid| !grid.rows.is_empty());
     grids
 }
@@ -141,8 +140,13 @@ fn drift_grid(soak: &SoakResult, plan: &SoakPlan) -> Grid {
         counted(soak.judged_windows, "steady window"),
         phrases::flag_percent(plan.max_drift)
     );
-    let headings =
-        [("", "Figure"), ("At the", "start"), ("At the", "end"), ("Change", "%"), ("Noise", "hides %")];
+    let headings = [
+        ("", "Metric"),
+        ("At the", "start"),
+        ("At the", "end"),
+        ("Change", "%"),
+        ("Minimum detectable", "change %"),
+    ];
     let rows = soak.drift.iter().map(|drift| {
         let has_end = drift.last_seen_s.is_none();
         vec![
@@ -158,7 +162,7 @@ fn drift_grid(soak: &SoakResult, plan: &SoakPlan) -> Grid {
 
 fn baseline_grid(soak: &SoakResult, baseline_name: &str) -> Grid {
     let title = format!("The steady state against the baseline, {baseline_name}");
-    let headings = [("", "Figure"), ("", "Baseline"), ("", "Soak"), ("Change", "%")];
+    let headings = [("", "Metric"), ("", "Baseline"), ("", "Soak"), ("Change", "%")];
     let rows = soak.baseline.iter().map(|delta| {
         vec![
             delta.figure.clone(),
@@ -174,7 +178,9 @@ fn signed_percent(share: Option<f64>) -> String {
     share.map_or_else(|| ABSENT.to_owned(), |share| format!("{:+.1}", 100.0 * share))
 }
 
-fn window_grid(windows: &[Window], soak: &SoakResult) -> Option<Grid> {
+pub(super) fn window_grid(summary: &Summary) -> Option<Grid> {
+    let soak = summary.soak.as_ref()?;
+    let windows = &summary.points.first().filter(|point| !point.windows.is_empty())?.windows;
     let step = windows.len().div_ceil(MAX_WINDOW_ROWS).max(1);
     let title = if step > 1 { format!("One window in {step}") } else { "Each window".to_owned() };
     let rows = windows.iter().step_by(step).map(|window| (moment(window.start_s), Some(window)));

@@ -2,12 +2,12 @@
 
 use super::soak;
 use crate::analysis::{
-    AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Shortfall, Summary, why_undecided,
+    AccuracyVerdict, Capacity, PointSummary, ReferenceTest, Shortfall, SoakVerdict, Summary, why_undecided,
 };
 use crate::base::text::counted;
 use crate::base::units::number;
 use crate::model::metric::Metric;
-use crate::model::plan::{Goal, SearchPlan};
+use crate::model::plan::{Goal, GoalKind, SearchPlan};
 
 /// A search among rates is no more precise than this anyway.
 const MAX_UNSTATED_MARGIN: f64 = 0.05;
@@ -19,6 +19,18 @@ pub(crate) fn sentences(summary: &Summary) -> Vec<String> {
         Goal::Search(range) => search(summary, *range),
         // A joined curve has the goal of its earliest run, and may have graded points from a later one.
         Goal::Accuracy(_) | Goal::Sweep => accuracy(summary).unwrap_or_default(),
+    }
+}
+
+/// Whether a run that has a verdict reached a good one.
+pub(super) fn has_passed(summary: &Summary) -> bool {
+    match summary.run.plan.goal.kind() {
+        GoalKind::Sweep => true,
+        GoalKind::Search => summary.capacity.is_some() && summary.undecided_at_capacity().is_none(),
+        GoalKind::Soak => summary.soak.as_ref().is_some_and(|soak| soak.verdict == SoakVerdict::Pass),
+        GoalKind::Accuracy => {
+            !summary.partial && of_accuracy(summary).is_none_or(|(worst, _)| worst == AccuracyVerdict::Pass)
+        }
     }
 }
 
@@ -41,14 +53,14 @@ fn accuracy(summary: &Summary) -> Option<Vec<String>> {
     } else {
         format!("between {lowest:.2} and {highest:.2}")
     };
-    let scored = format!("with {} it scored {score}", point.load());
+    let scored = format!("at {} it scored {score}", point.load());
     let answer = match verdict {
         AccuracyVerdict::Fail => format!("Accuracy FAILED: {scored}."),
         AccuracyVerdict::Undecided | AccuracyVerdict::Pass if threshold <= 0.0 => {
             "Accuracy has no verdict: so few questions could fail no score.".to_owned()
         }
         AccuracyVerdict::Undecided => {
-            format!("Accuracy has no verdict: {scored}, so the questions without a mark could decide it.")
+            format!("Accuracy has no verdict: {scored}, so the ungraded questions could decide it.")
         }
         AccuracyVerdict::Pass if summary.partial => {
             "Accuracy has no verdict, since not every load was measured.".to_owned()
@@ -135,7 +147,7 @@ fn agents_held(summary: &Summary, edge: &PointSummary) -> Option<String> {
     Some(format!(
         "That is {} at once, with prompts of {} tokens and pauses of {} s on average.",
         counted(agents.into(), "agent"),
-        edge.input_tokens / edge.requests.ok.max(1),
+        edge.mean_input_tokens?.round(),
         number(Some(options.conversations?.think_s))
     ))
 }
@@ -151,8 +163,7 @@ fn search_unfinished(summary: &Summary) -> Vec<String> {
 }
 
 fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
-    let mut sentences =
-        vec![format!("No load from {} to {} met the SLOs twice.", range.lowest, range.load(range.highest))];
+    let mut sentences = vec![format!("No load {} met the SLOs twice.", range.span())];
     // A search ends by measuring a second time on both sides of where the edge would be.
     let mut repeats: Vec<&PointSummary> =
         finished_points(summary).filter(|point| point.repeat == 2).collect();
@@ -164,14 +175,14 @@ fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
 fn missed_targets(point: &PointSummary) -> Option<String> {
     let misses = point.slo.as_ref()?.misses();
     if !misses.is_empty() {
-        return Some(format!("With {}, it missed {}.", point.load(), misses.join(" and ")));
+        return Some(format!("At {}, it missed {}.", point.load(), misses.join(" and ")));
     }
     Some(match point.shortfall()? {
         Shortfall::QueueUnclear | Shortfall::HeldBack => {
             format!("The capacity may be higher: {}", why_unproven(point))
         }
         Shortfall::Failures => format!(
-            "With {}, {} of {} requests failed. To allow that, give a target for success.",
+            "At {}, {} of {} requests failed. To allow that, give a target for success.",
             point.load(),
             point.requests.failed,
             point.requests.sent
@@ -181,13 +192,10 @@ fn missed_targets(point: &PointSummary) -> Option<String> {
 
 fn why_unproven(probe: &PointSummary) -> String {
     if probe.shortfall() == Some(Shortfall::HeldBack) {
-        return format!(
-            "with {}, this machine held back the load. Give the client more cores.",
-            probe.load()
-        );
+        return format!("at {}, this machine held back the load. Give the client more cores.", probe.load());
     }
     format!(
-        "with {}, the probe was too short to show whether the server keeps up. Make the probes longer.",
+        "at {}, the probe was too short to show whether the server keeps up. Make the probes longer.",
         probe.load()
     )
 }

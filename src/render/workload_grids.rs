@@ -19,13 +19,13 @@ const LATENCIES_FROM_SCHEDULE: [LatencyColumn; 4] = [
 
 /// `points` are those of one workload, by rising load.
 pub(super) fn all(points: &[&PointSummary], repeated: bool) -> Vec<Grid> {
-    [validity, open_loop, sharing, sessions, by_context, turns, accuracy, by_category, replicas, shards]
+    [accuracy, by_category, validity, open_loop, sharing, sessions, by_context, turns, replicas, shards]
         .into_iter()
         .filter_map(|grid| grid(points, repeated))
         .collect()
 }
 
-pub(super) fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let has_any = |replies: fn(&Structured) -> u64| {
         points.iter().filter_map(|point| point.structured).any(|counts| replies(&counts) > 0)
     };
@@ -44,8 +44,8 @@ pub(super) fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid>
         .finish()
 }
 
-pub(super) fn open_loop(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
-    let title = "From the schedule, with the wait for a free worker";
+fn open_loop(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    let title = "From the schedule, with the wait before the send";
     GridBuilder::by_point(title, points, repeated, |point| point.open_loop.as_ref())
         .column("Offered", "req/s", |open| amount(open.offered_per_s))
         .column("", "Unsent", |open| count(open.unsent))
@@ -54,7 +54,7 @@ pub(super) fn open_loop(points: &[&PointSummary], repeated: bool) -> Option<Grid
         .finish()
 }
 
-pub(super) fn sharing(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn sharing(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let title = "Prompt tokens from the prefix cache";
     GridBuilder::by_point(title, points, repeated, |point| point.prefix_sharing.as_ref())
         .column("Intended", "%", |sharing| percent(Some(sharing.intended_hit_rate)))
@@ -62,7 +62,7 @@ pub(super) fn sharing(points: &[&PointSummary], repeated: bool) -> Option<Grid> 
         .finish()
 }
 
-pub(super) fn sessions(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn sessions(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let miss_share =
         |sessions: &Sessions| Some(sessions.cache_misses? as f64 / sessions.cacheable_steps as f64);
     GridBuilder::by_point("Sessions", points, repeated, |point| point.sessions.as_ref())
@@ -78,7 +78,7 @@ pub(super) fn sessions(points: &[&PointSummary], repeated: bool) -> Option<Grid>
 }
 
 /// It takes the place of a long table by turn.
-pub(super) fn by_context(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn by_context(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     if !has_long_sessions(points) {
         return None;
     }
@@ -99,7 +99,7 @@ fn has_long_sessions(points: &[&PointSummary]) -> bool {
     })
 }
 
-pub(super) fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     if has_long_sessions(points) {
         return None;
     }
@@ -113,12 +113,12 @@ pub(super) fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         .finish()
 }
 
-pub(super) fn replicas(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn replicas(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let title = "By replica, in the order of --base-url";
     parts(GridBuilder::by_part(title, points, repeated, |point| &point.replicas), "Replica")
 }
 
-pub(super) fn shards(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn shards(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     parts(GridBuilder::by_part("By shard", points, repeated, |point| &point.shards), "Shard")
 }
 
@@ -132,7 +132,7 @@ fn parts(builder: GridBuilder<'_, Part>, index_heading: &str) -> Option<Grid> {
         .finish()
 }
 
-pub(super) fn accuracy(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+fn accuracy(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let word = |verdict| match verdict {
         AccuracyVerdict::Pass => "pass",
         AccuracyVerdict::Undecided => "undecided",
@@ -152,15 +152,15 @@ pub(super) fn accuracy(points: &[&PointSummary], repeated: bool) -> Option<Grid>
 }
 
 /// Accuracy at the highest load, where a fault is likeliest to show.
-pub(super) fn by_category(points: &[&PointSummary], _repeated: bool) -> Option<Grid> {
+fn by_category(points: &[&PointSummary], _repeated: bool) -> Option<Grid> {
     let point = points.last()?;
     let categories = &point.accuracy.as_ref()?.by_category;
     if !(2..=MAX_CATEGORIES).contains(&categories.len()) {
         return None;
     }
     let rows = categories.iter().map(|(name, grades)| (shortened(name, MAX_CATEGORY_BYTES), Some(grades)));
-    GridBuilder::new(&format!("Accuracy by category, with {}", point.load()), "Category", rows)
-        .column("", "Marked", |grades| count(grades.right + grades.wrong))
+    GridBuilder::new(&format!("Accuracy by category, at {}", point.load()), "Category", rows)
+        .column("", "Graded", |grades| count(grades.right + grades.wrong))
         .column("Score", "%", |grades| tenths(grades.percent))
         .finish()
 }

@@ -10,6 +10,7 @@ use super::{Server, ServerOptions};
 use crate::base::clock::micros;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
+use crate::base::units::duration;
 use crate::base::urls;
 use crate::client::failure::{self, RequestError};
 use crate::client::{Access, Connector, FailureKind};
@@ -144,9 +145,9 @@ fn model_list(
         }
         if attempt == 1 && !worth_another_try {
             notes.note(&format!(
-                "Waiting for {}: {}",
-                access.target,
-                error.redacted_message(&access.secrets)
+                "Waiting up to {} for {} to start.",
+                duration(options.wait_ready_s.unwrap_or(0.0)),
+                access.target
             ));
         }
         std::thread::sleep(Duration::from_millis(250));

@@ -43,7 +43,7 @@ impl Server {
         if 2 * right < asked {
             return Err(self.smoke_error(Smoke { asked, right }, &misses));
         }
-        notes.note(&format!("Smoke check: {right} of {asked} easy sums were right."));
+        notes.note(&format!("Smoke check: {right} of {asked} arithmetic questions were right."));
         Ok(Smoke { asked, right })
     }
 
@@ -59,7 +59,7 @@ impl Server {
         let is_chat = self.access().protocol.capabilities().takes_messages;
         let template = if is_chat { ", the chat template" } else { "" };
         Error::Server(format!(
-            "the smoke check failed: {right} of {asked} easy sums were right. To \"{question}\" it said \"{said}\". \
+            "the smoke check failed: {right} of {asked} arithmetic questions were right. To \"{question}\" it said \"{said}\". \
              Check the weights{template} and any speculation, or pass --no-smoke"
         ))
     }

@@ -1,6 +1,5 @@
 //! The short run that a soak is compared with: `--baseline`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::sanitize;
@@ -54,13 +53,7 @@ pub(super) fn attach(baseline: Option<&Summary>, run: &mut RunInfo, secrets: &Se
     }
 }
 
-/// Each metric is the mean over the baseline's repeats.
 fn describe(baseline: &Summary, soak: &RunInfo, secrets: &Secrets) -> SoakBaseline {
-    let mut repeats: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-    for (name, value) in baseline.points.iter().flat_map(analysis::baseline_metrics) {
-        repeats.entry(name).or_default().push(value);
-    }
-    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     // An earlier version may have kept a key that this run knows.
     let mut baseline_run = baseline.run.clone();
     sanitize::redact_run(&mut baseline_run, secrets);
@@ -73,7 +66,7 @@ fn describe(baseline: &Summary, soak: &RunInfo, secrets: &Secrets) -> SoakBaseli
     SoakBaseline {
         name: format!("{} of {}", baseline_run.label, baseline_run.started),
         sha256: baseline.archive.as_ref().map(|archive| archive.sha256.clone()),
-        metrics: repeats.into_iter().map(|(name, values)| (name, mean(&values))).collect(),
+        metrics: analysis::mean_baseline_metrics(&baseline.points),
         differences,
     }
 }

@@ -71,7 +71,7 @@ impl Resumption {
         let plan = &self.stored.run.plan;
         Some(match next_point::next(plan, &self.so_far.points)? {
             Next::Planned(point) => point.id.clone(),
-            Next::Probe { load, .. } => format!("the probe with {load}"),
+            Next::Probe { load, .. } => format!("the probe at {load}"),
         })
     }
 
@@ -93,9 +93,12 @@ impl Resumption {
         if run.plan.goal.soak().is_some_and(|soak| soak.alerts) && spec.on_alert.is_none() {
             reminders.push("No command is run on an alert, since it was not stored: give --on-alert again.");
         }
+        if spec.notes.is_some() && spec.notes != run.notes {
+            reminders.push("The archive keeps the notes that the run began with: give --notes to `report`.");
+        }
         if run.plan.goal.accuracy().is_some_and(|began| began.grader != AccuracyPlan::CURRENT_GRADER) {
             reminders
-                .push("This version grades by other rules than the one that marked the finished points.");
+                .push("This version grades by other rules than the one that graded the finished points.");
         }
         reminders.into_iter()
     }

@@ -16,7 +16,7 @@ pub(super) fn check_setup(stored: &RunInfo, now: &RunInfo, has_server_pid: bool)
         let is_same_file = stored.dataset.sha256.is_some() && stored.dataset.sha256 == now.dataset.sha256;
         if is_same_file && stored.tool != now.tool {
             return Err(Error::Input(format!(
-                "this version reads {} otherwise than the one that began the run, so the rest would be other work. \
+                "this version reads {} otherwise than the one that began the run, so the rest would send other requests. \
                  Finish it with that version, or start a new run",
                 now.dataset.name
             )));

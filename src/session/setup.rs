@@ -292,6 +292,7 @@ fn describe_run(
         started: format!("{:.0}", clock.anchor),
         label: spec.label.clone().unwrap_or_else(|| server.info.model.clone()),
         meta: spec.meta.clone(),
+        notes: spec.notes.as_deref().map(|notes| secrets.redact(notes)),
         plan,
         server: ServerInfo {
             gpus: telemetry.gpus.clone(),

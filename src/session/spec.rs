@@ -13,13 +13,14 @@ use crate::server::ServerOptions;
 use crate::telemetry::TelemetryOptions;
 use crate::workload::PromptOptions;
 
-/// Only `plan`, `settings`, `label` and `meta` are stored. The rest holds secrets, or paths of this machine.
+/// Only `plan`, `settings`, `label`, `meta` and `notes` are stored. The rest holds secrets, or paths of this machine.
 pub(crate) struct RunSpec {
     /// The plan of the whole run, even if this process is one shard of it.
     pub plan: Plan,
     pub settings: Settings,
     pub label: Option<String>,
     pub meta: BTreeMap<String, String>,
+    pub notes: Option<String>,
     pub point_template: PointTemplate,
 
     /// One for each replica. Empty for a simulated run, whose server does not exist yet.

@@ -87,7 +87,7 @@ fn check_page(stored: &[u8], recomputed: &str, written_by: WrittenBy) -> Archive
         WrittenBy::AnotherBuild => ArchiveCheck::new(
             REPORT,
             CheckStatus::Skipped,
-            "another build drew it, so its figures cannot be compared. `report --format html` draws it anew",
+            "another build drew it, so its numbers cannot be compared. `report --format html` draws it anew",
         ),
     }
 }
@@ -130,8 +130,14 @@ fn check_values(
 fn corrections(version: u32, as_sealed: &Summary, today: &Summary) -> Option<ArchiveCheck> {
     let [as_sealed, today] = [as_sealed, today].map(|summary| {
         let mut summary = summary.clone();
-        // That these are counted now corrects no figure.
-        summary.points.iter_mut().for_each(|point| point.finish_reasons.clear());
+        // That these are given now corrects no metric.
+        for point in &mut summary.points {
+            point.finish_reasons.clear();
+            point.mean_input_tokens = None;
+            point.mean_output_tokens = None;
+            point.output_tokens_per_s_per_gpu = None;
+            point.cost = None;
+        }
         without_findings(json!(summary))
     });
     let diff = JsonDiff::of(&as_sealed, &today, WrittenBy::ThisBuild);
@@ -226,11 +232,15 @@ mod tests {
 
     /// The checks of summary.json and of summary.csv, in an archive that was sealed with `stored`.
     fn checks(stored: &Summary, recomputed: &Summary, written_by: WrittenBy) -> [ArchiveCheck; 2] {
-        let stored_json = render::render(stored, OutputFormat::Json);
-        let stored_csv = render::render(stored, OutputFormat::Csv);
+        let stored_json = render::render_summary(stored, OutputFormat::Json);
+        let stored_csv = render::render_summary(stored, OutputFormat::Csv);
         [
             check_json(stored_json.as_bytes(), recomputed, written_by),
-            check_csv(stored_csv.as_bytes(), &render::render(recomputed, OutputFormat::Csv), written_by),
+            check_csv(
+                stored_csv.as_bytes(),
+                &render::render_summary(recomputed, OutputFormat::Csv),
+                written_by,
+            ),
         ]
     }
 

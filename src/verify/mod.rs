@@ -112,7 +112,7 @@ impl Verification {
         if !container.is_sealed() {
             self.warnings = Some(warnings(&StoredRun::unchecked(container)?.summary()?));
             let message =
-                "the run is not sealed, so it has no hashes and no figures yet. Its records can be read";
+                "the run is not sealed, so it has no hashes and no metrics yet. Its records can be read";
             self.checks.push(ArchiveCheck::new(hashes::FILES_CHECK, CheckStatus::Undecided, message));
             return Ok(());
         }

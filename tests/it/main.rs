@@ -4,6 +4,7 @@
 //! port. See `common::cpu` for tests that need the CPU, or need it free.
 
 mod archive;
+mod campaign;
 mod client;
 mod common;
 mod compare;
@@ -37,6 +38,7 @@ mod shards;
 mod side_requests;
 mod structure;
 mod telemetry;
+mod terminal;
 mod verdicts;
 mod verify;
 mod workloads;

@@ -29,7 +29,33 @@ fn observe(page: &Path) -> Value {
     }
     assert_eq!(seen["scripts"], 1);
     assert_eq!(seen["overflow_px"], json!({"360": 0, "800": 0, "2000": 0}));
+    assert_eq!(seen["latencies_off_a_phone"], json!([]));
     seen
+}
+
+/// Adds a hostile title and notes, which stay in `folder`.
+fn with_hostile_author(command: &mut Command, folder: &Path) {
+    let notes = folder.join("notes.txt");
+    std::fs::write(&notes, format!("{}\n\n- {}\n\n{}", hostile("notes"), hostile("item"), "W".repeat(3000)))
+        .unwrap();
+    command.args(["--title", &hostile("title")]).arg("--notes").arg(notes);
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright; run scripts/browser-test"]
+fn a_campaigns_page_shows_its_authors_text_as_text_and_suits_a_phone() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("runs");
+    crate::campaign::vendors_runs(&out);
+    let mut command = binary("report --format html --anonymous --price-per-hour 12USD --gpus 2");
+    with_hostile_author(command.arg(&out), folder.path());
+    let page = folder.path().join("campaign.html");
+    std::fs::write(&page, start(command).finish().exits(0).stdout).unwrap();
+    let seen = observe(&page);
+    for source in ["title", "notes", "item"] {
+        assert!(string(&seen["text"]).contains(&as_shown(source)), "the {source} is not shown");
+    }
+    assert_within(number(&seen["phone_screens_to_first_chart"]), ..2.0);
 }
 
 fn hostile_server() -> Mock {
@@ -64,7 +90,7 @@ fn a_browser_shows_hostile_text_as_text_and_fetches_nothing() {
         assert!(seen["text"].as_str().unwrap().contains(&as_shown(source)), "the {source} is not shown");
     }
     assert_eq!(seen["tip_at_first"], Value::Null);
-    for (how, point) in [("tip_on_hover", "2 users"), ("tip_on_key", "1 user")] {
+    for (how, point) in [("tip_on_hover", "concurrency 2"), ("tip_on_key", "concurrency 1")] {
         let tip = seen[how].as_str().unwrap_or_default();
         assert!(tip.starts_with("<img src=x>.jsonl"), "{how}: {tip}");
         assert_contains(tip, point);
@@ -82,11 +108,13 @@ fn a_matrixs_page_shows_hostile_commands_and_logs_as_text() {
         .env("TEXT", hostile("log"));
     command.arg(format!("--vary=start.<b>={BINARY} sim --port {{port}} # {}", hostile("command")));
     command.arg(r#"--vary=start.bad=echo "$TEXT"; false"#);
+    let author = tempfile::tempdir().unwrap();
+    with_hostile_author(command.args(["--price-per-hour", "2"]), author.path());
     let run = start(command).finish().exits(0);
     let page = run.folder.path().join("matrix.html");
     std::fs::write(&page, &run.stdout).unwrap();
     let seen = observe(&page);
-    for source in ["label", "command", "log"] {
+    for source in ["title", "notes", "label", "command", "log"] {
         assert!(string(&seen["text"]).contains(&as_shown(source)), "the {source} is not shown");
     }
 }

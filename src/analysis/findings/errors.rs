@@ -170,7 +170,7 @@ pub(super) fn unserved(&PointContext { point, .. }: &PointContext<'_>) -> Option
         unserved.describe()
     );
     let advice = if unserved.failed_starts > 0 {
-        "Their workers began new sessions, which are lighter. The warm-up's records have the errors; raise \
+        "New sessions began in their place, which are lighter. The warm-up's records have the errors; raise \
          --request-timeout if they timed out."
     } else {
         "See what the server's log says."

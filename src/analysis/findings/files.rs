@@ -34,7 +34,7 @@ pub(super) fn skipped_rows(&SweepContext { run, points }: &SweepContext<'_>) -> 
         FindingDraft::warning(0.0, message, advice)
     } else {
         let are_few = skipped_rows as f64 <= MAX_SKIPPED_SHARE * rows_read as f64;
-        FindingDraft::warning(0.0, message, "The figures are of the other rows.").note_if(are_few)
+        FindingDraft::warning(0.0, message, "The results are of the other rows.").note_if(are_few)
     };
     Some(draft.about(points))
 }
@@ -83,7 +83,7 @@ pub(super) fn trace_unclear(&SweepContext { run, points }: &SweepContext<'_>) ->
     }
     let message = format!("The trace may mean another load than was sent: {}.", doubts.join("; "));
     Some(
-        FindingDraft::warning(0.0, message, "Check the figures against what you know of the traffic.")
+        FindingDraft::warning(0.0, message, "Check the results against what you know of the traffic.")
             .about(points),
     )
 }

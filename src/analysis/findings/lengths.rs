@@ -52,7 +52,7 @@ pub(super) fn prompts_truncated(context: &PointContext<'_>) -> Option<FindingDra
     let ok = context.point.requests.ok;
     let message = format!(
         "The server seems to have cut {} without an error: it counted at most {max_tokens} tokens{sent}. \
-         The figures are those of the shorter prompts.",
+         The results are those of the shorter prompts.",
         out_of(requests, ok, "prompts")
     );
     let advice = advice::longer_context(context, "Use shorter prompts");

@@ -30,7 +30,7 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
          The others waited, and TTFT includes that."
     );
     let advice = advice::with_flag(
-        "More load only lengthens the queue. Stay at that concurrency, or give the server more slots or memory",
+        "More load only lengthens the queue. Stay at that concurrency, or let the server run more requests at once",
         context.engine().hints.slots,
     );
     Some(FindingDraft::warning(offered as f64 / running as f64, message, advice))
@@ -79,7 +79,7 @@ pub(super) fn single_wave(&PointContext { point, .. }: &PointContext<'_>) -> Opt
     let has_rounds = !point.rounds.is_empty();
     let each = if has_rounds { " a round" } else { "" };
     let message = format!(
-        "{}{each} for {concurrency} workers: the figures are those of one burst, not of a sustained load.",
+        "{}{each} at concurrency {concurrency}: the results are those of one burst, not of a sustained load.",
         counted(sent, "request")
     );
     let advice = "For a sustained load, use --num-prompts 4x or more, or a longer --max-seconds.";
@@ -94,12 +94,11 @@ pub(super) fn lockstep(context: &PointContext<'_>) -> Option<FindingDraft> {
         return None;
     }
     let share = context.diagnostics.bunched_share.filter(|&share| share >= MIN_LOCKSTEP_SHARE)?;
-    let message =
-        "Workers moved in step, since their replies took equally long, so prompts arrived in bursts.";
+    let message = "The requests moved in lockstep, since their replies took equally long, so prompts arrived in bursts.";
     let has_jitter = context.run.plan.workload_options.length_jitter.is_some();
     let remedy = if has_jitter { "A larger --length-jitter" } else { "--length-jitter" };
     let advice = format!(
-        "Real users are spread out, and on a busy server they see a lower TTFT. {remedy} breaks the step."
+        "Real users are spread out, and on a busy server they see a lower TTFT. {remedy} spreads them out."
     );
     Some(FindingDraft::note(share, message, advice))
 }

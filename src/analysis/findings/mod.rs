@@ -272,8 +272,8 @@ fn merge(findings: &[&RankedFinding], point_count: usize) -> Option<Finding> {
         let prefix = match findings.len() {
             1 => format!("At {worst_id}, "),
             count if count == point_count && all_alike => "At each point, ".to_owned(),
-            count if count == point_count => format!("At every point. At {worst_id}, "),
-            count => format!("At {count} of {point_count} points. At {worst_id}, "),
+            count if count == point_count => format!("At every point, for example {worst_id}: "),
+            count => format!("At {count} of {point_count} points, for example {worst_id}: "),
         };
         decapitalise(&mut merged.message);
         merged.message.insert_str(0, &prefix);
@@ -331,6 +331,10 @@ mod tests {
         assert_eq!(run_codes(&summary), ["failures", "few_samples"]);
         let failures = &summary.findings[0];
         assert_eq!(failures.points, ["out256-c1-r1", "out256-c1-r2"]);
-        assert!(failures.message.starts_with("At 2 of 3 points. At out256-c1-r2, 4 of 10 requests (40%)"));
+        assert!(
+            failures
+                .message
+                .starts_with("At 2 of 3 points, for example out256-c1-r2: 4 of 10 requests (40%)")
+        );
     }
 }

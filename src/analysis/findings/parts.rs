@@ -61,7 +61,7 @@ pub(super) fn uneven_replicas(&PointContext { run, point, .. }: &PointContext<'_
         && (concurrency as usize) < replica_count
         && run.plan.shard.is_none()
     {
-        let message = format!("Only {concurrency} of the {replica_count} replicas had a worker.");
+        let message = format!("Only {concurrency} of the {replica_count} replicas had any load.");
         return Some(FindingDraft::note(0.0, message, "Use a multiple of their number as --concurrency."));
     }
     let median_e2e = |replica: &Part| {
@@ -80,6 +80,6 @@ pub(super) fn uneven_replicas(&PointContext { run, point, .. }: &PointContext<'_
         latency(fastest_ms)
     );
     let advice =
-        "The point's percentiles mix them. Check that they have the same set-up and as many workers.";
+        "The point's percentiles mix them. Check that they have the same set-up and the same concurrency.";
     Some(FindingDraft::warning(slowest_ms / fastest_ms, message, advice))
 }

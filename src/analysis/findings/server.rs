@@ -74,7 +74,7 @@ impl CounterCheck {
         }
         let message = format!(
             "The server counted {by_server:.0} output tokens where this run had {by_client:.0}. \
-             Ray exports its counters late, so its figures may be of a slightly earlier time."
+             Ray exports its counters late, so its metrics may be of a slightly earlier time."
         );
         let advice = "Make the point much longer than Ray's metrics_report_interval_ms, 10 s by default.";
         Some(FindingDraft::note(0.0, message, advice))
@@ -137,7 +137,7 @@ pub(super) fn partial_counters(context: &PointContext<'_>) -> Option<FindingDraf
     }
     let counted_share = output.by_server / output.by_client;
     let message = format!(
-        "The server's counters hold only {} of this run's output, and its figures may cover no more.",
+        "The server's counters hold only {} of this run's output, and its metrics may cover no more.",
         percent(counted_share)
     );
     let advice = if may_skip_harmony_streams(context) {

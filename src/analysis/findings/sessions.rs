@@ -41,7 +41,7 @@ fn eviction_above_lower_load(
     let message = match held.max_by(|a, b| a.load().order(b.load())) {
         Some(held) => between_loads(run, held, point, &evidence),
         None => format!(
-            "The prefix cache evicted the sessions with {}: {evidence}. It lost some with {} too, so start at a lower \
+            "The prefix cache evicted the sessions at {}: {evidence}. It lost some at {} too, so start at a lower \
              load to find where that begins.",
             point.load(),
             lowest.load()
@@ -60,7 +60,7 @@ fn eviction_above_lower_load(
 
 fn between_loads(run: &RunInfo, held: &PointSummary, evicted: &PointSummary, evidence: &str) -> String {
     let mut message = format!(
-        "The prefix cache held the sessions with {}, and evicted them with {}: {evidence}.",
+        "The prefix cache held the sessions at {}, and evicted them at {}: {evidence}.",
         held.load(),
         evicted.load()
     );

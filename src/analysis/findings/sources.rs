@@ -38,7 +38,7 @@ pub(super) fn no_metrics(
         ),
         ScrapeProblem::Nothing(why) => (
             format!(
-                "Nothing could be read from {url} ({why}), so the server's figures lack whatever it holds."
+                "Nothing could be read from {url} ({why}), so the server's metrics lack whatever it holds."
             ),
             if expects_metrics { advice_on_unread_page(why, hint, timeline) } else { NAME_PAGE_ADVICE },
         ),
@@ -140,7 +140,7 @@ pub(super) fn gpus_excluded(&PointContext { run, .. }: &PointContext<'_>) -> Opt
     let indices = listed(run.server.excluded_gpus.iter().map(u32::to_string))?;
     let message = format!(
         "The client's own CUDA_VISIBLE_DEVICES leaves out GPU {indices}, which the server may use too. \
-         The GPU figures are of the others only."
+         The GPU metrics are of the others only."
     );
     Some(FindingDraft::note(0.0, message, "Give --server-pid, or unset that variable for the client."))
 }

@@ -33,7 +33,11 @@ fn reliable_acceptance(spec: &SpecDecode) -> Option<f64> {
 
 /// Writes a value of [`acceptance`] in the unit that `spec` has.
 fn acceptance_text(spec: &SpecDecode, value: f64) -> String {
-    if spec.acceptance_rate.is_some() { percent(value) } else { format!("{:.2} tokens a step", 1.0 + value) }
+    if spec.acceptance_rate.is_some() {
+        percent(value)
+    } else {
+        format!("an acceptance length of {:.2}", 1.0 + value)
+    }
 }
 
 /// The relative fall, if it is large and passes a two-proportion z-test at z = 3.
@@ -52,7 +56,7 @@ pub(super) fn low_acceptance(context: &PointContext<'_>) -> Option<FindingDraft>
     let accepted = reliable_acceptance(spec).filter(|&accepted| accepted < min_healthy)?;
     let mut message = match (spec.acceptance_rate, spec.acceptance_length) {
         (Some(rate), Some(length)) => format!(
-            "{} of the drafted tokens were wasted, and a step yielded {length:.2} tokens.",
+            "{} of the drafted tokens were wasted, and the acceptance length was {length:.2}.",
             percent(1.0 - rate)
         ),
         (Some(rate), None) => format!("{} of the drafted tokens were wasted.", percent(1.0 - rate)),
@@ -66,7 +70,7 @@ pub(super) fn low_acceptance(context: &PointContext<'_>) -> Option<FindingDraft>
     }
     let useful = positions.iter().take_while(|&&rate| rate >= MIN_USEFUL_POSITION_RATE).count();
     let advice = if useful > 0 && useful < positions.len() {
-        format!("Draft {useful} a step instead of {}, and compare with speculation off.", positions.len())
+        format!("Draft {useful} per step instead of {}, and compare with speculation off.", positions.len())
     } else {
         "Check that the draft suits this model and these prompts, and compare with speculation off."
             .to_owned()

@@ -94,9 +94,9 @@ pub(super) fn unstreamed_tokens(context: &PointContext<'_>) -> Option<FindingDra
         "Leave out --no-token-ids: the ids show where the tokens lie, and TPOT is then corrected."
     } else if has_long_tail {
         "The server dropped the end of these replies, as its parser does with a call of a tool that was not \
-         offered or was cut short. The chunk gap p50 shows its pace."
+         offered or was cut short. ITL p50 shows its pace."
     } else if is_more_than_a_header && point.latencies.ttft_ms == point.latencies.answer_ms {
-        "The server does not stream them, as with hidden reasoning. The chunk gap p50 shows its pace."
+        "The server does not stream them, as with hidden reasoning. ITL p50 shows its pace."
     } else {
         "They are a header or the wrapping of a tool call. The error shrinks as replies get longer."
     };
@@ -144,7 +144,7 @@ pub(super) fn undercounted_tokens(context: &PointContext<'_>) -> Option<FindingD
         sums.tokens
     );
     let advice = "The usage may leave out the reasoning, or count only the last chunk. If a gateway splits tokens \
-                  into smaller chunks, the figures hold. Go to the server directly to tell which.";
+                  into smaller chunks, the results hold. Go to the server directly to tell which.";
     Some(FindingDraft::warning(sums.replies as f64 / ok as f64, message, advice))
 }
 

@@ -72,7 +72,7 @@ pub(super) fn schema_ignored(&SweepContext { run, points }: &SweepContext<'_>) -
     }
     let message = format!(
         "The server does not enforce a schema on {}: its trial replies had nothing of theirs. So validity is the \
-         model's own, and the cost of constrained decoding is not in these figures.",
+         model's own, and the cost of constrained decoding is not in these results.",
         run.plan.protocol.capabilities().title
     );
     let advice = match run.plan.protocol {

@@ -77,7 +77,7 @@ pub(super) fn ungraded_answers(context: &PointContext<'_>) -> Option<FindingDraf
         return None;
     }
     let message = format!(
-        "{} have no mark: {failed} failed, {cut_short} were cut short and {unasked} never asked. \
+        "{} are ungraded: {failed} failed, {cut_short} were cut short and {unasked} never asked. \
          Over all questions the score lies between {min_score:.1} and {max_score:.1}.",
         out_of(ungraded, point.requests.sent + unasked, "questions"),
     );

@@ -190,7 +190,7 @@ impl TrackedMetric {
             Unit::TokensPerSecond => " tokens/s",
             Unit::RequestsPerSecond => " requests/s",
             Unit::Milliseconds => " ms",
-            Unit::TokensPerStep => " tokens a step",
+            Unit::TokensPerStep => " tokens",
             Unit::Gibibytes => " GiB",
             Unit::Share | Unit::Count => "",
         };

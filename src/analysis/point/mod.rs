@@ -34,7 +34,19 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> (PointSummary, Over
     }
     point.unserved = Unserved::of(&point, tally, &over_time);
     point.slo = tally.slos.result(&point, tally);
+    if tally.version >= 7 {
+        add_lengths_and_cost(&mut point, tally, run);
+    }
     (point, over_time)
+}
+
+fn add_lengths_and_cost(point: &mut PointSummary, tally: &Tally, run: &RunInfo) {
+    point.mean_input_tokens = tally.input_lengths.mean();
+    point.mean_output_tokens = tally.output_lengths.mean();
+    let Some(output_tokens_per_s) = point.rates.output_tokens_per_s else { return };
+    point.output_tokens_per_s_per_gpu = run.gpu_count().map(|gpus| output_tokens_per_s / gpus as f64);
+    point.cost =
+        run.price().and_then(|price| price.cost(output_tokens_per_s, point.rates.input_tokens_per_s));
 }
 
 /// What every point has, whatever its SLOs and its workload.
@@ -82,6 +94,10 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         validity_by_prompt: tally.validity_by_prompt.clone(),
         input_tokens,
         output_tokens,
+        mean_input_tokens: None,
+        mean_output_tokens: None,
+        output_tokens_per_s_per_gpu: None,
+        cost: None,
         estimated_share: ratio(diagnostics.estimated_tokens as f64, output_tokens as f64),
         rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, duration_us),
         latencies,

@@ -10,7 +10,16 @@ const SHARE_EPSILON: f64 = 1e-9;
 impl SloResult {
     /// All that it missed, each as the object of "it missed".
     pub(crate) fn misses(&self) -> Vec<String> {
-        let mut misses: Vec<String> = self.missed().map(target_with_value).collect();
+        self.misses_as(target_with_value)
+    }
+
+    /// Like `misses`, with how far each value lies beyond its limit.
+    pub(crate) fn misses_with_margins(&self) -> Vec<String> {
+        self.misses_as(|missed| target_with_value(missed) + &margin(missed).unwrap_or_default())
+    }
+
+    fn misses_as(&self, describe: fn(&SloTarget) -> String) -> Vec<String> {
+        let mut misses: Vec<String> = self.missed().map(describe).collect();
         if self.queue_grew {
             misses.push("the rate (its queue grew)".to_owned());
         }
@@ -48,6 +57,17 @@ pub(crate) fn target_with_value(target: &SloTarget) -> String {
 /// Why a target that is undecided is so, as a clause.
 pub(crate) fn why_undecided(target: &SloTarget) -> String {
     format!("{} cannot be judged, since this server may hide errors", target_with_value(target))
+}
+
+/// ` by 410 ms`. Absent if no value was measured.
+fn margin(missed: &SloTarget) -> Option<String> {
+    let distance = (missed.value? - missed.target.limit).abs();
+    let at_least = if missed.is_lower_bound { "at least " } else { "" };
+    let amount = match missed.target.metric.unit() {
+        Unit::Share => format!("{} points", units::number(Some(100.0 * distance))),
+        unit => format_value(distance, unit),
+    };
+    (distance > 0.0).then(|| format!(" by {at_least}{amount}"))
 }
 
 fn format_value(value: f64, unit: Unit) -> String {

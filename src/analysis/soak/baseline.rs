@@ -6,7 +6,6 @@ use super::BaselineDelta;
 use crate::analysis::stats::ratio;
 use crate::analysis::{Measurements, PointSummary};
 use crate::model::metric::Metric;
-use crate::model::plan::SoakBaseline;
 
 const COMPARED_METRICS: [Metric; 5] = [
     Metric::OutputThroughput,
@@ -18,7 +17,7 @@ const COMPARED_METRICS: [Metric; 5] = [
 
 /// The compared metrics by key. They are the steady state's if it has a throughput and a TTFT,
 /// since ramp-up and drain weigh more in a short run than in a soak.
-pub(crate) fn baseline_metrics(point: &PointSummary) -> BTreeMap<String, f64> {
+fn baseline_metrics(point: &PointSummary) -> BTreeMap<String, f64> {
     let is_usable = |steady: &Measurements<'_>| {
         steady.value(Metric::OutputThroughput).is_some() && steady.value(Metric::TTFT_P50).is_some()
     };
@@ -29,12 +28,24 @@ pub(crate) fn baseline_metrics(point: &PointSummary) -> BTreeMap<String, f64> {
         .collect()
 }
 
-pub(super) fn deltas(baseline: &SoakBaseline, point: &PointSummary) -> Vec<BaselineDelta> {
+/// Each is the mean over the short run's repeats.
+pub(crate) fn mean_baseline_metrics<'a>(
+    repeats: impl IntoIterator<Item = &'a PointSummary>,
+) -> BTreeMap<String, f64> {
+    let mut values: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+    for (key, value) in repeats.into_iter().flat_map(baseline_metrics) {
+        values.entry(key).or_default().push(value);
+    }
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    values.into_iter().map(|(key, values)| (key, mean(&values))).collect()
+}
+
+pub(crate) fn baseline_deltas(baseline: &BTreeMap<String, f64>, point: &PointSummary) -> Vec<BaselineDelta> {
     let soak_values = baseline_metrics(point);
     let delta = |(key, &baseline): (&String, &f64)| {
         let soak = soak_values.get(key).copied();
         let change = soak.and_then(|soak| ratio(soak - baseline, baseline));
         BaselineDelta { figure: key.clone(), baseline, soak, change }
     };
-    baseline.metrics.iter().map(delta).collect()
+    baseline.iter().map(delta).collect()
 }

@@ -9,7 +9,7 @@ mod result;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::baseline::baseline_metrics;
+pub(crate) use self::baseline::{baseline_deltas, mean_baseline_metrics};
 use self::incidents::{Evidence, Stage};
 pub(crate) use self::live::{LiveSoak, SoakSoFar};
 pub use self::result::{BaselineDelta, Gap, SoakResult, SoakVerdict};
@@ -59,7 +59,7 @@ pub(super) fn judge(
         baseline: soak
             .baseline
             .as_ref()
-            .map(|baseline| baseline::deltas(baseline, point))
+            .map(|baseline| baseline_deltas(&baseline.metrics, point))
             .unwrap_or_default(),
     }
 }

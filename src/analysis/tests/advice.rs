@@ -71,10 +71,11 @@ fn an_unknown_kind_of_suspect_gets_no_other_kinds_advice() {
 #[test]
 fn a_length_that_was_not_forced_is_headed_up_to() {
     let mut run = planned("--input-tokens 100 --max-tokens 10");
-    let table = |run: &_| render::render(&sweep(run, vec![(vec![reply()], None)]), OutputFormat::Table);
-    assert!(table(&run).contains("in, 10 tokens out"));
+    let table =
+        |run: &_| render::render_summary(&sweep(run, vec![(vec![reply()], None)]), OutputFormat::Table);
+    assert!(table(&run).contains(", OSL 10"));
     run.plan.request.fields.shift_remove("ignore_eos");
-    assert!(table(&run).contains("in, up to 10 tokens out"));
+    assert!(table(&run).contains("in, OSL up to 10"));
 }
 
 #[test]

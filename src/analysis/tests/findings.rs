@@ -9,7 +9,7 @@ fn wasted_drafts_name_the_positions_worth_keeping() {
     let gained = |accepted_at: &[u64]| observed(&[vllm(0, 0, 0, &[0; 3]), vllm(0, 100, 300, accepted_at)]);
     let weak = gained(&[35, 12, 4]);
     assert!(message(&weak, "low_acceptance").unwrap().starts_with("83% of the drafted tokens were wasted"));
-    assert!(weak.findings[0].advice.starts_with("Draft 1 a step instead of 3"));
+    assert!(weak.findings[0].advice.starts_with("Draft 1 per step instead of 3"));
     assert_eq!(message(&gained(&[55, 25, 11]), "low_acceptance"), None);
 }
 

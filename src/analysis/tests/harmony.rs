@@ -50,7 +50,7 @@ fn an_error_that_the_server_reports_too_counts_once() {
 fn every_format_shows_the_tokens_around_the_fault_and_their_position() {
     let analysis = analysed(&gpt_oss_on("vllm", ""), vec![(with_errors(1), None)], Vec::new(), Vec::new());
     for format in [OutputFormat::Table, OutputFormat::Markdown] {
-        let text = render::render(&analysis.summary, format).replace('\\', "");
+        let text = render::render_summary(&analysis.summary, format).replace('\\', "");
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(text.contains("at token 17"), "{text}");
         assert!(
@@ -58,7 +58,7 @@ fn every_format_shows_the_tokens_around_the_fault_and_their_position() {
             "{text}"
         );
     }
-    let page = render::html(&[Curve::from(analysis)]);
+    let page = render::html(&[Curve::from(analysis)], &Default::default());
     assert!(page.contains("<dd>harmony_swallowed: unknown_role</dd>"));
     assert!(page.contains("at token 17, in &quot;&lt;|end|&gt;&lt;|start|&gt;robot"));
 }
@@ -176,7 +176,7 @@ fn a_lower_bound_neither_meets_nor_misses_a_target() {
     assert!(!slo.has_miss());
     assert_eq!(finding(&point, "harmony_lower_bound").severity, Severity::Warning);
     let summary = sweep(&gpt_oss_on("vllm", "--slo harmony<=0"), vec![(ten_seconds(), None)]);
-    assert!(render::render(&summary, OutputFormat::Table).contains("no verdict"));
+    assert!(render::render_summary(&summary, OutputFormat::Table).contains("no verdict"));
 }
 
 #[test]

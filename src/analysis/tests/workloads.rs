@@ -153,7 +153,7 @@ fn accuracy_falls_only_when_more_answers_are_lost_than_chance_explains() {
         PairedCounts::between(light, heavy)
     };
     let reports_fall =
-        |summary: &Summary| render::render(summary, OutputFormat::Table).contains("(accuracy_falls)");
+        |summary: &Summary| render::render_summary(summary, OutputFormat::Table).contains("(accuracy_falls)");
 
     let worse = under_load(|n| Some(n < 165));
     assert_eq!(paired_counts(&worse), PairedCounts { paired: 200, lost: 15, gained: 0 });

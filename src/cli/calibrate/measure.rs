@@ -102,7 +102,7 @@ fn measure(
         ignore_eos: true,
         max_tokens: vec![NumberList(vec![max_tokens])],
         concurrency: vec![NumberList(vec![concurrency])],
-        num_prompts: Some(Count::PerWorker(REQUESTS_PER_WORKER)),
+        num_prompts: vec![NumberList(vec![Count::PerWorker(REQUESTS_PER_WORKER)])],
         max_seconds: Some(MAX_SECONDS),
         threads: options.threads,
         no_telemetry: true,

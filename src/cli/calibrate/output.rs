@@ -98,7 +98,7 @@ fn why_not_faithful(load: &LoadTiming) -> Option<String> {
     let concurrency = load.concurrency;
     match load.verdict {
         TimingVerdict::Faithful => None,
-        TimingVerdict::ClientLags => Some(format!("At {concurrency} its own delay shows in the figures.")),
+        TimingVerdict::ClientLags => Some(format!("At {concurrency} its own delay shows in the metrics.")),
         TimingVerdict::Undecided => Some(format!(
             "At {concurrency} the error may be the simulator's, so the client alone may manage more."
         )),

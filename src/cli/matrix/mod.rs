@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use self::launches::Launches;
 use super::display::ProgressDisplay;
 use super::exit::Exit;
+use super::presentation::PresentationArgs;
 use super::{console, signals};
 use crate::archive::MatrixFolder;
 use crate::base::error::{Error, Result};
@@ -16,7 +17,7 @@ use crate::compare::ranking::{self, Ranking};
 use crate::compare::read::{self, ReadOptions};
 use crate::flags::{self, MatrixSpec, RunOptions, values};
 use crate::model::metric::Metric;
-use crate::model::settings::{as_flags, commands_in, prompt_files_in};
+use crate::model::settings::{as_flags, as_typed, commands_in, prompt_files_in};
 use crate::model::slo::Slo;
 use crate::render::comparison::ranking::{notes_beside_csv, render_matrix};
 use crate::render::{self, ComparisonFormat};
@@ -57,7 +58,7 @@ pub(super) fn run(options: &RunOptions) -> Result<Exit> {
     let ended = launches.make_missing(&mut display);
     display.finish();
     console::say_block("\n");
-    let shown = show(&folder, None, &[], format);
+    let shown = show(&folder, None, &[], format, &PresentationArgs::anonymous_if(options.anonymous));
     if let Ok(ranking) = &shown {
         say_next_step(&folder, ranking, format);
     }
@@ -91,6 +92,7 @@ pub(super) fn show(
     objective: Option<Metric>,
     slos: &[Slo],
     format: ComparisonFormat,
+    presentation: &PresentationArgs,
 ) -> Result<Ranking> {
     let stored = || {
         values::objective(&folder.plan.objective).map_err(|fix| {
@@ -98,11 +100,17 @@ pub(super) fn show(
         })
     };
     let objective = objective.map_or_else(stored, Ok)?;
-    let ranking =
-        ranking::of_matrix(&read::configurations(folder, &ReadOptions { objective, slos })?, objective);
-    console::print(&render_matrix(&ranking, &folder.plan.settings, format))?;
+    let mut configurations = read::configurations(folder, &ReadOptions { objective, slos })?;
+    let named_runs = configurations.iter_mut().map(|one| (&mut one.name, &mut one.runs)).collect();
+    let mut options = presentation.apply_to(named_runs, "configurations")?;
+    let settings = &folder.plan.settings;
+    let mut runs = configurations.iter().flat_map(|one| &one.runs);
+    options.page.title = options.page.title.or_else(|| settings.get("title").map(as_typed));
+    options.page.notes = options.page.notes.or_else(|| runs.find_map(|run| run.info.notes.clone()));
+    let ranking = ranking::of_matrix(&configurations, objective);
+    console::print(&render_matrix(&ranking, settings, format, &options))?;
     if format == ComparisonFormat::Csv {
-        console::say_block(&notes_beside_csv(&ranking));
+        console::say_block(&notes_beside_csv(&ranking, &options));
     }
     Ok(ranking)
 }

@@ -141,7 +141,7 @@ fn accuracy_at(pair: &PointPair<'_>, tolerance: f64, fail_alpha: f64) -> GateChe
     let Some(accuracy) = PairedAccuracy::at(pair) else {
         return check(
             GateVerdict::Undecided,
-            format!("At {}, no question has a mark on both sides.", pair.key),
+            format!("At {}, no question was graded on both sides.", pair.key),
         );
     };
     let sentence = accuracy.sentence();
@@ -217,7 +217,7 @@ pub(super) fn same_work(
     reasons.extend(comparability::describe_mismatches(mismatches));
     let reasons = reasons.join(" ");
     let (verdict, message) = if reasons.is_empty() {
-        (GateVerdict::Pass, "Nothing shows other work or other hardware.".to_owned())
+        (GateVerdict::Pass, "Nothing shows that the request parameters or the hardware differ.".to_owned())
     } else if rules.allow_different {
         (GateVerdict::Pass, format!("Allowed by --allow-different. {reasons}"))
     } else {

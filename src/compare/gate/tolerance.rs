@@ -48,7 +48,7 @@ fn gated_metric(name: &str) -> Result<Metric, String> {
         let others = Metric::OTHERS.into_iter().filter(|&metric| takes_tolerance(metric));
         let others: Vec<String> = others.map(|metric| metric.to_string()).collect();
         return Err(format!(
-            "the figures are ttft, answer, tpot, itl and e2e with a statistic, like ttft_p95, itl_p99.9 or e2e_mean; \
+            "the metrics are ttft, answer, tpot, itl and e2e with a statistic, like ttft_p95, itl_p99.9 or e2e_mean; \
              and {}",
             others.join(", ")
         ));

@@ -21,7 +21,7 @@ pub(super) fn about_matrix(configurations: &[Configuration], leader: Option<&Con
         configurations.iter().filter(|one| one.status() == LaunchStatus::Measured && !one.failures.is_empty())
     {
         let message = format!("{} failed to start in {} of its launches.", one.name, one.failures.len());
-        all.push(warning("failed_starts", message, "Its figures are those of the others."));
+        all.push(warning("failed_starts", message, "Its results are those of the others."));
     }
     if let Some(leader) = leader {
         all.extend(about_other_work(leader, configurations));
@@ -58,7 +58,7 @@ fn about_other_work(leader: &Configuration, configurations: &[Configuration]) ->
             .into_iter()
             .filter(|difference| difference.aspect == Aspect::Work);
         let asked = listed(asked.map(|difference| difference.to_string()))
-            .map(|list| format!("They asked for other work: {list}."));
+            .map(|list| format!("The request parameters differ: {list}."));
         let delivered = || {
             comparability::describe_mismatches(&comparability::length_mismatches(&pairing::complete_points(
                 sides,

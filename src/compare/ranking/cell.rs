@@ -42,6 +42,7 @@ pub(super) fn cells_at(key: PointKey, configurations: &[Configuration], rules: &
         }
         let mut cell =
             Cell::new(index, key, &runs.iter().map(|run| repeats_at(key, run)).collect::<Vec<_>>(), rules);
+        cell.add_cost(&runs);
         if cell.point.slos_met == SlosMet::Always
             && configuration.runs.iter().any(|run| skipped_after_miss(key, run))
         {
@@ -123,9 +124,26 @@ impl Cell {
             suspect: total(|repeat| repeat.suspect),
             more_failures: None,
             on_pareto_front: false,
+            output_tokens_per_s_per_gpu: None,
+            cost: None,
         };
         let lengths = TokenTotals::sum(repeats().map(|repeat| repeat.tokens)).mean_lengths();
         Self { configuration, point, log, sample, lengths, noise: None }
+    }
+
+    /// From the mean throughput, so that the two agree. Absent unless all its runs have one price, or as many GPUs.
+    fn add_cost(&mut self, runs: &[&ComparedRun]) {
+        let (Some(output), Some(first)) = (self.point.output_tokens_per_s, runs.first()) else { return };
+        let gpus =
+            first.info.gpu_count().filter(|&gpus| runs.iter().all(|run| run.info.gpu_count() == Some(gpus)));
+        self.point.output_tokens_per_s_per_gpu = gpus.map(|gpus| output / gpus as f64);
+        let price = first
+            .info
+            .price()
+            .filter(|price| runs.iter().all(|run| run.info.price().as_ref() == Some(price)));
+        let input =
+            self.lengths.filter(|mean| mean.reply > 0.0).map(|mean| output * mean.prompt / mean.reply);
+        self.point.cost = price.and_then(|price| price.cost(output, input));
     }
 
     /// Lower is better, and one without a value is worst.

@@ -10,6 +10,7 @@ use crate::compare::metrics::as_loss;
 use crate::compare::{PointKey, RunOrigin};
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, Workload};
+use crate::model::pricing::Cost;
 use crate::model::record::{FailedLaunch, LaunchStatus, RunInfo};
 
 #[derive(Debug, Serialize)]
@@ -106,6 +107,8 @@ pub(crate) struct RankedPoint {
     pub more_failures: Option<String>,
     /// Whether no other point is faster both for a user and in all.
     pub on_pareto_front: bool,
+    pub output_tokens_per_s_per_gpu: Option<f64>,
+    pub cost: Option<Cost>,
 }
 
 /// In which of a point's measurements. Without any SLO it is all of them.

@@ -76,7 +76,8 @@ fn rank(configurations: &[Configuration]) -> Ranking {
 }
 
 fn text(ranking: &Ranking) -> String {
-    render_matrix(ranking, &Settings::new(), ComparisonFormat::Markdown).replace('\\', "")
+    render_matrix(ranking, &Settings::new(), ComparisonFormat::Markdown, &Default::default())
+        .replace('\\', "")
 }
 
 #[test]
@@ -159,7 +160,7 @@ fn failures_rule_out_their_load_and_corrupt_replies_the_whole_configuration() {
     for corrupt in [spoiled(|point| point.suspect = Some(10)), spoiled(|point| point.harmony = Some(10))] {
         assert_eq!(corrupt.first.best, ["sound"]);
         assert_eq!(corrupt.first.best_by_load[0].best, ["sound"]);
-        assert!(text(&corrupt).contains("fast has a better figure, but is not ranked: fast has 30"));
+        assert!(text(&corrupt).contains("fast has a better result, but is not ranked: fast has 30"));
     }
     let too_few_to_tell = spoiled(|point| point.suspect = Some(2));
     assert_eq!(too_few_to_tell.first.best, ["fast", "sound"]);
@@ -218,14 +219,19 @@ fn variables_and_speculation_are_judged_between_like_configurations() {
         .map(|point| point.on_pareto_front)
         .collect();
     assert_eq!(on_front, [false, false, false, true, true, false, true, false]);
-    insta::assert_snapshot!(render_matrix(&ranking, &Settings::new(), ComparisonFormat::Table));
+    insta::assert_snapshot!(render_matrix(
+        &ranking,
+        &Settings::new(),
+        ComparisonFormat::Table,
+        &Default::default()
+    ));
 }
 
 #[test]
 fn a_configurations_name_stays_text_on_the_page() {
     let ranking =
         rank(&[configuration("x=<img/src=a>", [100.0, 500.0]), configuration("x=b", [100.0, 400.0])]);
-    let page = render_matrix(&ranking, &Settings::new(), ComparisonFormat::Html);
+    let page = render_matrix(&ranking, &Settings::new(), ComparisonFormat::Html, &Default::default());
     assert!(page.contains("Pareto front") && page.contains("&lt;img") && !page.contains("<img"));
 }
 

@@ -4,7 +4,8 @@ use super::assert_fits_a_terminal;
 use super::synthetic::{DEFAULT_BUILD, SyntheticBuild, empty_point, observation, on_throughput, run_with};
 use crate::base::error::Result;
 use crate::compare::ComparedRun;
-use crate::compare::changes::{ComparisonReport, compare};
+use crate::compare::changes::compare;
+use crate::compare::ranking;
 use crate::compare::sides::{ComparisonSide, PathRuns, sides};
 use crate::model::metric::Metric;
 use crate::render::ComparisonFormat;
@@ -51,12 +52,13 @@ fn sides_follow_paths_then_labels_then_repeated_points() {
     assert!(sides_of("all/m:1,m:8").unwrap_err().to_string().contains("only one side"));
 }
 
-fn compare_named(runs: [(&str, &ComparedRun); 2]) -> ComparisonReport {
+fn shown(runs: [(&str, &ComparedRun); 2], format: ComparisonFormat) -> String {
     let mut sides = Vec::new();
     for ((name, run), letter) in runs.into_iter().zip('A'..) {
         sides.push(ComparisonSide { letter: letter.into(), name: name.into(), runs: vec![run.clone()] });
     }
-    compare(&sides, false)
+    let report = compare(&sides, false);
+    render(&report, &ranking::of_sides(sides, Metric::OutputThroughput), format, &Default::default())
 }
 
 #[test]
@@ -77,31 +79,26 @@ fn crossing_curves_and_the_loads_at_which_speculation_pays() {
     }
     let plain = DEFAULT_BUILD.seeded_run(1);
 
-    let table =
-        render(&compare_named([("plain", &plain), ("eagle", &speculating)]), None, ComparisonFormat::Table);
+    let table = shown([("plain", &plain), ("eagle", &speculating)], ComparisonFormat::Table);
     assert_fits_a_terminal(&table);
     insta::assert_snapshot!("compare_table", table);
-    let swapped = render(
-        &compare_named([("eagle", &speculating), ("plain", &plain)]),
-        None,
-        ComparisonFormat::Markdown,
-    );
+    let swapped = shown([("eagle", &speculating), ("plain", &plain)], ComparisonFormat::Markdown);
     assert!(swapped.contains("only eagle reports, pays up to concurrency 4"), "{swapped}");
 }
 
 #[test]
 fn a_wide_interval_around_zero_is_inconclusive_and_says_what_would_settle_it() {
     let noisy = SyntheticBuild { repeat_noise: |_, _| 0.1, ..DEFAULT_BUILD };
-    let compared =
-        |build: SyntheticBuild| compare_named([("A", &build.seeded_run(1)), ("B", &build.seeded_run(2))]);
-    let report = compared(noisy);
-    assert!(render(&report, None, ComparisonFormat::Csv).contains(",inconclusive,"));
-    let text = render(&report, None, ComparisonFormat::Markdown);
+    let compared = |build: SyntheticBuild, format| {
+        shown([("A", &build.seeded_run(1)), ("B", &build.seeded_run(2))], format)
+    };
+    assert!(compared(noisy, ComparisonFormat::Csv).contains(",inconclusive,"));
+    let text = compared(noisy, ComparisonFormat::Markdown);
     assert!(text.contains("it is too noisy to tell at any load"), "{text}");
     assert!(!text.contains("no change"), "{text}");
 
     let (_, advice) = text.split_once("(--repeats ").unwrap();
     let repeats = advice.split_once(')').unwrap().0.parse().unwrap();
-    let settled = render(&compared(SyntheticBuild { repeats, ..noisy }), None, ComparisonFormat::Markdown);
+    let settled = compared(SyntheticBuild { repeats, ..noisy }, ComparisonFormat::Markdown);
     assert!(!settled.contains("inconclusive"), "{settled}");
 }

@@ -24,6 +24,7 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
         "10%",
         "0/2",
         "a=b",
+        "1k:8k",
         r#"{"a":1}"#,
         "ttft_p95<=2s",
         "{a}",

@@ -46,6 +46,7 @@ const CHANGES: &[(&str, &str)] = &[
     ("--trace {files}/short.jsonl", "--trace {files}/long.jsonl"),
     ("--trace {files}/short.jsonl", "--trace-speed 2"),
     ("--input-tokens 64", "--input-tokens 128"),
+    ("--lengths 64:8", "--lengths 64:16"),
     ("--input-tokens 64", "--depth 64"),
     ("--input-tokens 64", "--corpus random"),
     ("--input-tokens 64", "--length-jitter 10%"),

@@ -29,6 +29,29 @@ pub(crate) enum GoalKind {
     Accuracy,
 }
 
+/// How a run measures. Points of different kinds never lie on one line. A page has them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RunKind {
+    Sweep,
+    /// Bursts of a fixed number of requests.
+    Rounds,
+    Search,
+    Soak,
+    Accuracy,
+}
+
+impl RunKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sweep => "Sweep",
+            Self::Rounds => "Rounds",
+            Self::Search => "Search",
+            Self::Soak => "Soak",
+            Self::Accuracy => "Accuracy",
+        }
+    }
+}
+
 /// The range of loads that a search looks in. Its plan has one point, at the highest, as a template for the probes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SearchPlan {
@@ -156,6 +179,14 @@ impl GoalKind {
 }
 
 impl SearchPlan {
+    /// `from concurrency 1 to 256`, `from 0.5 to 50 requests/s`.
+    pub fn span(self) -> String {
+        match self.axis {
+            SearchAxis::Concurrency => format!("from {} to {}", self.load(self.lowest), self.highest),
+            SearchAxis::Rate => format!("from {} to {}", self.lowest, self.load(self.highest)),
+        }
+    }
+
     pub fn load(self, value: f64) -> Load {
         match self.axis {
             SearchAxis::Concurrency => Load::Closed(value as u32),

@@ -5,8 +5,6 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::counted;
-
 /// The level that a sweep varies.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Load {
@@ -66,9 +64,9 @@ impl LoadKind {
     /// Of a table's column of such loads.
     pub fn heading(self) -> &'static str {
         match self {
-            Self::Closed => "Users",
-            Self::Rate => "Rate",
-            Self::Trace => "Speed",
+            Self::Closed => "Concurrency",
+            Self::Rate => "Request rate",
+            Self::Trace => "Trace speed",
         }
     }
 }
@@ -76,8 +74,8 @@ impl LoadKind {
 impl fmt::Display for Load {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Closed(concurrency) => formatter.write_str(&counted(concurrency.into(), "user")),
-            Self::Rate(rate) => write!(formatter, "{rate} arrivals/s"),
+            Self::Closed(concurrency) => write!(formatter, "concurrency {concurrency}"),
+            Self::Rate(rate) => write!(formatter, "{rate} requests/s"),
             Self::Trace(speed) => write!(formatter, "{speed}x trace speed"),
         }
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::goal::{
-    AccuracyPlan, Goal, GoalKind, MAX_SOAK_WINDOWS, SearchAxis, SearchPlan, SoakBaseline, SoakPlan,
+    AccuracyPlan, Goal, GoalKind, MAX_SOAK_WINDOWS, RunKind, SearchAxis, SearchPlan, SoakBaseline, SoakPlan,
 };
 pub(crate) use self::load::{ArrivalPattern, Arrivals, Load, LoadKind};
 pub use self::point::Workload;
@@ -137,9 +137,24 @@ impl Plan {
             return Err("two points have one id".to_owned());
         }
         if self.points.iter().any(|point| point.concurrency() == Some(0)) {
-            return Err("a point has no workers".to_owned());
+            return Err("a point has a concurrency of 0".to_owned());
         }
         Ok(())
+    }
+
+    pub fn run_kind(&self) -> RunKind {
+        match self.goal.kind() {
+            GoalKind::Sweep if self.rounds.is_some() => RunKind::Rounds,
+            GoalKind::Sweep => RunKind::Sweep,
+            GoalKind::Search => RunKind::Search,
+            GoalKind::Soak => RunKind::Soak,
+            GoalKind::Accuracy => RunKind::Accuracy,
+        }
+    }
+
+    /// The cap on an open loop's requests in flight, which all its points share.
+    pub fn max_in_flight(&self) -> Option<u32> {
+        self.points.first()?.max_in_flight
     }
 
     pub fn is_synthetic(&self) -> bool {
@@ -209,6 +224,17 @@ impl Plan {
         let one_pass: f64 = self.points.iter().map(|point| self.longest_seconds_of(point)).sum();
         let all_passes = f64::from(passes) * one_pass;
         self.total_seconds.map_or(all_passes, |cap| cap.min(all_passes))
+    }
+
+    /// As `longest_seconds`, where a point ends when the dataset's `prompts` run out.
+    pub fn longest_seconds_with(&self, prompts: Option<u64>) -> f64 {
+        let mut plan = self.clone();
+        if let Some(prompts) = prompts.filter(|_| !self.reuse_prompts) {
+            for point in &mut plan.points {
+                point.num_prompts = point.num_prompts.map(|asked| asked.min(prompts));
+            }
+        }
+        plan.longest_seconds()
     }
 
     fn longest_seconds_of(&self, point: &Point) -> f64 {

@@ -19,6 +19,9 @@ pub(crate) struct RunInfo {
     pub started: String,
     pub label: String,
     pub meta: BTreeMap<String, String>,
+    /// The text of `--notes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notes: Option<String>,
     /// The flags that were given, typed or in a profile.
     #[serde(default)]
     pub settings: Settings,
@@ -69,6 +72,10 @@ pub(crate) struct MergedShard {
 }
 
 impl RunInfo {
+    pub fn is_anonymous(&self) -> bool {
+        self.settings.contains_key("anonymous")
+    }
+
     /// The limits that readers rely on. Names are bounded because every row of an export repeats them.
     pub fn check_stored(&self) -> Result<(), String> {
         let Self { label, started, server, plan, .. } = self;

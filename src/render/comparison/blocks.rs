@@ -8,6 +8,8 @@ use crate::model::metric::Metric;
 use crate::render::document::Block;
 use crate::render::grid::{Grid, GridColumn};
 
+pub(super) const SIMULATED: &str = "SIMULATED: these results are not all those of a real server.";
+
 /// How much of a result a document shows.
 #[derive(Clone, Copy)]
 pub(super) enum DocumentScope {
@@ -45,13 +47,13 @@ fn table(rows: &[MetricRow], headings: &[&str]) -> Block {
         table_rows.push(cells);
     }
     let key = rows[0].key;
-    let all_headings = [&[key.load_kind().heading(), "Figure"], headings].concat();
+    let all_headings = [&[key.load_kind().heading(), "Metric"], headings].concat();
     let columns = all_headings.into_iter().map(|heading| GridColumn { name: "", detail: heading.to_owned() });
     Block::Grid(Grid { title: wording::workload(key.workload), columns: columns.collect(), rows: table_rows })
 }
 
 pub(super) fn simulated_warning() -> Block {
-    Block::Strong("SIMULATED: these figures are not all those of a real server.".to_owned())
+    Block::Strong(SIMULATED.to_owned())
 }
 
 pub(super) fn setup_differences(differences: &[Difference]) -> Option<Block> {

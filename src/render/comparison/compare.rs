@@ -4,42 +4,73 @@ use serde_json::{Value, json};
 
 use super::blocks::{self, DocumentScope, MetricRow};
 use super::export::{self, POINT_COLUMNS};
+use super::presentation::{ComparisonOptions, Presentation};
 use super::{crossovers, ranking, wording};
 use crate::base::units::ABSENT;
 use crate::compare::changes::{ChangeOutcome, ComparisonReport, MetricChange, SideComparison, SideOrigin};
 use crate::compare::ranking::Ranking;
-use crate::render::document::{self, Block};
-use crate::render::{ComparisonFormat, csv, html};
+use crate::render::document::{Block, Medium};
+use crate::render::{ComparisonFormat, csv};
 
 const MAX_NAMES_IN_TITLE: usize = 4;
 
+/// The ranking is shown only if the sides are comparable. It always says what was run.
 pub(crate) fn render(
     report: &ComparisonReport,
-    ranking: Option<&Ranking>,
+    all_sides: &Ranking,
     format: ComparisonFormat,
+    options: &ComparisonOptions,
 ) -> String {
+    let is_comparable = report.comparisons.iter().all(|comparison| comparison.not_comparable.is_empty());
+    let ranking = is_comparable.then_some(all_sides);
+    let presentation = || presentation(report, all_sides, ranking, options);
+    match format {
+        ComparisonFormat::Table => presentation().terminal(),
+        ComparisonFormat::Markdown => presentation().markdown(),
+        ComparisonFormat::Html => presentation().page(),
+        ComparisonFormat::Json => options.cleaned_json(json_document(report, ranking)),
+        ComparisonFormat::Csv => csv_table(report),
+    }
+}
+
+fn presentation<'a>(
+    report: &ComparisonReport,
+    all_sides: &'a Ranking,
+    ranking: Option<&'a Ranking>,
+    options: &'a ComparisonOptions,
+) -> Presentation<'a> {
     let mut details = ranking.map(ranking::details).unwrap_or_default();
     details.extend(report_blocks(report, DocumentScope::Everything));
-    details.extend(ranking.map(ranking::sources));
-    let answer = ranking.map(ranking::answer).unwrap_or_default();
-    match format {
-        ComparisonFormat::Table => {
-            document::for_terminal(&answer.into_iter().chain(details).collect::<Vec<_>>())
-        }
-        ComparisonFormat::Markdown => {
-            document::as_markdown(&answer.into_iter().chain(details).collect::<Vec<_>>())
-        }
-        ComparisonFormat::Html => {
-            let names: Vec<&str> = report.sides.iter().map(|side| side.name.as_str()).collect();
-            let title = if names.len() > MAX_NAMES_IN_TITLE {
-                format!("{} sides compared", names.len())
-            } else {
-                names.join(" vs ")
-            };
-            html::comparison_page(&title, &answer, ranking, &details)
-        }
-        ComparisonFormat::Json => json_document(report, ranking),
-        ComparisonFormat::Csv => csv_table(report),
+    details.push(ranking::sources(all_sides));
+    let names: Vec<&str> = report.sides.iter().map(|side| side.name.as_str()).collect();
+    let reasons = report.comparisons.iter().flat_map(|comparison| &comparison.not_comparable);
+    let refusals: Vec<String> = reasons.map(|why| format!("NOT COMPARABLE. {why}")).collect();
+    let crossings: Vec<String> = report.comparisons.iter().flat_map(crossovers::sentences).collect();
+    let mut answer = ranking.map(ranking::answer).unwrap_or_default();
+    // With more sides, each sentence needs the heading of its pair.
+    let of_one_pair = if report.comparisons.len() == 1 { crossings } else { Vec::new() };
+    let for_a_post =
+        refusals.iter().cloned().map(Block::Strong).chain(of_one_pair.iter().cloned().map(Block::Text));
+    answer.push(Block::Only(Medium::Markdown, for_a_post.collect()));
+    let findings =
+        report.comparisons.iter().flat_map(|comparison| &comparison.findings).chain(&report.findings);
+    Presentation {
+        options,
+        default_title: if names.len() > MAX_NAMES_IN_TITLE {
+            format!("{} sides compared", names.len())
+        } else {
+            names.join(" vs ")
+        },
+        runs: ranking::runs(all_sides),
+        is_simulated: report.simulated,
+        ranking,
+        answer,
+        details,
+        recap: [refusals, ranking.map(ranking::sentences).unwrap_or_default(), of_one_pair].concat(),
+        findings: findings
+            .chain(ranking.into_iter().flat_map(|ranking| &ranking.findings))
+            .cloned()
+            .collect(),
     }
 }
 
@@ -60,15 +91,18 @@ fn json_document(report: &ComparisonReport, ranking: Option<&Ranking>) -> String
 }
 
 /// What the CSV has no room for, as text for a terminal.
-pub(crate) fn notes_beside_csv(report: &ComparisonReport) -> String {
-    document::for_terminal(&report_blocks(report, DocumentScope::BesideCsv))
+pub(crate) fn notes_beside_csv(report: &ComparisonReport, options: &ComparisonOptions) -> String {
+    let warning = report.simulated.then(blocks::simulated_warning);
+    options.for_terminal(warning.into_iter().chain(report_blocks(report, DocumentScope::BesideCsv)).collect())
 }
 
 fn report_blocks(report: &ComparisonReport, scope: DocumentScope) -> Vec<Block> {
-    let mut document = vec![Block::List(report.sides.iter().map(legend_item).collect())];
-    if report.simulated {
-        document.push(blocks::simulated_warning());
-    }
+    // A post has the archives' names and hashes at its end, and a folder means nothing on another machine.
+    let names = report.sides.iter().map(|side| (side.letter.clone(), side.name.clone()));
+    let mut document = vec![
+        Block::only(Medium::Terminal, Block::List(report.sides.iter().map(legend_item).collect())),
+        Block::only(Medium::Markdown, Block::List(names.collect())),
+    ];
     for (comparison, second) in report.comparisons.iter().zip(&report.sides[1..]) {
         document.extend(comparison_blocks(comparison, &second.letter, scope));
     }
@@ -123,7 +157,7 @@ fn metric_row(change: &MetricChange) -> MetricRow {
         ChangeOutcome::NotMeasured | ChangeOutcome::NotComparable => percent,
     };
     let interval = match change.interval {
-        Some(ends) => ends.map(|end| wording::change(Some(end))).join(" to "),
+        Some(ends) => wording::interval(ends),
         None => ABSENT.to_owned(),
     };
     MetricRow {

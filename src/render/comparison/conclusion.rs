@@ -15,7 +15,7 @@ pub(super) fn conclusion(judgement: &Judgement) -> String {
     let mut text = match judgement.verdict {
         GateVerdict::Pass if judgement.metrics.is_empty() => "Every point meets the SLOs.".to_owned(),
         GateVerdict::Pass => {
-            "A loss beyond the tolerance is ruled out for every figure at every point.".to_owned()
+            "A loss beyond the tolerance is ruled out for every metric at every point.".to_owned()
         }
         GateVerdict::Fail => why_not_passed(judgement, "that fail"),
         GateVerdict::Undecided => why_not_passed(judgement, "without a verdict"),
@@ -39,7 +39,7 @@ fn why_not_passed(judgement: &Judgement, qualifier: &str) -> String {
     let worst = deciding.iter().rev().max_by(|a, b| excess_loss(a).total_cmp(&excess_loss(b)));
     let mut text = worst.map(|judged| metric_sentence(judged)).unwrap_or_default();
     if deciding.len() > 1 {
-        text += &format!(" It is one of {} figures {qualifier}.", deciding.len());
+        text += &format!(" It is one of {} metrics {qualifier}.", deciding.len());
     }
     if let Some(advice) = judgement.sample_size {
         text += &format!(" {}", advice_sentence(advice));
@@ -75,11 +75,13 @@ pub(super) fn metric_sentence(judged: &JudgedMetric) -> String {
     let limit = wording::tolerance(judged.tolerance);
     match judged.reason {
         VerdictReason::WithinTolerance => {
-            format!("{went}, at worst {at_worst}: within the tolerance of {limit}.")
+            format!("{went}, with a confidence bound of {at_worst}: within the tolerance of {limit}.")
         }
         VerdictReason::Worse => format!("{went}: beyond the tolerance of {limit}, and beyond noise."),
         VerdictReason::TooNoisy => {
-            format!("{went}, at worst {at_worst}: too noisy to tell at a tolerance of {limit}.")
+            format!(
+                "{went}, with a confidence bound of {at_worst}: too noisy to tell at a tolerance of {limit}."
+            )
         }
         VerdictReason::NoiseUnknown => {
             let why = match judged.why_noise_is_unknown {

@@ -18,7 +18,7 @@ pub(super) fn sentences(comparison: &SideComparison) -> Vec<String> {
 fn conclusion(comparison: &SideComparison, curve: &ThroughputCurve) -> String {
     let mut text = "In output throughput".to_owned();
     if comparison.curves.len() > 1 {
-        text += &format!(" ({})", wording::workload(curve.workload).to_lowercase());
+        text += &format!(" ({})", wording::workload(curve.workload).replace("Dataset", "dataset"));
     }
     text += &format!(", {}.", leader_clauses(comparison, curve));
     if !curve.crossovers.is_empty() {

@@ -8,13 +8,20 @@ use super::export::{self, POINT_COLUMNS};
 use super::wording;
 use crate::compare::gate::{GateCheck, GateVerdict, JudgedMetric, Judgement, VerdictReason};
 use crate::model::metric::Direction;
+use crate::render::document::last_screen::with_recap;
 use crate::render::document::{self, Block};
 use crate::render::{OutputFormat, csv};
 
 pub(crate) fn render(judgement: &Judgement, format: OutputFormat) -> String {
     match format {
         OutputFormat::Table => {
-            document::for_terminal(&judgement_blocks(judgement, DocumentScope::Everything))
+            let verdict = format!(
+                "Gate: {}. {}",
+                verdict_label(judgement.verdict).to_uppercase(),
+                conclusion(judgement)
+            );
+            let blocks = judgement_blocks(judgement, DocumentScope::Everything);
+            document::for_terminal(&with_recap(blocks, &[verdict], &judgement.findings))
         }
         OutputFormat::Markdown => {
             document::as_markdown(&judgement_blocks(judgement, DocumentScope::Everything))
@@ -48,7 +55,7 @@ fn judgement_blocks(judgement: &Judgement, scope: DocumentScope) -> Vec<Block> {
             ]));
             document.push(check_list(judgement));
             let rows: Vec<MetricRow> = judgement.metrics.iter().map(metric_row).collect();
-            let headings = ["Baseline", "Candidate", "Change", "At worst", "Limit", "Result"];
+            let headings = ["Baseline", "Candidate", "Change", "Confidence bound", "Limit", "Result"];
             document.extend(blocks::tables(&rows, &headings));
         }
         DocumentScope::BesideCsv => {}

@@ -7,5 +7,6 @@ mod crossovers;
 mod export;
 pub(crate) mod gate;
 pub(crate) mod junit;
+pub(crate) mod presentation;
 pub(crate) mod ranking;
 pub(super) mod wording;

@@ -16,6 +16,20 @@ pub(super) fn change(share: Option<f64>) -> String {
     }
 }
 
+/// Both ends in one unit: `+4.2% to +9.0%`, or `9.5x to 12x`.
+pub(super) fn interval(ends: [f64; 2]) -> String {
+    let as_changes = ends.map(|end| change(Some(end)));
+    if !as_changes.iter().any(|end| end.ends_with('x')) {
+        return as_changes.join(" to ");
+    }
+    let factor = |share: f64| match 1.0 + share {
+        10.0.. => change(Some(share)),
+        factor @ 1.0.. => format!("{factor:.1}x"),
+        factor => format!("{factor:.2}x"),
+    };
+    ends.map(factor).join(" to ")
+}
+
 /// As it was typed, without the rounding error of the share.
 pub(super) fn tolerance(share: f64) -> String {
     format!("{}%", (share * 1e6).round() / 1e4)
@@ -23,11 +37,11 @@ pub(super) fn tolerance(share: f64) -> String {
 
 pub(in crate::render) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
     let mut text = match input_tokens {
-        Some(tokens) => format!("{tokens} tokens in"),
+        Some(tokens) => format!("ISL {tokens}"),
         None => "Dataset prompts".to_owned(),
     };
     if let Some(tokens) = max_tokens {
-        text += &format!(", up to {tokens} tokens out");
+        text += &format!(", OSL up to {tokens}");
     }
     if let Some(tokens) = depth {
         text += &format!(", at depth {tokens}");
@@ -63,5 +77,16 @@ pub(super) fn runs(runs: &[RunOrigin]) -> String {
         [only] => only.path.clone(),
         [first, .., last] if first.path == last.path => format!("{} runs in {}", runs.len(), first.path),
         [first, .., last] => format!("{} runs, from {} to {}", runs.len(), first.path, last.path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_has_one_unit() {
+        let shown = [[0.042, 0.09], [8.53, 11.0], [-0.5, 20.0]].map(interval);
+        assert_eq!(shown, ["+4.2% to +9.0%", "9.5x to 12x", "0.50x to 21x"]);
     }
 }

@@ -1,5 +1,6 @@
 //! What a command shows to people, as blocks of plain text. Only the two back ends lay it out, wrap it and escape it.
 
+pub(super) mod last_screen;
 mod markdown;
 mod terminal;
 #[cfg(test)]
@@ -21,7 +22,10 @@ pub(crate) enum Medium {
 }
 
 pub(crate) enum Block {
+    /// Of the whole document.
+    Title(String),
     Heading(String),
+    Subheading(String),
     /// A paragraph that must not be overlooked.
     Strong(String),
     Text(String),
@@ -31,6 +35,8 @@ pub(crate) enum Block {
     Bullets(Vec<Vec<Inline>>),
     /// Pairs of a short tag and its text.
     List(Vec<(String, String)>),
+    /// Pairs of a name, which may be a user's, and its value.
+    Facts(Vec<(String, String)>),
     Checklist(Vec<ChecklistItem>),
     /// All of them, in full and without emphasis.
     Findings(Vec<Finding>),
@@ -40,6 +46,8 @@ pub(crate) enum Block {
     TextTable(TextTable),
     /// Blocks that a terminal shows without blank lines between them.
     Group(Vec<Block>),
+    /// Blocks that a page shows only when their caption is clicked.
+    Folded(String, Vec<Block>),
     /// Blocks that every other medium leaves out.
     Only(Medium, Vec<Block>),
 }
@@ -71,6 +79,40 @@ impl Block {
         Self::Only(medium, vec![block])
     }
 
+    /// Changes every text that may have come from a user or a server.
+    pub fn change_text(&mut self, change: &dyn Fn(&mut String)) {
+        let in_parts = |parts: &mut Vec<Inline>| {
+            for Inline::Plain(text) | Inline::Strong(text) | Inline::Code(text) in parts {
+                change(text);
+            }
+        };
+        match self {
+            Self::Title(text)
+            | Self::Heading(text)
+            | Self::Subheading(text)
+            | Self::Strong(text)
+            | Self::Text(text) => change(text),
+            Self::RichText(parts) => in_parts(parts),
+            Self::Preformatted(lines) => lines.iter_mut().for_each(change),
+            Self::Bullets(items) => items.iter_mut().for_each(in_parts),
+            Self::List(items) | Self::Facts(items) => items.iter_mut().for_each(|(_, text)| change(text)),
+            Self::Checklist(items) => items.iter_mut().for_each(|item| change(&mut item.message)),
+            Self::Findings(findings) => {
+                findings
+                    .iter_mut()
+                    .flat_map(|finding| [&mut finding.message, &mut finding.advice])
+                    .for_each(change);
+            }
+            Self::Grid(grid) | Self::TwoLineGrid(grid) => {
+                grid.rows.iter_mut().flatten().chain([&mut grid.title]).for_each(change);
+            }
+            Self::TextTable(table) => table.rows.iter_mut().flatten().for_each(change),
+            Self::Group(blocks) | Self::Folded(_, blocks) | Self::Only(_, blocks) => {
+                blocks.iter_mut().for_each(|block| block.change_text(change));
+            }
+        }
+    }
+
     pub fn plain_bullets(items: &[String]) -> Self {
         Self::Bullets(items.iter().map(|item| vec![Inline::Plain(item.clone())]).collect())
     }
@@ -87,7 +129,7 @@ pub(super) fn finding_sentence(finding: &Finding) -> Vec<Inline> {
         Inline::Strong(phrases::severity(finding.severity).to_owned()),
         Inline::Plain(" (".to_owned()),
         Inline::Code(finding.code.clone()),
-        Inline::Plain(format!("): {} {}", finding.message, finding.advice)),
+        Inline::Plain(format!("): {} {}", finding.message, finding.advice).trim_end().to_owned()),
     ]
 }
 

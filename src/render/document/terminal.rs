@@ -18,13 +18,17 @@ pub(crate) fn for_terminal(blocks: &[Block]) -> String {
 
 fn lay_out(block: &Block) -> String {
     match block {
-        Block::Heading(text) | Block::Strong(text) | Block::Text(text) => wrapped(text, 0),
+        Block::Title(text)
+        | Block::Heading(text)
+        | Block::Subheading(text)
+        | Block::Strong(text)
+        | Block::Text(text) => wrapped(text, 0),
         Block::RichText(parts) => wrapped(&without_emphasis(parts), 0),
         Block::Preformatted(lines) => lines.iter().map(|line| printable(line) + "\n").collect(),
         Block::Bullets(items) => {
             items.iter().map(|item| wrapped(&without_emphasis(item), BULLET_INDENT)).collect()
         }
-        Block::List(items) => tagged_list(items),
+        Block::List(items) | Block::Facts(items) => tagged_list(items),
         Block::Checklist(items) => items.iter().map(checklist_item).collect(),
         Block::Findings(findings) => {
             lay_out(&Block::Bullets(findings.iter().map(finding_sentence).collect()))
@@ -37,7 +41,7 @@ fn lay_out(block: &Block) -> String {
         }
         Block::TextTable(table) => boxed_table(table),
         Block::Group(blocks) => blocks.iter().map(lay_out).collect(),
-        Block::Only(Medium::Terminal, blocks) => for_terminal(blocks),
+        Block::Folded(_, blocks) | Block::Only(Medium::Terminal, blocks) => for_terminal(blocks),
         Block::Only(Medium::Markdown, _) => String::new(),
     }
 }
@@ -72,11 +76,11 @@ fn checklist_item(ChecklistItem { name, status, message, mismatches }: &Checklis
 }
 
 fn titled_grid(grid: &Grid, heading: fn(&GridColumn) -> String) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(grid.columns.iter().map(heading));
-    table.add_rows(grid.rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
-    let content_width: usize = table.column_max_content_widths().into_iter().map(usize::from).sum();
+    let mut table = unstyled_table(grid, grid.columns.iter().map(heading).collect());
+    if content_width(&table) + grid.columns.len() - 1 > WIDTH.into() {
+        table = unstyled_table(grid, narrow_headings(grid));
+    }
+    let content_width = content_width(&table);
     let fits_wide_gaps = content_width + 2 * (grid.columns.len() - 1) <= WIDTH.into();
     let gap = if fits_wide_gaps { 2 } else { 1 };
     for (index, column) in table.column_iter_mut().enumerate() {
@@ -84,6 +88,33 @@ fn titled_grid(grid: &Grid, heading: fn(&GridColumn) -> String) -> String {
         column.set_cell_alignment(CellAlignment::Right);
     }
     format!("{}{}\n", wrapped(&grid.title, 0), table.trim_fmt())
+}
+
+fn unstyled_table(grid: &Grid, headings: Vec<String>) -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(headings);
+    table.add_rows(grid.rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    table
+}
+
+fn content_width(table: &Table) -> usize {
+    table.column_max_content_widths().into_iter().map(usize::from).sum()
+}
+
+/// Each is wrapped to the width of its cells, or of its longest word, and all end on one line.
+fn narrow_headings(grid: &Grid) -> Vec<String> {
+    let lines_of = |(index, column): (usize, &GridColumn)| {
+        let heading = column.heading();
+        // Those with a name get a line for each word, so that names, statistics and units line up.
+        let cells = grid.rows.iter().map(|row| row[index].as_str()).filter(|_| column.name.is_empty());
+        let width = cells.chain(heading.split(' ')).map(|text| text.chars().count()).max().unwrap_or(0);
+        let options = textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(&heading, options)
+    };
+    let headings: Vec<String> = grid.columns.iter().enumerate().map(lines_of).collect();
+    let height = headings.iter().map(|heading| heading.lines().count()).max().unwrap_or(0);
+    headings.iter().map(|heading| "\n".repeat(height - heading.lines().count()) + heading).collect()
 }
 
 fn boxed_table(source: &TextTable) -> String {

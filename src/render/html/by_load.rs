@@ -7,14 +7,16 @@ use maud::{Markup, html};
 use super::chart::{
     AxisSpec, Chart, ChartLine, DataPoint, LegendEntry, Marker, Pen, Scale, ThemeColour, gallery, legend,
 };
-use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, count_points};
-use super::words::{self, abbreviation, amount, left_out};
+use super::left_out;
+use super::series::MAX_CHARTED;
 use crate::analysis::SloTarget;
 use crate::analysis::stats::sorted;
 use crate::base::units;
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::plan::LoadKind;
+use crate::render::campaign::{SeriesPoint, WorkloadSeries, count_points};
 use crate::render::slo;
+use crate::render::words::{self, abbreviation, amount};
 
 const MAX_POINTS_PER_SERIES: usize = 48;
 /// With more series than this, p95 gets charts of its own and markers get no labels.
@@ -27,9 +29,9 @@ const LATENCY_TITLES: [(Latency, &str); 3] = [
 
 pub(super) fn load_title(kind: Option<LoadKind>) -> &'static str {
     match kind {
-        Some(LoadKind::Rate) => "Arrivals a second",
+        Some(LoadKind::Rate) => "Request rate, requests/s",
         Some(LoadKind::Trace) => "Times the trace's speed",
-        Some(LoadKind::Closed) | None => "Concurrent users",
+        Some(LoadKind::Closed) | None => "Concurrency",
     }
 }
 
@@ -82,7 +84,7 @@ impl<'a> LoadCharts<'a> {
             for repeat in repeats {
                 let of_repeat = points.iter().filter(|point| point.summary.repeat == repeat);
                 let data = of_repeat.map(|point| data_point(point)).collect();
-                lines.push(ChartLine { name: series.name.clone(), pen: series.pen.clone(), data });
+                lines.push(ChartLine { name: series.name.clone(), pen: series.pen(), data });
             }
         }
         lines
@@ -116,11 +118,8 @@ impl<'a> LoadCharts<'a> {
     }
 
     pub fn legend(&self, extra_entry: Option<LegendEntry>) -> Markup {
-        let mut entries: Vec<LegendEntry> = self
-            .series
-            .iter()
-            .map(|(series, _)| LegendEntry::marked(&series.name, series.pen.clone()))
-            .collect();
+        let mut entries: Vec<LegendEntry> =
+            self.series.iter().map(|(series, _)| LegendEntry::marked(&series.name, series.pen())).collect();
         if let Some(entry) = extra_entry {
             entries.push(entry);
         }
@@ -203,7 +202,8 @@ impl<'a> LoadCharts<'a> {
             let label = self.is_detailed().then(|| point.summary.load().value().to_string());
             Some(DataPoint { label, ..point.data_point(total, per_user, &text) })
         });
-        let labels_note = if self.is_detailed() { "; labels are loads" } else { "" };
+        let load_name = self.load_kind().map_or("", LoadKind::heading).to_lowercase();
+        let labels_note = if self.is_detailed() { format!("; labels: {load_name}") } else { String::new() };
         let x = AxisSpec::new(format!("Total output tokens/s{labels_note}"), Scale::Linear);
         let y = AxisSpec::new("tokens/s, 1 / median TPOT", Scale::Linear);
         Chart::new("Speed per user", x, y, lines)
@@ -215,10 +215,11 @@ pub(super) fn section(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
     if by_load.points().all(|point| point.summary.requests.ok == 0) {
         return None;
     }
-    let mut charts =
-        vec![by_load.output_throughput(), by_load.speed_trade_off(), by_load.request_throughput()];
+    let mut charts = vec![by_load.output_throughput()];
     charts.extend(by_load.latencies());
-    charts.push(by_load.goodput());
+    charts.push(by_load.speed_trade_off());
+    let has_slos = by_load.points().any(|point| point.summary.slo.is_some());
+    charts.push(if has_slos { by_load.goodput() } else { by_load.request_throughput() });
     let p95_entry = by_load
         .is_detailed()
         .then(|| LegendEntry::line("dashed: p95; solid: median", Pen::themed(ThemeColour::Muted).dashed()));

@@ -3,7 +3,8 @@
 use maud::Markup;
 
 use super::chart::{ChartLine, DataPoint, LegendEntry, Pen, RAMP_STEPS, legend};
-use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries};
+use super::series::MAX_CHARTED;
+use crate::render::campaign::{SeriesPoint, WorkloadSeries};
 
 const MAX_GROUPS: usize = 6;
 
@@ -38,7 +39,7 @@ impl<'a> PointGroup<'a> {
                 point,
                 series_name: &series.name,
                 legend_name: format!("{}, {}", series.name, point.name),
-                pen: series.pen.clone(),
+                pen: series.pen(),
             }
         };
         Self { title: None, workload: None, members: all.iter().take(MAX_CHARTED).map(member).collect() }

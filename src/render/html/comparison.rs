@@ -6,27 +6,37 @@ use super::chart::{
     self, AxisSpec, Chart, ChartLine, DataPoint, LegendEntry, Marker, Pen, Scale, ThemeColour, gallery,
     legend,
 };
-use super::words::{self, amount, left_out};
-use super::{blocks, document};
+use super::left_out;
+use super::{blocks, document, top};
 use crate::compare::ranking::{RankedPoint, Ranking, SlosMet, Standing, WorkloadRanking};
 use crate::render::comparison::wording;
 use crate::render::document::Block;
+use crate::render::words::{self, amount};
 
 /// More lines cannot be told apart.
 const MAX_CHARTED: usize = 8;
 const PARETO_FRONT: &str = "Pareto front";
 
+/// What stands above the charts.
+pub(in crate::render) struct PageOpening {
+    pub title: String,
+    pub facts: Vec<(String, String)>,
+    pub caveats: Vec<String>,
+    pub notes: Vec<Block>,
+    pub answer: Vec<Block>,
+}
+
 pub(in crate::render) fn comparison_page(
-    title: &str,
-    answer: &[Block],
+    opening: &PageOpening,
     ranking: Option<&Ranking>,
     details: &[Block],
 ) -> String {
-    let title = words::name(title);
+    let PageOpening { title, facts, caveats, notes, answer } = opening;
+    let title = words::passage(title);
     let body = html! {
         (chart::markers())
         main {
-            header { h1 { (title) } (blocks::lay_out(answer)) }
+            header { (top::title(&title, facts, caveats, notes)) (blocks::lay_out(answer)) }
             @if let Some(ranking) = ranking { @for one in ranking.workloads() { (charts(ranking, one)) } }
             div #details { h2 { "Details" } (blocks::lay_out(details)) }
         }
@@ -113,10 +123,10 @@ fn pareto_chart(standings: &[&Standing], one: &WorkloadRanking) -> Chart {
     let data = front.into_iter().map(|(x, y)| Some(DataPoint { x, y, ..DataPoint::default() })).collect();
     let mut all = lines(standings, |point| {
         let (per_user, total) = speeds(point)?;
-        Some((per_user, total, format!("{} tokens/s a user, {} in all", amount(per_user), amount(total))))
+        Some((per_user, total, format!("{} tokens/s per user, {} in all", amount(per_user), amount(total))))
     });
     all.push(ChartLine { name: PARETO_FRONT.to_owned(), pen: front_pen(), data });
-    let x = AxisSpec::new("Tokens/s for each user", Scale::Linear);
+    let x = AxisSpec::new("Tokens/s per user", Scale::Linear);
     Chart::new("Total throughput against speed per user", x, AxisSpec::new("tokens/s", Scale::Linear), all)
 }
 

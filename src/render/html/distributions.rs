@@ -4,10 +4,12 @@ use maud::{Markup, html};
 
 use super::by_point::{PointGroup, groups};
 use super::chart::{AxisSpec, Chart, DataPoint, Marker, Scale, gallery};
-use super::series::{MAIN_LATENCIES, SeriesPoint, WorkloadSeries, count_points};
-use super::words::{abbreviation, left_out};
+use super::left_out;
+use super::series::MAIN_LATENCIES;
 use crate::base::units;
 use crate::model::metric::Latency;
+use crate::render::campaign::{SeriesPoint, WorkloadSeries, count_points};
+use crate::render::words::abbreviation;
 
 /// A tooltip on each of the 101 percentiles would make the page several times as large.
 const PERCENTILES_WITH_TOOLTIPS: [usize; 9] = [0, 10, 25, 50, 75, 90, 95, 99, 100];

@@ -5,8 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::words::escape_controls;
-use crate::base::text::without_ci_commands;
+use crate::base::text::{is_control, without_ci_commands};
 
 /// These are the only text that is not escaped, and no data ever goes into them.
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("chart/chart.css"));
@@ -36,4 +35,20 @@ pub(super) fn document(title: &str, body: Markup) -> String {
     // Control characters are escaped in the whole page at once, so that no section can forget to.
     let page = escape_controls(&page.into_string());
     without_ci_commands(&page, |character| format!("&#{};", u32::from(character))) + "\n"
+}
+
+/// Spells out the characters that are invisible, or that reorder the text around them.
+fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        let is_layout = matches!(character, '\n' | '\t');
+        let is_zero_width =
+            matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{feff}');
+        if is_zero_width || (is_control(character) && !is_layout) {
+            escaped.extend(character.escape_unicode());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

@@ -1,19 +1,15 @@
 //! The page that every archive holds: one file, with nothing to fetch.
 //!
 //! It is a function of the curves alone, since `verify` renders it again and compares the bytes.
-//! All their text may come from an untrusted archive. Each section is absent if it has nothing to show.
+//! All their text may come from an untrusted archive. Each part is absent if it has nothing to show.
 
 mod blocks;
 mod by_load;
 mod by_point;
 mod chart;
 mod comparison;
-mod definitions;
 mod distributions;
 mod document;
-mod method;
-mod opening;
-mod origin;
 mod samples;
 mod series;
 mod speculation;
@@ -22,44 +18,75 @@ mod tables;
 mod tests;
 mod timeline;
 mod top;
-mod words;
 mod workloads;
 
-use maud::html;
+use maud::{Markup, html};
 
-pub(super) use self::comparison::comparison_page;
+pub(super) use self::comparison::{PageOpening, comparison_page};
+use super::campaign::{self, Campaign, Machines, PageOptions, Part, Section, sections};
 use crate::analysis::Curve;
+use crate::model::plan::RunKind;
 
-pub(crate) fn html(curves: &[Curve]) -> String {
-    let all_series = series::from_curves(curves);
-    let sections = [
-        ("findings", "Findings", top::findings(curves)),
-        ("accuracy", "Accuracy", workloads::accuracy(&all_series)),
-        ("validity", "Tool calls and JSON", workloads::validity(&all_series)),
-        ("depth", "Speed by context depth", workloads::depth(curves)),
-        ("load", "Throughput and latency by load", by_load::section(&all_series)),
-        ("schedule", "Latency from the schedule", workloads::open_loop(&all_series)),
-        ("turns", "Conversations", workloads::turns(&all_series)),
-        ("sharing", "Shared prefixes", workloads::sharing(&all_series)),
-        ("replicas", "Replicas", workloads::replicas(&all_series)),
-        ("shards", "Shards", workloads::shards(&all_series)),
-        ("distributions", "Latency distributions", distributions::section(&all_series)),
-        ("timeline", "Timeline", timeline::section(&all_series)),
-        ("speculation", "Speculative decoding", speculation::section(&all_series)),
-        ("failures", "Failures", samples::failures(&all_series)),
-        ("replies", "Sample replies", samples::replies(&all_series)),
-        ("points", "All points", tables::section(curves, &all_series)),
-        ("method", "Method", origin::method(curves)),
-        ("provenance", "Provenance", origin::provenance(curves)),
-    ];
+pub(crate) fn html(curves: &[Curve], options: &PageOptions) -> String {
+    let campaign = Campaign::new(curves, options);
     let body = html! {
         (chart::markers())
         main {
-            (top::header(curves, &all_series))
-            @for (id, title, content) in sections {
-                @if let Some(content) = content { section id=(id) { h2 { (title) } (content) } }
-            }
+            (top::header(&campaign))
+            @for one in &campaign.sections { (section(&campaign, one)) }
+            @for one in &campaign::results(&campaign) { (part(one)) }
+            @for one in &campaign::appendices(&campaign, Machines::Named) { (part(one)) }
         }
     };
-    document::document(&top::title(curves), body)
+    document::document(&campaign.title(), body)
+}
+
+fn part(Part { id, title, blocks }: &Part) -> Markup {
+    html! { @if !blocks.is_empty() { section id=(id) { h2 { (title) } (blocks::lay_out(blocks)) } } }
+}
+
+/// The charts that answer the section's question are open, and those that go into detail are folded.
+fn section(campaign: &Campaign<'_>, section: &Section<'_>) -> Markup {
+    let all = &section.series;
+    let mut open = vec![
+        workloads::accuracy(all),
+        workloads::depth(section),
+        by_load::section(all),
+        workloads::validity(all),
+        workloads::open_loop(all),
+        workloads::turns(all),
+        workloads::sharing(all),
+    ];
+    let mut distributions = distributions::section(all);
+    let mut timeline = timeline::section(all);
+    if section.kind == RunKind::Soak {
+        open.insert(0, timeline.take());
+    }
+    if open.iter().all(Option::is_none) {
+        open.push(distributions.take().or_else(|| timeline.take()));
+    }
+    open.push(speculation::section(all));
+    let folded = [
+        ("Latency distributions", distributions),
+        ("Each point over time", timeline),
+        ("Sample replies", samples::replies(all)),
+    ];
+    html! {
+        section id=(section.noun().replace(' ', "-")) {
+            h2 { (section.title()) }
+            .setting { (blocks::lay_out(&sections::settings(section))) }
+            @for charts in open.into_iter().flatten() { (charts) }
+            (blocks::lay_out(&sections::caveats(campaign, section)))
+            (blocks::lay_out(&sections::tables(section)))
+            @if let Some(failures) = samples::failures(all) { h3 { "Failed and suspect requests" } (failures) }
+            @for (caption, content) in folded {
+                @if let Some(content) = content { details.more { summary { (caption) } (content) } }
+            }
+        }
+    }
+}
+
+/// Says what the page leaves out to stay small, if it does.
+fn left_out(shown: usize, all: usize, things: &str) -> Markup {
+    html! { @if let Some(sentence) = super::words::left_out(shown, all, things) { p.left-out { (sentence) } } }
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::series::{SeriesPoint, WorkloadSeries};
-use super::words::{self, left_out, passage, saturating_sum};
+use super::left_out;
 use crate::analysis::Example;
 use crate::base::text::{counted, shortened};
+use crate::render::campaign::{SeriesPoint, WorkloadSeries};
+use crate::render::words::{self, passage, saturating_sum};
 
 const MAX_KINDS: usize = 24;
 const MAX_SAMPLES_PER_KIND: usize = 3;
@@ -93,7 +94,7 @@ fn failure_groups<'a>(all: &'a [WorkloadSeries<'_>]) -> Vec<(FailureGroupKey<'a>
                     continue;
                 }
                 let group =
-                    groups.entry(FailureGroupKey { outcome, label: &series.label, kind }).or_default();
+                    groups.entry(FailureGroupKey { outcome, label: &series.curve.name, kind }).or_default();
                 group.requests = group.requests.saturating_add(count);
                 group.points += 1;
                 for sample in samples(all, series, point).filter(|sample| sample.has_kind(kind)) {
@@ -113,14 +114,14 @@ pub(super) fn failures(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
     if groups.is_empty() && log.is_none() {
         return None;
     }
-    let has_several_labels = all.iter().any(|series| series.label != all[0].label);
+    let has_several_labels = all.iter().any(|series| series.curve.name != all[0].curve.name);
     let sent_under = |label: &str| {
-        let points = all.iter().filter(|series| series.label == label).flat_map(|series| &series.points);
+        let points = all.iter().filter(|series| series.curve.name == label).flat_map(|series| &series.points);
         saturating_sum(points.map(|point| point.summary.requests.sent))
     };
     Some(html! {
         @for (FailureGroupKey { outcome, label, kind }, group) in groups.iter().take(MAX_KINDS) {
-            h3 {
+            h4 {
                 @if has_several_labels { (label) ": " }
                 code { (words::name(kind)) } " "
                 span.hint {
@@ -147,7 +148,7 @@ fn server_log(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
         return None;
     }
     Some(html! {
-        h3 { "From the server's log" }
+        h4 { "From the server's log" }
         @for (series, point, line) in lines.iter().take(MAX_LOG_LINES) {
             p.hint { (location(all, series, point)) ", at " (words::amount(line.at_s)) " s" }
             pre { (passage(&line.text)) }

@@ -5,9 +5,10 @@ use maud::{Markup, html};
 use super::by_load::LoadCharts;
 use super::by_point::{PointGroup, groups};
 use super::chart::{AxisSpec, Chart, DataPoint, Scale, gallery};
-use super::series::{SeriesPoint, WorkloadSeries};
-use super::words::{self, amount, left_out};
+use super::left_out;
 use crate::model::metric::Metric;
+use crate::render::campaign::{SeriesPoint, WorkloadSeries};
+use crate::render::words::{self, amount};
 
 const MAX_POSITIONS: usize = 16;
 

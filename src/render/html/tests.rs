@@ -1,9 +1,9 @@
 //! The HTML page.
 
-use crate::analysis::{Analysis, Curve, Distribution, PointSummary, SpecDecode, curves};
+use crate::analysis::{Analysis, Curve, Distribution, PointSummary, SpecDecode};
 use crate::model::plan::Load;
 use crate::model::record::{Record, RunInfo, StopReason};
-use crate::render;
+use crate::render::{self, PageOptions};
 use crate::testing::{ClosedLoop, OkRequest, analysed, failed, planned};
 
 /// At each point every worker sends 10 requests: 50 ms to the first token, then 19 more at that point's TPOT.
@@ -22,18 +22,22 @@ fn one_point(records: Vec<Record>) -> Analysis {
     analysed(&planned(""), vec![(records, None)], Vec::new(), Vec::new())
 }
 
+fn html(curves: &[Curve]) -> String {
+    render::html(curves, &PageOptions::default())
+}
+
 fn page(analysis: Analysis) -> String {
-    render::html(&[analysis.into()])
+    html(&[analysis.into()])
 }
 
 fn all_between<'a>(page: &'a str, from: &str, to: &str) -> Vec<&'a str> {
     page.split(from).skip(1).map(|rest| rest.split(to).next().unwrap()).collect()
 }
 
-/// A line for each paragraph.
+/// A line for each takeaway.
 fn opening(page: &str) -> String {
-    let result = all_between(page, r#"<div class="result">"#, "</div>")[0];
-    all_between(result, "<p>", "</p>").join("\n").replace("<b>", "").replace("</b>", "")
+    let list = all_between(page, r#"<ul class="takeaways">"#, "</ul>")[0];
+    regex::Regex::new("<[^>]*>").unwrap().replace_all(&list.replace("</li>", "\n"), "").trim_end().to_owned()
 }
 
 fn sections(page: &str) -> String {
@@ -49,58 +53,22 @@ fn one_point_is_described_and_has_no_curves_by_load() {
     let page = page(measured("a", "--concurrency 3", &[50]));
     assert_eq!(
         opening(&page),
-        "With 3 users, the server produced 60.0 output tokens/s. At the median, a user saw 50.0 ms to the first \
-         token, 20.0 tokens/s from then on and 1.00 s for the whole reply.\nAll 30 requests succeeded."
+        "Output is 60.0 tok/s at concurrency 3. At p95, TTFT is 50.0 ms, TPOT 50.0 ms and E2E 1.00 s.\n\
+         All 30 requests succeeded."
     );
-    assert_eq!(sections(&page), "findings distributions timeline points method provenance");
-    assert_eq!(charts(&page), ["TTFT", "TPOT", "E2E", "Output", "TTFT", "TPOT"]);
-}
-
-#[test]
-fn a_sweep_names_its_peak_wherever_it_is() {
-    let sweep = |tpots_ms| opening(&page(measured("a", "--concurrency 1,2,4", tpots_ms)));
     assert_eq!(
-        sweep(&[50, 50, 50]),
-        "Output went from 20.0 tokens/s with 1 user to 80.0 tokens/s with 4 users. From 1 to 4 users, the median \
-         time to the first token went from 50.0 ms to 50.0 ms, and each user's speed from 20.0 to 20.0 tokens/s.\n\
-         All 70 requests succeeded."
+        sections(&page),
+        "glance concurrency-sweep resources points archives method provenance commands"
     );
-    assert!(
-        sweep(&[50, 50, 250])
-            .contains("to a peak of 40.0 tokens/s with 2 users, and was 16.7 tokens/s with 4")
-    );
-    assert!(
-        sweep(&[50, 250, 250])
-            .starts_with("Output was highest at the lowest load, 20.0 tokens/s with 1 user,")
-    );
+    assert_eq!(charts(&page), ["TTFT", "TPOT", "E2E", "Output", "TTFT", "TPOT"]);
 }
 
 #[test]
 fn repeats_are_a_range_and_separate_markers() {
     let page = page(measured("a", "--concurrency 1,2 --repeats 2", &[50, 50, 250, 50]));
-    assert!(opening(&page).starts_with("Output went from 4.17–20.0 tokens/s with 1 user to 40.0 tokens/s"));
-    assert!(page.contains("1 user, repeat 1\n20.0 output"));
-    assert!(page.contains("1 user, repeat 2\n4.17 output"));
-}
-
-#[test]
-fn each_workload_has_its_own_sentences() {
-    let opening = opening(&page(measured("a", "--max-tokens 20,30", &[50, 250])));
-    assert!(opening.starts_with("chats, up to 20 tokens out: With 1 user, the server produced 20.0"));
-    assert!(opening.contains("\nchats, up to 30 tokens out: With 1 user, the server produced 4.17"));
-}
-
-#[test]
-fn labels_are_compared_only_at_a_load_and_workload_that_they_share() {
-    let overlay = |flags| {
-        let both = vec![measured("a", "--concurrency 1,2,4", &[50; 3]), measured("b", flags, &[250; 2])];
-        opening(&render::html(&curves(both)))
-    };
-    assert!(overlay("--concurrency 1,2").starts_with(
-        "With 2 users, the highest load that they share, output was 40.0 tokens/s for a and 8.33 tokens/s for b.\na: "
-    ));
-    assert!(overlay("--concurrency 3,5").starts_with("a: "));
-    assert!(overlay("--concurrency 1,2 --max-tokens 20").starts_with("a (chats, up to 256 tokens out): "));
+    assert!(opening(&page).contains("from 4.17–20.0 tok/s at concurrency 1 to 40.0 tok/s"));
+    assert!(page.contains("concurrency 1, repeat 1\n20.0 output"));
+    assert!(page.contains("concurrency 1, repeat 2\n4.17 output"));
 }
 
 #[test]
@@ -114,11 +82,11 @@ fn an_unfinished_point_is_flagged_and_kept_out_of_the_sentences() {
     analysis.summary.partial_reason = Some("it was interrupted".into());
     let page = page(analysis);
     assert!(page.contains("PARTIAL, 1 of 2 points finished"));
-    assert!(opening(&page).starts_with("With 1 user, the server produced 20.0"));
+    assert!(opening(&page).starts_with("Output is 20.0 tok/s at concurrency 1."));
     let hollow = all_between(&page, r#"class="hollow" x="#, ">");
     let flagged: Vec<_> = hollow.iter().flat_map(|marker| all_between(marker, "data-tip=\"", "\n")).collect();
     assert!(!flagged.is_empty());
-    assert!(flagged.iter().all(|&point| point == "2 users"), "{flagged:?}");
+    assert!(flagged.iter().all(|&point| point == "concurrency 2"), "{flagged:?}");
     assert_eq!(all_between(&page, "<tr><td>", "<")[..2], ["1", "⚠ 2"]);
 }
 
@@ -129,7 +97,9 @@ fn a_run_without_a_success_has_failures_and_no_latencies() {
         failed("reset", request.record())
     };
     let page = page(one_point((0..4).map(reset).collect()));
-    assert_eq!(opening(&page), "No request succeeded, so there are no latencies: of 4 sent, 4 failed.");
+    assert!(
+        opening(&page).starts_with("No request succeeded, so there are no latencies: of 4 sent, 4 failed.")
+    );
     assert_eq!(charts(&page), ["Failures"]);
     assert_eq!(all_between(&page, r#"<span class="gist">"#, "<"), ["no luck"]);
 }
@@ -141,7 +111,7 @@ fn failures_are_counted_in_the_opening() {
     records[1] = failed("reset", records[1].clone());
     let opening = opening(&page(one_point(records)));
     assert!(
-        opening.ends_with("Of 4 requests, 1 failed; latencies cover only the 3 that succeeded."),
+        opening.starts_with("Of 4 requests, 1 failed; latencies cover only the 3 that succeeded."),
         "{opening}"
     );
 }
@@ -152,7 +122,7 @@ fn replies_of_one_token_have_no_tpot_chart() {
         ClosedLoop { workers: 1, each: 100, stagger_ms: 0, ttft_ms: 50, tpot_ms: 0, tokens: 1 }.records(),
     ));
     assert_eq!(charts(&page), ["TTFT", "E2E", "Output", "TTFT"]);
-    assert!(opening(&page).contains("50.0 ms to the first token and 50.0 ms for the whole reply."));
+    assert!(opening(&page).contains("TTFT is 50.0 ms and E2E 50.0 ms."));
 }
 
 #[test]
@@ -160,7 +130,7 @@ fn the_method_says_what_was_done() {
     let flags = "--concurrency 1,2 --num-prompts 4x --max-seconds 90 --warmup 0 --cache keep --ignore-eos";
     let page = page(measured("a", flags, &[50, 50]));
     for words in [
-        "Sending stopped after 4 requests for each user or 1m 30s, whichever came first.",
+        "Sending stopped after 4 times as many requests as the concurrency or 1m 30s, whichever came first.",
         "<dt>Warm-up</dt><dd>None.",
         "may have profited from an earlier one",
         "force every reply to its full length",
@@ -209,7 +179,7 @@ fn absurd_values_are_not_drawn() {
         curve.details[0].e2e_ms.fill(absurd);
         curve.runs[0].run.plan.points[0].load = Load::Closed(0);
         curve.runs[0].run.plan.max_seconds = Some(absurd);
-        let page = render::html(&[curve]);
+        let page = html(&[curve]);
         let drawn = all_between(&page, "<figure", "</figure>").concat();
         assert!(drawn.contains("data-tip"), "{absurd}");
         assert!(!drawn.contains("NaN"), "{absurd}");
@@ -219,7 +189,7 @@ fn absurd_values_are_not_drawn() {
 
 #[test]
 fn a_page_without_requests_says_so() {
-    assert_eq!(opening(&render::html(&[])), "No request was measured.");
+    assert_eq!(opening(&html(&[])), "No request was measured.");
     assert_eq!(opening(&page(one_point(Vec::new()))), "No request was measured.");
 }
 
@@ -228,16 +198,27 @@ fn a_huge_sweep_stays_small_and_says_what_is_left_out() {
     let mut curve: Curve = measured("a", "", &[50]).into();
     let template = curve.joined.points.remove(0);
     let details = curve.details.remove(0);
+    curve.runs[0].points.clear();
     for input_tokens in 1..=20 {
         for concurrency in 1..=60 {
             let mut point = PointSummary { concurrency: Some(concurrency), ..template.clone() };
             point.workload.input_tokens = Some(input_tokens);
+            curve.runs[0].points.push(point.clone());
             curve.joined.points.push(point);
             curve.details.push(details.clone());
         }
     }
-    let page = render::html(&[curve]);
+    let page = html(&[curve]);
     assert!(page.len() < 2_000_000, "{}", page.len());
     let shown = all_between(&page, "this shows ", ".");
-    assert_eq!(shown, ["576 of 1200 points", "48 of 1200 points", "40 of 1200 points"]);
+    assert_eq!(
+        shown,
+        [
+            "6 of 20 workloads",
+            "576 of 1200 points",
+            "1000 of 1200 rows",
+            "48 of 1200 points",
+            "40 of 1200 points"
+        ]
+    );
 }

@@ -5,10 +5,11 @@
 use maud::{Markup, html};
 
 use super::chart::{AxisSpec, Chart, ChartLine, DataPoint, Pen, Scale, ThemeColour};
-use super::series::{SeriesPoint, WorkloadSeries, count_points};
-use super::words::{self, abbreviation, amount, in_page_unit, left_out};
+use super::left_out;
 use crate::analysis::Window;
 use crate::model::metric::{Latency, Metric, Statistic};
+use crate::render::campaign::{SeriesPoint, WorkloadSeries, count_points};
+use crate::render::words::{self, abbreviation, amount, in_page_unit};
 
 const MAX_STACKS: usize = 4;
 const MAX_SLOTS: usize = 10;
@@ -185,7 +186,7 @@ impl StripStack<'_> {
         let mut lines = Vec::new();
         let mut shared_values = Vec::new();
         for (index, line) in strip.lines.into_iter().enumerate() {
-            let pen = line.colour.map_or_else(|| self.series.pen.clone(), Pen::themed);
+            let pen = line.colour.map_or_else(|| self.series.pen(), Pen::themed);
             let pen = if index > 0 { pen.dashed() } else { pen };
             lines.push(ChartLine { name: line.name, pen, data: self.data(line.value, strip.unit) });
             shared_values.extend(comparable_windows.iter().filter_map(|window| line.value.of(window)));

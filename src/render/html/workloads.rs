@@ -1,4 +1,4 @@
-//! A section for each group of metrics that only some workloads have.
+//! The charts of the metrics that only some workloads have.
 
 use maud::{Markup, html};
 
@@ -7,50 +7,16 @@ use super::by_point::{PointGroup, groups};
 use super::chart::{
     AxisSpec, Chart, ChartLine, DataPoint, LegendEntry, Marker, Pen, Scale, ThemeColour, gallery, legend,
 };
-use super::series::{MAX_CHARTED, SeriesPoint, WorkloadSeries, metric_value};
-use super::tables::table;
-use super::words::{self, abbreviation, amount};
-use crate::analysis::{Accuracy, ContextRange, Curve, Distribution, PointSummary, Turn};
+use super::series::MAX_CHARTED;
+use crate::analysis::{Accuracy, ContextRange, Distribution, PointSummary, Turn};
 use crate::base::units;
 use crate::model::metric::{Latency, Metric};
-use crate::render::grid::{Grid, Width};
-use crate::render::{pp_tg, workload_grids};
+use crate::render::campaign::{NamedCurve, Section, SeriesPoint, WorkloadSeries};
+use crate::render::pp_tg;
+use crate::render::words::{self, abbreviation, amount};
 
-const MAX_ROWS: usize = 400;
 /// With more turns, the axis has round ticks instead of one for each.
 const MAX_NAMED_TURNS: u32 = 12;
-
-/// `owner` is the series or label that the grid is of, where the page has several.
-fn titled_table(mut grid: Grid, owner: Option<&str>) -> Markup {
-    let all_rows = grid.rows.len();
-    grid.rows.truncate(MAX_ROWS);
-    html! {
-        h4 { @if let Some(owner) = owner { (words::name(owner)) ": " } (words::passage(&grid.title)) }
-        .tables { div { (table(&grid)) } }
-        (words::left_out(MAX_ROWS, all_rows, "rows"))
-    }
-}
-
-/// A table for each series that has a grid. `grid_of` gets its points, and whether they have repeats.
-fn series_tables(
-    all: &[WorkloadSeries<'_>],
-    grid_of: fn(&[&PointSummary], bool) -> Option<Grid>,
-) -> Vec<Markup> {
-    let table_of = |series: &WorkloadSeries<'_>| {
-        let points: Vec<&PointSummary> = series.points.iter().map(|point| point.summary).collect();
-        let has_repeats = points.iter().any(|point| point.repeat > 1);
-        Some(titled_table(grid_of(&points, has_repeats)?, (all.len() > 1).then_some(&series.name)))
-    };
-    all.iter().take(MAX_CHARTED).filter_map(table_of).collect()
-}
-
-/// `None` without tables.
-fn section(charts: Option<Markup>, tables: Vec<Markup>) -> Option<Markup> {
-    if tables.is_empty() {
-        return None;
-    }
-    Some(html! { @if let Some(charts) = charts { (charts) } @for table in tables { (table) } })
-}
 
 fn gallery_by_load(
     all: &[WorkloadSeries<'_>],
@@ -61,16 +27,8 @@ fn gallery_by_load(
     Some(html! { (by_load.legend(None)) (charts) })
 }
 
-pub(super) fn replicas(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    section(None, series_tables(all, workload_grids::replicas))
-}
-
-pub(super) fn shards(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    section(None, series_tables(all, workload_grids::shards))
-}
-
 pub(super) fn open_loop(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    section(gallery_by_load(all, open_loop_charts), series_tables(all, workload_grids::open_loop))
+    gallery_by_load(all, open_loop_charts)
 }
 
 fn open_loop_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
@@ -96,7 +54,7 @@ fn p95_chart(
 }
 
 pub(super) fn validity(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    section(gallery_by_load(all, validity_charts), series_tables(all, workload_grids::validity))
+    gallery_by_load(all, validity_charts)
 }
 
 fn validity_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
@@ -107,7 +65,7 @@ fn validity_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
 }
 
 pub(super) fn sharing(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    section(gallery_by_load(all, cache_hit_charts), series_tables(all, workload_grids::sharing))
+    gallery_by_load(all, cache_hit_charts)
 }
 
 fn cache_hit_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
@@ -126,14 +84,12 @@ fn cache_hit_charts(by_load: &LoadCharts<'_>) -> Vec<Chart> {
 }
 
 pub(super) fn accuracy(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
-    let charts = gallery_by_load(all, |by_load| vec![accuracy_chart(by_load)]);
-    let scores = section(charts, series_tables(all, workload_grids::accuracy))?;
-    Some(html! { (scores) @for table in series_tables(all, workload_grids::by_category) { (table) } })
+    gallery_by_load(all, |by_load| vec![accuracy_chart(by_load)])
 }
 
 fn accuracy_chart(by_load: &LoadCharts<'_>) -> Chart {
     let chart_of = |name: &str, percent_of: fn(&Accuracy) -> Option<f64>| {
-        by_load.chart("Right answers", AxisSpec::new("of those marked", Scale::Percent), |point| {
+        by_load.chart("Right answers", AxisSpec::new("of those graded", Scale::Percent), |point| {
             let percent = percent_of(point.summary.accuracy.as_ref()?)?;
             Some((percent, format!("{name}: {percent:.1}%")))
         })
@@ -168,8 +124,7 @@ pub(super) fn turns(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
         }));
         charts.push(by_turn(&group, last_turn, "Prompt by turn", "tokens", |turn| turn.mean_input_tokens));
     }
-    let grids = [workload_grids::sessions, workload_grids::by_context, workload_grids::turns];
-    section(gallery(charts), grids.into_iter().flat_map(|grid| series_tables(all, grid)).collect())
+    gallery(charts)
 }
 
 fn ttft_by_context(group: &PointGroup<'_>) -> Chart {
@@ -230,19 +185,14 @@ fn by_turn(
     .with_legend(group.legend(|_| true))
 }
 
-pub(super) fn depth(curves: &[Curve]) -> Option<Markup> {
-    let table_of = |curve: &Curve| {
-        let grid = pp_tg::grid(&curve.joined, Width::Wide)?;
-        Some(titled_table(grid, (curves.len() > 1).then_some(&curve.joined.run.label)))
-    };
-    let charts = [
-        depth_chart(curves, "Prefill speed", Metric::PrefillSpeed),
-        depth_chart(curves, "Generation speed", Metric::GenerationSpeed),
-    ];
-    section(gallery(charts), curves.iter().take(MAX_CHARTED).filter_map(table_of).collect())
+pub(super) fn depth(section: &Section<'_>) -> Option<Markup> {
+    gallery([
+        depth_chart(&section.curves, "Prefill speed", Metric::PrefillSpeed),
+        depth_chart(&section.curves, "Generation speed", Metric::GenerationSpeed),
+    ])
 }
 
-fn depth_chart(curves: &[Curve], title: &str, metric: Metric) -> Chart {
+fn depth_chart(curves: &[NamedCurve<'_>], title: &str, metric: Metric) -> Chart {
     let lines = lines_by_depth(curves, metric);
     let legend = legend(lines.iter().map(|line| LegendEntry::marked(&line.name, line.pen.clone())));
     let x = AxisSpec::new("Context depth, tokens", Scale::Linear);
@@ -250,10 +200,9 @@ fn depth_chart(curves: &[Curve], title: &str, metric: Metric) -> Chart {
 }
 
 /// A line of means over the repeats for each label, pair of lengths and load that has several depths.
-fn lines_by_depth(curves: &[Curve], metric: Metric) -> Vec<ChartLine> {
+fn lines_by_depth(curves: &[NamedCurve<'_>], metric: Metric) -> Vec<ChartLine> {
     let mut lines: Vec<ChartLine> = Vec::new();
-    for curve in curves {
-        let label = words::name(&curve.joined.run.label);
+    for NamedCurve { curve, name: label, .. } in curves {
         let mut repeats_by_point = pp_tg::repeats(&curve.joined);
         repeats_by_point.sort_by_key(|repeats| repeats[0].workload.depth);
         for repeats in repeats_by_point {
@@ -276,7 +225,7 @@ fn lines_by_depth(curves: &[Curve], metric: Metric) -> Vec<ChartLine> {
 
 fn mean_at_depth(repeats: &[&PointSummary], metric: Metric) -> Option<DataPoint> {
     let Distribution { mean, std, .. } =
-        Distribution::of(repeats.iter().filter_map(|point| metric_value(point, metric)))?;
+        Distribution::of(repeats.iter().filter_map(|point| point.measurements().value(metric)))?;
     let depth = repeats[0].workload.depth.unwrap_or(0);
     let tooltip = format!("depth {depth}\n{} ± {} {}", amount(mean), amount(std), words::unit(metric));
     Some(DataPoint { x: depth.into(), y: mean, marker: Marker::Solid, tooltip: Some(tooltip), label: None })

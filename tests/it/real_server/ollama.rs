@@ -97,7 +97,9 @@ fn older_messages_that_it_drops_are_noticed() {
             .exits(0)
             .first_point()
     };
-    for flags in ["", "--turns 2", "--engine litellm"] {
+    // A session that would overflow a known context ends before the server can drop anything.
+    assert_finding(&run_conversation(80, "--turns 2"), "warning", "context_full");
+    for flags in ["", "--engine litellm"] {
         assert_finding(&run_conversation(80, flags), "warning", "prompts_truncated");
         assert_no_finding(&run_conversation(40, flags), "warning", "prompts_truncated");
     }

@@ -180,16 +180,16 @@ fn event_loop_lag(point: &PointSummary) -> Option<LagSymptom> {
         }
         return Some(LagSymptom {
             weight: 1.0,
-            description: format!("it reacted {:.0} ms late at p99", lag.p99),
+            description: format!("its event-loop lag was {:.0} ms at p99", lag.p99),
         });
     };
-    let against_itl = point.chunk_gap_ms.map(|itl| LagCheck::at_p99(lag, itl.p99, "chunk gap p99", 0.5));
+    let against_itl = point.chunk_gap_ms.map(|itl| LagCheck::at_p99(lag, itl.p99, "ITL p99", 0.5));
     let LagCheck { lag_ms, lag_name, latency_ms, latency_name, .. } =
         against_ttft(lag, ttft).or(against_itl.filter(LagCheck::matters))?;
     Some(LagSymptom {
         weight: lag_ms / latency_ms,
         description: format!(
-            "it reacted {lag_ms:.1} ms late {lag_name}, beside a {latency_name} of {latency_ms:.1} ms"
+            "its event-loop lag was {lag_ms:.1} ms {lag_name}, where {latency_name} was {latency_ms:.1} ms"
         ),
     })
 }
@@ -204,7 +204,7 @@ fn idle_workers(point: &PointSummary) -> Option<LagSymptom> {
         return None;
     }
     let description = format!(
-        "workers took {delay_ms:.1} ms to send their next request, so they offered {} less load",
+        "it took {delay_ms:.1} ms to send each next request, so it offered {} less load",
         percent(idle_share)
     );
     Some(LagSymptom { weight: idle_share, description })

@@ -7,55 +7,76 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{blocks, export};
+use super::export;
+use super::presentation::{ComparisonOptions, Presentation};
 use crate::base::text::counted;
 use crate::compare::RunOrigin;
 use crate::compare::ranking::{Ranking, Standing, WorkloadRanking};
 use crate::model::record::{LaunchStatus, RunInfo};
 use crate::model::settings::{self, Settings};
-use crate::render::document::{self, Block, Inline, Medium};
-use crate::render::{ComparisonFormat, csv, html, phrases, provenance};
+use crate::render::document::{Block, Inline, Medium};
+use crate::render::{ComparisonFormat, csv, phrases, provenance};
 
 /// Of the log of a launch that failed. The JSON has more.
 const LOG_LINES: usize = 5;
 const CSV_HEADER: &str = "configuration status is_best value low high best_point concurrency rate asked_input_tokens \
                           max_tokens depth change_from_best startup_s launches left_out objective simulated \
-                          tie ok failed cut_off harmony suspect";
+                          tie ok failed cut_off harmony suspect cost_per_million_output_tokens \
+                          cost_per_million_tokens output_tokens_per_s_per_gpu";
 
 /// `settings` are the matrix's flags.
-pub(crate) fn render_matrix(ranking: &Ranking, settings: &Settings, format: ComparisonFormat) -> String {
-    let mut answer = answer(ranking);
-    if ranking.simulated {
-        answer.push(blocks::simulated_warning());
-    }
-    let mut details = details(ranking);
-    details.push(sources(ranking));
-    let command = Block::Preformatted(vec![settings::command_line("matrix", settings)]);
-    details.push(Block::Only(Medium::Markdown, vec![Block::Text("To repeat it:".to_owned()), command]));
+pub(crate) fn render_matrix(
+    ranking: &Ranking,
+    settings: &Settings,
+    format: ComparisonFormat,
+    options: &ComparisonOptions,
+) -> String {
+    let presentation = || {
+        let mut details = details(ranking);
+        details.push(sources(ranking));
+        let flags = options
+            .anonymizer
+            .as_ref()
+            .map_or_else(|| settings.clone(), |anonymizer| anonymizer.cleaned_settings(settings));
+        let command = Block::Preformatted(vec![settings::command_line("matrix", &flags)]);
+        details.push(Block::Only(Medium::Markdown, vec![Block::Text("To repeat it:".to_owned()), command]));
+        Presentation {
+            options,
+            default_title: title(ranking, settings),
+            runs: runs(ranking),
+            is_simulated: ranking.simulated,
+            ranking: Some(ranking),
+            answer: answer(ranking),
+            details,
+            recap: sentences(ranking),
+            findings: ranking.findings.clone(),
+        }
+    };
     match format {
-        ComparisonFormat::Table => {
-            document::for_terminal(&answer.into_iter().chain(details).collect::<Vec<_>>())
-        }
-        ComparisonFormat::Markdown => {
-            document::as_markdown(&answer.into_iter().chain(details).collect::<Vec<_>>())
-        }
-        ComparisonFormat::Html => {
-            html::comparison_page(&title(ranking, settings), &answer, Some(ranking), &details)
-        }
+        ComparisonFormat::Table => presentation().terminal(),
+        ComparisonFormat::Markdown => presentation().markdown(),
+        ComparisonFormat::Html => presentation().page(),
         ComparisonFormat::Json => {
-            let conclusions: Vec<String> =
-                ranking.workloads().flat_map(|one| sentences::answer(ranking, one)).collect();
-            export::json_document(json!({"conclusions": conclusions}), ranking)
+            options.cleaned_json(export::json_document(json!({"conclusions": sentences(ranking)}), ranking))
         }
         ComparisonFormat::Csv => csv_table(ranking),
     }
 }
 
 /// What the CSV has no room for, as text for a terminal.
-pub(crate) fn notes_beside_csv(ranking: &Ranking) -> String {
+pub(crate) fn notes_beside_csv(ranking: &Ranking, options: &ComparisonOptions) -> String {
     let mut blocks = answer(ranking);
     blocks.push(Block::Findings(ranking.findings.clone()));
-    document::for_terminal(&blocks)
+    options.for_terminal(blocks)
+}
+
+pub(super) fn sentences(ranking: &Ranking) -> Vec<String> {
+    ranking.workloads().flat_map(|one| sentences::answer(ranking, one)).collect()
+}
+
+/// The last of each configuration.
+pub(super) fn runs(ranking: &Ranking) -> Vec<&RunInfo> {
+    ranking.first.configurations.iter().filter_map(|standing| standing.info.as_ref()).collect()
 }
 
 fn title(ranking: &Ranking, settings: &Settings) -> String {
@@ -87,6 +108,7 @@ pub(super) fn details(ranking: &Ranking) -> Vec<Block> {
     let mut blocks = Vec::new();
     for one in ranking.workloads() {
         blocks.extend(tables::standings(ranking, one));
+        blocks.extend(tables::cost(ranking, one));
         blocks.extend(tables::best_by_load(ranking, one));
         blocks.push(Block::plain_bullets(
             &one.variables.iter().map(|effect| sentences::variable(ranking, effect)).collect::<Vec<_>>(),
@@ -141,17 +163,14 @@ pub(super) fn sources(ranking: &Ranking) -> Block {
 }
 
 fn fact_sentences(run: &RunInfo) -> Vec<String> {
-    let mut sentences = vec![format!("Engine: {}.", phrases::engine(run))];
     // A result file says no more.
     if run.plan.points.is_empty() {
-        sentences.push(format!("Model: {}.", run.server.model));
-        return sentences;
+        return vec![format!("Engine: {}.", phrases::engine(run)), format!("Model: {}.", run.server.model)];
     }
     // The command has a line of its own, and the table has the start-up times.
-    let facts = provenance::facts_for_a_post(&RunInfo { launch: None, ..run.clone() });
-    sentences.extend(facts.into_iter().map(|(name, value)| format!("{name}: {value}.")));
-    sentences.push(format!("Measured with {}.", phrases::tool(&run.tool)));
-    sentences
+    let mut facts = provenance::facts_for_a_post(&RunInfo { launch: None, ..run.clone() });
+    facts.retain(|(name, _)| name != "Started");
+    facts.into_iter().map(|(name, value)| format!("{name}: {value}.")).collect()
 }
 
 fn csv_table(ranking: &Ranking) -> String {
@@ -176,6 +195,10 @@ fn csv_table(ranking: &Ranking) -> String {
         cells.push(json!(standing.tie));
         let point = json!(standing.best_point());
         cells.extend(["ok", "failed", "cut_off", "harmony", "suspect"].map(|count| point[count].clone()));
+        cells.extend(
+            ["per_million_output_tokens", "per_million_tokens"].map(|key| point["cost"][key].clone()),
+        );
+        cells.push(point["output_tokens_per_s_per_gpu"].clone());
         json!(cells)
     };
     csv::table(

@@ -5,7 +5,9 @@ use crate::base::units::number;
 use crate::compare::changes::ChangeOutcome;
 use crate::compare::metrics::as_loss;
 use crate::compare::ranking::{Change, RankedPoint, Ranking, Standing, Tie, VariableEffect, WorkloadRanking};
+use crate::model::record::RunInfo;
 use crate::render::comparison::wording;
+use crate::render::words::money;
 
 /// The first is the answer, and the others are what must be read with it.
 pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
@@ -17,6 +19,7 @@ pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
     let mut sentences = vec![first];
     if let Some(leader) = leader {
         sentences.extend(rivals(ranking, one));
+        sentences.extend(efficiency(leader));
         sentences.extend(failures_of(leader));
         if !leader.failed_launches.is_empty() {
             sentences.push(format!(
@@ -36,11 +39,13 @@ pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
         let Some(why) = &standing.left_out else { continue };
         let is_ahead =
             standing.against_best.is_some_and(|change| as_loss(ranking.objective, change.change) < 0.0);
-        let note = if is_ahead { " has a better figure, but" } else { "" };
+        let note = if is_ahead { " has a better result, but" } else { "" };
         sentences.push(format!("{}{note} is not ranked: {}.", standing.name, why.trim_end_matches('.')));
     }
     if ranking.findings.iter().any(|finding| finding.code == "different_work") {
-        sentences.push("NOT THE SAME WORK: the configurations differ in their requests or in the lengths of their replies.".to_owned());
+        sentences.push(
+            "NOT THE SAME WORK: the request parameters or the lengths of the replies differ.".to_owned(),
+        );
     }
     if ranking.partial {
         sentences.push("PARTIAL: not every launch has been made.".to_owned());
@@ -103,6 +108,24 @@ fn rivals(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
     sentences
 }
 
+fn efficiency(leader: &Standing) -> Option<String> {
+    let point = leader.best_point()?;
+    let parts = [
+        point.output_tokens_per_s_per_gpu.map(|rate| format!("makes {} tok/s per GPU", number(Some(rate)))),
+        point.cost.map(|cost| {
+            format!("costs {} per million output tokens", priced(leader, cost.per_million_output_tokens))
+        }),
+    ];
+    let both = parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))?;
+    Some(format!("There {} {both}.", leader.name))
+}
+
+/// In the currency of the configuration's price.
+pub(super) fn priced(standing: &Standing, amount: f64) -> String {
+    let price = standing.info.as_ref().and_then(RunInfo::price);
+    price.map_or_else(|| money(amount), |price| price.with_currency(&money(amount)))
+}
+
 /// Even too few to rule it out.
 fn failures_of(leader: &Standing) -> Option<String> {
     let total = |count: fn(&RankedPoint) -> Option<u64>| {
@@ -137,18 +160,14 @@ pub(super) fn variable(ranking: &Ranking, effect: &VariableEffect) -> String {
     };
     let range = effect
         .range
-        .map(|ends| format!(" By the other variables it goes from {}.", changes(ends)))
+        .map(|ends| format!(" By the other variables it goes from {}.", wording::interval(ends)))
         .unwrap_or_default();
     format!("{subject} {verdict}: {} in {}.{range}", with_interval(mean), ranking.objective.label())
 }
 
 fn with_interval(change: Change) -> String {
-    let interval = change.interval.map(|ends| format!(" ({})", changes(ends))).unwrap_or_default();
+    let interval = change.interval.map(|ends| format!(" ({})", wording::interval(ends))).unwrap_or_default();
     format!("{}{interval}", wording::change(Some(change.change)))
-}
-
-pub(super) fn changes(ends: [f64; 2]) -> String {
-    ends.map(|end| wording::change(Some(end))).join(" to ")
 }
 
 pub(super) fn range(ends: [f64; 2]) -> String {

@@ -1,6 +1,6 @@
 //! A ranking's tables.
 
-use super::sentences::{changes, range};
+use super::sentences::{priced, range};
 use crate::base::text::listed;
 use crate::base::units::{ABSENT, number};
 use crate::compare::changes::ChangeOutcome;
@@ -8,22 +8,15 @@ use crate::compare::ranking::{
     BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
     WorkloadRanking,
 };
-use crate::model::record::LaunchStatus;
+use crate::model::record::{LaunchStatus, RunInfo};
 use crate::render::comparison::wording;
 use crate::render::document::Block;
-use crate::render::grid::{Grid, GridColumn};
+use crate::render::grid::Grid;
 
 /// Leaves out the columns in which no row has anything.
-fn grid(title: String, headings: &[&str], mut rows: Vec<Vec<String>>) -> Block {
-    let mut columns: Vec<GridColumn> =
-        headings.iter().map(|&heading| GridColumn { name: "", detail: heading.to_owned() }).collect();
-    for index in (1..columns.len()).rev() {
-        if rows.iter().all(|row| row[index] == ABSENT) {
-            columns.remove(index);
-            rows.iter_mut().for_each(|row| drop(row.remove(index)));
-        }
-    }
-    Block::Grid(Grid { title, columns, rows })
+fn grid(title: String, headings: &[&str], rows: Vec<Vec<String>>) -> Block {
+    let headings: Vec<(&str, &str)> = headings.iter().map(|&heading| ("", heading)).collect();
+    Block::Grid(Grid::new(title, &headings, rows).without_empty_columns())
 }
 
 fn or_absent(text: Option<String>) -> String {
@@ -101,7 +94,7 @@ pub(super) fn speculation(ranking: &Ranking, effect: &SpeculationEffect) -> Bloc
         vec![
             wording::load_cell(at_load.key.load),
             format!("{} {verdict}", wording::change(Some(at_load.change.change))),
-            or_absent(at_load.change.interval.map(changes)),
+            or_absent(at_load.change.interval.map(wording::interval)),
             number(at_load.acceptance_length),
             number(at_load.acceptance_rate.map(|rate| 100.0 * rate)),
             or_absent((!shares.is_empty()).then(|| shares.join(" "))),
@@ -110,27 +103,76 @@ pub(super) fn speculation(ranking: &Ranking, effect: &SpeculationEffect) -> Bloc
     let title =
         format!("Speculation and its acceptance: {} against {}", effect.configuration, effect.against);
     let load = effect.loads[0].key.load_kind().heading();
-    let headings = [load, &ranking.objective.label(), "95% interval", "Length", "Rate %", "By position %"];
+    let headings =
+        [load, &ranking.objective.label(), "95% interval", "Acceptance length", "Rate %", "By position %"];
     grid(title, &headings, effect.loads.iter().map(row).collect())
+}
+
+/// At each configuration's best load, and then at every load. Empty without a price or a number of GPUs.
+pub(super) fn cost(ranking: &Ranking, one: &WorkloadRanking) -> Vec<Block> {
+    let standings = one.best_first(ranking.objective);
+    let all_points: Vec<(&Standing, &RankedPoint)> = standings
+        .iter()
+        .flat_map(|&standing| standing.points.iter().map(move |point| (standing, point)))
+        .collect();
+    let is_known = |(_, point): &(&Standing, &RankedPoint)| {
+        point.cost.is_some() || point.output_tokens_per_s_per_gpu.is_some()
+    };
+    let Some(workload) = one.workload.filter(|_| all_points.iter().any(is_known)) else { return Vec::new() };
+    let row = |&(standing, point): &(&Standing, &RankedPoint)| {
+        vec![
+            standing.name.clone(),
+            wording::load_cell(point.key.load),
+            number(point.output_tokens_per_s),
+            number(point.output_tokens_per_s_per_gpu),
+            or_absent(point.cost.map(|cost| priced(standing, cost.per_million_output_tokens))),
+            or_absent(
+                point.cost.and_then(|cost| cost.per_million_tokens).map(|amount| priced(standing, amount)),
+            ),
+            or_absent(standing.info.as_ref().and_then(RunInfo::price).map(|price| price.to_string())),
+            slos_met(ranking, point).to_owned(),
+        ]
+    };
+    let headings = [
+        "Configuration",
+        load_heading(one),
+        "Output tok/s",
+        "Per GPU tok/s",
+        "Cost per 1M output",
+        "Cost per 1M in and out",
+        "Price an hour",
+        "SLOs",
+    ];
+    let table = |scope: &str, points: &[(&Standing, &RankedPoint)]| {
+        let title = format!("{}: cost and efficiency {scope}", wording::workload(workload));
+        (!points.is_empty()).then(|| grid(title, &headings, points.iter().map(row).collect()))
+    };
+    let at_best: Vec<_> =
+        standings.iter().filter_map(|&standing| Some((standing, standing.best_point()?))).collect();
+    let at_every_load = table("at every load", &all_points).filter(|_| all_points.len() > at_best.len());
+    table("at the best load", &at_best).into_iter().chain(at_every_load).collect()
+}
+
+fn slos_met(ranking: &Ranking, point: &RankedPoint) -> &'static str {
+    match point.slos_met {
+        _ if ranking.slos.is_empty() => ABSENT,
+        SlosMet::Always => "met",
+        SlosMet::Sometimes => "at times",
+        SlosMet::Never => "missed",
+    }
 }
 
 pub(super) fn all_points(ranking: &Ranking, one: &WorkloadRanking) -> Option<Block> {
     let count = |count: Option<u64>| or_absent(count.map(|count| count.to_string()));
     let row = |name: &str, point: &RankedPoint| {
-        let slos = match point.slos_met {
-            _ if ranking.slos.is_empty() => ABSENT,
-            SlosMet::Always => "met",
-            SlosMet::Sometimes => "at times",
-            SlosMet::Never => "missed",
-        };
         vec![
             name.to_owned(),
             wording::load_cell(point.key.load),
             number(point.output_tokens_per_s),
-            number(point.tokens_per_s_per_user),
             number(point.ttft_p95_ms),
             number(point.tpot_p50_ms),
-            slos.to_owned(),
+            number(point.tokens_per_s_per_user),
+            slos_met(ranking, point).to_owned(),
             count(Some(point.ok)),
             count(point.failed),
             count(point.harmony),
@@ -145,9 +187,9 @@ pub(super) fn all_points(ranking: &Ranking, one: &WorkloadRanking) -> Option<Blo
         "Configuration",
         load_heading(one),
         "Output tok/s",
-        "Tok/s a user",
         "TTFT p95 ms",
         "TPOT p50 ms",
+        "Tok/s per user",
         "SLOs",
         "OK",
         "Failed",

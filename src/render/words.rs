@@ -1,15 +1,13 @@
-//! Numbers, metrics and untrusted text as the page writes them.
+//! Numbers, metrics and untrusted text as a page and its Markdown write them.
 
 use std::fmt;
 
-use maud::{Markup, html};
-
-use crate::base::text::{is_control, shortened};
+use crate::base::text::shortened;
 use crate::base::units::number;
 use crate::model::metric::{Latency, Metric, Unit};
 
 const MAX_NAME_BYTES: usize = 100;
-const MAX_PASSAGE_BYTES: usize = 4000;
+const MAX_PASSAGE_BYTES: usize = 16_000;
 
 /// For a name that the page repeats, such as a label.
 pub(super) fn name(text: &str) -> String {
@@ -19,22 +17,6 @@ pub(super) fn name(text: &str) -> String {
 /// For any other text from an archive.
 pub(super) fn passage(text: &str) -> String {
     shortened(text, MAX_PASSAGE_BYTES)
-}
-
-/// Spells out the characters that are invisible, or that reorder the text around them.
-pub(super) fn escape_controls(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        let is_layout = matches!(character, '\n' | '\t');
-        let is_zero_width =
-            matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{feff}');
-        if is_zero_width || (is_control(character) && !is_layout) {
-            escaped.extend(character.escape_unicode());
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }
 
 /// A value that is not finite is written as absent.
@@ -53,7 +35,7 @@ pub(super) fn unit(metric: Metric) -> &'static str {
         Unit::TokensPerSecond => "tokens/s",
         Unit::RequestsPerSecond => "requests/s",
         Unit::Milliseconds => "ms",
-        Unit::TokensPerStep => "tokens a step",
+        Unit::TokensPerStep => "tokens",
         Unit::Share => "%",
         Unit::Count => "",
         Unit::Gibibytes => "GiB",
@@ -124,22 +106,42 @@ pub(super) fn saturating_sum(counts: impl Iterator<Item = u64>) -> u64 {
     counts.fold(0, u64::saturating_add)
 }
 
-/// Says what the page leaves out to stay small, if it does.
-pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Markup {
-    html! {
-        @if shown < all {
-            p.left-out {
-                "To keep the page small, this shows " (shown) " of " (all) " " (things) ". "
-                "The archive has them all."
-            }
-        }
+/// Says what a page leaves out to stay small, if it does.
+pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Option<String> {
+    (shown < all).then(|| {
+        format!("To keep the page small, this shows {shown} of {all} {things}. The archive has them all.")
+    })
+}
+
+/// To three significant digits, however small it is.
+pub(super) fn money(amount: f64) -> String {
+    if amount >= 0.1 || amount <= 0.0 {
+        return number(Some(amount));
     }
+    let decimals = (2.0 - amount.log10().floor()).min(12.0) as usize;
+    format!("{amount:.decimals$}")
+}
+
+/// Puts a capital at the start of words of this program's own.
+pub(super) fn capitalised(mut text: String) -> String {
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::base::units::latency;
+
+    #[test]
+    fn a_small_cost_is_not_rounded_to_nothing() {
+        assert_eq!(
+            [12.34, 0.4567, 0.04567, 0.000_045_67].map(money),
+            ["12.3", "0.457", "0.0457", "0.0000457"]
+        );
+    }
 
     #[test]
     fn a_range_repeats_only_units_that_differ() {

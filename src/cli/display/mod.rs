@@ -1,18 +1,20 @@
-//! Progress on standard error: a bar on a terminal, plain lines anywhere else.
+//! Progress on standard error: a live view on a terminal, plain lines anywhere else.
 //!
 //! It is drawn on a thread of its own, because a terminal behind a dead ssh connection can block a
 //! write for minutes, and the run must go on.
+
+mod history;
+mod screen;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
-use async_channel::{Receiver, Sender};
-use indicatif::{ProgressBar, ProgressStyle};
+use async_channel::Sender;
 
-use super::console;
+use self::history::{History, Interval};
+use self::screen::{DisplayUpdate, FinishedPoint, PointStatus, draw};
 use crate::analysis::{PointSummary, QueueTrend};
 use crate::base::clock::earliest;
 use crate::base::error::Result;
@@ -23,26 +25,9 @@ use crate::driver::progress::{LiveStats, Observer};
 use crate::model::plan::{GoalKind, Plan, Point};
 use crate::model::record::RunInfo;
 
-const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
 const RATE_WINDOW_S: f64 = 3.0;
-const BAR_STEPS: u64 = 1000;
 /// Ten come each second, for as long as the terminal is blocked.
 const MAX_QUEUED_STATUSES: usize = 100;
-
-enum DisplayUpdate {
-    Line(String),
-    Status(PointStatus),
-    Clear,
-}
-
-struct PointStatus {
-    point: String,
-    /// From 0 to 1.
-    share_done: f64,
-    text: String,
-    /// Whether, without a terminal, it is written as a line now and then.
-    is_logged: bool,
-}
 
 /// The output tokens that a point had at one tick.
 #[derive(Clone, Copy)]
@@ -63,6 +48,9 @@ pub(super) struct ProgressDisplay {
     places: HashMap<String, usize>,
     point: Point,
     recent_ticks: VecDeque<TokenTick>,
+    /// Of the current point.
+    last_tick: LiveStats,
+    history: History,
 }
 
 impl ProgressDisplay {
@@ -77,6 +65,8 @@ impl ProgressDisplay {
             places: HashMap::new(),
             point: Point::default(),
             recent_ticks: VecDeque::new(),
+            last_tick: LiveStats::default(),
+            history: History::default(),
         })
     }
 
@@ -125,6 +115,7 @@ impl ProgressDisplay {
     }
 
     fn record_tick(&mut self, live: LiveStats) {
+        self.history.add(Interval::between(std::mem::replace(&mut self.last_tick, live), live));
         self.recent_ticks.push_back(TokenTick { at_s: live.elapsed_s, tokens: live.output_tokens });
         self.recent_ticks.retain(|tick| tick.at_s >= live.elapsed_s - RATE_WINDOW_S);
     }
@@ -149,6 +140,8 @@ impl Observer for ProgressDisplay {
     fn run_started(&mut self, run: &RunInfo) {
         self.measuring.store(true, SeqCst);
         self.plan = run.plan.clone();
+        self.history = History::default();
+        self.show(DisplayUpdate::RunStarted);
         self.supply =
             if run.plan.reuse_prompts || run.plan.shard.is_some() { None } else { run.dataset.prompts };
         self.places = run.plan.points.iter().map(|point| point.id.clone()).zip(1..).collect();
@@ -157,13 +150,20 @@ impl Observer for ProgressDisplay {
     fn point_started(&mut self, point: &Point) {
         self.point = point.clone();
         self.recent_ticks.clear();
+        self.last_tick = LiveStats::default();
     }
 
     fn tick(&mut self, live: LiveStats) {
         let point = self.point_name();
         if live.warming_up {
             let text = format!("warming up, {} done", live.ok + live.failed);
-            self.show(DisplayUpdate::Status(PointStatus { point, share_done: 0.0, text, is_logged: true }));
+            self.show(DisplayUpdate::Status(PointStatus {
+                point,
+                share_done: 0.0,
+                text,
+                is_logged: true,
+                charts: self.history.lines(),
+            }));
             return;
         }
         self.record_tick(live);
@@ -180,65 +180,36 @@ impl Observer for ProgressDisplay {
             share_done,
             text,
             is_logged: self.logs_status(),
+            charts: self.history.lines(),
         }));
     }
 
     fn point_ended(&mut self, summary: Option<&PointSummary>) {
-        self.show(DisplayUpdate::Clear);
-        let Some(PointSummary { requests, rates, latencies, slo, .. }) = summary else { return };
-        let mut line = format!(
-            "{}: {} tok/s, TTFT p50 {} ms, {} ok, {} failed",
-            self.point_name(),
-            number(rates.output_tokens_per_s),
-            number(latencies.ttft_ms.map(|ttft| ttft.p50)),
-            requests.ok,
-            requests.failed
-        );
-        if let Some(slo) = slo {
-            match slo.misses().first() {
-                Some(missed) => line.push_str(&format!(", missed {missed}")),
-                None if slo.met => line.push_str(", SLOs met"),
-                None => line.push_str(", no verdict on the SLOs"),
-            }
+        match summary {
+            Some(summary) => self.show(DisplayUpdate::Finished(finished_point(&self.point_name(), summary))),
+            None => self.show(DisplayUpdate::Clear),
         }
-        if summary.and_then(PointSummary::queue_trend) == Some(QueueTrend::Unclear) {
-            line.push_str(", unclear whether the server keeps up");
-        }
-        self.note(&line);
     }
 }
 
-fn draw(updates: &Receiver<DisplayUpdate>) {
-    let style = ProgressStyle::with_template("{prefix} {bar:10} {wide_msg}").expect("the template is valid");
-    let new_bar = || ProgressBar::new(BAR_STEPS).with_style(style.clone());
-    let mut bar: Option<ProgressBar> = None;
-    let mut last_line = Instant::now();
-    while let Ok(update) = updates.recv_blocking() {
-        match update {
-            DisplayUpdate::Line(line) => {
-                match &bar {
-                    Some(bar) => bar.suspend(|| console::say(&line)),
-                    None => console::say(&line),
-                }
-                last_line = Instant::now();
-            }
-            DisplayUpdate::Status(PointStatus { point, share_done, text, is_logged }) => {
-                let bar = bar.get_or_insert_with(new_bar);
-                if !bar.is_hidden() {
-                    bar.set_prefix(point);
-                    bar.set_message(text);
-                    bar.set_position((share_done * BAR_STEPS as f64) as u64);
-                } else if is_logged && last_line.elapsed() >= PLAIN_LINE_EVERY {
-                    console::say(&format!("{point}: {text}"));
-                    last_line = Instant::now();
-                }
-            }
-            DisplayUpdate::Clear => {
-                if let Some(bar) = bar.take() {
-                    bar.finish_and_clear();
-                }
-            }
-        }
+fn finished_point(name: &str, summary: &PointSummary) -> FinishedPoint {
+    let PointSummary { requests, rates, latencies, slo, .. } = summary;
+    let mut remarks = Vec::new();
+    remarks.extend(slo.as_ref().map(|slo| match slo.misses().first() {
+        Some(missed) => format!("missed {missed}"),
+        None if slo.met => "SLOs met".to_owned(),
+        None => "no verdict on the SLOs".to_owned(),
+    }));
+    if summary.queue_trend() == Some(QueueTrend::Unclear) {
+        remarks.push("unclear whether the server keeps up".to_owned());
+    }
+    FinishedPoint {
+        name: name.to_owned(),
+        output_tokens_per_s: number(rates.output_tokens_per_s),
+        ttft_p50_ms: number(latencies.ttft_ms.map(|ttft| ttft.p50)),
+        ttft_p95_ms: number(latencies.ttft_ms.map(|ttft| ttft.p95)),
+        requests: *requests,
+        remarks,
     }
 }
 

@@ -1,8 +1,7 @@
 //! What the metrics on the page mean. One that the page does not show is not defined.
 
-use maud::{Markup, html};
-
-use crate::analysis::{Curve, PointSummary};
+use super::Campaign;
+use crate::analysis::PointSummary;
 
 struct GlossaryEntry {
     term: &'static str,
@@ -10,7 +9,22 @@ struct GlossaryEntry {
     applies_to: fn(&PointSummary) -> bool,
 }
 
-const GLOSSARY: [GlossaryEntry; 12] = [
+const GLOSSARY: &[GlossaryEntry] = &[
+    GlossaryEntry {
+        term: "Concurrency",
+        meaning: "The number of requests that the client keeps in flight.",
+        applies_to: |point| point.closed_concurrency().is_some(),
+    },
+    GlossaryEntry {
+        term: "Request rate",
+        meaning: "The requests a second (QPS) that are due, however slow the server is.",
+        applies_to: |point| point.rate.is_some(),
+    },
+    GlossaryEntry {
+        term: "ISL, OSL",
+        meaning: "Input and output sequence length, in tokens. The measured means are over the successful requests.",
+        applies_to: |_| true,
+    },
     GlossaryEntry {
         term: "Point",
         meaning: "One combination of load, lengths and repeat. Only a table of pp and tg averages repeats.",
@@ -25,7 +39,7 @@ const GLOSSARY: [GlossaryEntry; 12] = [
     },
     GlossaryEntry {
         term: "Steady",
-        meaning: "Output throughput from when every user has finished a request until sending stops.",
+        meaning: "Output throughput from when the first wave of requests has ended until sending stops.",
         applies_to: |point| point.steady.is_some(),
     },
     GlossaryEntry {
@@ -47,6 +61,11 @@ const GLOSSARY: [GlossaryEntry; 12] = [
         applies_to: |point| point.latencies.tpot_ms.is_some(),
     },
     GlossaryEntry {
+        term: "ITL",
+        meaning: "Inter-token latency: the time from one chunk of output to the next. A chunk may hold several tokens.",
+        applies_to: |point| point.chunk_gap_ms.is_some(),
+    },
+    GlossaryEntry {
         term: "E2E",
         meaning: "End-to-end latency: from sending to the last chunk of output.",
         applies_to: |point| point.latencies.e2e_ms.is_some(),
@@ -56,6 +75,18 @@ const GLOSSARY: [GlossaryEntry; 12] = [
         meaning: "Exact percentiles over the successful requests, interpolated as NumPy does. p50 is the \
                   median.",
         applies_to: |point| point.requests.ok > 0,
+    },
+    GlossaryEntry {
+        term: "SLO, goodput",
+        meaning: "An SLO is a target such as ttft_p95<=2s. Goodput is the requests a second that succeeded within \
+                  every latency limit. The best load is the one with the most output of those that met every target.",
+        applies_to: |point| point.slo.is_some(),
+    },
+    GlossaryEntry {
+        term: "Cost",
+        meaning: "The price of the time that the server takes for a million tokens at that load, held all the time: \
+                  of output alone, or of input and output together.",
+        applies_to: |point| point.cost.is_some(),
     },
     GlossaryEntry {
         term: "Cut off",
@@ -71,23 +102,18 @@ const GLOSSARY: [GlossaryEntry; 12] = [
     GlossaryEntry {
         term: "Acceptance",
         meaning: "With N steps that drafted D tokens and accepted A: the rate is A / D, the length is 1 + A \
-                  / N, and a position's figure is the share of all steps that accepted it.",
+                  / N, and a position's rate is the share of all steps that accepted it.",
         applies_to: |point| point.spec_decode.is_some(),
     },
     GlossaryEntry {
         term: "Dash",
-        meaning: "In a table, a figure that was not measured. It is never shown as zero.",
+        meaning: "In a table, a metric that was not measured. It is never shown as zero.",
         applies_to: |_| true,
     },
 ];
 
-pub(super) fn glossary(curves: &[Curve]) -> Markup {
-    let points = || curves.iter().flat_map(|curve| &curve.joined.points);
-    html! {
-        dl {
-            @for GlossaryEntry { term, meaning, applies_to } in GLOSSARY {
-                @if points().any(applies_to) { dt { (term) } dd { (meaning) } }
-            }
-        }
-    }
+pub(super) fn glossary(campaign: &Campaign<'_>) -> Vec<(String, String)> {
+    let points = || campaign.runs().flat_map(|run| &run.points);
+    let shown = GLOSSARY.iter().filter(|entry| points().any(entry.applies_to));
+    shown.map(|entry| (entry.term.to_owned(), entry.meaning.to_owned())).collect()
 }

@@ -1,12 +1,12 @@
 //! How a run was made, in words, from its plan and its summary.
 
-use super::words::{self, ValueRange, amount, joined_with_and, paragraph, saturating_sum};
 use crate::analysis::Summary;
 use crate::base::text::counted;
 use crate::base::units::duration;
 use crate::model::plan::{Cache, Goal, Plan, Sampling};
 use crate::model::record::RunInfo;
 use crate::protocol::CacheBust;
+use crate::render::words::{self, ValueRange, amount, joined_with_and, paragraph, saturating_sum};
 
 /// Topics, and what there is to say on each.
 pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
@@ -25,7 +25,7 @@ pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
         ("Each point", Some(caps(plan))),
         ("Failures", Some(failures(plan))),
         ("Token counts", token_counts(summary)),
-        ("Server figures", server_metrics(summary)),
+        ("Server metrics", server_metrics(summary)),
     ];
     all.into_iter().filter_map(|(topic, text)| Some((topic.to_owned(), text?))).collect()
 }
@@ -48,13 +48,13 @@ fn load(plan: &Plan) -> String {
         };
         format!(
             "An open loop of streamed requests to /v1/{path}: they were due {when}, whether or not earlier \
-             ones had ended. The opening and any SLO count latency from when a request was due; the charts \
-             by load and the main table count it from the send."
+             ones had ended. The takeaways and any SLO count latency from when a request was due; the charts \
+             by load and the table under them count it from the send."
         )
     } else {
         format!(
-            "A closed loop of streamed requests to /v1/{path}: each user sends its next request the moment \
-             its last one ends. A slower server is therefore sent less, and these latencies understate what \
+            "A closed loop of streamed requests to /v1/{path}: the concurrency is held, by sending a request the \
+             moment one ends. A slower server is therefore sent less, and these latencies understate what \
              users who arrive regardless would see from an overloaded one."
         )
     };
@@ -73,7 +73,7 @@ fn machines(run: &RunInfo) -> Option<String> {
             first.shard.count
         )
     });
-    let subject = if run.plan.is_open_loop() { "The arrivals" } else { "The users" };
+    let subject = if run.plan.is_open_loop() { "The requests" } else { "The connections" };
     let replicas = match run.plan.replicas.len() {
         0 => None,
         count => Some(format!("{subject} went to {count} replicas in turn.")),
@@ -163,10 +163,10 @@ fn workload(plan: &Plan) -> Option<String> {
             counted(conversations.turns.into(), "turn"),
         )
     });
-    let midway = plan.points.iter().any(|point| plan.starts_midway(point)).then(|| {
-        "The users began at evenly spread depths of their sessions, each after one unmeasured turn."
-            .to_owned()
-    });
+    let midway =
+        plan.points.iter().any(|point| plan.starts_midway(point)).then(|| {
+            "The sessions began at evenly spread depths, each after one unmeasured turn.".to_owned()
+        });
     let scale = options.sessions.scale.map(|scale| {
         format!(
             "The prompts were scaled to {}% of the asked lengths, to fit the context.",
@@ -175,8 +175,8 @@ fn workload(plan: &Plan) -> Option<String> {
     });
     let grading = match plan.goal {
         Goal::Accuracy(accuracy) => Some(format!(
-            "Each question came after {}. Only the answer was marked, not the reasoning; \
-             a reply that failed or was cut short has no mark.",
+            "Each question came after {}. Only the answer was graded, not the reasoning; \
+             a reply that failed or was cut short is ungraded.",
             counted(accuracy.few_shot.into(), "worked example")
         )),
         Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
@@ -189,7 +189,7 @@ fn context_depth(plan: &Plan) -> Option<String> {
         return None;
     }
     let caching = match plan.cache {
-        Cache::Keep => "each user's was put into the cache beforehand",
+        Cache::Keep => "each request's was put into the cache beforehand",
         Cache::Cold => "it was read anew each time",
     };
     Some(format!("Each prompt stood behind a context of the stated depth; {caching}."))
@@ -263,12 +263,12 @@ fn warmup(plan: &Plan) -> Option<String> {
     }
     let counts = || plan.points.iter().filter_map(|point| point.warmup);
     let requests = match count_range(counts()) {
-        None => "One short request for each user".to_owned(),
+        None => "As many short requests as the concurrency".to_owned(),
         Some(_) if counts().all(|count| count == 0) => return Some("None.".to_owned()),
         Some(_) if counts().all(|count| count == 1) => "One full-size request".to_owned(),
         Some(range) => format!("{range} full-size requests"),
     };
-    Some(format!("{requests} before each point, with other prompts. No figure includes the warm-up."))
+    Some(format!("{requests} before each point, with other prompts. No metric includes the warm-up."))
 }
 
 fn request_cap(plan: &Plan) -> Option<String> {
@@ -279,7 +279,7 @@ fn request_cap(plan: &Plan) -> Option<String> {
     let requests = if caps().all(|(cap, _)| cap == first_cap) {
         counted(first_cap, "request")
     } else if caps().all(|(cap, workers)| per_worker.checked_mul(workers) == Some(cap)) {
-        format!("{} for each user", counted(per_worker, "request"))
+        format!("{per_worker} times as many requests as the concurrency")
     } else {
         format!("{} requests", count_range(caps().map(|(cap, _)| cap))?)
     };

@@ -1,0 +1,139 @@
+//! For each workload, the few rows that a reader looks for: one request, the best load within the SLOs, the soak.
+
+use super::series::{LoadRepeats, fastest};
+use super::{Campaign, WorkloadSeries, distinct};
+use crate::analysis::SoakVerdict;
+use crate::base::units::{ABSENT, duration, latency};
+use crate::model::metric::Metric;
+use crate::model::plan::{Load, RunKind};
+use crate::render::document::Block;
+use crate::render::grid::Grid;
+use crate::render::slo;
+use crate::render::words::{self, ValueRange, amount, money};
+
+const MAX_WORKLOADS: usize = 6;
+const MAX_ROWS: usize = 24;
+const HEADINGS: [(&str, &str); 10] = [
+    ("", ""),
+    ("Output", "tok/s"),
+    ("TTFT", "p95"),
+    ("TPOT", "p95"),
+    ("E2E", "p95"),
+    ("TTFT", "p50"),
+    ("ITL", "p99"),
+    ("Per GPU", "tok/s"),
+    ("Cost per 1M", "output"),
+    ("", "SLOs"),
+];
+
+struct Case<'a> {
+    name: String,
+    /// Absent if there is no such load.
+    repeats: Option<LoadRepeats<'a>>,
+}
+
+pub(in crate::render) fn tables(campaign: &Campaign<'_>) -> Vec<Block> {
+    let timed = || campaign.series().filter(|series| series.curve.curve.kind() != RunKind::Accuracy);
+    let workloads = distinct(timed().map(|series| series.workload.clone()));
+    let mut blocks = Vec::new();
+    for workload in workloads.iter().take(MAX_WORKLOADS) {
+        let all: Vec<&WorkloadSeries<'_>> = timed().filter(|series| series.workload == *workload).collect();
+        let mut rows = Vec::new();
+        for series in &all {
+            let has_sweep = all.iter().any(|other| {
+                other.curve.curve.kind() == RunKind::Sweep
+                    && (!campaign.has_rivals || other.curve.name == series.curve.name)
+            });
+            let owner = if campaign.has_rivals { format!("{}: ", series.curve.name) } else { String::new() };
+            rows.extend(cases(series, has_sweep).iter().map(|case| row(&owner, case)));
+        }
+        let all_rows = rows.len();
+        rows.truncate(MAX_ROWS);
+        if !rows.is_empty() {
+            blocks.push(Block::Grid(Grid::new(workload.clone(), &HEADINGS, rows).without_empty_columns()));
+            blocks.extend(words::left_out(MAX_ROWS, all_rows, "rows").map(Block::Text));
+        }
+    }
+    blocks.extend(words::left_out(MAX_WORKLOADS, workloads.len(), "workloads").map(Block::Text));
+    blocks
+}
+
+fn cases<'a>(series: &'a WorkloadSeries<'a>, has_sweep: bool) -> Vec<Case<'a>> {
+    let summary = &series.curve.curve.joined;
+    let loads = series.successful_loads();
+    let case = |name: &str, repeats: &LoadRepeats<'a>| Case {
+        name: format!("{name}, {}", repeats.load),
+        repeats: Some(repeats.clone()),
+    };
+    let absent = |name: &str| Case { name: name.to_owned(), repeats: None };
+    let Some(lowest) = loads.first() else { return Vec::new() };
+    match series.curve.curve.kind() {
+        RunKind::Rounds if has_sweep => Vec::new(),
+        kind @ (RunKind::Sweep | RunKind::Rounds) => {
+            let first = match lowest.load {
+                _ if kind == RunKind::Rounds => case("Rounds", lowest),
+                Load::Closed(1) => Case { name: "One request".to_owned(), repeats: Some(lowest.clone()) },
+                _ if loads.len() == 1 => case("One load", lowest),
+                _ => case("Lowest load", lowest),
+            };
+            let best = match series.best_within_slos() {
+                _ if series.finished_loads().len() <= 1 => None,
+                Some(best) => Some(case("Best within the SLOs", &best)),
+                None if series.has_slos() => Some(absent("No load is known to meet the SLOs")),
+                None => fastest(&loads).map(|peak| case("Most output", peak)),
+            };
+            [first].into_iter().chain(best).collect()
+        }
+        RunKind::Search => {
+            let capacity = summary.capacity.as_ref().filter(|_| summary.undecided_at_capacity().is_none());
+            let is_edge = |repeats: &&LoadRepeats<'_>| {
+                repeats
+                    .points
+                    .iter()
+                    .any(|point| capacity.is_some_and(|capacity| capacity.met_by.contains(&point.summary.id)))
+            };
+            vec![
+                loads
+                    .iter()
+                    .find(is_edge)
+                    .map_or_else(|| absent("The search found no capacity"), |edge| case("Capacity", edge)),
+            ]
+        }
+        RunKind::Soak => {
+            let Some(soak) = &summary.soak else { return Vec::new() };
+            let verdict = match soak.verdict {
+                SoakVerdict::Pass => "",
+                SoakVerdict::Fail => " (FAILED)",
+                SoakVerdict::Undecided => " (no verdict)",
+            };
+            vec![case(&format!("Soak of {}{verdict}", duration(soak.elapsed_s.round())), lowest)]
+        }
+        RunKind::Accuracy => Vec::new(),
+    }
+}
+
+fn row(owner: &str, Case { name, repeats }: &Case<'_>) -> Vec<String> {
+    let Some(repeats) = repeats else {
+        return [format!("{owner}{name}")]
+            .into_iter()
+            .chain(vec![ABSENT.to_owned(); HEADINGS.len() - 1])
+            .collect();
+    };
+    let cell = |range: Option<ValueRange>| range.map_or_else(|| ABSENT.to_owned(), |range| range.to_string());
+    let flag = if repeats.points.iter().any(|point| point.is_flagged()) { " ⚠" } else { "" };
+    let mut cells =
+        vec![format!("{owner}{name}{flag}"), cell(repeats.range(Metric::OutputThroughput, amount))];
+    let latencies = [Metric::TTFT_P95, Metric::TPOT_P95, Metric::E2E_P95, Metric::TTFT_P50, Metric::ITL_P99];
+    cells.extend(latencies.map(|metric| cell(repeats.range(metric, latency))));
+    cells.push(cell(repeats.range_of(|point| point.output_tokens_per_s_per_gpu, amount)));
+    let cost = repeats.range_of(|point| Some(point.cost?.per_million_output_tokens), money);
+    let price = repeats.points.iter().find_map(|point| point.run.run.price());
+    cells.push(
+        cost.zip(price)
+            .map_or_else(|| ABSENT.to_owned(), |(cost, price)| price.with_currency(&cost.to_string())),
+    );
+    let verdicts = repeats.points.iter().filter_map(|point| point.summary.slo.as_ref()).map(slo::verdict);
+    let verdicts = distinct(verdicts.map(str::to_owned));
+    cells.push(if verdicts.is_empty() { ABSENT.to_owned() } else { verdicts.join(", ") });
+    cells
+}

@@ -1,0 +1,120 @@
+//! Names the curves of a page, so that runs need no labels to be told apart.
+
+use super::distinct;
+use crate::analysis::Curve;
+use crate::analysis::setup::{self, Aspect, Difference};
+use crate::base::text::shortened;
+use crate::model::plan::LoadKind;
+use crate::render::{phrases, words};
+
+const MAX_VALUE_BYTES: usize = 40;
+const MAX_FACTS: usize = 3;
+
+#[derive(Clone)]
+pub(in crate::render) struct NamedCurve<'a> {
+    pub curve: &'a Curve,
+    /// Its label and its distinction.
+    pub name: String,
+    /// What tells it from others of its label, like ` (engine sglang)`. Empty if nothing has to.
+    pub distinction: String,
+}
+
+impl NamedCurve<'_> {
+    pub fn load_kind(&self) -> LoadKind {
+        self.curve.joined.run.plan.points.first().map_or(LoadKind::Closed, |point| point.load.kind())
+    }
+
+    pub fn shares_section_with(&self, other: &Self) -> bool {
+        self.curve.kind() == other.curve.kind() && self.load_kind() == other.load_kind()
+    }
+
+    fn label(&self) -> &str {
+        &self.curve.joined.run.label
+    }
+
+    fn workloads(&self) -> Vec<String> {
+        let run = &self.curve.joined.run;
+        distinct(run.plan.points.iter().map(|point| phrases::workload(run, point.workload)))
+    }
+
+    /// Whether the two would have lines of one name in one chart, if their labels were equal.
+    fn shares_chart_with(&self, other: &Self) -> bool {
+        let others = other.workloads();
+        self.shares_section_with(other) && self.workloads().iter().any(|workload| others.contains(workload))
+    }
+
+    pub fn differences_from(&self, other: &Self) -> Vec<Difference> {
+        setup::differences(&self.curve.joined.run, &other.curve.joined.run)
+    }
+
+    pub fn has_server_of(&self, other: &Self) -> bool {
+        !self.differences_from(other).iter().any(is_of_server)
+    }
+
+    /// Its own value of the first fact in which the two differ, if that has to be said.
+    fn fact_against(&self, other: &Self) -> Option<String> {
+        let mut differences = self.differences_from(other);
+        let is_in_same_chart = self.shares_chart_with(other);
+        differences.retain(|difference| is_in_same_chart || is_of_server(difference));
+        differences.sort_by_key(|difference| !is_of_server(difference));
+        if let Some(Difference { what, first, .. }) = differences.first() {
+            return Some(format!(
+                "{what} {}",
+                shortened(first.as_deref().unwrap_or("none"), MAX_VALUE_BYTES)
+            ));
+        }
+        let [own, others] = [self, other].map(|named| named.curve.joined.run.plan.max_in_flight());
+        (is_in_same_chart && own != others)
+            .then(|| own.map_or_else(|| "no cap".to_owned(), |cap| format!("at most {cap} at once")))
+    }
+}
+
+/// A fact that only one run could see, such as the GPUs without telemetry, makes no other server.
+fn is_of_server(difference: &Difference) -> bool {
+    matches!(difference.aspect, Aspect::Server | Aspect::Hardware)
+        && difference.first.is_some()
+        && difference.second.is_some()
+}
+
+pub(super) fn of(curves: &[Curve]) -> Vec<NamedCurve<'_>> {
+    let unnamed: Vec<NamedCurve<'_>> = curves
+        .iter()
+        .map(|curve| NamedCurve { curve, name: String::new(), distinction: String::new() })
+        .collect();
+    let mut all = unnamed.clone();
+    for named in &mut all {
+        let namesakes = unnamed.iter().filter(|other| other.label() == named.label());
+        let mut facts = distinct(namesakes.filter_map(|other| named.fact_against(other)));
+        facts.truncate(MAX_FACTS);
+        if !facts.is_empty() {
+            named.distinction = format!(" ({})", facts.join(", "));
+        }
+        named.name = words::name(named.label()) + &named.distinction;
+    }
+    number_twins(&mut all);
+    all
+}
+
+/// Two soaks of one server differ in nothing but their time.
+fn number_twins(all: &mut [NamedCurve<'_>]) {
+    let before = all.to_vec();
+    for (index, named) in all.iter_mut().enumerate() {
+        let is_twin = |other: &&NamedCurve<'_>| {
+            other.name == before[index].name && other.shares_chart_with(&before[index])
+        };
+        if before.iter().filter(is_twin).count() > 1 {
+            let number = format!(", run {}", before[..=index].iter().filter(is_twin).count());
+            named.distinction += &number;
+            named.name += &number;
+        }
+    }
+}
+
+/// Labels that differ only from section to section, as `sweep` and `soak` do, name no rivals.
+pub(super) fn has_rivals(all: &[NamedCurve<'_>]) -> bool {
+    all.iter().enumerate().any(|(index, named)| {
+        all[..index].iter().any(|other| {
+            !named.has_server_of(other) || (named.shares_section_with(other) && named.name != other.name)
+        })
+    })
+}

@@ -1,0 +1,90 @@
+//! Which of the configurations that ran one workload has the most output at which loads.
+
+use super::Takeaway;
+use crate::analysis::setup::{Aspect, Difference};
+use crate::model::metric::Metric;
+use crate::model::plan::{Load, RunKind};
+use crate::render::campaign::series::LoadRepeats;
+use crate::render::campaign::{Section, WorkloadSeries, distinct};
+
+const MAX_WORKLOADS: usize = 4;
+/// Starts of one server often differ by a few percent.
+const MIN_LEAD: f64 = 0.05;
+
+struct LeadAtLoad<'a> {
+    load: Load,
+    /// Absent if the two best are too close to tell.
+    leader: Option<&'a str>,
+    /// Over the next best, as a share.
+    lead: f64,
+}
+
+pub(super) fn of(section: &Section<'_>) -> Vec<Takeaway> {
+    if !matches!(section.kind, RunKind::Sweep | RunKind::Rounds) {
+        return Vec::new();
+    }
+    let workloads = distinct(section.series.iter().map(|series| series.workload.clone()));
+    let takeaway = |workload: &String| {
+        let rivals: Vec<&WorkloadSeries<'_>> =
+            section.series.iter().filter(|series| series.workload == *workload).collect();
+        let sentences = different_work(&rivals).map(|sentence| vec![sentence]).or_else(|| leads(&rivals))?;
+        let subject = (workloads.len() > 1).then(|| workload.clone());
+        Some(Takeaway { subject, sentences, ..Takeaway::default() })
+    };
+    workloads.iter().filter_map(takeaway).take(MAX_WORKLOADS).collect()
+}
+
+/// Lines side by side invite a comparison, which is unfair if their servers were asked for different work.
+fn different_work(rivals: &[&WorkloadSeries<'_>]) -> Option<String> {
+    let (first, others) = rivals.split_first()?;
+    others.iter().find_map(|other| {
+        let mut differences = first.curve.differences_from(&other.curve);
+        differences.retain(|difference| difference.aspect == Aspect::Work);
+        let list =
+            differences.iter().map(Difference::to_string).reduce(|list, next| format!("{list}, {next}"))?;
+        Some(format!(
+            "{} and {} are not comparable, since the request parameters differ: {list}.",
+            first.curve.name, other.curve.name
+        ))
+    })
+}
+
+fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
+    let loads_of_each: Vec<Vec<LoadRepeats<'_>>> =
+        rivals.iter().map(|series| series.finished_loads()).collect();
+    let at_load = |first: &LoadRepeats<'_>| {
+        let mut all = Vec::new();
+        for (series, loads) in rivals.iter().zip(&loads_of_each) {
+            all.push((series.curve.name.as_str(), loads.iter().find(|repeats| repeats.load == first.load)?));
+        }
+        all.sort_by(|(_, a), (_, b)| b.mean_throughput().total_cmp(&a.mean_throughput()));
+        let [(name, best), (_, next), ..] = all[..] else { return None };
+        let lead = best.mean_throughput() / next.mean_throughput() - 1.0;
+        let slowest_of_best = best.values(Metric::OutputThroughput).fold(f64::INFINITY, f64::min);
+        let are_apart = next.values(Metric::OutputThroughput).all(|rate| rate < slowest_of_best);
+        Some(LeadAtLoad { load: first.load, leader: (lead >= MIN_LEAD && are_apart).then_some(name), lead })
+    };
+    let leads: Vec<LeadAtLoad<'_>> = loads_of_each.first()?.iter().filter_map(at_load).collect();
+    let ranges: Vec<&[LeadAtLoad<'_>]> = leads.chunk_by(|a, b| a.leader == b.leader).collect();
+    let clauses =
+        ranges.iter().map(|range| clause(range)).reduce(|clauses, next| format!("{clauses}; {next}"))?;
+    let mut sentences = vec![format!("In output throughput, {clauses}.")];
+    let led: Vec<&[LeadAtLoad<'_>]> = ranges.into_iter().filter(|range| range[0].leader.is_some()).collect();
+    for pair in led.windows(2).filter(|pair| pair[0][0].leader != pair[1][0].leader) {
+        sentences.push(format!("The curves cross between {} and {}.", pair[0].last()?.load, pair[1][0].load));
+    }
+    sentences.push("These leads are not tested against noise.".to_owned());
+    Some(sentences)
+}
+
+fn clause(range: &[LeadAtLoad<'_>]) -> String {
+    let loads = match range {
+        [first, .., last] => format!("from {} to {}", first.load, last.load),
+        _ => format!("at {}", range[0].load),
+    };
+    let Some(leader) = range[0].leader else { return format!("the best are too close to tell {loads}") };
+    let lead = range.iter().map(|at_load| at_load.lead).fold(0.0, f64::max);
+    let up_to = if range.len() > 1 { "up to " } else { "" };
+    let by = if lead.is_finite() { format!(", by {up_to}{:.0}%", 100.0 * lead) } else { String::new() };
+    format!("{leader} leads {loads}{by}")
+}

@@ -1,0 +1,153 @@
+//! How a series' throughput goes with its load, and what that costs in tail latency.
+
+use crate::analysis::OpenLoop;
+use crate::base::text::counted;
+use crate::base::units;
+use crate::model::metric::Metric;
+use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
+use crate::render::words::{ValueRange, amount, joined_with_and, saturating_sum};
+
+/// A lower load that has this share of the peak is worth naming.
+const NEAR_PEAK_SHARE: f64 = 0.9;
+/// A latency between the ends that is this many times both of theirs is worth naming.
+const NOTABLE_SPIKE: f64 = 1.5;
+const MIN_REQUESTS_FOR_P95: u64 = 20;
+
+pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
+    let loads = series.successful_loads();
+    let [throughput, latency] = match loads.as_slice() {
+        [] => [None, None],
+        [only] => [throughput_at(only), latency_at(only)],
+        _ => [throughput_over(&loads), latency_over(&loads)],
+    };
+    let is_unfinished = loads.first().is_some_and(|first| !first.points[0].is_finished());
+    let unfinished = is_unfinished.then(|| "These measurements were cut short.".to_owned());
+    [throughput, latency, open_loop(&loads), loads_without_success(series), unfinished]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// What a terminal has in its tables and notes.
+pub(super) fn remarks(series: &WorkloadSeries<'_>) -> Vec<String> {
+    let loads = series.successful_loads();
+    let range = |metric: Metric, write: fn(f64) -> String| {
+        ValueRange::of(loads.iter().flat_map(|repeats| repeats.values(metric)), write)
+    };
+    let speeds = range(Metric::PrefillSpeed, amount).zip(range(Metric::GenerationSpeed, amount));
+    // Rounded down, so that one broken reply in thousands does not read as none.
+    let valid = range(Metric::ValidShare, |share| format!("{:.1}", (share * 1e3 + 1e-9).floor() / 10.0));
+    let acceptance = match range(Metric::AcceptanceLength, amount) {
+        Some(length) => Some(format!("Acceptance length is {length}.")),
+        None => range(Metric::AcceptanceRate, |share| amount(100.0 * share))
+            .map(|rate| format!("Acceptance rate is {rate}%.")),
+    };
+    let ends = loads.first().into_iter().chain(loads.last()).flat_map(|repeats| &repeats.points);
+    let fewest =
+        ends.map(|point| point.summary.requests.ok).min().filter(|&fewest| fewest < MIN_REQUESTS_FOR_P95);
+    let remarks = [
+        speeds.map(|(prefill, generation)| {
+            format!("Prefill runs at {prefill} tok/s, and generation at {generation}.")
+        }),
+        acceptance,
+        valid.map(|percent| format!("Of the tool calls and JSON replies, {percent}% are valid.")),
+        fewest.map(|fewest| format!("A p95 here rests on as few as {}.", counted(fewest, "request"))),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+pub(super) fn accuracy(series: &WorkloadSeries<'_>) -> Option<String> {
+    let scores = series.points.iter().filter_map(|point| point.summary.accuracy.as_ref()?.marks.percent);
+    Some(match ValueRange::of(scores, amount) {
+        Some(percent) => format!("Of the answers that could be graded, {percent}% are right."),
+        None => "No answer could be graded.".to_owned(),
+    })
+}
+
+pub(super) fn throughput(repeats: &LoadRepeats<'_>) -> Option<ValueRange> {
+    repeats.range(Metric::OutputThroughput, amount)
+}
+
+fn throughput_at(repeats: &LoadRepeats<'_>) -> Option<String> {
+    Some(format!("Output is {} tok/s at {}.", throughput(repeats)?, repeats.load))
+}
+
+fn latency_at(repeats: &LoadRepeats<'_>) -> Option<String> {
+    let p95 = |name: &str, metric| Some(format!("{name} {}", repeats.range(metric, units::latency)?));
+    let parts =
+        [p95("TTFT is", Metric::TTFT_P95), p95("TPOT", Metric::TPOT_P95), p95("E2E", Metric::E2E_P95)];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| format!("At p95, {}.", joined_with_and(&parts)))
+}
+
+fn throughput_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
+    let (first, last, peak) = (loads.first()?, loads.last()?, fastest(loads)?);
+    let at = |repeats: &LoadRepeats<'_>| Some(format!("{} tok/s at {}", throughput(repeats)?, repeats.load));
+    if peak.load == first.load {
+        return Some(format!("Output is highest at the lowest load, {}, and is {}.", at(first)?, at(last)?));
+    }
+    let factor = peak.mean_throughput() / first.mean_throughput();
+    let factor = if factor.is_finite() && factor >= 1.1 { format!(" {factor:.1}x,") } else { String::new() };
+    let mut sentence = format!("Output rises{factor} from {} to {}", at(first)?, at(peak)?);
+    if peak.load != last.load {
+        sentence += &format!(", and is {}", at(last)?);
+    }
+    let share = |repeats: &LoadRepeats<'_>| repeats.mean_throughput() / peak.mean_throughput();
+    let near_peak = loads.iter().find(|repeats| share(repeats) >= NEAR_PEAK_SHARE)?;
+    if near_peak.load != first.load && near_peak.load != peak.load {
+        sentence += &format!(
+            "; {} already has {:.0}% of the peak",
+            near_peak.load,
+            (100.0 * share(near_peak)).floor()
+        );
+    }
+    Some(sentence + ".")
+}
+
+fn latency_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
+    let ttft = latency_change(loads, Metric::TTFT_P95)?;
+    let tpot = latency_change(loads, Metric::TPOT_P95).map(|tpot| format!(", and TPOT p95 {tpot}"));
+    Some(format!("TTFT p95 goes {ttft}{}.", tpot.unwrap_or_default()))
+}
+
+/// From the lowest load to the highest.
+fn latency_change(loads: &[LoadRepeats<'_>], metric: Metric) -> Option<String> {
+    let (first, last) = (loads.first()?, loads.last()?);
+    let range = |repeats: &LoadRepeats<'_>| repeats.range(metric, units::latency);
+    let mut change = format!("from {} to {}", range(first)?, range(last)?);
+    let highest = |repeats: &LoadRepeats<'_>| repeats.values(metric).fold(0.0, f64::max);
+    let worst = loads.iter().max_by(|a, b| highest(a).total_cmp(&highest(b)))?;
+    if highest(worst) > NOTABLE_SPIKE * highest(first).max(highest(last)) {
+        change += &format!(" ({} at {})", range(worst)?, worst.load);
+    }
+    Some(change)
+}
+
+fn open_loop(loads: &[LoadRepeats<'_>]) -> Option<String> {
+    let points = loads.iter().flat_map(|repeats| &repeats.points);
+    let open_loops: Vec<&OpenLoop> = points.filter_map(|point| point.summary.open_loop.as_ref()).collect();
+    if open_loops.is_empty() {
+        return None;
+    }
+    let unsent = match saturating_sum(open_loops.iter().map(|open_loop| open_loop.unsent)) {
+        0 => String::new(),
+        count => format!(", and {} never got sent", counted(count, "request")),
+    };
+    Some(format!("These times count from when a request was due{unsent}."))
+}
+
+/// The other sentences leave these points out.
+fn loads_without_success(series: &WorkloadSeries<'_>) -> Option<String> {
+    let points: Vec<_> = series
+        .points
+        .iter()
+        .filter(|point| {
+            point.is_finished() && point.summary.requests.ok == 0 && point.summary.requests.sent > 0
+        })
+        .collect();
+    match points.as_slice() {
+        [] => None,
+        [only] => Some(format!("No request succeeded at {}.", only.name)),
+        [first, ..] => Some(format!("No request succeeded at {} points, from {}.", points.len(), first.name)),
+    }
+}

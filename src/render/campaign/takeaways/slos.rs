@@ -1,0 +1,111 @@
+//! The highest load of a series that met its SLOs, and what the others missed.
+
+use super::scaling::throughput;
+use crate::analysis::{Shortfall, why_undecided};
+use crate::base::units;
+use crate::model::metric::Metric;
+use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
+use crate::render::slo;
+use crate::render::words::{amount, capitalised, joined_with_and, money};
+
+pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
+    if !series.has_slos() {
+        let loads = series.successful_loads();
+        let at_peak = fastest(&loads).and_then(|peak| Some((peak.load, efficiency(peak)?)));
+        return Vec::from_iter(at_peak.map(|(load, efficiency)| format!("At {load} that is {efficiency}.")));
+    }
+    let loads = series.finished_loads();
+    let mut sentences = Vec::new();
+    let highest_met = loads.iter().rposition(LoadRepeats::has_met_slos);
+    match highest_met {
+        Some(index) => {
+            sentences.extend(met(series, &loads, &loads[index]));
+            sentences.extend(loads[index + 1..].iter().find_map(missed));
+            sentences.extend(loads[..index].iter().rev().find_map(missed).map(|miss| format!("But {miss}")));
+        }
+        None => {
+            let has_several = loads.len() > 1 && loads.iter().all(|repeats| missed(repeats).is_some());
+            sentences.extend(has_several.then(|| "No load met the SLOs.".to_owned()));
+            sentences.extend(loads.iter().find_map(missed));
+        }
+    }
+    let results = series.points.iter().filter_map(|point| point.summary.slo.as_ref());
+    let undecided = results.flat_map(|slo| slo.undecided()).next();
+    sentences.extend(undecided.map(|target| format!("The target {}.", why_undecided(target))));
+    if slo::by_targets(series.summaries()).len() > 1 {
+        sentences.push("The points have different SLOs, and each is held to its own.".to_owned());
+    }
+    sentences.into_iter().map(capitalised).collect()
+}
+
+/// A series in one sentence.
+pub(super) fn brief(series: &WorkloadSeries<'_>) -> Option<String> {
+    let loads = series.successful_loads();
+    let best = series.best_within_slos();
+    let (repeats, verdict) = match &best {
+        Some(best) => (best, ", the best within the SLOs"),
+        None if series.has_slos() => (fastest(&loads)?, "; no load is known to meet the SLOs"),
+        None => (fastest(&loads)?, ""),
+    };
+    let ttft = repeats.range(Metric::TTFT_P95, units::latency)?;
+    Some(format!("{} tok/s and TTFT p95 {ttft} at {}{verdict}.", throughput(repeats)?, repeats.load))
+}
+
+fn met(series: &WorkloadSeries<'_>, loads: &[LoadRepeats<'_>], highest: &LoadRepeats<'_>) -> Vec<String> {
+    let result = |repeats: &LoadRepeats<'_>| {
+        let efficiency = efficiency(repeats).map(|text| format!(" ({text})")).unwrap_or_default();
+        throughput(repeats).map(|rate| format!(", with {rate} tok/s{efficiency}")).unwrap_or_default()
+    };
+    let mut sentences = vec![if loads.len() == 1 {
+        let efficiency = efficiency(highest).map(|text| format!(", at {text}")).unwrap_or_default();
+        format!("It met the SLOs{efficiency}.")
+    } else if loads.iter().all(LoadRepeats::has_met_slos) {
+        format!("Every load met the SLOs, up to {}{}.", highest.load, result(highest))
+    } else {
+        format!("The highest load within the SLOs is {}{}.", highest.load, result(highest))
+    }];
+    if let Some(best) = series.best_within_slos().filter(|best| best.load != highest.load) {
+        sentences.push(format!("The best within them is {}{}.", best.load, result(&best)));
+    }
+    let shortfall = highest.points.iter().find_map(|point| point.summary.shortfall());
+    sentences.extend(shortfall.map(|shortfall| {
+        match shortfall {
+            Shortfall::QueueUnclear => "That point was too short to show that the server keeps up.",
+            Shortfall::HeldBack => "The client held back the load there.",
+            Shortfall::Failures => "Requests failed there, which no target limits.",
+        }
+        .to_owned()
+    }));
+    sentences
+}
+
+/// Each target that the load missed, and by how much. Absent if it missed none.
+fn missed(repeats: &LoadRepeats<'_>) -> Option<String> {
+    let results = repeats.points.iter().filter_map(|point| point.summary.slo.as_ref());
+    let misses: Vec<_> = results.filter(|slo| slo.has_miss()).collect();
+    let all = repeats.points.len();
+    let targets = joined_with_and(&misses.first()?.misses_with_margins());
+    Some(if all == 1 {
+        format!("{} missed {targets}.", repeats.load)
+    } else {
+        format!(
+            "{} missed the SLOs in {} of {all} repeats, for example {targets}.",
+            repeats.load,
+            misses.len()
+        )
+    })
+}
+
+/// `450 tok/s per GPU and $0.42 per million output tokens`.
+fn efficiency(repeats: &LoadRepeats<'_>) -> Option<String> {
+    let per_gpu = repeats.range_of(|point| point.output_tokens_per_s_per_gpu, amount);
+    let cost = repeats.range_of(|point| Some(point.cost?.per_million_output_tokens), money);
+    let price = repeats.points.iter().find_map(|point| point.run.run.price());
+    let parts = [
+        per_gpu.map(|rate| format!("{rate} tok/s per GPU")),
+        cost.zip(price).map(|(cost, price)| {
+            format!("{} per million output tokens", price.with_currency(&cost.to_string()))
+        }),
+    ];
+    parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))
+}

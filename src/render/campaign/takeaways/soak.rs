@@ -1,0 +1,89 @@
+//! A soak against the short run at its load.
+
+use crate::analysis::setup::Difference;
+use crate::analysis::{BaselineDelta, PointSummary, baseline_deltas, mean_baseline_metrics};
+use crate::base::text::listed;
+use crate::base::units::{latency, number};
+use crate::model::metric::Metric;
+use crate::model::plan::RunKind;
+use crate::render::campaign::{Campaign, WorkloadSeries};
+use crate::render::words::{self, joined_with_and};
+
+/// The soak's own `--baseline` wins over the page's sweeps. Absent for any other kind of run.
+pub(super) fn against_short_run(campaign: &Campaign<'_>, series: &WorkloadSeries<'_>) -> Option<String> {
+    let summary = &series.curve.curve.joined;
+    let soak = summary.soak.as_ref()?;
+    let point = summary.points.first()?;
+    if let Some(baseline) = summary.run.plan.goal.soak().and_then(|plan| plan.baseline.as_ref()) {
+        return sentence("its baseline", point, &soak.baseline, &baseline.differences);
+    }
+    let sweeps = campaign.sections.iter().filter(|section| section.kind == RunKind::Sweep);
+    let sweeps: Vec<&WorkloadSeries<'_>> = sweeps.flat_map(|section| &section.series).collect();
+    let is_at_its_load = |other: &&PointSummary| {
+        other.stored_load() == point.stored_load() && other.stop_reason.is_complete() && other.requests.ok > 0
+    };
+    let mut alike = sweeps.clone();
+    alike.retain(|sweep| {
+        sweep.workload == series.workload
+            && sweep.curve.has_server_of(&series.curve)
+            && sweep.summaries().iter().any(is_at_its_load)
+    });
+    // Where labels name rivals, another label is another configuration.
+    if campaign.has_rivals {
+        alike.retain(|sweep| sweep.run().label == series.run().label);
+    }
+    if alike.len() > 1 {
+        alike.retain(|sweep| sweep.curve.differences_from(&series.curve).is_empty());
+    }
+    let [sweep] = alike.as_slice() else {
+        let own = throughput_alone(point)?;
+        let why = format!(
+            " No one sweep here has this server and workload at {}, to compare it with.",
+            point.load()
+        );
+        return Some(own + if sweeps.is_empty() { "" } else { &why });
+    };
+    let baseline = mean_baseline_metrics(sweep.summaries().into_iter().filter(is_at_its_load));
+    let differences: Vec<String> =
+        sweep.curve.differences_from(&series.curve).iter().map(Difference::to_string).collect();
+    let name = if sweep.run().label == series.run().label {
+        "the sweep".to_owned()
+    } else {
+        format!("the sweep \"{}\"", words::name(&sweep.run().label))
+    };
+    sentence(&name, point, &baseline_deltas(&baseline, point), &differences)
+}
+
+fn throughput_alone(point: &PointSummary) -> Option<String> {
+    let ttft_ms = point.measurements_from_schedule().value(Metric::TTFT_P95)?;
+    let rate = number(point.rates.output_tokens_per_s);
+    Some(format!("At {} it gave {rate} tok/s, with a TTFT p95 of {}.", point.load(), latency(ttft_ms)))
+}
+
+fn sentence(
+    name: &str,
+    point: &PointSummary,
+    deltas: &[BaselineDelta],
+    differences: &[String],
+) -> Option<String> {
+    let clause = |metric: Metric, subject: &str, write: fn(f64) -> String| {
+        let delta = deltas.iter().find(|delta| delta.figure == metric.key())?;
+        let change = 100.0 * delta.change?;
+        Some(format!("{subject} {} against {} ({change:+.1}%)", write(delta.soak?), write(delta.baseline)))
+    };
+    let clauses = [
+        clause(Metric::OutputThroughput, "output is", |rate| format!("{} tok/s", number(Some(rate)))),
+        clause(Metric::TTFT_P95, "TTFT p95", latency),
+    ];
+    let clauses: Vec<String> = clauses.into_iter().flatten().collect();
+    if clauses.is_empty() {
+        return None;
+    }
+    let differ = listed(differences.iter().cloned()).map(|list| format!(" The two differ in {list}."));
+    Some(format!(
+        "Beside {name} at {}, in the steady state, {}.{}",
+        point.load(),
+        joined_with_and(&clauses),
+        differ.unwrap_or_default()
+    ))
+}
