@@ -3,6 +3,9 @@
 use crate::analysis::PointSummary;
 use crate::base::units::ABSENT;
 
+/// With its unit, or as a range.
+const MAX_NUMBER_BYTES: usize = 24;
+
 pub(crate) struct Grid {
     pub title: String,
     pub columns: Vec<GridColumn>,
@@ -35,7 +38,8 @@ impl Grid {
 
     /// Whether the column has words, and not only numbers.
     pub fn is_text(&self, column: usize) -> bool {
-        self.rows.iter().any(|row| row[column].chars().filter(|letter| letter.is_alphabetic()).count() > 2)
+        let is_words = |cell: &str| cell.starts_with(char::is_alphabetic) || cell.len() > MAX_NUMBER_BYTES;
+        self.rows.iter().any(|row| is_words(&row[column]))
     }
 
     /// Leaves out those in which no row has anything.

@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::common::mock::Mock;
-use crate::common::sim::Sim;
 use crate::common::*;
 
 /// A sweep at two lengths, fixed rounds and a soak of one server, in one folder.

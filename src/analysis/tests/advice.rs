@@ -75,7 +75,7 @@ fn a_length_that_was_not_forced_is_headed_up_to() {
         |run: &_| render::render_summary(&sweep(run, vec![(vec![reply()], None)]), OutputFormat::Table);
     assert!(table(&run).contains(", OSL 10"));
     run.plan.request.fields.shift_remove("ignore_eos");
-    assert!(table(&run).contains("in, OSL up to 10"));
+    assert!(table(&run).contains(", OSL up to 10"));
 }
 
 #[test]

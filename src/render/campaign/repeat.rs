@@ -72,7 +72,7 @@ fn repeat(campaign: &Campaign<'_>, summary: &Summary, machines: Machines) -> Vec
     let mut remarks = Vec::new();
     // That process has ended, and its id may have gone to another.
     if flags.shift_remove("server-pid").is_some() {
-        remarks.push("To measure memory as it did, also give the id of the server's process.".to_owned());
+        remarks.push("To measure memory too, also give the id of the server's process.".to_owned());
     }
     if let Some(baseline) = run.plan.goal.soak().and_then(|soak| soak.baseline.as_ref()) {
         let is_baseline = |(_, sha256): &(String, &str)| baseline.sha256.as_deref() == Some(sha256);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::NamedCurve;
+use super::{NamedCurve, distinct};
 use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, Severity, Summary};
 use crate::base::text::shortened;
 use crate::model::metric::{Latency, Metric};
@@ -12,6 +12,8 @@ use crate::render::phrases;
 use crate::render::words::{self, ValueRange};
 
 const MAX_WORKLOAD_BYTES: usize = 250;
+/// These are about the workload or the engine. A mark on every point would hide the points that deserve one.
+const WARNINGS_ON_NO_POINT: [&str; 2] = ["synthetic_speculation", "harmony_lower_bound"];
 
 pub(in crate::render) struct WorkloadSeries<'a> {
     pub curve: NamedCurve<'a>,
@@ -109,7 +111,11 @@ fn points_of(curve: &Curve) -> Vec<SeriesPoint<'_>> {
 fn warning_codes<'a>(point: &'a PointSummary, mut sweep_findings: Vec<&'a Finding>) -> Vec<&'a str> {
     sweep_findings.retain(|finding| point.findings.iter().all(|own| own.code != finding.code));
     let all = point.findings.iter().chain(sweep_findings);
-    all.filter(|finding| finding.severity == Severity::Warning).map(|finding| finding.code.as_str()).collect()
+    let warnings = all.filter(|finding| finding.severity == Severity::Warning);
+    warnings
+        .map(|finding| finding.code.as_str())
+        .filter(|code| !WARNINGS_ON_NO_POINT.contains(code))
+        .collect()
 }
 
 pub(in crate::render) fn count_points(all: &[WorkloadSeries<'_>]) -> usize {
@@ -127,6 +133,29 @@ impl<'a> WorkloadSeries<'a> {
 
     pub fn summaries(&self) -> Vec<&'a PointSummary> {
         self.points.iter().map(|point| point.summary).collect()
+    }
+
+    /// The codes of those on its points, and of those on its whole run.
+    pub fn warnings(&self) -> Vec<String> {
+        let is_of_whole_run = |finding: &&Finding| {
+            finding.severity == Severity::Warning
+                && (finding.points.is_empty() || WARNINGS_ON_NO_POINT.contains(&finding.code.as_str()))
+        };
+        let of_run = self
+            .curve
+            .curve
+            .joined
+            .findings
+            .iter()
+            .filter(is_of_whole_run)
+            .map(|finding| finding.code.as_str());
+        distinct(
+            self.points
+                .iter()
+                .flat_map(|point| point.warnings.iter().copied())
+                .chain(of_run)
+                .map(str::to_owned),
+        )
     }
 
     pub fn has_repeats(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::render::phrases;
 const SCREEN_LINES: usize = 21;
 /// More would be a wall of text, which nobody reads.
 const MAX_FINDINGS_IN_FULL: usize = 5;
-const MAX_BRIEF_BYTES: usize = 400;
+const MAX_BRIEF_BYTES: usize = 800;
 const MAX_LINE_BYTES: usize = 80;
 /// As notes, these come on most short runs and call for nothing. Each is a warning where a verdict rests on it.
 const ROUTINE_NOTES: [&str; 6] =

@@ -40,7 +40,7 @@ fn block(block: &Block) -> Markup {
             html! { @if !findings.is_empty() { ul.findings { @for finding in findings { (finding_item(finding)) } } } }
         }
         Block::Grid(grid) | Block::TwoLineGrid(grid) => {
-            html! { h3 { (passage(&grid.title)) } (tables::table(grid)) }
+            html! { .grid { h3 { (passage(&grid.title)) } (tables::table(grid)) } }
         }
         Block::TextTable(table) => html! {
             .scroll { table {

@@ -65,7 +65,6 @@ fn section(campaign: &Campaign<'_>, section: &Section<'_>) -> Markup {
     if open.iter().all(Option::is_none) {
         open.push(distributions.take().or_else(|| timeline.take()));
     }
-    open.push(speculation::section(all));
     let folded = [
         ("Latency distributions", distributions),
         ("Each point over time", timeline),
@@ -77,6 +76,7 @@ fn section(campaign: &Campaign<'_>, section: &Section<'_>) -> Markup {
             .setting { (blocks::lay_out(&sections::settings(section))) }
             @for charts in open.into_iter().flatten() { (charts) }
             (blocks::lay_out(&sections::caveats(campaign, section)))
+            @if let Some(charts) = speculation::section(all) { (charts) }
             (blocks::lay_out(&sections::tables(section)))
             @if let Some(failures) = samples::failures(all) { h3 { "Failed and suspect requests" } (failures) }
             @for (caption, content) in folded {

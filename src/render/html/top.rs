@@ -35,7 +35,7 @@ fn takeaway(takeaway: &Takeaway) -> Markup {
         li.failed[takeaway.is_bad] {
             @if let Some(subject) = &takeaway.subject { b { (subject) ". " } }
             (takeaway.text())
-            @if let Some(warnings) = takeaway.warnings_sentence() { " " span.warnings { "⚠ " (warnings) } }
+            @if let Some(warnings) = takeaway.warnings_sentence() { " " span.warnings { "⚠\u{a0}" (warnings) } }
         }
     }
 }

@@ -6,7 +6,7 @@ mod scaling;
 mod slos;
 mod soak;
 
-use super::{Campaign, Section, WorkloadSeries, distinct};
+use super::{Campaign, Section, WorkloadSeries};
 use crate::base::text::listed;
 use crate::model::plan::RunKind;
 use crate::render::document::Inline;
@@ -80,7 +80,8 @@ pub(in crate::render) fn for_page(campaign: &Campaign<'_>) -> Vec<Takeaway> {
                 takeaway.sentences.truncate(MAX_VERDICT_SENTENCES);
             }
             takeaway.sentences.extend(soak::against_short_run(campaign, series));
-            if section.kind != RunKind::Accuracy {
+            // The first section has them, and a phone's first screens have no room to say them again.
+            if section.kind != RunKind::Accuracy && std::ptr::eq(section, &campaign.sections[0]) {
                 takeaway.sentences.extend(scaling::remarks(series));
             }
             if series.index < MAX_DESCRIBED_SERIES || takeaway.is_bad {
@@ -133,7 +134,7 @@ fn of_series(campaign: &Campaign<'_>, section: &Section<'_>, series: &WorkloadSe
     } else {
         (section.series.len() > 1).then(|| series.name.clone())
     };
-    let warnings = distinct(series.points.iter().flat_map(|point| &point.warnings).map(ToString::to_string));
+    let warnings = series.warnings();
     let runs = &series.curve.curve.runs;
     let verdicts: Vec<String> = {
         let mut worst_first: Vec<_> = runs.iter().collect();

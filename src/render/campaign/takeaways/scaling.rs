@@ -51,7 +51,9 @@ pub(super) fn remarks(series: &WorkloadSeries<'_>) -> Vec<String> {
         }),
         acceptance,
         valid.map(|percent| format!("Of the tool calls and JSON replies, {percent}% are valid.")),
-        fewest.map(|fewest| format!("A p95 here rests on as few as {}.", counted(fewest, "request"))),
+        fewest
+            .filter(|_| !series.warnings().iter().any(|code| code == "few_samples"))
+            .map(|fewest| format!("A p95 here rests on as few as {}.", counted(fewest, "request"))),
     ];
     remarks.into_iter().flatten().collect()
 }
