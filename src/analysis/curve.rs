@@ -51,6 +51,11 @@ fn are_parts_of_one_sweep(run: &RunInfo, other: &RunInfo) -> bool {
     if plan.max_in_flight() != other_plan.max_in_flight() {
         return false;
     }
+    let prices_differ = run.price().zip(other.price()).is_some_and(|(own, others)| own != others);
+    let gpus_differ = run.gpu_count().zip(other.gpu_count()).is_some_and(|(own, others)| own != others);
+    if prices_differ || gpus_differ {
+        return false;
+    }
     let differences = setup::differences(run, other);
     if differences.iter().any(|difference| !matches!(difference.aspect, Aspect::Tuning | Aspect::Meta)) {
         return false;

@@ -53,9 +53,10 @@ pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     let named_runs = sides.iter_mut().map(|side| (&mut side.name, &mut side.runs)).collect();
     let options = arguments.presentation.apply_to(named_runs, "sides")?;
     let report = changes::compare(&sides, arguments.allow_different);
-    console::print(&render(&report, &ranking::of_sides(sides, objective), arguments.format, &options))?;
+    let ranking = ranking::of_sides(sides, objective);
+    console::print(&render(&report, &ranking, arguments.format, &options))?;
     if arguments.format == ComparisonFormat::Csv {
-        console::say_block(&notes_beside_csv(&report, &options));
+        console::say_block(&notes_beside_csv(&report, &ranking, &options));
     }
     Ok(if report.is_complete() { Exit::Done } else { Exit::NoVerdict })
 }

@@ -31,7 +31,7 @@ pub(super) struct GateArgs {
     last: Option<u32>,
     /// How much worse a metric may get: 5% (the default) for all, or ttft_p95=10% for one, which may be any metric,
     /// like itl_p99; repeatable
-    #[arg(long, value_name = "[FIGURE=]SHARE", value_delimiter = ',', requires = "baseline")]
+    #[arg(long, value_name = "[METRIC=]SHARE", value_delimiter = ',', requires = "baseline")]
     tolerance: Vec<Tolerance>,
     /// How many points of accuracy may be lost, on the questions that both sides answered
     #[arg(long, value_name = "POINTS", default_value_t = 3.0, requires = "baseline", value_parser = parse_score_points)]

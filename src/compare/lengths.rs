@@ -48,6 +48,11 @@ impl TokenTotals {
     }
 }
 
+/// Whether replies of these mean lengths are the same work.
+pub(crate) fn are_similar_replies(first: f64, second: f64) -> bool {
+    LengthKind::Reply.are_similar(first, second)
+}
+
 impl MeanLengths {
     pub fn of(self, kind: LengthKind) -> f64 {
         match kind {

@@ -33,6 +33,7 @@ mod variance;
 mod vllm;
 
 pub(crate) use self::key::PointKey;
+pub(crate) use self::lengths::are_similar_replies;
 pub(crate) use self::noise::{NoiseSource, UnknownNoise};
 pub(crate) use self::run::{ComparedRun, RunOrigin};
 

@@ -93,6 +93,12 @@ pub(super) fn check(options: &RunOptions) -> Result<()> {
     if options.goal != GoalKind::Accuracy && options.profile.as_deref() == Some(ACCURACY_PROFILE) {
         return refuse("that profile is for questions: use `bench-serving accuracy --profile accuracy`");
     }
+    if !options.lengths.is_empty() && !options.max_tokens.is_empty() {
+        return refuse(
+            "--lengths, typed or from the profile, has the output lengths already: \
+             give new pairs with --lengths, or both --input-tokens and --max-tokens",
+        );
+    }
     if options.goal != GoalKind::Sweep && flatten(&options.num_prompts).len() > 1 {
         return refuse(format!("{} takes one --num-prompts for all its loads", options.goal.command()));
     }

@@ -140,7 +140,7 @@ pub(crate) struct RunOptions {
     pub input_tokens: Vec<NumberList<u32>>,
     /// Pairs of --input-tokens and --max-tokens (ISL:OSL), like 1k:8k,8k:1k
     #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::length_pairs,
-          conflicts_with_all = ["input_tokens", "max_tokens", "dataset", "trace", "sampling", "prompt_column",
+          conflicts_with_all = ["input_tokens", "dataset", "trace", "sampling", "prompt_column",
                                 "prompt_template", "dataset_format", "single_pass"])]
     #[serde(serialize_with = "settings::lists")]
     pub lengths: Vec<NumberList<LengthPair>>,

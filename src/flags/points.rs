@@ -94,8 +94,7 @@ fn templates(values: &GoalValues, loads: usize) -> Result<Vec<PointTemplate>> {
             .map(|&count| PointTemplate { num_prompts: Some(count), ..template })
             .collect()),
         counts => refuse(format!(
-            "--num-prompts has {counts} numbers for {}: give one for all, or one for each --concurrency or --rate. \
-             A thousand is written 1000",
+            "--num-prompts has {counts} numbers for {}: give one for all, or one for each --concurrency or --rate",
             counted(loads as u64, "load")
         )),
     }

@@ -131,7 +131,7 @@ impl ProfileFlag<'_> {
             }
             // Typed twice, the last would win.
             Value::Array(items) if self.takes_list() => {
-                Ok(vec![self.with(&items.iter().map(as_typed).collect::<Vec<_>>().join(","))])
+                Ok(vec![self.with(&items.iter().map(as_typed).collect::<Vec<_>>().join(" "))])
             }
             Value::Array(_) if self.policy.value == ValueKind::Json => Ok(vec![self.with(&as_typed(value))]),
             Value::Array(_) => Err(self.takes_single_value()),

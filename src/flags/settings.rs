@@ -99,7 +99,7 @@ pub(super) fn counts<S: Serializer>(lists: &[NumberList<Count>], serializer: S) 
             .iter()
             .map(|count| as_typed(&json!(count)))
             .collect::<Vec<_>>()
-            .join(",")
+            .join(" ")
             .serialize(serializer),
     }
 }

@@ -159,6 +159,12 @@ pub(super) fn count(text: &str) -> Result<Count, String> {
 }
 
 pub(super) fn counts(text: &str) -> Result<NumberList<Count>, String> {
+    let thousands = Regex::new(r"^[12],\d{3}$|,0\d\d\b").expect("the pattern is valid");
+    if thousands.is_match(text) {
+        return Err(
+            "write a thousand without its comma, or a number for each load with spaces between".to_owned()
+        );
+    }
     let items = text.split(SEPARATORS).filter(|item| !item.is_empty());
     let counts: Vec<Count> = items.map(count).collect::<Result<_, _>>()?;
     if counts.is_empty() { Ok(NumberList(vec![count(text)?])) } else { Ok(NumberList(counts)) }

@@ -94,10 +94,8 @@ pub(super) fn hardware(run: &RunInfo) -> String {
     );
     let found = gpus(&run.server.gpus);
     let is_count_new = |count: &u64| *count != run.server.gpus.len() as u64;
-    let count = run
-        .stated_gpu_count()
-        .filter(is_count_new)
-        .map(|count| format!("{} as stated", counted(count, "GPU")));
+    let count = run.stated_gpu_count().filter(is_count_new).filter(|_| stated.is_none());
+    let count = count.map(|count| counted(count, "GPU") + if found.is_some() { " in all" } else { "" });
     let Host { cpu, cores, memory_bytes, .. } = &run.host;
     let is_on_cpu = stated.is_none() && found.is_none() && count.is_none() && !run.server.simulated;
     let own_machine = comma_separated([

@@ -25,8 +25,9 @@ pub(super) fn sentences(summary: &Summary, plan: &SoakPlan) -> Vec<String> {
         && hidden > plan.max_drift
     {
         sentences.push(format!(
-            "Its minimum detectable change in speed is {:.1}%, which is over --max-drift. Longer windows see more.",
-            100.0 * hidden
+            "Its minimum detectable change in speed is {:.1}%, which is over the {} allowed. Longer windows see more.",
+            100.0 * hidden,
+            phrases::flag_percent(plan.max_drift)
         ));
     }
     if let Some(availability) = soak.availability
@@ -174,8 +175,12 @@ fn baseline_grid(soak: &SoakResult, baseline_name: &str) -> Grid {
     Grid::new(title, &headings, rows.collect())
 }
 
-fn signed_percent(share: Option<f64>) -> String {
-    share.map_or_else(|| ABSENT.to_owned(), |share| format!("{:+.1}", 100.0 * share))
+pub(super) fn signed_percent(share: Option<f64>) -> String {
+    match share.map(|share| 100.0 * share) {
+        None => ABSENT.to_owned(),
+        Some(percent) if percent.abs() < 0.05 => "0.0".to_owned(),
+        Some(percent) => format!("{percent:+.1}"),
+    }
 }
 
 pub(super) fn window_grid(summary: &Summary) -> Option<Grid> {

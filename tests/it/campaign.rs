@@ -137,6 +137,7 @@ fn anonymous_output_has_no_host_address_or_path_in_any_format() {
     assert!(secrets.iter().all(|secret| named.file("report.html").contains(secret)));
 
     let mut outputs = vec![other.stdout.clone(), other.file("report.html")];
+    outputs.push(execute_on("report --anonymous --label nice --format markdown", &named.archive()).stdout);
     outputs.push(execute_on("report --format html", &other.archive()).stdout);
     for format in ["table", "markdown", "html", "json", "csv", "requests-csv", "vllm-json"] {
         outputs.push(

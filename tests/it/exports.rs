@@ -83,7 +83,7 @@ fn archives_with_one_label_become_one_table() {
     assert_eq!(curves(""), json!([["a", 2], ["b", 1]]));
     assert_eq!(curves("--label c"), json!([["c", 3]]));
     let table = execute_on("report", out.path()).exits(0).stdout;
-    assert_eq!(table.matches("up to 256 tokens out").count(), 2);
+    assert_eq!(table.matches("OSL up to 256;").count(), 2);
     assert_eq!(table.matches("SHA-256").count(), 3);
     execute_on(
         "run --simulate instant --num-prompts 8 --label a --model other --meta build=2 --out",

@@ -39,7 +39,7 @@ fn the_checkout_the_ci_job_and_the_servers_gpus_are_noted_unasked() {
     ];
     let shown =
         String::from_utf8(command.envs(job).current_dir(&repository).output().unwrap().stdout).unwrap();
-    for part in ["GPU: 2 x NVIDIA L4, driver 580.1.", "tp: 2.", "Raw archive SHA256: `"] {
+    for part in ["Hardware: 2 x NVIDIA L4, driver 580.1.", "- tp: 2\n", "Raw archive SHA256: `"] {
         assert_contains(&shown, part);
     }
 

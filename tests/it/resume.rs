@@ -58,7 +58,7 @@ fn a_killed_run_is_finished_without_redoing_its_finished_points() {
     append(&folder.join("events.jsonl"), "{\"eve\0\0\0\0");
     let before = execute_on("report --format json", &folder).exits(0).points();
     execute_on("verify", &folder).exits(4).stdout_has("not sealed");
-    execute_on("run --dry-run --resume", &folder).exits(0).stdout_has("1 point,");
+    execute_on("run --dry-run --resume", &folder).exits(0).stdout_has("1 point:");
 
     let resumed =
         execute_on("run --format json --resume", &folder).exits(0).stderr_has("2 of 3 points finished");

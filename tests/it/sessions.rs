@@ -87,7 +87,7 @@ fn a_small_cache_evicts_at_the_number_of_agents_that_it_cannot_hold() {
     let evicts = finding(&run.json(), "cache_evicts");
     assert_contains(
         string(&evicts["message"]),
-        "held the sessions with 7 users, and evicted them with 9 users",
+        "held the sessions at concurrency 7, and evicted them at concurrency 9",
     );
 }
 
@@ -106,7 +106,7 @@ fn a_load_that_already_evicts_is_never_said_to_be_held() {
     let file = rows_file([json!({"turns": vec!["Go on"; 30]})]);
     let flags = format!("--dataset {} --turns 30 --num-prompts 1x --concurrency 1,2", file.path().display());
     let evicts = finding(&run(&mock.url, &flags).exits(0).json(), "cache_evicts");
-    assert_contains(string(&evicts["message"]), "It lost some with 1 user too");
+    assert_contains(string(&evicts["message"]), "It lost some at concurrency 1 too");
 }
 
 #[test]

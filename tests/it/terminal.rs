@@ -74,6 +74,7 @@ fn num_prompts_may_have_a_number_for_each_load() {
     let profile = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
     std::fs::write(&profile, "rate = [1, 2]\nnum-prompts = [5, 7]").unwrap();
     assert_eq!(planned(&format!("--profile {}", profile.path().display()), "/num_prompts"), json!([5, 7]));
+    execute("run --simulate --concurrency 1,2 --num-prompts 1,500").exits(2).stderr_has("without its comma");
     execute("run --simulate --concurrency 1,2 --num-prompts 1 2 4")
         .exits(2)
         .stderr_has("3 numbers for 2 loads");

@@ -28,8 +28,8 @@ fn a_search_finds_the_capacity_that_a_whole_sweep_finds() {
     assert_eq!(column(&search.points(), "/concurrency"), json!([2, 4, 8, 6, 5, 6, 5]));
     assert_eq!(search.json()["capacity"]["concurrency"], 5);
     execute_on("report", &search.archive())
-        .stdout_has("Capacity: 5 users.")
-        .stdout_has("With 6 users, it missed ttft_max<=700ms (1.");
+        .stdout_has("Capacity: concurrency 5.")
+        .stdout_has("At concurrency 6, it missed ttft_max<=700ms (1.");
     execute_on("verify", &search.archive()).exits(0);
 }
 

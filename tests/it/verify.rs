@@ -168,7 +168,7 @@ fn every_kept_archive_opens_and_verifies() {
 fn a_soak_that_passed_says_what_its_noise_could_hide() {
     execute_on("report", &kept("20261226T083217Z-soak-cbce41df1077.tar.gz"))
         .stdout_has("Soak passed")
-        .stdout_has("up to 26.1%");
+        .stdout_has("minimum detectable change in speed is 26.1%");
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn last_served(sim: &Sim, count: usize) -> Vec<Value> {
 #[track_caller]
 fn assert_reported(run: &Run, heading: &str) {
     execute_on("verify", &run.archive()).exits(0);
-    assert!(run.file("report.html").contains(&format!(">{heading}<")), "no section {heading}");
+    assert!(run.file("report.html").contains(&format!("<h3>{heading}")), "no table or charts of {heading}");
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn the_prefill_rate_is_recovered_at_each_depth_cold_and_cached() {
         execute_on("report --format pp-tg", &run.archive())
             .stdout_has("| pp1000 @ d1000 |")
             .stdout_has("| tg4 @ d1000 |");
-        assert_reported(&run, "Speed by context depth");
+        assert_reported(&run, "Prefill (pp) and generation (tg)");
     }
 }
 
@@ -62,7 +62,7 @@ fn a_shared_prefix_is_hit_as_intended_and_a_server_without_a_cache_is_told() {
             }
             assert_no_finding(&point, "warning", "prefix_cache_hits");
         }
-        assert_reported(&run, "Shared prefixes");
+        assert_reported(&run, "Prompt tokens from the prefix cache");
     }
 }
 
@@ -111,7 +111,7 @@ fn arrivals_reach_the_server_with_the_asked_distribution_while_it_is_busy() {
         late_us.sort_unstable();
         assert!(late_us[150] - late_us[0] < 250_000, "{late_us:?}");
         assert_eq!(run.first_point()["concurrency"], Value::Null);
-        assert_reported(&run, "Latency from the schedule");
+        assert_reported(&run, "From the schedule");
     }
 }
 
@@ -186,7 +186,7 @@ fn a_conversation_carries_the_real_replies_and_waits_its_think_time() {
     assert_eq!(number(&turns[0]["prefix_cache_hit_rate"]), 0.0);
     assert!(number(&turns[1]["prefix_cache_hit_rate"]) > 0.0);
     assert_lacks(&run.stdout, "prefix_cache_misses");
-    assert_reported(&run, "Conversations");
+    assert_reported(&run, "By turn");
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn a_trace_keeps_its_times_lengths_and_shared_prefixes() {
     assert_eq!(sharing["hit_rate"], 1536.0 / 3600.0);
     assert_eq!(sharing["intended_hit_rate"], 1536.0 / 3600.0);
     assert_finding(&run.json(), "warning", "skipped_rows");
-    assert_reported(&run, "Latency from the schedule");
+    assert_reported(&run, "From the schedule");
     assert_lacks(&run.stdout, "prefix_cache_hits");
     self::run(&sim.url, &format!("{flags} --cache keep"))
         .exits(0)
@@ -255,7 +255,8 @@ fn replies_that_were_cut_short_are_not_wrong() {
 #[test]
 fn a_server_that_talks_nonsense_fails_the_smoke_check_and_gets_no_load() {
     let sim = Sim::start("instant --fault wrong_answer=1");
-    let refused = run(&sim.url, "--smoke --num-prompts 50").exits(3).stderr_has("0 of 4 easy sums");
+    let refused =
+        run(&sim.url, "--smoke --num-prompts 50").exits(3).stderr_has("0 of 4 arithmetic questions");
     assert!(refused.results().is_empty());
     assert_within(count(&sim.truth()["received"]), ..10);
 }

@@ -19,6 +19,9 @@ const LOOPBACK: &str = "LOOPBACK";
 const COMMON_HOST_NAMES: &str =
     "localhost server llm model api engine inference gpu cpu host bench client test";
 
+/// In a key of `--meta`, these show that four numbers with dots are no address.
+const VERSION_WORDS: [&str; 6] = ["version", "driver", "cuda", "cudnn", "nccl", "rocm"];
+
 /// Whether any of the runs was made with `--anonymous`.
 pub(crate) fn was_asked_for(curves: &[Curve]) -> bool {
     curves.iter().flat_map(|curve| &curve.runs).any(|summary| summary.run.is_anonymous())
@@ -92,6 +95,12 @@ impl Anonymizer {
                     anonymizer.add_host(name);
                 }
             }
+            let is_of_version =
+                |key: &str| VERSION_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+            run.meta
+                .iter()
+                .filter(|(key, _)| is_of_version(key))
+                .for_each(|(_, version)| anonymizer.add_version(version));
             paths(run).iter().for_each(|path| anonymizer.add_path(path));
             run.server
                 .version
@@ -99,7 +108,11 @@ impl Anonymizer {
                 .chain(&run.host.kernel)
                 .for_each(|version| anonymizer.add_version(version));
         }
-        anonymizer.hides_archive_names = runs.iter().any(|run| anonymizer.cleaned(&run.label) != run.label);
+        // The label may have been replaced since the archive was named.
+        let mut names = runs.iter().flat_map(|run| {
+            [run.label.clone(), run.settings.get("label").map_or_else(|| run.server.model.clone(), as_typed)]
+        });
+        anonymizer.hides_archive_names = names.any(|name| anonymizer.cleaned(&name) != name);
         anonymizer
     }
 
@@ -162,8 +175,9 @@ impl Anonymizer {
         self.clean_json(example_request);
         self.clean_plan(plan);
         let mut texts = vec![label, &mut server.model];
-        texts.extend(dataset.hub.is_none().then_some(&mut dataset.name));
-        texts.extend(meta.values_mut().chain(&mut server.model_root));
+        dataset.name = self.cleaned(dataset.short_name());
+        *meta = meta.iter().map(|(key, value)| (self.cleaned(key), self.cleaned(value))).collect();
+        texts.extend(&mut server.model_root);
         texts
             .extend(launch.iter_mut().flat_map(|launch| launch.stop.iter_mut().chain([&mut launch.command])));
         texts.extend(tokenizer.iter_mut().flat_map(|tokenizer| &mut tokenizer.name));
@@ -174,6 +188,9 @@ impl Anonymizer {
         let mut settings = without_urls(settings);
         for (_, value) in settings.iter_mut().filter(|(name, _)| *name != "title") {
             self.clean_json(value);
+        }
+        if let Some(Value::Object(meta)) = settings.get_mut("meta") {
+            *meta = meta.iter().map(|(key, value)| (self.cleaned(key), value.clone())).collect();
         }
         settings
     }

@@ -9,7 +9,7 @@ use crate::model::plan::{Load, RunKind};
 use crate::render::document::Block;
 use crate::render::grid::Grid;
 use crate::render::slo;
-use crate::render::words::{self, ValueRange, amount, money};
+use crate::render::words::{self, ValueRange, amount};
 
 const MAX_WORKLOADS: usize = 6;
 const MAX_ROWS: usize = 24;
@@ -44,7 +44,7 @@ pub(in crate::render) fn tables(campaign: &Campaign<'_>) -> Vec<Block> {
                 other.curve.curve.kind() == RunKind::Sweep
                     && (!campaign.has_rivals || other.curve.name == series.curve.name)
             });
-            let owner = if campaign.has_rivals { format!("{}: ", series.curve.name) } else { String::new() };
+            let owner = series.curve.subject();
             rows.extend(cases(series, has_sweep).iter().map(|case| row(&owner, case)));
         }
         let all_rows = rows.len();
@@ -73,7 +73,9 @@ fn cases<'a>(series: &'a WorkloadSeries<'a>, has_sweep: bool) -> Vec<Case<'a>> {
             let first = match lowest.load {
                 _ if kind == RunKind::Rounds => case("Rounds", lowest),
                 Load::Closed(1) => Case { name: "One request".to_owned(), repeats: Some(lowest.clone()) },
-                _ if loads.len() == 1 => case("One load", lowest),
+                _ if loads.len() == 1 => {
+                    Case { name: words::capitalised(lowest.load.to_string()), repeats: Some(lowest.clone()) }
+                }
                 _ => case("Lowest load", lowest),
             };
             let best = match series.best_within_slos() {
@@ -125,14 +127,10 @@ fn row(owner: &str, Case { name, repeats }: &Case<'_>) -> Vec<String> {
         vec![format!("{owner}{name}{flag}"), cell(repeats.range(Metric::OutputThroughput, amount))];
     let latencies = [Metric::TTFT_P95, Metric::TPOT_P95, Metric::E2E_P95, Metric::TTFT_P50, Metric::ITL_P99];
     cells.extend(latencies.map(|metric| cell(repeats.range(metric, latency))));
-    cells.push(cell(repeats.range_of(|point| point.output_tokens_per_s_per_gpu, amount)));
-    let cost = repeats.range_of(|point| Some(point.cost?.per_million_output_tokens), money);
-    let price = repeats.points.iter().find_map(|point| point.run.run.price());
-    cells.push(
-        cost.zip(price)
-            .map_or_else(|| ABSENT.to_owned(), |(cost, price)| price.with_currency(&cost.to_string())),
-    );
-    let verdicts = repeats.points.iter().filter_map(|point| point.summary.slo.as_ref()).map(slo::verdict);
+    cells.push(cell(repeats.throughput_per_gpu()));
+    cells.push(repeats.cost().unwrap_or_else(|| ABSENT.to_owned()));
+    let finished = repeats.points.iter().filter(|point| point.is_finished());
+    let verdicts = finished.filter_map(|point| point.summary.slo.as_ref()).map(slo::verdict);
     let verdicts = distinct(verdicts.map(str::to_owned));
     cells.push(if verdicts.is_empty() { ABSENT.to_owned() } else { verdicts.join(", ") });
     cells

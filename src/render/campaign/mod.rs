@@ -62,8 +62,7 @@ pub(super) enum Machines {
 
 impl<'a> Campaign<'a> {
     pub fn new(curves: &'a [Curve], options: &'a PageOptions) -> Self {
-        let mut named = names::of(curves);
-        let has_rivals = names::has_rivals(&named);
+        let (mut named, has_rivals) = names::of(curves);
         // A closed loop is what most readers look for first.
         named.sort_by_key(|named| {
             (named.curve.kind(), named.load_kind() != LoadKind::Closed, named.load_kind())
@@ -72,7 +71,7 @@ impl<'a> Campaign<'a> {
             kind: curves[0].curve.kind(),
             load_kind: curves[0].load_kind(),
             curves: curves.to_vec(),
-            series: series::of_curves(curves, has_rivals),
+            series: series::of_curves(curves),
         };
         let sections = named.chunk_by(NamedCurve::shares_section_with).map(section).collect();
         Self { options, sections, has_rivals }
@@ -110,7 +109,9 @@ impl<'a> Campaign<'a> {
     fn default_title(&self) -> String {
         let Some(first) = self.runs().next() else { return "No runs".to_owned() };
         if self.has_rivals {
-            let names = distinct(self.curves().map(|named| named.name.clone()));
+            let names = distinct(
+                self.curves().map(|named| named.name.split(", run ").next().unwrap_or_default().to_owned()),
+            );
             if names.len() > MAX_NAMES_IN_TITLE {
                 return format!("{} configurations compared", names.len());
             }
@@ -139,11 +140,10 @@ impl<'a> Campaign<'a> {
                 for caveat in phrases::caveats(&named.curve.joined) {
                     let is_common =
                         self.curves().all(|other| phrases::caveats(&other.curve.joined).contains(&caveat));
-                    let subject = if self.has_rivals {
-                        format!("{}, {}", named.name, section.noun())
-                    } else {
-                        section.title()
-                    };
+                    let subject = named
+                        .shown_name
+                        .as_ref()
+                        .map_or_else(|| section.title(), |name| format!("{}, {name}", section.title()));
                     lines.push(words::passage(&if is_common {
                         caveat
                     } else {
@@ -216,8 +216,7 @@ pub(crate) fn markdown(curves: &[Curve], options: &PageOptions) -> String {
     ));
     let mut parts = vec![("At a glance".to_owned(), glance::tables(&campaign))];
     for section in &campaign.sections {
-        let blocks =
-            [sections::settings(section), sections::tables(section), sections::caveats(&campaign, section)];
+        let blocks = [sections::settings(section), sections::tables(section), sections::caveats(section)];
         parts.push((section.title(), blocks.into_iter().flatten().collect()));
     }
     let later = results(&campaign).into_iter().chain(appendices(&campaign, Machines::Omitted));

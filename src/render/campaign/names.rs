@@ -5,7 +5,7 @@ use crate::analysis::Curve;
 use crate::analysis::setup::{self, Aspect, Difference};
 use crate::base::text::shortened;
 use crate::model::plan::LoadKind;
-use crate::render::{phrases, words};
+use crate::render::{cost, phrases, words};
 
 const MAX_VALUE_BYTES: usize = 40;
 const MAX_FACTS: usize = 3;
@@ -17,6 +17,8 @@ pub(in crate::render) struct NamedCurve<'a> {
     pub name: String,
     /// What tells it from others of its label, like ` (engine sglang)`. Empty if nothing has to.
     pub distinction: String,
+    /// What goes before its workloads and findings: its name among rivals, `run 2` among twins, and else nothing.
+    pub shown_name: Option<String>,
 }
 
 impl NamedCurve<'_> {
@@ -26,6 +28,11 @@ impl NamedCurve<'_> {
 
     pub fn shares_section_with(&self, other: &Self) -> bool {
         self.curve.kind() == other.curve.kind() && self.load_kind() == other.load_kind()
+    }
+
+    /// `name: `, or nothing.
+    pub fn subject(&self) -> String {
+        self.shown_name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default()
     }
 
     fn label(&self) -> &str {
@@ -38,7 +45,7 @@ impl NamedCurve<'_> {
     }
 
     /// Whether the two would have lines of one name in one chart, if their labels were equal.
-    fn shares_chart_with(&self, other: &Self) -> bool {
+    pub fn shares_chart_with(&self, other: &Self) -> bool {
         let others = other.workloads();
         self.shares_section_with(other) && self.workloads().iter().any(|workload| others.contains(workload))
     }
@@ -63,9 +70,15 @@ impl NamedCurve<'_> {
                 shortened(first.as_deref().unwrap_or("none"), MAX_VALUE_BYTES)
             ));
         }
-        let [own, others] = [self, other].map(|named| named.curve.joined.run.plan.max_in_flight());
-        (is_in_same_chart && own != others)
-            .then(|| own.map_or_else(|| "no cap".to_owned(), |cap| format!("at most {cap} at once")))
+        if !is_in_same_chart {
+            return None;
+        }
+        let [own, others] = [self, other].map(|named| &named.curve.joined.run);
+        let cap = own.plan.max_in_flight();
+        if cap != others.plan.max_in_flight() {
+            return Some(cap.map_or_else(|| "no cap".to_owned(), |cap| format!("at most {cap} at once")));
+        }
+        cost::basis(own).filter(|basis| cost::basis(others).is_some_and(|others| others != *basis))
     }
 }
 
@@ -76,10 +89,11 @@ fn is_of_server(difference: &Difference) -> bool {
         && difference.second.is_some()
 }
 
-pub(super) fn of(curves: &[Curve]) -> Vec<NamedCurve<'_>> {
+/// With whether some are rivals.
+pub(super) fn of(curves: &[Curve]) -> (Vec<NamedCurve<'_>>, bool) {
     let unnamed: Vec<NamedCurve<'_>> = curves
         .iter()
-        .map(|curve| NamedCurve { curve, name: String::new(), distinction: String::new() })
+        .map(|curve| NamedCurve { curve, name: String::new(), distinction: String::new(), shown_name: None })
         .collect();
     let mut all = unnamed.clone();
     for named in &mut all {
@@ -91,8 +105,12 @@ pub(super) fn of(curves: &[Curve]) -> Vec<NamedCurve<'_>> {
         }
         named.name = words::name(named.label()) + &named.distinction;
     }
+    let has_rivals = has_rivals(&all);
+    if has_rivals {
+        all.iter_mut().for_each(|named| named.shown_name = Some(named.name.clone()));
+    }
     number_twins(&mut all);
-    all
+    (all, has_rivals)
 }
 
 /// Two soaks of one server differ in nothing but their time.
@@ -103,18 +121,19 @@ fn number_twins(all: &mut [NamedCurve<'_>]) {
             other.name == before[index].name && other.shares_chart_with(&before[index])
         };
         if before.iter().filter(is_twin).count() > 1 {
-            let number = format!(", run {}", before[..=index].iter().filter(is_twin).count());
-            named.distinction += &number;
-            named.name += &number;
+            let number = format!("run {}", before[..=index].iter().filter(is_twin).count());
+            named.distinction += &format!(", {number}");
+            named.name += &format!(", {number}");
+            named.shown_name = Some(if named.shown_name.is_some() { named.name.clone() } else { number });
         }
     }
 }
 
-/// Labels that differ only from section to section, as `sweep` and `soak` do, name no rivals.
-pub(super) fn has_rivals(all: &[NamedCurve<'_>]) -> bool {
+/// Labels that differ only with the kind of run or the workload, as `sweep` and `soak` do, name no rivals.
+fn has_rivals(all: &[NamedCurve<'_>]) -> bool {
     all.iter().enumerate().any(|(index, named)| {
         all[..index].iter().any(|other| {
-            !named.has_server_of(other) || (named.shares_section_with(other) && named.name != other.name)
+            !named.has_server_of(other) || (named.name != other.name && named.shares_chart_with(other))
         })
     })
 }

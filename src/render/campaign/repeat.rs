@@ -36,7 +36,7 @@ pub(super) fn blocks(campaign: &Campaign<'_>, machines: Machines) -> Vec<Block> 
 
 fn advice(campaign: &Campaign<'_>) -> Vec<Block> {
     let mut advice: Vec<(String, String)> = Vec::new();
-    for finding in campaign.sections.iter().flat_map(|section| sections::findings(campaign, section)) {
+    for finding in campaign.sections.iter().flat_map(sections::findings) {
         let item = (finding.code, finding.advice);
         if !item.1.is_empty() && !advice.contains(&item) && advice.len() < MAX_ADVICE {
             advice.push(item);

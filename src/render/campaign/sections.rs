@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::takeaways::MAX_VERDICT_SENTENCES;
-use super::{Campaign, NamedCurve, Section, WorkloadSeries, distinct};
+use super::takeaways::abridged;
+use super::{NamedCurve, Section, WorkloadSeries, distinct};
 use crate::analysis::{Finding, Severity};
 use crate::base::text::counted;
 use crate::render::document::Block;
@@ -14,16 +14,20 @@ const MAX_SETTINGS: usize = 8;
 const MAX_FINDINGS: usize = 60;
 const MAX_ROWS: usize = 1000;
 
-/// How the runs were made, and all that their verdicts rest on where the takeaways have only a part.
+/// How the runs were made.
 pub(in crate::render) fn settings(section: &Section<'_>) -> Vec<Block> {
     let line = |named: &NamedCurve<'_>| {
         words::passage(&format!("{}{}.", owner(section, named), phrases::setting(&named.curve.joined.run)))
     };
-    let mut blocks: Vec<Block> =
-        distinct(section.curves.iter().map(line)).into_iter().take(MAX_SETTINGS).map(Block::Text).collect();
+    distinct(section.curves.iter().map(line)).into_iter().take(MAX_SETTINGS).map(Block::Text).collect()
+}
+
+/// In full, where the takeaways have only a part.
+fn verdicts(section: &Section<'_>) -> Vec<Block> {
+    let mut blocks = Vec::new();
     for named in &section.curves {
         let sentences: Vec<String> = named.curve.runs.iter().flat_map(verdict::sentences).collect();
-        if sentences.len() > MAX_VERDICT_SENTENCES {
+        if abridged(&sentences) != sentences {
             blocks.push(Block::Strong(format!("{}{}", owner(section, named), sentences[0])));
             blocks.push(Block::plain_bullets(&sentences[1..]));
         }
@@ -80,13 +84,14 @@ fn with_flags(mut main: Grid, series: &WorkloadSeries<'_>) -> Grid {
 }
 
 /// The findings without their advice, which is for whoever runs the benchmark and stands at the page's end.
-pub(in crate::render) fn caveats(campaign: &Campaign<'_>, section: &Section<'_>) -> Vec<Block> {
-    let all = findings(campaign, section);
+pub(in crate::render) fn caveats(section: &Section<'_>) -> Vec<Block> {
+    let all = findings(section);
     let without_advice =
         all.iter().take(MAX_FINDINGS).map(|finding| Finding { advice: String::new(), ..finding.clone() });
     let (warnings, notes): (Vec<Finding>, Vec<Finding>) =
         without_advice.partition(|finding| finding.severity == Severity::Warning);
-    let mut blocks = vec![Block::Findings(warnings)];
+    let mut blocks = verdicts(section);
+    blocks.push(Block::Findings(warnings));
     if !notes.is_empty() {
         let caption = format!("{} on these results", counted(notes.len() as u64, "note"));
         blocks.push(Block::Folded(caption, vec![Block::Findings(notes)]));
@@ -96,10 +101,10 @@ pub(in crate::render) fn caveats(campaign: &Campaign<'_>, section: &Section<'_>)
 }
 
 /// Warnings first.
-pub(super) fn findings(campaign: &Campaign<'_>, section: &Section<'_>) -> Vec<Finding> {
+pub(super) fn findings(section: &Section<'_>) -> Vec<Finding> {
     let mut all = Vec::new();
     for named in &section.curves {
-        let subject = if campaign.has_rivals { format!("{}: ", named.name) } else { String::new() };
+        let subject = owner(section, named);
         let with_subject = |finding: &Finding| Finding {
             message: format!("{subject}{}", finding.message),
             ..finding.clone()

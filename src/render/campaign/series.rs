@@ -46,7 +46,7 @@ pub(in crate::render) struct SeriesPoint<'a> {
     pub warnings: Vec<&'a str>,
 }
 
-pub(super) fn of_curves<'a>(curves: &[NamedCurve<'a>], has_rivals: bool) -> Vec<WorkloadSeries<'a>> {
+pub(super) fn of_curves<'a>(curves: &[NamedCurve<'a>]) -> Vec<WorkloadSeries<'a>> {
     let mut all: Vec<WorkloadSeries<'a>> = Vec::new();
     for named in curves {
         let mut indices: HashMap<Workload, usize> = HashMap::new();
@@ -55,8 +55,10 @@ pub(super) fn of_curves<'a>(curves: &[NamedCurve<'a>], has_rivals: bool) -> Vec<
             if index == all.len() {
                 let workload = phrases::workload(&named.curve.joined.run, point.summary.workload);
                 let workload = shortened(&workload, MAX_WORKLOAD_BYTES);
-                let full_name =
-                    if has_rivals { format!("{}, {workload}", named.name) } else { workload.clone() };
+                let full_name = named
+                    .shown_name
+                    .as_ref()
+                    .map_or_else(|| workload.clone(), |name| format!("{name}, {workload}"));
                 let name = full_name.clone();
                 all.push(WorkloadSeries {
                     curve: named.clone(),
@@ -75,8 +77,8 @@ pub(super) fn of_curves<'a>(curves: &[NamedCurve<'a>], has_rivals: bool) -> Vec<
         series.points.sort_by(|SeriesPoint { summary: a, .. }, SeriesPoint { summary: b, .. }| {
             a.load().order(b.load()).then(a.repeat.cmp(&b.repeat))
         });
-        if has_rivals && has_one_workload {
-            series.name.clone_from(&series.curve.name);
+        if has_one_workload && let Some(name) = &series.curve.shown_name {
+            series.name.clone_from(name);
         }
     }
     all
@@ -225,12 +227,19 @@ impl LoadRepeats<'_> {
         ValueRange::of(self.values(metric), write)
     }
 
-    pub fn range_of(
-        &self,
-        value: fn(&PointSummary) -> Option<f64>,
-        write: fn(f64) -> String,
-    ) -> Option<ValueRange> {
-        ValueRange::of(self.points.iter().filter_map(|point| value(point.summary)), write)
+    pub fn throughput_per_gpu(&self) -> Option<ValueRange> {
+        ValueRange::of(
+            self.points.iter().filter_map(|point| point.summary.output_tokens_per_s_per_gpu),
+            words::amount,
+        )
+    }
+
+    /// Of a million output tokens, with its currency. Runs with different prices are never joined.
+    pub fn cost(&self) -> Option<String> {
+        let costs =
+            self.points.iter().filter_map(|point| Some(point.summary.cost?.per_million_output_tokens));
+        let price = self.points.iter().find_map(|point| point.run.run.price())?;
+        Some(price.with_currency(&ValueRange::of(costs, words::money)?.to_string()))
     }
 
     /// Only for choosing among loads.

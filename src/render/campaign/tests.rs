@@ -160,7 +160,7 @@ fn a_load_is_within_the_slos_only_if_every_repeat_is() {
     );
     assert_says(
         &post(vec![sweep("--concurrency 1,2 --slo ttft_p95<=10ms", &[FAST; 2])]),
-        &["No load met the SLOs.", "| No load is known to meet the SLOs | - |"],
+        &["No measured load met the SLOs.", "| No load is known to meet the SLOs | - |"],
     );
 }
 
@@ -195,4 +195,72 @@ fn notes_are_paragraphs_and_lists_and_never_markup() {
         PageOptions { title: Some("[t](u) #".into()), notes: Some(notes.into()), ..PageOptions::default() };
     let post = render::markdown(&like_curves(vec![sweep("", &[FAST])]), &options);
     assert_says(&post, &["## \\[t\\](u) \\#\n", "\nOne line.\n\n- a b\n- \\<c\\>\n\n\\# d\n\n1\\. e\n"]);
+}
+
+#[test]
+fn labels_that_name_a_workload_or_a_kind_and_twin_soaks_make_no_rivals() {
+    let post = post(vec![
+        labelled("short", "--concurrency 4", &[FAST]),
+        labelled("long", "--concurrency 4 --max-tokens 99", &[FAST]),
+        soak("soak", "--concurrency 4", FAST),
+        soak("soak", "--concurrency 4", (100, 100)),
+    ]);
+    assert_says(
+        &post,
+        &["## tiny on vllm\n", "**Soak, run 2, chats", "the sweep \"short\"", "(0.0%)", "(-50.0%)"],
+    );
+}
+
+#[test]
+fn a_soak_is_held_against_the_run_that_measured_its_load() {
+    let tuned =
+        |flags, tp: &str| measured(flags, &[FAST], |run| drop(run.meta.insert("tp".into(), tp.into())));
+    let mut soak = soak("tiny", "--concurrency 4", FAST);
+    soak.summary.run.meta.insert("tp".into(), "1".into());
+    let post = post(vec![tuned("--concurrency 1", "1"), tuned("--concurrency 4", "2"), soak]);
+    assert_says(&post, &["The two differ in tp (2 against 1)."]);
+}
+
+#[test]
+fn runs_at_different_prices_are_no_repeats() {
+    let priced = |price: &str| measured("", &[FAST], |run| run.set_price(&price.parse().unwrap()));
+    let post = post(vec![priced("0.72USD"), priced("72JPY")]);
+    assert_says(&post, &["tiny (at 0.72 USD an hour)", "10.0 USD per million", "1000 JPY per million"]);
+}
+
+#[test]
+fn a_load_that_was_not_judged_is_neither_a_miss_nor_a_pass() {
+    let joined =
+        post(vec![sweep("--concurrency 1 --slo ttft_p95<=1s", &[FAST]), sweep("--concurrency 4", &[FAST])]);
+    assert_says(&joined, &["No SLO was set for concurrency 4."]);
+    let cut_short = post(vec![sweep("--concurrency 1,4 --slo ttft_p95<=1s", &[FAST])]);
+    assert_says(
+        &cut_short,
+        &["Concurrency 1 met the SLOs. There is no finished measurement at concurrency 4."],
+    );
+}
+
+#[test]
+fn no_lead_is_claimed_over_replies_of_another_length() {
+    let mut brief = labelled("brief", "", &[(100, 100)]);
+    brief.summary.points[0].mean_output_tokens = Some(4.0);
+    assert_says(
+        &post(vec![labelled("a", "", &[FAST]), brief]),
+        &["not comparable, since their mean OSL is 20 against 4"],
+    );
+}
+
+#[test]
+fn anonymous_checkpoints_that_end_alike_stay_two_models() {
+    let of_model = |mut analysis: Analysis, model: &str| {
+        analysis.summary.run.server.model = model.into();
+        analysis
+    };
+    let runs = vec![
+        of_model(sweep("", &[FAST]), "/ckpt/bf16/final"),
+        of_model(soak("tiny", "", FAST), "/ckpt/fp8/final"),
+    ];
+    let post = render::markdown(&render::anonymous::curves(like_curves(runs)), &PageOptions::default());
+    assert_says(&post, &["Model: final, final#2.", "No one sweep here has this server"]);
+    assert!(!post.contains("ckpt"), "{post}");
 }

@@ -39,7 +39,7 @@ fn presentation<'a>(
     ranking: Option<&'a Ranking>,
     options: &'a ComparisonOptions,
 ) -> Presentation<'a> {
-    let mut details = ranking.map(ranking::details).unwrap_or_default();
+    let mut details = ranking.map_or_else(|| ranking::cost_tables(all_sides), ranking::details);
     details.extend(report_blocks(report, DocumentScope::Everything));
     details.push(ranking::sources(all_sides));
     let names: Vec<&str> = report.sides.iter().map(|side| side.name.as_str()).collect();
@@ -91,9 +91,15 @@ fn json_document(report: &ComparisonReport, ranking: Option<&Ranking>) -> String
 }
 
 /// What the CSV has no room for, as text for a terminal.
-pub(crate) fn notes_beside_csv(report: &ComparisonReport, options: &ComparisonOptions) -> String {
-    let warning = report.simulated.then(blocks::simulated_warning);
-    options.for_terminal(warning.into_iter().chain(report_blocks(report, DocumentScope::BesideCsv)).collect())
+pub(crate) fn notes_beside_csv(
+    report: &ComparisonReport,
+    all_sides: &Ranking,
+    options: &ComparisonOptions,
+) -> String {
+    let mut blocks = Vec::from_iter(report.simulated.then(blocks::simulated_warning));
+    blocks.extend(ranking::cost_tables(all_sides));
+    blocks.extend(report_blocks(report, DocumentScope::BesideCsv));
+    options.for_terminal(blocks)
 }
 
 fn report_blocks(report: &ComparisonReport, scope: DocumentScope) -> Vec<Block> {

@@ -33,7 +33,7 @@ pub(crate) fn html(curves: &[Curve], options: &PageOptions) -> String {
         (chart::markers())
         main {
             (top::header(&campaign))
-            @for one in &campaign.sections { (section(&campaign, one)) }
+            @for one in &campaign.sections { (section(one)) }
             @for one in &campaign::results(&campaign) { (part(one)) }
             @for one in &campaign::appendices(&campaign, Machines::Named) { (part(one)) }
         }
@@ -46,16 +46,16 @@ fn part(Part { id, title, blocks }: &Part) -> Markup {
 }
 
 /// The charts that answer the section's question are open, and those that go into detail are folded.
-fn section(campaign: &Campaign<'_>, section: &Section<'_>) -> Markup {
+fn section(section: &Section<'_>) -> Markup {
     let all = &section.series;
     let mut open = vec![
         workloads::accuracy(all),
-        workloads::depth(section),
+        titled("Speed by context depth", workloads::depth(section)),
         by_load::section(all),
-        workloads::validity(all),
-        workloads::open_loop(all),
-        workloads::turns(all),
-        workloads::sharing(all),
+        titled("Tool calls and JSON", workloads::validity(all)),
+        titled("Latency from the schedule", workloads::open_loop(all)),
+        titled("Conversations", workloads::turns(all)),
+        titled("Shared prefixes", workloads::sharing(all)),
     ];
     let mut distributions = distributions::section(all);
     let mut timeline = timeline::section(all);
@@ -75,15 +75,19 @@ fn section(campaign: &Campaign<'_>, section: &Section<'_>) -> Markup {
             h2 { (section.title()) }
             .setting { (blocks::lay_out(&sections::settings(section))) }
             @for charts in open.into_iter().flatten() { (charts) }
-            (blocks::lay_out(&sections::caveats(campaign, section)))
-            @if let Some(charts) = speculation::section(all) { (charts) }
+            (blocks::lay_out(&sections::caveats(section)))
+            @if let Some(charts) = titled("Speculative decoding", speculation::section(all)) { (charts) }
             (blocks::lay_out(&sections::tables(section)))
-            @if let Some(failures) = samples::failures(all) { h3 { "Failed and suspect requests" } (failures) }
+            @if let Some(failures) = titled("Failed and suspect requests", samples::failures(all)) { (failures) }
             @for (caption, content) in folded {
                 @if let Some(content) = content { details.more { summary { (caption) } (content) } }
             }
         }
     }
+}
+
+fn titled(title: &str, content: Option<Markup>) -> Option<Markup> {
+    content.map(|content| html! { h3 { (title) } (content) })
 }
 
 /// Says what the page leaves out to stay small, if it does.

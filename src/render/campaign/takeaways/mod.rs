@@ -15,7 +15,7 @@ use crate::render::{verdict, words};
 /// Of each section. A bad verdict is never left out.
 const MAX_DESCRIBED_SERIES: usize = 4;
 /// The section has all that a verdict rests on.
-pub(super) const MAX_VERDICT_SENTENCES: usize = 3;
+const MAX_VERDICT_SENTENCES: usize = 3;
 
 #[derive(Default)]
 pub(in crate::render) struct Takeaway {
@@ -77,7 +77,7 @@ pub(in crate::render) fn for_page(campaign: &Campaign<'_>) -> Vec<Takeaway> {
         for series in &section.series {
             let mut takeaway = of_series(campaign, section, series);
             if takeaway.is_verdict {
-                takeaway.sentences.truncate(MAX_VERDICT_SENTENCES);
+                takeaway.sentences = abridged(&takeaway.sentences);
             }
             takeaway.sentences.extend(soak::against_short_run(campaign, series));
             // The first section has them, and a phone's first screens have no room to say them again.
@@ -120,6 +120,15 @@ pub(in crate::render) fn for_terminal(campaign: &Campaign<'_>) -> Vec<Takeaway> 
         all.extend(Some(outcomes::of(campaign)).filter(|outcomes| outcomes.is_bad));
     }
     bad_first(all)
+}
+
+/// The first sentences of a verdict, each without a last clause of advice that names a flag.
+pub(super) fn abridged(verdict: &[String]) -> Vec<String> {
+    let without_advice = |sentence: &String| match sentence.rsplit_once(": ") {
+        Some((before, advice)) if before.contains(": ") && advice.contains(" --") => format!("{before}."),
+        _ => sentence.clone(),
+    };
+    verdict.iter().take(MAX_VERDICT_SENTENCES).map(without_advice).collect()
 }
 
 fn bad_first(mut all: Vec<Takeaway>) -> Vec<Takeaway> {

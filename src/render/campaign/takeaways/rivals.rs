@@ -2,6 +2,7 @@
 
 use super::Takeaway;
 use crate::analysis::setup::{Aspect, Difference};
+use crate::compare::are_similar_replies;
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, RunKind};
 use crate::render::campaign::series::LoadRepeats;
@@ -27,9 +28,11 @@ pub(super) fn of(section: &Section<'_>) -> Vec<Takeaway> {
     let takeaway = |workload: &String| {
         let rivals: Vec<&WorkloadSeries<'_>> =
             section.series.iter().filter(|series| series.workload == *workload).collect();
-        let sentences = different_work(&rivals).map(|sentence| vec![sentence]).or_else(|| leads(&rivals))?;
+        let refusal = different_work(&rivals).or_else(|| different_replies(&rivals));
+        let sentences = refusal.map(|sentence| vec![sentence]).or_else(|| leads(&rivals))?;
         let subject = (workloads.len() > 1).then(|| workload.clone());
-        Some(Takeaway { subject, sentences, ..Takeaway::default() })
+        let warnings = distinct(rivals.iter().flat_map(|series| series.warnings()));
+        Some(Takeaway { subject, sentences, warnings, ..Takeaway::default() })
     };
     workloads.iter().filter_map(takeaway).take(MAX_WORKLOADS).collect()
 }
@@ -47,6 +50,28 @@ fn different_work(rivals: &[&WorkloadSeries<'_>]) -> Option<String> {
             first.curve.name, other.curve.name
         ))
     })
+}
+
+/// By the rule of `compare`: throughput depends on how long the replies are.
+fn different_replies(rivals: &[&WorkloadSeries<'_>]) -> Option<String> {
+    let (first, others) = rivals.split_first()?;
+    for other in others {
+        for point in &first.points {
+            let Some(own) = point.summary.mean_output_tokens else { continue };
+            let at_load =
+                other.summaries().into_iter().filter(|theirs| theirs.load() == point.summary.load());
+            let mut lengths = at_load.filter_map(|theirs| theirs.mean_output_tokens);
+            if let Some(theirs) = lengths.find(|&theirs| !are_similar_replies(own, theirs)) {
+                return Some(format!(
+                    "{} and {} are not comparable, since their mean OSL is {own:.0} against {theirs:.0} at {}.",
+                    first.curve.name,
+                    other.curve.name,
+                    point.summary.load()
+                ));
+            }
+        }
+    }
+    None
 }
 
 fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
@@ -72,6 +97,14 @@ fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
     let led: Vec<&[LeadAtLoad<'_>]> = ranges.into_iter().filter(|range| range[0].leader.is_some()).collect();
     for pair in led.windows(2).filter(|pair| pair[0][0].leader != pair[1][0].leader) {
         sentences.push(format!("The curves cross between {} and {}.", pair[0].last()?.load, pair[1][0].load));
+    }
+    for series in rivals {
+        if series.points.iter().any(|point| point.summary.requests.suspect > 0) {
+            sentences.push(format!(
+                "The output of {} includes replies that look corrupt or are empty.",
+                series.curve.name
+            ));
+        }
     }
     sentences.push("These leads are not tested against noise.".to_owned());
     Some(sentences)

@@ -2,11 +2,13 @@
 
 use super::scaling::throughput;
 use crate::analysis::{Shortfall, why_undecided};
+use crate::base::text::listed;
 use crate::base::units;
 use crate::model::metric::Metric;
+use crate::render::campaign::distinct;
 use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
 use crate::render::slo;
-use crate::render::words::{amount, capitalised, joined_with_and, money};
+use crate::render::words::{capitalised, joined_with_and};
 
 pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
     if !series.has_slos() {
@@ -25,10 +27,11 @@ pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
         }
         None => {
             let has_several = loads.len() > 1 && loads.iter().all(|repeats| missed(repeats).is_some());
-            sentences.extend(has_several.then(|| "No load met the SLOs.".to_owned()));
+            sentences.extend(has_several.then(|| "No measured load met the SLOs.".to_owned()));
             sentences.extend(loads.iter().find_map(missed));
         }
     }
+    sentences.extend(unjudged(series, &loads));
     let results = series.points.iter().filter_map(|point| point.summary.slo.as_ref());
     let undecided = results.flat_map(|slo| slo.undecided()).next();
     sentences.extend(undecided.map(|target| format!("The target {}.", why_undecided(target))));
@@ -58,9 +61,9 @@ fn met(series: &WorkloadSeries<'_>, loads: &[LoadRepeats<'_>], highest: &LoadRep
     };
     let mut sentences = vec![if loads.len() == 1 {
         let efficiency = efficiency(highest).map(|text| format!(", at {text}")).unwrap_or_default();
-        format!("It met the SLOs{efficiency}.")
+        format!("{} met the SLOs{efficiency}.", highest.load)
     } else if loads.iter().all(LoadRepeats::has_met_slos) {
-        format!("Every load met the SLOs, up to {}{}.", highest.load, result(highest))
+        format!("The SLOs are met at every load up to {}{}.", highest.load, result(highest))
     } else {
         format!("The highest load within the SLOs is {}{}.", highest.load, result(highest))
     }];
@@ -98,14 +101,25 @@ fn missed(repeats: &LoadRepeats<'_>) -> Option<String> {
 
 /// `450 tok/s per GPU and $0.42 per million output tokens`.
 fn efficiency(repeats: &LoadRepeats<'_>) -> Option<String> {
-    let per_gpu = repeats.range_of(|point| point.output_tokens_per_s_per_gpu, amount);
-    let cost = repeats.range_of(|point| Some(point.cost?.per_million_output_tokens), money);
-    let price = repeats.points.iter().find_map(|point| point.run.run.price());
     let parts = [
-        per_gpu.map(|rate| format!("{rate} tok/s per GPU")),
-        cost.zip(price).map(|(cost, price)| {
-            format!("{} per million output tokens", price.with_currency(&cost.to_string()))
-        }),
+        repeats.throughput_per_gpu().map(|rate| format!("{rate} tok/s per GPU")),
+        repeats.cost().map(|cost| format!("{cost} per million output tokens")),
     ];
     parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))
+}
+
+/// The loads that say nothing either way, so that none is taken for a miss or a pass.
+fn unjudged(series: &WorkloadSeries<'_>, finished: &[LoadRepeats<'_>]) -> Vec<String> {
+    let has_no_slos =
+        |repeats: &&LoadRepeats<'_>| repeats.points.iter().all(|point| point.summary.slo.is_none());
+    let without_slos = listed(finished.iter().filter(has_no_slos).map(|repeats| repeats.load.to_string()));
+    let workload = series.points[0].summary.workload;
+    let planned = series.run().plan.points.iter().filter(|point| point.workload == workload);
+    let unfinished = planned.filter(|point| finished.iter().all(|repeats| repeats.load != point.load));
+    let unfinished = listed(distinct(unfinished.map(|point| point.load.to_string())).into_iter());
+    let sentences = [
+        without_slos.map(|loads| format!("No SLO was set for {loads}.")),
+        unfinished.map(|loads| format!("There is no finished measurement at {loads}.")),
+    ];
+    sentences.into_iter().flatten().collect()
 }

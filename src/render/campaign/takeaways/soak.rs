@@ -1,12 +1,13 @@
 //! A soak against the short run at its load.
 
-use crate::analysis::setup::Difference;
+use crate::analysis::setup;
 use crate::analysis::{BaselineDelta, PointSummary, baseline_deltas, mean_baseline_metrics};
 use crate::base::text::listed;
 use crate::base::units::{latency, number};
 use crate::model::metric::Metric;
 use crate::model::plan::RunKind;
-use crate::render::campaign::{Campaign, WorkloadSeries};
+use crate::render::campaign::{Campaign, NamedCurve, WorkloadSeries, distinct};
+use crate::render::soak::signed_percent;
 use crate::render::words::{self, joined_with_and};
 
 /// The soak's own `--baseline` wins over the page's sweeps. Absent for any other kind of run.
@@ -28,10 +29,14 @@ pub(super) fn against_short_run(campaign: &Campaign<'_>, series: &WorkloadSeries
             && sweep.curve.has_server_of(&series.curve)
             && sweep.summaries().iter().any(is_at_its_load)
     });
-    // Where labels name rivals, another label is another configuration.
-    if campaign.has_rivals {
-        alike.retain(|sweep| sweep.run().label == series.run().label);
-    }
+    // Where one kind of run has several labels, they name configurations, and the soak's own must match.
+    let has_other_label = |named: &NamedCurve<'_>, of: &NamedCurve<'_>| {
+        named.curve.joined.run.label != of.curve.joined.run.label && named.shares_chart_with(of)
+    };
+    let has_rival = |of: &NamedCurve<'_>| campaign.curves().any(|named| has_other_label(named, of));
+    alike.retain(|sweep| {
+        sweep.run().label == series.run().label || !(has_rival(&sweep.curve) || has_rival(&series.curve))
+    });
     if alike.len() > 1 {
         alike.retain(|sweep| sweep.curve.differences_from(&series.curve).is_empty());
     }
@@ -44,8 +49,10 @@ pub(super) fn against_short_run(campaign: &Campaign<'_>, series: &WorkloadSeries
         return Some(own + if sweeps.is_empty() { "" } else { &why });
     };
     let baseline = mean_baseline_metrics(sweep.summaries().into_iter().filter(is_at_its_load));
-    let differences: Vec<String> =
-        sweep.curve.differences_from(&series.curve).iter().map(Difference::to_string).collect();
+    // The runs of one sweep may be tuned for their loads.
+    let at_its_load = sweep.points.iter().filter(|other| is_at_its_load(&other.summary));
+    let differences = at_its_load.flat_map(|other| setup::differences(&other.run.run, &summary.run));
+    let differences = distinct(differences.map(|difference| difference.to_string()));
     let name = if sweep.run().label == series.run().label {
         "the sweep".to_owned()
     } else {
@@ -68,8 +75,8 @@ fn sentence(
 ) -> Option<String> {
     let clause = |metric: Metric, subject: &str, write: fn(f64) -> String| {
         let delta = deltas.iter().find(|delta| delta.figure == metric.key())?;
-        let change = 100.0 * delta.change?;
-        Some(format!("{subject} {} against {} ({change:+.1}%)", write(delta.soak?), write(delta.baseline)))
+        let change = signed_percent(Some(delta.change?));
+        Some(format!("{subject} {} against {} ({change}%)", write(delta.soak?), write(delta.baseline)))
     };
     let clauses = [
         clause(Metric::OutputThroughput, "output is", |rate| format!("{} tok/s", number(Some(rate)))),

@@ -70,6 +70,11 @@ pub(crate) fn notes_beside_csv(ranking: &Ranking, options: &ComparisonOptions) -
     options.for_terminal(blocks)
 }
 
+/// They hold for each side by itself, even where the sides cannot be ranked.
+pub(super) fn cost_tables(ranking: &Ranking) -> Vec<Block> {
+    ranking.workloads().flat_map(|one| tables::cost(ranking, one)).collect()
+}
+
 pub(super) fn sentences(ranking: &Ranking) -> Vec<String> {
     ranking.workloads().flat_map(|one| sentences::answer(ranking, one)).collect()
 }

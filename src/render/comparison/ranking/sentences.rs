@@ -18,8 +18,8 @@ pub(super) fn answer(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
     }
     let mut sentences = vec![first];
     if let Some(leader) = leader {
-        sentences.extend(rivals(ranking, one));
         sentences.extend(efficiency(leader));
+        sentences.extend(rivals(ranking, one));
         sentences.extend(failures_of(leader));
         if !leader.failed_launches.is_empty() {
             sentences.push(format!(
@@ -117,7 +117,7 @@ fn efficiency(leader: &Standing) -> Option<String> {
         }),
     ];
     let both = parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))?;
-    Some(format!("There {} {both}.", leader.name))
+    Some(format!("At that load it {both}."))
 }
 
 /// In the currency of the configuration's price.
