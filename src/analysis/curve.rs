@@ -51,18 +51,17 @@ fn are_parts_of_one_sweep(run: &RunInfo, other: &RunInfo) -> bool {
     if plan.max_in_flight() != other_plan.max_in_flight() {
         return false;
     }
-    let prices_differ = run.price().zip(other.price()).is_some_and(|(own, others)| own != others);
-    let gpus_differ = run.gpu_count().zip(other.gpu_count()).is_some_and(|(own, others)| own != others);
-    if prices_differ || gpus_differ {
+    if run.price() != other.price() || run.gpu_count() != other.gpu_count() {
         return false;
     }
     let differences = setup::differences(run, other);
     if differences.iter().any(|difference| !matches!(difference.aspect, Aspect::Tuning | Aspect::Meta)) {
         return false;
     }
-    // A server is often tuned for each load. At one load, two tunings are rivals and no repeats.
+    // A server is often tuned or moved for each load. At one load, two of them are rivals and no repeats.
     let names: HashSet<String> = plan.points.iter().map(|point| point.name(None)).collect();
-    differences.is_empty() || other_plan.points.iter().all(|point| !names.contains(&point.name(None)))
+    let is_same_server = differences.is_empty() && run.address() == other.address();
+    is_same_server || other_plan.points.iter().all(|point| !names.contains(&point.name(None)))
 }
 
 impl Curve {

@@ -28,7 +28,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::base::error::Result;
-use crate::flags::{RunOptions, adapt_command, adapt_to_matrix, describe_mistake, parse_as, parse_matrix};
+use crate::flags::{
+    RunOptions, adapt_command, adapt_to_matrix, describe_mistake, doubtful_lengths, parse_as, parse_matrix,
+};
 use crate::model::plan::GoalKind;
 
 const EXAMPLES: &str = "\
@@ -139,6 +141,9 @@ fn dispatch(arguments: &[OsString]) -> Result<Exit> {
         }
         Err(help) => help.exit(),
     };
+    for warning in doubtful_lengths(arguments) {
+        console::say(&format!("warning: {warning}"));
+    }
     match command {
         // Parsed again, with the profile's flags before the typed ones.
         CliCommand::Run(_) => run::run(parse_as(GoalKind::Sweep, &arguments[2..])?),

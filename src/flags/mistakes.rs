@@ -1,8 +1,9 @@
-//! Words clap's errors without repeating a credential.
+//! Words the mistakes in a command line, without repeating a credential.
 
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use regex::Regex;
 
 use super::secrets;
 use crate::base::text::printable;
@@ -18,6 +19,20 @@ pub(crate) fn describe_mistake(mut error: clap::Error, arguments: &[OsString]) -
     hide_secret_value(&mut error);
     let message = secrets::in_arguments(arguments).redact(&error.render().to_string());
     message.lines().map(|line| printable(line) + "\n").collect()
+}
+
+/// A warning for each list of lengths that looks like one number with a comma, as `8,192` does.
+pub(crate) fn doubtful_lengths(arguments: &[OsString]) -> Vec<String> {
+    let typed: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let list = Regex::new(r"(--input-tokens|--max-tokens|--depth)[ =]([1-9]\d{0,2}),(\d{3})(?: |$)")
+        .expect("the pattern is valid");
+    let warning = |found: regex::Captures<'_>| {
+        let (_, [flag, thousands, rest]) = found.extract();
+        let whole: u32 = format!("{thousands}{rest}").parse().ok()?;
+        (rest.starts_with('0') || whole.is_multiple_of(1024))
+            .then(|| format!("{flag} {thousands},{rest} is a list of two lengths. For one, write {whole}."))
+    };
+    list.captures_iter(&typed.join(" ")).filter_map(warning).collect()
 }
 
 /// A word that belongs to no flag is often a credential that lost its quotes, so the message does not quote it.

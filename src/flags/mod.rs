@@ -30,7 +30,7 @@ mod workload;
 pub(crate) use self::commands::{adapt_command, adapt_to_matrix};
 pub(crate) use self::layering::{parse, parse_as, parse_matrix};
 pub(crate) use self::matrix::{MatrixSpec, resolve_matrix};
-pub(crate) use self::mistakes::describe_mistake;
+pub(crate) use self::mistakes::{describe_mistake, doubtful_lengths};
 pub(crate) use self::options::RunOptions;
 pub(crate) use self::resolve::resolve;
 pub(crate) use self::serve::{at_concurrency, launched_concurrencies};

@@ -55,7 +55,13 @@ fn accuracy(summary: &Summary) -> Option<Vec<String>> {
     };
     let scored = format!("at {} it scored {score}", point.load());
     let answer = match verdict {
-        AccuracyVerdict::Fail => format!("Accuracy FAILED: {scored}."),
+        AccuracyVerdict::Fail => {
+            let tests = summary.points.iter().filter_map(|point| point.accuracy.as_ref()?.test);
+            match tests.filter(|test| test.verdict == AccuracyVerdict::Fail).count() {
+                ..=1 => format!("Accuracy FAILED: {scored}."),
+                count => format!("Accuracy FAILED at {count} points: {scored}, for example."),
+            }
+        }
         AccuracyVerdict::Undecided | AccuracyVerdict::Pass if threshold <= 0.0 => {
             "Accuracy has no verdict: so few questions could fail no score.".to_owned()
         }
@@ -173,7 +179,7 @@ fn no_capacity(summary: &Summary, range: SearchPlan) -> Vec<String> {
 }
 
 fn missed_targets(point: &PointSummary) -> Option<String> {
-    let misses = point.slo.as_ref()?.misses();
+    let misses = point.slo.as_ref()?.misses_with_margins();
     if !misses.is_empty() {
         return Some(format!("At {}, it missed {}.", point.load(), misses.join(" and ")));
     }

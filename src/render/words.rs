@@ -113,8 +113,11 @@ pub(super) fn left_out(shown: usize, all: usize, things: &str) -> Option<String>
     })
 }
 
-/// To three significant digits, however small it is.
+/// With its cents, and to three significant digits however small it is.
 pub(super) fn money(amount: f64) -> String {
+    if (1.0..100.0).contains(&amount) {
+        return format!("{amount:.2}");
+    }
     if amount >= 0.1 || amount <= 0.0 {
         return number(Some(amount));
     }
@@ -139,7 +142,7 @@ mod tests {
     fn a_small_cost_is_not_rounded_to_nothing() {
         assert_eq!(
             [12.34, 0.4567, 0.04567, 0.000_045_67].map(money),
-            ["12.3", "0.457", "0.0457", "0.0000457"]
+            ["12.34", "0.457", "0.0457", "0.0000457"]
         );
     }
 

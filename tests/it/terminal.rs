@@ -60,6 +60,8 @@ fn lengths_take_a_k_and_come_in_pairs() {
         planned("--profile sustained-sweep --lengths 64:8 --concurrency 2", "/id"),
         json!(["in64-out8-c2"])
     );
+    execute("run --simulate --dry-run --max-tokens 8,192").exits(0).stderr_has("For one, write 8192.");
+    assert_lacks(&execute("run --simulate --dry-run --max-tokens 64,128").stderr, "For one");
     execute("run --simulate --input-tokens 1k:8k").exits(2).stderr_has("--lengths");
     execute("search --simulate --lengths 1k:8k,1k:1k --slo failed<=0").exits(2).stderr_has("one workload");
 }

@@ -268,8 +268,10 @@ fn merge(findings: &[&RankedFinding], point_count: usize) -> Option<Finding> {
     let mut merged = worst.finding.clone();
     if point_count != 1 {
         let worst_id = merged.points.concat();
-        let all_alike = findings.iter().all(|other| other.finding.message == merged.message);
-        let prefix = match findings.len() {
+        // Where it is only a note, the warning's words are not true.
+        let as_severe = || findings.iter().filter(|other| other.finding.severity == merged.severity);
+        let all_alike = as_severe().all(|other| other.finding.message == merged.message);
+        let prefix = match as_severe().count() {
             1 => format!("At {worst_id}, "),
             count if count == point_count && all_alike => "At each point, ".to_owned(),
             count if count == point_count => format!("At every point, for example {worst_id}: "),
@@ -313,6 +315,19 @@ mod tests {
     fn a_healthy_point_has_no_findings() {
         let load = ClosedLoop { workers: 4, each: 30, stagger_ms: 60, ttft_ms: 50, tpot_ms: 10, tokens: 20 };
         assert_eq!(figures(&planned("--concurrency 4"), load.records()).findings, []);
+    }
+
+    #[test]
+    fn a_warning_does_not_count_the_points_where_it_is_a_note() {
+        let point = |each| {
+            (
+                ClosedLoop { workers: 1, each, stagger_ms: 0, ttft_ms: 10, tpot_ms: 10, tokens: 10 }
+                    .records(),
+                None,
+            )
+        };
+        let summary = sweep(&planned("--repeats 2 --slo ttft_p95<=1s"), vec![point(10), point(50)]);
+        assert!(summary.findings[0].message.starts_with("At out256-c1-r1, with 10 requests"));
     }
 
     #[test]

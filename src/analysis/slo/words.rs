@@ -48,7 +48,9 @@ pub(crate) fn target_with_value(target: &SloTarget) -> String {
             )
         }
         Some(value) => format_value(value, unit),
-        None if target.counted_as_misses > 0 => format!("{} never got there", target.counted_as_misses),
+        None if target.counted_as_misses > 0 => {
+            format!("{} failed or gave no value", target.counted_as_misses)
+        }
         None => "not measured".to_owned(),
     };
     format!("{} ({value})", target.target)

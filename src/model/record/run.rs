@@ -72,6 +72,11 @@ pub(crate) struct MergedShard {
 }
 
 impl RunInfo {
+    /// Absent for a server that the run started itself, whose port says nothing.
+    pub fn address(&self) -> Option<&str> {
+        (self.launch.is_none() && self.plan.simulate.is_none()).then_some(self.plan.base_url.as_str())
+    }
+
     pub fn is_anonymous(&self) -> bool {
         self.settings.contains_key("anonymous")
     }

@@ -20,7 +20,7 @@ const COMMON_HOST_NAMES: &str =
     "localhost server llm model api engine inference gpu cpu host bench client test";
 
 /// In a key of `--meta`, these show that four numbers with dots are no address.
-const VERSION_WORDS: [&str; 6] = ["version", "driver", "cuda", "cudnn", "nccl", "rocm"];
+const VERSION_WORDS: [&str; 8] = ["version", "driver", "cuda", "cudnn", "nccl", "rocm", "trt", "tensorrt"];
 
 /// Whether any of the runs was made with `--anonymous`.
 pub(crate) fn was_asked_for(curves: &[Curve]) -> bool {
@@ -28,11 +28,11 @@ pub(crate) fn was_asked_for(curves: &[Curve]) -> bool {
 }
 
 pub(super) fn is_placeholder(url: &str) -> bool {
-    url == URL || url == LOOPBACK
+    url.starts_with(URL) || url.starts_with(LOOPBACK)
 }
 
 pub(super) fn is_loopback(url: &str) -> bool {
-    url == LOOPBACK || Target::parse(url).is_ok_and(|(target, _)| target.is_loopback())
+    url.starts_with(LOOPBACK) || Target::parse(url).is_ok_and(|(target, _)| target.is_loopback())
 }
 
 pub(crate) fn curves(mut curves: Vec<Curve>) -> Vec<Curve> {
@@ -196,7 +196,7 @@ impl Anonymizer {
     }
 
     fn clean_plan(&self, plan: &mut Plan) {
-        plan.base_url = if is_loopback(&plan.base_url) { LOOPBACK } else { URL }.to_owned();
+        plan.base_url = self.alias(&plan.base_url, if is_loopback(&plan.base_url) { LOOPBACK } else { URL });
         plan.replicas.iter_mut().chain(&mut plan.metrics_urls).for_each(|url| *url = URL.to_owned());
         plan.request.fields.values_mut().for_each(|value| self.clean_json(value));
         let Plan { profile, dataset, tokenizer, corpus, workload_options, goal, .. } = plan;

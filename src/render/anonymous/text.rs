@@ -39,7 +39,8 @@ static HOSTS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static WORDS_WITH_SLASH: LazyLock<Regex> = LazyLock::new(|| {
     let letter = r#"[^\s"'`=,;:()\[\]<>|]"#;
-    pattern(&format!(r#"\b[A-Za-z]:\\[^\s"']+|(?:hf:)?{letter}*/{letter}*"#))
+    let windows = r#"(?:\b[A-Za-z]:|\\\\[\w.-]+)\\(?:[\w .-]+\\)*[^\s"']*"#;
+    pattern(&format!(r#"{windows}|/(?:home|Users)/\w+ \w+/{letter}*|(?:hf:)?{letter}*/{letter}*"#))
 });
 static ARCHIVE_NAMES: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(\d{8}T\d{6}Z)-\S+-([0-9a-f]{12}\.tar\.gz)"));
@@ -79,7 +80,7 @@ impl Anonymizer {
 
     /// `short`, numbered if it already stands for something else. Two checkpoints that are both called `final` must
     /// not pass for one model.
-    fn alias(&self, original: &str, short: &str) -> String {
+    pub(super) fn alias(&self, original: &str, short: &str) -> String {
         let mut originals = self.originals.borrow_mut();
         let met = originals.entry(short.to_owned()).or_default();
         let index = met.iter().position(|known| known == original).unwrap_or_else(|| {
@@ -116,7 +117,8 @@ impl Anonymizer {
         });
         replace(text, &IPV6, |found| {
             let address = found.get(1).or(found.get(2)).map_or("", |address| address.as_str());
-            self.host_if(address.parse::<Ipv6Addr>().is_ok(), found)
+            // `a::b` is a name in a program.
+            self.host_if(address.parse::<Ipv6Addr>().is_ok() && address.contains(char::is_numeric), found)
         });
         replace(text, &HOSTS, |found| self.host_if(true, found));
         for host in &self.hosts {
@@ -157,11 +159,16 @@ fn is_path(word: &str) -> bool {
     word.trim_end_matches('/').matches('/').count() > 1
         || ["~", "./", "../", "$"].iter().any(|start| word.starts_with(start))
         || word.contains(":\\")
+        || word.starts_with("\\\\")
         || FILE_EXTENSIONS.split(' ').any(|known| known == extension)
 }
 
 /// A home folder is named after its owner, so nothing of it is kept.
 fn file_name(path: &str) -> &str {
+    // In the Hub's cache the last part is a commit, and this one has the model's name.
+    if let Some(model) = path.split('/').find_map(|part| part.strip_prefix("models--")) {
+        return model;
+    }
     let mut parts = path.rsplit(['/', '\\']).filter(|part| !part.is_empty());
     match (parts.next(), parts.next()) {
         (None, _) | (_, Some("home" | "Users")) => PATH,
@@ -212,6 +219,8 @@ mod tests {
             ),
             ("worker-3.prod.svc and gpu9:30000 and dgx7-b", "HOST and HOST#2 and HOST#3-b"),
             ("ssh -p 22 -t box vllm serve --host=box2", "ssh -p 22 -t HOST vllm serve --host=HOST#2"),
+            (r"\\nas01\models\ann\m C:\Users\Ann Lee\n.gguf /home/ann lee/x.gguf", "m n.gguf x.gguf"),
+            ("/hub/models--meta--Llama/snapshots/0e9e", "meta--Llama"),
             ("scp ann@box", "scp HOST"),
             ("/ckpt/a/final, /ckpt/b/final or /ckpt/a/final.", "final, final#2 or final."),
             ("-m /home/ann/m/a.gguf -v /home/ann:/root", "-m a.gguf -v PATH:/root"),
@@ -226,7 +235,7 @@ mod tests {
     fn what_only_looks_like_one_stays() {
         for text in [
             "openai/gpt-oss-20b on vllm 0.10.1.1 at 12.5 tok/s, llama3:70b, dgx70",
-            "vllm/vllm-openai@sha256:abcd on a DGX7",
+            "vllm/vllm-openai@sha256:abcd on a DGX7, a::b",
             "POST /v1/chat/completions and /metrics at 2030-01-31T09:00:00Z, 1:02:03",
             "in8192:ttft_p95<=2s --lengths 1024:8192 hf:a/b/c:test pp512 @ d4096",
         ] {

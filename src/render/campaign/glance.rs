@@ -1,6 +1,6 @@
 //! For each workload, the few rows that a reader looks for: one request, the best load within the SLOs, the soak.
 
-use super::series::{LoadRepeats, fastest};
+use super::series::LoadRepeats;
 use super::{Campaign, WorkloadSeries, distinct};
 use crate::analysis::SoakVerdict;
 use crate::base::units::{ABSENT, duration, latency};
@@ -13,6 +13,7 @@ use crate::render::words::{self, ValueRange, amount};
 
 const MAX_WORKLOADS: usize = 6;
 const MAX_ROWS: usize = 24;
+const NOT_JUDGED: &str = "not judged";
 const HEADINGS: [(&str, &str); 10] = [
     ("", ""),
     ("Output", "tok/s"),
@@ -78,11 +79,15 @@ fn cases<'a>(series: &'a WorkloadSeries<'a>, has_sweep: bool) -> Vec<Case<'a>> {
                 }
                 _ => case("Lowest load", lowest),
             };
+            let axis = lowest.load.kind().heading().to_lowercase();
             let best = match series.best_within_slos() {
                 _ if series.finished_loads().len() <= 1 => None,
                 Some(best) => Some(case("Best within the SLOs", &best)),
-                None if series.has_slos() => Some(absent("No load is known to meet the SLOs")),
-                None => fastest(&loads).map(|peak| case("Most output", peak)),
+                None if series.has_slos() => Some(absent(&format!("No {axis} is known to meet the SLOs"))),
+                None => Some(series.fastest_served().map_or_else(
+                    || absent(&format!("No {axis} was served in full")),
+                    |peak| case("Most output", &peak),
+                )),
             };
             [first].into_iter().chain(best).collect()
         }
@@ -130,8 +135,9 @@ fn row(owner: &str, Case { name, repeats }: &Case<'_>) -> Vec<String> {
     cells.push(cell(repeats.throughput_per_gpu()));
     cells.push(repeats.cost().unwrap_or_else(|| ABSENT.to_owned()));
     let finished = repeats.points.iter().filter(|point| point.is_finished());
-    let verdicts = finished.filter_map(|point| point.summary.slo.as_ref()).map(slo::verdict);
+    let verdicts = finished.map(|point| point.summary.slo.as_ref().map_or(NOT_JUDGED, slo::verdict));
     let verdicts = distinct(verdicts.map(str::to_owned));
-    cells.push(if verdicts.is_empty() { ABSENT.to_owned() } else { verdicts.join(", ") });
+    let is_judged = verdicts.iter().any(|verdict| verdict != NOT_JUDGED);
+    cells.push(if is_judged { verdicts.join(", ") } else { ABSENT.to_owned() });
     cells
 }

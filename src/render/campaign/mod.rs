@@ -6,6 +6,7 @@ mod definitions;
 pub(super) mod glance;
 mod method;
 mod names;
+mod notes;
 pub(super) mod origin;
 pub(super) mod repeat;
 pub(super) mod rows;
@@ -16,6 +17,7 @@ pub(super) mod takeaways;
 mod tests;
 
 pub(super) use self::names::NamedCurve;
+pub(super) use self::notes::notes_blocks;
 pub(super) use self::series::{SeriesPoint, WorkloadSeries, count_points};
 use super::document::{Block, Document, as_markdown};
 use super::{phrases, provenance, words};
@@ -90,10 +92,12 @@ impl<'a> Campaign<'a> {
         self.sections.iter().flat_map(|section| &section.series)
     }
 
-    /// That of the latest run which has one.
+    /// That of the latest run which has one. Among rivals, one run's words are no title for all.
     fn stored(&self, value: impl Fn(&RunInfo) -> Option<String>) -> Option<String> {
         let values = self.runs().filter_map(|summary| Some((&summary.run.started, value(&summary.run)?)));
-        values.max().map(|(_, value)| value)
+        let (_, latest) = values.max()?;
+        let is_shared = self.runs().all(|summary| value(&summary.run).as_ref() == Some(&latest));
+        (is_shared || !self.has_rivals).then_some(latest)
     }
 
     pub fn title(&self) -> String {
@@ -197,10 +201,23 @@ pub(super) fn facts(runs: &[&RunInfo]) -> Vec<(String, String)> {
     let facts = [
         ("Model", listed(values(|run| words::name(&run.server.model)).into_iter())),
         ("Engine", listed(values(phrases::engine).into_iter())),
-        ("Hardware", listed(values(provenance::hardware).into_iter())),
+        ("Hardware", hardware(runs)),
         ("Measured", date),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+/// With the labels of the runs that had it, unless all had the same or their labels do not tell them apart.
+fn hardware(runs: &[&RunInfo]) -> Option<String> {
+    let kinds = distinct(runs.iter().map(|run| provenance::hardware(run)));
+    let named = distinct(
+        runs.iter().map(|run| format!("{}: {}", words::name(&run.label), provenance::hardware(run))),
+    );
+    let labels = distinct(runs.iter().map(|run| run.label.clone()));
+    let mut all = if kinds.len() > 1 && named.len() == labels.len() { named } else { kinds };
+    let more = all.split_off(all.len().min(MAX_NAMES_IN_TITLE));
+    all.extend((!more.is_empty()).then(|| format!("{} more", more.len())));
+    (!all.is_empty()).then(|| words::passage(&all.join("; ")))
 }
 
 /// The page without its charts and its samples of text.
@@ -254,28 +271,6 @@ pub(super) fn appendices(campaign: &Campaign<'_>, machines: Machines) -> [Part; 
             blocks: repeat::blocks(campaign, machines),
         },
     ]
-}
-
-/// Plain text: a blank line ends a paragraph, and a line that starts with a dash or a star is an item of a list.
-pub(super) fn notes_blocks(notes: &str) -> Vec<Block> {
-    // Each with whether it is an item.
-    let mut paragraphs: Vec<(bool, String)> = Vec::new();
-    let mut is_open = false;
-    for line in words::passage(notes).lines().map(str::trim) {
-        let item = line.strip_prefix("- ").or(line.strip_prefix("* "));
-        match (item, paragraphs.last_mut()) {
-            (Some(item), _) => paragraphs.push((true, item.to_owned())),
-            _ if line.is_empty() => {}
-            (None, Some((_, text))) if is_open => *text += &format!(" {line}"),
-            (None, _) => paragraphs.push((false, line.to_owned())),
-        }
-        is_open = !line.is_empty();
-    }
-    let block = |alike: &[(bool, String)]| match alike {
-        [(false, text)] => Block::Text(text.clone()),
-        items => Block::plain_bullets(&items.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>()),
-    };
-    paragraphs.chunk_by(|(is_item, _), (next_is_item, _)| *is_item && *next_is_item).map(block).collect()
 }
 
 /// In the order in which they first appear.

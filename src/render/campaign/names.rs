@@ -78,7 +78,8 @@ impl NamedCurve<'_> {
         if cap != others.plan.max_in_flight() {
             return Some(cap.map_or_else(|| "no cap".to_owned(), |cap| format!("at most {cap} at once")));
         }
-        cost::basis(own).filter(|basis| cost::basis(others).is_some_and(|others| others != *basis))
+        let basis = cost::basis(own);
+        (basis != cost::basis(others)).then(|| basis.unwrap_or_else(|| "no price".to_owned()))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{NamedCurve, distinct};
-use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, Severity, Summary};
+use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, QueueTrend, Severity, Summary};
 use crate::base::text::shortened;
 use crate::model::metric::{Latency, Metric};
 use crate::model::plan::{Load, Workload};
@@ -11,6 +11,7 @@ use crate::model::record::RunInfo;
 use crate::render::phrases;
 use crate::render::words::{self, ValueRange};
 
+const MAX_FAILED_SHARE: f64 = 0.01;
 const MAX_WORKLOAD_BYTES: usize = 250;
 /// These are about the workload or the engine. A mark on every point would hide the points that deserve one.
 const WARNINGS_ON_NO_POINT: [&str; 2] = ["synthetic_speculation", "harmony_lower_bound"];
@@ -186,6 +187,13 @@ impl<'a> WorkloadSeries<'a> {
         fastest(&met).cloned()
     }
 
+    /// For a series without SLOs.
+    pub fn fastest_served(&'a self) -> Option<LoadRepeats<'a>> {
+        let served: Vec<LoadRepeats<'a>> =
+            self.successful_loads().into_iter().filter(LoadRepeats::was_served).collect();
+        fastest(&served).cloned()
+    }
+
     pub fn has_slos(&self) -> bool {
         self.points.iter().any(|point| point.is_finished() && point.summary.slo.is_some())
     }
@@ -247,10 +255,24 @@ impl LoadRepeats<'_> {
         self.values(Metric::OutputThroughput).sum::<f64>() / self.points.len() as f64
     }
 
-    /// In every repeat that had any.
+    /// In every repeat. One that had no SLOs has met none.
     pub fn has_met_slos(&self) -> bool {
-        let results = || self.points.iter().filter_map(|point| point.summary.slo.as_ref());
-        results().next().is_some() && results().all(|slo| slo.met)
+        self.points.iter().all(|point| point.summary.slo.as_ref().is_some_and(|slo| slo.met))
+    }
+
+    /// Of the requests that ended, in its worst repeat.
+    pub fn failed_share(&self) -> f64 {
+        self.values(Metric::SuccessRate).fold(0.0, |worst, success| f64::max(worst, 1.0 - success))
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.failed_share() > MAX_FAILED_SHARE
+    }
+
+    /// Whether the server served this load. Its throughput is otherwise that of a smaller one, and nothing to quote.
+    pub fn was_served(&self) -> bool {
+        !self.has_failures()
+            && self.points.iter().all(|point| point.summary.queue_trend() != Some(QueueTrend::Growing))
     }
 }
 

@@ -82,6 +82,14 @@ fn only_like_runs_of_a_label_share_a_line() {
     assert_eq!(curve_count("--concurrency 1", |run| run.server.slots = Some(2)), 2);
     assert_eq!(curve_count("--concurrency 2", |run| run.server.engine = "sglang".into()), 2);
     assert_eq!(curve_count("--concurrency 2 --cache keep", |_| {}), 2);
+    assert_eq!(curve_count("--concurrency 1", |run| run.set_gpu_count(2)), 2);
+    let at = |url: &str| {
+        measured("", &[FAST], |run| {
+            run.plan.simulate = None;
+            run.plan.base_url = url.into();
+        })
+    };
+    assert_eq!(like_curves(vec![at("http://a"), at("http://b"), at("http://a")]).len(), 2);
 }
 
 #[test]
@@ -132,11 +140,11 @@ fn the_takeaway_has_the_tail_the_highest_load_within_the_slos_and_the_miss() {
         &[
             "Output rises 4.0x, from 20.0 tok/s at concurrency 1 to 80.0 tok/s at concurrency 4, and is 23.0 tok/s at \
              concurrency 8. TTFT p95 goes from 50.0 ms to 6.00 s",
-            "The highest load within the SLOs is concurrency 4, with 80.0 tok/s (40.0 tok/s per GPU and 12.5 USD per \
+            "The highest load within the SLOs is concurrency 4, with 80.0 tok/s (40.0 tok/s per GPU and a cost of 12.50 USD per \
              million output tokens). Concurrency 8 missed ttft_p95<=2s (6.00 s) by 4.00 s.",
             "| One request | 20.0 | 50.0 ms |",
             "| Best within the SLOs, concurrency 4 | 80.0 |",
-            "| Sweep | 4 | 80.0 | 40.0 | 12.5 | 2.08 | met |",
+            "| Sweep | 4 | 80.0 | 40.0 | 12.50 | 2.08 | met |",
         ],
     );
 }
@@ -160,7 +168,7 @@ fn a_load_is_within_the_slos_only_if_every_repeat_is() {
     );
     assert_says(
         &post(vec![sweep("--concurrency 1,2 --slo ttft_p95<=10ms", &[FAST; 2])]),
-        &["No measured load met the SLOs.", "| No load is known to meet the SLOs | - |"],
+        &["No measured load met the SLOs.", "| No concurrency is known to meet the SLOs | - |"],
     );
 }
 
@@ -190,11 +198,18 @@ fn advice_comes_last_and_the_caveat_stays_with_its_section() {
 
 #[test]
 fn notes_are_paragraphs_and_lists_and_never_markup() {
-    let notes = "One\r\nline.\r\n\r\n- a\n  b\n* <c>\n\n# d\n\n    1. e";
+    let notes =
+        "One\r\nline.\r\n\r\n- a\n  b\n* <c>\n\n# d\n1. e\n2. f\n\nserve \\\n  --tp 2\n\n```\n<g>\n```";
     let options =
         PageOptions { title: Some("[t](u) #".into()), notes: Some(notes.into()), ..PageOptions::default() };
     let post = render::markdown(&like_curves(vec![sweep("", &[FAST])]), &options);
-    assert_says(&post, &["## \\[t\\](u) \\#\n", "\nOne line.\n\n- a b\n- \\<c\\>\n\n\\# d\n\n1\\. e\n"]);
+    assert_says(
+        &post,
+        &[
+            "## \\[t\\](u) \\#\n",
+            "\nOne line.\n\n- a b\n- \\<c\\>\n\n\\# d\n\n1\\. e\n\n2\\. f\n\n    serve \\\n      --tp 2\n\n    <g>\n",
+        ],
+    );
 }
 
 #[test]
@@ -225,7 +240,7 @@ fn a_soak_is_held_against_the_run_that_measured_its_load() {
 fn runs_at_different_prices_are_no_repeats() {
     let priced = |price: &str| measured("", &[FAST], |run| run.set_price(&price.parse().unwrap()));
     let post = post(vec![priced("0.72USD"), priced("72JPY")]);
-    assert_says(&post, &["tiny (at 0.72 USD an hour)", "10.0 USD per million", "1000 JPY per million"]);
+    assert_says(&post, &["tiny (at 0.72 USD an hour)", "10.00 USD per million", "1000 JPY per million"]);
 }
 
 #[test]
@@ -233,6 +248,9 @@ fn a_load_that_was_not_judged_is_neither_a_miss_nor_a_pass() {
     let joined =
         post(vec![sweep("--concurrency 1 --slo ttft_p95<=1s", &[FAST]), sweep("--concurrency 4", &[FAST])]);
     assert_says(&joined, &["No SLO was set for concurrency 4."]);
+    let repeated = post(vec![sweep("--slo ttft_p95<=1s", &[FAST]), sweep("", &[(2000, 50)])]);
+    assert_says(&repeated, &["No SLO was set for concurrency 1 in repeat 2.", "| met, not judged |"]);
+    assert!(!repeated.contains("1 met the SLOs"), "{repeated}");
     let cut_short = post(vec![sweep("--concurrency 1,4 --slo ttft_p95<=1s", &[FAST])]);
     assert_says(
         &cut_short,
@@ -263,4 +281,31 @@ fn anonymous_checkpoints_that_end_alike_stay_two_models() {
     let post = render::markdown(&render::anonymous::curves(like_curves(runs)), &PageOptions::default());
     assert_says(&post, &["Model: final, final#2.", "No one sweep here has this server"]);
     assert!(!post.contains("ckpt"), "{post}");
+}
+
+#[test]
+fn a_load_that_failed_its_requests_neither_leads_nor_sets_the_cost() {
+    let priced = |label: &str, times_ms| {
+        measured("--concurrency 1,4", times_ms, |run| {
+            run.label = label.into();
+            run.set_price(&"3.6".parse().unwrap());
+        })
+    };
+    let mut failing = priced("failing", &[FAST; 2]);
+    failing.summary.points[1].requests.failed = 120;
+    assert_says(
+        &post(vec![priced("sound", &[FAST, (100, 100)]), failing]),
+        &[
+            "none leads at concurrency 4, where failing has the most but fails requests",
+            "At concurrency 4, 50.0% of the requests failed. At concurrency 1 it has a cost of 50.00",
+            "| failing: Most output, concurrency 1 |",
+        ],
+    );
+}
+
+#[test]
+fn a_forced_length_on_one_side_alone_is_named() {
+    let forced = labelled("a", "--input-tokens 100 --ignore-eos", &[FAST]);
+    let free = labelled("b", "--input-tokens 100 --no-ignore-eos", &[FAST]);
+    assert_says(&post(vec![forced, free]), &["the request parameters differ: forced reply length"]);
 }

@@ -1,6 +1,7 @@
 //! The conclusions of `compare`: which side leads at which loads, and where speculation pays.
 
 use super::wording;
+use crate::analysis::{Finding, Severity};
 use crate::base::units::number;
 use crate::compare::changes::{ChangeOutcome, MetricChange, SideComparison, WhichSide};
 use crate::compare::crossovers::{LoadRange, ThroughputCurve};
@@ -27,6 +28,11 @@ fn conclusion(comparison: &SideComparison, curve: &ThroughputCurve) -> String {
         };
         let crossovers: Vec<String> = curve.crossovers.iter().map(between).collect();
         text += &format!(" The curves cross {}.", crossovers.join(", and "));
+    }
+    let is_of_failures =
+        |finding: &Finding| finding.code == "failures" && finding.severity == Severity::Warning;
+    if comparison.findings.iter().any(is_of_failures) {
+        text += " One side failed more requests, which may be all of a lead.";
     }
     if let Some(side) = comparison.speculation_in {
         let clauses = speculation_clauses(comparison, curve, side);

@@ -139,7 +139,10 @@ fn bad_first(mut all: Vec<Takeaway>) -> Vec<Takeaway> {
 
 fn of_series(campaign: &Campaign<'_>, section: &Section<'_>, series: &WorkloadSeries<'_>) -> Takeaway {
     let subject = if campaign.sections.len() > 1 {
-        Some(format!("{}, {}", section.kind.name(), series.full_name))
+        let is_only_of_kind =
+            campaign.sections.iter().filter(|other| other.kind == section.kind).count() == 1;
+        let kind = if is_only_of_kind { section.kind.name().to_owned() } else { section.title() };
+        Some(format!("{kind}, {}", series.full_name))
     } else {
         (section.series.len() > 1).then(|| series.name.clone())
     };

@@ -14,27 +14,45 @@ const MIN_LEAD: f64 = 0.05;
 
 struct LeadAtLoad<'a> {
     load: Load,
-    /// Absent if the two best are too close to tell.
-    leader: Option<&'a str>,
+    outcome: Outcome<'a>,
     /// Over the next best, as a share.
     lead: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome<'a> {
+    Leads(&'a str),
+    /// It has the most output, but only of the requests that it did not fail.
+    Fails(&'a str),
+    TooClose,
 }
 
 pub(super) fn of(section: &Section<'_>) -> Vec<Takeaway> {
     if !matches!(section.kind, RunKind::Sweep | RunKind::Rounds) {
         return Vec::new();
     }
-    let workloads = distinct(section.series.iter().map(|series| series.workload.clone()));
-    let takeaway = |workload: &String| {
-        let rivals: Vec<&WorkloadSeries<'_>> =
-            section.series.iter().filter(|series| series.workload == *workload).collect();
-        let refusal = different_work(&rivals).or_else(|| different_replies(&rivals));
-        let sentences = refusal.map(|sentence| vec![sentence]).or_else(|| leads(&rivals))?;
-        let subject = (workloads.len() > 1).then(|| workload.clone());
+    // By the lengths that were asked for, since one engine may be held to them and another not.
+    let key = |series: &WorkloadSeries<'_>| {
+        (series.points[0].summary.workload, series.run().dataset.short_name().to_owned())
+    };
+    let mut groups: Vec<Vec<&WorkloadSeries<'_>>> = Vec::new();
+    for series in &section.series {
+        match groups.iter_mut().find(|group| key(group[0]) == key(series)) {
+            Some(group) => group.push(series),
+            None => groups.push(vec![series]),
+        }
+    }
+    let takeaway = |rivals: &Vec<&WorkloadSeries<'_>>| {
+        if rivals.iter().all(|series| series.curve.name == rivals[0].curve.name) {
+            return None;
+        }
+        let refusal = different_work(rivals).or_else(|| different_replies(rivals));
+        let sentences = refusal.map(|sentence| vec![sentence]).or_else(|| leads(rivals))?;
+        let subject = (groups.len() > 1).then(|| rivals[0].workload.clone());
         let warnings = distinct(rivals.iter().flat_map(|series| series.warnings()));
         Some(Takeaway { subject, sentences, warnings, ..Takeaway::default() })
     };
-    workloads.iter().filter_map(takeaway).take(MAX_WORKLOADS).collect()
+    groups.iter().filter_map(takeaway).take(MAX_WORKLOADS).collect()
 }
 
 /// Lines side by side invite a comparison, which is unfair if their servers were asked for different work.
@@ -87,15 +105,23 @@ fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
         let lead = best.mean_throughput() / next.mean_throughput() - 1.0;
         let slowest_of_best = best.values(Metric::OutputThroughput).fold(f64::INFINITY, f64::min);
         let are_apart = next.values(Metric::OutputThroughput).all(|rate| rate < slowest_of_best);
-        Some(LeadAtLoad { load: first.load, leader: (lead >= MIN_LEAD && are_apart).then_some(name), lead })
+        let outcome = if best.has_failures() {
+            Outcome::Fails(name)
+        } else if lead >= MIN_LEAD && are_apart {
+            Outcome::Leads(name)
+        } else {
+            Outcome::TooClose
+        };
+        Some(LeadAtLoad { load: first.load, outcome, lead })
     };
     let leads: Vec<LeadAtLoad<'_>> = loads_of_each.first()?.iter().filter_map(at_load).collect();
-    let ranges: Vec<&[LeadAtLoad<'_>]> = leads.chunk_by(|a, b| a.leader == b.leader).collect();
+    let ranges: Vec<&[LeadAtLoad<'_>]> = leads.chunk_by(|a, b| a.outcome == b.outcome).collect();
     let clauses =
         ranges.iter().map(|range| clause(range)).reduce(|clauses, next| format!("{clauses}; {next}"))?;
     let mut sentences = vec![format!("In output throughput, {clauses}.")];
-    let led: Vec<&[LeadAtLoad<'_>]> = ranges.into_iter().filter(|range| range[0].leader.is_some()).collect();
-    for pair in led.windows(2).filter(|pair| pair[0][0].leader != pair[1][0].leader) {
+    let led: Vec<&[LeadAtLoad<'_>]> =
+        ranges.into_iter().filter(|range| matches!(range[0].outcome, Outcome::Leads(_))).collect();
+    for pair in led.windows(2).filter(|pair| pair[0][0].outcome != pair[1][0].outcome) {
         sentences.push(format!("The curves cross between {} and {}.", pair[0].last()?.load, pair[1][0].load));
     }
     for series in rivals {
@@ -115,7 +141,13 @@ fn clause(range: &[LeadAtLoad<'_>]) -> String {
         [first, .., last] => format!("from {} to {}", first.load, last.load),
         _ => format!("at {}", range[0].load),
     };
-    let Some(leader) = range[0].leader else { return format!("the best are too close to tell {loads}") };
+    let leader = match range[0].outcome {
+        Outcome::Leads(name) => name,
+        Outcome::Fails(name) => {
+            return format!("none leads {loads}, where {name} has the most but fails requests");
+        }
+        Outcome::TooClose => return format!("the best are too close to tell {loads}"),
+    };
     let lead = range.iter().map(|at_load| at_load.lead).fold(0.0, f64::max);
     let up_to = if range.len() > 1 { "up to " } else { "" };
     let by = if lead.is_finite() { format!(", by {up_to}{:.0}%", 100.0 * lead) } else { String::new() };

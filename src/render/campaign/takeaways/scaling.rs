@@ -9,6 +9,7 @@ use crate::render::words::{ValueRange, amount, joined_with_and, saturating_sum};
 
 /// A lower load that has this share of the peak is worth naming.
 const NEAR_PEAK_SHARE: f64 = 0.9;
+const MIN_NOTABLE_GAIN: f64 = 1.1;
 /// A latency between the ends that is this many times both of theirs is worth naming.
 const NOTABLE_SPIKE: f64 = 1.5;
 const MIN_REQUESTS_FOR_P95: u64 = 20;
@@ -22,7 +23,7 @@ pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
     };
     let is_unfinished = loads.first().is_some_and(|first| !first.points[0].is_finished());
     let unfinished = is_unfinished.then(|| "These measurements were cut short.".to_owned());
-    [throughput, latency, open_loop(&loads), loads_without_success(series), unfinished]
+    [throughput, latency, not_served(&loads), open_loop(&loads), loads_without_success(series), unfinished]
         .into_iter()
         .flatten()
         .collect()
@@ -89,8 +90,11 @@ fn throughput_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
         return Some(format!("Output is highest at the lowest load, {}, and is {}.", at(first)?, at(last)?));
     }
     let factor = peak.mean_throughput() / first.mean_throughput();
-    let factor = if factor.is_finite() && factor >= 1.1 { format!(" {factor:.1}x,") } else { String::new() };
-    let mut sentence = format!("Output rises{factor} from {} to {}", at(first)?, at(peak)?);
+    let mut sentence = if factor.is_finite() && factor >= MIN_NOTABLE_GAIN {
+        format!("Output rises {factor:.1}x, from {} to {}", at(first)?, at(peak)?)
+    } else {
+        format!("Output gains little with load, from {} to {}", at(first)?, at(peak)?)
+    };
     if peak.load != last.load {
         sentence += &format!(", and is {}", at(last)?);
     }
@@ -123,6 +127,20 @@ fn latency_change(loads: &[LoadRepeats<'_>], metric: Metric) -> Option<String> {
         change += &format!(" ({} at {})", range(worst)?, worst.load);
     }
     Some(change)
+}
+
+/// The throughput of such a load reads like any other's.
+fn not_served(loads: &[LoadRepeats<'_>]) -> Option<String> {
+    let worst = loads.iter().max_by(|a, b| a.failed_share().total_cmp(&b.failed_share()))?;
+    if worst.has_failures() && loads.len() > 1 {
+        return Some(format!(
+            "At {}, {}% of the requests failed.",
+            worst.load,
+            amount(100.0 * worst.failed_share())
+        ));
+    }
+    let overloaded = loads.iter().find(|repeats| !repeats.was_served() && !repeats.has_failures())?;
+    Some(format!("The server did not keep up with {}.", overloaded.load))
 }
 
 fn open_loop(loads: &[LoadRepeats<'_>]) -> Option<String> {

@@ -6,15 +6,14 @@ use crate::base::text::listed;
 use crate::base::units;
 use crate::model::metric::Metric;
 use crate::render::campaign::distinct;
-use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
+use crate::render::campaign::series::{LoadRepeats, WorkloadSeries};
 use crate::render::slo;
 use crate::render::words::{capitalised, joined_with_and};
 
 pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
     if !series.has_slos() {
-        let loads = series.successful_loads();
-        let at_peak = fastest(&loads).and_then(|peak| Some((peak.load, efficiency(peak)?)));
-        return Vec::from_iter(at_peak.map(|(load, efficiency)| format!("At {load} that is {efficiency}.")));
+        let at_peak = series.fastest_served().and_then(|peak| Some((peak.load, efficiency(&peak)?)));
+        return Vec::from_iter(at_peak.map(|(load, efficiency)| format!("At {load} it has {efficiency}.")));
     }
     let loads = series.finished_loads();
     let mut sentences = Vec::new();
@@ -43,15 +42,16 @@ pub(super) fn sentences(series: &WorkloadSeries<'_>) -> Vec<String> {
 
 /// A series in one sentence.
 pub(super) fn brief(series: &WorkloadSeries<'_>) -> Option<String> {
-    let loads = series.successful_loads();
-    let best = series.best_within_slos();
-    let (repeats, verdict) = match &best {
+    let (repeats, verdict) = match series.best_within_slos() {
         Some(best) => (best, ", the best within the SLOs"),
-        None if series.has_slos() => (fastest(&loads)?, "; no load is known to meet the SLOs"),
-        None => (fastest(&loads)?, ""),
+        None if series.has_slos() => return Some("No load is known to meet the SLOs.".to_owned()),
+        None => match series.fastest_served() {
+            Some(peak) => (peak, ""),
+            None => return Some("No load was served in full.".to_owned()),
+        },
     };
     let ttft = repeats.range(Metric::TTFT_P95, units::latency)?;
-    Some(format!("{} tok/s and TTFT p95 {ttft} at {}{verdict}.", throughput(repeats)?, repeats.load))
+    Some(format!("{} tok/s and TTFT p95 {ttft} at {}{verdict}.", throughput(&repeats)?, repeats.load))
 }
 
 fn met(series: &WorkloadSeries<'_>, loads: &[LoadRepeats<'_>], highest: &LoadRepeats<'_>) -> Vec<String> {
@@ -86,7 +86,7 @@ fn met(series: &WorkloadSeries<'_>, loads: &[LoadRepeats<'_>], highest: &LoadRep
 fn missed(repeats: &LoadRepeats<'_>) -> Option<String> {
     let results = repeats.points.iter().filter_map(|point| point.summary.slo.as_ref());
     let misses: Vec<_> = results.filter(|slo| slo.has_miss()).collect();
-    let all = repeats.points.len();
+    let all = repeats.points.iter().filter(|point| point.summary.slo.is_some()).count();
     let targets = joined_with_and(&misses.first()?.misses_with_margins());
     Some(if all == 1 {
         format!("{} missed {targets}.", repeats.load)
@@ -103,16 +103,17 @@ fn missed(repeats: &LoadRepeats<'_>) -> Option<String> {
 fn efficiency(repeats: &LoadRepeats<'_>) -> Option<String> {
     let parts = [
         repeats.throughput_per_gpu().map(|rate| format!("{rate} tok/s per GPU")),
-        repeats.cost().map(|cost| format!("{cost} per million output tokens")),
+        repeats.cost().map(|cost| format!("a cost of {cost} per million output tokens")),
     ];
     parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))
 }
 
 /// The loads that say nothing either way, so that none is taken for a miss or a pass.
 fn unjudged(series: &WorkloadSeries<'_>, finished: &[LoadRepeats<'_>]) -> Vec<String> {
-    let has_no_slos =
-        |repeats: &&LoadRepeats<'_>| repeats.points.iter().all(|point| point.summary.slo.is_none());
-    let without_slos = listed(finished.iter().filter(has_no_slos).map(|repeats| repeats.load.to_string()));
+    let points = finished.iter().flat_map(|repeats| &repeats.points);
+    let without_slos =
+        points.filter(|point| point.summary.slo.is_none()).map(|point| point.name.replace(", ", " in "));
+    let without_slos = listed(without_slos);
     let workload = series.points[0].summary.workload;
     let planned = series.run().plan.points.iter().filter(|point| point.workload == workload);
     let unfinished = planned.filter(|point| finished.iter().all(|repeats| repeats.load != point.load));

@@ -6,6 +6,7 @@ use crate::base::text::listed;
 use crate::base::units::{latency, number};
 use crate::model::metric::Metric;
 use crate::model::plan::RunKind;
+use crate::model::record::RunInfo;
 use crate::render::campaign::{Campaign, NamedCurve, WorkloadSeries, distinct};
 use crate::render::soak::signed_percent;
 use crate::render::words::{self, joined_with_and};
@@ -51,14 +52,20 @@ pub(super) fn against_short_run(campaign: &Campaign<'_>, series: &WorkloadSeries
     let baseline = mean_baseline_metrics(sweep.summaries().into_iter().filter(is_at_its_load));
     // The runs of one sweep may be tuned for their loads.
     let at_its_load = sweep.points.iter().filter(|other| is_at_its_load(&other.summary));
-    let differences = at_its_load.flat_map(|other| setup::differences(&other.run.run, &summary.run));
-    let differences = distinct(differences.map(|difference| difference.to_string()));
+    let differences = distinct(at_its_load.flat_map(|other| differences(&other.run.run, &summary.run)));
     let name = if sweep.run().label == series.run().label {
         "the sweep".to_owned()
     } else {
         format!("the sweep \"{}\"", words::name(&sweep.run().label))
     };
     sentence(&name, point, &baseline_deltas(&baseline, point), &differences)
+}
+
+fn differences(sweep: &RunInfo, soak: &RunInfo) -> Vec<String> {
+    let mut differences: Vec<String> =
+        setup::differences(sweep, soak).iter().map(ToString::to_string).collect();
+    differences.extend((sweep.address() != soak.address()).then(|| "the server's address".to_owned()));
+    differences
 }
 
 fn throughput_alone(point: &PointSummary) -> Option<String> {
