@@ -8,7 +8,7 @@ use crate::archive::StoredRun;
 use crate::base::error::{Error, Result};
 use crate::model::record::RunInfo;
 use crate::render::anonymous::{self, Anonymizer};
-use crate::render::{self, PageOptions, RunFormat, phrases, pp_tg, requests, vllm};
+use crate::render::{self, PageOptions, RunFormat, phrases, requests, vllm};
 use crate::session::RunOutcome;
 
 /// What to show.
@@ -203,7 +203,7 @@ fn print_pp_tg(runs: &[StoredRun], view: &View) -> Result<()> {
             )));
         }
     }
-    console::print(&pp_tg::render(&view.to_publish(analysis::like_curves(analyses(runs)?))))
+    console::print(&render::pp_tg_markdown(&view.to_publish(analysis::like_curves(analyses(runs)?))))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub(crate) mod matrix_preview;
 pub(crate) mod phrases;
 mod point_grid;
 mod points_csv;
-pub(crate) mod pp_tg;
+mod pp_tg;
 pub(crate) mod preview;
 mod provenance;
 pub(crate) mod requests;
@@ -33,7 +33,7 @@ mod workload_grids;
 use clap::ValueEnum;
 use serde::Serialize;
 
-pub(crate) use self::campaign::{PageOptions, markdown};
+pub(crate) use self::campaign::{PageOptions, markdown, pp_tg_markdown};
 use self::document::{Document, as_markdown, for_terminal};
 pub(crate) use self::html::html;
 pub(crate) use self::summary::{curves_csv, curves_json, findings_text, terminal};

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::campaign::origin;
-use super::document::{Block, as_markdown};
 use super::grid::{Grid, Width};
-use super::{phrases, words};
+use super::words;
 use crate::analysis::stats::ratio;
-use crate::analysis::{Curve, Distribution, PointSummary, Summary};
+use crate::analysis::{Distribution, PointSummary, Summary};
 use crate::base::units::{ABSENT, latency};
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::model::plan::{Cache, Load};
@@ -29,20 +27,6 @@ struct MeanColumn {
     heading: (&'static str, &'static str),
     pp: Option<PointValue>,
     tg: Option<PointValue>,
-}
-
-/// As Markdown, since that is what gets pasted.
-pub(crate) fn render(curves: &[Curve]) -> String {
-    let mut document = Vec::new();
-    for curve in curves {
-        let Summary { run, findings, .. } = &curve.joined;
-        document.extend([Block::Heading(phrases::headline(run)), Block::Text(phrases::setting(run))]);
-        document.extend(phrases::caveats(&curve.joined).into_iter().map(Block::Strong));
-        document.extend(grid(&curve.joined, Width::Wide).map(Block::Grid));
-        document.push(Block::Findings(findings.clone()));
-        document.extend(origin::for_a_post(curve));
-    }
-    as_markdown(&document)
 }
 
 /// The finished repeats of each point with a depth.

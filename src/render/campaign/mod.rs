@@ -7,7 +7,7 @@ pub(super) mod glance;
 mod method;
 mod names;
 mod notes;
-pub(super) mod origin;
+mod origin;
 pub(super) mod repeat;
 pub(super) mod rows;
 pub(super) mod sections;
@@ -20,7 +20,8 @@ pub(super) use self::names::NamedCurve;
 pub(super) use self::notes::notes_blocks;
 pub(super) use self::series::{SeriesPoint, WorkloadSeries, count_points};
 use super::document::{Block, Document, as_markdown};
-use super::{phrases, provenance, words};
+use super::grid::Width;
+use super::{phrases, pp_tg, provenance, words};
 use crate::analysis::{Curve, Summary};
 use crate::base::text::{listed, shortened};
 use crate::model::plan::{LoadKind, RunKind};
@@ -241,6 +242,20 @@ pub(crate) fn markdown(curves: &[Curve], options: &PageOptions) -> String {
     for (title, blocks) in parts.into_iter().filter(|(_, blocks)| !blocks.is_empty()) {
         document.push(Block::Heading(title));
         document.extend(blocks);
+    }
+    as_markdown(&document)
+}
+
+/// The table of pp and tg alone, with what has to travel with it.
+pub(crate) fn pp_tg_markdown(curves: &[Curve]) -> String {
+    let mut document = Vec::new();
+    for curve in curves {
+        let Summary { run, findings, .. } = &curve.joined;
+        document.extend([Block::Heading(phrases::headline(run)), Block::Text(phrases::setting(run))]);
+        document.extend(phrases::caveats(&curve.joined).into_iter().map(Block::Strong));
+        document.extend(pp_tg::grid(&curve.joined, Width::Wide).map(Block::Grid));
+        document.push(Block::Findings(findings.clone()));
+        document.extend(origin::for_a_post(curve));
     }
     as_markdown(&document)
 }

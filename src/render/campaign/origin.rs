@@ -79,7 +79,7 @@ fn by_run(campaign: &Campaign<'_>, facts_of: impl Fn(&Summary) -> FactList) -> V
 }
 
 /// A paragraph for each run, under a table that is pasted by itself.
-pub(in crate::render) fn for_a_post(curve: &Curve) -> Vec<Block> {
+pub(super) fn for_a_post(curve: &Curve) -> Vec<Block> {
     let paragraph = |summary: &Summary| {
         let facts = provenance::facts_for_a_post(&summary.run);
         let sentences: Vec<String> = facts.iter().map(|(name, value)| format!("{name}: {value}.")).collect();

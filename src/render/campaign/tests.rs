@@ -306,6 +306,8 @@ fn a_load_that_failed_its_requests_neither_leads_nor_sets_the_cost() {
 #[test]
 fn a_forced_length_on_one_side_alone_is_named() {
     let forced = labelled("a", "--input-tokens 100 --ignore-eos", &[FAST]);
-    let free = labelled("b", "--input-tokens 100 --no-ignore-eos", &[FAST]);
+    let free = measured("--input-tokens 100", &[FAST], |run| {
+        drop(run.plan.request.fields.shift_remove("ignore_eos"))
+    });
     assert_says(&post(vec![forced, free]), &["the request parameters differ: forced reply length"]);
 }
