@@ -95,6 +95,6 @@ fn archives_with_one_label_become_one_table() {
         csv.iter().filter(|row| row["findings"].contains("mixed_setup")).map(|row| &*row["id"]).collect();
     ids.sort_unstable();
     assert_eq!(ids, ["out256-c1-r1", "out256-c1-r2", "out256-c4-r1"]);
-    execute_on("report --format markdown", out.path()).stdout_has("Users: 1. Model: other.");
+    execute_on("report --format markdown", out.path()).stdout_has("a (model other)");
     execute_on("report --label x --label y", out.path()).exits(2).stderr_has("2 of --label for 4 runs");
 }

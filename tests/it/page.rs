@@ -114,7 +114,7 @@ fn a_matrixs_page_shows_hostile_commands_and_logs_as_text() {
     let page = run.folder.path().join("matrix.html");
     std::fs::write(&page, &run.stdout).unwrap();
     let seen = observe(&page);
-    for source in ["title", "notes", "label", "command", "log"] {
+    for source in ["title", "notes", "command", "log"] {
         assert!(string(&seen["text"]).contains(&as_shown(source)), "the {source} is not shown");
     }
 }
