@@ -51,7 +51,9 @@ def use_first_chart(page: Page) -> dict[str, str | None]:
 
 def on_a_phone(page: Page) -> dict[str, object]:
     page.set_viewport_size({"width": 390, "height": PHONE_HEIGHT})
-    top = page.locator(".plot").first.evaluate("plot => plot.getBoundingClientRect().top + scrollY")
+    top = page.locator(".plot").first.evaluate(
+        "plot => plot.getBoundingClientRect().top + scrollY"
+    )
     page.set_viewport_size({"width": 360, "height": PHONE_HEIGHT})
     return {
         "phone_screens_to_first_chart": top / PHONE_HEIGHT,
