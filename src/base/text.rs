@@ -1,5 +1,7 @@
 //! Reads text from users and servers, and keeps it short and harmless.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::io;
 use std::path::Path;
 
@@ -73,6 +75,12 @@ pub(crate) fn pieces(mut text: &str, limit: usize) -> impl Iterator<Item = &str>
         text = rest;
         Some(piece)
     })
+}
+
+/// Each once, in the order in which they first appear.
+pub(crate) fn distinct<T: Clone + Eq + Hash>(texts: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
 /// `a, b, c and 4 more`.

@@ -2,6 +2,10 @@
 
 pub(crate) const ABSENT: &str = "-";
 
+pub(crate) fn or_absent(text: Option<String>) -> String {
+    text.unwrap_or_else(|| ABSENT.to_owned())
+}
+
 /// At least three significant digits, and no more decimals than those take.
 pub(crate) fn number(value: Option<f64>) -> String {
     match value {

@@ -1,14 +1,12 @@
 //! What a reader must know before trusting a comparison.
 
-use std::collections::HashSet;
-
 use super::failures::{self, FailureCategory, FailureTrend};
 use super::noise::{MIN_RUN_DF, Noise};
 use super::pairing::{self, MetricPair};
 use super::{ComparedRun, NoiseSource, comparability};
 use crate::analysis::setup::Aspect;
 use crate::analysis::{Finding, Severity, codes};
-use crate::base::text::{counted, listed};
+use crate::base::text::{counted, distinct, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
@@ -93,9 +91,7 @@ pub(super) fn about_side(name: &str, runs: &[ComparedRun]) -> Vec<Finding> {
 
     let points = runs.iter().flat_map(|run| &run.points);
     let all_failed = points.filter(|point| point.ok == 0 && point.failed.is_some_and(|failed| failed > 0));
-    let mut ids: Vec<String> = all_failed.map(|point| point.id.clone()).collect();
-    let mut seen = HashSet::new();
-    ids.retain(|id| seen.insert(id.clone()));
+    let ids = distinct(all_failed.map(|point| point.id.clone()));
     if let Some(ids) = listed(ids.into_iter()) {
         findings.push(warning("failures", format!("Every request of {name} failed at {ids}."), ""));
     }

@@ -84,7 +84,7 @@ fn grids(series: &WorkloadSeries<'_>) -> Vec<Block> {
         point_grid::grid(&series.workload, &points, repeated, Width::Narrow).map(Block::TwoLineGrid),
     );
     let mut more = slo::grids(&points, repeated);
-    let basis = series.points.iter().filter_map(|point| cost::basis(&point.run.run)).max_by_key(String::len);
+    let basis = cost::basis(series.run());
     more.extend(basis.and_then(|basis| cost::grid(&points, repeated, &basis)));
     more.extend(workload_grids::all(&points, repeated));
     more.extend(server_grids::of_speculation(&points, repeated, Width::Narrow));

@@ -97,6 +97,11 @@ pub(super) fn joined_with_and(parts: &[String]) -> String {
     }
 }
 
+/// `Model: tiny.` for each.
+pub(super) fn as_sentences(facts: &[(String, String)]) -> Vec<String> {
+    facts.iter().map(|(name, value)| format!("{name}: {value}.")).collect()
+}
+
 /// Joins the sentences that are present. `None` if none is.
 pub(super) fn paragraph(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     sentences.into_iter().flatten().reduce(|earlier, next| format!("{earlier} {next}"))
@@ -123,6 +128,11 @@ pub(super) fn money(amount: f64) -> String {
     }
     let decimals = (2.0 - amount.log10().floor()).min(12.0) as usize;
     format!("{amount:.decimals$}")
+}
+
+/// Rounded down, so that one broken reply in thousands does not read as none.
+pub(super) fn valid_percent(share: f64) -> String {
+    format!("{:.1}", (share * 1e3 + 1e-9).floor() / 10.0)
 }
 
 /// Puts a capital at the start of words of this program's own.

@@ -2,6 +2,7 @@
 
 use super::grid::Grid;
 use super::grid_builder::{GridBuilder, LatencyColumn, MAIN_LATENCIES, amount, count, percent, tenths};
+use super::words::valid_percent;
 use crate::analysis::{AccuracyVerdict, ContextRange, Part, PointSummary, Sessions, Structured};
 use crate::base::text::shortened;
 use crate::model::metric::{Latency, Statistic};
@@ -34,10 +35,7 @@ fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     GridBuilder::by_point("Tool calls and JSON", points, repeated, |point| point.structured.as_ref())
         .column("", "Checked", |counts| count(counts.checked))
         .column("", "Valid", |counts| count(counts.valid))
-        // Rounded down, so that one broken reply in thousands does not read as none.
-        .column("Valid", "%", |counts| {
-            tenths(counts.valid_share.map(|share| (share * 1e3 + 1e-9).floor() / 10.0))
-        })
+        .column("Valid", "%", |counts| counts.valid_share.map(valid_percent))
         .column("Cut", "short", |counts| count(counts.cut_short))
         .column("No", "call", |counts| count(counts.no_call).filter(|_| has_no_call))
         .column("", "Unchecked", |counts| count(counts.unchecked).filter(|_| has_unchecked))

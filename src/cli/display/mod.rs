@@ -29,13 +29,6 @@ const RATE_WINDOW_S: f64 = 3.0;
 /// Ten come each second, for as long as the terminal is blocked.
 const MAX_QUEUED_STATUSES: usize = 100;
 
-/// The output tokens that a point had at one tick.
-#[derive(Clone, Copy)]
-struct TokenTick {
-    at_s: f64,
-    tokens: f64,
-}
-
 pub(super) struct ProgressDisplay {
     updates: Sender<DisplayUpdate>,
     thread: JoinHandle<()>,
@@ -47,9 +40,8 @@ pub(super) struct ProgressDisplay {
     /// By id, each point's place in the plan, from 1.
     places: HashMap<String, usize>,
     point: Point,
-    recent_ticks: VecDeque<TokenTick>,
     /// Of the current point.
-    last_tick: LiveStats,
+    recent_ticks: VecDeque<LiveStats>,
     history: History,
 }
 
@@ -65,7 +57,6 @@ impl ProgressDisplay {
             places: HashMap::new(),
             point: Point::default(),
             recent_ticks: VecDeque::new(),
-            last_tick: LiveStats::default(),
             history: History::default(),
         })
     }
@@ -115,18 +106,19 @@ impl ProgressDisplay {
     }
 
     fn record_tick(&mut self, live: LiveStats) {
-        self.history.add(Interval::between(std::mem::replace(&mut self.last_tick, live), live));
-        self.recent_ticks.push_back(TokenTick { at_s: live.elapsed_s, tokens: live.output_tokens });
-        self.recent_ticks.retain(|tick| tick.at_s >= live.elapsed_s - RATE_WINDOW_S);
+        let previous = self.recent_ticks.back().copied().unwrap_or_default();
+        self.history.add(Interval::between(previous, live));
+        self.recent_ticks.push_back(live);
+        self.recent_ticks.retain(|tick| tick.elapsed_s >= live.elapsed_s - RATE_WINDOW_S);
     }
 
     fn recent_tokens_per_s(&self) -> Option<f64> {
         let first = self.recent_ticks.front()?;
         let last = self.recent_ticks.back()?;
-        if last.at_s <= first.at_s {
+        if last.elapsed_s <= first.elapsed_s {
             return None;
         }
-        Some(((last.tokens - first.tokens) / (last.at_s - first.at_s)).max(0.0))
+        Some(((last.output_tokens - first.output_tokens) / (last.elapsed_s - first.elapsed_s)).max(0.0))
     }
 }
 
@@ -150,7 +142,6 @@ impl Observer for ProgressDisplay {
     fn point_started(&mut self, point: &Point) {
         self.point = point.clone();
         self.recent_ticks.clear();
-        self.last_tick = LiveStats::default();
     }
 
     fn tick(&mut self, live: LiveStats) {

@@ -2,6 +2,7 @@
 
 use super::cell::{Cell, weighted_change};
 use super::{Configuration, RankingRules, SpeculationAtLoad, SpeculationEffect, VariableEffect};
+use crate::base::text::distinct;
 use crate::compare::changes::{ChangeOutcome, FAMILY_ALPHA};
 
 /// A configuration with its best cell.
@@ -71,16 +72,6 @@ fn differing_variables(one: &Configuration, other: &Configuration) -> usize {
         .iter()
         .filter(|&(name, label)| other.values.get(name).is_some_and(|other| other != label))
         .count()
-}
-
-fn distinct<'a>(all: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
-    let mut found = Vec::new();
-    for item in all {
-        if !found.contains(&item) {
-            found.push(item);
-        }
-    }
-    found
 }
 
 pub(super) fn of_speculation(

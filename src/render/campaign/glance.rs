@@ -1,9 +1,10 @@
 //! For each workload, the few rows that a reader looks for: one request, the best load within the SLOs, the soak.
 
 use super::series::LoadRepeats;
-use super::{Campaign, WorkloadSeries, distinct};
+use super::{Campaign, WorkloadSeries};
 use crate::analysis::SoakVerdict;
-use crate::base::units::{ABSENT, duration, latency};
+use crate::base::text::distinct;
+use crate::base::units::{ABSENT, duration, latency, or_absent};
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, RunKind};
 use crate::render::document::Block;
@@ -126,14 +127,14 @@ fn row(owner: &str, Case { name, repeats }: &Case<'_>) -> Vec<String> {
             .chain(vec![ABSENT.to_owned(); HEADINGS.len() - 1])
             .collect();
     };
-    let cell = |range: Option<ValueRange>| range.map_or_else(|| ABSENT.to_owned(), |range| range.to_string());
+    let cell = |range: Option<ValueRange>| or_absent(range.map(|range| range.to_string()));
     let flag = if repeats.points.iter().any(|point| point.is_flagged()) { " ⚠" } else { "" };
     let mut cells =
         vec![format!("{owner}{name}{flag}"), cell(repeats.range(Metric::OutputThroughput, amount))];
     let latencies = [Metric::TTFT_P95, Metric::TPOT_P95, Metric::E2E_P95, Metric::TTFT_P50, Metric::ITL_P99];
     cells.extend(latencies.map(|metric| cell(repeats.range(metric, latency))));
     cells.push(cell(repeats.throughput_per_gpu()));
-    cells.push(repeats.cost().unwrap_or_else(|| ABSENT.to_owned()));
+    cells.push(or_absent(repeats.cost()));
     let finished = repeats.points.iter().filter(|point| point.is_finished());
     let verdicts = finished.map(|point| point.summary.slo.as_ref().map_or(NOT_JUDGED, slo::verdict));
     let verdicts = distinct(verdicts.map(str::to_owned));

@@ -23,7 +23,7 @@ use super::document::{Block, Document, as_markdown};
 use super::grid::Width;
 use super::{phrases, pp_tg, provenance, words};
 use crate::analysis::{Curve, Summary};
-use crate::base::text::{listed, shortened};
+use crate::base::text::{distinct, listed, shortened};
 use crate::model::plan::{LoadKind, RunKind};
 use crate::model::record::RunInfo;
 use crate::model::settings::{Settings, as_typed};
@@ -139,22 +139,20 @@ impl<'a> Campaign<'a> {
 
     /// What a reader must know before any number. One that holds for every run is said once.
     pub fn caveats(&self) -> Vec<String> {
+        let by_curve: Vec<Vec<String>> =
+            self.curves().map(|named| phrases::caveats(&named.curve.joined)).collect();
+        let subjects = self.sections.iter().flat_map(|section| {
+            section.curves.iter().map(|named| match &named.shown_name {
+                Some(name) => format!("{}, {name}", section.title()),
+                None => section.title(),
+            })
+        });
         let mut lines = Vec::new();
-        for section in &self.sections {
-            for named in &section.curves {
-                for caveat in phrases::caveats(&named.curve.joined) {
-                    let is_common =
-                        self.curves().all(|other| phrases::caveats(&other.curve.joined).contains(&caveat));
-                    let subject = named
-                        .shown_name
-                        .as_ref()
-                        .map_or_else(|| section.title(), |name| format!("{}, {name}", section.title()));
-                    lines.push(words::passage(&if is_common {
-                        caveat
-                    } else {
-                        format!("{subject}: {caveat}")
-                    }));
-                }
+        for (subject, caveats) in subjects.zip(&by_curve) {
+            for caveat in caveats {
+                let is_common = by_curve.iter().all(|others| others.contains(caveat));
+                let prefix = if is_common { String::new() } else { format!("{subject}: ") };
+                lines.push(words::passage(&(prefix + caveat)));
             }
         }
         let mut lines = distinct(lines.into_iter());
@@ -224,8 +222,7 @@ fn hardware(runs: &[&RunInfo]) -> Option<String> {
 /// The page without its charts and its samples of text.
 pub(crate) fn markdown(curves: &[Curve], options: &PageOptions) -> String {
     let campaign = Campaign::new(curves, options);
-    let facts: Vec<String> =
-        campaign.facts().iter().map(|(name, value)| format!("{name}: {value}.")).collect();
+    let facts = words::as_sentences(&campaign.facts());
     let mut document = vec![Block::Title(campaign.title()), Block::Text(facts.join(" "))];
     document.extend(campaign.caveats().into_iter().map(Block::Strong));
     document.extend(campaign.notes());
@@ -286,10 +283,4 @@ pub(super) fn appendices(campaign: &Campaign<'_>, machines: Machines) -> [Part; 
             blocks: repeat::blocks(campaign, machines),
         },
     ]
-}
-
-/// In the order in which they first appear.
-fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    texts.filter(|text| seen.insert(text.clone())).collect()
 }

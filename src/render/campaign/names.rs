@@ -1,9 +1,8 @@
 //! Names the curves of a page, so that runs need no labels to be told apart.
 
-use super::distinct;
 use crate::analysis::Curve;
 use crate::analysis::setup::{self, Aspect, Difference};
-use crate::base::text::shortened;
+use crate::base::text::{distinct, shortened};
 use crate::model::plan::LoadKind;
 use crate::render::{cost, phrases, words};
 
@@ -46,8 +45,11 @@ impl NamedCurve<'_> {
 
     /// Whether the two would have lines of one name in one chart, if their labels were equal.
     pub fn shares_chart_with(&self, other: &Self) -> bool {
+        if !self.shares_section_with(other) {
+            return false;
+        }
         let others = other.workloads();
-        self.shares_section_with(other) && self.workloads().iter().any(|workload| others.contains(workload))
+        self.workloads().iter().any(|workload| others.contains(workload))
     }
 
     pub fn differences_from(&self, other: &Self) -> Vec<Difference> {

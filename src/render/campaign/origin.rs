@@ -82,7 +82,7 @@ fn by_run(campaign: &Campaign<'_>, facts_of: impl Fn(&Summary) -> FactList) -> V
 pub(super) fn for_a_post(curve: &Curve) -> Vec<Block> {
     let paragraph = |summary: &Summary| {
         let facts = provenance::facts_for_a_post(&summary.run);
-        let sentences: Vec<String> = facts.iter().map(|(name, value)| format!("{name}: {value}.")).collect();
+        let sentences = words::as_sentences(&facts);
         Block::RichText([Inline::Plain(sentences.join(" "))].into_iter().chain(hash(summary)).collect())
     };
     curve.runs.iter().map(paragraph).collect()

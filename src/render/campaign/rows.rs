@@ -1,9 +1,10 @@
 //! The tables that have a row for every point of the page, whatever its kind of run.
 
 use super::sections::RowBudget;
-use super::{Campaign, SeriesPoint, WorkloadSeries, distinct};
+use super::{Campaign, SeriesPoint, WorkloadSeries};
 use crate::analysis::{PointSummary, SloTarget, target_with_value};
-use crate::base::units::{ABSENT, duration, number};
+use crate::base::text::distinct;
+use crate::base::units::{duration, number, or_absent};
 use crate::model::metric::Metric;
 use crate::model::plan::LoadKind;
 use crate::model::record::StopReason;
@@ -141,7 +142,6 @@ pub(super) fn every_point(campaign: &Campaign<'_>) -> Vec<Block> {
 fn row(campaign: &Campaign<'_>, series: &WorkloadSeries<'_>, point: &SeriesPoint<'_>) -> Vec<String> {
     let summary = point.summary;
     let value = |metric| summary.measurements_from_schedule().value(metric);
-    let or_absent = |text: Option<String>| text.unwrap_or_else(|| ABSENT.to_owned());
     let archive =
         campaign.runs().position(|run| std::ptr::eq(run, point.run)).map(|index| (index + 1).to_string());
     let slo = summary.slo.as_ref();

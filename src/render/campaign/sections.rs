@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::takeaways::abridged;
-use super::{NamedCurve, Section, WorkloadSeries, distinct};
+use super::{NamedCurve, Section, WorkloadSeries};
 use crate::analysis::{Finding, Severity};
-use crate::base::text::counted;
+use crate::base::text::{counted, distinct};
 use crate::render::document::Block;
 use crate::render::grid::{Grid, Width};
 use crate::render::{phrases, point_grid, pp_tg, server_grids, soak, verdict, words, workload_grids};

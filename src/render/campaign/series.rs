@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{NamedCurve, distinct};
+use super::NamedCurve;
 use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, QueueTrend, Severity, Summary};
-use crate::base::text::shortened;
+use crate::base::text::{distinct, shortened};
 use crate::model::metric::{Latency, Metric};
 use crate::model::plan::{Load, Workload};
 use crate::model::record::RunInfo;

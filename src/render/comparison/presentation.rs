@@ -9,6 +9,7 @@ use crate::render::campaign::{self, PageOptions, notes_blocks};
 use crate::render::document::last_screen::with_recap;
 use crate::render::document::{self, Block};
 use crate::render::html::{self, PageOpening};
+use crate::render::words::as_sentences;
 
 /// What the user said of the output.
 #[derive(Default)]
@@ -67,7 +68,7 @@ impl Presentation<'_> {
 
     pub fn markdown(mut self) -> String {
         let PageOpening { title, facts, caveats, notes, answer } = self.opening();
-        let facts: Vec<String> = facts.iter().map(|(name, value)| format!("{name}: {value}.")).collect();
+        let facts = as_sentences(&facts);
         let mut document = vec![Block::Title(title), Block::Text(facts.join(" "))];
         document.extend(caveats.into_iter().map(Block::Strong).chain(notes).chain(answer));
         document.extend(self.options.cleaned_blocks(self.details));

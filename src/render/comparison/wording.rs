@@ -52,11 +52,9 @@ pub(in crate::render) fn workload(Workload { input_tokens, max_tokens, depth }: 
 /// A load as it reads inside a sentence.
 pub(in crate::render) fn load(load: StoredLoad) -> String {
     match (load.load(), load.concurrency) {
-        (Load::Closed(_), Some(concurrency)) => format!("concurrency {concurrency}"),
         (Load::Closed(_), None) => "unlimited concurrency".to_owned(),
-        (Load::Rate(rate), Some(cap)) => format!("{rate} requests/s, {cap} at once"),
-        (Load::Rate(rate), None) => format!("{rate} requests/s"),
-        (Load::Trace(speed), _) => format!("{speed}x trace speed"),
+        (rate @ Load::Rate(_), Some(cap)) => format!("{rate}, {cap} at once"),
+        (load, _) => load.to_string(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Block, Document, Inline, finding_sentence, for_terminal};
 use crate::analysis::{Finding, Severity};
-use crate::base::text::shortened;
+use crate::base::text::{distinct, shortened};
 use crate::render::phrases;
 
 /// Of 24, less the next command that is suggested, and the prompt.
@@ -98,13 +98,7 @@ fn brief_recap(sentences: &[String], findings: &[Finding], lines_after: usize) -
 }
 
 fn distinct_codes<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
-    let mut codes = Vec::new();
-    for finding in findings {
-        if !codes.contains(&finding.code.as_str()) {
-            codes.push(&finding.code);
-        }
-    }
-    codes
+    distinct(findings.map(|finding| finding.code.as_str()))
 }
 
 /// The first few in full, the codes of the others, and one line for the routine notes.

@@ -2,11 +2,12 @@
 
 use super::Takeaway;
 use crate::analysis::setup::{Aspect, Difference};
+use crate::base::text::distinct;
 use crate::compare::are_similar_replies;
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, RunKind};
 use crate::render::campaign::series::LoadRepeats;
-use crate::render::campaign::{Section, WorkloadSeries, distinct};
+use crate::render::campaign::{Section, WorkloadSeries};
 
 const MAX_WORKLOADS: usize = 4;
 /// Starts of one server often differ by a few percent.

@@ -5,7 +5,7 @@ use crate::base::text::counted;
 use crate::base::units;
 use crate::model::metric::Metric;
 use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
-use crate::render::words::{ValueRange, amount, joined_with_and, saturating_sum};
+use crate::render::words::{ValueRange, amount, joined_with_and, saturating_sum, valid_percent};
 
 /// A lower load that has this share of the peak is worth naming.
 const NEAR_PEAK_SHARE: f64 = 0.9;
@@ -36,8 +36,7 @@ pub(super) fn remarks(series: &WorkloadSeries<'_>) -> Vec<String> {
         ValueRange::of(loads.iter().flat_map(|repeats| repeats.values(metric)), write)
     };
     let speeds = range(Metric::PrefillSpeed, amount).zip(range(Metric::GenerationSpeed, amount));
-    // Rounded down, so that one broken reply in thousands does not read as none.
-    let valid = range(Metric::ValidShare, |share| format!("{:.1}", (share * 1e3 + 1e-9).floor() / 10.0));
+    let valid = range(Metric::ValidShare, valid_percent);
     let acceptance = match range(Metric::AcceptanceLength, amount) {
         Some(length) => Some(format!("Acceptance length is {length}.")),
         None => range(Metric::AcceptanceRate, |share| amount(100.0 * share))

@@ -2,10 +2,9 @@
 
 use super::scaling::throughput;
 use crate::analysis::{Shortfall, why_undecided};
-use crate::base::text::listed;
+use crate::base::text::{distinct, listed};
 use crate::base::units;
 use crate::model::metric::Metric;
-use crate::render::campaign::distinct;
 use crate::render::campaign::series::{LoadRepeats, WorkloadSeries};
 use crate::render::slo;
 use crate::render::words::{capitalised, joined_with_and};

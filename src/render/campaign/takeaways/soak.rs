@@ -2,12 +2,12 @@
 
 use crate::analysis::setup;
 use crate::analysis::{BaselineDelta, PointSummary, baseline_deltas, mean_baseline_metrics};
-use crate::base::text::listed;
+use crate::base::text::{distinct, listed};
 use crate::base::units::{latency, number};
 use crate::model::metric::Metric;
 use crate::model::plan::RunKind;
 use crate::model::record::RunInfo;
-use crate::render::campaign::{Campaign, NamedCurve, WorkloadSeries, distinct};
+use crate::render::campaign::{Campaign, NamedCurve, WorkloadSeries};
 use crate::render::soak::signed_percent;
 use crate::render::words::{self, joined_with_and};
 

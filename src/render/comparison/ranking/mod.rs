@@ -15,6 +15,7 @@ use crate::compare::ranking::{Ranking, Standing, WorkloadRanking};
 use crate::model::record::{LaunchStatus, RunInfo};
 use crate::model::settings::{self, Settings};
 use crate::render::document::{Block, Inline, Medium};
+use crate::render::words::as_sentences;
 use crate::render::{ComparisonFormat, csv, phrases, provenance};
 
 /// Of the log of a launch that failed. The JSON has more.
@@ -175,7 +176,7 @@ fn fact_sentences(run: &RunInfo) -> Vec<String> {
     // The command has a line of its own, and the table has the start-up times.
     let mut facts = provenance::facts_for_a_post(&RunInfo { launch: None, ..run.clone() });
     facts.retain(|(name, _)| name != "Started");
-    facts.into_iter().map(|(name, value)| format!("{name}: {value}.")).collect()
+    as_sentences(&facts)
 }
 
 fn csv_table(ranking: &Ranking) -> String {

@@ -2,7 +2,7 @@
 
 use super::sentences::{priced, range};
 use crate::base::text::listed;
-use crate::base::units::{ABSENT, number};
+use crate::base::units::{ABSENT, number, or_absent};
 use crate::compare::changes::ChangeOutcome;
 use crate::compare::ranking::{
     BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
@@ -17,10 +17,6 @@ use crate::render::grid::Grid;
 fn grid(title: String, headings: &[&str], rows: Vec<Vec<String>>) -> Block {
     let headings: Vec<(&str, &str)> = headings.iter().map(|&heading| ("", heading)).collect();
     Block::Grid(Grid::new(title, &headings, rows).without_empty_columns())
-}
-
-fn or_absent(text: Option<String>) -> String {
-    text.unwrap_or_else(|| ABSENT.to_owned())
 }
 
 fn load_heading(one: &WorkloadRanking) -> &'static str {
