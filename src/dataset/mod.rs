@@ -40,12 +40,15 @@ use self::unused::FieldTally;
 use crate::base::error::{Error, Result};
 use crate::model::plan::Sampling;
 use crate::model::record::Skipped;
+use crate::protocol::Task;
 
 /// Ids and categories are cut to this length, since they are copied into every request's record.
 const MAX_LABEL_BYTES: usize = 200;
 /// The names under which what a row sends besides its prompt is reported, whatever the row calls it.
 pub(crate) const TOOL_CALLS_FIELD: &str = "tool_calls";
 pub(crate) const REASONING_FIELD: &str = "reasoning";
+pub(crate) const IMAGES_FIELD: &str = "images";
+pub(crate) const DOCUMENTS_FIELD: &str = "documents";
 pub(crate) const DELAY_FIELD: &str = "delay";
 
 /// The flags that say how to read a file's rows.
@@ -60,6 +63,7 @@ pub(crate) struct RowOptions<'a> {
     pub first_choice: u8,
     /// To finish a run of a release that sent no other field of a row, and no tool calls.
     pub prompt_alone: bool,
+    pub task: Task,
 }
 
 impl RowOptions<'_> {
@@ -70,6 +74,7 @@ impl RowOptions<'_> {
         decimal: None,
         first_choice: 0,
         prompt_alone: false,
+        task: Task::Generate,
     };
 }
 

@@ -17,6 +17,9 @@ pub(crate) struct Prompt {
     /// Never empty, and never ends with the assistant's.
     pub messages: Vec<Message>,
     pub own_fields: OwnFields,
+    /// For rerank, the row's own documents; its message is then the query. For embeddings, the inputs of a row
+    /// that lists several, after the first, which is its message.
+    pub documents: Vec<String>,
     /// The row's limit on its reply; in vLLM's sampling, the length of the recorded reply.
     pub reply_tokens: Option<u32>,
     /// What the user says after each reply, if conversations are played.

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Capabilities, Content, Message, MessagePart, PromptField, ProtocolDefinition, ToolCall, openai};
+use super::{
+    Capabilities, Content, Message, MessagePart, PromptField, ProtocolDefinition, ToolCall, openai, request,
+};
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     capabilities: Capabilities {
@@ -35,11 +37,13 @@ fn prompt_field(content: &Content) -> PromptField<'_> {
 }
 
 fn to_json(message: &Message) -> Value {
-    let mut json = json!({"role": message.role.name(), "content": message.text()});
+    let mut json = json!({"role": message.role.name()});
+    json["content"] =
+        message.content("text", |image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
     let mut calls = Vec::new();
     for part in &message.parts {
         match part {
-            MessagePart::Text(_) => {}
+            MessagePart::Text(_) | MessagePart::Image(_) => {}
             // vLLM and llama-server both take this name.
             MessagePart::Reasoning(text) => json["reasoning_content"] = json!(text),
             MessagePart::ToolCall(ToolCall { id, name, arguments }) => {
@@ -65,6 +69,7 @@ fn prompts_in(body: &mut Value) -> Vec<&mut Value> {
     let mut texts = Vec::new();
     for (name, value) in fields {
         match name.as_str() {
+            "content" if value.is_array() => request::add_texts(value, &mut texts),
             "content" | "reasoning_content" | "name" | "tool_call_id" => texts.push(value),
             "tool_calls" => {
                 let calls = value.as_array_mut().into_iter().flatten();

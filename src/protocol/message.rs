@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use super::Image;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Message {
@@ -24,6 +26,8 @@ pub(crate) enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum MessagePart {
     Text(String),
+    /// Only in a message of the user's.
+    Image(Image),
     /// Recorded with an earlier reply. Chat templates drop most of it.
     Reasoning(String),
     ToolCall(ToolCall),
@@ -90,7 +94,7 @@ impl Message {
         }
         let texts = self.parts.iter().filter_map(|part| match part {
             MessagePart::Text(text) | MessagePart::ToolResult { text, .. } => Some(text.as_str()),
-            MessagePart::Reasoning(_) | MessagePart::ToolCall(_) => None,
+            MessagePart::Image(_) | MessagePart::Reasoning(_) | MessagePart::ToolCall(_) => None,
         });
         texts.collect::<Vec<_>>().join("\n").into()
     }
@@ -98,7 +102,7 @@ impl Message {
     /// What it holds that [`Self::text`] leaves out.
     pub fn other_texts(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().flat_map(|part| match part {
-            MessagePart::Text(_) | MessagePart::ToolResult { .. } => Vec::new(),
+            MessagePart::Text(_) | MessagePart::Image(_) | MessagePart::ToolResult { .. } => Vec::new(),
             MessagePart::Reasoning(text) => vec![text.as_str()],
             MessagePart::ToolCall(call) => vec![call.name.as_str(), &call.arguments],
         })
@@ -107,14 +111,34 @@ impl Message {
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.parts.iter().filter_map(|part| match part {
             MessagePart::ToolCall(call) => Some(call),
-            MessagePart::Text(_) | MessagePart::Reasoning(_) | MessagePart::ToolResult { .. } => None,
+            _ => None,
         })
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.parts.iter().filter_map(|part| match part {
+            MessagePart::Image(image) => Some(image),
+            _ => None,
+        })
+    }
+
+    /// Its text as a string; or with any image, a list of its texts and images in their order.
+    pub(super) fn content(&self, text_type: &str, image_part: fn(&Image) -> Value) -> Value {
+        if self.images().next().is_none() {
+            return self.text().into();
+        }
+        let parts = self.parts.iter().filter_map(|part| match part {
+            MessagePart::Text(text) if !text.is_empty() => Some(json!({"type": text_type, "text": text})),
+            MessagePart::Image(image) => Some(image_part(image)),
+            _ => None,
+        });
+        parts.collect()
     }
 
     pub fn reasoning(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             MessagePart::Reasoning(text) => Some(text.as_str()),
-            MessagePart::Text(_) | MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => None,
+            _ => None,
         })
     }
 
@@ -122,13 +146,13 @@ impl Message {
     pub fn answered_call(&self) -> Option<&str> {
         self.parts.iter().find_map(|part| match part {
             MessagePart::ToolResult { call_id, .. } => Some(call_id.as_str()),
-            MessagePart::Text(_) | MessagePart::Reasoning(_) | MessagePart::ToolCall(_) => None,
+            _ => None,
         })
     }
 
     pub fn uses_tools(&self) -> bool {
         self.parts.iter().any(|part| match part {
-            MessagePart::Text(_) | MessagePart::Reasoning(_) => false,
+            MessagePart::Text(_) | MessagePart::Image(_) | MessagePart::Reasoning(_) => false,
             MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => true,
         })
     }
@@ -143,10 +167,7 @@ impl Message {
     pub fn prepend_text(&mut self, start: &str) {
         match self.parts.first_mut() {
             Some(MessagePart::Text(text)) => text.insert_str(0, start),
-            Some(MessagePart::Reasoning(_) | MessagePart::ToolCall(_) | MessagePart::ToolResult { .. })
-            | None => {
-                self.parts.insert(0, MessagePart::Text(start.to_owned()));
-            }
+            _ => self.parts.insert(0, MessagePart::Text(start.to_owned())),
         }
     }
 }

@@ -6,6 +6,7 @@ mod content_parts;
 mod delta;
 mod ending;
 pub(crate) mod harmony;
+mod image;
 mod lazy_json;
 mod message;
 mod messages;
@@ -14,6 +15,7 @@ mod own_fields;
 mod request;
 mod requirements;
 mod responses;
+mod task;
 pub(crate) mod token_ids;
 mod usage;
 
@@ -25,11 +27,13 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::delta::{CallKey, DecodeError, Delta, EventType, FinishReason};
 pub(crate) use self::ending::Ending;
+pub(crate) use self::image::{Image, replace_images_by_hashes};
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 pub(crate) use self::own_fields::{OwnField, OwnFields};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape, merge_fields};
 pub(crate) use self::requirements::{JsonFormat, Requirements, ToolChoice};
+pub(crate) use self::task::Task;
 pub(crate) use self::usage::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

@@ -250,13 +250,15 @@ pub(super) fn texts_under<'a>(body: &'a mut Value, names: &[&str]) -> Vec<&'a mu
     texts
 }
 
-fn add_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut Value>) {
+pub(super) fn add_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut Value>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| add_texts(item, texts)),
         Value::Object(fields) => {
             for (name, field) in fields {
                 match name.as_str() {
                     "type" | "role" => {}
+                    // An image is shown as its hash, which is short and no text.
+                    "image_url" | "detail" | "source" => {}
                     // A call's arguments, whose keys and numbers are the user's too.
                     "input" => {
                         *field = field.to_string().into();

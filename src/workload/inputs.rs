@@ -140,6 +140,7 @@ pub(super) fn selection<'a>(plan: &'a Plan, options: &'a PromptOptions) -> Selec
             decimal: options.decimal,
             first_choice: options.first_choice.unwrap_or(0),
             prompt_alone: options.prompt_alone,
+            task: Default::default(),
         },
         output_overridden: options.typed.max_tokens,
         turns: plan.workload_options.conversations.map(|all| all.turns),

@@ -207,6 +207,7 @@ pub(super) fn timed_messages(
     for part in messages.iter().flat_map(|message| &message.parts) {
         match part {
             MessagePart::Text(_) => {}
+            MessagePart::Image(_) => row.note_sent(crate::dataset::IMAGES_FIELD),
             MessagePart::Reasoning(_) => row.note_sent(REASONING_FIELD),
             MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => row.note_sent(TOOL_CALLS_FIELD),
         }
@@ -274,7 +275,7 @@ fn fill_call_ids(messages: &mut [Message]) {
         // Mistral's templates insist on nine letters and digits.
         let new_id = || format!("call{number:05}");
         match part {
-            MessagePart::Text(_) | MessagePart::Reasoning(_) => {}
+            MessagePart::Text(_) | MessagePart::Image(_) | MessagePart::Reasoning(_) => {}
             MessagePart::ToolCall(call) => {
                 if call.id.is_empty() {
                     call.id = new_id();

@@ -6,8 +6,8 @@ use http::HeaderName;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Capabilities, Content, JsonFormat, Message, OwnField, PromptField, ProtocolDefinition, Role, ToolChoice,
-    openai, request, usage,
+    Capabilities, Content, Image, JsonFormat, Message, OwnField, PromptField, ProtocolDefinition, Role,
+    ToolChoice, openai, request, usage,
 };
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
@@ -86,7 +86,7 @@ fn prompt_field(content: &Content) -> PromptField<'_> {
 fn content_of(message: &Message) -> Value {
     let text = message.text();
     if message.other_texts().next().is_none() {
-        return text.into();
+        return message.content("text", image_block);
     }
     let thinking = |text| json!({"type": "thinking", "thinking": text, "signature": ""});
     let mut blocks: Vec<Value> = message.reasoning().map(thinking).collect();
@@ -98,6 +98,10 @@ fn content_of(message: &Message) -> Value {
         blocks.push(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input}));
     }
     blocks.into()
+}
+
+fn image_block(image: &Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64()}})
 }
 
 fn result_block(result: &Message) -> Value {

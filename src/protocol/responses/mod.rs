@@ -5,8 +5,8 @@ mod stream;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Capabilities, Content, Message, OwnField, PromptField, ProtocolDefinition, ToolChoice, openai, request,
-    usage,
+    Capabilities, Content, Image, Message, OwnField, PromptField, ProtocolDefinition, ToolChoice, openai,
+    request, usage,
 };
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
@@ -67,13 +67,18 @@ fn add_items(message: &Message, items: &mut Vec<Value>) {
     }
     if !text.is_empty() || !message.uses_tools() {
         // llama-server refuses an assistant's message without the type.
-        items.push(json!({"type": "message", "role": message.role.name(), "content": text}));
+        let content = message.content("input_text", image_part);
+        items.push(json!({"type": "message", "role": message.role.name(), "content": content}));
     }
     for call in message.tool_calls() {
         items.push(
             json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}),
         );
     }
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"})
 }
 
 fn own_field(field: OwnField, value: Value) -> (&'static str, Value) {
