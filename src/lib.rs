@@ -61,10 +61,10 @@ use std::path::Path;
 
 pub use analysis::{
     Accuracy, AccuracyVerdict, ArchiveId, BaselineDelta, Capacity, ClientHealth, ContextRange, Distribution,
-    Drift, Finding, Gap, Incident, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part, PointSummary,
-    PrefixSharing, Queue, QueueTrend, Rates, ReferenceTest, Requests, Resources, Round, ServerLog,
-    ServerState, Sessions, Severity, SloResult, SloTarget, SoakResult, SoakVerdict, SpecDecode, Speeds,
-    Steady, Structured, Summary, Turn, Unserved, Window,
+    Drift, Finding, Gap, Images, Incident, Lag, Latencies, Level, LoggedLine, Marks, OpenLoop, Part,
+    PointSummary, Pooling, PrefixSharing, Queue, QueueTrend, Rates, ReferenceTest, Requests, Resources,
+    Round, ServerLog, ServerState, Sessions, Severity, SloResult, SloTarget, SoakResult, SoakVerdict,
+    SpecDecode, Speeds, Steady, Structured, Summary, Turn, Unserved, Window,
 };
 // The names under which these two were first released.
 pub use analysis::{BaselineDelta as Distance, Incident as Trouble};

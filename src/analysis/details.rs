@@ -67,7 +67,7 @@ impl Details {
             (0..=100).filter_map(|percent| percentile(&values, percent.into())).collect()
         };
         Self {
-            ttft_ms: percentiles(|timing| Some(timing.ttft_ms())),
+            ttft_ms: percentiles(Timing::ttft_ms),
             tpot_ms: percentiles(Timing::tpot_ms),
             e2e_ms: percentiles(|timing| Some(timing.e2e_ms())),
             ..self

@@ -95,6 +95,7 @@ impl Measurements<'_> {
         let of_ended = |count: u64| (ended > 0).then_some(count as f64);
         match metric {
             Metric::OutputThroughput => self.rates.output_tokens_per_s,
+            Metric::PooledThroughput => self.rates.inputs_per_s,
             Metric::InputThroughput => self.rates.input_tokens_per_s,
             Metric::RequestThroughput => self.rates.requests_per_s,
             Metric::Goodput => self.goodput_per_s,
@@ -124,6 +125,11 @@ impl Measurements<'_> {
 }
 
 impl Latencies {
+    /// TTFT, or for embeddings and rerank E2E. A generation has both or neither.
+    pub(crate) fn first_output_ms(&self) -> Option<Distribution> {
+        self.ttft_ms.or(self.e2e_ms)
+    }
+
     pub(crate) fn distribution(&self, latency: Latency) -> Option<Distribution> {
         match latency {
             Latency::Ttft => self.ttft_ms,

@@ -66,8 +66,8 @@ pub use self::unserved::Unserved;
 pub use self::validity::Structured;
 pub(crate) use self::workloads::PairedCounts;
 pub use self::workloads::{
-    Accuracy, AccuracyVerdict, ContextRange, Marks, OpenLoop, Part, PrefixSharing, ReferenceTest, Sessions,
-    Speeds, Turn,
+    Accuracy, AccuracyVerdict, ContextRange, Images, Marks, OpenLoop, Part, Pooling, PrefixSharing,
+    ReferenceTest, Sessions, Speeds, Turn,
 };
 use crate::base::error::Result;
 use crate::model::plan::{Goal, MAX_POINTS, Point};

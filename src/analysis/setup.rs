@@ -52,11 +52,12 @@ impl fmt::Display for Difference {
 }
 
 /// The facts that no flag sets. The flags' policies name the others.
-const OBSERVED_FACTS: [SetupFact; 10] = [
+const OBSERVED_FACTS: [SetupFact; 11] = [
     SetupFact::Weights,
     SetupFact::EngineVersion,
     SetupFact::ContextLength,
     SetupFact::Slots,
+    SetupFact::Vectors,
     SetupFact::Gpu,
     SetupFact::GpuPowerLimit,
     SetupFact::GpuDriver,
@@ -150,6 +151,8 @@ fn describe(fact: SetupFact) -> (Aspect, &'static str) {
         SetupFact::EngineVersion => (Aspect::Server, "engine version"),
         SetupFact::ContextLength => (Aspect::Tuning, "context length"),
         SetupFact::Slots => (Aspect::Tuning, "slots"),
+        SetupFact::Vectors => (Aspect::Server, "vectors"),
+        SetupFact::Images => (Aspect::Work, "images"),
         SetupFact::Gpu => (Aspect::Hardware, "GPU"),
         SetupFact::GpuPowerLimit => (Aspect::Hardware, "GPU power limit"),
         SetupFact::GpuDriver => (Aspect::Server, "GPU driver"),
@@ -194,6 +197,11 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::EngineVersion => server.version.clone()?,
         SetupFact::ContextLength => server.context_length?.to_string(),
         SetupFact::Slots => server.slots?.to_string(),
+        SetupFact::Vectors => {
+            let encoding = plan.request.fields.get("encoding_format").and_then(Value::as_str);
+            format!("{} dimensions as {}", server.dimensions?, encoding.unwrap_or("float"))
+        }
+        SetupFact::Images => workload.images?.to_string(),
         SetupFact::Gpu => Gpu::names(&server.gpus)?,
         SetupFact::GpuPowerLimit => format!("{:.0} W", server.gpus.first()?.power_limit_w?),
         SetupFact::GpuDriver => server.gpus.first()?.driver.clone()?,

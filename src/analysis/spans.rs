@@ -69,6 +69,8 @@ pub(super) struct PointSpans {
     pub sent: u64,
     pub ok: usize,
     pub ok_input_tokens: u64,
+    /// See [`Event::EmbeddedAlone`].
+    pub probe_similarities: Vec<Option<f64>>,
     attempt: u32,
     has_failures: bool,
     /// Whether the workers begin partway through pauses, which some may not leave before the end.
@@ -123,6 +125,11 @@ impl PointSpans {
                         spans.client_pauses.push(Span { from_us: *from_us, to_us: *to_us });
                     }
                 }
+                Event::EmbeddedAlone { point, similarities, .. } => {
+                    if let Some(spans) = started.get_mut(point) {
+                        spans.probe_similarities.extend(similarities);
+                    }
+                }
                 _ => {}
             }
         }
@@ -146,6 +153,7 @@ impl PointSpans {
             sent: 0,
             ok: 0,
             ok_input_tokens: 0,
+            probe_similarities: Vec::new(),
             attempt,
             has_failures: false,
             begins_in_pauses: plan.starts_midway(point) && plan.has_pauses(),

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::validity::ValidityByPrompt;
 use super::{
-    Accuracy, Capacity, OpenLoop, Part, PrefixSharing, QueueTrend, Resources, ServerLog, ServerState,
-    Sessions, Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Structured, Turn, Unserved,
+    Accuracy, Capacity, Images, OpenLoop, Part, Pooling, PrefixSharing, QueueTrend, Resources, ServerLog,
+    ServerState, Sessions, Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Structured, Turn,
+    Unserved,
 };
+use crate::model::main_metrics::MainMetrics;
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::pricing::Cost;
 use crate::model::record::{RunInfo, StopReason, TimeSource};
@@ -109,10 +111,10 @@ pub struct PointSummary {
     pub(crate) validity_by_prompt: ValidityByPrompt,
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// The measured ISL and OSL, over the `ok` requests.
+    /// The measured ISL and OSL, over the `ok` requests. For embeddings and rerank the ISL is that of one input.
     pub mean_input_tokens: Option<f64>,
     pub mean_output_tokens: Option<f64>,
-    /// The share of `output_tokens` that was counted here and not by the server.
+    /// The share of `output_tokens` that was counted here and not by the server; without output, of `input_tokens`.
     pub estimated_share: Option<f64>,
     #[serde(flatten)]
     pub rates: Rates,
@@ -147,6 +149,12 @@ pub struct PointSummary {
     pub sessions: Option<Sessions>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Accuracy>,
+    /// For embeddings and rerank.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pooling: Option<Pooling>,
+    /// Absent unless an `ok` request had images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<Images>,
     /// With several `--base-url`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replicas: Vec<Part>,
@@ -163,6 +171,20 @@ impl PointSummary {
 
     pub(crate) fn stored_load(&self) -> StoredLoad {
         StoredLoad { concurrency: self.concurrency, rate: self.rate, trace_speed: self.trace_speed }
+    }
+
+    pub(crate) fn main_metrics(&self) -> &'static MainMetrics {
+        self.workload.main_metrics()
+    }
+
+    /// The main throughput.
+    pub(crate) fn throughput_per_gpu(&self) -> Option<f64> {
+        self.output_tokens_per_s_per_gpu.or_else(|| self.pooling?.inputs_per_s_per_gpu)
+    }
+
+    /// The tokens that `estimated_share` is a share of.
+    pub(crate) fn main_tokens(&self) -> u64 {
+        if self.workload.is_pooling() { self.input_tokens } else { self.output_tokens }
     }
 
     /// The concurrency of a closed loop. An open loop's is only a cap.
@@ -210,6 +232,16 @@ pub struct Rates {
     pub input_tokens_per_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
+    /// The texts that were embedded, or the documents that were scored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_per_s: Option<f64>,
+}
+
+impl Rates {
+    /// That of `MainMetrics::throughput`.
+    pub(crate) fn main(self) -> Option<f64> {
+        self.output_tokens_per_s.or(self.inputs_per_s)
+    }
 }
 
 /// Over `ok` requests.

@@ -66,11 +66,21 @@ pub(crate) enum SuspectKind {
     /// The answer was to be JSON, and is not.
     BadJson,
     SchemaMismatch,
+    /// An input has no vector or score, or several.
+    WrongCount,
+    WrongDimensions,
+    /// A vector or a score is NaN or infinite.
+    NotFinite,
+    ZeroVector,
+    /// Different inputs got the very same vector.
+    DuplicateVector,
+    /// Different documents all got the same score.
+    EqualScores,
 }
 
 impl SuspectKind {
     /// In the order in which a record lists them.
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 20] = [
         Self::HarmonySwallowed,
         Self::LeakedTokens,
         Self::LeakedStripped,
@@ -85,6 +95,12 @@ impl SuspectKind {
         Self::ExtraToolCall,
         Self::BadJson,
         Self::SchemaMismatch,
+        Self::WrongCount,
+        Self::WrongDimensions,
+        Self::NotFinite,
+        Self::ZeroVector,
+        Self::DuplicateVector,
+        Self::EqualScores,
     ];
 
     pub fn name(self) -> &'static str {
@@ -103,6 +119,12 @@ impl SuspectKind {
             Self::ExtraToolCall => "extra_tool_call",
             Self::BadJson => "bad_json",
             Self::SchemaMismatch => "schema_mismatch",
+            Self::WrongCount => "wrong_count",
+            Self::WrongDimensions => "wrong_dimensions",
+            Self::NotFinite => "not_finite",
+            Self::ZeroVector => "zero_vector",
+            Self::DuplicateVector => "duplicate_vector",
+            Self::EqualScores => "equal_scores",
         }
     }
 

@@ -60,6 +60,7 @@ pub(super) struct RoundTally {
     pub requests: Requests,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    pub pooled_inputs: u64,
     pub steady: Option<SpanTally>,
 }
 
@@ -70,27 +71,28 @@ pub(super) struct SpanTally {
     pub input_tokens: f64,
     pub output_tokens: f64,
     pub ended: Requests,
+    pub pooled_inputs: u64,
     pub harmony_swallowed: u64,
     pub structured: Option<Structured>,
 }
 
-/// Over the requests whose length is known.
+/// Over the prompts, inputs or replies whose length is known.
 #[derive(Clone, Copy, Default)]
 pub(super) struct MeanLength {
     tokens: f64,
-    requests: f64,
+    texts: f64,
 }
 
 impl MeanLength {
-    fn add(&mut self, tokens: Option<u64>) {
+    fn add(&mut self, tokens: Option<u64>, texts: u32) {
         if let Some(tokens) = tokens {
             self.tokens += tokens as f64;
-            self.requests += 1.0;
+            self.texts += f64::from(texts);
         }
     }
 
     pub fn mean(self) -> Option<f64> {
-        (self.requests > 0.0).then(|| self.tokens / self.requests)
+        (self.texts > 0.0).then(|| self.tokens / self.texts)
     }
 }
 
@@ -101,6 +103,7 @@ impl SpanTally {
             input_tokens: 0.0,
             output_tokens: 0.0,
             ended: Requests::default(),
+            pooled_inputs: 0,
             harmony_swallowed: 0,
             structured: None,
         }
@@ -130,6 +133,7 @@ impl Tally {
                 requests: Requests::default(),
                 input_tokens: 0,
                 output_tokens: 0,
+                pooled_inputs: 0,
                 steady: spans.steady_span(number).map(SpanTally::new),
             };
             rounds.insert(number, tally);
@@ -195,8 +199,10 @@ impl Tally {
         self.records_left -= 1;
 
         round.requests.count(record);
+        round.pooled_inputs += u64::from(record.pooled_inputs());
         for tally in tallies_at(record.end_us, &mut round.steady, &mut self.windows) {
             tally.ended.count(record);
+            tally.pooled_inputs += u64::from(record.pooled_inputs());
             tally.harmony_swallowed += u64::from(swallowed_error(record).is_some());
             Structured::count(&mut tally.structured, record);
         }
@@ -208,8 +214,8 @@ impl Tally {
         }
 
         if record.outcome == Outcome::Ok {
-            self.input_lengths.add(record.input_tokens);
-            self.output_lengths.add(record.output_tokens);
+            self.input_lengths.add(record.input_tokens, record.pooling.map_or(1, |pooling| pooling.inputs));
+            self.output_lengths.add(record.output_tokens, 1);
         }
 
         let timing = match record.outcome {

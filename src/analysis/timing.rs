@@ -15,6 +15,7 @@ const MAX_E2E_PER_STREAMING_TIME: u64 = 20;
 pub(crate) struct Timing {
     pub sent_us: u64,
     pub end_us: u64,
+    /// Of a pooled reply it is the E2E latency, which the detectors of stalls and queues can use as well.
     pub ttft_us: u64,
     pub e2e_us: u64,
     /// Without those that the workload repeats on purpose. What the server really cached is its own doing.
@@ -23,6 +24,7 @@ pub(crate) struct Timing {
     /// NaN where absent, like the next: an `Option` would double their size.
     answer_ms: f64,
     tpot_ms: f64,
+    is_pooled: bool,
 }
 
 impl Timing {
@@ -41,6 +43,7 @@ impl Timing {
             output_tokens: record.output_tokens.unwrap_or(0).try_into().unwrap_or(u32::MAX),
             answer_ms: answer_us.map_or(f64::NAN, |&after_us| after_us as f64 / 1e3),
             tpot_ms: tpot_ms(record).unwrap_or(f64::NAN),
+            is_pooled: record.pooling.is_some(),
         })
     }
 
@@ -57,7 +60,7 @@ impl Timing {
 
     pub fn latency_ms(&self, latency: Latency) -> Option<f64> {
         match latency {
-            Latency::Ttft => Some(self.ttft_ms()),
+            Latency::Ttft => self.ttft_ms(),
             Latency::Answer => self.answer_ms(),
             Latency::Tpot => self.tpot_ms(),
             Latency::E2e => Some(self.e2e_ms()),
@@ -66,7 +69,11 @@ impl Timing {
         }
     }
 
-    pub fn ttft_ms(&self) -> f64 {
+    pub fn ttft_ms(&self) -> Option<f64> {
+        (!self.is_pooled).then(|| self.first_output_ms())
+    }
+
+    pub fn first_output_ms(&self) -> f64 {
         self.ttft_us as f64 / 1e3
     }
 
@@ -130,7 +137,7 @@ fn ms_per_token(record: &Record, tokens: u64) -> Option<f64> {
 
 pub(super) fn latencies<'a>(timings: impl Iterator<Item = &'a Timing> + Clone) -> Latencies {
     Latencies {
-        ttft_ms: Distribution::of(timings.clone().map(Timing::ttft_ms)),
+        ttft_ms: Distribution::of(timings.clone().filter_map(Timing::ttft_ms)),
         answer_ms: Distribution::of(timings.clone().filter_map(Timing::answer_ms)),
         tpot_ms: Distribution::of(timings.clone().filter_map(Timing::tpot_ms)),
         e2e_ms: Distribution::of(timings.map(Timing::e2e_ms)),

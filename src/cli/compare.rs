@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::compare::read::{self, ReadOptions};
 use crate::compare::{changes, ranking, sides};
 use crate::flags::values;
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::Metric;
 use crate::model::slo::Slo;
 use crate::render::ComparisonFormat;
@@ -28,7 +29,7 @@ pub(super) struct CompareArgs {
     /// Show changes even where the request parameters differ
     #[arg(long)]
     allow_different: bool,
-    /// What to rank by, at the best load that meets the SLOs [default: a matrix's own, else output_tokens_per_s]
+    /// What to rank by, at the best load that meets the SLOs [default: a matrix's own, else output_tokens_per_s or inputs_per_s]
     #[arg(long, value_name = "METRIC", value_parser = values::objective)]
     objective: Option<Metric>,
     /// Rank only the loads that meet this target; repeatable [default: the runs' own]
@@ -46,13 +47,14 @@ pub(super) fn run(arguments: &CompareArgs) -> Result<Exit> {
     if let Some(matrix) = arguments.runs.iter().find_map(|path| archive::matrix_at(path)) {
         return run_on_matrix(matrix, arguments);
     }
-    let objective = arguments.objective.unwrap_or(Metric::OutputThroughput);
-    let options = ReadOptions { objective, slos: &arguments.slo };
+    let options = ReadOptions { objective: arguments.objective, slos: &arguments.slo };
     let paths = read::runs_by_path(&arguments.runs, &options, &mut console::say)?;
     let mut sides = sides::sides(paths, &arguments.label, &mut console::say)?;
     let named_runs = sides.iter_mut().map(|side| (&mut side.name, &mut side.runs)).collect();
     let options = arguments.presentation.apply_to(named_runs, "sides")?;
     let report = changes::compare(&sides, arguments.allow_different);
+    let is_pooling = sides.iter().flat_map(|side| &side.runs).all(|run| run.info.plan.is_pooling());
+    let objective = arguments.objective.unwrap_or(MainMetrics::of(is_pooling).throughput);
     let ranking = ranking::of_sides(sides, objective);
     console::print(&render(&report, &ranking, arguments.format, &options))?;
     if arguments.format == ComparisonFormat::Csv {

@@ -81,7 +81,7 @@ impl Access {
 
     /// Where requests for generation go.
     pub fn generation_url(&self) -> Url {
-        self.target.api(self.protocol.path())
+        self.target.endpoint(self.protocol)
     }
 
     pub fn header_names(&self) -> Vec<String> {

@@ -275,7 +275,11 @@ impl Exchange {
             let read = Poll::Ready(read).map_err(|error| failure::transport(&error, Stage::Body));
             read.map_ok(|bytes| (link.socket.arrival_us(), bytes))
         });
-        let read = self.reply.read(reads, progress).await;
+        let read = if self.reply.protocol.task().is_pooling() {
+            self.reply.read_pooled(&head.headers, reads, progress).await
+        } else {
+            self.reply.read(reads, progress).await
+        };
         self.is_read_whole = read.is_ok();
         read.into()
     }

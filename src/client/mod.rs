@@ -8,6 +8,7 @@ pub(crate) mod failure;
 mod inline_reasoning;
 mod pages;
 mod poll_when_woken;
+mod pooled;
 mod reply;
 mod retry_after;
 pub(crate) mod secrets;

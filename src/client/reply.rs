@@ -50,6 +50,8 @@ pub(crate) struct Reply {
     pub has_several_choices: bool,
     /// Where in its content a closing think tag without an opening one ended.
     pub lone_closing_tag_end: Option<usize>,
+    /// Of embeddings or rerank, not yet decoded.
+    pub(super) pooled_body: Option<Bytes>,
     pub(super) protocol: Protocol,
     pub(super) last_chunk_answer_bytes: usize,
     pub(super) is_separated: bool,
@@ -59,7 +61,7 @@ pub(crate) struct Reply {
     pub(super) call_spans: Vec<Range<usize>>,
     has_plain_reasoning: bool,
     ignores_whole_calls: bool,
-    done: bool,
+    pub(super) done: bool,
     /// JSON that stops short is a truncated stream if nothing follows it, and this error otherwise.
     cut_short_event: Option<RequestError>,
     template: Option<ChunkTemplate>,
@@ -91,7 +93,7 @@ impl Reply {
         let token_ids = self.token_ids.capacity() * size_of::<u32>();
         let json: usize =
             self.usage.iter().chain(self.server_stats.values()).map(|json| json.get().len()).sum();
-        texts + chunks + token_ids + json
+        texts + chunks + token_ids + json + self.pooled_body.as_ref().map_or(0, Bytes::len)
     }
 
     /// The answer without its tool calls.

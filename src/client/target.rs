@@ -14,6 +14,8 @@ pub(crate) struct Target {
     api: Url,
     /// The protocol whose path the URL ended in, if any.
     pub protocol: Option<Protocol>,
+    /// That URL, for embeddings and rerank, which servers have both below `/v1` and beside it.
+    pooling_url: Option<Url>,
 }
 
 impl Target {
@@ -26,15 +28,33 @@ impl Target {
         let path = api.path().trim_end_matches('/').to_owned();
         // The longest, since `chat/completions` also ends in `completions`.
         let named = Protocol::all()
+            .chain([Protocol::TeiEmbed])
             .filter_map(|protocol| Some((protocol, path.strip_suffix(protocol.path())?.strip_suffix('/')?)))
             .max_by_key(|(protocol, _)| protocol.path().len());
+        let protocol = named.map(|(protocol, _)| protocol);
+        let pooling_url = protocol.is_some_and(|protocol| protocol.task().is_pooling()).then(|| {
+            let mut url = api.clone();
+            url.set_path(&path);
+            url
+        });
         match named {
+            // vLLM has rerank at `/v2` too, and lists its models only at `/v1`.
+            Some((_, "" | "/v2")) if pooling_url.is_some() => api.set_path("/v1"),
             Some((_, parent)) => api.set_path(parent),
             None if path.ends_with("/v1/models") => api.set_path(path.trim_end_matches("/models")),
             None if ends_in_version(&path) => api.set_path(&path),
             None => api.set_path(&format!("{path}/v1")),
         }
-        Self { api, protocol: named.map(|(protocol, _)| protocol) }
+        Self { api, protocol, pooling_url }
+    }
+
+    /// Where the load goes.
+    pub fn endpoint(&self, protocol: Protocol) -> Url {
+        match &self.pooling_url {
+            Some(url) if self.protocol == Some(protocol) => url.clone(),
+            _ if protocol.is_in_tei_dialect() => self.root(protocol.path()),
+            _ => self.api(protocol.path()),
+        }
     }
 
     /// A route of the OpenAI API, such as `models`.

@@ -226,9 +226,11 @@ fn compare_two(first: &ComparisonSide, second: &ComparisonSide, allow_different:
     let obstacles = Obstacles::find(sides, &pairs, &differences, allow_different);
 
     let mut metric_pairs =
-        pairing::pair_metrics(&pairs, metrics::COMPARED, &[], &|key| obstacles.allow_metrics_at(key));
+        pairing::pair_metrics(&pairs, metrics::compared, &[], &|key| obstacles.allow_metrics_at(key));
     // Throughput stays even if neither side has it, so that every shared point has a row.
-    metric_pairs.retain(|pair| pair.values != [None, None] || pair.metric == Metric::OutputThroughput);
+    metric_pairs.retain(|pair| {
+        pair.values != [None, None] || pair.metric == pair.key.workload.main_metrics().throughput
+    });
     let intervals = metric_pairs.iter().filter_map(MetricPair::noise).count() as f64;
     let tail_alpha = FAMILY_ALPHA / 2.0 / intervals;
     let changes: Vec<MetricChange> =

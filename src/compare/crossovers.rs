@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::changes::{ChangeOutcome, MetricChange};
-use crate::model::metric::Metric;
 use crate::model::plan::{StoredLoad, Workload};
 
 /// The points of one workload and kind of load that both sides have, by rising load.
@@ -27,8 +26,10 @@ pub(crate) struct LoadRange {
 
 /// `changes` are in the order of their keys.
 pub(super) fn curves(changes: &[MetricChange]) -> Vec<ThroughputCurve> {
-    let throughputs: Vec<&MetricChange> =
-        changes.iter().filter(|change| change.metric == Metric::OutputThroughput).collect();
+    let throughputs: Vec<&MetricChange> = changes
+        .iter()
+        .filter(|change| change.metric == change.key.workload.main_metrics().throughput)
+        .collect();
     throughputs.chunk_by(|a, b| a.key.shares_curve_with(&b.key)).map(curve).collect()
 }
 

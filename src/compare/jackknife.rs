@@ -10,6 +10,7 @@ use super::requests::{TimedRequest, latency_ms, metric_value};
 use super::variance::{Variance, mean};
 use crate::analysis::Window;
 use crate::analysis::stats::{ratio, sorted};
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::{Latency, Metric, Statistic};
 
 const MIN_BLOCKS: usize = 3;
@@ -88,18 +89,20 @@ pub(super) fn queue_outlasts_blocks(metric: Metric, requests: &[TimedRequest]) -
     if !matches!(metric, Metric::Latency(..)) {
         return false;
     }
-    let Some(median_ms) = metric_value(Metric::TTFT_P50, requests) else { return false };
-    let is_fast = |request: &TimedRequest| request.ttft_ms.is_some_and(|ttft_ms| ttft_ms <= median_ms);
+    let first_output = MainMetrics::of(requests.iter().any(|request| request.pooled_inputs > 0.0)).latency;
+    let percentile_ms =
+        |percent| metric_value(Metric::Latency(first_output, Statistic::Percentile(percent)), requests);
+    let Some(median_ms) = percentile_ms(50.0) else { return false };
+    let is_fast = |request: &TimedRequest| request.latency_ms(first_output).is_some_and(|ms| ms <= median_ms);
     let longest_slow_stretch = requests.split(is_fast).map(<[_]>::len).max().unwrap_or(0);
     let block_len = requests.len() as f64 / MAX_BLOCKS as f64;
     let is_long = longest_slow_stretch as f64 > MAX_SLOW_STRETCH * block_len;
     // Among few requests such a stretch comes by chance, and is a queue only if they waited noticeably.
     let is_beyond_chance =
         longest_slow_stretch as f64 > (requests.len() as f64).log2() + STRETCH_BEYOND_CHANCE;
-    let ttft_ms =
-        |percent| metric_value(Metric::Latency(Latency::Ttft, Statistic::Percentile(percent)), requests);
-    let has_waits =
-        ttft_ms(95.0).zip(ttft_ms(5.0)).is_some_and(|(slow, quick)| slow > MIN_QUEUED_TTFT_RATIO * quick);
+    let has_waits = percentile_ms(95.0)
+        .zip(percentile_ms(5.0))
+        .is_some_and(|(slow, quick)| slow > MIN_QUEUED_TTFT_RATIO * quick);
     is_long && (is_beyond_chance || has_waits)
 }
 

@@ -24,7 +24,13 @@ impl PointKey {
     /// By workload; then closed loops, arrival rates and traces; each by rising load.
     pub(super) fn order(&self, other: &Self) -> Ordering {
         let rank = |Self { load, workload }: &Self| {
-            let lengths = (workload.input_tokens, workload.max_tokens, workload.depth);
+            let lengths = (
+                workload.input_tokens,
+                workload.max_tokens,
+                workload.depth,
+                workload.batch_size,
+                workload.documents,
+            );
             (lengths, load.trace_speed, load.rate, load.concurrency.unwrap_or(u32::MAX))
         };
         rank(self).partial_cmp(&rank(other)).unwrap_or(Ordering::Equal)

@@ -18,14 +18,20 @@ pub(crate) const COMPARED: &[Metric] = &[
     Metric::AcceptanceRate,
 ];
 
+/// Likewise for embeddings and rerank.
+const COMPARED_FOR_POOLING: &[Metric] =
+    &[Metric::PooledThroughput, Metric::InputThroughput, Metric::E2E_P50, Metric::E2E_P95, Metric::E2E_P99];
+
 /// The metrics that the gate judges without being given a tolerance for them, in this order.
-pub(super) const GATED: &[Metric] = &[
+const GATED: &[Metric] = &[
     Metric::OutputThroughput,
     Metric::TTFT_P95,
     Metric::TPOT_P50,
     Metric::AcceptanceLength,
     Metric::AcceptanceRate,
 ];
+
+const GATED_FOR_POOLING: &[Metric] = &[Metric::PooledThroughput, Metric::E2E_P50, Metric::E2E_P95];
 
 /// A stand-in, and the metric that it replaces where that one was not measured.
 const STAND_INS: [(Metric, Metric); 2] = [
@@ -42,6 +48,14 @@ const MIN_ACCEPTANCE_RATE: f64 = 0.001;
 pub(super) const CLOCK_RESOLUTION: f64 = 1e-4;
 /// ITL's percentiles come from histograms, whose buckets hide the noise below this.
 const ITL_RESOLUTION: f64 = 1e-3;
+
+pub(super) fn compared(is_pooling: bool) -> &'static [Metric] {
+    if is_pooling { COMPARED_FOR_POOLING } else { COMPARED }
+}
+
+pub(super) fn gated(is_pooling: bool) -> &'static [Metric] {
+    if is_pooling { GATED_FOR_POOLING } else { GATED }
+}
 
 /// The least standard error of a change.
 pub(super) fn resolution(metric: Metric) -> f64 {

@@ -119,21 +119,30 @@ fn pair_points<'a>(
     keys.into_iter().map(pair_at).collect()
 }
 
-/// By point, and then in the order of `metrics`. Those that are `asked_for` are paired even where they stand in for
-/// nothing.
+/// By point, and then in the order of `usual_metrics`, which is told whether the point is of embeddings or rerank.
+/// Those that are `asked_for` follow, and are paired even where they stand in for nothing.
 pub(super) fn pair_metrics(
     pairs: &[PointPair<'_>],
-    metrics: &[Metric],
+    usual_metrics: fn(is_pooling: bool) -> &'static [Metric],
     asked_for: &[Metric],
     is_comparable: &dyn Fn(PointKey) -> bool,
 ) -> Vec<MetricPair> {
     let mut paired = Vec::new();
-    for &metric in metrics {
-        let is_needed = |pair: &&PointPair<'_>| {
-            pair.needs(metric) || (asked_for.contains(&metric) && pair.may_ask_for(metric))
-        };
-        let points = pairs.iter().filter(|pair| pair.is_shared()).filter(is_needed);
-        paired.extend(pair_metric(metric, points, is_comparable));
+    for is_pooling in [false, true] {
+        let mut metrics = usual_metrics(is_pooling).to_vec();
+        for metric in asked_for {
+            if !metrics.contains(metric) {
+                metrics.push(*metric);
+            }
+        }
+        for metric in metrics {
+            let is_needed = |pair: &&PointPair<'_>| {
+                pair.needs(metric) || (asked_for.contains(&metric) && pair.may_ask_for(metric))
+            };
+            let points =
+                pairs.iter().filter(|pair| pair.is_shared() && pair.key.workload.is_pooling() == is_pooling);
+            paired.extend(pair_metric(metric, points.filter(is_needed), is_comparable));
+        }
     }
     paired.sort_by(|a, b| a.key.order(&b.key));
     paired

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::metrics::COMPARED;
 use super::observations::in_flight;
 use super::ranking::Configuration;
 use super::requests::PointRequests;
 use super::sides::PathRuns;
-use super::{ComparedRun, vllm};
+use super::{ComparedRun, metrics, vllm};
 use crate::analysis::{Journals, PointSummary, Summary, each_measured_record};
 use crate::archive::{
     self, ARCHIVE_SUFFIXES, ConfigurationFiles, MatrixFolder, StoredRun, is_collection, listing,
@@ -45,7 +44,8 @@ pub(crate) fn analysed_run(
 
 /// What `compare` needs to know before it reads a run.
 pub(crate) struct ReadOptions<'a> {
-    pub objective: Metric,
+    /// Absent for the main throughput.
+    pub objective: Option<Metric>,
     /// In place of the runs' own, unless it is empty.
     pub slos: &'a [Slo],
 }
@@ -55,7 +55,10 @@ impl ReadOptions<'_> {
         if !self.slos.is_empty() {
             stored.run.plan.slos = self.slos.to_vec();
         }
-        archived_run(&stored, &[COMPARED, &[self.objective]].concat())
+        archived_run(
+            &stored,
+            &[metrics::compared(stored.run.plan.is_pooling()), self.objective.as_slice()].concat(),
+        )
     }
 }
 

@@ -23,6 +23,7 @@ pub(super) struct TimedRequest {
     /// The tokens that count towards throughput.
     pub input_tokens: f64,
     pub output_tokens: f64,
+    pub pooled_inputs: f64,
     pub ttft_ms: Option<f64>,
     pub answer_ms: Option<f64>,
     pub tpot_ms: Option<f64>,
@@ -53,7 +54,7 @@ pub(super) struct TpotCorrection {
 }
 
 impl TimedRequest {
-    fn latency_ms(&self, latency: Latency) -> Option<f64> {
+    pub fn latency_ms(&self, latency: Latency) -> Option<f64> {
         match latency {
             Latency::Ttft => self.ttft_ms,
             Latency::Tpot => self.tpot_ms,
@@ -89,17 +90,20 @@ impl PointRequests {
             is_ok,
             input_tokens: input_tokens.unwrap_or(0) as f64,
             output_tokens: output_tokens.unwrap_or(0) as f64,
-            ttft_ms: timing.map(|timing| timing.ttft_ms()),
+            pooled_inputs: record.pooled_inputs().into(),
+            ttft_ms: timing.and_then(|timing| timing.ttft_ms()),
             answer_ms: timing.and_then(|timing| timing.answer_ms()),
             tpot_ms: timing.and_then(|timing| timing.tpot_ms()),
             e2e_ms: timing.map(|timing| timing.e2e_ms()),
             time_s: 0.0,
         });
-        if is_ok && let Some(output) = output_tokens {
+        if is_ok && let Some(output) = output_tokens.or(record.pooling.map(|_| 0)) {
             // Synthetic prompts differ from run to run, so they pair by their number and not by their hash.
             let prompt = if run.plan.is_synthetic() { &record.prompt_id } else { &record.prompt_hash };
             let input = input_tokens.unwrap_or(0) as f64;
-            let tokens = TokenTotals { requests: 1.0, input, output: output as f64 };
+            // The length of a batch is that of one input.
+            let requests = record.pooling.map_or(1, |pooling| pooling.inputs).into();
+            let tokens = TokenTotals { requests, input, output: output as f64 };
             self.tokens_by_prompt.entry(prompt.clone()).or_default().add(tokens);
         }
     }
@@ -167,6 +171,7 @@ pub(super) fn metric_value(metric: Metric, requests: &[TimedRequest]) -> Option<
     };
     match metric {
         Metric::OutputThroughput => per_second(|request| request.output_tokens),
+        Metric::PooledThroughput => per_second(|request| request.pooled_inputs),
         Metric::InputThroughput => per_second(|request| request.input_tokens),
         Metric::RequestThroughput => per_second(|request| f64::from(request.is_ok)),
         Metric::Latency(latency, statistic) => {

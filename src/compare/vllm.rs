@@ -173,6 +173,8 @@ fn token_totals(result: &Value, ok: u64) -> Option<TokenTotals> {
 fn inferred_workload(tokens: TokenTotals) -> Workload {
     let lengths = tokens.mean_lengths();
     Workload {
+        batch_size: None,
+        documents: None,
         input_tokens: lengths.map(|lengths| lengths.prompt.round() as u32),
         max_tokens: lengths.map(|lengths| lengths.reply.round() as u32),
         depth: None,

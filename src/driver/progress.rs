@@ -45,12 +45,19 @@ pub(crate) struct LiveStats {
     pub chunks: u64,
     /// Estimated from the chunks so far, those of unfinished replies included.
     pub output_tokens: f64,
+    /// Of embeddings or rerank.
+    pub pooled_inputs: u64,
     /// Of the `ok` requests that had output, and their number.
     pub ttft_sum_us: u64,
     pub ttft_count: u64,
 }
 
 impl LiveStats {
+    /// What the main throughput counts. Of the two, one is zero.
+    pub fn delivered(self) -> f64 {
+        self.output_tokens + self.pooled_inputs as f64
+    }
+
     /// Whether the client itself stood still since the tick before, so that a silence says nothing of the server.
     pub fn follows_pause(self, previous: Self) -> bool {
         self.elapsed_s - previous.elapsed_s >= seconds(MIN_PAUSE_US)

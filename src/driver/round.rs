@@ -17,6 +17,7 @@ use crate::base::clock::{Clock, earliest};
 use crate::base::runtime::lock;
 use crate::client::{Exchange, ExchangeOutcome, FailureKind, RequestLimits};
 use crate::model::record::StopReason;
+use crate::workload::RequestMeta;
 
 /// Timers fire late. An arrival that was due just before the time cap is still sent this long after it was due,
 /// or a server that keeps up would be left with a backlog.
@@ -83,6 +84,7 @@ pub(super) struct RequestCounts {
     /// Those of the failures that a dead server could have caused.
     pub outage_signs: u64,
     pub cut_off: u64,
+    pub pooled_inputs: u64,
     pub ttft_sum_us: u64,
     pub ttft_count: u64,
     pub in_flight: u64,
@@ -208,12 +210,14 @@ impl RoundState {
         }
     }
 
-    pub fn end_request(&self, exchange: &Exchange) {
+    pub fn end_request(&self, exchange: &Exchange, meta: &RequestMeta) {
         let mut counters = self.counters();
         counters.requests.in_flight -= 1;
         match &exchange.outcome {
             ExchangeOutcome::Ok => {
                 counters.requests.ok += 1;
+                counters.requests.pooled_inputs +=
+                    meta.pooling.map_or(0, |pooling| u64::from(pooling.inputs));
                 if let Some(first) = exchange.reply.chunks.first() {
                     counters.requests.ttft_sum_us += first.at_us.saturating_sub(exchange.sent_us);
                     counters.requests.ttft_count += 1;

@@ -80,6 +80,8 @@ impl Driver<'_> {
                 .fold(InFlightState::default(), InFlightState::and);
             let counts = round.request_counts();
             let new_chunks = chunks() - chunks_before;
+            let tokens_per_chunk =
+                if self.plan.is_pooling() { 0.0 } else { self.recorder.tokens_per_chunk() };
             LiveStats {
                 warming_up: round.plan.labels.phase == Phase::Warmup,
                 elapsed_s: earlier_rounds.elapsed_s + seconds(at_us - started_us),
@@ -94,8 +96,8 @@ impl Driver<'_> {
                 ttft_sum_us: earlier_rounds.ttft_sum_us + counts.ttft_sum_us,
                 ttft_count: earlier_rounds.ttft_count + counts.ttft_count,
                 chunks: earlier_rounds.chunks + new_chunks,
-                output_tokens: earlier_rounds.output_tokens
-                    + new_chunks as f64 * self.recorder.tokens_per_chunk(),
+                output_tokens: earlier_rounds.output_tokens + new_chunks as f64 * tokens_per_chunk,
+                pooled_inputs: earlier_rounds.pooled_inputs + counts.pooled_inputs,
             }
         };
         let mut outage_watch = OutageWatch {

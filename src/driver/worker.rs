@@ -172,7 +172,7 @@ impl Worker {
         let limits = round.plan.rule.limits;
         let mut exchange =
             connection.exchange(request, limits, &self.progress, &round.cancel, upload_permit).await;
-        round.end_request(&exchange);
+        round.end_request(&exchange, &meta);
         self.in_flight.end(exchange.outcome == ExchangeOutcome::Ok);
 
         let failure = failure_without_output(&exchange);

@@ -54,13 +54,14 @@ const CONTEXT_OVERFLOW: &[&str] = &[
     "exceed_context_size_error",
     "larger than the max context size",
     "context size has been exceeded",
+    "is too large to process",
     // SGLang
     "is longer than the model's context length",
     "exceeds the maximum allowed length",
     // Ollama
     "the prompt is longer than the context length",
     "the input length exceeds the context length",
-    // TGI
+    // TGI and TEI
     "`max_new_tokens` must be <=",
     "`inputs` must have less than",
     // LM Studio

@@ -14,6 +14,10 @@ pub(crate) struct Hints {
     pub reasoning_parser: Option<&'static str>,
     /// Makes it take tools and parse their calls.
     pub tool_calls: Option<&'static str>,
+    /// Makes it take images.
+    pub images: Option<&'static str>,
+    /// Makes it serve embeddings or rerank.
+    pub pooling: Option<&'static str>,
     /// Gives the prefix cache more room.
     pub cache_size: Option<&'static str>,
     /// Sentences on why a healthy server of this kind may end a stream without a finish reason.
@@ -42,6 +46,8 @@ impl Hints {
         stream_interval: None,
         reasoning_parser: None,
         tool_calls: None,
+        images: None,
+        pooling: None,
         cache_size: None,
         truncated_stream: None,
     };

@@ -18,6 +18,8 @@ pub(super) const ENGINE: Engine = Engine {
     ignore_eos_on_messages: Support::No,
     takes_token_ids: true,
     aborts_on_endless_schema: true,
+    // A slot keeps only its last input.
+    may_cache_pooling: false,
     // Older builds drop the top-level field.
     effort_in_template: true,
     // It advertises keep-alive but closes after each stream, so a reused socket would fail the next request.
@@ -58,6 +60,8 @@ const HINTS: Hints = Hints {
     slots: Some("-np or --parallel"),
     reasoning_parser: Some("--jinja, without --reasoning-format none"),
     tool_calls: Some("--jinja, with a chat template that has tools"),
+    images: Some("--mmproj"),
+    pooling: Some("--embeddings or --reranking"),
     cache_size: Some("--parallel with --ctx-size, or --cache-ram"),
     ..Hints::NONE
 };

@@ -12,6 +12,7 @@ mod openai;
 pub(crate) mod series;
 mod sglang;
 mod signal;
+pub(crate) mod tei;
 mod trtllm;
 mod vllm;
 
@@ -25,7 +26,7 @@ use crate::model::record::ServerInfo;
 use crate::protocol::{CacheBust, Protocol};
 
 /// In the order of recognition. A gateway comes first, since it may pass on what marks the engine behind it.
-static ENGINES: [&Engine; 9] = [
+static ENGINES: [&Engine; 10] = [
     &litellm::ENGINE,
     &vllm::ENGINE,
     &trtllm::ENGINE,
@@ -33,6 +34,7 @@ static ENGINES: [&Engine; 9] = [
     &sglang::ENGINE,
     &ollama::ENGINE,
     &dynamo::ENGINE,
+    &tei::ENGINE,
     &openai::ENGINE,
     &GENERIC,
 ];
@@ -63,6 +65,8 @@ pub(crate) const GENERIC: Engine = Engine {
     asks_for_drafts: None,
     asks_for_token_ids: None,
     has_raw_completions: true,
+    has_tei_routes: false,
+    may_cache_pooling: true,
     truncates_prompts: false,
     json_usage_omits_reasoning: false,
     zeroes_input_details: false,
@@ -110,6 +114,9 @@ pub(crate) struct Engine {
     pub asks_for_token_ids: Option<&'static str>,
     /// Whether its completions endpoint takes a prompt as it is, and streams all that it generates.
     pub has_raw_completions: bool,
+    pub has_tei_routes: bool,
+    /// Whether an input to embed or to rerank may be served from a cache when it comes again, after others.
+    pub may_cache_pooling: bool,
     /// Whether it cuts a prompt that is too long for its context, and does not refuse it.
     pub truncates_prompts: bool,
     /// Whether, under a `response_format`, it generates the answer anew after the reasoning and counts only that.
@@ -134,6 +141,7 @@ impl Engine {
             Protocol::Chat | Protocol::Completions => self.ignore_eos,
             Protocol::Responses => self.ignore_eos_on_responses,
             Protocol::Messages => self.ignore_eos_on_messages,
+            Protocol::Embeddings | Protocol::Rerank | Protocol::TeiEmbed | Protocol::TeiRerank => Support::No,
         }
     }
 
@@ -177,7 +185,7 @@ pub(crate) struct Fingerprint {
     pub unlisted_pages: [Value; UNLISTED_ROUTES.len()],
 }
 
-pub(crate) const UNLISTED_ROUTES: [&str; 2] = ["version", "cluster_info"];
+pub(crate) const UNLISTED_ROUTES: [&str; 3] = ["version", "cluster_info", tei::INFO_ROUTE];
 
 /// An engine's name and version, as a response's headers give them.
 #[derive(Clone, Debug)]
@@ -264,7 +272,7 @@ mod tests {
 
     #[test]
     fn a_uvicorn_server_with_only_a_version_is_not_trtllm() {
-        let unlisted_pages = [serde_json::json!({"version": "3.1"}), Value::Null];
+        let unlisted_pages = [serde_json::json!({"version": "3.1"}), Value::Null, Value::Null];
         let server =
             Fingerprint { server_header: "uvicorn".into(), unlisted_pages, ..Fingerprint::default() };
         assert_eq!(recognise(&server).name, "generic");

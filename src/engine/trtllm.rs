@@ -49,7 +49,7 @@ const HINTS: Hints = Hints {
 
 /// That front end has no model list. Many other servers have a `/version`, so that alone proves nothing.
 fn is_disaggregated(fingerprint: &Fingerprint) -> bool {
-    let [version, cluster_info] = &fingerprint.unlisted_pages;
+    let [version, cluster_info, _] = &fingerprint.unlisted_pages;
     version["version"].is_string() && cluster_info.is_object()
 }
 

@@ -54,6 +54,8 @@ const HINTS: Hints = Hints {
     stream_interval: Some("--stream-interval 1"),
     reasoning_parser: Some("--reasoning-parser openai_gptoss"),
     tool_calls: Some("--enable-auto-tool-choice --tool-call-parser NAME"),
+    images: Some("--limit-mm-per-prompt"),
+    pooling: Some("--runner pooling"),
     cache_size: Some("--gpu-memory-utilization, --kv-cache-dtype fp8"),
     ..Hints::NONE
 };
@@ -84,7 +86,8 @@ fn cache_bust(server: &ServerInfo, protocol: Protocol) -> Option<CacheBust> {
     let release = (numbers.next()?.ok()?, numbers.next()?.ok()?);
     let known_since = match protocol {
         Protocol::Chat | Protocol::Completions => (0, 12),
-        Protocol::Responses | Protocol::Messages => (0, 32),
+        Protocol::Responses | Protocol::Messages | Protocol::Embeddings | Protocol::Rerank => (0, 32),
+        Protocol::TeiEmbed | Protocol::TeiRerank => return None,
     };
     (release >= known_since).then_some(CacheBust::CacheSalt)
 }

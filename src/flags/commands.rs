@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::checks::refuse;
 use super::values::{self, flatten};
-use super::{RunOptions, settings};
+use super::{RunOptions, resolve, settings};
 use crate::base::error::Result;
 use crate::model::flag_policy;
 use crate::model::plan::{Count, GoalKind, Sampling};
@@ -163,12 +163,19 @@ fn check_one_workload(options: &RunOptions) -> Result<()> {
             options.goal.command()
         ));
     }
+    if flatten(&options.batch_size).len() > 1 || flatten(&options.documents).len() > 1 {
+        return refuse(format!(
+            "{} takes one workload: give one --batch-size or --documents",
+            options.goal.command()
+        ));
+    }
     Ok(())
 }
 
 fn check_has_slo(options: &RunOptions, needed_by: &str) -> Result<()> {
     if options.slo.is_empty() {
-        return refuse(format!("{needed_by} needs a target to miss, such as --slo 'ttft_p95<=2s'"));
+        let metric = resolve::main_metrics(options).latency_p95();
+        return refuse(format!("{needed_by} needs a target to miss, such as --slo '{metric}<=2s'"));
     }
     Ok(())
 }

@@ -7,7 +7,10 @@ use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::options::GivenFlags;
 use super::stored_flags::StoredFlags;
-use super::{RunOptions, adapt_command, adapt_to_matrix, describe_mistake, json_files, profile, secrets};
+use super::{
+    RunOptions, adapt_command, adapt_to_matrix, describe_mistake, json_files, pooling, profile, resolve,
+    secrets,
+};
 use crate::base::error::{Error, Result};
 use crate::model::plan::GoalKind;
 use crate::model::settings::Settings;
@@ -84,7 +87,12 @@ impl ParsedFlags {
         let in_profile = |problem| Error::Input(format!("profile {name}: {problem}"));
         let path = Path::new(&name);
         if profile::is_built_in(&name) || !StoredFlags::is_at(path) {
-            let profile = profile::read(&name)?;
+            let mut profile = profile::read(&name)?;
+            let is_pooling =
+                resolve::given_protocol(&self.options).is_some_and(|protocol| protocol.task().is_pooling());
+            if is_pooling && profile::is_built_in(&name) {
+                pooling::adapt_built_in_profile(&mut profile.settings);
+            }
             return self.over(&profile.settings, profile.folder).map_err(in_profile);
         }
         let stored = StoredFlags::open(path)?;

@@ -85,7 +85,7 @@ fn matrix_spec(options: &RunOptions) -> Result<MatrixSpec> {
         settings: settings_to_store(options, &secrets),
         nonce: options.nonce_or_new(),
         launches: options.launches.unwrap_or(DEFAULT_LAUNCHES),
-        objective: options.objective.unwrap_or(Metric::OutputThroughput).to_string(),
+        objective: options.objective.unwrap_or(super::resolve::main_metrics(options).throughput).to_string(),
         configurations,
     };
     Ok(MatrixSpec {

@@ -6,6 +6,7 @@
 mod checks;
 mod commands;
 mod goal;
+mod images;
 mod json_files;
 mod layering;
 mod matrix;
@@ -14,6 +15,7 @@ pub(crate) mod notes;
 mod options;
 mod placeholders;
 mod points;
+mod pooling;
 mod profile;
 mod resolve;
 mod secrets;

@@ -10,6 +10,7 @@ use clap::{ArgAction, ArgMatches, Parser, value_parser};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::images::ImageSize;
 use super::values::{self, LengthPair, NumberList};
 use super::{json_files, settings, shard};
 use crate::base::parse;
@@ -58,7 +59,7 @@ pub(crate) struct RunOptions {
     /// Separate starts of each configuration, interleaved [default: 3]
     #[arg(long, value_name = "N", help_heading = MATRIX, value_parser = value_parser!(u32).range(1..=100))]
     pub launches: Option<u32>,
-    /// What to rank by, at the best load that meets the SLOs, like goodput_per_s or ttft_p95 [default: output_tokens_per_s]
+    /// What to rank by, at the best load that meets the SLOs, like goodput_per_s or ttft_p95 [default: output_tokens_per_s, or inputs_per_s]
     #[arg(long, value_name = "METRIC", help_heading = MATRIX, value_parser = values::objective)]
     pub objective: Option<Metric>,
 
@@ -82,7 +83,7 @@ pub(crate) struct RunOptions {
     /// Whose dialect to speak [default: recognised]
     #[arg(long, help_heading = SERVER, value_parser = PossibleValuesParser::new(engine::names()))]
     pub engine: Option<String>,
-    /// [default: chat; completions for synthetic prompts without turns, tools or a schema, except on Ollama and OpenAI]
+    /// [default: chat; completions for synthetic prompts without turns, tools, a schema or images, except on Ollama and OpenAI]
     #[arg(long, help_heading = SERVER)]
     pub endpoint: Option<Protocol>,
     /// Sent as a bearer token [default: $OPENAI_API_KEY]
@@ -148,6 +149,21 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::depths)]
     #[serde(serialize_with = "settings::lists")]
     pub depth: Vec<NumberList<u32>>,
+    /// The inputs in each request to --endpoint embeddings, a point for each; --input-tokens is the length of one [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers)]
+    #[serde(serialize_with = "settings::lists")]
+    pub batch_size: Vec<NumberList<u32>>,
+    /// The documents in each request to --endpoint rerank, a point for each; --input-tokens is one with the query [default: the row's own, else 10]
+    #[arg(long, value_name = "LIST", help_heading = PROMPTS, num_args = 1.., value_parser = values::integers)]
+    #[serde(serialize_with = "settings::lists")]
+    pub documents: Vec<NumberList<u32>>,
+    /// Generated images in each request, whose tokens come on top of --input-tokens [default: the row's own]
+    #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = value_parser!(u32).range(..=256))]
+    pub images: Option<u32>,
+    /// The size of each generated image in pixels, like 1280x720 [default: 512x512]
+    #[arg(long, value_name = "WxH", help_heading = PROMPTS)]
+    #[serde(serialize_with = "settings::text")]
+    pub image_size: Option<ImageSize>,
     /// The first N of each prompt's --input-tokens are the same within its group
     #[arg(long, value_name = "N", help_heading = PROMPTS, value_parser = values::length)]
     pub shared_prefix: Option<u32>,

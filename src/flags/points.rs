@@ -2,38 +2,55 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::RunOptions;
 use super::checks::refuse;
 use super::goal::GoalValues;
 use super::values::{LengthPair, NumberList, flatten};
+use super::{RunOptions, pooling};
 use crate::base::error::Result;
 use crate::base::text::counted;
 use crate::model::plan::{Count, Load, MAX_POINTS, Point, PointTemplate, Sampling, Workload};
+use crate::protocol::Task;
 
 const MAX_CONCURRENCY: u32 = 1_000_000;
 const MAX_INPUT_TOKENS: u32 = 16_000_000;
+const MAX_INPUTS_PER_REQUEST: u32 = 16_384;
 const DEFAULT_MAX_TOKENS: u32 = 256;
 
-pub(super) fn resolve(options: &RunOptions, values: &GoalValues) -> Result<Vec<Point>> {
+pub(super) fn resolve(options: &RunOptions, values: &GoalValues, task: Task) -> Result<Vec<Point>> {
     let lengths = lengths(options, values)?;
     let depths = axis("--depth", &flatten(&options.depth), MAX_INPUT_TOKENS)?;
+    let [batch_sizes, documents] = pooling::sizes(options, task);
+    let batch_sizes = axis("--batch-size", &batch_sizes, MAX_INPUTS_PER_REQUEST)?;
+    let documents = axis("--documents", &documents, MAX_INPUTS_PER_REQUEST)?;
     let loads = loads(options, values)?;
     let templates = templates(values, loads.len())?;
     let repeats = options.repeats.unwrap_or(1);
-    let total =
-        [lengths.len(), depths.len(), loads.len()].into_iter().fold(repeats as usize, usize::saturating_mul);
+    let total = [lengths.len(), depths.len(), batch_sizes.len(), documents.len(), loads.len()]
+        .into_iter()
+        .fold(repeats as usize, usize::saturating_mul);
     if total > MAX_POINTS {
         return refuse(format!("the sweep has {total} points, past the limit of {MAX_POINTS}: split it"));
     }
 
     let prompts_have_limits = values.sampling == Some(Sampling::Vllm) || options.trace.is_some();
-    let default_max_tokens = if prompts_have_limits { None } else { Some(DEFAULT_MAX_TOKENS) };
+    let default_max_tokens =
+        if prompts_have_limits || task.is_pooling() { None } else { Some(DEFAULT_MAX_TOKENS) };
     let mut workloads = Vec::new();
     for &(input_tokens, max_tokens) in &lengths {
+        let max_tokens = max_tokens.or(default_max_tokens);
         for &depth in &depths {
-            workloads.push(Workload { input_tokens, max_tokens: max_tokens.or(default_max_tokens), depth });
+            for &batch_size in &batch_sizes {
+                workloads.extend(documents.iter().map(|&documents| Workload {
+                    input_tokens,
+                    max_tokens,
+                    depth,
+                    batch_size,
+                    documents,
+                }));
+            }
         }
     }
+    workloads.iter().copied().try_for_each(check_request_size)?;
 
     let mut points = Vec::with_capacity(total);
     for repeat in 1..=repeats {
@@ -44,6 +61,18 @@ pub(super) fn resolve(options: &RunOptions, values: &GoalValues) -> Result<Vec<P
         }
     }
     Ok(points)
+}
+
+fn check_request_size(workload: Workload) -> Result<()> {
+    let (Some(tokens), Some(inputs)) = (workload.input_tokens, workload.inputs_per_request()) else {
+        return Ok(());
+    };
+    if tokens.saturating_mul(inputs) > MAX_INPUT_TOKENS {
+        return refuse(format!(
+            "{inputs} inputs of {tokens} tokens are past a request's limit of {MAX_INPUT_TOKENS}"
+        ));
+    }
+    Ok(())
 }
 
 /// Gives the lengths of `--lengths` to the two flags that it stands for, so that their checks and defaults apply.

@@ -15,7 +15,7 @@ use crate::base::text;
 use crate::model::flag_policy::{self, FLAGS, FlagPolicy, ValueKind};
 use crate::model::settings::{Settings, as_typed, joined_pairs};
 
-const BUILT_IN: [(&str, &str); 16] = [
+const BUILT_IN: [(&str, &str); 19] = [
     ("quick-start", include_str!("../../profiles/quick-start.toml")),
     ("sharegpt-sweep", include_str!("../../profiles/sharegpt-sweep.toml")),
     ("sustained-sweep", include_str!("../../profiles/sustained-sweep.toml")),
@@ -29,6 +29,9 @@ const BUILT_IN: [(&str, &str); 16] = [
     ("tool-calls", include_str!("../../profiles/tool-calls.toml")),
     ("json-schema", include_str!("../../profiles/json-schema.toml")),
     ("coding-agent", include_str!("../../profiles/coding-agent.toml")),
+    ("embeddings", include_str!("../../profiles/embeddings.toml")),
+    ("rerank", include_str!("../../profiles/rerank.toml")),
+    ("images", include_str!("../../profiles/images.toml")),
     ("accuracy", include_str!("../../profiles/accuracy.toml")),
     ("soak", include_str!("../../profiles/soak.toml")),
     ("fixed-rounds", include_str!("../../profiles/fixed-rounds.toml")),

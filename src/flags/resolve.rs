@@ -7,12 +7,14 @@ use url::Url;
 use super::goal::{self, GoalValues};
 use super::values::flatten;
 use super::{
-    RunOptions, checks, commands, json_files, notes, points, secrets, serve, settings, shard, workload,
+    RunOptions, checks, commands, images, json_files, notes, points, pooling, secrets, serve, settings,
+    shard, workload,
 };
 use crate::base::error::Result;
 use crate::base::urls;
 use crate::client::{Access, AccessOptions, Target};
 use crate::driver::shard_sync::ShardOptions;
+use crate::model::main_metrics::MainMetrics;
 use crate::model::plan::{Goal, GoalKind, Plan, Point, Sampling};
 use crate::protocol::{Protocol, RequestShape};
 use crate::server::{RequestOptions, ServerOptions};
@@ -39,6 +41,8 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
     // Before the port is filled in, since the next launch has another.
     let settings = settings::to_store(&options);
     let launch = serve::resolve(&mut options)?;
+    pooling::check(&options, protocol(&options))?;
+    images::check(&options, protocol(&options))?;
     points::spread_length_pairs(&mut options);
     checks::check_options(&options, protocol(&options))?;
     json_files::check(&options, protocol(&options))?;
@@ -49,7 +53,7 @@ fn run_spec(mut options: RunOptions) -> Result<RunSpec> {
 
     let access_options = access_options(&options);
     let accesses = accesses(&options, &access_options)?;
-    let points = points::resolve(&options, &values)?;
+    let points = points::resolve(&options, &values, protocol(&options).task())?;
     let pages = metrics_pages(&options, &access_options)?;
     if let Some(soak) = goal.soak() {
         goal::check_soak_window(&options, soak)?;
@@ -135,15 +139,26 @@ fn protocol(options: &RunOptions) -> Protocol {
     given_protocol(options).unwrap_or(if is_raw { Protocol::Completions } else { Protocol::Chat })
 }
 
-fn needs_messages(options: &RunOptions) -> bool {
-    let plays_turns = options.turns.is_some() && options.trace.is_none();
-    plays_turns || options.tools.is_some() || options.tool_choice.is_some() || options.json_schema.is_some()
+pub(super) fn main_metrics(options: &RunOptions) -> &'static MainMetrics {
+    MainMetrics::of(protocol(options).task().is_pooling())
 }
 
-fn given_protocol(options: &RunOptions) -> Option<Protocol> {
+fn needs_messages(options: &RunOptions) -> bool {
+    let plays_turns = options.turns.is_some() && options.trace.is_none();
+    let has_structure =
+        options.tools.is_some() || options.tool_choice.is_some() || options.json_schema.is_some();
+    plays_turns || has_structure || images::resolve(options).is_some()
+}
+
+pub(super) fn given_protocol(options: &RunOptions) -> Option<Protocol> {
     // A URL that cannot be parsed is reported when its `Access` is made.
     let first_server = options.base_url.first().and_then(|url| Target::parse(url).ok());
-    options.endpoint.or(first_server.and_then(|(target, _)| target.protocol))
+    let in_url = first_server.and_then(|(target, _)| target.protocol);
+    match options.endpoint {
+        // TEI's `/embed` is `--endpoint embeddings` too.
+        Some(endpoint) if in_url.map(Protocol::in_common_dialect) != Some(endpoint) => Some(endpoint),
+        Some(_) | None => in_url,
+    }
 }
 
 /// The default applies only to a point that nothing else would end.
@@ -216,6 +231,7 @@ fn prompt_options(options: &RunOptions) -> PromptOptions {
         typed: TypedFields {
             single_pass: options.single_pass,
             turns: options.turns.is_some(),
+            documents: !options.documents.is_empty(),
             max_tokens: !options.max_tokens.is_empty(),
             think_s: options.think_time,
             own_fields: json_files::typed_fields(options, protocol(options)),

@@ -1,8 +1,8 @@
 //! The flags that make requests other than independent prompts in a closed loop, and how they go together.
 
-use super::RunOptions;
 use super::checks::refuse;
 use super::values::flatten;
+use super::{RunOptions, images};
 use crate::base::error::Result;
 use crate::model::plan::{
     ArrivalPattern, Arrivals, Conversations, Sampling, SessionOptions, SharedPrefix, WorkloadOptions,
@@ -24,6 +24,7 @@ pub(super) fn resolve(options: &RunOptions) -> WorkloadOptions {
             think_s,
             has_recorded_pauses: false,
         }),
+        images: images::resolve(options),
         sessions: SessionOptions {
             are_agents: has_synthetic_sessions(options) || options.asks_for_trace_sessions(),
             turn_tokens: options.turn_tokens,

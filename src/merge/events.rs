@@ -25,6 +25,7 @@ struct MergedPoint {
     client_pauses: Vec<Event>,
     /// Those of the shard that lagged most.
     client_stats: Option<ClientStats>,
+    similarities: Vec<Option<f64>>,
 }
 
 struct ShardPointEnd {
@@ -105,6 +106,9 @@ fn add_event<'a>(points: &mut BTreeMap<&'a str, MergedPoint>, event: &'a Event, 
                 merged.client_stats = Some(stats.clone());
             }
         }
+        Event::EmbeddedAlone { point, similarities, .. } => {
+            points.entry(point).or_default().similarities.extend(similarities);
+        }
         Event::PointEnded { point, at_us, stop_reason, records, .. } => {
             points.entry(point).or_default().ends.push(ShardPointEnd {
                 at_us: shard.on_merged_clock(*at_us),
@@ -147,6 +151,9 @@ impl MergedPoint {
         }
         if let Some(stats) = self.client_stats {
             events.push(Event::ClientStats { point: point(), attempt, stats });
+        }
+        if !self.similarities.is_empty() {
+            events.push(Event::EmbeddedAlone { point: point(), attempt, similarities: self.similarities });
         }
         events.push(ended);
         events

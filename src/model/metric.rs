@@ -9,6 +9,8 @@ use serde::{Serialize, Serializer};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Metric {
     OutputThroughput,
+    /// The texts that are embedded, or the documents that are scored, in a second.
+    PooledThroughput,
     InputThroughput,
     RequestThroughput,
     Goodput,
@@ -52,6 +54,7 @@ pub(crate) enum Statistic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
     TokensPerSecond,
+    InputsPerSecond,
     RequestsPerSecond,
     Milliseconds,
     TokensPerStep,
@@ -92,10 +95,12 @@ impl Metric {
     pub const ITL_P99: Self = Self::Latency(Latency::Itl, Statistic::P99);
     pub const E2E_P50: Self = Self::Latency(Latency::E2e, Statistic::P50);
     pub const E2E_P95: Self = Self::Latency(Latency::E2e, Statistic::P95);
+    pub const E2E_P99: Self = Self::Latency(Latency::E2e, Statistic::P99);
 
     /// Every metric that is no latency.
-    pub const OTHERS: [Self; 15] = [
+    pub const OTHERS: [Self; 16] = [
         Self::OutputThroughput,
+        Self::PooledThroughput,
         Self::InputThroughput,
         Self::RequestThroughput,
         Self::Goodput,
@@ -130,6 +135,7 @@ impl Metric {
             Self::OutputThroughput => {
                 ("output_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, Improves)
             }
+            Self::PooledThroughput => ("inputs_per_s", Unit::InputsPerSecond, HigherIsBetter, Improves),
             Self::InputThroughput => ("input_tokens_per_s", Unit::TokensPerSecond, HigherIsBetter, Improves),
             Self::RequestThroughput => ("requests_per_s", Unit::RequestsPerSecond, HigherIsBetter, Improves),
             Self::Goodput => ("goodput_per_s", Unit::RequestsPerSecond, HigherIsBetter, Improves),
@@ -168,10 +174,35 @@ impl Metric {
         self.definition().under_load == UnderLoad::Improves
     }
 
+    /// Whether a run of embeddings or rerank can have it, or else one that generates.
+    pub fn exists_for(self, is_pooling: bool) -> bool {
+        match self {
+            Self::PooledThroughput => is_pooling,
+            Self::InputThroughput
+            | Self::RequestThroughput
+            | Self::Goodput
+            | Self::Latency(Latency::E2e, _)
+            | Self::SuccessRate
+            | Self::FailedRequests
+            | Self::SuspectReplies
+            | Self::ServerMemory
+            | Self::GpuMemory => true,
+            Self::OutputThroughput
+            | Self::PrefillSpeed
+            | Self::GenerationSpeed
+            | Self::Latency(Latency::Ttft | Latency::Answer | Latency::Tpot | Latency::Itl, _)
+            | Self::AcceptanceLength
+            | Self::AcceptanceRate
+            | Self::HarmonyErrors
+            | Self::ValidShare => !is_pooling,
+        }
+    }
+
     /// As a table heads it, with its unit.
     pub fn label(self) -> String {
         match self {
             Self::OutputThroughput => "Output tok/s".to_owned(),
+            Self::PooledThroughput => "Inputs/s".to_owned(),
             Self::PrefillSpeed => "pp tok/s".to_owned(),
             Self::GenerationSpeed => "tg tok/s".to_owned(),
             Self::Latency(latency, statistic) => format!("{} {statistic} ms", latency.title()),
@@ -196,6 +227,7 @@ impl Metric {
             Unit::Milliseconds => format!("{self}_ms"),
             Unit::Gibibytes => format!("{self}_gib"),
             Unit::TokensPerSecond
+            | Unit::InputsPerSecond
             | Unit::RequestsPerSecond
             | Unit::TokensPerStep
             | Unit::Share

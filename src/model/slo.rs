@@ -10,13 +10,14 @@ use super::plan::Workload;
 use crate::base::parse;
 
 /// Besides these, a target may name any latency with any statistic.
-const OTHER_METRICS: [Metric; 11] = [
+const OTHER_METRICS: [Metric; 12] = [
     Metric::SuccessRate,
     Metric::FailedRequests,
     Metric::HarmonyErrors,
     Metric::SuspectReplies,
     Metric::ValidShare,
     Metric::OutputThroughput,
+    Metric::PooledThroughput,
     Metric::InputThroughput,
     Metric::RequestThroughput,
     Metric::Goodput,
@@ -114,6 +115,7 @@ fn parse_limit(unit: Unit, text: &str) -> Result<f64, String> {
         Unit::Milliseconds => Ok((parse::time_or_zero(text)? * 1e9).round() / 1e6),
         Unit::Share => parse::share(text),
         Unit::TokensPerSecond
+        | Unit::InputsPerSecond
         | Unit::RequestsPerSecond
         | Unit::TokensPerStep
         | Unit::Count

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Capabilities, Content, Message, MessagePart, PromptField, ProtocolDefinition, ToolCall, openai, request,
+    Capabilities, Content, Message, MessagePart, PromptField, ProtocolDefinition, Task, ToolCall, openai,
+    request,
 };
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
@@ -12,6 +13,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
         title: "Chat",
         path: "chat/completions",
         vllm_backend: "openai-chat",
+        task: Task::Generate,
         takes_messages: true,
         takes_token_ids: false,
         parses_replies: true,
@@ -28,7 +30,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     prompt_field,
     own_field: |field, value| (field.name(), value),
     prompts_in,
-    decode: openai::decode,
+    decode: Some(openai::decode),
     read_usage: openai::read_usage,
 };
 

@@ -1,6 +1,6 @@
 //! OpenAI's completions: raw text or token ids in, and raw text out.
 
-use super::{Capabilities, Content, PromptField, ProtocolDefinition, openai};
+use super::{Capabilities, Content, PromptField, ProtocolDefinition, Task, openai};
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     capabilities: Capabilities {
@@ -8,6 +8,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
         title: "Completions",
         path: "completions",
         vllm_backend: "openai",
+        task: Task::Generate,
         takes_messages: false,
         takes_token_ids: true,
         parses_replies: false,
@@ -24,13 +25,15 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     prompt_field,
     own_field: |field, value| (field.name(), value),
     prompts_in: |body| body.get_mut("prompt").into_iter().collect(),
-    decode: openai::decode,
+    decode: Some(openai::decode),
     read_usage: openai::read_usage,
 };
 
 fn prompt_field(content: &Content) -> PromptField<'_> {
     match content {
         Content::Ids(ids) => PromptField::Ids("prompt", ids),
-        Content::Text(_) | Content::Messages(_) => PromptField::Json("prompt", content.text().into()),
+        Content::Text(_) | Content::Messages(_) | Content::Inputs(_) => {
+            PromptField::Json("prompt", content.text().into())
+        }
     }
 }

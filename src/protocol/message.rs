@@ -164,6 +164,11 @@ impl Message {
         self.text().into_owned()
     }
 
+    /// Behind its text, whose start may be meant to come from the prefix cache.
+    pub fn add_images(&mut self, images: Vec<Image>) {
+        self.parts.extend(images.into_iter().map(MessagePart::Image));
+    }
+
     pub fn prepend_text(&mut self, start: &str) {
         match self.parts.first_mut() {
             Some(MessagePart::Text(text)) => text.insert_str(0, start),

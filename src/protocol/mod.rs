@@ -12,6 +12,7 @@ mod message;
 mod messages;
 mod openai;
 mod own_fields;
+mod pooling;
 mod request;
 mod requirements;
 mod responses;
@@ -30,6 +31,7 @@ pub(crate) use self::ending::Ending;
 pub(crate) use self::image::{Image, replace_images_by_hashes};
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 pub(crate) use self::own_fields::{OwnField, OwnFields};
+pub(crate) use self::pooling::{PooledReply, PoolingInputs, Vector, cosine_similarity};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape, merge_fields};
 pub(crate) use self::requirements::{JsonFormat, Requirements, ToolChoice};
@@ -44,6 +46,15 @@ pub(crate) enum Protocol {
     Completions,
     Responses,
     Messages,
+    Embeddings,
+    Rerank,
+    /// The last two on TEI's own routes. They are chosen by the engine, or by the URL.
+    #[value(skip)]
+    #[serde(skip)]
+    TeiEmbed,
+    #[value(skip)]
+    #[serde(skip)]
+    TeiRerank,
 }
 
 /// What the rest of the program may ask of a protocol.
@@ -53,10 +64,11 @@ pub(crate) struct Capabilities {
     pub name: &'static str,
     /// At the start of a sentence.
     pub title: &'static str,
-    /// Below `/v1`.
+    /// Below `/v1`, or on TEI's own routes beside it.
     pub path: &'static str,
     /// The `--backend` of a result file in the form of `vllm bench serve`.
     pub vllm_backend: &'static str,
+    pub task: Task,
     /// Whether prompts are messages under a chat template, as conversations and questions need.
     pub takes_messages: bool,
     /// Whether a prompt may be token ids, on an engine that takes them.
@@ -89,7 +101,8 @@ struct ProtocolDefinition {
     prompt_field: fn(&Content) -> PromptField<'_>,
     own_field: fn(OwnField, in_chats_form: Value) -> (&'static str, Value),
     prompts_in: fn(body: &mut Value) -> Vec<&mut Value>,
-    decode: Decode,
+    /// Absent where a reply is one body, which [`PooledReply`] decodes.
+    decode: Option<Decode>,
     read_usage: fn(usage: &Value) -> Usage,
 }
 
@@ -100,15 +113,45 @@ impl Protocol {
             Self::Completions => &completions::DEFINITION,
             Self::Responses => &responses::DEFINITION,
             Self::Messages => &messages::DEFINITION,
+            Self::Embeddings => &pooling::EMBEDDINGS,
+            Self::Rerank => &pooling::RERANK,
+            Self::TeiEmbed => &pooling::TEI_EMBED,
+            Self::TeiRerank => &pooling::TEI_RERANK,
         }
     }
 
+    /// Those that `--endpoint` names.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::value_variants().iter().copied()
     }
 
     pub fn capabilities(self) -> Capabilities {
         self.definition().capabilities
+    }
+
+    pub fn task(self) -> Task {
+        self.capabilities().task
+    }
+
+    pub fn in_tei_dialect(self) -> Self {
+        match self {
+            Self::Embeddings => Self::TeiEmbed,
+            Self::Rerank => Self::TeiRerank,
+            other => other,
+        }
+    }
+
+    /// As `--endpoint` names it.
+    pub fn in_common_dialect(self) -> Self {
+        match self {
+            Self::TeiEmbed => Self::Embeddings,
+            Self::TeiRerank => Self::Rerank,
+            other => other,
+        }
+    }
+
+    pub fn is_in_tei_dialect(self) -> bool {
+        self != self.in_common_dialect()
     }
 
     pub fn path(self) -> &'static str {
@@ -167,7 +210,7 @@ impl Protocol {
 
     /// What one event of a reply says. It keeps no state: the client accumulates the deltas.
     pub fn decode<'a>(self, event: EventType<'_>, data: &'a str) -> Result<Vec<Delta<'a>>, DecodeError> {
-        (self.definition().decode)(event, data)
+        self.definition().decode.expect("only a stream has events")(event, data)
     }
 }
 
@@ -190,7 +233,7 @@ mod tests {
         for protocol in Protocol::all() {
             let body = protocol.body(&shape, &Content::Text("Hello".into()), OwnFields::NONE, 5, "");
             let mut body: Value = serde_json::from_slice(&body).unwrap();
-            assert_eq!(protocol.prompts_in(&mut body), [&mut Value::from("Hello")], "{protocol:?}");
+            assert_eq!(protocol.prompts_in(&mut body).pop(), Some(&mut Value::from("Hello")), "{protocol:?}");
         }
     }
 }

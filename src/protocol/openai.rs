@@ -46,6 +46,7 @@ pub(super) fn read_usage(usage: &Value) -> Usage {
         reasoning_tokens: reasoning_tokens.or(usage::count(&usage["reasoning_tokens"])),
         cached_tokens: usage::count(&usage["prompt_tokens_details"]["cached_tokens"]),
         total_tokens: usage::count(&usage["total_tokens"]),
+        image_tokens: usage::count(&usage["prompt_tokens_details"]["multimodal_tokens"]["image"]),
         reasoning_includes_calls: false,
     }
 }

@@ -7,7 +7,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{Message, Requirements};
+use super::{Image, Message, PoolingInputs, Requirements};
 
 const CONSTRAINING_FIELDS: [&str; 10] = [
     "ignore_eos",
@@ -29,6 +29,8 @@ pub(crate) enum Content {
     Text(String),
     /// Only for a protocol that `takes_token_ids`.
     Ids(Vec<u32>),
+    /// Only for embeddings and rerank.
+    Inputs(PoolingInputs),
 }
 
 /// What each request carries besides its prompt, once the engine is known.
@@ -36,7 +38,7 @@ pub(crate) enum Content {
 pub(crate) struct RequestShape {
     /// The fields that are the same in every request.
     pub fields: Map<String, Value>,
-    /// `max_tokens` or `max_completion_tokens`.
+    /// `max_tokens` or `max_completion_tokens`. Empty where nothing is generated.
     pub limit_field: String,
     /// Whether the server is asked to make replies as long as their limit. Release 0.1.0 also set it
     /// where that was only wanted.
@@ -75,8 +77,25 @@ impl Content {
     pub fn messages(&self) -> Cow<'_, [Message]> {
         match self {
             Self::Messages(messages) => messages.into(),
-            Self::Text(_) | Self::Ids(_) => vec![Message::user(self.text().into_owned())].into(),
+            Self::Text(_) | Self::Ids(_) | Self::Inputs(_) => {
+                vec![Message::user(self.text().into_owned())].into()
+            }
         }
+    }
+
+    /// Text is one input.
+    pub fn inputs(&self) -> Cow<'_, PoolingInputs> {
+        match self {
+            Self::Inputs(inputs) => Cow::Borrowed(inputs),
+            Self::Messages(_) | Self::Text(_) | Self::Ids(_) => {
+                Cow::Owned(PoolingInputs { query: None, texts: vec![self.text().into_owned()] })
+            }
+        }
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        let messages = if let Self::Messages(messages) = self { messages.as_slice() } else { &[] };
+        messages.iter().flat_map(Message::images)
     }
 
     /// The words alone; token ids have none.
@@ -86,7 +105,15 @@ impl Content {
             Self::Messages(messages) => {
                 messages.iter().map(Message::text).collect::<Vec<_>>().join("\n\n").into()
             }
+            Self::Inputs(inputs) => inputs.all_texts().collect::<Vec<_>>().join("\n\n").into(),
             Self::Ids(_) => "".into(),
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Messages(_) | Self::Ids(_) | Self::Inputs(_) => self.text().into_owned(),
         }
     }
 
@@ -105,6 +132,7 @@ impl Content {
             Self::Messages(messages) => {
                 Some(messages.iter().map(|message| measure(&message.text()) as u64).sum())
             }
+            Self::Inputs(inputs) => Some(inputs.all_texts().map(|text| measure(text) as u64).sum()),
             Self::Ids(_) => None,
         }
     }
@@ -183,7 +211,9 @@ impl Serialize for Body<'_> {
         for (name, value) in common_fields.chain(&self.own_fields) {
             body.serialize_entry(name, value)?;
         }
-        body.serialize_entry(&self.shape.limit_field, &self.max_tokens)?;
+        if !self.shape.limit_field.is_empty() {
+            body.serialize_entry(&self.shape.limit_field, &self.max_tokens)?;
+        }
         if self.shape.cache_bust == Some(CacheBust::CacheSalt) {
             body.serialize_entry("cache_salt", self.salt)?;
         }

@@ -19,6 +19,8 @@ pub(crate) struct Usage {
     pub reasoning_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
     pub total_tokens: Option<u64>,
+    /// Those of the input tokens that stand for images.
+    pub image_tokens: Option<u64>,
     /// vLLM's Responses counts a tool call's arguments as reasoning.
     pub reasoning_includes_calls: bool,
 }
@@ -109,6 +111,7 @@ pub(super) fn read_input_and_output(usage: &Value) -> Usage {
         reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
         cached_tokens: cached_within.or(cache_read),
         total_tokens: count(&usage["total_tokens"]),
+        image_tokens: None,
         reasoning_includes_calls: usage["output_tokens_details"].get("tool_output_tokens").is_some(),
     }
 }

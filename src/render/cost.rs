@@ -19,11 +19,12 @@ pub(super) fn basis(run: &RunInfo) -> Option<String> {
 
 /// `basis` is that of the points' run.
 pub(super) fn grid(points: &[&PointSummary], repeated: bool, basis: &str) -> Option<Grid> {
+    let main = points.first()?.main_metrics();
     GridBuilder::by_point(&format!("Cost and efficiency, {basis}"), points, repeated, |point| Some(point))
-        .column("Output", "tok/s", |point| amount(point.rates.output_tokens_per_s))
-        .column("Per GPU", "tok/s", |point| amount(point.output_tokens_per_s_per_gpu))
-        .column("Cost per 1M", "output", |point| Some(money(point.cost?.per_million_output_tokens)))
-        .column("Cost per 1M", "in and out", |point| point.cost?.per_million_tokens.map(money))
+        .column(main.title, main.unit, |point| amount(point.rates.main()))
+        .column("Per GPU", main.unit, |point| amount(point.throughput_per_gpu()))
+        .column("Cost per 1M", main.priced_tokens_in_short, |point| Some(money(point.cost?.main())))
+        .column("Cost per 1M", "in and out", |point| point.cost?.of_input_and_output().map(money))
         .column("", "SLOs", |point| point.slo.as_ref().map(|result| slo::verdict(result).to_owned()))
         .finish()
 }

@@ -64,8 +64,8 @@ impl<'a, T> GridBuilder<'a, T> {
 
     pub fn latency_columns(mut self, columns: &[LatencyColumn], latencies: fn(&T) -> &Latencies) -> Self {
         for column in columns {
-            self =
-                self.column(column.0.title(), &column.detail(), |row| amount(column.value(latencies(row))));
+            self = self
+                .column(column.latency.title(), &column.detail(), |row| amount(column.value(latencies(row))));
         }
         self
     }
@@ -78,7 +78,7 @@ impl<'a, T> GridBuilder<'a, T> {
     ) -> Self {
         for column in columns {
             let cell = |row: &T| Some(number(column.value(latencies(row))));
-            self = self.column(column.0.title(), &column.detail(), cell);
+            self = self.column(column.latency.title(), &column.detail(), cell);
         }
         self
     }
@@ -90,31 +90,50 @@ impl<'a, T> GridBuilder<'a, T> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct LatencyColumn(pub Latency, pub Statistic);
+pub(super) struct LatencyColumn {
+    latency: Latency,
+    statistic: Statistic,
+    is_in_seconds: bool,
+}
 
 /// The latencies of a grid whose rows are turns, replicas, shards or windows.
 pub(super) const MAIN_LATENCIES: [LatencyColumn; 3] = [
-    LatencyColumn(Latency::Ttft, Statistic::P50),
-    LatencyColumn(Latency::Ttft, Statistic::P95),
-    LatencyColumn(Latency::Tpot, Statistic::P50),
+    LatencyColumn::of(Latency::Ttft, Statistic::P50),
+    LatencyColumn::of(Latency::Ttft, Statistic::P95),
+    LatencyColumn::of(Latency::Tpot, Statistic::P50),
+];
+pub(super) const POOLING_LATENCIES: [LatencyColumn; 3] = [
+    LatencyColumn::of_pooling(Statistic::P50),
+    LatencyColumn::of_pooling(Statistic::P95),
+    LatencyColumn::of_pooling(Statistic::P99),
 ];
 
+pub(super) fn main_latencies(is_pooling: bool) -> &'static [LatencyColumn] {
+    if is_pooling { &POOLING_LATENCIES } else { &MAIN_LATENCIES }
+}
+
 impl LatencyColumn {
+    pub const fn of(latency: Latency, statistic: Statistic) -> Self {
+        Self { latency, statistic, is_in_seconds: matches!(latency, Latency::E2e) }
+    }
+
+    /// Such a request takes milliseconds, where a generation takes seconds.
+    const fn of_pooling(statistic: Statistic) -> Self {
+        Self { latency: Latency::E2e, statistic, is_in_seconds: false }
+    }
+
     /// Its symbol, and the milliseconds in it.
     fn unit(self) -> (&'static str, f64) {
-        match self.0 {
-            Latency::E2e => ("s", 1e3),
-            Latency::Ttft | Latency::Answer | Latency::Tpot | Latency::Itl => ("ms", 1.0),
-        }
+        if self.is_in_seconds { ("s", 1e3) } else { ("ms", 1.0) }
     }
 
     fn detail(self) -> String {
         let (symbol, _) = self.unit();
-        format!("{} {symbol}", self.1)
+        format!("{} {symbol}", self.statistic)
     }
 
     fn value(self, latencies: &Latencies) -> Option<f64> {
-        let Self(latency, statistic) = self;
+        let Self { latency, statistic, .. } = self;
         let distribution = latencies.distribution(latency);
         let (_, unit_ms) = self.unit();
         Some(distribution?.statistic(statistic)? / unit_ms)

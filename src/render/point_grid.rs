@@ -1,7 +1,7 @@
 //! A workload's main grid: the requests, throughput and latencies of each point and of its rounds.
 
 use super::grid::{Grid, Width, label, load_heading};
-use super::grid_builder::{GridBuilder, LatencyColumn, amount, count};
+use super::grid_builder::{GridBuilder, LatencyColumn, POOLING_LATENCIES, amount, count};
 use super::words::ValueRange;
 use crate::analysis::{Distribution, Latencies, PointSummary, Rates, Requests};
 use crate::base::units::number;
@@ -24,7 +24,9 @@ type Builder<'a> = GridBuilder<'a, PointRow>;
 pub(super) fn grid(title: &str, points: &[&PointSummary], repeated: bool, width: Width) -> Option<Grid> {
     let rows: Vec<PointRow> = points.iter().flat_map(|point| rows(point, repeated)).collect();
     let labelled = rows.iter().map(|row| (row.label.clone(), Some(row)));
+    let is_pooling = points.iter().any(|point| point.workload.is_pooling());
     match width {
+        _ if is_pooling => pooling(GridBuilder::new(title, load_heading(points), labelled)),
         Width::Narrow => {
             let title = format!("{title}{}", measured_lengths(points).unwrap_or_default());
             narrow(GridBuilder::new(&title, load_heading(points), labelled))
@@ -49,13 +51,25 @@ fn wide(builder: Builder<'_>) -> Builder<'_> {
     let mut builder = latencies(builder, &[Statistic::P50, Statistic::P95, Statistic::P99]);
     if builder.sources().any(has_reasoning) {
         builder = builder
-            .fixed_latency_columns(&[LatencyColumn(Latency::Answer, Statistic::P50)], |row| &row.latencies);
+            .fixed_latency_columns(&[LatencyColumn::of(Latency::Answer, Statistic::P50)], |row| {
+                &row.latencies
+            });
     }
     let builder = builder
         .column("", "Req/s", |row| Some(number(row.rates.requests_per_s)))
         .column("Input", "tok/s", |row| Some(number(row.rates.input_tokens_per_s)))
         .column("ISL", "mean", |row| row.mean_input_tokens.map(whole))
         .column("OSL", "mean", |row| row.mean_output_tokens.map(whole));
+    outcomes(builder)
+}
+
+fn pooling(builder: Builder<'_>) -> Builder<'_> {
+    let builder = builder
+        .column("", "Inputs/s", |row| Some(number(row.rates.inputs_per_s)))
+        .fixed_latency_columns(&POOLING_LATENCIES, |row| &row.latencies)
+        .column("", "Req/s", |row| Some(number(row.rates.requests_per_s)))
+        .column("Input", "tok/s", |row| Some(number(row.rates.input_tokens_per_s)))
+        .column("ISL", "mean", |row| row.mean_input_tokens.map(whole));
     outcomes(builder)
 }
 
@@ -68,8 +82,9 @@ fn outcomes(builder: Builder<'_>) -> Builder<'_> {
 }
 
 fn latencies<'a>(builder: Builder<'a>, statistics: &[Statistic]) -> Builder<'a> {
-    let columns =
-        |latency| statistics.iter().map(|&statistic| LatencyColumn(latency, statistic)).collect::<Vec<_>>();
+    let columns = |latency| {
+        statistics.iter().map(|&statistic| LatencyColumn::of(latency, statistic)).collect::<Vec<_>>()
+    };
     builder
         .fixed_latency_columns(&columns(Latency::Ttft), |row| &row.latencies)
         .fixed_latency_columns(&columns(Latency::Tpot), |row| &row.latencies)

@@ -111,6 +111,16 @@ const LAST_COLUMNS: &[PointColumn] = &[
     Field("cost_per_million_output_tokens", "/cost/per_million_output_tokens"),
     Field("cost_per_million_tokens", "/cost/per_million_tokens"),
     Field("output_tokens_per_s_per_gpu", "/output_tokens_per_s_per_gpu"),
+    Field("batch_size", "/workload/batch_size"),
+    Field("documents", "/workload/documents"),
+    Field("inputs", "/pooling/inputs"),
+    OfMetric(Metric::PooledThroughput),
+    Field("steady_inputs_per_s", "/steady/inputs_per_s"),
+    Field("inputs_per_s_per_gpu", "/pooling/inputs_per_s_per_gpu"),
+    Field("dimensions", "/pooling/dimensions"),
+    Field("probe_similarity", "/pooling/probe_similarity"),
+    Field("images", "/images/sent"),
+    Field("tokens_per_image", "/images/tokens_per_image"),
 ];
 
 pub(super) fn table<'a>(runs: impl IntoIterator<Item = (&'a Summary, &'a [PointSummary])>) -> String {

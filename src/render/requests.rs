@@ -29,7 +29,7 @@ const COLUMNS: &[RecordColumn] = &[
     ("e2e_ms", |record| latency_ms(record, Latency::E2e)),
     ("chunks", |record| json!(record.chunk_after_us.len())),
     ("asked_input_tokens", |record| json!(record.asked_input_tokens)),
-    ("max_tokens", |record| json!(record.max_tokens)),
+    ("max_tokens", |record| json!(record.pooling.is_none().then_some(record.max_tokens))),
     ("input_tokens", |record| json!(record.input_tokens)),
     ("output_tokens", |record| json!(record.output_tokens)),
     ("cached_tokens", |record| json!(record.reported().cached_tokens)),
@@ -50,11 +50,17 @@ const COLUMNS: &[RecordColumn] = &[
     ("message", |record| json!(error_message(record))),
 ];
 const CONTEXT: [&str; 4] = ["concurrency", "label", "started", "simulated"];
+/// Scripts read columns by position, so a new one goes here.
+const LAST_COLUMNS: &[RecordColumn] = &[
+    ("inputs", |record| json!(record.pooling.map(|pooling| pooling.inputs))),
+    ("images", |record| json!(record.images.join(" "))),
+];
 
 pub(crate) fn header() -> String {
     let mut names = vec!["point"];
     names.extend(COLUMNS.iter().map(|(name, _)| name));
     names.extend(CONTEXT);
+    names.extend(LAST_COLUMNS.iter().map(|(name, _)| name));
     csv::rows([names.into_iter().map(str::to_owned).collect()])
 }
 
@@ -75,6 +81,7 @@ pub(crate) fn row(
         json!(run.started),
         json!(run.server.simulated),
     ]);
+    values.extend(LAST_COLUMNS.iter().map(|(_, value)| value(record)));
     csv::rows([values.iter().map(csv::cell).collect()])
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::grid::Grid;
-use super::grid_builder::{GridBuilder, MAIN_LATENCIES, count};
+use super::grid_builder::{GridBuilder, count, main_latencies};
 use super::phrases;
 use crate::analysis::{Drift, Incident, SoakResult, SoakVerdict, Summary, Window, hidden_loss};
 use crate::base::text::counted;
 use crate::base::units::{ABSENT, duration, latency, moment, number};
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::Metric;
 use crate::model::plan::SoakPlan;
 
@@ -110,9 +111,10 @@ fn incident_sentence(incident: &Incident) -> String {
 /// What is printed as each window ends. `misses` are those of the soak so far.
 pub(crate) fn window_line(window: &Window, planned_s: f64, misses: &[String]) -> String {
     let measurements = window.measurements();
+    let main = MainMetrics::of(window.rates.inputs_per_s.is_some());
     let parts = [
-        measurements.value(Metric::OutputThroughput).map(|rate| format!("{} tok/s", number(Some(rate)))),
-        measurements.value(Metric::TTFT_P50).map(|ms| format!("TTFT {}", latency(ms))),
+        measurements.value(main.throughput).map(|rate| format!("{} {}", number(Some(rate)), main.unit)),
+        measurements.value(main.latency_p50()).map(|ms| format!("{} {}", main.latency.title(), latency(ms))),
         measurements.value(Metric::TPOT_P50).map(|ms| format!("TPOT {}", latency(ms))),
         measurements.value(Metric::AcceptanceLength).map(|length| format!("AL {length:.2}")),
         Some(format!("{} ok", window.ok)),
@@ -189,13 +191,12 @@ pub(super) fn window_grid(summary: &Summary) -> Option<Grid> {
     let step = windows.len().div_ceil(MAX_WINDOW_ROWS).max(1);
     let title = if step > 1 { format!("One window in {step}") } else { "Each window".to_owned() };
     let rows = windows.iter().step_by(step).map(|window| (moment(window.start_s), Some(window)));
+    let main = summary.run.plan.main_metrics();
     GridBuilder::new(&title, "From", rows)
         .column("", "OK", |window| count(window.ok))
         .column("", "Fail", |window| count(window.failed))
-        .column("Output", "tok/s", |window| {
-            Some(number(window.measurements().value(Metric::OutputThroughput)))
-        })
-        .fixed_latency_columns(&MAIN_LATENCIES, |window| &window.latencies)
+        .column(main.title, main.unit, |window| Some(number(window.rates.main())))
+        .fixed_latency_columns(main_latencies(summary.run.plan.is_pooling()), |window| &window.latencies)
         .column("", "Began", |window| Some(began_within(window, step, soak)))
         .finish()
 }

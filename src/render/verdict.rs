@@ -100,7 +100,8 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
     let measured = summary.points.iter().filter(|point| point.load() == edge.load()).count();
     let how_often =
         if met < measured { format!("in {met} of {measured} measurements") } else { "twice".to_owned() };
-    let output = number(edge.measurements().value(Metric::OutputThroughput));
+    let unit = if edge.workload.is_pooling() { "inputs/s" } else { "output tokens/s" };
+    let throughput = number(edge.rates.main());
     let goodput = number(edge.measurements().value(Metric::Goodput));
     let (answer, slos) = match summary.undecided_at_capacity() {
         None => (format!("Capacity: {at_least}{}.", edge.load()), "SLOs"),
@@ -115,7 +116,7 @@ fn capacity_found(summary: &Summary, capacity: &Capacity, edge: &PointSummary) -
     let mut sentences = vec![
         answer,
         format!(
-            "That load met the {slos} {how_often}, the last time at {output} output tokens/s and a goodput of {goodput} requests/s."
+            "That load met the {slos} {how_often}, the last time at {throughput} {unit} and a goodput of {goodput} requests/s."
         ),
     ];
     sentences.extend(agents_held(summary, edge));

@@ -33,6 +33,7 @@ pub(super) fn abbreviation(latency: Latency) -> String {
 pub(super) fn unit(metric: Metric) -> &'static str {
     match metric.unit() {
         Unit::TokensPerSecond => "tokens/s",
+        Unit::InputsPerSecond => "inputs/s",
         Unit::RequestsPerSecond => "requests/s",
         Unit::Milliseconds => "ms",
         Unit::TokensPerStep => "tokens",
@@ -47,6 +48,7 @@ pub(super) fn in_page_unit(metric: Metric, value: f64) -> f64 {
     match metric.unit() {
         Unit::Share => 100.0 * value,
         Unit::TokensPerSecond
+        | Unit::InputsPerSecond
         | Unit::RequestsPerSecond
         | Unit::Milliseconds
         | Unit::TokensPerStep

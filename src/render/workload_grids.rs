@@ -1,9 +1,12 @@
 //! The grids of the metrics that only some workloads have.
 
 use super::grid::Grid;
-use super::grid_builder::{GridBuilder, LatencyColumn, MAIN_LATENCIES, amount, count, percent, tenths};
+use super::grid_builder::{
+    GridBuilder, LatencyColumn, MAIN_LATENCIES, POOLING_LATENCIES, amount, count, main_latencies, percent,
+    tenths,
+};
 use super::words::valid_percent;
-use crate::analysis::{AccuracyVerdict, ContextRange, Part, PointSummary, Sessions, Structured};
+use crate::analysis::{AccuracyVerdict, ContextRange, Images, Part, PointSummary, Sessions, Structured};
 use crate::base::text::shortened;
 use crate::model::metric::{Latency, Statistic};
 
@@ -12,18 +15,31 @@ const MAX_CATEGORIES: usize = 20;
 const MAX_CATEGORY_BYTES: usize = 30;
 /// The latencies that grow when a request waits for a free worker.
 const LATENCIES_FROM_SCHEDULE: [LatencyColumn; 4] = [
-    LatencyColumn(Latency::Ttft, Statistic::P50),
-    LatencyColumn(Latency::Ttft, Statistic::P95),
-    LatencyColumn(Latency::E2e, Statistic::P50),
-    LatencyColumn(Latency::E2e, Statistic::P95),
+    LatencyColumn::of(Latency::Ttft, Statistic::P50),
+    LatencyColumn::of(Latency::Ttft, Statistic::P95),
+    LatencyColumn::of(Latency::E2e, Statistic::P50),
+    LatencyColumn::of(Latency::E2e, Statistic::P95),
 ];
 
 /// `points` are those of one workload, by rising load.
 pub(super) fn all(points: &[&PointSummary], repeated: bool) -> Vec<Grid> {
-    [accuracy, by_category, validity, open_loop, sharing, sessions, by_context, turns, replicas, shards]
-        .into_iter()
-        .filter_map(|grid| grid(points, repeated))
-        .collect()
+    [
+        accuracy,
+        by_category,
+        validity,
+        vectors,
+        images,
+        open_loop,
+        sharing,
+        sessions,
+        by_context,
+        turns,
+        replicas,
+        shards,
+    ]
+    .into_iter()
+    .filter_map(|grid| grid(points, repeated))
+    .collect()
 }
 
 fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
@@ -42,13 +58,49 @@ fn validity(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
         .finish()
 }
 
+fn vectors(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    // Rounded down, so that a difference never reads as none.
+    let cosine = |similarity: f64| format!("{:.4}", (similarity * 1e4 + 1e-6).floor() / 1e4);
+    let title = "Vectors, and probes embedded again alone";
+    GridBuilder::by_point(title, points, repeated, |point| {
+        point.pooling.as_ref().filter(|pooling| pooling.dimensions.is_some())
+    })
+    .column("", "Dimensions", |pooling| count(pooling.dimensions?))
+    .column("", "Probes", |pooling| count(pooling.probes))
+    .column("Lowest", "cosine", |pooling| pooling.probe_similarity.map(cosine))
+    .finish()
+}
+
+fn images(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    let are_reported =
+        points.iter().filter_map(|point| point.images).all(|images| images.tokens_are_reported);
+    let source = if are_reported { "the replies report" } else { "pre-flight requests showed" };
+    let per_request = |images: &Images| images.sent as f64 / images.requests as f64;
+    GridBuilder::by_point(
+        &format!("Images, and the prompt tokens that {source}"),
+        points,
+        repeated,
+        |point| point.images.as_ref(),
+    )
+    .column("", "Images", |images| count(images.sent))
+    .column("Tokens", "per image", |images| tenths(images.tokens_per_image))
+    .column("Tokens", "per request", |images| tenths(Some(images.tokens_per_image? * per_request(images))))
+    .finish()
+}
+
+fn is_pooling(points: &[&PointSummary]) -> bool {
+    points.iter().any(|point| point.workload.is_pooling())
+}
+
 fn open_loop(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
+    let latencies: &[LatencyColumn] =
+        if is_pooling(points) { &POOLING_LATENCIES } else { &LATENCIES_FROM_SCHEDULE };
     let title = "From the schedule, with the wait before the send";
     GridBuilder::by_point(title, points, repeated, |point| point.open_loop.as_ref())
         .column("Offered", "req/s", |open| amount(open.offered_per_s))
         .column("", "Unsent", |open| count(open.unsent))
         .column("Wait", "p95 ms", |open| amount(Some(open.wait_ms?.p95)))
-        .latency_columns(&LATENCIES_FROM_SCHEDULE, |open| &open.from_schedule)
+        .latency_columns(latencies, |open| &open.from_schedule)
         .finish()
 }
 
@@ -113,20 +165,29 @@ fn turns(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
 
 fn replicas(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let title = "By replica, in the order of --base-url";
-    parts(GridBuilder::by_part(title, points, repeated, |point| &point.replicas), "Replica")
+    parts(
+        GridBuilder::by_part(title, points, repeated, |point| &point.replicas),
+        "Replica",
+        is_pooling(points),
+    )
 }
 
 fn shards(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
-    parts(GridBuilder::by_part("By shard", points, repeated, |point| &point.shards), "Shard")
+    parts(
+        GridBuilder::by_part("By shard", points, repeated, |point| &point.shards),
+        "Shard",
+        is_pooling(points),
+    )
 }
 
-fn parts(builder: GridBuilder<'_, Part>, index_heading: &str) -> Option<Grid> {
+fn parts(builder: GridBuilder<'_, Part>, index_heading: &str, is_pooling: bool) -> Option<Grid> {
     builder
         .column("", index_heading, |part| count(part.index))
         .column("", "OK", |part| count(part.requests.ok))
         .column("", "Fail", |part| count(part.requests.failed))
         .column("Output", "tok/s", |part| amount(part.output_tokens_per_s))
-        .latency_columns(&MAIN_LATENCIES, |part| &part.latencies)
+        .column("", "Inputs/s", |part| amount(part.inputs_per_s))
+        .latency_columns(main_latencies(is_pooling), |part| &part.latencies)
         .finish()
 }
 

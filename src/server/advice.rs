@@ -21,12 +21,41 @@ impl Server {
         Error::Server(format!("the pre-flight request to {url} failed: {}. {fix}", why.trim_end_matches('.')))
     }
 
+    /// For a server that has taken the same request without images.
+    pub(super) fn image_error(&self, error: &RequestError, status: Option<u16>) -> Error {
+        let why = error.redacted_message(&self.access().secrets);
+        let fix = match error.kind {
+            FailureKind::ContextOverflow => {
+                format!("Send fewer or smaller images{}", or_longer_context(self.engine))
+            }
+            FailureKind::Timeout => {
+                "If it is only slow, raise --idle-timeout and --request-timeout".to_owned()
+            }
+            _ if status == Some(413) => {
+                "Send smaller images, or raise the limit on a request's size in the server or its proxy"
+                    .to_owned()
+            }
+            _ => {
+                let flags = self.engine.hints.images.map(|flags| format!(" ({flags})")).unwrap_or_default();
+                format!("Check that the server and its model take images, and this many{flags}")
+            }
+        };
+        Error::Server(format!(
+            "the pre-flight request with images failed: {}. {fix}",
+            why.trim_end_matches('.')
+        ))
+    }
+
     /// `None` unless the failure's kind or its words tell the cause.
     fn fix_for_cause(&self, error: &RequestError) -> Option<String> {
         let is_chat = self.access().protocol.capabilities().takes_messages;
+        let is_pooling = self.access().protocol.task().is_pooling();
         let says = |words: &str| error.message.contains(words);
         let fix = match error.kind {
             // A probe asks for next to no output, so the prompt alone is too long.
+            FailureKind::ContextOverflow if says("batch size") => {
+                "Lower --input-tokens, or raise the server's --ubatch-size"
+            }
             FailureKind::ContextOverflow => {
                 return Some(format!("Lower --input-tokens{}", or_longer_context(self.engine)));
             }
@@ -37,6 +66,13 @@ impl Server {
                 "If it is only slow, raise --idle-timeout and --request-timeout; else see its log"
             }
             _ if error.is_compressed_reply() => compression_fix(self.access()),
+            _ if says("maximum allowed batch size") => {
+                "Lower --batch-size or --documents, or raise the server's --max-client-batch-size"
+            }
+            _ if !is_pooling && (self.engine.has_tei_routes || says("logits computation")) => {
+                "It generates nothing: use --endpoint embeddings or rerank"
+            }
+            _ if is_pooling => return None,
             _ if is_chat && (says("chat template") || says("not a chat model")) => {
                 "For a base model, use --endpoint completions"
             }
@@ -56,6 +92,11 @@ impl Server {
             }
             Some(400..=499) if self.lists_only_other_models() => {
                 return format!("The server lists {}: use that as --model", quoted_list(&self.listed));
+            }
+            Some(404 | 405 | 501) if protocol.task().is_pooling() && !self.listed.is_empty() => {
+                let flags = self.engine.hints.pooling.map(|flags| format!(" ({flags})")).unwrap_or_default();
+                let name = protocol.capabilities().name;
+                return format!("Check --endpoint, and that the server has a model for {name}{flags}");
             }
             Some(404 | 405 | 501) if !is_chat && !self.listed.is_empty() => {
                 "It may have no completions endpoint: try --endpoint chat"

@@ -138,8 +138,10 @@ impl ControlClient {
         };
         let request = self.connection.generation_request(body);
         let progress = StreamProgress::default();
-        let exchange =
+        let mut exchange =
             self.runtime.block_on(self.connection.exchange(request, limits, &progress, cancel, None::<()>));
+        // For its usage, and to fail a body that holds no results.
+        exchange.decode_pooled();
         if let Some(named) = &exchange.engine {
             self.named_in_reply.get_or_init(|| named.clone());
         }

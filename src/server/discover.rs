@@ -14,7 +14,7 @@ use crate::base::units::duration;
 use crate::base::urls;
 use crate::client::failure::{self, RequestError};
 use crate::client::{Access, Connector, FailureKind};
-use crate::engine::{self, Engine, Fingerprint};
+use crate::engine::{self, Engine, Fingerprint, tei};
 use crate::model::record::ServerInfo;
 use crate::sim::SIMULATED_HEADER;
 
@@ -46,8 +46,11 @@ pub(super) fn discover(
     let page = page.unwrap_or_default();
     let listing = page.json();
     let entries = listing["data"].as_array().or(listing.as_array()).map_or(&[][..], Vec::as_slice);
-    let listed: Vec<String> =
+    let mut listed: Vec<String> =
         entries.iter().filter_map(|entry| entry["id"].as_str()).map(str::to_owned).collect();
+    if page.status == 404 && options.model.is_none() {
+        listed.extend(tei::model_in(&control.optional_json(tei::INFO_ROUTE)));
+    }
     let model = match (&options.model, listed.as_slice()) {
         (Some(model), _) | (None, [model]) => model.clone(),
         (None, []) => return Err(no_model_list(&control.connector.access, &page)),

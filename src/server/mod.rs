@@ -4,6 +4,7 @@ mod advice;
 mod control;
 mod discover;
 mod enforcement;
+mod images;
 mod overhead;
 mod preflight;
 mod probe;
@@ -100,6 +101,7 @@ impl Server {
         let discover::Discovered { engine, info, listed, list_was_down } =
             discover::discover(&control, options, notes)?;
         settle_endpoint(plan, engine, options, notes);
+        settle_dialect(plan, engine, &control.connector.access);
         if control.connector.access.protocol != plan.protocol {
             let mut connector = control.connector.clone();
             connector.access.protocol = plan.protocol;
@@ -158,6 +160,7 @@ impl Server {
 
 fn settle_endpoint(plan: &mut Plan, engine: &Engine, options: &ServerOptions, notes: &mut dyn Notes) {
     if engine.has_raw_completions
+        || plan.is_pooling()
         || plan.protocol.capabilities().takes_messages
         || !options.may_change_endpoint
     {
@@ -168,4 +171,11 @@ fn settle_endpoint(plan: &mut Plan, engine: &Engine, options: &ServerOptions, no
         "{} takes no raw prompts, so they go to the chat endpoint. Their length includes its template.",
         engine.name
     ));
+}
+
+/// TEI has OpenAI's embeddings too, for a URL that names them. Its rerank has only its own form.
+fn settle_dialect(plan: &mut Plan, engine: &Engine, access: &Access) {
+    if engine.has_tei_routes && access.target.protocol != Some(Protocol::Embeddings) {
+        plan.protocol = plan.protocol.in_tei_dialect();
+    }
 }

@@ -5,13 +5,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::advice::or_longer_context;
 use super::discover::quoted_list;
-use super::probe::{PROMPT, refusal};
+use super::probe::{PROMPT, first_vector, refusal};
 use super::{Server, shape};
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::client::{Exchange, ExchangeOutcome, FailureKind};
 use crate::engine::Engine;
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Workload};
 use crate::model::record::ServerInfo;
 use crate::protocol::{Content, RequestShape};
 
@@ -27,7 +27,8 @@ impl Server {
         notes: &mut dyn Notes,
     ) -> Result<()> {
         notes.note(&format!("Checking {} on {}.", self.info.model, self.access().target));
-        let exchange = self.first_accepted(ready_by_us, notes)?;
+        let mut exchange = self.first_accepted(ready_by_us, notes)?;
+        self.info.dimensions = first_vector(&mut exchange).map(|vector| vector.dimensions() as u32);
         self.info.preflight_input_tokens =
             exchange.reply.reported_usage().input_tokens.filter(|&count| count > 0);
         if self.lists_only_other_models() {
@@ -100,11 +101,7 @@ impl Server {
         let url = self.access().target.root(tokenize.route);
         let bodies = texts.iter().map(|text| (tokenize.body)(&self.info.model, text, special));
         let pages = self.control.post_all(&url, bodies).ok()?;
-        let ids = |mut answer: Value| {
-            let key = if answer["tokens"].is_null() { "token_ids" } else { "tokens" };
-            serde_json::from_value::<Vec<u32>>(answer.get_mut(key)?.take()).ok().filter(|ids| !ids.is_empty())
-        };
-        pages.iter().map(|page| ids(page.json())).collect()
+        pages.iter().map(|page| ids_in(&page.json()).filter(|ids| !ids.is_empty())).collect()
     }
 
     pub(super) fn lists_only_other_models(&self) -> bool {
@@ -113,6 +110,14 @@ impl Server {
         };
         !self.listed.is_empty() && !self.listed.iter().any(is_ours)
     }
+}
+
+/// TEI has a list for each text, with an object for each token.
+fn ids_in(answer: &Value) -> Option<Vec<u32>> {
+    let tokens =
+        [&answer["tokens"], &answer["token_ids"], &answer[0]].into_iter().find_map(Value::as_array)?;
+    let id = |token: &Value| token.get("id").unwrap_or(token).as_u64()?.try_into().ok();
+    tokens.iter().map(id).collect()
 }
 
 pub(super) fn fit_context(
@@ -136,40 +141,50 @@ pub(super) fn fit_context(
 }
 
 /// Servers cut a reply short at the context's end and call it `length`, which would pass for a faster run.
-fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
+pub(super) fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
     let Some(context) = plan.session_context(server.context_length) else { return Ok(()) };
+    let image_tokens = plan.workload_options.images.and(server.image_tokens).map_or(0, |added| added.tokens);
     for workload in plan.points.iter().map(|point| point.workload) {
-        let Some(output) = workload.max_tokens else { continue };
         let longest = |tokens: u32| {
             (f64::from(tokens) * (1.0 + plan.workload_options.length_jitter.unwrap_or(0.0))) as u64
         };
         let needed = workload.input_tokens.map_or(1, longest)
-            + longest(output)
-            + u64::from(workload.depth.unwrap_or(0));
-        if needed > context {
-            let asked = match workload.input_tokens {
-                Some(input) => {
-                    let depth = workload.depth.map(|depth| format!("--depth {depth}, ")).unwrap_or_default();
-                    let jitter =
-                        if plan.workload_options.length_jitter.is_some() { " with their jitter" } else { "" };
-                    format!(
-                        "{depth}--input-tokens {input} and --max-tokens {output} need {needed} tokens{jitter}"
-                    )
-                }
-                None => format!(
-                    "--max-tokens is {output}, by default or as given, which leaves no room for a prompt"
-                ),
-            };
-            if Some(context) != server.context_length {
-                return Err(Error::Input(format!(
-                    "{asked}, but --max-context is {context}. Ask for less, or raise that"
-                )));
-            }
+            + workload.max_tokens.map_or(0, longest)
+            + u64::from(workload.depth.unwrap_or(0))
+            + image_tokens;
+        let is_left_to_rows = workload.max_tokens.is_none() && !workload.is_pooling();
+        if needed <= context || is_left_to_rows {
+            continue;
+        }
+        let asked = asked_lengths(plan, workload, image_tokens, needed);
+        if Some(context) != server.context_length {
             return Err(Error::Input(format!(
-                "{asked}, but the server's context length is {context}. Ask for less{}",
-                or_longer_context(engine)
+                "{asked}, but --max-context is {context}. Ask for less, or raise that"
             )));
         }
+        return Err(Error::Input(format!(
+            "{asked}, but the server's context length is {context}. Ask for less{}",
+            or_longer_context(engine)
+        )));
     }
     Ok(())
+}
+
+fn asked_lengths(plan: &Plan, workload: Workload, image_tokens: u64, needed: u64) -> String {
+    let jitter = if plan.workload_options.length_jitter.is_some() { " with their jitter" } else { "" };
+    let images = if image_tokens > 0 { format!("images of {image_tokens} tokens, ") } else { String::new() };
+    let depth = workload.depth.map(|depth| format!("--depth {depth}, ")).unwrap_or_default();
+    match (workload.input_tokens, workload.max_tokens) {
+        (Some(input), Some(output)) => {
+            format!(
+                "{images}{depth}--input-tokens {input} and --max-tokens {output} need {needed} tokens{jitter}"
+            )
+        }
+        (None, Some(output)) => {
+            format!(
+                "{images}--max-tokens is {output}, by default or as given, which leaves no room for a prompt"
+            )
+        }
+        (_, None) => format!("--input-tokens asks for inputs of {needed} tokens{jitter}"),
+    }
 }

@@ -11,7 +11,7 @@ use crate::base::notes::Notes;
 use crate::client::failure::RequestError;
 use crate::client::{Exchange, ExchangeOutcome, FailureKind};
 use crate::engine::errors;
-use crate::protocol::{Content, OwnFields, RequestShape};
+use crate::protocol::{Content, OwnFields, RequestShape, Vector};
 
 pub(super) const PROMPT: &str = "Count from one to ten.";
 /// A server that fails some requests is still worth measuring, so one failure does not end the run.
@@ -38,6 +38,14 @@ impl Server {
             Some(error) => Err(self.preflight_error(error, exchange.status)),
             None => Ok(exchange.reply.reported_usage().input_tokens),
         }
+    }
+
+    /// The embedding of this one text, in a request by itself. `None` if that fails.
+    pub fn embed_alone(&self, text: String, cancel: &CancellationToken) -> Option<Vector> {
+        // With a salt that the load never had, so that no cache gives back the load's own result.
+        let salt = format!("{:032x}", rand::random::<u128>());
+        let body = self.access().protocol.body(&self.shape, &Content::Text(text), OwnFields::NONE, 0, &salt);
+        first_vector(&mut self.control.generate(body, Some(PROBE_SECONDS), cancel))
     }
 
     /// The lowest token limit that this server is known to need.
@@ -140,6 +148,10 @@ impl Server {
             std::thread::sleep(Duration::from_micros(until_us.saturating_sub(clock.now_us()).min(POLL_US)));
         }
     }
+}
+
+pub(super) fn first_vector(exchange: &mut Exchange) -> Option<Vector> {
+    exchange.decode_pooled()?.vectors.into_iter().next().map(|(_, vector)| vector)
 }
 
 /// The failure, unless the request was taken and only its reply went wrong.

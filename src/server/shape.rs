@@ -34,6 +34,11 @@ pub(super) fn choose(
     let ServerOptions { request, may_change_endpoint, .. } = options;
     let protocol = plan.protocol.capabilities();
     let mut fields = plan.protocol.common_fields(&server.model, request.temperature.unwrap_or(0.0));
+    if plan.is_pooling() {
+        merge_fields(&mut fields, &request.extra_body);
+        let cache_bust = cache_bust(plan, engine, server).filter(|_| engine.may_cache_pooling);
+        return RequestShape { fields, cache_bust, ..RequestShape::default() };
+    }
 
     // Generating past the end of the turn breaks gpt-oss's parser, so it is no default where a parser runs.
     let forces_by_default = plan.is_synthetic() && !protocol.parses_replies;
@@ -231,7 +236,7 @@ fn drop_field(shape: &mut RequestShape, name: &str, engine: &Engine) -> String {
 
 /// The fields that are sent by default, and that the user did not ask for.
 fn optional_fields(engine: &Engine, options: &RequestOptions) -> Vec<&'static str> {
-    let mut names = vec!["stream_options", "store"];
+    let mut names = vec!["stream_options", "store", "encoding_format"];
     names.extend(engine.asks_for_drafts);
     names.extend(engine.asks_for_token_ids);
     if options.ignore_eos != Some(true) {

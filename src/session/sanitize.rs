@@ -10,6 +10,7 @@ use crate::protocol::OwnField;
 
 const MAX_EXAMPLE_BYTES: usize = 600;
 const MAX_EXAMPLE_MESSAGES: usize = 250;
+const MAX_EXAMPLE_INPUTS: usize = 4;
 const MAX_EXAMPLE_TOKEN_IDS: usize = 8;
 /// For a name or a message that a server gives.
 const MAX_NAME_BYTES: usize = 1000;
@@ -83,6 +84,8 @@ pub(super) fn shorten_prompts(request: &mut Value, plan: &Plan, keep_start: bool
     }
     // The same field may also hold a setting of the whole run.
     let is_common = |name: &str, value: &Value| plan.request.fields.get(name) == Some(value);
+    let items = if plan.is_pooling() { "inputs" } else { "messages" };
+    let max_items = if plan.is_pooling() { MAX_EXAMPLE_INPUTS } else { MAX_EXAMPLE_MESSAGES };
     let fields = request.as_object_mut().into_iter().flatten();
     for (name, value) in fields.filter(|(name, value)| !is_common(name, value)) {
         if OwnField::ALL.into_iter().any(|own| plan.protocol.name_of(own) == name) {
@@ -92,11 +95,11 @@ pub(super) fn shorten_prompts(request: &mut Value, plan: &Plan, keep_start: bool
                 shorten(value, keep_start);
             }
         } else if let Value::Array(messages) = value
-            && messages.len() > MAX_EXAMPLE_MESSAGES
+            && messages.len() > max_items
         {
             let count = messages.len();
-            messages.truncate(MAX_EXAMPLE_MESSAGES);
-            messages.push(format!("… {count} messages in all").into());
+            messages.truncate(max_items);
+            messages.push(format!("… {count} {items} in all").into());
         }
     }
 }

@@ -22,6 +22,7 @@ use crate::driver::shard_sync::ShardSync;
 use crate::launch::{LaunchedServer, ReadinessCheck};
 use crate::model::plan::{Goal, Plan, SaveText};
 use crate::model::record::{DatasetInfo, FORMAT_VERSION, Phase, RunInfo, ServerInfo, Tool};
+use crate::protocol::replace_images_by_hashes;
 use crate::render::preview::DryRun;
 use crate::sandbox::Sandbox;
 use crate::server::{ControlClient, Server};
@@ -91,6 +92,7 @@ impl Setup {
         let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, &servers[0], notes)?;
         if !spec.dry_run {
             servers[0].info.enforces = servers[0].enforcement(prepared.prompts.requirements(), notes)?;
+            servers[0].try_images(prepared.prompts.image_samples(), &spec.plan, notes)?;
             telemetry.discover(&spec.telemetry, &servers)?;
         }
         let server = &servers[0];
@@ -125,7 +127,7 @@ impl Setup {
 
     pub fn preview(self) -> DryRun {
         let access = &self.servers[0].control.connector.access;
-        let url = access.target.api(self.run.plan.protocol.path());
+        let url = access.generation_url();
         let mut request = first_request(&self.prompts, &self.run.plan);
         access.secrets.redact_json(&mut request);
         DryRun { url: access.secrets.redact_url(&urls::redacted(&url)), request, run: self.run }
@@ -315,7 +317,9 @@ fn describe_run(
 
 fn first_request(prompts: &Prompts, plan: &Plan) -> Value {
     let key = RequestKey { point: &plan.points[0], attempt: 1, phase: Phase::Measured, index: 0 };
-    serde_json::from_slice(&prompts.request(key).body).unwrap_or_default()
+    let mut request = serde_json::from_slice(&prompts.request(key).body).unwrap_or_default();
+    replace_images_by_hashes(&mut request);
+    request
 }
 
 /// Says where `run` is not a true repeat of the stored run that `--profile` names.

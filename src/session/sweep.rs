@@ -14,10 +14,11 @@ use crate::base::error::{Error, Result};
 use crate::base::interrupt::Interrupt;
 use crate::client::Connector;
 use crate::driver::progress::Observer;
-use crate::driver::recorder::{RecordBuilder, Recorder};
+use crate::driver::recorder::{ProbeInput, RecordBuilder, Recorder};
 use crate::driver::{Driver, LoadThreads, PointRun};
 use crate::model::plan::Point;
 use crate::model::record::{Event, RunInfo, StopReason};
+use crate::protocol::cosine_similarity;
 use crate::server::Server;
 use crate::telemetry::Telemetry;
 
@@ -226,6 +227,9 @@ impl SweepRunner<'_> {
         {
             run.stop_reason = reason;
         }
+        if run.stop_reason.is_complete() {
+            self.embed_probes_alone(driver, point)?;
+        }
         // The end is written only once the records are on disk, so that a finished point is always whole.
         let record_count = driver.recorder.flush()?;
         if run.started {
@@ -238,6 +242,24 @@ impl SweepRunner<'_> {
             })?;
         }
         Ok(run)
+    }
+
+    /// Now that the server is idle. A fault of batching shows as another vector than the load got.
+    fn embed_probes_alone(&self, driver: &Driver<'_>, point: &Point) -> Result<()> {
+        let mut similarities = Vec::new();
+        for ProbeInput { text, vector, replica } in driver.recorder.take_probes()? {
+            let alone = self.setup.servers[replica].embed_alone(text, &self.interrupt.token());
+            similarities.push(alone.map(|alone| cosine_similarity(&vector, &Vec::from_iter(alone.values()))));
+            // A server that has hung would take a timeout for each.
+            if similarities.ends_with(&[None, None]) {
+                break;
+            }
+        }
+        if similarities.is_empty() {
+            return Ok(());
+        }
+        let (point, attempt) = (point.id.clone(), self.attempt.attempt);
+        driver.recorder.event(&Event::EmbeddedAlone { point, attempt, similarities })
     }
 
     /// Why some code was not run, if so. The point is then unfinished, so that a resumed run measures it again.

@@ -7,12 +7,13 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::composer::{Composer, LEAD, Passage, SharedSegment};
+use super::pooling::QUERY_TOKENS;
 use super::words;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::model::plan::Plan;
-use crate::protocol::{Content, OwnField};
+use crate::protocol::{Content, OwnField, PoolingInputs, Task};
 use crate::server::Server;
 
 const WORDS_PER_GROUP: usize = 16;
@@ -143,7 +144,8 @@ pub(super) fn composer(
     server: &Server,
     notes: &mut dyn Notes,
 ) -> Result<Composer> {
-    let longest = lengths(plan).max().unwrap_or(0) as usize;
+    // A pooling model's context is often short.
+    let longest = if plan.is_pooling() { 0 } else { lengths(plan).max().unwrap_or(0) as usize };
     Ok(Composer {
         words: counter.single_token_words(longest, notes)?,
         passages: counter.measure(counter.passages(sentences, longest), notes)?,
@@ -199,13 +201,17 @@ fn added_at(
     let min_tokens = composer.min_tokens() as i64;
     if i64::from(length) - usual_added < min_tokens {
         let has_tools = server.shape.fields.contains_key(OwnField::Tools.name());
-        let with_tools = if has_tools { ", with the tools" } else { "" };
+        let included = match server.access().protocol.task() {
+            Task::Rerank => ", with the query",
+            Task::Generate if has_tools => ", with the tools",
+            Task::Generate | Task::Embed => "",
+        };
         let can_skip_template = server.access().protocol.capabilities().takes_messages
             && server.engine.has_raw_completions
             && !has_tools;
         let or_completions = if can_skip_template { ", or use --endpoint completions" } else { "" };
         return Err(Error::Input(format!(
-            "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt{with_tools}. \
+            "--input-tokens {length} is too short: the server adds {usual_added} tokens to every prompt{included}. \
              Ask for at least {}{or_completions}",
             usual_added + min_tokens
         )));
@@ -232,7 +238,13 @@ fn template_overhead(
     let random = || ChaCha8Rng::seed_from_u64(rand::random());
     let system_prompt = composer.shares_system_prompt.then(|| SharedSegment { tokens: 1, random: random() });
     let probe = composer.compose(tokens, system_prompt.into_iter().collect(), &mut random(), &mut random());
-    Ok(server.input_tokens(&probe.content, notes)?.map(|counted| counted as i64 - tokens as i64))
+    let content = if server.access().protocol.task() == Task::Rerank {
+        let query = Some(composer.text(QUERY_TOKENS, &mut random()));
+        Content::Inputs(PoolingInputs { query, texts: vec![probe.content.into_text()] })
+    } else {
+        probe.content
+    };
+    Ok(server.input_tokens(&content, notes)?.map(|counted| counted as i64 - tokens as i64))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::dataset::accuracy::{self, AnswerKey};
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::{self, TimeUnit, TraceFile, TraceOptions};
 use crate::dataset::{self, Dataset, DatasetFormat, DatasetSource, DecimalSeparator, RowOptions, Selection};
-use crate::model::plan::{Plan, Sampling, Shard};
+use crate::model::plan::{Plan, Point, Sampling, Shard, Workload};
 
 const BUILT_IN_PROMPTS: DatasetSource = DatasetSource::BuiltIn(dataset::built_in::PROMPTS);
 /// How many prompts a point with only a time cap can draw on before they repeat.
@@ -128,7 +128,7 @@ fn read_dataset(
 }
 
 pub(super) fn selection<'a>(plan: &'a Plan, options: &'a PromptOptions) -> Selection<'a> {
-    let needed = plan.points.iter().map(|point| plan.max_requests(point).unwrap_or(POOL_WITHOUT_COUNT)).max();
+    let needed = plan.points.iter().map(|point| rows_needed(plan, point)).max();
     Selection {
         sampling: plan.sampling.unwrap_or(Sampling::InOrder),
         seed: plan.seed,
@@ -140,9 +140,16 @@ pub(super) fn selection<'a>(plan: &'a Plan, options: &'a PromptOptions) -> Selec
             decimal: options.decimal,
             first_choice: options.first_choice.unwrap_or(0),
             prompt_alone: options.prompt_alone,
-            task: Default::default(),
+            task: plan.protocol.task(),
         },
         output_overridden: options.typed.max_tokens,
         turns: plan.workload_options.conversations.map(|all| all.turns),
     }
+}
+
+fn rows_needed(plan: &Plan, point: &Point) -> u64 {
+    let Some(requests) = plan.max_requests(point) else { return POOL_WITHOUT_COUNT };
+    // The documents of the last query may be the rows after it.
+    let Workload { batch_size, documents, .. } = point.workload;
+    requests.saturating_mul(batch_size.unwrap_or(1).into()).saturating_add(documents.unwrap_or(0).into())
 }

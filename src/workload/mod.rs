@@ -7,8 +7,10 @@ mod composer;
 mod corpus;
 mod dialogue;
 mod fit;
+mod images;
 mod inputs;
 mod origin;
+mod pooling;
 mod prepare;
 mod row_settings;
 pub(crate) mod schedule;
@@ -28,6 +30,7 @@ use self::composer::{pick, random_index};
 use self::dialogue::SessionSetting;
 pub(crate) use self::dialogue::{Dialogue, NextTurn, RemainingWaits};
 pub(crate) use self::inputs::{Inputs, PromptOptions};
+use self::pooling::TextPool;
 pub(crate) use self::prepare::Prepared;
 pub(crate) use self::row_settings::TypedFields;
 use self::synthetic::SyntheticSource;
@@ -36,8 +39,8 @@ use crate::base::{digest, text};
 use crate::dataset::Prompt;
 use crate::dataset::accuracy::AnswerKey;
 use crate::dataset::trace::{SessionTrace, Trace, TraceRequest};
-use crate::model::plan::{Load, Plan, Point, SaveText, Shard, Share};
-use crate::model::record::{Phase, SessionEnd};
+use crate::model::plan::{Cache, Load, Plan, Point, SaveText, Shard, Share};
+use crate::model::record::{Phase, PoolingRecord, SessionEnd};
 use crate::protocol::{CacheBust, Content, OwnFields, RequestShape, Requirements};
 use crate::server::Server;
 
@@ -88,8 +91,21 @@ pub(crate) struct RequestMeta {
     pub prompt_bytes: Option<u64>,
     pub prompt_words: Option<u64>,
     pub tool_words: Option<u64>,
+    /// The hash of each.
+    pub images: Vec<String>,
+    pub pooling: Option<PoolingRecord>,
+    /// As they were sent, to check an embeddings reply against.
+    pub embedded_texts: Vec<String>,
+    /// Whether two of a pooling request's inputs differ.
+    pub has_distinct_inputs: bool,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
     pub text: String,
+}
+
+impl RequestMeta {
+    fn note_images(&mut self, content: &Content) {
+        self.images = content.images().map(|image| image.sha256.clone()).collect();
+    }
 }
 
 pub(crate) struct Prompts {
@@ -106,6 +122,10 @@ pub(crate) struct Prompts {
     marker_words: Vec<&'static str>,
     /// By prompt, if a dataset has agents' transcripts.
     shared_system_bytes: Vec<usize>,
+    /// Empty but for a dataset of embeddings or rerank.
+    text_pool: TextPool,
+    /// By prompt of a dataset.
+    first_image_uses: Vec<bool>,
     /// For warm-up prompts, which must be other than the measured ones.
     warmup_sentences: Vec<String>,
 }
@@ -140,7 +160,13 @@ impl RequestKey<'_> {
 }
 
 impl Prompts {
-    fn new(source: PromptSource, plan: &Plan, shard: Option<Shard>, server: &Server) -> Self {
+    fn new(
+        source: PromptSource,
+        text_pool: TextPool,
+        plan: &Plan,
+        shard: Option<Shard>,
+        server: &Server,
+    ) -> Self {
         let point_indices = match shard {
             Some(_) => {
                 plan.points.iter().enumerate().map(|(index, point)| (point.id.clone(), index)).collect()
@@ -161,8 +187,14 @@ impl Prompts {
             }
             _ => Vec::new(),
         };
+        let first_image_uses = match &source {
+            PromptSource::Dataset(prompts) => images::first_uses(prompts),
+            PromptSource::Synthetic(_) | PromptSource::Trace(..) | PromptSource::Sessions(..) => Vec::new(),
+        };
         Self {
             source,
+            text_pool,
+            first_image_uses,
             shared_system_bytes,
             plan: plan.clone(),
             point_indices,
@@ -201,6 +233,7 @@ impl Prompts {
     pub fn supply(&self, point: &Point) -> Option<u64> {
         let in_all = match &self.source {
             _ if self.plan.reuse_prompts => return None,
+            PromptSource::Dataset(_) if self.plan.is_pooling() => self.text_pool.requests(point),
             PromptSource::Dataset(prompts) => prompts.len(),
             PromptSource::Synthetic(_) => return None,
             PromptSource::Trace(_, trace) => trace.calls.len(),
@@ -255,6 +288,7 @@ impl Prompts {
         unique: &mut ChaCha8Rng,
     ) -> PreparedRequest {
         let (content, mut meta) = self.content(key, unique);
+        let content = self.with_images(content, key, unique);
         meta.session = session;
         meta.own_fields = self.own_fields(key).clone();
         meta.tool_words = meta.own_fields.tool_words();
@@ -268,6 +302,7 @@ impl Prompts {
         }
         meta.prompt_bytes = content.text_bytes();
         meta.prompt_words = content.text_words();
+        meta.note_images(&content);
         let body = self.plan.protocol.body(&self.shape, &content, &meta.own_fields, meta.max_tokens, salt);
         PreparedRequest::new(body, meta)
     }
@@ -281,6 +316,9 @@ impl Prompts {
     }
 
     fn content(&self, key: RequestKey<'_>, unique: &mut ChaCha8Rng) -> (Content, RequestMeta) {
+        if self.plan.is_pooling() {
+            return self.pooling_content(key, unique);
+        }
         if key.is_short_warmup() {
             return self.warmup_prose(0, SHORT_WARMUP_TOKENS.max(self.min_reply_tokens), key, unique);
         }
@@ -327,6 +365,10 @@ impl Prompts {
         let mut random =
             ChaCha8Rng::from_seed(digest::raw(format!("jitter {} {purpose} {index}", self.plan.seed)));
         random.random_range(tokens - spread..=tokens.saturating_add(spread))
+    }
+
+    fn is_cold(&self) -> bool {
+        self.plan.cache == Cache::Cold
     }
 
     fn has_marker(&self) -> bool {

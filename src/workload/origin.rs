@@ -9,6 +9,7 @@ use crate::dataset::trace::{SessionTrace, Trace, TraceRequest, TracedSession};
 use crate::dataset::{Dataset, DatasetSource, FileScan, Prompt};
 use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, ROW_LIMIT_FIELD, UnusedField};
+use crate::protocol::Task;
 
 pub(super) fn of_trace(trace: &Trace, source: &DatasetSource, notes: &mut dyn Notes) -> DatasetInfo {
     let name = source.name();
@@ -105,11 +106,18 @@ pub(super) fn of_dataset(
             counted(unplayed, "row")
         ));
     }
+    let texts = available + prompts.iter().map(|prompt| prompt.documents.len() as u64).sum::<u64>();
     let runs_out =
-        plan.points.iter().filter_map(|point| plan.max_requests(point)).any(|wanted| wanted > available);
+        plan.points.iter().any(|point| match (plan.max_requests(point), point.workload.batch_size) {
+            (Some(requests), Some(batch_size)) => requests.saturating_mul(batch_size.into()) > texts,
+            (requests, _) => requests > Some(available),
+        });
     if runs_out && plan.goal.accuracy().is_none() {
         let then = if plan.reuse_prompts { "they repeat" } else { "the run ends" };
         notes.note(&format!("{name}: after {}, {then}.", counted(available, "prompt")));
+    }
+    if plan.protocol.task() == Task::Rerank && texts == available {
+        notes.note(&format!("{name}: no row has documents, so each row is a query for the rows after it."));
     }
     let has_row_limits = scan.fields.is_sent(ROW_LIMIT_FIELD);
     let parts =

@@ -1,18 +1,21 @@
 //! Chooses a tokenizer, and makes the run's source of requests.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::corpus::Corpus;
 use super::fit::{self, TokenSource};
 use super::inputs::{self, Inputs, PromptInput, PromptOptions};
+use super::pooling::{TextPool, message_text};
 use super::synthetic::SyntheticSource;
 use super::{PromptSource, Prompts, origin};
+use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::notes::Notes;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::TraceFile;
-use crate::dataset::{self, DatasetSource};
+use crate::dataset::{self, DatasetSource, Prompt};
 use crate::model::metric::Metric;
 use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, TokenizerInfo};
@@ -20,6 +23,8 @@ use crate::server::Server;
 
 /// Shows whether two tokenizers are the same.
 const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
+/// The longest are counted first.
+const MAX_COUNTED_TEXTS: usize = 2000;
 
 pub(crate) struct Prepared {
     pub prompts: Prompts,
@@ -82,10 +87,49 @@ impl Inputs {
         };
         plan.request = server.shape.clone();
         plan.request.token_ids = source.synthetic().is_some_and(|source| source.composer.as_ids);
-        let prompts = Prompts::new(source, plan, options.shard, server);
+        let mut text_pool = TextPool::default();
+        if let PromptSource::Dataset(rows) = &source
+            && plan.is_pooling()
+        {
+            text_pool = TextPool::new(rows, plan.protocol.task(), options.typed.documents);
+            text_pool.counted_tokens = count_long_texts(rows, tokenizer.as_ref(), server);
+        }
+        let prompts = Prompts::new(source, text_pool, plan, options.shard, server);
         check_requirements(&prompts, plan, options)?;
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
+}
+
+/// In a batch's one count an input that was cut hardly shows, so those that may not fit are counted beforehand.
+/// Empty if nothing can count them, or the server would refuse such an input.
+fn count_long_texts(
+    rows: &[Prompt],
+    tokenizer: Option<&LocalTokenizer>,
+    server: &Server,
+) -> HashMap<[u8; 32], u64> {
+    let Some(context) = server.info.context_length else { return HashMap::new() };
+    let mut texts = Vec::new();
+    for row in rows {
+        let all = std::iter::once(message_text(row)).chain(row.documents.iter().cloned());
+        // A token has at least a byte, and with more words than the context a text needs no count.
+        texts.extend(all.filter(|text| {
+            text.len() as u64 > context && text.split_ascii_whitespace().count() as u64 <= context
+        }));
+    }
+    texts.sort_by_key(|text| Reverse(text.len()));
+    texts.truncate(MAX_COUNTED_TEXTS);
+    let counts: Option<Vec<usize>> = match tokenizer {
+        Some(local) => texts.iter().map(|text| local.count(text).ok()).collect(),
+        None if server.engine.truncates_prompts => {
+            server.tokenize(&texts, false).map(|all| all.iter().map(Vec::len).collect())
+        }
+        None => None,
+    };
+    texts
+        .iter()
+        .zip(counts.unwrap_or_default())
+        .map(|(text, tokens)| (digest::raw(text), tokens as u64))
+        .collect()
 }
 
 /// Refuses flags that need tools or a schema where no request has any.

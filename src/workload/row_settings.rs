@@ -3,10 +3,10 @@
 use serde_json::{Map, Value};
 
 use crate::base::error::{Error, Result};
-use crate::dataset::{DELAY_FIELD, Dataset, Prompt, REASONING_FIELD, TOOL_CALLS_FIELD};
+use crate::dataset::{DELAY_FIELD, Dataset, IMAGES_FIELD, Prompt, REASONING_FIELD, TOOL_CALLS_FIELD};
 use crate::model::plan::{Conversations, Plan};
 use crate::model::record::{ROW_LIMIT_FIELD, UnusedKind};
-use crate::protocol::{OwnField, Protocol, ToolChoice};
+use crate::protocol::{MessagePart, OwnField, Protocol, Task, ToolChoice};
 
 /// In a log, the user goes to lunch. A worker that did so would offer no load for the rest of its point.
 const MAX_AGENT_PAUSE_S: f64 = 300.0;
@@ -18,6 +18,7 @@ pub(crate) struct TypedFields {
     pub think_s: Option<f64>,
     pub single_pass: bool,
     pub turns: bool,
+    pub documents: bool,
     pub own_fields: Vec<OwnField>,
     /// `--tool-choice` without `--tools`, in chat's form.
     pub choice_among_own_tools: Option<Value>,
@@ -30,7 +31,30 @@ pub(super) fn apply(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields)
     }
     settle_limits(dataset, plan, typed);
     settle_pauses(dataset, plan, typed);
+    settle_images(dataset, plan);
+    settle_documents(dataset, plan, typed);
     Ok(())
+}
+
+fn settle_images(dataset: &mut Dataset, plan: &Plan) {
+    let kind = if !plan.protocol.capabilities().takes_messages {
+        UnusedKind::Unsupported
+    } else if plan.workload_options.images.is_some() {
+        UnusedKind::Overruled
+    } else {
+        return;
+    };
+    dataset.scan.fields.withhold(IMAGES_FIELD, kind);
+    for message in dataset.prompts.iter_mut().flat_map(|prompt| &mut prompt.messages) {
+        message.parts.retain(|part| !matches!(part, MessagePart::Image(_)));
+    }
+}
+
+fn settle_documents(dataset: &Dataset, plan: &mut Plan, typed: &TypedFields) {
+    let most = dataset.prompts.iter().map(|prompt| prompt.documents.len()).max().unwrap_or(0);
+    if plan.protocol.task() == Task::Rerank && !typed.documents && most > 0 {
+        plan.leave_documents_to_rows(most as u32);
+    }
 }
 
 /// To the rows that have tools. Servers refuse a choice among none.

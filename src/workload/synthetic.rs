@@ -36,7 +36,7 @@ fn capped(output_tokens: u32, point: &Point) -> u32 {
     output_tokens.min(point.workload.max_tokens.unwrap_or(u32::MAX))
 }
 
-fn id_prefix(phase: Phase) -> &'static str {
+pub(super) fn id_prefix(phase: Phase) -> &'static str {
     match phase {
         Phase::Warmup => "warmup",
         Phase::Measured => "synthetic",

@@ -55,7 +55,7 @@ impl CutOffs {
 
     /// For each, in the order of the records, whether it hung. None did if no `ok` request tells what is normal.
     pub fn hung(&self, point: &PointSummary) -> Vec<bool> {
-        let Some(ttft) = point.latencies.ttft_ms else { return vec![false; self.all.len()] };
+        let Some(ttft) = point.latencies.first_output_ms() else { return vec![false; self.all.len()] };
         let slow_wait_s = ttft.p99.max(point.chunk_gap_ms.map_or(0.0, |itl| itl.p99)) / 1e3;
         let has_hung = |cut_off: &CutOff| {
             let mut min_silence_s = MIN_SLOW_WAITS_IN_HANG * slow_wait_s;

@@ -158,7 +158,8 @@ impl Diagnostics {
     }
 
     fn add_estimate(&mut self, record: &Record) {
-        self.estimated_tokens = self.estimated_tokens.saturating_add(record.output_tokens.unwrap_or(0));
+        let tokens = if record.pooling.is_some() { record.input_tokens } else { record.output_tokens };
+        self.estimated_tokens = self.estimated_tokens.saturating_add(tokens.unwrap_or(0));
         self.estimated_by = record.counts_from;
         if record.outcome == Outcome::Ok {
             self.estimated_ok_requests += 1;
@@ -196,10 +197,14 @@ impl Diagnostics {
         self.add_lengths(record);
         self.add_cache_hits(record);
         self.truncation.add(record);
+        self.prefill.add(record, timing);
+        // The rest is about streams.
+        if record.pooling.is_some() {
+            return;
+        }
         self.unanswered.add(record, timing, self.context_length);
         self.endings.add(record, self.context_length);
         self.saw_reasoning |= record.streamed_reasoning();
-        self.prefill.add(record, timing);
         if let Some(timing) = timing {
             self.delivery.add(record, timing);
             self.late_reads.add(record, timing);
@@ -237,7 +242,9 @@ impl Diagnostics {
         self.cached_tokens = self.cached_tokens.saturating_add(cached);
         // A later turn may have all of its history cached, the reply too.
         if record.turn.unwrap_or(1) == 1 {
-            let beyond_template = cached.saturating_sub(self.template_tokens.unwrap_or(0));
+            let prompts = record.pooling.map_or(1, |pooling| pooling.inputs);
+            let beyond_template =
+                cached.saturating_sub(self.template_tokens.unwrap_or(0).saturating_mul(prompts.into()));
             self.cached_beyond_template = self.cached_beyond_template.saturating_add(beyond_template);
             self.reusable_tokens = self.reusable_tokens.saturating_add(record.reusable_tokens.unwrap_or(0));
         }

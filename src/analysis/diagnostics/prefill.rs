@@ -41,12 +41,13 @@ impl Prefill {
         let uncached = record.input_tokens.unwrap_or(0).saturating_sub(cached).max(1);
 
         // At worst, prefill takes time in proportion to the uncached tokens.
-        let at_mean_length_ms = timing.ttft_ms() * (self.mean_input_tokens / uncached as f64).max(1.0);
+        let at_mean_length_ms =
+            timing.first_output_ms() * (self.mean_input_tokens / uncached as f64).max(1.0);
         let unqueued_ms = self.unqueued_ttft_ms.get_or_insert(at_mean_length_ms);
         *unqueued_ms = unqueued_ms.min(at_mean_length_ms);
 
         let this = SimilarPrompts {
-            min_ms_per_token: timing.ttft_ms() / uncached as f64,
+            min_ms_per_token: timing.first_output_ms() / uncached as f64,
             max_tokens: uncached as f64,
             first_sent_us: timing.sent_us,
         };

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::engine;
-use crate::model::record::{Record, RunInfo};
+use crate::model::record::{PoolingRecord, Record, RunInfo};
 
 /// No server has a smaller context.
 const MIN_CUT_PROMPT_TOKENS: u64 = 250;
+/// CLIP's text encoder has 77, and some sentence models 128.
+const MIN_POOLING_CONTEXT: u64 = 64;
 /// A server keeps a few tokens more or fewer than its limit.
 const SLACK_TOKENS: u64 = 4;
 /// Prose has about four and a half, and no script has this many.
@@ -99,6 +101,16 @@ impl Truncation {
         if usage.cached_tokens.is_some_and(|cached| cached > tokens) {
             return;
         }
+        if let Some(pooling) = record.pooling {
+            if self.has_cut_input(record, pooling, tokens) {
+                self.certain = self.certain.and(CutPrompts { requests: 1, ..CutPrompts::default() });
+                return;
+            }
+            // The signs below are those of one prompt's count.
+            if pooling.inputs > 1 {
+                return;
+            }
+        }
         if tokens > self.plateau.tokens {
             self.plateau = Plateau { tokens, ..Plateau::default() };
         }
@@ -133,6 +145,26 @@ impl Truncation {
         } else {
             self.certain
         }
+    }
+
+    /// `tokens` is the server's count of all the request's inputs.
+    fn has_cut_input(&self, record: &Record, pooling: PoolingRecord, tokens: u64) -> bool {
+        let min_tokens = match record.asked_input_tokens {
+            Some(asked) => pooling.min_tokens.min(asked.into()) as f64 * (1.0 - MIN_MISSING_SHARE),
+            None => pooling.min_tokens as f64 * MIN_TOKENS_PER_WORD,
+        };
+        if pooling.min_tokens_of_longest > MIN_POOLING_CONTEXT && (tokens as f64) < min_tokens {
+            return true;
+        }
+        // A synthetic input that would not fit is refused before the run.
+        let Some(context) = self.context_length.filter(|_| record.asked_input_tokens.is_none()) else {
+            return false;
+        };
+        let are_all_at_limit =
+            self.engine_truncates && tokens == context.saturating_mul(pooling.inputs.into());
+        // A server may also embed a long input in pieces, and then counts them all.
+        let was_read_whole = tokens > context.saturating_mul(pooling.inputs.into());
+        are_all_at_limit || (pooling.min_tokens_of_longest >= context && !was_read_whole)
     }
 
     fn is_cut(&self, record: &Record, tokens: u64) -> bool {

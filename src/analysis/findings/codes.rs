@@ -21,3 +21,4 @@ pub(crate) const STALL: &str = "stall";
 pub(crate) const SUSPECT_OUTPUT: &str = "suspect_output";
 pub(crate) const UNDERCOUNTED_TOKENS: &str = "undercounted_tokens";
 pub(crate) const UNSTREAMED_TOKENS: &str = "unstreamed_tokens";
+pub(crate) const UNSTABLE_VECTORS: &str = "unstable_vectors";

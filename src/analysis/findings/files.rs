@@ -64,9 +64,9 @@ fn advice_on(kind: UnusedKind, run: &RunInfo) -> &'static str {
         UnusedKind::Content | UnusedKind::Short => {
             "If a field belongs in the prompt, join it with --prompt-template, like '{context}\\n\\n{question}'."
         }
-        UnusedKind::Media => "Only text is sent, so these requests are lighter than the file's.",
+        UnusedKind::Media => "These requests are lighter than the file's.",
         UnusedKind::Session => "Each row was sent by itself. For --turns, list a session's turns in one row.",
-        UnusedKind::Unsupported => "--endpoint chat sends tools, their calls and schemas.",
+        UnusedKind::Unsupported => "--endpoint chat sends tools, their calls, schemas and images.",
         UnusedKind::Setting => "--temperature and --extra-body give a setting to every request.",
         UnusedKind::Time => {
             "A wait needs a date and time, or a count from 1970, on the reply and on what follows it."

@@ -50,6 +50,17 @@ pub(super) fn prompts_truncated(context: &PointContext<'_>) -> Option<FindingDra
         (None, None) => String::new(),
     };
     let ok = context.point.requests.ok;
+    if context.run.plan.is_pooling() {
+        let limit = context.run.server.context_length.map(|tokens| format!(" to its {tokens} tokens"));
+        let message = format!(
+            "In {}, the server seems to have cut an input{} without an error. The results are those of the \
+             shorter inputs.",
+            out_of(requests, ok, "requests"),
+            limit.unwrap_or_default()
+        );
+        let advice = "Use shorter inputs, or a model with a longer context.";
+        return Some(FindingDraft::warning(requests as f64 / ok as f64, message, advice));
+    }
     let message = format!(
         "The server seems to have cut {} without an error: it counted at most {max_tokens} tokens{sent}. \
          The results are those of the shorter prompts.",
@@ -65,7 +76,8 @@ pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft>
     if context.diagnostics.truncation.cut_prompts().requests >= mismatches.requests {
         return None;
     }
-    let MismatchSummary { sentence, share } = MismatchSummary::of(mismatches, context.point, "prompts")?;
+    let counted = if context.run.plan.is_pooling() { "requests" } else { "prompts" };
+    let MismatchSummary { sentence, share } = MismatchSummary::of(mismatches, context.point, counted)?;
     let advice = if mismatches.found_tokens < mismatches.asked_tokens {
         "Name the model's own tokenizer with --tokenizer, and check that the server does not truncate prompts."
     } else {
@@ -134,7 +146,8 @@ pub(super) fn estimated_tokens(context: &PointContext<'_>) -> Option<FindingDraf
             "Have the server report usage, or name the model's tokenizer with --tokenizer.",
         )
     };
-    let message = format!("{} of the output tokens were counted here {how}, since {why}.", percent(share));
+    let tokens = if context.run.plan.is_pooling() { "input" } else { "output" };
+    let message = format!("{} of the {tokens} tokens were counted here {how}, since {why}.", percent(share));
     Some(weighted_by_share(share, message, advice))
 }
 
@@ -146,7 +159,8 @@ pub(super) fn prefix_cache_hits(context: &PointContext<'_>) -> Option<FindingDra
         Cache::Cold => {
             let message = format!(
                 "{share} of the prompt tokens came from the prefix cache, beyond the chat template, \
-                 in a run that was meant to be cold, so TTFT is too low."
+                 in a run that was meant to be cold, so {} is too low.",
+                plan.main_metrics().latency.title()
             );
             let advice = match plan.request.cache_bust {
                 Some(CacheBust::Marker) | None if context.run.settings.get("nonce").is_some() => {
@@ -190,7 +204,12 @@ fn unintended_hit_rate(&PointContext { run, point, diagnostics, .. }: &PointCont
         );
     }
     let hit_rate = point.server.as_ref()?.prefix_cache_hit_rate?;
-    let templates = share_of_input(run.server.preflight_input_tokens?.saturating_mul(point.requests.sent))?;
+    // The documents of a rerank request share their query, whose length is not known.
+    if point.workload.documents.is_some() {
+        return None;
+    }
+    let prompts = point.pooling.map_or(point.requests.sent, |pooling| pooling.inputs);
+    let templates = share_of_input(run.server.preflight_input_tokens?.saturating_mul(prompts))?;
     let intended = point.prefix_sharing.as_ref().map_or(0.0, |sharing| sharing.intended_hit_rate);
     // A conversation sends each reply back as history, which the server may have cached.
     let replies = if point.turns.is_empty() { 0.0 } else { share_of_input(point.output_tokens)? };

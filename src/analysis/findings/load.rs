@@ -27,7 +27,8 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
         .or_else(|| running_by_timings(context, offered))?;
     let message = format!(
         "The server worked on about {running} of the {offered} requests at a time. \
-         The others waited, and TTFT includes that."
+         The others waited, and {} includes that.",
+        run.plan.main_metrics().latency.title()
     );
     let advice = advice::with_flag(
         "More load only lengthens the queue. Stay at that concurrency, or let the server run more requests at once",
@@ -90,7 +91,8 @@ pub(super) fn single_wave(&PointContext { point, .. }: &PointContext<'_>) -> Opt
 
 pub(super) fn lockstep(context: &PointContext<'_>) -> Option<FindingDraft> {
     // Fixed rounds are bursts on purpose.
-    if !context.point.rounds.is_empty() {
+    // A pooled reply has no first token that a burst could delay.
+    if !context.point.rounds.is_empty() || context.run.plan.is_pooling() {
         return None;
     }
     let share = context.diagnostics.bunched_share.filter(|&share| share >= MIN_LOCKSTEP_SHARE)?;
@@ -108,7 +110,7 @@ pub(super) fn few_samples(&PointContext { point, .. }: &PointContext<'_>) -> Opt
     if point.speeds.is_some() && point.slo.is_none() {
         return None;
     }
-    let samples = point.latencies.ttft_ms?.n;
+    let samples = point.latencies.first_output_ms()?.n;
     let unsupported = match samples {
         ..10 => "p90, p95 and p99 are",
         10..20 => "p95 and p99 are",

@@ -8,9 +8,11 @@ pub(crate) mod codes;
 mod errors;
 mod files;
 mod harmony;
+mod images;
 mod lengths;
 mod load;
 mod parts;
+mod pooling;
 mod queue;
 mod server;
 mod sessions;
@@ -48,6 +50,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("schema_ignored", PerSweep(structure::schema_ignored)),
     ("tool_choice_ignored", PerSweep(structure::tool_choice_ignored)),
     (codes::SUSPECT_OUTPUT, PerPoint(suspects::suspect_output)),
+    (codes::UNSTABLE_VECTORS, PerPoint(pooling::unstable_vectors)),
     ("replies_cut_short", PerPoint(structure::replies_cut_short)),
     ("replies_unchecked", PerPoint(structure::replies_unchecked)),
     ("unusual_endings", PerPoint(errors::unusual_endings)),
@@ -62,6 +65,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("tools_ignored", PerPoint(files::tools_ignored)),
     ("tools_ignored", PerSweep(structure::common_tools_ignored)),
     ("tools_missing", PerSweep(structure::tools_missing)),
+    ("images_ignored", PerSweep(images::images_ignored)),
     ("trace_unclear", PerSweep(files::trace_unclear)),
     (codes::COUNTER_RESET, PerPoint(server::counter_reset)),
     (codes::CLIENT_LAG, PerPoint(client::client_lag)),
@@ -110,6 +114,8 @@ const RULES: &[(&str, FindingRule)] = &[
     ("gpus_excluded", PerPoint(sources::gpus_excluded)),
     ("quiet_log", PerPoint(sources::quiet_log)),
     ("partial_counters", PerPoint(server::partial_counters)),
+    ("vectors_unprobed", PerPoint(pooling::vectors_unprobed)),
+    ("images_unchanged", PerSweep(images::images_unchanged)),
     ("skipped_points", PerSweep(sweep::skipped_points)),
     ("resumed", PerSweep(sweep::resumed)),
     ("unequal_prompts", PerSweep(sweep::unequal_prompts)),

@@ -10,7 +10,7 @@ const MIN_BACKLOG_WAIT_MS: f64 = 50.0;
 pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
     let open_loop = point.open_loop.as_ref()?;
     let wait_ms = open_loop.wait_ms?.p95;
-    let ttft_ms = point.latencies.ttft_ms.map_or(0.0, |ttft| ttft.p95);
+    let ttft_ms = point.latencies.first_output_ms().map_or(0.0, |ttft| ttft.p95);
     if wait_ms < MIN_BACKLOG_WAIT_MS.max(ttft_ms / 4.0) && open_loop.unsent == 0 {
         return None;
     }

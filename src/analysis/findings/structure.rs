@@ -75,11 +75,10 @@ pub(super) fn schema_ignored(&SweepContext { run, points }: &SweepContext<'_>) -
          model's own, and the cost of constrained decoding is not in these results.",
         run.plan.protocol.capabilities().title
     );
-    let advice = match run.plan.protocol {
-        Protocol::Chat | Protocol::Completions => {
-            "See whether the server has structured output, and how to turn it on."
-        }
-        Protocol::Responses | Protocol::Messages => "Try --endpoint chat.",
+    let advice = if run.plan.protocol == Protocol::Chat {
+        "See whether the server has structured output, and how to turn it on."
+    } else {
+        "Try --endpoint chat."
     };
     Some(FindingDraft::warning(0.0, message, advice).about(points))
 }

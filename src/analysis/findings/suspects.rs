@@ -66,6 +66,28 @@ fn advice_on(kind: SuspectKind, example: Option<&str>, context: &PointContext<'_
         | SuspectKind::ExtraToolCall
         | SuspectKind::BadJson
         | SuspectKind::SchemaMismatch => structure::advice_on(kind, context),
+        SuspectKind::WrongCount => {
+            "Each input must have one result. Those without one are not in the inputs a second. Check the server's \
+             limit on a batch, and any proxy."
+                .to_owned()
+        }
+        SuspectKind::WrongDimensions if context.run.plan.request.fields.contains_key("dimensions") => {
+            "The vectors have other dimensions than were asked for. Not every server or model takes `dimensions`."
+                .to_owned()
+        }
+        SuspectKind::WrongDimensions => {
+            "The vectors have other dimensions than that of the pre-flight request. Several models may serve this name."
+                .to_owned()
+        }
+        SuspectKind::NotFinite | SuspectKind::ZeroVector => {
+            "That suggests a numerical fault, such as an overflow in 16 bits. Try the server with 32-bit floats."
+                .to_owned()
+        }
+        SuspectKind::DuplicateVector | SuspectKind::EqualScores => {
+            "Different inputs got the same result. The server may mix up a batch or a cache, or the model may not \
+             know their script."
+                .to_owned()
+        }
         SuspectKind::Empty if context.diagnostics.unanswered.empty_at_limit.count > 0 => {
             let other_limit = advice::other_limit(context, context.diagnostics.unanswered.empty_at_limit);
             let fix = other_limit.as_deref().unwrap_or("The token limit is too low for any text: raise --max-tokens.");

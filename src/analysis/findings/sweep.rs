@@ -48,8 +48,10 @@ fn drop_from_best_lower_load(point: &PointSummary, all: &[PointSummary]) -> Opti
     if !is_significant {
         return None;
     }
+    let (name, unit) =
+        if point.workload.is_pooling() { ("throughput", "inputs/s") } else { ("output", "tokens/s") };
     let message = format!(
-        "More load gave {} less steady output: {throughput:.0} tokens/s at {}, after {best_throughput:.0} \
+        "More load gave {} less steady {name}: {throughput:.0} {unit} at {}, after {best_throughput:.0} \
          at {}.",
         percent(loss),
         point.id,
@@ -69,7 +71,7 @@ fn sustained_throughput(point: &PointSummary) -> Option<f64> {
     if point.requests.ok < min_requests {
         return None;
     }
-    point.steady.as_ref()?.rates.output_tokens_per_s
+    point.steady.as_ref()?.rates.main()
 }
 
 /// Of a point's throughput. Requests that ran together fare alike, so each wave of them is one sample.
@@ -81,7 +83,9 @@ fn relative_standard_error(point: &PointSummary) -> f64 {
 
 pub(super) fn unequal_prompts(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
     let available = run.dataset.prompts?;
-    let prompts_used = |point: &PointSummary| point.requests.sent.min(available);
+    let prompts_used = |point: &PointSummary| {
+        point.requests.sent.saturating_mul(point.workload.batch_size.unwrap_or(1).into()).min(available)
+    };
     let max_used = points.iter().map(prompts_used).max()?;
     let capped: Vec<&PointSummary> =
         points.iter().filter(|point| point.hit_time_cap && prompts_used(point) < max_used).collect();

@@ -36,7 +36,8 @@ const BAD_BLOCK_DIVISOR: f64 = 2.0;
 const UNCHANGED_BLOCK_DIVISOR: f64 = 10.0;
 
 /// A loss of speed shows in either of these.
-const SPEED_METRICS: [Metric; 2] = [Metric::OutputThroughput, Metric::TPOT_P50];
+const SPEED_METRICS: [Metric; 4] =
+    [Metric::OutputThroughput, Metric::TPOT_P50, Metric::PooledThroughput, Metric::E2E_P50];
 
 #[derive(Clone, Copy)]
 pub(in crate::analysis) struct Sensitivity {

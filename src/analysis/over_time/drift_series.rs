@@ -35,7 +35,7 @@ enum Dependence {
     Latency(fn(&BlockWorkload) -> Option<ExplainedMean>),
 }
 
-const TRACKED_METRICS: [TrackedMetric; 7] = [
+const TRACKED_METRICS: [TrackedMetric; 9] = [
     TrackedMetric {
         depends_on: Dependence::Throughput,
         ..TrackedMetric::new(Metric::OutputThroughput, "Output")
@@ -44,6 +44,16 @@ const TRACKED_METRICS: [TrackedMetric; 7] = [
         min_change: 10.0,
         depends_on: Dependence::Latency(|block| block.ttft),
         ..TrackedMetric::new(Metric::TTFT_P50, "Median TTFT")
+    },
+    TrackedMetric {
+        depends_on: Dependence::Throughput,
+        ..TrackedMetric::new(Metric::PooledThroughput, "Throughput")
+    },
+    TrackedMetric {
+        min_change: 2.0,
+        fallback_for: Some(Metric::TTFT_P50),
+        depends_on: Dependence::Latency(|block| block.ttft),
+        ..TrackedMetric::new(Metric::E2E_P50, "Median E2E latency")
     },
     TrackedMetric {
         min_change: 0.2,
@@ -188,6 +198,7 @@ impl TrackedMetric {
         };
         let unit = match self.metric.unit() {
             Unit::TokensPerSecond => " tokens/s",
+            Unit::InputsPerSecond => " inputs/s",
             Unit::RequestsPerSecond => " requests/s",
             Unit::Milliseconds => " ms",
             Unit::TokensPerStep => " tokens",

@@ -94,7 +94,7 @@ impl StallThreshold {
         tally: &Tally,
         silence: Span,
     ) -> Option<Self> {
-        let usual_ttft_ms = point.latencies.ttft_ms?.p50;
+        let usual_ttft_ms = point.latencies.first_output_ms()?.p50;
         let prefill = &tally.diagnostics.prefill;
         // Workers in lockstep all wait for their first token at once, so the median TTFT is a normal silence too.
         let prefill_ms = if tally.version >= 4 {
@@ -134,7 +134,7 @@ impl StallThreshold {
 fn median_ttft_before(timings: &[Timing], at_us: u64) -> Option<f64> {
     let sent = &timings[..timings.partition_point(|timing| timing.sent_us < at_us)];
     let ended = sent.iter().rev().filter(|timing| timing.end_us <= at_us);
-    percentile(&sorted(ended.take(RECENT_REQUESTS).map(Timing::ttft_ms)), 50.0)
+    percentile(&sorted(ended.take(RECENT_REQUESTS).map(Timing::first_output_ms)), 50.0)
 }
 
 pub(super) fn find(point: &PointSummary, tally: &Tally) -> Outages {

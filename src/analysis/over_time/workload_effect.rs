@@ -102,7 +102,8 @@ pub(super) fn by_block(
         let window = tally.window_at(timing.end_us);
         let Some(block) = block_of_window[window] else { return };
         let latencies = &point.windows[window].latencies;
-        ttfts[block].add(ttft_predictors, without_spike(timing.ttft_ms(), latencies.ttft_ms));
+        ttfts[block]
+            .add(ttft_predictors, without_spike(timing.first_output_ms(), latencies.first_output_ms()));
         if let Some(tpot_ms) = timing.tpot_ms() {
             tpots[block].add(tpot_predictors, without_spike(tpot_ms, latencies.tpot_ms));
         }

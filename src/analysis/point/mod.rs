@@ -1,8 +1,10 @@
 //! Turns a point's tally into its summary.
 
+mod delivered;
 #[cfg(test)]
 mod tests;
 
+use self::delivered::Delivered;
 use super::acceptance::AcceptanceSources;
 use super::harmony_count::{HarmonyCount, HarmonyEvidence, log_is_whole};
 use super::over_time::OverTime;
@@ -43,10 +45,15 @@ pub(super) fn summarise(tally: &mut Tally, run: &RunInfo) -> (PointSummary, Over
 fn add_lengths_and_cost(point: &mut PointSummary, tally: &Tally, run: &RunInfo) {
     point.mean_input_tokens = tally.input_lengths.mean();
     point.mean_output_tokens = tally.output_lengths.mean();
-    let Some(output_tokens_per_s) = point.rates.output_tokens_per_s else { return };
-    point.output_tokens_per_s_per_gpu = run.gpu_count().map(|gpus| output_tokens_per_s / gpus as f64);
-    point.cost =
-        run.price().and_then(|price| price.cost(output_tokens_per_s, point.rates.input_tokens_per_s));
+    let Rates { input_tokens_per_s, output_tokens_per_s, inputs_per_s, .. } = point.rates;
+    let per_gpu = |rate: Option<f64>| Some(rate? / run.gpu_count()? as f64);
+    if let Some(pooling) = &mut point.pooling {
+        pooling.inputs_per_s_per_gpu = per_gpu(inputs_per_s);
+        point.cost = run.price().and_then(|price| price.cost_without_output(input_tokens_per_s?));
+    } else {
+        point.output_tokens_per_s_per_gpu = per_gpu(output_tokens_per_s);
+        point.cost = run.price().and_then(|price| price.cost(output_tokens_per_s?, input_tokens_per_s));
+    }
 }
 
 /// What every point has, whatever its SLOs and its workload.
@@ -55,6 +62,7 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
     let requests = requests(tally);
     let input_tokens = sum_over_rounds(tally, |round| round.input_tokens);
     let output_tokens = sum_over_rounds(tally, |round| round.output_tokens);
+    let main_tokens = if spans.point.workload.is_pooling() { input_tokens } else { output_tokens };
     let duration_us = sum_over_rounds(tally, |round| round.span.length_us());
     let duration_s = (requests.sent > 0).then(|| seconds(duration_us));
     let latencies = latencies(tally.timings.iter());
@@ -98,8 +106,8 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         mean_output_tokens: None,
         output_tokens_per_s_per_gpu: None,
         cost: None,
-        estimated_share: ratio(diagnostics.estimated_tokens as f64, output_tokens as f64),
-        rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, duration_us),
+        estimated_share: ratio(diagnostics.estimated_tokens as f64, main_tokens as f64),
+        rates: Delivered::sum(tally.rounds.values().map(Delivered::in_round)).rates(tally, duration_us),
         latencies,
         chunk_gap_ms: tally.itl.distribution(),
         steady: steady(tally, &latencies),
@@ -119,6 +127,8 @@ fn common_summary(tally: &Tally, run: &RunInfo, windows: Vec<Window>) -> PointSu
         replicas: Vec::new(),
         shards: Vec::new(),
         accuracy: None,
+        pooling: None,
+        images: None,
         findings: Vec::new(),
     }
 }
@@ -153,15 +163,6 @@ fn server_state(tally: &Tally, signals: &SignalTally) -> Option<ServerState> {
     }
     // Counts over only part of a point would pass for all of it.
     Some(ServerState { preemptions: None, input_tokens: None, output_tokens: None, ..state })
-}
-
-fn rates(input_tokens: f64, output_tokens: f64, ok: u64, duration_us: u64) -> Rates {
-    let per_second = |amount: f64| ratio(amount, seconds(duration_us));
-    Rates {
-        input_tokens_per_s: per_second(input_tokens),
-        output_tokens_per_s: per_second(output_tokens),
-        requests_per_s: per_second(ok as f64),
-    }
 }
 
 fn client_health(tally: &Tally) -> ClientHealth {
@@ -209,7 +210,7 @@ fn rounds(tally: &Tally) -> Vec<Round> {
             requests,
             input_tokens,
             output_tokens,
-            rates: rates(input_tokens as f64, output_tokens as f64, requests.ok, span.length_us()),
+            rates: Delivered::in_round(round).rates(tally, span.length_us()),
             latencies: latencies(sent_within(&tally.timings, sending).iter()),
         });
     }
@@ -221,15 +222,12 @@ fn steady(tally: &Tally, whole_point: &Latencies) -> Option<Steady> {
     let parts: Vec<SpanTally> = tally.rounds.values().filter_map(|round| round.steady).collect();
     let shortest_ms = parts.iter().map(|part| part.span.length_us()).min()? as f64 / 1e3;
     let duration_us = parts.iter().map(|part| part.span.length_us()).fold(0, u64::saturating_add);
-    let input_tokens = parts.iter().map(|part| part.input_tokens).sum();
-    let output_tokens = parts.iter().map(|part| part.output_tokens).sum();
-    let ok = parts.iter().map(|part| part.ended.ok).sum();
     // What arrives in less than half of a typical request's time is a matter of chance, and gives no rate.
     let is_long_enough = whole_point.e2e_ms.is_none_or(|e2e| shortest_ms >= e2e.p50 / 2.0);
     Some(Steady {
         duration_s: seconds(duration_us),
         rates: if is_long_enough {
-            rates(input_tokens, output_tokens, ok, duration_us)
+            Delivered::sum(parts.iter().map(Delivered::in_span)).rates(tally, duration_us)
         } else {
             Rates::default()
         },
@@ -245,7 +243,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
     let mut later = tally.timings.as_slice();
     let mut windows = Vec::new();
     for (index, window) in tally.windows[..tally.reported_windows].iter().enumerate() {
-        let &SpanTally { span, input_tokens, output_tokens, ended, harmony_swallowed, structured } = window;
+        let &SpanTally { span, output_tokens, ended, harmony_swallowed, structured, .. } = window;
         let (_, signals) = &tally.timeline.windows[index];
         let duration_s = seconds(span.length_us());
         let (timings, rest) = later.split_at(later.partition_point(|timing| timing.end_us <= span.to_us));
@@ -258,7 +256,7 @@ fn windows(tally: &Tally) -> Vec<Window> {
             suspect: ended.suspect,
             harmony_swallowed,
             structured,
-            rates: rates(input_tokens, output_tokens, ended.ok, span.length_us()),
+            rates: Delivered::in_span(window).rates(tally, span.length_us()),
             latencies: latencies(timings.iter()),
             spec_decode: acceptance.of_window(tally.window_drafts[index].as_ref(), signals, duration_s),
             server: server_state(tally, signals),

@@ -78,8 +78,10 @@ fn format_value(value: f64, unit: Unit) -> String {
         // Rounded down, so that a miss never reads as the limit.
         Unit::Share => format!("{}%", (value * 1e4 + SHARE_EPSILON).floor() / 100.0),
         Unit::Count => value.to_string(),
-        Unit::TokensPerSecond | Unit::RequestsPerSecond | Unit::TokensPerStep | Unit::Gibibytes => {
-            units::number(Some(value))
-        }
+        Unit::TokensPerSecond
+        | Unit::InputsPerSecond
+        | Unit::RequestsPerSecond
+        | Unit::TokensPerStep
+        | Unit::Gibibytes => units::number(Some(value)),
     }
 }

@@ -14,18 +14,20 @@ const COMPARED_METRICS: [Metric; 5] = [
     Metric::TPOT_P50,
     Metric::AcceptanceLength,
 ];
+const COMPARED_POOLING_METRICS: [Metric; 4] =
+    [Metric::PooledThroughput, Metric::InputThroughput, Metric::E2E_P50, Metric::E2E_P95];
 
-/// The compared metrics by key. They are the steady state's if it has a throughput and a TTFT,
+/// The compared metrics by key. They are the steady state's if it has a throughput and a latency,
 /// since ramp-up and drain weigh more in a short run than in a soak.
 fn baseline_metrics(point: &PointSummary) -> BTreeMap<String, f64> {
+    let main = point.main_metrics();
     let is_usable = |steady: &Measurements<'_>| {
-        steady.value(Metric::OutputThroughput).is_some() && steady.value(Metric::TTFT_P50).is_some()
+        steady.value(main.throughput).is_some() && steady.value(main.latency_p50()).is_some()
     };
     let measurements = point.steady_measurements().filter(is_usable).unwrap_or_else(|| point.measurements());
-    COMPARED_METRICS
-        .into_iter()
-        .filter_map(|metric| Some((metric.key(), measurements.value(metric)?)))
-        .collect()
+    let compared: &[Metric] =
+        if point.workload.is_pooling() { &COMPARED_POOLING_METRICS } else { &COMPARED_METRICS };
+    compared.iter().filter_map(|&metric| Some((metric.key(), measurements.value(metric)?))).collect()
 }
 
 /// Each is the mean over the short run's repeats.

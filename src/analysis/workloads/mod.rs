@@ -1,8 +1,10 @@
 //! The parts of a point's summary that only some workloads have. Each is absent for the others.
 
 mod accuracy;
+mod images;
 mod open_loop;
 mod parts;
+mod pooling;
 mod reference_test;
 mod sessions;
 mod sharing;
@@ -12,10 +14,13 @@ mod turns;
 use self::accuracy::AccuracyTally;
 pub(crate) use self::accuracy::PairedCounts;
 pub use self::accuracy::{Accuracy, Marks};
+use self::images::ImageTally;
+pub use self::images::Images;
 pub use self::open_loop::OpenLoop;
 use self::open_loop::OpenLoopTally;
 pub use self::parts::Part;
 use self::parts::PartTally;
+pub use self::pooling::Pooling;
 pub use self::reference_test::{AccuracyVerdict, ReferenceTest};
 use self::sessions::SessionTally;
 pub use self::sessions::{ContextRange, Sessions};
@@ -38,6 +43,8 @@ pub(super) struct WorkloadTally {
     turns: Option<TurnTally>,
     sessions: SessionTally,
     accuracy: Option<AccuracyTally>,
+    pooling: Option<Pooling>,
+    images: ImageTally,
     replicas: Option<PartTally>,
     shards: Option<PartTally>,
 }
@@ -56,6 +63,8 @@ impl WorkloadTally {
                 Goal::Accuracy(accuracy) => Some(AccuracyTally::new(accuracy, version)),
                 Goal::Sweep | Goal::Search(_) | Goal::Soak(_) => None,
             },
+            pooling: point.workload.is_pooling().then(Pooling::default),
+            images: ImageTally::default(),
             replicas: (!plan.replicas.is_empty()).then(PartTally::default),
             shards: (!run.shards.is_empty()).then(PartTally::default),
         }
@@ -81,6 +90,10 @@ impl WorkloadTally {
         if let Some(accuracy) = &mut self.accuracy {
             accuracy.add(record);
         }
+        if let Some(pooling) = &mut self.pooling {
+            pooling.add(record);
+        }
+        self.images.add(record);
         if let Some(replicas) = &mut self.replicas {
             replicas.add(record.replica, record, timing);
         }
@@ -123,6 +136,8 @@ impl WorkloadTally {
             turns: self.turns.as_ref().map(TurnTally::summary).unwrap_or_default(),
             sessions: self.sessions.summary(),
             accuracy: self.accuracy.as_ref().map(|tally| tally.summary(run)),
+            pooling: self.pooling.map(|pooling| pooling.with_probes(spans)),
+            images: self.images.summary(run),
             ..point
         }
     }

@@ -22,6 +22,9 @@ pub struct Part {
     pub requests: Requests,
     /// Over the whole point's duration, so that the parts add up to it.
     pub output_tokens_per_s: Option<f64>,
+    /// Likewise, for embeddings and rerank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_per_s: Option<f64>,
     /// When its last request ended, from the point's first send.
     pub end_s: f64,
     #[serde(flatten)]
@@ -32,6 +35,7 @@ pub struct Part {
 struct PartSums {
     requests: Requests,
     output_tokens: f64,
+    pooled_inputs: f64,
     end_us: u64,
     timings: Vec<Timing>,
 }
@@ -46,6 +50,7 @@ impl PartTally {
         if record.outcome != Outcome::Failed {
             sums.output_tokens += record.output_tokens.unwrap_or(0) as f64;
         }
+        sums.pooled_inputs += f64::from(record.pooled_inputs());
         sums.end_us = sums.end_us.max(record.end_us);
         if let Some(timing) = timing {
             sums.timings.push(timing);
@@ -54,13 +59,12 @@ impl PartTally {
 
     /// `start_us` and `duration_s` are the whole point's.
     pub fn summary(&self, start_us: u64, duration_s: Option<f64>) -> Vec<Part> {
+        let per_second = |amount: f64| ratio(amount, duration_s?).filter(|_| amount > 0.0);
         let part = |(&index, sums): (&u32, &PartSums)| Part {
             index,
             requests: sums.requests,
-            output_tokens_per_s: match duration_s {
-                Some(duration_s) if sums.output_tokens > 0.0 => ratio(sums.output_tokens, duration_s),
-                _ => None,
-            },
+            output_tokens_per_s: per_second(sums.output_tokens),
+            inputs_per_s: per_second(sums.pooled_inputs),
             end_s: seconds(sums.end_us.saturating_sub(start_us)),
             latencies: latencies(sums.timings.iter()),
         };

@@ -1,17 +1,19 @@
-//! Throughput and TTFT since the run began, as two lines of bars. They are estimates, and no result uses them.
+//! Throughput and latency since the run began, as two lines of bars. They are estimates, and no result uses them.
 
 use crate::base::units::{latency, moment, number};
 use crate::driver::progress::LiveStats;
+use crate::model::main_metrics::MainMetrics;
 
 /// With its labels, a line fits 60 columns.
 const MAX_BARS: usize = 30;
+const NAME_WIDTH: usize = 9;
 const FIRST_BAR_S: f64 = 0.5;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Interval {
     seconds: f64,
-    output_tokens: f64,
+    delivered: f64,
     ttft_sum_us: u64,
     ttft_count: u64,
 }
@@ -28,7 +30,7 @@ impl Interval {
     pub fn between(earlier: LiveStats, later: LiveStats) -> Self {
         Self {
             seconds: (later.elapsed_s - earlier.elapsed_s).max(0.0),
-            output_tokens: later.output_tokens - earlier.output_tokens,
+            delivered: later.delivered() - earlier.delivered(),
             ttft_sum_us: later.ttft_sum_us.saturating_sub(earlier.ttft_sum_us),
             ttft_count: later.ttft_count.saturating_sub(earlier.ttft_count),
         }
@@ -37,14 +39,14 @@ impl Interval {
     fn and(self, other: Self) -> Self {
         Self {
             seconds: self.seconds + other.seconds,
-            output_tokens: self.output_tokens + other.output_tokens,
+            delivered: self.delivered + other.delivered,
             ttft_sum_us: self.ttft_sum_us + other.ttft_sum_us,
             ttft_count: self.ttft_count + other.ttft_count,
         }
     }
 
-    fn tokens_per_s(&self) -> Option<f64> {
-        Some((self.output_tokens / self.seconds).max(0.0))
+    fn throughput(&self) -> Option<f64> {
+        Some((self.delivered / self.seconds).max(0.0))
     }
 
     /// Of the requests that ended in it.
@@ -73,20 +75,22 @@ impl History {
     }
 
     /// Empty until there is a bar.
-    pub fn lines(&self) -> Vec<String> {
+    pub fn lines(&self, main: &MainMetrics) -> Vec<String> {
         if self.bars.is_empty() {
             return Vec::new();
         }
         let seconds: f64 = self.bars.iter().map(|bar| bar.seconds).sum();
+        // A longer name would not fit.
+        let name = if main.title.len() > NAME_WIDTH { "Rate" } else { main.title };
         vec![
             format!("Over the {} of load so far:", moment(seconds)),
-            self.line("Output", Interval::tokens_per_s, |rate| format!("{} tok/s", number(Some(rate)))),
-            self.line("Mean TTFT", Interval::mean_ttft_ms, latency),
+            self.line(name, Interval::throughput, |rate| format!("{} {}", number(Some(rate)), main.unit)),
+            self.line(&format!("Mean {}", main.latency.title()), Interval::mean_ttft_ms, latency),
         ]
     }
 
     /// The bars start at zero, and one without a value is blank.
-    fn line(&self, name: &str, value: fn(&Interval) -> Option<f64>, write: fn(f64) -> String) -> String {
+    fn line(&self, name: &str, value: fn(&Interval) -> Option<f64>, write: impl Fn(f64) -> String) -> String {
         let peak = self.bars.iter().filter_map(value).reduce(f64::max);
         let bar = |interval: &Interval| match value(interval).zip(peak) {
             Some((value, peak)) => BARS[(value / peak * (BARS.len() - 1) as f64).round() as usize],
@@ -94,7 +98,7 @@ impl History {
         };
         let bars: String = self.bars.iter().map(bar).collect();
         format!(
-            "{name:9} {bars:MAX_BARS$} {}",
+            "{name:NAME_WIDTH$} {bars:MAX_BARS$} {}",
             peak.map(|peak| format!("peak {}", write(peak))).unwrap_or_default()
         )
     }
@@ -104,10 +108,10 @@ impl History {
 mod tests {
     use super::*;
 
-    fn second(output_tokens: f64, ttft_ms: Option<u64>) -> Interval {
+    fn second(delivered: f64, ttft_ms: Option<u64>) -> Interval {
         Interval {
             seconds: 1.0,
-            output_tokens,
+            delivered,
             ttft_sum_us: ttft_ms.unwrap_or(0) * 1000,
             ttft_count: ttft_ms.is_some().into(),
         }
@@ -119,7 +123,7 @@ mod tests {
         for interval in [second(0.0, None), second(300.0, Some(100)), second(700.0, Some(700))] {
             history.add(interval);
         }
-        let lines = history.lines();
+        let lines = history.lines(&MainMetrics::OF_GENERATION);
         assert!(lines[1].starts_with("Output    ▁▄█ ") && lines[1].ends_with("peak 700 tok/s"), "{lines:?}");
         assert!(lines[2].starts_with("Mean TTFT  ▂█ ") && lines[2].ends_with("peak 700 ms"), "{lines:?}");
     }
@@ -130,7 +134,7 @@ mod tests {
         for _ in 0..86_400 {
             history.add(second(12_345.0, Some(50)));
         }
-        let lines = history.lines();
+        let lines = history.lines(&MainMetrics::OF_GENERATION);
         assert!(lines.iter().all(|line| line.chars().count() < 60), "{lines:?}");
         assert!(lines[0].starts_with("Over the 23:") && lines[1].ends_with("peak 12345 tok/s"), "{lines:?}");
     }

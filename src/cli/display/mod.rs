@@ -99,7 +99,9 @@ impl ProgressDisplay {
     fn share_done(&self, live: LiveStats) -> f64 {
         let turns = self.plan.workload_options.conversations.map_or(1, |conversations| conversations.turns);
         let ended = (live.ok + live.failed) as f64;
-        let by_count = earliest(self.plan.max_requests(&self.point), self.supply)
+        let supply =
+            self.supply.map(|prompts| prompts.div_ceil(self.point.workload.batch_size.unwrap_or(1).into()));
+        let by_count = earliest(self.plan.max_requests(&self.point), supply)
             .map(|all| ended / all as f64 / f64::from(turns));
         let by_time = self.plan.max_seconds.map(|cap| live.elapsed_s / cap);
         by_count.into_iter().chain(by_time).fold(0.0, f64::max)
@@ -112,13 +114,13 @@ impl ProgressDisplay {
         self.recent_ticks.retain(|tick| tick.elapsed_s >= live.elapsed_s - RATE_WINDOW_S);
     }
 
-    fn recent_tokens_per_s(&self) -> Option<f64> {
+    fn recent_throughput(&self) -> Option<f64> {
         let first = self.recent_ticks.front()?;
         let last = self.recent_ticks.back()?;
         if last.elapsed_s <= first.elapsed_s {
             return None;
         }
-        Some(((last.output_tokens - first.output_tokens) / (last.elapsed_s - first.elapsed_s)).max(0.0))
+        Some(((last.delivered() - first.delivered()) / (last.elapsed_s - first.elapsed_s)).max(0.0))
     }
 }
 
@@ -153,7 +155,7 @@ impl Observer for ProgressDisplay {
                 share_done: 0.0,
                 text,
                 is_logged: true,
-                charts: self.history.lines(),
+                charts: self.history.lines(self.plan.main_metrics()),
             }));
             return;
         }
@@ -164,14 +166,15 @@ impl Observer for ProgressDisplay {
             0.0 => "time left unknown".to_owned(),
             _ => format!("{} left", duration(live.elapsed_s * (1.0 - share_done) / share_done)),
         };
-        let rate = number(self.recent_tokens_per_s());
-        let text = format!("{rate} tok/s, {} ok, {} failed, {left}", live.ok, live.failed);
+        let rate = number(self.recent_throughput());
+        let unit = self.plan.main_metrics().unit;
+        let text = format!("{rate} {unit}, {} ok, {} failed, {left}", live.ok, live.failed);
         self.show(DisplayUpdate::Status(PointStatus {
             point,
             share_done,
             text,
             is_logged: self.logs_status(),
-            charts: self.history.lines(),
+            charts: self.history.lines(self.plan.main_metrics()),
         }));
     }
 
@@ -196,9 +199,10 @@ fn finished_point(name: &str, summary: &PointSummary) -> FinishedPoint {
     }
     FinishedPoint {
         name: name.to_owned(),
-        output_tokens_per_s: number(rates.output_tokens_per_s),
-        ttft_p50_ms: number(latencies.ttft_ms.map(|ttft| ttft.p50)),
-        ttft_p95_ms: number(latencies.ttft_ms.map(|ttft| ttft.p95)),
+        main: summary.main_metrics(),
+        throughput: number(rates.main()),
+        p50_ms: number(latencies.first_output_ms().map(|latency| latency.p50)),
+        p95_ms: number(latencies.first_output_ms().map(|latency| latency.p95)),
         requests: *requests,
         remarks,
     }

@@ -10,6 +10,7 @@ use terminal_size::{Height, Width, terminal_size_of};
 use crate::analysis::Requests;
 use crate::base::text::printable;
 use crate::cli::console;
+use crate::model::main_metrics::MainMetrics;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
 const POINTS_HEADING: &str = "Points so far";
@@ -40,19 +41,20 @@ pub(super) struct PointStatus {
 
 pub(super) struct FinishedPoint {
     pub name: String,
-    pub output_tokens_per_s: String,
-    pub ttft_p50_ms: String,
-    pub ttft_p95_ms: String,
+    pub main: &'static MainMetrics,
+    pub throughput: String,
+    pub p50_ms: String,
+    pub p95_ms: String,
     pub requests: Requests,
     pub remarks: Vec<String>,
 }
 
 impl FinishedPoint {
     fn line(&self) -> String {
-        let Self { name, output_tokens_per_s, ttft_p50_ms, requests: Requests { ok, failed, .. }, .. } = self;
-        let line = format!(
-            "{name}: {output_tokens_per_s} tok/s, TTFT p50 {ttft_p50_ms} ms, {ok} ok, {failed} failed"
-        );
+        let Self { name, main, throughput, p50_ms, requests: Requests { ok, failed, .. }, .. } = self;
+        let (unit, latency) = (main.unit, main.latency.title());
+        let line =
+            format!("{name}: {throughput} {unit}, {latency} p50 {p50_ms} ms, {ok} ok, {failed} failed");
         [&[line], self.remarks.as_slice()].concat().join(", ")
     }
 }
@@ -141,13 +143,19 @@ impl Screen {
 fn table(points: &[FinishedPoint]) -> Vec<String> {
     let Some(name_width) = points.iter().map(|point| point.name.len()).max() else { return Vec::new() };
     let name_width = name_width.max(POINTS_HEADING.len());
+    let main = points[0].main;
+    let rate_width = main.unit.len().max(6);
     let row = |name: &str, [rate, p50, p95, ok, failed]: [&str; 5], remarks: &str| {
-        format!("{name:name_width$} {rate:>6} {p50:>8} {p95:>6} {ok:>5} {failed:>4} {remarks}")
+        format!("{name:name_width$} {rate:>rate_width$} {p50:>8} {p95:>6} {ok:>5} {failed:>4} {remarks}")
     };
-    let mut lines = vec![row(POINTS_HEADING, ["tok/s", "TTFT p50", "p95 ms", "OK", "Fail"], "")];
+    let mut lines = vec![row(
+        POINTS_HEADING,
+        [main.unit, &format!("{} p50", main.latency.title()), "p95 ms", "OK", "Fail"],
+        "",
+    )];
     for point in points {
         let [ok, failed] = [point.requests.ok, point.requests.failed].map(|count| count.to_string());
-        let cells = [&point.output_tokens_per_s, &point.ttft_p50_ms, &point.ttft_p95_ms, &ok, &failed];
+        let cells = [&point.throughput, &point.p50_ms, &point.p95_ms, &ok, &failed];
         lines.push(row(&point.name, cells.map(String::as_str), &point.remarks.join(", ")));
     }
     lines

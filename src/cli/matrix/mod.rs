@@ -100,7 +100,7 @@ pub(super) fn show(
         })
     };
     let objective = objective.map_or_else(stored, Ok)?;
-    let mut configurations = read::configurations(folder, &ReadOptions { objective, slos })?;
+    let mut configurations = read::configurations(folder, &ReadOptions { objective: Some(objective), slos })?;
     let named_runs = configurations.iter_mut().map(|one| (&mut one.name, &mut one.runs)).collect();
     let mut options = presentation.apply_to(named_runs, "configurations")?;
     let settings = &folder.plan.settings;

@@ -247,7 +247,7 @@ fn whitespace_before_the_answer_is_a_first_token_and_no_answer() {
         let record = record_of(&deltas.map(Value::clone), "length");
         let timing = Timing::of(&record).unwrap();
         assert_eq!(record.chunk_kinds, kinds);
-        assert_eq!((timing.ttft_ms(), timing.answer_ms()), (10.0, answer_ms), "{kinds}");
+        assert_eq!((timing.ttft_ms(), timing.answer_ms()), (Some(10.0), answer_ms), "{kinds}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{FALSE_FAIL_RATE, GateCheck, GateRules, GateVerdict};
 use crate::analysis::setup::Difference;
-use crate::analysis::{IncidentKind, QueueTrend, SloTarget, target_with_value, why_undecided};
+use crate::analysis::{IncidentKind, QueueTrend, SloTarget, codes, target_with_value, why_undecided};
 use crate::base::text::{counted, listed};
 use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
@@ -59,6 +59,13 @@ pub(super) fn served(candidates: &[ComparedRun]) -> Option<GateCheck> {
         GateVerdict::Fail,
         format!("No request of the candidate succeeded at {ids}."),
     ))
+}
+
+/// Vectors that depend on the load are wrong, however the baseline did.
+pub(super) fn stable_vectors(candidates: &[ComparedRun]) -> Option<GateCheck> {
+    let mut findings = candidates.iter().flat_map(|run| &run.findings);
+    let unstable = findings.find(|finding| finding.code == codes::UNSTABLE_VECTORS)?;
+    Some(GateCheck::new("vectors", GateVerdict::Fail, unstable.message.clone()))
 }
 
 /// A server that falls behind an open loop has latencies that only tell how long the point was.

@@ -91,15 +91,9 @@ pub(crate) struct Judgement {
 }
 
 impl GateRules {
-    /// Those that are judged: the usual ones, and then any other that has its own tolerance.
+    /// All that may be judged: the usual ones, and any other that has its own tolerance.
     pub fn metrics(&self) -> Vec<Metric> {
-        let mut judged = metrics::GATED.to_vec();
-        for metric in self.metrics_with_tolerance() {
-            if !judged.contains(&metric) {
-                judged.push(metric);
-            }
-        }
-        judged
+        [metrics::gated(false), metrics::gated(true), &self.metrics_with_tolerance()].concat()
     }
 
     fn metrics_with_tolerance(&self) -> Vec<Metric> {
@@ -111,7 +105,11 @@ impl GateRules {
         pairs: &[PointPair<'_>],
         is_comparable: &dyn Fn(PointKey) -> bool,
     ) -> Vec<MetricPair> {
-        pairing::pair_metrics(pairs, &self.metrics(), &self.metrics_with_tolerance(), is_comparable)
+        let mut paired =
+            pairing::pair_metrics(pairs, metrics::gated, &self.metrics_with_tolerance(), is_comparable);
+        // `--tolerance throughput=` is that of whichever throughput a point has.
+        paired.retain(|pair| pair.metric != Metric::OutputThroughput || !pair.key.workload.is_pooling());
+        paired
     }
 }
 
@@ -147,6 +145,7 @@ pub(crate) fn judge(gate_input: GateInput, rules: &GateRules) -> Judgement {
         }
         judgement.checks.extend(missing_baselines);
         judgement.checks.extend(checks::served(&candidates));
+        judgement.checks.extend(checks::stable_vectors(&candidates));
         judgement.checks.extend(candidates.iter().filter_map(checks::soak));
         if !mixes_simulated_and_real && !baselines.is_empty() {
             judge_against_baseline(&mut judgement, sides, rules);

@@ -22,6 +22,7 @@ pub(super) fn share_for(metric: Metric, given: &[Tolerance]) -> f64 {
     let latest = |wanted: Option<Metric>| given.iter().rfind(|tolerance| tolerance.metric == wanted);
     latest(Some(metric))
         .or_else(|| latest(Some(metrics::stands_in_for(metric)?)))
+        .or_else(|| latest(Some(Metric::OutputThroughput)).filter(|_| metric == Metric::PooledThroughput))
         .or_else(|| latest(None))
         .map_or(DEFAULT_TOLERANCE, |tolerance| tolerance.share)
 }

@@ -101,6 +101,7 @@ impl Cell {
         let sample = sample_of(rules.objective);
         // A launch without the figure, such as one in which everything failed, must not just drop out of the mean.
         let log = noise::grand_mean(&sample).filter(|_| repeats().all(|repeat| repeat.has(rules.objective)));
+        let of_pooling = |metric: Metric| value(metric).filter(|_| key.workload.is_pooling());
         let tpot_p50_ms = value(Metric::TPOT_P50);
         let point = RankedPoint {
             key,
@@ -126,6 +127,10 @@ impl Cell {
             on_pareto_front: false,
             output_tokens_per_s_per_gpu: None,
             cost: None,
+            inputs_per_s: value(Metric::PooledThroughput),
+            input_tokens_per_s: of_pooling(Metric::InputThroughput),
+            e2e_p95_ms: of_pooling(Metric::E2E_P95),
+            inputs_per_s_per_gpu: None,
         };
         let lengths = TokenTotals::sum(repeats().map(|repeat| repeat.tokens)).mean_lengths();
         Self { configuration, point, log, sample, lengths, noise: None }
@@ -133,14 +138,21 @@ impl Cell {
 
     /// From the mean throughput, so that the two agree. Absent unless all its runs have one price, or as many GPUs.
     fn add_cost(&mut self, runs: &[&ComparedRun]) {
-        let (Some(output), Some(first)) = (self.point.output_tokens_per_s, runs.first()) else { return };
+        let Some(first) = runs.first() else { return };
         let gpus =
             first.info.gpu_count().filter(|&gpus| runs.iter().all(|run| run.info.gpu_count() == Some(gpus)));
-        self.point.output_tokens_per_s_per_gpu = gpus.map(|gpus| output / gpus as f64);
+        let per_gpu = |rate: Option<f64>| Some(rate? / gpus? as f64);
+        self.point.output_tokens_per_s_per_gpu = per_gpu(self.point.output_tokens_per_s);
+        self.point.inputs_per_s_per_gpu = per_gpu(self.point.inputs_per_s);
         let price = first
             .info
             .price()
             .filter(|price| runs.iter().all(|run| run.info.price().as_ref() == Some(price)));
+        let Some(output) = self.point.output_tokens_per_s else {
+            self.point.cost =
+                price.and_then(|price| price.cost_without_output(self.point.input_tokens_per_s?));
+            return;
+        };
         let input =
             self.lengths.filter(|mean| mean.reply > 0.0).map(|mean| output * mean.prompt / mean.reply);
         self.point.cost = price.and_then(|price| price.cost(output, input));

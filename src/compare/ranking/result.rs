@@ -109,6 +109,30 @@ pub(crate) struct RankedPoint {
     pub on_pareto_front: bool,
     pub output_tokens_per_s_per_gpu: Option<f64>,
     pub cost: Option<Cost>,
+    /// Like the next three, only for embeddings and rerank.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub e2e_p95_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_per_s_per_gpu: Option<f64>,
+}
+
+/// Each is that of the workload's `MainMetrics`.
+impl RankedPoint {
+    pub fn throughput(&self) -> Option<f64> {
+        self.output_tokens_per_s.or(self.inputs_per_s)
+    }
+
+    pub fn throughput_per_gpu(&self) -> Option<f64> {
+        self.output_tokens_per_s_per_gpu.or(self.inputs_per_s_per_gpu)
+    }
+
+    pub fn latency_p95_ms(&self) -> Option<f64> {
+        self.ttft_p95_ms.or(self.e2e_p95_ms)
+    }
 }
 
 /// In which of a point's measurements. Without any SLO it is all of them.

@@ -110,7 +110,7 @@ pub fn observation(value: f64) -> LogObservation {
 
 /// A point of 100 requests that all succeeded, without any metric.
 pub fn empty_point(concurrency: u32) -> MeasuredPoint {
-    let workload = Workload { input_tokens: Some(512), max_tokens: Some(128), depth: None };
+    let workload = Workload { input_tokens: Some(512), max_tokens: Some(128), ..Workload::default() };
     MeasuredPoint {
         id: String::new(),
         key: PointKey { load: StoredLoad::new(Load::Closed(concurrency), None), workload },

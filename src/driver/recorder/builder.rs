@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::FinishedRequest;
 use super::id_check::{self, RequestTraits};
 use super::marks::{HeldRecord, ReplyGrader};
+use super::pooling_check::{PoolingChecker, ProbeInput};
 use super::structure_check::StructureRecorder;
 use super::text_samples::{SAMPLE_BYTES, TextSampler};
 use super::think_template::ThinkTemplate;
@@ -35,6 +36,9 @@ pub(crate) struct RecordBuilder {
     context_length: Option<u64>,
     zeroes_input_details: bool,
     structure: StructureRecorder,
+    pooling: PoolingChecker,
+    /// What the images of `--images` add to a prompt.
+    generated_image_tokens: u32,
     think_template: ThinkTemplate,
     shard: u32,
     save_text: SaveText,
@@ -59,6 +63,12 @@ impl RecordBuilder {
             context_length: run.server.context_length,
             zeroes_input_details: engine::of(&run.server).zeroes_input_details,
             structure: StructureRecorder::new(plan.protocol, shape, plan.save_text, secrets.clone()),
+            pooling: PoolingChecker::new(run, shape),
+            generated_image_tokens: plan
+                .workload_options
+                .images
+                .and(run.server.image_tokens)
+                .map_or(0, |added| added.tokens as u32),
             think_template: ThinkTemplate::default(),
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
@@ -71,6 +81,9 @@ impl RecordBuilder {
 
     /// All but what depends on the mark, which running code gives only later.
     pub fn begin(&mut self, mut finished: FinishedRequest) -> HeldRecord {
+        if self.protocol.task().is_pooling() {
+            return self.begin_pooled(finished);
+        }
         let FinishedRequest { meta, exchange: Exchange { reply, .. }, .. } = &mut finished;
         if self.protocol.capabilities().hides_limits
             && reply.used_all_room(meta.max_tokens, self.context_length)
@@ -102,6 +115,21 @@ impl RecordBuilder {
         let was_cut = record.finish_reason.as_deref().map(FinishReason::of) == Some(FinishReason::Length);
         let key = if record.outcome == Outcome::Ok && !was_cut { meta.answer_key.as_ref() } else { None };
         self.grader.grade(record, text, key)
+    }
+
+    fn begin_pooled(&mut self, mut finished: FinishedRequest) -> HeldRecord {
+        let reply = finished.exchange.decode_pooled();
+        let mut record = self.as_observed(&finished);
+        if let Some(reply) = &reply {
+            self.pooling.check(&mut record, &finished.meta, reply);
+        }
+        let text = Text { prompt: finished.meta.text, ..Text::default() };
+        self.counter.count_pooled(&mut record, &text);
+        self.grader.grade(record, text, None)
+    }
+
+    pub fn take_probes(&mut self) -> Vec<ProbeInput> {
+        self.pooling.take_probes()
     }
 
     pub fn finish(&mut self, mut held: HeldRecord) -> Record {
@@ -182,6 +210,7 @@ impl RecordBuilder {
             .server_stats
             .iter()
             .filter_map(|(key, stats)| Some(((*key).to_owned(), self.redacted_stats(stats)?)));
+        let image_tokens = if meta.images.is_empty() { 0 } else { self.generated_image_tokens };
         Record {
             point: labels.point.clone(),
             attempt: labels.attempt,
@@ -200,11 +229,13 @@ impl RecordBuilder {
             pause_us: meta.pause_us,
             session_end: meta.session_end.filter(|_| outcome == Outcome::Ok),
             reusable_tokens: meta.reusable_tokens,
-            asked_input_tokens: meta.asked_input_tokens,
+            asked_input_tokens: meta.asked_input_tokens.map(|tokens| tokens.saturating_add(image_tokens)),
             max_tokens: meta.max_tokens,
             prompt_bytes: meta.prompt_bytes,
             prompt_words: meta.prompt_words,
             tool_words: meta.tool_words,
+            images: meta.images.clone(),
+            pooling: meta.pooling,
             scheduled_us: finished.scheduled_us,
             sent_us: exchange.sent_us,
             connected_us: exchange.connected_us,

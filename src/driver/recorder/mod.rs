@@ -3,6 +3,7 @@
 mod builder;
 mod id_check;
 mod marks;
+mod pooling_check;
 mod queue;
 mod structure_check;
 mod text_samples;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::builder::RecordBuilder;
 pub(crate) use self::marks::HeldRecord;
+pub(crate) use self::pooling_check::ProbeInput;
 use self::queue::{QueuedBytes, RecordQueue, RecordingSpeed};
 use crate::archive::{self, Journal, RunFolder};
 use crate::base::error::{Error, Result};
@@ -27,6 +29,8 @@ use crate::workload::RequestMeta;
 
 /// Records are collected in batches, so that handing one over wakes no thread.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
+/// A larger one wakes it all the same, so that the next reply can have its memory.
+const MAX_BATCHED_BYTES: usize = 128 << 10;
 
 /// Where in the run a request belongs.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +59,8 @@ impl FinishedRequest {
             ExchangeOutcome::Failed(error) => error.message_bytes(),
             ExchangeOutcome::Ok | ExchangeOutcome::CutOff | ExchangeOutcome::Unsent(_) => 0,
         };
-        size_of::<Self>() + self.meta.text.len() + self.exchange.reply.heap_bytes() + error_bytes
+        let texts = self.meta.text.len() + self.meta.embedded_texts.iter().map(String::len).sum::<usize>();
+        size_of::<Self>() + texts + self.exchange.reply.heap_bytes() + error_bytes
     }
 }
 
@@ -65,6 +70,7 @@ enum RecorderMessage {
     Flush(Sender<u64>),
     TakeHeld(Sender<Vec<HeldRecord>>),
     Release(Vec<HeldRecord>),
+    TakeProbes(Sender<Vec<ProbeInput>>),
 }
 
 #[derive(Clone)]
@@ -79,9 +85,13 @@ impl RecordSender {
         if matches!(finished.exchange.outcome, ExchangeOutcome::Unsent(_)) {
             return;
         }
+        let is_large = finished.meta.pooling.is_some() && finished.bytes() > MAX_BATCHED_BYTES;
         let queued = self.queue.add(finished.bytes());
         // If the writer has failed, the run is already being stopped for that.
         let _ = self.messages.send(RecorderMessage::Request(Box::new(finished), queued));
+        if is_large {
+            self.writer.unpark();
+        }
     }
 
     /// Whether the writer is so far behind that no request should be started.
@@ -151,6 +161,11 @@ impl Recorder {
     /// The records that were held so far, whose code may have to be run.
     pub fn take_held(&self) -> Result<Vec<HeldRecord>> {
         self.ask(RecorderMessage::TakeHeld)
+    }
+
+    /// A few of the inputs that were embedded since the last call.
+    pub fn take_probes(&self) -> Result<Vec<ProbeInput>> {
+        self.ask(RecorderMessage::TakeProbes)
     }
 
     /// If the writer has failed, the next `flush` says so.
@@ -230,6 +245,9 @@ fn write_all(
             },
             Ok(RecorderMessage::TakeHeld(reply_to)) => {
                 let _ = reply_to.send(held.as_mut().map(std::mem::take).unwrap_or_default());
+            }
+            Ok(RecorderMessage::TakeProbes(reply_to)) => {
+                let _ = reply_to.send(builder.take_probes());
             }
             Ok(RecorderMessage::Release(records)) => {
                 for record in records {

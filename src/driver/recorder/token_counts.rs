@@ -81,6 +81,24 @@ impl TokenCounter {
         }
     }
 
+    /// Embeddings and rerank have input tokens alone.
+    pub fn count_pooled(&mut self, record: &mut Record, text: &Text) {
+        record.input_tokens = record.reported().input_tokens.filter(|&tokens| tokens > 0);
+        if record.input_tokens.is_some() {
+            record.counts_from = Some(CountSource::Usage);
+            return;
+        }
+        if record.phase != Phase::Measured || record.outcome != Outcome::Ok {
+            return;
+        }
+        if let Some(estimate) = self.estimate(record, text) {
+            record.counts_from = Some(estimate.source);
+            // The text has a query once, and the model reads it with each document.
+            let min_tokens = record.pooling.map_or(0, |pooling| pooling.min_tokens);
+            record.input_tokens = Some(estimate.input_tokens.max(min_tokens));
+        }
+    }
+
     fn estimate(&mut self, record: &Record, text: &Text) -> Option<TokenEstimate> {
         if let Some(tokenizer) = &self.tokenizer
             && let Some(estimate) =

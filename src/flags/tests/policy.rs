@@ -31,6 +31,7 @@ fn with_only(policy: &FlagPolicy) -> RunOptions {
         "ttft_p95",
         "builtin:coding",
         "auto",
+        "64x64",
     ]
     .into_iter()
     .chain(choices.iter().map(|choice| choice.get_name()));

@@ -24,8 +24,9 @@ pub(crate) use self::sessions::SessionOptions;
 pub(crate) use self::shard::{MAX_SHARDS, Shard, Sharding, Share};
 pub(crate) use self::stored::StoredLoad;
 use self::stored::StoredPlan;
-pub(crate) use self::workload_options::{Conversations, SharedPrefix, WorkloadOptions};
+pub(crate) use self::workload_options::{Conversations, GeneratedImages, SharedPrefix, WorkloadOptions};
 use super::flag_policy::FLAGS;
+use super::main_metrics::MainMetrics;
 use super::metric::Metric;
 use super::slo::Slo;
 use crate::protocol::{Protocol, RequestShape};
@@ -157,6 +158,14 @@ impl Plan {
         self.points.first()?.max_in_flight
     }
 
+    pub fn is_pooling(&self) -> bool {
+        self.protocol.task().is_pooling()
+    }
+
+    pub fn main_metrics(&self) -> &'static MainMetrics {
+        MainMetrics::of(self.is_pooling())
+    }
+
     pub fn is_synthetic(&self) -> bool {
         self.sampling.is_none()
     }
@@ -171,6 +180,11 @@ impl Plan {
     /// For a dataset whose rows limit their own replies. The points then have no limit, in their names either.
     pub fn leave_limits_to_rows(&mut self) {
         self.change_points(|point| point.workload.max_tokens = None);
+    }
+
+    /// For a dataset whose rows have their own documents, and `max` of them at most.
+    pub fn leave_documents_to_rows(&mut self, max: u32) {
+        self.change_points(|point| point.workload.documents = Some(max));
     }
 
     /// And names them anew.

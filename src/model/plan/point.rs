@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::Load;
 use super::stored::{StoredLoad, StoredPoint};
+use crate::model::main_metrics::MainMetrics;
 
 /// The requests that an open loop may have in flight without `--concurrency`.
 const MAX_OPEN_LOOP_WORKERS: u32 = 4096;
@@ -36,6 +37,12 @@ pub struct Workload {
     pub max_tokens: Option<u32>,
     /// The context before the prompt, if any.
     pub depth: Option<u32>,
+    /// The inputs of an embeddings request. `input_tokens` is then the length of each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch_size: Option<u32>,
+    /// The documents of a rerank request. `input_tokens` is then the length of each together with the query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub documents: Option<u32>,
 }
 
 /// What all points of a run share. With it a search makes the points that it chooses.
@@ -92,6 +99,8 @@ pub(crate) fn point_name(workload: Workload, load: StoredLoad, repeat: Option<u3
         ("in", workload.input_tokens.map(f64::from)),
         ("out", workload.max_tokens.map(f64::from)),
         ("depth", workload.depth.map(f64::from)),
+        ("b", workload.batch_size.map(f64::from)),
+        ("docs", workload.documents.map(f64::from)),
         ("c", load.concurrency.map(f64::from)),
         ("rate", load.rate),
         ("speed", load.trace_speed),
@@ -102,6 +111,19 @@ pub(crate) fn point_name(workload: Workload, load: StoredLoad, repeat: Option<u3
 }
 
 impl Workload {
+    /// Absent for generation.
+    pub(crate) fn inputs_per_request(self) -> Option<u32> {
+        self.batch_size.or(self.documents)
+    }
+
+    pub(crate) fn is_pooling(self) -> bool {
+        self.inputs_per_request().is_some()
+    }
+
+    pub(crate) fn main_metrics(self) -> &'static MainMetrics {
+        MainMetrics::of(self.is_pooling())
+    }
+
     /// The length of a synthetic prompt with its context.
     pub(crate) fn prompt_tokens(self) -> Option<u32> {
         Some(self.input_tokens?.saturating_add(self.depth.unwrap_or(0)))

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    AccuracyPlan, ArrivalPattern, Arrivals, Cache, Conversations, Goal, Load, Plan, Point, Sampling,
-    SaveText, SearchAxis, SearchPlan, SessionOptions, Shard, Sharding, SharedPrefix, SoakBaseline, SoakPlan,
-    Workload, WorkloadOptions,
+    AccuracyPlan, ArrivalPattern, Arrivals, Cache, Conversations, GeneratedImages, Goal, Load, Plan, Point,
+    Sampling, SaveText, SearchAxis, SearchPlan, SessionOptions, Shard, Sharding, SharedPrefix, SoakBaseline,
+    SoakPlan, Workload, WorkloadOptions,
 };
 use crate::model::slo::Slo;
 use crate::protocol::{CacheBust, Protocol, RequestShape};
@@ -72,6 +72,10 @@ pub(super) struct StoredPlan {
     conversations: Option<StoredConversations>,
     #[serde(default, skip_serializing_if = "SessionOptions::is_default")]
     sessions: SessionOptions,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    tei_routes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    images: Option<GeneratedImages>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -225,15 +229,24 @@ impl From<Plan> for StoredPlan {
     fn from(plan: Plan) -> Self {
         let RequestShape { fields, limit_field, exact_output, exact_output_unmet, token_ids, cache_bust } =
             plan.request;
-        let WorkloadOptions { arrivals, trace, shared_prefix, length_jitter, conversations, sessions } =
-            plan.workload_options;
+        let WorkloadOptions {
+            arrivals,
+            trace,
+            shared_prefix,
+            length_jitter,
+            conversations,
+            sessions,
+            images,
+        } = plan.workload_options;
         let mut stored = Self {
             base_url: plan.base_url,
             replicas: plan.replicas,
             simulate: plan.simulate,
             profile: plan.profile,
             header_names: plan.header_names,
-            endpoint: plan.protocol,
+            endpoint: plan.protocol.in_common_dialect(),
+            tei_routes: plan.protocol.is_in_tei_dialect(),
+            images,
             dataset: plan.dataset,
             sampling: plan.sampling,
             prompt_column: plan.prompt_column,
@@ -336,7 +349,7 @@ impl TryFrom<StoredPlan> for Plan {
             simulate: stored.simulate,
             profile: stored.profile,
             header_names: stored.header_names,
-            protocol: stored.endpoint,
+            protocol: if stored.tei_routes { stored.endpoint.in_tei_dialect() } else { stored.endpoint },
             dataset: stored.dataset,
             sampling: stored.sampling,
             prompt_column: stored.prompt_column,
@@ -364,6 +377,7 @@ impl TryFrom<StoredPlan> for Plan {
                     .map(|StoredSharedPrefix { tokens, groups }| SharedPrefix { tokens, groups }),
                 length_jitter: stored.length_jitter,
                 sessions: stored.sessions,
+                images: stored.images,
                 conversations: stored.conversations.map(
                     |StoredConversations { turns, think_s, has_recorded_pauses }| Conversations {
                         turns,

@@ -1,6 +1,11 @@
 //! What makes requests other than independent prompts in a closed loop.
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 use super::{Arrivals, Cache, Plan, Point, SessionOptions};
+use crate::base::text::counted;
 
 /// Each part is absent unless it was asked for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +18,22 @@ pub(crate) struct WorkloadOptions {
     pub length_jitter: Option<f64>,
     pub conversations: Option<Conversations>,
     pub sessions: SessionOptions,
+    pub images: Option<GeneratedImages>,
+}
+
+/// Those of each request. The keys are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GeneratedImages {
+    pub count: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
+/// `2 images of 512x512`.
+impl fmt::Display for GeneratedImages {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {}x{}", counted(self.count.into(), "image"), self.width, self.height)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

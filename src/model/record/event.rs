@@ -45,6 +45,13 @@ pub(crate) enum Event {
         from_us: u64,
         to_us: u64,
     },
+    /// Inputs of the point were embedded again, each alone.
+    EmbeddedAlone {
+        point: String,
+        attempt: u32,
+        /// For each, the cosine of its two vectors; absent if the request failed.
+        similarities: Vec<Option<f64>>,
+    },
     PointEnded {
         point: String,
         attempt: u32,

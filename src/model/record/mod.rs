@@ -20,11 +20,12 @@ pub(crate) use matrix::{FailedLaunch, LaunchStatus, MatrixPlan, PlannedConfigura
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub use request::TimeSource;
 pub(crate) use request::{
-    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, Record, SessionEnd,
-    Text, TokenSpan,
+    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, PoolingRecord,
+    Record, SessionEnd, Text, TokenSpan,
 };
 pub(crate) use run::{
-    Launch, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke, TokenizerInfo, Tool,
+    ImageTokens, Launch, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke,
+    TokenizerInfo, Tool,
 };
 pub(crate) use sample::{LOG_SOURCE, LogLine, Reading, Sample, Series, When};
 pub(crate) use structure::{Enforced, Enforcement, StructureCheck, StructureVerdict};

@@ -55,6 +55,12 @@ pub(crate) struct Record {
     /// The words in the JSON of the tools that came with this prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_words: Option<u64>,
+    /// The SHA-256 of each image that was sent, with any history.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// Present for embeddings and rerank, whose whole reply is one chunk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pooling: Option<PoolingRecord>,
 
     /// When the request was due: in a closed loop, when its worker became free.
     pub scheduled_us: u64,
@@ -120,6 +126,21 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     pub text: Option<Text>,
+}
+
+/// Tokens are counted here without special ones, and where no tokenizer was at hand as one for each word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PoolingRecord {
+    /// The texts to embed, or the documents.
+    pub inputs: u32,
+    /// Those that the reply should have had a result for, and had not.
+    #[serde(default)]
+    pub unanswered: u32,
+    /// Of the first vector.
+    pub dimensions: Option<u32>,
+    /// The fewest tokens that all inputs can have, each with the query.
+    pub min_tokens: u64,
+    pub min_tokens_of_longest: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -256,12 +277,14 @@ pub(crate) enum ChunkKind {
     Mixed = b'm',
     /// Content before the answer that is only whitespace.
     Whitespace = b'w',
+    /// The whole reply of embeddings or rerank.
+    Pooled = b'p',
 }
 
 impl ChunkKind {
     /// For a letter of `chunk_kinds`.
     pub fn is_answer(letter: u8) -> bool {
-        letter != Self::Reasoning as u8 && letter != Self::Whitespace as u8
+        [Self::Reasoning, Self::Whitespace, Self::Pooled].iter().all(|&kind| letter != kind as u8)
     }
 }
 
@@ -302,6 +325,14 @@ impl Record {
         let Self { output_tokens, max_tokens, .. } = *self;
         Ending { finish_reason: self.finish_reason.as_deref(), output_tokens, max_tokens, token_ids: &[] }
             .may_be_cut()
+    }
+
+    /// The inputs of an `ok` embeddings or rerank request that count towards throughput. Zero for any other.
+    pub fn pooled_inputs(&self) -> u32 {
+        match self.pooling {
+            Some(pooling) if self.outcome == Outcome::Ok => pooling.inputs.saturating_sub(pooling.unanswered),
+            Some(_) | None => 0,
+        }
     }
 
     /// From when it was due until it was sent.

@@ -134,6 +134,24 @@ pub(crate) struct ServerInfo {
     pub overhead: Option<Overhead>,
     #[serde(default, skip_serializing_if = "Enforcement::is_empty")]
     pub enforces: Enforcement,
+    /// Of the pre-flight request's embedding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dimensions: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_tokens: Option<ImageTokens>,
+}
+
+/// What images added to the count of a pre-flight prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ImageTokens {
+    pub images: u64,
+    pub tokens: u64,
+}
+
+impl ImageTokens {
+    pub fn per_image(self) -> f64 {
+        self.tokens as f64 / self.images.max(1) as f64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

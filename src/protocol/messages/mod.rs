@@ -6,7 +6,7 @@ use http::HeaderName;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Capabilities, Content, Image, JsonFormat, Message, OwnField, PromptField, ProtocolDefinition, Role,
+    Capabilities, Content, Image, JsonFormat, Message, OwnField, PromptField, ProtocolDefinition, Role, Task,
     ToolChoice, openai, request, usage,
 };
 
@@ -16,6 +16,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
         title: "Messages",
         path: "messages",
         vllm_backend: "anthropic-messages",
+        task: Task::Generate,
         takes_messages: true,
         takes_token_ids: false,
         parses_replies: true,
@@ -42,7 +43,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     prompt_field,
     own_field,
     prompts_in: |body| request::texts_under(body, &["system", "messages"]),
-    decode: stream::decode,
+    decode: Some(stream::decode),
     read_usage: usage::read_input_and_output,
 };
 

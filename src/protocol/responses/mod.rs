@@ -5,8 +5,8 @@ mod stream;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Capabilities, Content, Image, Message, OwnField, PromptField, ProtocolDefinition, ToolChoice, openai,
-    request, usage,
+    Capabilities, Content, Image, Message, OwnField, PromptField, ProtocolDefinition, Task, ToolChoice,
+    openai, request, usage,
 };
 
 pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
@@ -15,6 +15,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
         title: "Responses",
         path: "responses",
         vllm_backend: "openai-responses",
+        task: Task::Generate,
         takes_messages: true,
         takes_token_ids: false,
         parses_replies: true,
@@ -38,7 +39,7 @@ pub(super) const DEFINITION: ProtocolDefinition = ProtocolDefinition {
     prompt_field,
     own_field,
     prompts_in: |body| request::texts_under(body, &["input"]),
-    decode: stream::decode,
+    decode: Some(stream::decode),
     read_usage: usage::read_input_and_output,
 };
 

@@ -38,8 +38,18 @@ const GLOSSARY: &[GlossaryEntry] = &[
         applies_to: |_| true,
     },
     GlossaryEntry {
+        term: "Input",
+        meaning: "One text to embed, or one document to score together with its query. The ISL is that of one input.",
+        applies_to: |point| point.pooling.is_some(),
+    },
+    GlossaryEntry {
+        term: "Probe",
+        meaning: "An input of the load that was embedded again alone. The cosine of its two vectors should be about 1.",
+        applies_to: |point| point.pooling.is_some_and(|pooling| pooling.probes > 0),
+    },
+    GlossaryEntry {
         term: "Steady",
-        meaning: "Output throughput from when the first wave of requests has ended until sending stops.",
+        meaning: "Throughput from when the first wave of requests has ended until sending stops.",
         applies_to: |point| point.steady.is_some(),
     },
     GlossaryEntry {

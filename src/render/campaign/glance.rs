@@ -5,6 +5,7 @@ use super::{Campaign, WorkloadSeries};
 use crate::analysis::SoakVerdict;
 use crate::base::text::distinct;
 use crate::base::units::{ABSENT, duration, latency, or_absent};
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::Metric;
 use crate::model::plan::{Load, RunKind};
 use crate::render::document::Block;
@@ -15,18 +16,23 @@ use crate::render::words::{self, ValueRange, amount};
 const MAX_WORKLOADS: usize = 6;
 const MAX_ROWS: usize = 24;
 const NOT_JUDGED: &str = "not judged";
-const HEADINGS: [(&str, &str); 10] = [
-    ("", ""),
-    ("Output", "tok/s"),
-    ("TTFT", "p95"),
-    ("TPOT", "p95"),
-    ("E2E", "p95"),
-    ("TTFT", "p50"),
-    ("ITL", "p99"),
-    ("Per GPU", "tok/s"),
-    ("Cost per 1M", "output"),
-    ("", "SLOs"),
-];
+const COLUMNS: usize = 11;
+
+fn headings(main: &MainMetrics) -> [(&'static str, &'static str); COLUMNS] {
+    [
+        ("", ""),
+        (main.title, main.unit),
+        ("TTFT", "p95"),
+        ("TPOT", "p95"),
+        ("E2E", "p95"),
+        (main.latency.title(), "p50"),
+        ("ITL", "p99"),
+        ("Input", "tok/s"),
+        ("Per GPU", main.unit),
+        ("Cost per 1M", main.priced_tokens_in_short),
+        ("", "SLOs"),
+    ]
+}
 
 struct Case<'a> {
     name: String,
@@ -52,7 +58,9 @@ pub(in crate::render) fn tables(campaign: &Campaign<'_>) -> Vec<Block> {
         let all_rows = rows.len();
         rows.truncate(MAX_ROWS);
         if !rows.is_empty() {
-            blocks.push(Block::Grid(Grid::new(workload.clone(), &HEADINGS, rows).without_empty_columns()));
+            blocks.push(Block::Grid(
+                Grid::new(workload.clone(), &headings(all[0].main_metrics()), rows).without_empty_columns(),
+            ));
             blocks.extend(words::left_out(MAX_ROWS, all_rows, "rows").map(Block::Text));
         }
     }
@@ -122,17 +130,17 @@ fn cases<'a>(series: &'a WorkloadSeries<'a>, has_sweep: bool) -> Vec<Case<'a>> {
 
 fn row(owner: &str, Case { name, repeats }: &Case<'_>) -> Vec<String> {
     let Some(repeats) = repeats else {
-        return [format!("{owner}{name}")]
-            .into_iter()
-            .chain(vec![ABSENT.to_owned(); HEADINGS.len() - 1])
-            .collect();
+        return [format!("{owner}{name}")].into_iter().chain(vec![ABSENT.to_owned(); COLUMNS - 1]).collect();
     };
     let cell = |range: Option<ValueRange>| or_absent(range.map(|range| range.to_string()));
     let flag = if repeats.points.iter().any(|point| point.is_flagged()) { " ⚠" } else { "" };
-    let mut cells =
-        vec![format!("{owner}{name}{flag}"), cell(repeats.range(Metric::OutputThroughput, amount))];
-    let latencies = [Metric::TTFT_P95, Metric::TPOT_P95, Metric::E2E_P95, Metric::TTFT_P50, Metric::ITL_P99];
+    let main = repeats.main_metrics();
+    let mut cells = vec![format!("{owner}{name}{flag}"), cell(repeats.range(main.throughput, amount))];
+    let latencies =
+        [Metric::TTFT_P95, Metric::TPOT_P95, Metric::E2E_P95, main.latency_p50(), Metric::ITL_P99];
     cells.extend(latencies.map(|metric| cell(repeats.range(metric, latency))));
+    let is_pooling = repeats.points[0].summary.workload.is_pooling();
+    cells.push(cell(repeats.range(Metric::InputThroughput, amount).filter(|_| is_pooling)));
     cells.push(cell(repeats.throughput_per_gpu()));
     cells.push(or_absent(repeats.cost()));
     let finished = repeats.points.iter().filter(|point| point.is_finished());

@@ -3,6 +3,7 @@
 use crate::analysis::Summary;
 use crate::base::text::counted;
 use crate::base::units::duration;
+use crate::dataset::IMAGES_FIELD;
 use crate::model::plan::{Cache, Goal, Plan, Sampling};
 use crate::model::record::RunInfo;
 use crate::protocol::CacheBust;
@@ -18,8 +19,9 @@ pub(super) fn statements(summary: &Summary) -> Vec<(String, String)> {
         ("Verdict", paragraph([goal(&plan.goal), slos(plan)])),
         ("Prompts", Some(prompts(run))),
         ("Workload", workload(plan)),
+        ("Images", images(run)),
         ("Replies", Some(replies(plan).to_owned())),
-        ("Sampling", Some(sampling(plan))),
+        ("Sampling", (!plan.is_pooling()).then(|| sampling(plan))),
         ("Prefix cache", Some(cache(plan).to_owned())),
         ("Warm-up", warmup(plan)),
         ("Each point", Some(caps(plan))),
@@ -40,20 +42,22 @@ fn count_range(counts: impl Iterator<Item = u64>) -> Option<ValueRange> {
 }
 
 fn load(plan: &Plan) -> String {
-    let path = plan.protocol.path();
+    let version = if plan.protocol.is_in_tei_dialect() { "" } else { "/v1" };
+    let streamed = if plan.is_pooling() { "" } else { "streamed " };
+    let requests = format!("{streamed}requests to {version}/{}", plan.protocol.path());
     let mut text = if plan.is_open_loop() {
         let when = match plan.workload_options.arrivals {
             Some(arrivals) => format!("as {arrivals}"),
             None => "at the trace's times".to_owned(),
         };
         format!(
-            "An open loop of streamed requests to /v1/{path}: they were due {when}, whether or not earlier \
+            "An open loop of {requests}: they were due {when}, whether or not earlier \
              ones had ended. The takeaways and any SLO count latency from when a request was due; the charts \
              by load and the table under them count it from the send."
         )
     } else {
         format!(
-            "A closed loop of streamed requests to /v1/{path}: the concurrency is held, by sending a request the \
+            "A closed loop of {requests}: the concurrency is held, by sending a request the \
              moment one ends. A slower server is therefore sent less, and these latencies understate what \
              users who arrive regardless would see from an overloaded one."
         )
@@ -195,8 +199,20 @@ fn context_depth(plan: &Plan) -> Option<String> {
     Some(format!("Each prompt stood behind a context of the stated depth; {caching}."))
 }
 
+fn images(run: &RunInfo) -> Option<String> {
+    let is_cold = run.plan.cache == Cache::Cold;
+    if let Some(images) = run.plan.workload_options.images {
+        let repeats = if is_cold { "no two alike" } else { "the same at each point" };
+        return Some(format!("Each prompt had {images} behind its text: PNGs of random tiles, {repeats}."));
+    }
+    let repeats = if is_cold { " One that came again had a few other pixels." } else { "" };
+    run.dataset.sent(IMAGES_FIELD).then(|| format!("The rows' own.{repeats}"))
+}
+
 fn replies(plan: &Plan) -> &'static str {
-    if plan.request.forces_length() {
+    if plan.is_pooling() {
+        "Each was timed to its last byte, and its results were checked afterwards."
+    } else if plan.request.forces_length() {
         "The server was asked to ignore the end of text, to force every reply to its full length."
     } else {
         "Not forced to a length: each ended by itself or at its token limit."
@@ -248,6 +264,9 @@ fn cache(plan: &Plan) -> &'static str {
              The start of a chat template can still be cached."
         }
         None => match plan.cache {
+            Cache::Cold if plan.is_pooling() => {
+                "This engine keeps no inputs from earlier requests, so none was marked."
+            }
             Cache::Cold => "Meant to be cold, but the plan records no method.",
             Cache::Keep => {
                 "Left alone: prompts were sent as they are, so a request may have profited from an earlier \
@@ -323,8 +342,8 @@ fn token_counts(summary: &Summary) -> Option<String> {
     let mut estimated_tokens = 0.0;
     for point in &summary.points {
         if let Some(share) = point.estimated_share {
-            all_tokens += point.output_tokens as f64;
-            estimated_tokens += point.output_tokens as f64 * share;
+            all_tokens += point.main_tokens() as f64;
+            estimated_tokens += point.main_tokens() as f64 * share;
         }
     }
     if all_tokens == 0.0 {
@@ -334,9 +353,10 @@ fn token_counts(summary: &Summary) -> Option<String> {
         0.0 => "All from the server's own usage reports.".to_owned(),
         100.0.. => "All estimated by the client, since the server reported no usage.".to_owned(),
         percent => format!(
-            "From the server's own usage reports; for {}% of the output tokens there was none, \
+            "From the server's own usage reports; for {}% of the {} there was none, \
              and the client estimated them.",
-            amount(percent)
+            amount(percent),
+            summary.run.plan.main_metrics().priced_tokens
         ),
     })
 }

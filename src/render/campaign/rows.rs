@@ -5,7 +5,7 @@ use super::{Campaign, SeriesPoint, WorkloadSeries};
 use crate::analysis::{PointSummary, SloTarget, target_with_value};
 use crate::base::text::distinct;
 use crate::base::units::{duration, number, or_absent};
-use crate::model::metric::Metric;
+use crate::model::metric::{Latency, Metric};
 use crate::model::plan::LoadKind;
 use crate::model::record::StopReason;
 use crate::render::document::Block;
@@ -105,11 +105,12 @@ pub(super) fn resources(campaign: &Campaign<'_>) -> Vec<Block> {
 
 pub(super) fn every_point(campaign: &Campaign<'_>) -> Vec<Block> {
     let grid_of = |group: &RowGroup<'_>| {
+        let main = group.series[0].main_metrics();
         let headings = [
             ("", "Kind"),
             ("", group.load_kind.heading()),
-            ("Output", "tok/s"),
-            ("TTFT", "p95 ms"),
+            (main.title, main.unit),
+            (main.latency.title(), "p95 ms"),
             ("TPOT", "p95 ms"),
             ("E2E", "p95 s"),
             ("", "Duration"),
@@ -120,7 +121,7 @@ pub(super) fn every_point(campaign: &Campaign<'_>) -> Vec<Block> {
             ("", "SLOs"),
             ("", "Warnings"),
             ("", "Ended by"),
-            ("Steady", "tok/s"),
+            ("Steady", main.unit),
             ("In flight", "mean"),
             ("", "Archive"),
         ];
@@ -141,6 +142,7 @@ pub(super) fn every_point(campaign: &Campaign<'_>) -> Vec<Block> {
 
 fn row(campaign: &Campaign<'_>, series: &WorkloadSeries<'_>, point: &SeriesPoint<'_>) -> Vec<String> {
     let summary = point.summary;
+    let main = summary.main_metrics();
     let value = |metric| summary.measurements_from_schedule().value(metric);
     let archive =
         campaign.runs().position(|run| std::ptr::eq(run, point.run)).map(|index| (index + 1).to_string());
@@ -153,10 +155,10 @@ fn row(campaign: &Campaign<'_>, series: &WorkloadSeries<'_>, point: &SeriesPoint
     vec![
         series.curve.curve.kind().name().to_owned(),
         load_cell(series, point),
-        number(value(Metric::OutputThroughput)),
-        number(value(Metric::TTFT_P95)),
+        number(value(main.throughput)),
+        number(value(main.latency_p95())),
         number(value(Metric::TPOT_P95)),
-        number(value(Metric::E2E_P95).map(|ms| ms / 1e3)),
+        number(value(Metric::E2E_P95).filter(|_| main.latency != Latency::E2e).map(|ms| ms / 1e3)),
         or_absent(summary.duration_s.map(rounded_duration)),
         summary.requests.ok.to_string(),
         summary.requests.failed.to_string(),
@@ -167,7 +169,7 @@ fn row(campaign: &Campaign<'_>, series: &WorkloadSeries<'_>, point: &SeriesPoint
         or_absent(verdict),
         or_absent(point.flags()),
         ended_by(summary.stop_reason).to_owned(),
-        number(summary.steady.as_ref().and_then(|steady| steady.rates.output_tokens_per_s)),
+        number(summary.steady.as_ref().and_then(|steady| steady.rates.main())),
         number(summary.mean_in_flight),
         or_absent(archive),
     ]

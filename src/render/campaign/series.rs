@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::NamedCurve;
 use crate::analysis::{Curve, Details, Distribution, Finding, PointSummary, QueueTrend, Severity, Summary};
 use crate::base::text::{distinct, shortened};
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::{Latency, Metric};
 use crate::model::plan::{Load, Workload};
 use crate::model::record::RunInfo;
@@ -130,6 +131,10 @@ impl<'a> WorkloadSeries<'a> {
         &self.curve.curve.joined.run
     }
 
+    pub fn main_metrics(&self) -> &'static MainMetrics {
+        self.points[0].summary.main_metrics()
+    }
+
     pub fn is_of(&self, curve: &Curve) -> bool {
         std::ptr::eq(self.curve.curve, curve)
     }
@@ -219,12 +224,20 @@ fn by_load<'a>(points: Vec<&'a SeriesPoint<'a>>) -> Vec<LoadRepeats<'a>> {
     groups.map(|repeats| LoadRepeats { load: repeats[0].summary.load(), points: repeats.to_vec() }).collect()
 }
 
-/// By output throughput. The lowest load wins a tie.
+/// By throughput. The lowest load wins a tie.
 pub(super) fn fastest<'b, 'a>(loads: &'b [LoadRepeats<'a>]) -> Option<&'b LoadRepeats<'a>> {
     loads.iter().rev().max_by(|a, b| a.mean_throughput().total_cmp(&b.mean_throughput()))
 }
 
 impl LoadRepeats<'_> {
+    pub fn main_metrics(&self) -> &'static MainMetrics {
+        self.points[0].summary.main_metrics()
+    }
+
+    pub fn throughputs(&self) -> impl Iterator<Item = f64> {
+        self.values(self.main_metrics().throughput)
+    }
+
     /// In an open loop, a latency counts from when the request was due.
     pub fn values(&self, metric: Metric) -> impl Iterator<Item = f64> {
         self.points.iter().filter_map(move |point| point.summary.measurements_from_schedule().value(metric))
@@ -237,22 +250,21 @@ impl LoadRepeats<'_> {
 
     pub fn throughput_per_gpu(&self) -> Option<ValueRange> {
         ValueRange::of(
-            self.points.iter().filter_map(|point| point.summary.output_tokens_per_s_per_gpu),
+            self.points.iter().filter_map(|point| point.summary.throughput_per_gpu()),
             words::amount,
         )
     }
 
-    /// Of a million output tokens, with its currency. Runs with different prices are never joined.
+    /// Of a million of the priced tokens, with its currency. Runs with different prices are never joined.
     pub fn cost(&self) -> Option<String> {
-        let costs =
-            self.points.iter().filter_map(|point| Some(point.summary.cost?.per_million_output_tokens));
+        let costs = self.points.iter().filter_map(|point| Some(point.summary.cost?.main()));
         let price = self.points.iter().find_map(|point| point.run.run.price())?;
         Some(price.with_currency(&ValueRange::of(costs, words::money)?.to_string()))
     }
 
     /// Only for choosing among loads.
     pub fn mean_throughput(&self) -> f64 {
-        self.values(Metric::OutputThroughput).sum::<f64>() / self.points.len() as f64
+        self.throughputs().sum::<f64>() / self.points.len() as f64
     }
 
     /// In every repeat. One that had no SLOs has met none.

@@ -113,9 +113,12 @@ fn unit_suffix(unit: Unit) -> &'static str {
     match unit {
         Unit::Milliseconds => " ms",
         Unit::Gibibytes => " GiB",
-        Unit::TokensPerSecond | Unit::RequestsPerSecond | Unit::TokensPerStep | Unit::Share | Unit::Count => {
-            ""
-        }
+        Unit::TokensPerSecond
+        | Unit::InputsPerSecond
+        | Unit::RequestsPerSecond
+        | Unit::TokensPerStep
+        | Unit::Share
+        | Unit::Count => "",
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) fn sentences(comparison: &SideComparison) -> Vec<String> {
 }
 
 fn conclusion(comparison: &SideComparison, curve: &ThroughputCurve) -> String {
-    let mut text = "In output throughput".to_owned();
+    let mut text = format!("In {}", curve.workload.main_metrics().name);
     if comparison.curves.len() > 1 {
         text += &format!(" ({})", wording::workload(curve.workload).replace("Dataset", "dataset"));
     }

@@ -3,6 +3,7 @@
 use crate::base::units::ABSENT;
 use crate::compare::RunOrigin;
 use crate::model::plan::{Load, StoredLoad, Workload};
+use crate::render::phrases;
 
 /// `+4.2%`, `-35%`, or a factor like `12x` for what is too large to read as a percentage.
 pub(super) fn change(share: Option<f64>) -> String {
@@ -35,13 +36,17 @@ pub(super) fn tolerance(share: f64) -> String {
     format!("{}%", (share * 1e6).round() / 1e4)
 }
 
-pub(in crate::render) fn workload(Workload { input_tokens, max_tokens, depth }: Workload) -> String {
+pub(in crate::render) fn workload(workload: Workload) -> String {
+    let Workload { input_tokens, max_tokens, depth, .. } = workload;
     let mut text = match input_tokens {
         Some(tokens) => format!("ISL {tokens}"),
         None => "Dataset prompts".to_owned(),
     };
     if let Some(tokens) = max_tokens {
         text += &format!(", OSL up to {tokens}");
+    }
+    if let Some(size) = phrases::pooling_size(workload) {
+        text += &format!(", {size}");
     }
     if let Some(tokens) = depth {
         text += &format!(", at depth {tokens}");

@@ -143,6 +143,19 @@ impl<'a> LoadCharts<'a> {
         self.metric_chart("Output throughput", Metric::OutputThroughput, y, &format!(" output {unit}"))
     }
 
+    /// Of inputs and of their tokens. Both are empty for generation.
+    fn pooling_throughputs(&self) -> [Chart; 2] {
+        [("Throughput", Metric::PooledThroughput), ("Input tokens", Metric::InputThroughput)].map(
+            |(title, metric)| {
+                let unit = words::unit(metric);
+                self.chart(title, AxisSpec::new(unit, Scale::Linear), |point| {
+                    let rate = point.value(metric).filter(|_| point.summary.workload.is_pooling())?;
+                    Some((rate, format!("{} {unit}", amount(rate))))
+                })
+            },
+        )
+    }
+
     fn request_throughput(&self) -> Chart {
         let unit = words::unit(Metric::RequestThroughput);
         let y = AxisSpec::new("per second", Scale::Linear);
@@ -216,6 +229,7 @@ pub(super) fn section(all: &[WorkloadSeries<'_>]) -> Option<Markup> {
         return None;
     }
     let mut charts = vec![by_load.output_throughput()];
+    charts.extend(by_load.pooling_throughputs());
     charts.extend(by_load.latencies());
     charts.push(by_load.speed_trade_off());
     let has_slos = by_load.points().any(|point| point.summary.slo.is_some());

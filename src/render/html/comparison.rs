@@ -54,6 +54,12 @@ fn charts(ranking: &Ranking, one: &WorkloadRanking) -> Markup {
         by_load(&standings, "Output throughput", AxisSpec::new("tokens/s", Scale::Linear), |point| {
             point.output_tokens_per_s
         }),
+        by_load(&standings, "Throughput", AxisSpec::new("inputs/s", Scale::Linear), |point| {
+            point.inputs_per_s
+        }),
+        by_load(&standings, "End-to-end latency", AxisSpec::new("p95, ms", Scale::Wide), |point| {
+            point.e2e_p95_ms
+        }),
         by_load(&standings, "Time to first token", AxisSpec::new("p95, ms", Scale::Wide), |point| {
             point.ttft_p95_ms
         }),
@@ -68,7 +74,9 @@ fn charts(ranking: &Ranking, one: &WorkloadRanking) -> Markup {
         .enumerate()
         .map(|(index, standing)| LegendEntry::marked(&words::name(&standing.name), Pen::nth(index)))
         .collect();
-    entries.push(LegendEntry::line(PARETO_FRONT, front_pen()));
+    if !workload.is_pooling() {
+        entries.push(LegendEntry::line(PARETO_FRONT, front_pen()));
+    }
     if standings.iter().flat_map(|standing| &standing.points).any(is_flagged) {
         let name = "missed an SLO, or failed more than others".to_owned();
         entries.push(LegendEntry { name, pen: Pen::themed(ThemeColour::Muted), marker: Marker::Hollow });

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::chart::{AxisSpec, Chart, ChartLine, DataPoint, Pen, Scale, ThemeColour};
 use super::left_out;
 use crate::analysis::Window;
+use crate::model::main_metrics::MainMetrics;
 use crate::model::metric::{Latency, Metric, Statistic};
 use crate::render::campaign::{SeriesPoint, WorkloadSeries, count_points};
 use crate::render::words::{self, abbreviation, amount, in_page_unit};
@@ -67,13 +68,13 @@ impl StripLine {
     }
 }
 
-fn strips() -> [Strip; 7] {
-    let output = Strip {
-        title: "Output".to_owned(),
-        unit: words::unit(Metric::OutputThroughput),
+fn strips(main: &MainMetrics) -> [Strip; 7] {
+    let throughput = Strip {
+        title: main.title.to_owned(),
+        unit: words::unit(main.throughput),
         scale: Scale::Linear,
         shows_zeros: false,
-        lines: vec![StripLine::new("output", WindowValue::Metric(Metric::OutputThroughput))],
+        lines: vec![StripLine::new(main.title.to_lowercase(), WindowValue::Metric(main.throughput))],
     };
     let queue = Strip {
         title: "Server queue".to_owned(),
@@ -111,8 +112,8 @@ fn strips() -> [Strip; 7] {
         ],
     };
     [
-        output,
-        latency_strip(Latency::Ttft),
+        throughput,
+        latency_strip(main.latency),
         latency_strip(Latency::Tpot),
         queue,
         kv_cache,
@@ -174,8 +175,10 @@ impl StripStack<'_> {
             .flat_map(|other| &other.points)
             .flat_map(|point| &point.summary.windows)
             .collect();
-        let drawn: Vec<Markup> =
-            strips().into_iter().filter_map(|strip| self.draw_strip(strip, &comparable_windows)).collect();
+        let drawn: Vec<Markup> = strips(self.series.main_metrics())
+            .into_iter()
+            .filter_map(|strip| self.draw_strip(strip, &comparable_windows))
+            .collect();
         if drawn.is_empty() {
             return None;
         }

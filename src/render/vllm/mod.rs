@@ -138,6 +138,8 @@ fn totals(point: &PointSummary, extras: &VllmExtras) -> Value {
     let measurements = point.measurements();
     let input = measurements.value(Metric::InputThroughput);
     let output = measurements.value(Metric::OutputThroughput);
+    let is_pooling = point.workload.is_pooling();
+    let peak_chunks = extras.chunks_by_second.values().max().filter(|_| !is_pooling);
     json!({
         "duration": point.duration_s,
         "completed": point.requests.ok,
@@ -147,10 +149,10 @@ fn totals(point: &PointSummary, extras: &VllmExtras) -> Value {
         "request_throughput": measurements.value(Metric::RequestThroughput),
         "request_goodput": measurements.value(Metric::Goodput),
         "output_throughput": output,
-        "total_token_throughput": input.zip(output).map(|(input, output)| input + output),
+        "total_token_throughput": if is_pooling { input } else { input.zip(output).map(|(input, output)| input + output) },
         "latencies": extras.latencies_s,
         "queue_times": extras.queue_times_s,
-        "max_output_tokens_per_s": extras.chunks_by_second.values().max().map(|&chunks| chunks as f64),
+        "max_output_tokens_per_s": peak_chunks.map(|&chunks| chunks as f64),
         "max_concurrent_requests": extras.max_concurrent_requests(),
         // Seconds of audio over seconds of work, and there is no audio.
         "rtfx": 0.0,

@@ -154,6 +154,7 @@ impl<'a> Watcher<'a> {
             let mut window: Window = point.windows[number].clone();
             // The replies in flight have no record yet, so the tokens are estimated from the chunks.
             window.rates.output_tokens_per_s = match point.tokens_per_chunk() {
+                _ if point.workload.is_pooling() => None,
                 Some(tokens_per_chunk) => Some(tokens_per_chunk * chunks_per_s),
                 None if chunks_per_s == 0.0 => Some(0.0),
                 None => None,

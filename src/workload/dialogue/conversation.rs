@@ -62,6 +62,7 @@ impl Conversation {
     pub fn into_request(self, mut meta: RequestMeta, setting: &Arc<SessionSetting>) -> PreparedRequest {
         meta.prompt_bytes = Some(self.history.bytes);
         meta.prompt_words = Some(self.history.words);
+        meta.note_images(self.history.content());
         let body = setting.body(self.history.content(), &meta);
         let script = (!self.turns.is_empty()).then_some(Script::Conversation(self));
         setting.request(body, meta, script)

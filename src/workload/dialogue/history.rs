@@ -34,7 +34,7 @@ impl History {
     fn messages(&mut self) -> &mut Vec<Message> {
         match &mut self.content {
             Content::Messages(messages) => messages,
-            Content::Text(_) | Content::Ids(_) => unreachable!("it is made of messages"),
+            Content::Text(_) | Content::Ids(_) | Content::Inputs(_) => unreachable!("it is made of messages"),
         }
     }
 

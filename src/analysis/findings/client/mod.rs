@@ -126,16 +126,16 @@ fn first_and_last_chunks(point: &PointSummary, late_reads: &LateReads) -> Option
 
 /// A connect or a large body takes several turns of the event loop, and TTFT includes them.
 fn late_writes(point: &PointSummary) -> Option<LagSymptom> {
-    let check = against_ttft(own_part(point.client.upload_ms?, point)?, point.latencies.ttft_ms?)?;
+    let check = against_first_output(own_part(point.client.upload_ms?, point)?, point)?;
     let description = format!(
-        "it took {:.1} ms {} to write a request, which is part of a {} of {:.1} ms",
+        "it took {:.1} ms {} to write a request, which is part of the {} of {:.1} ms",
         check.lag_ms, check.lag_name, check.latency_name, check.latency_ms
     );
     Some(LagSymptom { weight: check.lag_ms / check.latency_ms, description })
 }
 
 fn late_arrivals(point: &PointSummary) -> Option<LagSymptom> {
-    let check = against_ttft(own_part(point.open_loop.as_ref()?.wait_ms?, point)?, point.latencies.ttft_ms?)?;
+    let check = against_first_output(own_part(point.open_loop.as_ref()?.wait_ms?, point)?, point)?;
     let description = format!(
         "it sent {:.1} ms after the schedule {}, which the latencies from the schedule include",
         check.lag_ms, check.lag_name
@@ -150,16 +150,19 @@ fn own_part(delay_ms: Distribution, point: &PointSummary) -> Option<Lag> {
 }
 
 /// The first check by which the lag matters.
-fn against_ttft(lag: Lag, ttft: Distribution) -> Option<LagCheck> {
+fn against_first_output(lag: Lag, point: &PointSummary) -> Option<LagCheck> {
+    let latency = point.latencies.first_output_ms()?;
+    let [p50_name, p99_name] =
+        if point.pooling.is_some() { ["E2E p50", "E2E p99"] } else { ["TTFT p50", "TTFT p99"] };
     let mean = LagCheck {
         lag_ms: lag.mean,
         lag_name: "on average",
         min_lag_ms: 2.0,
-        latency_ms: ttft.p50,
-        latency_name: "TTFT p50",
+        latency_ms: latency.p50,
+        latency_name: p50_name,
         min_share: 0.05,
     };
-    [mean, LagCheck::at_p99(lag, ttft.p99, "TTFT p99", 0.25)].into_iter().find(LagCheck::matters)
+    [mean, LagCheck::at_p99(lag, latency.p99, p99_name, 0.25)].into_iter().find(LagCheck::matters)
 }
 
 impl LagCheck {
@@ -174,7 +177,7 @@ impl LagCheck {
 
 fn event_loop_lag(point: &PointSummary) -> Option<LagSymptom> {
     let lag = point.client.loop_lag_ms?;
-    let Some(ttft) = point.latencies.ttft_ms else {
+    if point.latencies.first_output_ms().is_none() {
         if lag.p99 < MIN_LAG_WITHOUT_TTFT_MS {
             return None;
         }
@@ -182,10 +185,10 @@ fn event_loop_lag(point: &PointSummary) -> Option<LagSymptom> {
             weight: 1.0,
             description: format!("its event-loop lag was {:.0} ms at p99", lag.p99),
         });
-    };
+    }
     let against_itl = point.chunk_gap_ms.map(|itl| LagCheck::at_p99(lag, itl.p99, "ITL p99", 0.5));
     let LagCheck { lag_ms, lag_name, latency_ms, latency_name, .. } =
-        against_ttft(lag, ttft).or(against_itl.filter(LagCheck::matters))?;
+        against_first_output(lag, point).or(against_itl.filter(LagCheck::matters))?;
     Some(LagSymptom {
         weight: lag_ms / latency_ms,
         description: format!(

@@ -4,7 +4,6 @@ use super::Takeaway;
 use crate::analysis::setup::{Aspect, Difference};
 use crate::base::text::distinct;
 use crate::compare::are_similar_replies;
-use crate::model::metric::Metric;
 use crate::model::plan::{Load, RunKind};
 use crate::render::campaign::series::LoadRepeats;
 use crate::render::campaign::{Section, WorkloadSeries};
@@ -104,8 +103,8 @@ fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
         all.sort_by(|(_, a), (_, b)| b.mean_throughput().total_cmp(&a.mean_throughput()));
         let [(name, best), (_, next), ..] = all[..] else { return None };
         let lead = best.mean_throughput() / next.mean_throughput() - 1.0;
-        let slowest_of_best = best.values(Metric::OutputThroughput).fold(f64::INFINITY, f64::min);
-        let are_apart = next.values(Metric::OutputThroughput).all(|rate| rate < slowest_of_best);
+        let slowest_of_best = best.throughputs().fold(f64::INFINITY, f64::min);
+        let are_apart = next.throughputs().all(|rate| rate < slowest_of_best);
         let outcome = if best.has_failures() {
             Outcome::Fails(name)
         } else if lead >= MIN_LEAD && are_apart {
@@ -119,7 +118,7 @@ fn leads(rivals: &[&WorkloadSeries<'_>]) -> Option<Vec<String>> {
     let ranges: Vec<&[LeadAtLoad<'_>]> = leads.chunk_by(|a, b| a.outcome == b.outcome).collect();
     let clauses =
         ranges.iter().map(|range| clause(range)).reduce(|clauses, next| format!("{clauses}; {next}"))?;
-    let mut sentences = vec![format!("In output throughput, {clauses}.")];
+    let mut sentences = vec![format!("In {}, {clauses}.", rivals[0].main_metrics().name)];
     let led: Vec<&[LeadAtLoad<'_>]> =
         ranges.into_iter().filter(|range| matches!(range[0].outcome, Outcome::Leads(_))).collect();
     for pair in led.windows(2).filter(|pair| pair[0][0].outcome != pair[1][0].outcome) {

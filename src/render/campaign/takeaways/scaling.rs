@@ -3,7 +3,7 @@
 use crate::analysis::OpenLoop;
 use crate::base::text::counted;
 use crate::base::units;
-use crate::model::metric::Metric;
+use crate::model::metric::{Latency, Metric};
 use crate::render::campaign::series::{LoadRepeats, WorkloadSeries, fastest};
 use crate::render::words::{ValueRange, amount, joined_with_and, saturating_sum, valid_percent};
 
@@ -66,33 +66,39 @@ pub(super) fn accuracy(series: &WorkloadSeries<'_>) -> Option<String> {
     })
 }
 
-pub(super) fn throughput(repeats: &LoadRepeats<'_>) -> Option<ValueRange> {
-    repeats.range(Metric::OutputThroughput, amount)
+/// With its unit.
+pub(super) fn throughput(repeats: &LoadRepeats<'_>) -> Option<String> {
+    Some(format!("{} {}", ValueRange::of(repeats.throughputs(), amount)?, repeats.main_metrics().unit))
 }
 
 fn throughput_at(repeats: &LoadRepeats<'_>) -> Option<String> {
-    Some(format!("Output is {} tok/s at {}.", throughput(repeats)?, repeats.load))
+    Some(format!("{} is {} at {}.", repeats.main_metrics().title, throughput(repeats)?, repeats.load))
 }
 
 fn latency_at(repeats: &LoadRepeats<'_>) -> Option<String> {
     let p95 = |name: &str, metric| Some(format!("{name} {}", repeats.range(metric, units::latency)?));
-    let parts =
-        [p95("TTFT is", Metric::TTFT_P95), p95("TPOT", Metric::TPOT_P95), p95("E2E", Metric::E2E_P95)];
+    let e2e = if repeats.main_metrics().latency == Latency::E2e { "E2E is" } else { "E2E" };
+    let parts = [p95("TTFT is", Metric::TTFT_P95), p95("TPOT", Metric::TPOT_P95), p95(e2e, Metric::E2E_P95)];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("At p95, {}.", joined_with_and(&parts)))
 }
 
 fn throughput_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
     let (first, last, peak) = (loads.first()?, loads.last()?, fastest(loads)?);
-    let at = |repeats: &LoadRepeats<'_>| Some(format!("{} tok/s at {}", throughput(repeats)?, repeats.load));
+    let at = |repeats: &LoadRepeats<'_>| Some(format!("{} at {}", throughput(repeats)?, repeats.load));
+    let subject = first.main_metrics().title;
     if peak.load == first.load {
-        return Some(format!("Output is highest at the lowest load, {}, and is {}.", at(first)?, at(last)?));
+        return Some(format!(
+            "{subject} is highest at the lowest load, {}, and is {}.",
+            at(first)?,
+            at(last)?
+        ));
     }
     let factor = peak.mean_throughput() / first.mean_throughput();
     let mut sentence = if factor.is_finite() && factor >= MIN_NOTABLE_GAIN {
-        format!("Output rises {factor:.1}x, from {} to {}", at(first)?, at(peak)?)
+        format!("{subject} rises {factor:.1}x, from {} to {}", at(first)?, at(peak)?)
     } else {
-        format!("Output gains little with load, from {} to {}", at(first)?, at(peak)?)
+        format!("{subject} gains little with load, from {} to {}", at(first)?, at(peak)?)
     };
     if peak.load != last.load {
         sentence += &format!(", and is {}", at(last)?);
@@ -110,9 +116,10 @@ fn throughput_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
 }
 
 fn latency_over(loads: &[LoadRepeats<'_>]) -> Option<String> {
-    let ttft = latency_change(loads, Metric::TTFT_P95)?;
+    let main = loads.first()?.main_metrics();
+    let change = latency_change(loads, main.latency_p95())?;
     let tpot = latency_change(loads, Metric::TPOT_P95).map(|tpot| format!(", and TPOT p95 {tpot}"));
-    Some(format!("TTFT p95 goes {ttft}{}.", tpot.unwrap_or_default()))
+    Some(format!("{} p95 goes {change}{}.", main.latency.title(), tpot.unwrap_or_default()))
 }
 
 /// From the lowest load to the highest.

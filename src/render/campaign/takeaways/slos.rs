@@ -4,7 +4,6 @@ use super::scaling::throughput;
 use crate::analysis::{Shortfall, why_undecided};
 use crate::base::text::{distinct, listed};
 use crate::base::units;
-use crate::model::metric::Metric;
 use crate::render::campaign::series::{LoadRepeats, WorkloadSeries};
 use crate::render::slo;
 use crate::render::words::{capitalised, joined_with_and};
@@ -49,14 +48,15 @@ pub(super) fn brief(series: &WorkloadSeries<'_>) -> Option<String> {
             None => return Some("No load was served in full.".to_owned()),
         },
     };
-    let ttft = repeats.range(Metric::TTFT_P95, units::latency)?;
-    Some(format!("{} tok/s and TTFT p95 {ttft} at {}{verdict}.", throughput(&repeats)?, repeats.load))
+    let main = series.main_metrics();
+    let (name, p95) = (main.latency.title(), repeats.range(main.latency_p95(), units::latency)?);
+    Some(format!("{} and {name} p95 {p95} at {}{verdict}.", throughput(&repeats)?, repeats.load))
 }
 
 fn met(series: &WorkloadSeries<'_>, loads: &[LoadRepeats<'_>], highest: &LoadRepeats<'_>) -> Vec<String> {
     let result = |repeats: &LoadRepeats<'_>| {
         let efficiency = efficiency(repeats).map(|text| format!(" ({text})")).unwrap_or_default();
-        throughput(repeats).map(|rate| format!(", with {rate} tok/s{efficiency}")).unwrap_or_default()
+        throughput(repeats).map(|rate| format!(", with {rate}{efficiency}")).unwrap_or_default()
     };
     let mut sentences = vec![if loads.len() == 1 {
         let efficiency = efficiency(highest).map(|text| format!(", at {text}")).unwrap_or_default();
@@ -100,9 +100,10 @@ fn missed(repeats: &LoadRepeats<'_>) -> Option<String> {
 
 /// `450 tok/s per GPU and $0.42 per million output tokens`.
 fn efficiency(repeats: &LoadRepeats<'_>) -> Option<String> {
+    let main = repeats.main_metrics();
     let parts = [
-        repeats.throughput_per_gpu().map(|rate| format!("{rate} tok/s per GPU")),
-        repeats.cost().map(|cost| format!("a cost of {cost} per million output tokens")),
+        repeats.throughput_per_gpu().map(|rate| format!("{rate} {} per GPU", main.unit)),
+        repeats.cost().map(|cost| format!("a cost of {cost} per million {}", main.priced_tokens)),
     ];
     parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))
 }

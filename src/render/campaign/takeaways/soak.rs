@@ -69,9 +69,15 @@ fn differences(sweep: &RunInfo, soak: &RunInfo) -> Vec<String> {
 }
 
 fn throughput_alone(point: &PointSummary) -> Option<String> {
-    let ttft_ms = point.measurements_from_schedule().value(Metric::TTFT_P95)?;
-    let rate = number(point.rates.output_tokens_per_s);
-    Some(format!("At {} it gave {rate} tok/s, with a TTFT p95 of {}.", point.load(), latency(ttft_ms)))
+    let main = point.main_metrics();
+    let p95 = latency(point.measurements_from_schedule().value(main.latency_p95())?);
+    let rate = number(point.rates.main());
+    Some(format!(
+        "At {} it gave {rate} {}, and its {} p95 was {p95}.",
+        point.load(),
+        main.unit,
+        main.latency.title()
+    ))
 }
 
 fn sentence(
@@ -80,14 +86,16 @@ fn sentence(
     deltas: &[BaselineDelta],
     differences: &[String],
 ) -> Option<String> {
-    let clause = |metric: Metric, subject: &str, write: fn(f64) -> String| {
+    let clause = |metric: Metric, subject: &str, write: &dyn Fn(f64) -> String| {
         let delta = deltas.iter().find(|delta| delta.figure == metric.key())?;
         let change = signed_percent(Some(delta.change?));
         Some(format!("{subject} {} against {} ({change}%)", write(delta.soak?), write(delta.baseline)))
     };
+    let main = point.main_metrics();
+    let with_unit = |rate| format!("{} {}", number(Some(rate)), main.unit);
     let clauses = [
-        clause(Metric::OutputThroughput, "output is", |rate| format!("{} tok/s", number(Some(rate)))),
-        clause(Metric::TTFT_P95, "TTFT p95", latency),
+        clause(main.throughput, &format!("{} is", main.title.to_lowercase()), &with_unit),
+        clause(main.latency_p95(), &format!("{} p95", main.latency.title()), &latency),
     ];
     let clauses: Vec<String> = clauses.into_iter().flatten().collect();
     if clauses.is_empty() {

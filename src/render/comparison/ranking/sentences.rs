@@ -110,11 +110,12 @@ fn rivals(ranking: &Ranking, one: &WorkloadRanking) -> Vec<String> {
 
 fn efficiency(leader: &Standing) -> Option<String> {
     let point = leader.best_point()?;
+    let main = point.key.workload.main_metrics();
     let parts = [
-        point.output_tokens_per_s_per_gpu.map(|rate| format!("makes {} tok/s per GPU", number(Some(rate)))),
-        point.cost.map(|cost| {
-            format!("costs {} per million output tokens", priced(leader, cost.per_million_output_tokens))
-        }),
+        point.throughput_per_gpu().map(|rate| format!("makes {} {} per GPU", number(Some(rate)), main.unit)),
+        point
+            .cost
+            .map(|cost| format!("costs {} per million {}", priced(leader, cost.main()), main.priced_tokens)),
     ];
     let both = parts.into_iter().flatten().reduce(|per_gpu, cost| format!("{per_gpu} and {cost}"))?;
     Some(format!("At that load it {both}."))

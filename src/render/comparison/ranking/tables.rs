@@ -8,6 +8,7 @@ use crate::compare::ranking::{
     BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
     WorkloadRanking,
 };
+use crate::model::pricing::Cost;
 use crate::model::record::{LaunchStatus, RunInfo};
 use crate::render::comparison::wording;
 use crate::render::document::Block;
@@ -111,30 +112,28 @@ pub(super) fn cost(ranking: &Ranking, one: &WorkloadRanking) -> Vec<Block> {
         .iter()
         .flat_map(|&standing| standing.points.iter().map(move |point| (standing, point)))
         .collect();
-    let is_known = |(_, point): &(&Standing, &RankedPoint)| {
-        point.cost.is_some() || point.output_tokens_per_s_per_gpu.is_some()
-    };
+    let is_known =
+        |(_, point): &(&Standing, &RankedPoint)| point.cost.is_some() || point.throughput_per_gpu().is_some();
     let Some(workload) = one.workload.filter(|_| all_points.iter().any(is_known)) else { return Vec::new() };
     let row = |&(standing, point): &(&Standing, &RankedPoint)| {
         vec![
             standing.name.clone(),
             wording::load_cell(point.key.load),
-            number(point.output_tokens_per_s),
-            number(point.output_tokens_per_s_per_gpu),
-            or_absent(point.cost.map(|cost| priced(standing, cost.per_million_output_tokens))),
-            or_absent(
-                point.cost.and_then(|cost| cost.per_million_tokens).map(|amount| priced(standing, amount)),
-            ),
+            number(point.throughput()),
+            number(point.throughput_per_gpu()),
+            or_absent(point.cost.map(|cost| priced(standing, cost.main()))),
+            or_absent(point.cost.and_then(Cost::of_input_and_output).map(|amount| priced(standing, amount))),
             or_absent(standing.info.as_ref().and_then(RunInfo::price).map(|price| price.to_string())),
             slos_met(ranking, point).to_owned(),
         ]
     };
+    let main = workload.main_metrics();
     let headings = [
         "Configuration",
         load_heading(one),
-        "Output tok/s",
-        "Per GPU tok/s",
-        "Cost per 1M output",
+        &main.throughput.label(),
+        &format!("Per GPU {}", main.unit),
+        &format!("Cost per 1M {}", main.priced_tokens_in_short),
         "Cost per 1M in and out",
         "Price an hour",
         "SLOs",
@@ -164,8 +163,8 @@ pub(super) fn all_points(ranking: &Ranking, one: &WorkloadRanking) -> Option<Blo
         vec![
             name.to_owned(),
             wording::load_cell(point.key.load),
-            number(point.output_tokens_per_s),
-            number(point.ttft_p95_ms),
+            number(point.throughput()),
+            number(point.latency_p95_ms()),
             number(point.tpot_p50_ms),
             number(point.tokens_per_s_per_user),
             slos_met(ranking, point).to_owned(),
@@ -179,11 +178,12 @@ pub(super) fn all_points(ranking: &Ranking, one: &WorkloadRanking) -> Option<Blo
         .configurations
         .iter()
         .flat_map(|standing| standing.points.iter().map(|point| row(&standing.name, point)));
+    let main = one.workload?.main_metrics();
     let headings = [
         "Configuration",
         load_heading(one),
-        "Output tok/s",
-        "TTFT p95 ms",
+        &main.throughput.label(),
+        &main.latency_p95().label(),
         "TPOT p50 ms",
         "Tok/s per user",
         "SLOs",

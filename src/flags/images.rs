@@ -1,0 +1,61 @@
+//! `--images` and `--image-size`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::RunOptions;
+use super::checks::refuse;
+use crate::base::error::Result;
+use crate::model::plan::GeneratedImages;
+use crate::protocol::Protocol;
+
+const DEFAULT_SIZE: ImageSize = ImageSize { width: 512, height: 512 };
+const MAX_SIDE: u32 = 8192;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ImageSize {
+    width: u32,
+    height: u32,
+}
+
+impl FromStr for ImageSize {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let side = |text: &str| text.trim().parse().ok().filter(|side| (1..=MAX_SIDE).contains(side));
+        let sides =
+            typed.split_once(['x', 'X', '×']).and_then(|(width, height)| side(width).zip(side(height)));
+        let (width, height) =
+            sides.ok_or_else(|| format!("write a width and a height from 1 to {MAX_SIDE}, like 1280x720"))?;
+        Ok(Self { width, height })
+    }
+}
+
+impl fmt::Display for ImageSize {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}x{}", self.width, self.height)
+    }
+}
+
+/// A size alone asks for one image, and `--images 0` for none, as against a profile's.
+pub(super) fn resolve(options: &RunOptions) -> Option<GeneratedImages> {
+    let count = options.images.or(options.image_size.map(|_| 1)).filter(|&count| count > 0)?;
+    let ImageSize { width, height } = options.image_size.unwrap_or(DEFAULT_SIZE);
+    Some(GeneratedImages { count, width, height })
+}
+
+pub(super) fn check(options: &RunOptions, protocol: Protocol) -> Result<()> {
+    if resolve(options).is_none() {
+        return Ok(());
+    }
+    if !protocol.capabilities().takes_messages {
+        return refuse("--images and --image-size need --endpoint chat, responses or messages");
+    }
+    if options.trace.is_some() {
+        return refuse("a trace has its own lengths: leave out --images and --image-size");
+    }
+    if !options.depth.is_empty() {
+        return refuse("--depth gives the speeds of text alone: leave out --images and --image-size");
+    }
+    Ok(())
+}
