@@ -111,6 +111,9 @@ pub(super) struct SimArgs {
     /// Leave cached tokens out of usage
     #[arg(long, help_heading = "Replies")]
     no_cache_report: bool,
+    /// The length of an embedding [default: 384]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536), help_heading = "Replies")]
+    dimensions: Option<u32>,
 
     /// Spoil a share of the requests, such as reset=0.05; repeatable
     #[arg(long, value_name = "KIND=SHARE", value_parser = fault, help_heading = "Faults",
@@ -119,7 +122,7 @@ pub(super) struct SimArgs {
     /// What the fault harmony does to gpt-oss's replies [default: any that the Harmony library rejects]
     #[arg(long, value_name = "CASES", value_delimiter = ',', help_heading = "Faults")]
     harmony_case: Vec<HarmonyCase>,
-    /// Spare the first N generation requests
+    /// Spare the first N requests to the model
     #[arg(long, value_name = "N", help_heading = "Faults")]
     faults_after: Option<u64>,
     /// Spare a request unless N others are running
@@ -212,6 +215,7 @@ impl SimArgs {
             stream_interval: self.stream_interval.unwrap_or(preset.stream_interval),
             usage: preset.usage && !self.no_usage,
             cache_report: preset.cache_report && !self.no_cache_report,
+            dimensions: self.dimensions.unwrap_or(preset.dimensions),
             faults: merged_faults(preset.faults, self.fault)?,
             harmony_cases: self.harmony_case,
             faults_after: self.faults_after.unwrap_or(preset.faults_after),
@@ -236,7 +240,7 @@ fn check_harmony_cases(config: &Config) -> Result<()> {
     if !config.serves_harmony() {
         return Err(Error::Input(
             "--harmony-case needs a gpt-oss --model, such as openai/gpt-oss-20b, and an --engine other than \
-             openai and generic"
+             openai, generic and tei"
                 .to_owned(),
         ));
     }
@@ -366,6 +370,7 @@ mod tests {
         for (line, hint) in [
             ("sim fast", "instant"),
             ("sim --slots 0", "--slots"),
+            ("sim --dimensions 0", "--dimensions"),
             ("sim --step-ms -1", "from 0 to"),
             ("sim --step-ms NaN", "from 0 to"),
             ("sim --fault reset", "KIND=SHARE"),

@@ -4,7 +4,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use super::json::json_response;
 use super::request::GenerationEndpoint;
 
@@ -41,8 +41,9 @@ impl ApiErrorKind {
         ApiError { kind: self, message: message.into() }
     }
 
-    fn status(self) -> StatusCode {
+    fn status(self, engine: Dialect) -> StatusCode {
         match self {
+            Self::Schema | Self::ContextOverflow { .. } if engine == Tei => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Invalid | Self::Schema | Self::Grammar | Self::ContextOverflow { .. } => {
                 StatusCode::BAD_REQUEST
             }
@@ -87,6 +88,17 @@ impl ApiErrorKind {
             Self::RateLimited | Self::Loading => "unavailable_error",
             Self::Internal => "server_error",
             Self::Unsupported => "not_supported_error",
+        }
+    }
+
+    fn tei_type(self) -> &'static str {
+        match self {
+            // It has no other error with the status 400.
+            Self::Invalid => "Empty",
+            Self::RateLimited => "Overloaded",
+            Self::Loading => "Unhealthy",
+            Self::Internal => "Backend",
+            _ => "Validation",
         }
     }
 
@@ -144,6 +156,9 @@ impl ApiError {
                 "The input ({prompt_tokens} tokens) is longer than the model's context length \
                  ({context} tokens)."
             ),
+            Tei => format!(
+                "Input validation error: `inputs` must have less than {context} tokens. Given: {prompt_tokens}"
+            ),
             Ollama => "the input length exceeds the context length".to_owned(),
         };
         ApiErrorKind::ContextOverflow { prompt_tokens, context }.with_message(message)
@@ -153,7 +168,7 @@ impl ApiError {
         let message = match engine {
             Ollama => format!("model '{model}' not found"),
             Vllm => format!("The model `{model}` does not exist. Valid aliases: {served}."),
-            Trtllm | LlamaServer | Sglang | Openai | Generic => {
+            Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => {
                 format!("The model `{model}` does not exist.")
             }
         };
@@ -167,7 +182,7 @@ impl ApiError {
                  conversion failed:\nUnrecognized schema: {}",
                 json!({"type": name})
             ),
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => {
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => {
                 format!("Grammar error: Invalid type: {name}")
             }
         };
@@ -178,22 +193,38 @@ impl ApiError {
         ApiErrorKind::UnknownRoute.with_message("File Not Found")
     }
 
-    pub(super) fn response(&self, engine: Dialect, endpoint: Option<GenerationEndpoint>) -> Response {
+    pub(super) fn rate_limited() -> Self {
+        ApiErrorKind::RateLimited.with_message("Too many requests. Try again later.")
+    }
+
+    pub(super) fn rejected() -> Self {
+        ApiErrorKind::Invalid.with_message("The simulator rejected this request.")
+    }
+
+    pub(super) fn engine_failed() -> Self {
+        ApiErrorKind::Internal.with_message("The simulated engine failed.")
+    }
+
+    pub(super) fn response(&self, engine: Dialect, path: &str) -> Response {
+        let endpoint = GenerationEndpoint::at(engine, path);
         if let (Vllm, ApiErrorKind::Grammar, Some(GenerationEndpoint::Chat)) = (engine, self.kind, endpoint) {
             // It compiles the schema after it has sent the 200 status.
             let events = format!("data: {}\n\ndata: [DONE]\n\n", self.nested_body(engine));
             return ([(header::CONTENT_TYPE, engine.stream_content_type())], events).into_response();
         }
-        let status = self.kind.status();
-        let mut response = (status, json_response(self.body(engine, endpoint))).into_response();
+        let status = self.kind.status(engine);
+        if let (Tei, ApiErrorKind::UnknownRoute | ApiErrorKind::Unauthorized) = (engine, self.kind) {
+            return status.into_response();
+        }
+        let mut response = (status, json_response(self.body(engine, path))).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }
 
-    fn body(&self, engine: Dialect, endpoint: Option<GenerationEndpoint>) -> Value {
-        let is_messages = endpoint == Some(GenerationEndpoint::Messages);
+    fn body(&self, engine: Dialect, path: &str) -> Value {
+        let is_messages = GenerationEndpoint::at(engine, path) == Some(GenerationEndpoint::Messages);
         match (engine, self.kind) {
             (Vllm | Trtllm | Sglang, ApiErrorKind::UnknownRoute) => json!({"detail": "Not Found"}),
             (Vllm | Sglang, ApiErrorKind::Unauthorized) => json!({"error": "Unauthorized"}),
@@ -202,6 +233,8 @@ impl ApiError {
             (Vllm | Sglang | Ollama | Generic, _) if is_messages => self.messages_body(engine),
             (Trtllm | Sglang, _) => self.flat_body(engine),
             (Vllm | LlamaServer | Ollama | Openai | Generic, _) => self.nested_body(engine),
+            (Tei, _) if path.starts_with("/v1/") => self.fields(engine),
+            (Tei, kind) => json!({"error": self.message, "error_type": kind.tei_type()}),
         }
     }
 
@@ -223,7 +256,7 @@ impl ApiError {
 
     pub(super) fn fields(&self, engine: Dialect) -> Value {
         let Self { kind, message } = self;
-        let status = kind.status().as_u16();
+        let status = kind.status(engine).as_u16();
         match engine {
             Vllm => {
                 json!({"message": message, "type": kind.python_type(), "code": status, "param": kind.vllm_param()})
@@ -241,6 +274,7 @@ impl ApiError {
                 fields
             }
             Ollama => json!({"message": message, "type": kind.openai_type(), "code": null, "param": null}),
+            Tei => json!({"message": message, "code": status, "type": kind.tei_type()}),
             Openai | Generic => {
                 let code = kind.openai_code();
                 json!({"message": message, "type": kind.openai_type(), "code": code, "param": null})

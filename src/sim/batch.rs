@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::cache::{BLOCK_TOKENS, CAPACITY_BLOCKS};
 
@@ -90,6 +90,16 @@ impl GaugeShare {
 impl Drop for GaugeShare {
     fn drop(&mut self) {
         self.gauge.fetch_sub(self.amount, Relaxed);
+    }
+}
+
+/// Sets no timer for a deadline that has passed, since tokio would round it up to the next millisecond.
+pub(super) async fn wait_until(deadline: Instant) {
+    if deadline > Instant::now() {
+        sleep_until(deadline).await;
+    } else {
+        // Yields now and then, so that a request with no delays cannot starve the others.
+        tokio::task::coop::consume_budget().await;
     }
 }
 

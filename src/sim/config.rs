@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rand::{Rng, RngExt};
+
 use super::{Dialect, HarmonyCase, InjectedFault, ServerLog, Speculation};
 
 /// Presets inject no fault into this many first requests, so that a client's pre-flight checks pass.
@@ -56,6 +58,8 @@ pub(crate) struct Config {
     pub(crate) usage: bool,
     /// Whether usage says how many prompt tokens were cached, in the dialects that can.
     pub(crate) cache_report: bool,
+    /// The length of an embedding, unless the request asks for less.
+    pub(crate) dimensions: u32,
 
     /// Each kind with its share of the requests. Those that can strike one request add up to 1 at most.
     pub(crate) faults: Vec<(InjectedFault, f64)>,
@@ -101,6 +105,7 @@ impl Default for Config {
             stream_interval: 1,
             usage: true,
             cache_report: true,
+            dimensions: 384,
             faults: Vec::new(),
             harmony_cases: Vec::new(),
             faults_after: 0,
@@ -127,6 +132,14 @@ impl Config {
             0.0
         };
         Duration::from_secs_f64(self.prefill_ms / 1e3 + prompt_s)
+    }
+
+    /// Without jitter it draws no number.
+    pub(super) fn prefill_jitter(&self, rng: &mut impl Rng) -> Duration {
+        if self.prefill_jitter_ms == 0.0 {
+            return Duration::ZERO;
+        }
+        Duration::from_secs_f64(rng.random::<f64>() * self.prefill_jitter_ms / 1e3)
     }
 
     pub(super) fn step_time(&self, running: u32) -> Duration {

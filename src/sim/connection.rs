@@ -96,6 +96,13 @@ impl Connected<IncomingStream<'_, LimitedListener>> for CloseHandle {
     }
 }
 
+/// Returns the body error that makes hyper drop the connection.
+pub(super) async fn drop_connection() -> io::Result<()> {
+    // hyper flushes the events that it has buffered only when the body is pending.
+    tokio::task::yield_now().await;
+    Err(io::ErrorKind::ConnectionAborted.into())
+}
+
 pub(super) struct ClosableStream {
     stream: TcpStream,
     close_handle: CloseHandle,

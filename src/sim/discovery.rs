@@ -3,18 +3,21 @@
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::conversation::Conversation;
 use super::json::{JsonFields, json_response};
 use super::state::SimState;
+use super::tei;
 
 pub(super) fn get(state: &SimState, path: &str) -> Result<Response, ApiError> {
     let config = &state.config;
     let version = config.engine.version();
     let body = match (config.engine, path) {
+        (Tei, "/info") => tei::info(config),
+        (Tei, "/v1/models") => return Err(ApiError::unknown_route()),
         (_, "/v1/models") => models(state),
-        (Vllm | Trtllm | Sglang | Generic, "/health") => return Ok(().into_response()),
+        (Vllm | Trtllm | Sglang | Generic | Tei, "/health") => return Ok(().into_response()),
         (LlamaServer, "/health") => json!({"status": "ok"}),
         (Vllm | Trtllm, "/version") | (Ollama, "/api/version") => json!({"version": version}),
         (LlamaServer, "/props") => json!({
@@ -33,7 +36,7 @@ pub(super) fn get(state: &SimState, path: &str) -> Result<Response, ApiError> {
         (Ollama, "/api/ps") => json!({
             "models": [{"name": config.model, "model": config.model, "context_length": config.context}],
         }),
-        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic, _) => {
+        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei, _) => {
             return Err(ApiError::unknown_route());
         }
     };
@@ -57,7 +60,7 @@ fn models(state: &SimState) -> Value {
             list["data"][0]["meta"] = json!({"n_ctx": config.context, "n_ctx_train": config.context});
             list["models"] = json!([{"name": config.model, "model": config.model}]);
         }
-        Trtllm | Ollama | Openai | Generic => {}
+        Trtllm | Ollama | Openai | Generic | Tei => {}
     }
     list
 }
@@ -67,7 +70,7 @@ pub(super) fn post(state: &SimState, path: &str, body: &[u8]) -> Result<Response
         (Vllm, "/tokenize") => {
             let fields = JsonFields::parse(body)?;
             if fields.get::<Value>("messages")?.is_some() {
-                tokens_with_count(state, &Conversation::of_chat(&fields)?.prompt())
+                tokens_with_count(state, &Conversation::of_chat(Vllm, &fields)?.prompt())
             } else {
                 tokens_with_count(state, fields.require("prompt")?)
             }
@@ -82,12 +85,13 @@ pub(super) fn post(state: &SimState, path: &str, body: &[u8]) -> Result<Response
             json!({"tokens": state.issued_tokens().encode(text)})
         }
         (LlamaServer, "/apply-template") => {
-            json!({"prompt": Conversation::of_chat(&JsonFields::parse(body)?)?.prompt()})
+            json!({"prompt": Conversation::of_chat(LlamaServer, &JsonFields::parse(body)?)?.prompt()})
         }
+        (Tei, "/tokenize") => tei::tokenize(&JsonFields::parse(body)?)?,
         (Vllm, "/detokenize") => json!({"prompt": detokenize(state, body)?}),
         (LlamaServer, "/detokenize") => json!({"content": detokenize(state, body)?}),
         (Sglang, "/detokenize" | "/v1/detokenize") => json!({"text": detokenize(state, body)?}),
-        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic, _) => {
+        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei, _) => {
             return Err(ApiError::unknown_route());
         }
     };

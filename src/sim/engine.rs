@@ -1,6 +1,6 @@
 //! The engines whose API dialects the simulator speaks, and how their behaviour differs.
 
-use Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Dialect {
@@ -11,6 +11,8 @@ pub(crate) enum Dialect {
     Ollama,
     Openai,
     Generic,
+    // Text Embeddings Inference, which generates nothing.
+    Tei,
 }
 
 /// What a client sees when generation fails after the 200 status has been sent.
@@ -46,7 +48,7 @@ impl Dialect {
             Sglang => "sglang",
             Ollama => "library",
             Openai => "openai",
-            Generic => "simulator",
+            Generic | Tei => "simulator",
         }
     }
 
@@ -57,6 +59,7 @@ impl Dialect {
             LlamaServer => "b10434-0000000",
             Sglang => "0.5.9",
             Ollama => "0.24.0",
+            Tei => "1.9.3",
             Openai | Generic => "",
         }
     }
@@ -69,13 +72,13 @@ impl Dialect {
             LlamaServer if is_error => &[("server", "llama.cpp"), ("connection", "close")],
             LlamaServer => &[("server", "llama.cpp"), ("keep-alive", "timeout=5, max=100")],
             Openai => &[("openai-version", "2020-10-01")],
-            Ollama | Generic => &[],
+            Ollama | Generic | Tei => &[],
         }
     }
 
     pub(super) fn stream_content_type(self) -> &'static str {
         match self {
-            Vllm | Trtllm | Sglang | Openai | Generic => "text/event-stream; charset=utf-8",
+            Vllm | Trtllm | Sglang | Openai | Generic | Tei => "text/event-stream; charset=utf-8",
             LlamaServer | Ollama => "text/event-stream",
         }
     }
@@ -84,13 +87,13 @@ impl Dialect {
     pub(super) fn empty_stream_content_type(self) -> &'static str {
         match self {
             Ollama => "application/x-ndjson",
-            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => self.stream_content_type(),
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => self.stream_content_type(),
         }
     }
 
     pub(super) fn stream_error_style(self) -> StreamErrorStyle {
         match self {
-            Vllm | Sglang | Generic => StreamErrorStyle::EventThenDone,
+            Vllm | Sglang | Generic | Tei => StreamErrorStyle::EventThenDone,
             LlamaServer | Openai => StreamErrorStyle::EventOnly,
             Ollama => StreamErrorStyle::EmptyText,
             Trtllm => StreamErrorStyle::DroppedConnection,
@@ -100,7 +103,7 @@ impl Dialect {
     /// Whether the 200 status is sent before queueing and prefill. If not, it comes with the first output.
     pub(super) fn sends_headers_before_prefill(self) -> bool {
         match self {
-            Vllm | Trtllm | Openai | Generic => true,
+            Vllm | Trtllm | Openai | Generic | Tei => true,
             LlamaServer | Sglang | Ollama => false,
         }
     }
@@ -109,27 +112,27 @@ impl Dialect {
     pub(super) fn closes_connection_after_stream(self) -> bool {
         match self {
             LlamaServer => true,
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn checks_model_name(self) -> bool {
         match self {
             Vllm | Ollama | Openai | Generic => true,
-            Trtllm | LlamaServer | Sglang => false,
+            Trtllm | LlamaServer | Sglang | Tei => false,
         }
     }
 
     pub(super) fn accepts_token_ids(self) -> bool {
         match self {
-            Vllm | Trtllm | LlamaServer | Sglang | Openai => true,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Tei => true,
             Ollama | Generic => false,
         }
     }
 
     pub(super) fn honours_max_completion_tokens(self) -> bool {
         match self {
-            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => true,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => true,
             Ollama => false,
         }
     }
@@ -137,7 +140,7 @@ impl Dialect {
     pub(super) fn honours_ignore_eos(self) -> bool {
         match self {
             Vllm | Trtllm | LlamaServer | Sglang => true,
-            Ollama | Openai | Generic => false,
+            Ollama | Openai | Generic | Tei => false,
         }
     }
 
@@ -145,7 +148,7 @@ impl Dialect {
     pub(super) fn bans_ignored_eos(self) -> bool {
         match self {
             LlamaServer => true,
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => false,
         }
     }
 
@@ -153,7 +156,7 @@ impl Dialect {
     pub(super) fn returns_token_ids(self) -> bool {
         match self {
             Vllm => true,
-            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => false,
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei => false,
         }
     }
 
@@ -161,7 +164,7 @@ impl Dialect {
     pub(super) fn parses_harmony(self) -> bool {
         match self {
             Vllm | Trtllm | LlamaServer | Sglang | Ollama => true,
-            Openai | Generic => false,
+            Openai | Generic | Tei => false,
         }
     }
 
@@ -169,7 +172,7 @@ impl Dialect {
     pub(super) fn templates_completions(self) -> bool {
         match self {
             Ollama => true,
-            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => false,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => false,
         }
     }
 
@@ -177,13 +180,13 @@ impl Dialect {
     pub(super) fn truncates_to_fit_context(self) -> bool {
         match self {
             Ollama => true,
-            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => false,
+            Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn honours_named_tool(self) -> bool {
         match self {
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => true,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => true,
             LlamaServer => false,
         }
     }
@@ -191,28 +194,28 @@ impl Dialect {
     pub(super) fn honours_min_tokens(self) -> bool {
         match self {
             Vllm | Trtllm | Sglang => true,
-            LlamaServer | Ollama | Openai | Generic => false,
+            LlamaServer | Ollama | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn honours_cache_salt(self) -> bool {
         match self {
             Vllm | Trtllm | Sglang => true,
-            LlamaServer | Ollama | Openai | Generic => false,
+            LlamaServer | Ollama | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn honours_cache_prompt(self) -> bool {
         match self {
             LlamaServer => true,
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn honours_continuous_usage(self) -> bool {
         match self {
             Vllm | Trtllm | Sglang => true,
-            LlamaServer | Ollama | Openai | Generic => false,
+            LlamaServer | Ollama | Openai | Generic | Tei => false,
         }
     }
 
@@ -221,13 +224,13 @@ impl Dialect {
     pub(super) fn reserves_context_for_reply(self) -> bool {
         match self {
             Sglang | Openai => true,
-            Vllm | Trtllm | LlamaServer | Ollama | Generic => false,
+            Vllm | Trtllm | LlamaServer | Ollama | Generic | Tei => false,
         }
     }
 
     pub(super) fn streams_reasoning(self) -> bool {
         match self {
-            Vllm | Trtllm | LlamaServer | Sglang | Ollama | Generic => true,
+            Vllm | Trtllm | LlamaServer | Sglang | Ollama | Generic | Tei => true,
             Openai => false,
         }
     }
@@ -236,14 +239,14 @@ impl Dialect {
     pub(super) fn sends_one_token_per_event(self) -> bool {
         match self {
             LlamaServer => true,
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => false,
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => false,
         }
     }
 
     pub(super) fn reports_cached_tokens(self) -> bool {
         match self {
             Vllm | Trtllm | LlamaServer | Sglang | Openai => true,
-            Ollama | Generic => false,
+            Ollama | Generic | Tei => false,
         }
     }
 
@@ -251,7 +254,7 @@ impl Dialect {
     pub(super) fn logs_iterations(self) -> bool {
         match self {
             Trtllm | Sglang => true,
-            Vllm | LlamaServer | Ollama | Openai | Generic => false,
+            Vllm | LlamaServer | Ollama | Openai | Generic | Tei => false,
         }
     }
 }

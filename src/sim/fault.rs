@@ -40,6 +40,13 @@ pub(crate) enum InjectedFault {
     BadToolJson,
     BadToolArguments,
     MissingToolCall,
+    WrongCount,
+    WrongDimensions,
+    NotFinite,
+    ZeroVector,
+    DuplicateVector,
+    EqualScores,
+    UnstableVector,
 }
 
 /// The replies that a fault can strike. No reply is both JSON and tool calls.
@@ -48,13 +55,15 @@ pub(super) enum FaultScope {
     AnyReply,
     Json,
     ToolCalls,
+    /// Embeddings and rerank.
+    Pooling,
 }
 
 impl InjectedFault {
     /// The most that the shares add up to for any one request.
     pub(crate) fn highest_total(shares: &[(Self, f64)]) -> f64 {
         let total = |scope| Self::within(shares, scope).map(|(_, share)| share).sum::<f64>();
-        total(FaultScope::Json).max(total(FaultScope::ToolCalls))
+        total(FaultScope::Json).max(total(FaultScope::ToolCalls)).max(total(FaultScope::Pooling))
     }
 
     fn within(shares: &[(Self, f64)], scope: FaultScope) -> impl Iterator<Item = (Self, f64)> {
@@ -70,6 +79,13 @@ impl InjectedFault {
             Self::UnknownTool | Self::BadToolJson | Self::BadToolArguments | Self::MissingToolCall => {
                 FaultScope::ToolCalls
             }
+            Self::WrongCount
+            | Self::WrongDimensions
+            | Self::NotFinite
+            | Self::ZeroVector
+            | Self::DuplicateVector
+            | Self::EqualScores
+            | Self::UnstableVector => FaultScope::Pooling,
             _ => FaultScope::AnyReply,
         }
     }

@@ -23,12 +23,14 @@ mod log;
 mod lru;
 mod metrics;
 mod parser;
+mod pooling;
 mod reply;
 mod request;
 mod routes;
 mod schema;
 mod speculation;
 mod state;
+mod tei;
 #[cfg(test)]
 mod test_client;
 mod tokenizer;

@@ -11,10 +11,11 @@ use axum::response::{IntoResponse, Response};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::connection::CloseHandle;
 use super::json::json_response;
+use super::pooling::{self, PoolingEndpoint, PoolingRequest};
 use super::request::{GenerationEndpoint, GenerationRequest};
 use super::state::SimState;
 use super::truth::{self, InFlightRequest, TruthOutcome};
-use super::{SIMULATED_HEADER, discovery, generation, metrics};
+use super::{Config, Dialect, SIMULATED_HEADER, discovery, generation, metrics};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// A larger body is parsed on another thread, so that it holds up no stream.
@@ -31,9 +32,9 @@ async fn handle(
     request: Request,
 ) -> Response {
     let engine = state.config.engine;
-    let endpoint = GenerationEndpoint::at(engine, request.uri().path());
-    let routed = route(&state, close_handle, endpoint, request).await;
-    let mut response = routed.unwrap_or_else(|error| error.response(engine, endpoint));
+    let uri = request.uri().clone();
+    let routed = route(&state, close_handle, request).await;
+    let mut response = routed.unwrap_or_else(|error| error.response(engine, uri.path()));
     let is_error = !response.status().is_success();
     let headers = response.headers_mut();
     headers.insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
@@ -46,14 +47,22 @@ async fn handle(
 async fn route(
     state: &Arc<SimState>,
     close_handle: CloseHandle,
-    endpoint: Option<GenerationEndpoint>,
     request: Request,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
+    let engine = state.config.engine;
+    let endpoint = GenerationEndpoint::at(engine, head.uri.path());
     check_loaded(state, &head)?;
     check_api_key(state, &head, endpoint)?;
     if let (&Method::POST, Some(endpoint)) = (&head.method, endpoint) {
-        return generate(state, close_handle, endpoint, body).await;
+        let parse = move |config: &Config, body: &[u8]| GenerationRequest::parse(config, endpoint, body);
+        let (in_flight, request) = receive(state, body, parse).await?;
+        return generation::respond(state, close_handle, in_flight, request).await;
+    }
+    if let (&Method::POST, Some(endpoint)) = (&head.method, PoolingEndpoint::at(engine, head.uri.path())) {
+        let parse = move |config: &Config, body: &[u8]| PoolingRequest::parse(config, endpoint, body);
+        let (in_flight, request) = receive(state, body, parse).await?;
+        return pooling::respond(state, close_handle, in_flight, request).await;
     }
     match (&head.method, head.uri.path()) {
         (&Method::GET, "/truth") => Ok(json_response(truth::report(state))),
@@ -85,40 +94,39 @@ fn check_api_key(
     let bearer_token = authorization.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     let has_anthropic_key = endpoint == Some(GenerationEndpoint::Messages)
         && head.headers.get("x-api-key").is_some_and(|value| value == key);
-    if head.uri.path().starts_with("/v1/") && bearer_token != Some(key.as_bytes()) && !has_anthropic_key {
+    let is_guarded = match state.config.engine {
+        Dialect::Tei => !["/health", "/metrics", "/truth"].contains(&head.uri.path()),
+        _ => head.uri.path().starts_with("/v1/"),
+    };
+    if is_guarded && bearer_token != Some(key.as_bytes()) && !has_anthropic_key {
         return Err(ApiErrorKind::Unauthorized.with_message("Invalid API Key"));
     }
     Ok(())
 }
 
-async fn generate(
+/// Reads a request to the model, which counts in the truth even if it is refused.
+async fn receive<T: Send + 'static>(
     state: &Arc<SimState>,
-    close_handle: CloseHandle,
-    endpoint: GenerationEndpoint,
     body: Body,
-) -> Result<Response, ApiError> {
+    parse: impl FnOnce(&Config, &[u8]) -> Result<T, ApiError> + Send + 'static,
+) -> Result<(InFlightRequest, T), ApiError> {
     let mut in_flight = InFlightRequest::open(state);
-    match read_request(state, endpoint, body).await {
-        Ok(request) => generation::respond(state, close_handle, in_flight, request).await,
-        Err(error) => {
-            in_flight.record.outcome = TruthOutcome::Refused;
-            Err(error)
-        }
-    }
+    let parsed = read_request(state, body, parse).await;
+    let request = parsed.inspect_err(|_| in_flight.record.outcome = TruthOutcome::Refused)?;
+    Ok((in_flight, request))
 }
 
-async fn read_request(
+async fn read_request<T: Send + 'static>(
     state: &Arc<SimState>,
-    endpoint: GenerationEndpoint,
     body: Body,
-) -> Result<GenerationRequest, ApiError> {
+    parse: impl FnOnce(&Config, &[u8]) -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
     let body = read_body(body).await?;
     if body.len() <= MAX_INLINE_BODY_BYTES {
-        return GenerationRequest::parse(&state.config, endpoint, &body);
+        return parse(&state.config, &body);
     }
     let state = Arc::clone(state);
-    let parsing =
-        tokio::task::spawn_blocking(move || GenerationRequest::parse(&state.config, endpoint, &body));
+    let parsing = tokio::task::spawn_blocking(move || parse(&state.config, &body));
     parsing.await.map_err(|error| ApiErrorKind::Internal.with_message(error.to_string()))?
 }
 

@@ -19,12 +19,12 @@ pub(super) struct SimState {
     /// `started` on the wall clock, since the Unix epoch.
     pub(super) started_unix: Duration,
     pub(super) batch: RunningBatch,
-    /// How many valid generation requests have arrived. `DELETE /truth` does not reset it.
+    /// How many valid requests to the model have arrived. `DELETE /truth` does not reset it.
     pub(super) valid_requests: AtomicU64,
     /// When the first draft was verified. Acceptance decays from then, so idle time before it has no effect.
     pub(super) first_draft: OnceLock<Instant>,
     /// When the first decode step began. A `Slide` counts from then, so idle time before it has no effect.
-    pub(super) first_step: OnceLock<Instant>,
+    first_step: OnceLock<Instant>,
     cache: Mutex<PrefixCache>,
     iterations: Mutex<IterationLog>,
     issued_tokens: Mutex<IssuedTokens>,
@@ -55,6 +55,18 @@ impl SimState {
 
     pub(super) fn unix_seconds(&self) -> u64 {
         (self.started_unix + self.started.elapsed()).as_secs()
+    }
+
+    /// How long a step that begins at `start` takes under `--slide`.
+    pub(super) fn slowed(&self, step_time: Duration, start: Instant) -> Duration {
+        let Some(slide) = self.config.slide else { return step_time };
+        let first_step = *self.first_step.get_or_init(|| start);
+        step_time.div_f64(slide.relative_speed(start.duration_since(first_step)))
+    }
+
+    /// Whether a request that arrives now is too early, or the load too light, for a fault.
+    pub(super) fn spares(&self, request_number: u64) -> bool {
+        request_number <= self.config.faults_after || self.batch.running() < self.config.faults_from_load
     }
 
     pub(super) fn cache(&self) -> MutexGuard<'_, PrefixCache> {

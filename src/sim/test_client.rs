@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::{Config, Dialect, Simulator};
@@ -14,6 +15,8 @@ pub(super) const CHAT: &str = "/v1/chat/completions";
 pub(super) const COMPLETIONS: &str = "/v1/completions";
 pub(super) const RESPONSES: &str = "/v1/responses";
 pub(super) const MESSAGES: &str = "/v1/messages";
+pub(super) const EMBEDDINGS: &str = "/v1/embeddings";
+pub(super) const RERANK: &str = "/v1/rerank";
 pub(super) const CONNECTION_CLOSE: &str = "connection: close\r\n";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -27,6 +30,11 @@ pub(super) fn speculating(engine: Dialect) -> Config {
     let mut config = Config { reply_tokens: Some(100), ..instant(engine) };
     config.speculation.acceptance = vec![0.7, 0.35, 0.15];
     config
+}
+
+/// The dialects that have routes for generation.
+pub(super) fn generating_dialects() -> impl Iterator<Item = Dialect> {
+    Dialect::value_variants().iter().copied().filter(|&engine| engine != Dialect::Tei)
 }
 
 pub(super) fn start(config: Config) -> Simulator {

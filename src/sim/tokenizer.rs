@@ -14,6 +14,11 @@ const ID_MASK: u32 = u32::MAX >> 1;
 /// `IssuedTokens` forgets all its pieces when it holds this many, which bounds its memory.
 const MAX_ISSUED_TOKENS: usize = 1 << 20;
 
+/// BERT's `[CLS]`, which opens the input of an embedding model or a reranker.
+pub(super) const CLS_ID: u32 = 101;
+/// BERT's `[SEP]`, which ends each of its texts.
+pub(super) const SEP_ID: u32 = 102;
+
 /// Splits a text into pieces, each the text of one token.
 pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::Dialect::{self, LlamaServer, Openai, Vllm};
@@ -60,7 +59,7 @@ fn parsed(text: &str) -> Option<Value> {
 #[test]
 fn every_engine_streams_calls_and_json_that_fit_however_tokens_are_grouped() {
     let expected = Some(json!({"city": "Zürich"}));
-    for &engine in Dialect::value_variants() {
+    for engine in generating_dialects() {
         for (model, stream_interval) in [("sim", 1), ("sim", 50), ("gpt-oss-20b", 1), ("gpt-oss-20b", 50)] {
             let simulator = start(Config { stream_interval, ..reasoning(engine, model) });
             for number in 0..8 {

@@ -1,6 +1,6 @@
 //! The ground truth served at `/truth`: what really happened, against which a client's metrics are checked.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -25,6 +25,7 @@ pub(super) struct GroundTruth {
     pub(super) finished_drafts: DraftTally,
     in_flight: u64,
     peak_in_flight: u64,
+    image_hashes: HashSet<u64>,
     requests: VecDeque<TruthRecord>,
 }
 
@@ -45,6 +46,11 @@ pub(super) struct TruthTotals {
     pub(super) prompt_tokens: u64,
     pub(super) cached_tokens: u64,
     pub(super) output_tokens: u64,
+    /// Those of `prompt_tokens` that were embedded or reranked.
+    pub(super) pooled_tokens: u64,
+    /// Texts that were embedded, and documents that were scored.
+    pub(super) inputs: u64,
+    images: u64,
     #[serde(flatten)]
     pub(super) drafts: DraftTally,
 }
@@ -71,7 +77,7 @@ pub(super) struct TruthRecord {
     arrival_us: u64,
     /// When it left the queue.
     pub(super) slot_us: Option<u64>,
-    /// Of the first text. Harmony's headers have none.
+    /// Of the first text. Harmony's headers have none. For embeddings and rerank, both are the reply's time.
     pub(super) first_token_us: Option<u64>,
     pub(super) last_token_us: Option<u64>,
     pub(super) prompt_tokens: u32,
@@ -90,6 +96,7 @@ struct TruthReport<'a> {
     started_unix_us: u128,
     #[serde(flatten)]
     totals: &'a TruthTotals,
+    distinct_images: usize,
     in_flight: u64,
     peak_in_flight: u64,
     requests: &'a VecDeque<TruthRecord>,
@@ -106,7 +113,13 @@ impl GroundTruth {
     pub(super) fn reset(&mut self) {
         self.totals = TruthTotals { received: self.in_flight, ..TruthTotals::default() };
         self.peak_in_flight = self.in_flight;
+        self.image_hashes.clear();
         self.requests.clear();
+    }
+
+    pub(super) fn count_images(&mut self, hashes: &[u64]) {
+        self.update_totals(|totals| totals.images += hashes.len() as u64);
+        self.image_hashes.extend(hashes);
     }
 
     fn open(&mut self) {
@@ -138,6 +151,7 @@ pub(super) fn report(state: &SimState) -> String {
     let report = TruthReport {
         started_unix_us: state.started_unix.as_micros(),
         totals: &truth.totals,
+        distinct_images: truth.image_hashes.len(),
         in_flight: truth.in_flight,
         peak_in_flight: truth.peak_in_flight,
         requests: &truth.requests,

@@ -2,6 +2,8 @@
 //!
 //! Only what depends on the model, the clock or the build is masked: see [`masked`].
 
+mod images;
+mod pooling;
 mod protocols;
 
 use clap::ValueEnum;

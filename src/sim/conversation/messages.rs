@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Conversation, JsonFormat, OutputRules, Tool, ToolChoice, Turn, invalid, required_text, text_of};
+use super::{
+    Conversation, JsonFormat, OutputRules, PromptImages, Tool, ToolChoice, Turn, invalid, required_text,
+    text_of,
+};
 use crate::sim::Dialect;
 use crate::sim::api_error::{ApiError, ApiErrorKind};
 use crate::sim::json::JsonFields;
@@ -17,8 +20,9 @@ impl<'a> Conversation<'a> {
             return Err(invalid("'messages' cannot be empty."));
         }
         let mut turns = Vec::from_iter(Turn::instructions(fields.value("system")));
+        let mut images = PromptImages::default();
         for message in messages {
-            add_turns(&mut turns, message)?;
+            add_turns(engine, &mut turns, &mut images, message)?;
         }
         let tools = fields.list("tools")?.iter().map(|tool| Tool::parse(tool, "input_schema"));
         let choice = fields.value("tool_choice");
@@ -29,7 +33,7 @@ impl<'a> Conversation<'a> {
             allows_parallel_calls: choice["disable_parallel_tool_use"] != true,
             json_format: JsonFormat::parse(format, &format["schema"])?,
         };
-        Ok(Self { turns, rules })
+        Ok(Self { turns, images, rules })
     }
 }
 
@@ -47,7 +51,12 @@ fn tool_choice(choice: &Value) -> Result<ToolChoice, ApiError> {
 }
 
 /// In the order in which chat has them, which joins all the text of a message.
-fn add_turns<'a>(turns: &mut Vec<Turn<'a>>, message: &'a Value) -> Result<(), ApiError> {
+fn add_turns<'a>(
+    engine: Dialect,
+    turns: &mut Vec<Turn<'a>>,
+    images: &mut PromptImages,
+    message: &'a Value,
+) -> Result<(), ApiError> {
     let role = required_text(message, "role")?;
     if !["user", "assistant", "system"].contains(&role) {
         return Err(ApiErrorKind::Schema.with_message(format!("Unexpected role '{role}'")));
@@ -71,13 +80,13 @@ fn add_turns<'a>(turns: &mut Vec<Turn<'a>>, message: &'a Value) -> Result<(), Ap
                 has_results = true;
                 turns.push(Turn::Result {
                     id: required_text(block, "tool_use_id")?,
-                    text: text_of(&block["content"]),
+                    text: images.read(engine, &block["content"])?,
                 });
             }
             _ => {}
         }
     }
-    let text = text_of(&message["content"]);
+    let text = images.read(engine, &message["content"])?;
     if !has_results || !text.is_empty() {
         turns.push(Turn::Text { role, text });
     }

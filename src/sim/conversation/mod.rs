@@ -1,6 +1,7 @@
 //! A conversation in one form, whichever protocol it came in, and the chat template that makes a prompt of it.
 
 mod chat;
+mod images;
 mod messages;
 mod responses;
 mod rules;
@@ -14,12 +15,14 @@ use super::Dialect;
 use super::api_error::{ApiError, ApiErrorKind};
 use super::tokenizer;
 
+pub(super) use images::PromptImages;
 pub(super) use rules::{JsonFormat, OutputRules, Tool, ToolChoice};
 
 const ASSISTANT: &str = "assistant";
 
 pub(super) struct Conversation<'a> {
     turns: Vec<Turn<'a>>,
+    pub(super) images: PromptImages,
     pub(super) rules: OutputRules,
 }
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Conversation, JsonFormat, OutputRules, Tool, ToolChoice, Turn, invalid, required_text, text_of};
+use super::{
+    Conversation, JsonFormat, OutputRules, PromptImages, Tool, ToolChoice, Turn, invalid, required_text,
+    text_of,
+};
 use crate::sim::Dialect::{self, LlamaServer};
 use crate::sim::api_error::{ApiError, ApiErrorKind};
 use crate::sim::json::JsonFields;
@@ -19,12 +22,13 @@ impl<'a> Conversation<'a> {
             });
         }
         let mut turns = Vec::from_iter(Turn::instructions(fields.value("instructions")));
+        let mut images = PromptImages::default();
         match fields.value("input") {
             Value::Null if engine == LlamaServer => return Err(invalid("'input' is required")),
             text @ Value::String(_) => turns.push(Turn::text("user", text)),
             _ => {
                 for item in fields.require_list("input")? {
-                    turns.push(turn(engine, item)?);
+                    turns.push(turn(engine, &mut images, item)?);
                 }
             }
         }
@@ -40,16 +44,18 @@ impl<'a> Conversation<'a> {
             allows_parallel_calls: fields.get("parallel_tool_calls")?.unwrap_or(true),
             json_format: JsonFormat::parse(format, &format["schema"])?,
         };
-        Ok(Self { turns, rules })
+        Ok(Self { turns, images, rules })
     }
 }
 
-fn turn(engine: Dialect, item: &Value) -> Result<Turn<'_>, ApiError> {
+fn turn<'a>(engine: Dialect, images: &mut PromptImages, item: &'a Value) -> Result<Turn<'a>, ApiError> {
     Ok(match item["type"].as_str() {
         None if engine == LlamaServer && item["role"] == "assistant" => {
             return Err(invalid("Cannot determine type of 'item'"));
         }
-        None | Some("message") => Turn::text(required_text(item, "role")?, &item["content"]),
+        None | Some("message") => {
+            Turn::Text { role: required_text(item, "role")?, text: images.read(engine, &item["content"])? }
+        }
         Some("reasoning") => {
             let text = text_of(&item["content"]);
             Turn::Reasoning(if text.is_empty() { text_of(&item["summary"]) } else { text })
@@ -59,7 +65,7 @@ fn turn(engine: Dialect, item: &Value) -> Result<Turn<'_>, ApiError> {
             Turn::call(required_text(item, "call_id")?, required_text(item, "name")?, &item["arguments"])
         }
         Some("function_call_output") => {
-            Turn::Result { id: required_text(item, "call_id")?, text: text_of(&item["output"]) }
+            Turn::Result { id: required_text(item, "call_id")?, text: images.read(engine, &item["output"])? }
         }
         Some(other) => return Err(invalid(format!("Unknown type of input item: {other}"))),
     })

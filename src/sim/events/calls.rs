@@ -1,6 +1,6 @@
 //! Tool calls on their way into events.
 
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::parser::{OutputChannel, ParsedToken};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::request::{GenerationEndpoint, GenerationRequest};
@@ -47,7 +47,7 @@ impl CallBuffer {
             LlamaServer => CallTiming::AtFirstArgument,
             Ollama => CallTiming::WhenWhole,
             Trtllm if request.endpoint == GenerationEndpoint::Responses => CallTiming::WhenWhole,
-            Vllm | Trtllm | Sglang | Openai | Generic => CallTiming::AtName,
+            Vllm | Trtllm | Sglang | Openai | Generic | Tei => CallTiming::AtName,
         };
         let id_prefix = if engine == Vllm { "chatcmpl-tool-" } else { "call_" };
         let heads = tool_names.iter().enumerate().map(|(index, name)| CallHead {

@@ -12,7 +12,6 @@ use std::future::pending;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header;
@@ -20,11 +19,11 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::api_error::ApiError;
-use super::batch::BatchSlot;
-use super::connection::CloseHandle;
+use super::batch::{BatchSlot, wait_until};
+use super::connection::{CloseHandle, drop_connection};
 use super::engine::StreamErrorStyle;
 use super::events::{self, CallBuffer, Delta, EventWriter, TokenCounts};
 use super::parser::{self, ParsedToken, ReplyParser};
@@ -50,6 +49,7 @@ pub(super) async fn respond(
     in_flight.record.prompt_tokens = request.prompt_tokens();
     in_flight.record.max_tokens = request.max_tokens;
     in_flight.record.reasoning_effort = request.reasoning_effort;
+    state.truth().count_images(&request.images.hashes);
 
     let mut rng = ChaCha8Rng::seed_from_u64(hash::mix(config.seed, request_number));
     let outline = Outline::new(config, &request);
@@ -100,8 +100,7 @@ fn choose_fault(
     let config = &state.config;
     // Drawn even for an exempt request, so that the exemption does not shift its later random numbers.
     let fault = InjectedFault::draw(&config.faults, outline.fault_scope(), rng)?;
-    let is_exempt = request_number <= config.faults_after || state.batch.running() < config.faults_from_load;
-    if is_exempt || !fault.applies_to(request, config) || !outline.shows(fault, request) {
+    if state.spares(request_number) || !fault.applies_to(request, config) || !outline.shows(fault, request) {
         return None;
     }
     Some(fault)
@@ -190,10 +189,7 @@ impl Generation {
         slot.kv_tokens.add(prompt_tokens.into());
 
         self.prefill_end = slot.acquired_at + config.prefill_time(prompt_tokens - cached_tokens);
-        if config.prefill_jitter_ms > 0.0 {
-            let jitter_ms = self.rng.random::<f64>() * config.prefill_jitter_ms;
-            self.prefill_end += Duration::from_secs_f64(jitter_ms / 1e3);
-        }
+        self.prefill_end += config.prefill_jitter(&mut self.rng);
         self.slot = Some(slot);
         self.deadline = self.prefill_end;
         wait_until(self.deadline).await;
@@ -217,12 +213,8 @@ impl Generation {
     }
 
     async fn decode_step(&mut self) {
-        let mut step_time = self.state.config.step_time(self.state.batch.running());
-        if let Some(slide) = self.state.config.slide {
-            let first_step = *self.state.first_step.get_or_init(|| self.deadline);
-            step_time = step_time.div_f64(slide.relative_speed(self.deadline.duration_since(first_step)));
-        }
-        self.deadline += step_time;
+        let step_time = self.state.config.step_time(self.state.batch.running());
+        self.deadline += self.state.slowed(step_time, self.deadline);
         wait_until(self.deadline).await;
         // A draft that runs past the end of the reply still counts in full, as it does on vLLM.
         let new_tokens = 1 + self.verify_draft() as u32;
@@ -273,22 +265,5 @@ impl Generation {
             self.close_handle.close_after_flush();
         }
         Ok(())
-    }
-}
-
-/// Returns the body error that makes hyper drop the connection.
-async fn drop_connection() -> io::Result<()> {
-    // hyper flushes the events that it has buffered only when the body is pending.
-    tokio::task::yield_now().await;
-    Err(io::ErrorKind::ConnectionAborted.into())
-}
-
-/// Sets no timer for a deadline that has passed, since tokio would round it up to the next millisecond.
-async fn wait_until(deadline: Instant) {
-    if deadline > Instant::now() {
-        sleep_until(deadline).await;
-    } else {
-        // Yields now and then, so that a request with no delays cannot starve the others.
-        tokio::task::coop::consume_budget().await;
     }
 }

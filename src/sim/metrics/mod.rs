@@ -7,7 +7,7 @@ mod tests;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::cache::{BLOCK_TOKENS, CAPACITY_BLOCKS};
 use super::iterations::ITERATION_TIME;
@@ -31,11 +31,12 @@ pub(super) async fn get(state: &SimState, path: &str) -> Result<Response, ApiErr
             let message = "This server does not support metrics endpoint. Start it with `--metrics`";
             Err(ApiErrorKind::Unsupported.with_message(message))
         }
+        (Tei, "/metrics") if config.metrics => Ok(tei(state).into_response()),
         (Trtllm, "/metrics") => Ok(json_response(trtllm_records(state).await)),
         (Trtllm, "/prometheus/metrics") if config.metrics && config.trtllm_prometheus => {
             Ok(trtllm_prometheus(state).into_response())
         }
-        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic, _) => {
+        (Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei, _) => {
             Err(ApiError::unknown_route())
         }
     }
@@ -57,7 +58,8 @@ fn vllm(state: &SimState) -> PrometheusWriter {
     page.gauge("num_requests_running", load.running.into());
     page.gauge("num_requests_waiting", load.waiting as f64);
     page.gauge("kv_cache_usage_perc", load.kv_cache_usage());
-    page.counter("prefix_cache_queries", if state.config.prefix_cache { totals.prompt_tokens } else { 0 });
+    let queried_tokens = totals.prompt_tokens - totals.pooled_tokens;
+    page.counter("prefix_cache_queries", if state.config.prefix_cache { queried_tokens } else { 0 });
     page.counter("prefix_cache_hits", totals.cached_tokens);
     page.counter("num_preemptions", 0);
     page.counter("prompt_tokens", totals.prompt_tokens);
@@ -72,8 +74,8 @@ fn llama_server(state: &SimState) -> PrometheusWriter {
     let totals = &truth.lifetime;
     let mut page = PrometheusWriter::new("llamacpp:", Vec::new());
     page.format_value = prometheus::six_significant_digits;
-    // Unlike `usage.prompt_tokens` in its responses, this counter leaves cached tokens out.
-    page.counter("prompt_tokens", totals.prompt_tokens - totals.cached_tokens);
+    // Unlike `usage.prompt_tokens` in its responses, this counter leaves out cached tokens and embeddings.
+    page.counter("prompt_tokens", totals.prompt_tokens - totals.cached_tokens - totals.pooled_tokens);
     page.counter("prompt_tokens_cached", totals.cached_tokens);
     page.counter("tokens_predicted", totals.output_tokens);
     page.gauge("requests_processing", load.running.into());
@@ -113,6 +115,13 @@ fn sglang(state: &SimState) -> PrometheusWriter {
         page.gauge("spec_num_draft_tokens", positions as f64 + 1.0);
         page.counter("spec_verify_calls", totals.drafts.steps);
     }
+    page
+}
+
+fn tei(state: &SimState) -> PrometheusWriter {
+    let mut page = PrometheusWriter::new("te_", Vec::new());
+    page.format_value = |value| value.to_string();
+    page.gauge("queue_size", state.batch.load().waiting as f64);
     page
 }
 

@@ -10,7 +10,7 @@ mod trtllm;
 mod vllm;
 
 use super::Config;
-use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use super::api_error::ApiError;
 use super::reply::{PlannedEnding, ReplyFormat};
 use super::vocabulary::{CALL, CLOSE_CALL, END, OPEN_CALL, RETURN, Token};
@@ -64,13 +64,13 @@ pub(super) fn for_reply(config: &Config, format: ReplyFormat, request_number: u6
         (ReplyFormat::Harmony, LlamaServer) => Box::new(llama_server::HarmonyParser::new()),
         (ReplyFormat::Harmony, Sglang) => Box::new(sglang::HarmonyParser::default()),
         (ReplyFormat::Harmony, Ollama) => Box::new(ollama::HarmonyParser::new(log)),
-        (ReplyFormat::Harmony, Openai | Generic) => {
+        (ReplyFormat::Harmony, Openai | Generic | Tei) => {
             unreachable!("their replies are never in Harmony's format")
         }
     };
     match config.engine {
         Ollama => Box::new(ollama::RepeatLimit::around(parser)),
-        Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic => parser,
+        Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => parser,
     }
 }
 

@@ -3,7 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::{HarmonyCase, PlannedEnding, PlannedFinishReason, TextFlaw};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::api_error::{ApiError, ApiErrorKind};
 use crate::sim::request::GenerationRequest;
 use crate::sim::{Config, InjectedFault};
@@ -30,13 +30,9 @@ impl FaultEffect {
             // The caller never responds, so the reply does not matter.
             InjectedFault::Timeout => Self::Nothing,
 
-            InjectedFault::RateLimited => {
-                Self::Refusal(ApiErrorKind::RateLimited.with_message("Too many requests. Try again later."))
-            }
-            InjectedFault::Http4xx => {
-                Self::Refusal(ApiErrorKind::Invalid.with_message("The simulator rejected this request."))
-            }
-            InjectedFault::Http5xx => Self::Refusal(engine_error()),
+            InjectedFault::RateLimited => Self::Refusal(ApiError::rate_limited()),
+            InjectedFault::Http4xx => Self::Refusal(ApiError::rejected()),
+            InjectedFault::Http5xx => Self::Refusal(ApiError::engine_failed()),
             InjectedFault::ContextOverflow => Self::Refusal(ApiError::context_overflow(
                 engine,
                 config.context.saturating_add(1),
@@ -51,7 +47,7 @@ impl FaultEffect {
             }
             InjectedFault::Harmony => Self::Refusal(parser_error(engine, rng)),
 
-            InjectedFault::StreamError => Self::EarlyEnd(PlannedEnding::Error(engine_error())),
+            InjectedFault::StreamError => Self::EarlyEnd(PlannedEnding::Error(ApiError::engine_failed())),
             InjectedFault::Aborted => Self::EarlyEnd(PlannedEnding::Finish(PlannedFinishReason::Abort)),
             InjectedFault::Malformed => Self::EarlyEnd(PlannedEnding::Malformed),
             InjectedFault::Truncated => Self::EarlyEnd(PlannedEnding::Truncated),
@@ -71,12 +67,17 @@ impl FaultEffect {
             | InjectedFault::BadToolJson
             | InjectedFault::BadToolArguments
             | InjectedFault::MissingToolCall => Self::SpoiledAnswer(fault),
+
+            // These are never drawn for a generation.
+            InjectedFault::WrongCount
+            | InjectedFault::WrongDimensions
+            | InjectedFault::NotFinite
+            | InjectedFault::ZeroVector
+            | InjectedFault::DuplicateVector
+            | InjectedFault::EqualScores
+            | InjectedFault::UnstableVector => Self::Nothing,
         }
     }
-}
-
-fn engine_error() -> ApiError {
-    ApiErrorKind::Internal.with_message("The simulated engine failed.")
 }
 
 /// A parser error for a reply that is not in the Harmony format, so that no parser can find one.
@@ -89,7 +90,9 @@ fn parser_error(engine: Dialect, rng: &mut impl Rng) -> ApiError {
     let message = match engine {
         LlamaServer => "The model produced output that does not match the expected peg-native format",
         Ollama => "error parsing tool call: raw='!!!'",
-        Vllm | Trtllm | Sglang | Openai | Generic => PARSER_ERRORS[rng.random_range(0..PARSER_ERRORS.len())],
+        Vllm | Trtllm | Sglang | Openai | Generic | Tei => {
+            PARSER_ERRORS[rng.random_range(0..PARSER_ERRORS.len())]
+        }
     };
     ApiErrorKind::Internal.with_message(message)
 }

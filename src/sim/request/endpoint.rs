@@ -1,6 +1,6 @@
 //! The routes that generate, and what each engine does differently on each.
 
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::engine::StreamErrorStyle;
 
 use GenerationEndpoint::{Chat, Completions, Messages, Responses};
@@ -17,6 +17,7 @@ impl GenerationEndpoint {
     /// `None` also if the engine lacks the route.
     pub(in crate::sim) fn at(engine: Dialect, path: &str) -> Option<Self> {
         match (path, engine) {
+            (_, Tei) => None,
             ("/v1/chat/completions", _) => Some(Chat),
             ("/v1/completions", _) => Some(Completions),
             ("/v1/responses", _) => Some(Responses),
@@ -29,7 +30,7 @@ impl GenerationEndpoint {
         match (self, engine) {
             (Chat | Completions, _) | (_, Ollama) => engine.stream_error_style(),
             (Responses, Vllm) => StreamErrorStyle::DroppedConnection,
-            (Responses | Messages, Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic) => {
+            (Responses | Messages, Vllm | Trtllm | LlamaServer | Sglang | Openai | Generic | Tei) => {
                 StreamErrorStyle::EventOnly
             }
         }

@@ -6,10 +6,10 @@ mod unknown_fields;
 
 use serde_json::{Map, Value};
 
-use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use super::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use super::api_error::{ApiError, ApiErrorKind};
 use super::cache::PromptBlocks;
-use super::conversation::{Conversation, JsonFormat, OutputRules, ToolChoice};
+use super::conversation::{Conversation, JsonFormat, OutputRules, PromptImages, ToolChoice};
 use super::json::JsonFields;
 use super::{Config, arithmetic, hash, schema, tokenizer};
 
@@ -34,6 +34,7 @@ pub(super) struct GenerationRequest {
     /// It decides the reply. Like `blocks`, it is computed here because long prompts are parsed on another thread.
     pub(super) prompt_hash: u64,
     pub(super) blocks: PromptBlocks,
+    pub(super) images: PromptImages,
     /// The right answer, if the prompt asks an arithmetic question.
     pub(super) arithmetic_answer: Option<i64>,
     pub(super) rules: OutputRules,
@@ -100,6 +101,7 @@ impl GenerationRequest {
             prompt_hash: hash::of_tokens(config.seed, &prompt.tokens),
             blocks: PromptBlocks::new(cache_salt, &prompt.tokens),
             prompt: prompt.tokens,
+            images: prompt.images,
             arithmetic_answer: prompt.arithmetic_answer,
             rules: honoured_rules(config, endpoint, prompt.rules)?,
             reasoning_effort: ReasoningEffort::parse(endpoint, &fields),
@@ -117,7 +119,7 @@ impl GenerationRequest {
                 Vllm | Trtllm => config.speculation.per_request && !trtllm_harmony,
                 Sglang => fields.is_true("return_spec_tokens_details")?,
                 LlamaServer => true,
-                Ollama | Openai | Generic => false,
+                Ollama | Openai | Generic | Tei => false,
             },
         };
         request.check_context(config)?;
@@ -158,6 +160,7 @@ impl GenerationRequest {
 
 struct TokenizedPrompt {
     tokens: Vec<u32>,
+    images: PromptImages,
     arithmetic_answer: Option<i64>,
     rules: OutputRules,
 }
@@ -165,11 +168,12 @@ struct TokenizedPrompt {
 impl TokenizedPrompt {
     fn parse(engine: Dialect, endpoint: GenerationEndpoint, fields: &JsonFields) -> Result<Self, ApiError> {
         let prompt = match endpoint {
-            Chat => Self::from_conversation(engine, Conversation::of_chat(fields)?)?,
+            Chat => Self::from_conversation(engine, Conversation::of_chat(engine, fields)?)?,
             Responses => Self::from_conversation(engine, Conversation::of_responses(engine, fields)?)?,
             Messages => Self::from_conversation(engine, Conversation::of_messages(engine, fields)?)?,
             Completions if fields.is_array("prompt") && engine.accepts_token_ids() => Self {
                 tokens: fields.require("prompt")?,
+                images: PromptImages::default(),
                 arithmetic_answer: None,
                 rules: OutputRules::default(),
             },
@@ -187,6 +191,7 @@ impl TokenizedPrompt {
     fn from_text(text: &str) -> Self {
         Self {
             tokens: tokenizer::encode(text),
+            images: PromptImages::default(),
             arithmetic_answer: arithmetic::answer(text),
             rules: OutputRules::default(),
         }
@@ -195,7 +200,7 @@ impl TokenizedPrompt {
     fn from_conversation(engine: Dialect, conversation: Conversation) -> Result<Self, ApiError> {
         conversation.check_tool_history(engine)?;
         let prompt = Self::from_text(&conversation.prompt());
-        Ok(Self { rules: conversation.rules, ..prompt })
+        Ok(Self { rules: conversation.rules, images: conversation.images, ..prompt })
     }
 
     fn keep_last(&mut self, tokens: usize) {
@@ -228,7 +233,7 @@ fn honoured_rules(
     Ok(rules)
 }
 
-fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {
+pub(super) fn check_model(config: &Config, fields: &JsonFields) -> Result<(), ApiError> {
     let Some(model) = fields.get::<&str>("model")? else { return Ok(()) };
     if model != config.model && config.engine.checks_model_name() {
         return Err(ApiError::unknown_model(config.engine, model, &config.model));
@@ -267,7 +272,7 @@ fn chat_max_tokens(engine: Dialect, fields: &JsonFields) -> Result<Option<u32>, 
             "Unsupported parameter: 'max_tokens' is not supported with this model. \
              Use 'max_completion_tokens' instead.",
         )),
-        Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => {
+        Vllm | Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei => {
             Ok(max_completion_tokens.or(max_tokens))
         }
     }

@@ -1,7 +1,7 @@
 //! The engines that refuse a field which they do not know.
 
 use super::GenerationEndpoint::{self, Chat, Completions, Messages, Responses};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::api_error::{ApiError, ApiErrorKind};
 use crate::sim::json::JsonFields;
 
@@ -53,7 +53,7 @@ pub(super) fn check_unknown_fields(
             first_unknown(field_lists, &["include_usage", "include_obfuscation"])
                 .map(|name| format!("Unrecognized request argument supplied: {name}"))
         }
-        Vllm | LlamaServer | Sglang | Ollama | Generic => None,
+        Vllm | LlamaServer | Sglang | Ollama | Generic | Tei => None,
     };
     match message {
         Some(message) => Err(ApiErrorKind::Schema.with_message(message)),

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::{ChunkWriter, FinalStats, TokenCounts, field};
-use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::speculation::DraftTally;
 use crate::sim::vocabulary::CALL;
@@ -59,6 +59,9 @@ impl ChunkWriter {
             let mut details = json!({"cached_tokens": stats.cached_tokens});
             if self.engine == Vllm {
                 details["created_cache_tokens"] = json!(stats.newly_cached_tokens);
+                if self.image_tokens > 0 {
+                    details["multimodal_tokens"] = json!({"image": self.image_tokens});
+                }
             }
             usage["prompt_tokens_details"] = details;
         }
@@ -66,7 +69,7 @@ impl ChunkWriter {
             Sglang => usage["reasoning_tokens"] = json!(stats.tokens.reasoning),
             Vllm if !self.has_reasoning_parser => {}
             Vllm | Openai => usage["completion_tokens_details"] = reasoning_details(stats.tokens),
-            Trtllm | LlamaServer | Ollama | Generic => {}
+            Trtllm | LlamaServer | Ollama | Generic | Tei => {}
         }
         usage
     }
@@ -78,7 +81,7 @@ impl ChunkWriter {
                 field("completion_tokens_details", reasoning_details(so_far))
             }
             Vllm => field("completion_tokens_details", Value::Null),
-            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => String::new(),
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei => String::new(),
         }
     }
 
@@ -103,7 +106,7 @@ impl ChunkWriter {
             Sglang => {
                 Some(field("sglext", json!({"spec_tokens_details": SGLANG_DRAFT_KEYS.metrics(drafts)})))
             }
-            Vllm | Trtllm | LlamaServer | Ollama | Openai | Generic => None,
+            Vllm | Trtllm | LlamaServer | Ollama | Openai | Generic | Tei => None,
         }
     }
 
@@ -117,7 +120,7 @@ impl ChunkWriter {
                         &field("metrics", json!({"speculative_decoding": VLLM_DRAFT_KEYS.metrics(drafts)}));
                 }
             }
-            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic => {}
+            Trtllm | LlamaServer | Sglang | Ollama | Openai | Generic | Tei => {}
         }
         fields
     }
@@ -127,7 +130,7 @@ impl ChunkWriter {
         match self.engine {
             Vllm => field("system_fingerprint", json!(format!("vllm-{}-sim", Vllm.version()))),
             LlamaServer => field("timings", self.llama_server_timings(stats)),
-            Trtllm | Sglang | Ollama | Openai | Generic => String::new(),
+            Trtllm | Sglang | Ollama | Openai | Generic | Tei => String::new(),
         }
     }
 

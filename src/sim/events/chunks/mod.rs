@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::calls::CallDelta;
 use super::{Delta, EventWriter, FinalStats, TokenCounts};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::api_error::ApiError;
 use crate::sim::engine::StreamErrorStyle;
 use crate::sim::json::push_string;
@@ -42,6 +42,8 @@ pub(super) struct ChunkWriter {
     /// Present on vLLM.
     token_id_fields: Option<TokenIdFields>,
     prompt_tokens: u32,
+    /// Those of `prompt_tokens` that stand for images.
+    image_tokens: u64,
     usage_placement: UsagePlacement,
     continuous_usage: bool,
     reports_cached_tokens: bool,
@@ -65,7 +67,7 @@ impl UsagePlacement {
     fn of(state: &SimState, request: &GenerationRequest, kind: ChunkKind) -> Self {
         let is_sent_unasked = match (state.config.engine, kind) {
             (LlamaServer, Completions) => state.config.usage,
-            (LlamaServer, Chat) | (Vllm | Trtllm | Sglang | Ollama | Openai | Generic, _) => false,
+            (LlamaServer, Chat) | (Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei, _) => false,
         };
         if is_sent_unasked {
             Self::FinishEvent
@@ -93,6 +95,7 @@ impl ChunkWriter {
             style: EventStyle::of(config.engine, request, kind),
             token_id_fields: config.engine.returns_token_ids().then(|| TokenIdFields::new(request, kind)),
             prompt_tokens: request.prompt_tokens(),
+            image_tokens: request.images.tokens,
             usage_placement: UsagePlacement::of(state, request, kind),
             continuous_usage: request.continuous_usage,
             reports_cached_tokens: config.cache_report && config.engine.reports_cached_tokens(),
@@ -128,7 +131,7 @@ impl ChunkWriter {
             }
             Trtllm => !self.is_harmony,
             Ollama => reason == PlannedFinishReason::ToolCalls,
-            LlamaServer | Sglang | Openai | Generic => false,
+            LlamaServer | Sglang | Openai | Generic | Tei => false,
         }
     }
 
@@ -222,7 +225,7 @@ impl ChunkWriter {
             UsagePlacement::SeparateEvent => match (self.engine, self.kind) {
                 (Ollama, Completions) => write_usage(out, 0, 0, ""),
                 (Openai, _) => out.push_str(r#","usage":null"#),
-                (Ollama, Chat) | (Vllm | Trtllm | LlamaServer | Sglang | Generic, _) => {}
+                (Ollama, Chat) | (Vllm | Trtllm | LlamaServer | Sglang | Generic | Tei, _) => {}
             },
             UsagePlacement::Omitted | UsagePlacement::FinishEvent => {}
         }
@@ -317,7 +320,7 @@ fn event_start(state: &SimState, kind: ChunkKind, request_number: u64) -> String
     let fingerprint = match engine {
         LlamaServer => field("system_fingerprint", json!(engine.version())),
         Ollama => field("system_fingerprint", json!("fp_ollama")),
-        Vllm | Trtllm | Sglang | Openai | Generic => String::new(),
+        Vllm | Trtllm | Sglang | Openai | Generic | Tei => String::new(),
     };
     let id = format!("{id_prefix}-{request_number}");
     let created = state.unix_seconds();

@@ -1,7 +1,7 @@
 //! The fixed parts of each dialect's events.
 
 use super::ChunkKind::{self, Chat, Completions};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::request::GenerationRequest;
 
 const NO_LOGPROBS_NO_FINISH: &str = r#","logprobs":null,"finish_reason":null"#;
@@ -84,7 +84,7 @@ impl EventStyle {
                 ..bare
             },
             (Openai, _) => Self { reasoning_keys: &[], ..OPENAI },
-            (LlamaServer, Completions) | (Generic, _) => OPENAI,
+            (LlamaServer, Completions) | (Generic | Tei, _) => OPENAI,
         }
     }
 }

@@ -1,4 +1,3 @@
-use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::sim::Config;
@@ -7,7 +6,7 @@ use crate::sim::test_client::*;
 
 #[test]
 fn every_engine_streams_as_many_words_as_it_bills() {
-    for &engine in Dialect::value_variants() {
+    for engine in generating_dialects() {
         let simulator = start(instant(engine));
         let response = simulator.post(CHAT, &chat(json!({})));
         assert!(response.ends_with_done(), "{engine:?}: {response:?}");

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::{FinalStats, Item, ItemEvents, ItemKind, Opening, begin_event, joined, write_event};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::api_error::ApiError;
 use crate::sim::json::push_string;
 use crate::sim::reply::PlannedFinishReason;
@@ -76,7 +76,7 @@ impl ItemEvents for MessagesEvents {
             LlamaServer => ("chatcmpl-", self.input_usage(cached_tokens, None)),
             // Only an estimate, which `message_delta` corrects.
             Ollama => ("msg_", json!({"input_tokens": self.prompt_tokens.div_ceil(2)})),
-            Trtllm | Sglang | Openai | Generic => ("msg_", self.input_usage(cached_tokens, None)),
+            Trtllm | Sglang | Openai | Generic | Tei => ("msg_", self.input_usage(cached_tokens, None)),
         };
         let id = format!("{id_prefix}{}", self.request_number);
         let mut message =
@@ -139,7 +139,7 @@ impl ItemEvents for MessagesEvents {
         }
         let input = match self.engine {
             Vllm | Ollama => self.input_usage(stats.cached_tokens, Some(stats.newly_cached_tokens)),
-            Trtllm | LlamaServer | Sglang | Openai | Generic => json!({}),
+            Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => json!({}),
         };
         write_event(
             out,
@@ -153,7 +153,7 @@ impl ItemEvents for MessagesEvents {
         let body = match self.engine {
             Ollama => return,
             LlamaServer => error.fields(self.engine),
-            Vllm | Trtllm | Sglang | Openai | Generic => error.messages_body(self.engine),
+            Vllm | Trtllm | Sglang | Openai | Generic | Tei => error.messages_body(self.engine),
         };
         let _ = write!(out, "event: error\ndata: {body}\n\n");
     }

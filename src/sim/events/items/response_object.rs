@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{FinalStats, joined};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::reply::PlannedFinishReason;
 use crate::sim::request::GenerationRequest;
 use crate::sim::state::SimState;
@@ -42,7 +42,7 @@ impl ResponseObject {
     pub(super) fn in_progress(&self) -> Value {
         match self.engine {
             LlamaServer => json!({"id": self.fields["id"], "object": "response", "status": "in_progress"}),
-            Vllm | Trtllm | Sglang | Ollama | Openai | Generic => self.fields.clone(),
+            Vllm | Trtllm | Sglang | Ollama | Openai | Generic | Tei => self.fields.clone(),
         }
     }
 
@@ -89,7 +89,7 @@ impl ResponseObject {
             }
             // It has the fields, but counts neither.
             Ollama => (cache["cached_tokens"], reasoning["reasoning_tokens"]) = (json!(0), json!(0)),
-            Trtllm | LlamaServer | Sglang | Openai | Generic => {}
+            Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => {}
         }
         let mut usage =
             json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
@@ -123,6 +123,6 @@ fn own_fields(engine: Dialect) -> Value {
             "completed_at": null, "error": null, "metadata": {}, "prompt_cache_key": null,
             "safety_identifier": null, "store": false, "top_logprobs": 0,
         }),
-        Trtllm | LlamaServer | Sglang | Openai | Generic => json!({"error": null, "metadata": {}}),
+        Trtllm | LlamaServer | Sglang | Openai | Generic | Tei => json!({"error": null, "metadata": {}}),
     }
 }

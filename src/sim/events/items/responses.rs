@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::response_object::ResponseObject;
 use super::{FinalStats, Item, ItemEvents, ItemKind, Opening, begin_event, joined, write_event};
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Tei, Trtllm, Vllm};
 use crate::sim::api_error::ApiError;
 use crate::sim::json::push_string;
 use crate::sim::request::GenerationRequest;
@@ -184,7 +184,7 @@ impl ItemEvents for ResponsesEvents {
 
     fn opening(&self) -> Opening {
         match self.engine {
-            Vllm | Trtllm | Openai | Generic => Opening::BeforePrefill,
+            Vllm | Trtllm | Openai | Generic | Tei => Opening::BeforePrefill,
             LlamaServer | Sglang => Opening::AfterPrefill,
             Ollama => Opening::WithFirstText,
         }
@@ -240,7 +240,7 @@ impl ItemEvents for ResponsesEvents {
             Vllm | Ollama => {}
             LlamaServer => out.push_str(&format!("data: {}\n\n", error.nested_body(self.engine))),
             Trtllm | Openai => self.write(out, "error", joined(fields, json!({"param": null}))),
-            Sglang | Generic => {
+            Sglang | Generic | Tei => {
                 self.write(out, "response.failed", json!({"response": self.response.failed(fields)}))
             }
         }

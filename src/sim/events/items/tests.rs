@@ -3,7 +3,7 @@ use std::io::Read;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::sim::Dialect::{self, Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
+use crate::sim::Dialect::{Generic, LlamaServer, Ollama, Openai, Sglang, Trtllm, Vllm};
 use crate::sim::test_client::*;
 use crate::sim::{Config, InjectedFault};
 
@@ -163,7 +163,7 @@ fn openai_streams_reasoning_only_as_a_summary_and_names_an_incomplete_response()
 
 #[test]
 fn only_some_engines_have_messages() {
-    for &engine in Dialect::value_variants() {
+    for engine in generating_dialects() {
         let simulator = start(instant(engine));
         assert_eq!(simulator.post(RESPONSES, &hello(RESPONSES)).last("/type"), "response.completed");
         let status = if [Trtllm, Openai].contains(&engine) { 404 } else { 200 };
