@@ -47,10 +47,20 @@ def main() -> None:
     polars.from_arrow(table).write_parquet(FOLDER / "polars.parquet")
     duckdb.from_arrow(table).write_parquet(str(FOLDER / "duckdb.parquet"))
 
-    image = {"bytes": b"\x89PNG\xff", "path": None}
+    audio = {"bytes": b"OggS\xff", "path": None}
     parquet.write_table(
-        pyarrow.table({"prompt": [b"Unmarked text"], "image": [image]}),
+        pyarrow.table({"prompt": [b"Unmarked text"], "audio": [audio]}),
         FOLDER / "bytes.parquet",
+    )
+    images = [
+        {"bytes": b"\x89PNG\r\n\x1a\nown", "path": "elsewhere.png"},
+        {"bytes": None, "path": "a.png"},
+        {"bytes": b"II*\x00\xff", "path": "a.png"},
+        None,
+    ]
+    parquet.write_table(
+        pyarrow.table({"question": ["Bytes", "Path", "TIFF", "None"], "image": images}),
+        FOLDER / "images.parquet",
     )
     huge = pyarrow.table({"prompt": ["Hi"], "zeros": [[0] * 3_000_000]})
     parquet.write_table(huge, FOLDER / "huge-row.parquet", compression="zstd")

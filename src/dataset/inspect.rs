@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
+use super::images::MARK;
 use super::scan::scan;
 use super::{DatasetSource, Prompt, RowOptions};
 use crate::base::error::Result;
@@ -36,6 +37,9 @@ pub(crate) struct Inspection {
     pub unused_fields: Vec<UnusedField>,
     /// The prompts whose rows have later turns, which only `--turns` sends.
     pub conversations: u64,
+    /// In all prompts. No length covers them.
+    pub images: usize,
+    pub image_bytes: usize,
     pub hub: Option<HubOrigin>,
 }
 
@@ -62,7 +66,7 @@ pub(crate) struct PromptPreview {
     pub id: String,
     pub category: Option<String>,
     pub messages: usize,
-    /// The start of the last message.
+    /// The start of the last message, behind `<image>` for each image of the prompt.
     pub text: String,
 }
 
@@ -80,11 +84,14 @@ pub(crate) fn inspect(
     let mut categories = BTreeMap::new();
     let mut first_prompts = Vec::new();
     let mut conversations = 0;
+    let (mut images, mut image_bytes) = (0, 0);
     let scan = scan(source, options, None, |prompt| {
         conversations += u64::from(prompt.has_unplayed_turns);
+        images += prompt.images().count();
+        image_bytes += prompt.images().map(|image| image.bytes.len()).sum::<usize>();
         let mut prompt_characters = 0;
         let mut prompt_tokens = 0;
-        for text in prompt.texts() {
+        for text in prompt.sent_texts() {
             prompt_characters += text.chars().count();
             prompt_tokens += count_tokens(&text)?;
         }
@@ -117,13 +124,15 @@ pub(crate) fn inspect(
         sent_fields: scan.fields.sent(),
         unused_fields: scan.fields.unused(),
         conversations,
+        images,
+        image_bytes,
         hub: source.hub_origin(),
     })
 }
 
 fn messages_hash(prompt: &Prompt) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (&prompt.messages, &prompt.own_fields).hash(&mut hasher);
+    (&prompt.messages, &prompt.own_fields, &prompt.documents).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -157,6 +166,7 @@ impl Lengths {
 impl PromptPreview {
     fn of(prompt: &Prompt) -> Self {
         let last = prompt.messages.last().map(Message::text).unwrap_or_default();
+        let last = format!("{MARK} ").repeat(prompt.images().count()) + &last;
         Self {
             id: printable(&prompt.id),
             category: prompt.category.as_deref().map(printable),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::accuracy::AnswerKey;
-use crate::protocol::{Message, OwnFields};
+use crate::protocol::{Image, Message, OwnFields};
 
 const PROMPT_OVERHEAD_BYTES: usize = 200;
 const MESSAGE_OVERHEAD_BYTES: usize = 100;
@@ -70,7 +70,7 @@ impl LaterTurn {
         }
     }
 
-    fn recorded_messages(&self) -> impl Iterator<Item = &Message> {
+    pub(super) fn recorded_messages(&self) -> impl Iterator<Item = &Message> {
         let step = match &self.input {
             TurnInput::Recorded(step) => Some(step),
             TurnInput::UserText(_) | TurnInput::Synthetic(_) => None,
@@ -80,15 +80,24 @@ impl LaterTurn {
 }
 
 impl Prompt {
-    /// Every text that it sends, in a fixed order. Archives hold a hash of these.
+    /// Every text that it sends and each image's hash, in a fixed order. Archives hold a hash of these.
     pub fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.sent_texts().chain(self.images().map(|image| Cow::from(&image.sha256)))
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.messages.iter().flat_map(Message::images)
+    }
+
+    pub(super) fn sent_texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let messages =
             self.messages.iter().chain(self.later_turns.iter().flat_map(LaterTurn::recorded_messages));
         let of_messages = messages
             .flat_map(|message| std::iter::once(message.text()).chain(message.other_texts().map(Cow::from)));
         let of_later_turns = self.later_turns.iter().filter_map(LaterTurn::user_text);
         let of_own_fields = self.own_fields.iter().map(|(_, json)| json);
-        of_messages.chain(of_later_turns.chain(of_own_fields).map(Cow::from))
+        let of_documents = self.documents.iter().map(String::as_str);
+        of_messages.chain(of_later_turns.chain(of_own_fields).chain(of_documents).map(Cow::from))
     }
 
     /// Whether it is an agent's transcript that is played step by step.
@@ -97,14 +106,16 @@ impl Prompt {
     }
 
     pub(super) fn quotes(&self, text: &str) -> bool {
-        self.texts().any(|sent| sent.contains(text))
+        self.sent_texts().any(|sent| sent.contains(text))
     }
 
     /// Roughly the memory that it takes. The overheads are fixed so that every machine keeps the same
     /// prompts, and they stop millions of tiny ones from slipping under a cap.
     pub(super) fn estimated_bytes(&self) -> usize {
         let labels = self.id.len() + self.category.as_ref().map_or(0, String::len);
-        let overheads = MESSAGE_OVERHEAD_BYTES * (self.messages.len() + self.later_turns.len());
-        PROMPT_OVERHEAD_BYTES + labels + overheads + self.texts().map(|text| text.len()).sum::<usize>()
+        let pieces = self.messages.len() + self.later_turns.len() + self.documents.len();
+        let texts: usize = self.texts().map(|text| text.len()).sum();
+        let images: usize = self.images().map(|image| MESSAGE_OVERHEAD_BYTES + image.bytes.len()).sum();
+        PROMPT_OVERHEAD_BYTES + labels + MESSAGE_OVERHEAD_BYTES * pieces + texts + images
     }
 }

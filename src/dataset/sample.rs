@@ -1,12 +1,13 @@
 //! In-order and shuffled sampling, in bounded memory.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
-use super::scan::scan;
+use super::scan::{scan, scan_wanted};
 use super::{Dataset, DatasetSource, Selection};
 use crate::base::error::Result;
 
@@ -32,17 +33,21 @@ pub(super) fn in_order(source: &DatasetSource, selection: &Selection, max_bytes:
 /// limit, so a larger sample starts with the smaller one.
 pub(super) fn shuffled(source: &DatasetSource, selection: &Selection, max_bytes: usize) -> Result<Dataset> {
     let mut random = ChaCha8Rng::seed_from_u64(selection.seed);
-    let mut lowest = LowestRanked::new(selection.limit, max_bytes);
-    let mut seen = 0;
-    let scan = scan(source, selection.rows, selection.turns, |prompt| {
-        seen += 1;
-        // The prompt's position breaks ties.
-        let rank = (random.next_u64(), seen);
-        lowest.offer(rank, prompt.estimated_bytes(), prompt);
+    let lowest = RefCell::new(LowestRanked::new(selection.limit, max_bytes));
+    // The prompt's position breaks ties.
+    let rank = Cell::new((0, 0_u64));
+    let draw_rank = || {
+        rank.set((random.next_u64(), rank.get().1 + 1));
+        lowest.borrow().admits(&rank.get())
+    };
+    let scan = scan_wanted(source, selection.rows, selection.turns, draw_rank, |prompt| {
+        lowest.borrow_mut().offer(rank.get(), prompt.estimated_bytes(), prompt);
         Ok(ControlFlow::Continue(()))
     })?;
+    let lowest = lowest.into_inner();
+    let has_all = lowest.lowest_dropped.is_none();
     let prompts = lowest.into_sorted();
-    let complete = prompts.len() == selection.limit.min(seen);
+    let complete = has_all || prompts.len() == selection.limit;
     Ok(scan.into_dataset(prompts, complete))
 }
 
@@ -62,9 +67,13 @@ impl<Rank: Ord, Item> LowestRanked<Rank, Item> {
         Self { items: BTreeMap::new(), limit, bytes: 0, max_bytes, lowest_dropped: None }
     }
 
+    fn admits(&self, rank: &Rank) -> bool {
+        self.lowest_dropped.as_ref().is_none_or(|dropped| rank < dropped)
+    }
+
     /// No two items may have the same rank.
     pub fn offer(&mut self, rank: Rank, bytes: usize, item: Item) {
-        if self.lowest_dropped.as_ref().is_some_and(|dropped| rank > *dropped) {
+        if !self.admits(&rank) {
             return;
         }
         self.items.insert(rank, (bytes, item));

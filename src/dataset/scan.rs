@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 
 use super::fields::RowFields;
 use super::format::{RowContent, RowReader};
+use super::images::{self, ImageReader};
 use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, Play, RecordedConversation};
 use super::skipped::{self, SkipReason};
-use super::{DatasetSource, FileScan, LaterTurn, MAX_LABEL_BYTES, Prompt, RowOptions, row_request};
+use super::{DatasetSource, FileScan, LaterTurn, MAX_LABEL_BYTES, Prompt, RowOptions, pooling, row_request};
 use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::model::record::UnusedKind;
@@ -23,17 +24,35 @@ pub(super) fn scan(
     source: &DatasetSource,
     options: RowOptions<'_>,
     turns: Option<u32>,
+    visit: impl FnMut(Prompt) -> Result<ControlFlow<()>>,
+) -> Result<FileScan> {
+    scan_wanted(source, options, turns, || true, visit)
+}
+
+/// Asks `is_wanted` about each prompt before its images are read, which takes far longer than its text.
+pub(super) fn scan_wanted(
+    source: &DatasetSource,
+    options: RowOptions<'_>,
+    turns: Option<u32>,
+    mut is_wanted: impl FnMut() -> bool,
     mut visit: impl FnMut(Prompt) -> Result<ControlFlow<()>>,
 ) -> Result<FileScan> {
     let rows = RowReader::open(source, options)?;
     let mut scan = FileScan::new(rows.format_name());
-    let mut finder =
-        PromptFinder { options, turns, layout: None, no_layout_reason: None, sessions: HashSet::new() };
+    let mut finder = PromptFinder {
+        options,
+        turns,
+        layout: None,
+        no_layout_reason: None,
+        sessions: HashSet::new(),
+        images: ImageReader::new(source),
+    };
     let mut found_any = false;
     rows.read(&mut |line, content| {
         scan.rows_read += 1;
-        match finder.prompt(content, &mut scan) {
-            Ok(prompt) => {
+        match finder.prompt(content, &mut scan, &mut is_wanted) {
+            Ok(None) => Ok(ControlFlow::Continue(())),
+            Ok(Some(prompt)) => {
                 found_any = true;
                 visit(prompt)
             }
@@ -88,37 +107,63 @@ struct PromptFinder<'a> {
     /// Why the rows before that one are skipped. It is worded once, from the keys of the first.
     no_layout_reason: Option<String>,
     sessions: HashSet<String>,
+    images: ImageReader,
 }
 
 impl PromptFinder<'_> {
-    /// The row's prompt, or why the row is skipped.
-    fn prompt(&mut self, content: RowContent, scan: &mut FileScan) -> Result<Prompt, &str> {
+    /// The row's prompt if it is wanted, or why the row is skipped.
+    fn prompt(
+        &mut self,
+        content: RowContent,
+        scan: &mut FileScan,
+        is_wanted: &mut impl FnMut() -> bool,
+    ) -> Result<Option<Prompt>, &str> {
         if self.options.template.is_none()
             && let RowContent::Text(text) = content
         {
             let messages = RecordedConversation::of_text(text)?.opening;
-            return Ok(labelled_prompt(&RowFields::default(), messages, scan.rows_read));
+            return Ok(is_wanted().then(|| labelled_prompt(&RowFields::default(), messages, scan.rows_read)));
         }
         let mut row = RowFields::of(content)?;
         row.prompt_alone = self.options.prompt_alone;
         self.note_session(&row);
         let turns = self.turns;
         let play = if turns.is_some() { Play::TurnByTurn } else { Play::OneRequest };
-        let RecordedConversation { opening, reply_tokens, mut later_turns } =
-            self.layout_for(&row)?.read(&row, play)?;
+        if self.layout.is_none() {
+            self.layout = layout::recognise(&row, self.options);
+        }
+        let Some(layout) = &self.layout else {
+            return Err(self
+                .no_layout_reason
+                .get_or_insert_with(|| layout::why_unrecognised(&row, self.options)));
+        };
+        let mut conversation = layout.read(&row, play)?;
+        let task = self.options.task;
+        let (documents, references) = if task.is_pooling() {
+            (pooling::reduce(&mut conversation, &row, task)?, Vec::new())
+        } else {
+            (Vec::new(), images::place(&mut conversation, &row, play)?)
+        };
+        let RecordedConversation { opening, reply_tokens, mut later_turns, .. } = conversation;
         later_turns.retain(|turn| turn.user_text().is_none_or(|text| !text.trim().is_empty()));
         if let Some(turns) = turns {
             later_turns.truncate(turns as usize - 1);
         }
         let mut prompt =
-            Prompt { reply_tokens, later_turns, ..labelled_prompt(&row, opening, scan.rows_read) };
+            Prompt { documents, reply_tokens, later_turns, ..labelled_prompt(&row, opening, scan.rows_read) };
         refuse_placeholder(&prompt)?;
-        row_request::add_to(&mut prompt, &row, row_request::LIMIT_NAMES);
+        if !task.is_pooling() {
+            row_request::add_to(&mut prompt, &row, row_request::LIMIT_NAMES);
+        }
+        let is_wanted = is_wanted();
+        if is_wanted {
+            self.images.fill(&mut prompt.messages, &references)?;
+        }
         scan.fields.add(&row, &|text| prompt.quotes(text));
         if turns.is_none() {
             prompt.has_unplayed_turns = !std::mem::take(&mut prompt.later_turns).is_empty();
         }
-        Ok(prompt)
+        Ok(is_wanted.then_some(prompt))
     }
 
     /// Rows of one session are sent as separate prompts, so an id that comes again is more than an id.
@@ -129,18 +174,6 @@ impl PromptFinder<'_> {
             row.note_unused("session_id".to_owned(), UnusedKind::Session);
         } else if self.sessions.len() < MAX_REMEMBERED_SESSIONS {
             self.sessions.insert(id);
-        }
-    }
-
-    fn layout_for(&mut self, row: &RowFields<'_>) -> Result<&dyn Layout, &str> {
-        if self.layout.is_none() {
-            self.layout = layout::recognise(row, self.options);
-        }
-        match &self.layout {
-            Some(layout) => Ok(layout.as_ref()),
-            None => {
-                Err(self.no_layout_reason.get_or_insert_with(|| layout::why_unrecognised(row, self.options)))
-            }
         }
     }
 }

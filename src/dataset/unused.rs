@@ -184,7 +184,7 @@ fn text_kind(text: &str, is_sent: &dyn Fn(&str) -> bool) -> Option<UnusedKind> {
     Some(if is_short { UnusedKind::Short } else { UnusedKind::Content })
 }
 
-fn has_content(value: &Value) -> bool {
+pub(super) fn has_content(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => false,
         Value::Bool(true) | Value::Number(_) => true,

@@ -81,6 +81,13 @@ fn further_facts(inspection: &Inspection) -> Vec<(&'static str, String)> {
     if !inspection.sent_fields.is_empty() {
         facts.push(("Also sent", inspection.sent_fields.join(", ")));
     }
+    if inspection.images > 0 {
+        let mean_kb = inspection.image_bytes as f64 / inspection.images as f64 / 1e3;
+        facts.push((
+            "Images",
+            format!("{}, of {mean_kb:.1} kB on average; not in the lengths", inspection.images),
+        ));
+    }
     if inspection.conversations > 0 {
         facts.push(("With later turns", format!("{}, which only --turns sends", inspection.conversations)));
     }

@@ -21,7 +21,7 @@ pub(crate) use self::grading::{Expected, Grade, without_reasoning};
 use crate::base::error::{Error, Result};
 use crate::dataset::{Dataset, DatasetSource, FileScan, Prompt, Selection};
 use crate::model::plan::Sampling;
-use crate::protocol::Message;
+use crate::protocol::{Message, MessagePart};
 
 /// What a reply is graded by.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,8 +42,11 @@ struct Question {
 impl Question {
     /// The last message of `prompt` is the question with its choices. `solution` is how the answer is found.
     fn with_answer(mut prompt: Prompt, expected: Expected, solution: Option<String>) -> Self {
-        let text = prompt.messages.pop().map(Message::into_text).unwrap_or_default();
-        prompt.messages.push(Message::user(format!("{text}\n\n{}", expected.instruction())));
+        let parts = &mut prompt.messages.last_mut().expect("a prompt has a message").parts;
+        match parts.last_mut() {
+            Some(MessagePart::Text(text)) => *text = format!("{text}\n\n{}", expected.instruction()),
+            _ => parts.push(MessagePart::Text(expected.instruction().to_string())),
+        }
         let model_reply = match solution {
             Some(solution) => format!("{solution}\nAnswer: {expected}"),
             None => format!("Answer: {expected}"),

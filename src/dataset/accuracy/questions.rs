@@ -15,7 +15,8 @@ use crate::base::text::shortened;
 use crate::dataset::choices::{self, Choices};
 use crate::dataset::fields::{RowFields, unquoted};
 use crate::dataset::format::RowReader;
-use crate::dataset::layout::{column, joins};
+use crate::dataset::images::{self, ImageReader};
+use crate::dataset::layout::{Play, RecordedConversation, column, joins};
 use crate::dataset::scan::{refuse_placeholder, scan_fields};
 use crate::dataset::skipped::{self, SkipReason};
 use crate::dataset::{
@@ -52,10 +53,11 @@ pub(super) fn read(source: &DatasetSource, options: RowOptions<'_>) -> Result<(V
         QuestionReader { column: options.column, template: options.template.map(PromptTemplate::parse) };
     let file = RowReader::open_with_fields(source, options, QUESTION_NAMES)?;
     let separator = file.separator();
+    let mut images = ImageReader::new(source);
     let mut rows = Vec::new();
     let mut bytes = 0;
     let mut scan = scan_fields(file, |fields, line, scan| {
-        let row = reader.row(fields, line)?;
+        let row = reader.row(fields, line, &mut images)?;
         scan.fields.add(fields, &|text| row.prompt.quotes(text));
         bytes += row.prompt.estimated_bytes() + row.solution.as_ref().map_or(0, String::len);
         rows.push(row);
@@ -90,7 +92,7 @@ pub(super) fn read(source: &DatasetSource, options: RowOptions<'_>) -> Result<(V
 }
 
 impl QuestionReader<'_> {
-    fn row(&self, fields: &RowFields<'_>, line: u64) -> Result<QuestionRow, &str> {
+    fn row(&self, fields: &RowFields<'_>, line: u64, images: &mut ImageReader) -> Result<QuestionRow, &str> {
         let mut text = self.question(fields)?;
         let mut id_names = vec!["id", "question_id", "uid"];
         let mut answer_hash = None;
@@ -117,10 +119,13 @@ impl QuestionReader<'_> {
         };
         let label =
             |names: &[&str]| fields.take_text(names).map(|label| shortened(label.trim(), MAX_LABEL_BYTES));
+        let mut asked = RecordedConversation { opening: vec![Message::user(text)], ..Default::default() };
+        let references = images::place(&mut asked, fields, Play::OneRequest)?;
+        images.fill(&mut asked.opening, &references)?;
         let mut prompt = Prompt {
             id: label(&id_names).unwrap_or_else(|| line.to_string()),
             category: label(&["category", "subject"]),
-            messages: vec![Message::user(text)],
+            messages: asked.opening,
             answer_hash,
             ..Prompt::default()
         };

@@ -11,12 +11,15 @@ use crate::dataset::{RowOptions, json, layout};
 pub(super) struct JsonLines;
 
 /// Recognises a file whose first line is a row with a prompt, or a row too damaged or too long to parse.
-pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result<Option<Box<dyn RowFormat>>> {
+pub(super) fn recognise(
+    reader: &mut TextReader,
+    options: RowOptions<'_>,
+) -> Result<Option<Box<dyn RowFormat>>> {
     let start = after_comments(reader.pending());
     let Some(line) = first_line(&reader.pending()[start..]) else {
         return Ok(None);
     };
-    if !is_row(line) || is_object_without_prompt(line, column) {
+    if !is_row(line) || is_object_without_prompt(line, options) {
         return Ok(None);
     }
     reader.consume(start);
@@ -26,16 +29,15 @@ pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result
 /// For a file whose first line decides nothing: a title, or an object without a prompt.
 pub(super) fn recognise_by_majority(
     reader: &mut TextReader,
-    _column: Option<&str>,
+    _options: RowOptions<'_>,
 ) -> Result<Option<Box<dyn RowFormat>>> {
     let lines = first_lines(reader.pending()).count();
     let rows = first_lines(reader.pending()).filter(|(_, line)| is_row(line)).count();
     if rows * 2 > lines { Ok(Some(Box::new(JsonLines))) } else { Ok(None) }
 }
 
-fn is_object_without_prompt(line: &[u8], column: Option<&str>) -> bool {
+fn is_object_without_prompt(line: &[u8], options: RowOptions<'_>) -> bool {
     let Ok((object, _)) = json::leading_value(line) else { return false };
-    let options = RowOptions { column, ..RowOptions::NONE };
     RowFields::of(RowContent::Object(object)).is_ok_and(|row| layout::recognise(&row, options).is_none())
 }
 

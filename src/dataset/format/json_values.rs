@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use super::json_lines::{is_prose, opens_object};
 use super::{RowContent, RowFormat, RowVisitor, after_comments, first_line};
 use crate::base::error::{Error, Result};
-use crate::dataset::json;
 use crate::dataset::reader::{NOT_UTF8, TOO_LONG, TextReader};
+use crate::dataset::{RowOptions, json};
 
 const CUT_OFF: &str =
     "the JSON is cut off: the file ends before it closes; download or export the file again";
@@ -20,7 +20,7 @@ struct JsonObjects;
 
 pub(super) fn recognise(
     reader: &mut TextReader,
-    _column: Option<&str>,
+    _options: RowOptions<'_>,
 ) -> Result<Option<Box<dyn RowFormat>>> {
     let start = after_comments(reader.pending());
     let text = reader.pending()[start..].trim_ascii_start();

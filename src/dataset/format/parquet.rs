@@ -4,6 +4,8 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -15,6 +17,7 @@ use serde::ser::{Serialize, Serializer};
 use super::{RowContent, RowVisitor};
 use crate::base::error::{Error, Result};
 use crate::base::text::{printable, shortened};
+use crate::dataset::images;
 use crate::dataset::reader::{MAX_ROW_BYTES, TOO_LONG};
 
 /// The magic number, and the first byte of the Thrift structure that follows it.
@@ -114,7 +117,10 @@ impl Serialize for FieldAsJson<'_> {
             Field::Float(value) => value.serialize(serializer),
             Field::Double(value) => value.serialize(serializer),
             Field::Str(text) => text.serialize(serializer),
-            // Some writers do not mark text as such. Other bytes, such as an image's, are never sent as a prompt.
+            Field::Bytes(bytes) if images::media_type(bytes.data()).is_some() => {
+                serializer.collect_map([("bytes", BASE64_STANDARD.encode(bytes.data()))])
+            }
+            // Some writers do not mark text as such. Other bytes are never sent as a prompt.
             Field::Bytes(bytes) => match bytes.as_utf8() {
                 Ok(text) => text.serialize(serializer),
                 Err(_) => serializer.collect_map([("bytes", bytes.len())]),
@@ -171,7 +177,7 @@ mod tests {
     fn bytes_are_sent_only_if_they_are_text() {
         let dataset = read(parquet_fixture("bytes.parquet"));
         assert_eq!(texts(&dataset), ["Unmarked text"]);
-        assert_eq!(unused(&dataset), ["image"]);
+        assert_eq!(unused(&dataset), ["audio"]);
     }
 
     #[test]

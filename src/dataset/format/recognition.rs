@@ -17,9 +17,9 @@ const FORMATS: &[FormatRecogniser] = &[
     json_lines::recognise_by_majority,
 ];
 
-/// Looks at the start of the text, given a column that rows are known to have. It consumes nothing unless it
+/// Looks at the start of the text, given the task and a column that rows are known to have. It consumes nothing unless it
 /// recognises its format, and then only what precedes the first row.
-type FormatRecogniser = fn(&mut TextReader, Option<&str>) -> Result<Option<Box<dyn RowFormat>>>;
+type FormatRecogniser = fn(&mut TextReader, RowOptions<'_>) -> Result<Option<Box<dyn RowFormat>>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct WantedRows<'a> {
@@ -69,7 +69,8 @@ fn recognised(reader: &mut TextReader, wanted: WantedRows<'_>) -> Result<Box<dyn
     };
     for recognise in FORMATS {
         for &column in &columns {
-            if let Some(format) = recognise(reader, column)? {
+            let options = RowOptions { column, task: wanted.options.task, ..RowOptions::NONE };
+            if let Some(format) = recognise(reader, options)? {
                 return Ok(format);
             }
         }

@@ -4,6 +4,7 @@ use super::delimited::{CsvRecord, NO_SEPARATOR, UnclosedQuote, leading_record};
 use super::table_start::{TableStart, table_starts};
 use super::{RowContent, RowFormat, RowVisitor, TableRow, is_comment};
 use crate::base::error::{Error, Result};
+use crate::dataset::RowOptions;
 use crate::dataset::choices::LETTERS;
 use crate::dataset::json::same_name;
 use crate::dataset::layout::column::PromptColumn;
@@ -31,8 +32,11 @@ enum Header {
     Missing,
 }
 
-pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result<Option<Box<dyn RowFormat>>> {
-    let Some((header_offset, table, prompt)) = find_header(reader.pending(), column) else {
+pub(super) fn recognise(
+    reader: &mut TextReader,
+    options: RowOptions<'_>,
+) -> Result<Option<Box<dyn RowFormat>>> {
+    let Some((header_offset, table, prompt)) = find_header(reader.pending(), options) else {
         return Ok(None);
     };
     reader.consume(header_offset);
@@ -47,11 +51,11 @@ pub(super) fn recognise(reader: &mut TextReader, column: Option<&str>) -> Result
 }
 
 /// The offset of the first line that is a header with a prompt column, the table that it starts, and the column.
-fn find_header(head: &[u8], column: Option<&str>) -> Option<(usize, CsvTable, PromptColumn)> {
+fn find_header(head: &[u8], options: RowOptions<'_>) -> Option<(usize, CsvTable, PromptColumn)> {
     for start in table_starts(head) {
         if let Some(table) = CsvTable::at(&start)
-            && let Some(prompt) = PromptColumn::among(table.names.iter().map(String::as_str), column)
-            && (column.is_some() || table.has_plausible_header(&start))
+            && let Some(prompt) = PromptColumn::among(table.names.iter().map(String::as_str), options)
+            && (options.column.is_some() || table.has_plausible_header(&start))
         {
             return Some((start.above.len(), table, prompt));
         }
@@ -85,7 +89,7 @@ pub(super) fn with_header(
 /// MMLU's own files have no header. Every row has six cells, of which the last is a letter from A to D.
 pub(super) fn recognise_mmlu(
     reader: &mut TextReader,
-    column: Option<&str>,
+    options: RowOptions<'_>,
 ) -> Result<Option<Box<dyn RowFormat>>> {
     let is_mmlu_row = |cells: &Vec<String>| {
         without_trailing_blanks(cells).len() == MMLU_CELLS
@@ -95,7 +99,7 @@ pub(super) fn recognise_mmlu(
         let fitting = start.rows.iter().filter(|row| is_mmlu_row(row)).count();
         is_mmlu_row(&start.cells) && fitting * 4 >= start.rows.len() * 3
     };
-    if column.is_some_and(|name| !same_name(name, "question")) {
+    if options.column.is_some_and(|name| !same_name(name, "question")) {
         return Ok(None);
     }
     Ok(mmlu_table(reader, is_mmlu))

@@ -4,15 +4,17 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::{Layout, NO_PROMPT, Play, RecordedConversation, joins, messages, sharegpt, turns};
+use super::{Layout, NO_PROMPT, Play, RecordedConversation, corpus, joins, messages, sharegpt, turns};
 use crate::base::text::printable;
 use crate::dataset::choices::Choices;
 use crate::dataset::fields::{PYTHON_LIST, RowField, RowFields};
 use crate::dataset::json::{self, same_name};
 use crate::dataset::skipped::SkipReason;
+use crate::dataset::{RowOptions, pooling};
+use crate::protocol::Task;
 
 /// The likeliest first.
-const PROMPT_NAMES: &[&str] = &[
+pub(super) const PROMPT_NAMES: &[&str] = &[
     "prompt",
     "prompts",
     "question",
@@ -30,26 +32,44 @@ const PROMPT_NAMES: &[&str] = &[
 pub struct PromptColumn {
     pub name: String,
     /// Whether the user named it, and so wants no other field joined to it.
-    is_given: bool,
+    pub(super) is_given: bool,
+    /// Whether a passage, an input and choices go into the prompt.
+    takes_joins: bool,
     /// Other columns that might have been meant, so that the choice is never a silent one.
     passed_over: Vec<&'static str>,
 }
 
 impl PromptColumn {
-    /// Chooses among `names`: the `wanted` one if the user named one, else the likeliest.
-    pub fn among<'a>(names: impl Iterator<Item = &'a str>, wanted: Option<&str>) -> Option<Self> {
+    /// Chooses among `names`: the one that the user named, else the likeliest for the task.
+    pub fn among<'a>(names: impl Iterator<Item = &'a str>, options: RowOptions<'_>) -> Option<Self> {
         let names: Vec<&str> = names.collect();
         let is_present = |name: &str| names.iter().any(|present| same_name(present, name));
-        match wanted {
-            Some(name) if is_present(name) => {
-                Some(Self { name: name.to_owned(), is_given: true, passed_over: Vec::new() })
-            }
+        let is_pooling = options.task.is_pooling();
+        match options.column {
+            Some(name) if is_present(name) => Some(Self {
+                name: name.to_owned(),
+                is_given: true,
+                takes_joins: false,
+                passed_over: Vec::new(),
+            }),
             Some(_) => None,
             None => {
-                let mut known = PROMPT_NAMES.iter().copied().filter(|name| is_present(name));
+                let known =
+                    if is_pooling { corpus::column_names(options.task) } else { PROMPT_NAMES.to_vec() };
+                let mut known = known.into_iter().filter(|name| is_present(name));
                 let likeliest = known.next()?;
-                let passed_over = known.filter(|other| !joins::is_joined(likeliest, other)).collect();
-                Some(Self { name: likeliest.to_owned(), is_given: false, passed_over })
+                let is_also_sent = |other: &str| match options.task {
+                    Task::Generate => joins::is_joined(likeliest, other),
+                    Task::Embed => false,
+                    Task::Rerank => pooling::names_documents(other),
+                };
+                let passed_over = known.filter(|other| !is_also_sent(other)).collect();
+                Some(Self {
+                    name: likeliest.to_owned(),
+                    is_given: false,
+                    takes_joins: !is_pooling,
+                    passed_over,
+                })
             }
         }
     }
@@ -70,7 +90,7 @@ impl PromptColumn {
         (is_list && json::is_array(&value)).then_some(value)
     }
 
-    fn names_turns(&self) -> bool {
+    pub(super) fn names_turns(&self) -> bool {
         self.names_conversation() || same_name(&self.name, "turns")
     }
 
@@ -86,6 +106,9 @@ impl PromptColumn {
         if self.names_conversation() {
             return Err("a conversation that is no JSON list");
         }
+        if !self.takes_joins {
+            return field.string();
+        }
         let mut text = joins::joined(&self.name, field.string()?, row);
         // Whatever cannot be read as choices is reported as unused.
         if joins::is_partial(&self.name)
@@ -100,12 +123,8 @@ impl PromptColumn {
     }
 }
 
-pub(super) fn recognise(row: &RowFields<'_>) -> Option<Box<dyn Layout>> {
-    Some(Box::new(PromptColumn::among(row.names(), None)?))
-}
-
-pub(super) fn named(row: &RowFields<'_>, name: &str) -> Option<Box<dyn Layout>> {
-    Some(Box::new(PromptColumn::among(row.names(), Some(name))?))
+pub(super) fn recognise(row: &RowFields<'_>, options: RowOptions<'_>) -> Option<Box<dyn Layout>> {
+    Some(Box::new(PromptColumn::among(row.names(), options)?))
 }
 
 impl Layout for PromptColumn {

@@ -3,12 +3,13 @@
 use serde_json::value::RawValue;
 
 use crate::dataset::fields::{RowFields, unquoted};
-use crate::dataset::json;
 use crate::dataset::skipped::SkipReason;
+use crate::dataset::{images, json};
 use crate::protocol::{MessagePart, ToolCall};
 
 const NO_NAME: SkipReason = "a tool call without a name";
-const NOT_TEXT: SkipReason = "an image or another part that is not text";
+pub const NOT_TEXT: SkipReason = "an image or another part that is not text";
+const UNKNOWN_PART: SkipReason = "audio, video or another part that is neither text nor an image";
 
 pub(super) fn parts(content: &RawValue) -> Result<Vec<MessagePart>, SkipReason> {
     match json::items(content) {
@@ -57,7 +58,10 @@ fn part(item: &RawValue) -> Result<MessagePart, SkipReason> {
             })
         }
         Some("thinking") => Ok(MessagePart::Reasoning(fields.text(&["thinking"]).unwrap_or_default())),
-        Some(_) | None => Ok(MessagePart::Text(fields.named("text").ok_or(NOT_TEXT)?.string()?)),
+        Some("image" | "image_url" | "input_image") => Ok(images::slot_of(item)),
+        // Qwen's parts have no type.
+        None if fields.first(&["image", "image_url"]).is_some() => Ok(images::slot_of(item)),
+        Some(_) | None => Ok(MessagePart::Text(fields.named("text").ok_or(UNKNOWN_PART)?.string()?)),
     }
 }
 

@@ -3,9 +3,9 @@
 use serde_json::value::RawValue;
 
 use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, sharegpt, steps, transcript};
-use crate::dataset::LaterTurn;
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
+use crate::dataset::{LaterTurn, images};
 use crate::model::record::UnusedKind;
 use crate::protocol::{Message, Role};
 
@@ -60,9 +60,14 @@ pub(super) fn conversation(
     if later.iter().any(|message| matches!(message.role, Role::System | Role::Developer)) {
         note_later_system_message(row, list_name);
     }
-    let later_turns =
-        later.into_iter().filter(is_by_user).map(|turn| LaterTurn::of(turn.into_text())).collect();
-    Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
+    let later_turns = later.into_iter().filter(is_by_user).map(|turn| later_text(turn).map(LaterTurn::of));
+    let later_turns = later_turns.collect::<Result<_, _>>()?;
+    Ok(RecordedConversation { later_turns, ..RecordedConversation::of_messages(opening) })
+}
+
+/// A later turn is only text.
+pub(super) fn later_text(message: Message) -> Result<String, SkipReason> {
+    if images::are_in(&message) { Err(images::IN_LATER_TURN) } else { Ok(message.into_text()) }
 }
 
 /// Of a conversation that is played turn by turn, only the user's later words are sent.

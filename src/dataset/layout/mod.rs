@@ -2,6 +2,7 @@
 
 pub(super) mod column;
 pub(super) mod content_parts;
+mod corpus;
 pub(super) mod joins;
 mod messages;
 pub(super) mod sharegpt;
@@ -21,8 +22,8 @@ use super::{DatasetFormat, LaterTurn, RowOptions, json};
 use crate::base::text::{printable, shortened};
 use crate::protocol::Message;
 
-/// Tried in this order.
-const LAYOUTS: &[LayoutRecogniser] = &[sharegpt::recognise, messages::recognise, column::recognise];
+/// Tried in this order, before a prompt column.
+const LAYOUTS: &[LayoutRecogniser] = &[sharegpt::recognise, messages::recognise];
 
 pub(super) const ID_NAMES: &[&str] =
     &["id", "uid", "custom_id", "question_id", "prompt_id", "conversation_id", "task_id"];
@@ -56,6 +57,8 @@ pub(super) struct RecordedConversation {
     pub reply_tokens: Option<u32>,
     /// What the user says after each reply, and the opening does not hold.
     pub later_turns: Vec<LaterTurn>,
+    /// For embeddings and rerank, the texts after the first in a column that lists several.
+    pub further_inputs: Vec<String>,
 }
 
 impl RecordedConversation {
@@ -75,13 +78,14 @@ pub(super) fn recognise(row: &RowFields<'_>, options: RowOptions<'_>) -> Option<
     if let Some(text) = options.template {
         return Some(Box::new(PromptTemplate::parse(text)));
     }
-    if let Some(name) = options.column {
-        return column::named(row, name);
+    let column = if options.task.is_pooling() { corpus::recognise } else { column::recognise };
+    if options.column.is_some() {
+        return column(row, options);
     }
     match options.format {
         Some(DatasetFormat::Sharegpt) => sharegpt::recognise(row),
         Some(DatasetFormat::Messages) => messages::under_any_name(row),
-        _ => LAYOUTS.iter().find_map(|recognise| recognise(row)),
+        _ => LAYOUTS.iter().find_map(|recognise| recognise(row)).or_else(|| column(row, options)),
     }
 }
 

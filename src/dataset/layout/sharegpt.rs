@@ -4,12 +4,12 @@
 
 use serde_json::value::RawValue;
 
-use super::transcript::{RecordedTurn, Speaker, note_unused_keys};
+use super::transcript::{RecordedTurn, Speaker, is_blank, note_unused_keys};
 use super::{Layout, NO_PROMPT, Play, RecordedConversation, list_field, messages};
 use crate::dataset::fields::{RowField, RowFields};
 use crate::dataset::skipped::SkipReason;
 use crate::dataset::{LaterTurn, json};
-use crate::protocol::{Message, Role};
+use crate::protocol::Role;
 
 pub const NAME: &str = "ShareGPT";
 pub const NAMES: &[&str] = &["conversations", "conversation"];
@@ -63,12 +63,12 @@ pub(super) fn conversation(
         if role != Role::User && row.prompt_alone {
             continue;
         }
-        let text = turn.text()?;
-        if text.trim().is_empty() {
+        let message = turn.message(role)?;
+        if is_blank(&message) {
             continue;
         }
-        note_unused_keys(&turn.fields, row, list_name, &text);
-        opening.push(Message::new(role, text));
+        note_unused_keys(&turn.fields, row, list_name, &message.text());
+        opening.push(message);
         if role == Role::User {
             break;
         }
@@ -82,7 +82,7 @@ pub(super) fn conversation(
             next.and_then(|turn| turn.text().ok()).map(LaterTurn::of).into_iter().collect()
         }
     };
-    Ok(RecordedConversation { opening, later_turns, reply_tokens: None })
+    Ok(RecordedConversation { opening, later_turns, ..RecordedConversation::default() })
 }
 
 fn later_turns(
@@ -93,5 +93,6 @@ fn later_turns(
     if turns.iter().any(|turn| turn.is_by(Role::System) || turn.is_by(Role::Developer)) {
         messages::note_later_system_message(row, list_name);
     }
-    turns.iter().filter(|turn| turn.is_by(Role::User)).map(|turn| turn.text().map(LaterTurn::of)).collect()
+    let by_user = turns.iter().filter(|turn| turn.is_by(Role::User));
+    by_user.map(|turn| messages::later_text(turn.message(Role::User)?).map(LaterTurn::of)).collect()
 }

@@ -73,7 +73,7 @@ pub(super) fn conversation(
         let input = TurnInput::Recorded(Arc::new(RecordedStep { reply, inputs }));
         later_turns.push(LaterTurn { input, pause_s, reply_tokens: None });
     }
-    RecordedConversation { opening, later_turns, reply_tokens: None }
+    RecordedConversation { opening, later_turns, ..RecordedConversation::default() }
 }
 
 /// The next request waits for the slowest of its tools.

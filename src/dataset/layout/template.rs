@@ -6,6 +6,7 @@ use super::{Layout, Play, RecordedConversation};
 use crate::base::text::printable;
 use crate::dataset::choices::{self, Choices};
 use crate::dataset::fields::{RowFields, same_letters, unquoted};
+use crate::dataset::images;
 use crate::dataset::reader::NOT_UTF8;
 use crate::model::record::UnusedKind;
 
@@ -104,6 +105,9 @@ fn field_text(row: &RowFields<'_>, path: &str) -> Option<Result<String, &'static
         return Some(Ok(choices.lettered()));
     }
     if let Some(field) = row.named(path) {
+        if images::is_image_field(field) {
+            return Some(Ok(images::MARK.to_owned()));
+        }
         field.mark_used();
         return Some(field.value().map(as_text).ok_or(NOT_UTF8));
     }

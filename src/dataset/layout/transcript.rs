@@ -9,7 +9,7 @@ use super::{BLANK_PROMPT, Play, content_parts};
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
 use crate::dataset::unused::unused_fields;
-use crate::dataset::{REASONING_FIELD, TOOL_CALLS_FIELD, json};
+use crate::dataset::{REASONING_FIELD, TOOL_CALLS_FIELD, images, json};
 use crate::model::record::UnusedKind;
 use crate::protocol::{Message, MessagePart, Role};
 
@@ -68,6 +68,18 @@ impl<'a> RecordedTurn<'a> {
         self.content().map_or(Ok(String::new()), content_parts::text)
     }
 
+    /// Of a turn that is only text, and images if it is the user's.
+    pub fn message(&self, role: Role) -> Result<Message, SkipReason> {
+        if role == Role::User
+            && let Some(content) = self.content().filter(|content| json::is_array(content))
+            && let Ok(parts) = content_parts::parts(content)
+            && parts.iter().any(images::is_image)
+        {
+            return Ok(Message { role, parts, name: None });
+        }
+        Ok(Message::new(role, self.text()?))
+    }
+
     pub fn has_tool_result(&self) -> bool {
         let lists_result =
             |content: &RawValue| json::is_array(content) && content.get().contains("\"tool_result\"");
@@ -111,6 +123,9 @@ impl<'a> RecordedTurn<'a> {
 
     fn spoken_parts(&self) -> Result<Vec<MessagePart>, SkipReason> {
         let mut parts = self.content().map_or(Ok(Vec::new()), content_parts::parts)?;
+        if !self.is_by(Role::User) && parts.iter().any(images::is_image) {
+            return Err("an image in a message that is not the user's");
+        }
         if let Some(text) = self.fields.take_text(&["reasoning_content", "reasoning", "thinking"]) {
             parts.push(MessagePart::Reasoning(text));
         }
@@ -197,7 +212,7 @@ pub(super) fn timed_messages(
         add_turn(&mut messages, &turn, row, list_name)?;
         times.resize(messages.len(), time);
     }
-    if messages.last().is_some_and(|last| last.role == Role::User && last.text().trim().is_empty()) {
+    if messages.last().is_some_and(|last| last.role == Role::User && is_blank(last)) {
         return Err(BLANK_PROMPT);
     }
     if row.prompt_alone && messages.iter().any(Message::uses_tools) {
@@ -206,13 +221,16 @@ pub(super) fn timed_messages(
     fill_call_ids(&mut messages);
     for part in messages.iter().flat_map(|message| &message.parts) {
         match part {
-            MessagePart::Text(_) => {}
-            MessagePart::Image(_) => row.note_sent(crate::dataset::IMAGES_FIELD),
+            MessagePart::Text(_) | MessagePart::Image(_) => {}
             MessagePart::Reasoning(_) => row.note_sent(REASONING_FIELD),
             MessagePart::ToolCall(_) | MessagePart::ToolResult { .. } => row.note_sent(TOOL_CALLS_FIELD),
         }
     }
     Ok((messages, times))
+}
+
+pub(super) fn is_blank(message: &Message) -> bool {
+    message.text().trim().is_empty() && !images::are_in(message)
 }
 
 fn note_providers_own(row: &RowFields<'_>, list_name: &str) -> Result<(), SkipReason> {

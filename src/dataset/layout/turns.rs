@@ -3,12 +3,11 @@
 use serde_json::value::RawValue;
 
 use super::transcript::{self, note_unused_keys};
-use super::{BLANK_PROMPT, Play, RecordedConversation};
+use super::{BLANK_PROMPT, Play, RecordedConversation, messages};
 use crate::dataset::fields::RowFields;
 use crate::dataset::skipped::SkipReason;
 use crate::dataset::{DELAY_FIELD, LaterTurn, json, row_request};
 use crate::model::record::ROW_LIMIT_FIELD;
-use crate::protocol::Message;
 
 pub(super) fn conversation(
     list: &RawValue,
@@ -43,8 +42,8 @@ pub(super) fn conversation(
 /// From a string, an object with the text and perhaps a delay and a limit, or BFCL's list of messages.
 fn user_turn(item: &RawValue, row: &RowFields<'_>, list_name: &str) -> Result<LaterTurn, SkipReason> {
     if json::is_array(item) {
-        let texts: Vec<String> =
-            transcript::messages(item, row, list_name)?.into_iter().map(Message::into_text).collect();
+        let texts = transcript::messages(item, row, list_name)?.into_iter().map(messages::later_text);
+        let texts = texts.collect::<Result<Vec<_>, _>>()?;
         return Ok(LaterTurn::of(texts.join("\n\n")));
     }
     let Some(fields) = RowFields::of_object(item) else {

@@ -67,8 +67,8 @@ fn well_known_layouts_need_no_template_and_leave_nothing_out() {
 fn any_other_content_is_named() {
     let long = "The keeper of the lighthouse owns twelve lamps.";
     for (name, value) in [
-        ("image", json!("a.png")),
-        ("image_url", json!({"url": "https://example.org/a"})),
+        ("audio", json!("a.wav")),
+        ("video_url", json!({"url": "https://example.org/a"})),
         ("context", json!(long)),
         ("source", json!(long)),
         ("code", json!("x = 1")),

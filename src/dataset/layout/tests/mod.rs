@@ -70,7 +70,7 @@ fn messages_end_at_the_last_user_message() {
 #[test]
 fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
     let dataset = read(
-        r#"{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]}
+        r#"{"messages": [{"role": "user", "content": [{"type": "input_audio", "input_audio": {}}]}]}
         {"messages": [{"role": "critic", "content": "4"}, {"role": "user", "content": "So?"}]}
         {"messages": [{"role": "system", "content": "Be brief."}]}
         {"messages": [{"role": "user", "content": "Fine"}]}"#,
@@ -80,7 +80,7 @@ fn messages_that_cannot_be_sent_as_they_are_get_skipped() {
     assert_eq!(
         skips(&dataset),
         [
-            "Skipped the row on line 1: an image or another part that is not text.",
+            "Skipped the row on line 1: audio, video or another part that is neither text nor an image.",
             "Skipped the row on line 2: a role other than system, developer, user, assistant and tool.",
             "Skipped the row on line 3: no user message."
         ]
