@@ -13,6 +13,7 @@ use crate::dataset::hub::Hub;
 use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::{DatasetFormat, DatasetSource, RowOptions, inspect};
 use crate::flags::values;
+use crate::protocol::Protocol;
 use crate::render::{self, OutputFormat};
 
 const SHAREGPT: HubFile = HubFile {
@@ -46,6 +47,9 @@ pub(super) struct InspectArgs {
     /// How to read the file, if it is taken for something else
     #[arg(long, value_name = "FORMAT")]
     dataset_format: Option<DatasetFormat>,
+    /// Read the rows as a run on this endpoint would
+    #[arg(long, value_enum, default_value_t)]
+    endpoint: Protocol,
     /// How many of the first prompts to show
     #[arg(long, value_name = "N", default_value_t = 3)]
     show: usize,
@@ -96,6 +100,7 @@ fn describe(arguments: InspectArgs) -> Result<String> {
         format: arguments.dataset_format,
         column: arguments.prompt_column.as_deref(),
         template: arguments.prompt_template.as_deref(),
+        task: arguments.endpoint.task(),
         ..RowOptions::NONE
     };
     let inspection = inspect::inspect(&source, options, arguments.show, &arguments.tokenizer, &mut |text| {

@@ -29,12 +29,10 @@ const MAX_SAMPLED_ROWS: usize = 3;
 /// By row, whether no image of it stands in an earlier row, or twice in this one.
 pub(super) fn first_uses(prompts: &[Prompt]) -> Vec<bool> {
     let mut seen = HashSet::new();
-    let is_first_use = |prompt| images_of(prompt).filter(|image| !seen.insert(&image.sha256)).count() == 0;
-    prompts.iter().map(is_first_use).collect()
-}
-
-fn images_of(prompt: &Prompt) -> impl Iterator<Item = &Image> {
-    prompt.messages.iter().flat_map(Message::images)
+    prompts
+        .iter()
+        .map(|prompt| prompt.images().filter(|image| !seen.insert(&image.sha256)).count() == 0)
+        .collect()
 }
 
 impl Prompts {
@@ -83,9 +81,9 @@ impl Prompts {
             return vec![generated(asked, &mut random)];
         }
         let PromptSource::Dataset(prompts) = &self.source else { return Vec::new() };
-        let rows: Vec<&Prompt> = prompts.iter().filter(|prompt| images_of(prompt).next().is_some()).collect();
+        let rows: Vec<&Prompt> = prompts.iter().filter(|prompt| prompt.images().next().is_some()).collect();
         let sampled = rows.iter().step_by(rows.len().div_ceil(MAX_SAMPLED_ROWS).max(1));
-        sampled.map(|prompt| images_of(prompt).map(|image| varied(image, &mut random)).collect()).collect()
+        sampled.map(|prompt| prompt.images().map(|image| varied(image, &mut random)).collect()).collect()
     }
 }
 
