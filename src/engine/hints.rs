@@ -8,6 +8,8 @@ pub(crate) struct Hints {
     /// Puts the cached tokens into a reply's usage.
     pub cached_tokens: Option<&'static str>,
     pub context_length: Option<&'static str>,
+    /// What limits an input to embed or to rerank, where that is more than the context.
+    pub pooled_length: Option<&'static str>,
     pub slots: Option<&'static str>,
     pub queue_limit: Option<&'static str>,
     pub stream_interval: Option<&'static str>,
@@ -35,12 +37,17 @@ pub(crate) enum Speculation {
 }
 
 impl Hints {
+    pub fn input_length(&self) -> Option<&'static str> {
+        self.pooled_length.or(self.context_length)
+    }
+
     pub const NONE: Self = Self {
         speculation: Speculation::MayBeHidden,
         speculation_off: None,
         prefix_cache_off: None,
         cached_tokens: None,
         context_length: None,
+        pooled_length: None,
         slots: None,
         queue_limit: None,
         stream_interval: None,

@@ -57,6 +57,7 @@ const HINTS: Hints = Hints {
     speculation_off: Some("leave out --spec-type and --model-draft"),
     prefix_cache_off: Some("--no-cache-prompt"),
     context_length: Some("--ctx-size, which the sequences of -np may share"),
+    pooled_length: Some("--ubatch-size and --ctx-size"),
     slots: Some("-np or --parallel"),
     reasoning_parser: Some("--jinja, without --reasoning-format none"),
     tool_calls: Some("--jinja, with a chat template that has tools"),

@@ -106,6 +106,10 @@ fn advice_on_kind(kind: &str, context: &PointContext<'_>) -> String {
             let sentence = format!("The server turns load away. Lower {load}, or raise its limit");
             return advice::with_flag(&sentence, context.engine().hints.queue_limit);
         }
+        failure_kind::CONTEXT_OVERFLOW if point.workload.is_pooling() => {
+            let sentence = "Use shorter inputs, or let the server take longer ones if the model can";
+            return advice::with_flag(sentence, context.engine().hints.input_length());
+        }
         failure_kind::CONTEXT_OVERFLOW => {
             return advice::longer_context(context, "Use shorter prompts or a lower --max-tokens");
         }

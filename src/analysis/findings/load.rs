@@ -20,13 +20,20 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
         return None;
     }
     let sent_per_round = point.requests.sent.div_ceil(point.rounds.len().max(1) as u64);
-    let offered = u64::from(point.closed_concurrency()?).min(sent_per_round);
+    let requests = u64::from(point.closed_concurrency()?).min(sent_per_round);
+    // A lone batch waits only for itself.
+    if point.workload.is_pooling() && requests == 1 {
+        return None;
+    }
+    // A server runs each input of a batch as a request of its own.
+    let offered = requests * u64::from(point.workload.inputs_per_request().unwrap_or(1));
+    let offered_things = if point.workload.is_pooling() { "inputs" } else { "requests" };
     let too_few_slots = run.server.slots.filter(|&slots| slots > 0 && slots < offered);
     let running = too_few_slots
         .or_else(|| running_by_metrics(context, offered))
         .or_else(|| running_by_timings(context, offered))?;
     let message = format!(
-        "The server worked on about {running} of the {offered} requests at a time. \
+        "The server worked on about {running} of the {offered} {offered_things} at a time. \
          The others waited, and {} includes that.",
         run.plan.main_metrics().latency.title()
     );

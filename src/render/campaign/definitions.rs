@@ -49,8 +49,13 @@ const GLOSSARY: &[GlossaryEntry] = &[
     },
     GlossaryEntry {
         term: "Steady",
-        meaning: "Throughput from when the first wave of requests has ended until sending stops.",
-        applies_to: |point| point.steady.is_some(),
+        meaning: "Output throughput from when the first wave of requests has ended until sending stops.",
+        applies_to: |point| point.steady.is_some() && point.pooling.is_none(),
+    },
+    GlossaryEntry {
+        term: "Steady inputs/s",
+        meaning: "From when the first wave of requests has ended until sending stops.",
+        applies_to: |point| point.steady.is_some() && point.pooling.is_some(),
     },
     GlossaryEntry {
         term: "TTFT",
