@@ -124,6 +124,21 @@ mod tests {
     }
 
     #[test]
+    fn a_url_of_embeddings_or_rerank_is_used_as_it_is_and_the_models_are_found() {
+        for (path, protocol) in [
+            ("/v1/embeddings", Protocol::Embeddings),
+            ("/embed", Protocol::TeiEmbed),
+            ("/rerank", Protocol::Rerank),
+            ("/v2/rerank", Protocol::Rerank),
+        ] {
+            let (target, _) = Target::parse(&format!("h{path}/")).unwrap();
+            assert_eq!(target.protocol, Some(protocol));
+            assert_eq!([target.endpoint(protocol).path(), target.api("models").path()], [path, "/v1/models"]);
+        }
+        assert_eq!(Target::parse("h/v1/rerank").unwrap().0.endpoint(Protocol::TeiRerank).path(), "/rerank");
+    }
+
+    #[test]
     fn credentials_are_never_shown() {
         let (target, login) = Target::parse("https://ann:p%40ss@h/v1?key=hunter22&api-version=1").unwrap();
         assert_eq!(target.to_string(), "https://h/v1?key=REDACTED&api-version=1");

@@ -7,7 +7,7 @@ use crate::base::urls;
 use crate::client::failure::RequestError;
 use crate::client::{Access, FailureKind};
 use crate::engine::Engine;
-use crate::protocol::Protocol;
+use crate::protocol::{Protocol, Task};
 
 impl Server {
     pub(super) fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
@@ -46,6 +46,17 @@ impl Server {
         ))
     }
 
+    /// For a server that has taken a request of one input.
+    pub(super) fn batch_error(&self, error: &RequestError, inputs: u32) -> Error {
+        let why = error.redacted_message(&self.access().secrets);
+        let flag = if self.access().protocol.task() == Task::Rerank { "--documents" } else { "--batch-size" };
+        let limit = if self.engine.has_tei_routes { "--max-client-batch-size" } else { "limit" };
+        Error::Server(format!(
+            "the pre-flight request with {inputs} inputs failed: {}. Lower {flag}, or raise the server's {limit}",
+            why.trim_end_matches('.')
+        ))
+    }
+
     /// `None` unless the failure's kind or its words tell the cause.
     fn fix_for_cause(&self, error: &RequestError) -> Option<String> {
         let is_chat = self.access().protocol.capabilities().takes_messages;
@@ -66,9 +77,6 @@ impl Server {
                 "If it is only slow, raise --idle-timeout and --request-timeout; else see its log"
             }
             _ if error.is_compressed_reply() => compression_fix(self.access()),
-            _ if says("maximum allowed batch size") => {
-                "Lower --batch-size or --documents, or raise the server's --max-client-batch-size"
-            }
             _ if !is_pooling && (self.engine.has_tei_routes || says("logits computation")) => {
                 "It generates nothing: use --endpoint embeddings or rerank"
             }

@@ -4,6 +4,7 @@ pub mod agents;
 mod harmony;
 mod matrix;
 mod ollama;
+pub mod pooling;
 mod proxy;
 pub mod replies;
 mod servers;

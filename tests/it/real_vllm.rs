@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::common::*;
-use crate::real_server::agents;
 use crate::real_server::replies::*;
+use crate::real_server::{agents, pooling};
 
 fn url() -> String {
     std::env::var("VLLM_URL").expect("VLLM_URL names a vLLM with the scripted model: see docs/development.md")
@@ -108,4 +108,12 @@ fn without_token_ids_the_count_is_a_lower_bound() {
     let point = run_mixed_prompts(&url(), "--no-token-ids --slo harmony<=0").first_point();
     assert_eq!(point["harmony_is_lower_bound"], true);
     assert_finding(&point, "warning", "harmony_lower_bound");
+}
+
+#[test]
+#[ignore = "needs vLLM with two pooling models"]
+fn embeddings_and_rerank_have_the_servers_counts() {
+    let url = |name| std::env::var(name).expect("it names a vLLM: see docs/development.md");
+    pooling::assert_embeddings(&url("VLLM_EMBEDDINGS_URL"));
+    pooling::assert_rerank(&url("VLLM_RERANK_URL"));
 }

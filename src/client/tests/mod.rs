@@ -2,6 +2,7 @@
 
 mod agent_captures;
 mod captures;
+mod pooling;
 mod protocols;
 mod reasoning;
 mod stream;

@@ -1,5 +1,6 @@
 //! Embeddings and rerank, as OpenAI and Jina define them, and on TEI's own routes.
 
+mod number_lists;
 mod reply;
 mod vector;
 

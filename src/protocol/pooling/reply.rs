@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::Vector;
+use super::number_lists::NumberLists;
 use crate::protocol::{DecodeError, Task};
 
 const MAX_USAGE_BYTES: usize = 64 << 10;
@@ -59,7 +60,8 @@ impl PooledReply {
     }
 
     fn decode_json(task: Task, body: &Bytes) -> Result<Self, DecodeError> {
-        let json = str::from_utf8(body).map_err(|_| malformed("not UTF-8"))?;
+        let lists = NumberLists::split_off(body);
+        let json = str::from_utf8(&lists.rest).map_err(|_| malformed("not UTF-8"))?;
         let (items, usage) = items_and_usage(task, json)?;
         let mut reply = Self { usage: usage.and_then(with_prompt_tokens), ..Self::default() };
         for (position, item) in items.into_iter().enumerate() {
@@ -69,7 +71,7 @@ impl PooledReply {
                     item.relevance_score.or(item.score).ok_or_else(|| malformed("a result has no score"))?;
                 reply.scores.push((index, score.get().parse().unwrap_or(f64::NAN)));
             } else {
-                let vector = item.embedding.and_then(|json| Vector::parse(json.get(), body));
+                let vector = item.embedding.and_then(|json| Vector::parse(json.get(), &lists));
                 let why = "an embedding is neither a list of numbers nor floats in base64";
                 reply.vectors.push((index, vector.ok_or_else(|| malformed(why))?));
             }

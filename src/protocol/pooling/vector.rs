@@ -6,6 +6,8 @@ use bytes::Bytes;
 use memchr::{memchr_iter, memchr3};
 use twox_hash::XxHash64;
 
+use super::number_lists::NumberLists;
+
 const F32_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,12 +19,15 @@ pub(crate) enum Vector {
 }
 
 impl Vector {
-    /// `json` is valid, and a part of `body`. `None` unless it is a flat list, or floats in base64.
-    pub(super) fn parse(json: &str, body: &Bytes) -> Option<Self> {
+    /// `json` is a value of the text that `lists` left. `None` unless it is a flat list, or floats in base64.
+    pub(super) fn parse(json: &str, lists: &NumberLists) -> Option<Self> {
+        if let Some(numbers) = lists.behind(json) {
+            return Some(Self::Listed(numbers));
+        }
         if let Some(list) = json.strip_prefix('[') {
             let numbers = list.strip_suffix(']')?.trim_ascii().as_bytes();
             let is_flat = memchr3(b'[', b'{', b':', numbers).is_none();
-            return is_flat.then(|| Self::Listed(body.slice_ref(numbers)));
+            return is_flat.then(|| Self::Listed(lists.rest.slice_ref(numbers)));
         }
         let bytes = match serde_json::from_str::<&str>(json) {
             Ok(base64) => BASE64_STANDARD.decode(base64),

@@ -34,7 +34,8 @@ impl Server {
         Self::from_script("harmony", flags)
     }
 
-    fn from_script(subcommand: &str, flags: &str) -> Self {
+    /// `embeddings` and `rerank` each have their own model.
+    pub fn from_script(subcommand: &str, flags: &str) -> Self {
         Self::start(|port, _| {
             let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-server"));
             command.env("REAL_SERVER_HOME", installed(""));

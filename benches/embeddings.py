@@ -7,6 +7,7 @@ VLLM_RS is the program `vllm/vllm-rs` in vLLM's wheel. It needs a folder with an
 """
 
 import json
+import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -16,14 +17,15 @@ from harness import Measured, measure, print_table, run, simulator
 
 BATCH_SIZE, DIMENSIONS, INPUT_TOKENS, CONCURRENCY = 32, 1024, 128, 8
 # The difference between two runs leaves out what starting costs.
-FEW_REQUESTS, MANY_REQUESTS = 200, 2200
+FEW_REQUESTS, MANY_REQUESTS = 200, 1200
 ROUNDS = 5
 
-Client = Callable[[str, int], Measured]
+# Also gives the requests a second that it reached.
+Client = Callable[[str, int], tuple[Measured, float]]
 
 
 def ours(encoding: str) -> Client:
-    def client(url: str, requests: int) -> Measured:
+    def client(url: str, requests: int) -> tuple[Measured, float]:
         body = json.dumps({"encoding_format": encoding}, separators=(",", ":"))
         measured, point = run(
             url,
@@ -32,51 +34,62 @@ def ours(encoding: str) -> Client:
         )
         if point["requests"]["ok"] != requests or point["suspects"]:
             sys.exit(f"bench-serving had failures: {point['requests']}")
-        return measured
+        return measured, point["requests_per_s"]
 
     return client
 
 
 def vllm_rs(program: Path, tokenizer: Path) -> Client:
-    def client(url: str, requests: int) -> Measured:
+    def client(url: str, requests: int) -> tuple[Measured, float]:
         flags = (
             f"bench serve --backend openai-embeddings --base-url {url} --model sim --dataset-name random "
             f"--random-batch-size {BATCH_SIZE} --random-input-len {INPUT_TOKENS} "
             f"--max-concurrency {CONCURRENCY} --num-prompts {requests * BATCH_SIZE}"
         )
         measured = measure([program, *flags.split(), "--tokenizer", tokenizer])
-        if f"Successful requests: {requests} " not in " ".join(measured.stdout.split()):
+        output = " ".join(measured.stdout.split())
+        rate = re.search(r"Request throughput \(req/s\): (\S+)", output)
+        if f"Successful requests: {requests} " not in output or not rate:
             sys.exit(f"vllm-rs did other work:\n{measured.stdout}")
-        return measured
+        return measured, float(rate[1])
 
     return client
 
 
-def cpu_ms_per_request(client: Client, url: str) -> float:
-    few, many = client(url, FEW_REQUESTS), client(url, MANY_REQUESTS)
-    return 1e3 * (many.cpu_s - few.cpu_s) / (MANY_REQUESTS - FEW_REQUESTS)
+def cost_and_rate(client: Client, url: str) -> tuple[float, float]:
+    """The CPU's milliseconds include making the inputs, which vllm-rs does before its load. The rate does not."""
+    few, _ = client(url, FEW_REQUESTS)
+    many, rate = client(url, MANY_REQUESTS)
+    return 1e3 * (many.cpu_s - few.cpu_s) / (MANY_REQUESTS - FEW_REQUESTS), rate
 
 
 def compare(clients: dict[str, Client]) -> None:
     """Holds each client against the first, in the same round."""
     with simulator(f"--dimensions {DIMENSIONS}") as url:
         rounds = [
-            {name: cpu_ms_per_request(client, url) for name, client in clients.items()}
+            {name: cost_and_rate(client, url) for name, client in clients.items()}
             for _ in range(ROUNDS)
         ]
     first = next(iter(clients))
-    rows: list[dict[str, object]] = []
-    for name in clients:
-        shares = [one[name] / one[first] for one in rounds]
-        rows.append(
+
+    def shares(name: str, part: int) -> str:
+        values = [one[name][part] / one[first][part] for one in rounds]
+        return (
+            f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+        )
+
+    print_table(
+        [
             {
                 "Client": name,
-                "CPU a request, ms": statistics.median(one[name] for one in rounds),
-                f"Share of {first}": statistics.median(shares),
-                "Range": f"{min(shares):.2f} to {max(shares):.2f}",
+                "CPU a request, ms": statistics.median(one[name][0] for one in rounds),
+                f"CPU, share of {first}": shares(name, 0),
+                "Requests/s": statistics.median(one[name][1] for one in rounds),
+                f"Rate, share of {first}": shares(name, 1),
             }
-        )
-    print_table(rows)
+            for name in clients
+        ]
+    )
 
 
 if __name__ == "__main__":

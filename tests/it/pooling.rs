@@ -1,0 +1,259 @@
+//! Embeddings and rerank, through every command.
+
+use serde_json::{Value, json};
+
+use crate::common::mock::{Mock, Request};
+use crate::common::*;
+
+/// Embeds each input as its length and its place in the alphabet, and counts a token for each word.
+fn embedder() -> Mock {
+    Mock::start(|request, responder| {
+        if !request.is_post() {
+            return responder.respond_normally(request);
+        }
+        let texts = request.body["input"].as_array().or(request.body["documents"].as_array()).unwrap();
+        let item = |(index, text): (usize, &Value)| {
+            let sum: u64 = string(text).bytes().map(u64::from).sum();
+            json!({"index": index, "embedding": [string(text).len(), sum], "relevance_score": sum})
+        };
+        let tokens: usize = texts.iter().map(|text| string(text).split(' ').count()).sum();
+        let data = Value::from_iter(texts.iter().enumerate().map(item));
+        responder.respond(200, &json!({"data": data, "usage": {"prompt_tokens": tokens}}).to_string())
+    })
+}
+
+/// All but the pre-flight requests.
+fn posted(mock: &Mock) -> Vec<Value> {
+    let bodies = mock.seen().into_iter().filter(Request::is_post).map(|request| request.body);
+    bodies.filter(|body| !body.to_string().contains("Count from one to ten.")).collect()
+}
+
+#[test]
+fn synthetic_inputs_have_exact_lengths_on_each_engine_and_no_metric_of_generation() {
+    for engine in ["vllm", "llama-server", "tei", "generic"] {
+        let sim = Sim::start(&format!("instant --engine {engine} --dimensions 96"));
+        for (flags, name) in [("embeddings --batch-size", "b"), ("rerank --documents", "docs")] {
+            let run =
+                run(&sim.url, &format!("--endpoint {flags} 1,5 --input-tokens 40 --num-prompts 6")).exits(0);
+            assert_eq!(run.json()["run"]["server"]["engine"], engine);
+            assert_eq!(finding_codes(&run.json(), "warning").iter().find(|code| *code != "client_lag"), None);
+            let point = &run.points()[1];
+            assert_eq!(point["id"], format!("in40-{name}5-c1"));
+            assert_eq!(
+                json!([point["input_tokens"], point["pooling"]["inputs"]]),
+                json!([6 * 5 * 40, 30]),
+                "{engine}"
+            );
+            assert_eq!(point["mean_input_tokens"], 40.0);
+            assert_eq!(number(&point["inputs_per_s"]), 30.0 / number(&point["duration_s"]));
+            assert_eq!(point["e2e_ms"]["n"], 6);
+            for absent in ["ttft_ms", "answer_ms", "tpot_ms", "chunk_gap_ms", "output_tokens_per_s"] {
+                assert!(point[absent].is_null(), "{absent}");
+            }
+            execute_on("verify", &run.archive()).exits(0);
+        }
+    }
+}
+
+#[test]
+fn tei_is_spoken_to_on_its_own_routes_unless_the_url_names_openais() {
+    let sim = Sim::start("instant --engine tei");
+    for (path, flags, route, field) in [
+        ("", "--endpoint embeddings", "/embed", "inputs"),
+        ("/embed", "", "/embed", "inputs"),
+        ("/v1/embeddings", "", "/v1/embeddings", "input"),
+        ("/rerank", "", "/rerank", "texts"),
+    ] {
+        let url = format!("{}{path}", sim.url);
+        let preview = run(&url, &format!("{flags} --dry-run")).exits(0).json();
+        assert_eq!(preview["url"], format!("{}{route}", sim.url));
+        assert!(preview["request"][field].is_array(), "{path}");
+        let point = run(&url, &format!("{flags} --num-prompts 2")).exits(0).first_point();
+        assert_eq!(json!([point["requests"]["ok"], point["estimated_share"]]), json!([2, 0.0]), "{path}");
+    }
+    run(&sim.url, "--num-prompts 1").exits(3).stderr_has("use --endpoint embeddings or rerank");
+    run(&sim.url, "--endpoint embeddings --batch-size 33 --input-tokens 16")
+        .exits(3)
+        .stderr_has("Lower --batch-size");
+}
+
+#[test]
+fn a_dataset_is_sent_in_batches_and_a_single_pass_ends_with_a_short_one() {
+    let (mock, file) = (embedder(), temp_file("a\nb\nc\nd\ne\n"));
+    let flags = format!(
+        "--endpoint embeddings --dataset {} --batch-size 2 --cache keep --warmup 0",
+        file.path().display()
+    );
+    let point = run(&mock.url, &format!("{flags} --single-pass")).exits(0).first_point();
+    assert_eq!(column(&posted(&mock)[..3], "/input"), json!([["a", "b"], ["c", "d"], ["e"]]));
+    assert_eq!(
+        json!([point["pooling"]["inputs"], point["input_tokens"], point["pooling"]["probes"]]),
+        json!([5, 5, 3])
+    );
+
+    let mock = embedder();
+    run(&mock.url, &format!("{flags} --num-prompts 3")).exits(0);
+    assert_eq!(posted(&mock)[2]["input"], json!(["e", "a"]));
+}
+
+#[test]
+fn a_query_has_its_own_documents_and_the_flag_cuts_or_fills_them_up() {
+    let file = rows_file([
+        json!({"query": "q", "documents": ["a", "b", "c"]}),
+        json!({"query": "r", "documents": ["d"]}),
+    ]);
+    for (flags, id, expected) in [
+        ("", "docs3-c1", json!([["a", "b", "c"], ["d"]])),
+        ("--documents 2", "docs2-c1", json!([["a", "b"], ["d", "a"]])),
+    ] {
+        let mock = embedder();
+        let common = format!(
+            "--endpoint rerank --dataset {} --cache keep --warmup 0 --num-prompts 2",
+            file.path().display()
+        );
+        assert_eq!(run(&mock.url, &format!("{common} {flags}")).exits(0).first_point()["id"], id);
+        assert_eq!(column(&posted(&mock), "/documents"), expected);
+        assert_eq!(column(&posted(&mock), "/query"), json!(["q", "r"]));
+    }
+}
+
+#[test]
+fn in_a_cold_run_an_unknown_server_never_gets_an_input_twice() {
+    let (mock, file) = (embedder(), temp_file("a\n"));
+    run(
+        &mock.url,
+        &format!(
+            "--endpoint embeddings --dataset {} --batch-size 3 --num-prompts 2 --warmup 0",
+            file.path().display()
+        ),
+    )
+    .exits(0);
+    let inputs: Vec<String> = posted(&mock)[..2]
+        .iter()
+        .flat_map(|body| array(&body["input"]).to_vec())
+        .map(|text| text.to_string())
+        .collect();
+    assert_eq!(inputs.iter().collect::<std::collections::HashSet<_>>().len(), 6);
+}
+
+#[test]
+fn each_fault_is_counted_as_often_as_it_was_injected_and_fails_the_gate() {
+    for (endpoint, kinds) in [
+        (
+            "embeddings --batch-size 4",
+            &["wrong_count", "wrong_dimensions", "not_finite", "zero_vector", "duplicate_vector"][..],
+        ),
+        ("rerank", &["wrong_count", "not_finite", "equal_scores"]),
+    ] {
+        let flags = format!("--endpoint {endpoint} --num-prompts 60 --warmup 0");
+        let healthy = run(&Sim::start("instant").url, &flags).exits(0);
+        assert_eq!(healthy.first_point()["suspects"], json!({}));
+        for kind in kinds {
+            let sim = Sim::start(&format!("instant --faults-after 1 --fault {kind}=1"));
+            let broken = run(&sim.url, &flags).exits(0);
+            assert_eq!(broken.first_point()["suspects"], json!({*kind: 60}));
+            execute_on(&format!("gate --baseline {}", healthy.archive().display()), &broken.archive())
+                .exits(1);
+        }
+    }
+}
+
+#[test]
+fn a_vector_that_depends_on_its_batch_is_found_and_fails_the_gate() {
+    let sim = Sim::start("instant --fault unstable_vector=1");
+    let run =
+        run(&sim.url, "--endpoint embeddings --batch-size 1,4 --num-prompts 10 --slo success>=99%").exits(0);
+    assert_eq!(column(&run.points(), "/pooling/unstable_probes"), json!([0, 8]));
+    assert_eq!(finding(&run.json(), "unstable_vectors")["points"], json!(["b4-c1"]));
+    execute_on("gate", &run.archive()).exits(1).stdout_has("another vector alone");
+    execute_on("verify", &run.archive()).exits(0);
+}
+
+#[test]
+fn one_long_input_in_a_batch_is_refused_or_found_cut() {
+    // The second has fewer words than the context, and more tokens.
+    for long in ["word ".repeat(300), "x1y2z3, ".repeat(100)] {
+        let file = temp_file(format!("a fox\n{long}\nan owl\na cat\n"));
+        let flags = format!(
+            "--endpoint embeddings --dataset {} --batch-size 2 --num-prompts 2",
+            file.path().display()
+        );
+        let on = |engine: &str, context: u32| {
+            run(&Sim::start(&format!("instant --engine {engine} --context {context}")).url, &flags)
+                .first_point()
+        };
+        assert_eq!(on("vllm", 128)["failures"], json!({"context_overflow": 1}));
+        assert_contains(
+            string(&finding(&on("tei", 128), "prompts_truncated")["message"]),
+            "In 1 of 2 requests",
+        );
+        assert_no_finding(&on("tei", 2048), "warning", "prompts_truncated");
+    }
+}
+
+#[test]
+fn the_gate_and_compare_judge_by_inputs_and_e2e() {
+    let _quiet = cpu::timing_sensitive();
+    let flags =
+        "--endpoint embeddings --input-tokens 16 --num-prompts 12 --repeats 3 --price-per-hour 3.6 --gpus 2";
+    let [fast, slow] =
+        [10, 60].map(|ms| run(&Sim::start(&format!("instant --prefill-ms {ms}")).url, flags).exits(0));
+    let baseline = fast.archive().display().to_string();
+    let gate =
+        execute_on(&format!("gate --format json --baseline {baseline}"), &slow.archive()).exits(1).json();
+    assert_eq!(column(array(&gate["figures"]), "/figure"), json!(["inputs_per_s", "e2e_p50", "e2e_p95"]));
+    assert_eq!(gate["figures"][0]["verdict"], "fail");
+    let compared = execute_on(&format!("compare --label fast --label slow {baseline}"), &slow.archive());
+    assert_lacks(&compared.exits(0).stdout_has("In throughput, fast leads").stdout, "TTFT");
+
+    let point = fast.first_point();
+    assert_eq!(point["cost"]["per_million_output_tokens"], Value::Null);
+    assert_within(
+        number(&point["cost"]["per_million_tokens"]) * number(&point["input_tokens_per_s"]),
+        999.99..1000.01,
+    );
+    assert_eq!(2.0 * number(&point["pooling"]["inputs_per_s_per_gpu"]), number(&point["inputs_per_s"]));
+}
+
+#[test]
+fn no_output_speaks_of_metrics_that_do_not_exist() {
+    let sim = Sim::start("instant --prefill-ms 2");
+    let sweep = run(&sim.url, "--profile quick-start --endpoint rerank --slo e2e_p95<=5s --price-per-hour 2")
+        .exits(0);
+    for format in ["table", "markdown", "html"] {
+        let shown = execute_on(&format!("report --format {format}"), &sweep.archive())
+            .exits(0)
+            .stdout_has("inputs/s")
+            .stdout;
+        for word in ["TTFT", "TPOT", "Output ", "output tok", "NaN"] {
+            assert_lacks(&shown, word);
+        }
+    }
+}
+
+#[test]
+fn a_search_and_a_soak_take_the_built_in_profiles() {
+    let sim = Sim::start("instant --prefill-ms 5");
+    let base = format!("--base-url {}/v1/embeddings --format json", sim.url);
+    let search =
+        execute(&format!("search {base} --profile capacity-search --concurrency 1..2 --max-seconds 0.3"));
+    assert_eq!(search.exits(0).json()["run"]["plan"]["slos"], json!(["e2e_p95<=2s", "success>=99%"]));
+    let soak =
+        execute(&format!("soak {base} --profile soak --concurrency 2 --max-seconds 6 --window 1")).json();
+    assert_eq!(column(array(&soak["soak"]["drift"]), "/figure"), json!(["inputs_per_s", "e2e_p50_ms"]));
+}
+
+#[test]
+fn flags_of_the_other_kind_of_model_are_refused_with_the_fix() {
+    for (flags, fix) in [
+        ("--batch-size 4", "--endpoint embeddings"),
+        ("--endpoint embeddings --documents 4", "--endpoint rerank"),
+        ("--endpoint embeddings --max-tokens 4", "is for generation"),
+        ("--endpoint rerank --slo ttft_p95<=1s", "such as e2e_p95"),
+        ("--slo inputs_per_s>=1", "has no inputs_per_s"),
+        ("--endpoint embeddings --images 1", "--endpoint chat"),
+        ("--images 1 --image-size 0x5", "like 1280x720"),
+    ] {
+        execute(&format!("run --simulate instant {flags}")).exits(2).stderr_has(fix);
+    }
+}
