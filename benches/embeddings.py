@@ -15,7 +15,9 @@ from pathlib import Path
 
 from harness import Measured, measure, print_table, run, simulator
 
-BATCH_SIZE, DIMENSIONS, INPUT_TOKENS, CONCURRENCY = 32, 1024, 128, 8
+BATCH_SIZE, DIMENSIONS, CONCURRENCY = 32, 1024, 8
+# Inputs of 8 tokens cost little to make, which leaves what the reply costs.
+INPUT_LENGTHS = (128, 8)
 # The difference between two runs leaves out what starting costs.
 FEW_REQUESTS, MANY_REQUESTS = 200, 1200
 ROUNDS = 5
@@ -24,12 +26,12 @@ ROUNDS = 5
 Client = Callable[[str, int], tuple[Measured, float]]
 
 
-def ours(encoding: str) -> Client:
+def ours(encoding: str, length: int) -> Client:
     def client(url: str, requests: int) -> tuple[Measured, float]:
         body = json.dumps({"encoding_format": encoding}, separators=(",", ":"))
         measured, point = run(
             url,
-            f"--endpoint embeddings --batch-size {BATCH_SIZE} --input-tokens {INPUT_TOKENS} "
+            f"--endpoint embeddings --batch-size {BATCH_SIZE} --input-tokens {length} "
             f"--concurrency {CONCURRENCY} --num-prompts {requests} --extra-body {body}",
         )
         if point["requests"]["ok"] != requests or point["suspects"]:
@@ -39,11 +41,11 @@ def ours(encoding: str) -> Client:
     return client
 
 
-def vllm_rs(program: Path, tokenizer: Path) -> Client:
+def vllm_rs(program: Path, tokenizer: Path, length: int) -> Client:
     def client(url: str, requests: int) -> tuple[Measured, float]:
         flags = (
             f"bench serve --backend openai-embeddings --base-url {url} --model sim --dataset-name random "
-            f"--random-batch-size {BATCH_SIZE} --random-input-len {INPUT_TOKENS} "
+            f"--random-batch-size {BATCH_SIZE} --random-input-len {length} "
             f"--max-concurrency {CONCURRENCY} --num-prompts {requests * BATCH_SIZE}"
         )
         measured = measure([program, *flags.split(), "--tokenizer", tokenizer])
@@ -95,10 +97,13 @@ def compare(clients: dict[str, Client]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    compare(
-        {
-            "vllm-rs": vllm_rs(*(Path(path).resolve() for path in sys.argv[1:])),
-            "bench-serving, floats": ours("float"),
-            "bench-serving, base64": ours("base64"),
-        }
-    )
+    program, tokenizer = (Path(path).resolve() for path in sys.argv[1:])
+    for length in INPUT_LENGTHS:
+        print(f"\nInputs of {length} tokens\n")
+        compare(
+            {
+                "vllm-rs": vllm_rs(program, tokenizer, length),
+                "bench-serving, floats": ours("float", length),
+                "bench-serving, base64": ours("base64", length),
+            }
+        )
