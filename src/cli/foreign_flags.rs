@@ -12,7 +12,7 @@ const SEVERAL: &str = "other tools";
 /// Whose flags they are, the flags, and what to do instead. `flag=start` holds only for a value with that start.
 const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (SEVERAL, "--url --host --port --target", "use --base-url"),
-    (SEVERAL, "--backend --api --endpoint-type", "use --base-url, and --endpoint chat or completions"),
+    (SEVERAL, "--backend --api --endpoint-type", "use --base-url, and --endpoint, like chat or embeddings"),
     (SEVERAL, "--served-model-name --model-names", "use --model"),
     (SEVERAL, "--dataset-path --input-file", "use --dataset FILE, or --trace FILE"),
     (
@@ -30,7 +30,7 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
         "--result-dir --result-filename --outputs-dir --artifact-dir --output",
         "use --out and --label",
     ),
-    (VLLM, "--endpoint=/", "use --endpoint chat or completions"),
+    (VLLM, "--endpoint=/", "use --endpoint with a name, like chat or embeddings"),
     (
         SEVERAL,
         "--trust-remote-code --no-adapt-prompt --post-run-cmd --num-dataset-entries",
@@ -42,6 +42,9 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (VLLM, "--random-output-len --output-len --sharegpt-output-len", "use --max-tokens"),
     (VLLM, "--random-range-ratio", "use --length-jitter, like 20%"),
     (VLLM, "--random-prefix-len", "use --shared-prefix, and add it to --input-tokens"),
+    (VLLM, "--random-batch-size", "use --batch-size for embeddings, or --documents for rerank"),
+    (VLLM, "--random-mm-base-items-per-request --random-mm-limit-mm-per-prompt", "use --images"),
+    (VLLM, "--random-mm-bucket-config", "use --image-size, like 1280x720"),
     (VLLM, "--num-warmups", "use --warmup"),
     (VLLM, "--ready-check-timeout-sec", "use --wait-ready"),
     (VLLM, "--metadata", "use --meta"),
@@ -63,6 +66,8 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (EVALSCOPE, "--read-timeout --total-timeout", "use --idle-timeout and --request-timeout"),
     (EVALSCOPE, "--open-loop", "use --rate"),
     (EVALSCOPE, "--multi-turn --max-turns", "use --turns"),
+    (EVALSCOPE, "--image-num", "use --images"),
+    (EVALSCOPE, "--image-width --image-height", "use --image-size, like 1280x720"),
     (EVALSCOPE, "--sla-auto-tune --sla-params", "use `bench-serving search` with --slo"),
     (BENCHY, "--pp", "use --input-tokens, with --profile context-depth"),
     (BENCHY, "--tg", "use --max-tokens"),
@@ -89,6 +94,10 @@ const FOREIGN_FLAGS: &[(&str, &str, &str)] = &[
     (AIPERF, "--custom-dataset-type --fixed-schedule", "use --trace FILE"),
     (AIPERF, "--prefix-prompt-length --num-prefix-prompts", "use --shared-prefix and --prefix-groups"),
     (AIPERF, "--conversation-turn-mean --conversation-turn-delay-mean", "use --turns and --think-time"),
+    (AIPERF, "--batch-size-text --prompt-batch-size", "use --batch-size"),
+    (AIPERF, "--rankings-passages-mean", "use --documents"),
+    (AIPERF, "--image-batch-size --batch-size-image", "use --images"),
+    (AIPERF, "--image-width-mean --image-height-mean", "use --image-size, like 1280x720"),
     (AIPERF, "--use-server-token-count", "leave it out: the server's counts are always used"),
     (GUIDELLM, "--profile=kind --rate-type", "use --concurrency or --rate, or `bench-serving search`"),
     (GUIDELLM, "--data", "use --input-tokens and --max-tokens, or --dataset FILE"),
