@@ -10,15 +10,11 @@ use super::{
     ServerState, Sessions, Shortfall, SloResult, SloTarget, SoakResult, SpecDecode, Speeds, Structured, Turn,
     Unserved,
 };
+use crate::base::json::is_default;
 use crate::model::main_metrics::MainMetrics;
 use crate::model::plan::{Load, StoredLoad, Workload};
 use crate::model::pricing::Cost;
 use crate::model::record::{RunInfo, StopReason, TimeSource};
-
-/// For a key that is left out while it says nothing, so that older summaries still equal their records'.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// All the results of a run. It serialises to the object that `--format json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

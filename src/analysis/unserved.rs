@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::over_time::{OverTime, with_shutdown};
-use super::summary::is_default;
 use super::tally::Tally;
 use super::{PointSummary, QueueTrend};
 use crate::base::clock::seconds;
+use crate::base::json::is_default;
 use crate::base::text::{counted, listed};
 
 /// Requests that count as failed in every SLO, besides those that did fail.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::stats::ratio;
-use super::summary::is_default;
+use crate::base::json::is_default;
 use crate::model::record::{Record, StructureVerdict};
 
 /// Enough to tell whether validity depends on the load.

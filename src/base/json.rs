@@ -1,7 +1,12 @@
-//! Bounds on JSON from servers and files, checked before it is parsed.
+//! Bounds on JSON from servers and files, checked before it is parsed; and which keys are written.
 
 /// The deepest nesting that serde_json reads.
 pub(crate) const MAX_DEPTH: usize = 127;
+
+/// For a key that is left out while it says nothing, so that older summaries still equal their records'.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// About the number of values in it, which decides the memory that it takes. Spacing does not change it.
 pub(crate) fn weight(json: &[u8]) -> usize {

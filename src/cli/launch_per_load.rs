@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::display::ProgressDisplay;
 use super::exit::Exit;
-use super::run::exit_of;
+use super::run_exit::exit_of;
 use super::{console, output, signals};
 use crate::archive::StoredRun;
 use crate::base::error::{Error, Result};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::exit::Exit;
-use super::{console, run};
+use super::{console, run, run_exit};
 use crate::archive::{self, RunFolder};
 use crate::base::error::Result;
 use crate::render::RunFormat;
@@ -43,7 +43,7 @@ pub(super) fn run(arguments: &MergeArgs) -> Result<Exit> {
     if let Some(error) = outcome.error {
         return Err(error);
     }
-    if run::nothing_succeeded(&outcome.summary) {
+    if run_exit::nothing_succeeded(&outcome.summary) {
         return Ok(Exit::report_no_success());
     }
     Ok(if outcome.summary.partial { Exit::NoVerdict } else { Exit::Done })

@@ -16,6 +16,7 @@ mod output;
 mod presentation;
 mod report;
 mod run;
+mod run_exit;
 mod signals;
 mod sim;
 mod verify;

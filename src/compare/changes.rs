@@ -5,22 +5,16 @@ use serde::Serialize;
 use super::accuracy::{self, PairedAccuracy};
 use super::comparability::{self, LengthMismatch};
 use super::crossovers::{self, ThroughputCurve};
+use super::error_rates::FAMILY_ALPHA;
 use super::findings::{self, note, warning};
+use super::metric_change::{ChangeOutcome, MetricChange, NO_CHANGE_WITHIN, WhichSide};
 use super::noise::Noise;
 use super::pairing::{self, LogChange, MetricPair, PointPair};
 use super::sides::ComparisonSide;
-use super::{BOTH_SIDES, ComparedRun, FIRST, NoiseSource, PointKey, RunOrigin, SECOND, metrics, sample_size};
+use super::{BOTH_SIDES, ComparedRun, FIRST, PointKey, RunOrigin, SECOND, metrics, sample_size};
 use crate::analysis::Finding;
 use crate::analysis::setup::{Aspect, Difference};
 use crate::base::text::{counted, listed};
-use crate::model::metric::Metric;
-
-/// The family-wise error rate: the chance that any interval of a comparison misses. The Bonferroni
-/// correction (Dunn, 1961) shares it among them. A table has dozens, and at 5% each, equal runs would show
-/// a change more often than not.
-pub(super) const FAMILY_ALPHA: f64 = 0.05;
-/// An interval that includes 0 shows no change only if it also rules out a change of this share.
-const NO_CHANGE_WITHIN: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct ComparisonReport {
@@ -57,43 +51,6 @@ pub(crate) struct SideComparison {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum WhichSide {
-    First,
-    Second,
-}
-
-/// One metric at one point. Changes are shares of the first side: -0.1 is 10% less.
-#[derive(Debug, Serialize)]
-pub(crate) struct MetricChange {
-    pub point: String,
-    #[serde(flatten)]
-    pub key: PointKey,
-    #[serde(rename = "figure")]
-    pub metric: Metric,
-    pub first: Option<f64>,
-    pub second: Option<f64>,
-    pub change: Option<f64>,
-    pub interval: Option<[f64; 2]>,
-    pub noise_from: Option<NoiseSource>,
-    pub outcome: ChangeOutcome,
-}
-
-/// How the second side did against the first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ChangeOutcome {
-    Better,
-    Worse,
-    NoChange,
-    /// The interval includes 0, and a large change too.
-    Inconclusive,
-    NoiseUnknown,
-    NotMeasured,
-    NotComparable,
-}
-
 /// What may keep two sides, or some of their points, from being compared.
 struct Obstacles {
     mixes_simulated_and_real: bool,
@@ -116,43 +73,6 @@ impl SideComparison {
     /// Whether accuracy at one of its points changed either way by more than chance explains.
     pub fn is_significant(&self, accuracy: &PairedAccuracy) -> bool {
         accuracy.has_changed(FAMILY_ALPHA / self.accuracy.len() as f64)
-    }
-}
-
-impl ChangeOutcome {
-    /// Of a change on the log scale, with its margin of error.
-    pub(super) fn of(metric: Metric, log_ratio: f64, margin: f64) -> Self {
-        if log_ratio.abs() <= margin {
-            let is_narrow = [log_ratio - margin, log_ratio + margin]
-                .iter()
-                .all(|end| end.exp_m1().abs() <= NO_CHANGE_WITHIN);
-            if is_narrow { Self::NoChange } else { Self::Inconclusive }
-        } else if metrics::as_loss(metric, log_ratio) > 0.0 {
-            Self::Worse
-        } else {
-            Self::Better
-        }
-    }
-
-    /// The side that is ahead beyond noise, if one is.
-    pub fn leader(self) -> Option<WhichSide> {
-        match self {
-            Self::Better => Some(WhichSide::Second),
-            Self::Worse => Some(WhichSide::First),
-            Self::NoChange
-            | Self::Inconclusive
-            | Self::NoiseUnknown
-            | Self::NotMeasured
-            | Self::NotComparable => None,
-        }
-    }
-
-    /// Whether the change could be tested against its noise.
-    pub fn was_tested(self) -> bool {
-        match self {
-            Self::Better | Self::Worse | Self::NoChange | Self::Inconclusive => true,
-            Self::NoiseUnknown | Self::NotMeasured | Self::NotComparable => false,
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::changes::{ChangeOutcome, MetricChange};
+use super::metric_change::{ChangeOutcome, MetricChange};
 use crate::model::plan::{StoredLoad, Workload};
 
 /// The points of one workload and kind of load that both sides have, by rising load.

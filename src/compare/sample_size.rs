@@ -8,7 +8,7 @@ use serde::Serialize;
 use statrs::distribution::{ChiSquared, ContinuousCDF, Normal};
 
 use super::NoiseSource;
-use super::gate::{FALSE_FAIL_RATE, FALSE_PASS_RATE};
+use super::error_rates::{FALSE_FAIL_RATE, FALSE_PASS_RATE};
 use super::noise::{Noise, VarianceComponents};
 use super::variance::mean;
 use crate::model::metric::Metric;

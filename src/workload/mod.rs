@@ -12,6 +12,7 @@ mod inputs;
 mod origin;
 mod pooling;
 mod prepare;
+mod request;
 mod row_settings;
 pub(crate) mod schedule;
 mod synthetic;
@@ -22,7 +23,6 @@ mod words;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -32,15 +32,15 @@ pub(crate) use self::dialogue::{Dialogue, NextTurn, RemainingWaits};
 pub(crate) use self::inputs::{Inputs, PromptOptions};
 use self::pooling::TextPool;
 pub(crate) use self::prepare::Prepared;
+pub(crate) use self::request::{PreparedRequest, RequestKey, RequestMeta};
 pub(crate) use self::row_settings::TypedFields;
 use self::synthetic::SyntheticSource;
 use crate::base::clock::micros;
 use crate::base::{digest, text};
 use crate::dataset::Prompt;
-use crate::dataset::accuracy::AnswerKey;
 use crate::dataset::trace::{SessionTrace, Trace, TraceRequest};
 use crate::model::plan::{Cache, Load, Plan, Point, SaveText, Shard, Share};
-use crate::model::record::{Phase, PoolingRecord, SessionEnd};
+use crate::model::record::Phase;
 use crate::protocol::{CacheBust, Content, OwnFields, RequestShape, Requirements};
 use crate::server::Server;
 
@@ -48,65 +48,6 @@ const SHORT_WARMUP_TOKENS: u32 = 8;
 const EXCERPT_BYTES: usize = 1000;
 const PROMPT_HASH_DIGITS: usize = 16;
 const SESSION_ID_DIGITS: usize = 16;
-
-/// A request that only has to be written to a socket.
-pub(crate) struct PreparedRequest {
-    pub body: Bytes,
-    pub meta: RequestMeta,
-    /// In an open loop, from the start of the schedule.
-    pub due_us: Option<u64>,
-    /// Absent if it goes to the default replica of the worker that takes it.
-    pub replica: Option<usize>,
-    /// Present if something may follow its reply.
-    pub dialogue: Option<Box<Dialogue>>,
-    /// Whether it is sent unmeasured, for a session that is measured from its next turn on.
-    pub is_lead_in: bool,
-}
-
-impl PreparedRequest {
-    fn new(body: Bytes, meta: RequestMeta) -> Self {
-        Self { body, meta, due_us: None, replica: None, dialogue: None, is_lead_in: false }
-    }
-}
-
-/// What a request's record says about its prompt.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct RequestMeta {
-    pub prompt_id: String,
-    pub prompt_hash: String,
-    pub category: Option<String>,
-    pub conversation: Option<String>,
-    pub turn: Option<u32>,
-    /// Every request has one. That of a conversation is the same in all its turns.
-    pub session: String,
-    pub is_subagent: bool,
-    /// For a later turn, the pause after the reply before it, unless it is that of --think-time.
-    pub pause_us: Option<u64>,
-    pub session_end: Option<SessionEnd>,
-    pub own_fields: OwnFields,
-    pub asked_input_tokens: Option<u32>,
-    pub reusable_tokens: Option<u64>,
-    pub max_tokens: u32,
-    pub answer_key: Option<AnswerKey>,
-    pub prompt_bytes: Option<u64>,
-    pub prompt_words: Option<u64>,
-    pub tool_words: Option<u64>,
-    /// The hash of each.
-    pub images: Vec<String>,
-    pub pooling: Option<PoolingRecord>,
-    /// As they were sent, to check an embeddings reply against.
-    pub embedded_texts: Vec<String>,
-    /// Whether two of a pooling request's inputs differ.
-    pub has_distinct_inputs: bool,
-    /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
-    pub text: String,
-}
-
-impl RequestMeta {
-    fn note_images(&mut self, content: &Content) {
-        self.images = content.images().map(|image| image.sha256.clone()).collect();
-    }
-}
 
 pub(crate) struct Prompts {
     source: PromptSource,
@@ -136,27 +77,6 @@ enum PromptSource {
     Synthetic(Arc<SyntheticSource>),
     Trace(Arc<SyntheticSource>, Box<Trace>),
     Sessions(Arc<SyntheticSource>, Box<SessionTrace>),
-}
-
-/// Which request of the run it is.
-#[derive(Clone, Copy)]
-pub(crate) struct RequestKey<'a> {
-    pub point: &'a Point,
-    pub attempt: u32,
-    pub phase: Phase,
-    pub index: u64,
-}
-
-impl RequestKey<'_> {
-    /// Whether it is one of the requests at the warm-up's end that fill the prefix cache.
-    fn is_priming(&self) -> bool {
-        self.phase == Phase::Warmup && self.index >= self.point.warmup_requests()
-    }
-
-    /// Without `--warmup`, each worker sends one short request.
-    fn is_short_warmup(&self) -> bool {
-        self.phase == Phase::Warmup && self.point.warmup.is_none() && !self.is_priming()
-    }
 }
 
 impl Prompts {

@@ -1,14 +1,13 @@
 //! Whether a missed target has used up its error budget, and so is missed whatever is in doubt; and since when.
 
-use super::latency::LatencyTarget;
+use super::latency::LatencyCounts;
 use super::tally::{TargetTally, left_out};
 use super::{SloTally, SloTarget};
 use crate::analysis::over_time::MIN_JUDGED_WINDOWS;
 use crate::analysis::stats::ratio;
 use crate::analysis::tally::Tally;
 use crate::analysis::{PointSummary, QueueTrend, Window};
-use crate::model::metric::{Latency, Metric, Statistic};
-use crate::model::slo::Slo;
+use crate::model::metric::Metric;
 
 /// What may still speak for the server.
 #[derive(Clone, Copy)]
@@ -18,53 +17,6 @@ pub(in crate::analysis) struct Doubts<'a> {
     pub client_paused_s: f64,
     /// Into the point's windows. The best of them is the best that the rest of the soak is taken to do.
     pub steady_windows: &'a [usize],
-}
-
-/// The latencies of some requests against a limit.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct LatencyCounts {
-    replies: f64,
-    samples: f64,
-    over_limit: f64,
-    sum_ms: f64,
-    /// The requests that count as infinitely slow.
-    pub infinite: f64,
-}
-
-impl LatencyCounts {
-    pub fn add_reply(&mut self, samples_ms: &[f64], slo: &Slo, is_excused: bool) {
-        self.replies += 1.0;
-        self.samples += samples_ms.len() as f64;
-        if !is_excused {
-            self.over_limit += samples_ms.iter().filter(|&&ms| !slo.is_met_by(ms)).count() as f64;
-            self.sum_ms += samples_ms.iter().sum::<f64>();
-        }
-    }
-
-    fn plus(self, other: Self) -> Self {
-        Self {
-            replies: self.replies + other.replies,
-            samples: self.samples + other.samples,
-            over_limit: self.over_limit + other.over_limit,
-            sum_ms: self.sum_ms + other.sum_ms,
-            infinite: self.infinite + other.infinite,
-        }
-    }
-
-    /// Whether they miss the target even if `share_to_come` times as many more take no time at all.
-    fn miss(self, target: &LatencyTarget, share_to_come: f64) -> bool {
-        let mut infinite = self.infinite;
-        if target.latency == Latency::Itl {
-            infinite *= ratio(self.samples, self.replies).unwrap_or(1.0).max(1.0);
-        }
-        let all = (self.samples + infinite) * (1.0 + share_to_come);
-        match target.statistic {
-            Statistic::Mean => {
-                infinite > 0.0 || ratio(self.sum_ms, all).is_some_and(|ms| !target.slo.is_met_by(ms))
-            }
-            Statistic::Percentile(percent) => self.over_limit + infinite > (1.0 - percent / 100.0) * all,
-        }
-    }
 }
 
 impl SloTally {

@@ -1,6 +1,5 @@
 //! A latency target: what each request gives it, and its value over all of them.
 
-use super::error_budget::LatencyCounts;
 use crate::analysis::stats::{IntervalHistogram, percentile, ratio, sorted};
 use crate::analysis::timing::{Timing, timed_tokens};
 use crate::model::metric::{Latency, Statistic};
@@ -141,5 +140,52 @@ fn statistic_of(sorted: &[f64], statistic: Statistic) -> Option<f64> {
     match statistic {
         Statistic::Mean => ratio(sorted.iter().sum(), sorted.len() as f64),
         Statistic::Percentile(percent) => percentile(sorted, percent),
+    }
+}
+
+/// The latencies of some requests against a limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct LatencyCounts {
+    replies: f64,
+    samples: f64,
+    over_limit: f64,
+    sum_ms: f64,
+    /// The requests that count as infinitely slow.
+    pub infinite: f64,
+}
+
+impl LatencyCounts {
+    pub fn add_reply(&mut self, samples_ms: &[f64], slo: &Slo, is_excused: bool) {
+        self.replies += 1.0;
+        self.samples += samples_ms.len() as f64;
+        if !is_excused {
+            self.over_limit += samples_ms.iter().filter(|&&ms| !slo.is_met_by(ms)).count() as f64;
+            self.sum_ms += samples_ms.iter().sum::<f64>();
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            replies: self.replies + other.replies,
+            samples: self.samples + other.samples,
+            over_limit: self.over_limit + other.over_limit,
+            sum_ms: self.sum_ms + other.sum_ms,
+            infinite: self.infinite + other.infinite,
+        }
+    }
+
+    /// Whether they miss the target even if `share_to_come` times as many more take no time at all.
+    pub fn miss(self, target: &LatencyTarget, share_to_come: f64) -> bool {
+        let mut infinite = self.infinite;
+        if target.latency == Latency::Itl {
+            infinite *= ratio(self.samples, self.replies).unwrap_or(1.0).max(1.0);
+        }
+        let all = (self.samples + infinite) * (1.0 + share_to_come);
+        match target.statistic {
+            Statistic::Mean => {
+                infinite > 0.0 || ratio(self.sum_ms, all).is_some_and(|ms| !target.slo.is_met_by(ms))
+            }
+            Statistic::Percentile(percent) => self.over_limit + infinite > (1.0 - percent / 100.0) * all,
+        }
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::error_budget::Doubts;
 pub(super) use self::tally::SloTally;
 pub(crate) use self::words::{target_with_value, why_undecided};
-use super::summary::is_default;
+use crate::base::json::is_default;
 use crate::model::slo::Slo;
 
 /// A point against the SLOs that hold for it.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{FALSE_FAIL_RATE, GateCheck, GateRules, GateVerdict};
+use super::{GateCheck, GateRules, GateVerdict};
 use crate::analysis::setup::Difference;
 use crate::analysis::{IncidentKind, QueueTrend, SloTarget, codes, target_with_value, why_undecided};
 use crate::base::text::{counted, listed};
 use crate::compare::accuracy::{PairedAccuracy, has_questions};
 use crate::compare::comparability::{self, LengthMismatch};
+use crate::compare::error_rates::FALSE_FAIL_RATE;
 use crate::compare::failures::{self, FailureCategory, FailureTrend};
 use crate::compare::pairing::{PointPair, points_only_in};
 use crate::compare::{ComparedRun, FIRST, PointKey, SECOND};

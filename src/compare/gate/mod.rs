@@ -21,12 +21,6 @@ use crate::base::text::listed;
 use crate::model::metric::Metric;
 use crate::model::slo::Slo;
 
-/// The chance that noise alone fails an unchanged build. The Bonferroni correction (Dunn, 1961) shares it
-/// among all metrics and points.
-pub(super) const FALSE_FAIL_RATE: f64 = 0.01;
-/// The chance that a metric which is worse by just the tolerance passes.
-pub(super) const FALSE_PASS_RATE: f64 = 0.1;
-
 #[derive(Debug, Default)]
 pub(crate) struct GateRules {
     pub tolerances: Vec<Tolerance>,

@@ -5,8 +5,9 @@
 
 use serde::Serialize;
 
+use super::GateVerdict;
 use super::tolerance::{self, Tolerance};
-use super::{FALSE_FAIL_RATE, FALSE_PASS_RATE, GateVerdict};
+use crate::compare::error_rates::{FALSE_FAIL_RATE, FALSE_PASS_RATE};
 use crate::compare::pairing::MetricPair;
 use crate::compare::sample_size::{self, Effect, SampleSizeAdvice};
 use crate::compare::{FIRST, NoiseSource, PointKey, SECOND, UnknownNoise, metrics};

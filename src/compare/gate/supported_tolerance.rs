@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{FALSE_PASS_RATE, JudgedMetric};
+use super::JudgedMetric;
+use crate::compare::error_rates::FALSE_PASS_RATE;
 use crate::compare::metrics;
 use crate::compare::pairing::MetricPair;
 use crate::compare::sample_size::TARGET_POWER;

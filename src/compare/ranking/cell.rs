@@ -2,8 +2,8 @@
 
 use super::launch_noise::{self, LaunchNoise, LaunchValue};
 use super::{Change, Configuration, RankedPoint, RankingRules, SlosMet, Tie};
-use crate::compare::changes::ChangeOutcome;
 use crate::compare::lengths::{LengthKind, MeanLengths, TokenTotals};
+use crate::compare::metric_change::ChangeOutcome;
 use crate::compare::noise::{self, SideSample, critical_t};
 use crate::compare::run::MeasuredPoint;
 use crate::compare::variance::mean;

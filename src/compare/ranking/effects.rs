@@ -3,7 +3,8 @@
 use super::cell::{Cell, weighted_change};
 use super::{Configuration, RankingRules, SpeculationAtLoad, SpeculationEffect, VariableEffect};
 use crate::base::text::distinct;
-use crate::compare::changes::{ChangeOutcome, FAMILY_ALPHA};
+use crate::compare::error_rates::FAMILY_ALPHA;
+use crate::compare::metric_change::ChangeOutcome;
 
 /// A configuration with its best cell.
 type Valued<'a> = (&'a Configuration, &'a Cell);

@@ -4,7 +4,8 @@
 
 use super::cell::Cell;
 use super::{RankingRules, SlosMet, Tie};
-use crate::compare::changes::{ChangeOutcome, FAMILY_ALPHA};
+use crate::compare::error_rates::FAMILY_ALPHA;
+use crate::compare::metric_change::ChangeOutcome;
 use crate::model::metric::Metric;
 
 pub(super) struct Leaders<'a> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::Finding;
-use crate::compare::changes::ChangeOutcome;
+use crate::compare::metric_change::ChangeOutcome;
 use crate::compare::metrics::as_loss;
 use crate::compare::{PointKey, RunOrigin};
 use crate::model::metric::Metric;

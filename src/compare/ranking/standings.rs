@@ -6,7 +6,7 @@ use super::{
     BestAtLoad, Configuration, RankingRules, SlosMet, Standing, Tie, WorkloadRanking, effects, failure_check,
 };
 use crate::analysis::Distribution;
-use crate::compare::changes::FAMILY_ALPHA;
+use crate::compare::error_rates::FAMILY_ALPHA;
 use crate::compare::{ComparedRun, PointKey};
 use crate::model::metric::Metric;
 use crate::model::record::LaunchStatus;

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 
 use super::synthetic::{empty_point, run_with};
 use crate::analysis::SloResult;
-use crate::compare::changes::ChangeOutcome;
+use crate::compare::metric_change::ChangeOutcome;
 use crate::compare::observations::LogObservation;
 use crate::compare::ranking::{self, Configuration, Ranking, Tie};
 use crate::compare::run::MeasuredPoint;

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::compare::changes::{ChangeOutcome, ComparisonReport, MetricChange, compare};
+use crate::compare::changes::{ComparisonReport, compare};
+use crate::compare::metric_change::{ChangeOutcome, MetricChange};
 use crate::compare::sides::{PathRuns, sides};
 use crate::compare::{NoiseSource, vllm};
 use crate::model::metric::Metric;

@@ -114,9 +114,7 @@ impl<'a> Campaign<'a> {
     fn default_title(&self) -> String {
         let Some(first) = self.runs().next() else { return "No runs".to_owned() };
         if self.has_rivals {
-            let names = distinct(
-                self.curves().map(|named| named.name.split(", run ").next().unwrap_or_default().to_owned()),
-            );
+            let names = distinct(self.curves().map(|named| named.configuration.clone()));
             if names.len() > MAX_NAMES_IN_TITLE {
                 return format!("{} configurations compared", names.len());
             }

@@ -14,6 +14,8 @@ pub(in crate::render) struct NamedCurve<'a> {
     pub curve: &'a Curve,
     /// Its label and its distinction.
     pub name: String,
+    /// Its name without a twin's number.
+    pub configuration: String,
     /// What tells it from others of its label, like ` (engine sglang)`. Empty if nothing has to.
     pub distinction: String,
     /// What goes before its workloads and findings: its name among rivals, `run 2` among twins, and else nothing.
@@ -96,7 +98,13 @@ fn is_of_server(difference: &Difference) -> bool {
 pub(super) fn of(curves: &[Curve]) -> (Vec<NamedCurve<'_>>, bool) {
     let unnamed: Vec<NamedCurve<'_>> = curves
         .iter()
-        .map(|curve| NamedCurve { curve, name: String::new(), distinction: String::new(), shown_name: None })
+        .map(|curve| NamedCurve {
+            curve,
+            name: String::new(),
+            configuration: String::new(),
+            distinction: String::new(),
+            shown_name: None,
+        })
         .collect();
     let mut all = unnamed.clone();
     for named in &mut all {
@@ -107,6 +115,7 @@ pub(super) fn of(curves: &[Curve]) -> (Vec<NamedCurve<'_>>, bool) {
             named.distinction = format!(" ({})", facts.join(", "));
         }
         named.name = words::name(named.label()) + &named.distinction;
+        named.configuration = named.name.clone();
     }
     let has_rivals = has_rivals(&all);
     if has_rivals {

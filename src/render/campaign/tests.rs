@@ -311,3 +311,10 @@ fn a_forced_length_on_one_side_alone_is_named() {
     });
     assert_says(&post(vec![forced, free]), &["the request parameters differ: forced reply length"]);
 }
+
+#[test]
+fn a_label_stays_whole_in_the_title() {
+    let labelled = |label: &str| measured("", &[FAST], |run| run.label = label.into());
+    let post = post(vec![labelled("eager, run twice"), labelled("compiled")]);
+    assert_says(&post, &["## eager, run twice vs compiled"]);
+}

@@ -3,8 +3,9 @@
 use super::wording;
 use crate::analysis::{Finding, Severity};
 use crate::base::units::number;
-use crate::compare::changes::{ChangeOutcome, MetricChange, SideComparison, WhichSide};
+use crate::compare::changes::SideComparison;
 use crate::compare::crossovers::{LoadRange, ThroughputCurve};
+use crate::compare::metric_change::{ChangeOutcome, MetricChange, WhichSide};
 use crate::compare::metrics;
 use crate::model::metric::Metric;
 use crate::model::plan::StoredLoad;

@@ -103,7 +103,7 @@ fn sentence(
     }
     let differ = listed(differences.iter().cloned()).map(|list| format!(" The two differ in {list}."));
     Some(format!(
-        "Beside {name} at {}, in the steady state, {}.{}",
+        "Beside {name} at {}, in the steady state where there was one, {}.{}",
         point.load(),
         joined_with_and(&clauses),
         differ.unwrap_or_default()

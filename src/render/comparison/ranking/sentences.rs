@@ -2,7 +2,7 @@
 
 use crate::base::text::{counted, listed};
 use crate::base::units::number;
-use crate::compare::changes::ChangeOutcome;
+use crate::compare::metric_change::ChangeOutcome;
 use crate::compare::metrics::as_loss;
 use crate::compare::ranking::{Change, RankedPoint, Ranking, Standing, Tie, VariableEffect, WorkloadRanking};
 use crate::model::record::RunInfo;

@@ -3,7 +3,7 @@
 use super::sentences::{priced, range};
 use crate::base::text::listed;
 use crate::base::units::{ABSENT, number, or_absent};
-use crate::compare::changes::ChangeOutcome;
+use crate::compare::metric_change::ChangeOutcome;
 use crate::compare::ranking::{
     BestAtLoad, RankedPoint, Ranking, SlosMet, SpeculationAtLoad, SpeculationEffect, Standing, Tie,
     WorkloadRanking,
