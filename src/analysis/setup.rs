@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::text::shortened;
+use crate::dataset::IMAGES_FIELD;
 use crate::engine;
 use crate::model::flag_policy::{FLAGS, SetupFact, Unlike};
 use crate::model::plan::{Conversations, SharedPrefix};
@@ -52,12 +53,14 @@ impl fmt::Display for Difference {
 }
 
 /// The facts that no flag sets. The flags' policies name the others.
-const OBSERVED_FACTS: [SetupFact; 11] = [
+const OBSERVED_FACTS: [SetupFact; 13] = [
     SetupFact::Weights,
     SetupFact::EngineVersion,
     SetupFact::ContextLength,
     SetupFact::Slots,
-    SetupFact::Vectors,
+    SetupFact::Dimensions,
+    SetupFact::VectorEncoding,
+    SetupFact::ImagesRead,
     SetupFact::Gpu,
     SetupFact::GpuPowerLimit,
     SetupFact::GpuDriver,
@@ -151,7 +154,9 @@ fn describe(fact: SetupFact) -> (Aspect, &'static str) {
         SetupFact::EngineVersion => (Aspect::Server, "engine version"),
         SetupFact::ContextLength => (Aspect::Tuning, "context length"),
         SetupFact::Slots => (Aspect::Tuning, "slots"),
-        SetupFact::Vectors => (Aspect::Server, "vectors"),
+        SetupFact::Dimensions => (Aspect::Server, "dimensions of a vector"),
+        SetupFact::VectorEncoding => (Aspect::Server, "encoding of vectors"),
+        SetupFact::ImagesRead => (Aspect::Work, "images that the server counted"),
         SetupFact::Images => (Aspect::Work, "images"),
         SetupFact::Gpu => (Aspect::Hardware, "GPU"),
         SetupFact::GpuPowerLimit => (Aspect::Hardware, "GPU power limit"),
@@ -197,11 +202,19 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         SetupFact::EngineVersion => server.version.clone()?,
         SetupFact::ContextLength => server.context_length?.to_string(),
         SetupFact::Slots => server.slots?.to_string(),
-        SetupFact::Vectors => {
-            let encoding = plan.request.fields.get("encoding_format").and_then(Value::as_str);
-            format!("{} dimensions as {}", server.dimensions?, encoding.unwrap_or("float"))
+        SetupFact::Dimensions => server.dimensions.filter(|_| other.server.dimensions.is_some())?.to_string(),
+        SetupFact::VectorEncoding => {
+            server.dimensions?;
+            plan.request.fields.get("encoding_format").and_then(Value::as_str).unwrap_or("float").to_owned()
         }
-        SetupFact::Images => workload.images?.to_string(),
+        SetupFact::Images => {
+            workload.images.map(|images| images.to_string()).or_else(|| own_images_value(run, other))?
+        }
+        SetupFact::ImagesRead => {
+            other.server.image_tokens?;
+            if server.image_tokens?.shows_dropped_images(workload.images) { "not all" } else { "all" }
+                .to_owned()
+        }
         SetupFact::Gpu => Gpu::names(&server.gpus)?,
         SetupFact::GpuPowerLimit => format!("{:.0} W", server.gpus.first()?.power_limit_w?),
         SetupFact::GpuDriver => server.gpus.first()?.driver.clone()?,
@@ -262,6 +275,17 @@ fn turns_value(RunInfo { plan, server, settings, .. }: &RunInfo) -> Option<Strin
         );
     }
     Some(parts.join(", "))
+}
+
+/// Images that rows name by path may change while their file does not.
+fn own_images_value(run: &RunInfo, other: &RunInfo) -> Option<String> {
+    let (dataset, others) = (&run.dataset, &other.dataset);
+    // Two samples of other sizes differ anyway. Their prompts are paired by text and images.
+    let is_same_sample = dataset.sha256 == others.sha256 && dataset.prompts == others.prompts;
+    if !dataset.sent(IMAGES_FIELD) || !is_same_sample || have_same_prompts(dataset, others) {
+        return None;
+    }
+    Some(format!("the rows' own, {}", shortened(dataset.prompts_sha256.as_ref()?, MAX_HASH_BYTES)))
 }
 
 /// A flag that says how to read rows. Absent if both runs sent the same prompts, with it or without.

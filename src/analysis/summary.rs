@@ -340,7 +340,7 @@ pub struct ClientHealth {
     pub send_delay_ms: Option<Distribution>,
     /// How long it took until every worker had sent its first request; of fixed rounds, the longest.
     pub first_wave_ms: Option<f64>,
-    /// For how long the load waited because requests ended faster than they could be recorded.
+    /// For how long the load waited because requests could not be made or recorded fast enough.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back_s: Option<f64>,
     /// The CPU time of the whole process, over the wall time.

@@ -10,12 +10,13 @@ use super::failure::{self, FailureKind, RequestError};
 use super::reply::OutputChunk;
 use super::{Exchange, ExchangeOutcome, Reply, StreamProgress};
 use crate::model::record::ChunkKind;
-use crate::protocol::{DecodeError, PooledReply};
+use crate::protocol::{DecodeError, PooledReply, Task};
 
 /// Room for 2,048 vectors of 4,096 numbers as text.
 const MAX_BODY_BYTES: usize = 256 << 20;
 /// Far more than a record keeps, so that a key in that part is whole when it is redacted.
 const MAX_QUOTED_BYTES: usize = 16 << 10;
+const MAX_ERROR_BYTES: usize = 1 << 10;
 const TEI_TOKENS_HEADER: &str = "x-compute-tokens";
 
 impl Reply {
@@ -42,10 +43,15 @@ impl Reply {
             }
         }
         let at_us = last_read_us.ok_or_else(|| FailureKind::Malformed.error("the reply has no body"))?;
+        let body = Bytes::from(body);
+        // An error with status 200 is short. The live counts and the watch for an outage need it now.
+        if body.len() <= MAX_ERROR_BYTES {
+            decode(self.protocol.task(), &body)?;
+        }
         self.usage = number_in(TEI_TOKENS_HEADER)
             .and_then(|tokens| to_raw_value(&json!({"prompt_tokens": tokens})).ok());
         self.chunks.push(OutputChunk { at_us, bytes: body.len() as u32, kind: ChunkKind::Pooled });
-        self.pooled_body = Some(body.into());
+        self.pooled_body = Some(body);
         self.done = true;
         progress.on_chunk(at_us, true);
         Ok(())
@@ -56,23 +62,29 @@ impl Exchange {
     /// Also gives the reply its usage, or fails the request if the body holds no results. `None` without any.
     pub fn decode_pooled(&mut self) -> Option<PooledReply> {
         let body = self.reply.pooled_body.clone()?;
-        match PooledReply::decode(self.reply.protocol.task(), &body) {
+        match decode(self.reply.protocol.task(), &body) {
             Ok(mut pooled) => {
                 self.reply.usage = pooled.usage.take().or(self.reply.usage.take());
                 Some(pooled)
             }
             Err(error) => {
-                let start = String::from_utf8_lossy(&body[..body.len().min(MAX_QUOTED_BYTES)]);
-                self.outcome = ExchangeOutcome::Failed(match error {
-                    DecodeError::Reported => failure::reported(None, &start),
-                    DecodeError::Malformed { why, is_cut_short } => {
-                        let kind = if is_cut_short { FailureKind::Truncated } else { FailureKind::Malformed };
-                        kind.error(format!("{why}: {}", start.trim()))
-                    }
-                });
+                self.outcome = ExchangeOutcome::Failed(error);
                 self.reply = Reply::new(self.reply.protocol);
                 None
             }
         }
     }
+}
+
+fn decode(task: Task, body: &Bytes) -> Result<PooledReply, RequestError> {
+    PooledReply::decode(task, body).map_err(|error| {
+        let start = String::from_utf8_lossy(&body[..body.len().min(MAX_QUOTED_BYTES)]);
+        match error {
+            DecodeError::Reported => failure::reported(None, &start),
+            DecodeError::Malformed { why, is_cut_short } => {
+                let kind = if is_cut_short { FailureKind::Truncated } else { FailureKind::Malformed };
+                kind.error(format!("{why}: {}", start.trim()))
+            }
+        }
+    })
 }

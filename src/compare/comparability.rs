@@ -63,7 +63,7 @@ fn differences_between(first: &ComparedRun, second: &ComparedRun) -> Vec<Differe
 pub(super) fn blocks_the_gate(difference: &Difference) -> bool {
     match difference.aspect {
         Aspect::Work | Aspect::Hardware => true,
-        Aspect::Server => difference.fact == Some(SetupFact::Model),
+        Aspect::Server => matches!(difference.fact, Some(SetupFact::Model | SetupFact::Dimensions)),
         Aspect::Meta => HARDWARE_META_KEYS.contains(&difference.what.to_lowercase().as_str()),
         Aspect::Tuning => false,
     }
@@ -107,6 +107,9 @@ fn why_lengths_differ(pair: &PointPair<'_>) -> Option<String> {
     let [first, second] = BOTH_SIDES
         .map(|side| TokenTotals::sum(pair.repeats(side).map(|repeat| repeat.tokens)).mean_lengths());
     let overall = [first?, second?];
+    if let Some(why) = why_documents_differ(pair) {
+        return Some(why);
+    }
     let mut repeats = BOTH_SIDES.into_iter().flat_map(|side| pair.repeats(side));
     let prompts_are_known = repeats.all(|repeat| repeat.ok == 0 || !repeat.tokens_by_prompt.is_empty());
     if !prompts_are_known {
@@ -119,6 +122,16 @@ fn why_lengths_differ(pair: &PointPair<'_>) -> Option<String> {
     }
     let difference = significant_difference(&shared)?;
     Some(format!("{difference}, on the prompts that both sides completed"))
+}
+
+/// A request has a cost of its own, so inputs a second depend on how many rows of each size were reached.
+fn why_documents_differ(pair: &PointPair<'_>) -> Option<String> {
+    let [first, second] = BOTH_SIDES.map(|side| {
+        let documents: f64 = pair.repeats(side).map(|repeat| repeat.tokens.requests).sum();
+        documents / pair.repeats(side).map(|repeat| repeat.ok).sum::<u64>() as f64
+    });
+    let differ = pair.key.workload.own_documents && !LengthKind::Reply.are_similar(first, second);
+    differ.then(|| format!("requests average {first:.1} documents against {second:.1}"))
 }
 
 /// In words, for replies or else for prompts. Each item of `paired` has the lengths of both sides.

@@ -10,7 +10,7 @@ use crate::base::text::{counted, distinct, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
-const INHERITED_CODES: [&str; 21] = [
+const INHERITED_CODES: [&str; 24] = [
     codes::ONE_SHARD,
     codes::SHARDS_APART,
     codes::CLIENT_LAG,
@@ -28,6 +28,9 @@ const INHERITED_CODES: [&str; 21] = [
     codes::ESTIMATED_TOKENS,
     codes::GPU_THROTTLED,
     codes::SUSPECT_OUTPUT,
+    codes::UNSTABLE_VECTORS,
+    codes::IMAGES_IGNORED,
+    codes::IMAGES_HEAVIER,
     codes::OUTPUT_SHORTFALL,
     codes::DRIFT,
     codes::STALL,
@@ -137,7 +140,7 @@ pub(super) fn about_failures([first, second]: [&[ComparedRun]; 2], names: [&str;
             FailureCategory::HarmonyError => {
                 ("harmony_errors", "Each failed its request, or was hidden by the server.")
             }
-            FailureCategory::SuspectReply => ("suspect_output", "Their tokens count as output."),
+            FailureCategory::SuspectReply => ("suspect_output", "They count towards throughput."),
         };
         let reversed = failures::change(category, &reversed_pairs);
         let trends = [Some(change.trend), reversed.map(|reversed| reversed.trend)];

@@ -30,6 +30,7 @@ impl PointKey {
                 workload.depth,
                 workload.batch_size,
                 workload.documents,
+                workload.own_documents,
             );
             (lengths, load.trace_speed, load.rate, load.concurrency.unwrap_or(u32::MAX))
         };

@@ -55,6 +55,7 @@ pub(crate) struct MeasuredPoint {
     pub queue_trend: Option<QueueTrend>,
     pub harmony: Option<u64>,
     pub suspect: Option<u64>,
+    pub has_probes: bool,
     pub detection: Detection,
     pub observations: Observations,
     /// The metrics that token ids corrected, as they would be without. Empty if nothing was corrected.
@@ -100,6 +101,10 @@ impl ComparedRun {
         self.partial_reason.is_some()
     }
 
+    pub(super) fn finding(&self, code: &str) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.code == code)
+    }
+
     pub(super) fn is_simulated(&self) -> bool {
         self.info.server.simulated
     }
@@ -132,6 +137,7 @@ impl MeasuredPoint {
             queue_trend: point.queue_trend(),
             harmony: point.harmony.as_ref().map(|kinds| kinds.values().sum()),
             suspect: Some(point.requests.suspect),
+            has_probes: point.pooling.is_some_and(|pooling| pooling.probes > 0),
             detection: requests.detection.with_summary(&point),
             observations,
             uncorrected,

@@ -74,6 +74,11 @@ fn read_result(path: &str, result: &Value) -> Result<ComparedRun, String> {
     if result.get("format_version").is_some() {
         return Err("is an output of this tool, without the records: name the run's archive".to_owned());
     }
+    let backend = result["backend"].as_str().or(result["endpoint_type"].as_str()).unwrap_or_default();
+    let is_pooling = backend.contains("embed") || protocol_of(backend).task().is_pooling();
+    if is_pooling && result[EXTENSION_KEY]["inputs"].is_null() {
+        return Err("is of embeddings or rerank, and does not say how many inputs a request had".to_owned());
+    }
     if let Some(key) = ["completed", "output_throughput"].into_iter().find(|key| result.get(key).is_none()) {
         return Err(format!("is no result of `vllm bench serve --save-result`: it has no `{key}`"));
     }
@@ -85,7 +90,7 @@ fn read_result(path: &str, result: &Value) -> Result<ComparedRun, String> {
     Ok(ComparedRun {
         path: path.to_owned(),
         sha256: string(&extension["archive_sha256"]),
-        info: run_info(result),
+        info: run_info(result, backend),
         is_result_file: true,
         partial_reason: (extension["partial"] == true).then(|| "its export says so".to_owned()),
         soak: None,
@@ -102,12 +107,11 @@ fn protocol_of(backend: &str) -> Protocol {
     if backend.contains("chat") { Protocol::Chat } else { Protocol::Completions }
 }
 
-fn run_info(result: &Value) -> RunInfo {
+fn run_info(result: &Value, backend: &str) -> RunInfo {
     let mut info = RunInfo { started: string(&result["date"]).unwrap_or_default(), ..RunInfo::default() };
     info.server.model = string(&result["model_id"]).unwrap_or_default();
     info.server.simulated = result[EXTENSION_KEY]["simulated"] == true;
     info.label = string(&result["label"]).unwrap_or_else(|| info.server.model.clone());
-    let backend = result["backend"].as_str().or(result["endpoint_type"].as_str()).unwrap_or_default();
     info.plan.protocol = protocol_of(backend);
     info.plan.workload_options.arrivals = arrivals(result);
     for (key, value) in result.as_object().into_iter().flatten() {
@@ -150,6 +154,7 @@ fn measured_point(result: &Value) -> Result<MeasuredPoint, String> {
         observations: observations(result, key),
         tokens,
         tokens_by_prompt: BTreeMap::new(),
+        has_probes: false,
         detection: Detection::default(),
         uncorrected: BTreeMap::new(),
         cut_off: 0,
@@ -164,7 +169,8 @@ fn token_totals(result: &Value, ok: u64) -> Option<TokenTotals> {
     // In this tool's export, the totals include the tokens of requests that were cut off.
     let cut_off = result[EXTENSION_KEY]["cut_off"].as_f64().unwrap_or(0.0);
     Some(TokenTotals {
-        requests: ok as f64 + cut_off,
+        // The length of a batch is that of one input.
+        requests: result[EXTENSION_KEY]["inputs"].as_f64().unwrap_or(ok as f64 + cut_off),
         input: result["total_input_tokens"].as_f64()?,
         output: result["total_output_tokens"].as_f64()?,
     })
@@ -175,6 +181,7 @@ fn inferred_workload(tokens: TokenTotals) -> Workload {
     Workload {
         batch_size: None,
         documents: None,
+        own_documents: false,
         input_tokens: lengths.map(|lengths| lengths.prompt.round() as u32),
         max_tokens: lengths.map(|lengths| lengths.reply.round() as u32),
         depth: None,
@@ -213,7 +220,7 @@ fn observations(result: &Value, key: PointKey) -> Observations {
         let is_autocorrelated = key.is_open_loop() && jackknife::queue_outlasts_blocks(metric, &requests);
         Some((metric, LogObservation { log, within_variance, is_autocorrelated, schedule: None }))
     };
-    metrics::COMPARED.iter().filter_map(observe).collect()
+    metrics::compared(key.workload.is_pooling()).iter().filter_map(observe).collect()
 }
 
 /// Of the log of the schedule's length. A release that saves no start times may not scale its random gaps to the rate.
@@ -235,6 +242,9 @@ fn requests_in_flight(result: &Value, key: PointKey, requests: &[TimedRequest]) 
 fn stated_value(metric: Metric, result: &Value) -> Option<f64> {
     match metric {
         Metric::OutputThroughput => positive(&result["output_throughput"]),
+        Metric::PooledThroughput => positive(&result[EXTENSION_KEY]["inputs_per_s"]),
+        // It is compared only where nothing is generated.
+        Metric::InputThroughput => positive(&result["total_token_throughput"]),
         Metric::Latency(latency, statistic) => stated_latency(latency, statistic, result),
         Metric::AcceptanceLength => positive(&result["spec_decode_acceptance_length"]),
         Metric::AcceptanceRate => {

@@ -29,6 +29,8 @@ pub(super) struct RowFields<'a> {
     pub sent: RefCell<Vec<&'static str>>,
     /// What is left out within a field that is used, such as a key of one message.
     pub unused_within: RefCell<Vec<(String, UnusedKind)>>,
+    /// Why the images of its fields were left out, if they were.
+    pub image_problem: Cell<Option<SkipReason>>,
 }
 
 pub(super) struct RowField<'a> {
@@ -146,6 +148,10 @@ fn json_fields(object: JsonObject<'_>) -> impl Iterator<Item = (Cow<'_, str>, Fi
 impl RowField<'_> {
     pub fn mark_used(&self) {
         self.is_used.set(true);
+    }
+
+    pub fn mark_unused(&self) {
+        self.is_used.set(false);
     }
 
     pub fn is_used(&self) -> bool {

@@ -66,6 +66,8 @@ pub(crate) struct RowOptions<'a> {
     /// To finish a run of a release that sent no other field of a row, and no tool calls.
     pub prompt_alone: bool,
     pub task: Task,
+    /// False if the images will be left out. Their slots then stay empty.
+    pub opens_images: bool,
 }
 
 impl RowOptions<'_> {
@@ -77,6 +79,7 @@ impl RowOptions<'_> {
         first_choice: 0,
         prompt_alone: false,
         task: Task::Generate,
+        opens_images: true,
     };
 }
 
@@ -97,6 +100,15 @@ pub(crate) struct Dataset {
     /// Never empty.
     pub prompts: Vec<Prompt>,
     pub scan: FileScan,
+}
+
+impl Dataset {
+    /// For a rerank run in which other rows have some.
+    pub fn skip_prompts_without_documents(&mut self) {
+        for prompt in self.prompts.extract_if(.., |prompt| prompt.documents.is_empty()) {
+            skipped::count_row(&mut self.scan.skipped, "a query without documents", prompt.line);
+        }
+    }
 }
 
 /// What a pass over a file found, apart from the rows.

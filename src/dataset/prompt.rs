@@ -13,6 +13,8 @@ const MESSAGE_OVERHEAD_BYTES: usize = 100;
 pub(crate) struct Prompt {
     /// The row's own id, else its number, counted from 1.
     pub id: String,
+    /// Of the file, where its row starts.
+    pub line: u64,
     pub category: Option<String>,
     /// Never empty, and never ends with the assistant's.
     pub messages: Vec<Message>,

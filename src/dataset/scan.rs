@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::fields::RowFields;
 use super::format::{RowContent, RowReader};
-use super::images::{self, ImageReader};
+use super::images::{self, ImageReader, Slots};
 use super::layout::{self, CATEGORY_NAMES, ID_NAMES, Layout, Play, RecordedConversation};
 use super::skipped::{self, SkipReason};
 use super::{DatasetSource, FileScan, LaterTurn, MAX_LABEL_BYTES, Prompt, RowOptions, pooling, row_request};
@@ -54,7 +54,7 @@ pub(super) fn scan_wanted(
             Ok(None) => Ok(ControlFlow::Continue(())),
             Ok(Some(prompt)) => {
                 found_any = true;
-                visit(prompt)
+                visit(Prompt { line, ..prompt })
             }
             Err(reason) => {
                 skipped::count_row(&mut scan.skipped, reason, line);
@@ -139,8 +139,8 @@ impl PromptFinder<'_> {
         };
         let mut conversation = layout.read(&row, play)?;
         let task = self.options.task;
-        let (documents, references) = if task.is_pooling() {
-            (pooling::reduce(&mut conversation, &row, task)?, Vec::new())
+        let (documents, slots) = if task.is_pooling() {
+            (pooling::reduce(&mut conversation, &row, task)?, Slots::default())
         } else {
             (Vec::new(), images::place(&mut conversation, &row, play)?)
         };
@@ -156,8 +156,11 @@ impl PromptFinder<'_> {
             row_request::add_to(&mut prompt, &row, row_request::LIMIT_NAMES);
         }
         let is_wanted = is_wanted();
-        if is_wanted {
-            self.images.fill(&mut prompt.messages, &references)?;
+        if is_wanted && self.options.opens_images {
+            match self.images.fill(&mut prompt.messages, &slots.references) {
+                Err(why) if slots.are_optional => images::leave_out(&mut prompt.messages, &row, why),
+                filled => filled?,
+            }
         }
         scan.fields.add(&row, &|text| prompt.quotes(text));
         if turns.is_none() {

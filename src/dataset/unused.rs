@@ -85,16 +85,23 @@ impl FieldTally {
         unused.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
         unused.dedup_by(|later, first| later.0 == first.0);
         for (name, kind) in unused {
-            self.add_unused(printable(&shortened(&name, MAX_NAME_BYTES)), 1, kind);
+            let reason = row.image_problem.get().filter(|_| kind == UnusedKind::Media).map(str::to_owned);
+            self.add_unused(UnusedField {
+                name: printable(&shortened(&name, MAX_NAME_BYTES)),
+                rows: 1,
+                kind,
+                reason,
+            });
         }
     }
 
-    fn add_unused(&mut self, name: String, rows: u64, kind: UnusedKind) {
-        if let Some(field) = self.unused.iter_mut().find(|field| field.name == name) {
-            field.rows += rows;
-            field.kind = field.kind.max(kind);
+    fn add_unused(&mut self, new: UnusedField) {
+        if let Some(field) = self.unused.iter_mut().find(|field| field.name == new.name) {
+            field.rows += new.rows;
+            field.kind = field.kind.max(new.kind);
+            field.reason = field.reason.take().or(new.reason);
         } else if self.unused.len() < MAX_COUNTED_FIELDS {
-            self.unused.push(UnusedField { name, rows, kind });
+            self.unused.push(new);
         }
     }
 
@@ -105,7 +112,7 @@ impl FieldTally {
     /// For a field that the rows give and the run cannot send after all.
     pub fn withhold(&mut self, name: &str, kind: UnusedKind) {
         if let Some(rows) = self.sent.remove(name) {
-            self.unused.push(UnusedField { name: name.to_owned(), rows, kind });
+            self.unused.push(UnusedField { name: name.to_owned(), rows, kind, reason: None });
         }
     }
 

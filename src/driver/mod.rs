@@ -284,7 +284,7 @@ impl Driver<'_> {
         if end.reason == StopReason::NumPrompts && available != wanted {
             end.reason = StopReason::DatasetEnd;
         }
-        let held_back_s = self.recorder.take_load_pause().as_secs_f64();
+        let held_back_s = self.recorder.take_load_pause().as_secs_f64() + seconds(prefetcher.overdue_us());
         if let Some(mut stats) = lag_monitor.finish() {
             stats.held_back_us = (held_back_s >= MIN_NOTED_PAUSE_S).then(|| micros(held_back_s));
             self.recorder.event(&Event::ClientStats { point: point.id.clone(), attempt, stats })?;

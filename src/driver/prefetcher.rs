@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ struct QueueLevel {
     was_full: AtomicBool,
     /// Half of the requests that it had when it was last full.
     refill_at: AtomicUsize,
+    /// For how long an open loop's next request was due and not yet made.
+    overdue_us: AtomicU64,
 }
 
 /// Where workers take their requests, in order.
@@ -73,6 +75,10 @@ impl Prefetcher {
 
     pub fn queue(&self) -> RequestQueue {
         self.queue.clone()
+    }
+
+    pub fn overdue_us(&self) -> u64 {
+        self.queue.level.overdue_us.load(Relaxed)
     }
 
     /// Or until every request has been made.
@@ -118,6 +124,14 @@ impl QueueLevel {
 }
 
 impl RequestQueue {
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty()
+    }
+
+    pub fn add_overdue(&self, overdue_us: u64) {
+        self.level.overdue_us.fetch_add(overdue_us, Relaxed);
+    }
+
     pub async fn take(&self) -> Option<PreparedRequest> {
         if self.requests.len() <= self.level.refill_at.load(Relaxed) {
             self.prefetcher.unpark();

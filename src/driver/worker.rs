@@ -228,7 +228,12 @@ impl Worker {
         if !round.try_claim() {
             return None;
         }
+        let empty_since_us = round.plan.requests.is_empty().then(|| round.clock.now_us());
         let request = round.plan.requests.take().await?;
+        // In a closed loop such a wait shows as send delay. Here it would pass for the server's queue.
+        if let Some((since_us, due_us)) = empty_since_us.zip(round.plan.pacer.due_us(request.due_us)) {
+            round.plan.requests.add_overdue(round.clock.now_us().saturating_sub(since_us.max(due_us)));
+        }
         let replica = request.replica.unwrap_or(self.default_replica);
         // Before the wait, so that making it does not delay the send.
         self.connection_or_abort(replica, round)?;

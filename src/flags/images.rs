@@ -11,6 +11,8 @@ use crate::protocol::Protocol;
 
 const DEFAULT_SIZE: ImageSize = ImageSize { width: 512, height: 512 };
 const MAX_SIDE: u32 = 8192;
+/// Of one request: 256 images of 1024x1024.
+const MAX_PIXELS: u64 = 1 << 28;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ImageSize {
@@ -37,7 +39,7 @@ impl fmt::Display for ImageSize {
     }
 }
 
-/// A size alone asks for one image, and `--images 0` for none, as against a profile's.
+/// A size alone asks for one image, and `--images 0` for none.
 pub(super) fn resolve(options: &RunOptions) -> Option<GeneratedImages> {
     let count = options.images.or(options.image_size.map(|_| 1)).filter(|&count| count > 0)?;
     let ImageSize { width, height } = options.image_size.unwrap_or(DEFAULT_SIZE);
@@ -45,8 +47,11 @@ pub(super) fn resolve(options: &RunOptions) -> Option<GeneratedImages> {
 }
 
 pub(super) fn check(options: &RunOptions, protocol: Protocol) -> Result<()> {
-    if resolve(options).is_none() {
-        return Ok(());
+    let Some(GeneratedImages { count, width, height }) = resolve(options) else { return Ok(()) };
+    if u64::from(count) * u64::from(width) * u64::from(height) > MAX_PIXELS {
+        return refuse(format!(
+            "--images and --image-size give a request over {MAX_PIXELS} pixels: ask for fewer or smaller images"
+        ));
     }
     if !protocol.capabilities().takes_messages {
         return refuse("--images and --image-size need --endpoint chat, responses or messages");

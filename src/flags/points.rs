@@ -46,6 +46,7 @@ pub(super) fn resolve(options: &RunOptions, values: &GoalValues, task: Task) -> 
                     depth,
                     batch_size,
                     documents,
+                    own_documents: false,
                 }));
             }
         }

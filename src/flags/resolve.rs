@@ -232,6 +232,7 @@ fn prompt_options(options: &RunOptions) -> PromptOptions {
             single_pass: options.single_pass,
             turns: options.turns.is_some(),
             documents: !options.documents.is_empty(),
+            images: options.images.is_some() || options.image_size.is_some(),
             max_tokens: !options.max_tokens.is_empty(),
             think_s: options.think_time,
             own_fields: json_files::typed_fields(options, protocol(options)),

@@ -12,6 +12,8 @@ pub(crate) struct MainMetrics {
     /// The throughput within a sentence.
     pub name: &'static str,
     pub unit: &'static str,
+    /// What the throughput counts, after "most".
+    pub delivered: &'static str,
     /// What a cost is given for a million of.
     pub priced_tokens: &'static str,
     /// The same under a column's heading.
@@ -25,6 +27,7 @@ impl MainMetrics {
         title: "Output",
         name: "output throughput",
         unit: "tok/s",
+        delivered: "output",
         priced_tokens: "output tokens",
         priced_tokens_in_short: "output",
     };
@@ -34,6 +37,7 @@ impl MainMetrics {
         title: "Throughput",
         name: "throughput",
         unit: "inputs/s",
+        delivered: "inputs",
         priced_tokens: "tokens",
         priced_tokens_in_short: "tokens",
     };

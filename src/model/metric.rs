@@ -208,8 +208,8 @@ impl Metric {
             Self::Latency(latency, statistic) => format!("{} {statistic} ms", latency.title()),
             Self::AcceptanceLength => "Accept. length".to_owned(),
             Self::AcceptanceRate => "Accept. rate".to_owned(),
-            Self::InputThroughput
-            | Self::RequestThroughput
+            Self::InputThroughput => "Input tok/s".to_owned(),
+            Self::RequestThroughput
             | Self::Goodput
             | Self::SuccessRate
             | Self::FailedRequests

@@ -28,10 +28,12 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::delta::{CallKey, DecodeError, Delta, EventType, FinishReason};
 pub(crate) use self::ending::Ending;
-pub(crate) use self::image::{Image, replace_images_by_hashes};
+pub(crate) use self::image::{Image, replace_images_by_hashes, without_image_data};
 pub(crate) use self::message::{Message, MessagePart, Role, ToolCall};
 pub(crate) use self::own_fields::{OwnField, OwnFields};
-pub(crate) use self::pooling::{PooledReply, PoolingInputs, Vector, cosine_similarity};
+pub(crate) use self::pooling::{
+    PooledReply, PoolingInputs, Vector, cosine_similarity, differ_for_any_tokenizer,
+};
 use self::request::PromptField;
 pub(crate) use self::request::{CacheBust, Content, RequestShape, merge_fields};
 pub(crate) use self::requirements::{JsonFormat, Requirements, ToolChoice};

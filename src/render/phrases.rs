@@ -3,7 +3,6 @@
 use crate::analysis::{Severity, Summary};
 use crate::base::text::counted;
 use crate::base::units::moment;
-use crate::dataset::DOCUMENTS_FIELD;
 use crate::model::plan::{Cache, GoalKind, Plan, Workload};
 use crate::model::record::{RunInfo, Tool};
 
@@ -72,10 +71,6 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
     }
     parts.extend(options.images.map(|images| images.to_string()));
     parts.extend(pooling_size(workload).or_else(|| output_length(&run.plan, workload)));
-    // Without the flag, a row that has fewer sends only its own.
-    if let Some(documents) = parts.last_mut().filter(|_| has_rows_own_documents(run)) {
-        documents.insert_str(0, "up to ");
-    }
     if let Some(share) = options.length_jitter {
         parts.push(format!("lengths ±{}", flag_percent(share)));
     }
@@ -87,12 +82,11 @@ pub(super) fn workload(run: &RunInfo, workload: Workload) -> String {
 
 /// Absent for generation.
 pub(super) fn pooling_size(workload: Workload) -> Option<String> {
+    if workload.own_documents {
+        return Some("each row's own documents".to_owned());
+    }
     let documents = workload.documents.map(|count| counted(count.into(), "document"));
     documents.or(workload.batch_size.map(|size| format!("batch size {size}")))
-}
-
-fn has_rows_own_documents(run: &RunInfo) -> bool {
-    run.dataset.sent(DOCUMENTS_FIELD) && !run.settings.contains_key("documents")
 }
 
 /// Absent where a trace gives every request its own.

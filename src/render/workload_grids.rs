@@ -75,17 +75,23 @@ fn images(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     let are_reported =
         points.iter().filter_map(|point| point.images).all(|images| images.tokens_are_reported);
     let source = if are_reported { "the replies report" } else { "pre-flight requests showed" };
+    let has_tokens = |images: Images| images.tokens_per_image.is_some() || images.tokens_range.is_some();
+    let title = if points.iter().filter_map(|point| point.images).any(has_tokens) {
+        format!("Images, and the prompt tokens that {source}")
+    } else {
+        "Images, whose tokens the server does not tell and the ISL leaves out".to_owned()
+    };
     let per_request = |images: &Images| images.sent as f64 / images.requests as f64;
-    GridBuilder::by_point(
-        &format!("Images, and the prompt tokens that {source}"),
-        points,
-        repeated,
-        |point| point.images.as_ref(),
-    )
-    .column("", "Images", |images| count(images.sent))
-    .column("Tokens", "per image", |images| tenths(images.tokens_per_image))
-    .column("Tokens", "per request", |images| tenths(Some(images.tokens_per_image? * per_request(images))))
-    .finish()
+    GridBuilder::by_point(&title, points, repeated, |point| point.images.as_ref())
+        .column("", "Images", |images| count(images.sent))
+        .column("kB", "per image", |images| amount(Some(images.bytes_per_image / 1e3)))
+        .column("Tokens", "at least", |images| tenths(images.tokens_range.map(|[least, _]| least)))
+        .column("Tokens", "at most", |images| tenths(images.tokens_range.map(|[_, most]| most)))
+        .column("Tokens", "per image", |images| tenths(images.tokens_per_image))
+        .column("Tokens", "per request", |images| {
+            tenths(Some(images.tokens_per_image? * per_request(images)))
+        })
+        .finish()
 }
 
 fn is_pooling(points: &[&PointSummary]) -> bool {

@@ -7,7 +7,7 @@ use crate::base::urls;
 use crate::client::failure::RequestError;
 use crate::client::{Access, FailureKind};
 use crate::engine::Engine;
-use crate::protocol::{Protocol, Task};
+use crate::protocol::{Protocol, Task, without_image_data};
 
 impl Server {
     pub(super) fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
@@ -22,8 +22,8 @@ impl Server {
     }
 
     /// For a server that has taken the same request without images.
-    pub(super) fn image_error(&self, error: &RequestError, status: Option<u16>) -> Error {
-        let why = error.redacted_message(&self.access().secrets);
+    pub(super) fn image_error(&self, images: &str, error: &RequestError, status: Option<u16>) -> Error {
+        let why = without_image_data(&error.redacted_message(&self.access().secrets));
         let fix = match error.kind {
             FailureKind::ContextOverflow => {
                 format!("Send fewer or smaller images{}", or_longer_context(self.engine))
@@ -37,11 +37,11 @@ impl Server {
             }
             _ => {
                 let flags = self.engine.hints.images.map(|flags| format!(" ({flags})")).unwrap_or_default();
-                format!("Check that the server and its model take images, and this many{flags}")
+                format!("Check that the server and its model take such images, and this many{flags}")
             }
         };
         Error::Server(format!(
-            "the pre-flight request with images failed: {}. {fix}",
+            "the pre-flight request with {images} failed: {}. {fix}",
             why.trim_end_matches('.')
         ))
     }

@@ -13,6 +13,7 @@ mod shape;
 mod smoke;
 
 pub(crate) use control::ControlClient;
+pub(crate) use images::ImageSamples;
 pub(crate) use readiness::{Readiness, readiness};
 pub(crate) use shape::RequestOptions;
 

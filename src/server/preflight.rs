@@ -42,14 +42,11 @@ impl Server {
         if self.info.context_length.is_none() {
             (self.engine.describe)(&|route| self.control.optional_json(route), &mut self.info);
         }
-        fit_context(plan, self.engine, &self.info, notes)?;
-        self.check_largest_batch(plan, notes)
+        fit_context(plan, self.engine, &self.info, notes)
     }
 
     /// Servers limit the inputs of a request, and a sweep would find that out only at its last points.
-    fn check_largest_batch(&self, plan: &Plan, notes: &mut dyn Notes) -> Result<()> {
-        let largest = plan.points.iter().filter_map(|point| point.workload.inputs_per_request()).max();
-        let Some(count) = largest.filter(|&count| count > 1) else { return Ok(()) };
+    pub fn try_batch(&self, count: u32, notes: &mut dyn Notes) -> Result<()> {
         let texts = vec![PROMPT.to_owned(); count as usize];
         let content = Content::Inputs(PoolingInputs { query: None, texts });
         let exchange = self.generate(&self.shape, &content, 0, notes)?;
@@ -157,7 +154,7 @@ pub(super) fn fit_context(
 /// Servers cut a reply short at the context's end and call it `length`, which would pass for a faster run.
 pub(super) fn check_context(plan: &Plan, engine: &Engine, server: &ServerInfo) -> Result<()> {
     let Some(context) = plan.session_context(server.context_length) else { return Ok(()) };
-    let image_tokens = plan.workload_options.images.and(server.image_tokens).map_or(0, |added| added.tokens);
+    let image_tokens = u64::from(server.generated_image_tokens(plan));
     for workload in plan.points.iter().map(|point| point.workload) {
         let longest = |tokens: u32| {
             (f64::from(tokens) * (1.0 + plan.workload_options.length_jitter.unwrap_or(0.0))) as u64

@@ -185,6 +185,9 @@ fn check_flags(stored: &RunInfo, spec: &RunSpec) -> Result<()> {
     if stored.dataset.sent(ROW_LIMIT_FIELD) {
         plan.leave_limits_to_rows();
     }
+    if stored.plan.points.iter().any(|point| point.workload.own_documents) {
+        plan.leave_documents_to_rows();
+    }
     if let Some(scale) = stored.plan.workload_options.sessions.scale {
         plan.scale_prompts(scale);
     }

@@ -247,11 +247,14 @@ impl SweepRunner<'_> {
     /// Now that the server is idle. A fault of batching shows as another vector than the load got.
     fn embed_probes_alone(&self, driver: &Driver<'_>, point: &Point) -> Result<()> {
         let mut similarities = Vec::new();
+        let mut failures = 0;
         for ProbeInput { text, vector, replica } in driver.recorder.take_probes()? {
-            let alone = self.setup.servers[replica].embed_alone(text, &self.interrupt.token());
-            similarities.push(alone.map(|alone| cosine_similarity(&vector, &Vec::from_iter(alone.values()))));
+            match self.setup.servers[replica].embed_alone(text, &self.interrupt.token()) {
+                Some(alone) => similarities.push(cosine_similarity(&vector, &Vec::from_iter(alone.values()))),
+                None => failures += 1,
+            }
             // A server that has hung would take a timeout for each.
-            if similarities.ends_with(&[None, None]) {
+            if failures == 2 {
                 break;
             }
         }

@@ -1,30 +1,18 @@
 //! The images of a request. Engines cache an image by its pixels, so in a cold run no two are alike.
 
 use std::collections::HashSet;
-use std::io::Cursor;
 
-use image::codecs::jpeg::JpegEncoder;
-use image::codecs::png::{CompressionType, FilterType, PngEncoder};
-use image::{DynamicImage, GenericImage, ImageDecoder, ImageReader, ImageResult, RgbImage, Rgba};
-use rand::RngExt;
+use image::ImageFormat;
 use rand::rngs::ChaCha8Rng;
 
+use super::image_files::{generated, small_in_format};
 use super::{PromptSource, Prompts, RequestKey};
+use crate::base::text::distinct;
 use crate::dataset::Prompt;
 use crate::model::plan::GeneratedImages;
 use crate::model::record::Phase;
 use crate::protocol::{Content, Image, Message, MessagePart, Role};
-
-const PNG: &str = "image/png";
-const JPEG: &str = "image/jpeg";
-/// The side of a square of one colour. It makes the file about as large as a photograph's JPEG.
-const TILE_PIXELS: usize = 8;
-const RGB_BYTES: usize = 3;
-/// Enough that millions of variations differ, even after JPEG has rounded them.
-const VARIED_PIXELS: u32 = 8;
-const JPEG_QUALITY: u8 = 90;
-/// Each costs the server one more image before the run.
-const MAX_SAMPLED_ROWS: usize = 3;
+use crate::server::ImageSamples;
 
 /// By row, whether no image of it stands in an earlier row, or twice in this one.
 pub(super) fn first_uses(prompts: &[Prompt]) -> Vec<bool> {
@@ -44,12 +32,12 @@ impl Prompts {
         unique: &mut ChaCha8Rng,
     ) -> Content {
         if let Content::Messages(messages) = &mut content
-            && self.is_cold()
+            && self.plan.varies_row_images()
             && !self.is_first_use(key)
         {
             for part in messages.iter_mut().flat_map(|message| &mut message.parts) {
                 if let MessagePart::Image(image) = part {
-                    *image = varied(image, unique);
+                    *image = self.image_varier.varied(image, unique);
                 }
             }
         }
@@ -74,66 +62,41 @@ impl Prompts {
         is_first_pass && self.first_image_uses.get(key.index as usize) == Some(&true)
     }
 
-    /// Images like those of a few requests, which leave none of the measured ones in the server's cache.
-    pub fn image_samples(&self) -> Vec<Vec<Image>> {
+    /// They leave none of the measured images in the server's cache.
+    pub fn image_samples(&self) -> ImageSamples {
         let mut random = self.random("image samples");
         if let Some(asked) = self.plan.workload_options.images {
-            return vec![generated(asked, &mut random)];
+            let one = GeneratedImages { count: 1, ..asked };
+            return ImageSamples {
+                typical: vec![("images".to_owned(), generated(asked, &mut random))],
+                alone: (asked.count > 1).then(|| generated(one, &mut random).remove(0)),
+                other_formats: Vec::new(),
+            };
         }
-        let PromptSource::Dataset(prompts) = &self.source else { return Vec::new() };
-        let rows: Vec<&Prompt> = prompts.iter().filter(|prompt| prompt.images().next().is_some()).collect();
-        let sampled = rows.iter().step_by(rows.len().div_ceil(MAX_SAMPLED_ROWS).max(1));
-        sampled.map(|prompt| prompt.images().map(|image| varied(image, &mut random)).collect()).collect()
+        let PromptSource::Dataset(prompts) = &self.source else { return ImageSamples::default() };
+        let mut varied = |prompt: &Prompt| -> Vec<Image> {
+            prompt.images().map(|image| self.image_varier.varied(image, &mut random)).collect()
+        };
+        let sample = |prompt: &Prompt| (format!("the images of row {}", prompt.id), varied(prompt));
+        let typical: Vec<_> = smallest_median_and_largest(prompts).into_iter().map(sample).collect();
+        let mut formats = distinct(prompts.iter().flat_map(Prompt::images).map(|image| image.media_type));
+        formats.retain(|&format| typical.iter().flat_map(|(_, all)| all).all(|it| it.media_type != format));
+        let formats = formats.into_iter().filter_map(ImageFormat::from_mime_type);
+        let other_formats = formats.map(|format| small_in_format(format, &mut random)).collect();
+        ImageSamples { typical, alone: None, other_formats }
     }
 }
 
-fn generated(asked: GeneratedImages, random: &mut ChaCha8Rng) -> Vec<Image> {
-    (0..asked.count).map(|_| random_tiles(asked.width, asked.height, random)).collect()
-}
-
-fn random_tiles(width: u32, height: u32, random: &mut ChaCha8Rng) -> Image {
-    let row_bytes = width as usize * RGB_BYTES;
-    let mut pixels = vec![0; row_bytes * height as usize];
-    for band in pixels.chunks_mut(row_bytes * TILE_PIXELS) {
-        let (first_row, later_rows) = band.split_at_mut(row_bytes);
-        for tile in first_row.as_chunks_mut::<RGB_BYTES>().0.chunks_mut(TILE_PIXELS) {
-            tile.fill(random.random());
-        }
-        later_rows.chunks_mut(row_bytes).for_each(|row| row.copy_from_slice(first_row));
-    }
-    let image = RgbImage::from_raw(width, height, pixels).expect("the buffer has that size");
-    as_png(&image.into()).expect("the flags allow no empty image")
-}
-
-/// With a few other pixels in a corner. One that cannot be decoded stays as it is, for the server to refuse.
-fn varied(original: &Image, random: &mut ChaCha8Rng) -> Image {
-    let mut vary = || {
-        let mut decoder =
-            ImageReader::new(Cursor::new(&original.bytes)).with_guessed_format()?.into_decoder()?;
-        let orientation = decoder.orientation()?;
-        let mut image = DynamicImage::from_decoder(decoder)?;
-        image.apply_orientation(orientation);
-        for x in 0..VARIED_PIXELS.min(image.width()) {
-            let [red, green, blue] = random.random();
-            image.put_pixel(x, 0, Rgba([red, green, blue, u8::MAX]));
-        }
-        if original.media_type == JPEG { as_jpeg(&image) } else { as_png(&image) }
+/// Among the rows with images, by their mean pixels. Each size costs the server one more request before the run.
+fn smallest_median_and_largest(prompts: &[Prompt]) -> Vec<&Prompt> {
+    let mean_pixels = |prompt: &Prompt| {
+        let pixels: u64 = prompt.images().filter_map(Image::pixels).sum();
+        pixels.checked_div(prompt.images().count() as u64)
     };
-    vary().unwrap_or_else(|_| original.clone())
-}
-
-fn as_png(image: &DynamicImage) -> ImageResult<Image> {
-    let mut bytes = Vec::new();
-    image.write_with_encoder(PngEncoder::new_with_quality(
-        &mut bytes,
-        CompressionType::Fast,
-        FilterType::Up,
-    ))?;
-    Ok(Image::new(PNG, bytes))
-}
-
-fn as_jpeg(image: &DynamicImage) -> ImageResult<Image> {
-    let mut bytes = Vec::new();
-    image.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY))?;
-    Ok(Image::new(JPEG, bytes))
+    let mut rows: Vec<_> = prompts.iter().filter_map(|prompt| Some((mean_pixels(prompt)?, prompt))).collect();
+    rows.sort_by_key(|(pixels, _)| *pixels);
+    let Some(last) = rows.len().checked_sub(1) else { return Vec::new() };
+    let mut chosen = vec![rows[0], rows[last / 2], rows[last]];
+    chosen.dedup_by_key(|(pixels, _)| *pixels);
+    chosen.into_iter().map(|(_, prompt)| prompt).collect()
 }

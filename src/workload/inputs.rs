@@ -115,8 +115,10 @@ fn read_dataset(
             let dataset = dataset::load(&source, &selection, &mut |_| Ok(0))?;
             if selection.turns > Some(1) && dataset.prompts.iter().all(|prompt| prompt.later_turns.is_empty())
             {
+                let skipped: String = dataset.scan.skipped.iter().map(|rows| format!(" {rows}")).collect();
                 return Err(Error::Input(format!(
-                    "no prompt that was taken from {} has a second turn: leave out --turns, or name a file of conversations",
+                    "no prompt that was taken from {} has a second turn: leave out --turns, or name a file of \
+                     conversations.{skipped}",
                     source.name()
                 )));
             }
@@ -141,6 +143,7 @@ pub(super) fn selection<'a>(plan: &'a Plan, options: &'a PromptOptions) -> Selec
             first_choice: options.first_choice.unwrap_or(0),
             prompt_alone: options.prompt_alone,
             task: plan.protocol.task(),
+            opens_images: row_settings::images_withheld_as(plan, &options.typed).is_none(),
         },
         output_overridden: options.typed.max_tokens,
         turns: plan.workload_options.conversations.map(|all| all.turns),

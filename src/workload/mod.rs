@@ -7,6 +7,7 @@ mod composer;
 mod corpus;
 mod dialogue;
 mod fit;
+mod image_files;
 mod images;
 mod inputs;
 mod origin;
@@ -20,6 +21,7 @@ mod system_prompts;
 mod trace_settings;
 mod words;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -29,6 +31,7 @@ use rand::{RngExt, SeedableRng};
 use self::composer::{pick, random_index};
 use self::dialogue::SessionSetting;
 pub(crate) use self::dialogue::{Dialogue, NextTurn, RemainingWaits};
+use self::image_files::ImageVarier;
 pub(crate) use self::inputs::{Inputs, PromptOptions};
 use self::pooling::TextPool;
 pub(crate) use self::prepare::Prepared;
@@ -67,6 +70,7 @@ pub(crate) struct Prompts {
     text_pool: TextPool,
     /// By prompt of a dataset.
     first_image_uses: Vec<bool>,
+    image_varier: ImageVarier,
     /// For warm-up prompts, which must be other than the measured ones.
     warmup_sentences: Vec<String>,
 }
@@ -115,6 +119,7 @@ impl Prompts {
             source,
             text_pool,
             first_image_uses,
+            image_varier: ImageVarier::default(),
             shared_system_bytes,
             plan: plan.clone(),
             point_indices,
@@ -208,11 +213,13 @@ impl Prompts {
         unique: &mut ChaCha8Rng,
     ) -> PreparedRequest {
         let (content, mut meta) = self.content(key, unique);
+        // Rows may differ only in their images.
+        let hashed = content.images().fold(Cow::from(&meta.text), |text, image| text + image.sha256.as_str());
+        meta.prompt_hash = digest::of_bytes(&*hashed)[..PROMPT_HASH_DIGITS].to_owned();
         let content = self.with_images(content, key, unique);
         meta.session = session;
         meta.own_fields = self.own_fields(key).clone();
         meta.tool_words = meta.own_fields.tool_words();
-        meta.prompt_hash = digest::of_bytes(&meta.text)[..PROMPT_HASH_DIGITS].to_owned();
         if meta.asked_input_tokens.is_some() && self.plan.save_text != SaveText::All {
             meta.text = text::shortened(&meta.text, EXCERPT_BYTES);
         }

@@ -15,6 +15,8 @@ use crate::protocol::{Content, PoolingInputs, Task};
 
 /// Of a synthetic query. Those of MS MARCO have about as many.
 pub(super) const QUERY_TOKENS: u32 = 8;
+/// With its brackets.
+const MARKER_TOKENS: u64 = super::words::MARKER_WORDS as u64 + 2;
 
 /// A dataset's texts, as batches draw on them.
 #[derive(Default)]
@@ -25,15 +27,13 @@ pub(super) struct TextPool {
     row_ends: Vec<usize>,
     /// By its hash, the tokens of each text that was counted.
     pub counted_tokens: HashMap<[u8; 32], u64>,
-    /// Whether a row with fewer documents than its point's gets those of the next rows too.
-    fills_up_documents: bool,
 }
 
 impl TextPool {
     /// For rerank the texts are the documents, or in a file without any the rows' own.
-    pub fn new(prompts: &[Prompt], task: Task, fills_up_documents: bool) -> Self {
+    pub fn new(prompts: &[Prompt], task: Task) -> Self {
         let are_queries = task == Task::Rerank && prompts.iter().any(|prompt| !prompt.documents.is_empty());
-        let mut pool = Self { fills_up_documents, ..Self::default() };
+        let mut pool = Self::default();
         for (row, prompt) in prompts.iter().enumerate() {
             if !are_queries {
                 pool.places.push((row, None));
@@ -76,10 +76,10 @@ impl TextPool {
     }
 
     fn query<'a>(&self, prompts: &'a [Prompt], key: RequestKey<'_>) -> (&'a Prompt, PoolingInputs) {
-        let wanted = key.point.workload.documents.unwrap_or(1) as usize;
         let row = (key.index % prompts.len() as u64) as usize;
         let own = prompts[row].documents.len();
-        let count = if own == 0 || self.fills_up_documents { wanted } else { own.min(wanted) };
+        // A row with fewer than are asked for gets those of the next rows too.
+        let count = key.point.workload.documents.map_or(own, |asked| asked as usize);
         let texts = self.texts(prompts, (self.row_ends[row] - own) as u64, count);
         (&prompts[row], PoolingInputs { query: Some(message_text(&prompts[row])), texts })
     }
@@ -90,9 +90,13 @@ impl TextPool {
         counted.copied().unwrap_or_else(|| text.split_ascii_whitespace().count() as u64)
     }
 
-    fn describe(&self, inputs: &PoolingInputs) -> PoolingRecord {
+    fn describe(&self, inputs: &PoolingInputs, marker_tokens: u64) -> PoolingRecord {
+        let mut record = lengths_record(inputs.texts.iter().map(|text| self.min_tokens(text)));
         let of_query = inputs.query.as_ref().map_or(0, |query| self.min_tokens(query));
-        lengths_record(inputs.texts.iter().map(|text| of_query + self.min_tokens(text)))
+        // Some servers bill the query only once.
+        record.min_tokens += of_query;
+        record.min_tokens_of_longest += of_query + marker_tokens;
+        record
     }
 }
 
@@ -126,7 +130,7 @@ impl Prompts {
         if self.plan.protocol.task() == Task::Embed {
             meta.embedded_texts.clone_from(&inputs.texts);
         }
-        meta.has_distinct_inputs = inputs.texts.iter().any(|text| *text != inputs.texts[0]);
+        meta.has_distinct_inputs = inputs.has_distinct_texts();
         (Content::Inputs(inputs), meta)
     }
 
@@ -150,7 +154,9 @@ impl Prompts {
         let meta = RequestMeta {
             prompt_id: prompt.id.clone(),
             category: prompt.category.clone(),
-            pooling: Some(self.text_pool.describe(&inputs)),
+            pooling: Some(
+                self.text_pool.describe(&inputs, if self.has_marker() { MARKER_TOKENS } else { 0 }),
+            ),
             text: inputs.all_texts().collect::<Vec<_>>().join("\n\n"),
             ..RequestMeta::default()
         };
@@ -178,7 +184,7 @@ impl Prompts {
         let inputs = PoolingInputs { query: None, texts: texts.collect() };
         let meta = RequestMeta {
             prompt_id: format!("warmup-{}", key.index),
-            pooling: Some(self.text_pool.describe(&inputs)),
+            pooling: Some(self.text_pool.describe(&inputs, 0)),
             ..RequestMeta::default()
         };
         (inputs, meta)

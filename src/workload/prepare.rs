@@ -17,14 +17,16 @@ use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::TraceFile;
 use crate::dataset::{self, DatasetSource, Prompt};
 use crate::model::metric::Metric;
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Workload};
 use crate::model::record::{DatasetInfo, TokenizerInfo};
+use crate::protocol::Content;
 use crate::server::Server;
 
 /// Shows whether two tokenizers are the same.
 const SAMPLE: &str = "Tokenizers disagree about unusual words, such as zugzwang.";
 /// The longest are counted first.
 const MAX_COUNTED_TEXTS: usize = 2000;
+const MAX_TEXTS_SENT_ALONE: usize = 16;
 
 pub(crate) struct Prepared {
     pub prompts: Prompts,
@@ -91,13 +93,29 @@ impl Inputs {
         if let PromptSource::Dataset(rows) = &source
             && plan.is_pooling()
         {
-            text_pool = TextPool::new(rows, plan.protocol.task(), options.typed.documents);
-            text_pool.counted_tokens = count_long_texts(rows, tokenizer.as_ref(), server);
+            text_pool = TextPool::new(rows, plan.protocol.task());
+            if !options.dry_run {
+                text_pool.counted_tokens = count_long_texts(rows, tokenizer.as_ref(), server, notes);
+            }
+        }
+        if let Some(count) = largest_batch(&source, plan).filter(|&count| count > 1 && !options.dry_run) {
+            server.try_batch(count, notes)?;
         }
         let prompts = Prompts::new(source, text_pool, plan, options.shard, server);
         check_requirements(&prompts, plan, options)?;
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
+}
+
+/// The most inputs that a request will have. Absent for generation.
+fn largest_batch(source: &PromptSource, plan: &Plan) -> Option<u32> {
+    let inputs = |workload: Workload| match source {
+        PromptSource::Dataset(rows) if workload.own_documents => {
+            rows.iter().map(|row| row.documents.len() as u32).max()
+        }
+        _ => workload.inputs_per_request(),
+    };
+    plan.points.iter().filter_map(|point| inputs(point.workload)).max()
 }
 
 /// In a batch's one count an input that was cut hardly shows, so those that may not fit are counted beforehand.
@@ -106,6 +124,7 @@ fn count_long_texts(
     rows: &[Prompt],
     tokenizer: Option<&LocalTokenizer>,
     server: &Server,
+    notes: &mut dyn Notes,
 ) -> HashMap<[u8; 32], u64> {
     let Some(context) = server.info.context_length else { return HashMap::new() };
     let mut texts = Vec::new();
@@ -121,7 +140,8 @@ fn count_long_texts(
     let counts: Option<Vec<usize>> = match tokenizer {
         Some(local) => texts.iter().map(|text| local.count(text).ok()).collect(),
         None if server.engine.truncates_prompts => {
-            server.tokenize(&texts, false).map(|all| all.iter().map(Vec::len).collect())
+            let by_route = server.tokenize(&texts, false).map(|all| all.iter().map(Vec::len).collect());
+            by_route.or_else(|| count_by_usage(&texts, server, notes))
         }
         None => None,
     };
@@ -130,6 +150,12 @@ fn count_long_texts(
         .zip(counts.unwrap_or_default())
         .map(|(text, tokens)| (digest::raw(text), tokens as u64))
         .collect()
+}
+
+/// Of the first few. One that is cut counts as long as the context.
+fn count_by_usage(texts: &[String], server: &Server, notes: &mut dyn Notes) -> Option<Vec<usize>> {
+    let count = |text: &String| server.input_tokens(&Content::Text(text.clone()), notes).ok().flatten();
+    texts.iter().take(MAX_TEXTS_SENT_ALONE).map(count).map(|tokens| Some(tokens? as usize)).collect()
 }
 
 /// Refuses flags that need tools or a schema where no request has any.

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::Dialogue;
 use crate::dataset::accuracy::AnswerKey;
 use crate::model::plan::Point;
-use crate::model::record::{Phase, PoolingRecord, SessionEnd};
+use crate::model::record::{ImageBytes, Phase, PoolingRecord, SessionEnd};
 use crate::protocol::{Content, OwnFields};
 
 /// A request that only has to be written to a socket.
@@ -52,6 +52,7 @@ pub(crate) struct RequestMeta {
     pub tool_words: Option<u64>,
     /// The hash of each.
     pub images: Vec<String>,
+    pub image_bytes: Option<ImageBytes>,
     pub pooling: Option<PoolingRecord>,
     /// As they were sent, to check an embeddings reply against.
     pub embedded_texts: Vec<String>,
@@ -64,6 +65,10 @@ pub(crate) struct RequestMeta {
 impl RequestMeta {
     pub(super) fn note_images(&mut self, content: &Content) {
         self.images = content.images().map(|image| image.sha256.clone()).collect();
+        self.image_bytes = (!self.images.is_empty()).then(|| ImageBytes {
+            sent: content.images().map(|image| image.bytes.len() as u64).sum(),
+            original: content.images().map(|image| image.original_bytes as u64).sum(),
+        });
     }
 }
 

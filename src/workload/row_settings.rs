@@ -19,6 +19,7 @@ pub(crate) struct TypedFields {
     pub single_pass: bool,
     pub turns: bool,
     pub documents: bool,
+    pub images: bool,
     pub own_fields: Vec<OwnField>,
     /// `--tool-choice` without `--tools`, in chat's form.
     pub choice_among_own_tools: Option<Value>,
@@ -31,17 +32,25 @@ pub(super) fn apply(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields)
     }
     settle_limits(dataset, plan, typed);
     settle_pauses(dataset, plan, typed);
-    settle_images(dataset, plan);
+    settle_images(dataset, plan, typed);
     settle_documents(dataset, plan, typed);
     Ok(())
 }
 
-fn settle_images(dataset: &mut Dataset, plan: &Plan) {
-    let kind = if !plan.protocol.capabilities().takes_messages {
-        UnusedKind::Unsupported
-    } else if plan.workload_options.images.is_some() {
-        UnusedKind::Overruled
-    } else {
+/// Why the rows' images are not sent, if they are not.
+pub(super) fn images_withheld_as(plan: &Plan, typed: &TypedFields) -> Option<UnusedKind> {
+    if !plan.protocol.capabilities().takes_messages {
+        return Some(UnusedKind::Unsupported);
+    }
+    typed.images.then_some(UnusedKind::Overruled)
+}
+
+fn settle_images(dataset: &mut Dataset, plan: &Plan, typed: &TypedFields) {
+    let Some(kind) = images_withheld_as(plan, typed) else {
+        // A shuffle also counts the images of rows that it did not open.
+        if dataset.prompts.iter().flat_map(Prompt::images).next().is_none() {
+            dataset.scan.fields.forget(IMAGES_FIELD);
+        }
         return;
     };
     dataset.scan.fields.withhold(IMAGES_FIELD, kind);
@@ -50,10 +59,11 @@ fn settle_images(dataset: &mut Dataset, plan: &Plan) {
     }
 }
 
-fn settle_documents(dataset: &Dataset, plan: &mut Plan, typed: &TypedFields) {
-    let most = dataset.prompts.iter().map(|prompt| prompt.documents.len()).max().unwrap_or(0);
-    if plan.protocol.task() == Task::Rerank && !typed.documents && most > 0 {
-        plan.leave_documents_to_rows(most as u32);
+fn settle_documents(dataset: &mut Dataset, plan: &mut Plan, typed: &TypedFields) {
+    let has_documents = dataset.prompts.iter().any(|prompt| !prompt.documents.is_empty());
+    if plan.protocol.task() == Task::Rerank && !typed.documents && has_documents {
+        dataset.skip_prompts_without_documents();
+        plan.leave_documents_to_rows();
     }
 }
 

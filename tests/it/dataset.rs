@@ -51,9 +51,9 @@ fn inspect_describes_a_piped_file() {
 fn inspect_counts_images_apart_from_the_text() {
     let rows = "prompt,image\nWhat?,\"data:image/png;base64,iVBORw0KGgo=\"\nAnd this?,a.png\n";
     let report = inspect_piped(rows, "--format json").exits(0).json();
-    assert_eq!([&report["images"], &report["image_bytes"], &report["characters"]["total"]], [1, 8, 5]);
+    assert_eq!([&report["images"], &report["image_bytes"], &report["characters"]["total"]], [1, 8, 14]);
     assert_eq!(report["first_prompts"][0]["text"], "<image> What?");
-    assert_contains(string(&report["skipped"][0]["reason"]), "a piped dataset has no folder");
+    assert_contains(string(&report["unused_fields"][0]["reason"]), "a piped dataset has no folder");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn a_run_with_its_rows_limits_can_be_resumed_searched_and_sharded() {
 #[test]
 fn what_is_left_out_travels_with_the_archive() {
     let rows = [
-        json!({"text": "What is said?", "audio": "/recordings/a.wav", "tools": tools()}),
+        json!({"text": "What is shown?", "image": "/pictures/a.png", "audio": "a.wav", "tools": tools()}),
         json!({"text": ""}),
     ];
     let file = rows_file(rows);
@@ -104,7 +104,7 @@ fn what_is_left_out_travels_with_the_archive() {
     let finding = finding(&report, "unused_fields");
     assert_contains(
         string(&finding["message"]),
-        r#""audio" (an image or a recording, in 1 row), "tools" (only chat"#,
+        r#""audio" (an image or a recording, in 1 row), "tools" (only chat takes it, in 1 row), "images""#,
     );
     assert_contains(string(&finding["advice"]), "--endpoint chat");
 }

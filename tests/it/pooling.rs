@@ -101,9 +101,10 @@ fn a_query_has_its_own_documents_and_the_flag_cuts_or_fills_them_up() {
     let file = rows_file([
         json!({"query": "q", "documents": ["a", "b", "c"]}),
         json!({"query": "r", "documents": ["d"]}),
+        json!({"query": "s", "documents": []}),
     ]);
     for (flags, id, expected) in [
-        ("", "docs3-c1", json!([["a", "b", "c"], ["d"]])),
+        ("", "c1", json!([["a", "b", "c"], ["d"]])),
         ("--documents 2", "docs2-c1", json!([["a", "b"], ["d", "a"]])),
     ] {
         let mock = embedder();
@@ -167,6 +168,14 @@ fn a_vector_that_depends_on_its_batch_is_found_and_fails_the_gate() {
     assert_eq!(finding(&run.json(), "unstable_vectors")["points"], json!(["b4-c1"]));
     execute_on("gate", &run.archive()).exits(1).stdout_has("another vector alone");
     execute_on("verify", &run.archive()).exits(0);
+
+    let flags = "--endpoint embeddings --batch-size 1,4 --num-prompts 10 --slo success>=99%";
+    let slow = self::run(&Sim::start("instant --prefill-ms 30").url, flags).exits(0);
+    let command = format!("compare --format json --label slow --label wrong {}", slow.archive().display());
+    let compared = execute_on(&command, &run.archive()).json();
+    assert_finding(&compared, "warning", "unstable_vectors");
+    assert_eq!(compared["best"], json!(["slow"]));
+    execute_on("gate", &slow.archive()).exits(0).stdout_has("vectors");
 }
 
 #[test]
@@ -187,6 +196,7 @@ fn one_long_input_in_a_batch_is_refused_or_found_cut() {
             string(&finding(&on("tei", 128), "prompts_truncated")["message"]),
             "In 1 of 2 requests",
         );
+        assert_finding(&on("ollama", 128), "warning", "prompts_truncated");
         assert_no_finding(&on("tei", 2048), "warning", "prompts_truncated");
     }
 }
@@ -225,7 +235,8 @@ fn no_output_speaks_of_metrics_that_do_not_exist() {
             .exits(0)
             .stdout_has("inputs/s")
             .stdout;
-        for word in ["TTFT", "TPOT", "Output ", "output tok", "NaN"] {
+        for word in ["TTFT", "ttft_", "TPOT", "Output ", "output tok", "ost output", "NaN", "Sample replies"]
+        {
             assert_lacks(&shown, word);
         }
     }
@@ -256,4 +267,121 @@ fn flags_of_the_other_kind_of_model_are_refused_with_the_fix() {
     ] {
         execute(&format!("run --simulate instant {flags}")).exits(2).stderr_has(fix);
     }
+}
+
+#[test]
+fn a_rerank_of_rows_own_documents_resumes_and_is_compared_only_at_like_counts() {
+    let row = |count| json!({"query": format!("q{count}"), "documents": Vec::from_iter((0..count).map(|it| format!("d{it}")))});
+    let file = rows_file([2, 2, 30].map(row));
+    let flags =
+        format!("run --simulate instant --format json --endpoint rerank --dataset {}", file.path().display());
+    let stopped = execute(&format!("{flags} --concurrency 1,2 --max-seconds 1 --total-seconds 1.5"));
+    let resumed = execute_on("run --format json --total-seconds 60 --resume", &stopped.archive()).exits(0);
+    assert_eq!(column(&resumed.points(), "/id"), json!(["c1", "c2"]));
+
+    let [short, long] = [2, 3].map(|count| execute(&format!("{flags} --num-prompts {count}")).exits(0));
+    let compared = execute_on(&format!("compare {}", short.archive().display()), &long.archive());
+    compared.exits(4).stdout_has("2.0 documents");
+}
+
+#[test]
+fn top_n_counts_every_document_only_if_it_was_answered_in_full() {
+    for (results, inputs, meets_slo) in [(3, 20, true), (2, 4, true), (0, 0, false)] {
+        let mock = Mock::start(move |request, responder| {
+            let result = |index: usize| json!({"index": index, "relevance_score": index});
+            responder.respond(
+                if request.is_post() { 200 } else { 404 },
+                &json!({"results": Vec::from_iter((0..results).map(result))}).to_string(),
+            )
+        });
+        let flags = r#"--model m --endpoint rerank --documents 10 --extra-body {"top_n":3} --num-prompts 2 --slo e2e_p95<=60s"#;
+        let point = run(&mock.url, flags).first_point();
+        assert_eq!(json!([point["pooling"]["inputs"], point["slo"]["met"]]), json!([inputs, meets_slo]));
+    }
+}
+
+#[test]
+fn probes_that_show_nothing_are_no_pass() {
+    let flags = "--endpoint embeddings --batch-size 2 --num-prompts 3 --slo success>=99%";
+    let repeating = run(&embedder().url, flags).exits(0);
+    assert_finding(&repeating.first_point(), "note", "probes_cached");
+    assert_lacks(&execute_on("gate", &repeating.archive()).exits(0).stdout, "vectors");
+
+    let alone_gets = |status: u16, embedding: Value| {
+        let mock = Mock::start(move |request, responder| {
+            let Some(texts) = request.body["input"].as_array() else {
+                return responder.respond_normally(request);
+            };
+            if texts.len() == 1 && string(&texts[0]).len() > 300 {
+                return responder.respond(status, &json!({"data": [{"embedding": embedding}]}).to_string());
+            }
+            let item = |text: &Value| json!({"embedding": [1, string(text).bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()))]});
+            responder.respond(200, &json!({"data": Value::from_iter(texts.iter().map(item))}).to_string())
+        });
+        let file = temp_file("some words ".repeat(40));
+        run(&mock.url, &format!("{flags} --dataset {}", file.path().display())).exits(0)
+    };
+    let unprobed = alone_gets(500, json!([1, 2]));
+    assert_eq!(unprobed.first_point()["pooling"]["unstable_probes"], Value::Null);
+    execute_on("gate", &unprobed.archive()).exits(4).stdout_has("embedded again alone");
+    let broken = alone_gets(200, json!([null, 2])).first_point();
+    assert_eq!(
+        json!([broken["pooling"]["unstable_probes"], broken["pooling"]["probe_similarity"]]),
+        json!([3, null])
+    );
+    assert_contains(string(&finding(&broken, "unstable_vectors")["message"]), "a broken vector");
+}
+
+#[test]
+fn other_dimensions_are_another_model_to_the_gate() {
+    let [wide, narrow] = [64, 8].map(|dimensions| {
+        let sim = Sim::start(&format!("instant --dimensions {dimensions}"));
+        run(&sim.url, "--endpoint embeddings --num-prompts 2").exits(0)
+    });
+    let command = format!("gate --baseline {}", wide.archive().display());
+    execute_on(&command, &narrow.archive()).exits(4).stdout_has("(64 against 8)");
+}
+
+#[test]
+fn the_export_for_vllm_compares_as_its_own_run() {
+    let flags = "--endpoint embeddings --input-tokens 64 --batch-size 4 --num-prompts 5";
+    let run = run(&Sim::start("instant").url, flags).exits(0);
+    let export = temp_file(execute_on("report --format vllm-json", &run.archive()).stdout);
+    let command = format!("compare --format json --label a --label b {}", export.path().display());
+    let changes = execute_on(&command, &run.archive()).exits(0).json()["comparisons"][0]["changes"].take();
+    assert_eq!(array(&changes).len(), 5);
+    assert!(array(&changes).iter().all(|change| number(&change["change"]).abs() < 1e-9), "{changes}");
+
+    let theirs = temp_file(json!({"backend": "openai-embeddings", "completed": 5}).to_string());
+    execute_on(&format!("compare {}", theirs.path().display()), &run.archive())
+        .exits(2)
+        .stderr_has("how many inputs");
+}
+
+#[test]
+fn an_open_loop_in_shards_adds_up_its_inputs_and_probes() {
+    let (sim, sync, merged) =
+        (Sim::start("instant"), tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let flags = format!(
+        "--endpoint embeddings --batch-size 3 --rate 40 --num-prompts 6 --sync {}",
+        sync.path().display()
+    );
+    let shards = [0, 1].map(|index| start(run_command(&sim.url, &format!("{flags} --shard {index}/2"))));
+    let [first, second] = shards.map(|shard| shard.finish().exits(0));
+    let command =
+        format!("merge --format json --out {} {}", merged.path().display(), first.archive().display());
+    let point = execute_on(&command, &second.archive()).exits(0).first_point();
+    assert_eq!(json!([point["pooling"]["inputs"], point["pooling"]["probes"]]), json!([18, 6]));
+}
+
+#[test]
+fn an_input_that_only_its_marker_makes_too_long_is_explained() {
+    let sim = Sim::start("instant --engine generic --context 64");
+    let file = temp_file("a ".repeat(60));
+    let flags = format!("--endpoint embeddings --dataset {} --num-prompts 1", file.path().display());
+    assert_contains(
+        string(&finding(&run(&sim.url, &flags).first_point(), "failures")["advice"]),
+        "--cache keep",
+    );
+    run(&sim.url, &format!("{flags} --cache keep")).exits(0);
 }

@@ -215,7 +215,7 @@ impl Diagnostics {
     fn add_lengths(&mut self, record: &Record) {
         let usage = record.reported();
         if let Some(asked) = record.asked_input_tokens.map(u64::from)
-            && let Some(found) = usage.input_tokens
+            && let Some(found) = usage.input_tokens.filter(|&found| found > 0 || record.pooling.is_none())
             && asked != found
         {
             self.input_mismatches.add(asked, found);

@@ -7,8 +7,8 @@ use crate::model::record::{PoolingRecord, Record, RunInfo};
 
 /// No server has a smaller context.
 const MIN_CUT_PROMPT_TOKENS: u64 = 250;
-/// CLIP's text encoder has 77, and some sentence models 128.
-const MIN_POOLING_CONTEXT: u64 = 64;
+/// Among fewer, a word or two that a tokenizer drops would pass for a cut.
+const MIN_POOLED_TOKENS: u64 = 32;
 /// A server keeps a few tokens more or fewer than its limit.
 const SLACK_TOKENS: u64 = 4;
 /// Prose has about four and a half, and no script has this many.
@@ -153,7 +153,7 @@ impl Truncation {
             Some(asked) => pooling.min_tokens.min(asked.into()) as f64 * (1.0 - MIN_MISSING_SHARE),
             None => pooling.min_tokens as f64 * MIN_TOKENS_PER_WORD,
         };
-        if pooling.min_tokens_of_longest > MIN_POOLING_CONTEXT && (tokens as f64) < min_tokens {
+        if pooling.min_tokens >= MIN_POOLED_TOKENS && (tokens as f64) < min_tokens {
             return true;
         }
         // A synthetic input that would not fit is refused before the run.

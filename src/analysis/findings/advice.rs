@@ -3,6 +3,8 @@
 use super::PointContext;
 use crate::analysis::diagnostics::CutReplies;
 use crate::engine::Speculation;
+use crate::model::record::RunInfo;
+use crate::protocol::CacheBust;
 
 /// Ends a sentence, with the engine's flag for it if one is known.
 pub(super) fn with_flag(sentence: &str, flag: Option<&str>) -> String {
@@ -70,4 +72,12 @@ pub(super) fn other_limit(context: &PointContext<'_>, cut: CutReplies) -> Option
         }
     };
     Some(format!("{cause} {}", longer_context(context, "Use shorter prompts")))
+}
+
+/// A sentence to append, for inputs that may have been cut to fit the context exactly.
+pub(super) fn marker(run: &RunInfo) -> &'static str {
+    if run.plan.is_synthetic() || run.plan.request.cache_bust != Some(CacheBust::Marker) {
+        return "";
+    }
+    " A cold run's marker adds about six tokens to each input; --cache keep leaves it out."
 }

@@ -108,7 +108,8 @@ fn advice_on_kind(kind: &str, context: &PointContext<'_>) -> String {
         }
         failure_kind::CONTEXT_OVERFLOW if point.workload.is_pooling() => {
             let sentence = "Use shorter inputs, or let the server take longer ones if the model can";
-            return advice::with_flag(sentence, context.engine().hints.input_length());
+            return advice::with_flag(sentence, context.engine().hints.input_length())
+                + advice::marker(context.run);
         }
         failure_kind::CONTEXT_OVERFLOW => {
             return advice::longer_context(context, "Use shorter prompts or a lower --max-tokens");

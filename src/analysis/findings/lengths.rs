@@ -8,6 +8,7 @@ use crate::engine::Support;
 use crate::model::plan::Cache;
 use crate::model::record::CountSource;
 use crate::protocol::CacheBust;
+use crate::protocol::Task;
 
 /// A smaller share of the tokens is worth a note and no more.
 const MIN_WARNING_SHARE: f64 = 0.01;
@@ -58,7 +59,8 @@ pub(super) fn prompts_truncated(context: &PointContext<'_>) -> Option<FindingDra
             out_of(requests, ok, "requests"),
             limit.unwrap_or_default()
         );
-        let advice = "Use shorter inputs, or a model with a longer context.";
+        let advice =
+            format!("Use shorter inputs, or a model with a longer context.{}", advice::marker(context.run));
         return Some(FindingDraft::warning(requests as f64 / ok as f64, message, advice));
     }
     let message = format!(
@@ -147,7 +149,11 @@ pub(super) fn estimated_tokens(context: &PointContext<'_>) -> Option<FindingDraf
         )
     };
     let tokens = if context.run.plan.is_pooling() { "input" } else { "output" };
-    let message = format!("{} of the {tokens} tokens were counted here {how}, since {why}.", percent(share));
+    let mut message =
+        format!("{} of the {tokens} tokens were counted here {how}, since {why}.", percent(share));
+    if context.point.images.is_some() {
+        message += " The prompts of those requests were counted without their images.";
+    }
     Some(weighted_by_share(share, message, advice))
 }
 
@@ -205,7 +211,7 @@ fn unintended_hit_rate(&PointContext { run, point, diagnostics, .. }: &PointCont
     }
     let hit_rate = point.server.as_ref()?.prefix_cache_hit_rate?;
     // The documents of a rerank request share their query, whose length is not known.
-    if point.workload.documents.is_some() {
+    if run.plan.protocol.task() == Task::Rerank {
         return None;
     }
     let prompts = point.pooling.map_or(point.requests.sent, |pooling| pooling.inputs);

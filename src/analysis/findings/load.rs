@@ -26,7 +26,8 @@ pub(super) fn queueing(context: &PointContext<'_>) -> Option<FindingDraft> {
         return None;
     }
     // A server runs each input of a batch as a request of its own.
-    let offered = requests * u64::from(point.workload.inputs_per_request().unwrap_or(1));
+    let mean_inputs = point.pooling.and_then(|pooling| pooling.inputs.checked_div(point.requests.ok));
+    let offered = requests * mean_inputs.unwrap_or(1);
     let offered_things = if point.workload.is_pooling() { "inputs" } else { "requests" };
     let too_few_slots = run.server.slots.filter(|&slots| slots > 0 && slots < offered);
     let running = too_few_slots

@@ -37,12 +37,13 @@ pub(super) fn backlog(&PointContext { point, .. }: &PointContext<'_>) -> Option<
     Some(FindingDraft::warning(wait_ms, message, advice).note_if(is_expected))
 }
 
-pub(super) fn overload(&PointContext { over_time, .. }: &PointContext<'_>) -> Option<FindingDraft> {
+pub(super) fn overload(&PointContext { point, over_time, .. }: &PointContext<'_>) -> Option<FindingDraft> {
     let queue = over_time.queue.as_ref()?;
     let growth_ms = queue.at_end.growth_ms;
     if let Some(incident) = &queue.incident {
         let message = format!("{} It began at {}.", incident.message, moment(incident.began_s?));
         let advice = match incident.ended_s {
+            _ if point.significant_hold_s().is_some() => "This says nothing of the server: see client_lag.",
             Some(_) => "It caught up later. See what else the server did at that time.",
             None => "A longer point would show still higher latencies. Lower the rate.",
         };

@@ -131,7 +131,7 @@ impl QueueHistory {
                 growth_ms: (wait_growth_s + last.slowdown_s) * 1e3,
                 rate_margin: LENGTH_STANDARD_ERRORS * arrivals.size_error() + hidden_share,
             },
-            incident: peak.map(|peak| incident(&segments, peak, tally.spans.unsent)),
+            incident: peak.map(|peak| incident(&segments, peak, tally.spans.unsent, point)),
             was_long: longest.is_some(),
             is_too_short,
         })
@@ -156,11 +156,12 @@ fn start_of_rise(segments: &[Segment]) -> usize {
     segments.iter().rposition(|segment| segment.growth_s() <= low_s).unwrap_or(0)
 }
 
-fn incident(segments: &[Segment], peak: usize, unsent: u64) -> Incident {
+fn incident(segments: &[Segment], peak: usize, unsent: u64, point: &PointSummary) -> Incident {
     let growth_s = segments[peak].growth_s();
     let began_s = segments[start_of_rise(&segments[..=peak])].from_s;
     let drained = segments[peak + 1..].iter().find(|segment| segment.growth_s() <= growth_s / 20.0);
-    let mut message = "The server did not keep up with the arrivals".to_owned();
+    let who = if point.significant_hold_s().is_some() { "client" } else { "server" };
+    let mut message = format!("The {who} did not keep up with the arrivals");
     if growth_s > 0.0 {
         let latency_growth_s = segments[peak].wait_growth_s + segments[peak].slowdown_s;
         message += &format!(": their latency grew by {}", latency(latency_growth_s * 1e3));

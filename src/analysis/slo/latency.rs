@@ -59,7 +59,8 @@ impl LatencyTarget {
         let record = request.record;
         let samples_ms = self.samples_ms(request);
         let lacks_answer = self.latency == Latency::Answer && samples_ms.is_empty();
-        if record.chunk_after_us.is_empty() || lacks_answer {
+        let has_no_result = record.pooling.is_some() && record.pooled_inputs() == 0;
+        if record.chunk_after_us.is_empty() || lacks_answer || has_no_result {
             self.add_failed(window);
         }
         self.windows[window].add_reply(&samples_ms, &self.slo, is_excused);

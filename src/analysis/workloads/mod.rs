@@ -20,6 +20,7 @@ pub use self::open_loop::OpenLoop;
 use self::open_loop::OpenLoopTally;
 pub use self::parts::Part;
 use self::parts::PartTally;
+pub(super) use self::pooling::MIN_PROBE_SIMILARITY;
 pub use self::pooling::Pooling;
 pub use self::reference_test::{AccuracyVerdict, ReferenceTest};
 use self::sessions::SessionTally;

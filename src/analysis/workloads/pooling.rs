@@ -6,7 +6,7 @@ use crate::analysis::spans::PointSpans;
 use crate::model::record::Record;
 
 /// Batching changes only the rounding, which keeps the cosine far above this.
-const MIN_PROBE_SIMILARITY: f64 = 0.99;
+pub(in crate::analysis) const MIN_PROBE_SIMILARITY: f64 = 0.99;
 
 /// The results that only embeddings and rerank have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,8 +18,8 @@ pub struct Pooling {
     pub dimensions: Option<u32>,
     /// How many of the inputs were embedded again, each alone.
     pub probes: u64,
-    /// Those whose two vectors clearly differ.
-    pub unstable_probes: u64,
+    /// Those whose two vectors clearly differ, or whose second is broken. Absent without probes.
+    pub unstable_probes: Option<u64>,
     /// The lowest cosine of a probe's two vectors.
     pub probe_similarity: Option<f64>,
     /// With `--gpus`, or where the GPUs are known.
@@ -33,11 +33,12 @@ impl Pooling {
     }
 
     pub(super) fn with_probes(self, spans: &PointSpans) -> Self {
-        let similarities = || spans.probe_similarities.iter().copied().flatten();
+        let all = &spans.probe_similarities;
+        let unstable = all.iter().filter(|cosine| cosine.is_none_or(|cosine| cosine < MIN_PROBE_SIMILARITY));
         Self {
-            probes: similarities().count() as u64,
-            unstable_probes: similarities().filter(|&cosine| cosine < MIN_PROBE_SIMILARITY).count() as u64,
-            probe_similarity: similarities().reduce(f64::min),
+            probes: all.len() as u64,
+            unstable_probes: (!all.is_empty()).then(|| unstable.count() as u64),
+            probe_similarity: all.iter().copied().flatten().reduce(f64::min),
             ..self
         }
     }

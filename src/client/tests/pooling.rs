@@ -6,7 +6,7 @@ use futures_util::{FutureExt, stream};
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use crate::client::{Exchange, Reply, Secrets, StreamProgress, failure};
+use crate::client::{Exchange, ExchangeOutcome, Reply, Secrets, StreamProgress, failure};
 use crate::driver::recorder::{FinishedRequest, RecordBuilder};
 use crate::model::record::{CountSource, Outcome, PoolingRecord, Record};
 use crate::protocol::{PooledReply, Protocol, RequestShape, Task, cosine_similarity};
@@ -39,11 +39,8 @@ impl Checker {
     fn record(&mut self, texts: &[&str], body: impl ToString) -> Record {
         let mut reply = Reply::new(self.protocol);
         let reads = stream::iter([Ok((5000, body.to_string().into()))]);
-        reply
-            .read_pooled(&HeaderMap::new(), reads, &StreamProgress::default())
-            .now_or_never()
-            .unwrap()
-            .unwrap();
+        let read = reply.read_pooled(&HeaderMap::new(), reads, &StreamProgress::default()).now_or_never();
+        let outcome = read.unwrap().map_or_else(ExchangeOutcome::Failed, |()| ExchangeOutcome::Ok);
         let meta = RequestMeta {
             pooling: Some(PoolingRecord { inputs: texts.len() as u32, ..PoolingRecord::default() }),
             embedded_texts: texts.iter().map(|&text| text.to_owned()).collect(),
@@ -51,7 +48,7 @@ impl Checker {
             text: texts.join(" "),
             ..RequestMeta::default()
         };
-        let exchange = Exchange { reply, end_us: 5000, ..Exchange::default() };
+        let exchange = Exchange { reply, outcome, end_us: 5000, ..Exchange::default() };
         self.builder.record(FinishedRequest { meta, exchange, ..FinishedRequest::default() })
     }
 }
@@ -99,9 +96,9 @@ fn one_text_has_the_same_vector_as_numbers_and_as_base64_and_another_text_has_no
     };
     let alone = vectors("vllm-embeddings/embeddings_one");
     let batch = vectors("vllm-embeddings/embeddings_batch_base64");
-    assert!(cosine_similarity(&alone[0], &batch[0]) > 0.9999);
-    assert!(cosine_similarity(&alone[0], &batch[1]) < 0.5);
-    assert_eq!(cosine_similarity(&alone[0], &batch[0][1..]), 0.0);
+    assert!(cosine_similarity(&alone[0], &batch[0]).unwrap() > 0.9999);
+    assert!(cosine_similarity(&alone[0], &batch[1]).unwrap() < 0.5);
+    assert_eq!(cosine_similarity(&alone[0], &batch[0][1..]), None);
 }
 
 #[test]
@@ -216,8 +213,12 @@ fn a_body_without_results_fails_its_request() {
         (r#"{"data":[{"embedding":[1,"#, "truncated"),
         (r#"{"error":{"message":"Model is overloaded"}}"#, "rate_limited"),
     ] {
-        let record = Checker::new("embeddings", None, json!({})).record(&["a"], body);
-        assert_eq!(record.failure.as_ref().unwrap().kind, kind, "{body}");
-        assert_eq!((record.pooled_inputs(), record.chunk_after_us.len()), (0, 0));
+        // A short one fails as it is read, and a long one when it is recorded.
+        for padding in [0, 2000] {
+            let record =
+                Checker::new("embeddings", None, json!({})).record(&["a"], " ".repeat(padding) + body);
+            assert_eq!(record.failure.as_ref().unwrap().kind, kind, "{body}");
+            assert_eq!((record.pooled_inputs(), record.chunk_after_us.len()), (0, 0));
+        }
     }
 }

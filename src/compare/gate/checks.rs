@@ -64,9 +64,18 @@ pub(super) fn served(candidates: &[ComparedRun]) -> Option<GateCheck> {
 
 /// Vectors that depend on the load are wrong, however the baseline did.
 pub(super) fn stable_vectors(candidates: &[ComparedRun]) -> Option<GateCheck> {
-    let mut findings = candidates.iter().flat_map(|run| &run.findings);
-    let unstable = findings.find(|finding| finding.code == codes::UNSTABLE_VECTORS)?;
-    Some(GateCheck::new("vectors", GateVerdict::Fail, unstable.message.clone()))
+    let raised = |code| candidates.iter().find_map(|run| run.finding(code));
+    let has_probes = candidates.iter().flat_map(|run| &run.points).any(|point| point.has_probes);
+    let (verdict, message) = if let Some(unstable) = raised(codes::UNSTABLE_VECTORS) {
+        (GateVerdict::Fail, unstable.message.as_str())
+    } else if let Some(unprobed) = raised(codes::VECTORS_UNPROBED) {
+        (GateVerdict::Undecided, unprobed.message.as_str())
+    } else if has_probes && raised(codes::PROBES_CACHED).is_none() {
+        (GateVerdict::Pass, "Every probe got the same vector alone as in the load.")
+    } else {
+        return None;
+    };
+    Some(GateCheck::new("vectors", verdict, message))
 }
 
 /// A server that falls behind an open loop has latencies that only tell how long the point was.

@@ -2,6 +2,7 @@
 
 use super::Configuration;
 use super::cell::Cell;
+use crate::analysis::codes;
 use crate::compare::FIRST;
 use crate::compare::failures::{self, FailureCategory};
 use crate::compare::pairing::{self, PointPair};
@@ -9,8 +10,8 @@ use crate::compare::run::MeasuredPoint;
 
 /// Marks the cells that have more failures than another configuration, beyond chance.
 ///
-/// Failed requests often come with overload, so they count against their own load. Harmony errors and suspect
-/// replies are faults of the configuration, and count against all its loads.
+/// Failed requests often come with overload, so they count against their own load. Harmony errors, suspect
+/// replies and unstable vectors are faults of the configuration, and count against all its loads.
 pub(super) fn mark(cells: &mut [Cell], configurations: &[Configuration]) {
     for (index, own) in configurations.iter().enumerate().filter(|(_, own)| has_any_failure(own)) {
         for other in configurations.iter().filter(|other| other.name != own.name) {
@@ -20,7 +21,11 @@ pub(super) fn mark(cells: &mut [Cell], configurations: &[Configuration]) {
                 Some(change.describe([&other.name, &own.name]))
             };
             let corrupt = worse_in(FailureCategory::HarmonyError, &pairs)
-                .or_else(|| worse_in(FailureCategory::SuspectReply, &pairs));
+                .or_else(|| worse_in(FailureCategory::SuspectReply, &pairs))
+                .or_else(|| {
+                    let message = format!("{} has unstable vectors, and {} has none", own.name, other.name);
+                    (has_unstable_vectors(own) && !has_unstable_vectors(other)).then_some(message)
+                });
             let overall = worse_in(FailureCategory::FailedRequest, &pairs);
             for cell in cells
                 .iter_mut()
@@ -50,5 +55,9 @@ fn has_any_failure(configuration: &Configuration) -> bool {
     let has_any = |point: &MeasuredPoint| {
         [point.failed, point.harmony, point.suspect].into_iter().any(|count| count > Some(0))
     };
-    configuration.runs.iter().flat_map(|run| &run.points).any(has_any)
+    configuration.runs.iter().flat_map(|run| &run.points).any(has_any) || has_unstable_vectors(configuration)
+}
+
+fn has_unstable_vectors(configuration: &Configuration) -> bool {
+    configuration.runs.iter().any(|run| run.finding(codes::UNSTABLE_VECTORS).is_some())
 }

@@ -171,7 +171,7 @@ fn why_left_out(
                 "goodput needs an --slo to count by".to_owned()
             }
             None if cells.iter().all(|cell| cell.log.is_none()) => {
-                format!("at no load did every launch have a {} above 0", rules.objective)
+                format!("at no load did every launch have {} above 0", rules.objective)
             }
             None if cells.iter().any(|cell| cell.point.slos_met == SlosMet::Sometimes) => {
                 "it met the SLOs in only some of its launches".to_owned()

@@ -123,6 +123,7 @@ pub fn empty_point(concurrency: u32) -> MeasuredPoint {
         observations: BTreeMap::new(),
         tokens: TokenTotals { requests: 100.0, input: 51_200.0, output: 12_800.0 },
         tokens_by_prompt: BTreeMap::new(),
+        has_probes: false,
         detection: Detection::default(),
         uncorrected: BTreeMap::new(),
         cut_off: 0,

@@ -120,8 +120,9 @@ impl QuestionReader<'_> {
         let label =
             |names: &[&str]| fields.take_text(names).map(|label| shortened(label.trim(), MAX_LABEL_BYTES));
         let mut asked = RecordedConversation { opening: vec![Message::user(text)], ..Default::default() };
-        let references = images::place(&mut asked, fields, Play::OneRequest)?;
-        images.fill(&mut asked.opening, &references)?;
+        // Without its image a question would be graded as wrong, so none is optional.
+        let slots = images::place(&mut asked, fields, Play::OneRequest)?;
+        images.fill(&mut asked.opening, &slots.references)?;
         let mut prompt = Prompt {
             id: label(&id_names).unwrap_or_else(|| line.to_string()),
             category: label(&["category", "subject"]),

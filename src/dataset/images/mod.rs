@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 pub(super) use self::reader::{ImageReader, media_type};
 pub(super) use self::references::is_image_field;
-use super::fields::RowFields;
+use super::fields::{RowField, RowFields};
 use super::layout::content_parts::NOT_TEXT;
 use super::layout::{Play, RecordedConversation};
 use super::skipped::SkipReason;
@@ -33,7 +33,7 @@ pub(super) fn slot_of(part: &RawValue) -> MessagePart {
 }
 
 fn slot(json: Vec<u8>) -> MessagePart {
-    MessagePart::Image(Image { media_type: "", bytes: json.into(), sha256: String::new() })
+    MessagePart::Image(Image { media_type: "", bytes: json.into(), sha256: String::new(), original_bytes: 0 })
 }
 
 pub(super) fn is_image(part: &MessagePart) -> bool {
@@ -44,26 +44,45 @@ pub(super) fn are_in(message: &Message) -> bool {
     message.parts.iter().any(is_image)
 }
 
-/// Gives each of the row's images a slot in the opening. Returns the path, URL or data for each slot, in order.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// The path, URL or data for each, in order.
+    pub references: Vec<String>,
+    /// Whether the prompt is whole without them: they come from fields, and its text marks no place for one.
+    pub are_optional: bool,
+}
+
+/// For optional images that cannot be read. The text is then sent alone, and their fields are named as unused.
+pub(super) fn leave_out(messages: &mut [Message], row: &RowFields<'_>, why: SkipReason) {
+    for message in messages {
+        message.parts.retain(|part| !is_image(part));
+    }
+    row.sent.borrow_mut().retain(|name| *name != IMAGES_FIELD);
+    row.all().filter(|field| is_image_field(field)).for_each(RowField::mark_unused);
+    row.image_problem.set(Some(why));
+}
+
+/// Gives each of the row's images a slot in the opening.
 pub(super) fn place(
     conversation: &mut RecordedConversation,
     row: &RowFields<'_>,
     play: Play,
-) -> Result<Vec<String>, SkipReason> {
+) -> Result<Slots, SkipReason> {
     let RecordedConversation { opening, later_turns, .. } = conversation;
     let has_parts = opening.iter().any(are_in);
     if row.prompt_alone {
-        return if has_parts { Err(NOT_TEXT) } else { Ok(Vec::new()) };
+        return if has_parts { Err(NOT_TEXT) } else { Ok(Slots::default()) };
     }
     if later_turns.iter().flat_map(LaterTurn::recorded_messages).any(are_in) {
         return Err(IN_LATER_TURN);
     }
+    let are_optional = !has_parts && !opening.iter().any(|message| message.text().contains(MARK));
     let references =
         if has_parts { of_parts(opening, row)? } else { of_fields(opening, later_turns, row, play)? };
     if !references.is_empty() {
         row.note_sent(IMAGES_FIELD);
     }
-    Ok(references)
+    Ok(Slots { references, are_optional })
 }
 
 /// A part that names no image stands for the next of the row's.

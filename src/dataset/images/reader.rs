@@ -17,6 +17,9 @@ use crate::protocol::{Image, Message, MessagePart};
 /// Of one row's images together.
 pub(super) const MAX_BYTES: usize = 32 << 20;
 pub(super) const TOO_LARGE: SkipReason = "over 32 MiB of images; scale them down";
+/// A small file may stand for gigabytes, and a cold run decodes it.
+const MAX_PIXELS: u64 = 8192 * 8192;
+pub(super) const TOO_MANY_PIXELS: SkipReason = "an image of over 67 million pixels; scale it down";
 pub(super) const NO_IMAGE: SkipReason = "an image that is not PNG, JPEG, WebP, GIF or BMP; convert it";
 pub(super) const NOT_BASE64: SkipReason = "an image's data that is not valid base64";
 pub(super) const URL: SkipReason =
@@ -102,7 +105,8 @@ fn file_bytes(path: &Path) -> Result<Vec<u8>, SkipReason> {
 }
 
 fn image_of(bytes: Vec<u8>) -> Result<Image, SkipReason> {
-    Ok(Image::new(media_type(&bytes).ok_or(NO_IMAGE)?, bytes))
+    let image = Image::new(media_type(&bytes).ok_or(NO_IMAGE)?, bytes);
+    if image.pixels() > Some(MAX_PIXELS) { Err(TOO_MANY_PIXELS) } else { Ok(image) }
 }
 
 /// `None` unless the bytes start as an image does that servers take.

@@ -9,11 +9,13 @@ use crate::dataset::fields::{RowField, RowFields, same_letters};
 use crate::dataset::unused::has_content;
 
 /// The likeliest first. Each may be followed by an `s` or a number.
-const FIELD_NAMES: [&str; 10] = [
+const FIELD_NAMES: [&str; 12] = [
     "image",
     "img",
     "decoded_image",
     "image_base64",
+    "image_data",
+    "input_image",
     "image_path",
     "img_path",
     "image_file",
@@ -33,11 +35,16 @@ pub(super) fn take(row: &RowFields<'_>) -> Vec<String> {
         .filter(|(_, _, references)| !references.is_empty())
         .collect();
     found.sort_by_key(|(rank, ..)| *rank);
-    // Beside an image, a field of another name mostly says where it came from. It is reported as unused.
-    let with_data = found.iter().find(|(_, _, references)| inline_data(&references[0]).is_some());
+    let has_data = |references: &[String]| inline_data(&references[0]).is_some();
+    let with_data = found.iter().find(|(_, _, references)| has_data(references));
     let Some(&((chosen, _), ..)) = with_data.or(found.first()) else { return Vec::new() };
+    for ((name, _), field, references) in &found {
+        // Beside an image's data, a path or a URL says where it came from.
+        if *name == chosen || (with_data.is_some() && !has_data(references)) {
+            field.mark_used();
+        }
+    }
     found.retain(|((name, _), ..)| *name == chosen);
-    found.iter().for_each(|(_, field, _)| field.mark_used());
     found.into_iter().flat_map(|(_, _, references)| references).collect()
 }
 
@@ -48,6 +55,9 @@ pub fn is_image_field(field: &RowField<'_>) -> bool {
 /// The name's place in [`FIELD_NAMES`], and its number.
 fn rank(name: &str) -> Option<(usize, Option<u32>)> {
     let name = name.trim();
+    if let Some(place) = FIELD_NAMES.iter().position(|known| same_letters(known, name)) {
+        return Some((place, None));
+    }
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let place =
         FIELD_NAMES.iter().position(|known| same_letters(known, stem.trim_end_matches(['s', 'S'])))?;

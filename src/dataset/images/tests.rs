@@ -8,7 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::folder::{MISSING, NOT_A_FILE, OUTSIDE};
-use super::reader::{MAX_BYTES, NO_FOLDER, NO_IMAGE, NOT_BASE64, TOO_LARGE, URL};
+use super::reader::{MAX_BYTES, NO_FOLDER, NO_IMAGE, NOT_BASE64, TOO_LARGE, TOO_MANY_PIXELS, URL};
 use super::*;
 use crate::base::digest;
 use crate::base::error::Result;
@@ -117,6 +117,7 @@ fn a_rows_fields_give_images_before_the_text() {
         (format!("prompt,image_url\nQ,file://{}\n", files.path("data/a.png")), "[a]|Q"),
         ("prompt;images\nQ;['a.png', 'sub/b.png']\n".to_owned(), "[a]|[b]|Q"),
         (format!("question\timage\nQ\t{bare}\n"), "[in bare base64]|Q"),
+        (json!({"prompt": "Q", "image_base64": bare}).to_string(), "[in bare base64]|Q"),
         ("prompt,image\nQ,NaN\n".to_owned(), "Q"),
         (json!({"prompt": "Is <image> a tag?", "images": []}).to_string(), "Is <image> a tag?"),
     ] {
@@ -129,7 +130,7 @@ fn a_rows_fields_give_images_before_the_text() {
     }
     let dataset = files.read(json!({"prompt": "Q", "image": "gone.png", "decoded_image": {"bytes": bare}}));
     assert_eq!(shown(&dataset), ["[in bare base64]|Q"]);
-    assert_eq!(unused(&dataset), ["image"]);
+    assert_eq!(unused(&dataset), [""; 0]);
 }
 
 #[test]
@@ -187,6 +188,7 @@ fn only_an_image_file_within_the_folder_is_read() {
         std::process::Command::new("mkfifo").arg(files.path("data/pipe.png")).status().unwrap().success()
     );
     files.write("data/cars.png", "BMW and other makes of car");
+    image::GrayImage::new(8193, 8192).save(files.path("data/vast.png")).unwrap();
     for (name, length) in [("huge", MAX_BYTES + 1), ("half", MAX_BYTES / 2 + 1)] {
         files.write(&format!("data/{name}.png"), PNG);
         let file = fs::File::options().write(true).open(files.path(&format!("data/{name}.png")));
@@ -204,13 +206,17 @@ fn only_an_image_file_within_the_folder_is_read() {
         (json!(["a.png", "gone.png"]), MISSING),
         (json!("cars.png"), NO_IMAGE),
         (json!("huge.png"), TOO_LARGE),
+        (json!("vast.png"), TOO_MANY_PIXELS),
         (json!(["half.png", "half.png"]), TOO_LARGE),
         (json!("https://images.invalid/a"), URL),
         (json!("data:image/png;base64,@@@@"), NOT_BASE64),
     ] {
-        assert_refused(files.select(json!({"prompt": "Q", "image": image}), &ALL), reason);
+        assert_refused(files.select(json!({"prompt": "<image>Q", "image": image}), &ALL), reason);
+        let unmarked = files.read(json!({"prompt": "Q", "image": image}));
+        assert_eq!((shown(&unmarked), unmarked.scan.fields.sent()), (vec!["Q".to_owned()], vec![]));
+        assert_eq!(unmarked.scan.fields.unused()[0].reason.as_deref(), Some(reason));
     }
-    let built_in = DatasetSource::BuiltIn(r#"{"prompt": "Q", "image": "a.png"}"#);
+    let built_in = DatasetSource::BuiltIn(r#"{"prompt": "<image>Q", "image": "a.png"}"#);
     assert_refused(load(&built_in, &ALL, &mut count_words), NO_FOLDER);
 }
 
@@ -228,8 +234,8 @@ fn parquet_has_an_images_bytes_or_its_path() {
     let files = Files::new();
     let source = files.write("data/rows", parquet_fixture("images.parquet"));
     let dataset = load(&source, &ALL, &mut count_words).unwrap();
-    assert_eq!(shown(&dataset), ["[own]|Bytes", "[a]|Path", "None"]);
-    assert_eq!(dataset.scan.skipped[0].reason, NO_IMAGE);
+    assert_eq!(shown(&dataset), ["[own]|Bytes", "[a]|Path", "TIFF", "None"]);
+    assert_eq!(dataset.scan.fields.unused()[0].reason.as_deref(), Some(NO_IMAGE));
 }
 
 #[test]
@@ -245,7 +251,7 @@ fn an_image_counts_in_the_hash_and_toward_the_memory_cap() {
 #[test]
 fn a_shuffle_opens_few_files_and_does_not_depend_on_which() {
     let files = Files::new();
-    let rows = format!("prompt,image\n{}", "Q,a.png\nQ,gone.png\n".repeat(500));
+    let rows = format!("prompt,image\n{}", "Q,a.png\n<image>Q,gone.png\n".repeat(500));
     let whole = files.select(&rows, &SHUFFLED).unwrap();
     let few = files.select(&rows, &Selection { limit: 3, ..SHUFFLED }).unwrap();
     assert_eq!(ids(&few), ids(&whole)[..3]);

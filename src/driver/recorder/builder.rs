@@ -23,7 +23,7 @@ use crate::dataset::tokenizer::LocalTokenizer;
 use crate::engine;
 use crate::model::plan::SaveText;
 use crate::model::record::{HarmonyCheck, Outcome, Phase, Record, RunInfo, Text};
-use crate::protocol::{FinishReason, OwnFields, Protocol, RequestShape, token_ids};
+use crate::protocol::{FinishReason, OwnFields, Protocol, RequestShape, token_ids, without_image_data};
 
 /// Far above any engine's `usage` or statistics.
 const MAX_STATS_BYTES: usize = 64 << 10;
@@ -64,11 +64,7 @@ impl RecordBuilder {
             zeroes_input_details: engine::of(&run.server).zeroes_input_details,
             structure: StructureRecorder::new(plan.protocol, shape, plan.save_text, secrets.clone()),
             pooling: PoolingChecker::new(run, shape),
-            generated_image_tokens: plan
-                .workload_options
-                .images
-                .and(run.server.image_tokens)
-                .map_or(0, |added| added.tokens as u32),
+            generated_image_tokens: run.server.generated_image_tokens(plan),
             think_template: ThinkTemplate::default(),
             shard: plan.shard.as_ref().map_or(0, |sharding| sharding.shard.index),
             save_text: plan.save_text,
@@ -202,7 +198,11 @@ impl RecordBuilder {
         let (outcome, failure) = match &exchange.outcome {
             ExchangeOutcome::Ok => (Outcome::Ok, None),
             ExchangeOutcome::Failed(error) => {
-                (Outcome::Failed, Some(error.to_record(self.protocol, exchange.status, &self.secrets)))
+                let mut failure = error.to_record(self.protocol, exchange.status, &self.secrets);
+                if !meta.images.is_empty() {
+                    failure.message = without_image_data(&failure.message);
+                }
+                (Outcome::Failed, Some(failure))
             }
             ExchangeOutcome::CutOff | ExchangeOutcome::Unsent(_) => (Outcome::CutOff, None),
         };
@@ -235,6 +235,7 @@ impl RecordBuilder {
             prompt_words: meta.prompt_words,
             tool_words: meta.tool_words,
             images: meta.images.clone(),
+            image_bytes: meta.image_bytes,
             pooling: meta.pooling,
             scheduled_us: finished.scheduled_us,
             sent_us: exchange.sent_us,

@@ -1,19 +1,20 @@
 //! Checks the vectors and scores of a reply, and keeps a few inputs to embed again alone.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use unicode_normalization::UnicodeNormalization;
 
 use crate::analysis::suspects::SuspectKind;
 use crate::model::record::{Phase, PoolingRecord, Record, RunInfo};
-use crate::protocol::{PooledReply, RequestShape, Vector};
+use crate::protocol::{PooledReply, RequestShape, Vector, differ_for_any_tokenizer};
 use crate::workload::RequestMeta;
 
 const MAX_REMEMBERED_VECTORS: usize = 4096;
-/// Inputs that start alike may have been cut to the same text.
-const COMPARED_START_BYTES: usize = 200;
+/// Inputs that start alike may have been cut to the same text. A server reads a byte or more for each token of
+/// its context.
+const COMPARED_START_BYTES: RangeInclusive<usize> = 200..=1000;
 /// Two or three unrelated documents may all get the lowest score that a server can write.
 const MIN_EQUAL_SCORES: usize = 4;
 /// For each point.
@@ -30,6 +31,7 @@ pub(super) struct PoolingChecker {
     /// Those that were asked for, or else those of the pre-flight request.
     dimensions: Option<usize>,
     top_n: Option<usize>,
+    compared_bytes: usize,
     /// By a vector's fingerprint, the start of its input.
     inputs_by_vector: HashMap<u64, String>,
     /// A uniform sample of the `candidates` since they were last taken.
@@ -45,6 +47,8 @@ impl PoolingChecker {
         Self {
             dimensions: asked("dimensions").or(run.server.dimensions.map(|dimensions| dimensions as usize)),
             top_n: asked("top_n").or(asked("top_k")),
+            compared_bytes: (run.server.context_length.unwrap_or(0) as usize)
+                .clamp(*COMPARED_START_BYTES.start(), *COMPARED_START_BYTES.end()),
             inputs_by_vector: HashMap::new(),
             probes: Vec::new(),
             candidates: 0,
@@ -87,7 +91,8 @@ impl PoolingChecker {
         let inputs = pooling.inputs as usize;
         let answered = reply.indices().filter(|&index| index < inputs).collect::<HashSet<_>>().len();
         let expected = self.top_n.map_or(inputs, |top_n| top_n.min(inputs));
-        pooling.unanswered = expected.saturating_sub(answered) as u32;
+        // Only a whole `top_n` shows that the other documents were scored too.
+        pooling.unanswered = if answered < expected { (inputs - answered) as u32 } else { 0 };
         // A server may ignore `top_n`, which changes none of its work.
         answered == reply.indices().count() && (answered == expected || answered == inputs)
     }
@@ -100,7 +105,7 @@ impl PoolingChecker {
         let mut has_duplicate = false;
         for (index, vector) in reply.vectors.iter().filter(|(_, vector)| vector.dimensions() > 0) {
             let Some(text) = meta.embedded_texts.get(*index) else { continue };
-            let start = &text[..text.floor_char_boundary(COMPARED_START_BYTES)];
+            let start = &text[..text.floor_char_boundary(self.compared_bytes)];
             if let Some(earlier) = self.inputs_by_vector.insert(vector.fingerprint(), start.to_owned()) {
                 has_duplicate |= differ_for_any_tokenizer(&earlier, start);
             }
@@ -134,12 +139,4 @@ impl PoolingChecker {
         self.candidates = 0;
         std::mem::take(&mut self.probes)
     }
-}
-
-/// A tokenizer may drop case, accents and spacing, and have one token for all symbols that it does not know.
-fn differ_for_any_tokenizer(first: &str, second: &str) -> bool {
-    let letters =
-        |text| <&str>::nfkd(text).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase);
-    // Both are only starts, which may end at different letters.
-    letters(first).zip(letters(second)).any(|(one, other)| one != other)
 }

@@ -158,6 +158,11 @@ impl Plan {
         self.points.first()?.max_in_flight
     }
 
+    /// A question keeps its image as it is, since encoding it again could change the answer.
+    pub fn varies_row_images(&self) -> bool {
+        self.cache == Cache::Cold && self.goal.accuracy().is_none()
+    }
+
     pub fn is_pooling(&self) -> bool {
         self.protocol.task().is_pooling()
     }
@@ -182,9 +187,12 @@ impl Plan {
         self.change_points(|point| point.workload.max_tokens = None);
     }
 
-    /// For a dataset whose rows have their own documents, and `max` of them at most.
-    pub fn leave_documents_to_rows(&mut self, max: u32) {
-        self.change_points(|point| point.workload.documents = Some(max));
+    /// For a dataset whose rows have their own documents.
+    pub fn leave_documents_to_rows(&mut self) {
+        self.change_points(|point| {
+            point.workload.documents = None;
+            point.workload.own_documents = true;
+        });
     }
 
     /// And names them anew.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::Load;
 use super::stored::{StoredLoad, StoredPoint};
+use crate::base::json::is_default;
 use crate::model::main_metrics::MainMetrics;
 
 /// The requests that an open loop may have in flight without `--concurrency`.
@@ -43,6 +44,9 @@ pub struct Workload {
     /// The documents of a rerank request. `input_tokens` is then the length of each together with the query.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub documents: Option<u32>,
+    /// Whether each rerank request has its row's own documents, however many.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_documents: bool,
 }
 
 /// What all points of a run share. With it a search makes the points that it chooses.
@@ -111,13 +115,13 @@ pub(crate) fn point_name(workload: Workload, load: StoredLoad, repeat: Option<u3
 }
 
 impl Workload {
-    /// Absent for generation.
+    /// Absent for generation, and where the rows decide.
     pub(crate) fn inputs_per_request(self) -> Option<u32> {
         self.batch_size.or(self.documents)
     }
 
     pub(crate) fn is_pooling(self) -> bool {
-        self.inputs_per_request().is_some()
+        self.inputs_per_request().is_some() || self.own_documents
     }
 
     pub(crate) fn main_metrics(self) -> &'static MainMetrics {

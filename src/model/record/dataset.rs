@@ -80,6 +80,9 @@ pub(crate) struct UnusedField {
     pub name: String,
     pub rows: u64,
     pub kind: UnusedKind,
+    /// Of the first image in it that could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// From the least to the most likely to matter.
@@ -127,7 +130,8 @@ impl UnusedField {
         let mut fields: Vec<&Self> = fields.iter().collect();
         fields.sort_by_key(|field| std::cmp::Reverse(field.kind));
         let worded = |field: &Self| {
-            format!("\"{}\" ({}, in {})", field.name, field.kind.words(), counted(field.rows, "row"))
+            let what = field.reason.as_deref().unwrap_or(field.kind.words());
+            format!("\"{}\" ({what}, in {})", field.name, counted(field.rows, "row"))
         };
         listed(fields.into_iter().map(worded))
     }

@@ -49,7 +49,7 @@ pub(crate) enum Event {
     EmbeddedAlone {
         point: String,
         attempt: u32,
-        /// For each, the cosine of its two vectors; absent if the request failed.
+        /// For each that was answered, the cosine of its two vectors; absent if the second was broken.
         similarities: Vec<Option<f64>>,
     },
     PointEnded {
@@ -93,7 +93,7 @@ pub(crate) struct ClientStats {
     pub process_cpu_us: u64,
     /// Of each thread that sends and receives.
     pub thread_cpu_us: Vec<u64>,
-    /// For how long the load waited for the recorder.
+    /// For how long the load waited for the recorder, or in an open loop for its requests to be made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back_us: Option<u64>,
 }

@@ -20,8 +20,8 @@ pub(crate) use matrix::{FailedLaunch, LaunchStatus, MatrixPlan, PlannedConfigura
 pub(crate) use provenance::{Checkout, CiJob, Gpu, Host};
 pub use request::TimeSource;
 pub(crate) use request::{
-    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, Outcome, Phase, PoolingRecord,
-    Record, SessionEnd, Text, TokenSpan,
+    Answer, ChunkKind, CountSource, Failure, GrammarError, HarmonyCheck, ImageBytes, Outcome, Phase,
+    PoolingRecord, Record, SessionEnd, Text, TokenSpan,
 };
 pub(crate) use run::{
     ImageTokens, Launch, MergedShard, MetricsSource, Overhead, Resumed, RunInfo, ServerInfo, Smoke,

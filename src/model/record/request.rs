@@ -58,6 +58,8 @@ pub(crate) struct Record {
     /// The SHA-256 of each image that was sent, with any history.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_bytes: Option<ImageBytes>,
     /// Present for embeddings and rerank, whose whole reply is one chunk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pooling: Option<PoolingRecord>,
@@ -128,17 +130,25 @@ pub(crate) struct Record {
     pub text: Option<Text>,
 }
 
+/// Of all of a request's images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ImageBytes {
+    pub sent: u64,
+    /// Before any was varied.
+    pub original: u64,
+}
+
 /// Tokens are counted here without special ones, and where no tokenizer was at hand as one for each word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PoolingRecord {
     /// The texts to embed, or the documents.
     pub inputs: u32,
-    /// Those that the reply should have had a result for, and had not.
+    /// Those without a result, unless `top_n` explains that.
     #[serde(default)]
     pub unanswered: u32,
     /// Of the first vector.
     pub dimensions: Option<u32>,
-    /// The fewest tokens that all inputs can have, each with the query.
+    /// The fewest tokens that all inputs can have, with the query once.
     pub min_tokens: u64,
     pub min_tokens_of_longest: u64,
 }

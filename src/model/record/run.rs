@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Checkout, CiJob, DatasetInfo, Enforcement, Gpu, Host};
-use crate::model::plan::{Plan, Shard};
+use crate::model::plan::{GeneratedImages, Plan, Shard};
 use crate::model::settings::Settings;
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
@@ -141,16 +141,37 @@ pub(crate) struct ServerInfo {
     pub image_tokens: Option<ImageTokens>,
 }
 
-/// What images added to the count of a pre-flight prompt.
+/// What images added to the count of the pre-flight prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ImageTokens {
-    pub images: u64,
-    pub tokens: u64,
+    /// The least and the most for each image, among the sampled requests.
+    pub per_image: [f64; 2],
+    /// With several generated images in a request, what one added alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alone: Option<f64>,
 }
 
 impl ImageTokens {
-    pub fn per_image(self) -> f64 {
-        self.tokens as f64 / self.images.max(1) as f64
+    /// Whether a request's images added nothing, or several no more than one.
+    pub fn shows_dropped_images(self, generated: Option<GeneratedImages>) -> bool {
+        let count = generated.map_or(1, |images| images.count);
+        (self.per_image[1] * f64::from(count)).round() <= self.alone.unwrap_or(0.0)
+    }
+
+    /// Absent where the samples disagree, since they then say little about the mean.
+    pub fn of_any_image(self) -> Option<f64> {
+        // A template's separator makes one image of two a little cheaper than one alone.
+        const MAX_SPREAD: f64 = 1.05;
+        let [least, most] = self.per_image;
+        (most <= least * MAX_SPREAD).then_some(least.midpoint(most))
+    }
+}
+
+impl ServerInfo {
+    /// What the images of `--images` add to each prompt. Zero without any, or if the server did not tell.
+    pub fn generated_image_tokens(&self, plan: &Plan) -> u32 {
+        let both = plan.workload_options.images.zip(self.image_tokens);
+        both.map_or(0, |(images, added)| (f64::from(images.count) * added.per_image[0]).round() as u32)
     }
 }
 

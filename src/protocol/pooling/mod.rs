@@ -5,6 +5,7 @@ mod reply;
 mod vector;
 
 use serde_json::{Map, Value, json};
+use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use self::reply::PooledReply;
 pub(crate) use self::vector::{Vector, cosine_similarity};
@@ -94,9 +95,21 @@ pub(crate) struct PoolingInputs {
 }
 
 impl PoolingInputs {
+    pub fn has_distinct_texts(&self) -> bool {
+        self.texts[1..].iter().any(|text| differ_for_any_tokenizer(text, &self.texts[0]))
+    }
+
     pub fn all_texts(&self) -> impl Iterator<Item = &str> {
         self.query.iter().chain(&self.texts).map(String::as_str)
     }
+}
+
+/// A tokenizer may drop case, accents and spacing, and have one token for all symbols that it does not know.
+pub(crate) fn differ_for_any_tokenizer(first: &str, second: &str) -> bool {
+    let letters =
+        |text| <&str>::nfkd(text).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase);
+    // The longer one may be cut where the other ends.
+    letters(first).zip(letters(second)).any(|(one, other)| one != other)
 }
 
 fn query_and_documents(content: &Content, documents_field: &str) -> PromptField<'static> {

@@ -69,7 +69,7 @@ impl PooledReply {
             if task == Task::Rerank {
                 let score =
                     item.relevance_score.or(item.score).ok_or_else(|| malformed("a result has no score"))?;
-                reply.scores.push((index, score.get().parse().unwrap_or(f64::NAN)));
+                reply.scores.push((index, score.get().trim_matches('"').parse().unwrap_or(f64::NAN)));
             } else {
                 let vector = item.embedding.and_then(|json| Vector::parse(json.get(), &lists));
                 let why = "an embedding is neither a list of numbers nor floats in base64";
@@ -115,7 +115,7 @@ fn with_prompt_tokens(usage: &RawValue) -> Option<Box<RawValue>> {
         return None;
     }
     let mut fields: Map<String, Value> = serde_json::from_str(usage.get()).ok()?;
-    if fields.get("prompt_tokens").is_none_or(Value::is_null)
+    if fields.get("prompt_tokens").is_none_or(|count| count.is_null() || count == 0)
         && let Some(total) = fields.get("total_tokens").cloned()
     {
         fields.insert("prompt_tokens".to_owned(), total);

@@ -83,9 +83,9 @@ fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks::<F32_BYTES>().0.iter().map(|&float| f32::from_le_bytes(float))
 }
 
-/// Zero where the two cannot be compared: they differ in length, or one is zero or not finite.
-pub(crate) fn cosine_similarity(first: &[f32], second: &[f32]) -> f64 {
+/// Absent where the two cannot be compared: they differ in length, or one is zero or not finite.
+pub(crate) fn cosine_similarity(first: &[f32], second: &[f32]) -> Option<f64> {
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&x, &y)| f64::from(x) * f64::from(y)).sum::<f64>();
     let cosine = dot(first, second) / (dot(first, first) * dot(second, second)).sqrt();
-    if first.len() == second.len() && cosine.is_finite() { cosine.clamp(-1.0, 1.0) } else { 0.0 }
+    (first.len() == second.len() && cosine.is_finite()).then(|| cosine.clamp(-1.0, 1.0))
 }

@@ -23,7 +23,7 @@ const GLOSSARY: &[GlossaryEntry] = &[
     GlossaryEntry {
         term: "ISL, OSL",
         meaning: "Input and output sequence length, in tokens. The measured means are over the successful requests.",
-        applies_to: |_| true,
+        applies_to: |point| point.pooling.is_none(),
     },
     GlossaryEntry {
         term: "Point",
@@ -35,11 +35,17 @@ const GLOSSARY: &[GlossaryEntry] = &[
         meaning: "The tokens of successful requests, and those that cut-off requests had delivered, over \
                   the time from the first send to the last end; for fixed rounds, over the sum of the \
                   rounds. Failed requests add nothing.",
-        applies_to: |_| true,
+        applies_to: |point| point.pooling.is_none(),
+    },
+    GlossaryEntry {
+        term: "Inputs/s",
+        meaning: "The inputs that got a result, over the time from the first send to the last end; for fixed rounds, \
+                  over the sum of the rounds. Failed requests add nothing.",
+        applies_to: |point| point.pooling.is_some(),
     },
     GlossaryEntry {
         term: "Input",
-        meaning: "One text to embed, or one document to score together with its query. The ISL is that of one input.",
+        meaning: "One text to embed, or one document to score together with its query. The ISL is its length in tokens.",
         applies_to: |point| point.pooling.is_some(),
     },
     GlossaryEntry {
@@ -83,7 +89,12 @@ const GLOSSARY: &[GlossaryEntry] = &[
     GlossaryEntry {
         term: "E2E",
         meaning: "End-to-end latency: from sending to the last chunk of output.",
-        applies_to: |point| point.latencies.e2e_ms.is_some(),
+        applies_to: |point| point.latencies.e2e_ms.is_some() && point.pooling.is_none(),
+    },
+    GlossaryEntry {
+        term: "E2E latency",
+        meaning: "From sending to the last byte of the reply.",
+        applies_to: |point| point.latencies.e2e_ms.is_some() && point.pooling.is_some(),
     },
     GlossaryEntry {
         term: "p50, p95, p99",
@@ -93,15 +104,20 @@ const GLOSSARY: &[GlossaryEntry] = &[
     },
     GlossaryEntry {
         term: "SLO, goodput",
-        meaning: "An SLO is a target such as ttft_p95<=2s. Goodput is the requests a second that succeeded within \
-                  every latency limit. The best load is the one with the most output of those that met every target.",
+        meaning: "An SLO is a target such as e2e_p95<=5s. Goodput is the requests a second that succeeded within \
+                  every latency limit. The best load is the one with the highest throughput of those that met every target.",
         applies_to: |point| point.slo.is_some(),
     },
     GlossaryEntry {
         term: "Cost",
         meaning: "The price of the time that the server takes for a million tokens at that load, held all the time: \
                   of output alone, or of input and output together.",
-        applies_to: |point| point.cost.is_some(),
+        applies_to: |point| point.cost.is_some() && point.pooling.is_none(),
+    },
+    GlossaryEntry {
+        term: "Cost of tokens",
+        meaning: "The price of the time that the server takes for a million input tokens at that load, held all the time.",
+        applies_to: |point| point.cost.is_some() && point.pooling.is_some(),
     },
     GlossaryEntry {
         term: "Cut off",
@@ -111,7 +127,7 @@ const GLOSSARY: &[GlossaryEntry] = &[
     },
     GlossaryEntry {
         term: "Suspect",
-        meaning: "Counted as a success, but its output looks corrupt or is empty.",
+        meaning: "Counted as a success, but its reply looks corrupt or is empty.",
         applies_to: |point| point.requests.suspect > 0,
     },
     GlossaryEntry {

@@ -95,7 +95,7 @@ fn cases<'a>(series: &'a WorkloadSeries<'a>, has_sweep: bool) -> Vec<Case<'a>> {
                 None if series.has_slos() => Some(absent(&format!("No {axis} is known to meet the SLOs"))),
                 None => Some(series.fastest_served().map_or_else(
                     || absent(&format!("No {axis} was served in full")),
-                    |peak| case("Most output", &peak),
+                    |peak| case(&format!("Most {}", peak.main_metrics().delivered), &peak),
                 )),
             };
             [first].into_iter().chain(best).collect()

@@ -331,7 +331,7 @@ fn caps(plan: &Plan) -> String {
 fn failures(plan: &Plan) -> String {
     format!(
         "No measured request was retried. One failed if it took over {}, \
-         or was silent for {} once its output had begun.",
+         or was silent for {} once its reply had begun.",
         exact_duration(plan.request_timeout),
         exact_duration(plan.idle_timeout)
     )

@@ -176,6 +176,9 @@ fn ordinary_replies<'a>(
     series: &'a WorkloadSeries<'_>,
     max_replies: usize,
 ) -> Vec<RequestSample<'a>> {
+    if series.run().plan.is_pooling() {
+        return Vec::new();
+    }
     let mut seen_prompts = BTreeSet::new();
     let mut replies = Vec::new();
     let from_highest_load = series.points.iter().rev().flat_map(|point| samples(all, series, point));

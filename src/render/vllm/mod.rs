@@ -188,7 +188,7 @@ fn speculation(spec: &SpecDecode) -> Value {
 
 /// What must travel with the numbers, and has no key of vLLM's.
 fn caveats(summary: &Summary, point: &PointSummary, finding_codes: &[&str]) -> Value {
-    json!({"bench_serving": {
+    let mut caveats = json!({
         "point": point.id,
         "workload": point.workload,
         "cut_off": point.requests.cut_off,
@@ -198,5 +198,10 @@ fn caveats(summary: &Summary, point: &PointSummary, finding_codes: &[&str]) -> V
         "partial": summary.partial,
         "findings": finding_codes,
         "archive_sha256": summary.archive.as_ref().map(|archive| &archive.sha256),
-    }})
+    });
+    if let Some(pooling) = point.pooling {
+        caveats["inputs"] = pooling.inputs.into();
+        caveats["inputs_per_s"] = point.measurements().value(Metric::PooledThroughput).into();
+    }
+    json!({"bench_serving": caveats})
 }

@@ -19,6 +19,7 @@ const MIN_PILED_UP_SHARE: f64 = 0.01;
 const MIN_PILE_UP_LAG_MS: f64 = 5.0;
 /// Chunks pile up only behind a lag of a whole gap, but piling up lengthens the gap that is seen.
 const MIN_SHARE_OF_GAP: f64 = 0.75;
+const IMAGES_ADVICE: &str = "One thread encodes the images. Send smaller ones, send a dataset's own with --cache keep, or split the load among shards.";
 
 /// One sign that the client was the bottleneck.
 struct LagSymptom {
@@ -43,11 +44,17 @@ pub(super) fn client_lag(
 ) -> Option<FindingDraft> {
     if let Some(held_back_s) = point.significant_hold_s() {
         let message = format!(
-            "This machine could not record requests as fast as they ended, so it held back the load for \
+            "This machine could not make or record requests fast enough, so it held back the load for \
              {held_back_s:.1} of {:.1} s.",
             point.duration_s?
         );
-        let advice = "Give the client more cores, or have the server report usage.";
+        let advice = if point.images.is_some() {
+            IMAGES_ADVICE
+        } else if point.estimated_share > Some(0.0) {
+            "Give the client more cores, or have the server report usage."
+        } else {
+            "Give the client more cores, or split the load among shards."
+        };
         return Some(FindingDraft::warning(1.0, message, advice));
     }
     let (weight, message) = match point.client.time_source {
@@ -56,6 +63,9 @@ pub(super) fn client_lag(
             point.client.time_source.and_then(|_| with_kernel_times(point, &diagnostics.late_reads))
         })?,
     };
+    if point.images.is_some() && idle_workers(point).is_some() {
+        return Some(FindingDraft::warning(weight, message, IMAGES_ADVICE));
+    }
     let advice = "Run the client on cores of its own, with more --threads, or at a lower load. \
                   `bench-serving calibrate` finds the load that this machine can time.";
     Some(FindingDraft::warning(weight, message, advice))

@@ -146,7 +146,9 @@ fn not_served(loads: &[LoadRepeats<'_>]) -> Option<String> {
         ));
     }
     let overloaded = loads.iter().find(|repeats| !repeats.was_served() && !repeats.has_failures())?;
-    Some(format!("The server did not keep up with {}.", overloaded.load))
+    let was_held_back = overloaded.points.iter().any(|point| point.summary.significant_hold_s().is_some());
+    let who = if was_held_back { "The client" } else { "The server" };
+    Some(format!("{who} did not keep up with {}.", overloaded.load))
 }
 
 fn open_loop(loads: &[LoadRepeats<'_>]) -> Option<String> {

@@ -23,7 +23,7 @@ const LOG_LINES: usize = 5;
 const CSV_HEADER: &str = "configuration status is_best value low high best_point concurrency rate asked_input_tokens \
                           max_tokens depth change_from_best startup_s launches left_out objective simulated \
                           tie ok failed cut_off harmony suspect cost_per_million_output_tokens \
-                          cost_per_million_tokens output_tokens_per_s_per_gpu";
+                          cost_per_million_tokens output_tokens_per_s_per_gpu batch_size documents inputs_per_s_per_gpu";
 
 /// `settings` are the matrix's flags.
 pub(crate) fn render_matrix(
@@ -205,6 +205,11 @@ fn csv_table(ranking: &Ranking) -> String {
             ["per_million_output_tokens", "per_million_tokens"].map(|key| point["cost"][key].clone()),
         );
         cells.push(point["output_tokens_per_s_per_gpu"].clone());
+        let workload = json!(standing.best_load.map(|key| key.workload));
+        cells.extend(
+            [&workload["batch_size"], &workload["documents"], &point["inputs_per_s_per_gpu"]]
+                .map(Clone::clone),
+        );
         json!(cells)
     };
     csv::table(
