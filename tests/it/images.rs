@@ -271,5 +271,5 @@ fn an_open_loop_that_waits_for_its_images_does_not_blame_the_server() {
 
 #[test]
 fn too_many_pixels_are_refused() {
-    run("http://127.0.0.1:1", "--images 256 --image-size 8192x8192").exits(2).stderr_has("fewer or smaller");
+    execute("run --simulate --images 256 --image-size 8192x8192").exits(2).stderr_has("fewer or smaller");
 }
