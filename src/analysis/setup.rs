@@ -133,6 +133,17 @@ pub(crate) fn differences_in_limits(first: &RunInfo, second: &RunInfo) -> Vec<Di
         .collect()
 }
 
+/// For a result file, which tells this only by a finding.
+pub(crate) fn difference_in_images_read(first_drops: bool, second_drops: bool) -> Difference {
+    let (aspect, what) = describe(SetupFact::ImagesRead);
+    let [first, second] = [first_drops, second_drops].map(|drops| Some(images_read(drops)));
+    Difference { aspect, what: what.to_owned(), fact: Some(SetupFact::ImagesRead), first, second }
+}
+
+fn images_read(drops_some: bool) -> String {
+    if drops_some { "not all" } else { "all" }.to_owned()
+}
+
 fn compared_facts() -> BTreeSet<SetupFact> {
     let mut facts = BTreeSet::from(OBSERVED_FACTS);
     for flag in FLAGS {
@@ -212,8 +223,7 @@ fn fact_value(fact: SetupFact, run: &RunInfo, other: &RunInfo) -> Option<String>
         }
         SetupFact::ImagesRead => {
             other.server.image_tokens?;
-            if server.image_tokens?.shows_dropped_images(workload.images) { "not all" } else { "all" }
-                .to_owned()
+            images_read(server.image_tokens?.shows_dropped_images(workload.images))
         }
         SetupFact::Gpu => Gpu::names(&server.gpus)?,
         SetupFact::GpuPowerLimit => format!("{:.0} W", server.gpus.first()?.power_limit_w?),

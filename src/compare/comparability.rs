@@ -6,6 +6,7 @@ use super::lengths::{LengthKind, MeanLengths, TokenTotals};
 use super::pairing::PointPair;
 use super::variance::{Variance, mean};
 use super::{BOTH_SIDES, ComparedRun, PointKey};
+use crate::analysis::codes;
 use crate::analysis::setup::{self, Aspect, Difference};
 use crate::base::text::listed;
 use crate::model::flag_policy::SetupFact;
@@ -56,6 +57,10 @@ fn differences_between(first: &ComparedRun, second: &ComparedRun) -> Vec<Differe
         };
         is_stated || difference.aspect == Aspect::Meta
     });
+    let [first_drops, second_drops] = [first, second].map(|run| run.finding(codes::IMAGES_IGNORED).is_some());
+    if first_drops != second_drops {
+        found.push(setup::difference_in_images_read(first_drops, second_drops));
+    }
     found
 }
 
@@ -110,17 +115,22 @@ fn why_lengths_differ(pair: &PointPair<'_>) -> Option<String> {
     if let Some(why) = why_documents_differ(pair) {
         return Some(why);
     }
+    let kinds: &[LengthKind] = if pair.key.workload.is_pooling() {
+        &[LengthKind::Input]
+    } else {
+        &[LengthKind::Reply, LengthKind::Prompt]
+    };
     let mut repeats = BOTH_SIDES.into_iter().flat_map(|side| pair.repeats(side));
     let prompts_are_known = repeats.all(|repeat| repeat.ok == 0 || !repeat.tokens_by_prompt.is_empty());
     if !prompts_are_known {
-        return significant_difference(&[overall]);
+        return significant_difference(&[overall], kinds);
     }
     // A slower side reaches fewer prompts under a time cap, and those may well be shorter or longer.
     let shared = lengths_of_shared_prompts(pair);
     if shared.is_empty() {
         return Some("the sides completed no prompt in common".to_owned());
     }
-    let difference = significant_difference(&shared)?;
+    let difference = significant_difference(&shared, kinds)?;
     Some(format!("{difference}, on the prompts that both sides completed"))
 }
 
@@ -134,9 +144,9 @@ fn why_documents_differ(pair: &PointPair<'_>) -> Option<String> {
     differ.then(|| format!("requests average {first:.1} documents against {second:.1}"))
 }
 
-/// In words, for replies or else for prompts. Each item of `paired` has the lengths of both sides.
-fn significant_difference(paired: &[[MeanLengths; 2]]) -> Option<String> {
-    for kind in [LengthKind::Reply, LengthKind::Prompt] {
+/// In words, for the first of `kinds` that differs. Each item of `paired` has the lengths of both sides.
+fn significant_difference(paired: &[[MeanLengths; 2]], kinds: &[LengthKind]) -> Option<String> {
+    for &kind in kinds {
         let [first, second] = BOTH_SIDES.map(|side| mean(paired.iter().map(|sides| sides[side].of(kind))));
         let differences: Vec<f64> =
             paired.iter().map(|[first, second]| first.of(kind) - second.of(kind)).collect();

@@ -10,7 +10,7 @@ use crate::base::text::{counted, distinct, listed};
 
 /// A run's warnings that a comparison repeats. Each says that the run's metrics may not be those of the
 /// server alone, doing the work that was asked.
-const INHERITED_CODES: [&str; 24] = [
+const INHERITED_CODES: [&str; 26] = [
     codes::ONE_SHARD,
     codes::SHARDS_APART,
     codes::CLIENT_LAG,
@@ -29,6 +29,8 @@ const INHERITED_CODES: [&str; 24] = [
     codes::GPU_THROTTLED,
     codes::SUSPECT_OUTPUT,
     codes::UNSTABLE_VECTORS,
+    codes::VECTORS_UNPROBED,
+    codes::QUERY_COUNTED_ONCE,
     codes::IMAGES_IGNORED,
     codes::IMAGES_HEAVIER,
     codes::OUTPUT_SHORTFALL,

@@ -5,6 +5,9 @@ const MAX_LENGTH_DIFFERENCE: f64 = 0.1;
 /// So are prompts within this many tokens, which a chat template or a cache marker may add.
 const MAX_TEMPLATE_TOKENS: f64 = 32.0;
 
+/// An input to embed or to rerank has no template, only a marker and special tokens.
+const MAX_MARKER_TOKENS: f64 = 8.0;
+
 /// The tokens of some `ok` requests.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TokenTotals {
@@ -24,6 +27,8 @@ pub(super) struct MeanLengths {
 pub(super) enum LengthKind {
     Prompt,
     Reply,
+    /// One of a batch.
+    Input,
 }
 
 impl TokenTotals {
@@ -56,7 +61,7 @@ pub(crate) fn are_similar_replies(first: f64, second: f64) -> bool {
 impl MeanLengths {
     pub fn of(self, kind: LengthKind) -> f64 {
         match kind {
-            LengthKind::Prompt => self.prompt,
+            LengthKind::Prompt | LengthKind::Input => self.prompt,
             LengthKind::Reply => self.reply,
         }
     }
@@ -76,6 +81,7 @@ impl LengthKind {
     pub fn are_similar(self, first: f64, second: f64) -> bool {
         let allowed_tokens = match self {
             Self::Prompt => MAX_TEMPLATE_TOKENS,
+            Self::Input => MAX_MARKER_TOKENS,
             Self::Reply => 0.0,
         };
         (first - second).abs() <= (MAX_LENGTH_DIFFERENCE * first.max(second)).max(allowed_tokens)
@@ -84,6 +90,7 @@ impl LengthKind {
     pub fn plural(self) -> &'static str {
         match self {
             Self::Prompt => "prompts",
+            Self::Input => "inputs",
             Self::Reply => "replies",
         }
     }

@@ -103,7 +103,15 @@ fn texts_in(value: &Value) -> Option<Vec<String>> {
     match value {
         Value::Null => Some(Vec::new()),
         Value::String(text) => Some(vec![text.clone()]),
-        Value::Array(items) => Some(items.iter().map(texts_in).collect::<Option<Vec<_>>>()?.concat()),
+        Value::Array(items) => {
+            // A list of numbers alone holds ids or scores.
+            let has_text = items.iter().any(Value::is_string);
+            let of_item = |item: &Value| match item {
+                Value::Number(number) if has_text => Some(vec![number.to_string()]),
+                _ => texts_in(item),
+            };
+            Some(items.iter().map(of_item).collect::<Option<Vec<_>>>()?.concat())
+        }
         Value::Object(fields) => {
             match (TEXT_KEYS.iter().find_map(|key| fields.get(*key))?, &value["title"]) {
                 (Value::String(text), Value::String(title)) => Some(vec![titled(title, text)]),

@@ -85,8 +85,8 @@ fn images(points: &[&PointSummary], repeated: bool) -> Option<Grid> {
     GridBuilder::by_point(&title, points, repeated, |point| point.images.as_ref())
         .column("", "Images", |images| count(images.sent))
         .column("kB", "per image", |images| amount(Some(images.bytes_per_image / 1e3)))
-        .column("Tokens", "at least", |images| tenths(images.tokens_range.map(|[least, _]| least)))
-        .column("Tokens", "at most", |images| tenths(images.tokens_range.map(|[_, most]| most)))
+        .column("Lightest row", "tok/image", |images| tenths(images.tokens_range.map(|[least, _]| least)))
+        .column("Heaviest row", "tok/image", |images| tenths(images.tokens_range.map(|[_, most]| most)))
         .column("Tokens", "per image", |images| tenths(images.tokens_per_image))
         .column("Tokens", "per request", |images| {
             tenths(Some(images.tokens_per_image? * per_request(images)))

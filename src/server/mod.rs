@@ -1,6 +1,7 @@
 //! Checks the server before any load is sent, so that a mistake becomes one clear message.
 
 mod advice;
+mod batch;
 mod control;
 mod discover;
 mod enforcement;

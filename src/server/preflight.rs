@@ -13,7 +13,7 @@ use crate::client::{Exchange, ExchangeOutcome, FailureKind};
 use crate::engine::Engine;
 use crate::model::plan::{Plan, Workload};
 use crate::model::record::ServerInfo;
-use crate::protocol::{Content, PoolingInputs, RequestShape};
+use crate::protocol::{Content, RequestShape};
 
 const REPLY_TOKENS: u32 = 8;
 const STARTING_PAUSE_US: u64 = 1_000_000;
@@ -43,17 +43,6 @@ impl Server {
             (self.engine.describe)(&|route| self.control.optional_json(route), &mut self.info);
         }
         fit_context(plan, self.engine, &self.info, notes)
-    }
-
-    /// Servers limit the inputs of a request, and a sweep would find that out only at its last points.
-    pub fn try_batch(&self, count: u32, notes: &mut dyn Notes) -> Result<()> {
-        let texts = vec![PROMPT.to_owned(); count as usize];
-        let content = Content::Inputs(PoolingInputs { query: None, texts });
-        let exchange = self.generate(&self.shape, &content, 0, notes)?;
-        match refusal(&exchange) {
-            Some(error) if error.kind == FailureKind::Http4xx => Err(self.batch_error(error, count)),
-            _ => Ok(()),
-        }
     }
 
     /// Its reply may be broken: the URL, the key and the model are right, and the rest is for the run to show.

@@ -2,6 +2,7 @@
 
 use crate::analysis::setup::{self, Difference};
 use crate::base::error::{Error, Result};
+use crate::dataset::IMAGES_FIELD;
 use crate::model::flag_policy::SetupFact;
 use crate::model::record::{Gpu, RunInfo};
 
@@ -18,6 +19,12 @@ pub(super) fn check_setup(stored: &RunInfo, now: &RunInfo, has_server_pid: bool)
             return Err(Error::Input(format!(
                 "this version reads {} otherwise than the one that began the run, so the rest would send other requests. \
                  Finish it with that version, or start a new run",
+                now.dataset.name
+            )));
+        }
+        if is_same_file && stored.dataset.sent(IMAGES_FIELD) {
+            return Err(Error::Input(format!(
+                "the images that {} names are not those that the run began with. Put the originals back",
                 now.dataset.name
             )));
         }

@@ -92,6 +92,9 @@ impl Setup {
         let mut prepared = prompts.prepare(&mut spec.plan, &spec.prompts, &servers[0], notes)?;
         if !spec.dry_run {
             servers[0].info.enforces = servers[0].enforcement(prepared.prompts.requirements(), notes)?;
+            if let Some(count) = prepared.prompts.largest_batch().filter(|&count| count > 1) {
+                servers[0].try_batch(count, notes)?;
+            }
             servers[0].try_images(prepared.prompts.image_samples(), &spec.plan, notes)?;
             telemetry.discover(&spec.telemetry, &servers)?;
         }

@@ -90,7 +90,9 @@ fn upright(file: &Image) -> ImageResult<DynamicImage> {
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
-    Ok(image)
+    // Servers read eight bits a channel, and some clip deeper values, which would undo the variation.
+    let is_deep = image.color().bytes_per_pixel() > image.color().channel_count();
+    Ok(if is_deep { image.into_rgba8().into() } else { image })
 }
 
 fn as_png(image: &DynamicImage) -> ImageResult<Image> {

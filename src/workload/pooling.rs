@@ -92,10 +92,8 @@ impl TextPool {
 
     fn describe(&self, inputs: &PoolingInputs, marker_tokens: u64) -> PoolingRecord {
         let mut record = lengths_record(inputs.texts.iter().map(|text| self.min_tokens(text)));
-        let of_query = inputs.query.as_ref().map_or(0, |query| self.min_tokens(query));
-        // Some servers bill the query only once.
-        record.min_tokens += of_query;
-        record.min_tokens_of_longest += of_query + marker_tokens;
+        record.min_query_tokens = inputs.query.as_ref().map_or(0, |query| self.min_tokens(query));
+        record.min_tokens_of_longest += record.min_query_tokens + marker_tokens;
         record
     }
 }
@@ -115,6 +113,17 @@ fn lengths_record(lengths: impl Iterator<Item = u64>) -> PoolingRecord {
 }
 
 impl Prompts {
+    /// The most inputs that a request will have. Absent for generation.
+    pub fn largest_batch(&self) -> Option<u32> {
+        let inputs = |point: &Point| match &self.source {
+            PromptSource::Dataset(rows) if point.workload.own_documents => {
+                rows.iter().map(|row| row.documents.len() as u32).max()
+            }
+            _ => point.workload.inputs_per_request(),
+        };
+        self.plan.points.iter().filter_map(inputs).max()
+    }
+
     pub(super) fn pooling_content(
         &self,
         key: RequestKey<'_>,

@@ -17,7 +17,7 @@ use crate::dataset::tokenizer::LocalTokenizer;
 use crate::dataset::trace::TraceFile;
 use crate::dataset::{self, DatasetSource, Prompt};
 use crate::model::metric::Metric;
-use crate::model::plan::{Plan, Workload};
+use crate::model::plan::Plan;
 use crate::model::record::{DatasetInfo, TokenizerInfo};
 use crate::protocol::Content;
 use crate::server::Server;
@@ -98,24 +98,10 @@ impl Inputs {
                 text_pool.counted_tokens = count_long_texts(rows, tokenizer.as_ref(), server, notes);
             }
         }
-        if let Some(count) = largest_batch(&source, plan).filter(|&count| count > 1 && !options.dry_run) {
-            server.try_batch(count, notes)?;
-        }
         let prompts = Prompts::new(source, text_pool, plan, options.shard, server);
         check_requirements(&prompts, plan, options)?;
         Ok(Prepared { prompts, dataset, tokenizer_info, tokenizer: tokenizer.map(Arc::new) })
     }
-}
-
-/// The most inputs that a request will have. Absent for generation.
-fn largest_batch(source: &PromptSource, plan: &Plan) -> Option<u32> {
-    let inputs = |workload: Workload| match source {
-        PromptSource::Dataset(rows) if workload.own_documents => {
-            rows.iter().map(|row| row.documents.len() as u32).max()
-        }
-        _ => workload.inputs_per_request(),
-    };
-    plan.points.iter().filter_map(|point| inputs(point.workload)).max()
 }
 
 /// In a batch's one count an input that was cut hardly shows, so those that may not fit are counted beforehand.

@@ -227,6 +227,9 @@ fn a_server_that_drops_images_or_gets_other_ones_does_not_do_the_same_work() {
     assert_contains(string(&finding(&first_only.json(), "images_ignored")["message"]), "than with one");
     let compared = execute_on(&format!("compare {}", all.archive().display()), &first_only.archive());
     compared.exits(4).stdout_has("images that the server counted");
+    let export = temp_file(execute_on("report --format vllm-json", &first_only.archive()).stdout);
+    let compared = execute_on(&format!("compare {}", all.archive().display()), export.path());
+    compared.exits(4).stdout_has("images that the server counted");
 
     let of_side = |side, prompts| {
         let (_folder, dataset) = folder_of(&vec![noisy_file(side, ImageFormat::Png); 3]);

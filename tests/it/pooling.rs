@@ -36,7 +36,7 @@ fn synthetic_inputs_have_exact_lengths_on_each_engine_and_no_metric_of_generatio
             let run =
                 run(&sim.url, &format!("--endpoint {flags} 1,5 --input-tokens 40 --num-prompts 6")).exits(0);
             assert_eq!(run.json()["run"]["server"]["engine"], engine);
-            assert_eq!(finding_codes(&run.json(), "warning").iter().find(|code| *code != "client_lag"), None);
+            assert_eq!(warnings(&run).iter().find(|code| *code != "client_lag"), None);
             let point = &run.points()[1];
             assert_eq!(point["id"], format!("in40-{name}5-c1"));
             assert_eq!(
@@ -384,4 +384,45 @@ fn an_input_that_only_its_marker_makes_too_long_is_explained() {
         "--cache keep",
     );
     run(&sim.url, &format!("{flags} --cache keep")).exits(0);
+}
+
+/// Counts a token for each word, and at most `max_tokens` for a query with one document.
+fn reranker(max_tokens: usize, counts_query_once: bool, has_usage: bool) -> Mock {
+    Mock::start(move |request, responder| {
+        let Some(documents) = request.body["documents"].as_array() else {
+            return responder.respond_normally(request);
+        };
+        let words = |text: &Value| string(text).split(' ').count();
+        let query = words(&request.body["query"]);
+        let pairs: usize = documents.iter().map(|text| (query + words(text)).min(max_tokens)).sum();
+        let tokens = if counts_query_once { pairs - query * (documents.len() - 1) } else { pairs };
+        let results =
+            Vec::from_iter((0..documents.len()).map(|index| json!({"index": index, "score": index})));
+        let usage = has_usage.then(|| json!({"total_tokens": tokens}));
+        responder.respond(200, &json!({"results": results, "usage": usage}).to_string())
+    })
+}
+
+#[test]
+fn a_long_query_counts_with_each_document_whatever_the_server_says() {
+    let documents = json!(["a fox", "an owl", "a cat", "a dog", 1984]);
+    let file = rows_file([json!({"query": "the ".repeat(59) + "end", "documents": documents})]);
+    let flags = format!("--endpoint rerank --dataset {} --num-prompts 2 --cache keep", file.path().display());
+    let warnings = |run: &Run| {
+        let codes = finding_codes(&run.json(), "warning").into_iter();
+        Vec::from_iter(codes.filter(|code| code != "client_lag"))
+    };
+    let whole = run(&reranker(100, false, true).url, &flags).exits(0);
+    assert_eq!(whole.first_point()["mean_input_tokens"], 61.8);
+    assert_eq!(warnings(&whole), [""; 0]);
+
+    let cut = run(&reranker(40, false, true).url, &flags).exits(0);
+    assert_eq!(warnings(&cut), ["prompts_truncated"]);
+    let compared = execute_on(&format!("compare {}", whole.archive().display()), &cut.archive());
+    compared.exits(4).stdout_has("62 tokens");
+
+    let once = run(&reranker(100, true, true).url, &flags).exits(0);
+    assert_eq!(warnings(&once), ["query_counted_once"]);
+    let estimated = run(&reranker(100, false, false).url, &flags).first_point();
+    assert_within(number(&estimated["mean_input_tokens"]), 60.0..72.0);
 }

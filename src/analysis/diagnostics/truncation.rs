@@ -33,6 +33,7 @@ pub(in crate::analysis) struct Truncation {
     plateau: Plateau,
     context_length: Option<u64>,
     engine_truncates: bool,
+    counts_query_once: bool,
 }
 
 /// The prompts with the highest count so far. A server that cuts gives all long prompts the same count.
@@ -90,6 +91,7 @@ impl Truncation {
         Self {
             context_length: run.server.context_length,
             engine_truncates: engine::of(&run.server).truncates_prompts,
+            counts_query_once: run.server.counts_query_once,
             ..Self::default()
         }
     }
@@ -149,11 +151,9 @@ impl Truncation {
 
     /// `tokens` is the server's count of all the request's inputs.
     fn has_cut_input(&self, record: &Record, pooling: PoolingRecord, tokens: u64) -> bool {
-        let min_tokens = match record.asked_input_tokens {
-            Some(asked) => pooling.min_tokens.min(asked.into()) as f64 * (1.0 - MIN_MISSING_SHARE),
-            None => pooling.min_tokens as f64 * MIN_TOKENS_PER_WORD,
-        };
-        if pooling.min_tokens >= MIN_POOLED_TOKENS && (tokens as f64) < min_tokens {
+        let min_tokens =
+            if self.counts_query_once { pooling.min_tokens_sent() } else { pooling.min_tokens_read() };
+        if min_tokens >= MIN_POOLED_TOKENS && (tokens as f64) < min_tokens as f64 * MIN_TOKENS_PER_WORD {
             return true;
         }
         // A synthetic input that would not fit is refused before the run.

@@ -18,6 +18,7 @@ pub(crate) const OUTPUT_SHORTFALL: &str = "output_shortfall";
 pub(crate) const PREFIX_CACHE_HITS: &str = "prefix_cache_hits";
 pub(crate) const PROBES_CACHED: &str = "probes_cached";
 pub(crate) const PROMPTS_TRUNCATED: &str = "prompts_truncated";
+pub(crate) const QUERY_COUNTED_ONCE: &str = "query_counted_once";
 pub(crate) const SHARDS_APART: &str = "shards_apart";
 pub(crate) const SLOW_METRICS: &str = "slow_metrics";
 pub(crate) const STALL: &str = "stall";

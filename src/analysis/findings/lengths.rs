@@ -78,6 +78,10 @@ pub(super) fn input_mismatch(context: &PointContext<'_>) -> Option<FindingDraft>
     if context.diagnostics.truncation.cut_prompts().requests >= mismatches.requests {
         return None;
     }
+    // `query_counted_once` says why.
+    if context.run.server.counts_query_once {
+        return None;
+    }
     let counted = if context.run.plan.is_pooling() { "requests" } else { "prompts" };
     let MismatchSummary { sentence, share } = MismatchSummary::of(mismatches, context.point, counted)?;
     let advice = if mismatches.found_tokens < mismatches.asked_tokens {

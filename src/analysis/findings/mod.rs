@@ -116,6 +116,7 @@ const RULES: &[(&str, FindingRule)] = &[
     ("quiet_log", PerPoint(sources::quiet_log)),
     ("partial_counters", PerPoint(server::partial_counters)),
     (codes::VECTORS_UNPROBED, PerPoint(pooling::vectors_unprobed)),
+    (codes::QUERY_COUNTED_ONCE, PerSweep(pooling::query_counted_once)),
     (codes::PROBES_CACHED, PerPoint(pooling::probes_cached)),
     ("images_unchanged", PerSweep(images::images_unchanged)),
     ("skipped_points", PerSweep(sweep::skipped_points)),

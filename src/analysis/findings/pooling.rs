@@ -1,6 +1,6 @@
-//! Whether an input gets the same vector alone as under load.
+//! Whether an input gets the same vector alone as under load, and how the server counts a rerank query.
 
-use super::{FindingDraft, PointContext, out_of};
+use super::{FindingDraft, PointContext, SweepContext, SweepDraft, out_of};
 use crate::analysis::workloads::MIN_PROBE_SIMILARITY;
 use crate::engine;
 use crate::protocol::{CacheBust, Task};
@@ -38,7 +38,11 @@ pub(super) fn vectors_unprobed(&PointContext { run, point, .. }: &PointContext<'
     }
     let message =
         "No input could be embedded again alone, so it is not known whether load changes the vectors.";
-    Some(FindingDraft::note(0.0, message, "The requests after the point failed, or the run's time was up."))
+    Some(FindingDraft::warning(
+        0.0,
+        message,
+        "The requests after the point failed, or the run's time was up.",
+    ))
 }
 
 pub(super) fn probes_cached(&PointContext { run, point, .. }: &PointContext<'_>) -> Option<FindingDraft> {
@@ -55,4 +59,12 @@ pub(super) fn probes_cached(&PointContext { run, point, .. }: &PointContext<'_>)
         message,
         "If the server or a gateway caches by text, the probes show nothing.",
     ))
+}
+
+pub(super) fn query_counted_once(&SweepContext { run, points }: &SweepContext<'_>) -> Option<SweepDraft> {
+    let message = "The server counts a request's query once, although the model reads it with each document. So the \
+                   measured ISL and the tokens a second are too low, and the cost of a token too high.";
+    run.server
+        .counts_query_once
+        .then(|| FindingDraft::warning(0.0, message, "Go by inputs a second.").about(points))
 }

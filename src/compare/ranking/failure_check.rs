@@ -23,7 +23,7 @@ pub(super) fn mark(cells: &mut [Cell], configurations: &[Configuration]) {
             let corrupt = worse_in(FailureCategory::HarmonyError, &pairs)
                 .or_else(|| worse_in(FailureCategory::SuspectReply, &pairs))
                 .or_else(|| {
-                    let message = format!("{} has unstable vectors, and {} has none", own.name, other.name);
+                    let message = format!("{} gave inputs other vectors in the load than alone", own.name);
                     (has_unstable_vectors(own) && !has_unstable_vectors(other)).then_some(message)
                 });
             let overall = worse_in(FailureCategory::FailedRequest, &pairs);

@@ -93,9 +93,11 @@ impl TokenCounter {
         }
         if let Some(estimate) = self.estimate(record, text) {
             record.counts_from = Some(estimate.source);
-            // The text has a query once, and the model reads it with each document.
-            let min_tokens = record.pooling.map_or(0, |pooling| pooling.min_tokens);
-            record.input_tokens = Some(estimate.input_tokens.max(min_tokens));
+            // A dataset's text has the query once, and the model reads it with each document.
+            let pooling = record.pooling.filter(|_| record.asked_input_tokens.is_none()).unwrap_or_default();
+            let read_share =
+                pooling.min_tokens_read().max(1) as f64 / pooling.min_tokens_sent().max(1) as f64;
+            record.input_tokens = Some((estimate.input_tokens as f64 * read_share).round() as u64);
         }
     }
 

@@ -1,5 +1,6 @@
 //! One line of `requests.jsonl`.
 
+use crate::base::json::is_default;
 use crate::protocol::{Ending, Usage};
 use std::collections::BTreeMap;
 
@@ -148,9 +149,23 @@ pub(crate) struct PoolingRecord {
     pub unanswered: u32,
     /// Of the first vector.
     pub dimensions: Option<u32>,
-    /// The fewest tokens that all inputs can have, with the query once.
+    /// The fewest tokens that the texts or the documents can have together, and the query.
     pub min_tokens: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub min_query_tokens: u64,
+    /// With the query and any marker.
     pub min_tokens_of_longest: u64,
+}
+
+impl PoolingRecord {
+    /// As the model reads them: the query with each document.
+    pub fn min_tokens_read(self) -> u64 {
+        self.min_tokens.saturating_add(self.min_query_tokens.saturating_mul(self.inputs.into()))
+    }
+
+    pub fn min_tokens_sent(self) -> u64 {
+        self.min_tokens.saturating_add(self.min_query_tokens)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

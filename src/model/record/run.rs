@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Checkout, CiJob, DatasetInfo, Enforcement, Gpu, Host};
+use crate::base::json::is_default;
 use crate::model::plan::{GeneratedImages, Plan, Shard};
 use crate::model::settings::Settings;
 
@@ -137,6 +138,9 @@ pub(crate) struct ServerInfo {
     /// Of the pre-flight request's embedding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dimensions: Option<u32>,
+    /// Whether its usage has a rerank query once, and not with each document.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts_query_once: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_tokens: Option<ImageTokens>,
 }
