@@ -36,7 +36,7 @@ fn synthetic_inputs_have_exact_lengths_on_each_engine_and_no_metric_of_generatio
             let run =
                 run(&sim.url, &format!("--endpoint {flags} 1,5 --input-tokens 40 --num-prompts 6")).exits(0);
             assert_eq!(run.json()["run"]["server"]["engine"], engine);
-            assert_eq!(warnings(&run).iter().find(|code| *code != "client_lag"), None);
+            assert_eq!(finding_codes(&run.json(), "warning").iter().find(|code| *code != "client_lag"), None);
             let point = &run.points()[1];
             assert_eq!(point["id"], format!("in40-{name}5-c1"));
             assert_eq!(

@@ -151,7 +151,7 @@ fn a_kept_unfinished_run_opens() {
 #[test]
 fn every_kept_archive_opens_and_verifies() {
     let verified = execute_on("verify --format json", &kept("")).exits(0).json();
-    assert_within(array(&verified["archives"]).len(), 14..);
+    assert_within(array(&verified["archives"]).len(), 19..);
     for archive in array(&verified["archives"]) {
         // These hold the metrics as the build that sealed the archive computed them.
         for name in ["summary.json", "summary.csv"] {
