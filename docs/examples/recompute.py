@@ -58,6 +58,11 @@ def figures(records: list[Record], lasts_until: dict[int, int]) -> dict[str, flo
         "tpot_ms": [tpot for r in timed if (tpot := tpot_us(r)) is not None],
         "e2e_ms": [r["chunk_after_us"][-1] for r in timed],
     }
+    if "pooling" in records[0]:
+        # Embeddings and rerank have no output.
+        del found["output_tokens_per_s"], latencies_us["ttft_ms"]
+        answered = [r["pooling"]["inputs"] - r["pooling"]["unanswered"] for r in ok]
+        found["inputs_per_s"] = sum(answered) / seconds
     for name, values in latencies_us.items():
         for percent in (50, 90, 95, 99) if values else ():
             found[f"{name}.p{percent}"] = float(np.percentile(values, percent)) / 1e3

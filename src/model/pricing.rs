@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
 use super::record::RunInfo;
@@ -26,44 +26,36 @@ pub(crate) struct Price {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cost {
-    /// NaN for embeddings and rerank, which JSON writes as `null`.
-    #[serde(deserialize_with = "nan_if_null")]
-    pub per_million_output_tokens: f64,
+    /// Absent for embeddings and rerank.
+    pub per_million_output_tokens: Option<f64>,
     /// Input and output together. Absent if the input tokens are not known.
     pub per_million_tokens: Option<f64>,
-}
-
-fn nan_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
 }
 
 impl Cost {
     /// Of a million of the tokens that `MainMetrics::priced_tokens` names.
     pub(crate) fn main(self) -> f64 {
-        match self.per_million_tokens {
-            Some(of_all) if self.per_million_output_tokens.is_nan() => of_all,
-            Some(_) | None => self.per_million_output_tokens,
-        }
+        self.per_million_output_tokens.or(self.per_million_tokens).unwrap_or(f64::INFINITY)
     }
 
     /// Absent where there is no output, and so this is the main cost.
     pub(crate) fn of_input_and_output(self) -> Option<f64> {
-        self.per_million_tokens.filter(|_| !self.per_million_output_tokens.is_nan())
+        self.per_million_tokens.filter(|_| self.per_million_output_tokens.is_some())
     }
 }
 
 impl Price {
     /// For embeddings and rerank.
     pub fn cost_without_output(&self, input_tokens_per_s: f64) -> Option<Cost> {
-        let per_million_tokens = Some(self.cost(input_tokens_per_s, None)?.per_million_output_tokens);
-        Some(Cost { per_million_output_tokens: f64::NAN, per_million_tokens })
+        let per_million_tokens = self.cost(input_tokens_per_s, None)?.per_million_output_tokens;
+        Some(Cost { per_million_output_tokens: None, per_million_tokens })
     }
 
     /// Absent without output, whose cost would be infinite.
     pub fn cost(&self, output_tokens_per_s: f64, input_tokens_per_s: Option<f64>) -> Option<Cost> {
         let per_million = |tokens_per_s: f64| self.amount / 3600.0 / tokens_per_s * 1e6;
         (output_tokens_per_s > 0.0).then(|| Cost {
-            per_million_output_tokens: per_million(output_tokens_per_s),
+            per_million_output_tokens: Some(per_million(output_tokens_per_s)),
             per_million_tokens: input_tokens_per_s
                 .filter(|&input| input > 0.0)
                 .map(|input| per_million(input + output_tokens_per_s)),
@@ -165,7 +157,7 @@ mod tests {
     fn a_million_tokens_cost_the_time_that_they_take() {
         let price: Price = "3.6".parse().unwrap();
         let cost = price.cost(1000.0, Some(3000.0)).unwrap();
-        assert_eq!((cost.per_million_output_tokens, cost.per_million_tokens), (1.0, Some(0.25)));
+        assert_eq!((cost.per_million_output_tokens, cost.per_million_tokens), (Some(1.0), Some(0.25)));
         assert_eq!(price.cost(1000.0, None).unwrap().per_million_tokens, None);
         assert_eq!(price.cost(0.0, Some(3000.0)), None);
     }
