@@ -276,3 +276,17 @@ fn an_open_loop_that_waits_for_its_images_does_not_blame_the_server() {
 fn too_many_pixels_are_refused() {
     execute("run --simulate --images 256 --image-size 8192x8192").exits(2).stderr_has("fewer or smaller");
 }
+
+#[test]
+fn the_method_says_that_images_were_varied_only_where_they_were() {
+    let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(image_file(ImageFormat::Png)));
+    let file = rows_file([json!({"question": "How many?", "answer": "1", "image": url})]);
+    for (command, is_varied) in [("run --max-tokens 2", true), ("accuracy", false)] {
+        let flags = format!(
+            "--simulate instant --format markdown --num-prompts 1 --dataset {}",
+            file.path().display()
+        );
+        let shown = execute(&format!("{command} {flags}")).stdout_has("Images: The rows' own.").stdout;
+        assert_eq!(shown.contains("One that came again"), is_varied, "{command}");
+    }
+}

@@ -205,7 +205,8 @@ fn images(run: &RunInfo) -> Option<String> {
         let repeats = if is_cold { "no two alike" } else { "the same at each point" };
         return Some(format!("Each prompt had {images} behind its text: PNGs of random tiles, {repeats}."));
     }
-    let repeats = if is_cold { " One that came again had a few other pixels." } else { "" };
+    let repeats =
+        if run.plan.varies_row_images() { " One that came again had a few other pixels." } else { "" };
     run.dataset.sent(IMAGES_FIELD).then(|| format!("The rows' own.{repeats}"))
 }
 
