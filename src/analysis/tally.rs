@@ -214,7 +214,7 @@ impl Tally {
         }
 
         if record.outcome == Outcome::Ok {
-            self.input_lengths.add(record.input_tokens, record.pooling.map_or(1, |pooling| pooling.inputs));
+            self.input_lengths.add(record.input_tokens, record.prompt_count());
             self.output_lengths.add(record.output_tokens, 1);
         }
 

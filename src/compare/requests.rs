@@ -102,7 +102,7 @@ impl PointRequests {
             let prompt = if run.plan.is_synthetic() { &record.prompt_id } else { &record.prompt_hash };
             let input = input_tokens.unwrap_or(0) as f64;
             // The length of a batch is that of one input.
-            let requests = record.pooling.map_or(1, |pooling| pooling.inputs).into();
+            let requests = record.prompt_count().into();
             let tokens = TokenTotals { requests, input, output: output as f64 };
             self.tokens_by_prompt.entry(prompt.clone()).or_default().add(tokens);
         }

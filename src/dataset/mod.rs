@@ -50,7 +50,7 @@ const MAX_LABEL_BYTES: usize = 200;
 pub(crate) const TOOL_CALLS_FIELD: &str = "tool_calls";
 pub(crate) const REASONING_FIELD: &str = "reasoning";
 pub(crate) const IMAGES_FIELD: &str = "images";
-pub(crate) const DOCUMENTS_FIELD: &str = "documents";
+const DOCUMENTS_FIELD: &str = "documents";
 pub(crate) const DELAY_FIELD: &str = "delay";
 
 /// The flags that say how to read a file's rows.

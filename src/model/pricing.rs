@@ -45,20 +45,13 @@ impl Cost {
 }
 
 impl Price {
-    /// For embeddings and rerank.
-    pub fn cost_without_output(&self, input_tokens_per_s: f64) -> Option<Cost> {
-        let per_million_tokens = self.cost(input_tokens_per_s, None)?.per_million_output_tokens;
-        Some(Cost { per_million_output_tokens: None, per_million_tokens })
-    }
-
-    /// Absent without output, whose cost would be infinite.
-    pub fn cost(&self, output_tokens_per_s: f64, input_tokens_per_s: Option<f64>) -> Option<Cost> {
+    /// Embeddings and rerank have no rate of output. Absent where the main cost would be infinite.
+    pub fn cost(&self, output_tokens_per_s: Option<f64>, input_tokens_per_s: Option<f64>) -> Option<Cost> {
         let per_million = |tokens_per_s: f64| self.amount / 3600.0 / tokens_per_s * 1e6;
-        (output_tokens_per_s > 0.0).then(|| Cost {
-            per_million_output_tokens: Some(per_million(output_tokens_per_s)),
-            per_million_tokens: input_tokens_per_s
-                .filter(|&input| input > 0.0)
-                .map(|input| per_million(input + output_tokens_per_s)),
+        let input = input_tokens_per_s.filter(|&input| input > 0.0);
+        (output_tokens_per_s.or(input)? > 0.0).then(|| Cost {
+            per_million_output_tokens: output_tokens_per_s.map(per_million),
+            per_million_tokens: input.map(|input| per_million(input + output_tokens_per_s.unwrap_or(0.0))),
         })
     }
 
@@ -156,10 +149,10 @@ mod tests {
     #[test]
     fn a_million_tokens_cost_the_time_that_they_take() {
         let price: Price = "3.6".parse().unwrap();
-        let cost = price.cost(1000.0, Some(3000.0)).unwrap();
+        let cost = price.cost(Some(1000.0), Some(3000.0)).unwrap();
         assert_eq!((cost.per_million_output_tokens, cost.per_million_tokens), (Some(1.0), Some(0.25)));
-        assert_eq!(price.cost(1000.0, None).unwrap().per_million_tokens, None);
-        assert_eq!(price.cost(0.0, Some(3000.0)), None);
+        assert_eq!(price.cost(Some(1000.0), None).unwrap().per_million_tokens, None);
+        assert_eq!(price.cost(Some(0.0), Some(3000.0)), None);
     }
 
     #[test]

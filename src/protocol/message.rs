@@ -169,6 +169,10 @@ impl Message {
         self.parts.extend(images.into_iter().map(MessagePart::Image));
     }
 
+    pub fn remove_images(&mut self) {
+        self.parts.retain(|part| !matches!(part, MessagePart::Image(_)));
+    }
+
     pub fn prepend_text(&mut self, start: &str) {
         match self.parts.first_mut() {
             Some(MessagePart::Text(text)) => text.insert_str(0, start),

@@ -9,6 +9,10 @@ use crate::client::{Access, FailureKind};
 use crate::engine::Engine;
 use crate::protocol::{Protocol, Task, without_image_data};
 
+fn failed(which: &str, why: &str, fix: &str) -> Error {
+    Error::Server(format!("the pre-flight request {which} failed: {}. {fix}", why.trim_end_matches('.')))
+}
+
 impl Server {
     pub(super) fn preflight_error(&self, error: &RequestError, status: Option<u16>) -> Error {
         let access = self.access();
@@ -18,7 +22,7 @@ impl Server {
         let url = urls::redacted(&access.generation_url());
         let why = error.redacted_message(&access.secrets);
         let fix = self.fix_for_cause(error).unwrap_or_else(|| self.fix_for_status(error, status));
-        Error::Server(format!("the pre-flight request to {url} failed: {}. {fix}", why.trim_end_matches('.')))
+        failed(&format!("to {url}"), &why, &fix)
     }
 
     /// For a server that has taken the same request without images.
@@ -40,10 +44,7 @@ impl Server {
                 format!("Check that the server and its model take such images, and this many{flags}")
             }
         };
-        Error::Server(format!(
-            "the pre-flight request with {images} failed: {}. {fix}",
-            why.trim_end_matches('.')
-        ))
+        failed(&format!("with {images}"), &why, &fix)
     }
 
     /// For a server that has taken a request of one input.
@@ -51,10 +52,11 @@ impl Server {
         let why = error.redacted_message(&self.access().secrets);
         let flag = if self.access().protocol.task() == Task::Rerank { "--documents" } else { "--batch-size" };
         let limit = if self.engine.has_tei_routes { "--max-client-batch-size" } else { "limit" };
-        Error::Server(format!(
-            "the pre-flight request with {inputs} inputs failed: {}. Lower {flag}, or raise the server's {limit}",
-            why.trim_end_matches('.')
-        ))
+        failed(
+            &format!("with {inputs} inputs"),
+            &why,
+            &format!("Lower {flag}, or raise the server's {limit}"),
+        )
     }
 
     /// `None` unless the failure's kind or its words tell the cause.

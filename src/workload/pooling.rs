@@ -138,8 +138,9 @@ impl Prompts {
         };
         if self.plan.protocol.task() == Task::Embed {
             meta.embedded_texts.clone_from(&inputs.texts);
+        } else {
+            meta.has_distinct_inputs = inputs.has_distinct_texts();
         }
-        meta.has_distinct_inputs = inputs.has_distinct_texts();
         (Content::Inputs(inputs), meta)
     }
 

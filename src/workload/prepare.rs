@@ -112,7 +112,8 @@ fn count_long_texts(
     server: &Server,
     notes: &mut dyn Notes,
 ) -> HashMap<[u8; 32], u64> {
-    let Some(context) = server.info.context_length else { return HashMap::new() };
+    let is_needed = tokenizer.is_some() || server.engine.truncates_prompts;
+    let Some(context) = server.info.context_length.filter(|_| is_needed) else { return HashMap::new() };
     let mut texts = Vec::new();
     for row in rows {
         let all = std::iter::once(message_text(row)).chain(row.documents.iter().cloned());
@@ -125,11 +126,10 @@ fn count_long_texts(
     texts.truncate(MAX_COUNTED_TEXTS);
     let counts: Option<Vec<usize>> = match tokenizer {
         Some(local) => texts.iter().map(|text| local.count(text).ok()).collect(),
-        None if server.engine.truncates_prompts => {
+        None => {
             let by_route = server.tokenize(&texts, false).map(|all| all.iter().map(Vec::len).collect());
             by_route.or_else(|| count_by_usage(&texts, server, notes))
         }
-        None => None,
     };
     texts
         .iter()

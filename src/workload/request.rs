@@ -56,7 +56,7 @@ pub(crate) struct RequestMeta {
     pub pooling: Option<PoolingRecord>,
     /// As they were sent, to check an embeddings reply against.
     pub embedded_texts: Vec<String>,
-    /// Whether two of a pooling request's inputs differ.
+    /// Whether two of a rerank request's documents differ.
     pub has_distinct_inputs: bool,
     /// The prompt without its marker; only the start of a synthetic one, unless all text is saved.
     pub text: String,

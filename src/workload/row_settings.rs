@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::dataset::{DELAY_FIELD, Dataset, IMAGES_FIELD, Prompt, REASONING_FIELD, TOOL_CALLS_FIELD};
 use crate::model::plan::{Conversations, Plan};
 use crate::model::record::{ROW_LIMIT_FIELD, UnusedKind};
-use crate::protocol::{MessagePart, OwnField, Protocol, Task, ToolChoice};
+use crate::protocol::{OwnField, Protocol, Task, ToolChoice};
 
 /// In a log, the user goes to lunch. A worker that did so would offer no load for the rest of its point.
 const MAX_AGENT_PAUSE_S: f64 = 300.0;
@@ -55,7 +55,7 @@ fn settle_images(dataset: &mut Dataset, plan: &Plan, typed: &TypedFields) {
     };
     dataset.scan.fields.withhold(IMAGES_FIELD, kind);
     for message in dataset.prompts.iter_mut().flat_map(|prompt| &mut prompt.messages) {
-        message.parts.retain(|part| !matches!(part, MessagePart::Image(_)));
+        message.remove_images();
     }
 }
 

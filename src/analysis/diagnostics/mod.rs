@@ -242,7 +242,7 @@ impl Diagnostics {
         self.cached_tokens = self.cached_tokens.saturating_add(cached);
         // A later turn may have all of its history cached, the reply too.
         if record.turn.unwrap_or(1) == 1 {
-            let prompts = record.pooling.map_or(1, |pooling| pooling.inputs);
+            let prompts = record.prompt_count();
             let beyond_template =
                 cached.saturating_sub(self.template_tokens.unwrap_or(0).saturating_mul(prompts.into()));
             self.cached_beyond_template = self.cached_beyond_template.saturating_add(beyond_template);

@@ -47,13 +47,11 @@ fn add_lengths_and_cost(point: &mut PointSummary, tally: &Tally, run: &RunInfo) 
     point.mean_output_tokens = tally.output_lengths.mean();
     let Rates { input_tokens_per_s, output_tokens_per_s, inputs_per_s, .. } = point.rates;
     let per_gpu = |rate: Option<f64>| Some(rate? / run.gpu_count()? as f64);
+    point.output_tokens_per_s_per_gpu = per_gpu(output_tokens_per_s);
     if let Some(pooling) = &mut point.pooling {
         pooling.inputs_per_s_per_gpu = per_gpu(inputs_per_s);
-        point.cost = run.price().and_then(|price| price.cost_without_output(input_tokens_per_s?));
-    } else {
-        point.output_tokens_per_s_per_gpu = per_gpu(output_tokens_per_s);
-        point.cost = run.price().and_then(|price| price.cost(output_tokens_per_s?, input_tokens_per_s));
     }
+    point.cost = run.price().and_then(|price| price.cost(output_tokens_per_s, input_tokens_per_s));
 }
 
 /// What every point has, whatever its SLOs and its workload.

@@ -148,13 +148,11 @@ impl Cell {
             .info
             .price()
             .filter(|price| runs.iter().all(|run| run.info.price().as_ref() == Some(price)));
-        let Some(output) = self.point.output_tokens_per_s else {
-            self.point.cost =
-                price.and_then(|price| price.cost_without_output(self.point.input_tokens_per_s?));
-            return;
-        };
-        let input =
-            self.lengths.filter(|mean| mean.reply > 0.0).map(|mean| output * mean.prompt / mean.reply);
+        let output = self.point.output_tokens_per_s;
+        let by_lengths = self.lengths.filter(|mean| mean.reply > 0.0).zip(output);
+        let input = by_lengths
+            .map(|(mean, output)| output * mean.prompt / mean.reply)
+            .or(self.point.input_tokens_per_s);
         self.point.cost = price.and_then(|price| price.cost(output, input));
     }
 

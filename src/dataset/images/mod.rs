@@ -54,9 +54,7 @@ pub(super) struct Slots {
 
 /// For optional images that cannot be read. The text is then sent alone, and their fields are named as unused.
 pub(super) fn leave_out(messages: &mut [Message], row: &RowFields<'_>, why: SkipReason) {
-    for message in messages {
-        message.parts.retain(|part| !is_image(part));
-    }
+    messages.iter_mut().for_each(Message::remove_images);
     row.sent.borrow_mut().retain(|name| *name != IMAGES_FIELD);
     row.all().filter(|field| is_image_field(field)).for_each(RowField::mark_unused);
     row.image_problem.set(Some(why));

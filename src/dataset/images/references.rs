@@ -89,7 +89,7 @@ pub(super) fn in_value(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) if has_content(value) => vec![text.trim().to_owned()],
         Value::Array(items) => items.iter().flat_map(in_value).collect(),
-        // Parquet's bytes that are no image are given as their number. Empty data skips the row for that.
+        // Parquet's bytes that are no image are given as their number. Empty data is reported as no image.
         Value::Object(_) if value["bytes"].is_number() => vec!["data:;base64,".to_owned()],
         Value::Object(_) => {
             let mut under_keys = KEYS.iter().map(|key| in_value(&value[key]));

@@ -85,8 +85,8 @@ impl RecordSender {
         if matches!(finished.exchange.outcome, ExchangeOutcome::Unsent(_)) {
             return;
         }
-        let is_large = finished.meta.pooling.is_some() && finished.bytes() > MAX_BATCHED_BYTES;
         let queued = self.queue.add(finished.bytes());
+        let is_large = finished.meta.pooling.is_some() && queued.bytes > MAX_BATCHED_BYTES;
         // If the writer has failed, the run is already being stopped for that.
         let _ = self.messages.send(RecorderMessage::Request(Box::new(finished), queued));
         if is_large {

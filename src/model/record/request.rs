@@ -352,6 +352,11 @@ impl Record {
             .may_be_cut()
     }
 
+    /// How many prompts its input tokens are of: the inputs of a batch, or else one.
+    pub fn prompt_count(&self) -> u32 {
+        self.pooling.map_or(1, |pooling| pooling.inputs)
+    }
+
     /// The inputs of an `ok` embeddings or rerank request that count towards throughput. Zero for any other.
     pub fn pooled_inputs(&self) -> u32 {
         match self.pooling {
